@@ -1,0 +1,322 @@
+import csv
+import gzip
+import io
+import json
+import unicodedata
+import zipfile
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from lib.errors import BadInput
+from lib.own import cells
+from lib.own.files import read_table, tidy_categories
+
+COLUMNS = ["text", "category"]
+ROWS = [["Café, closed; why?", "None"], ['A 5" screen\nfor £9', "NA"], ["Where is it", "007"]]
+RECORDS = [dict(zip(COLUMNS, row, strict=True)) for row in ROWS]
+
+
+def delimited(rows, **dialect):
+    out = io.StringIO()
+    csv.writer(out, **{"lineterminator": "\n", **dialect}).writerows(rows)
+    return out.getvalue()
+
+
+CLEAN = delimited([COLUMNS, *ROWS])
+
+
+@pytest.fixture
+def save(tmp_path):
+    def save(content, name="data.csv"):
+        path = tmp_path / name
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    return save
+
+
+@pytest.fixture
+def workbook(tmp_path):
+    def workbook(**sheets):
+        book = openpyxl.Workbook()
+        book.remove(book.active)
+        for name, rows in sheets.items():
+            page = book.create_sheet(name)
+            for row in rows:
+                page.append(row)
+        book.save(tmp_path / "data.xlsx")
+        return tmp_path / "data.xlsx"
+
+    return workbook
+
+
+def edit_sheet(path, old, new):
+    with zipfile.ZipFile(path) as archive:
+        parts = {name: archive.read(name) for name in archive.namelist()}
+    sheet = parts["xl/worksheets/sheet1.xml"].replace(b"<v />", b"<v></v>").replace(b"<v/>", b"<v></v>")
+    assert old in sheet
+    parts["xl/worksheets/sheet1.xml"] = sheet.replace(old, new)
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, data in parts.items():
+            archive.writestr(name, data)
+
+
+def values(table):
+    return table.to_numpy().tolist()
+
+
+SAME = {
+    "clean.csv": CLEAN,
+    "bom.csv": CLEAN.encode("utf-8-sig"),
+    "windows.csv": CLEAN.replace("\n", "\r\n").encode("cp1252"),
+    "mac.csv": unicodedata.normalize("NFD", CLEAN).replace("\n", "\r"),
+    "utf16.txt": delimited([COLUMNS, *ROWS], delimiter="\t").encode("utf-16"),
+    "unmarked-le.csv": CLEAN.encode("utf-16-le"),
+    "unmarked-be.csv": CLEAN.encode("utf-16-be"),
+    "tabs.tsv": delimited([COLUMNS, *ROWS], delimiter="\t"),
+    "semicolons.CSV": "sep=;\n" + delimited([COLUMNS, *ROWS], delimiter=";"),
+    "title.csv": "Tickets,\n\n" + CLEAN,
+    "empty-rows.csv": delimited([COLUMNS, [], ROWS[0], ["", " "], *ROWS[1:], ["  "]]),
+    "trailing-separator.csv": delimited([[*row, ""] for row in [COLUMNS, *ROWS]]),
+    "trailing-separator-in-rows.csv": delimited([COLUMNS, *([*row, ""] for row in ROWS)]),
+    "spaces.csv": delimited([COLUMNS, *ROWS], quoting=csv.QUOTE_ALL).replace('","', '" , "'),
+    "joined.csv": delimited([COLUMNS, ROWS[0], ["\ufefftext", "Category"], *ROWS[1:]]),
+    "fenced.csv": f"```csv\n{CLEAN}```\n",
+    "list.json": json.dumps(RECORDS, indent=1),
+    "wrapped.json": json.dumps({"tags": ["a"], "result": {"items": RECORDS}}),
+    "lines.jsonl": "\n\n".join(map(json.dumps, RECORDS)),
+    "lines.json": "\n".join(map(json.dumps, RECORDS)).encode("utf-16"),
+    "list.jsonl": json.dumps(RECORDS),
+    "no-suffix": json.dumps(RECORDS),
+}
+
+
+@pytest.mark.parametrize("columns", [COLUMNS, []])
+@pytest.mark.parametrize("name", SAME)
+def test_every_way_of_saving_gives_the_same_table(save, name, columns):
+    table = read_table(save(SAME[name], name), columns)
+    assert list(table) == COLUMNS
+    assert values(table) == ROWS
+    assert set(table.dtypes) == {np.dtype(object)}
+
+
+REFUSED = [
+    ("a.csv", "", "empty"),
+    ("a.xlsx", "", "empty"),
+    ("a.csv", "text,category\n", "no rows"),
+    ("a.csv", "text,label\na,b\n", "no column 'category'.*'text', 'label'"),
+    ("a.csv", "text;label\na, b;c\n", "no column 'category'.*'text', 'label'"),
+    ("a.csv", "text,Text ,category\na,b,c\n", "2 columns match 'text'"),
+    ("a.csv", "text,text,category\na,b,c\n", "2 columns match 'text'"),
+    ("a.csv", 'text,category\n"a\nb",c\nd, e,f\n', "line 4 has 3.*quotes"),
+    ("a.csv", "text,category\na,b\nc,d\ne, f,\n", "line 4 has 3"),
+    ("a.csv", "text,category\na,b\nbroken\nline,c\n", "line 3 has 1.*line break"),
+    ("a.csv", 'text,category\na,b\n"c,d\ne,f\n', "quote on line 3"),
+    ("a.csv", 'text,category\n"a,b\n"c",d\n', "quote on line 2"),
+    ("a.tsv", 'text\tcategory\n"a\tb\nc 5"\td\n', "quote on line 2 joins"),
+    ("a.csv", "text,category\na,1\nb,1\nTotal,2\n", "line, 4.*summary"),
+    ("a.csv", "text,category\n\u0436\u0436\u0436\u0436\u0436\u0436,a\n".encode("cp1251"), "line 2.*UTF-8"),
+    ("a.csv", "text,category\né,a\n".encode() + "é,b\n".encode("cp1252"), "line 3.*mixes"),
+    ("a.csv", gzip.compress(CLEAN.encode(), mtime=0), "binary"),
+    ("a.xls", b"\xd0\xcf\x11\xe0\xa1\xb1", r"Save it as \.xlsx"),
+    ("a.xlsx", b"PK\x03\x04 cut short", "damaged"),
+    ("a.jsonl", '{"text": "a"}\n\n{"text": "b"\n{"text": "c"}', "starts on line 3 is broken"),
+    ("a.json", '[\n{"text": "a"},\n{"text": b}]', "line 3 column"),
+    ("a.json", '[{"text": "a", "text": "b"}]', "'text' repeats"),
+    ("a.json", '[{"a.b": 1, "a": {"b": 2}}]', "record 1, two fields"),
+    ("a.json", '[{"text": "a"}, 3]', "record 2.*not an object"),
+    ("a.json", json.dumps({"train": RECORDS, "test": RECORDS}), "several.*'train', 'test'"),
+    ("a.json", pd.DataFrame(RECORDS).to_json(), 'orient="records"'),
+    ("a.json", "[]", "no rows"),
+    ("a.json", "[" * 100_000, "nested too deeply"),
+]
+
+
+@pytest.mark.parametrize(("name", "content", "message"), REFUSED, ids=[case[2] for case in REFUSED])
+def test_refusals_name_the_file_and_the_cause(save, name, content, message):
+    with pytest.raises(BadInput, match=f"{name}: .*{message}"):
+        read_table(save(content, name), COLUMNS)
+
+
+def test_what_is_not_a_file(tmp_path):
+    for source, message in [(tmp_path, "folder"), (tmp_path / "no.csv", "no such file"), ([], "DataFrame")]:
+        with pytest.raises(BadInput, match=message):
+            read_table(source)
+
+
+def test_limits(save, workbook, monkeypatch):
+    path = save("")
+    with path.open("wb") as file:
+        file.truncate(cells.MAX_BYTES + 1)
+    with pytest.raises(BadInput, match="limit of 200 MB"):
+        read_table(path)
+    with pytest.raises(BadInput, match="limit of 50,000,000 cells"):
+        read_table(save(json.dumps([{f"key{i}": 1} for i in range(8000)]), "sparse.json"))
+    path = workbook(data=[COLUMNS, *ROWS])
+    edit_sheet(path, b"<sheetData>", b"<sheetData>" + b" " * 2**21)
+    monkeypatch.setattr(cells, "MAX_BYTES", 2**20)
+    with pytest.raises(BadInput, match="Unpacked"):
+        read_table(path)
+
+
+def test_columns_come_back_as_requested_and_rows_by_line(save):
+    path = save('Category,all\n\nid, Ticket  TEXT ,Category\n1,"a\nb",x\n\n2,c,\n')
+    table = read_table(path, ["ticket text", "CATEGORY", "category"])
+    assert list(table) == ["id", "ticket text", "CATEGORY", "category"]
+    assert values(table) == [["1", "a\nb", "x", "x"], ["2", "c", "", ""]]
+    assert (table.index.name, list(table.index)) == ("line", [4, 7])
+    assert list(read_table(path, ["category"])["category"]) == ["x", ""]
+
+
+def test_a_value_is_not_taken_for_the_header(save):
+    with pytest.raises(BadInput, match="no column 'text'"):
+        read_table(save("body,kind\na,image\nb,text\nc,image\n"), ["text"])
+
+
+def test_unnamed_and_repeated_columns_can_be_listed_and_chosen(save):
+    path = save(",note,note\n0,a,b\n1,c,d\n")
+    assert list(read_table(path)) == ["column 1", "note", "note (column 3)"]
+    assert values(read_table(path, ["column 1", "note (column 3)"])) == [["0", "a", "b"], ["1", "c", "d"]]
+
+
+@pytest.mark.parametrize(
+    ("content", "columns", "expected"),
+    [
+        ("text;reward\na, b;0,5\nc, d;0,25\n", [], [["a, b", "0,5"], ["c, d", "0,25"]]),
+        ("text\na, b\nc\n", ["text"], [["a, b"], ["c"]]),
+        ('text\tcategory\n"Hi" he said\ta\n"b\tc\n', COLUMNS, [['"Hi" he said', "a"], ['"b', "c"]]),
+        ("text,category,note\na,b\n", COLUMNS, [["a", "b", ""]]),
+        ("text,category\na\u2028b\0,c\n", COLUMNS, [["a\u2028b", "c"]]),
+    ],
+)
+def test_delimited_details(save, content, columns, expected):
+    assert values(read_table(save(content), columns)) == expected
+
+
+def test_long_cell(save):
+    assert values(read_table(save(f"text,category\n{'a' * 200_000},b\n"))) == [["a" * 200_000, "b"]]
+
+
+def test_nested_fields(save):
+    record = {"messages": [{"content": " é "}], "meta": {"n": 7.0, "ok": True, "no": None}, "id": 2**60 + 1}
+    expected = {
+        "messages": '[{"content": " é "}]',
+        "messages.0.content": "é",
+        "Meta.N": "7",
+        "meta.ok": "true",
+        "meta.no": "",
+        "id": str(2**60 + 1),
+    }
+    for source in save(json.dumps(record), "one.jsonl"), pd.DataFrame([record]):
+        assert read_table(source, ["messages", "Meta.N"]).to_dict("records") == [expected]
+
+
+def test_half_an_emoji_can_be_encoded(save):
+    assert values(read_table(save('[{"text": "a\\ud83d"}]', "a.json"))) == [["a\ufffd"]]
+
+
+def test_dataframe_types():
+    frame = pd.DataFrame(
+        {
+            "float": np.array([0.1, np.nan, 7], dtype="float32"),
+            "int": pd.array([7, None, 0], dtype="Int64"),
+            "bool": pd.array([True, None, False], dtype="boolean"),
+            "date": pd.to_datetime(["2024-01-02", None, None]),
+            3: pd.Categorical(["NA", None, "007"]),
+        }
+    )
+    before = frame.copy()
+    table = read_table(frame, ["3"])
+    assert values(table) == [["0.1", "7", "true", "2024-01-02", "NA"], ["7", "0", "false", "", "007"]]
+    assert list(table.index) == [1, 3]
+    pd.testing.assert_frame_equal(frame, before)
+
+
+def test_dataframe_index_and_repeated_names():
+    assert values(read_table(pd.DataFrame(RECORDS).set_index("text"), COLUMNS)) == ROWS
+    with pytest.raises(BadInput, match="2 columns match"):
+        read_table(pd.DataFrame([[1, 2]], columns=["a", "a"]), ["a"])
+
+
+@pytest.mark.parametrize("columns", [COLUMNS, []])
+def test_excel_finds_the_sheet_and_the_header(workbook, columns):
+    data = [["Tickets"], [], *([None, *row] for row in [COLUMNS, *ROWS])]
+    table = read_table(workbook(notes=[["Read me"], ["first"]], data=data, blank=[]), columns)
+    assert values(table[COLUMNS]) == ROWS
+    assert list(table.index) == [4, 5, 6]
+    assert set(table.dtypes) == {np.dtype(object)}
+
+
+def test_excel_asks_which_sheet(workbook):
+    path = workbook(May=[COLUMNS, ROWS[0]], June=[COLUMNS, ROWS[1]])
+    assert values(read_table(path, COLUMNS, sheet="june")) == [ROWS[1]]
+    for columns in COLUMNS, [], ["other"]:
+        with pytest.raises(BadInput, match=r"sheet=.*'May', 'June'"):
+            read_table(path, columns)
+    with pytest.raises(BadInput, match="no sheet 'July'"):
+        read_table(path, sheet="July")
+
+
+def test_excel_cells(workbook):
+    path = workbook(data=[list("abcdef"), [7, 7.0, 0.25, False, "#DIV/0!", "x_x000D_\ny"]])
+    book = openpyxl.load_workbook(path)
+    book["data"]["A2"].number_format = "000"
+    book.save(path)
+    edit_sheet(path, b'ref="A1:F2"', b'ref="A1:A1"')
+    assert values(read_table(path)) == [["007", "7", "0.25", "false", "", "x\ny"]]
+
+
+def test_excel_formulas(workbook):
+    rows = [["text", "reward"], ["a", 0], [], ["b", "=1+1"], ["c", 3]]
+    path = workbook(data=rows)
+    assert list(read_table(path, ["text"])["reward"]) == ["0", "", "3"]
+    with pytest.raises(BadInput, match="no saved result in row 4"):
+        read_table(path, ["reward"])
+    edit_sheet(path, b"<v></v>", b"<v>2</v>")
+    assert list(read_table(path, ["reward"])["reward"]) == ["0", "2", "3"]
+    edit_sheet(path, b"</f><v>2</v>", b"</f><v>0</v>")  # The placeholder that XlsxWriter saves.
+    with pytest.raises(BadInput, match="no saved result"):
+        read_table(path, ["reward"])
+
+
+CELLS = st.text("ab07é€ ,;|\"'\n", max_size=8).map(str.strip)
+TABLES = st.lists(st.lists(CELLS, min_size=2, max_size=2).filter(any), min_size=1, max_size=6)
+
+
+@settings(derandomize=True, deadline=None, database=None, max_examples=150)
+@given(TABLES, st.sampled_from(",;\t|"), st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]))
+def test_delimited_round_trip(tmp_path_factory, rows, separator, encoding):
+    path = tmp_path_factory.getbasetemp() / "round.csv"
+    path.write_bytes(delimited([COLUMNS, *rows], delimiter=separator).encode(encoding))
+    assert values(read_table(path, COLUMNS)) == rows
+
+
+@settings(derandomize=True, deadline=None, database=None, max_examples=25)
+@given(TABLES)
+def test_other_formats_round_trip(tmp_path_factory, rows):
+    frame = pd.DataFrame(rows, columns=COLUMNS)
+    folder = tmp_path_factory.getbasetemp()
+    frame.to_json(folder / "round.json", orient="records")
+    frame.to_json(folder / "round.jsonl", orient="records", lines=True)
+    frame.to_excel(folder / "round.xlsx", index=False)
+    for source in frame, folder / "round.json", folder / "round.jsonl", folder / "round.xlsx":
+        assert values(read_table(source, COLUMNS)) == rows
+
+
+def test_tidy_categories():
+    messy = ["Card  Lost", "card lost", " card\xa0lost", "", "card_lost", "C", "C++", "None", "007", "7"]
+    assert tidy_categories(messy) == ["card lost"] * 3 + messy[3:]
+    assert tidy_categories(["a", "A"]) == tidy_categories(["A", "a"]) == ["A", "A"]
+
+
+@settings(derandomize=True, deadline=None, database=None)
+@given(st.lists(st.text("aAbB _", max_size=3)))
+def test_tidy_categories_is_stable(names):
+    tidy = tidy_categories(names)
+    assert tidy_categories(tidy) == tidy
+    assert tidy_categories(names[::-1]) == tidy[::-1]
