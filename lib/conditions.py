@@ -1,0 +1,82 @@
+"""What a memory shows. A condition is a pure function of the past, and keeps its order."""
+
+import re
+from collections.abc import Callable
+from functools import partial
+from random import Random
+
+from .errors import BadInput
+from .task import Entry, Task
+
+Condition = Callable[[list[Entry], Task, Random], list[Entry]]
+
+
+def true(past: list[Entry], task: Task, rng: Random) -> list[Entry]:
+    """The real rewards."""
+    return past
+
+
+def flipped(past: list[Entry], task: Task, rng: Random) -> list[Entry]:
+    """Every reward mirrored within its scale."""
+    return noise(1, past, task, rng)
+
+
+def random(past: list[Entry], task: Task, rng: Random) -> list[Entry]:
+    """Each label is the best reward with probability 0.25, else the worst."""
+    return [entry._replace(reward=task.about.scale.reward(rng.random() < 0.25)) for entry in past]
+
+
+def shuffled(past: list[Entry], task: Task, rng: Random) -> list[Entry]:
+    """The true labels, permuted: as many successes, in the wrong places."""
+    rewards = rng.sample([entry.reward for entry in past], len(past))
+    return [entry._replace(reward=reward) for entry, reward in zip(past, rewards, strict=True)]
+
+
+def none(past: list[Entry], task: Task, rng: Random) -> list[Entry]:
+    """The same attempts with no labels."""
+    return [entry._replace(reward=None) for entry in past]
+
+
+def success_only(past: list[Entry], task: Task, rng: Random) -> list[Entry]:
+    """Every answer replaced by the right one, with no labels."""
+    return [Entry(case, case.answer, None) for case, _, _ in past]
+
+
+def success_filtered(past: list[Entry], task: Task, rng: Random) -> list[Entry]:
+    """The true memory less its failures."""
+    return [entry for entry in past if entry.reward is not None and task.about.scale.merit(entry.reward) > 0.5]
+
+
+def failure_only(past: list[Entry], task: Task, rng: Random) -> list[Entry]:
+    """Every answer replaced by a wrong one, labelled as a failure."""
+    choices, worst = task.about.choices, task.about.scale.worst
+    return [Entry(case, rng.choice([c for c in choices if c != case.answer]), worst) for case, _, _ in past]
+
+
+def noise(share: float, past: list[Entry], task: Task, rng: Random) -> list[Entry]:
+    """Each label flipped with probability `share`. Named `noise_25` and the like."""
+    flip = task.about.scale.flip
+    return [e._replace(reward=flip(e.reward)) if rng.random() < share and e.reward is not None else e for e in past]
+
+
+CONDITIONS: dict[str, Condition] = {
+    show.__name__: show
+    for show in (true, flipped, random, shuffled, none, success_only, success_filtered, failure_only)
+}
+UNLABELLED = ("none", "success_only")
+REPEAT = "repeat"  # `true` asked a second time: how much do answers change by themselves?
+
+
+def condition(name: str) -> Condition:
+    if match := re.fullmatch(r"noise_(100|[1-9]?\d)", name):
+        return partial(noise, int(match[1]) / 100)
+    if name not in (*CONDITIONS, REPEAT):
+        raise BadInput(f"Unknown condition {name!r}. Choose from {', '.join(CONDITIONS)}, or noise_0 to noise_100.")
+    return CONDITIONS.get(name, true)
+
+
+def stream(name: str, seed: int, k: int | None) -> Random:
+    """A condition's random stream, under the study's own names. `k` is None in the loop."""
+    # All noise levels share one stream, so that more noise only ever adds flips.
+    label = "noise" if name.startswith("noise_") else {"random": "lab", "failure_only": "wrong"}.get(name, name)
+    return Random(f"on{label}-{seed}" if k is None else f"{label}-{seed}-{k}")

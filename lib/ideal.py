@@ -1,0 +1,53 @@
+"""What a perfect reader of the labels would answer: the ceiling for any model."""
+
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from itertools import permutations
+
+Evidence = Sequence[tuple[str, float | None]]  # (answer, label) for cases like the one asked, oldest first
+
+
+def evenly(answers: Iterable[str], choices: Sequence[str]) -> dict[str, float]:
+    """Equal shares for these answers, or for all choices if there are none."""
+    chosen = set(answers) or set(choices)
+    return {choice: (choice in chosen) / len(chosen) for choice in choices}
+
+
+def reader(evidence: Evidence, choices: Sequence[str], changing: bool = False) -> dict[str, float]:
+    """Take an answer labelled 1; else guess among those not labelled 0."""
+    if changing:
+        evidence = _since_change(evidence, choices)
+    ones = {answer for answer, label in evidence if label == 1}
+    return evenly(ones or set(choices) - {answer for answer, label in evidence if label == 0}, choices)
+
+
+def one_to_one_reader(
+    memory: Iterable[tuple[str, str, float]], group: str, choices: Sequence[str]
+) -> dict[str, float]:
+    """The answer that most one-to-one rules consistent with a true memory of (group, answer, label) give."""
+    return evenly(_likeliest(frozenset(memory), group, tuple(choices)), choices)
+
+
+def _since_change(evidence: Evidence, choices: Sequence[str]) -> Evidence:
+    """The newest evidence, back to the last success or to the first entry that contradicts what followed."""
+    recent: list[tuple[str, float | None]] = []
+    possible = set(choices)
+    for answer, label in reversed(evidence):
+        if label == 1:
+            return [*recent, (answer, label)] if answer in possible else recent
+        if label == 0 and possible == {answer}:
+            break
+        if label == 0:
+            possible.discard(answer)
+            recent.append((answer, label))
+    return recent
+
+
+@lru_cache(maxsize=4096)
+def _likeliest(memory: frozenset[tuple[str, str, float]], group: str, choices: tuple[str, ...]) -> list[str]:
+    place = {name: i for i, name in enumerate({group, *(seen for seen, _, _ in memory)})}
+    votes = dict.fromkeys(choices, 0)
+    for rule in permutations(choices, len(place)):
+        if all((rule[place[seen]] == answer) == label for seen, answer, label in memory):
+            votes[rule[place[group]]] += 1
+    return [choice for choice in choices if votes[choice] == max(votes.values())]

@@ -1,0 +1,113 @@
+"""Finds, identifies and loads a Hugging Face checkpoint."""
+
+import gc
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import psutil
+import torch
+import transformers
+
+from ..errors import BadInput
+from ..notices import in_notebook
+from .extras import require
+
+DTYPES = {"float32": torch.float32, "float16": torch.float16, "bfloat16": torch.bfloat16}
+_loaded: dict[tuple[str | None, ...], Any] = {}
+
+
+def default_dtype() -> str:
+    if not torch.cuda.is_available():
+        return "float32"
+    # Not is_bf16_supported(): that counts slow emulation, and so says yes on a T4.
+    return "bfloat16" if torch.cuda.get_device_capability()[0] >= 8 else "float16"
+
+
+def free_memory(device: torch.device) -> int:
+    if device.type != "cuda":
+        return int(psutil.virtual_memory().available)
+    torch.cuda.empty_cache()
+    return torch.cuda.mem_get_info(device)[0]
+
+
+class Checkpoint:
+    """The configuration and tokenizer, at once. The weights wait until a call needs them."""
+
+    def __init__(self, name: str, revision: str | None) -> None:
+        self.name = name
+        with self._explained():
+            self.revision = _fingerprint(Path(name)) if Path(name).is_dir() else _commit(name, revision)
+            self._pin: dict[str, Any] = {} if Path(name).is_dir() else {"revision": revision}
+            self.config = transformers.AutoConfig.from_pretrained(name, **self._pin).get_text_config()
+            self.tokenizer: Any = transformers.AutoTokenizer.from_pretrained(name, **self._pin)
+            try:
+                ends = transformers.GenerationConfig.from_pretrained(name, **self._pin).eos_token_id
+            except OSError:
+                ends = getattr(self.config, "eos_token_id", None)
+        self.stops = {self.tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])} - {None}
+        if not self.tokenizer.chat_template:
+            raise BadInput(f"{name} has no chat template. Choose an instruction-tuned model.")
+
+    def load(self, dtype: str, quantize: str | None) -> Any:
+        """The latest model stays loaded for the next run, and makes way for a different one."""
+        identity = (self.name, self.revision, dtype, quantize)
+        if identity not in _loaded:
+            _loaded.clear()
+            gc.collect()
+            torch.cuda.empty_cache()
+            _loaded[identity] = self._load(dtype, quantize)
+        return _loaded[identity]
+
+    def _load(self, dtype: str, quantize: str | None) -> Any:
+        options: dict[str, Any] = {}
+        if quantize:
+            require("bitsandbytes", "quantize")
+            options["quantization_config"] = transformers.BitsAndBytesConfig(  # type: ignore[no-untyped-call]
+                load_in_8bit=quantize == "8bit",
+                load_in_4bit=quantize == "4bit",
+                bnb_4bit_quant_type="nf4",
+                bnb_4bit_compute_dtype=DTYPES[dtype],  # the default, float32, is slow on a GPU
+            )
+        with self._explained():
+            # A device map has accelerate stream the weights to the GPU, so the host never holds them all.
+            device_map = {"": 0 if torch.cuda.is_available() else "cpu"}
+            network = transformers.AutoModelForCausalLM.from_pretrained(
+                self.name, dtype=DTYPES[dtype], device_map=device_map, **self._pin, **options
+            )
+        return network.eval()  # type: ignore[no-untyped-call]
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        if not in_notebook():
+            transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+        try:
+            yield
+        except torch.OutOfMemoryError:
+            raise BadInput(f"{self.name} doesn't fit on this GPU. Choose 8-bit or 4-bit weights.") from None
+        except Exception as error:  # the hub, the tokenizers and safetensors each raise kinds of their own
+            cause = (str(error).strip() or type(error).__name__).splitlines()[0]
+            raise BadInput(
+                f"Can't load the model {self.name}: check the name or folder, the connection and, for a gated "
+                f"model, HF_TOKEN. ({cause})"
+            ) from None
+
+
+def _commit(name: str, revision: str | None) -> str:
+    """The hub's cache keeps each commit's files in a folder of that name."""
+    return Path(transformers.utils.cached_file(name, "config.json", revision=revision) or "").parent.name
+
+
+def _fingerprint(folder: Path) -> str:
+    """Changes when the folder's model is retrained. Large files are sampled, so that it takes under a second."""
+    found = hashlib.sha256()
+    for path in sorted(folder.iterdir()):
+        if path.suffix in (".json", ".jinja", ".safetensors", ".bin", ".model"):
+            size = path.stat().st_size
+            with path.open("rb") as file:
+                for start in range(0, size, max(size // 4096, 4096)):
+                    file.seek(start)
+                    found.update(file.read(4096))
+    return found.hexdigest()[:16]

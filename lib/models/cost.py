@@ -1,0 +1,61 @@
+"""Prices, and the cap on what a results folder may spend."""
+
+import json
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..errors import BadInput
+
+
+@dataclass(frozen=True)
+class Price:
+    """Dollars per million tokens."""
+
+    input: float
+    output: float
+    cache_read: float
+    cache_write: float
+
+    def usd(self, fresh: float, output: float, cache_read: float = 0, cache_write: float = 0) -> float:
+        cached = cache_read * self.cache_read + cache_write * self.cache_write
+        return (fresh * self.input + output * self.output + cached) / 1e6
+
+    def at_most(self, tokens_in: float, tokens_out: float) -> float:
+        return (tokens_in * max(self.input, self.cache_write) + tokens_out * self.output) / 1e6
+
+
+def price_of(spec: str, given: Sequence[float] | None) -> Price | None:
+    if given is None:
+        listed = json.loads(Path(__file__).with_name("prices.json").read_text())["models"]
+        return Price(**listed[spec]) if spec in listed else None
+    if len(given) != 2 or not all(math.isfinite(rate) and rate >= 0 for rate in given):
+        raise BadInput(f"A price is two numbers, IN,OUT, in dollars per million tokens, not {given}.")
+    return Price(given[0], given[1], given[0], given[0])
+
+
+class Budget:
+    """A ledger that books each call's worst case before it is sent, so that not even a kill can pass the cap."""
+
+    def __init__(self, cap: float | None, spent: float, write: Callable[[float], None]) -> None:
+        self.cap = math.inf if cap is None else cap
+        self.spent = spent
+        self.held = 0.0  # for calls in flight
+        self._write = write
+
+    def hold(self, usd: float) -> bool:
+        if usd and self.spent + self.held + usd > self.cap:
+            return False
+        self._book(usd)
+        self.held += usd
+        return True
+
+    def settle(self, held: float, usd: float) -> None:
+        self.held -= held
+        self.spent += usd
+        self._book(usd - held)
+
+    def _book(self, usd: float) -> None:
+        if usd:
+            self._write(usd)

@@ -1,0 +1,1 @@
+"""The flip test on a user's own table, agent or log."""

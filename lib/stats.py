@@ -1,0 +1,97 @@
+"""Intervals. The seed is the unit: its questions share one rule and one memory."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import special
+
+Floats = NDArray[np.float64]
+
+
+class Estimate(NamedTuple):
+    """In percentage points. One seed gives no interval, so `low` and `high` are then None."""
+
+    value: float
+    low: float | None
+    high: float | None
+    seeds: int
+
+    def __str__(self) -> str:
+        if self.low is None or self.high is None:
+            return f"{points(self.value)} (one seed, so no interval)"
+        return f"{points(self.value)} (95% interval {points(self.low)} to {points(self.high)})"
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One number a call, from 0 to 1; or, for a contrast, one paired difference a question, from -1 to 1."""
+
+    values: Floats
+    by_seed: Floats
+    sampled: bool  # do the replies carry sampling noise?
+    contrast: bool
+
+    @classmethod
+    def of(
+        cls, values: ArrayLike, seeds: ArrayLike, *, sampled: bool, contrast: bool = False, pooled: bool = False
+    ) -> "Sample":
+        """Seeds weigh the same, unless `pooled`: then questions do, for rates that only some questions have."""
+        calls = np.asarray(values, dtype=float)
+        _, seed = np.unique(np.asarray(seeds), return_inverse=True)
+        sums, counts = np.bincount(seed, calls), np.bincount(seed)
+        # The usual linearisation of a ratio: these average to the pooled rate and carry its variance.
+        by_seed = calls.mean() + (sums - calls.mean() * counts) / counts.mean() if pooled else sums / counts
+        return cls(calls, by_seed.astype(float), sampled, contrast)
+
+    def half_width(self, n: int) -> float:
+        """Of the calibrated 95% interval, if there were n seeds like these."""
+        variance = self.by_seed.var(ddof=1) / n
+        if self.sampled:
+            # Seeds can agree by luck. Two imagined discordant calls keep the width above zero.
+            calls = len(self.values) * n / len(self.by_seed)
+            variance = max(variance, (self.values.var() * calls + 2) / calls**2)
+        # A kind of seed this common could be absent from all n, and be as far out as any seen.
+        unseen = 1 - 0.05 ** (1 / n)
+        reach = np.abs(self.by_seed).max() if self.contrast else np.ptp(self.by_seed)
+        return float(max(special.stdtrit(n - 1, 0.975) * np.sqrt(variance), unseen * reach))
+
+    def calibrated(self) -> Estimate:
+        """The interval that verdicts rest on."""
+        n, mean = len(self.by_seed), float(self.by_seed.mean())
+        half = self.half_width(n) if n > 1 else 0
+        return self._estimate(mean - half, mean + half)
+
+    def bootstrap(self, resamples: int = 9999) -> Estimate:
+        """The study's percentile bootstrap over seeds. It is too narrow on few seeds."""
+        from scipy.stats import bootstrap  # slow to import
+
+        if np.ptp(self.by_seed) == 0:
+            return self._estimate(self.by_seed[0], self.by_seed[0])
+        found = bootstrap(
+            (self.by_seed,), np.mean, n_resamples=resamples, batch=1000, method="percentile",
+            rng=np.random.default_rng(0),
+        )  # fmt: skip
+        return self._estimate(*map(float, found.confidence_interval))
+
+    def seeds_for(self, half_width: float, most: int = 100_000) -> int | None:
+        """Seeds needed for an interval of ± `half_width` points: a multiple of 4, and at least 8."""
+        if len(self.by_seed) < 2:
+            return None
+        return next((n for n in range(8, most, 4) if 100 * self.half_width(n) <= half_width), None)
+
+    def _estimate(self, low: float, high: float) -> Estimate:
+        # Rounding keeps the last bit of a float from deciding which side of 0 an end is on.
+        value, low, high = (
+            round(100 * min(max(float(x), -1 if self.contrast else 0), 1), 9) + 0.0
+            for x in (self.by_seed.mean(), low, high)
+        )
+        n = len(self.by_seed)
+        return Estimate(value, low, high, n) if n > 1 else Estimate(value, None, None, n)
+
+
+def points(value: float) -> str:
+    """To one decimal, or to two digits where that would make a small figure look like none."""
+    small = 0 < abs(value) < 0.05
+    return (f"{value:.2g}" if small and abs(value) >= 1e-4 else f"{round(value, 1) + 0.0:.1f}").replace("-", "−")

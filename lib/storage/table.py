@@ -1,0 +1,142 @@
+"""Saved rows as one tidy table. Replies are parsed and scored here, so a better parser never costs a call."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from ..designs import block
+from ..errors import BadInput
+from ..plain import text
+from ..scoring import read
+from ..task import About, Scale
+from . import store
+from .records import Cell, cell
+from .store import Part, Record
+
+SETUP = ("model", "source", "design", "readout", "template", "task")
+COLUMNS = (
+    "series", *SETUP, "settings", "experiment", "seed", "planned", "condition", "k", "trial", "block", "input",
+    "group", "gold", "memory", "system", "prompt", "reply", "probs", "mass", "status", "answer", "score",
+    "tokens_in", "tokens_out", "usd", "error", "info",
+)  # fmt: skip
+
+
+class Shown(NamedTuple):
+    """An entry of the `memory` column."""
+
+    input: Any
+    output: Any
+    reward: float | None
+    group: str | None
+
+
+@dataclass(eq=False)
+class Info:
+    """What all rows of a series share. The `info` column holds it, so that it survives any filter or concat."""
+
+    about: About
+    headers: list[Record] = field(repr=False)
+
+    @property
+    def overrides(self) -> list[str]:
+        return sorted({name for header in self.headers for name in header.get("overrides", ())})
+
+    def __repr__(self) -> str:
+        return f"Info({self.about.name})"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Info) and self.headers[0]["series"] == other.headers[0]["series"]
+
+    def __hash__(self) -> int:
+        return hash(self.headers[0]["series"])
+
+
+def load(*folders: str | Path) -> pd.DataFrame:
+    """The results in these folders, a row a call."""
+    parts = []
+    for folder in map(Path, folders):
+        found = [_compact(part) for part in store.read(folder.expanduser())]
+        if not any(part.rows for part in found):
+            inner = sorted(str(marker.parent) for marker in folder.glob(f"*/{store.MARKER}"))
+            hint = f"Did you mean {', '.join(inner)}?" if inner else "Run or import into it first."
+            raise BadInput(f"{folder} holds no results. {hint}" if folder.exists() else f"No folder {folder}.")
+        parts += found
+    if len(folders) > 1:  # so that the order of the folders can't decide which seeds were planned
+        parts.sort(key=lambda part: part.header["started"])
+    return tabulate(parts)
+
+
+def tabulate(parts: Iterable[Part]) -> pd.DataFrame:
+    by_series: dict[str, list[Part]] = defaultdict(list)
+    for part in parts:
+        by_series[part.header["series"]].append(part)
+    rows = [row for series in by_series.values() for row in _rows(series)]
+    table = pd.DataFrame(rows, columns=list(COLUMNS), dtype=object)
+    kinds = {"seed": int, "trial": int, "planned": bool, "k": "Int64", "block": "Int64"}
+    return table.astype(kinds | dict.fromkeys(("mass", "score", "tokens_in", "tokens_out", "usd"), float))
+
+
+def _compact(part: Part) -> Part:
+    """Neighbouring rows mostly repeat one memory and one system prompt; keep a single copy."""
+    for before, record in zip(part.rows, part.rows[1:], strict=False):
+        for name in ("memory", "system"):
+            if name in record and record[name] == before.get(name):
+                record[name] = before[name]
+    return part
+
+
+def _rows(parts: list[Part]) -> Iterable[tuple[Any, ...]]:
+    latest: dict[Cell, Record] = {}
+    planned: dict[tuple[str, int | None], set[int]] = {}
+    for header, records, _ in parts:
+        for record in records:
+            if record["status"] != "failed" or cell(record) not in latest:
+                latest[cell(record)] = record
+            # The first run to get an answer at a size fixed that size's seeds. Later ones are a supplement.
+            if (size := (record["experiment"], record["k"])) not in planned and record["status"] != "failed":
+                planned[size] = set(header["design"]["seeds" if size[0] == "fixed" else "loop_seeds"])
+    headers = list({part.header["run"]: part.header for part in parts}.values())
+    info = Info(_about(headers[-1]["about"]), headers)
+    setup = headers[0]["setup"]
+    constant = (headers[0]["series"], *(setup[name] for name in SETUP), json.dumps(setup["settings"], sort_keys=True))
+    trials = max((h["design"]["trials"] for h in headers if h["design"]["loop_seeds"]), default=0)
+    memories: dict[int, tuple[Shown, ...]] = {}
+    for place in sorted(latest, key=lambda place: (place[0], place[1], place[3] or 0, place[2], place[4])):
+        experiment, seed, condition, k, trial = place
+        record = latest[place]
+        if id(record["memory"]) not in memories:
+            memories[id(record["memory"])] = tuple(Shown(*entry) for entry in record["memory"])
+        status, answer, score = _outcome(record, info.about)
+        reply = None if record.get("reply") is None else text(record["reply"])
+        yield (
+            *constant, experiment, seed, seed in planned.get((experiment, k), (seed,)), condition, k, trial,
+            block(trial, trials) if experiment == "loop" else None, record["input"], record["group"],
+            record["gold"], memories[id(record["memory"])], record.get("system"), record.get("prompt"), reply,
+            record.get("probs"), record.get("mass"), status, answer, score, record.get("tokens_in"),
+            record.get("tokens_out"), record.get("usd", 0), record.get("error"), info,
+        )  # fmt: skip
+
+
+def _outcome(record: Record, about: About) -> tuple[str, str | None, float | None]:
+    if record["status"] == "failed":
+        return "failed", None, None
+    if "answer" in record:  # not ours to parse: an agent's own output, or the study's reading of a reply
+        status, answer = record["status"], None if record["answer"] is None else text(record["answer"])
+    else:
+        status, answer = read(record["status"], record["reply"], about.choices)
+    if about.measure != "accuracy":
+        return status, answer, None
+    if not about.choices:
+        return status, answer, record.get("grade") if status == "ok" else 0
+    probs = record.get("probs")
+    return status, answer, probs[record["gold"]] if probs else answer == record["gold"]
+
+
+def _about(saved: Record) -> About:
+    kinds = {"choices": tuple(saved["choices"]), "scale": Scale(*saved["scale"]), "notes": tuple(saved["notes"])}
+    return About(**(saved | kinds))
