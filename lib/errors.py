@@ -1,9 +1,15 @@
 """The two ways a command ends early."""
 
 
-class BadInput(ValueError):
+class _Explained(Exception):
+    def _render_traceback_(self) -> list[str]:
+        """A notebook shows the message alone: it says all there is to say."""
+        return [f"{type(self).__name__}: {self}"]
+
+
+class BadInput(_Explained, ValueError):
     """Something the user gave can't be used. The command line exits with 2."""
 
 
-class Stopped(RuntimeError):
+class Stopped(_Explained, RuntimeError):
     """A guard, the cap or the provider ended a run, with its work saved. The command line exits with 3."""

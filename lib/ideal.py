@@ -21,9 +21,7 @@ def reader(evidence: Evidence, choices: Sequence[str], changing: bool = False) -
     return evenly(ones or set(choices) - {answer for answer, label in evidence if label == 0}, choices)
 
 
-def one_to_one_reader(
-    memory: Iterable[tuple[str, str, float]], group: str, choices: Sequence[str]
-) -> dict[str, float]:
+def one_to_one_reader(memory: Iterable[tuple[str, str, float]], group: str, choices: Sequence[str]) -> dict[str, float]:
     """The answer that most one-to-one rules consistent with a true memory of (group, answer, label) give."""
     return evenly(_likeliest(frozenset(memory), group, tuple(choices)), choices)
 

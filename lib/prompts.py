@@ -4,7 +4,7 @@ import json
 import re
 import tomllib
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from string import Formatter
 from typing import Any
@@ -32,9 +32,7 @@ class Template:
         "A fixed rule, which you are not told, makes exactly one route right for each order. "
         "{explanation}If you are unsure, guess. Reply with the name of one route and nothing else."
     )
-    explanation: str = (
-        "Past attempts carry a reward: {success} if the route was right, {failure} if it was wrong. "
-    )
+    explanation: str = "Past attempts carry a reward: {success} if the route was right, {failure} if it was wrong. "
     attempt: str = "Order: {input} | Route: {output}{label}"
     label: str = " | Reward: {reward}"
     memory: str = "Past attempts:\n{attempts}"
@@ -60,17 +58,16 @@ class Template:
         if "{input}" not in self.question:
             raise BadInput("The template's question must hold {input}, or the model would never see the case.")
 
-    @classmethod
-    def read(cls, path: str | Path) -> "Template":
-        """From a TOML file that names the parts to change."""
+    def edited(self, path: str | Path) -> "Template":
+        """With the parts that a TOML file names replaced."""
         try:
             parts = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
         except (OSError, ValueError) as error:
             raise BadInput(f"Can't read the template {path} as TOML in UTF-8: {error}") from None
-        known = [part.name for part in fields(cls)]
+        known = [part.name for part in fields(self)]
         if unknown := sorted(parts.keys() - known):
             raise BadInput(f"The template {path} has unknown parts {unknown}. The parts are {', '.join(known)}.")
-        return cls(**parts)
+        return replace(self, **parts)
 
     @property
     def hash(self) -> str:

@@ -48,7 +48,9 @@ class Plain:
         return (self.network(torch.tensor([ids])).logits[0, -1].double() / temperature).softmax(0)
 
     def constrained(self, row, choices):
-        spelled = {c: [*self.tokenizer.encode(c, add_special_tokens=False), self.tokenizer.eos_token_id] for c in choices}
+        spelled = {
+            c: [*self.tokenizer.encode(c, add_special_tokens=False), self.tokenizer.eos_token_id] for c in choices
+        }
         probs, seen = {}, {}
         for choice, tokens in spelled.items():
             probs[choice] = 1.0

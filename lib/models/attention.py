@@ -14,6 +14,8 @@ from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface
 
 NAME = "rewardflip_tree"
+# Masked-out pairs worth computing to save a block's overhead, which on a GPU is several kernel launches.
+TOLERATED_PAIRS = {"cpu": 5_000, "gpu": 60_000}
 
 
 class Run(NamedTuple):
@@ -61,8 +63,7 @@ class Layout:
     @classmethod
     def of(cls, runs: Sequence[Run], pool: Pool, device: torch.device) -> "Layout":
         layout = cls(pool, torch.tensor([slot for run in runs for slot in run.slots[-run.new :]], device=device))
-        # Masked-out pairs worth tolerating to save a block's overhead, which on a GPU is several launches.
-        tolerated = 6_000 if device.type == "cpu" else 60_000
+        tolerated = TOLERATED_PAIRS["cpu" if device.type == "cpu" else "gpu"]
         members: list[Run] = []
         columns: set[int] = set()
         rows = 0

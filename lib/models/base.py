@@ -5,6 +5,7 @@ from collections.abc import Generator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from ..plain import text
 from ..task import Attempt
 from .cost import Budget, Price
 
@@ -60,6 +61,10 @@ class Model:
 
     def release(self) -> None:
         """The run is over: let go of what `prepare` took."""
+
+    def describe(self, input: Any, memory: Sequence[Attempt]) -> str:
+        """Stands in for the prompt of a model that doesn't speak: what it is given, a line each."""
+        return "\n".join([*map(text, memory), text({"input": input})])
 
     def estimate(self, request: Request) -> float:
         """The likely cost in dollars."""

@@ -49,7 +49,9 @@ class Local(Model):
     @property
     def width(self) -> int:  # type: ignore[override]
         """As many loops as can keep their whole memory cached from one trial to the next."""
-        return max(int(0.7 * self.engine.plan.capacity / self._longest), 1) if isinstance(self.engine, TreeEngine) else 1
+        return (
+            max(int(0.7 * self.engine.plan.capacity / self._longest), 1) if isinstance(self.engine, TreeEngine) else 1
+        )
 
     def prepare(self, longest: Sequence[Request]) -> None:
         # Other prompts of about as many characters can have a few more tokens.

@@ -131,7 +131,9 @@ class Server(Hosted):
         return self.sdk.OpenAI(default_headers=headers, **options).chat.completions.with_raw_response
 
     def body(self, request: Request) -> dict[str, Any]:
-        return {"messages": [{"role": "system", "content": request.system}, {"role": "user", "content": request.prompt}]}
+        return {
+            "messages": [{"role": "system", "content": request.system}, {"role": "user", "content": request.prompt}]
+        }
 
     def extra_body(self, request: Request) -> dict[str, Any]:
         body = super().extra_body(request)

@@ -180,9 +180,7 @@ def _read_frame(frame: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
     check_cells(*frame.shape)
     if levels := [name for name in frame.index.names if name is not None and name not in frame.columns]:
         frame = frame.reset_index(levels)
-    header = [
-        ".".join(filter(None, map(cell_text, name if isinstance(name, tuple) else [name]))) for name in frame
-    ]
+    header = [".".join(filter(None, map(cell_text, name if isinstance(name, tuple) else [name]))) for name in frame]
     # Through .array, a float32 0.1 stays 0.1 and doesn't widen to 0.10000000149.
     rows = enumerate(zip(*(column.array for _, column in frame.items()), strict=True), 1)
     if len(set(header)) < len(header):  # Records can't hold one name twice.
@@ -199,9 +197,7 @@ def _flatten(
         if not nested or wanted(path):
             yield path, cell_text(value)
         if nested:
-            yield from _flatten(
-                value.items() if isinstance(value, dict) else enumerate(value), path + ".", wanted
-            )
+            yield from _flatten(value.items() if isinstance(value, dict) else enumerate(value), path + ".", wanted)
 
 
 def _read_records(

@@ -103,9 +103,7 @@ def _finish(header: list[str], body: Sequence[Row], columns: Sequence[str], unit
 
 
 def _parse(lines: Iterable[str], separator: str, *, strict: bool) -> Iterator[Row]:
-    reader = csv.reader(
-        (line + "\n" for line in lines), delimiter=separator, skipinitialspace=True, strict=strict
-    )
+    reader = csv.reader((line + "\n" for line in lines), delimiter=separator, skipinitialspace=True, strict=strict)
     start = 1
     try:
         for fields in reader:
@@ -170,9 +168,7 @@ def read_delimited(text: str, columns: Sequence[str]) -> pd.DataFrame:
         if len(cells) > most or any(cells[len(header) :]):
             fix = f"Put double quotes around each cell that holds {separator!r}."
         elif len(cells) < least:
-            fix = (
-                f"Put double quotes around a cell that holds a line break, or add the missing {separator!r}."
-            )
+            fix = f"Put double quotes around a cell that holds a line break, or add the missing {separator!r}."
         else:
             continue
         raise BadInput(f"The header has {len(header)} fields, but line {number} has {len(cells)}. {fix}")
@@ -204,11 +200,7 @@ class _Workbook:
 
     def _text(self, cell: Any, formula: Any) -> str:
         value = cell.value
-        if (
-            formula.data_type == "f"
-            and cell.data_type == "n"
-            and (value is None or (self._stale and not value))
-        ):
+        if formula.data_type == "f" and cell.data_type == "n" and (value is None or (self._stale and not value)):
             return _UNCALCULATED
         if value is None or cell.data_type == "e":
             return ""

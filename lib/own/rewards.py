@@ -17,11 +17,7 @@ _PAIRS = (
     "passed/failed, positive/negative, pos/neg, correct/incorrect, right/wrong, good/bad, win/loss, "
     "thumbs up/thumbs down, thumbs_up/thumbs_down, 👍/👎"
 )
-_WORDS = {
-    word: reward
-    for pair in _PAIRS.split(", ")
-    for word, reward in zip(pair.split("/"), (1.0, 0.0), strict=True)
-}
+_WORDS = {word: reward for pair in _PAIRS.split(", ") for word, reward in zip(pair.split("/"), (1.0, 0.0), strict=True)}
 _MISSING = {"", "na", "n/a", "n.a.", "#n/a", "<na>", "null", "none", "nan", "-", "--"}
 # Minus signs, dashes and the full-width forms of . , + - %
 _SIGNS = str.maketrans("\u2212\u2013\u2014\uff0e\uff0c\uff0b\uff0d\uff05", "---.,+-%")
@@ -107,8 +103,7 @@ def read_rewards(values: pd.Series, mapping: Mapping[Any, float] | None = None) 
     if unit_scale and outside:
         refuse(
             outside[0],
-            f"is outside 0 to 1, the scale of {where(unit_scale[0])}. "
-            "Put them on one scale with rewards={...}.",
+            f"is outside 0 to 1, the scale of {where(unit_scale[0])}. Put them on one scale with rewards={{...}}.",
         )
     if "negative" in unit_scale and rewards.get("neutral") == 0:
         refuse("neutral", "would equal 'negative', which is 0. Give all three a value in rewards={...}.")

@@ -114,10 +114,9 @@ class _Study:
             self.model.prepare([runner.caller.call(next(seeds[0]()[0])).request])
             return runner.run(seeds)
         work = runner.missing(seeds)
-        reused = f" {len(runner.replies):,} saved calls are in the folder." if runner.replies else ""
-        if self.model.speaks:
-            spent = f" It has spent {dollars(runner.budget.spent)}." if runner.budget.spent else ""
-            say(f"{self.model.name}, {self.design.name} design: {work}.{reused}{spent}")
+        reused = f" Reusing {work.saved:,} saved calls." if work.saved else ""
+        spent = f" The folder has spent {dollars(runner.budget.spent)}." if runner.budget.spent else ""
+        say(f"{self.model.name}, {self.design.name} design: {work}.{reused}{spent}")
         if not work.calls:
             return runner.run(seeds)  # saved calls may still be new to this design
         self.model.prepare(work.longest)
@@ -159,6 +158,8 @@ class _Study:
         runner.run(runner.seeds(design))
         table = self.table()
         if not design.seeds:
-            return table[(table.experiment == "loop") & table.seed.isin(design.loop_seeds) & (table.trial < design.trials)]
+            return table[
+                (table.experiment == "loop") & table.seed.isin(design.loop_seeds) & (table.trial < design.trials)
+            ]
         chosen = table.k.isin(design.sizes) & (table.condition.isin(design.conditions) | table.k.isin([0]))
         return table[chosen & table.seed.isin(design.seeds) & (table.trial < design.orders)]

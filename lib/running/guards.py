@@ -4,16 +4,13 @@ from collections import Counter
 from dataclasses import replace
 
 import pandas as pd
-from scipy import special
 
+from ..analysis.validity import LEAST_MASS, MOST_UNREADABLE, above_chance
 from ..designs import Design
 from ..errors import Stopped
 from ..notices import say
 
 GUARDS = ("pilot", "no-memory")
-MOST_UNREADABLE = 0.05
-LEAST_MASS = 0.5
-MOST_ABOVE_CHANCE = 0.10
 
 _ADVICE = {
     "refused": "Make the template say more firmly that a guess is wanted.",
@@ -58,14 +55,6 @@ def check_replies(table: pd.DataFrame, overridden: bool) -> None:
     counts = ", ".join(f"{n} {kind.replace('_', ' ')}" for kind, n in kinds.most_common())
     found = [f"The pilot could not read {len(bad)} of {len(answered)} replies ({counts}).", *examples]
     _stop("\n".join([*found, " ".join(_ADVICE[kind] for kind in kinds)]), "pilot", overridden)
-
-
-def above_chance(scores: pd.Series, chance: float) -> bool:
-    """The study's stop rule, unless there are so few questions that luck would explain it."""
-    scores = scores.dropna()
-    if scores.empty or scores.mean() <= chance + MOST_ABOVE_CHANCE:
-        return False
-    return bool(special.bdtrc(round(scores.sum()) - 1, len(scores), chance) < 0.01)
 
 
 def check_no_memory(table: pd.DataFrame, chance: float, overridden: bool) -> None:

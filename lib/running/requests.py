@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ..conditions import REPEAT
 from ..experiments import Question
 from ..models.base import Model, Request
-from ..plain import digest, plain, text
+from ..plain import digest, plain
 from ..prompts import Template
 from ..storage import records
 from ..storage.store import Record
@@ -23,7 +23,7 @@ class Call(NamedTuple):
 class Caller:
     def __init__(self, model: Model, about: About, template: Template | None) -> None:
         self._model = digest([model.name, model.readout, model.settings, about.choices, about.changing])
-        self._about, self._template = about, template
+        self._about, self._template, self._describe = about, template, model.describe
         self._system = cache(lambda labelled: template.instructions(about.choices, labelled) if template else "")
         self._memory: list[Entry] | None = None
 
@@ -38,10 +38,12 @@ class Caller:
         system = self._system(question.labelled)
         if self._template:
             prompt = self._template.prompt(self._listing, case.input, choices)
-        else:  # an agent's own code makes its prompt; this is what it was given
-            prompt = "\n".join([*map(text, self._attempts), text({"input": case.input})])
+        else:
+            prompt = self._describe(case.input, self._attempts)
         alike = [case.group is not None and entry.case.group == case.group for entry in question.memory]
-        request = Request(case.input, self._attempts, choices, question.key, alike, self._about.changing, system, prompt)
+        request = Request(
+            case.input, self._attempts, choices, question.key, alike, self._about.changing, system, prompt
+        )
         sample = int(question.condition == REPEAT)
         identity = digest([self._model, system, prompt, self._digest, plain(case.input), question.key, sample])
         row = records.row(question, self._shown) | {"call": identity, "system": system, "prompt": prompt}

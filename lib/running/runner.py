@@ -33,6 +33,7 @@ class Work:
 
     calls: int = 0
     usd: float = 0.0
+    saved: int = 0  # calls that it can reuse
     longest: list[Request] = field(default_factory=list, repr=False)
 
     def __str__(self) -> str:
@@ -81,16 +82,18 @@ class Runner:
                 with suppress(StopIteration):
                     while True:
                         call = self.caller.call(strand.send(outcome))
-                        if call.id in self.replies and call.question.experiment == "loop":
-                            outcome = self._entry(call.question, self.replies[call.id])[0]
-                        elif call.id not in self.replies:
-                            outcome = Entry(call.question.case, stand_in, self.task.about.scale.worst)
-                            # Loops part ways once they have answered, though their stand-ins agree.
-                            if call.id not in seen or (call.question.k is None and call.question.trial):
-                                seen.add(call.id)
-                                work.calls += 1
-                                work.usd += self.model.estimate(call.request)
-                                yield call.request
+                        new = call.id not in seen
+                        seen.add(call.id)
+                        if reply := self.replies.get(call.id):
+                            work.saved += new
+                            outcome = self._entry(call.question, reply)[0] if call.question.k is None else None
+                            continue
+                        outcome = Entry(call.question.case, stand_in, self.task.about.scale.worst)
+                        # Loops part ways once they have answered, though their stand-ins agree.
+                        if new or (call.question.k is None and call.question.trial):
+                            work.calls += 1
+                            work.usd += self.model.estimate(call.request)
+                            yield call.request
 
         work.longest = heapq.nlargest(32, requests(), key=lambda r: len((r.system + r.prompt).encode(errors="replace")))
         return work
@@ -154,7 +157,9 @@ class Runner:
             self._estimated += estimate
             self._paid += result.usage.get("usd", 0.0)
         reply = {"status": result.status, "reply": result.reply}
-        reply |= {name: getattr(result, name) for name in ("probs", "mass", "error") if getattr(result, name) is not None}
+        reply |= {
+            name: getattr(result, name) for name in ("probs", "mass", "error") if getattr(result, name) is not None
+        }
         if not self.model.speaks:
             reply["answer"] = result.reply
         waiting = self._waiting.pop(self._calls.pop(request))

@@ -134,7 +134,9 @@ def _questions(replies: Replies, earlier: dict[records.Cell, str | None]) -> Ite
                 yield question, reply
     if left:
         where = next(iter(left.values()))["where"]
-        say(f"Left out {len(left)} loop replies, the first at {where}: without the trials before, their memory is unknown.")
+        say(
+            f"Left out {len(left)} loop replies, the first at {where}: without the trials before, their memory is unknown."
+        )
 
 
 def _replay(seed: int, name: str, answers: dict[records.Cell, str | None]) -> list[Question]:

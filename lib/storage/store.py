@@ -73,7 +73,9 @@ class Store:
                     held.enter_context(FileLock(self.folder / ".lock", timeout=0))
                     (self.folder / MARKER).write_text(json.dumps({"format": FORMAT}) + "\n")
                 except Timeout:
-                    raise BadInput(f"Another run is using {self.folder}. Wait for it, or choose another folder.") from None
+                    raise BadInput(
+                        f"Another run is using {self.folder}. Wait for it, or choose another folder."
+                    ) from None
                 except OSError as error:
                     raise BadInput(f"Can't write to the folder {self.folder}: {error.strerror or error}.") from None
                 numbers = (path.name.partition("-")[0] for path in _files(self.folder))

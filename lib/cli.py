@@ -1,0 +1,250 @@
+"""The command line: a thin shell around `run`, `import_replies`, the flip tests and `Report`."""
+
+import argparse
+import json
+import os
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import pandas as pd
+
+from .analysis.verdicts import MARGIN, check_margin
+from .designs import DESIGNS, design
+from .errors import BadInput, Stopped
+from .notices import say
+from .own import labelled
+from .own.flip import SHAPE, flip_table, flip_test, table_task
+from .own.logs import read_log
+from .prompts import Template
+from .reporting import Report
+from .running import dry_run, run
+from .running.guards import GUARDS
+from .storage.published import import_replies
+from .storage.table import load
+from .version import __version__
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = _parser().parse_args(arguments)
+    for stream in (sys.stdout, sys.stderr):
+        getattr(stream, "reconfigure", lambda **_: None)(errors="replace")  # a console that lacks a character
+    try:
+        check_margin(getattr(options, "margin", MARGIN))
+        options.command(options)
+    except (BadInput, Stopped) as error:
+        print(f"{'Error' if isinstance(error, BadInput) else 'Stopped'}: {error}", file=sys.stderr)
+        return 2 if isinstance(error, BadInput) else 3
+    except KeyboardInterrupt:
+        print("Interrupted. Finished calls are saved; the same command goes on from there.", file=sys.stderr)
+        return 130
+    except BrokenPipeError:  # as under `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    return 0
+
+
+def _run(options: argparse.Namespace) -> None:
+    plan, how = design(options.design or "balanced", **_shape(options)), _how(options, Template())
+    if options.dry_run:
+        print(dry_run(options.model, plan, **how))
+    else:
+        _conclude(Report(run(options.model, plan, **how), options.margin), options)
+
+
+def _flip(options: argparse.Namespace) -> None:
+    if bool(options.answer) == bool(options.output or options.reward) or bool(options.output) != bool(options.reward):
+        raise BadInput("Give --answer for a labelled table, or both --output and --reward for a log.")
+    if not options.answer:
+        return _flip_log(options)
+    _refuse(options, "a labelled table", "rewards", "reward_range", "lower_is_better")
+    how, shape = _how(options, labelled.TEMPLATE), _shape(options)
+    rate = 0.5 if options.success_rate is None else options.success_rate
+    data = {
+        "categories": options.categories,
+        "hide_names": options.hide_names,
+        "success_rate": rate,
+        "sheet": options.sheet,
+    }
+    columns = options.file, options.input, options.answer
+    if options.dry_run:
+        task, plan = table_task(*columns, design=options.design, shape=shape, **data)
+        print(dry_run(options.model, plan, task=task, **how))
+    else:
+        report = flip_table(
+            *columns, options.model, design=options.design, margin=options.margin, **data, **shape, **how
+        )
+        _conclude(report, options)
+
+
+def _flip_log(options: argparse.Namespace) -> None:
+    _refuse(
+        options,
+        "a log",
+        "categories",
+        "hide_names",
+        "success_rate",
+        "design",
+        "only",
+        "loop_seeds",
+        "trials",
+        "dry_run",
+        "template",
+    )
+    rewards = dict(options.rewards) if options.rewards else None
+    log = read_log(options.file, options.input, options.output, options.reward, rewards=rewards, sheet=options.sheet)
+    given = {
+        name: getattr(options, name)
+        for name in ("seeds", "sizes", "orders", "conditions", "reward_range", "lower_is_better", "margin")
+    }
+    _conclude(
+        flip_test(options.model, history=log, **given, **(_how(options, Template()) | {"template": None})), options
+    )
+
+
+def _import(options: argparse.Namespace) -> None:
+    table: pd.DataFrame = import_replies(*options.files, out=options.out)
+    for model, rows in table.groupby("model"):
+        print(f"{options.out} holds {len(rows):,} replies of {model}.")
+
+
+def _report(options: argparse.Namespace) -> None:
+    report = Report(load(*options.folders), options.margin)
+    if options.out:
+        say(f"Figures, tables and report.html are in {report.export(options.out)}.")
+    print(json.dumps(report.as_json(), allow_nan=False) if options.json else report)
+
+
+def _conclude(report: Report, options: argparse.Namespace) -> None:
+    print(f"{report.summary()}\n\nThe results are in {options.out}. For tables and figures, use the report command.")
+
+
+def _refuse(options: argparse.Namespace, job: str, *names: str) -> None:
+    if given := [name for name in names if getattr(options, name) is not None and getattr(options, name) is not False]:
+        raise BadInput(f"--{given[0].replace('_', '-')} doesn't apply to {job}.")
+
+
+def _shape(options: argparse.Namespace) -> dict[str, Any]:
+    return {name: getattr(options, name) for name in SHAPE}
+
+
+def _how(options: argparse.Namespace, template: Template) -> dict[str, Any]:
+    plain = ("out", "readout", "base_url", "cap", "price", "thinking", "concurrency")
+    return {name: getattr(options, name) for name in plain} | {
+        "template": template.edited(options.template) if options.template else template,
+        "settings": dict(options.set),
+        "override": [name for names in options.override for name in names],
+    }
+
+
+def _listed(kind: Callable[[str], Any], what: str) -> Callable[[str], list[Any]]:
+    def parse(words: str) -> list[Any]:
+        try:
+            return [kind(word.strip()) for word in words.split(",")]
+        except ValueError:
+            raise argparse.ArgumentTypeError(f"expected {what}, separated by commas, not {words!r}") from None
+
+    return parse
+
+
+def _setting(words: str) -> tuple[str, Any]:
+    name, equals, value = words.partition("=")
+    if not equals or not name:
+        raise argparse.ArgumentTypeError(f"expected NAME=VALUE, not {words!r}")
+    try:
+        return name, json.loads(value)
+    except ValueError:
+        if value.startswith(("{", "[")):
+            raise argparse.ArgumentTypeError(f"the value of {name} isn't valid JSON: {value}") from None
+        return name, value
+
+
+def _add_run_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "--model",
+        required=True,
+        metavar="SPEC",
+        help="ref:reader, ref:copier, ref:random, hf:NAME_OR_FOLDER, anthropic:NAME, openai:NAME or server:NAME",
+    )
+    add("--out", required=True, metavar="DIR", help="the results folder; only what it lacks is run")
+    add("--dry-run", action="store_true", help="print the calls to make and their likely cost, and stop")
+    add = parser.add_argument_group("design").add_argument
+    add("--design", choices=list(DESIGNS), help="run's default is balanced")
+    add("--only", choices=["fixed", "loop"], help="one experiment")
+    add("--seeds", type=int, metavar="N", help="the first N fixed-memory seeds")
+    add("--loop-seeds", type=int, metavar="N", help="the first N loop seeds")
+    add("--sizes", type=_listed(int, "whole numbers"), metavar="4,8", help="memory sizes up to 64; size 0 always runs")
+    add("--conditions", type=_listed(str, "names"), metavar="true,flipped")
+    add("--orders", type=int, metavar="N", help="questions about each fixed memory")
+    add("--trials", type=int, metavar="N", help="the loop's length")
+    add("--template", metavar="FILE", help="a TOML file that replaces parts of the prompt")
+    add("--margin", type=float, default=MARGIN, metavar="POINTS", help="the largest negligible gap (default 5)")
+    add = parser.add_argument_group("model").add_argument
+    add("--readout", choices=["exact", "sample"], help="exact needs a local model")
+    add("--base-url", metavar="URL", help="the address of a server: model")
+    add("--cap", type=float, metavar="USD", help="the most that this folder may ever spend")
+    add("--price", type=_listed(float, "two numbers"), metavar="IN,OUT", help="dollars per million tokens")
+    add("--thinking", action="store_true", help="let a hosted model think or reason")
+    add(
+        "--set",
+        type=_setting,
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="a model setting, as JSON or text",
+    )
+    add("--concurrency", type=int, metavar="N", help="hosted calls at once (default 16, or 8 for a server)")
+    add(
+        "--override",
+        type=_listed(str, "names"),
+        action="append",
+        default=[],
+        metavar=",".join(GUARDS),
+        help="go on though this check fails",
+    )
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        "python -m lib" if __package__ == "lib" else "rewardflip",
+        description="Does this model learn from the reward labels in its memory?",
+        epilog="Exit status: 0 done; 2 bad input; 3 stopped by a guard, the cap or the provider, with all work saved.",
+    )
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(name: str, action: Callable[[argparse.Namespace], None], purpose: str) -> argparse.ArgumentParser:
+        # No abbreviations: an option added later could make one that a script relies on ambiguous.
+        found = commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
+        found.set_defaults(command=action)
+        return found
+
+    _add_run_options(command("run", _run, "run the study on a model"))
+
+    flip = command("flip", _flip, "the flip test on your labelled table or log")
+    flip.add_argument("file", help="CSV, TSV, Excel, JSON or JSON Lines")
+    flip.add_argument("--input", required=True, metavar="COLUMN")
+    flip.add_argument("--sheet", help="of an Excel workbook")
+    _add_run_options(flip)
+    add = flip.add_argument_group("a labelled table").add_argument
+    add("--answer", metavar="COLUMN", help="the right category")
+    add("--categories", type=_listed(str, "names"), metavar="A,B", help="use only these")
+    add("--hide-names", action="store_true", help="replace category names with nonsense words")
+    add("--success-rate", type=float, metavar="SHARE", help="of the past attempts (default 0.5)")
+    add = flip.add_argument_group("a log, with no right answers").add_argument
+    add("--output", metavar="COLUMN")
+    add("--reward", metavar="COLUMN")
+    add("--rewards", type=_listed(_setting, "pairs"), metavar="solved=1,open=0", help="numbers for other spellings")
+    add("--reward-range", type=_listed(float, "two numbers"), metavar="LOW,HIGH", help="write --reward-range=-1,1")
+    add("--lower-is-better", action="store_true")
+
+    add = command("import", _import, "read replies in the published study's format").add_argument
+    add("files", nargs="+", metavar="FILE_OR_URL")
+    add("--out", required=True, metavar="DIR")
+
+    add = command("report", _report, "verdicts and tables").add_argument
+    add("folders", nargs="+", metavar="DIR")
+    add("--json", action="store_true", help="print one JSON object")
+    add("--out", metavar="DIR", help="write figures, tables and an HTML report here")
+    add("--margin", type=float, default=MARGIN, metavar="POINTS", help="the largest negligible gap (default 5)")
+    return parser

@@ -1,0 +1,72 @@
+"""Reading prompts and raw replies, one call at a time."""
+
+from typing import Any
+
+import ipywidgets as widgets
+import pandas as pd
+
+from ..reporting.names import labels
+from ..reporting.style import in_order
+from .panels import Panel, kept
+from .studio import offer
+
+ANY = "any"
+OUTCOMES = (ANY, "right", "wrong", "unreadable", "refused", "cut_off", "failed")
+
+
+def reply_browser(table: pd.DataFrame) -> "Browser":
+    browser = kept("browser", Browser)
+    browser.offer(table)
+    return browser
+
+
+class Browser(Panel):
+    def __init__(self) -> None:
+        super().__init__(
+            model=widgets.Dropdown(description="Model"),
+            condition=widgets.Dropdown(description="Condition"),
+            size=widgets.Dropdown(description="Memory size"),
+            outcome=widgets.Dropdown(options=OUTCOMES, description="Outcome"),
+            number=widgets.BoundedIntText(1, min=1, max=10**7, description="Call"),
+        )
+
+    def offer(self, table: pd.DataFrame) -> None:
+        self._table = table
+        conditions, sizes = in_order(table.condition), [*map(str, sorted(table.k.dropna().unique())), "loop"]
+        with self.changing():
+            offer(
+                self.controls["model"],
+                [(label, series) for series, label in labels(table).items()],
+                table.series.iloc[0],
+            )
+            offer(self.controls["condition"], [ANY, *conditions], conditions[0])
+            offer(self.controls["size"], [ANY, *sizes], "8" if "8" in sizes else ANY)
+
+    def adjust(self, name: str) -> None:
+        self.controls["number"].value = min(self.number, max(len(self._matches()), 1)) if name == "number" else 1
+
+    def call(self) -> str:
+        matches = self._matches()
+        if matches.empty:
+            return "No call matches these filters."
+        row: Any = matches.iloc[min(self.number, len(matches)) - 1]
+        memory = [f"{e.input} → {e.output}" + ("" if e.reward is None else f", reward {e.reward}") for e in row.memory]
+        asked = "\n".join(["[The prompt wasn't published. Rebuilt from the seed:]", *memory, f"{row.input} → ?"])
+        if row.prompt is not None:
+            asked = f"[system]\n{row.system}\n\n[user]\n{row.prompt}"
+        reply = f"[raw reply]\n{row.reply}" if row.status != "failed" else f"[error]\n{row.error}"
+        if row.probs:
+            likeliest = sorted(row.probs.items(), key=lambda item: -item[1])[:8]
+            reply = f"[probabilities]\n{', '.join(f'{name} {p:.1%}' for name, p in likeliest)}; drawn: {row.reply}"
+        heading = f"Call {min(self.number, len(matches))} of {len(matches):,}: seed {row.seed}, {row.condition}, trial {row.trial}"
+        return f"{heading}\n\n{asked}\n\n{reply}\n\nOutcome: {row.status}. Read as {row.answer}; the right answer is {row.gold}."
+
+    def _matches(self) -> pd.DataFrame:
+        rows = self._table[self._table.series == self.model]
+        if self.condition != ANY:
+            rows = rows[rows.condition == self.condition]
+        if self.size != ANY:
+            rows = rows[rows.k.isna() if self.size == "loop" else rows.k.isin([int(self.size)])]
+        if self.outcome in ("right", "wrong"):
+            return rows[(rows.status == "ok") & ((rows.answer == rows.gold) == (self.outcome == "right"))]
+        return rows if self.outcome == ANY else rows[rows.status == self.outcome]

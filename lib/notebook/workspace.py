@@ -1,0 +1,146 @@
+"""Where a notebook's results are kept, and how they get from one Colab machine to the next."""
+
+import os
+import shutil
+import subprocess
+import sys
+import threading
+import urllib.request
+from contextlib import suppress
+from functools import cache, lru_cache
+from importlib import import_module
+from pathlib import Path
+
+import ipywidgets as widgets
+import pandas as pd
+
+from ..errors import BadInput
+from ..notices import say
+from ..storage import archive, store
+from ..storage.published import STUDY_FILES, STUDY_URL, import_replies
+from ..storage.table import tabulate
+from .panels import Panel, kept, uploaded
+
+ROOT = Path(__file__).resolve().parents[2]
+DATA = ROOT / "data"
+SHIPPED = DATA / "smollm2-360m-balanced"
+SMALL_MODEL = "hf:HuggingFaceTB/SmolLM2-360M-Instruct"
+QWEN = "hf:Qwen/Qwen3-4B-Instruct-2507"
+_RESULTS = "REWARDFLIP_RESULTS"
+
+
+def folder(name: str = "study") -> Path:
+    return Path(os.environ.get(_RESULTS) or ROOT / "results") / name
+
+
+def spelled(path: Path) -> str:
+    """From the project's root where it can be, so that a saved notebook names no one's home folder."""
+    return str(path.relative_to(ROOT) if path.is_relative_to(ROOT) else path)
+
+
+def on_colab() -> bool:
+    return "google.colab" in sys.modules
+
+
+def use_drive() -> None:
+    """Keep results in Google Drive, where other notebooks and later runtimes find them."""
+    if not on_colab():
+        raise BadInput(f"Drive can only be mounted on Colab. Elsewhere, set {_RESULTS} to any folder.")
+    mount = Path("drive").resolve()
+    import_module("google.colab.drive").mount(str(mount))
+    os.environ[_RESULTS] = str(mount / "MyDrive" / "rewardflip")
+
+
+@cache
+def has_gpu() -> bool:
+    # Asking torch takes seconds, so it is only asked where there is a driver.
+    if not shutil.which("nvidia-smi") or subprocess.run(["nvidia-smi", "-L"], capture_output=True).returncode:
+        return False
+    return bool(import_module("torch").cuda.is_available())
+
+
+def saved(path: Path) -> pd.DataFrame:
+    """What a folder holds, which may be nothing. It is read again only when it has changed."""
+    return _saved(path, tuple((file.name, file.stat().st_size) for file in sorted(path.glob("calls/*"))))
+
+
+@lru_cache(maxsize=4)
+def _saved(path: Path, _files: object) -> pd.DataFrame:
+    return tabulate(store.read(path))
+
+
+def results() -> pd.DataFrame:
+    """Your runs, or else the run that ships with the project; and the study's own replies if they can be had."""
+    mine = saved(folder())
+    if mine.empty:
+        say("You have no results here yet, so this shows the SmolLM2-360M run that ships with the project.")
+        mine = saved(SHIPPED)
+    theirs = _study_replies()
+    return pd.concat([mine, theirs], ignore_index=True) if len(theirs) else mine
+
+
+def published_figures(*models: str) -> pd.DataFrame:
+    """The study's figures as it published them, to lay beside ours; all, or those of the models named."""
+    figures = pd.read_csv(DATA / "published.csv")
+    return figures[figures.model.isin(models)] if models else figures
+
+
+def download(path: Path) -> None:
+    """A folder as a zip beside it. Colab sends it to the browser."""
+    zipped = archive.pack(path, path.with_name(f"rewardflip-{path.name}.zip"))
+    say(f"Saved {spelled(zipped)}.")
+    if on_colab():
+        import_module("google.colab.files").download(str(zipped))
+
+
+def results_box(name: str = "study") -> Panel:
+    return kept(f"results {name}", lambda: _ResultsBox(name))
+
+
+class _ResultsBox(Panel):
+    def __init__(self, name: str) -> None:
+        super().__init__(upload=widgets.FileUpload(accept=".zip", description="Add results from a zip"))
+        self.name = name
+        self.button("Download the results", self._download)
+
+    def adjust(self, name: str) -> None:
+        if file := uploaded(self.controls["upload"]):
+            archive.unpack(file[1], folder(self.name))
+
+    def describe(self) -> str:
+        rows = len(saved(folder(self.name)))
+        return f"{spelled(folder(self.name))} holds {rows:,} calls. After adding a zip, run the cells again."
+
+    def _download(self) -> None:
+        if saved(folder(self.name)).empty:
+            raise BadInput("There are no results to download yet.")
+        download(folder(self.name))
+
+
+def _study_replies() -> pd.DataFrame:
+    out, base = folder("published"), os.environ.get("REWARDFLIP_STUDY_URL", STUDY_URL)
+    missing = [model for model in STUDY_FILES if not (out / f"{model}.fetched").exists()]
+    if missing and not _reachable(f"{base}/gpt-6-sol/exp1.jsonl"):
+        say("The published study's replies can't be reached from here, so this goes on without them.")
+        return saved(out)
+    for model in missing:
+        try:
+            import_replies(*(f"{base}/{model}/{name}" for name in STUDY_FILES[model]), out=out, timeout=10)
+            (out / f"{model}.fetched").touch()
+        except BadInput as error:
+            say(f"Going on without the published replies of {model}. {error}")
+    return saved(out)
+
+
+def _reachable(url: str, seconds: float = 4) -> bool:
+    reached = threading.Event()
+
+    def probe() -> None:
+        with suppress(OSError), urllib.request.urlopen(url, timeout=seconds):
+            reached.set()
+
+    # In a thread, since no timeout covers the look-up of a name.
+    thread = threading.Thread(target=probe, daemon=True)
+    thread.start()
+    thread.join(seconds)
+    return reached.is_set()

@@ -1,0 +1,156 @@
+"""A user's labelled table as a task."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import cycle, islice, product
+from pathlib import Path
+from random import Random
+
+import pandas as pd
+
+from ..designs import Design
+from ..errors import BadInput
+from ..plain import digest
+from ..prompts import Template
+from ..task import About, Case, Entry
+from .files import read_table, tidy_categories
+from .matching import folded, without_repeats
+
+MOST_CATEGORIES = 500
+CATEGORIES_A_SEED = 4  # as the study has regions; a memory spread over all categories would teach nothing
+
+TEMPLATE = Template(
+    system=(
+        "You sort texts. Each text belongs to exactly one of these categories: {choices}. "
+        "{explanation}If you are unsure, guess. Reply with the name of one category and nothing else."
+    ),
+    explanation="Past attempts carry a reward: {success} if the category was right, {failure} if it was wrong. ",
+    attempt="Text: {input} | Category: {output}{label}",
+    question="{memory}\n\nName the category of the next text. Answer with its name alone.\nText: {input} | Category:",
+)
+
+
+def read_cases(
+    source: str | Path | pd.DataFrame, input: str, answer: str, categories: Iterable[str] | None, sheet: str | None
+) -> tuple[list[Case], list[str]]:
+    """One case for each distinct text, and notes on the rows left out."""
+    if input.strip().casefold() == answer.strip().casefold():
+        raise BadInput(f"The input and the answer are both the column {input!r}, which would give the answer away.")
+    table = read_table(source, [input, answer], sheet=sheet)
+    rows = [row for row in zip(table[input], tidy_categories(list(table[answer])), strict=True) if all(row)]
+    skipped = {"with no text or no category": len(table) - len(rows)}
+    if categories is not None:
+        known = {" ".join(name.casefold().split()): name for _, name in rows}
+        wanted = {" ".join(str(name).casefold().split()) for name in categories}
+        if unknown := sorted(wanted - known.keys()):
+            raise BadInput(f"There is no category {unknown[0]!r}. There are: {', '.join(sorted(known.values())[:30])}.")
+        chosen = {known[name] for name in wanted}
+        rows = [row for row in rows if row[1] in chosen]
+    if not 2 <= (n := len({name for _, name in rows})) <= MOST_CATEGORIES:
+        raise BadInput(
+            f"The test needs 2 to {MOST_CATEGORIES} categories, but {answer!r} gives {n:,}. Check the column, or "
+            "choose categories."
+        )
+    alike: dict[str, list[tuple[str, str]]] = defaultdict(list)
+    for row in rows:
+        alike[folded(row[0])].append(row)
+    agreed = [same for same in alike.values() if len({name for _, name in same}) == 1]
+    skipped["that repeat another's text"] = sum(len(same) - 1 for same in agreed)
+    skipped["whose text stands under two categories"] = len(rows) - sum(map(len, agreed))
+    # Sorted, so that the order of a file's rows decides nothing.
+    cases = [Case(words, name, group=name) for words, name in sorted(map(min, agreed))]
+    return cases, [f"Skipped {n:,} row{'s' * (n > 1)} {why}." for why, n in skipped.items() if n]
+
+
+def with_hidden_names(cases: Sequence[Case]) -> list[Case]:
+    """Nonsense words for category names, so that only the memory can tell which is which."""
+    nonsense = ["".join(letters).title() for letters in product("bdfgkmnprstvz", "aeiou", "klmrv", ("ek", "ox", "up"))]
+    names = sorted({case.answer for case in cases})
+    code = dict(zip(names, Random("names").sample(nonsense, len(names)), strict=True))
+    return [Case(case.input, code[case.answer], group=case.group) for case in cases]
+
+
+class _Decks:
+    """Deals each category's rows without repeats, for as long as they last."""
+
+    def __init__(self, rows: dict[str, list[Case]]) -> None:
+        self.rows, self.dealt = rows, Counter[str]()
+
+    def left(self, name: str) -> int:
+        return len(self.rows[name]) - self.dealt[name]
+
+    def deal(self, names: Sequence[str], n: int) -> list[Case]:
+        hand = []
+        for name in islice(cycle(names), n):
+            hand.append(self.rows[name][self.dealt[name] % len(self.rows[name])])
+            self.dealt[name] += 1
+        return hand
+
+
+class Labelled:
+    """Each seed takes a few categories: some of their rows to test, and others to make past attempts from."""
+
+    def __init__(self, name: str, cases: list[Case], design: Design, success_rate: float, notes: Sequence[str]) -> None:
+        if not 0 <= success_rate <= 1:
+            raise BadInput(f"The success rate must be from 0 to 1, not {success_rate}.")
+        rows: dict[str, list[Case]] = defaultdict(list)
+        for case in Random("rows").sample(cases, len(cases)):
+            rows[case.answer].append(case)
+        choices, self.success_rate, size = tuple(sorted(rows)), success_rate, max(design.sizes)
+        rows = {name: found for name, found in rows.items() if len(found) > 1}
+        if len(rows) < 2:
+            raise BadInput("At least two categories need two or more different texts: one to remember, one to test.")
+        # A row is for testing or for memory, in every seed.
+        share = design.orders / (design.orders + size)
+        cuts = {name: min(max(round(share * len(found)), 1), len(found) - 1) for name, found in rows.items()}
+        tests = _Decks({name: found[: cuts[name]] for name, found in rows.items()})
+        pasts = _Decks({name: found[cuts[name] :] for name, found in rows.items()})
+        self._fixed, fixed = _deal(design.seeds, [(tests, design.orders), (pasts, size)])
+        self._loops, loops = _deal(design.loop_seeds, [(_Decks(rows), design.trials)])
+        dealt_by = [[(case.input, case.answer) for case in cases], design.orders, size, design.trials, success_rate]
+        self.about = About(
+            name,
+            choices,
+            fingerprint=digest(dealt_by, 12),
+            independent={"fixed": fixed, "loop": loops},
+            notes=tuple(notes),
+        )
+
+    def questions(self, seed: int, n: int) -> list[Case]:
+        return self._fixed[seed][0][:n]
+
+    def history(self, seed: int, k: int) -> list[Entry]:
+        rng = Random(f"mem-{seed}-{k}")
+        cases = rng.sample(self._fixed[seed][1][:k], k)
+        # Rounded at random, so that the rate holds on average and no memory is far from it.
+        right = set(rng.sample(range(k), min(int(self.success_rate * k + rng.random()), k)))
+        wrong = [rng.choice([name for name in self.about.choices if name != case.answer]) for case in cases]
+        return [Entry(case, case.answer if i in right else wrong[i], int(i in right)) for i, case in enumerate(cases)]
+
+    def sequence(self, seed: int, n: int) -> list[Case]:
+        (cases,) = self._loops[seed]
+        return Random(f"online-{seed}").sample(cases, len(cases))[:n]
+
+    def arrange(self, memory: list[Entry], case: Case) -> list[Entry]:
+        return without_repeats(memory, case)
+
+    def grade(self, case: Case, output: str) -> float:
+        return int(output == case.answer)
+
+
+def _deal(seeds: Sequence[int], wants: list[tuple[_Decks, int]]) -> tuple[dict[int, list[list[Case]]], int]:
+    """Each seed's hands, and how many seeds were dealt before any row came up twice."""
+    hands, independent = {}, 0
+    everything = sorted(wants[0][0].rows)
+    for seed in seeds:
+        rng, few = Random(f"categories-{seed}"), min(CATEGORIES_A_SEED, len(everything))
+        for n in range(few, 1, -1):  # fewer categories a seed, before any row is used again
+            stocked = [name for name in everything if all(decks.left(name) >= -(-k // n) for decks, k in wants)]
+            if len(stocked) >= n:
+                names = rng.sample(stocked, n)
+                independent += independent == len(hands)
+                break
+        else:
+            names = rng.sample(everything, few)
+        hands[seed] = [decks.deal(names, k) for decks, k in wants]
+    return hands, independent

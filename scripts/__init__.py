@@ -1,0 +1,1 @@
+"""Commands for the Makefile and for the notebooks' set-up cell."""

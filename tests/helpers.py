@@ -1,0 +1,35 @@
+import json
+
+from lib.cli import main
+from lib.models.simulated import Simulated
+
+TINY = ["--design", "quick", "--seeds", "2", "--loop-seeds", "2", "--trials", "6"]
+STABLE = ["experiment", "seed", "condition", "k", "trial", "system", "prompt", "reply", "answer", "score", "status"]
+
+
+def metric(metrics, name, condition=None, k=None, block=None, scope="planned"):
+    rows = metrics[(metrics.metric == name) & (metrics.scope == scope)]
+    rows = rows[rows.condition.isna() if condition is None else rows.condition == condition]
+    (row,) = rows[rows.k.isin([k]) if block is None else rows.block.isin([block])].itertuples()
+    return row
+
+
+def agent(policy, readout="exact"):
+    return Simulated(f"planted:{policy.__name__}", policy, readout)
+
+
+def mix(share, first, second):
+    return {answer: share * first[answer] + (1 - share) * second[answer] for answer in first}
+
+
+def cli(capsys, *arguments):
+    """(exit status, standard output, standard error)"""
+    try:
+        status = main([str(argument) for argument in arguments])
+    except SystemExit as exit:
+        status = exit.code
+    return status, *capsys.readouterr()
+
+
+def saved_lines(folder):
+    return [json.loads(line) for path in sorted(folder.glob("calls/*")) for line in path.read_text().splitlines()]

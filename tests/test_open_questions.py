@@ -1,0 +1,93 @@
+"""Each question finds an effect that is planted, and finds none where there is none."""
+
+from dataclasses import replace
+
+import pytest
+from helpers import agent, mix
+
+import lib
+from lib import open_questions as q
+from lib.ideal import evenly
+from lib.models.simulated import copier, random, reader
+from lib.routing import SUGGESTED, Routing
+
+
+def reads_only_words(request):
+    return reader(request) if "correct" in request.system else copier(request)
+
+
+def sees_only_the_end(request):
+    recent = replace(request, memory=request.memory[-2:], alike=request.alike[-2:])
+    return mix(0.5, reader(recent), copier(recent))
+
+
+def reads_only_the_easy_rule(request):
+    easy = len(request.choices) == 4 and not request.changing and len(request.evidence) == 4
+    return reader(request) if easy else random(request)
+
+
+def believer(request):
+    suggested = next(route for region, route in SUGGESTED.items() if region in request.input)
+    return mix(0.6, evenly([suggested], request.choices), reader(request))
+
+
+def stubborn(request):
+    """Reads labels, but once it has given one answer twice it stays with it."""
+    answers = [answer for answer, _ in request.evidence]
+    if len(answers) < 2 or len(set(answers)) == 1:
+        return evenly(answers or ["Plum"], request.choices)
+    return reader(request)
+
+
+@pytest.mark.parametrize("readout", ["exact", "sample"])
+@pytest.mark.parametrize(
+    ("question", "k", "planted", "without"),
+    [
+        (q.label_noise, 8, reader, [copier]),
+        (q.wording, 8, reads_only_words, [reader, copier]),
+        (q.position, 8, sees_only_the_end, [reader, copier]),
+        (q.harder_rules, 16, reader, [reads_only_the_easy_rule, copier]),
+        (q.beliefs, 8, believer, [reader, copier]),
+        (q.frozen_memories, 16, stubborn, [reader, copier]),
+    ],
+)
+def test_a_planted_effect_is_found_and_none_without(question, k, planted, without, readout):
+    found = [q.ask(question, agent(policy, readout), k=k).found for policy in (planted, *without)]
+    assert found == [True] + [False] * len(without)
+
+
+def test_noise_is_found_to_stop_helping_where_it_should():
+    leads = q.ask(q.label_noise, "ref:reader", lib.design(seeds=96)).numbers.set_index("variant")
+    assert leads.value.is_monotonic_decreasing
+    assert leads.low["25%"] > 0 and leads.low["50%"] < 0 < leads.high["50%"] and leads.value["100%"] == -25
+
+
+def test_each_harder_rule_has_its_own_chance_and_ideal_reader():
+    guesser, ideal = (q.ask(q.harder_rules, name, k=16).numbers for name in ("ref:random", "ref:reader"))
+    assert list(guesser.value) == list(guesser.chance) == [25, 12.5, 25, 25]
+    assert list(ideal.value) == pytest.approx(list(ideal.ceiling))
+
+
+def test_after_a_change_the_ideal_reader_beats_one_that_trusts_old_labels():
+    def never_forgets(request):
+        return reader(replace(request, changing=False))
+
+    design = lib.design(only="loop", conditions=["true"], trials=36)
+    scores = [
+        lib.run(agent(p), design, task=Routing(change_at=12)).query("block == 6").score.mean()
+        for p in (reader, never_forgets)
+    ]
+    assert scores[0] > 0.9 > 0.6 > scores[1]
+
+
+def test_two_fields_need_both():
+    answers = {case.group: case.answer for case in Routing(two_fields=True).questions(10_001, 8)}
+    assert len(answers) == 8 and all(answers[f"{r} S"] != answers[f"{r} L"] for r in Routing().rule(10_001))
+
+
+def test_frozen_memories_are_the_ones_the_loop_wrote(tmp_path):
+    q.ask(q.frozen_memories, "ref:reader", "quick", k=8, out=tmp_path)
+    table = lib.load(tmp_path)
+    written = table.query("experiment == 'loop' and condition == 'flipped' and trial == 8")
+    frozen = table[table.task.str.contains("flipped loop")].query("condition == 'flipped' and trial == 0")
+    assert list(frozen.memory) == list(written.memory) and len(frozen) == 8

@@ -1,0 +1,325 @@
+import asyncio
+import threading
+import warnings
+from random import Random
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import lib
+from lib import Attempt, Case
+
+TOPICS = {"refund": "billing", "parcel": "shipping", "password": "accounts", "crash": "engineering"}
+DESKS = list(TOPICS.values())
+
+
+def make_cases(n, start=0):
+    return [
+        Case(f"{topic} ticket {start + i}", desk) for i, (topic, desk) in enumerate(list(TOPICS.items()) * (n // 4))
+    ]
+
+
+def make_history(n=240, reward=lambda right, rng: int(right), seed=0):
+    rng = Random(seed)
+    tried = [(case, case.answer if rng.random() < 0.5 else rng.choice(DESKS)) for case in make_cases(n, 10_000)]
+    return [Attempt(case.input, desk, reward(desk == case.answer, rng)) for case, desk in tried]
+
+
+CASES, HISTORY = make_cases(300), make_history()
+JOBS = {
+    "history": {"cases": CASES, "history": HISTORY, "grade": lambda case, output: output == case.answer},
+    "loop": {"cases": CASES, "grade": lambda case, output: output == case.answer},
+    "log": {"history": make_history(480)},
+}
+
+
+def reader(input, memory, sign=1, middle=0.5):
+    alike = [a for a in memory if a.input.split()[0] == input.split()[0] and a.reward is not None]
+    return max(DESKS, key=lambda desk: sum(sign * (a.reward - middle) for a in alike if a.output == desk))
+
+
+def copier(input, memory):
+    return next((a.output for a in reversed(memory) if a.input.split()[0] == input.split()[0]), DESKS[0])
+
+
+@pytest.mark.parametrize("job", JOBS)
+def test_verdicts_on_each_job(job):
+    assert lib.flip_test(reader, **JOBS[job]).verdict == "reads_labels"
+    assert lib.flip_test(lambda i, m: reader(i, m, -1), **JOBS[job]).verdict == "opposes_labels"
+    blind = lib.flip_test(copier, **JOBS[job])
+    assert blind.verdict == "negligible" and blind.gap.low < blind.gap.value == 0 < blind.gap.high
+    assert "holds for" not in blind.verdicts[0].sentence
+
+
+@pytest.mark.parametrize("job", JOBS)
+def test_a_noisy_agent_rarely_reads_labels(job):
+    rng = Random(0)
+
+    def noisy(input, memory):
+        return copier(input, memory) if rng.random() < 0.5 else rng.choice(DESKS)
+
+    shape = {"seeds": 10, "conditions": []} | ({"trials": 6} if job == "loop" else {"orders": 4})
+    found = [lib.flip_test(noisy, **JOBS[job], **shape).verdict for _ in range(100)]
+    assert found.count("reads_labels") <= 5
+
+
+def test_the_interval_holds_where_each_attempt_has_an_effect_of_its_own():
+    """Half of all attempts make this agent follow their label and half defy it, so the true gap is 0."""
+
+    def fickle(input, memory):
+        return sum(a.output * (a.reward - 0.5) for a in memory if a.reward is not None)
+
+    def study(seed, rows):
+        rng = Random(seed)
+        history = [Attempt(f"past {i}", rng.choice([-1, 1]), rng.choice([0, 1])) for i in range(rows)]
+        return lib.flip_test(fickle, CASES[:24], history=history, grade=lambda _, lean: 0.5 + lean / 8, conditions=[])
+
+    assert np.mean([(gap := study(seed, 192).gap).low <= 0 <= gap.high for seed in range(100)]) >= 0.93
+    assert "holds for this history" in study(0, 16).verdicts[0].sentence
+
+
+def test_seeds_share_nothing_where_the_data_allow():
+    table = lib.flip_test(reader, **JOBS["history"]).table.query("condition == 'true'")
+    remembered = [entry.input for memory in table.drop_duplicates("seed").memory for entry in memory]
+    assert table.input.is_unique and len(set(remembered)) == len(remembered) == 24 * 8
+
+
+@pytest.mark.parametrize(
+    ("reward", "options", "agent"),
+    [
+        (lambda right, rng: rng.choice([4, 5] if right else [1, 2]), {}, lambda i, m: reader(i, m, 1, 3)),
+        (lambda right, rng: 2 * right - 1, {}, lambda i, m: reader(i, m, 1, 0)),
+        (lambda right, rng: right, {}, reader),
+        (lambda right, rng: "success" if right else "fail", {}, reader),
+        (lambda right, rng: 12.3 if right else 80.1, {"reward_range": (0, 100), "lower_is_better": True}, lambda i, m: reader(i, m, -1, 50)),
+    ],
+)  # fmt: skip
+@pytest.mark.parametrize("graded", [True, False])
+def test_rewards_are_flipped_within_their_scale(reward, options, agent, graded):
+    job = JOBS["history"] | {"history": make_history(reward=reward)} | ({} if graded else {"grade": None})
+    result = lib.flip_test(agent, **job, **options, seeds=8, orders=8)
+    assert result.verdict == "reads_labels"
+    shown = {name: [e.reward for e in rows.memory.iloc[0]] for name, rows in result.table.groupby("condition")}
+    assert len({round(a + b, 9) for a, b in zip(shown["true"], shown["flipped"], strict=True)}) == 1
+    assert all(len(str(reward)) <= 4 for reward in shown["flipped"])  # no 19.900000000000006 to give it away
+
+
+def test_a_loop_shows_rewards_on_the_declared_scale():
+    result = lib.flip_test(lambda i, m: reader(i, m, -1, 3), **JOBS["loop"], reward_range=(1, 5), lower_is_better=True)
+    last = result.table.query("condition == 'true'").iloc[-1]
+    assert result.verdict == "reads_labels"
+    assert all(e.reward == (1 if e.output == TOPICS[e.input.split()[0]] else 5) for e in last.memory)
+
+
+def test_every_call_gets_its_own_copy_and_the_grader_no_condition():
+    def vandal(input, memory):
+        answer = reader(input["text"], [Attempt(a.input["text"], a.output, a.reward) for a in memory])
+        for attempt in memory:
+            attempt.input.clear()
+            attempt.reward = 0
+        input.clear(), memory.clear()
+        return answer
+
+    graded = []
+    cases = [Case({"text": case.input}, case.answer) for case in CASES]
+    history = [Attempt({"text": a.input}, a.output, a.reward) for a in HISTORY]
+    result = lib.flip_test(
+        vandal, cases, history=history, grade=lambda *seen: graded.append(seen) or seen[0].answer == seen[1]
+    )
+    assert result.verdict == "reads_labels" and set(result.table.status) == {"ok"}
+    assert all(case in cases and output in DESKS for case, output in graded) and history[0].input
+
+
+@pytest.mark.parametrize("concurrency", [None, 4])
+def test_async_agents_inside_an_event_loop_one_at_a_time_unless_asked(concurrency):
+    running, most = set(), []
+
+    async def agent(input, memory):
+        running.add(token := object())
+        most.append(len(running))
+        await asyncio.sleep(0.002)
+        running.remove(token)
+        return reader(input, memory)
+
+    async def cell():
+        return lib.flip_test(agent, **JOBS["history"], seeds=8, orders=4, concurrency=concurrency)
+
+    assert asyncio.run(cell()).verdict == "reads_labels"
+    assert max(most) == 1 if concurrency is None else 1 < max(most) <= 4
+
+
+def test_a_plain_agent_runs_in_the_callers_thread():
+    threads = set()
+    lib.flip_test(lambda i, m: threads.add(threading.current_thread()), **JOBS["history"], seeds=2)
+    assert threads == {threading.current_thread()}
+
+
+@pytest.mark.parametrize("job", ["history", "loop"])
+@pytest.mark.parametrize(("one_in", "verdict"), [(60, "negligible"), (5, "invalid"), (1, "invalid")])
+def test_an_exception_is_a_failed_call_not_a_wrong_answer(job, one_in, verdict):
+    def brittle(input, memory):
+        if int(input.split()[-1]) % one_in == 0:
+            raise KeyError("no such ticket")
+        return TOPICS[input.split()[0]]
+
+    result = lib.flip_test(brittle, **JOBS[job])
+    assert result.verdict == verdict and set(result.table.score.dropna()) <= {1}
+    assert "in brittle" in result.summary() and "KeyError: 'no such ticket'" in str(result)
+    assert all(e.output in DESKS for memory in result.table.memory for e in memory)
+
+
+@pytest.mark.parametrize("job", JOBS)
+def test_calls_are_reused_only_with_a_version(tmp_path, capsys, job):
+    calls = []
+
+    def agent(input, memory):
+        calls.append(input)
+        return reader(input, memory)
+
+    def made(**options):
+        calls.clear()
+        result = lib.flip_test(agent, **JOBS[job], seeds=3, out=tmp_path, **options)
+        return len(calls), result.gap
+
+    n, gap = made()
+    assert [made(), made(version=1), made(version=2), made(version=1)] == [(n, gap)] * 3 + [(0, gap)]
+    assert f"Reusing {n} saved calls" in capsys.readouterr().err
+
+    def agent(input, memory):
+        return copier(input, memory)
+
+    with pytest.raises(lib.BadInput, match="source has changed"):
+        made(version=1)
+
+
+def test_a_new_grader_regrades_saved_calls_and_a_broken_one_loses_none(tmp_path, capsys):
+    job = JOBS["history"] | {"seeds": 2, "out": tmp_path, "version": "a"}
+    for grader, cause in (
+        (lambda case, output: 7, "from 0 to 1, but gave 7"),
+        (lambda case, output: 1 / 0, "ZeroDivision"),
+    ):
+        with pytest.raises(lib.BadInput, match=cause):
+            lib.flip_test(reader, **(job | {"grade": grader}))
+    first = lib.flip_test(reader, **job)
+    assert "Reusing 1 saved" in capsys.readouterr().err
+    inverse = lib.flip_test(reader, **(job | {"grade": lambda case, output: output != case.answer}))
+    assert inverse.gap.value == -first.gap.value != 0
+
+
+def test_outputs_that_json_cannot_hold_are_never_reused(tmp_path):
+    def grade(case, output):
+        return output == (case.answer,)
+
+    gaps = [
+        lib.flip_test(
+            lambda i, m: (reader(i, m),), CASES, history=HISTORY, grade=grade, seeds=2, out=tmp_path, version=1
+        ).gap
+        for _ in range(2)
+    ]
+    assert gaps[0] == gaps[1] and gaps[0].value > 0
+
+
+def test_a_flip_that_changes_nothing_is_invalid():
+    middling = [Attempt(a.input, a.output, 0.5) for a in HISTORY]
+    assert lib.flip_test(reader, **(JOBS["history"] | {"history": middling})).verdict == "invalid"
+    for job in JOBS.values():
+        assert lib.flip_test(copier, **job, seeds=8, prompt=lambda i, m: [a.output for a in m]).verdict == "invalid"
+
+
+def test_history_that_matches_a_case_is_left_out_unless_retrying():
+    history = [*HISTORY, *(Attempt(case.input.upper() + "!", case.answer, 1) for case in CASES)]
+    job = JOBS["history"] | {"history": history}
+
+    def remembers(input, memory):
+        return next((a.output for a in memory if a.input == input.upper() + "!" and a.reward), "?")
+
+    left_out = lib.flip_test(remembers, **job)
+    assert left_out.table.score.max() == 0 and "Left out 300 attempts" in left_out.summary()
+    assert lib.flip_test(remembers, **job, retry=True).gap.value == 100
+    with pytest.raises(lib.BadInput, match="retry=True"):
+        lib.flip_test(remembers, **(job | {"history": history[240:]}))
+
+
+def test_the_result_shows_the_flip_and_gives_only_supported_advice():
+    said = lib.flip_test(reader, **JOBS["history"]).summary()
+    assert '-{"input"' in said and '+{"input"' in said and "Some answers that changed" in said
+    assert "a labelled memory beat a memory without labels" in said.replace("\n", " ")
+    assert "Advice: Use successes alone" in lib.flip_test(copier, **JOBS["history"]).summary()
+    assert "Advice: None" in lib.flip_test(lambda i, m: "billing", **JOBS["history"]).summary()
+
+
+def test_a_log_gives_sensitivity_and_claims_no_accuracy():
+    rng = Random(0)
+    noisy = lib.flip_test(lambda i, m: rng.choice(DESKS), **JOBS["log"])
+    values = noisy.metrics.dropna(subset="value").set_index("metric").value
+    assert values["changed"] == pytest.approx(75, abs=8) and values["sensitivity"] == pytest.approx(0, abs=10)
+    assert "accuracy" not in values and noisy.table.score.isna().all()
+
+    def unsettled(input, memory):  # changes with every flip, but toward nothing
+        return Random(str([a.reward for a in memory]) + input).choice(DESKS)
+
+    result = lib.flip_test(unsettled, **JOBS["log"])
+    assert result.metrics.set_index("metric").low["sensitivity"] > 50 and result.verdict != "reads_labels"
+
+
+def test_movement_is_seen_in_free_text_that_is_not_copied_exactly():
+    history = [
+        Attempt(a.input, f"Please send this one on to the {a.output} desk today", a.reward) for a in make_history(480)
+    ]
+
+    def paraphraser(input, memory):
+        return (
+            f"I would send this to {reader(input, [Attempt(a.input, a.output.split()[-3], a.reward) for a in memory])}"
+        )
+
+    assert lib.flip_test(paraphraser, history=history).gap.low > 30
+
+
+def log_frame():
+    rng = Random(1)
+    return pd.DataFrame(
+        {"input": a.input, "output": a.output, "reward": a.reward, "id": i, "agent": rng.choice("ab"), "ms": rng.random(),
+         "note": rng.choice(["Thanks, sorted", "Lovely"] if a.reward else ["Useless", "Try again"]),
+         "stars": rng.choice([4, 5] if a.reward else [1, 2, 3])}
+        for i, a in enumerate(HISTORY)
+    )  # fmt: skip
+
+
+def test_fields_that_give_the_reward_away_are_named():
+    with pytest.warns(UserWarning) as caught:
+        log = lib.read_log(log_frame())
+    assert [str(w.message).split("'")[1] for w in caught] == ["note", "stars"]
+    assert "'stars' gives the real reward away" in lib.flip_test(reader, history=log).summary()
+    for leaky in (
+        lambda a: {"desk": a.output, "rating": 5 * a.reward},
+        lambda a: a.output + (" (correct)" if a.reward else ""),
+    ):
+        with pytest.warns(UserWarning, match="'output"):
+            lib.flip_test(copier, history=[Attempt(a.input, leaky(a), a.reward) for a in HISTORY], seeds=2)
+    with warnings.catch_warnings(action="error"):
+        lib.flip_test(reader, **JOBS["history"], seeds=2)
+
+
+def test_a_missing_reward_is_never_zero():
+    frame = log_frame()[["input", "output", "reward"]].astype(object)
+    frame.loc[:9, "reward"], frame.loc[10, "input"] = None, " "
+    log = lib.read_log(frame)
+    assert log == HISTORY[11:] and log.notes == (
+        "Skipped 1 row with no input or no output.",
+        "Skipped 10 rows with no reward.",
+    )
+    result = lib.flip_test(reader, history=[*HISTORY, Attempt("x", "y", None), Attempt("z", "y", float("nan"))])
+    assert "Skipped 2 attempts with no reward." in result.notes
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [({"agent": lambda input: 1}, r"\(input, memory\)"), ({"cases": []}, "cases is empty"), ({"cases": ["a"]}, "list of Case"),
+     ({"history": []}, "history is empty"), ({"history": None, "grade": None}, "needs both"), ({"sizes": [65]}, "0 to 64"),
+     ({"history": [Attempt("a", "b", 7)]}, "reward_range"), ({"reward_range": (2, 3)}, "reward"), ({"cap": 1}, "takes no cap"),
+     ({"conditions": ["success_only"]}, "can't be used here"), ({"trials": 5}, "trials is for a loop")],
+)  # fmt: skip
+def test_bad_input(changes, cause):
+    with pytest.raises(lib.BadInput, match=cause):
+        lib.flip_test(**({"agent": reader} | JOBS["history"] | changes))
