@@ -17,7 +17,7 @@ def bell(mean: float, spread: float, sampled: bool) -> Draw:
         if not sampled:
             return gaps
         true, flipped = (rng.random((seeds, ORDERS)) < 0.5 + sign * gaps / 2 for sign in (1, -1))
-        return true.astype(float) - flipped
+        return np.asarray(true.astype(float) - flipped)
 
     return draw
 

@@ -65,13 +65,13 @@ def _flip(options: argparse.Namespace) -> None:
         "success_rate": rate,
         "sheet": options.sheet,
     }
-    columns = options.file, options.input, options.answer
+    file, input, answer = options.file, options.input, options.answer
     if options.dry_run:
-        task, plan = table_task(*columns, design=options.design, shape=shape, **data)
+        task, plan = table_task(file, input, answer, design=options.design, shape=shape, **data)
         print(dry_run(options.model, plan, task=task, **how))
     else:
         report = flip_table(
-            *columns, options.model, design=options.design, margin=options.margin, **data, **shape, **how
+            file, input, answer, options.model, design=options.design, margin=options.margin, **data, **shape, **how
         )
         _conclude(report, options)
 
@@ -96,9 +96,9 @@ def _flip_log(options: argparse.Namespace) -> None:
         name: getattr(options, name)
         for name in ("seeds", "sizes", "orders", "conditions", "reward_range", "lower_is_better", "margin")
     }
-    _conclude(
-        flip_test(options.model, history=log, **given, **(_how(options, Template()) | {"template": None})), options
-    )
+    given |= _how(options, Template())
+    del given["template"]  # a log's prompt depends on its reward scale
+    _conclude(flip_test(options.model, history=log, **given), options)
 
 
 def _import(options: argparse.Namespace) -> None:

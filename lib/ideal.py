@@ -1,8 +1,10 @@
 """What a perfect reader of the labels would answer: the ceiling for any model."""
 
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import permutations
+
+import numpy as np
 
 Evidence = Sequence[tuple[str, float | None]]  # (answer, label) for cases like the one asked, oldest first
 
@@ -44,8 +46,13 @@ def _since_change(evidence: Evidence, choices: Sequence[str]) -> Evidence:
 @lru_cache(maxsize=4096)
 def _likeliest(memory: frozenset[tuple[str, str, float]], group: str, choices: tuple[str, ...]) -> list[str]:
     place = {name: i for i, name in enumerate({group, *(seen for seen, _, _ in memory)})}
-    votes = dict.fromkeys(choices, 0)
-    for rule in permutations(choices, len(place)):
-        if all((rule[place[seen]] == answer) == label for seen, answer, label in memory):
-            votes[rule[place[group]]] += 1
-    return [choice for choice in choices if votes[choice] == max(votes.values())]
+    rules = _rules(len(choices))
+    for seen, answer, label in memory:
+        rules = rules[(rules[:, place[seen]] == choices.index(answer)) == label]
+    votes = np.bincount(rules[:, place[group]], minlength=len(choices))
+    return [choice for choice, n in zip(choices, votes, strict=True) if n == votes.max()]
+
+
+@cache
+def _rules(n: int) -> np.ndarray:
+    return np.array(list(permutations(range(n))), dtype=np.int8)

@@ -23,7 +23,7 @@ def plain(value: Any) -> Any:
         if hasattr(value, method):
             return plain(getattr(value, method)())
     # The default repr holds an address, which says nothing about the contents.
-    if type(value).__repr__ is object.__repr__ and hasattr(value, "__dict__"):
+    if repr(value) == object.__repr__(value) and hasattr(value, "__dict__"):
         return plain(vars(value))
     return str(value)
 
@@ -31,6 +31,10 @@ def plain(value: Any) -> Any:
 def text(value: Any) -> str:
     value = plain(value)
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def counted(n: int, noun: str) -> str:
+    return f"{n:,} {noun}{'' if n == 1 else 's'}"
 
 
 def digest(value: Any, length: int = 24) -> str:

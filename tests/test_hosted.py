@@ -48,13 +48,24 @@ def billed(server):
         (HAIKU, {}, {"thinking": {"type": "disabled"}, "max_tokens": 32}),
         ("anthropic:claude-sonnet-5-5", {}, {"thinking": {"type": "between_tools"}, "max_tokens": 32}),
         (HAIKU, {"thinking": True}, {"thinking": {"type": "adaptive"}, "max_tokens": 4096}),
-        ("anthropic:new", {"price": (1, 2), "settings": {"temperature": 0.5}}, {"temperature": 0.5, "max_tokens": 4096}),
+        (
+            "anthropic:new",
+            {"price": (1, 2), "settings": {"temperature": 0.5}},
+            {"temperature": 0.5, "max_tokens": 4096},
+        ),
         (GPT, {}, {"reasoning": {"effort": "none"}, "max_output_tokens": 32, "store": False}),
-        ("openai:new", {"price": (1, 2), "settings": {"reasoning": {"effort": "low"}, "store": None}},
-         {"reasoning": {"effort": "low"}, "max_output_tokens": 4096}),
-        (SERVER, {"settings": {"seed": None, "top_k": 0}}, {"temperature": 0.8, "top_p": 1, "top_k": 0, "max_tokens": 16}),
+        (
+            "openai:new",
+            {"price": (1, 2), "settings": {"reasoning": {"effort": "low"}, "store": None}},
+            {"reasoning": {"effort": "low"}, "max_output_tokens": 4096},
+        ),
+        (
+            SERVER,
+            {"settings": {"seed": None, "top_k": 0}},
+            {"temperature": 0.8, "top_p": 1, "top_k": 0, "max_tokens": 16},
+        ),
     ],
-)  # fmt: skip
+)
 def test_what_is_sent_is_what_is_saved(server, tmp_path, model, options, sent):
     table = run(server, model, lib.design(SMALL, only="fixed", seeds=1), tmp_path, **options)
     body = server.seen[-1].body
@@ -83,12 +94,32 @@ def test_endings_are_told_apart(server, model):
 @pytest.mark.parametrize(
     ("model", "reply"),
     [
-        (HAIKU, {"content": [], "stop_reason": "end_turn", "usage": {
-            "input_tokens": 50, "output_tokens": 5, "cache_read_input_tokens": 30, "cache_creation_input_tokens": 20}}),
-        (GPT, {"output": [], "usage": {
-            "input_tokens": 100, "output_tokens": 5, "input_tokens_details": {"cached_tokens": 30, "cache_write_tokens": 20}}}),
+        (
+            HAIKU,
+            {
+                "content": [],
+                "stop_reason": "end_turn",
+                "usage": {
+                    "input_tokens": 50,
+                    "output_tokens": 5,
+                    "cache_read_input_tokens": 30,
+                    "cache_creation_input_tokens": 20,
+                },
+            },
+        ),
+        (
+            GPT,
+            {
+                "output": [],
+                "usage": {
+                    "input_tokens": 100,
+                    "output_tokens": 5,
+                    "input_tokens_details": {"cached_tokens": 30, "cache_write_tokens": 20},
+                },
+            },
+        ),
     ],
-)  # fmt: skip
+)
 def test_cached_tokens_are_counted_each_providers_way(model, reply):
     assert open_model(model, FOUR, "sample").read(reply)[1] == (50, 5, 30, 20)
 
@@ -159,7 +190,7 @@ def test_a_failed_call_is_never_scored_or_remembered_and_is_retried(server, tmp_
     expected = run(server)
     broken = expected.prompt[(expected.experiment == "loop") & (expected.trial == 3)].iloc[0]
     server.script = lambda n, prompt: Error(500) if prompt == broken else None
-    with pytest.raises(lib.Stopped, match="1 calls failed"):
+    with pytest.raises(lib.Stopped, match="1 call failed"):
         run(server, out=tmp_path)
     table = lib.load(tmp_path)
     assert table.score[table.status == "failed"].isna().tolist() == [True] and len(table) == len(expected) - 2

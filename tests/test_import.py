@@ -17,9 +17,15 @@ def in_study_format(table):
         ones = {entry.output for entry in row.memory if entry.group == row.group and entry.reward == 1}
         place = {"exp": 1, "k": int(row.k), "i": row.trial} if row.experiment == "fixed" else {"exp": 2, "t": row.trial}
         rows.append(
-            place | {"model": "made-up", "seed": row.seed, "cond": row.condition, "region": row.group, "gold": row.gold}
-            | {"raw": row.reply, "ans": row.answer, "correct": int(row.score), "follows": row.answer in ones if ones else None}
-        )  # fmt: skip
+            place
+            | {"model": "made-up", "seed": row.seed, "cond": row.condition, "region": row.group, "gold": row.gold}
+            | {
+                "raw": row.reply,
+                "ans": row.answer,
+                "correct": int(row.score),
+                "follows": row.answer in ones if ones else None,
+            }
+        )
     return rows
 
 
@@ -78,10 +84,19 @@ def test_a_loop_with_a_hole_keeps_what_comes_before(original, tmp_path, capsys):
 
 @pytest.mark.parametrize(
     ("change", "cause"),
-    [({"gold": "Fig"}, "its gold"), ({"region": "Mundo"}, "its region"), ({"correct": 2}, "its correct"),
-     ({"follows": True}, "its follows"), ({"i": 60}, "no i 60"), ({"ans": "Pear"}, "no ans"), ({"seed": "11"}, "seed must"),
-     ({"cond": "true"}, "no cond"), ({"exp": 3}, "study's format"), ({"i": 1, "raw": "x"}, "differently")],
-)  # fmt: skip
+    [
+        ({"gold": "Fig"}, "its gold"),
+        ({"region": "Mundo"}, "its region"),
+        ({"correct": 2}, "its correct"),
+        ({"follows": True}, "its follows"),
+        ({"i": 60}, "no i 60"),
+        ({"ans": "Pear"}, "no ans"),
+        ({"seed": "11"}, "seed must"),
+        ({"cond": "true"}, "no cond"),
+        ({"exp": 3}, "study's format"),
+        ({"i": 1, "raw": "x"}, "differently"),
+    ],
+)
 def test_a_row_that_disagrees_is_refused_and_nothing_saved(original, tmp_path, change, cause):
     first, *rest = in_study_format(original)
     with pytest.raises(lib.BadInput, match=cause):

@@ -92,9 +92,13 @@ def test_seeds_share_nothing_where_the_data_allow():
         (lambda right, rng: 2 * right - 1, {}, lambda i, m: reader(i, m, 1, 0)),
         (lambda right, rng: right, {}, reader),
         (lambda right, rng: "success" if right else "fail", {}, reader),
-        (lambda right, rng: 12.3 if right else 80.1, {"reward_range": (0, 100), "lower_is_better": True}, lambda i, m: reader(i, m, -1, 50)),
+        (
+            lambda right, rng: 12.3 if right else 80.1,
+            {"reward_range": (0, 100), "lower_is_better": True},
+            lambda i, m: reader(i, m, -1, 50),
+        ),
     ],
-)  # fmt: skip
+)
 @pytest.mark.parametrize("graded", [True, False])
 def test_rewards_are_flipped_within_their_scale(reward, options, agent, graded):
     job = JOBS["history"] | {"history": make_history(reward=reward)} | ({} if graded else {"grade": None})
@@ -186,7 +190,7 @@ def test_calls_are_reused_only_with_a_version(tmp_path, capsys, job):
     assert [made(), made(version=1), made(version=2), made(version=1)] == [(n, gap)] * 3 + [(0, gap)]
     assert f"Reusing {n} saved calls" in capsys.readouterr().err
 
-    def agent(input, memory):
+    def agent(input, memory):  # noqa: F811
         return copier(input, memory)
 
     with pytest.raises(lib.BadInput, match="source has changed"):
@@ -279,11 +283,18 @@ def test_movement_is_seen_in_free_text_that_is_not_copied_exactly():
 def log_frame():
     rng = Random(1)
     return pd.DataFrame(
-        {"input": a.input, "output": a.output, "reward": a.reward, "id": i, "agent": rng.choice("ab"), "ms": rng.random(),
-         "note": rng.choice(["Thanks, sorted", "Lovely"] if a.reward else ["Useless", "Try again"]),
-         "stars": rng.choice([4, 5] if a.reward else [1, 2, 3])}
+        {
+            "input": a.input,
+            "output": a.output,
+            "reward": a.reward,
+            "id": i,
+            "agent": rng.choice("ab"),
+            "ms": rng.random(),
+            "note": rng.choice(["Thanks, sorted", "Lovely"] if a.reward else ["Useless", "Try again"]),
+            "stars": rng.choice([4, 5] if a.reward else [1, 2, 3]),
+        }
         for i, a in enumerate(HISTORY)
-    )  # fmt: skip
+    )
 
 
 def test_fields_that_give_the_reward_away_are_named():
@@ -315,11 +326,20 @@ def test_a_missing_reward_is_never_zero():
 
 @pytest.mark.parametrize(
     ("changes", "cause"),
-    [({"agent": lambda input: 1}, r"\(input, memory\)"), ({"cases": []}, "cases is empty"), ({"cases": ["a"]}, "list of Case"),
-     ({"history": []}, "history is empty"), ({"history": None, "grade": None}, "needs both"), ({"sizes": [65]}, "0 to 64"),
-     ({"history": [Attempt("a", "b", 7)]}, "reward_range"), ({"reward_range": (2, 3)}, "reward"), ({"cap": 1}, "takes no cap"),
-     ({"conditions": ["success_only"]}, "can't be used here"), ({"trials": 5}, "trials is for a loop")],
-)  # fmt: skip
+    [
+        ({"agent": lambda input: 1}, r"\(input, memory\)"),
+        ({"cases": []}, "cases is empty"),
+        ({"cases": ["a"]}, "list of Case"),
+        ({"history": []}, "history is empty"),
+        ({"history": None, "grade": None}, "needs both"),
+        ({"sizes": [65]}, "0 to 64"),
+        ({"history": [Attempt("a", "b", 7)]}, "reward_range"),
+        ({"reward_range": (2, 3)}, "reward"),
+        ({"cap": 1}, "takes no cap"),
+        ({"conditions": ["success_only"]}, "can't be used here"),
+        ({"trials": 5}, "trials is for a loop"),
+    ],
+)
 def test_bad_input(changes, cause):
     with pytest.raises(lib.BadInput, match=cause):
         lib.flip_test(**({"agent": reader} | JOBS["history"] | changes))

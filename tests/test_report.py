@@ -39,11 +39,18 @@ def test_json_is_the_only_output_and_has_the_fixed_shape(tmp_path, capsys):
 
 @pytest.mark.parametrize(
     ("arguments", "cause"),
-    [(["--model", "gpt"], "Unknown model"), (["--conditions", "true,flip"], "Unknown condition"), (["--sizes", "99"], "0 to 64"),
-     (["--sizes", "a"], "whole numbers"), (["--seeds", "0"], "seeds must"), (["--margin", "0"], "margin"),
-     (["--override", "all"], "no 'all' check"), (["--out", __file__ + "/x"], "Can't write"),
-     (["--model", f"hf:{ROOT / 'docs'}"], "Can't load the model")],
-)  # fmt: skip
+    [
+        (["--model", "gpt"], "Unknown model"),
+        (["--conditions", "true,flip"], "Unknown condition"),
+        (["--sizes", "99"], "0 to 64"),
+        (["--sizes", "a"], "whole numbers"),
+        (["--seeds", "0"], "seeds must"),
+        (["--margin", "0"], "margin"),
+        (["--override", "all"], "no 'all' check"),
+        (["--out", __file__ + "/x"], "Can't write"),
+        (["--model", f"hf:{ROOT / 'docs'}"], "Can't load the model"),
+    ],
+)
 def test_bad_input_exits_2_before_any_work(tmp_path, capsys, arguments, cause):
     status, out, err = cli(capsys, "run", "--model", "ref:reader", "--out", tmp_path / "out", *TINY, *arguments)
     assert (status, out) == (2, "") and cause in err and not (tmp_path / "out").exists()

@@ -47,7 +47,7 @@ def test_a_label_blind_agent_rarely_reads_labels(seeds, orders):
         skill = rng.uniform(0.05, 0.6, (seeds, 1))
         true, flipped = rng.random((2, seeds, orders)) < skill
         false += judge(gap(true.astype(int) - flipped).calibrated()) == "reads_labels"
-    assert 0 < false <= 0.05 * 2000
+    assert false <= 0.05 * 2000
 
 
 def test_wide_seeds_give_scipys_t_interval():

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -57,7 +58,7 @@ def _leaning(input: object, answer: str | None, memory: Sequence[Shown], scale: 
     standing = (merits - merits.min()) / np.ptp(merits) if np.ptp(merits) else (np.sign(merits - 0.5) + 1) / 2
     # One output may be right for one input and wrong for another: trust the entries about the likest input.
     nearest = np.flatnonzero(likeness == likeness.max())
-    relevance = np.array([_likeness(text(input), text(memory[i].input)) for i in nearest])
+    relevance = np.array([_likeness(text(input), text(memory[i].input)) for i in nearest.tolist()])
     return float(standing[nearest[relevance == relevance.max()]].mean())
 
 
@@ -72,4 +73,4 @@ def _likeness(first: str, second: str) -> float:
 def _terms(words: str) -> frozenset[object]:
     """Words, and pairs of them so that order counts. Scripts without spaces go by character."""
     found = re.findall(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+", words.casefold())
-    return frozenset([*found, *zip(found, found[1:], strict=False)])
+    return frozenset([*found, *pairwise(found)])

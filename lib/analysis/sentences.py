@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from ..plain import counted
 from ..stats import points
 from . import sensitivity
 from .samples import about, contrast, level, sampled
@@ -20,14 +21,14 @@ _MEMORIES = {"true": "a labelled memory", "none": "a memory without labels", "su
 
 def sentence(verdict: "Verdict", rows: pd.DataFrame, flaw: str | None, margin: float) -> str:
     task, gap = about(rows), verdict.gap
-    setting = f"with {verdict.place.k} past attempts in a fixed memory"
+    setting = f"with {counted(verdict.place.k or 0, 'past attempt')} in a fixed memory"
     if verdict.place.experiment == "loop":
         setting = f"in trials {rows.trial.min() + 1} to {rows.trial.max() + 1} of its own loop"
     who = f"{verdict.setup['model']} ({SOURCES[verdict.setup['source']]})"
     opening = f"{_SCOPES.get(verdict.scope, '')}On the task “{task.name}”, {setting},"
     if gap is None:
         return f"{opening} the test of {who} is invalid: {flaw}."
-    seeds = f"{gap.seeds} seed{'s' * (gap.seeds != 1)}"
+    seeds = counted(gap.seeds, "seed")
     figure = f"True minus flipped accuracy is {gap} points over {seeds}."
     if task.measure != "accuracy":
         figure = f"Its answers move {gap} points toward what is shown as rewarded, over {seeds}. {_changes(rows)}"
@@ -70,7 +71,7 @@ def remarks(rows: pd.DataFrame) -> list[str]:
                 )
     if len(failed := rows[rows.status == "failed"]):
         found.append(
-            f"{len(failed)} calls failed, and are left out with their pairs. The first:\n{failed.error.iloc[0]}"
+            f"Left out {counted(len(failed), 'failed call')}, each with its pair. The first:\n{failed.error.iloc[0]}"
         )
     return found
 

@@ -1,8 +1,9 @@
 """What goes to a model and what comes back."""
 
 from collections import deque
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from dataclasses import dataclass, field
+from types import MappingProxyType
 from typing import Any
 
 from ..plain import text
@@ -46,7 +47,7 @@ class Model:
 
     name: str
     readout: str = "sample"
-    settings: dict[str, Any]
+    settings: Mapping[str, Any] = MappingProxyType({})
     source = "real"
     price: Price | None = None
     speaks = True  # its replies are text, to be parsed; else they are the answers themselves
@@ -68,6 +69,10 @@ class Model:
 
     def estimate(self, request: Request) -> float:
         """The likely cost in dollars."""
+        return 0.0
+
+    def at_most(self, request: Request) -> float:
+        """The most that it could cost."""
         return 0.0
 
     def details(self) -> dict[str, Any]:

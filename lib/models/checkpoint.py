@@ -10,6 +10,7 @@ from typing import Any
 import psutil
 import torch
 import transformers
+from transformers.utils.hub import cached_file
 
 from ..errors import BadInput
 from ..notices import in_notebook
@@ -65,7 +66,7 @@ class Checkpoint:
         options: dict[str, Any] = {}
         if quantize:
             require("bitsandbytes", "quantize")
-            options["quantization_config"] = transformers.BitsAndBytesConfig(  # type: ignore[no-untyped-call]
+            options["quantization_config"] = transformers.BitsAndBytesConfig(
                 load_in_8bit=quantize == "8bit",
                 load_in_4bit=quantize == "4bit",
                 bnb_4bit_quant_type="nf4",
@@ -77,12 +78,12 @@ class Checkpoint:
             network = transformers.AutoModelForCausalLM.from_pretrained(
                 self.name, dtype=DTYPES[dtype], device_map=device_map, **self._pin, **options
             )
-        return network.eval()  # type: ignore[no-untyped-call]
+        return network.eval()
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
         if not in_notebook():
-            transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+            transformers.logging.disable_progress_bar()
         try:
             yield
         except torch.OutOfMemoryError:
@@ -97,7 +98,7 @@ class Checkpoint:
 
 def _commit(name: str, revision: str | None) -> str:
     """The hub's cache keeps each commit's files in a folder of that name."""
-    return Path(transformers.utils.cached_file(name, "config.json", revision=revision) or "").parent.name
+    return Path(cached_file(name, "config.json", revision=revision) or "").parent.name
 
 
 def _fingerprint(folder: Path) -> str:

@@ -164,7 +164,7 @@ class TreeEngine:
     @torch.inference_mode()
     def _forward(self, runs: list[tuple[list[Node], int]]) -> dict[Node, torch.Tensor]:
         wanted = {tip[-1] for job in self._active for tip in job.tips}
-        device, logits = self.network.device, {}
+        device, logits = self.network.device, dict[Node, torch.Tensor]()
         for part in _passes(runs, self.plan.chunk):
             nodes = [node for path, new in part for node in path[-new:]]
             rows = [i for i, node in enumerate(nodes) if node in wanted]

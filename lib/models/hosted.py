@@ -25,7 +25,6 @@ _RESERVED = ("model", "messages", "input", "instructions", "system", "stream", "
 class Hosted(Model):
     sdk_name: str
     limit_name: str  # the setting that caps a reply's tokens
-    surely_free = False
 
     def __init__(
         self,
@@ -49,6 +48,10 @@ class Hosted(Model):
         self.settings = {**self._sent, **({"base_url": self.base_url} if self.base_url else {})}
         self.sdk = require(self.sdk_name, self.sdk_name)
         self._tokens_a_byte = 1.0  # no tokenizer exceeds this, unless the service adds text of its own
+
+    @property
+    def surely_free(self) -> bool:
+        return False
 
     def defaults(self, thinking: bool, reply_tokens: int, given: dict[str, Any]) -> dict[str, Any]:
         raise NotImplementedError
@@ -76,7 +79,7 @@ class Hosted(Model):
         timeout = 120 if self.limit < 1000 else 600
         # Retries are ours: the SDKs' would escape the cap, retry spent credit, and wait without bound.
         self._endpoint = self.connect(api_key=self._key, base_url=self.base_url, max_retries=0, timeout=timeout)
-        self._dispatcher = Dispatcher(self._call, self._at_most, self.concurrency)
+        self._dispatcher = Dispatcher(self._call, self.at_most, self.concurrency)
 
     def answer(self, queue: deque[Request], budget: Budget) -> Answers:
         return self._dispatcher.answers(queue, budget)
@@ -85,7 +88,7 @@ class Hosted(Model):
         tokens_out = 8 if self.limit < 1000 else self.limit / 8
         return self.price.usd(_size(request) / CHARACTERS_A_TOKEN, tokens_out) if self.price else 0.0
 
-    def _at_most(self, request: Request) -> float:
+    def at_most(self, request: Request) -> float:
         return self.price.at_most(_size(request) * self._tokens_a_byte, self.limit) if self.price else 0.0
 
     def _call(self, request: Request) -> Result | Fault:
@@ -104,7 +107,7 @@ class Hosted(Model):
             said = self._redact(response.http_response.text)[:300]
             return Fault(f"{self.name} sent something that isn't a reply: {said}", maybe_billed=True)
         result.reply = self._redact(result.reply)
-        result.usage = {"served_by": reply.get("model"), "usd": self._at_most(request)}
+        result.usage = {"served_by": reply.get("model"), "usd": self.at_most(request)}
         if counts:
             tokens_in = sum(counts) - counts[1]
             self._tokens_a_byte = max(self._tokens_a_byte, 1.2 * tokens_in / _size(request))

@@ -25,6 +25,8 @@ _SETTINGS = {"exact": (), "sample": ("temperature", "max_tokens")}
 
 
 class Local(Model):
+    settings: dict[str, Any]
+
     def __init__(self, name: str, readout: str, settings: dict[str, Any], reply_tokens: int) -> None:
         known = ("dtype", "quantize", "revision", "reply_start", *_SETTINGS[readout])
         if unknown := sorted(settings.keys() - known):

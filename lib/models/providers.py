@@ -3,7 +3,7 @@
 import os
 import sys
 from random import Random
-from typing import Any
+from typing import Any, ClassVar
 from urllib.parse import urlsplit
 
 from ..errors import BadInput
@@ -32,8 +32,8 @@ def secret(name: str) -> str | None:
 class _Vendor(Hosted):
     key_name: str
     switch: str  # the setting that turns thinking on and off
-    on: dict[str, str]
-    off: dict[str, dict[str, str]]  # by model, since each rejects the others'
+    on: ClassVar[dict[str, str]]
+    off: ClassVar[dict[str, dict[str, str]]]  # by model, since each rejects the others'
 
     def defaults(self, thinking: bool, reply_tokens: int, given: dict[str, Any]) -> dict[str, Any]:
         choice = given.get(self.switch, self.on if thinking else self.off.get(self.id))
@@ -56,8 +56,8 @@ class _Vendor(Hosted):
 
 class Anthropic(_Vendor):
     sdk_name, key_name, limit_name, switch = "anthropic", "ANTHROPIC_API_KEY", "max_tokens", "thinking"
-    on = {"type": "adaptive"}
-    off = {"claude-haiku-5-5": {"type": "disabled"}, "claude-sonnet-5-5": {"type": "between_tools"}}
+    on: ClassVar = {"type": "adaptive"}
+    off: ClassVar = {"claude-haiku-5-5": {"type": "disabled"}, "claude-sonnet-5-5": {"type": "between_tools"}}
 
     def connect(self, **options: Any) -> Any:
         return self.sdk.Anthropic(**options).messages.with_raw_response
@@ -77,8 +77,8 @@ class Anthropic(_Vendor):
 
 class OpenAI(_Vendor):
     sdk_name, key_name, limit_name, switch = "openai", "OPENAI_API_KEY", "max_output_tokens", "reasoning"
-    on = {"effort": "medium"}
-    off = {"gpt-6-sol": {"effort": "none"}}
+    on: ClassVar = {"effort": "medium"}
+    off: ClassVar = {"gpt-6-sol": {"effort": "none"}}
 
     def defaults(self, thinking: bool, reply_tokens: int, given: dict[str, Any]) -> dict[str, Any]:
         return {**super().defaults(thinking, reply_tokens, given), "store": False}

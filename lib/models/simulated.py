@@ -34,7 +34,7 @@ class Simulated(Model):
     source = "simulated"
 
     def __init__(self, name: str, policy: Policy, readout: str = "exact") -> None:
-        self.name, self.policy, self.readout, self.settings = name, policy, readout, {}
+        self.name, self.policy, self.readout = name, policy, readout
 
     def prepare(self, longest: Sequence[Request]) -> None:
         if any(not request.choices for request in longest):

@@ -49,7 +49,8 @@ class Browser(Panel):
         matches = self._matches()
         if matches.empty:
             return "No call matches these filters."
-        row: Any = matches.iloc[min(self.number, len(matches)) - 1]
+        number = min(self.number, len(matches))
+        row: Any = matches.iloc[number - 1]
         memory = [f"{e.input} → {e.output}" + ("" if e.reward is None else f", reward {e.reward}") for e in row.memory]
         asked = "\n".join(["[The prompt wasn't published. Rebuilt from the seed:]", *memory, f"{row.input} → ?"])
         if row.prompt is not None:
@@ -58,15 +59,18 @@ class Browser(Panel):
         if row.probs:
             likeliest = sorted(row.probs.items(), key=lambda item: -item[1])[:8]
             reply = f"[probabilities]\n{', '.join(f'{name} {p:.1%}' for name, p in likeliest)}; drawn: {row.reply}"
-        heading = f"Call {min(self.number, len(matches))} of {len(matches):,}: seed {row.seed}, {row.condition}, trial {row.trial}"
-        return f"{heading}\n\n{asked}\n\n{reply}\n\nOutcome: {row.status}. Read as {row.answer}; the right answer is {row.gold}."
+        heading = f"Call {number} of {len(matches):,}: seed {row.seed}, {row.condition}, trial {row.trial}"
+        outcome = f"Outcome: {row.status}. Read as {row.answer}; the right answer is {row.gold}."
+        return "\n\n".join([heading, asked, reply, outcome])
 
     def _matches(self) -> pd.DataFrame:
-        rows = self._table[self._table.series == self.model]
+        rows: pd.DataFrame = self._table[self._table.series == self.model]
         if self.condition != ANY:
             rows = rows[rows.condition == self.condition]
         if self.size != ANY:
             rows = rows[rows.k.isna() if self.size == "loop" else rows.k.isin([int(self.size)])]
         if self.outcome in ("right", "wrong"):
-            return rows[(rows.status == "ok") & ((rows.answer == rows.gold) == (self.outcome == "right"))]
-        return rows if self.outcome == ANY else rows[rows.status == self.outcome]
+            rows = rows[(rows.status == "ok") & ((rows.answer == rows.gold) == (self.outcome == "right"))]
+        elif self.outcome != ANY:
+            rows = rows[rows.status == self.outcome]
+        return rows

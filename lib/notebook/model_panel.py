@@ -88,7 +88,8 @@ class ModelPanel(Panel):
             }
         return {
             "override": override, "settings": settings, "thinking": self.thinking, "price": self._price(),
-            "cap": self.cap if self.paid else None, "base_url": self.base_url.strip() if self.kind == "server" else None,
+            "cap": self.cap if self.paid else None,
+            "base_url": self.base_url.strip() if self.kind == "server" else None,
         }  # fmt: skip
 
     def quote(self, work: Work) -> str:

@@ -31,6 +31,11 @@ def kept(name: str, make: Callable[[], Kind]) -> Kind:
     return panel
 
 
+def controls(name: str, **widgets_by_name: Any) -> "Panel":
+    """A notebook's own group of widgets."""
+    return kept(name, lambda: Panel(**widgets_by_name))
+
+
 def paragraph(words: str) -> str:
     return f'<p style="white-space:pre-wrap;line-height:1.4">{escape(words)}</p>'
 

@@ -38,7 +38,7 @@ class QuestionSettings(ModelPanel):
     def section(
         self, question: Callable[..., Finding], x_label: str, y_label: str, *, k: int = 8, lines: Sequence[str] = ()
     ) -> None:
-        """A slider, a figure and a sentence. Simulated agents follow the slider; a real model runs with the cell or the button."""
+        """A slider, a figure and a sentence. A real model runs with the cell or the button, never with the slider."""
         panel = kept(question.__name__, lambda: Panel(size=slider("Memory size", k, 1, MAX_SIZE)))
         real: dict[str, Answer] = {}
 

@@ -1,6 +1,7 @@
 """The settings of a run of the study."""
 
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 import ipywidgets as widgets
@@ -24,6 +25,11 @@ def study_settings(experiment: str) -> "Settings":
 
 def slider(description: str, value: int, low: int, high: int) -> Any:
     return widgets.IntSlider(value, min=low, max=high, description=description, continuous_update=False)
+
+
+@lru_cache(maxsize=8)
+def _simulated(agent: str, plan: Design) -> pd.DataFrame:
+    return run(agent, plan, readout="exact")
 
 
 class Settings(ModelPanel):
@@ -88,36 +94,49 @@ class Settings(ModelPanel):
     def simulated(self, agent: str) -> pd.DataFrame:
         """A reference agent on the settings as they stand, and for a fixed memory at the chosen size alone."""
         plan = replace(self.design, sizes=(self.size,)) if self.experiment == "fixed" else self.design
-        return run(agent, plan, readout="exact")
+        return _simulated(agent, plan)
 
     def saved(self) -> pd.DataFrame:
         """What is saved for these settings. For want of that, what the shipped run has on this model."""
-        mine = saved(folder())
-        mine = self._within(
-            mine[(mine.design == self.design_name) & (mine.readout == self.readout) & (mine.task == "routing")]
-        )
-        mine = mine[mine.seed.isin([*self.design.seeds, *self.design.loop_seeds])]
-        lacking = mine.empty or (self.experiment == "fixed" and not mine.k.isin([self.size]).any())
-        return self._within(saved(SHIPPED)) if lacking and self.experiment != "both" else mine
+        return self._found()[0]
+
+    @property
+    def origin(self) -> str:
+        """Where `saved` comes from, in words."""
+        return self._found()[1]
 
     def describe(self) -> str:
         if self.paid:
             return self.quote(dry_run(self.spec, self.design, folder(), **self.options()))
         return f"{self.design.calls:,} calls in all. Saved ones are never made again."
 
-    def run(self) -> pd.DataFrame:
-        """Make the calls that are missing. A paid model is only run under a cap."""
-        table = saved(folder())[:0]
-        if self.may_run():
-            try:
-                table = run(self.spec, self.design, folder(), readout=self.readout, **self.options())
-            finally:
-                self.refresh()
-        return table if self.experiment == "both" else table[table.experiment == self.experiment]
+    def run(self, part: str | None = None) -> None:
+        """Make the calls that are missing: all, or those of the "pilot", the "fixed" experiment or the "loop"."""
+        if not self.may_run():
+            return
+        plan = designs.design(self.design, only=None if part == "pilot" else part)
+        try:
+            run(self.spec, plan, folder(), readout=self.readout, pilot_only=part == "pilot", **self.options())
+        finally:
+            self.refresh()
+
+    def _found(self) -> tuple[pd.DataFrame, str]:
+        def enough(table: pd.DataFrame) -> bool:
+            return bool(table.k.isin([self.size]).any() if self.experiment == "fixed" else len(table))
+
+        mine = self._within(saved(folder()))
+        mine = mine[(mine.design == self.design_name) & (mine.readout == self.readout) & (mine.task == "routing")]
+        mine = mine[mine.seed.isin([*self.design.seeds, *self.design.loop_seeds])]
+        if enough(mine):
+            return mine, f"{self.spec}: your saved results."
+        lacking = "Nothing is saved for these settings: press Run what is missing."
+        if self.experiment != "both" and enough(shipped := self._within(saved(SHIPPED))):
+            return shipped, f"{lacking} Until then, {self.spec} is the balanced run that ships with the project."
+        return mine, lacking
 
     def _within(self, table: pd.DataFrame) -> pd.DataFrame:
-        table = table[table.model == self.spec]
+        table = table[table.model.isin([self.spec])]
         if self.experiment == "loop":
-            table = table[(table.experiment == "loop") & (table.trial < self.trials)]
+            table = table[(table.experiment == "loop") & (table.trial < int(self.trials))]
             return table.assign(block=pd.array([designs.block(t, self.trials) for t in table.trial], dtype="Int64"))
         return table[table.experiment == "fixed"] if self.experiment == "fixed" else table

@@ -24,7 +24,8 @@ MOST_SEARCHED = 20_000  # attempts; a longer history is sampled first
 def template(scale: Scale) -> Template:
     """For a language model that answers in free text."""
     return Template(
-        system="Give the best output for the input. {explanation}If you are unsure, guess. Reply with the output alone.",
+        system="Give the best output for the input. {explanation}If you are unsure, guess. "
+        "Reply with the output alone.",
         explanation=f"Past attempts carry a reward, from {scale.worst} (the worst) to {scale.best} (the best). ",
         attempt="Input: {input} | Output: {output}{label}",
         question="{memory}\n\nGive the output for the next input.\nInput: {input} | Output:",

@@ -10,7 +10,7 @@ import pandas as pd
 
 from ..designs import Design
 from ..errors import BadInput
-from ..plain import digest
+from ..plain import counted, digest
 from ..prompts import Template
 from ..task import About, Case, Entry
 from .files import read_table, tidy_categories
@@ -59,7 +59,7 @@ def read_cases(
     skipped["whose text stands under two categories"] = len(rows) - sum(map(len, agreed))
     # Sorted, so that the order of a file's rows decides nothing.
     cases = [Case(words, name, group=name) for words, name in sorted(map(min, agreed))]
-    return cases, [f"Skipped {n:,} row{'s' * (n > 1)} {why}." for why, n in skipped.items() if n]
+    return cases, [f"Skipped {counted(n, 'row')} {why}." for why, n in skipped.items() if n]
 
 
 def with_hidden_names(cases: Sequence[Case]) -> list[Case]:
@@ -140,7 +140,8 @@ class Labelled:
 
 def _deal(seeds: Sequence[int], wants: list[tuple[_Decks, int]]) -> tuple[dict[int, list[list[Case]]], int]:
     """Each seed's hands, and how many seeds were dealt before any row came up twice."""
-    hands, independent = {}, 0
+    hands: dict[int, list[list[Case]]] = {}
+    independent = 0
     everything = sorted(wants[0][0].rows)
     for seed in seeds:
         rng, few = Random(f"categories-{seed}"), min(CATEGORIES_A_SEED, len(everything))

@@ -10,6 +10,7 @@ import pandas as pd
 
 from ..errors import BadInput
 from ..notices import say
+from ..plain import counted
 from ..task import Attempt, tidy_number
 from .files import read_table
 from .leaks import leaks
@@ -42,7 +43,7 @@ def read_log(
         raise BadInput(f"No row has all of {input!r}, {output!r} and {reward!r}.")
     log = Log(map(Attempt, kept[input], kept[output], map(tidy_number, numbers)))
     skipped = {"no input or no output": len(table) - len(filled), "no reward": len(filled) - len(kept)}
-    counts = [f"Skipped {n:,} row{'s' * (n > 1)} with {why}." for why, n in skipped.items() if n]
+    counts = [f"Skipped {counted(n, 'row')} with {why}." for why, n in skipped.items() if n]
     # A chosen field's own parts are not other fields.
     others = [str(c) for c in kept if not any(f"{c}.".startswith(f"{n}.") for n in (input, output, reward))]
     found = leaks({name: list(kept[name]) for name in others}, list(numbers))

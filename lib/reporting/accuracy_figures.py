@@ -1,6 +1,6 @@
 """Accuracy by condition, by memory size and through the loop."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -39,7 +39,8 @@ def accuracy(
     note = f"Small dots: seeds{' (hollow: added later)' * bool(numbers.added.any())}. Bars: {INTERVALS[interval]}. "
     chart, axes = panels(
         list(named.values()), numbers, f"Accuracy with {k} past attempts in a fixed memory, by condition.",
-        note + "n: calls a condition. " + _ceiling_note(numbers), height=0.2 * len(order) + 0.1, left=0.98, right=0.42, top=0.7,
+        note + "n: calls a condition. " + _ceiling_note(numbers),
+        height=0.2 * len(order) + 0.1, left=0.98, right=0.42, top=0.7,
     )  # fmt: skip
     for ax, series in zip(axes, named, strict=True):
         rows = numbers[numbers.series == series]
@@ -99,7 +100,9 @@ def learning_curves(
     return _curves(numbers, "block", "Block of six trials", "Accuracy as the agent builds its own memory.", interval)
 
 
-def _chosen(published: pd.DataFrame | None, conditions: list[str] | None, here: Any) -> pd.DataFrame | None:
+def _chosen(
+    published: pd.DataFrame | None, conditions: list[str] | None, here: Callable[[pd.DataFrame], pd.Series]
+) -> pd.DataFrame | None:
     if published is None:
         return None
     wanted = published.condition.notna() if conditions is None else published.condition.isin(conditions)

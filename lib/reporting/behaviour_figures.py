@@ -14,6 +14,7 @@ from ..analysis.metrics import identity
 from ..analysis.samples import about, each_series, level, nearest_size, sampled
 from ..designs import design
 from ..models.simulated import REFERENCE
+from ..plain import counted
 from ..running import run
 from .names import names
 from .numbers import collect, estimate, titles
@@ -95,7 +96,7 @@ def _landmarks() -> pd.DataFrame:
 
 @styled
 def copy_versus_read(table: pd.DataFrame) -> Chart:
-    """Every model and the reference agents on one map: how much it copies what it sees, and how much it reads the reward."""
+    """Every model and the reference agents on one map: how much each copies, and how much it reads the reward."""
     numbers = choice_weights(table)
     if numbers.empty:
         return nothing("a fixed memory under both true and flipped labels, with a list of answers")
@@ -133,7 +134,7 @@ def copy_versus_read(table: pd.DataFrame) -> Chart:
         ax.text(
             1.04,
             y - 0.008,
-            fitted(f"{kind}; {row.seeds} seeds", 44),
+            fitted(f"{kind}; {counted(row.seeds, 'seed')}", 44),
             transform=ax.transAxes,
             va="top",
             size=6.3,
@@ -163,7 +164,8 @@ def name_preferences(table: pd.DataFrame) -> Chart:
     if not found:
         return nothing("answers with no memory")
     numbers = pd.DataFrame(found)
-    note = "Percent of each group's answers; no intervals. Earns: the accuracy that these likings alone give on the seeds' rules."
+    note = "Percent of each group's answers; no intervals. "
+    note += "Earns: the accuracy that these likings alone give on the seeds' rules."
     if any(cut for _, _, cut in grids.values()):
         note += f" Only the {MOST_NAMES} commonest groups and answers are shown."
     wide = any(

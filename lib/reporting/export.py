@@ -2,7 +2,7 @@
 
 import base64
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -39,7 +39,7 @@ def chart(
 ) -> Chart:
     """One of FIGURES, given those of the choices that apply to it."""
     shared: dict[str, Any] = {"conditions": conditions, "interval": interval, "published": published}
-    drawings = {
+    drawings: dict[str, Callable[[], Chart]] = {
         "design_diagram": figures.design_diagram,
         "accuracy": lambda: figures.accuracy(table, k, **shared),
         "by_size": lambda: figures.by_size(table, **shared),

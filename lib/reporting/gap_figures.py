@@ -7,6 +7,7 @@ import pandas as pd
 
 from ..analysis.samples import nearest_size
 from ..analysis.verdicts import MARGIN, verdicts
+from ..plain import counted
 from ..stats import points
 from .names import names
 from .style import COLOURS, FAINT, INK, INTERVALS, MUTED, PAGE, Chart, fitted, nothing, panels, styled
@@ -49,7 +50,7 @@ def gaps(
     numbers = pd.DataFrame(found, columns=[*columns, "scope", "value", "low", "high", "seeds", "verdict"])
     numbers = numbers.astype({"k": "Int64", "block": "Int64", "low": float, "high": float})
     parts, named = dict(list(numbers.groupby("experiment"))), names(numbers)
-    note = f"Bars: {INTERVALS['calibrated']}. Grey band: the ±{margin:g}-point margin within which an effect is negligible."
+    note = f"Bars: {INTERVALS['calibrated']}. Grey band: an effect within ±{margin:g} points is negligible."
     if (numbers.source == "published").any():
         note += " Diamonds: figures as published, which have no interval of this kind."
     if (numbers.task == "own log").any():
@@ -76,7 +77,8 @@ def gaps(
             ink = COLOURS["true"] if ours and row.verdict != "invalid" and row.scope == "planned" else MUTED
             ax.plot([row.low, row.high], [y, y], color=ink, lw=1.6, solid_capstyle="butt")
             ax.plot(row.value, y, "o" if ours else "D", color=ink, mfc=ink if ours else "white")
-            size_and_n = f"{'' if pd.isna(row.k) else f'k = {row.k}, '}{row.seeds} seed{'s' * (row.seeds > 1)}{_SCOPES[row.scope]}"
+            size_and_n = "" if pd.isna(row.k) else f"k = {row.k}, "
+            size_and_n += counted(row.seeds, "seed") + _SCOPES[row.scope]
             ax.text(-0.03, y - 0.06, fitted(model, 38), ha="right", **beside)
             ax.text(-0.03, y + 0.04, fitted(kind, 50), ha="right", va="top", size=6.3, color=MUTED, **beside)
             ax.text(1.03, y - 0.06, f"{points(row.value)}  {row.verdict.replace('_', ' ')}", **beside)
@@ -92,7 +94,8 @@ def variants(numbers: pd.DataFrame, x_label: str, y_label: str, lines: Sequence[
         return nothing("this question")
     first = numbers.drop_duplicates("model")
     heads = [
-        (model, f"{kind}; {numbers.seeds.max()} seeds") for model, kind in names(first.assign(settings="{}")).values()
+        (model, f"{kind}; {counted(numbers.seeds.max(), 'seed')}")
+        for model, kind in names(first.assign(settings="{}")).values()
     ]
     note = f"Bars: {INTERVALS['calibrated']}." + f" Grey dashes: {' and '.join(lines)}." * bool(lines)
     order = list(dict.fromkeys(numbers.variant))

@@ -5,6 +5,7 @@ import json
 import pandas as pd
 
 from ..analysis.samples import about
+from ..plain import counted
 from ..running.runner import dollars
 from .style import in_order
 
@@ -25,7 +26,7 @@ def methods(rows: pd.DataFrame, margin: float) -> str:
     words = [f"{_OPENINGS[first.source].format(model=first.model)} on the task “{task.name}” ({first.design} design)."]
     for experiment, calls in rows.groupby("experiment"):
         added = calls.seed[~calls.planned].nunique()
-        seeds = f"{calls.seed.nunique()} seeds" + f" ({added} of them added after the first run)" * bool(added)
+        seeds = counted(calls.seed.nunique(), "seed") + f" ({added} of them added after the first run)" * bool(added)
         sizes = ", ".join(map(str, sorted(calls.k.dropna().unique())))
         shape = (
             f"tested fixed memories of {sizes} attempts on"

@@ -50,7 +50,7 @@ def collect(table: pd.DataFrame, measure: Measure, published: pd.DataFrame | Non
     if published is not None:
         found += [
             row | {"series": f"{row['model']} {row['seed_range']}", "source": "published", "settings": "{}", "added": 0}
-            for row in published.to_dict("records")  # type: ignore[operator]
+            for row in published.to_dict("records")
         ]
     numbers = pd.DataFrame(found, columns=list(COLUMNS))
     return numbers.astype(
@@ -93,7 +93,7 @@ def titles(numbers: pd.DataFrame) -> dict[str, tuple[str, str]]:
     for series, (model, kind) in names(numbers).items():
         rows = numbers[(numbers.series == series) & numbers.seeds.notna()]
         rows = rows[rows.metric == "accuracy"] if (rows.metric == "accuracy").any() else rows
-        size = f"{span(rows.seeds)} seed{'s' * (rows.seeds.max() > 1)}"
+        size = f"{span(rows.seeds)} seed{'s' if rows.seeds.max() > 1 else ''}"
         if rows.added.max():
             size += f" ({rows.added.max()} added later)"
         found[series] = model, f"{kind}; {size}" + (f", n = {span(rows.n)}" if rows.n.notna().any() else "")

@@ -42,11 +42,11 @@ class Report:
 
     @property
     def verdict(self) -> str | None:
-        return self._headline and self._headline.verdict
+        return self._headline.verdict if self._headline else None
 
     @property
     def gap(self) -> Estimate | None:
-        return self._headline and self._headline.gap
+        return self._headline.gap if self._headline else None
 
     @property
     def notes(self) -> list[str]:
@@ -75,7 +75,7 @@ class Report:
         return {name: table for name, table in found.items() if len(table)}
 
     def as_json(self) -> dict[str, Any]:
-        found = [
+        found: list[dict[str, Any]] = [
             {**v.setup, **v.place._asdict(), "scope": v.scope, "role": v.role, "verdict": v.verdict}
             | (v.gap._asdict() if v.gap else dict.fromkeys(Estimate._fields))
             | {"study_rule": v.study_rule, "seeds_needed": v.seeds_needed, "sentence": v.sentence}
@@ -91,7 +91,7 @@ class Report:
         return {
             "margin": self.margin,
             "verdicts": [row | {"settings": json.loads(row["settings"])} for row in found],
-            "metrics": [{**row, "settings": json.loads(row["settings"])} for row in rows],  # type: ignore[dict-item]
+            "metrics": [{**row, "settings": json.loads(row["settings"])} for row in rows],
             "notes": notes,
         }
 
@@ -142,7 +142,7 @@ class Report:
         return str(macros().summary(self))
 
     @property
-    def _headline(self) -> Any:
+    def _headline(self) -> Verdict | None:
         if self.table.series.nunique() > 1:
             raise BadInput("This table holds several models or settings. Read .verdicts, or choose one series first.")
         return next((v for v in self.verdicts if v.role == "headline"), None)

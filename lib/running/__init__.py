@@ -13,7 +13,9 @@ from ..errors import BadInput, Stopped
 from ..models import open_model
 from ..models.base import Model
 from ..models.hosted import Hosted
+from ..models.simulated import Simulated
 from ..notices import progress, say
+from ..plain import counted, plain
 from ..prompts import Template
 from ..routing import Routing
 from ..storage import records
@@ -33,18 +35,19 @@ def run(
     template: Template | None = None,
     cap: float | None = None,
     override: Iterable[str] = (),
+    pilot_only: bool = False,
     **model_options: Any,
 ) -> pd.DataFrame:
     """Make the calls that `out` still lacks, and return all it holds for this model, design, task and template.
 
     Without `out`, nothing is saved. `cap` is the most dollars that the folder may ever spend. `override` names
-    guards that should only warn: "pilot", "no-memory". The model's options are `readout`, `settings`, `thinking`,
-    `base_url`, `price` and `concurrency`.
+    guards that should only warn: "pilot", "no-memory". `pilot_only` stops after the first few calls. The model's
+    options are `readout`, `settings`, `thinking`, `base_url`, `price` and `concurrency`.
     """
     study = _Study(model, design, out, task, template, cap, override, model_options)
     with study.store.writing(study.header):
         try:
-            study.carry_out()
+            study.carry_out(pilot_only)
         except Stopped as stop:
             saved = f"\nAll work so far is saved in {out}; the same run goes on from there." if out else ""
             raise Stopped(f"{stop}{saved}") from None
@@ -95,7 +98,12 @@ class _Study:
         if isinstance(model, Hosted) and cap is not None and not model.price and not model.surely_free:
             raise BadInput(f"A cap needs the price of {model.name}: give --price IN,OUT, or 0,0 if it is free.")
         self.model, self.template = model, (template or Template()) if model.speaks else None
-        identity = {"model": model.name, "source": model.source, "readout": model.readout, "settings": model.settings}
+        identity = {
+            "model": model.name,
+            "source": model.source,
+            "readout": model.readout,
+            "settings": plain(model.settings),
+        }
         self.header = records.header(
             identity, self.task.about, self.design, self.template or "own",
             overrides=self.override, cap=cap, price=model.price and vars(model.price), **model.details(),
@@ -107,10 +115,12 @@ class _Study:
     def table(self) -> pd.DataFrame:
         return tabulate(part for part in self.store.parts() if part.header["series"] == self.header["series"])
 
-    def carry_out(self) -> None:
-        runner = self.runner()
+    def carry_out(self, pilot_only: bool) -> None:
+        if pilot_only:  # the header keeps the whole design, so that its other seeds count as planned
+            self.design = guards.pilot(self.design)
+        runner, reference = self.runner(), isinstance(self.model, Simulated)
         seeds = runner.seeds(self.design)
-        if self.model.source == "simulated" and not self.store.folder:  # free and instant: nothing to announce
+        if reference and not self.store.folder:  # free and instant: nothing to announce
             self.model.prepare([runner.caller.call(next(seeds[0]()[0])).request])
             return runner.run(seeds)
         work = runner.missing(seeds)
@@ -122,16 +132,18 @@ class _Study:
         self.model.prepare(work.longest)
         with progress(work.calls, self.model.name, shown=True) as bar:
             runner.on_call = bar.update
-            if self.model.source == "real" and self.model.speaks:
-                self._guarded(runner, work)
+            if self.model.speaks and not reference:
+                self._guarded(runner, work, pilot_only)
             else:
                 runner.run(seeds)
             bar.total = bar.n  # loops that stay alike share calls
         if runner.failures and self.model.speaks:
             example = next(iter(runner.failures.values()))
-            raise Stopped(f"{len(runner.failures)} calls failed after all retries, and are not scored. {example}")
+            raise Stopped(
+                f"{counted(len(runner.failures), 'call')} failed after all retries; none is scored. {example}"
+            )
 
-    def _guarded(self, runner: Runner, work: Work) -> None:
+    def _guarded(self, runner: Runner, work: Work, pilot_only: bool) -> None:
         seeds, about = runner.seeds(self.design), self.task.about
         first = next((cost for seed in seeds if (cost := runner.missing([seed]).usd)), 0) if work.usd else 0
         if not runner.affords(first):
@@ -140,6 +152,8 @@ class _Study:
                 f"{dollars(runner.budget.spent)} is spent. Raise the cap, or choose a smaller design."
             )
         guards.check_replies(self._stage(runner, guards.pilot(self.design)), "pilot" in self.override)
+        if pilot_only:
+            return
         # Under a cap that may not cover every seed, running all baselines first would leave seeds half done.
         early = not work.usd or runner.affords(1.2 * runner.missing(seeds).usd)
         fixed = len(self.design.seeds)

@@ -54,7 +54,7 @@ class Runner:
         self.rows: dict[records.Cell, Record] = {}  # of this series, without their text
         self.failures: dict[records.Cell, str] = {}
         self.on_call: Callable[[], object] = lambda: None
-        self._estimated = self._paid = 0.0
+        self._estimated = self._paid = self._dearest = 0.0
         spent = 0.0
         for header, rows, usd in store.parts():
             spent += usd
@@ -96,12 +96,14 @@ class Runner:
                             yield call.request
 
         work.longest = heapq.nlargest(32, requests(), key=lambda r: len((r.system + r.prompt).encode(errors="replace")))
+        self._dearest = max([self._dearest, *map(self.model.at_most, work.longest)])
         return work
 
     def affords(self, usd: float) -> bool:
         """Whether work estimated at this much fits under the cap, judging by what calls have really cost."""
         ratio = self._paid / self._estimated if self._estimated else 1.0
-        return not usd or self.budget.spent + MARGIN * ratio * usd <= self.budget.cap
+        # A seed's last call is only sent if its worst case fits too.
+        return not usd or self.budget.spent + MARGIN * ratio * usd + self._dearest <= self.budget.cap
 
     def run(self, seeds: list[Seed]) -> None:
         self._queue: deque[Request] = deque()

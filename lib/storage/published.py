@@ -134,9 +134,7 @@ def _questions(replies: Replies, earlier: dict[records.Cell, str | None]) -> Ite
                 yield question, reply
     if left:
         where = next(iter(left.values()))["where"]
-        say(
-            f"Left out {len(left)} loop replies, the first at {where}: without the trials before, their memory is unknown."
-        )
+        say(f"Left out {len(left)} loop replies, the first at {where}: the trials that wrote their memory are missing.")
 
 
 def _replay(seed: int, name: str, answers: dict[records.Cell, str | None]) -> list[Question]:

@@ -77,7 +77,7 @@ def tabulate(parts: Iterable[Part]) -> pd.DataFrame:
         by_series[part.header["series"]].append(part)
     rows = [row for series in by_series.values() for row in _rows(series)]
     table = pd.DataFrame(rows, columns=list(COLUMNS), dtype=object)
-    kinds = {"seed": int, "trial": int, "planned": bool, "k": "Int64", "block": "Int64"}
+    kinds: dict[str, Any] = {"seed": int, "trial": int, "planned": bool, "k": "Int64", "block": "Int64"}
     return table.astype(kinds | dict.fromkeys(("mass", "score", "tokens_in", "tokens_out", "usd"), float))
 
 
@@ -138,5 +138,6 @@ def _outcome(record: Record, about: About) -> tuple[str, str | None, float | Non
 
 
 def _about(saved: Record) -> About:
-    kinds = {"choices": tuple(saved["choices"]), "scale": Scale(*saved["scale"]), "notes": tuple(saved["notes"])}
+    kinds: Record = {"choices": tuple(saved["choices"]), "notes": tuple(saved["notes"])}
+    kinds["scale"] = Scale(*saved["scale"])
     return About(**(saved | kinds))

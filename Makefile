@@ -1,0 +1,65 @@
+PYTHON ?= python3
+COLAB_PYTHON ?= python3.13
+RUN := .venv/bin/python
+
+# The first values of the notebooks' widgets: make study MODEL=anthropic:claude-haiku-5-5 DESIGN=balanced CAP=1
+PRESETS := MODEL DESIGN SEEDS CAP BASE_URL RESULTS
+$(foreach name,$(PRESETS),$(if $(filter command line,$(origin $(name))),$(eval export REWARDFLIP_$(name) := $($(name)))))
+
+.PHONY: study notebooks saved-outputs lab address test test-weights test-browser test-packaging test-colab lint \
+	benchmarks benchmark-engine
+
+study: .venv/.study
+	@$(RUN) -m scripts.run_notebooks 01 02 03 04 05
+
+notebooks: .venv/.study
+	@$(RUN) -m scripts.run_notebooks
+
+saved-outputs: .venv/.study
+	$(RUN) -m scripts.save_outputs
+
+lab: .venv/.study
+	.venv/bin/jupyter lab notebooks
+
+address:
+	$(PYTHON) -m scripts.stamp_address '$(REPOSITORY)'
+
+test: .venv/.tests
+	OMP_NUM_THREADS=1 $(RUN) -m pytest -n 2
+
+test-weights test-browser test-packaging: test-%: .venv/.tests
+	$(RUN) -m pytest -m $*
+
+test-colab: .venv/.tests .venv-colab/.ready
+	$(RUN) -m pytest -m colab
+
+lint: .venv/.tests
+	$(RUN) -m ruff check .
+	$(RUN) -m ruff format --check .
+	$(RUN) -m mypy
+
+benchmarks: .venv/.study
+	$(RUN) -m benchmarks.coverage
+	$(RUN) -m benchmarks.hosted
+	$(RUN) -m benchmarks.reports
+	$(RUN) -m benchmarks.scaling
+
+benchmark-engine: .venv/.benchmarks
+	$(RUN) -m benchmarks.engine
+
+$(RUN):
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed: set PYTHON=.")'
+	$(PYTHON) -m venv .venv
+
+.venv/.study: requirements.txt | $(RUN)
+	$(RUN) -m pip install --quiet -r $<
+	@touch $@
+
+.venv/.tests .venv/.benchmarks: .venv/.%: %/requirements.txt requirements.txt | $(RUN)
+	$(RUN) -m pip install --quiet -r $<
+	@touch .venv/.study $@
+
+.venv-colab/.ready: tests/colab/requirements.txt
+	$(COLAB_PYTHON) -m venv .venv-colab
+	.venv-colab/bin/python -m pip install --quiet -r $<
+	@touch $@
