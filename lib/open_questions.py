@@ -228,7 +228,7 @@ def frozen_memories(subject: Subject, k: int) -> Finding:
     conclusion = "It reads" if found else "There is no clear sign that it reads"
     words = (
         f"the gap is {subject.estimate(gaps['random'])} points in random memories, {listed}. "
-        f"{conclusion} labels worse in memories that it wrote itself."
+        f"{conclusion} labels worse in memories that it wrote itself, beyond what an ideal reader loses there."
     )
     rows = [
         {"variant": name, "ideal reader": 100 * ideal[name].mean()} | subject.estimate(gap)._asdict()

@@ -21,6 +21,8 @@ class Estimate(NamedTuple):
     def __str__(self) -> str:
         if self.low is None or self.high is None:
             return f"{points(self.value)} (one seed, so no interval)"
+        if self.low == self.high:
+            return f"{points(self.value)} (the same in every seed)"
         return f"{points(self.value)} (95% interval {points(self.low)} to {points(self.high)})"
 
 
@@ -92,6 +94,6 @@ class Sample:
 
 
 def points(value: float) -> str:
-    """To one decimal, or to two digits where that would make a small figure look like none."""
-    small = 0 < abs(value) < 0.05
-    return (f"{value:.2g}" if small and abs(value) >= 1e-4 else f"{round(value, 1) + 0.0:.1f}").replace("-", "−")
+    """To one decimal, or to more where that would make a small figure look like none."""
+    decimals = 1 if not 5e-4 <= abs(value) < 0.5 else 2 if abs(value) >= 0.005 else 3
+    return f"{round(value, decimals) + 0.0:.{decimals}f}".replace("-", "−")

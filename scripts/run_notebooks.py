@@ -1,7 +1,9 @@
 """Executes notebooks in order, and prints the gap. The executed copies go with the results."""
 
+import os
 import re
 import sys
+import tempfile
 import time
 from html import unescape
 from pathlib import Path
@@ -10,6 +12,7 @@ from typing import Any
 import nbformat
 from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError
+from traitlets.config import Config
 
 import lib
 from lib.notebook.workspace import folder, saved, spelled
@@ -25,16 +28,21 @@ class Relay(NotebookClient):
 
     def process_message(self, msg: dict[str, Any], cell: Any, cell_index: int) -> Any:
         value = msg["content"].get("data", {}).get("state", {}).get("value") if msg["msg_type"] == "comm_msg" else None
-        if isinstance(value, str) and re.search(r"call/s|s/call", value) and time.monotonic() - self.shown > 15:
+        if isinstance(value, str) and re.search(r"\d(call/s|s/call)", value) and time.monotonic() - self.shown > 15:
             print("   ", *unescape(value).split(), flush=True)
             self.shown = time.monotonic()
-        if msg["msg_type"] == "stream" and re.search(r"calls to make|no cap is set", msg["content"]["text"]):
+        if msg["msg_type"] == "stream" and re.match(r"\w+:.*(calls to make|no cap is set)", msg["content"]["text"]):
             print("   ", msg["content"]["text"].strip(), flush=True)
         return super().process_message(msg, cell, cell_index)
 
 
 def execute(notebook: Any, where: Path) -> None:
-    Relay(notebook, timeout=None, kernel_name="python3", record_timing=False).execute(cwd=str(where))
+    with tempfile.TemporaryDirectory() as scratch:
+        # Sockets in a private folder, so that the kernel opens no port.
+        private = Config(KernelManager={"transport": "ipc", "ip": f"{scratch}/kernel"} if os.name == "posix" else {})
+        Relay(notebook, timeout=None, kernel_name="python3", record_timing=False, config=private).execute(
+            cwd=str(where)
+        )
 
 
 def chosen(numbers: list[str]) -> list[Path]:

@@ -1,4 +1,6 @@
 import os
+import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -27,9 +29,9 @@ def gpt(reference_data, tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
-def no_real_keys(monkeypatch):
+def no_real_keys_or_presets(monkeypatch):
     for name in list(os.environ):
-        if name.startswith(("OPENAI_", "ANTHROPIC_", "REWARDFLIP_SERVER")):
+        if name.startswith(("OPENAI_", "ANTHROPIC_", "REWARDFLIP_")) and name != "REWARDFLIP_REFERENCE_DATA":
             monkeypatch.delenv(name)
 
 
@@ -39,3 +41,18 @@ def tiny(tmp_path_factory):
     from tiny_models import save_tiny
 
     return save_tiny(tmp_path_factory.mktemp("tiny"))
+
+
+@pytest.fixture(scope="session")
+def repository(tmp_path_factory):
+    """A git repository of the working tree as it is now."""
+    folder = tmp_path_factory.mktemp("repository")
+    listed = subprocess.check_output(["git", "ls-files", "-co", "--exclude-standard"], cwd=ROOT, text=True)
+    for name in listed.splitlines():
+        if (ROOT / name).is_file():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, folder / name)
+    for command in (["init", "-q"], ["add", "-A"], ["commit", "-qm", "Snapshot"]):
+        identity = ["-c", "user.name=tests", "-c", "user.email=tests@example.invalid", "-c", "commit.gpgsign=false"]
+        subprocess.run(["git", *identity, *command], cwd=folder, check=True)
+    return folder

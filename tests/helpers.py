@@ -1,4 +1,9 @@
 import json
+import socket
+import subprocess
+import time
+import urllib.request
+from contextlib import contextmanager, suppress
 
 from lib.cli import main
 from lib.models.simulated import Simulated
@@ -33,3 +38,22 @@ def cli(capsys, *arguments):
 
 def saved_lines(folder):
     return [json.loads(line) for path in sorted(folder.glob("calls/*")) for line in path.read_text().splitlines()]
+
+
+@contextmanager
+def serving(command, ready, log, **options):
+    """Starts a server on a free loopback port, which `command` is given, and yields its address."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    url = f"http://127.0.0.1:{port}"
+    with log.open("w") as file, subprocess.Popen(command(str(port)), stdout=file, stderr=file, **options) as server:
+        try:
+            for _ in range(600):
+                assert server.poll() is None, log.read_text()
+                with suppress(OSError), urllib.request.urlopen(url + ready, timeout=5):
+                    break
+                time.sleep(0.3)
+            yield url
+        finally:
+            server.terminate()

@@ -68,7 +68,7 @@ def test_categories_can_be_chosen_and_hidden():
     table = result.table
     assert set(table.group) == {"kind_3", "kind_5"} and table.gold.nunique() == 2
     assert not (table.system + table.prompt).str.contains("kind_").any()
-    assert "With no memory it scores 50.0" in result.summary()
+    assert "in percent, is 50.0" in result.summary()
 
 
 def test_a_model_that_knows_the_task_is_not_stopped_but_noted():

@@ -109,7 +109,7 @@ def test_any_subset_draws_with_every_label_inside_and_apart(two, name, subset):
     written = " ".join(text.get_text() for text in texts).replace("\n", " ")
     assert ("simulated" in written) == bool(len(chart.numbers))
     if len(chart.numbers) and (chart.numbers.source == "published").any():
-        assert "published figure, other prompt wording" in written
+        assert "published figure, other wording" in written
 
 
 def test_the_export_is_complete_and_replaces_an_earlier_one(two, tmp_path):

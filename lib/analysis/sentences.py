@@ -59,7 +59,7 @@ def remarks(rows: pd.DataFrame) -> list[str]:
     found += [f"The {name} check was overridden for this run." for name in rows["info"].iloc[-1].overrides]
     unaided = rows[rows.k.isin([0])]
     if baseline := level(unaided, "score", noisy=sampled(rows)):
-        found.append(f"With no memory it scores {baseline.calibrated()} percent.")
+        found.append(f"With no memory its accuracy, in percent, is {baseline.calibrated()}.")
         if task.choices:
             chance = 1 / len(task.choices)
             found[-1] += f" Chance is {points(100 * chance)}."

@@ -132,7 +132,8 @@ class Panel:
         settings = [
             f"{control.description}: {value if not isinstance(value, tuple) else ', '.join(value)}"
             for control in self.controls.values()
-            if (value := getattr(control, "label", control.value)) and not isinstance(control, widgets.FileUpload)
+            if control.layout.display != "none" and not isinstance(control, widgets.FileUpload)
+            if (value := getattr(control, "label", control.value))
         ]
         buttons = [f"[{button.description}]" for button in self.buttons]
         still = "\n".join(["Widgets, when the notebook runs:", *(f"  {line}" for line in settings + buttons)])

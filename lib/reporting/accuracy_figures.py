@@ -8,15 +8,16 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from ..analysis.samples import nearest_size
+from ..routing import Routing
 from .numbers import accuracies, collect, having, titles
-from .style import INK, INTERVALS, MUTED, Chart, colour, in_order, label_ends, nothing, panels, styled
+from .style import FAINT, INK, INTERVALS, MUTED, Chart, colour, in_order, label_ends, nothing, panels, styled
 
 _LINES: dict[str, tuple[str, Any]] = {
     "chance": ("chance", (0, (1, 2))),
     "ceiling": ("ceiling", (0, (4, 2))),
     "ceiling_one_to_one": ("1-to-1", (0, (5, 2, 1, 2))),
 }
-_CEILINGS = "Ceiling: an ideal reader of the true memories used; 1-to-1: one that knows the rule is one-to-one."
+_CEILINGS = "Ceiling (dashed): an ideal reader of the true memories used; 1-to-1: one that knows no route is shared."
 
 
 @styled
@@ -40,7 +41,7 @@ def accuracy(
     chart, axes = panels(
         list(named.values()), numbers, f"Accuracy with {k} past attempts in a fixed memory, by condition.",
         note + "n: calls a condition. " + _ceiling_note(numbers),
-        height=0.2 * len(order) + 0.1, left=0.98, right=0.42, top=0.7,
+        height=0.2 * len(order) + 0.1, left=1.02, right=0.52, top=0.64,
     )  # fmt: skip
     for ax, series in zip(axes, named, strict=True):
         rows = numbers[numbers.series == series]
@@ -53,6 +54,7 @@ def accuracy(
         ax.set_yticks(range(len(order)), order)
         ax.tick_params(axis="y", length=0)
         ax.spines.left.set_visible(False)
+        ax.hlines(range(len(order)), -3, 103, color=FAINT, lw=0.5, zorder=0)
         _upright_lines(ax, rows)
         dots = rows[rows.metric == "seed_accuracy"]
         inks = [colour(name) for name in dots.condition]
@@ -66,7 +68,10 @@ def accuracy(
             y, ink = order.index(row.condition), colour(row.condition)
             ax.plot([row.low, row.high], [y, y], color=ink, lw=1.6, solid_capstyle="butt")
             ax.plot(row.value, y, "D" if row.source == "published" else "o", color=ink, mec="white", mew=0.5, ms=5)
-            ax.text(124, y, f"{row.value:.1f}", ha="right", va="center", size=6.8)
+            ax.annotate(
+                f"{row.value:.1f}", (1, y), (20, 0), ("axes fraction", "data"), "offset points",
+                ha="right", va="center", size=6.8,
+            )  # fmt: skip
     return chart
 
 
@@ -106,7 +111,11 @@ def _chosen(
     if published is None:
         return None
     wanted = published.condition.notna() if conditions is None else published.condition.isin(conditions)
-    return published[here(published) & (((published.metric == "accuracy") & wanted) | (published.metric == "ceiling"))]
+    rows = published[here(published) & (((published.metric == "accuracy") & wanted) | (published.metric == "ceiling"))]
+    chance = rows.drop_duplicates(["model", "seed_range"]).assign(
+        metric="chance", value=100 / len(Routing().about.choices)
+    )
+    return pd.concat([rows, chance.assign(condition=None)])
 
 
 def _ceiling_note(numbers: pd.DataFrame) -> str:
@@ -135,7 +144,7 @@ def _curves(numbers: pd.DataFrame, x: str, x_label: str, caption: str, interval:
     note = f"Bars: {INTERVALS[interval]}. n: calls a point. {_ceiling_note(numbers)}"
     long_names = numbers.condition.dropna().str.len().max() > 8
     chart, axes = panels(
-        list(named.values()), numbers, caption, note, height=1.65, left=0.48, right=0.98 if long_names else 0.62,
+        list(named.values()), numbers, caption, note, height=1.65, left=0.53, right=0.98 if long_names else 0.62,
         across=2 if long_names else 3,
     )  # fmt: skip
     ticks = sorted(numbers[x].unique())
@@ -147,12 +156,19 @@ def _curves(numbers: pd.DataFrame, x: str, x_label: str, caption: str, interval:
         ax.set_yticks([0, 25, 50, 75, 100])
         if ax.yaxis.get_tick_params()["labelleft"]:
             ax.set_ylabel("Accuracy (%)")
+        edge = rows[x].max() + 0.07 * reach  # where this panel's data end
         for name, (words, dashes) in _LINES.items():
             if len(line := rows[rows.metric == name]):
-                flat = name == "chance" or len(line) == 1
-                along, heights = (ax.get_xlim(), [line.value.iloc[0]] * 2) if flat else (line[x], line.value)
+                along, heights = line[x].to_numpy(float), line.value.to_numpy()
+                if name == "chance" or len(line) == 1:  # a ceiling holds for its own size alone
+                    along = (
+                        np.array([ax.get_xlim()[0], edge])
+                        if name == "chance"
+                        else along + np.array([-0.06, 0.06]) * reach
+                    )
+                    heights = heights[[0, 0]]
                 ax.plot(along, heights, color=MUTED, lw=0.7, ls=dashes, zorder=0)
-                ends.append((line.value.iloc[-1], words, MUTED))
+                ends.append((heights[-1], words, MUTED))
         scores = rows[rows.metric == "accuracy"]
         order = in_order(scores.condition)
         for i, name in enumerate(order):
@@ -163,5 +179,5 @@ def _curves(numbers: pd.DataFrame, x: str, x_label: str, caption: str, interval:
             ax.plot(along, line.value, "D:" if sparse else "o-", color=colour(name), ms=3)
             if line[x].iloc[-1]:
                 ends.append((line.value.iloc[-1], name, colour(name)))
-        label_ends(ax, ends or [(scores.value.iloc[-1], "no memory", INK)])
+        label_ends(ax, edge, ends or [(scores.value.iloc[-1], "no memory", INK)])
     return chart

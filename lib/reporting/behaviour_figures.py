@@ -24,6 +24,11 @@ _HABITS = {
     "reuse": ("Reuse", "Answers shown for a like case (%)", ("true", "none")),
     "picks_zero": ("Avoidance", "Answers labelled 0 for a like case (%)", ("true", "failure_only")),
 }
+_LANDMARK_LABELS = {
+    "ref:reader": ((5, -3), "left"),
+    "ref:copier": ((3, -11), "right"),
+    "ref:random": ((0, -11), "center"),
+}
 MOST_NAMES = 8
 
 
@@ -104,42 +109,39 @@ def copy_versus_read(table: pd.DataFrame) -> Chart:
     note = (
         "Weights of a fitted choice model on the true, flipped and none memories, with 95% jackknife intervals over "
         "seeds. A weight of 1 multiplies the odds of an answer by 2.7. Agents that never err are held near 5 by a "
-        "small penalty. Hollow: simulated."
+        "small penalty. Hollow: simulated agents."
     )
     height = max(2.6, 0.26 * len(numbers))
     chart = Chart(PAGE * 0.78, height + 0.55, numbers, "Copying against reading.", note)
     ax = chart.panel(0.55, 0.1, 2.6, height)
     for limit, name in ((ax.set_xlim, "copy"), (ax.set_ylim, "read")):
         ends = numbers[[name, f"{name}_low", f"{name}_high"]].clip(-8, 8)
-        limit(min(ends.min().min(), 0) - 0.5, max(ends.max().max(), 1) + 0.5)
+        limit(min(ends.min().min() - 0.5, -1), max(ends.max().max(), 1) + 0.5)
     ax.set(xlabel="Copies what it sees (log odds)", ylabel="Reads the reward (log odds)")
     ax.axhline(0, color=FAINT, lw=0.8, zorder=0)
     ax.axvline(0, color=FAINT, lw=0.8, zorder=0)
-    rows, named, (low, high) = numbers.sort_values("read"), names(numbers), ax.get_ylim()
-    heights = spread(((rows.read - low) / (high - low)).to_numpy(), 0.25 / height)
+    named, (low, high) = names(numbers), ax.get_ylim()
+    # The landmarks are named where they stand, and the rest at the side.
+    placed = numbers.model.isin(list(_LANDMARK_LABELS)) & ~numbers.model.duplicated()
+    aside = numbers[~placed].sort_values("read").read
+    heights = spread(((aside - low) / (high - low)).to_numpy() + 0.04, 0.27 / height) if len(aside) else ()
+    beside = dict(zip(aside.index, heights, strict=True))
     row: Any
-    for row, y in zip(rows.itertuples(), heights, strict=True):
+    for row in numbers.itertuples():
         simulated = row.source == "simulated"
         ink, (model, kind) = MUTED if simulated else COLOURS["true"], named[row.series]
-        ax.plot(
-            [row.copy_low, row.copy_high, np.nan, row.copy, row.copy],
-            [row.read, row.read, np.nan, row.read_low, row.read_high],
-            color=ink,
-            lw=0.9,
-        )
+        ax.plot([row.copy_low, row.copy_high], [row.read, row.read], color=ink, lw=0.9)
+        ax.plot([row.copy, row.copy], [row.read_low, row.read_high], color=ink, lw=0.9)
         ax.plot(row.copy, row.read, "o", color=ink, mfc="white" if simulated else ink, zorder=3 + (not simulated))
-        leader = {"arrowstyle": "-", "lw": 0.35, "color": "#AAAAAA", "shrinkA": 0, "shrinkB": 3}
+        if row.Index not in beside:
+            offset, side = _LANDMARK_LABELS[row.model]
+            ax.annotate(model, (row.copy, row.read), offset, textcoords="offset points", ha=side, color=MUTED)
+            continue
+        y, leader = beside[row.Index], {"arrowstyle": "-", "lw": 0.35, "color": "#AAAAAA", "shrinkA": 0, "shrinkB": 3}
         ax.annotate("", (row.copy, row.read), (1.03, y), textcoords="axes fraction", arrowprops=leader, zorder=1)
-        ax.text(1.04, y, fitted(model, 34), transform=ax.transAxes, color=INK if simulated else ink)
-        ax.text(
-            1.04,
-            y - 0.008,
-            fitted(f"{kind}; {counted(row.seeds, 'seed')}", 44),
-            transform=ax.transAxes,
-            va="top",
-            size=6.3,
-            color=MUTED,
-        )
+        ax.text(1.04, y + 0.04 / height, fitted(model, 34), transform=ax.transAxes, color=INK if simulated else ink)
+        subtitle = fitted(f"{kind}; {counted(row.seeds, 'seed')}", 46)
+        ax.text(1.04, y, subtitle, transform=ax.transAxes, va="top", size=6.3, color=MUTED)
     return chart
 
 

@@ -24,7 +24,7 @@ FIGURES = (
     "design_diagram", "accuracy", "by_size", "gaps", "learning_curves", "reuse_and_avoidance", "copy_versus_read",
     "name_preferences",
 )  # fmt: skip
-TABLES = ("verdicts", "accuracy", "sensitivity", "behaviour", "unreadable_replies", "seeds_for_precision")
+TABLES = ("verdicts", "accuracy", "sensitivity", "behaviour", "readability", "seeds_for_precision")
 
 
 def chart(

@@ -100,7 +100,7 @@ def variants(numbers: pd.DataFrame, x_label: str, y_label: str, lines: Sequence[
     note = f"Bars: {INTERVALS['calibrated']}." + f" Grey dashes: {' and '.join(lines)}." * bool(lines)
     order = list(dict.fromkeys(numbers.variant))
     chart, axes = panels(
-        heads, numbers, f"{y_label}, by {x_label.lower()}.", note, height=1.6, left=0.55, top=0.4, across=2
+        heads, numbers, f"{y_label}, by {x_label.lower()}.", note, height=1.6, left=0.55, top=0.4, bottom=0.6
     )
     ends = numbers[["value", "low", "high", *lines]].astype(float)
     low, high = min(ends.min().min(), 0), max(ends.max().max(), 10)
@@ -109,7 +109,9 @@ def variants(numbers: pd.DataFrame, x_label: str, y_label: str, lines: Sequence[
         x = [order.index(variant) for variant in rows.variant]
         ax.set(xlim=(-0.5, len(order) - 0.5), ylim=(low - 0.06 * (high - low), high + 0.06 * (high - low)))
         ax.set_xticks(
-            range(len(order)), [fitted(str(variant), max(52 // len(order), 4), 2) for variant in order], size=6.8
+            range(len(order)),
+            [fitted(str(variant), max((52 if len(first) < 3 else 40) // len(order), 4), 3) for variant in order],
+            size=6.8,
         )
         ax.set_xlabel(x_label, labelpad=2)
         if ax.yaxis.get_tick_params()["labelleft"]:

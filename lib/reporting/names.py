@@ -10,8 +10,8 @@ from ..analysis.metrics import IDENTITY
 SOURCES = {
     "real": "real run",
     "simulated": "simulated",
-    "imported": "the study's replies",
-    "published": "published figure, other prompt wording",
+    "imported": "published replies, other wording",
+    "published": "published figure, other wording",
 }
 
 

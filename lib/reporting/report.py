@@ -67,7 +67,7 @@ class Report:
             "accuracy": ("accuracy", "chance", *CEILINGS),
             "sensitivity": ("changed", "changed_by_itself", "sensitivity"),
             "behaviour": BEHAVIOURS,
-            "unreadable_replies": ("unreadable", "refused", "cut_off", "failed", "mass"),
+            "readability": ("unreadable", "refused", "cut_off", "failed", "mass"),
         }
         found = {"verdicts": tables.verdict_table(self.verdicts, self.metrics, named)}
         found |= {name: tables.metric_table(self.metrics, named, names) for name, names in kinds.items()}
@@ -115,7 +115,9 @@ class Report:
         """The headline verdicts and what goes with them, without the tables."""
         parts = []
         for finding in self.findings:
-            parts += [_wrapped(f"{finding.label}: {note}") for note in finding.notes]
+            parts += [
+                _wrapped(f"{finding.label}: {note}" if len(self.findings) > 1 else note) for note in finding.notes
+            ]
             if finding.difference:
                 parts.append(f"What the flip changed in one prompt:\n{finding.difference}")
             if len(finding.changed):

@@ -104,11 +104,11 @@ def in_order(conditions: Any) -> list[str]:
 
 def panels(
     titles: Sequence[tuple[str, str]], numbers: pd.DataFrame, caption: str, note: str, *,
-    height: float, left: float, right: float = 0.15, across: int = 3, top: float = 0.5,
+    height: float, left: float, right: float = 0.15, across: int = 3, top: float = 0.5, bottom: float = 0.44,
 ) -> tuple[Chart, list[Axes]]:  # fmt: skip
     """A titled panel each. `left` is room for the axis of a row's first; `right` follows every panel."""
     across = 2 if len(titles) == 4 else min(len(titles), across)
-    whole, pitch = COLUMN if across == 1 else PAGE, top + height + 0.42
+    whole, pitch = COLUMN if across == 1 else PAGE, top + height + bottom
     chart = Chart(whole, pitch * -(-len(titles) // across), numbers, caption, note)
     step, axes = (whole - left) / across, []
     for i, (title, subtitle) in enumerate(titles):
@@ -116,20 +116,24 @@ def panels(
         ax.tick_params(labelleft=i % across == 0)
         at: Any = {"xy": (0, 1), "xycoords": "axes fraction", "textcoords": "offset points", "va": "top"}
         ax.annotate(fitted(title, int(step * 13.5)), xytext=(0, 72 * top - 4), weight="bold", size=7.5, **at)
-        ax.annotate(fitted(subtitle, int(step * 18.5), 2), xytext=(0, 72 * top - 14), color=MUTED, size=6.3, **at)
+        width = int(step * 18.5)
+        halves = subtitle.rsplit("; ", 1) if len(subtitle) > width else [subtitle]  # the source, then its n
+        lines = "\n".join(fitted(half, width, 3 - len(halves)) for half in halves)
+        ax.annotate(lines, xytext=(0, 72 * top - 14), color=MUTED, size=6.3, **at)
         axes.append(ax)
     return chart, axes
 
 
-def label_ends(ax: Axes, ends: Sequence[tuple[float, str, str]]) -> None:
-    """Write each (height, text, colour) to the right of the panel, moved apart just enough to read."""
+def label_ends(ax: Axes, x: float, ends: Sequence[tuple[float, str, str]]) -> None:
+    """Write each (height, text, colour) to the right of x, moved apart just enough to read."""
     low, high = ax.get_ylim()
     room = 0.115 / (ax.get_position().height * ax.figure.bbox.height / ax.figure.dpi)
     ordered = sorted(ends)
     wanted = np.array([(y - low) / (high - low) for y, _, _ in ordered])
+    edge = (x - ax.get_xlim()[0]) / np.ptp(ax.get_xlim())
     for height, place, (_, words, ink) in zip(wanted, spread(wanted, room), ordered, strict=True):
-        ax.plot([1, 1.035], [height, place], transform=ax.transAxes, color=ink, lw=0.4, clip_on=False)
-        ax.text(1.045, place, literal(words), transform=ax.transAxes, color=ink, va="center", size=6.8)
+        ax.plot([edge, edge + 0.035], [height, place], transform=ax.transAxes, color=ink, lw=0.4, clip_on=False)
+        ax.text(edge + 0.045, place, literal(words), transform=ax.transAxes, color=ink, va="center", size=6.8)
 
 
 def spread(wanted: np.ndarray, room: float) -> np.ndarray:

@@ -16,7 +16,8 @@ _ADVICE = {
     "refused": "Make the template say more firmly that a guess is wanted.",
     "cut_off": "Raise the token limit in the model's settings, or turn thinking off.",
     "empty": "A model that thinks may be using up its tokens: raise the limit, or turn thinking off.",
-    "unreadable": "Make the template ask for the name alone, or give a local model the exact readout.",
+    "unreadable": "Make the template ask for the name alone, and for a guess when unsure. A local model can use the "
+    "exact readout instead.",
 }
 
 

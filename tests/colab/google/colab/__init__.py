@@ -1,0 +1,1 @@
+"""A stand-in for the little of google.colab that the notebooks use."""

@@ -1,0 +1,70 @@
+import json
+import re
+import shutil
+import sys
+
+import pytest
+from conftest import ROOT
+
+from scripts import prepare_notebook, run_notebooks
+from scripts.stamp_address import stamp
+
+NOTEBOOKS = run_notebooks.chosen([])
+
+
+def code_cells(path):
+    return [cell for cell in json.loads(path.read_text())["cells"] if cell["cell_type"] == "code"]
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+def test_a_saved_notebook_reads_well_on_github(path):
+    text, cells = path.read_text(), code_cells(path)
+    outputs = [output for cell in cells for output in cell["outputs"]]
+    assert [cell["execution_count"] for cell in cells] == list(range(1, len(cells) + 1))
+    assert any("image/png" in output.get("data", ()) for output in outputs)
+    assert not any(output["output_type"] == "error" or output.get("name") == "stderr" for output in outputs)
+    words = re.sub(r'"image/png": "[^"]*"', "", text)
+    assert len(text) < 1e6 and not re.search(r'widget-view|"widgets":|call/s|/tmp/|/home/|/root/|Traceback', words)
+    assert cells[0]["source"][:-1] == code_cells(NOTEBOOKS[0])[0]["source"][:-1], "one set-up cell for all"
+
+
+def test_every_link_between_files_leads_somewhere():
+    for path in [*NOTEBOOKS, *ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("data/*.md")]:
+        for target in re.findall(r"\]\(([\w./-]+)(?:#[\w-]+)?\)", path.read_text()):
+            assert (path.parent / target).exists(), f"{path.name} links to {target}"
+
+
+def test_the_qwen_notebook_asks_for_a_t4():
+    metadata = json.loads(NOTEBOOKS[5].read_text())["metadata"]
+    assert (metadata["accelerator"], metadata["colab"]["gpuType"]) == ("GPU", "T4")
+
+
+def test_stamping_an_address_twice_leaves_only_the_second(tmp_path):
+    shutil.copytree(ROOT / "notebooks", tmp_path / "notebooks")
+    shutil.copy(ROOT / "README.md", tmp_path)
+    for address in ("https://github.com/OWNER/FIRST", "https://github.com/OWNER/SECOND.git"):
+        assert stamp(address, tmp_path)
+    for path in (tmp_path / "notebooks").glob("*.ipynb"):
+        assert code_cells(path)[0]["source"][1].startswith(f'REPOSITORY = "{address}"')
+        for text in (path.read_text(), (tmp_path / "README.md").read_text()):
+            assert (
+                text.count(f"github/OWNER/SECOND/blob/main/notebooks/{path.name})") == 1 and "OWNER/FIRST" not in text
+            )
+    for bad in ("", "git@github.com:a/b.git", "https://token@github.com/a/b", 'https://a/b"; x'):
+        with pytest.raises(ValueError, match="make address"):
+            stamp(bad, tmp_path)
+
+
+def test_the_set_up_pins_what_is_in_use_and_installs_only_what_is_missing(monkeypatch, capsys):
+    assert f"pandas=={sys.modules['pandas'].__version__}" in prepare_notebook.pins()
+    monkeypatch.setattr(prepare_notebook.subprocess, "run", lambda *a, **k: pytest.fail("nothing is missing"))
+    prepare_notebook.install_missing(("local", "anthropic", "openai", "quantize"))
+    assert capsys.readouterr().out == ""
+
+
+def test_make_study_ends_with_the_gap_or_with_one_message(tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("REWARDFLIP_RESULTS", str(tmp_path))
+    monkeypatch.setenv("REWARDFLIP_MODEL", "ref:nobody")
+    assert run_notebooks.main(["03"]) == 2 and capsys.readouterr().err.startswith("Unknown model 'ref:nobody'")
+    monkeypatch.setenv("REWARDFLIP_MODEL", "ref:reader")
+    assert run_notebooks.main(["03"]) == 0 and "reads_labels" in capsys.readouterr().out
