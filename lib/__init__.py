@@ -1,5 +1,6 @@
 """rewardflip: does this model, or this agent, learn from the reward labels in its memory?"""
 
+from . import open_questions
 from .designs import design
 from .errors import BadInput, Stopped
 from .own.flip import flip_table, flip_test
@@ -29,6 +30,7 @@ __all__ = [
     "flip_test",
     "import_replies",
     "load",
+    "open_questions",
     "read_log",
     "run",
 ]

@@ -128,7 +128,7 @@ def _shape(options: argparse.Namespace) -> dict[str, Any]:
 
 
 def _how(options: argparse.Namespace, template: Template) -> dict[str, Any]:
-    plain = ("out", "readout", "base_url", "cap", "price", "thinking", "concurrency")
+    plain = ("out", "readout", "base_url", "cap", "price", "thinking", "concurrency", "pilot_only")
     return {name: getattr(options, name) for name in plain} | {
         "template": template.edited(options.template) if options.template else template,
         "settings": dict(options.set),
@@ -168,6 +168,7 @@ def _add_run_options(parser: argparse.ArgumentParser) -> None:
     )
     add("--out", required=True, metavar="DIR", help="the results folder; only what it lacks is run")
     add("--dry-run", action="store_true", help="print the calls to make and their likely cost, and stop")
+    add("--pilot-only", action="store_true", help="stop after the first few calls, which a later run reuses")
     add = parser.add_argument_group("design").add_argument
     add("--design", choices=list(DESIGNS), help="run's default is balanced")
     add("--only", choices=["fixed", "loop"], help="one experiment")

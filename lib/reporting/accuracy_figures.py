@@ -41,7 +41,7 @@ def accuracy(
     chart, axes = panels(
         list(named.values()), numbers, f"Accuracy with {k} past attempts in a fixed memory, by condition.",
         note + "n: calls a condition. " + _ceiling_note(numbers),
-        height=0.2 * len(order) + 0.1, left=1.02, right=0.52, top=0.64,
+        height=0.2 * len(order) + 0.1, left=1.02, right=0.56, top=0.64,
     )  # fmt: skip
     for ax, series in zip(axes, named, strict=True):
         rows = numbers[numbers.series == series]
@@ -69,7 +69,7 @@ def accuracy(
             ax.plot([row.low, row.high], [y, y], color=ink, lw=1.6, solid_capstyle="butt")
             ax.plot(row.value, y, "D" if row.source == "published" else "o", color=ink, mec="white", mew=0.5, ms=5)
             ax.annotate(
-                f"{row.value:.1f}", (1, y), (20, 0), ("axes fraction", "data"), "offset points",
+                f"{row.value:.1f}", (1, y), (23, 0), ("axes fraction", "data"), "offset points",
                 ha="right", va="center", size=6.8,
             )  # fmt: skip
     return chart

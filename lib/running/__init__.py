@@ -65,12 +65,13 @@ def dry_run(
     template: Template | None = None,
     cap: float | None = None,
     override: Iterable[str] = (),
+    pilot_only: bool = False,
     **model_options: Any,
 ) -> Work:
     """The `calls` that `run` would make and their likely cost in `usd`. Needs no key, and changes nothing."""
     study = _Study(model, design, out, task, template, cap, override, model_options)
     runner = study.runner()
-    return runner.missing(runner.seeds(study.design))
+    return runner.missing(runner.seeds(guards.pilot(study.design) if pilot_only else study.design))
 
 
 class _Study:
