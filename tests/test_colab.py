@@ -65,7 +65,7 @@ EXPECTED = {
     "05": "can't be reached from here",
     "06": "There is no GPU here",
     "07": "reads_labels",
-    "08": "ref:reader (simulated): labels",
+    "08": "ref:reader (simulated): the gap is",
 }
 
 

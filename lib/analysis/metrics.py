@@ -21,7 +21,8 @@ COLUMNS = (
 
 
 def identity(rows: pd.DataFrame) -> dict[str, Any]:
-    return {name: rows[name].iloc[0] for name in IDENTITY}
+    first = rows.iloc[0]
+    return {name: first[name] for name in IDENTITY}
 
 
 def gap(rows: pd.DataFrame) -> Sample | None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import pandas as pd
 from scipy import special
 
-from .samples import PAIR, pairs
+from .samples import PAIR
 
 MOST_UNREADABLE = 0.05
 LEAST_MASS = 0.5
@@ -39,11 +39,13 @@ def above_chance(scores: pd.Series, chance: float) -> bool:
 def _flip_is_invisible(calls: pd.DataFrame) -> bool:
     if calls.prompt.isna().all():  # imported replies come without their prompts
         return False
-    prompts, systems, memories = (pairs(calls, column, *PAIR).to_numpy() for column in ("prompt", "system", "memory"))
+    columns = calls[["condition", "seed", "trial", "system", "prompt", "memory"]].to_numpy()
+    true, flipped = ({(row[1], row[2]): tuple(row[3:]) for row in columns if row[0] == name} for name in PAIR)
+    twins = [(true[question], flipped[question]) for question in true.keys() & flipped.keys()]
     # Two loops can differ through their own answers, so only memories with the same attempts are compared.
     same = [
-        prompt[0] == prompt[1] and system[0] == system[1]
-        for prompt, system, (true, flipped) in zip(prompts, systems, memories, strict=True)
-        if true and [entry[:2] for entry in true] == [entry[:2] for entry in flipped]
+        first[:2] == second[:2]
+        for first, second in twins
+        if first[2] and [entry[:2] for entry in first[2]] == [entry[:2] for entry in second[2]]
     ]
-    return all(same) if same else not any(len(true) for true, _ in memories)
+    return all(same) if same else not any(first[2] for first, _ in twins)

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from ..analysis.samples import nearest_size
+from ..analysis.samples import PAIR, nearest_size
 from ..analysis.verdicts import MARGIN, verdicts
 from ..plain import counted
 from ..stats import points
@@ -22,7 +22,7 @@ def gaps(
     """True minus flipped for every model, with its verdict: at one memory size, and in the loop's last block."""
     found: list[dict[Any, Any]] = [
         v.setup | v.place._asdict() | v.gap._asdict() | {"scope": v.scope, "role": v.role, "verdict": v.verdict}
-        for v in verdicts(table, margin)
+        for v in verdicts(table[table.condition.isin(PAIR)], margin)
         if v.gap
     ]
     headlines = {(row["series"], row["k"]) for row in found if row["role"] == "headline"}

@@ -41,12 +41,11 @@ def estimate(sample: Sample | None, interval: str, **where: Any) -> Iterator[dic
 
 def collect(table: pd.DataFrame, measure: Measure, published: pd.DataFrame | None = None) -> pd.DataFrame:
     """`measure` at every place of every series, on all of its seeds; then the published rows."""
-    found = [
-        identity(rows) | place._asdict() | {"added": there.seed[~there.planned].nunique()} | row
-        for rows in each_series(table)
-        for place, there in places(answered(rows))
-        for row in measure(there)
-    ]
+    found: list[dict[Any, Any]] = []
+    for rows in each_series(table):
+        for place, there in places(answered(rows)):
+            where = identity(rows) | place._asdict() | {"added": there.seed[~there.planned].nunique()}
+            found += [where | row for row in measure(there)]
     if published is not None:
         found += [
             row | {"series": f"{row['model']} {row['seed_range']}", "source": "published", "settings": "{}", "added": 0}
