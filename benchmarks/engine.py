@@ -71,10 +71,13 @@ def generate(name: str, prompts: Prompts) -> Timing:
 
 
 def floor(name: str, tokens: int) -> Timing:
-    """The decoder's linear layers alone, on this many tokens."""
+    """The decoder's linear layers alone, on this many tokens, with the same kernels as ours."""
     import torch
 
-    layers = [layer for layer in _local(name)[1].model.modules() if isinstance(layer, torch.nn.Linear)]
+    from lib.models import cpu
+
+    cpu.tune(network := _local(name)[1])
+    layers = [layer for layer in network.model.modules() if isinstance(layer, torch.nn.Linear)]
     inputs = {layer.in_features: torch.randn(512, layer.in_features) for layer in layers}
     started = time.perf_counter()
     with torch.inference_mode():

@@ -12,7 +12,7 @@ from scipy import stats
 from tiny_models import Plain, save_tiny
 
 import lib
-from lib.models import checkpoint, engine, local, open_model
+from lib.models import checkpoint, cpu, engine, local, open_model
 from lib.models.base import Request
 from lib.models.memory_plan import MemoryPlan, bytes_per_token, plan_memory
 from lib.models.tree import Tree
@@ -239,3 +239,13 @@ class TestRealWeights:
         config = transformers.BitsAndBytesConfig(**{f"load_in_{bits}": True}, bnb_4bit_quant_type="nf4")
         plain = Plain(self.name, quantization_config=config, device_map={"": "cpu"})
         assert_matches(table, plain, tolerance=0.15 if bits == "8bit" else 0.03)
+
+
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="this torch has no oneDNN")
+def test_the_kernels_for_amd_change_no_probability(tmp_path, monkeypatch):
+    monkeypatch.setattr(cpu, "_is_amd", lambda: True)
+    folder = save_tiny(tmp_path, attention_bias=True)
+    with torch.profiler.profile() as profile:
+        table = run(folder, lib.design(SMALL, only="fixed", seeds=1))
+    assert "mkldnn::_linear_pointwise" in {event.key for event in profile.key_averages()}
+    assert_matches(table, Plain(folder))

@@ -13,7 +13,7 @@ from ..designs import whole
 from ..errors import BadInput
 from ..notices import say
 from ..plain import digest
-from . import readouts
+from . import cpu, readouts
 from .base import Answers, Model, Request
 from .checkpoint import DTYPES, Checkpoint, default_dtype, free_memory
 from .cost import Budget
@@ -59,6 +59,7 @@ class Local(Model):
         # Other prompts of about as many characters can have a few more tokens.
         self._longest = max(int(1.1 * len(job.prompt)) + job.extra for job in map(self._job, longest))
         network = self.checkpoint.load(self.settings["dtype"], self.settings["quantize"])
+        cpu.tune(network)
         free, gpu = free_memory(network.device), network.device.type == "cuda"
         plan = plan_memory(self.checkpoint.config, network.dtype.itemsize, free, self._longest, gpu)
         self.engine = choose_engine(network, plan, self._longest)
