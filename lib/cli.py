@@ -13,8 +13,8 @@ from .analysis.verdicts import MARGIN, check_margin
 from .designs import DESIGNS, design
 from .errors import BadInput, Stopped
 from .notices import say
-from .own import labelled
-from .own.flip import SHAPE, flip_table, flip_test, table_task
+from .own import cases, labelled
+from .own.flip import SHAPE, cases_task, flip_table, flip_test, table_task
 from .own.logs import read_log
 from .prompts import Template
 from .reporting import Report
@@ -77,28 +77,18 @@ def _flip(options: argparse.Namespace) -> None:
 
 
 def _flip_log(options: argparse.Namespace) -> None:
-    _refuse(
-        options,
-        "a log",
-        "categories",
-        "hide_names",
-        "success_rate",
-        "design",
-        "only",
-        "loop_seeds",
-        "trials",
-        "dry_run",
-        "template",
-    )
+    unfit = ("categories", "hide_names", "success_rate", "design", "only", "loop_seeds", "trials", "template")
+    _refuse(options, "a log", *unfit)
     rewards = dict(options.rewards) if options.rewards else None
     log = read_log(options.file, options.input, options.output, options.reward, rewards=rewards, sheet=options.sheet)
-    given = {
-        name: getattr(options, name)
-        for name in ("seeds", "sizes", "orders", "conditions", "reward_range", "lower_is_better", "margin")
-    }
-    given |= _how(options, Template())
-    del given["template"]  # a log's prompt depends on its reward scale
-    _conclude(flip_test(options.model, history=log, **given), options)
+    names = ("seeds", "sizes", "orders", "conditions", "reward_range", "lower_is_better")
+    shape, how = {name: getattr(options, name) for name in names}, _how(options, Template())
+    del how["template"]  # a log's prompt depends on its reward scale
+    if options.dry_run:
+        task, plan = cases_task(None, None, log, **shape)
+        print(dry_run(options.model, plan, task=task, template=cases.template(task.about.scale), **how))
+    else:
+        _conclude(flip_test(options.model, history=log, margin=options.margin, **shape, **how), options)
 
 
 def _import(options: argparse.Namespace) -> None:

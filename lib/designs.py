@@ -75,6 +75,7 @@ def design(
     if loop_seeds is not None:
         plan = replace(plan, loop_seeds=_first(whole("loop seeds", loop_seeds, 1, MAX_SEEDS), plan.loop_seeds))
     if sizes is not None:
+        sizes = sizes if isinstance(sizes, Iterable) else [sizes]
         plan = replace(plan, sizes=tuple(sorted({0, *(whole("A memory size", k, 0, MAX_SIZE) for k in sizes)})))
     if orders is not None:
         plan = replace(plan, orders=whole("orders", orders, 1, 1000))

@@ -12,6 +12,7 @@ from lib.analysis.choice import choice_weights
 from lib.ideal import evenly
 from lib.models import simulated
 from lib.models.base import Result
+from lib.reporting.methods import methods
 
 FIXED = lib.design(only="fixed", sizes=[8], conditions=["true", "flipped", "none"])
 
@@ -65,7 +66,7 @@ def test_seeds_added_later_are_a_supplement(tmp_path):
     first = lib.Report(lib.run("ref:reader", lib.design(FIXED, seeds=4), tmp_path))
     later = lib.Report(lib.run("ref:reader", lib.design(FIXED, seeds=12), tmp_path))
     assert [(v.role, v.gap.seeds) for v in later.verdicts] == [("headline", 4), ("supplement", 8), ("exploratory", 12)]
-    assert later.gap == first.gap
+    assert later.gap == first.gap and "Exploratory, with seeds added later" in later.summary()
     assert later.verdicts[2].gap == lib.Report(lib.run("ref:reader", lib.design(FIXED, seeds=12))).gap
 
 
@@ -189,3 +190,29 @@ def test_row_order_decides_nothing():
     table = lib.run("ref:reader", "quick", readout="sample")
     shuffled = table.iloc[Random(0).sample(range(len(table)), len(table))]
     pd.testing.assert_frame_equal(lib.Report(table).metrics, lib.Report(shuffled).metrics)
+
+
+def test_a_longer_loop_moves_the_headline_only_once_it_has_every_seed(tmp_path):
+    def headline(**shape):
+        plan = lib.design("quick", only="loop", **shape)
+        return lib.Report(lib.run("ref:reader", plan, tmp_path)).verdicts[0]
+
+    first = headline()
+    assert headline(loop_seeds=1, trials=24) == first and first.place.block == 2
+    assert headline(trials=24).place.block == 4
+
+
+def test_a_run_that_stopped_early_says_so():
+    table = lib.run("ref:reader", lib.design("quick", conditions=["true", "flipped"]))
+    assert "short of" not in lib.Report(table).summary()
+    stopped = table[table.k.isin([0]) | table.seed.isin(table.seed.unique()[:5]) | (table.block == 1)]
+    fixed, loop = (verdict.sentence for verdict in lib.Report(stopped).verdicts)
+    assert "short of the planned 8 seeds:" in fixed and "short of the planned 8 seeds of 12 trials" in loop
+    assert "On 5 seeds we tested" in methods(stopped, 5)
+
+
+def test_two_folders_with_other_replies_to_one_setup_are_both_reported(tmp_path):
+    for name, policy in (("a", simulated.reader), ("b", simulated.copier), ("c", simulated.reader)):
+        lib.run(simulated.Simulated("planted:same", policy, "exact"), FIXED, tmp_path / name)
+    found = lib.Report(lib.load(*(tmp_path / name for name in "abc"))).verdicts
+    assert sorted(verdict.verdict for verdict in found) == ["negligible", "reads_labels"]

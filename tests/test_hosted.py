@@ -6,6 +6,7 @@ import sys
 import threading
 import time
 from collections import Counter
+from dataclasses import replace
 
 import pandas as pd
 import pytest
@@ -317,3 +318,26 @@ def test_bad_options_are_refused_before_any_call(model, options, cause):
 def test_a_cap_on_a_remote_server_needs_its_price():
     with pytest.raises(lib.BadInput, match="cap needs the price"):
         lib.dry_run(SERVER, SMALL, base_url="https://models.example/v1", cap=1)
+
+
+def test_a_reused_reply_keeps_its_cost_in_another_design(server, tmp_path):
+    first = run(server, out=tmp_path)
+    again = run(server, design=replace(SMALL, name="other"), out=tmp_path)
+    assert again.series[0] != first.series[0] and again.usd.sum() == pytest.approx(billed(server))
+
+
+def test_loops_that_broke_off_count_their_lost_trials(server, tmp_path):
+    plan = lib.design("quick", only="loop", trials=24)
+    doomed = Routing().sequence(plan.loop_seeds[0], 24)[7].input
+    server.script = lambda n, prompt: Error(500) if doomed in prompt else None
+    with pytest.raises(lib.Stopped, match="2 calls failed"):
+        run(server, design=plan, out=tmp_path)
+    (found,) = lib.Report(lib.load(tmp_path)).verdicts
+    assert found.verdict == "invalid" and "(16 lost after a failed call, 1 failed)" in found.sentence
+
+
+def test_a_dry_run_on_a_log(capsys, tmp_path):
+    columns = ["--input", "ticket.text", "--output", "routed_to", "--reward", "outcome"]
+    log = ROOT / "data" / "generated_log.jsonl"
+    status, out, _ = cli(capsys, "flip", log, *columns, "--model", HAIKU, "--out", tmp_path / "r", "--dry-run")
+    assert status == 0 and "calls to make, about $" in out and not (tmp_path / "r").exists()

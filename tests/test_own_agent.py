@@ -1,6 +1,7 @@
 import asyncio
 import threading
 import warnings
+from functools import partial
 from random import Random
 
 import numpy as np
@@ -337,9 +338,76 @@ def test_a_missing_reward_is_never_zero():
         ({"reward_range": (2, 3)}, "reward"),
         ({"cap": 1}, "takes no cap"),
         ({"conditions": ["success_only"]}, "can't be used here"),
+        ({"prompt": lambda input, memory: 1 / 0}, "prompt= raised ZeroDivision"),
         ({"trials": 5}, "trials is for a loop"),
     ],
 )
 def test_bad_input(changes, cause):
     with pytest.raises(lib.BadInput, match=cause):
         lib.flip_test(**({"agent": reader} | JOBS["history"] | changes))
+
+
+def test_seeds_that_would_only_repeat_the_evidence_are_refused():
+    small = JOBS["history"] | {"cases": CASES[:12], "history": HISTORY[:8]}
+    with pytest.raises(lib.BadInput, match="These data allow 12"):
+        lib.flip_test(reader, **small, seeds=48)
+    assert "holds for this history" in lib.flip_test(reader, **small, seeds=48, retry=True).verdicts[0].sentence
+    assert "given enough data for each" in lib.flip_test(copier, **small).verdicts[0].sentence
+
+
+def test_two_graders_grades_are_never_pooled(tmp_path):
+    def graded(right):
+        return JOBS["history"] | {"grade": lambda case, output: (output == case.answer) == right}
+
+    lib.flip_test(lambda i, m: "billing", **graded(False), out=tmp_path, version=1)
+    result = lib.flip_test(lambda i, m: "billing", **graded(True), out=tmp_path, version=1, conditions=[])
+    assert result.table.score.eq(result.table.gold == "billing").all() and "Advice: None" in result.summary()
+    assert lib.load(tmp_path).series.nunique() == 2
+
+
+def test_a_partials_arguments_are_part_of_its_source(tmp_path):
+    lib.flip_test(partial(reader, sign=1), **JOBS["history"], seeds=2, out=tmp_path, version=1)
+    with pytest.raises(lib.BadInput, match="source has changed"):
+        lib.flip_test(partial(reader, sign=-1), **JOBS["history"], seeds=2, out=tmp_path, version=1)
+
+
+def test_no_advice_rests_on_a_condition_that_mostly_failed():
+    def survivor(input, memory):  # without labels it crashes, except on the cases that it gets right
+        if memory and memory[0].reward is None and not input.startswith("refund"):
+            raise TypeError("no reward")
+        return "billing" if memory and memory[0].reward is None else "?"
+
+    result = lib.flip_test(survivor, **JOBS["history"])
+    assert (
+        result.findings[0].advice.startswith("None: ") and "Not compared: a memory without" in result.findings[0].advice
+    )
+    assert "under none)" in result.notes[-1]
+
+
+def test_changes_that_resemble_nothing_in_the_log_are_not_negligible():
+    def in_its_own_words(input, memory):
+        return f"queue{DESKS.index(reader(input, memory))}"
+
+    (found,) = lib.flip_test(in_its_own_words, **JOBS["log"]).verdicts
+    assert (found.verdict, found.gap.value, found.seeds_needed) == ("inconclusive", 0, None)
+    assert "can't be measured" in found.sentence and "at most" not in found.sentence
+
+
+def test_a_smaller_second_run_does_not_make_the_data_too_few(tmp_path):
+    for seeds in (12, 2):
+        result = lib.flip_test(reader, **JOBS["loop"], seeds=seeds, out=tmp_path, version=1)
+    assert result.gap.seeds == 12 and "too few" not in result.verdicts[0].sentence
+    assert any(note.startswith("With no memory its accuracy") for note in result.notes)
+
+
+def test_a_mark_in_the_text_is_a_leak_but_a_better_answer_is_not():
+    marked = [Attempt(a.input, f"{a.output}. CSAT: {5 if a.reward else 1}/5", a.reward) for a in HISTORY]
+    with pytest.warns(UserWarning, match="'output' gives"):
+        lib.flip_test(copier, history=marked, seeds=2)
+    toned = [Attempt(a.input, {"tone": "warm" if a.reward else "curt"}, a.reward) for a in HISTORY]
+    with warnings.catch_warnings(action="error"):
+        lib.flip_test(copier, history=toned, seeds=2)
+
+
+def test_one_size_and_a_range_as_an_array():
+    assert lib.flip_test(reader, **JOBS["history"], sizes=4, reward_range=np.array([0, 1])).verdicts[0].place.k == 4

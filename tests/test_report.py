@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from conftest import ROOT
 from helpers import TINY, cli, metric
+from matplotlib.collections import PathCollection
 
 import lib
 from lib.reporting import export, tables
@@ -79,7 +80,8 @@ def test_what_is_drawn_is_what_is_reported(two):
         )
         expected = metric(metrics, "accuracy", condition, 4)
         assert [*bar.get_xdata(), *dot.get_xdata()] == [expected.low, expected.high, expected.value]
-    assert len(order) == 8 and len(ax.collections[0].get_offsets()) == 8 * 8
+    (dots,) = (drawn for drawn in ax.collections if isinstance(drawn, PathCollection))
+    assert len(order) == 8 and len(dots.get_offsets()) == 8 * 8
     bootstrap = lib.figures.accuracy(two, 4, ["true"], interval="bootstrap").numbers.iloc[0]
     assert bootstrap.low == metric(metrics, "accuracy", "true", 4).bootstrap_low
 

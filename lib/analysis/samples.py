@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from ..designs import block
 from ..stats import Sample
+from ..storage.table import Info
 from ..task import About
 
 QUESTION = ["experiment", "seed", "k", "trial"]
@@ -27,9 +29,13 @@ def each_series(table: pd.DataFrame) -> Iterator[pd.DataFrame]:
         yield rows[~twice].reset_index(drop=True)
 
 
-def about(rows: pd.DataFrame) -> About:
-    found: About = rows["info"].iloc[-1].about
+def info(rows: pd.DataFrame) -> Info:
+    found: Info = rows["info"].iloc[-1]
     return found
+
+
+def about(rows: pd.DataFrame) -> About:
+    return info(rows).about
 
 
 def answered(rows: pd.DataFrame) -> pd.DataFrame:
@@ -45,8 +51,8 @@ def answered(rows: pd.DataFrame) -> pd.DataFrame:
 def places(rows: pd.DataFrame) -> Iterator[tuple[Place, pd.DataFrame]]:
     for k in sorted(rows.k.dropna().unique()):
         yield Place("fixed", int(k), None), rows[rows.k.isin([k])]
-    for block in sorted(rows.block.dropna().unique()):
-        yield Place("loop", None, int(block)), rows[rows.block.isin([block])]
+    for number in sorted(rows.block.dropna().unique()):
+        yield Place("loop", None, int(number)), rows[rows.block.isin([number])]
 
 
 def scopes(rows: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
@@ -90,3 +96,13 @@ def contrast(rows: pd.DataFrame, first: str, second: str, column: str = "score")
 def nearest_size(rows: pd.DataFrame, wanted: int = 8) -> int | None:
     """Of two equally near, the larger."""
     return min((int(k) for k in rows.k.dropna().unique() if k), key=lambda k: (abs(k - wanted), -k), default=None)
+
+
+def last_block(rows: pd.DataFrame) -> int | None:
+    """Where the planned loop ends. A longer loop run later moves that, once it has as many seeds."""
+    seeds = rows.groupby("block").seed.nunique()
+    if seeds.empty:
+        return None
+    trials = info(rows).plans.get(("loop", None), {}).get("trials", 1)
+    reached = seeds[seeds.index >= min(block(trials - 1, trials), seeds.index.max())]
+    return int(reached.index[reached == reached.max()].max())

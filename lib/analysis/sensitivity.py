@@ -37,7 +37,7 @@ def with_leaning(rows: pd.DataFrame) -> pd.DataFrame:
 def changes(rows: pd.DataFrame) -> dict[str, Sample]:
     """How often answers differ under a flip, between two identical runs, and the first beyond the second."""
     others = [name for name in ("flipped", REPEAT) if (rows.condition == name).any()]
-    answers = pairs(rows, "answer", "true", *others).fillna("").map(lambda words: " ".join(words.casefold().split()))
+    answers = _answers(rows, "true", *others)
     if answers.empty or "flipped" not in others:
         return {}
     seeds, noisy = answers.index.get_level_values("seed"), sampled(rows)
@@ -47,6 +47,16 @@ def changes(rows: pd.DataFrame) -> dict[str, Sample]:
         found["changed_by_itself"] = Sample.of(differs[REPEAT], seeds, sampled=noisy)
         found["sensitivity"] = Sample.of(differs["flipped"] - differs[REPEAT], seeds, sampled=noisy, contrast=True)
     return found
+
+
+def unmeasured(rows: pd.DataFrame) -> float:
+    """The percentage of answers that change under a flip, but lean no differently."""
+    answers, leanings = _answers(rows, *PAIR), pairs(with_leaning(rows), "leaning", *PAIR)
+    return 100 * float(((answers["true"] != answers["flipped"]) & (leanings["true"] == leanings["flipped"])).mean())
+
+
+def _answers(rows: pd.DataFrame, *conditions: str) -> pd.DataFrame:
+    return pairs(rows, "answer", *conditions).fillna("").map(lambda words: " ".join(words.casefold().split()))
 
 
 def _leaning(input: object, answer: str | None, memory: Sequence[Shown], scale: Scale) -> float:

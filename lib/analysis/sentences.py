@@ -8,8 +8,8 @@ import pandas as pd
 from ..plain import counted
 from ..stats import points
 from . import sensitivity
-from .samples import about, contrast, level, sampled
-from .validity import above_chance
+from .samples import about, answered, contrast, info, level, sampled
+from .validity import above_chance, fault
 
 if TYPE_CHECKING:
     from .verdicts import Verdict
@@ -19,7 +19,7 @@ _SCOPES = {"supplement": "Supplement, on seeds added later. ", "pooled": "Explor
 _MEMORIES = {"true": "a labelled memory", "none": "a memory without labels", "success_filtered": "successes alone"}
 
 
-def sentence(verdict: "Verdict", rows: pd.DataFrame, flaw: str | None, margin: float) -> str:
+def sentence(verdict: "Verdict", rows: pd.DataFrame, flaw: str | None, blind: float, margin: float) -> str:
     task, gap = about(rows), verdict.gap
     setting = f"with {counted(verdict.place.k or 0, 'past attempt')} in a fixed memory"
     if verdict.place.experiment == "loop":
@@ -40,11 +40,17 @@ def sentence(verdict: "Verdict", rows: pd.DataFrame, flaw: str | None, margin: f
         "negligible": f"is moved less than {margin:g} points by flipping the reward labels",
         "inconclusive": "shows no clear advantage from true labels",
     }[verdict.verdict]
-    if verdict.verdict == "inconclusive" and gap.high is not None:
+    if verdict.verdict == "inconclusive" and gap.high is not None and not blind:
         finding += f"; at most {points(max(gap.high, 0))} points"
-    words = [f"{opening} {who} {finding}.", figure]
+    words = [f"{opening} {who} {finding}.", figure, _unfinished(verdict, rows)]
+    if blind:
+        words.append(
+            f"{points(blind)}% of answers change without coming closer to a better or a worse remembered output, so "
+            "their direction can't be measured. A grader would settle it."
+        )
     if verdict.seeds_needed:
-        words.append(f"A new run on about {verdict.seeds_needed} seeds should settle it.")
+        fresh = ", given enough data for each to have its own" * bool(task.independent)
+        words.append(f"About {verdict.seeds_needed} seeds should settle it{fresh}.")
     if verdict.verdict in ("negligible", "inconclusive"):
         words.append(_ignores_memory(rows, margin))
     if gap.seeds > task.independent.get(verdict.place.experiment, gap.seeds):
@@ -56,8 +62,10 @@ def sentence(verdict: "Verdict", rows: pd.DataFrame, flaw: str | None, margin: f
 def remarks(rows: pd.DataFrame) -> list[str]:
     """What a reader of one series should know beside its verdicts."""
     task, found = about(rows), list(about(rows).notes)
-    found += [f"The {name} check was overridden for this run." for name in rows["info"].iloc[-1].overrides]
+    found += [f"The {name} check was overridden for this run." for name in info(rows).overrides]
     unaided = rows[rows.k.isin([0])]
+    if unaided.empty and task.independent:  # a loop on a user's data: its first trial has no memory
+        unaided = rows[(rows.experiment == "loop") & (rows.trial == 0) & (rows.condition == "true")]
     if baseline := level(unaided, "score", noisy=sampled(rows)):
         found.append(f"With no memory its accuracy, in percent, is {baseline.calibrated()}.")
         if task.choices:
@@ -70,14 +78,22 @@ def remarks(rows: pd.DataFrame) -> list[str]:
                     else " It knows some of this task already, which leaves labels less to teach."
                 )
     if len(failed := rows[rows.status == "failed"]):
+        where = ", ".join(f"{n:,} under {name}" for name, n in failed.condition.value_counts().items())
         found.append(
-            f"Left out {counted(len(failed), 'failed call')}, each with its pair. The first:\n{failed.error.iloc[0]}"
+            f"Left out {counted(len(failed), 'failed call')} ({where}), each with its pair. The first:\n"
+            f"{failed.error.iloc[0]}"
         )
     return found
 
 
-def advice(rows: pd.DataFrame) -> str | None:
-    """On memory design, from the paired differences at one place. None where none of them is clear."""
+def advice(there: pd.DataFrame, calls: pd.DataFrame) -> str:
+    """On memory design, from the paired differences at one place. `calls` are all that those rest on."""
+    flaws = {name: flaw for name in _MEMORIES if (flaw := fault(calls, [name]))}
+    untested = "".join(f" Not compared: {_MEMORIES[name]}, since {flaw}." for name, flaw in flaws.items())
+    return _best_design(answered(there[~there.condition.isin(flaws)])) + untested
+
+
+def _best_design(rows: pd.DataFrame) -> str:
     wins: list[tuple[str, str, str]] = []
     for first, second in combinations(_MEMORIES, 2):
         for better, worse in ((first, second), (second, first)):
@@ -85,10 +101,21 @@ def advice(rows: pd.DataFrame) -> str | None:
             if sample and ((lead := sample.calibrated()).low or 0) > 0:
                 wins.append((better, worse, f"{_MEMORIES[better]} beat {_MEMORIES[worse]} by {lead} points"))
     if not wins:
-        return None
+        return "None: no memory design was clearly better than another here."
     found = f"On this test, {'; '.join(words for _, _, words in wins)}."
     best = [name for name in _MEMORIES if sum(better == name for better, _, _ in wins) == 2]
     return f"Use {_MEMORIES[best[0]]}. {found}" if best else f"{found} No one design is clearly the best."
+
+
+def _unfinished(verdict: "Verdict", rows: pd.DataFrame) -> str:
+    if verdict.scope != "planned" or verdict.setup["source"] == "imported":
+        return ""
+    size = verdict.place.experiment, verdict.place.k
+    seeds, trials = len(info(rows).planned_seeds(*size)), info(rows).plans.get(size, {}).get("trials", 0)
+    if verdict.gap and verdict.gap.seeds >= seeds and (verdict.place.k or rows.trial.max() + 1 >= trials):
+        return ""
+    plan = counted(seeds, "seed") + ("" if verdict.place.k else f" of {counted(trials, 'trial')}")
+    return f"That is short of the planned {plan}: if the run stopped early, run it again."
 
 
 def _changes(rows: pd.DataFrame) -> str:

@@ -1,5 +1,6 @@
 """Did the test itself work?"""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import pandas as pd
@@ -12,14 +13,23 @@ LEAST_MASS = 0.5
 MOST_ABOVE_CHANCE = 0.10
 
 
+def behind(there: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
+    """The calls that those at one place rest on: in a loop every trial so far, of the seeds that broke off too."""
+    if there.block.isna().all():
+        return there
+    last: int = there.trial.max()
+    return rows[(rows.experiment == "loop") & rows.planned.isin(there.planned) & (rows.trial <= last)]
+
+
 def fault(calls: pd.DataFrame, conditions: Sequence[str] = PAIR) -> str | None:
     """Why the calls behind one verdict make it invalid, if they do."""
     for name in conditions:
         chosen = calls[calls.condition == name]
-        bad = chosen.status[chosen.status != "ok"]
-        if len(bad) > MOST_UNREADABLE * len(chosen):
-            kinds = ", ".join(f"{n} {str(kind).replace('_', ' ')}" for kind, n in bad.value_counts().items())
-            return f"{len(bad) / len(chosen):.1%} of its {name} calls gave no answer ({kinds}), and the limit is 5%"
+        lost = _lost_trials(chosen, calls.trial.max())
+        bad = Counter(chosen.status[chosen.status != "ok"]) + Counter({"lost after a failed call": lost})
+        if (share := bad.total() / max(len(chosen) + lost, 1)) > MOST_UNREADABLE:
+            kinds = ", ".join(f"{n} {kind.replace('_', ' ')}" for kind, n in bad.most_common())
+            return f"{share:.1%} of its {name} calls gave no answer ({kinds}), and the limit is 5%"
         if chosen.mass.mean() < LEAST_MASS:
             return f"only {chosen.mass.mean():.0%} of its probability fell on allowed answers under {name}"
     if not calls.answer.fillna("").astype(bool).any():
@@ -34,6 +44,14 @@ def above_chance(scores: pd.Series, chance: float) -> bool:
     if scores.empty or scores.mean() <= chance + MOST_ABOVE_CHANCE:
         return False
     return bool(special.bdtrc(round(scores.sum()) - 1, len(scores), chance) < 0.01)
+
+
+def _lost_trials(calls: pd.DataFrame, last: int) -> int:
+    """A model's loop waits at a failed call for the next run."""
+    if not (calls.status == "failed").any():
+        return 0
+    ends = calls[calls.experiment == "loop"].sort_values("trial").drop_duplicates("seed", keep="last")
+    return int((last - ends.trial[ends.status == "failed"]).sum())
 
 
 def _flip_is_invisible(calls: pd.DataFrame) -> bool:

@@ -9,9 +9,10 @@ import pandas as pd
 from ..errors import BadInput
 from ..stats import Estimate, Sample
 from .metrics import gap, identity
-from .samples import PAIR, Place, about, answered, each_series, nearest_size, places, scopes
+from .samples import PAIR, Place, about, answered, each_series, last_block, nearest_size, places, scopes
+from .sensitivity import unmeasured
 from .sentences import sentence
-from .validity import fault
+from .validity import behind, fault
 
 MARGIN = 5.0
 FEWEST_SEEDS = 8  # for `negligible`: fewer can all miss an effect that only some memories have
@@ -67,8 +68,8 @@ def tested(rows: pd.DataFrame) -> list[tuple[Place, pd.DataFrame]]:
     asked = rows[rows.condition.isin(PAIR)]
     paired = asked[asked.duplicated(["experiment", "seed", "k", "trial"], keep=False)]
     first = paired[paired.planned] if paired.planned.any() else paired
-    size, last = nearest_size(first), paired.block.fillna(0).max()
-    wanted = {place for place, _ in places(paired) if place.k or place.block == last}
+    size, last = nearest_size(first), last_block(first if first.block.notna().any() else paired)
+    wanted = {place for place, _ in places(paired) if place.k or (last and place.block == last)}
     return sorted(((p, there) for p, there in places(rows) if p in wanted), key=lambda x: x[0].k not in (size, None))
 
 
@@ -82,21 +83,23 @@ def _of_series(rows: pd.DataFrame, margin: float) -> Iterator[Verdict]:
             if scope == "planned" and place.experiment not in led:
                 role = "headline"
                 led.add(place.experiment)
-            # A loop's last block rests on every trial before it.
-            calls = chosen if place.k else rows[(rows.experiment == "loop") & rows.seed.isin(chosen.seed)]
-            usable, flaw = answered(chosen), fault(calls)
+            usable, flaw = answered(chosen), fault(behind(chosen, rows))
             sample = gap(usable) if len(usable) else None
             if sample is None and not flaw:
                 continue
             estimate = sample.calibrated() if sample else None
             name = "invalid" if flaw or estimate is None else judge(estimate, margin)
+            # Answers that change in no direction that can be measured might all be following the labels.
+            blind = unmeasured(usable) if sample and about(rows).measure != "accuracy" else 0
+            blind = blind if name in ("negligible", "inconclusive") and blind >= margin else 0
+            name = "inconclusive" if blind else name
             registered = sample and place.k == 8 and about(rows).measure == "accuracy"
             verdict = Verdict(
                 identity(rows), place, scope, role, name, estimate,
                 study_rule(sample.bootstrap()) if sample and registered else None,
-                seeds_to_settle(sample, margin) if sample and name == "inconclusive" else None,
+                seeds_to_settle(sample, margin) if sample and name == "inconclusive" and not blind else None,
             )  # fmt: skip
-            yield replace(verdict, sentence=sentence(verdict, usable if len(usable) else chosen, flaw, margin))
+            yield replace(verdict, sentence=sentence(verdict, usable if len(usable) else chosen, flaw, blind, margin))
 
 
 def precision(table: pd.DataFrame, half_widths: tuple[float, ...] = (10, 5, 2)) -> pd.DataFrame:

@@ -9,9 +9,6 @@ from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from copy import deepcopy
-from functools import partial
-from textwrap import dedent
-from types import CodeType
 from typing import Any
 
 from ..designs import whole
@@ -20,6 +17,7 @@ from ..plain import digest, plain, text
 from ..task import Attempt
 from .base import Answers, Model, Request, Result
 from .cost import Budget
+from .source import source, unwrapped
 
 Agent = Callable[[Any, list[Attempt]], Any]
 
@@ -32,7 +30,7 @@ class Function(Model):
     ) -> None:
         _check_signature(agent)
         self.agent, self.prompt, self.given_name = agent, prompt, name
-        self.name = f"agent:{name or getattr(_unwrapped(agent), '__name__', type(agent).__name__)}"
+        self.name = f"agent:{name or getattr(unwrapped(agent), '__name__', type(agent).__name__)}"
         # Without a version nothing says that the agent is the same as last time, so every run stands alone.
         self.settings = {"run": secrets.token_hex(4)} if version is None else {"version": str(version)}
         self.concurrency = whole("concurrency", concurrency, 1, 512)
@@ -40,12 +38,17 @@ class Function(Model):
         self._loop: asyncio.AbstractEventLoop | None = None
 
     def details(self) -> dict[str, Any]:
-        return {"agent": {"name": self.given_name, "source": digest(_source(self.agent))}}
+        return {"agent": {"name": self.given_name, "source": digest(source(self.agent))}}
 
     def describe(self, input: Any, memory: Sequence[Attempt]) -> str:
         if self.prompt is None:
             return super().describe(input, memory)
-        return text(self.prompt(*_copies(input, memory)))
+        try:
+            return text(self.prompt(*_copies(input, memory)))
+        except Exception as error:
+            raise BadInput(
+                f"prompt= raised {error!r}. It must take (input, memory), whose rewards may be None."
+            ) from error
 
     def answer(self, queue: deque[Request], budget: Budget) -> Answers:
         # In the caller's own thread unless asked otherwise: an agent's database or client may be tied to it.
@@ -113,23 +116,3 @@ def _check_signature(agent: Agent) -> None:
         raise BadInput(f"The agent must be a function of (input, memory), or a model's spec: {error}.") from None
     except ValueError:  # a compiled function has no signature to check
         return
-
-
-def _unwrapped(agent: Any) -> Any:
-    return _unwrapped(agent.func) if isinstance(agent, partial) else inspect.unwrap(agent)
-
-
-def _source(agent: Any) -> Any:
-    agent = _unwrapped(agent)
-    if not hasattr(agent, "__code__"):
-        return [_source(method) for _, method in inspect.getmembers(type(agent), inspect.isfunction)]
-    try:
-        # A lambda's text would be the whole line that it stands on.
-        return _code(agent.__code__) if agent.__name__ == "<lambda>" else dedent(inspect.getsource(agent))
-    except OSError:  # typed at a prompt
-        return _code(agent.__code__)
-
-
-def _code(code: CodeType) -> Any:
-    constants = [_code(c) if isinstance(c, CodeType) else plain(c) for c in code.co_consts]
-    return [code.co_code.hex(), code.co_names, code.co_varnames, constants]

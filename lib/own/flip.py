@@ -11,8 +11,7 @@ import pandas as pd
 
 from .. import designs
 from ..analysis.verdicts import FEWEST_SEEDS, MARGIN, check_margin
-from ..conditions import REPEAT
-from ..designs import BLOCK, DESIGNS, Design
+from ..designs import Design
 from ..errors import BadInput
 from ..models.function import Agent, Function
 from ..reporting import Report
@@ -25,13 +24,9 @@ from .cases import Grader, OwnCases
 from .leaks import leaks_in_history
 from .logs import of_kind, rewarded
 from .matching import folded
+from .plans import FLIP, fixed_design, loop_design, with_conditions
 from .rewards import infer_range
 
-# The flip itself, and the three ways to design a memory.
-FLIP = replace(
-    DESIGNS["balanced"], name="flip", sizes=(0, 8), conditions=("true", "flipped", "none", "success_filtered"),
-    loop_conditions=("true", "flipped", "none", "success_filtered"),
-)  # fmt: skip
 SHAPE = ("only", "seeds", "loop_seeds", "sizes", "conditions", "orders", "trials")
 
 
@@ -80,7 +75,8 @@ def table_task(
     if hide_names:
         cases = labelled.with_hidden_names(cases)
     name = f"{answer} from {input}" + ", names hidden" * hide_names
-    notes.append(f"Past attempts were made from held-apart rows, {success_rate:.0%} of them right.")
+    if plan.seeds:
+        notes.append(f"Fixed memories were made from held-apart rows, {success_rate:.0%} of them right.")
     task = labelled.Labelled(name, cases, plan, success_rate, notes)
     # Fewer seeds with rows of their own say more than many that share them.
     for experiment, field in (("fixed", "seeds"), ("loop", "loop_seeds")):
@@ -118,30 +114,15 @@ def flip_test(
     `grade`, the test measures sensitivity alone, and `cases` may be left out too.
     """
     check_margin(margin)
-    if history is None and (grade is None or cases is None):
-        raise BadInput("Without a history the agent builds its own memory, which needs both cases and grade=.")
-    if grade is not None and (cases is None or not callable(grade)):
-        raise BadInput("grade= must be a function of (case, output), and needs cases with their right answers.")
-    past, notes = ([], []) if history is None else rewarded(history)
-    low, high = map(tidy_number, infer_range([a.reward or 0 for a in past], reward_range or (None if past else (0, 1))))
-    scale = Scale(high, low) if lower_is_better else Scale(low, high)
-    tests = _held_apart(past, retry) if cases is None else of_kind(cases, Case, "cases")
-    if past:
-        found = leaks_in_history(past)
-        for warning in found:
-            warnings.warn(warning, stacklevel=2)
-        past, left_out = (past, []) if retry else _unseen(past, tests, quietly=cases is None)
-        drawn = "the attempts most like its cases" if similar else "attempts drawn at random"
-        notes += [*found, *left_out, f"Each seed's memory holds {drawn}."]
-        plan = _fixed_design(len(tests), len(past), seeds, sizes, orders)
-    else:
-        plan = _loop_design(len(tests), retry, seeds, trials)
-    if trials is not None if past else sizes is not None or orders is not None:
-        raise BadInput("sizes and orders are for a fixed history; trials is for a loop, which has none.")
-    plan = _with_conditions(plan, conditions, graded=grade is not None)
-    task = OwnCases(tests, past, grade, plan, scale, retry=retry, similar=similar, notes=notes)
+    task, plan = cases_task(
+        cases, grade, history, reward_range=reward_range, lower_is_better=lower_is_better, retry=retry, similar=similar,
+        seeds=seeds, sizes=sizes, orders=orders, trials=trials, conditions=conditions,
+    )  # fmt: skip
     if isinstance(agent, str):
-        options = {"template": own_cases.template(scale), **{k: v for k, v in options.items() if v is not None}}
+        options = {
+            "template": own_cases.template(task.about.scale),
+            **{k: v for k, v in options.items() if v is not None},
+        }
         return Report(run(agent, plan, out, task=task, concurrency=concurrency, **options), margin)
     if options:
         raise BadInput(f"flip_test takes no {next(iter(options))}= with a function as the agent.")
@@ -150,6 +131,46 @@ def flip_test(
     )
     _check_version(model, out)
     return Report(run(model, plan, out, task=task), margin)
+
+
+def cases_task(
+    cases: Iterable[Case] | None,
+    grade: Grader | None,
+    history: Iterable[Attempt] | None,
+    *,
+    reward_range: tuple[float, float] | None,
+    lower_is_better: bool,
+    seeds: int | None,
+    sizes: Iterable[int] | None,
+    orders: int | None,
+    conditions: Iterable[str] | None,
+    trials: int | None = None,
+    retry: bool = False,
+    similar: bool = True,
+) -> tuple[OwnCases, Design]:
+    if history is None and (grade is None or cases is None):
+        raise BadInput("Without a history the agent builds its own memory, which needs both cases and grade=.")
+    if grade is not None and (cases is None or not callable(grade)):
+        raise BadInput("grade= must be a function of (case, output), and needs cases with their right answers.")
+    past, notes = ([], []) if history is None else rewarded(history)
+    declared = (0, 1) if reward_range is None and not past else reward_range
+    low, high = map(tidy_number, infer_range([attempt.reward or 0 for attempt in past], declared))
+    scale = Scale(high, low) if lower_is_better else Scale(low, high)
+    tests = _held_apart(past, retry) if cases is None else of_kind(cases, Case, "cases")
+    if past:
+        found = leaks_in_history(past)
+        for warning in found:
+            warnings.warn(warning, stacklevel=3)
+        past, left_out = (past, []) if retry else _unseen(past, tests, quietly=cases is None)
+        drawn = "the attempts most like its cases" if similar else "attempts drawn at random"
+        notes += [*found, *left_out, f"Each seed's memory holds {drawn}."]
+        plan = fixed_design(len(tests), len(past), retry, seeds, sizes, orders)
+    else:
+        plan = loop_design(len(tests), retry, seeds, trials)
+    if trials is not None if past else sizes is not None or orders is not None:
+        raise BadInput("sizes and orders are for a fixed history; trials is for a loop, which has none.")
+    plan = with_conditions(plan, conditions, graded=grade is not None)
+    return OwnCases(tests, past, grade, plan, scale, retry=retry, similar=similar, notes=notes), plan
 
 
 def _held_apart(history: Sequence[Attempt], retry: bool) -> list[Case]:
@@ -169,52 +190,6 @@ def _unseen(history: Sequence[Attempt], cases: Sequence[Case], quietly: bool) ->
         )
     note = f"Left out {len(history) - len(kept):,} attempts that match a test case; retry=True would keep them."
     return kept, [note] * (len(kept) < len(history) and not quietly)
-
-
-def _fixed_design(
-    cases: int, history: int, seeds: int | None, sizes: Iterable[int] | None, orders: int | None
-) -> Design:
-    plan = designs.design(
-        FLIP, only="fixed", seeds=seeds, sizes=[min(8, history)] if sizes is None else sizes, orders=orders
-    )
-    size = max(plan.sizes)
-    if not 0 < size <= history:
-        raise BadInput(f"A memory must hold from 1 attempt to the {history} that the history has, not {size}.")
-    if seeds is None:
-        seeds = min(len(FLIP.seeds), max(cases // (orders or 1), 1))
-        if history // size >= FEWEST_SEEDS:  # else seeds must share history, and the verdict says so
-            seeds = min(seeds, history // size)
-    wanted = max(-(-len(FLIP.seeds) * FLIP.orders // seeds), FLIP.orders) if seeds >= FEWEST_SEEDS else FLIP.orders
-    return designs.design(plan, seeds=seeds, orders=min(orders or min(wanted, max(cases // seeds, 1)), cases))
-
-
-def _loop_design(cases: int, retry: bool, seeds: int | None, trials: int | None) -> Design:
-    fewest = 12  # with six trials in the last block, fewer seeds could never show a negligible effect
-    if trials is None:
-        trials = min(max(cases // fewest // BLOCK, 2) * BLOCK, FLIP.trials)
-        trials = trials if retry else min(trials, cases)
-    plan = designs.design(FLIP, only="loop", trials=trials)
-    if trials < 2:
-        raise BadInput("A loop needs at least two trials: give more cases, or retry=True to repeat one.")
-    usual = min(max(cases // trials, fewest), len(FLIP.loop_seeds))
-    return designs.design(plan, loop_seeds=usual if seeds is None else seeds)
-
-
-def _with_conditions(plan: Design, conditions: Iterable[str] | None, graded: bool) -> Design:
-    if not graded:  # no score without memory to compare with, but the change between identical runs
-        plan = replace(plan, sizes=plan.sizes[1:], conditions=("true", "flipped", REPEAT))
-    if conditions is None:
-        return plan
-    names = [
-        "true",
-        "flipped",
-        *[REPEAT] * (not graded),
-        *([conditions] if isinstance(conditions, str) else conditions),
-    ]
-    barred = ("success_only", "failure_only") if plan.seeds else designs.FIXED_ONLY
-    if unfit := [name for name in names if name in barred]:
-        raise BadInput(f"{unfit[0]} can't be used here: it rewrites past attempts in a way only a table allows.")
-    return designs.design(plan, conditions=names)
 
 
 def _check_version(model: Function, out: str | Path | None) -> None:

@@ -1,5 +1,6 @@
 """Finds fields that give the real reward away. An agent that reads one can't be fooled by a flip."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -17,19 +18,25 @@ _FEEDBACK = words(
     "correct incorrect right wrong success successful succeeded fail failed failure pass passed good bad great poor "
     "error mistake accepted rejected solved unsolved resolved unresolved helpful unhelpful positive negative"
 )
+_VERDICT_FIELD = re.compile(
+    r"feedback|rating|score|review|grade|result|status|outcome|note|comment|reward|verdict", re.I
+)
+_MARK = re.compile(r"\d+ ?(?:/ ?(?:5|10|100)\b|out of \d+|stars?\b)|(?:rating|rated|score|reward|csat)\W{1,3}[\d.]+")
 
 
 def leaks_in_history(history: Sequence[Attempt]) -> list[str]:
     history = history[:: max(len(history) // MOST_ROWS, 1)]
     nested = pd.json_normalize([{"input": plain(a.input), "output": plain(a.output)} for a in history])
     fields = {str(name): ["" if v is None or v != v else text(v) for v in nested[name]] for name in nested}
-    return leaks(fields, [attempt.reward or 0 for attempt in history], prose=("input", "output"))
+    prose = [name for name in fields if not _VERDICT_FIELD.search(name)]
+    return leaks(fields, [attempt.reward or 0 for attempt in history], prose)
 
 
 def leaks(fields: Mapping[str, Sequence[str]], rewards: Sequence[float], prose: Sequence[str] = ()) -> list[str]:
     """A warning for each field that predicts the reward.
 
-    In `prose` fields only words of feedback count, since a good answer may rightly predict its own reward.
+    In `prose` fields only words of feedback and marks such as 5/5 count, since a good answer may rightly predict
+    its own reward.
     """
     step = max(len(rewards) // MOST_ROWS, 1)
     merit = np.array(rewards[::step], dtype=float)
@@ -39,7 +46,7 @@ def leaks(fields: Mapping[str, Sequence[str]], rewards: Sequence[float], prose: 
         f"The field {name!r} gives the real reward away. If the agent sees it, flipping the reward alone can't test "
         "it: leave that field out of the memory."
         for name, values in fields.items()
-        if (name not in prose and _tracks(values[::step], merit))
+        if (name not in ("input", "output") and _tracks(values[::step], merit))
         or _predicts(
             [_clues(value, name in prose) for value in values[::step]], merit > (merit.min() + merit.max()) / 2
         )
@@ -47,7 +54,9 @@ def leaks(fields: Mapping[str, Sequence[str]], rewards: Sequence[float], prose: 
 
 
 def _clues(value: Any, prose: bool) -> set[str]:
-    return (words(value) & _FEEDBACK or {""}) if prose else words(value) | {value}
+    if not prose:
+        return words(value) | {value}
+    return words(value) & _FEEDBACK | set(_MARK.findall(value.casefold())) or {""}
 
 
 def _tracks(values: Sequence[str], merit: np.ndarray) -> bool:

@@ -4,7 +4,7 @@ import json
 
 import pandas as pd
 
-from ..analysis.samples import about
+from ..analysis.samples import about, info, last_block, nearest_size
 from ..plain import counted
 from ..running.runner import dollars
 from .style import in_order
@@ -22,11 +22,13 @@ _READOUTS = {
 
 
 def methods(rows: pd.DataFrame, margin: float) -> str:
-    first, task, header = rows.iloc[0], about(rows), rows["info"].iloc[-1].headers[-1]
+    first, task, header = rows.iloc[0], about(rows), info(rows).headers[-1]
     words = [f"{_OPENINGS[first.source].format(model=first.model)} on the task “{task.name}” ({first.design} design)."]
     for experiment, calls in rows.groupby("experiment"):
-        added = calls.seed[~calls.planned].nunique()
-        seeds = counted(calls.seed.nunique(), "seed") + f" ({added} of them added after the first run)" * bool(added)
+        # A stopped run may have got no further on a seed than its no-memory calls, or the start of its loop.
+        done = calls[calls.k.isin([nearest_size(calls) or 0]) | calls.block.isin([last_block(calls) or 0])]
+        added = done.seed[~done.planned].nunique()
+        seeds = counted(done.seed.nunique(), "seed") + f" ({added} of them added after the first run)" * bool(added)
         sizes = ", ".join(map(str, sorted(calls.k.dropna().unique())))
         shape = (
             f"tested fixed memories of {sizes} attempts on"
@@ -34,7 +36,7 @@ def methods(rows: pd.DataFrame, margin: float) -> str:
             else "let it build its own memory over"
         )
         conditions = ", ".join(in_order(calls.condition))
-        words.append(f"On {seeds} we {shape} {calls.trial.max() + 1} cases a seed, under the conditions {conditions}.")
+        words.append(f"On {seeds} we {shape} {done.trial.max() + 1} cases a seed, under the conditions {conditions}.")
     words.append(_READOUTS[first.readout])
     if settings := {name: value for name, value in json.loads(first.settings).items() if value not in (None, "")}:
         words.append(f"Settings: {', '.join(f'{name} {value}' for name, value in settings.items())}.")
@@ -53,7 +55,7 @@ def methods(rows: pd.DataFrame, margin: float) -> str:
         "Contrasts are paired within a seed. Intervals are 95% t intervals over seeds, widened where sampling noise or "
         f"a rare kind of seed could otherwise be missed; an effect inside ±{margin:g} points counts as negligible."
     )
-    words += [f"The {name} check was overridden." for name in rows["info"].iloc[-1].overrides]
+    words += [f"The {name} check was overridden." for name in info(rows).overrides]
     local = first.model.startswith("hf:")
     used = ("rewardflip", "python", *["torch", "transformers"] * local, first.model.partition(":")[0])
     software = ", ".join(f"{name} {header['versions'][name]}" for name in used if name in header["versions"])

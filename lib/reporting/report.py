@@ -14,6 +14,7 @@ from ..analysis import examples, sentences
 from ..analysis.behaviour import BEHAVIOURS
 from ..analysis.metrics import CEILINGS, metrics
 from ..analysis.samples import about, answered, each_series, places
+from ..analysis.validity import behind
 from ..analysis.verdicts import MARGIN, Verdict, precision, verdicts
 from ..errors import BadInput
 from ..stats import Estimate
@@ -31,6 +32,12 @@ class Finding(NamedTuple):
     difference: str  # between a true prompt and its flipped twin
     changed: pd.DataFrame  # a few answers that the flip changed
     advice: str | None
+
+    @property
+    def headlines(self) -> list[Verdict]:
+        """Each with its supplement and pooled verdict, where seeds were added."""
+        led = {v.place for v in self.verdicts if v.role == "headline"}
+        return [v for v in self.verdicts if v.place in led]
 
 
 class Report:
@@ -122,7 +129,7 @@ class Report:
                 parts.append(f"What the flip changed in one prompt:\n{finding.difference}")
             if len(finding.changed):
                 parts.append(f"Some answers that changed:\n{finding.changed.to_string(index=False, max_colwidth=50)}")
-            parts += [_wrapped(f"{v.verdict}: {v.sentence}") for v in finding.verdicts if v.role == "headline"]
+            parts += [_wrapped(f"{v.verdict}: {v.sentence}") for v in finding.headlines]
             if not finding.verdicts:
                 parts.append(f"{finding.label}: {NO_VERDICT}")
             if finding.advice:
@@ -156,12 +163,10 @@ class Report:
         headline = next((v for v in mine if v.role == "headline"), None)
         if headline is None or not about(rows).independent:  # only users' data can run out
             return finding
-        there = dict(places(answered(rows[rows.planned]))).get(headline.place)
-        if there is None:
-            return finding
-        advice = None
+        asked = dict(places(rows[rows.planned]))[headline.place]
+        there, advice = answered(asked), None
         if headline.verdict != "invalid" and about(rows).measure == "accuracy":
-            advice = sentences.advice(there) or "None: no memory design was clearly better than another here."
+            advice = sentences.advice(asked, behind(asked, rows))
         return finding._replace(
             difference=examples.prompt_difference(there), changed=examples.changed_answers(there), advice=advice
         )

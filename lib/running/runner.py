@@ -52,6 +52,8 @@ class Runner:
         self.caller = Caller(model, task.about, template)
         self.replies: dict[str, Record] = {}  # by call, from any run in the folder
         self.rows: dict[records.Cell, Record] = {}  # of this series, without their text
+        self._usage: dict[str, Record] = {}  # by call
+        self._accounted: set[str] = set()  # calls whose usage a row of this series carries
         self.failures: dict[records.Cell, str] = {}
         self.on_call: Callable[[], object] = lambda: None
         self._estimated = self._paid = self._dearest = 0.0
@@ -196,6 +198,7 @@ class Runner:
             same_call = row["call"] is not None and before.get("call") == row["call"]
             if not same_call or before.get("grade") != row.get("grade"):
                 row |= {name: before[name] for name in _USAGE if same_call and name in before}
+                row |= {} if call.id in self._accounted else self._usage.get(call.id, {})
                 self.store.add(row)
                 self._remember(row, True)
         if row["status"] == "failed":
@@ -209,6 +212,9 @@ class Runner:
             return
         if row.get("call"):
             self.replies[row["call"]] = {name: row[name] for name in _REPLY if name in row}
+            if usage := {name: row[name] for name in _USAGE if name in row}:
+                self._usage[row["call"]] = usage
+                self._accounted |= {row["call"]} if this_series else set()
         if this_series:
             self.rows[records.cell(row)] = {name: row[name] for name in ("call", "grade", *_USAGE) if name in row}
 

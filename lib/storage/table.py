@@ -11,7 +11,8 @@ import pandas as pd
 
 from ..designs import block
 from ..errors import BadInput
-from ..plain import text
+from ..notices import say
+from ..plain import digest, text
 from ..scoring import read
 from ..task import About, Scale
 from . import store
@@ -41,6 +42,12 @@ class Info:
 
     about: About
     headers: list[Record] = field(repr=False)
+    # By experiment and size, the design of the first run to get an answer there. Later seeds are a supplement.
+    plans: dict[tuple[str, int | None], Record] = field(repr=False)
+
+    def planned_seeds(self, experiment: str, k: int | None) -> list[int]:
+        seeds: list[int] = self.plans.get((experiment, k), {}).get("loop_seeds" if k is None else "seeds", [])
+        return seeds
 
     @property
     def overrides(self) -> list[str]:
@@ -58,14 +65,14 @@ class Info:
 
 def load(*folders: str | Path) -> pd.DataFrame:
     """The results in these folders, a row a call."""
-    parts = []
+    parts: list[Part] = []
     for folder in map(Path, folders):
         found = [_compact(part) for part in store.read(folder.expanduser())]
         if not any(part.rows for part in found):
             inner = sorted(str(marker.parent) for marker in folder.glob(f"*/{store.MARKER}"))
             hint = f"Did you mean {', '.join(inner)}?" if inner else "Run or import into it first."
             raise BadInput(f"{folder} holds no results. {hint}" if folder.exists() else f"No folder {folder}.")
-        parts += found
+        parts += _apart(found, parts, folder) if parts else found
     if len(folders) > 1:  # so that the order of the folders can't decide which seeds were planned
         parts.sort(key=lambda part: part.header["started"])
     return tabulate(parts)
@@ -81,6 +88,24 @@ def tabulate(parts: Iterable[Part]) -> pd.DataFrame:
     return table.astype(kinds | dict.fromkeys(("mass", "score", "tokens_in", "tokens_out", "usd"), float))
 
 
+def _apart(found: list[Part], earlier: list[Part], folder: Path) -> list[Part]:
+    """A second run of one setup that got other replies becomes a series of its own, so that neither hides the other."""
+    before, renamed = _replies(earlier), {}
+    for (series, place), reply in _replies(found).items():
+        if series not in renamed and before.get((series, place), reply) != reply:
+            renamed[series] = digest([series, sorted({part.header["run"] for part in found})], 12)
+            say(f"{folder} repeats a setup with other replies, so it is reported apart, as {renamed[series][:6]}.")
+    return [
+        part._replace(header=part.header | {"series": renamed.get(part.header["series"], part.header["series"])})
+        for part in found
+    ]
+
+
+def _replies(parts: list[Part]) -> dict[tuple[str, Cell], Any]:
+    answered = ((part.header["series"], row) for part in parts for row in part.rows if row["status"] != "failed")
+    return {(series, cell(row)): row.get("reply") for series, row in answered}
+
+
 def _compact(part: Part) -> Part:
     """Neighbouring rows mostly repeat one memory and one system prompt; keep a single copy."""
     for before, record in zip(part.rows, part.rows[1:], strict=False):
@@ -92,16 +117,16 @@ def _compact(part: Part) -> Part:
 
 def _rows(parts: list[Part]) -> Iterable[tuple[Any, ...]]:
     latest: dict[Cell, Record] = {}
-    planned: dict[tuple[str, int | None], set[int]] = {}
+    plans: dict[tuple[str, int | None], Record] = {}
     for header, records, _ in parts:
         for record in records:
             if record["status"] != "failed" or cell(record) not in latest:
                 latest[cell(record)] = record
-            # The first run to get an answer at a size fixed that size's seeds. Later ones are a supplement.
-            if (size := (record["experiment"], record["k"])) not in planned and record["status"] != "failed":
-                planned[size] = set(header["design"]["seeds" if size[0] == "fixed" else "loop_seeds"])
+            if record["status"] != "failed":
+                plans.setdefault((record["experiment"], record["k"]), header["design"])
     headers = list({part.header["run"]: part.header for part in parts}.values())
-    info = Info(_about(headers[-1]["about"]), headers)
+    info = Info(_about(headers), headers, plans)
+    planned = {size: set(info.planned_seeds(*size)) for size in plans}
     setup = headers[0]["setup"]
     constant = (headers[0]["series"], *(setup[name] for name in SETUP), json.dumps(setup["settings"], sort_keys=True))
     trials = max((h["design"]["trials"] for h in headers if h["design"]["loop_seeds"]), default=0)
@@ -137,7 +162,12 @@ def _outcome(record: Record, about: About) -> tuple[str, str | None, float | Non
     return status, answer, probs[record["gold"]] if probs else answer == record["gold"]
 
 
-def _about(saved: Record) -> About:
+def _about(headers: list[Record]) -> About:
+    saved = headers[-1]["about"]
     kinds: Record = {"choices": tuple(saved["choices"]), "notes": tuple(saved["notes"])}
     kinds["scale"] = Scale(*saved["scale"])
+    # A run only finds out how far the data go for as many seeds as it deals.
+    kinds["independent"] = {
+        name: max(header["about"]["independent"].get(name, 0) for header in headers) for name in saved["independent"]
+    }
     return About(**(saved | kinds))
