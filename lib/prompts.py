@@ -67,6 +67,8 @@ class Template:
         known = [part.name for part in fields(self)]
         if unknown := sorted(parts.keys() - known):
             raise BadInput(f"The template {path} has unknown parts {unknown}. The parts are {', '.join(known)}.")
+        if not parts:
+            raise BadInput(f"The template {path} names no part. The parts are {', '.join(known)}.")
         return replace(self, **parts)
 
     @property

@@ -95,5 +95,5 @@ class Sample:
 
 def points(value: float) -> str:
     """To one decimal, or to more where that would make a small figure look like none."""
-    decimals = 1 if not 5e-4 <= abs(value) < 0.5 else 2 if abs(value) >= 0.005 else 3
+    decimals = 1 if not 5e-4 <= abs(value) < 1 else 2 if abs(value) >= 0.005 else 3
     return f"{round(value, decimals) + 0.0:.{decimals}f}".replace("-", "−")

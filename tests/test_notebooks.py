@@ -68,3 +68,9 @@ def test_make_study_ends_with_the_gap_or_with_one_message(tmp_path, monkeypatch,
     assert run_notebooks.main(["03"]) == 2 and capsys.readouterr().err.startswith("Unknown model 'ref:nobody'")
     monkeypatch.setenv("REWARDFLIP_MODEL", "ref:reader")
     assert run_notebooks.main(["03"]) == 0 and "reads_labels" in capsys.readouterr().out
+
+
+def test_the_readmes_example(capsys):
+    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+    exec(example, {})
+    assert capsys.readouterr().out.startswith("reads_labels ")

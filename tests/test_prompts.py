@@ -81,7 +81,7 @@ def test_a_template_from_a_file(tmp_path):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [("sistem = 'x'", "unknown parts"), ("label = '{score}'", "can only use"), ("label = '{'", "stray brace"),
-     ("question = 'Well?'", "must hold"), ("success = 1", "must be text"), ("=", "as TOML")],
+     ("question = 'Well?'", "must hold"), ("success = 1", "must be text"), ("=", "as TOML"), ("", "no part")],
 )  # fmt: skip
 def test_bad_templates(tmp_path, content, cause):
     (tmp_path / "t.toml").write_text(content)
