@@ -43,13 +43,14 @@ def test_probabilities_match_a_plain_forward_pass_in_both_experiments(tiny):
     assert row.mass == pytest.approx(float(plain.next_token(plain.ids(row))[first_tokens].sum()), abs=1e-6)
 
 
-def test_answers_that_share_their_first_tokens(tiny):
+def test_answers_that_share_their_first_tokens(tiny, capsys):
     names = ["card", "card_arrival", "card_about_to_expire", "cash", "top up"]
     frame = pd.DataFrame({"text": [f"ticket {i}" for i in range(100)], "kind": names * 20})
     design = lib.design("quick", only="fixed", seeds=1, conditions=["true", "flipped"])
     table = lib.flip_table(frame, "text", "kind", f"hf:{tiny}", design=design).table
     assert_matches(table, Plain(tiny), names)
     assert all(sum(probs.values()) == pytest.approx(1) for probs in table.probs)
+    assert "--set reply_start=Category: " in capsys.readouterr().err  # random weights put little on any answer
 
 
 @pytest.mark.parametrize("plan", [MemoryPlan(900, 50), MemoryPlan(2500, 4096)])

@@ -1,5 +1,6 @@
 """Cheap checks that stop a run before it wastes time or money."""
 
+import re
 from collections import Counter
 from dataclasses import replace
 
@@ -37,9 +38,11 @@ def no_memory(design: Design) -> Design:
 def check_replies(table: pd.DataFrame, overridden: bool) -> None:
     answered = table[table.status != "failed"]
     if answered.mass.mean() < LEAST_MASS:
+        cue = next(iter(re.findall(r"\w+:$", answered.prompt.iloc[0])), "Answer:")
         say(
             f"Warning: only {answered.mass.mean():.0%} of this model's probability falls on an allowed answer, so "
-            "its verdict will be invalid. Starting its reply may help: --set reply_start=Route:"
+            f"its verdict may be invalid. Starting its reply often helps: --set reply_start={cue} or, in a notebook, "
+            f'the settings {{"reply_start": "{cue}"}}.'
         )
     bad = answered[answered.status != "ok"]
     # One odd reply among a few dozen says little.
