@@ -1,4 +1,4 @@
-"""Refreshes the outputs saved in notebooks/, for readers on GitHub. As on Colab, each starts with no results."""
+"""Refreshes figures/ and the outputs saved in notebooks/, for readers on GitHub."""
 
 import shutil
 import sys
@@ -7,6 +7,9 @@ from pathlib import Path
 from typing import Any
 
 import nbformat
+
+import lib
+from lib.notebook.workspace import ROOT, SHIPPED, published_figures
 
 from .run_notebooks import NOTEBOOKS, chosen, execute
 
@@ -30,11 +33,20 @@ def for_reading(notebook: Any) -> None:
             cell.outputs = kept
 
 
+def save_figures() -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        exported = lib.Report(lib.load(SHIPPED)).export(scratch, published=published_figures())
+        (ROOT / "figures").mkdir(exist_ok=True)
+        for path in [*exported.glob("*.png"), exported / "captions.md"]:
+            shutil.copy(path, ROOT / "figures")
+
+
 def main(numbers: list[str]) -> None:
+    save_figures()
     for path in chosen(numbers):
         print(path.name, flush=True)
         notebook = nbformat.read(path, as_version=4)
-        with tempfile.TemporaryDirectory() as scratch:
+        with tempfile.TemporaryDirectory() as scratch:  # as on Colab, each starts with no results
             for name in ("lib", "scripts", "data"):
                 shutil.copytree(NOTEBOOKS.parent / name, Path(scratch, name))
             shutil.copy(NOTEBOOKS.parent / "pyproject.toml", scratch)
