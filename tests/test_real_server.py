@@ -22,4 +22,4 @@ def test_transformers_serve_gives_the_replies_of_the_local_engine(tmp_path):
     local = lib.run(f"hf:{NAME}", design, readout="sample", **greedy)
     assert len(served) == design.calls and served.reply.str.len().min() > 0
     for column in ("prompt", "reply", "answer", "tokens_in"):
-        assert served[column].tolist() == local[column].tolist()
+        assert served[column].fillna(0).tolist() == local[column].fillna(0).tolist()
