@@ -18,6 +18,7 @@ class Seen(NamedTuple):
     headers: dict[str, str]
     body: dict[str, Any]
     prompt: str
+    when: float
 
 
 class Error(NamedTuple):
@@ -66,7 +67,8 @@ class _Handler(BaseHTTPRequestHandler):
         prompt = body.get("input") or body["messages"][-1]["content"]
         system = body.get("instructions") or body.get("system") or body["messages"][0]["content"]
         with server.lock:
-            server.seen.append(Seen(self.path, {k.lower(): v for k, v in self.headers.items()}, body, prompt))
+            headers = {name.lower(): value for name, value in self.headers.items()}
+            server.seen.append(Seen(self.path, headers, body, prompt, time.perf_counter()))
             n, server.at_once = len(server.seen), server.at_once + 1
             server.most_at_once = max(server.most_at_once, server.at_once)
         time.sleep(server.latency)

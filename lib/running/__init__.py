@@ -130,6 +130,7 @@ class _Study:
         say(f"{self.model.name}, {self.design.name} design: {work}.{reused}{spent}")
         if not work.calls:
             return runner.run(seeds)  # saved calls may still be new to this design
+        runner.waive_pricing(work)
         self.model.prepare(work.longest)
         with progress(work.calls, self.model.name, shown=True) as bar:
             runner.on_call = bar.update
@@ -152,11 +153,12 @@ class _Study:
                 f"The next seed costs about {dollars(first)}, too much for the cap of ${self.cap:g} when "
                 f"{dollars(runner.budget.spent)} is spent. Raise the cap, or choose a smaller design."
             )
-        guards.check_replies(self._stage(runner, guards.pilot(self.design)), "pilot" in self.override)
+        covered = not work.usd or runner.affords(1.2 * work.usd)
+        guards.check_replies(self._stage(runner, guards.pilot(self.design, covered)), "pilot" in self.override)
         if pilot_only:
             return
         # Under a cap that may not cover every seed, running all baselines first would leave seeds half done.
-        early = not work.usd or runner.affords(1.2 * runner.missing(seeds).usd)
+        early = not work.usd or not self.design.seeds or runner.affords(1.2 * runner.missing(seeds).usd)
         fixed = len(self.design.seeds)
         if not early:
             runner.run(seeds[:fixed])

@@ -22,10 +22,14 @@ _ADVICE = {
 }
 
 
-def pilot(design: Design) -> Design:
-    """A few calls of the first seed, with no memory and with the largest. The run reuses them."""
+def pilot(design: Design, wide: bool = False) -> Design:
+    """A few calls of the first seed, with no memory and with the largest. The run reuses them.
+
+    A loop's trials wait for one another, so where every seed will be run, a `wide` pilot starts several.
+    """
     if not design.seeds:
-        return replace(design, loop_seeds=design.loop_seeds[:1], trials=min(design.trials, 6))
+        seeds, trials = (8, 2) if wide and len(design.loop_seeds) >= 8 else (1, 6)
+        return replace(design, loop_seeds=design.loop_seeds[:seeds], trials=min(design.trials, trials))
     sizes = tuple(sorted({min(design.sizes), max(design.sizes)}))
     small = replace(design, seeds=design.seeds[:1], sizes=sizes, loop_seeds=())
     return replace(small, orders=min(design.orders, max(36 // len(small.cells), 4)))

@@ -57,7 +57,7 @@ class Runner:
         self.failures: dict[records.Cell, str] = {}
         self.on_call: Callable[[], object] = lambda: None
         self._estimated = self._paid = self._dearest = 0.0
-        spent = 0.0
+        self._priced, spent = cap is not None, 0.0
         for header, rows, usd in store.parts():
             spent += usd
             for row in rows:
@@ -107,6 +107,10 @@ class Runner:
         # A seed's last call is only sent if its worst case fits too.
         return not usd or self.budget.spent + MARGIN * ratio * usd + self._dearest <= self.budget.cap
 
+    def waive_pricing(self, work: Work) -> None:
+        """Pricing each seed delays its calls, and is needless if even their worst case fits under the cap."""
+        self._priced = self.budget.spent + work.calls * self._dearest > self.budget.cap
+
     def run(self, seeds: list[Seed]) -> None:
         self._queue: deque[Request] = deque()
         self._calls: dict[Request, str] = {}
@@ -127,7 +131,7 @@ class Runner:
     def _admit(self) -> None:
         """Start whole seeds, as far as the model has room and the cap has money for them."""
         while self._seeds and self._active < self.model.width:
-            if self.model.price and self.budget.cap < float("inf"):
+            if self.model.price and self._priced:
                 if self._next_cost is None:
                     self._next_cost = self.missing([self._seeds[0]]).usd
                 self._owed = max(self._owed, 0) if self._active else 0.0
