@@ -23,7 +23,7 @@ def for_reading(notebook: Any) -> None:
         kept: list[Any] = []
         for output in cell.get("outputs", ()):
             data = output.get("data", {})
-            if data.pop(WIDGET, None) and (not any(data.values()) or "call/s" in data.get("text/plain", "")):
+            if data.pop(WIDGET, None) and (not any(data.values()) or "%|" in data.get("text/plain", "")):
                 continue
             if kept and output.output_type == kept[-1].output_type == "stream" and output.name == kept[-1].name:
                 kept[-1].text += output.text
