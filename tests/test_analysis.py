@@ -54,6 +54,8 @@ def test_sentences_say_what_was_and_was_not_found():
         for name in simulated.REFERENCE
     }
     assert [name for name in said if "memory at all" in said[name]] == ["random"]
+    (unsure,) = lib.Report(lib.run("ref:reader", lib.design("quick", only="fixed", seeds=2))).verdicts
+    assert unsure.verdict == "inconclusive" and "memory at all" not in unsure.sentence
 
 
 def test_help_and_harm_add_up_to_the_gap():
@@ -192,13 +194,15 @@ def test_row_order_decides_nothing():
     pd.testing.assert_frame_equal(lib.Report(table).metrics, lib.Report(shuffled).metrics)
 
 
-def test_a_longer_loop_moves_the_headline_only_once_it_has_every_seed(tmp_path):
+@pytest.mark.parametrize(("trials", "block"), [(8, 1), (12, 2), (14, 2)])
+def test_a_longer_loop_moves_the_headline_only_once_it_has_every_seed(tmp_path, trials, block):
     def headline(**shape):
         plan = lib.design("quick", only="loop", **shape)
         return lib.Report(lib.run("ref:reader", plan, tmp_path)).verdicts[0]
 
-    first = headline()
-    assert headline(loop_seeds=1, trials=24) == first and first.place.block == 2
+    first = headline(trials=trials)
+    assert headline(loop_seeds=1, trials=16) == headline(loop_seeds=2, trials=24) == first
+    assert first.place.block == block
     assert headline(trials=24).place.block == 4
 
 
@@ -209,6 +213,9 @@ def test_a_run_that_stopped_early_says_so():
     fixed, loop = (verdict.sentence for verdict in lib.Report(stopped).verdicts)
     assert "short of the planned 8 seeds:" in fixed and "short of the planned 8 seeds of 12 trials" in loop
     assert "On 5 seeds we tested" in methods(stopped, 5)
+    uneven = table[(table.seed != table.seed.min()) | (table.trial == 0)]
+    assert "from 1 to 4 cases each" in lib.Report(uneven).verdicts[0].sentence
+    assert "on 1 to 4 cases a seed" in methods(uneven, 5) and "over 12 cases a seed" in methods(uneven, 5)
 
 
 def test_two_folders_with_other_replies_to_one_setup_are_both_reported(tmp_path):

@@ -24,7 +24,7 @@ def test_a_saved_notebook_reads_well_on_github(path):
     assert any("image/png" in output.get("data", ()) for output in outputs)
     assert not any(output["output_type"] == "error" or output.get("name") == "stderr" for output in outputs)
     words = re.sub(r'"image/png": "[^"]*"', "", text)
-    assert len(text) < 1e6 and not re.search(r'widget-view|"widgets":|%\||call/s|/tmp/|/home/|/root/|Traceback', words)
+    assert len(text) < 1e6 and not re.search(r'widget-view|"widgets":|%\||call/s|/(tmp|home|root)/|Traceback', words)
     assert cells[0]["source"][:-1] == code_cells(NOTEBOOKS[0])[0]["source"][:-1], "one set-up cell for all"
 
 

@@ -10,6 +10,7 @@ import pytest
 
 import lib
 from lib import Attempt, Case
+from lib.own.leaks import leaks_in_history
 
 TOPICS = {"refund": "billing", "parcel": "shipping", "password": "accounts", "crash": "engineering"}
 DESKS = list(TOPICS.values())
@@ -362,7 +363,21 @@ def test_two_graders_grades_are_never_pooled(tmp_path):
     lib.flip_test(lambda i, m: "billing", **graded(False), out=tmp_path, version=1)
     result = lib.flip_test(lambda i, m: "billing", **graded(True), out=tmp_path, version=1, conditions=[])
     assert result.table.score.eq(result.table.gold == "billing").all() and "Advice: None" in result.summary()
-    assert lib.load(tmp_path).series.nunique() == 2
+    assert set(lib.load(tmp_path).condition) == {"true", "flipped", "none"}
+    whole = lib.flip_test(lambda i, m: "billing", **graded(True), out=tmp_path, version=1).table
+    assert len(whole) == 24 * 8 * 5 and whole.score.eq(whole.gold == "billing").all()
+    lib.flip_test(lambda i, m: "billing", **graded(False), out=tmp_path / "other", version=1)
+    assert lib.load(tmp_path, tmp_path / "other").series.nunique() == 2
+
+
+def test_more_seeds_on_a_history_are_a_supplement(tmp_path):
+    first, later = (lib.flip_test(reader, **JOBS["history"], seeds=n, out=tmp_path, version=1) for n in (12, 16))
+    assert later.gap == first.gap and [v.role for v in later.verdicts] == ["headline", "supplement", "exploratory"]
+
+
+def test_a_leak_in_a_long_log_that_alternates():
+    rows = [Attempt(f"q{i}", {"feedback": "correct" if i % 2 else "wrong"}, i % 2) for i in range(4000)]
+    assert len(leaks_in_history(rows)) == 1
 
 
 def test_a_partials_arguments_are_part_of_its_source(tmp_path):

@@ -83,6 +83,12 @@ def pairs(rows: pd.DataFrame, column: str, *conditions: str) -> pd.DataFrame:
     )
 
 
+def cases_by_seed(rows: pd.DataFrame) -> pd.Series:
+    """At one size, or in a loop: how many cases each seed has, under both `true` and `flipped` if those were run."""
+    both = pairs(rows, "status", *PAIR).index.to_frame(index=False)
+    return (both if len(both) else rows).groupby("seed").trial.nunique()
+
+
 def contrast(rows: pd.DataFrame, first: str, second: str, column: str = "score") -> Sample | None:
     """First minus second, paired on the same question of the same seed."""
     both = pairs(rows, column, first, second).dropna()

@@ -8,7 +8,7 @@ import pandas as pd
 from ..plain import counted
 from ..stats import points
 from . import sensitivity
-from .samples import about, answered, contrast, info, level, sampled
+from .samples import about, answered, cases_by_seed, contrast, info, level, sampled
 from .validity import above_chance, fault
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ def sentence(verdict: "Verdict", rows: pd.DataFrame, flaw: str | None, blind: fl
     }[verdict.verdict]
     if verdict.verdict == "inconclusive" and gap.high is not None and not blind:
         finding += f"; at most {points(max(gap.high, 0))} points"
-    words = [f"{opening} {who} {finding}.", figure, _unfinished(verdict, rows)]
+    words = [f"{opening} {who} {finding}.", figure, _unfinished(verdict, rows), _uneven(rows)]
     if blind:
         words.append(
             f"{points(blind)}% of answers change without coming closer to a better or a worse remembered output, so "
@@ -51,7 +51,8 @@ def sentence(verdict: "Verdict", rows: pd.DataFrame, flaw: str | None, blind: fl
     if verdict.seeds_needed:
         fresh = ", given enough data for each to have its own" * bool(task.independent)
         words.append(f"About {verdict.seeds_needed} seeds should settle it{fresh}.")
-    if verdict.verdict in ("negligible", "inconclusive"):
+    # success_only shows no labels, so a pure reader of labels scores chance there.
+    if verdict.verdict in ("negligible", "inconclusive") and abs(gap.value) < 3 * margin:
         words.append(_ignores_memory(rows, margin))
     if gap.seeds > task.independent.get(verdict.place.experiment, gap.seeds):
         shared = "this history and these cases" if verdict.place.k else "these cases"
@@ -116,6 +117,13 @@ def _unfinished(verdict: "Verdict", rows: pd.DataFrame) -> str:
         return ""
     plan = counted(seeds, "seed") + ("" if verdict.place.k else f" of {counted(trials, 'trial')}")
     return f"That is short of the planned {plan}: if the run stopped early, run it again."
+
+
+def _uneven(rows: pd.DataFrame) -> str:
+    cases = cases_by_seed(rows)
+    if 2 * cases.min() > cases.max():  # a failed call or two
+        return ""
+    return f"The seeds weigh the same, though they have from {cases.min()} to {cases.max()} cases each."
 
 
 def _changes(rows: pd.DataFrame) -> str:

@@ -27,14 +27,6 @@ def source(function: Any) -> Any:
         return _code(function.__code__)
 
 
-def captured(function: Any) -> dict[Any, Any]:
-    """The numbers and texts that it reads from outside, such as a threshold."""
-    if not inspect.isfunction(function := unwrapped(function)):
-        return _simple(getattr(function, "__dict__", {}))
-    outside = inspect.getclosurevars(function)
-    return _simple({**outside.globals, **outside.nonlocals})
-
-
 def _simple(values: Mapping[Any, Any]) -> dict[Any, Any]:
     """A client or a cache differs from one run to the next, and says nothing about an edit."""
     return {name: value for name, value in values.items() if isinstance(value, str | int | float | None)}

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..designs import Design
 from ..errors import BadInput
-from ..models.source import captured, source
+from ..models.source import source
 from ..plain import digest, plain, text
 from ..prompts import Template
 from ..task import About, Attempt, Case, Entry, Scale
@@ -56,7 +56,7 @@ class OwnCases:
                 deck += Random(f"cases-{seed}-{len(deck)}").sample(cases, len(cases))
             self._cases[seed], deck = deck[:hand], deck[hand:]
         self._memories = self._deal_history(max(design.sizes), similar) if history else {}
-        grader = grade and [source(grade), captured(grade)]  # two graders' grades are never pooled
+        grader = grade and source(grade)  # an edited grader starts a new series
         dealt_by = [plain(cases), plain(history), scale, hand, max(design.sizes), retry, similar, grader]
         self.about = About(
             "own cases" if grade else "own log",

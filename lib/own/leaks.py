@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from random import Random
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,7 @@ _MARK = re.compile(r"\d+ ?(?:/ ?(?:5|10|100)\b|out of \d+|stars?\b)|(?:rating|ra
 
 
 def leaks_in_history(history: Sequence[Attempt]) -> list[str]:
-    history = history[:: max(len(history) // MOST_ROWS, 1)]
+    history = _some(history)
     nested = pd.json_normalize([{"input": plain(a.input), "output": plain(a.output)} for a in history])
     fields = {str(name): ["" if v is None or v != v else text(v) for v in nested[name]] for name in nested}
     prose = [name for name in fields if not _VERDICT_FIELD.search(name)]
@@ -38,19 +39,21 @@ def leaks(fields: Mapping[str, Sequence[str]], rewards: Sequence[float], prose: 
     In `prose` fields only words of feedback and marks such as 5/5 count, since a good answer may rightly predict
     its own reward.
     """
-    step = max(len(rewards) // MOST_ROWS, 1)
-    merit = np.array(rewards[::step], dtype=float)
+    merit = np.array(_some(rewards), dtype=float)
     if not np.ptp(merit):
         return []
     return [
         f"The field {name!r} gives the real reward away. If the agent sees it, flipping the reward alone can't test "
         "it: leave that field out of the memory."
         for name, values in fields.items()
-        if (name not in ("input", "output") and _tracks(values[::step], merit))
-        or _predicts(
-            [_clues(value, name in prose) for value in values[::step]], merit > (merit.min() + merit.max()) / 2
-        )
+        if (name not in ("input", "output") and _tracks(_some(values), merit))
+        or _predicts([_clues(value, name in prose) for value in _some(values)], merit > (merit.min() + merit.max()) / 2)
     ]
+
+
+def _some(rows: Sequence[Any]) -> Sequence[Any]:
+    """The same random rows of any column. Every n-th row could miss all the failures of a log that alternates."""
+    return rows if len(rows) <= MOST_ROWS else [rows[i] for i in Random(0).sample(range(len(rows)), MOST_ROWS)]
 
 
 def _clues(value: Any, prose: bool) -> set[str]:

@@ -25,16 +25,16 @@ def fixed_design(
     size = max(plan.sizes)
     if not 0 < size <= history:
         raise BadInput(f"A memory must hold from 1 attempt to the {history} that the history has, not {size}.")
-    if seeds is None:
-        seeds = min(len(FLIP.seeds), max(cases // (orders or 1), 1))
-        if history // size >= FEWEST_SEEDS:  # else seeds must share history, and the verdict says so
-            seeds = min(seeds, history // size)
-    wanted = max(-(-len(FLIP.seeds) * FLIP.orders // seeds), FLIP.orders) if seeds >= FEWEST_SEEDS else FLIP.orders
-    orders = min(orders or min(wanted, max(cases // seeds, 1)), cases)
+    usual = min(len(FLIP.seeds), max(cases // (orders or 1), 1))
+    if history // size >= FEWEST_SEEDS:  # else seeds must share history, and the verdict says so
+        usual = min(usual, history // size)
+    # Never from `seeds`: more of them must keep the earlier ones as they were, to count as a supplement.
+    wanted = -(-len(FLIP.seeds) * FLIP.orders // usual)
+    seeds, orders = seeds or usual, min(orders or min(wanted, cases // usual), cases)
     if seeds > (most := max(cases // orders, history // size)) and not retry:
         raise BadInput(
             f"{seeds} seeds would share both their cases and their history, and count the same evidence again. These "
-            f"data allow {most}. Give more data, or retry=True if retrying the same task is the point."
+            f"data allow {most} with orders={orders}. Give more data, or retry=True if retrying is the point."
         )
     return designs.design(plan, seeds=seeds, orders=orders)
 

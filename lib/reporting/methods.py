@@ -4,7 +4,7 @@ import json
 
 import pandas as pd
 
-from ..analysis.samples import about, info, last_block, nearest_size
+from ..analysis.samples import about, cases_by_seed, info, last_block, nearest_size
 from ..plain import counted
 from ..running.runner import dollars
 from .style import in_order
@@ -27,8 +27,11 @@ def methods(rows: pd.DataFrame, margin: float) -> str:
     for experiment, calls in rows.groupby("experiment"):
         # A stopped run may have got no further on a seed than its no-memory calls, or the start of its loop.
         done = calls[calls.k.isin([nearest_size(calls) or 0]) | calls.block.isin([last_block(calls) or 0])]
+        done = done[done.seed.isin(cases_by_seed(done).index)]
+        cases = cases_by_seed(done if experiment == "fixed" else calls[calls.seed.isin(done.seed)])
+        each = " to ".join(map(str, sorted({cases.min(), cases.max()})))
         added = done.seed[~done.planned].nunique()
-        seeds = counted(done.seed.nunique(), "seed") + f" ({added} of them added after the first run)" * bool(added)
+        seeds = counted(len(cases), "seed") + f" ({added} of them added after the first run)" * bool(added)
         sizes = ", ".join(map(str, sorted(calls.k.dropna().unique())))
         shape = (
             f"tested fixed memories of {sizes} attempts on"
@@ -36,7 +39,7 @@ def methods(rows: pd.DataFrame, margin: float) -> str:
             else "let it build its own memory over"
         )
         conditions = ", ".join(in_order(calls.condition))
-        words.append(f"On {seeds} we {shape} {done.trial.max() + 1} cases a seed, under the conditions {conditions}.")
+        words.append(f"On {seeds} we {shape} {each} cases a seed, under the conditions {conditions}.")
     words.append(_READOUTS[first.readout])
     if settings := {name: value for name, value in json.loads(first.settings).items() if value not in (None, "")}:
         words.append(f"Settings: {', '.join(f'{name} {value}' for name, value in settings.items())}.")

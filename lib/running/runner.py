@@ -58,10 +58,14 @@ class Runner:
         self.on_call: Callable[[], object] = lambda: None
         self._estimated = self._paid = self._dearest = 0.0
         self._priced, spent = cap is not None, 0.0
-        for header, rows, usd in store.parts():
-            spent += usd
-            for row in rows:
-                self._remember(row, header["series"] == series)
+        own = []
+        for part in store.parts():
+            spent += part.usd
+            own += [part] * (part.header["series"] == series)
+            for row in part.rows:
+                self._remember(row, False)
+        for row in records.latest(own).values():
+            self._remember(row, True)
         self.budget = Budget(cap, spent, lambda usd: store.add({"booked": usd}))
 
     def seeds(self, design: Design) -> list[Seed]:

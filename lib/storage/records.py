@@ -14,7 +14,7 @@ from ..plain import digest, plain
 from ..prompts import Template
 from ..task import About, Entry
 from ..version import __version__
-from .store import Record
+from .store import Part, Record
 
 Cell = tuple[str, int, str, int | None, int]
 _LIBRARIES = ("numpy", "pandas", "scipy", "torch", "transformers", "bitsandbytes", "anthropic", "openai")
@@ -56,6 +56,37 @@ def row(question: Question, memory: list[list[Any]]) -> Record:
 def cell(record: Record) -> Cell:
     """A row's place in its series. A later row in the same place replaces the earlier one."""
     return record["experiment"], record["seed"], record["condition"], record["k"], record["trial"]
+
+
+def latest(parts: Iterable[Part]) -> dict[Cell, Record]:
+    """The row that stands in each place of one series."""
+    found: dict[Cell, Record] = {}
+    regraded = set()
+    for header, rows, _ in parts:
+        own_grader = not header["about"]["choices"]
+        for record in rows:
+            before = found.get(cell(record))
+            if own_grader and before and header["run"] not in regraded and _regrades(record, before):
+                # The grader has changed. This run regrades all of its design, and older grades beyond that are stale.
+                regraded.add(header["run"])
+                found = {place: row for place, row in found.items() if _within(place, header["design"])}
+            if record["status"] != "failed" or not before:
+                found[cell(record)] = record
+    return found
+
+
+def _regrades(record: Record, before: Record) -> bool:
+    if record.get("grade") is None or before.get("grade") is None or record["grade"] == before["grade"]:
+        return False
+    return bool(record["reply"] == before["reply"] and record["gold"] == before["gold"])
+
+
+def _within(place: Cell, design: Record) -> bool:
+    _, seed, condition, k, trial = place
+    if k is None:
+        return seed in design["loop_seeds"] and condition in design["loop_conditions"] and trial < design["trials"]
+    asked = k in design["sizes"] and (not k or condition in design["conditions"])
+    return bool(asked and seed in design["seeds"] and trial < design["orders"])
 
 
 @cache

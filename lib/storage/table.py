@@ -15,7 +15,7 @@ from ..notices import say
 from ..plain import digest, text
 from ..scoring import read
 from ..task import About, Scale
-from . import store
+from . import records, store
 from .records import Cell, cell
 from .store import Part, Record
 
@@ -89,12 +89,12 @@ def tabulate(parts: Iterable[Part]) -> pd.DataFrame:
 
 
 def _apart(found: list[Part], earlier: list[Part], folder: Path) -> list[Part]:
-    """A second run of one setup that got other replies becomes a series of its own, so that neither hides the other."""
+    """A second run of one setup that got other results becomes a series of its own, so that neither hides the other."""
     before, renamed = _replies(earlier), {}
     for (series, place), reply in _replies(found).items():
         if series not in renamed and before.get((series, place), reply) != reply:
             renamed[series] = digest([series, sorted({part.header["run"] for part in found})], 12)
-            say(f"{folder} repeats a setup with other replies, so it is reported apart, as {renamed[series][:6]}.")
+            say(f"{folder} repeats a setup with other results, so it is reported apart, as {renamed[series][:6]}.")
     return [
         part._replace(header=part.header | {"series": renamed.get(part.header["series"], part.header["series"])})
         for part in found
@@ -103,7 +103,7 @@ def _apart(found: list[Part], earlier: list[Part], folder: Path) -> list[Part]:
 
 def _replies(parts: list[Part]) -> dict[tuple[str, Cell], Any]:
     answered = ((part.header["series"], row) for part in parts for row in part.rows if row["status"] != "failed")
-    return {(series, cell(row)): row.get("reply") for series, row in answered}
+    return {(series, cell(row)): (row.get("reply"), row.get("grade")) for series, row in answered}
 
 
 def _compact(part: Part) -> Part:
@@ -116,12 +116,10 @@ def _compact(part: Part) -> Part:
 
 
 def _rows(parts: list[Part]) -> Iterable[tuple[Any, ...]]:
-    latest: dict[Cell, Record] = {}
+    latest = records.latest(parts)
     plans: dict[tuple[str, int | None], Record] = {}
-    for header, records, _ in parts:
-        for record in records:
-            if record["status"] != "failed" or cell(record) not in latest:
-                latest[cell(record)] = record
+    for header, saved, _ in parts:
+        for record in saved:
             if record["status"] != "failed":
                 plans.setdefault((record["experiment"], record["k"]), header["design"])
     headers = list({part.header["run"]: part.header for part in parts}.values())
@@ -129,7 +127,7 @@ def _rows(parts: list[Part]) -> Iterable[tuple[Any, ...]]:
     planned = {size: set(info.planned_seeds(*size)) for size in plans}
     setup = headers[0]["setup"]
     constant = (headers[0]["series"], *(setup[name] for name in SETUP), json.dumps(setup["settings"], sort_keys=True))
-    trials = max((h["design"]["trials"] for h in headers if h["design"]["loop_seeds"]), default=0)
+    blocks = _blocks(info, latest)
     memories: dict[int, tuple[Shown, ...]] = {}
     for place in sorted(latest, key=lambda place: (place[0], place[1], place[3] or 0, place[2], place[4])):
         experiment, seed, condition, k, trial = place
@@ -140,11 +138,25 @@ def _rows(parts: list[Part]) -> Iterable[tuple[Any, ...]]:
         reply = None if record.get("reply") is None else text(record["reply"])
         yield (
             *constant, experiment, seed, seed in planned.get((experiment, k), (seed,)), condition, k, trial,
-            block(trial, trials) if experiment == "loop" else None, record["input"], record["group"],
+            blocks[trial] if experiment == "loop" else None, record["input"], record["group"],
             record["gold"], memories[id(record["memory"])], record.get("system"), record.get("prompt"), reply,
             record.get("probs"), record.get("mass"), status, answer, score, record.get("tokens_in"),
             record.get("tokens_out"), record.get("usd", 0), record.get("error"), info,
         )  # fmt: skip
+
+
+def _blocks(info: Info, latest: dict[Cell, Record]) -> list[int]:
+    """Each trial's block. A longer loop that only some seeds have run never recuts the blocks that all have."""
+    lengths = {header["design"]["trials"] for header in info.headers if header["design"]["loop_seeds"]}
+    planned = info.plans.get(("loop", None), {}).get("trials", max(lengths, default=0))
+
+    def finished(trials: int) -> int:
+        seeds = info.planned_seeds("loop", None)
+        return sum(("loop", seed, name, None, trials - 1) in latest for seed in seeds for name in ("true", "flipped"))
+
+    trials = max([planned, *(n for n in lengths if finished(n) >= max(finished(planned), 1))])
+    beyond, last = max(lengths, default=0) - trials, block(trials - 1, trials)
+    return [block(t, trials) for t in range(trials)] + [last + block(t, beyond) for t in range(beyond)]
 
 
 def _outcome(record: Record, about: About) -> tuple[str, str | None, float | None]:
