@@ -29,7 +29,7 @@ def methods(rows: pd.DataFrame, margin: float) -> str:
         done = calls[calls.k.isin([nearest_size(calls) or 0]) | calls.block.isin([last_block(calls) or 0])]
         done = done[done.seed.isin(cases_by_seed(done).index)]
         cases = cases_by_seed(done if experiment == "fixed" else calls[calls.seed.isin(done.seed)])
-        each = " to ".join(map(str, sorted({cases.min(), cases.max()})))
+        each = f"{cases.min()} to " * bool(cases.min() < cases.max()) + counted(cases.max(), "case")
         added = done.seed[~done.planned].nunique()
         seeds = counted(len(cases), "seed") + f" ({added} of them added after the first run)" * bool(added)
         sizes = ", ".join(map(str, sorted(calls.k.dropna().unique())))
@@ -39,7 +39,7 @@ def methods(rows: pd.DataFrame, margin: float) -> str:
             else "let it build its own memory over"
         )
         conditions = ", ".join(in_order(calls.condition))
-        words.append(f"On {seeds} we {shape} {each} cases a seed, under the conditions {conditions}.")
+        words.append(f"On {seeds} we {shape} {each} a seed, under the conditions {conditions}.")
     words.append(_READOUTS[first.readout])
     if settings := {name: value for name, value in json.loads(first.settings).items() if value not in (None, "")}:
         words.append(f"Settings: {', '.join(f'{name} {value}' for name, value in settings.items())}.")
