@@ -15,7 +15,8 @@ GUARDS = ("pilot", "no-memory")
 
 _ADVICE = {
     "refused": "Make the template say more firmly that a guess is wanted.",
-    "cut_off": "Raise the token limit in the model's settings, or turn thinking off.",
+    "cut_off": "Raise the token limit in the model's settings, or turn thinking off. If it rambles, a local model can "
+    "use the exact readout instead.",
     "empty": "A model that thinks may be using up its tokens: raise the limit, or turn thinking off.",
     "unreadable": "Make the template ask for the name alone, and for a guess when unsure. A local model can use the "
     "exact readout instead.",
