@@ -138,7 +138,7 @@ def test_a_zip_carries_results_and_merges_them(tmp_path):
 
 def test_format_1_still_opens_whole_and_resumes(tmp_path):
     """The fixture was written by release 0.1.0. Never regenerate it."""
-    folder = shutil.copytree(ROOT / "tests" / "format_1", tmp_path / "old")
+    folder = shutil.copytree(ROOT / "tests" / "released" / "format_1", tmp_path / "old")
     expected, table = json.loads((folder / "expected.json").read_text()), lib.load(folder)
     assert json.loads(table[list(expected[0])].to_json(orient="records")) == expected
     assert (
