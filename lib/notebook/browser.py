@@ -5,8 +5,7 @@ from typing import Any
 import ipywidgets as widgets
 import pandas as pd
 
-from ..reporting.names import labels
-from ..reporting.style import in_order
+from ..reporting.names import in_order, labels
 from .panels import Panel, kept
 from .studio import offer
 

@@ -11,7 +11,7 @@ import ipywidgets as widgets
 from IPython.display import display
 
 from ..errors import BadInput, Stopped
-from ..reporting.style import Chart
+from ..reporting.figures import Chart
 
 Kind = TypeVar("Kind", bound="Panel")
 _panels: dict[str, Any] = {}

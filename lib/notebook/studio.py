@@ -11,8 +11,8 @@ from ..errors import BadInput
 from ..notices import say
 from ..reporting import Report
 from ..reporting.export import FIGURES, chart
-from ..reporting.names import labels
-from ..reporting.style import INTERVALS, Chart, in_order
+from ..reporting.figures import INTERVALS, Chart
+from ..reporting.names import in_order, labels
 from .panels import Panel, kept
 from .workspace import download, folder, on_colab, published_figures, spelled
 

@@ -2,7 +2,8 @@
 
 import base64
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
+from inspect import signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,9 +13,10 @@ from ..analysis.samples import each_series
 from ..analysis.verdicts import MARGIN
 from ..errors import BadInput
 from . import figures
+from .figures import Chart
 from .methods import methods
+from .names import Names
 from .pages import KEY, macros
-from .style import Chart
 from .tables import in_markdown, latex, markdown, write_csv
 
 if TYPE_CHECKING:
@@ -36,20 +38,17 @@ def chart(
     conditions: Iterable[str] | None = None,
     interval: str = "calibrated",
     published: pd.DataFrame | None = None,
+    width: float | None = None,
+    names: Names = None,
 ) -> Chart:
     """One of FIGURES, given those of the choices that apply to it."""
-    shared: dict[str, Any] = {"conditions": conditions, "interval": interval, "published": published}
-    drawings: dict[str, Callable[[], Chart]] = {
-        "design_diagram": figures.design_diagram,
-        "accuracy": lambda: figures.accuracy(table, k, **shared),
-        "by_size": lambda: figures.by_size(table, **shared),
-        "gaps": lambda: figures.gaps(table, k, margin=margin, published=published),
-        "learning_curves": lambda: figures.learning_curves(table, **shared),
-        "reuse_and_avoidance": lambda: figures.reuse_and_avoidance(table, k, interval=interval),
-        "copy_versus_read": lambda: figures.copy_versus_read(table),
-        "name_preferences": lambda: figures.name_preferences(table),
-    }
-    return drawings[name]()
+    if name == "design_diagram":  # its k is that of an example
+        return figures.design_diagram(width=width)
+    draw = getattr(figures, name)
+    choices = {"table": table, "margin": margin, "k": k, "conditions": conditions, "interval": interval}
+    choices |= {"published": published, "width": width, "names": names}
+    drawn: Chart = draw(**{key: value for key, value in choices.items() if key in signature(draw).parameters})
+    return drawn
 
 
 def export(report: "Report", folder: Path, **choices: Any) -> None:

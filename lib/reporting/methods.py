@@ -7,7 +7,7 @@ import pandas as pd
 from ..analysis.samples import about, cases_by_seed, info, last_block, nearest_size
 from ..plain import counted
 from ..running.runner import dollars
-from .style import in_order
+from .names import in_order
 
 _OPENINGS = {
     "real": "We tested {model}",

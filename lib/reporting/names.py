@@ -1,11 +1,13 @@
 """What a series is called, so that no figure or table can pass one kind of result off as another."""
 
 import json
+from collections.abc import Iterable, Mapping
 from pathlib import PurePath
+from typing import NamedTuple
 
 import pandas as pd
 
-from ..analysis.metrics import IDENTITY
+from ..conditions import CONDITIONS
 
 SOURCES = {
     "real": "real run",
@@ -13,32 +15,72 @@ SOURCES = {
     "imported": "published replies, other wording",
     "published": "published figure, other wording",
 }
+DEFAULT_FORMAT = "numbers"
+Names = Mapping[str, str] | None  # what to call a model, by its spec, its short name or its series
+
+
+class Name(NamedTuple):
+    model: str  # with its format, where that is worth saying
+    kind: str  # its source, and whatever else tells it from the others
+
+    def __str__(self) -> str:
+        return f"{self.model} ({self.kind})"
 
 
 def short(model: str) -> str:
-    """hf:Qwen/Qwen3-4B is Qwen3-4B."""
-    return model if model.startswith("ref:") else PurePath(model.split(":", 1)[-1]).name or model
+    """hf:Qwen/Qwen3-4B is Qwen3-4B. An agent's name is its owner's own words, and stays whole."""
+    kind, _, name = model.partition(":")
+    if kind == "ref" or not name:
+        return model
+    return name if kind == "agent" else PurePath(name).name or model
 
 
-def names(rows: pd.DataFrame) -> dict[str, tuple[str, str]]:
-    """For each series: its model, and its source with whatever else tells it from the others."""
-    setups = rows.drop_duplicates("series")[list(IDENTITY)].to_dict("records")
-    for setup in setups:
-        setup["facts"] = {name: setup[name] for name in ("design", "readout", "task", "template")}
-        setup["facts"] |= json.loads(setup["settings"])
-    found = {}
-    for setup in setups:
-        twins = [s for s in setups if (short(s["model"]), s["source"]) == (short(setup["model"]), setup["source"])]
-        differing = [
-            str(value) if name in ("design", "readout", "task") else f"{name} {str(value)[:12]}"
-            for name, value in setup["facts"].items()
-            if setup["source"] != "published" and any(twin["facts"].get(name) != value for twin in twins)
-        ]
-        if setup["source"] != "published" and sum(twin["facts"] == setup["facts"] for twin in twins) > 1:
-            differing.append(setup["series"][:6])
-        found[setup["series"]] = short(setup["model"]), ", ".join([SOURCES[setup["source"]], *differing])
-    return found
+def series_names(rows: pd.DataFrame, names: Names = None) -> dict[str, Name]:
+    setups = rows.drop_duplicates("series").set_index("series")
+    given = names or {}
+    who = {
+        str(series): (given.get(str(series)) or given.get(model) or given.get(short(model), short(model)), source)
+        for series, model, source in setups[["model", "source"]].itertuples()
+    }
+    facts = {series: _facts(setup) for series, (_, setup) in zip(who, setups.iterrows(), strict=True)}
+    named = {}
+    for series, (model, source) in who.items():
+        twins = [facts[other] for other in who if who[other] == (model, source)]
+        own = facts[series]
+        differing = {fact: words for fact, words in own.items() if any(twin.get(fact) != words for twin in twins)}
+        if "format" in differing or own.get("format") not in (None, f"{DEFAULT_FORMAT} format"):
+            model += f", {own['format']}"
+        if len({twin.get("format") for twin in twins}) == len(twins):
+            differing.pop("template", None)  # the format's name says it better
+        kind = [SOURCES[source], *(words for fact, words in differing.items() if fact != "format")]
+        if own and twins.count(own) > 1:
+            kind.append(series[:6])
+        named[series] = Name(model, ", ".join(kind))
+    return named
 
 
-def labels(rows: pd.DataFrame) -> dict[str, str]:
-    return {series: f"{model} ({kind})" for series, (model, kind) in names(rows).items()}
+def labels(rows: pd.DataFrame, names: Names = None) -> dict[str, str]:
+    return {series: str(name) for series, name in series_names(rows, names).items()}
+
+
+def in_order(conditions: Iterable[str]) -> list[str]:
+    known = list(CONDITIONS)
+    return sorted(set(conditions), key=lambda c: (known.index(c) if c in known else len(known), len(c), c))
+
+
+def _facts(setup: pd.Series) -> dict[str, str]:
+    """What might tell a series from another of the same model, in words."""
+    if setup.source == "published":
+        return {}
+    facts = {fact: str(setup[fact]) for fact in ("design", "readout", "task")}
+    others = {"template": setup.template} | json.loads(setup.get("settings", "{}"))
+    facts |= {fact: f"{fact} {str(value)[:12]}" for fact, value in others.items()}
+    if has_name(setup):
+        facts["format"] = f"{setup['format']} format"
+    return facts
+
+
+def has_name(setup: pd.Series) -> bool:
+    """Whether the series' template has a name. A function has no template, and a nameless one only a hash."""
+    name = setup.get("format")
+    return isinstance(name, str) and name not in ("", setup.template)

@@ -10,7 +10,7 @@ import pandas as pd
 from ..analysis.verdicts import Verdict
 from ..running.runner import dollars
 from ..stats import points
-from .style import in_order
+from .names import in_order
 
 _LATEX = {
     "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "<": r"\textless{}",

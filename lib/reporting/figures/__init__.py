@@ -1,0 +1,25 @@
+"""Every figure: a function from a results table to a matplotlib figure with `.numbers` and `.caption`.
+
+All take `width`, in inches, and `names`, a mapping from models to what to call them. Given `ax`, a figure of one
+panel is drawn into it, and the axes are returned, with the same two attributes. seaborn is imported on first use,
+since that takes a second; it draws our estimates and makes none.
+"""
+
+from .accuracies import accuracy, by_size, learning_curves
+from .behaviour import copy_versus_read, name_preferences, reuse_and_avoidance
+from .canvas import Chart as Chart
+from .contrasts import gaps, variants
+from .diagram import design_diagram
+from .numbers import INTERVALS as INTERVALS
+
+__all__ = [
+    "accuracy",
+    "by_size",
+    "copy_versus_read",
+    "design_diagram",
+    "gaps",
+    "learning_curves",
+    "name_preferences",
+    "reuse_and_avoidance",
+    "variants",
+]

@@ -1,0 +1,91 @@
+"""Any text, made to fit and to show as it was written. Lengths are in ems of the user's font size."""
+
+import textwrap
+from functools import cache
+
+import matplotlib as mpl
+from matplotlib import font_manager
+from matplotlib.artist import Artist
+from matplotlib.text import Text
+from matplotlib.textpath import text_to_path
+
+from ...notices import say
+
+SMALL, FINE = 0.88, 0.8  # of the font size: for labels within a panel, and for notes
+LINE = 1.25
+
+
+def pt(ems: float) -> float:
+    return float(ems * mpl.rcParams["font.size"])
+
+
+def length(words: str, size: float = 1, weight: str = "normal") -> float:
+    font = font_manager.FontProperties(family=_families(words), size=100 * size, weight=weight)
+    lines = _drawable(words).split("\n")
+    longest = max(text_to_path.get_text_width_height_descent(line, font, False)[0] for line in lines)
+    return float(1.04 * longest / 100)  # at a low resolution, hinting widens text
+
+
+def fitted(words: object, room: float, size: float = 1, weight: str = "normal", most: int | None = 3) -> str:
+    """Wrapped to `room`. Beyond `most` lines the middle goes, since like names tend to differ at an end."""
+    text = _drawable(" ".join(str(words).split()))
+    characters, lines = len(text), [text]
+    while characters > 4 and (longest := length("\n".join(lines), size, weight)) > room:
+        characters = max(min(characters - 1, int(max(map(len, lines)) * room / longest) + 1), 4)
+        lines = textwrap.wrap(text, characters)
+    if most and len(lines) > most:
+        lines = [*lines[: most - 1], "…" + text[2 - characters :]]
+    text = "\n".join(lines)
+    return text.replace("$", r"\$") if mpl.rcParams["text.parse_math"] else text
+
+
+def depth(*texts: str, size: float = 1) -> float:
+    """The height of the one with the most lines."""
+    return LINE * size * max(text.count("\n") + 1 for text in texts)
+
+
+def set_fonts(drawing: Artist) -> None:
+    for text in drawing.findobj(Text):
+        text.set_usetex(False)
+        if not text.get_text().isascii():
+            text.set_fontfamily(_families(text.get_text()))
+
+
+def _families(words: str) -> list[str]:
+    """The user's fonts, then installed ones for the characters that those lack."""
+    return list(dict.fromkeys([*mpl.rcParams["font.family"], *filter(None, map(_font_with, _lacking(words)))]))
+
+
+def _drawable(words: str) -> str:
+    unknown = [character for character in _lacking(words) if not _font_with(character)]
+    if any(character.isprintable() for character in unknown):
+        _say_once()
+    return words.translate({ord(character): ascii(character).strip("'") for character in unknown})
+
+
+def _lacking(words: str) -> list[str]:
+    known = _characters(font_manager.findfont(font_manager.FontProperties()))
+    return sorted(character for character in set(words) - {"\n"} if ord(character) not in known)
+
+
+@cache
+def _font_with(character: str) -> str | None:
+    plain = (font for font in font_manager.fontManager.ttflist if font.style == "normal" and font.weight == 400)
+    for font in sorted(plain, key=lambda font: (not font.name.startswith(("DejaVu Sans", "Noto Sans")), font.name)):
+        # Last Resort has a box for every character.
+        if "Last Resort" not in font.name and ord(character) in _characters(font.fname):
+            return font.name
+    return None
+
+
+@cache
+def _characters(path: str) -> frozenset[int]:
+    return frozenset(font_manager.get_font(path).get_charmap())
+
+
+@cache
+def _say_once() -> None:
+    say(
+        "No installed font has some characters in these names, so figures show their codes. Install one that does, "
+        f"such as Noto Sans CJK, delete matplotlib's font list in {mpl.get_cachedir()}, and start Python again."
+    )

@@ -1,0 +1,204 @@
+import json
+from itertools import combinations
+
+import matplotlib as mpl
+import pandas as pd
+import pytest
+from conftest import ROOT
+from matplotlib.collections import LineCollection, PathCollection
+from matplotlib.colors import to_rgb
+from matplotlib.figure import Figure
+from matplotlib.text import Text
+
+import lib
+from lib import figures
+from lib.reporting import export
+from lib.reporting.figures import lettering
+from lib.reporting.figures.marks import palette
+from lib.reporting.names import labels
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+PUBLISHED = pd.read_csv(ROOT / "data" / "published.csv")
+OF_A_TABLE = [
+    "accuracy",
+    "by_size",
+    "gaps",
+    "learning_curves",
+    "reuse_and_avoidance",
+    "copy_versus_read",
+    "name_preferences",
+]
+ONE_PANEL = [name for name in OF_A_TABLE if name != "reuse_and_avoidance"]
+LONG = "A retrieval agent w/o reranker, for $5 or $10 a run"
+
+
+@pytest.fixture(scope="module")
+def reader():
+    return lib.run("ref:reader", lib.design("quick", sizes=[4, 8]), readout="sample")
+
+
+@pytest.fixture(scope="module")
+def two(reader):
+    return pd.concat([reader, lib.run("ref:copier", lib.design("quick", conditions=["true", "flipped", "none"]))])
+
+
+def shown_texts(figure):
+    """Every text that a drawing of the figure shows, with its box."""
+    shown, draw = [], Text.draw
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Text, "draw", lambda text, renderer: (shown.append(text), draw(text, renderer)))
+        figure.canvas.draw()
+    texts = [text for text in dict.fromkeys(shown) if text.get_visible() and text.get_text()]
+    return [(text.get_text(), Text.get_window_extent(text)) for text in texts]
+
+
+def words(figure):
+    return " ".join(" ".join(text.get_text() for text in figure.findobj(Text)).split())
+
+
+def assert_legible(chart):
+    texts = [(text, box.padded(-1.5)) for text, box in shown_texts(chart)]
+    assert texts
+    assert [text for text, box in texts if not (chart.bbox.contains(*box.min) and chart.bbox.contains(*box.max))] == []
+    assert [(a, b) for (a, first), (b, second) in combinations(texts, 2) if first.overlaps(second)] == []
+
+
+@pytest.mark.parametrize("name", ["accuracy", "by_size", "gaps", "learning_curves", "reuse_and_avoidance"])
+def test_each_number_is_the_reports_own_with_the_same_interval(two, name):
+    report = lib.Report(two)
+    numbers = getattr(figures, name)(two).numbers
+    numbers = (
+        numbers.assign(metric="gap", condition=None) if name == "gaps" else numbers.query("metric != 'seed_accuracy'")
+    )
+    columns = ["series", "scope", "metric", "condition", "k", "block", "value", "low", "high", "seeds"]
+
+    def rows(frame):
+        return {tuple(None if pd.isna(cell) else cell for cell in row) for row in frame[columns].to_numpy()}
+
+    in_json = pd.DataFrame(json.loads(json.dumps(report.as_json()))["metrics"])
+    assert len(numbers) > 3 and rows(numbers) <= rows(report.metrics) == rows(in_json)
+
+
+def test_the_marks_are_where_the_numbers_say(reader):
+    chart = figures.accuracy(reader, 4)
+    (ax,) = chart.axes
+    order = [label.get_text() for label in ax.get_yticklabels()]
+    scores = chart.numbers.query("metric == 'accuracy'")
+    _, bars = (drawn for drawn in ax.collections if isinstance(drawn, LineCollection))
+    seeds, dots = (drawn.get_offsets() for drawn in ax.collections if isinstance(drawn, PathCollection))
+    drawn = [(order[int(y)], x, *bar[:, 0]) for (x, y), bar in zip(dots, bars.get_segments(), strict=True)]
+    assert drawn == list(scores[["condition", "value", "low", "high"]].itertuples(index=False, name=None))
+    assert sorted(seeds[:, 0]) == sorted(100 * reader.query("k == 4").groupby(["condition", "seed"]).score.mean())
+    reported = lib.Report(reader).metrics.query("metric == 'accuracy' and condition == 'true' and k == 4")
+    assert figures.accuracy(reader, 4, ["true"], interval="bootstrap").numbers.low[0] == reported.bootstrap_low.item()
+
+
+def test_added_seeds_are_pooled_and_said(tmp_path):
+    for seeds in (4, 6):
+        table = lib.run("ref:reader", lib.design("quick", only="fixed", seeds=seeds, conditions=["true"]), tmp_path)
+    chart = figures.accuracy(table)
+    assert chart.numbers.value[0] == pytest.approx(100 * table.query("k == 8").score.mean())
+    assert "6 seeds (2 added later)" in words(chart)
+
+
+@pytest.mark.parametrize("width", [3.3, 7])
+@pytest.mark.parametrize("name", ["design_diagram", *OF_A_TABLE])
+def test_nothing_is_clipped_or_overlaps(two, name, width):
+    published = PUBLISHED[PUBLISHED.model.str.startswith("gpt")]
+    chart = export.chart(name, two, published=published, width=width, names={"ref:copier": LONG})
+    assert chart.get_figwidth() == pytest.approx(width)
+    assert_legible(chart)
+    if name != "design_diagram":
+        assert "simulated" in words(chart) and "A retrieval" in words(chart) and "ref:copier" not in words(chart)
+        assert ("published figure" in words(chart)) == (chart.numbers.source == "published").any()
+
+
+@pytest.mark.parametrize(
+    "subset",
+    ["experiment == 'loop'", "k == 0", "k == 4 and condition == 'shuffled'", "seed in (10001, 20001)", "seed < 0"],
+)
+def test_any_subset_draws(reader, subset):
+    for name in OF_A_TABLE:
+        chart = export.chart(name, reader.query(subset))
+        assert_legible(chart)
+        assert ("Nothing to draw" in chart.caption) == chart.numbers.empty
+
+
+@pytest.mark.parametrize("name", ONE_PANEL)
+def test_one_panel_goes_into_the_users_axes_and_leaves_the_rest_alone(reader, name):
+    figure = Figure((11, 4))
+    other, ax = figure.subplots(1, 2)
+    before = dict(mpl.rcParams), len(other.get_children()), ax.get_position().bounds
+    assert getattr(figures, name)(reader, ax=ax) is ax
+    assert ax.has_data() and len(ax.numbers) and ax.caption and "simulated" in words(ax)
+    assert before == (dict(mpl.rcParams), len(other.get_children()), ax.get_position().bounds)
+    assert figure.axes == [other, ax] and not figure.texts and figure.get_layout_engine() is None
+
+
+def test_bad_choices_are_refused(two):
+    with pytest.raises(lib.BadInput, match="2 panels"):
+        figures.accuracy(two, ax=Figure().subplots())
+    with pytest.raises(lib.BadInput, match="inches"):
+        figures.gaps(two, width=600)
+    with pytest.raises(lib.BadInput, match="calibrated or bootstrap"):
+        figures.by_size(two, interval="wide")
+
+
+def test_the_users_font_and_size_are_obeyed(reader):
+    with mpl.rc_context({"font.family": "serif", "font.size": 14}):
+        chart = figures.accuracy(reader, width=7)
+        assert_legible(chart)
+    texts = [text for text in chart.findobj(Text) if text.get_text()]
+    assert {text.get_fontfamily()[0] for text in texts} == {"serif"}
+    assert max(text.get_size() for text in texts) == chart.axes[0].xaxis.label.get_size() == 14
+
+
+@pytest.mark.parametrize("name", OF_A_TABLE)
+def test_an_invalid_run_is_marked(reader, name):
+    spoilt = reader.assign(status=reader.status.mask(reader.trial % 4 == 3, "unreadable"))
+    chart = export.chart(name, spoilt)
+    assert "INVALID: ref:reader" in words(chart) and "draw no conclusion" in chart.caption
+
+
+def test_the_axis_gives_the_blocks_real_length():
+    table = lib.run("ref:reader", lib.design("quick", only="loop", loop_seeds=2, trials=9))
+    assert figures.learning_curves(table).axes[0].get_xlabel() == "Block of 9 trials"
+
+
+def test_dollars_are_not_mathematics(reader):
+    chart = figures.gaps(reader, names={"ref:reader": "$5 or $10"})
+    assert r"\$5 or \$10" in words(chart)
+
+
+def test_another_installed_font_supplies_what_the_users_lacks(reader):
+    with mpl.rc_context({"font.family": "cmss10"}):
+        assert lettering.fitted("Жук", 9) == "Жук"
+        chart = figures.name_preferences(reader, names={"ref:reader": "Жук"})
+    chart._repr_png_()  # a missing glyph would warn
+
+
+def test_characters_that_no_font_has_get_one_notice(reader, monkeypatch, capsys):
+    monkeypatch.setattr(lettering, "_font_with", lambda character: None)
+    lettering._say_once.cache_clear()
+    for draw in (figures.gaps, figures.name_preferences):
+        draw(reader, names={"ref:reader": "客服"})._repr_png_()
+    assert capsys.readouterr().err.count("No installed font") == 1
+
+
+def test_an_agents_name_stays_whole(reader):
+    for model, name in [("agent:RAG w/o reranker", "RAG w/o reranker"), ("hf:Qwen/Qwen3-4B", "Qwen3-4B")]:
+        assert list(labels(reader.assign(model=model, source="real")).values()) == [f"{name} (real run)"]
+
+
+def test_every_condition_has_a_colour_of_its_own():
+    colours = palette(["true", "zeroed", "irrelevant", "flip_failures", "noise_10", "drop_oldest"])
+    for first, second in combinations(map(to_rgb, colours.values()), 2):
+        assert sum(abs(a - b) for a, b in zip(first, second, strict=True)) > 0.3
+
+
+def test_the_landmarks_stand_where_the_reference_agents_do():
+    plan = lib.design(only="fixed", sizes=[8], conditions=["true", "flipped", "none"])
+    copier, reader = (figures.copy_versus_read(lib.run(model, plan)).numbers for model in ("ref:copier", "ref:reader"))
+    weights = [numbers.sort_values("model")[["copy", "read"]].to_numpy() for numbers in (copier, reader)]
+    assert len(copier) == 3 and weights[0] == pytest.approx(weights[1], abs=1e-3)
