@@ -14,7 +14,8 @@ from hypothesis import strategies as st
 
 from lib.errors import BadInput
 from lib.own import cells
-from lib.own.files import read_table, tidy_categories
+from lib.own.categories import category_notes, tidy_categories
+from lib.own.files import read_table, sheets
 
 COLUMNS = ["text", "category"]
 ROWS = [["Café, closed; why?", "None"], ['A 5" screen\nfor £9', "NA"], ["Where is it", "007"]]
@@ -91,6 +92,7 @@ SAME = {
     "wrapped.json": json.dumps({"tags": ["a"], "result": {"items": RECORDS}}),
     "lines.jsonl": "\n\n".join(map(json.dumps, RECORDS)),
     "lines.json": "\n".join(map(json.dumps, RECORDS)).encode("utf-16"),
+    "jq.json": "\n".join(json.dumps(record, indent=2) for record in RECORDS),
     "list.jsonl": json.dumps(RECORDS),
     "no-suffix": json.dumps(RECORDS),
 }
@@ -155,8 +157,11 @@ def test_limits(save, workbook, monkeypatch):
         file.truncate(cells.MAX_BYTES + 1)
     with pytest.raises(BadInput, match="limit of 200 MB"):
         read_table(path)
-    with pytest.raises(BadInput, match="limit of 50,000,000 cells"):
-        read_table(save(json.dumps([{f"key{i}": 1} for i in range(8000)]), "sparse.json"))
+    wide = ",".join(COLUMNS) + "," * 9_999 + "\n" + "a,b\n" * 5_000
+    with pytest.raises(BadInput, match="limit of 50,000,000 cells"):  # before the unclosed quote is reached
+        read_table(save(wide + '"a'), COLUMNS)
+    with pytest.raises(BadInput, match="limit of the first 100 rows"):
+        read_table(save("note,x\n" * 100 + CLEAN), COLUMNS)
     path = workbook(data=[COLUMNS, *ROWS])
     edit_sheet(path, b"<sheetData>", b"<sheetData>" + b" " * 2**21)
     monkeypatch.setattr(cells, "MAX_BYTES", 2**20)
@@ -199,7 +204,68 @@ def test_delimited_details(save, content, columns, expected):
 
 
 def test_long_cell(save):
+    limit = csv.field_size_limit()
     assert values(read_table(save(f"text,category\n{'a' * 200_000},b\n"))) == [["a" * 200_000, "b"]]
+    assert csv.field_size_limit() == limit < 200_000
+
+
+def test_any_encoding_but_utf8_is_named_and_any_can_be_given(save):
+    assert read_table(save(CLEAN.encode("utf-8-sig"))).attrs["notes"] == []
+    for encoding in "cp1252", "utf-16", "utf-16-be", "utf-32":
+        table = read_table(save(CLEAN.encode(encoding)))
+        assert values(table) == ROWS and f"read as {encoding}." in table.attrs["notes"][0]
+    for encoding, word in ("cp1250", "Łódź"), ("shift_jis", "請求"), ("koi8-r", "счет"):
+        assert values(read_table(save(f"a,b\n{word},c".encode(encoding)), encoding=encoding)) == [[word, "c"]]
+    with pytest.raises(BadInput, match="no encoding 'klingon'"):
+        read_table(save(CLEAN), encoding="klingon")
+
+
+@settings(derandomize=True, deadline=None, database=None)
+@given(st.text("aéñü£€–¿«»§°", min_size=1, max_size=5), st.sampled_from(["utf-8", "cp1252", "utf-16-le", "utf-16-be"]))
+def test_short_files_full_of_symbols(tmp_path_factory, word, encoding):
+    path = tmp_path_factory.getbasetemp() / "short.csv"
+    path.write_bytes(f"text,category\n{' '.join(word)},b\n".encode(encoding))
+    assert values(read_table(path)) == [[" ".join(word), "b"]]
+
+
+def test_a_zip_archive_is_called_one(tmp_path):
+    with zipfile.ZipFile(tmp_path / "run.out", "w") as archive:
+        archive.writestr("samples.json", "[]")
+    with pytest.raises(BadInput, match=r"zip archive of 'samples\.json'.*JSON"):
+        read_table(tmp_path / "run.out")
+
+
+@pytest.mark.parametrize(
+    "wrapper",
+    [
+        {"models": [{"name": "m"}], "rows": RECORDS},
+        {"models": [{"text": "m"}], "deep": {"tags": [["a"]], "rows": RECORDS}},
+        {"rows": RECORDS, "backup": {"rows": RECORDS[:1]}},
+        {"version": 2, "rows": {f"id{i}": record for i, record in enumerate(RECORDS)}},
+    ],
+)
+def test_the_list_that_has_the_columns_is_read(save, wrapper):
+    assert values(read_table(save(json.dumps(wrapper), "a.json"), COLUMNS)) == ROWS
+
+
+def test_rows_without_names_in_a_list_that_is_chosen(save):
+    path = save(json.dumps({"old": ROWS[:1], "new": ROWS[1:]}), "a.json")
+    with pytest.raises(BadInput, match=r"'old', 'new'.*sheet="):
+        read_table(path, ["0", "1"])
+    assert values(read_table(path, ["0", "1"], sheet="new")) == ROWS[1:]
+
+
+def test_ids_as_keys_are_no_columns(save):
+    records = [{"text": f"t{i}", "seen": {f"id{i}-{j}": {"at": j} for j in range(9)}, "by": "me"} for i in range(3000)]
+    records[-1]["late"] = "x"
+    table = read_table(save(json.dumps(records), "a.json"), ["text", "late", "seen.id7-1.at"])
+    assert table.shape == (3000, 4) and table["late"].iloc[-1] == "x" and table["seen.id7-1.at"].iloc[7] == "1"
+
+
+def test_positions_count_from_the_end_too():
+    frame = pd.DataFrame({"steps": [[{"say": "a"}], [{"say": "b"}, {"say": "c"}, {"say": "d"}]]})
+    columns = ["steps.-2.say", "steps.-1.say"]
+    assert values(read_table(frame, columns)[columns]) == [["", "a"], ["c", "d"]]
 
 
 def test_nested_fields(save):
@@ -262,6 +328,16 @@ def test_excel_asks_which_sheet(workbook):
         read_table(path, sheet="July")
 
 
+def test_only_visible_sheets_are_listed(workbook, save):
+    path = workbook(May=[COLUMNS, ROWS[0]], old=[COLUMNS, ROWS[1]], June=[])
+    book = openpyxl.load_workbook(path)
+    book["old"].sheet_state = "hidden"
+    book.save(path)
+    assert (sheets(path), sheets(save(CLEAN))) == (["May", "June"], [])
+    table = read_table(path, COLUMNS)
+    assert (values(table), table.attrs["notes"]) == ([ROWS[0]], [])
+
+
 def test_excel_cells(workbook):
     path = workbook(data=[list("abcdef"), [7, 7.0, 0.25, False, "#DIV/0!", "x_x000D_\ny"]])
     book = openpyxl.load_workbook(path)
@@ -315,8 +391,17 @@ def test_tidy_categories():
 
 
 @settings(derandomize=True, deadline=None, database=None)
-@given(st.lists(st.text("aAbB _", max_size=3)))
+@given(st.lists(st.text("aAbB _.Ａ", max_size=3)))
 def test_tidy_categories_is_stable(names):
     tidy = tidy_categories(names)
     assert tidy_categories(tidy) == tidy
     assert tidy_categories(names[::-1]) == tidy[::-1]
+
+
+def test_stray_spellings_are_merged_or_named():
+    cells = ["fees"] * 30 + ["C"] * 30 + ["C#"] * 30 + ["Fees,", "ｆｅｅｓ", "FEES", "feez", ""]
+    assert set(tidy_categories(cells)) == {"fees", "C", "C#", "feez", ""}
+    merged, rare = category_notes(cells)
+    assert merged == "Read the category 'Fees,' as 'fees', 'ｆｅｅｓ' as 'fees'."
+    assert "slips: 'feez'." in rare
+    assert category_notes(["a", "a", "b", "."]) == category_notes([]) == []

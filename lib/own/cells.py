@@ -4,7 +4,7 @@ import datetime
 import json
 import re
 import unicodedata
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from ..errors import BadInput
 MAX_BYTES = 200 * 2**20
 MAX_CELLS = 50_000_000
 NESTED = (dict, list, tuple, np.ndarray)
+NO_ROWS = "There are no rows of data. Give a table with a header and at least one row."
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _INVISIBLE = re.compile("[\ufeff\u200b]")
@@ -74,34 +75,33 @@ def locate(header: Sequence[str], columns: Sequence[str]) -> dict[str, int]:
     positions = {}
     for column in columns:
         key = fold(column)
-        found = [i for i, name in enumerate(names) if key == fold(name) or (key and key == fold(header[i]))]
-        if not found:
+        matching = [i for i, name in enumerate(names) if key == fold(name) or (key and key == fold(header[i]))]
+        if not matching:
             raise BadInput(f"There is no column {column!r}. Choose from: {listing(names)}.")
-        if len(found) > 1:
+        if len(matching) > 1:
             raise BadInput(
-                f"{len(found)} columns match {column!r}, as letter case and spaces don't count. "
+                f"{len(matching)} columns match {column!r}, as letter case and spaces don't count. "
                 f"Give them different names. The columns are: {listing(names)}."
             )
-        positions[column] = found[0]
+        positions[column] = matching[0]
     return positions
 
 
-def build_table(
-    header: Sequence[str], rows: Mapping[int, Sequence[str]], columns: Sequence[str], unit: str
-) -> pd.DataFrame:
-    """The result of `read_table`, from rows as wide as the header, keyed by their number."""
-    rows = {number: row for number, row in rows.items() if any(row)}
-    if not rows:
-        raise BadInput("There are no rows of data. Give a table with a header and at least one row.")
+def build_table(header: Sequence[str], cells: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
+    """The result of `read_table`: the rows that aren't empty, under their columns' names."""
+    filled = cells.to_numpy() != ""
+    if not filled.any():
+        raise BadInput(NO_ROWS)
     positions = locate(header, columns)
     picked = []
     for i, name in enumerate(column_names(header)):
         if requested := [column for column, position in positions.items() if position == i]:
             picked += [(i, column) for column in requested]
-        elif header[i] or any(row[i] for row in rows.values()):
+        elif header[i] or filled[:, i].any():
             picked.append((i, name))
-    table = pd.DataFrame(list(rows.values()), index=pd.Index(list(rows), name=unit), dtype=object)
-    return table.take([i for i, _ in picked], axis=1).set_axis([name for _, name in picked], axis=1)
+    table = cells.iloc[filled.any(axis=1), [i for i, _ in picked]].set_axis([name for _, name in picked], axis=1)
+    table.attrs["notes"] = []
+    return table
 
 
 def check_cells(rows: int, columns: int) -> None:

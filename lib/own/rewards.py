@@ -13,20 +13,25 @@ from ..errors import BadInput
 from .cells import cell_text, fold, quoted
 
 _PAIRS = (
-    "true/false, t/f, yes/no, y/n, success/failure, succeeded/failed, successful/unsuccessful, pass/fail, "
-    "passed/failed, positive/negative, pos/neg, correct/incorrect, right/wrong, good/bad, win/loss, "
-    "thumbs up/thumbs down, thumbs_up/thumbs_down, 👍/👎"
+    "true/false, t/f, yes/no, y/n, success/failure, succeeded/failed, successful/unsuccessful, "
+    "pass/fail, passed/failed, positive/negative, pos/neg, correct/incorrect, right/wrong, good/bad, win/loss, "
+    "won/lost, like/dislike, liked/disliked, upvote/downvote, helpful/unhelpful, accepted/rejected, "
+    "thumbs up/thumbs down, thumbs_up/thumbs_down, thumbs-up/thumbs-down, thumbsup/thumbsdown, 👍/👎, ✅/❌"
 )
-_WORDS = {word: reward for pair in _PAIRS.split(", ") for word, reward in zip(pair.split("/"), (1.0, 0.0), strict=True)}
-_MISSING = {"", "na", "n/a", "n.a.", "#n/a", "<na>", "null", "none", "nan", "-", "--"}
+_OPPOSITES = [pair.split("/") for pair in _PAIRS.split(", ")]
+_WORDS = {word: reward for pair in _OPPOSITES for word, reward in zip(pair, (1.0, 0.0), strict=True)}
+_MARKS = {"c": 1.0, "i": 0.0}  # Correct and incorrect, but only side by side: a C alone may be a school grade.
+_MISSING = {"", "na", "n/a", "n.a.", "#n/a", "<na>", "null", "none", "nan", "-", "--", "[]"}
 # Minus signs, dashes and the full-width forms of . , + - %
 _SIGNS = str.maketrans("\u2212\u2013\u2014\uff0e\uff0c\uff0b\uff0d\uff05", "---.,+-%")
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|[-+]?inf(inity)?")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_LIST_OF_ONE = re.compile(r"""\[ ?(["']?)([^,]+?)\1 ?\]""")
 
 
 def _spelling(value: Any) -> str:
-    return fold(cell_text(value)).translate(_SIGNS)
+    spelling = fold(cell_text(value))
+    return spelling if spelling.isascii() else spelling.translate(_SIGNS)
 
 
 def _number(spelling: str) -> float | None:
@@ -55,32 +60,33 @@ def _read_mapping(mapping: Mapping[Any, Any]) -> dict[str | float, float]:
 def read_rewards(values: pd.Series, mapping: Mapping[Any, float] | None = None) -> pd.Series:
     """Rewards as floats under the same index. A missing reward is NaN, never 0."""
     given = _read_mapping({} if mapping is None else mapping)
-    spellings = [_spelling(value) for value in values.array]
+    cells = [cell_text(value) for value in values.tolist()]
+    spellings = {cell: _spelling(cell) for cell in dict.fromkeys(cells)}
+    for cell, spelling in spellings.items():
+        if (inner := _LIST_OF_ONE.fullmatch(spelling)) and spelling not in given:
+            spellings[cell] = inner[2]
+    words = _WORDS | _MARKS if _MARKS.keys() <= set(spellings.values()) else _WORDS
 
     def where(spelling: str) -> str:
-        at = spellings.index(spelling)
-        return f"{quoted(cell_text(values.iloc[at]))} in {values.index.name or 'row'} {values.index[at]}"
+        at = next(i for i, cell in enumerate(cells) if spellings[cell] == spelling)
+        return f"{quoted(cells[at])} in {values.index.name or 'row'} {values.index[at]}"
 
     def refuse(spelling: str, problem: str) -> NoReturn:
         raise BadInput(f"The reward {where(spelling)} {problem}")
 
     rewards: dict[str, float] = {}
-    numbers = []
+    numbers, unknown = [], []
     unit_scale = []  # Spellings that make sense only if rewards run from 0 to 1.
-    for spelling in dict.fromkeys(spellings):
-        if _key(spelling) in given:
+    for spelling in dict.fromkeys(spellings.values()):
+        if given and _key(spelling) in given:
             rewards[spelling] = given[_key(spelling)]
         elif spelling in _MISSING:
             rewards[spelling] = math.nan
-        elif spelling in _WORDS:
-            rewards[spelling] = _WORDS[spelling]
+        elif spelling in words:
+            rewards[spelling] = words[spelling]
             unit_scale.append(spelling)
         elif (number := _number(spelling.removesuffix("%").rstrip())) is None:
-            refuse(
-                spelling,
-                f"is not a number or a known word. Say what it means with rewards={{{quoted(spelling)}: 1, "
-                "...}, or map it to None to skip its rows.",
-            )
+            unknown.append(spelling)
         elif math.isinf(number):
             refuse(spelling, "is infinite. Replace it, or map it to a number with rewards={...}.")
         elif spelling.endswith("%"):
@@ -90,24 +96,46 @@ def read_rewards(values: pd.Series, mapping: Mapping[Any, float] | None = None) 
             rewards[spelling] = number
             numbers.append(spelling)
 
-    # 1,234 is a decimal only beside the likes of 0,5; 1.234 is one unless it is beside them.
-    marks = {mark for text in numbers if not _THOUSANDS.fullmatch(text) for mark in ".," if mark in text}
-    for spelling in filter(_THOUSANDS.fullmatch, numbers):
-        if marks != {","} if "," in spelling else marks == {","}:
-            refuse(
-                spelling,
-                "could have a decimal mark or a thousands separator. Write rewards with a decimal point "
-                "and no thousands separator, or say what it means with rewards={...}.",
-            )
-    outside = [text for text, reward in rewards.items() if reward < 0 or reward > 1]
-    if unit_scale and outside:
+    if unknown:
+        # No value is suggested: one that was the wrong way round would be pasted in, and flip every label.
+        blanks = ", ".join(f"{quoted(spelling)}: ..." for spelling in unknown[:8])
+        refuse(
+            unknown[0],
+            f"is not a number or a known word. Give each word its number with rewards={{{blanks}}}, "
+            "or None to skip its rows.",
+        )
+    if unclear := _unclear_number(numbers):
+        refuse(
+            unclear,
+            "could have a decimal mark or a thousands separator. Write rewards with a decimal point "
+            "and no thousands separator, or say what it means with rewards={...}.",
+        )
+    if unit_scale and (outside := [text for text, reward in rewards.items() if reward < 0 or reward > 1]):
         refuse(
             outside[0],
             f"is outside 0 to 1, the scale of {where(unit_scale[0])}. Put them on one scale with rewards={{...}}.",
         )
     if "negative" in unit_scale and rewards.get("neutral") == 0:
         refuse("neutral", "would equal 'negative', which is 0. Give all three a value in rewards={...}.")
-    return pd.Series([rewards[text] for text in spellings], index=values.index, name=values.name, dtype=float)
+    return pd.Series([rewards[spellings[cell]] for cell in cells], index=values.index, name=values.name, dtype=float)
+
+
+def _unclear_number(numbers: Sequence[str]) -> str | None:
+    """1,234 is a decimal only beside the likes of 0,5; 1.234 is one unless it is beside them."""
+    doubtful = dict.fromkeys(filter(_THOUSANDS.fullmatch, numbers))
+    marks = {mark for mark in ".," if any(mark in number and number not in doubtful for number in numbers)}
+    return next((number for number in doubtful if ("," in number) != (marks == {","})), None)
+
+
+def opposite(reward: Any) -> Any:
+    """The other of a pair such as True and False or "PASS" and "FAIL", in the same letter case; else None."""
+    if isinstance(reward, bool):
+        return not reward
+    word = fold(reward)
+    other = next((pair[1 - pair.index(word)] for pair in (*_OPPOSITES, ["1", "0"]) if word in pair), None)
+    if other is None or reward.islower():
+        return other
+    return other.upper() if reward.isupper() else other.title() if reward.istitle() else other.capitalize()
 
 
 def infer_range(rewards: Sequence[float], declared: tuple[float, float] | None = None) -> tuple[float, float]:
@@ -125,6 +153,8 @@ def infer_range(rewards: Sequence[float], declared: tuple[float, float] | None =
         raise BadInput("There are no rewards to infer a scale from. Give reward_range=(low, high).")
     if min(seen) >= 0 and max(seen) <= 1:
         return 0.0, 1.0
+    if seen == {-1, 0}:  # Costs or penalties. Flipped on -1 to 1, every 0 would stay as it is.
+        return -1.0, 0.0
     if seen <= {-1, 0, 1}:
         return -1.0, 1.0
     if {1, 5} <= seen <= {1, 2, 3, 4, 5}:
