@@ -90,7 +90,7 @@ def floor(name: str, tokens: int) -> Timing:
 def convert(name: str, path: Path) -> int:
     import torch
 
-    from .llama_cpp_baseline import write_gguf
+    from .gguf_file import write_gguf
 
     model, network = _local(name)
     write_gguf(network, model.tokenizer, path)

@@ -1,41 +1,9 @@
 """llama.cpp on the same weights, in float32, with its prompt cache."""
 
-import json
 from pathlib import Path
-from typing import Any
 
-import gguf
 import llama_cpp
 import numpy as np
-
-
-def write_gguf(network: Any, tokenizer: Any, path: Path) -> None:
-    config, writer = network.config, gguf.GGUFWriter(path, "llama")
-    writer.add_context_length(config.max_position_embeddings)
-    writer.add_embedding_length(config.hidden_size)
-    writer.add_block_count(config.num_hidden_layers)
-    writer.add_feed_forward_length(config.intermediate_size)
-    writer.add_head_count(config.num_attention_heads)
-    writer.add_head_count_kv(config.num_key_value_heads)
-    writer.add_layer_norm_rms_eps(config.rms_norm_eps)
-    writer.add_rope_freq_base(config.rope_parameters["rope_theta"])
-    writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre("smollm")
-    writer.add_token_list(tokenizer.convert_ids_to_tokens(list(range(config.vocab_size))))
-    writer.add_token_merges([" ".join(m) for m in json.loads(tokenizer.backend_tokenizer.to_str())["model"]["merges"]])
-    writer.add_eos_token_id(tokenizer.eos_token_id)
-    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config.num_hidden_layers)
-    for name, parameter in network.named_parameters():
-        weights = parameter.detach().numpy()
-        if name.endswith(("q_proj.weight", "k_proj.weight")):
-            # transformers rotates the two halves of a head against each other; llama.cpp rotates neighbours.
-            halves = weights.reshape(-1, 2, config.head_dim // 2, config.hidden_size)
-            weights = np.ascontiguousarray(halves.transpose(0, 2, 1, 3)).reshape(weights.shape)
-        writer.add_tensor(names.get_name(name, try_suffixes=(".weight",)), weights)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
 
 
 class LlamaCpp:
