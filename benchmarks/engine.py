@@ -40,14 +40,14 @@ def _timing(started: float, tokens: int, extra: Any = None) -> Timing:
 
 
 def _local(name: str, readout: str = "exact") -> tuple[Any, Any]:
-    from lib.models.local import Local
+    from lib.models.local.model import Local
 
     model = Local(name, readout, {"dtype": "float32"}, 8)
     return model, model.checkpoint.load("float32", None)
 
 
 def ours(name: str, experiment: str, readout: str) -> Timing:
-    from lib.models.base import Request
+    from lib.calls import Request
 
     model, _ = _local(name, readout)
     started = time.perf_counter()
@@ -74,7 +74,7 @@ def floor(name: str, tokens: int) -> Timing:
     """The decoder's linear layers alone, on this many tokens, with the same kernels as ours."""
     import torch
 
-    from lib.models import cpu
+    from lib.models.local import cpu
 
     cpu.tune(network := _local(name)[1])
     layers = [layer for layer in network.model.modules() if isinstance(layer, torch.nn.Linear)]

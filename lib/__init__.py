@@ -3,24 +3,29 @@
 from . import open_questions
 from .designs import design
 from .errors import BadInput, Stopped
-from .own.flip import flip_table, flip_test
+from .flip import flip_table, flip_test
 from .own.logs import read_log
 from .prompts import Template
 from .reporting import Report, figures
 from .routing import Routing
-from .running import dry_run, run
-from .storage.published import import_replies
+from .running.importing import import_replies
 from .storage.table import load
-from .task import Attempt, Case
+from .study import Study, dry_run, run
+from .task import About, Attempt, Case, Entry, Scale, Task
 from .version import __version__
 
 __all__ = [
+    "About",
     "Attempt",
     "BadInput",
     "Case",
+    "Entry",
     "Report",
     "Routing",
+    "Scale",
     "Stopped",
+    "Study",
+    "Task",
     "Template",
     "__version__",
     "design",

@@ -9,20 +9,20 @@ from typing import Any
 
 import pandas as pd
 
-from .analysis.verdicts import MARGIN, check_margin
-from .designs import DESIGNS, design
+from .designs import DESIGNS, MARGIN, check_margin, design
 from .errors import BadInput, Stopped
+from .flip import SHAPE, flip_test, table_study
 from .notices import say
-from .own import cases, labelled
-from .own.flip import SHAPE, cases_task, flip_table, flip_test, table_task
 from .own.logs import read_log
-from .prompts import Template
+from .prompts import template_for
 from .reporting import Report
-from .running import dry_run, run
 from .running.guards import GUARDS
-from .storage.published import import_replies
+from .running.importing import import_replies
 from .storage.table import load
+from .study import Study
 from .version import __version__
+
+VERDICTS = ("reads_labels", "opposes_labels", "negligible", "inconclusive", "invalid")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -31,7 +31,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         getattr(stream, "reconfigure", lambda **_: None)(errors="replace")  # a console that lacks a character
     try:
         check_margin(getattr(options, "margin", MARGIN))
-        options.command(options)
+        return int(options.command(options) or 0)
     except (BadInput, Stopped) as error:
         print(f"{'Error' if isinstance(error, BadInput) else 'Stopped'}: {error}", file=sys.stderr)
         return 2 if isinstance(error, BadInput) else 3
@@ -40,15 +40,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 130
     except BrokenPipeError:  # as under `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    return 0
+        return 0
 
 
 def _run(options: argparse.Namespace) -> None:
-    plan, how = design(options.design or "balanced", **_shape(options)), _how(options, Template())
-    if options.dry_run:
-        print(dry_run(options.model, plan, **how))
-    else:
-        _conclude(Report(run(options.model, plan, **how), options.margin), options)
+    plan = design(options.design or "balanced", **_chosen(options, *SHAPE))
+    _carry_out(Study(options.model, design=plan, **_study_options(options)), options)
 
 
 def _flip(options: argparse.Namespace) -> None:
@@ -57,38 +54,21 @@ def _flip(options: argparse.Namespace) -> None:
     if not options.answer:
         return _flip_log(options)
     _refuse(options, "a labelled table", "rewards", "reward_range", "lower_is_better")
-    how, shape = _how(options, labelled.TEMPLATE), _shape(options)
-    rate = 0.5 if options.success_rate is None else options.success_rate
-    data = {
-        "categories": options.categories,
-        "hide_names": options.hide_names,
-        "success_rate": rate,
-        "sheet": options.sheet,
-    }
-    file, input, answer = options.file, options.input, options.answer
-    if options.dry_run:
-        task, plan = table_task(file, input, answer, design=options.design, shape=shape, **data)
-        print(dry_run(options.model, plan, task=task, **how))
-    else:
-        report = flip_table(
-            file, input, answer, options.model, design=options.design, margin=options.margin, **data, **shape, **how
-        )
-        _conclude(report, options)
+    data = _chosen(options, "categories", "hide_names", "success_rate", "sheet", "encoding", "design", *SHAPE)
+    study = table_study(options.file, options.input, options.answer, options.model, **data, **_study_options(options))
+    _carry_out(study, options)
 
 
 def _flip_log(options: argparse.Namespace) -> None:
     unfit = ("categories", "hide_names", "success_rate", "design", "only", "loop_seeds", "trials", "template")
     _refuse(options, "a log", *unfit)
     rewards = dict(options.rewards) if options.rewards else None
-    log = read_log(options.file, options.input, options.output, options.reward, rewards=rewards, sheet=options.sheet)
-    names = ("seeds", "sizes", "orders", "conditions", "reward_range", "lower_is_better")
-    shape, how = {name: getattr(options, name) for name in names}, _how(options, Template())
-    del how["template"]  # a log's prompt depends on its reward scale
-    if options.dry_run:
-        task, plan = cases_task(None, None, log, **shape)
-        print(dry_run(options.model, plan, task=task, template=cases.template(task.about.scale), **how))
-    else:
-        _conclude(flip_test(options.model, history=log, margin=options.margin, **shape, **how), options)
+    reading = _chosen(options, "sheet", "encoding")
+    log = read_log(options.file, options.input, options.output, options.reward, rewards=rewards, **reading)
+    shape = _chosen(options, "seeds", "sizes", "orders", "conditions", "reward_range", "lower_is_better")
+    how = _chosen(options, "dry_run", "pilot_only", "ask_again")
+    outcome = flip_test(options.model, history=log, **shape, **how, **_study_options(options))
+    print(outcome if options.dry_run else _conclusion(outcome, options))
 
 
 def _import(options: argparse.Namespace) -> None:
@@ -97,30 +77,54 @@ def _import(options: argparse.Namespace) -> None:
         print(f"{options.out} holds {len(rows):,} replies of {model}.")
 
 
-def _report(options: argparse.Namespace) -> None:
+def _report(options: argparse.Namespace) -> int:
     report = Report(load(*options.folders), options.margin)
     if options.out:
         say(f"Figures, tables and report.html are in {report.export(options.out)}.")
     print(json.dumps(report.as_json(), allow_nan=False) if options.json else report)
+    unmet = [] if options.require is None else _unmet(report, options.require)
+    for line in unmet:
+        print(f"Required {options.require}, but {line}.", file=sys.stderr)
+    return 1 if unmet else 0
 
 
-def _conclude(report: Report, options: argparse.Namespace) -> None:
-    print(f"{report.summary()}\n\nThe results are in {options.out}. For tables and figures, use the report command.")
+def _unmet(report: Report, required: str) -> list[str]:
+    """A series with no headline meets no requirement."""
+    lines = []
+    for finding in report.findings:
+        headlines = [verdict.verdict for verdict in finding.verdicts if verdict.role == "headline"]
+        lines += [
+            f"{finding.label} is {verdict}" for verdict in headlines or ["without a verdict"] if verdict != required
+        ]
+    return lines
+
+
+def _carry_out(study: Study, options: argparse.Namespace) -> None:
+    if options.template:
+        study.template = template_for(study.task.about, options.format).edited(options.template)
+    how = _chosen(options, "pilot_only", "ask_again")
+    print(study.quote(**how) if options.dry_run else _conclusion(Report(study.run(**how), options.margin), options))
+
+
+def _conclusion(report: Report, options: argparse.Namespace) -> str:
+    return f"{report.summary()}\n\nThe results are in {options.out}. For tables and figures, use the report command."
 
 
 def _refuse(options: argparse.Namespace, job: str, *names: str) -> None:
-    if given := [name for name in names if getattr(options, name) is not None and getattr(options, name) is not False]:
-        raise BadInput(f"--{given[0].replace('_', '-')} doesn't apply to {job}.")
+    if given := _chosen(options, *names):
+        raise BadInput(f"--{next(iter(given)).replace('_', '-')} doesn't apply to {job}.")
 
 
-def _shape(options: argparse.Namespace) -> dict[str, Any]:
-    return {name: getattr(options, name) for name in SHAPE}
+def _chosen(options: argparse.Namespace, *names: str) -> dict[str, Any]:
+    """Those of these options that were given."""
+    values = {name: getattr(options, name) for name in names}
+    return {name: value for name, value in values.items() if value is not None and value is not False}
 
 
-def _how(options: argparse.Namespace, template: Template) -> dict[str, Any]:
-    plain = ("out", "readout", "base_url", "cap", "price", "thinking", "concurrency", "pilot_only")
-    return {name: getattr(options, name) for name in plain} | {
-        "template": template.edited(options.template) if options.template else template,
+def _study_options(options: argparse.Namespace) -> dict[str, Any]:
+    as_given = ("out", "cap", "stop_early", "margin", "readout", "base_url", "price", "thinking", "concurrency")
+    return _chosen(options, *as_given) | {
+        "template": options.format,
         "settings": dict(options.set),
         "override": [name for names in options.override for name in names],
     }
@@ -159,7 +163,9 @@ def _add_run_options(parser: argparse.ArgumentParser) -> None:
     add("--out", required=True, metavar="DIR", help="the results folder; only what it lacks is run")
     add("--dry-run", action="store_true", help="print the calls to make and their likely cost, and stop")
     add("--pilot-only", action="store_true", help="stop after the first few calls, which a later run reuses")
+    add("--ask-again", action="store_true", help="repeat the saved calls that gave no answer")
     add = parser.add_argument_group("design").add_argument
+    add("--stop-early", action="store_true", help="run the headline alone, seed by seed, until its verdict is settled")
     add("--design", choices=list(DESIGNS), help="run's default is balanced")
     add("--only", choices=["fixed", "loop"], help="one experiment")
     add("--seeds", type=int, metavar="N", help="the first N fixed-memory seeds")
@@ -168,10 +174,11 @@ def _add_run_options(parser: argparse.ArgumentParser) -> None:
     add("--conditions", type=_listed(str, "names"), metavar="true,flipped")
     add("--orders", type=int, metavar="N", help="questions about each fixed memory")
     add("--trials", type=int, metavar="N", help="the loop's length")
+    add("--format", metavar="NAME", help="how the memory is written, such as lesson (default numbers)")
     add("--template", metavar="FILE", help="a TOML file that replaces parts of the prompt")
     add("--margin", type=float, default=MARGIN, metavar="POINTS", help="the largest negligible gap (default 5)")
     add = parser.add_argument_group("model").add_argument
-    add("--readout", choices=["exact", "sample"], help="exact needs a local model")
+    add("--readout", choices=["exact", "sample"], help="exact needs probabilities, from a local model or a server")
     add("--base-url", metavar="URL", help="the address of a server: model")
     add("--cap", type=float, metavar="USD", help="the most that this folder may ever spend")
     add("--price", type=_listed(float, "two numbers"), metavar="IN,OUT", help="dollars per million tokens")
@@ -199,16 +206,17 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "python -m lib" if __package__ == "lib" else "rewardflip",
         description="Does this model learn from the reward labels in its memory?",
-        epilog="Exit status: 0 done; 2 bad input; 3 stopped by a guard, the cap or the provider, with all work saved.",
+        epilog="Exit status: 0 done; 1 a required verdict is missing; 2 bad input; 3 stopped by a guard, the cap or "
+        "the provider, with all work saved.",
     )
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
-    def command(name: str, action: Callable[[argparse.Namespace], None], purpose: str) -> argparse.ArgumentParser:
+    def command(name: str, action: Callable[[argparse.Namespace], int | None], purpose: str) -> argparse.ArgumentParser:
         # No abbreviations: an option added later could make one that a script relies on ambiguous.
-        found = commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
-        found.set_defaults(command=action)
-        return found
+        subparser = commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
+        subparser.set_defaults(command=action)
+        return subparser
 
     _add_run_options(command("run", _run, "run the study on a model"))
 
@@ -216,6 +224,7 @@ def _parser() -> argparse.ArgumentParser:
     flip.add_argument("file", help="CSV, TSV, Excel, JSON or JSON Lines")
     flip.add_argument("--input", required=True, metavar="COLUMN")
     flip.add_argument("--sheet", help="of an Excel workbook")
+    flip.add_argument("--encoding", help="of a text file, if not UTF-8, UTF-16 or Windows-1252")
     _add_run_options(flip)
     add = flip.add_argument_group("a labelled table").add_argument
     add("--answer", metavar="COLUMN", help="the right category")
@@ -236,6 +245,7 @@ def _parser() -> argparse.ArgumentParser:
     add = command("report", _report, "verdicts and tables").add_argument
     add("folders", nargs="+", metavar="DIR")
     add("--json", action="store_true", help="print one JSON object")
+    add("--require", choices=VERDICTS, metavar="VERDICT", help="exit with 1 unless every headline has this verdict")
     add("--out", metavar="DIR", help="write figures, tables and an HTML report here")
     add("--margin", type=float, default=MARGIN, metavar="POINTS", help="the largest negligible gap (default 5)")
     return parser

@@ -1,14 +1,16 @@
 """What a memory shows. A condition is a pure function of the past, and keeps its order."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from random import Random
 
 from .errors import BadInput
-from .task import Entry, Task
+from .plain import copied, text
+from .task import Attempt, Case, Entry, Task, tidy_number
 
 Condition = Callable[[list[Entry], Task, Random], list[Entry]]
+OwnCondition = Callable[[list[Attempt]], Iterable[Attempt]]
 
 
 def true(past: list[Entry], task: Task, rng: Random) -> list[Entry]:
@@ -39,7 +41,7 @@ def none(past: list[Entry], task: Task, rng: Random) -> list[Entry]:
 
 def success_only(past: list[Entry], task: Task, rng: Random) -> list[Entry]:
     """Every answer replaced by the right one, with no labels."""
-    return [Entry(case, case.answer, None) for case, _, _ in past]
+    return [Entry(entry.case, entry.case.answer, None) for entry in past]
 
 
 def success_filtered(past: list[Entry], task: Task, rng: Random) -> list[Entry]:
@@ -50,7 +52,12 @@ def success_filtered(past: list[Entry], task: Task, rng: Random) -> list[Entry]:
 def failure_only(past: list[Entry], task: Task, rng: Random) -> list[Entry]:
     """Every answer replaced by a wrong one, labelled as a failure."""
     choices, worst = task.about.choices, task.about.scale.worst
-    return [Entry(case, rng.choice([c for c in choices if c != case.answer]), worst) for case, _, _ in past]
+    return [Entry(e.case, rng.choice([c for c in choices if c != e.case.answer]), worst) for e in past]
+
+
+def zeroed(past: list[Entry], task: Task, rng: Random) -> list[Entry]:
+    """The same attempts, every one labelled as a failure."""
+    return [entry._replace(reward=task.about.scale.worst) for entry in past]
 
 
 def noise(share: float, past: list[Entry], task: Task, rng: Random) -> list[Entry]:
@@ -65,14 +72,48 @@ CONDITIONS: dict[str, Condition] = {
 }
 UNLABELLED = ("none", "success_only")
 REPEAT = "repeat"  # `true` asked a second time: how much do answers change by themselves?
+IRRELEVANT = "irrelevant"  # true labels on as many attempts at other cases, which the task supplies
+CONTROLS: dict[str, Condition] = {"zeroed": zeroed, IRRELEVANT: true}  # run only when asked for
+PAIR = ("true", "flipped")
 
 
-def condition(name: str) -> Condition:
+def condition(name: str, own: Iterable[OwnCondition] = ()) -> Condition:
+    for function in own:
+        if function.__name__ == name:
+            return partial(_own, function)
     if match := re.fullmatch(r"noise_(100|[1-9]?\d)", name):
         return partial(noise, int(match[1]) / 100)
-    if name not in (*CONDITIONS, REPEAT):
-        raise BadInput(f"Unknown condition {name!r}. Choose from {', '.join(CONDITIONS)}, or noise_0 to noise_100.")
-    return CONDITIONS.get(name, true)
+    known = CONDITIONS | CONTROLS
+    if name not in (*known, REPEAT):
+        raise BadInput(f"Unknown condition {name!r}. Choose from {', '.join(known)}, or noise_0 to noise_100.")
+    return known.get(name, true)
+
+
+def name_of(function: OwnCondition) -> str:
+    name = getattr(function, "__name__", "")
+    if not name.isidentifier():
+        raise BadInput("A condition is named after its function, so write it with def, not as a lambda or a partial.")
+    if name in (*CONDITIONS, *CONTROLS, REPEAT) or re.fullmatch(r"noise_\d+", name):
+        raise BadInput(f"There is already a condition named {name}. Give your function another name.")
+    return name
+
+
+def _own(function: OwnCondition, past: list[Entry], task: Task, rng: Random) -> list[Entry]:
+    """A researcher's function sees attempts alone, so each that it returns is matched to its case again."""
+    past = [entry for entry in past if entry.reward is not None]  # less a loop's unusable replies
+    cases = {text(entry.case.input): entry.case for entry in past}
+    try:
+        attempts = list(function([copied(entry.attempt()) for entry in past]))
+        rewards = [None if a.reward is None else tidy_number(a.reward) for a in attempts]
+    except Exception as error:
+        raise BadInput(
+            f"The condition {function.__name__} failed with {error!r}. It must take a list of Attempt and return one, "
+            "with rewards that are numbers or None."
+        ) from error
+    return [
+        Entry(cases.get(text(a.input), Case(a.input)), a.output, reward, a)
+        for a, reward in zip(attempts, rewards, strict=True)
+    ]
 
 
 def stream(name: str, seed: int, k: int | None) -> Random:

@@ -4,15 +4,21 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
 
-from .conditions import CONDITIONS, condition
+from .calls import Slot
+from .conditions import CONDITIONS, IRRELEVANT, PAIR, OwnCondition, condition, name_of
 from .errors import BadInput
 from .routing import FIRST_DEALT_SEED
+from .task import MOST_ORDERS
 
 MAX_SIZE = 64
 MAX_SEEDS = 5000
+HEADLINE_SIZE = 8
+MOST_EARLY_SEEDS = 1000  # for a run that stops early and never settles
+MARGIN = 5.0  # points: the largest gap that counts as negligible
+FEWEST_SEEDS = 8  # for `negligible`: fewer can all miss an effect that only some memories have
 BLOCK = 6  # trials in a block of the loop
 # These replace answers or relabel the whole past, so an agent could not have built them as it went.
-FIXED_ONLY = ("success_only", "failure_only", "shuffled")
+FIXED_ONLY = ("success_only", "failure_only", "shuffled", IRRELEVANT)
 
 
 @dataclass(frozen=True)
@@ -26,6 +32,8 @@ class Design:
     loop_conditions: tuple[str, ...]
     trials: int
     readout: str  # for models that offer both
+    stop_early: bool = False  # seeds run in order until the verdict is settled
+    own_conditions: tuple[OwnCondition, ...] = ()  # the functions behind the names that are a researcher's own
 
     @property
     def cells(self) -> list[tuple[int, str]]:
@@ -36,20 +44,44 @@ class Design:
         fixed = len(self.seeds) * len(self.cells) * self.orders
         return fixed + len(self.loop_seeds) * len(self.loop_conditions) * self.trials
 
+    def holds(self, slot: Slot) -> bool:
+        if slot.k is None:
+            return slot.seed in self.loop_seeds and slot.condition in self.loop_conditions and slot.trial < self.trials
+        asked = slot.k in self.sizes and (slot.k == 0 or slot.condition in self.conditions)
+        return asked and slot.seed in self.seeds and slot.trial < self.orders
+
 
 _LABELS = ("true", "flipped", "random", "none")
 _PUBLISHED = Design(
-    "published", range(11, 14), (0, 4, 8, 16), (*_LABELS, "success_only", "failure_only"), 60,
-    range(101, 131), _LABELS, 24, "sample",
-)  # fmt: skip
-_BALANCED = Design(
-    "balanced", range(FIRST_DEALT_SEED, FIRST_DEALT_SEED + 24), (0, 4, 8, 16), tuple(CONDITIONS), 8,
-    range(20_001, 20_025), _LABELS, 24, "exact",
-)  # fmt: skip
+    name="published",
+    seeds=range(11, 14),
+    sizes=(0, 4, 8, 16),
+    conditions=(*_LABELS, "success_only", "failure_only"),
+    orders=60,
+    loop_seeds=range(101, 131),
+    loop_conditions=_LABELS,
+    trials=24,
+    readout="sample",
+)
+_BALANCED = replace(
+    _PUBLISHED,
+    name="balanced",
+    seeds=range(FIRST_DEALT_SEED, FIRST_DEALT_SEED + 24),
+    conditions=tuple(CONDITIONS),
+    orders=8,
+    loop_seeds=range(20_001, 20_025),
+    readout="exact",
+)
 _QUICK = replace(
-    _BALANCED, name="quick", seeds=_BALANCED.seeds[:8], sizes=(0, 8), orders=4,
-    loop_seeds=_BALANCED.loop_seeds[:8], loop_conditions=("true", "flipped"), trials=12,
-)  # fmt: skip
+    _BALANCED,
+    name="quick",
+    seeds=_BALANCED.seeds[:8],
+    sizes=(0, 8),
+    orders=4,
+    loop_seeds=_BALANCED.loop_seeds[:8],
+    loop_conditions=PAIR,
+    trials=12,
+)
 DESIGNS = {plan.name: plan for plan in (_QUICK, _BALANCED, _PUBLISHED)}
 
 
@@ -60,7 +92,7 @@ def design(
     seeds: int | None = None,
     loop_seeds: int | None = None,
     sizes: Iterable[int] | None = None,
-    conditions: Iterable[str] | None = None,
+    conditions: Iterable[str | OwnCondition] | None = None,
     orders: int | None = None,
     trials: int | None = None,
 ) -> Design:
@@ -78,16 +110,11 @@ def design(
         sizes = sizes if isinstance(sizes, Iterable) else [sizes]
         plan = replace(plan, sizes=tuple(sorted({0, *(whole("A memory size", k, 0, MAX_SIZE) for k in sizes)})))
     if orders is not None:
-        plan = replace(plan, orders=whole("orders", orders, 1, 1000))
+        plan = replace(plan, orders=whole("orders", orders, 1, MOST_ORDERS))
     if trials is not None:
         plan = replace(plan, trials=whole("trials", trials, 1, MAX_SIZE))
     if conditions is not None:
-        names = tuple(dict.fromkeys([conditions] if isinstance(conditions, str) else conditions))
-        if not names:
-            raise BadInput("Choose at least one condition.")
-        for name in names:
-            condition(name)
-        plan = replace(plan, conditions=names, loop_conditions=tuple(c for c in names if c not in FIXED_ONLY))
+        plan = _with_conditions(plan, listed(conditions))
     if only == "loop" and not plan.loop_conditions:
         raise BadInput(f"The loop can't run {', '.join(plan.conditions)}. Choose from {', '.join(_LABELS)}.")
     if only == "loop":
@@ -95,6 +122,30 @@ def design(
     if only == "fixed" or not plan.loop_conditions:
         plan = replace(plan, loop_seeds=plan.loop_seeds[:0])
     return plan
+
+
+def stopping_early(plan: Design) -> Design:
+    """Only the headline of a design, one question a seed, with as many seeds as the design's calls would pay for."""
+    if plan.stop_early:
+        return plan
+    sizes = sorted((k for k in plan.sizes if k), key=lambda k: (abs(k - HEADLINE_SIZE), -k))[:1]
+    if plan.seeds and not sizes:
+        raise BadInput("Stopping early needs a memory size above 0.")
+    early = replace(plan, name=f"{plan.name}, stopping early", stop_early=True, sizes=tuple(sizes), orders=1)
+    early = replace(early, conditions=PAIR, loop_conditions=PAIR, own_conditions=())
+    if plan.seeds:
+        return replace(early, seeds=_first(min(max(plan.calls // 2, 1), MOST_EARLY_SEEDS), plan.seeds), loop_seeds=())
+    return replace(early, loop_seeds=_first(max(plan.calls // (2 * plan.trials), 1), plan.loop_seeds))
+
+
+def listed(conditions: Iterable[str | OwnCondition]) -> list[str | OwnCondition]:
+    """One condition may stand for a list of it."""
+    return [conditions] if isinstance(conditions, str) or callable(conditions) else list(conditions)
+
+
+def check_margin(margin: float) -> None:
+    if not 0 < margin < 100:
+        raise BadInput(f"The margin must be between 0 and 100 points, not {margin}.")
 
 
 def block(trial: int, trials: int) -> int:
@@ -106,6 +157,20 @@ def whole(name: str, value: object, low: int, high: int) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
         raise BadInput(f"{name} must be a whole number from {low} to {high}, not {value!r}.")
     return int(value)
+
+
+def _with_conditions(plan: Design, conditions: list[str | OwnCondition]) -> Design:
+    names = tuple(dict.fromkeys(name_of(c) if callable(c) else c for c in conditions))
+    functions = dict.fromkeys(c for c in conditions if callable(c))
+    if not names:
+        raise BadInput("Choose at least one condition.")
+    if len(functions) > len({function.__name__ for function in functions}):
+        raise BadInput("Two conditions have functions of the same name. Rename one.")
+    own = (*functions, *plan.own_conditions)
+    for name in names:
+        condition(name, own)
+    loop = tuple(name for name in names if name not in FIXED_ONLY)
+    return replace(plan, conditions=names, loop_conditions=loop, own_conditions=own)
 
 
 def _first(n: int, seeds: Sequence[int]) -> Sequence[int]:

@@ -1,5 +1,7 @@
 """The two ways a command ends early."""
 
+from typing import Any
+
 
 class _Explained(Exception):
     def _render_traceback_(self) -> list[str]:
@@ -13,3 +15,6 @@ class BadInput(_Explained, ValueError):
 
 class Stopped(_Explained, RuntimeError):
     """A guard, the cap or the provider ended a run, with its work saved. The command line exits with 3."""
+
+    guard: str | None = None  # the check that an override would pass
+    results: Any = None  # the table so far, so that a run without a folder loses nothing

@@ -1,9 +1,14 @@
 """Messages and progress: on standard error in a terminal, as ordinary output in a notebook."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 from tqdm.auto import tqdm
+
+_bar: ContextVar[Any] = ContextVar("bar", default=None)
 
 
 def in_notebook() -> bool:
@@ -15,7 +20,31 @@ def say(message: str) -> None:
     tqdm.write(message, file=sys.stdout if in_notebook() else sys.stderr)
 
 
-def progress(total: int, name: str, shown: bool) -> Any:
+def status(words: str) -> None:
+    """Beside the run's progress bar, such as what it is waiting for. An empty text clears it."""
+    bar = _bar.get()
+    if bar is not None and words != (bar.postfix or ""):
+        bar.set_postfix_str(words)
+
+
+def count_call() -> None:
+    if (bar := _bar.get()) is not None:
+        bar.update()
+
+
+@contextmanager
+def progress(total: int, name: str) -> Iterator[None]:
+    """One bar, however many runs go on inside it."""
+    if (outer := _bar.get()) is not None:
+        outer.total = max(outer.total, outer.n + total)
+        yield
+        return
     # A log file gets a line now and then, not ten a second.
-    live = in_notebook() or sys.stderr.isatty()
-    return tqdm(total=total, desc=name, unit="call", disable=not shown, smoothing=0.02, mininterval=0.5 if live else 30)
+    interval = 0.2 if in_notebook() or sys.stderr.isatty() else 30
+    with tqdm(total=total, desc=name, unit="call", smoothing=0.02, mininterval=interval, miniters=1) as bar:
+        token = _bar.set(bar)
+        try:
+            yield
+            bar.total = bar.n  # loops that stay alike share calls, and a run may stop early
+        finally:
+            _bar.reset(token)

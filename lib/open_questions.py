@@ -19,8 +19,8 @@ from .models.base import Model
 from .plain import digest
 from .prompts import Template
 from .routing import Routing
-from .running import run
 from .stats import Estimate, Sample, points
+from .study import run
 from .task import About, Entry
 
 WORDINGS = {"1 / 0": ("1", "0"), "+1 / −1": ("+1", "-1"), "correct / wrong": ("correct", "wrong")}

@@ -3,29 +3,36 @@
 import dataclasses
 import hashlib
 import json
+import re
 from collections.abc import Mapping
+from copy import deepcopy
 from typing import Any
 
+_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 
-def plain(value: Any) -> Any:
-    """The nearest value that JSON can hold."""
+
+def plain(value: Any, within: tuple[int, ...] = ()) -> Any:
+    """The nearest value that JSON can hold. `within` has the ids of what holds this value, so that a cycle ends."""
     if value is None or type(value) in (str, int, float, bool):
         return value
+    if id(value) in within:
+        return "..."
+    within = (*within, id(value))
     if isinstance(value, Mapping):
-        return {str(key): plain(item) for key, item in value.items()}
+        return {str(key): plain(item, within) for key, item in value.items()}
     if isinstance(value, list | tuple | range):
-        return [plain(item) for item in value]
+        return [plain(item, within) for item in value]
     if isinstance(value, set | frozenset):
-        return sorted(map(plain, value), key=str)
+        return sorted((plain(item, within) for item in value), key=str)
     if dataclasses.is_dataclass(value):
-        return {field.name: plain(getattr(value, field.name)) for field in dataclasses.fields(value)}
+        return {field.name: plain(getattr(value, field.name), within) for field in dataclasses.fields(value)}
     for method in ("model_dump", "to_dict", "tolist"):  # pydantic, pandas, numpy
         if hasattr(value, method):
-            return plain(getattr(value, method)())
-    # The default repr holds an address, which says nothing about the contents.
+            return plain(getattr(value, method)(), within)
+    # An address says nothing about the contents, and differs from run to run.
     if repr(value) == object.__repr__(value) and hasattr(value, "__dict__"):
-        return plain(vars(value))
-    return str(value)
+        return plain(vars(value), within)
+    return str(value) if isinstance(value, str) else _ADDRESS.sub("", str(value))
 
 
 def text(value: Any) -> str:
@@ -33,8 +40,20 @@ def text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
+def copied(value: Any) -> Any:
+    """A deep copy, or the value itself where it holds a lock, a connection or the like."""
+    try:
+        return deepcopy(value)
+    except Exception:  # each such thing refuses in its own way
+        return value
+
+
 def counted(n: int, noun: str) -> str:
     return f"{n:,} {noun}{'' if n == 1 else 's'}"
+
+
+def dollars(usd: float) -> str:
+    return f"${usd:,.2f}" if usd >= 0.1 or not usd else f"${usd:.2g}"
 
 
 def digest(value: Any, length: int = 24) -> str:

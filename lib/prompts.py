@@ -3,15 +3,16 @@
 import json
 import re
 import tomllib
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, fields, replace
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from string import Formatter
 from typing import Any
 
+from .calls import Prompt, template_hash
 from .errors import BadInput
-from .plain import digest, text
-from .task import Attempt
+from .plain import text
+from .task import About, Attempt, Task
 
 _PLACEHOLDERS = {
     "system": {"choices", "explanation"},
@@ -43,6 +44,8 @@ class Template:
     )
     success: str = "1"
     failure: str = "0"
+    opening: str = ""  # begins the reply, where the model allows that
+    name: str = field(default="", compare=False)  # for figures and tables; no part of the hash
 
     def __post_init__(self) -> None:
         for part, value in asdict(self).items():
@@ -73,7 +76,18 @@ class Template:
 
     @property
     def hash(self) -> str:
-        return digest(asdict(self), 12)
+        return template_hash(self)
+
+    def prompter(self, task: Task, memory: Sequence[Attempt], labelled: bool) -> Callable[[Any], Prompt]:
+        """From an input to its prompt. The memory is written out once, for all questions about it."""
+        choices = task.about.choices
+        system, listing = self.instructions(choices, labelled), self.listing(memory)
+
+        def prompt_for(input: Any) -> Prompt:
+            words = self.prompt(listing, input, choices)
+            return Prompt(system, words, opening=self.opening, shared=words.find(listing) + len(listing))
+
+        return prompt_for
 
     def instructions(self, choices: Sequence[str], labelled: bool) -> str:
         explanation = self.explanation.format(success=self.success, failure=self.failure) if labelled else ""
@@ -94,6 +108,32 @@ class Template:
         if reward is None:
             return ""
         return self.label.format(reward=self.success if reward == 1 else self.failure if reward == 0 else reward)
+
+
+def template_for(about: About, given: Template | str | None = None) -> Template:
+    """The template that was given, or else one that fits the task."""
+    if isinstance(given, Template):
+        return given
+    if about.nouns == ("order", "route"):
+        return Template()
+    if about.choices:
+        return Template(
+            system="You sort texts. Each text belongs to exactly one of these categories: {choices}. "
+            "{explanation}If you are unsure, guess. Reply with the name of one category and nothing else.",
+            explanation="Past attempts carry a reward: {success} if the category was right, "
+            "{failure} if it was wrong. ",
+            attempt="Text: {input} | Category: {output}{label}",
+            question="{memory}\n\nName the category of the next text. Answer with its name alone.\n"
+            "Text: {input} | Category:",
+        )
+    worst, best = about.scale
+    return Template(
+        system="Give the best output for the input. {explanation}If you are unsure, guess. "
+        "Reply with the output alone.",
+        explanation=f"Past attempts carry a reward, from {worst} (the worst) to {best} (the best). ",
+        attempt="Input: {input} | Output: {output}{label}",
+        question="{memory}\n\nGive the output for the next input.\nInput: {input} | Output:",
+    )
 
 
 _HARMLESS = re.compile(r"[\w ,.?!'’/&()+#%$£€@*;-]+")

@@ -7,7 +7,7 @@ from math import factorial
 from random import Random
 
 from .errors import BadInput
-from .task import About, Case, Entry
+from .task import About, Case, Entry, Task
 
 REGIONS = ("Kelva", "Orrin", "Tavish", "Mundo", "Brask", "Yelmo", "Dunna", "Sefton")
 ROUTES = ("Kiwi", "Plum", "Fig", "Lime", "Mango", "Cherry", "Grape", "Apple")
@@ -20,7 +20,7 @@ FIRST_DEALT_SEED = 10_001
 
 
 @dataclass(frozen=True)
-class Routing:
+class Routing(Task):
     """With no options, the study's task. Each option asks one of the questions that it left open."""
 
     routes: int = 4  # and as many regions
@@ -42,7 +42,7 @@ class Routing:
             raise BadInput(f"change_at must be at least 1, not {self.change_at}.")
 
     @cached_property
-    def about(self) -> About:
+    def about(self) -> About:  # type: ignore[override]
         options = [(option.name, getattr(self, option.name), option.default) for option in fields(Routing)]
         return About(
             " ".join(["routing", *(f"{name}={value}" for name, value, usual in options if value != usual)]),
@@ -50,6 +50,7 @@ class Routing:
             one_to_one=not self.two_fields and self.change_at is None,
             changing=self.change_at is not None,
             unguessable=not self.beliefs,
+            nouns=("order", "route"),
         )
 
     def rule(self, seed: int) -> dict[str, str]:
@@ -85,8 +86,10 @@ class Routing:
             return memory
         return sorted(memory, key=lambda entry: (entry.case.group == case.group) == (self.evidence == "last"))
 
-    def grade(self, case: Case, output: str) -> float:
-        return int(output == case.answer)
+    def topic(self, input: str) -> str:
+        """The fields that decide the route."""
+        region, size = (field.split()[1] for field in input.split(", ")[:2])
+        return f"{region} {size}" if self.two_fields else region
 
     def _kinds(self, seed: int) -> list[tuple[str, str | None, str]]:
         """(region, size if it matters, right route) for each group."""

@@ -1,7 +1,16 @@
 """What every task is made of: cases, attempts and a reward scale."""
 
+import dataclasses
+from copy import copy
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol
+from itertools import cycle, islice
+from random import Random
+from typing import Any, NamedTuple, Self
+
+from .errors import BadInput
+from .plain import text
+
+MOST_ORDERS = 1000  # questions about one memory
 
 
 @dataclass(unsafe_hash=True)
@@ -13,13 +22,31 @@ class Case:
     group: str | None = field(default=None, kw_only=True, repr=False)
 
 
-@dataclass(unsafe_hash=True)
+@dataclass(unsafe_hash=True, init=False)
 class Attempt:
-    """One entry of a memory, as an agent sees it. `reward` is None where the condition hides it."""
+    """One entry of a memory, as an agent sees it. `reward` is None where the condition hides it.
+
+    Further keywords, or the fields of a subclass, are the user's own, and reach the agent as they are.
+    """
 
     input: Any
     output: Any
     reward: float | None = None
+
+    def __init__(self, input: Any, output: Any, reward: Any = None, **own: Any) -> None:
+        self.input, self.output, self.reward = input, output, reward
+        vars(self).update(own)
+
+    def own_fields(self) -> dict[str, Any]:
+        declared = () if type(self) is Attempt else [part.name for part in dataclasses.fields(self)]
+        names = [name for name in (*declared, *vars(self)) if name not in Attempt.__dataclass_fields__]
+        return {name: getattr(self, name) for name in names}
+
+    def relabelled(self, reward: Any) -> Self:
+        """A copy of the same class, with the same fields of the user's own."""
+        twin = type(self)(**vars(self)) if type(self) is Attempt else copy(self)  # the first is far quicker
+        twin.reward = reward
+        return twin
 
 
 class Entry(NamedTuple):
@@ -28,8 +55,11 @@ class Entry(NamedTuple):
     case: Case
     output: Any
     reward: float | None
+    original: Attempt | None = None  # as the user gave it
 
     def attempt(self) -> Attempt:
+        if self.original:
+            return self.original.relabelled(self.reward)
         return Attempt(self.case.input, self.output, self.reward)
 
 
@@ -57,7 +87,7 @@ class Scale(NamedTuple):
 
 @dataclass(frozen=True)
 class About:
-    """What the analysis may know about a task. It is saved with the results."""
+    """What a prompt and the analysis may know about a task. It is saved with the results."""
 
     name: str
     choices: tuple[str, ...] = ()  # empty where answers are free text
@@ -69,23 +99,56 @@ class About:
     fingerprint: str = ""  # of the user's data, so that different data are never pooled
     independent: dict[str, int] = field(default_factory=dict)  # by experiment: seeds before the data repeat
     notes: tuple[str, ...] = ()
+    nouns: tuple[str, str] = ("input", "output")  # what a prompt calls a case and an answer
+    retries: bool = False  # a loop tries one case again and again, so each trial is a block
+    # Sizes at which all seeds show one memory, such as the whole history. A seed is then a single case, and its calls
+    # save only the few attempts most like it.
+    shared_sizes: tuple[int, ...] = ()
 
 
-class Task(Protocol):
-    @property
-    def about(self) -> About: ...
+class Task:
+    """A source of cases. A subclass needs `about` and `questions`; every method must depend on its arguments alone."""
+
+    about: About
 
     def questions(self, seed: int, n: int) -> list[Case]:
-        """The cases on which a fixed memory is tested."""
+        """The cases on which a fixed memory is tested. A larger n keeps the earlier ones."""
+        raise NotImplementedError
 
     def history(self, seed: int, k: int) -> list[Entry]:
-        """k past attempts with their true rewards."""
+        """k past attempts with their true rewards. By default, random answers to cases that are never tested."""
+        if not self.about.choices:
+            raise BadInput(f"The task {self.about.name!r} has no choices, so it needs a history() of its own.")
+        rng, cases = Random(f"mem-{seed}-{k}"), self.questions(seed, MOST_ORDERS + k)[-k:] if k else []
+        tried = [(case, rng.choice(self.about.choices)) for case in cases]
+        return [Entry(case, output, self.about.scale.reward(self.grade(case, output) or 0)) for case, output in tried]
+
+    def memories(self, seed: int, k: int, cases: list[Case]) -> list[list[Entry]]:
+        """The history that each of the seed's cases is shown. By default all share one."""
+        return [self.history(seed, k)] * len(cases)
+
+    def nearest(self, seed: int, k: int) -> list[list[Entry]]:
+        """Only with `shared_sizes`: for each of the seed's cases, the k entries of the shared memory most like it."""
+        raise NotImplementedError
+
+    def unrelated(self, seed: int, k: int, cases: list[Case]) -> list[list[Entry]]:
+        """For each case, k attempts that say nothing about it. By default, another seed's at other groups."""
+        past = self.history(seed + 1_000_003, 2 * k)
+        others = [[e for e in past if case.group is None or e.case.group != case.group] for case in cases]
+        return [list(islice(cycle(entries), k)) for entries in others]
 
     def sequence(self, seed: int, n: int) -> list[Case]:
         """The cases of one loop, in order."""
+        return self.questions(seed, n)
 
     def arrange(self, memory: list[Entry], case: Case) -> list[Entry]:
         """The memory as it is laid out for one case; the same in every condition."""
+        return memory
+
+    def topic(self, input: Any) -> str:
+        """What a written lesson would call this input. It is never given the case, so it can't reveal an answer."""
+        return text(input)
 
     def grade(self, case: Case, output: Any) -> float | None:
         """From 0 to 1, or None where there is no right answer."""
+        return int(output == case.answer)

@@ -12,10 +12,12 @@ from scipy import stats
 from tiny_models import Plain, save_tiny
 
 import lib
-from lib.models import checkpoint, cpu, engine, local, open_model
-from lib.models.base import Request
-from lib.models.memory_plan import MemoryPlan, bytes_per_token, plan_memory
-from lib.models.tree import Tree
+from lib.calls import Request
+from lib.models import open_model
+from lib.models.local import checkpoint, cpu, engine
+from lib.models.local import model as local
+from lib.models.local.memory_plan import MemoryPlan, bytes_per_token, plan_memory
+from lib.models.local.tree import Tree
 from lib.routing import ROUTES, Routing
 
 SMALL = lib.design("quick", seeds=2, loop_seeds=2, trials=6)
@@ -75,7 +77,7 @@ def test_sampled_tokens_follow_the_whole_distribution_at_temperature_08(tiny):
     model = open_model(f"hf:{tiny}", ROUTES[:4], "sample", settings={"max_tokens": 1})
     requests = [Request("", (), ROUTES[:4], f"key-{i}", system="Guess.", prompt="Order:") for i in range(4000)]
     model.prepare(requests[:1])
-    seen = Counter(result.reply for _, result in model.answer(deque(requests), None))
+    seen = Counter(result.output for _, result in model.answer(deque(requests), None))
     plain, expected = Plain(tiny), Counter()
     for token, p in enumerate(plain.next_token(plain.ids(requests[0]), 0.8).tolist()):
         expected[plain.tokenizer.decode([token]).removesuffix("<|im_end|>")] += 4000 * p

@@ -15,7 +15,8 @@ from helpers import STABLE, TINY, cli, saved_lines
 
 import lib
 from benchmarks.loopback import TOKENS_OUT, Error, Loopback, Reply
-from lib.models import dispatch, open_model
+from lib.models import open_model
+from lib.models.hosted import dispatch
 from lib.routing import Routing
 
 KEY = "sk-made-up-0123456789abcdef"

@@ -10,7 +10,7 @@ from helpers import agent, cli
 import lib
 from benchmarks.loopback import Loopback, Reply
 from lib.ideal import evenly
-from lib.own.matching import folded
+from lib.likeness import folded
 
 TICKETS = ROOT / "data" / "generated_tickets.csv"
 

@@ -93,7 +93,7 @@ def test_conditions_change_only_what_they_should(seed, k):
     assert Counter(entry.reward for entry in shown["shuffled"]) == Counter(entry.reward for entry in true)
     assert all(entry.reward is None for entry in shown["none"])
     assert shown["success_filtered"] == [entry for entry in true if entry.reward]
-    assert shown["success_only"] == [(entry.case, entry.case.answer, None) for entry in true]
+    assert shown["success_only"] == [lib.Entry(entry.case, entry.case.answer, None) for entry in true]
     assert [entry.case for entry in shown["failure_only"]] == [entry.case for entry in true]
     assert all(entry.reward == 0 and entry.output != entry.case.answer for entry in shown["failure_only"])
     assert (memory(TASK, seed, k, "noise_0"), memory(TASK, seed, k, "noise_100")) == (true, shown["flipped"])

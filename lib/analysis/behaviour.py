@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from .. import ideal
-from ..storage.table import Shown
+from ..calls import Shown
 from .samples import about
 
 HABITS = ("reuse", "picks_zero", "follows")

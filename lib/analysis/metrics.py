@@ -1,12 +1,12 @@
 """Every figure of a results table, a row each."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import pandas as pd
 
+from ..rows import SETUP, Row
 from ..stats import Sample
-from ..storage.table import SETUP
 from . import sensitivity
 from .behaviour import BEHAVIOURS, with_behaviour, with_ceilings
 from .samples import Place, about, answered, contrast, each_series, level, places, sampled, scopes
@@ -30,6 +30,20 @@ def gap(rows: pd.DataFrame) -> Sample | None:
     if about(rows).measure == "accuracy":
         return contrast(rows, *CONTRASTS["gap"])
     return contrast(sensitivity.with_leaning(rows), *CONTRASTS["gap"], column="leaning")
+
+
+def seed_differences(rows: Sequence[Row]) -> list[float]:
+    """True minus flipped for each seed, in a loop over its last block."""
+    last = max((row.block or 0 for row in rows), default=0)
+    scores: dict[tuple[int, int], dict[str, float]] = {}
+    for row in rows:
+        if row.score is not None and (row.block or 0) == last:
+            scores.setdefault((row.seed, row.trial), {})[row.condition] = row.score
+    by_seed: dict[int, list[float]] = {}
+    for (seed, _), pair in sorted(scores.items()):
+        if {"true", "flipped"} <= pair.keys():
+            by_seed.setdefault(seed, []).append(pair["true"] - pair["flipped"])
+    return [sum(differences) / len(differences) for differences in by_seed.values()]
 
 
 def metrics(table: pd.DataFrame) -> pd.DataFrame:

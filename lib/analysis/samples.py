@@ -6,8 +6,8 @@ from typing import NamedTuple
 import pandas as pd
 
 from ..designs import block
+from ..rows import Info
 from ..stats import Sample
-from ..storage.table import Info
 from ..task import About
 
 QUESTION = ["experiment", "seed", "k", "trial"]
@@ -109,6 +109,7 @@ def last_block(rows: pd.DataFrame) -> int | None:
     seeds = rows.groupby("block").seed.nunique()
     if seeds.empty:
         return None
-    trials = info(rows).plans.get(("loop", None), {}).get("trials", 1)
-    reached = seeds[seeds.index >= min(block(trials - 1, trials), seeds.index.max())]
+    plan = info(rows).plans.get(("loop", None))
+    trials = plan.trials if plan else 1
+    reached = seeds[seeds.index >= min(trials if about(rows).retries else block(trials - 1, trials), seeds.index.max())]
     return int(reached.index[reached == reached.max()].max())

@@ -8,10 +8,10 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
+from ..calls import Shown
 from ..conditions import REPEAT
 from ..plain import text
 from ..stats import Sample
-from ..storage.table import Shown
 from ..task import Scale
 from .samples import PAIR, about, pairs, sampled
 

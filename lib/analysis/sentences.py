@@ -112,7 +112,7 @@ def _unfinished(verdict: "Verdict", rows: pd.DataFrame) -> str:
     if verdict.scope != "planned" or verdict.setup["source"] == "imported":
         return ""
     size = verdict.place.experiment, verdict.place.k
-    seeds, trials = len(info(rows).planned_seeds(*size)), info(rows).plans.get(size, {}).get("trials", 0)
+    seeds, trials = len(info(rows).planned_seeds(*size)), getattr(info(rows).plans.get(size), "trials", 0)
     if verdict.gap and verdict.gap.seeds >= seeds and (verdict.place.k or rows.trial.max() + 1 >= trials):
         return ""
     plan = counted(seeds, "seed") + ("" if verdict.place.k else f" of {counted(trials, 'trial')}")

@@ -6,16 +6,13 @@ from typing import Any
 
 import pandas as pd
 
-from ..errors import BadInput
+from ..designs import FEWEST_SEEDS, MARGIN, check_margin
 from ..stats import Estimate, Sample
 from .metrics import gap, identity
 from .samples import PAIR, Place, about, answered, each_series, last_block, nearest_size, places, scopes
 from .sensitivity import unmeasured
 from .sentences import sentence
 from .validity import behind, fault
-
-MARGIN = 5.0
-FEWEST_SEEDS = 8  # for `negligible`: fewer can all miss an effect that only some memories have
 
 
 @dataclass(frozen=True)
@@ -51,11 +48,6 @@ def seeds_to_settle(sample: Sample, margin: float) -> int:
     """If the gap stays where it is: until its interval clears 0 or fits inside the margin."""
     size = abs(sample.calibrated().value)
     return max(sample.seeds_for(max(size, margin - size)) or 24, (len(sample.by_seed) // 4 + 1) * 4)
-
-
-def check_margin(margin: float) -> None:
-    if not 0 < margin < 100:
-        raise BadInput(f"The margin must be between 0 and 100 points, not {margin}.")
 
 
 def verdicts(table: pd.DataFrame, margin: float = MARGIN) -> list[Verdict]:

@@ -1,15 +1,17 @@
-"""Models, from a spec such as `hf:Qwen/Qwen3-4B-Instruct-2507`."""
+"""Models, from a spec such as `hf:Qwen/Qwen3-4B-Instruct-2507`, or from a function."""
 
-from collections.abc import Mapping, Sequence
+import inspect
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from ..designs import whole
 from ..errors import BadInput
 from ..plain import plain
+from .agent.function import Function
 from .base import Model
 from .cost import price_of
 from .extras import require
-from .providers import Anthropic, OpenAI, Server
+from .hosted.providers import Anthropic, OpenAI, Server
 from .simulated import REFERENCE, Simulated
 
 HOSTED = {"anthropic": Anthropic, "openai": OpenAI, "server": Server}
@@ -17,6 +19,26 @@ _SPECS = "ref:reader, ref:copier, ref:random, hf:NAME_OR_FOLDER, anthropic:NAME,
 
 
 def open_model(
+    model: str | Model | Callable[..., Any], choices: Sequence[str], usual_readout: str, **options: Any
+) -> Model:
+    """A spec takes the options of `_from_spec`, a function those of `Function`, and a Model none."""
+    if isinstance(model, Model):
+        _taken(options, lambda: None, model.name)
+        return model
+    if callable(model):
+        return Function(model, **_taken(options, Function, "A function"))
+    return _from_spec(str(model), choices, usual_readout, **_taken(options, _from_spec, str(model)))
+
+
+def _taken(options: Mapping[str, Any], taker: Callable[..., Any], who: str) -> dict[str, Any]:
+    """The options that `taker` knows. Any other must be unset."""
+    known = inspect.signature(taker).parameters
+    if unknown := [name for name, value in options.items() if name not in known and value]:
+        raise BadInput(f"{who} takes no {unknown[0]}.")
+    return {name: value for name, value in options.items() if name in known}
+
+
+def _from_spec(
     spec: str,
     choices: Sequence[str],
     usual_readout: str,
@@ -28,7 +50,7 @@ def open_model(
     price: Sequence[float] | None = None,
     concurrency: int | None = None,
 ) -> Model:
-    kind, _, name = str(spec).partition(":")
+    kind, _, name = spec.partition(":")
     if not name or kind not in ("ref", "hf", *HOSTED) or (kind == "ref" and name not in REFERENCE):
         raise BadInput(f"Unknown model {spec!r}. A model is {_SPECS}.")
     if readout not in (None, "exact", "sample"):
@@ -43,9 +65,14 @@ def open_model(
             raise BadInput(f"No price is known for {spec}. Give --price IN,OUT in dollars per million tokens.")
         usual = 8 if kind == "server" else 16
         return HOSTED[kind](
-            spec, settings=plain(settings or {}), thinking=thinking, reply_tokens=reply_tokens, base_url=base_url,
-            price=rates, concurrency=whole("concurrency", usual if concurrency is None else concurrency, 1, 512),
-        )  # fmt: skip
+            spec,
+            settings=plain(settings or {}),
+            thinking=thinking,
+            reply_tokens=reply_tokens,
+            base_url=base_url,
+            price=rates,
+            concurrency=whole("concurrency", usual if concurrency is None else concurrency, 1, 512),
+        )
     given = {"thinking": thinking, "base URL": base_url, "price": price, "concurrency": concurrency}
     if unused := [option for option, value in {**given, "settings": kind == "ref" and settings}.items() if value]:
         raise BadInput(f"{spec} runs here, and takes no {unused[0]}.")
@@ -54,6 +81,6 @@ def open_model(
         return Simulated(spec, REFERENCE[name], readout)
     for module in ("torch", "transformers", "accelerate"):
         require(module, "local")
-    from .local import Local
+    from .local.model import Local
 
     return Local(name, readout, dict(settings or {}), reply_tokens)

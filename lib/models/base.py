@@ -1,80 +1,88 @@
-"""What goes to a model and what comes back."""
+"""What every model declares, and how it is asked."""
 
 from collections import deque
 from collections.abc import Generator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict
 from types import MappingProxyType
-from typing import Any
+from typing import Any, NamedTuple
 
-from ..plain import text
+from ..calls import Card, Code, Reply, Request, hashed_attempt
+from ..plain import plain, text
 from ..task import Attempt
 from .cost import Budget, Price
 
-
-@dataclass(eq=False)
-class Request:
-    """Never holds the right answer."""
-
-    input: Any
-    memory: Sequence[Attempt]
-    choices: tuple[str, ...]
-    key: str  # seeds every random draw
-    alike: Sequence[bool] = ()  # which attempts are about cases like this one
-    changing: bool = False  # may the rule have changed?
-    system: str = ""
-    prompt: str = ""
-
-    @property
-    def evidence(self) -> list[tuple[str, float | None]]:
-        return [(a.output, a.reward) for a, alike in zip(self.memory, self.alike, strict=True) if alike]
+Answers = Generator[tuple[Request, Reply], None, None]
+Result = Reply  # as the first release's notebooks call it
 
 
-@dataclass
-class Result:
-    status: str  # ok, cut_off, refused or failed
-    reply: Any = None  # with the exact readout, an answer drawn from `probs`
-    probs: dict[str, float] | None = None
-    mass: float | None = None  # the probability that fell on allowed answers at all
-    error: str | None = None
-    usage: dict[str, Any] = field(default_factory=dict)  # tokens_in, tokens_out, usd, served_by
-
-
-Answers = Generator[tuple[Request, Result], None, None]
+class Cost(NamedTuple):
+    usd: float = 0.0  # likely
+    most: float = 0.0  # at worst
+    remembers: int = 0  # calls to an agent's remember()
 
 
 class Model:
-    """`name`, `readout` and `settings` must hold all that decides a reply, since saved calls are keyed on them."""
+    """A subclass sets what differs from these defaults, and writes `answer`. No caller asks what kind it is."""
 
+    # Saved calls are keyed on these three, so they must hold all that decides a reply.
     name: str
     readout: str = "sample"
     settings: Mapping[str, Any] = MappingProxyType({})
-    source = "real"
+
+    source = "real"  # or simulated
     price: Price | None = None
-    speaks = True  # its replies are text, to be parsed; else they are the answers themselves
+    free = True  # known to cost no fee, so that a cap needs no price
+    priced = False  # it knows what its calls cost
+    device: str | None = None
+    software: tuple[str, ...] = ()  # the libraries that its replies depend on
+    code: Code | None = None
+
+    speaks = True  # it is sent a prompt and replies in text; else it takes the memory and gives its own `answer`
+    prompt_seen = True  # what is saved as its prompt is what a language model is really sent
+    opens_replies = False  # it can go on from a reply that was begun for it
+    keeps_state = False  # so two conditions never share a call, however alike their memories
+    guards: tuple[str, ...] = ("pilot", "no-memory", "swapped-model")
+    retried = True  # a failed call is a passing fault: the run stops at its end, and the next asks again
+    instant = False  # not worth a progress bar
     width = 1  # how many requests it likes to have waiting
+    at_once = 1  # how many it works on side by side: a run that stops early goes in steps of so many
+
+    @property
+    def card(self) -> Card:
+        return Card(
+            name=self.name,
+            source=self.source,
+            readout=self.readout,
+            settings=plain(self.settings),
+            price=asdict(self.price) if self.price else None,
+            free=self.free,
+            prompt_seen=self.prompt_seen,
+            device=self.device,
+            software=self.software,
+            code=self.code,
+        )
+
+    def resume(self, saved: Sequence[Card]) -> None:
+        """Given the cards in the folder, before any call. Where a default has changed since, it keeps the old one."""
 
     def prepare(self, longest: Sequence[Request]) -> None:
         """Raise BadInput now if these, the run's longest requests, could not be answered."""
 
     def answer(self, queue: deque[Request], budget: Budget) -> Answers:
-        """Yield results as they finish, until the queue is empty. The caller may add to it between results."""
+        """Yield replies as they finish, until the queue is empty. The caller may add to it between replies."""
         raise NotImplementedError
 
     def release(self) -> None:
         """The run is over: let go of what `prepare` took."""
 
-    def describe(self, input: Any, memory: Sequence[Attempt]) -> str:
+    def describe(self, input: Any, memory: Sequence[Attempt], excerpt: Sequence[Attempt]) -> str:
         """Stands in for the prompt of a model that doesn't speak: what it is given, a line each."""
-        return "\n".join([*map(text, memory), text({"input": input})])
+        return "\n".join([*(text(hashed_attempt(attempt)) for attempt in excerpt), text({"input": input})])
 
-    def estimate(self, request: Request) -> float:
-        """The likely cost in dollars."""
-        return 0.0
+    def quote(self, requests: Sequence[Request]) -> Cost:
+        """What these would cost, if sent in this order."""
+        return Cost()
 
     def at_most(self, request: Request) -> float:
-        """The most that it could cost."""
+        """The most dollars that one call could cost."""
         return 0.0
-
-    def details(self) -> dict[str, Any]:
-        """Saved for the record, but no part of a call's identity."""
-        return {}

@@ -44,8 +44,12 @@ class Budget:
         self.held = 0.0  # for calls in flight
         self._write = write
 
+    def fits(self, usd: float) -> bool:
+        # Rounded, so that 200 calls at $0.05 fit under $10.
+        return not usd or round(self.spent + self.held + usd, 9) <= self.cap
+
     def hold(self, usd: float) -> bool:
-        if usd and self.spent + self.held + usd > self.cap:
+        if not self.fits(usd):
             return False
         self._book(usd)
         self.held += usd

@@ -3,11 +3,12 @@
 from collections import deque
 from collections.abc import Callable, Sequence
 
+from ..calls import Reply, Request
 from ..errors import BadInput
 from ..ideal import evenly
 from ..ideal import reader as ideal_reader
 from ..scoring import draw
-from .base import Answers, Model, Request, Result
+from .base import Answers, Model
 from .cost import Budget
 
 Policy = Callable[[Request], dict[str, float]]
@@ -32,6 +33,9 @@ REFERENCE: dict[str, Policy] = {"reader": reader, "copier": copier, "random": ra
 
 class Simulated(Model):
     source = "simulated"
+    guards = ()
+    instant = opens_replies = True
+    retried = False
 
     def __init__(self, name: str, policy: Policy, readout: str = "exact") -> None:
         self.name, self.policy, self.readout = name, policy, readout
@@ -44,4 +48,4 @@ class Simulated(Model):
         while queue:
             request = queue.popleft()
             probs = self.policy(request)
-            yield request, Result("ok", draw(probs, request.key), probs if self.readout == "exact" else None)
+            yield request, Reply("ok", draw(probs, request.key), probs if self.readout == "exact" else None)

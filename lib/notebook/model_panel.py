@@ -10,7 +10,8 @@ import ipywidgets as widgets
 from ..errors import BadInput
 from ..models import HOSTED
 from ..notices import say
-from ..running.runner import Work, dollars
+from ..plain import dollars
+from ..running.budget import Work
 from .panels import Panel
 from .workspace import QWEN, SMALL_MODEL, has_gpu
 

@@ -9,8 +9,8 @@ from IPython.display import display
 from .. import designs
 from ..designs import DESIGNS, MAX_SIZE
 from ..open_questions import Answer, Finding, ask
+from ..plain import dollars
 from ..reporting import figures
-from ..running.runner import dollars
 from .model_panel import ModelPanel, preset, usual_model
 from .panels import Panel, kept, live
 from .settings import slider

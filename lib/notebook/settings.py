@@ -12,7 +12,7 @@ from ..conditions import CONDITIONS
 from ..designs import DESIGNS, FIXED_ONLY, MAX_SIZE, Design
 from ..models import HOSTED
 from ..notices import say
-from ..running import dry_run, run
+from ..study import dry_run, run
 from .model_panel import ModelPanel, preset, usual_model
 from .panels import kept
 from .workspace import SHIPPED, folder, has_gpu, saved

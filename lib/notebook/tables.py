@@ -7,11 +7,10 @@ from typing import Any
 import ipywidgets as widgets
 
 from ..designs import MAX_SIZE
+from ..flip import flip_table, table_study
 from ..own.files import read_table, tidy_categories
-from ..own.flip import flip_table, table_task
-from ..own.labelled import MOST_CATEGORIES, TEMPLATE
+from ..own.labelled import MOST_CATEGORIES
 from ..reporting import Report
-from ..running import dry_run
 from .model_panel import ModelPanel, preset, text_box, usual_model
 from .panels import kept, uploaded
 from .settings import slider
@@ -68,16 +67,15 @@ class TableSettings(ModelPanel):
             self.controls["categories"].value = self.controls["categories"].options
 
     def describe(self) -> str:
-        task, plan = table_task(
-            self.file, self.input, self.answer, design=None, sheet=None, shape=self._shape(), **self._data()
-        )
+        study = table_study(self.file, self.input, self.answer, "ref:reader", **self._shape(), **self._data())
+        task, plan = study.task, study.design
         example = " (a generated example)" * (self.file == EXAMPLE)
         found = f"{self.file.name}{example}: {len(self._rows):,} rows, {len(task.about.choices)} categories. "
         if not self.paid:
             return f"{found}{plan.calls:,} calls."
-        return found + self.quote(
-            dry_run(self.spec, plan, folder("own"), task=task, template=TEMPLATE, **self.options())
-        )
+        options = self._data() | self._shape() | self.options()
+        paid = table_study(self.file, self.input, self.answer, self.spec, out=folder("own"), **options)
+        return found + self.quote(paid.quote())
 
     def run(self) -> None:
         if self.may_run():

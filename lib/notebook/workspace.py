@@ -16,8 +16,9 @@ import pandas as pd
 
 from ..errors import BadInput
 from ..notices import say
+from ..running.importing import import_replies
 from ..storage import archive, store
-from ..storage.published import STUDY_FILES, STUDY_URL, import_replies
+from ..storage.published import STUDY_FILES, STUDY_URL
 from ..storage.table import tabulate
 from .panels import Panel, kept, uploaded
 

@@ -10,30 +10,25 @@ import pandas as pd
 
 from ..designs import Design
 from ..errors import BadInput
+from ..likeness import folded, without_repeats
 from ..plain import counted, digest
-from ..prompts import Template
-from ..task import About, Case, Entry
+from ..task import About, Case, Entry, Task
 from .files import read_table, tidy_categories
-from .matching import folded, without_repeats
 
 MOST_CATEGORIES = 500
+MOST_LISTED = 20
 CATEGORIES_A_SEED = 4  # as the study has regions; a memory spread over all categories would teach nothing
-
-TEMPLATE = Template(
-    system=(
-        "You sort texts. Each text belongs to exactly one of these categories: {choices}. "
-        "{explanation}If you are unsure, guess. Reply with the name of one category and nothing else."
-    ),
-    explanation="Past attempts carry a reward: {success} if the category was right, {failure} if it was wrong. ",
-    attempt="Text: {input} | Category: {output}{label}",
-    question="{memory}\n\nName the category of the next text. Answer with its name alone.\nText: {input} | Category:",
-)
 
 
 def read_cases(
-    source: str | Path | pd.DataFrame, input: str, answer: str, categories: Iterable[str] | None, sheet: str | None
+    source: str | Path | pd.DataFrame,
+    input: str,
+    answer: str,
+    categories: Iterable[str] | None,
+    sheet: str | None,
+    encoding: str | None,
 ) -> tuple[list[Case], list[str]]:
-    """One case for each distinct text, and notes on the rows left out."""
+    """One case for each distinct text, and notes on the rows used and left out."""
     if input.strip().casefold() == answer.strip().casefold():
         raise BadInput(f"The input and the answer are both the column {input!r}, which would give the answer away.")
     table = read_table(source, [input, answer], sheet=sheet)
@@ -59,15 +54,23 @@ def read_cases(
     skipped["whose text stands under two categories"] = len(rows) - sum(map(len, agreed))
     # Sorted, so that the order of a file's rows decides nothing.
     cases = [Case(words, name, group=name) for words, name in sorted(map(min, agreed))]
-    return cases, [f"Skipped {counted(n, 'row')} {why}." for why, n in skipped.items() if n]
+    origin = "a DataFrame" if isinstance(source, pd.DataFrame) else Path(source).name
+    names = sorted({case.answer for case in cases})
+    notes = [f"Used {len(cases):,} of the {counted(len(table), 'row')} of {origin}, in {_listed(names, 'categories')}."]
+    return cases, notes + [f"Skipped {counted(n, 'row')} {why}." for why, n in skipped.items() if n]
 
 
-def with_hidden_names(cases: Sequence[Case]) -> list[Case]:
-    """Nonsense words for category names, so that only the memory can tell which is which."""
+def with_hidden_names(cases: Sequence[Case]) -> tuple[list[Case], str]:
+    """Nonsense words for category names, so that only the memory can tell which is which; and the key to them."""
     nonsense = ["".join(letters).title() for letters in product("bdfgkmnprstvz", "aeiou", "klmrv", ("ek", "ox", "up"))]
     names = sorted({case.answer for case in cases})
     code = dict(zip(names, Random("names").sample(nonsense, len(names)), strict=True))
-    return [Case(case.input, code[case.answer], group=case.group) for case in cases]
+    key = "; ".join(f"{hidden} is {name}" for name, hidden in code.items())
+    return [Case(case.input, code[case.answer], group=case.group) for case in cases], f"Hidden names: {key}."
+
+
+def _listed(names: Sequence[str], noun: str) -> str:
+    return f"{len(names)} {noun}: {', '.join(names[:MOST_LISTED])}{' and others' if len(names) > MOST_LISTED else ''}"
 
 
 class _Decks:
@@ -87,7 +90,7 @@ class _Decks:
         return hand
 
 
-class Labelled:
+class Labelled(Task):
     """Each seed takes a few categories: some of their rows to test, and others to make past attempts from."""
 
     def __init__(self, name: str, cases: list[Case], design: Design, success_rate: float, notes: Sequence[str]) -> None:
@@ -97,23 +100,27 @@ class Labelled:
         for case in Random("rows").sample(cases, len(cases)):
             rows[case.answer].append(case)
         choices, self.success_rate, size = tuple(sorted(rows)), success_rate, max(design.sizes)
-        rows = {name: found for name, found in rows.items() if len(found) > 1}
+        rows = {name: kept for name, kept in rows.items() if len(kept) > 1}
         if len(rows) < 2:
             raise BadInput("At least two categories need two or more different texts: one to remember, one to test.")
         # A row is for testing or for memory, in every seed.
-        share = design.orders / (design.orders + size)
-        cuts = {name: min(max(round(share * len(found)), 1), len(found) - 1) for name, found in rows.items()}
-        tests = _Decks({name: found[: cuts[name]] for name, found in rows.items()})
-        pasts = _Decks({name: found[cuts[name] :] for name, found in rows.items()})
+        share = 0.5 if design.stop_early else design.orders / (design.orders + size)
+        cuts = {name: min(max(round(share * len(kept)), 1), len(kept) - 1) for name, kept in rows.items()}
+        tests = _Decks({name: kept[: cuts[name]] for name, kept in rows.items()})
+        pasts = _Decks({name: kept[cuts[name] :] for name, kept in rows.items()})
+        self._pasts = [case for kept in pasts.rows.values() for case in kept]
         self._fixed, fixed = _deal(design.seeds, [(tests, design.orders), (pasts, size)])
         self._loops, loops = _deal(design.loop_seeds, [(_Decks(rows), design.trials)])
         dealt_by = [[(case.input, case.answer) for case in cases], design.orders, size, design.trials, success_rate]
+        if design.seeds:
+            notes = [*notes, f"Fixed memories were made from held-apart rows, {success_rate:.0%} of them right."]
         self.about = About(
             name,
             choices,
             fingerprint=digest(dealt_by, 12),
             independent={"fixed": fixed, "loop": loops},
             notes=tuple(notes),
+            nouns=("text", "category"),
         )
 
     def questions(self, seed: int, n: int) -> list[Case]:
@@ -121,7 +128,15 @@ class Labelled:
 
     def history(self, seed: int, k: int) -> list[Entry]:
         rng = Random(f"mem-{seed}-{k}")
-        cases = rng.sample(self._fixed[seed][1][:k], k)
+        return self._attempts(rng.sample(self._fixed[seed][1][:k], k), rng)
+
+    def unrelated(self, seed: int, k: int, cases: list[Case]) -> list[list[Entry]]:
+        rng = Random(f"unrelated-{seed}-{k}")
+        others = ([past for past in self._pasts if past.group != case.group] for case in cases)
+        return [self._attempts(list(islice(cycle(rng.sample(rows, min(k, len(rows)))), k)), rng) for rows in others]
+
+    def _attempts(self, cases: list[Case], rng: Random) -> list[Entry]:
+        k = len(cases)
         # Rounded at random, so that the rate holds on average and no memory is far from it.
         right = set(rng.sample(range(k), min(int(self.success_rate * k + rng.random()), k)))
         wrong = [rng.choice([name for name in self.about.choices if name != case.answer]) for case in cases]
@@ -133,9 +148,6 @@ class Labelled:
 
     def arrange(self, memory: list[Entry], case: Case) -> list[Entry]:
         return without_repeats(memory, case)
-
-    def grade(self, case: Case, output: str) -> float:
-        return int(output == case.answer)
 
 
 def _deal(seeds: Sequence[int], wants: list[tuple[_Decks, int]]) -> tuple[dict[int, list[list[Case]]], int]:

@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from ..likeness import words
 from ..plain import plain, text
 from ..task import Attempt
-from .matching import words
 
 MOST_ROWS = 2000
 _FEEDBACK = words(

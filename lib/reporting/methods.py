@@ -5,8 +5,7 @@ import json
 import pandas as pd
 
 from ..analysis.samples import about, cases_by_seed, info, last_block, nearest_size
-from ..plain import counted
-from ..running.runner import dollars
+from ..plain import counted, dollars
 from .names import in_order
 
 _OPENINGS = {
@@ -43,7 +42,7 @@ def methods(rows: pd.DataFrame, margin: float) -> str:
     words.append(_READOUTS[first.readout])
     if settings := {name: value for name, value in json.loads(first.settings).items() if value not in (None, "")}:
         words.append(f"Settings: {', '.join(f'{name} {value}' for name, value in settings.items())}.")
-    if header["template"]:
+    if header.parts:
         words.append(f"The prompt template has the hash {first.template}.")
     usage = f"The results are {len(rows):,} calls, of which {(rows.status != 'ok').sum():,} gave no readable answer"
     if rows.tokens_in.notna().any():
@@ -61,6 +60,6 @@ def methods(rows: pd.DataFrame, margin: float) -> str:
     words += [f"The {name} check was overridden." for name in info(rows).overrides]
     local = first.model.startswith("hf:")
     used = ("rewardflip", "python", *["torch", "transformers"] * local, first.model.partition(":")[0])
-    software = ", ".join(f"{name} {header['versions'][name]}" for name in used if name in header["versions"])
-    device = f", on {header['device']}" if local else ""
-    return " ".join([*words, f"Software: {software}{device}; last run on {header['started'][:10]}."])
+    software = ", ".join(f"{name} {header.versions[name]}" for name in used if name in header.versions)
+    device = f", on {header.card.device}" if local else ""
+    return " ".join([*words, f"Software: {software}{device}; last run on {header.started[:10]}."])

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from ..analysis.verdicts import Verdict
-from ..running.runner import dollars
+from ..plain import dollars
 from ..stats import points
 from .names import in_order
 

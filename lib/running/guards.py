@@ -1,83 +1,91 @@
-"""Cheap checks that stop a run before it wastes time or money."""
+"""Cheap checks that stop a run before it wastes time or money, or mixes two models."""
 
 import re
 from collections import Counter
-from dataclasses import replace
+from collections.abc import Collection, Sequence
+from statistics import fmean
 
 import pandas as pd
 
 from ..analysis.validity import LEAST_MASS, MOST_UNREADABLE, above_chance
-from ..designs import Design
+from ..calls import Reply
 from ..errors import Stopped
 from ..notices import say
+from ..rows import Row
 
-GUARDS = ("pilot", "no-memory")
+GUARDS = ("pilot", "no-memory", "swapped-model", "changed-agent")
 
 _ADVICE = {
     "refused": "Make the template say more firmly that a guess is wanted.",
-    "cut_off": "Raise the token limit in the model's settings, or turn thinking off. If it rambles, a local model can "
-    "use the exact readout instead.",
+    "cut_off": "Raise the token limit in the model's settings, or turn thinking off. If it is declining to answer, "
+    "make the template ask more firmly for a guess. If it rambles, a local model can use the exact readout instead.",
     "empty": "A model that thinks may be using up its tokens: raise the limit, or turn thinking off.",
     "unreadable": "Make the template ask for the name alone, and for a guess when unsure. A local model can use the "
     "exact readout instead.",
 }
 
 
-def pilot(design: Design, wide: bool = False) -> Design:
-    """A few calls of the first seed, with no memory and with the largest. The run reuses them.
+class Guards:
+    """Each check applies only if the model asks for it, and only warns if the user has overridden it."""
 
-    A loop's trials wait for one another, so where every seed will be run, a `wide` pilot starts several.
-    """
-    if not design.seeds:
-        seeds, trials = (8, 2) if wide and len(design.loop_seeds) >= 8 else (1, 6)
-        return replace(design, loop_seeds=design.loop_seeds[:seeds], trials=min(design.trials, trials))
-    sizes = tuple(sorted({min(design.sizes), max(design.sizes)}))
-    small = replace(design, seeds=design.seeds[:1], sizes=sizes, loop_seeds=())
-    return replace(small, orders=min(design.orders, max(36 // len(small.cells), 4)))
+    def __init__(self, wanted: Collection[str], overridden: Collection[str], served_by: Collection[str]) -> None:
+        self.wanted, self.overridden = wanted, overridden
+        self._served_by = set(served_by)
+
+    def check_pilot(self, rows: Sequence[Row], reused: bool) -> None:
+        answered = [row for row in rows if row.status != "failed"]
+        if rows and not answered:
+            self.stop("pilot", f"All {len(rows)} calls of the pilot failed. The first:\n{rows[0].error}")
+        _warn_of_low_mass(answered)
+        bad = [row for row in answered if row.status != "ok"]
+        # One odd reply among a few dozen says little.
+        if len(bad) <= MOST_UNREADABLE * len(answered) or (len(bad) == 1 and len(answered) > 4):
+            return
+        kinds = Counter("empty" if r.status == "unreadable" and not (r.reply or "").strip() else r.status for r in bad)
+        counts = ", ".join(f"{n} {kind.replace('_', ' ')}" for kind, n in kinds.most_common())
+        distinct = list({row.reply: row for row in reversed(bad)}.values())[::-1]
+        lines = [f"The pilot could not read {len(bad)} of {len(answered)} replies ({counts})."]
+        lines += [f"  {row.status} under {row.condition}: {(row.reply or '')[:160]!r}" for row in distinct[:3]]
+        if reused:
+            lines.append("These are saved replies. If you have mended the cause since, ask again (--ask-again).")
+        self.stop("pilot", "\n".join([*lines, " ".join(_ADVICE[kind] for kind in kinds)]))
+
+    def check_no_memory(self, rows: Sequence[Row], chance: float) -> None:
+        scores = pd.Series([row.score for row in rows], dtype=float)
+        if above_chance(scores, chance):
+            self.stop(
+                "no-memory",
+                f"With no memory the model scores {scores.mean():.1%}, over 10 points above chance ({chance:.0%}). "
+                "Its liking for some names may match these seeds' rules; the balanced design, on a multiple of four "
+                "seeds, cancels that.",
+            )
+
+    def check_server(self, reply: Reply) -> None:
+        if not reply.served_by or reply.served_by in self._served_by or "swapped-model" not in self.wanted:
+            return
+        if self._served_by:
+            self.stop(
+                "swapped-model",
+                f"The service now answers with {reply.served_by}, but this run's earlier replies came from "
+                f"{' and '.join(sorted(self._served_by))}. Two models must not be pooled: put the first one back, or "
+                "run the new one in another folder.",
+            )
+        self._served_by.add(reply.served_by)
+
+    def stop(self, guard: str, message: str) -> None:
+        if guard in self.overridden:
+            return say(f"{message}\nGoing on, since the {guard} check is overridden.")
+        stop = Stopped(f"{message}\nTo go on regardless, override the {guard} check (--override {guard}).")
+        stop.guard = guard
+        raise stop
 
 
-def no_memory(design: Design) -> Design:
-    return replace(design, sizes=(0,), loop_seeds=())
-
-
-def check_replies(table: pd.DataFrame, overridden: bool) -> None:
-    answered = table[table.status != "failed"]
-    if answered.mass.mean() < LEAST_MASS:
-        cue = next(iter(re.findall(r"\w+:$", answered.prompt.iloc[0])), "Answer:")
+def _warn_of_low_mass(rows: Sequence[Row]) -> None:
+    masses = [row.mass for row in rows if row.mass is not None]
+    if masses and fmean(masses) < LEAST_MASS:
+        cue = next(iter(re.findall(r"\w+:$", rows[0].prompt or "")), "Answer:")
         say(
-            f"Warning: only {answered.mass.mean():.0%} of this model's probability falls on an allowed answer, so "
-            f"its verdict may be invalid. Starting its reply often helps: --set reply_start={cue} or, in a notebook, "
+            f"Warning: only {fmean(masses):.0%} of this model's probability falls on an allowed answer, so its "
+            f"verdict may be invalid. Starting its reply often helps: --set reply_start={cue} or, in a notebook, "
             f'the settings {{"reply_start": "{cue}"}}.'
         )
-    bad = answered[answered.status != "ok"]
-    # One odd reply among a few dozen says little.
-    if len(bad) <= MOST_UNREADABLE * len(answered) or (len(bad) == 1 and len(answered) > 4):
-        return
-    kinds = Counter(
-        "empty" if status == "unreadable" and not (reply or "").strip() else status
-        for status, reply in zip(bad.status, bad.reply, strict=True)
-    )
-    examples = [
-        f"  {status} under {condition}: {(reply or '')[:160]!r}"
-        for status, condition, reply in bad[["status", "condition", "reply"]].drop_duplicates("reply").to_numpy()[:3]
-    ]
-    counts = ", ".join(f"{n} {kind.replace('_', ' ')}" for kind, n in kinds.most_common())
-    found = [f"The pilot could not read {len(bad)} of {len(answered)} replies ({counts}).", *examples]
-    _stop("\n".join([*found, " ".join(_ADVICE[kind] for kind in kinds)]), "pilot", overridden)
-
-
-def check_no_memory(table: pd.DataFrame, chance: float, overridden: bool) -> None:
-    if above_chance(table.score, chance):
-        _stop(
-            f"With no memory the model scores {table.score.mean():.1%}, over 10 points above chance ({chance:.0%}). "
-            "Its liking for some names may match these seeds' rules; the balanced design, on a multiple of four "
-            "seeds, cancels that.",
-            "no-memory",
-            overridden,
-        )
-
-
-def _stop(message: str, guard: str, overridden: bool) -> None:
-    if not overridden:
-        raise Stopped(f"{message}\nTo go on regardless, override the {guard} check (--override {guard}).")
-    say(f"{message}\nGoing on, since the {guard} check is overridden.")

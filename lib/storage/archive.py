@@ -39,7 +39,7 @@ def unpack(data: bytes, folder: Path) -> int:
         if not list(store.read(Path(scratch))):
             raise BadInput("That zip holds no rewardflip results.")
         added = 0
-        with store.Store(folder).writing({}):
+        with store.locked(folder):
             for path in sorted(calls.iterdir()):
                 target = folder / "calls" / path.name
                 # Files only grow, so the longer copy holds all of the shorter.

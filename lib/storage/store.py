@@ -2,132 +2,165 @@
 
 import gzip
 import json
-import secrets
 import time
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from filelock import FileLock, Timeout
 
+from ..calls import Call
 from ..errors import BadInput, Stopped
 from ..notices import say
+from ..rows import Header
+from . import format1
+from .format1 import FORMAT, Line, Part
 
-FORMAT = 1
 MARKER = "rewardflip.json"
+SPENT = "spent.txt"  # repeats the sum of all bookings, so that a lost file of calls can't lift the cap
 # A mounted Drive uploads a file only once it has stopped changing, so each is left alone soon.
 PART_BYTES = 1_000_000
 PART_SECONDS = 30.0
 
-Record = dict[str, Any]
 
-
-class Part(NamedTuple):
-    """One file: the header of the run that wrote it, its rows, and the dollars it booked."""
-
-    header: Record
-    rows: list[Record]
-    usd: float
-
-
-def read(folder: Path) -> Iterator[Part]:
+def read(folder: Path | None) -> Iterator[Part]:
     """Oldest first. A torn line is skipped, so the next run simply asks again."""
-    with suppress(OSError, json.JSONDecodeError, UnicodeError):  # every file repeats the version
-        _check_format(json.loads((folder / MARKER).read_bytes()), folder)
+    if folder is None:
+        return
+    _check_marker(folder)
     for path in _files(folder):
-        records, damaged = _records(path)
-        if records and "format" in records[0]:
-            _check_format(records[0], folder)
-            rows = [record for record in records[1:] if "experiment" in record]
-            yield Part(records[0], rows, sum(record.get("booked", 0) for record in records))
-        elif records:
-            damaged += len(records)
+        damaged: list[bytes] = []
+        lines = _lines(path, damaged)
+        first = next(lines, None)
+        if first and (version := format1.version_of(first)):
+            _check_version(version, folder)
+            yield format1.read_part(first, lines)
+        elif first or not path.stat().st_size:
+            damaged.append(b"")
         if damaged:
-            say(f"{path.name} is damaged: {damaged} of its lines can't be used. Run again to replace those calls.")
+            say(f"{path.name} is damaged, so some of its calls can't be used. Run again to replace them.")
 
 
-class Store:
-    """Where one run writes. With no folder, the results stay in memory."""
+def spent(folder: Path | None, booked: float) -> float:
+    """The dollars that a folder has spent, given the sum of the bookings that could be read."""
+    with suppress(OSError, ValueError):
+        return max(booked, float((folder / SPENT).read_text())) if folder else booked
+    return booked
 
-    def __init__(self, folder: str | Path | None) -> None:
-        self.folder = None if folder is None else Path(folder).expanduser()
-        self._rows: list[Record] = []
-        self._header: Record = {}
+
+@contextmanager
+def locked(folder: Path | None) -> Iterator[None]:
+    """Makes the folder, and keeps other runs out of it."""
+    if folder is None:
+        yield
+        return
+    _check_marker(folder)  # a newer format is refused before anything is touched
+    for path in _files(folder):
+        _check_version(format1.version_of(next(_lines(path, []), None)), folder)
+    lock = FileLock(folder / ".lock", timeout=0)
+    try:
+        (folder / "calls").mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+        (folder / MARKER).write_text(json.dumps(format1.marker_line()) + "\n")
+    except Timeout:
+        raise BadInput(f"Another run is using {folder}. Wait for it, or choose another folder.") from None
+    except OSError as error:
+        lock.release()
+        raise BadInput(f"Can't write to the folder {folder}: {error.strerror or error}.") from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+class Writer:
+    """Adds one run's lines to a locked folder. With no folder, it writes nothing."""
+
+    def __init__(self, folder: Path | None, header: Header, spent: float = 0.0) -> None:
+        self.folder, self.header, self._spent = folder, header, spent
         self._path: Path | None = None
-        self._opened, self._size, self._number = 0.0, 0, 0
+        self._opened, self._size = 0.0, 0
+        numbers = [path.name.partition("-")[0] for path in _files(folder)] if folder else []
+        self._number = max((int(number) for number in numbers if number.isdigit()), default=0)
 
-    def parts(self) -> Iterator[Part]:
-        return read(self.folder) if self.folder else iter([Part(self._header, self._rows, 0)] if self._rows else [])
+    def add(self, call: Call) -> None:
+        if self.folder:
+            self._append(self.folder, format1.call_line(call, own_answer=self.header.parts is None))
 
-    @contextmanager
-    def writing(self, header: Record) -> Iterator[None]:
-        self._header, self._path = {"format": FORMAT, "run": secrets.token_hex(4), **header}, None
-        with ExitStack() as held:
-            if self.folder:
-                for _ in read(self.folder):  # a newer format is refused before anything is touched
-                    pass
-                try:
-                    (self.folder / "calls").mkdir(parents=True, exist_ok=True)
-                    held.enter_context(FileLock(self.folder / ".lock", timeout=0))
-                    (self.folder / MARKER).write_text(json.dumps({"format": FORMAT}) + "\n")
-                except Timeout:
-                    raise BadInput(
-                        f"Another run is using {self.folder}. Wait for it, or choose another folder."
-                    ) from None
-                except OSError as error:
-                    raise BadInput(f"Can't write to the folder {self.folder}: {error.strerror or error}.") from None
-                numbers = (path.name.partition("-")[0] for path in _files(self.folder))
-                self._number = max((int(number) for number in numbers if number.isdigit()), default=0)
-            yield
-
-    def add(self, record: Record) -> None:
+    def book(self, usd: float) -> None:
+        """Even no dollars put the run's header on record."""
         if not self.folder:
-            self._rows += [record] if "experiment" in record else []
             return
-        lines = json.dumps(record, separators=(",", ":")) + "\n"
-        if self._path is None or self._size > PART_BYTES or time.monotonic() - self._opened > PART_SECONDS:
+        self._append(self.folder, format1.booking_line(usd))
+        self._spent += usd
+        # Overwritten in place at a fixed width, so that a kill can't leave it empty.
+        path = self.folder / SPENT
+        with _explained(self.folder), path.open("r+b" if path.exists() else "wb") as file:
+            file.write(f"{self._spent:24.12f}\n".encode())
+
+    def _append(self, folder: Path, line: Line) -> None:
+        lines = json.dumps(line, separators=(",", ":")) + "\n"
+        path = self._path
+        if (
+            path is None
+            or self._size > PART_BYTES
+            or time.monotonic() - self._opened > PART_SECONDS
+            or not path.exists()
+        ):
             self._number += 1
-            self._path = self.folder / "calls" / f"{self._number:06}-{self._header['run']}.jsonl"
+            path = folder / "calls" / f"{self._number:06}-{self.header.run}.jsonl"
             self._opened, self._size = time.monotonic(), 0
-            lines = json.dumps(self._header) + "\n" + lines
-        try:
-            with self._path.open("ab") as file:
-                self._size += file.write(lines.encode())
-        except OSError as error:
-            self._path = None  # never write after half a line
-            raise Stopped(f"Can't save to {self.folder}: {error.strerror or error}. Make room there.") from None
+            lines = json.dumps(format1.header_line(self.header)) + "\n" + lines
+        self._path = None  # never write after half a line
+        with _explained(folder), path.open("ab") as file:
+            self._size += file.write(lines.encode())
+        self._path = path
+
+
+@contextmanager
+def _explained(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except (FileNotFoundError, NotADirectoryError):
+        raise Stopped(
+            f"The folder {folder} is gone: it was moved, deleted or unmounted. Run again with its new place."
+        ) from None
+    except OSError as error:
+        raise Stopped(f"Can't save to {folder}: {error.strerror or error}. Mend that, or make room there.") from None
 
 
 def _files(folder: Path) -> list[Path]:
     return sorted(path for path in (folder / "calls").glob("[0-9]*") if path.name.endswith((".jsonl", ".jsonl.gz")))
 
 
-def _records(path: Path) -> tuple[list[Record], int]:
-    """And how many lines are damaged, not counting a torn last one, which any kill can leave."""
-    records, damaged = [], 0
+def _lines(path: Path, damaged: list[bytes]) -> Iterator[Line]:
+    """Adds to `damaged` what can't be read, except a torn last line, which any kill can leave."""
     try:
         with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
-            for line in file:
+            for written in file:
                 try:
-                    record = json.loads(line)
+                    line = json.loads(written)
                 except ValueError:
-                    record = None
-                if isinstance(record, dict):
-                    records.append(record)
-                elif line.strip() and line.endswith(b"\n"):
-                    damaged += 1
+                    line = None
+                if isinstance(line, dict):
+                    yield line
+                elif written.strip() and written.endswith(b"\n"):
+                    damaged.append(written)
     except (EOFError, gzip.BadGzipFile, zlib.error):
-        damaged += 1
+        damaged.append(b"")
     except OSError as error:
         raise BadInput(f"Can't read {path}: {error.strerror or error}.") from None
-    return records, damaged
 
 
-def _check_format(header: Any, folder: Path) -> None:
-    version = header.get("format", FORMAT) if isinstance(header, dict) else FORMAT
-    if version != FORMAT:
+def _check_marker(folder: Path) -> None:
+    with suppress(OSError, json.JSONDecodeError, UnicodeError):  # every file repeats the version
+        _check_version(format1.version_of(json.loads((folder / MARKER).read_bytes())), folder)
+
+
+def _check_version(version: Any, folder: Path) -> None:
+    if version not in (None, FORMAT):
         raise BadInput(
             f"{folder} holds results of format {version}, which is newer than this rewardflip reads ({FORMAT}). "
             "Upgrade rewardflip. Nothing was changed."

@@ -1,185 +1,196 @@
-"""Saved rows as one tidy table. Replies are parsed and scored here, so a better parser never costs a call."""
+"""Saved calls as one tidy table. Replies are read and scored here, so a better reading never costs a call."""
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import pandas as pd
 
-from ..designs import block
+from ..calls import Call, Slot
+from ..conditions import PAIR
+from ..designs import Design, block
 from ..errors import BadInput
 from ..notices import say
 from ..plain import digest, text
+from ..rows import Header, Info, Row, as_table
 from ..scoring import read
-from ..task import About, Scale
-from . import records, store
-from .records import Cell, cell
-from .store import Part, Record
-
-SETUP = ("model", "source", "design", "readout", "template", "task")
-COLUMNS = (
-    "series", *SETUP, "settings", "experiment", "seed", "planned", "condition", "k", "trial", "block", "input",
-    "group", "gold", "memory", "system", "prompt", "reply", "probs", "mass", "status", "answer", "score",
-    "tokens_in", "tokens_out", "usd", "error", "info",
-)  # fmt: skip
-
-
-class Shown(NamedTuple):
-    """An entry of the `memory` column."""
-
-    input: Any
-    output: Any
-    reward: float | None
-    group: str | None
-
-
-@dataclass(eq=False)
-class Info:
-    """What all rows of a series share. The `info` column holds it, so that it survives any filter or concat."""
-
-    about: About
-    headers: list[Record] = field(repr=False)
-    # By experiment and size, the design of the first run to get an answer there. Later seeds are a supplement.
-    plans: dict[tuple[str, int | None], Record] = field(repr=False)
-
-    def planned_seeds(self, experiment: str, k: int | None) -> list[int]:
-        seeds: list[int] = self.plans.get((experiment, k), {}).get("loop_seeds" if k is None else "seeds", [])
-        return seeds
-
-    @property
-    def overrides(self) -> list[str]:
-        return sorted({name for header in self.headers for name in header.get("overrides", ())})
-
-    def __repr__(self) -> str:
-        return f"Info({self.about.name})"
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Info) and self.headers[0]["series"] == other.headers[0]["series"]
-
-    def __hash__(self) -> int:
-        return hash(self.headers[0]["series"])
+from ..task import About
+from . import store
+from .format1 import Part
 
 
 def load(*folders: str | Path) -> pd.DataFrame:
     """The results in these folders, a row a call."""
     parts: list[Part] = []
     for folder in map(Path, folders):
-        found = [_compact(part) for part in store.read(folder.expanduser())]
-        if not any(part.rows for part in found):
+        new = list(store.read(folder.expanduser()))
+        if not any(part.calls for part in new):
             inner = sorted(str(marker.parent) for marker in folder.glob(f"*/{store.MARKER}"))
             hint = f"Did you mean {', '.join(inner)}?" if inner else "Run or import into it first."
             raise BadInput(f"{folder} holds no results. {hint}" if folder.exists() else f"No folder {folder}.")
-        parts += _apart(found, parts, folder) if parts else found
+        parts += _apart(new, parts, folder) if parts else new
     if len(folders) > 1:  # so that the order of the folders can't decide which seeds were planned
-        parts.sort(key=lambda part: part.header["started"])
+        parts.sort(key=lambda part: part.header.started)
     return tabulate(parts)
 
 
 def tabulate(parts: Iterable[Part]) -> pd.DataFrame:
     by_series: dict[str, list[Part]] = defaultdict(list)
     for part in parts:
-        by_series[part.header["series"]].append(part)
-    rows = [row for series in by_series.values() for row in _rows(series)]
-    table = pd.DataFrame(rows, columns=list(COLUMNS), dtype=object)
-    kinds: dict[str, Any] = {"seed": int, "trial": int, "planned": bool, "k": "Int64", "block": "Int64"}
-    return table.astype(kinds | dict.fromkeys(("mass", "score", "tokens_in", "tokens_out", "usd"), float))
+        by_series[part.header.series].append(part)
+    return as_table(row for series in by_series.values() for row in rows_of(info_of(series), latest(series).values()))
 
 
-def _apart(found: list[Part], earlier: list[Part], folder: Path) -> list[Part]:
-    """A second run of one setup that got other results becomes a series of its own, so that neither hides the other."""
-    before, renamed = _replies(earlier), {}
-    for (series, place), reply in _replies(found).items():
-        if series not in renamed and before.get((series, place), reply) != reply:
-            renamed[series] = digest([series, sorted({part.header["run"] for part in found})], 12)
-            say(f"{folder} repeats a setup with other results, so it is reported apart, as {renamed[series][:6]}.")
-    return [
-        part._replace(header=part.header | {"series": renamed.get(part.header["series"], part.header["series"])})
-        for part in found
-    ]
+def latest(parts: Iterable[Part]) -> dict[Slot, Call]:
+    """The call that stands in each slot of one series: the last, unless that one failed."""
+    standing: dict[Slot, Call] = {}
+    regraded = set()
+    for header, calls, _ in parts:
+        for call in calls:
+            before = standing.get(call.slot)
+            if before and not header.about.choices and header.run not in regraded and _regrades(call, before):
+                # The grader has changed. This run regrades all of its design, and older grades beyond that are stale.
+                regraded.add(header.run)
+                standing = {slot: kept for slot, kept in standing.items() if header.design.holds(slot)}
+            if call.reply.status != "failed" or not before:
+                standing[call.slot] = call
+    return standing
 
 
-def _replies(parts: list[Part]) -> dict[tuple[str, Cell], Any]:
-    answered = ((part.header["series"], row) for part in parts for row in part.rows if row["status"] != "failed")
-    return {(series, cell(row)): (row.get("reply"), row.get("grade")) for series, row in answered}
+def info_of(parts: Sequence[Part]) -> Info:
+    """Of one series."""
+    plans: dict[tuple[str, int | None], Design] = {}
+    for header, calls, _ in parts:
+        answered = {(call.slot.experiment, call.slot.k) for call in calls if call.reply.status != "failed"}
+        for size in answered | plans.keys():
+            seeds = _seeds(header.design, size[1])
+            # One seed gives no interval, so nobody can have added seeds after seeing a verdict. A run that stops
+            # early may be looked at, and lengthened, at any time.
+            open_plan = size in plans and (len(_seeds(plans[size], size[1])) == 1 or header.design.stop_early)
+            longer = open_plan and len(seeds) > len(_seeds(plans[size], size[1]))
+            if size not in plans or longer or (header.replans and seeds):
+                plans[size] = header.design
+    headers = list({part.header.run: part.header for part in parts}.values())
+    about = headers[-1].about
+    # A run only finds out how far the data go for as many seeds as it deals.
+    independent = {name: max(h.about.independent.get(name, 0) for h in headers) for name in about.independent}
+    return Info(replace(about, independent=independent), headers, plans)
 
 
-def _compact(part: Part) -> Part:
-    """Neighbouring rows mostly repeat one memory and one system prompt; keep a single copy."""
-    for before, record in zip(part.rows, part.rows[1:], strict=False):
-        for name in ("memory", "system"):
-            if name in record and record[name] == before.get(name):
-                record[name] = before[name]
-    return part
+def rows_of(info: Info, calls: Collection[Call]) -> Iterator[Row]:
+    header, about = info.headers[0], info.about
+    settings = json.dumps(header.card.settings, sort_keys=True)
+    name = next((later.format for later in reversed(info.headers) if later.format), None)
+    planned = {size: set(info.planned_seeds(*size)) for size in info.plans}
+    blocks = _blocks(info, {call.slot for call in calls if call.slot.k is None})
+    for call in sorted(calls, key=_order):
+        slot, reply = call.slot, call.reply
+        status, answer = reading(call, header)
+        yield Row(
+            series=header.series,
+            model=header.card.name,
+            source=header.card.source,
+            design=header.design.name,
+            readout=header.card.readout,
+            template=header.template,
+            task=about.name,
+            settings=settings,
+            experiment=slot.experiment,
+            seed=slot.seed,
+            planned=slot.seed in planned.get((slot.experiment, slot.k), (slot.seed,)),
+            condition=slot.condition,
+            k=slot.k,
+            trial=slot.trial,
+            block=blocks[slot.trial] if slot.k is None else None,
+            input=call.input,
+            group=call.group,
+            gold=call.gold,
+            memory=call.memory,
+            system=call.system,
+            prompt=call.prompt,
+            reply=None if reply.output is None else text(reply.output),
+            probs=reply.probs,
+            mass=reply.mass,
+            status=status,
+            answer=None if answer is None else text(answer),
+            score=_score(call, about, status, answer),
+            tokens_in=reply.usage.tokens_in,
+            tokens_out=reply.usage.tokens_out,
+            usd=reply.usage.usd or 0,
+            error=reply.error,
+            info=info,
+            format=name,
+            served_by=reply.served_by,
+            store=reply.store,
+            reference=call.reference,
+        )
 
 
-def _rows(parts: list[Part]) -> Iterable[tuple[Any, ...]]:
-    latest = records.latest(parts)
-    plans: dict[tuple[str, int | None], Record] = {}
-    for header, saved, _ in parts:
-        for record in saved:
-            if record["status"] != "failed":
-                plans.setdefault((record["experiment"], record["k"]), header["design"])
-    headers = list({part.header["run"]: part.header for part in parts}.values())
-    info = Info(_about(headers), headers, plans)
-    planned = {size: set(info.planned_seeds(*size)) for size in plans}
-    setup = headers[0]["setup"]
-    constant = (headers[0]["series"], *(setup[name] for name in SETUP), json.dumps(setup["settings"], sort_keys=True))
-    blocks = _blocks(info, latest)
-    memories: dict[int, tuple[Shown, ...]] = {}
-    for place in sorted(latest, key=lambda place: (place[0], place[1], place[3] or 0, place[2], place[4])):
-        experiment, seed, condition, k, trial = place
-        record = latest[place]
-        if id(record["memory"]) not in memories:
-            memories[id(record["memory"])] = tuple(Shown(*entry) for entry in record["memory"])
-        status, answer, score = _outcome(record, info.about)
-        reply = None if record.get("reply") is None else text(record["reply"])
-        yield (
-            *constant, experiment, seed, seed in planned.get((experiment, k), (seed,)), condition, k, trial,
-            blocks[trial] if experiment == "loop" else None, record["input"], record["group"],
-            record["gold"], memories[id(record["memory"])], record.get("system"), record.get("prompt"), reply,
-            record.get("probs"), record.get("mass"), status, answer, score, record.get("tokens_in"),
-            record.get("tokens_out"), record.get("usd", 0), record.get("error"), info,
-        )  # fmt: skip
+def reading(call: Call, header: Header) -> tuple[str, Any]:
+    """A call's outcome, and its answer."""
+    if header.parts is None:  # not ours to read: an agent's own output, or the study's reading of a reply
+        return call.reply.status, call.reply.answer
+    return read(call.reply.status, call.reply.output, header.about.choices)
 
 
-def _blocks(info: Info, latest: dict[Cell, Record]) -> list[int]:
+def _score(call: Call, about: About, status: str, answer: Any) -> float | None:
+    if status == "failed" or about.measure != "accuracy":
+        return None
+    if not about.choices or call.gold not in about.choices:  # only the task's own grader can tell
+        return call.grade if status == "ok" else 0
+    return call.reply.probs[call.gold] if call.reply.probs else float(answer == call.gold)
+
+
+def _order(call: Call) -> tuple[str, int, int, str, int]:
+    slot = call.slot
+    return slot.experiment, slot.seed, slot.k or 0, slot.condition, slot.trial
+
+
+def _seeds(design: Design, k: int | None) -> Sequence[int]:
+    return design.loop_seeds if k is None else design.seeds if k in design.sizes else ()
+
+
+def _regrades(call: Call, before: Call) -> bool:
+    if call.grade is None or before.grade is None or call.grade == before.grade:
+        return False
+    return bool(call.reply.output == before.reply.output and call.gold == before.gold)
+
+
+def _blocks(info: Info, slots: Collection[Slot]) -> list[int]:
     """Each trial's block. A longer loop that only some seeds have run never recuts the blocks that all have."""
-    lengths = {header["design"]["trials"] for header in info.headers if header["design"]["loop_seeds"]}
-    planned = info.plans.get(("loop", None), {}).get("trials", max(lengths, default=0))
+    lengths = {header.design.trials for header in info.headers if header.design.loop_seeds}
+    longest = max(lengths, default=0)
+    if info.about.retries or not slots:
+        return list(range(1, longest + 1))
+    plan, seeds = info.plans.get(("loop", None)), info.planned_seeds("loop", None)
+    planned = plan.trials if plan else longest
 
     def finished(trials: int) -> int:
-        seeds = info.planned_seeds("loop", None)
-        return sum(("loop", seed, name, None, trials - 1) in latest for seed in seeds for name in ("true", "flipped"))
+        return sum(Slot("loop", seed, name, None, trials - 1) in slots for seed in seeds for name in PAIR)
 
-    trials = max([planned, *(n for n in lengths if finished(n) >= max(finished(planned), 1))])
-    beyond, last = max(lengths, default=0) - trials, block(trials - 1, trials)
+    trials = max([planned, *(n for n in lengths - {planned} if finished(n) >= max(finished(planned), 1))])
+    beyond, last = longest - trials, block(trials - 1, trials)
     return [block(t, trials) for t in range(trials)] + [last + block(t, beyond) for t in range(beyond)]
 
 
-def _outcome(record: Record, about: About) -> tuple[str, str | None, float | None]:
-    if record["status"] == "failed":
-        return "failed", None, None
-    if "answer" in record:  # not ours to parse: an agent's own output, or the study's reading of a reply
-        status, answer = record["status"], None if record["answer"] is None else text(record["answer"])
-    else:
-        status, answer = read(record["status"], record["reply"], about.choices)
-    if about.measure != "accuracy":
-        return status, answer, None
-    if not about.choices:
-        return status, answer, record.get("grade") if status == "ok" else 0
-    probs = record.get("probs")
-    return status, answer, probs[record["gold"]] if probs else answer == record["gold"]
+def _apart(new: list[Part], earlier: list[Part], folder: Path) -> list[Part]:
+    """A second run of one setup that got other results becomes a series of its own, so that neither hides the other."""
+    before, renamed = _replies(earlier), {}
+    for (series, slot), reply in _replies(new).items():
+        if series not in renamed and before.get((series, slot), reply) != reply:
+            renamed[series] = digest([series, sorted({part.header.run for part in new})], 12)
+            say(f"{folder} repeats a setup with other results, so it is reported apart, as {renamed[series][:6]}.")
+    headers = (replace(part.header, series=renamed.get(part.header.series, part.header.series)) for part in new)
+    return [part._replace(header=header) for part, header in zip(new, headers, strict=True)]
 
 
-def _about(headers: list[Record]) -> About:
-    saved = headers[-1]["about"]
-    kinds: Record = {"choices": tuple(saved["choices"]), "notes": tuple(saved["notes"])}
-    kinds["scale"] = Scale(*saved["scale"])
-    # A run only finds out how far the data go for as many seeds as it deals.
-    kinds["independent"] = {
-        name: max(header["about"]["independent"].get(name, 0) for header in headers) for name in saved["independent"]
+def _replies(parts: list[Part]) -> dict[tuple[str, Slot], Any]:
+    return {
+        (part.header.series, call.slot): (call.reply.output, call.grade)
+        for part in parts
+        for call in part.calls
+        if call.reply.status != "failed"
     }
-    return About(**(saved | kinds))

@@ -2,12 +2,13 @@
 
 import inspect
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import partial
 from textwrap import dedent
 from types import CodeType
 from typing import Any
 
-from ..plain import plain
+from .plain import plain
 
 
 def unwrapped(function: Any) -> Any:
@@ -35,3 +36,14 @@ def _simple(values: Mapping[Any, Any]) -> dict[Any, Any]:
 def _code(code: CodeType) -> Any:
     constants = [_code(c) if isinstance(c, CodeType) else plain(c) for c in code.co_consts]
     return [code.co_code.hex(), code.co_names, code.co_varnames, constants]
+
+
+def settings_of(function: Any) -> dict[str, Any]:
+    """The numbers and texts that a function closes over, or that its object holds."""
+    function = unwrapped(function)
+    holder = getattr(function, "__self__", function)
+    values = dict(getattr(holder, "__dict__", {}))
+    if inspect.isfunction(function):
+        with suppress(ValueError):  # a name that isn't bound yet
+            values |= inspect.getclosurevars(function).nonlocals
+    return _simple(values)

@@ -9,14 +9,15 @@ from typing import Any
 import jinja2
 import torch
 
-from ..designs import whole
-from ..errors import BadInput
-from ..notices import say
-from ..plain import digest
+from ...calls import Request
+from ...designs import whole
+from ...errors import BadInput
+from ...notices import say
+from ...plain import digest
+from ..base import Answers, Model
+from ..cost import Budget
 from . import cpu, readouts
-from .base import Answers, Model, Request
 from .checkpoint import DTYPES, Checkpoint, default_dtype, free_memory
-from .cost import Budget
 from .engine import Job, PlainEngine, TreeEngine, choose_engine
 from .memory_plan import plan_memory
 from .readouts import Forks, Tokens
@@ -26,12 +27,15 @@ _SETTINGS = {"exact": (), "sample": ("temperature", "max_tokens")}
 
 class Local(Model):
     settings: dict[str, Any]
+    software = ("torch", "transformers")
+    at_once = 8
 
     def __init__(self, name: str, readout: str, settings: dict[str, Any], reply_tokens: int) -> None:
         known = ("dtype", "quantize", "revision", "reply_start", *_SETTINGS[readout])
         if unknown := sorted(settings.keys() - known):
             raise BadInput(f"hf: models with the {readout} readout take {', '.join(known)}; not {', '.join(unknown)}.")
         self.name, self.readout = f"hf:{name}", readout
+        self.device = torch.cuda.get_device_name() if torch.cuda.is_available() else "cpu"
         self.settings = {"dtype": default_dtype(), "quantize": None, "reply_start": ""}
         if readout == "sample":
             self.settings |= {"temperature": 0.8, "max_tokens": reply_tokens}
@@ -76,9 +80,6 @@ class Local(Model):
             waiting.extend(sorted(map(self._job, queue), key=lambda job: job.prompt))
             queue.clear()
             yield from self.engine.step(waiting)
-
-    def details(self) -> dict[str, Any]:
-        return {"device": torch.cuda.get_device_name() if torch.cuda.is_available() else "cpu"}
 
     def chat(self, request: Request) -> str:
         """The text that the model continues."""

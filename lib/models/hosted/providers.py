@@ -6,11 +6,11 @@ from random import Random
 from typing import Any, ClassVar
 from urllib.parse import urlsplit
 
-from ..errors import BadInput
-from ..notices import say
-from .base import Request, Result
-from .extras import require
-from .hosted import Hosted
+from ...calls import Reply, Request
+from ...errors import BadInput
+from ...notices import say
+from ..extras import require
+from .model import Hosted
 
 THINKING_TOKENS = 4096
 SERVER_KEY = "REWARDFLIP_SERVER_KEY"
@@ -66,13 +66,13 @@ class Anthropic(_Vendor):
         messages = [{"role": "user", "content": request.prompt}]
         return {"system": request.system, "messages": messages, "max_tokens": self.limit}
 
-    def read(self, reply: dict[str, Any]) -> tuple[Result, tuple[int, ...]]:
+    def read(self, reply: dict[str, Any]) -> tuple[Reply, tuple[int, ...]]:
         words = "".join(block["text"] for block in reply["content"] if block["type"] == "text")
         endings = {"refusal": "refused", "max_tokens": "cut_off", "model_context_window_exceeded": "cut_off"}
         names = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
         usage = reply.get("usage")
         counts = tuple(usage.get(name) or 0 for name in names) if usage else ()
-        return Result(endings.get(reply["stop_reason"], "ok"), words), counts
+        return Reply(endings.get(reply["stop_reason"], "ok"), words), counts
 
 
 class OpenAI(_Vendor):
@@ -89,7 +89,7 @@ class OpenAI(_Vendor):
     def body(self, request: Request) -> dict[str, Any]:
         return {"instructions": request.system, "input": request.prompt}
 
-    def read(self, reply: dict[str, Any]) -> tuple[Result, tuple[int, ...]]:
+    def read(self, reply: dict[str, Any]) -> tuple[Reply, tuple[int, ...]]:
         if reply.get("status") == "failed":
             raise ValueError(reply.get("error"))
         parts = [part for item in reply["output"] if item["type"] == "message" for part in item["content"]]
@@ -97,7 +97,7 @@ class OpenAI(_Vendor):
         reason = (reply.get("incomplete_details") or {}).get("reason")
         refused = reason == "content_filter" or any(part["type"] == "refusal" for part in parts)
         status = "refused" if refused else "cut_off" if reply.get("status") == "incomplete" else "ok"
-        return Result(status, words), _counts(reply.get("usage"), "input_tokens", "output_tokens")
+        return Reply(status, words), _counts(reply.get("usage"), "input_tokens", "output_tokens")
 
 
 class Server(Hosted):
@@ -141,14 +141,14 @@ class Server(Hosted):
             body["seed"] = Random(request.key).getrandbits(31)
         return body
 
-    def read(self, reply: dict[str, Any]) -> tuple[Result, tuple[int, ...]]:
+    def read(self, reply: dict[str, Any]) -> tuple[Reply, tuple[int, ...]]:
         message, ending = reply["choices"][0]["message"], reply["choices"][0].get("finish_reason")
         refused = message.get("refusal") or ending == "content_filter"
         status = "refused" if refused else "cut_off" if ending == "length" else "ok"
         words = message.get("content") or message.get("refusal") or ""
         if isinstance(words, list):
             words = "".join(part["text"] for part in words if part["type"] == "text")
-        return Result(status, words), _counts(reply.get("usage"), "prompt_tokens", "completion_tokens")
+        return Reply(status, words), _counts(reply.get("usage"), "prompt_tokens", "completion_tokens")
 
 
 def _counts(usage: dict[str, Any] | None, tokens_in: str, tokens_out: str) -> tuple[int, ...]:

@@ -12,9 +12,9 @@ import torch
 import transformers
 from transformers.utils.hub import cached_file
 
-from ..errors import BadInput
-from ..notices import in_notebook
-from .extras import require
+from ...errors import BadInput
+from ...notices import in_notebook
+from ..extras import require
 
 DTYPES = {"float32": torch.float32, "float16": torch.float16, "bfloat16": torch.bfloat16}
 _loaded: dict[tuple[str | None, ...], Any] = {}

@@ -5,12 +5,12 @@ from random import Random
 
 import torch
 
-from ..scoring import draw
-from .base import Result
+from ...calls import Reply, Usage
+from ...scoring import draw
 
 Tokens = tuple[int, ...]
 # Yields the continuations of the prompt after which it wants logits, and is sent one row of logits for each.
-Readout = Generator[list[Tokens], torch.Tensor, Result]
+Readout = Generator[list[Tokens], torch.Tensor, Reply]
 
 
 class Forks:
@@ -49,7 +49,7 @@ def exact(forks: Forks, key: str) -> Readout:
     # Seven digits are all that float32 has.
     probs = {answer: float(f"{product(constrained, tokens):.7g}") for answer, tokens in forks.answers.items()}
     mass = round(min(sum(product(free, tokens) for tokens in forks.answers.values()), 1), 6)
-    return Result("ok", draw(probs, key), probs, mass, usage={"tokens_out": 0})
+    return Reply("ok", draw(probs, key), probs, mass, usage=Usage(tokens_out=0))
 
 
 def sample(
@@ -66,6 +66,6 @@ def sample(
         else:
             token = int(logits.argmax())
         if token in stops:
-            return Result("ok", decode(tokens), usage={"tokens_out": len(tokens) + 1})
+            return Reply("ok", decode(tokens), usage=Usage(tokens_out=len(tokens) + 1))
         tokens += (token,)
-    return Result("cut_off", decode(tokens), usage={"tokens_out": limit})
+    return Reply("cut_off", decode(tokens), usage=Usage(tokens_out=limit))

@@ -8,11 +8,11 @@ from typing import Any
 
 import torch
 
-from ..errors import Stopped
-from ..notices import say
+from ...calls import Reply, Request
+from ...errors import Stopped
+from ...notices import say
 from . import attention
 from .attention import Layout, Pool, Run
-from .base import Request, Result
 from .memory_plan import MOST_LOGITS, MemoryPlan
 from .readouts import Readout, Tokens
 from .tree import Node, Tree
@@ -36,7 +36,7 @@ class Job:
         self.readout, self.path, self.tips = self.start(), [], []
         self.wanted = next(self.readout)
 
-    def advance(self, logits: torch.Tensor) -> Result | None:
+    def advance(self, logits: torch.Tensor) -> Reply | None:
         if not torch.isfinite(logits).all():
             raise Stopped(
                 "The model gave logits that are not finite, which float16 can cause. Nothing was scored from them. "
@@ -45,13 +45,13 @@ class Job:
         try:
             self.wanted = self.readout.send(logits.float())
         except StopIteration as finished:
-            result: Result = finished.value
-            result.usage["tokens_in"] = len(self.prompt)
+            result: Reply = finished.value
+            result.usage = result.usage._replace(tokens_in=len(self.prompt))
             return result
         return None
 
 
-Finished = Iterator[tuple[Request, Result]]
+Finished = Iterator[tuple[Request, Reply]]
 
 
 class PlainEngine:
@@ -238,7 +238,7 @@ def _disagreement(network: Any) -> str | None:
 
     def keep() -> Readout:
         found.append((yield [()])[0])
-        return Result("ok")
+        return Reply("ok")
 
     engine = TreeEngine(network, MemoryPlan(32, 32), 32)
     list(engine.step(deque(Job(Request(None, (), (), ""), prompt, 0, keep) for prompt in prompts)))

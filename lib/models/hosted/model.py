@@ -8,12 +8,13 @@ from email.utils import parsedate_to_datetime
 from typing import Any
 from urllib.parse import urlsplit
 
-from ..designs import whole
-from ..errors import BadInput
-from .base import Answers, Model, Request, Result
-from .cost import Budget, Price
+from ...calls import Reply, Request, Usage
+from ...designs import whole
+from ...errors import BadInput
+from ..base import Answers, Cost, Model
+from ..cost import Budget, Price
+from ..extras import require
 from .dispatch import Dispatcher, Fault
-from .extras import require
 
 CHARACTERS_A_TOKEN = 2.7  # a cautious rate for prompts full of codes and made-up names
 _OUT_OF_CREDIT = re.compile(
@@ -40,6 +41,12 @@ class Hosted(Model):
         self.name, self.id, self.price = spec, spec.partition(":")[2], price
         self.base_url = _checked(base_url) if base_url else None
         self.concurrency, self.width = concurrency, 8 * concurrency
+        self.at_once, self.priced, self.free, self.software = (
+            concurrency,
+            bool(price),
+            self.surely_free,
+            (self.sdk_name,),
+        )
         if reserved := [name for name in settings if name in _RESERVED]:
             raise BadInput(f"{reserved[0]} can't be given as a setting. Keys go in the environment.")
         merged = {**self.defaults(thinking, reply_tokens, settings), **settings}
@@ -66,7 +73,7 @@ class Hosted(Model):
     def body(self, request: Request) -> dict[str, Any]:
         raise NotImplementedError
 
-    def read(self, reply: dict[str, Any]) -> tuple[Result, tuple[int, ...]]:
+    def read(self, reply: dict[str, Any]) -> tuple[Reply, tuple[int, ...]]:
         """The result, and its tokens if given: fresh input, output, read from the cache, written to it."""
         raise NotImplementedError
 
@@ -84,6 +91,9 @@ class Hosted(Model):
     def answer(self, queue: deque[Request], budget: Budget) -> Answers:
         return self._dispatcher.answers(queue, budget)
 
+    def quote(self, requests: Sequence[Request]) -> Cost:
+        return Cost(sum(map(self.estimate, requests)), sum(map(self.at_most, requests)))
+
     def estimate(self, request: Request) -> float:
         tokens_out = 8 if self.limit < 1000 else self.limit / 8
         return self.price.usd(_size(request) / CHARACTERS_A_TOKEN, tokens_out) if self.price else 0.0
@@ -91,7 +101,7 @@ class Hosted(Model):
     def at_most(self, request: Request) -> float:
         return self.price.at_most(_size(request) * self._tokens_a_byte, self.limit) if self.price else 0.0
 
-    def _call(self, request: Request) -> Result | Fault:
+    def _call(self, request: Request) -> Reply | Fault:
         try:
             response = self._endpoint.create(model=self.id, **self.body(request), extra_body=self.extra_body(request))
         except self.sdk.APIStatusError as error:
@@ -106,13 +116,13 @@ class Hosted(Model):
         except (ValueError, LookupError, TypeError, AttributeError):
             said = self._redact(response.http_response.text)[:300]
             return Fault(f"{self.name} sent something that isn't a reply: {said}", maybe_billed=True)
-        result.reply = self._redact(result.reply)
-        result.usage = {"served_by": reply.get("model"), "usd": self.at_most(request)}
+        result.output = self._redact(result.output)
+        result.served_by, result.usage = reply.get("model"), Usage(usd=self.at_most(request))
         if counts:
             tokens_in = sum(counts) - counts[1]
             self._tokens_a_byte = max(self._tokens_a_byte, 1.2 * tokens_in / _size(request))
             usd = self.price.usd(*counts) if self.price else 0.0
-            result.usage |= {"tokens_in": tokens_in, "tokens_out": counts[1], "usd": usd}
+            result.usage = Usage(tokens_in, counts[1], usd)
         return result
 
     def _fault(self, response: Any) -> Fault:
@@ -140,7 +150,7 @@ class Hosted(Model):
 
 
 def _size(request: Request) -> int:
-    return len((request.system + request.prompt).encode(errors="replace")) + 64  # and the chat's framing
+    return request.size + 64  # and the chat's framing
 
 
 def _retry_after(headers: Any) -> float:

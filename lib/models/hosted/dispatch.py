@@ -9,9 +9,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from queue import Empty, SimpleQueue
 
-from ..errors import Stopped
-from .base import Answers, Request, Result
-from .cost import Budget
+from ...calls import Reply, Request
+from ...errors import Stopped
+from ..base import Answers
+from ..cost import Budget
 
 ATTEMPTS = 6  # for one call; rate limits don't count
 FIRST_WAIT = 0.25  # seconds; it doubles with each attempt
@@ -32,13 +33,13 @@ class Dispatcher:
     """Only `call` runs in the threads. The ledger and all decisions stay in the caller's."""
 
     def __init__(
-        self, call: Callable[[Request], Result | Fault], at_most: Callable[[Request], float], concurrency: int
+        self, call: Callable[[Request], Reply | Fault], at_most: Callable[[Request], float], concurrency: int
     ) -> None:
         self.call, self.at_most, self.concurrency = call, at_most, concurrency
         self.proven = False  # one call at a time until one works, so that a bad key or request costs one
         self.allowed = 1.0
         self.flying: dict[Request, float] = {}  # the dollars held for each
-        self.landed: SimpleQueue[tuple[Request, Result | Fault | BaseException]] = SimpleQueue()
+        self.landed: SimpleQueue[tuple[Request, Reply | Fault | BaseException]] = SimpleQueue()
         self.retries: dict[Request, float] = {}  # when each is due
         self.attempts: Counter[Request] = Counter()
         self.paused_until = 0.0
@@ -84,21 +85,21 @@ class Dispatcher:
         except BaseException as error:
             self.landed.put((request, error))
 
-    def _land(self, request: Request, outcome: Result | Fault | BaseException) -> Result | None:
+    def _land(self, request: Request, outcome: Reply | Fault | BaseException) -> Reply | None:
         held = self.flying.pop(request)
         if isinstance(outcome, BaseException):
             raise outcome
         if isinstance(outcome, Fault):
             self.budget.settle(held, held if outcome.maybe_billed else 0.0)
             return self._retry(request, outcome)
-        self.budget.settle(held, outcome.usage.get("usd", 0.0))
+        self.budget.settle(held, outcome.usage.usd or 0.0)
         grown = self.allowed + 1 / self.allowed if self.proven else self.concurrency
         self.allowed = min(grown, self.concurrency)
         self.proven, self.limited_since, self.failed_in_a_row = True, None, 0
         self.attempts.pop(request, None)
         return outcome
 
-    def _retry(self, request: Request, fault: Fault) -> Result | None:
+    def _retry(self, request: Request, fault: Fault) -> Reply | None:
         now = time.monotonic()
         if fault.fatal or fault.wait > PATIENCE:
             asked = "" if fault.fatal else f" The service asks for a wait of {fault.wait:,.0f} s."
@@ -120,5 +121,5 @@ class Dispatcher:
             self.failed_in_a_row += 1
             if self.failed_in_a_row >= (GIVE_UP_AFTER if self.proven else 2):
                 self.stop = self.stop or f"{fault.message} Calls keep failing, after {ATTEMPTS} attempts each."
-            return Result("failed", error=fault.message)
+            return Reply("failed", error=fault.message)
         return None

@@ -1,0 +1,1 @@
+"""Models run here, through transformers. Importing its modules loads torch."""

@@ -1,0 +1,155 @@
+"""The order of a run: a pilot, the baseline with no memory, and the rest; or seed by seed until it is settled."""
+
+from collections import defaultdict
+from contextlib import nullcontext
+from dataclasses import replace
+
+from ..analysis.betting import settled
+from ..analysis.metrics import seed_differences
+from ..calls import Slot
+from ..conditions import PAIR
+from ..designs import Design
+from ..errors import Stopped
+from ..notices import progress, say
+from ..plain import counted, dollars
+from ..rows import Row
+from .budget import Work
+from .guards import Guards
+from .recheck import check_agent
+from .runner import CapReached, Runner
+from .walk import Seed, seeds_of
+
+PILOT_CALLS = 36
+PILOT_QUESTIONS = 8  # where each seed has only one
+SILENT_QUESTIONS = 32  # with no output at all, before a run ends as invalid
+
+
+def pilot(design: Design, wide: bool = False) -> Design:
+    """A few calls of the first seed, with no memory and with the largest. The run reuses them.
+
+    A loop's trials wait for one another, so where every seed will be run, a `wide` pilot starts several.
+    """
+    if not design.seeds:
+        seeds, trials = (8, 2) if wide and len(design.loop_seeds) >= 8 else (1, 6)
+        trials = min(trials, PILOT_CALLS // (seeds * len(design.loop_conditions)) or 1, design.trials)
+        return replace(design, loop_seeds=design.loop_seeds[:seeds], trials=trials)
+    small = replace(design, sizes=tuple(sorted({min(design.sizes), max(design.sizes)})), loop_seeds=())
+    questions = max(PILOT_CALLS // len(small.cells), 4)
+    if design.orders == 1:
+        return replace(small, seeds=design.seeds[: min(questions, PILOT_QUESTIONS)])
+    return replace(small, seeds=design.seeds[:1], orders=min(design.orders, questions))
+
+
+class Stages:
+    def __init__(self, runner: Runner, design: Design, guards: Guards, margin: float) -> None:
+        self.runner, self.design, self.guards, self.margin = runner, design, guards, margin
+        self.model, self.record, self.allowance = runner.model, runner.record, runner.allowance
+        runner.check = guards.check_server
+
+    def quote(self, pilot_only: bool) -> Work:
+        if pilot_only:
+            return self.runner.quote(seeds_of(pilot(self.design)))
+        if not self.design.stop_early:
+            return self.runner.quote(seeds_of(self.design))
+        return replace(self.runner.quote(self._seeds_until_settled()), stop_early=True)
+
+    def run(self, pilot_only: bool) -> None:
+        unannounced = self.model.instant and not self.record.writer.folder
+        work = self.runner.quote(seeds_of(self.design)[:1]) if unannounced else self.quote(pilot_only)
+        if not unannounced:
+            self._announce(work)
+        if work.saved and "changed-agent" in self.guards.wanted:
+            check_agent(self.runner, self.design, self.guards)
+        if work.calls:
+            self.allowance.plan(work, dearest=max(map(self.model.at_most, work.longest)))
+            self.model.prepare(work.longest)
+        with progress(work.calls, self.model.name) if work.calls and not unannounced else nullcontext():
+            piloted = not work.calls or "pilot" not in self.guards.wanted or self._pilot(work, pilot_only)
+            if pilot_only:  # saved calls may still be new to this design
+                self.runner.run(seeds_of(pilot(self.design)))
+            elif piloted and self.design.stop_early:
+                self._until_settled()
+            elif piloted:
+                self._everything(guarded=bool(work.calls))
+        if failures := list(self.runner.failures.values()):
+            raise Stopped(f"{counted(len(failures), 'call')} failed after all retries; none is scored. {failures[0]}")
+
+    def _announce(self, work: Work) -> None:
+        words = f"{self.model.name}, {self.design.name} design: {work}."
+        if work.saved:
+            words += f" Reusing {work.saved:,} saved calls."
+        if self.record.spent:
+            words += f" The folder has spent {dollars(self.record.spent)}."
+        say(words)
+
+    def _pilot(self, work: Work, pilot_only: bool) -> bool:
+        """Whether the run should go on."""
+        if self.allowance.tight and not pilot_only:
+            # No pilot unless a whole seed can follow it.
+            first = next(seed for seed in seeds_of(self.design) if self.runner.quote([seed]).calls)
+            if not self.allowance.affords(self.runner.quote([first])):
+                self.runner.run([first])  # which stops, and says why
+        wide = not pilot_only and not self.design.stop_early and self._affords_all(work)
+        before = len(self.record.added)
+        rows = self._stage(pilot(self.design, wide))
+        self.guards.check_pilot(rows, reused=len(self.record.added) == before)
+        return pilot_only or "pilot" in self.guards.overridden or self._gives_outputs(rows)
+
+    def _gives_outputs(self, rows: list[Row]) -> bool:
+        """An agent may rightly give nothing where no attempt was rewarded, so silence must last before it counts."""
+        design = replace(self.design, sizes=self.design.sizes[-1:], conditions=PAIR, loop_conditions=PAIR)
+        seeds = iter(seeds_of(design))
+        while not any((row.answer or "").strip() for row in rows):
+            seed = next(seeds, None)
+            if seed is None or len({(row.seed, row.trial) for row in rows}) >= SILENT_QUESTIONS:
+                say('The agent gives nothing but None or empty outputs, so the run ends. override="pilot" goes on.')
+                return False
+            rows = rows + self.record.rows(self.runner.run([seed]))
+        return True
+
+    def _everything(self, guarded: bool) -> None:
+        design, about = self.design, self.record.task.about
+        fixed = seeds_of(replace(design, loop_seeds=()))
+        if guarded and "no-memory" in self.guards.wanted and fixed and about.unguessable and 0 in design.sizes:
+            # Under a cap that may not cover every seed, running all baselines first would leave seeds half done.
+            if self.allowance.tight and not self._affords_all(self.runner.quote(seeds_of(design))):
+                self.runner.run(fixed)
+            baseline = self._stage(replace(design, sizes=(0,), loop_seeds=()))
+            self.guards.check_no_memory(baseline, 1 / len(about.choices))
+        # One experiment after the other, so that a local model's cache serves one at a time.
+        self.runner.run(fixed)
+        self.runner.run(seeds_of(replace(design, seeds=())))
+
+    def _until_settled(self) -> None:
+        seeds, step = seeds_of(self.design), max(self.model.at_once // len(PAIR), 1)
+        saved = {slot.seed for slot in self.record.calls}
+        differences: list[float] = []
+        done = 0
+        while done < len(seeds) and not settled(differences, self.margin):
+            # Saved seeds are taken one by one, so that a resumed run ends where it ended before.
+            batch = seeds[done : done + (1 if seeds[done].number in saved else step)]
+            try:
+                differences += seed_differences(self.record.rows(self.runner.run(batch)))
+            except CapReached as stop:
+                return say(f"The verdict isn't settled yet. {stop}")
+            done += len(batch)
+
+    def _seeds_until_settled(self) -> list[Seed]:
+        """All of them, unless the saved ones have settled the verdict."""
+        seeds, slots = seeds_of(self.design), defaultdict[int, list[Slot]](list)
+        for slot in self.record.calls:
+            slots[slot.seed].append(slot)
+        differences: list[float] = []
+        for done, seed in enumerate(seeds, 1):
+            if seed.number not in slots:
+                break
+            differences += seed_differences(self.record.rows(slots[seed.number]))
+            if settled(differences, self.margin):
+                return seeds[:done]
+        return seeds
+
+    def _stage(self, design: Design) -> list[Row]:
+        return self.record.rows(self.runner.run(seeds_of(design)))
+
+    def _affords_all(self, work: Work) -> bool:
+        return self.allowance.affords(replace(work, usd=1.2 * work.usd))
