@@ -5,7 +5,7 @@ from .designs import design
 from .errors import BadInput, Stopped
 from .flip import flip_table, flip_test
 from .own.logs import read_log
-from .prompts import Template
+from .prompts import FORMATS, Template
 from .reporting import Report, figures
 from .routing import Routing
 from .running.importing import import_replies
@@ -15,6 +15,7 @@ from .task import About, Attempt, Case, Entry, Scale, Task
 from .version import __version__
 
 __all__ = [
+    "FORMATS",
     "About",
     "Attempt",
     "BadInput",

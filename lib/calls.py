@@ -142,7 +142,7 @@ class Card:
 
 
 _TEMPLATE_PARTS = ("system", "explanation", "attempt", "label", "memory", "empty", "question", "success", "failure")
-_LATER_TEMPLATE_PARTS = ("opening",)
+_LATER_TEMPLATE_PARTS = ("opening", "partial", "unlabelled", "layout")
 
 
 def template_parts(template: Any) -> dict[str, Any]:

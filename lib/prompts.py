@@ -1,32 +1,45 @@
-"""The one template through which a language model sees a question."""
+"""The template through which a language model sees a memory and a question. docs/formats.md explains its parts."""
 
 import json
 import re
 import tomllib
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
+from statistics import fmean
 from string import Formatter
 from typing import Any
 
 from .calls import Prompt, template_hash
 from .errors import BadInput
+from .formats import DEFAULT, WRITERS
 from .plain import text
-from .task import About, Attempt, Task
+from .routing import Routing
+from .task import About, Attempt, Scale, Task, tidy_number
 
+LAYOUTS = ("", "sentences", "apart", "successes", "tally", "turns")
 _PLACEHOLDERS = {
     "system": {"choices", "explanation"},
     "explanation": {"success", "failure"},
-    "attempt": {"input", "output", "label"},
+    "attempt": {"input", "topic", "output", "label", "count"},
+    "unlabelled": {"input", "topic", "output", "count"},
     "label": {"reward"},
+    "partial": {"percent", "reward"},
     "memory": {"attempts"},
-    "question": {"memory", "input", "choices"},
+    "question": {"memory", "input", "topic", "choices", "success"},
+    "opening": {"input", "topic", "success"},
 }
+
+Topic = Callable[[Any], str]
 
 
 @dataclass(frozen=True)
 class Template:
-    """Change any part: `Template(success="correct", failure="wrong")`."""
+    """Change any part: `Template(success="correct", failure="wrong")`.
+
+    It is only ever given inputs, and attempts with the rewards that a condition shows, so it can reveal no more.
+    """
 
     system: str = (
         "You dispatch orders. Each order must be sent along one of these routes: {choices}. "
@@ -45,6 +58,9 @@ class Template:
     success: str = "1"
     failure: str = "0"
     opening: str = ""  # begins the reply, where the model allows that
+    partial: str = ""  # a reward between the worst and the best; by default its number
+    unlabelled: str = ""  # an attempt whose reward is hidden; by default `attempt` with an empty label
+    layout: str = ""  # one of LAYOUTS; by default a line an attempt
     name: str = field(default="", compare=False)  # for figures and tables; no part of the hash
 
     def __post_init__(self) -> None:
@@ -52,14 +68,14 @@ class Template:
             if not isinstance(value, str):
                 raise BadInput(f"The template's {part} must be text, not {value!r}.")
         for part, allowed in _PLACEHOLDERS.items():
-            try:
-                used = {name for _, name, _, _ in Formatter().parse(getattr(self, part)) if name is not None}
-            except ValueError as error:
-                raise BadInput(f"The template's {part} has a stray brace; write {{{{ for one ({error}).") from None
-            if unknown := used - allowed:
+            if unknown := self._placeholders(part) - allowed:
                 raise BadInput(f"The template's {part} uses {sorted(unknown)}, but can only use {sorted(allowed)}.")
-        if "{input}" not in self.question:
-            raise BadInput("The template's question must hold {input}, or the model would never see the case.")
+        if not self._placeholders("question") & {"input", "topic"}:
+            raise BadInput(
+                "The template's question must hold {input} or {topic}, or the model would never see the case."
+            )
+        if self.layout not in LAYOUTS:
+            raise BadInput(f"Unknown layout {self.layout!r}. Leave it empty, or choose from {', '.join(LAYOUTS[1:])}.")
 
     def edited(self, path: str | Path) -> "Template":
         """With the parts that a TOML file names replaced."""
@@ -78,14 +94,32 @@ class Template:
     def hash(self) -> str:
         return template_hash(self)
 
+    @property
+    def in_words(self) -> bool:
+        return (self.success, self.failure) != (Template.success, Template.failure)
+
+    def render(self, task: Task, memory: Sequence[Attempt], input: Any, labelled: bool = True) -> Prompt:
+        """One prompt, as a run on this task would send it."""
+        return template_for(task.about, self).prompter(task, memory, labelled)(input)
+
     def prompter(self, task: Task, memory: Sequence[Attempt], labelled: bool) -> Callable[[Any], Prompt]:
         """From an input to its prompt. The memory is written out once, for all questions about it."""
-        choices = task.about.choices
-        system, listing = self.instructions(choices, labelled), self.listing(memory)
+        choices, scale = task.about.choices, task.about.scale
+        system, turns = self.instructions(choices, labelled), []
+        if self.layout == "turns":
+            listing = self.empty
+            for attempt in memory:
+                asked = self.prompt(listing, attempt.input, choices, task.topic)
+                turns.append((asked, self._line(attempt, task.topic, scale)))
+                listing = self._label(attempt.reward, scale)
+        else:
+            listing = self.listing(memory, task.topic, scale)
 
         def prompt_for(input: Any) -> Prompt:
-            words = self.prompt(listing, input, choices)
-            return Prompt(system, words, opening=self.opening, shared=words.find(listing) + len(listing))
+            words = self.prompt(listing, input, choices, task.topic)
+            opening = self.opening.format(success=self.success, **_case(self.opening, input, task.topic))
+            shared = words.find(listing) + len(listing) if listing in words else 0
+            return Prompt(system, words, tuple(turns), opening, shared)
 
         return prompt_for
 
@@ -94,56 +128,112 @@ class Template:
         names = ", ".join(json.dumps(c, ensure_ascii=False) if "," in c else quoted(c) for c in choices)
         return self.system.format(choices=names, explanation=explanation)
 
-    def listing(self, memory: Sequence[Attempt]) -> str:
-        lines = [
-            self.attempt.format(input=quoted(a.input), output=quoted(a.output), label=self._label(a.reward))
-            for a in memory
-        ]
+    def listing(self, memory: Sequence[Attempt], topic: Topic = text, scale: Scale = Scale()) -> str:  # noqa: B008
+        if self.layout == "successes":
+            memory = [attempt for attempt in memory if attempt.reward is None or scale.merit(attempt.reward) > 0.5]
+        if self.layout in ("apart", "successes"):
+            lines = self._under_headings(memory, topic, scale)
+        elif self.layout == "tally":
+            lines = [self._line(mean, topic, scale, count) for mean, count in _tallied(memory, topic)]
+        else:
+            lines = [self._line(attempt, topic, scale) for attempt in memory]
         return self.memory.format(attempts="\n".join(lines)) if lines else self.empty
 
-    def prompt(self, listing: str, input: Any, choices: Sequence[str]) -> str:
-        return self.question.format(memory=listing, input=quoted(input), choices=", ".join(map(quoted, choices)))
+    def prompt(self, listing: str, input: Any, choices: Sequence[str], topic: Topic = text) -> str:
+        names = ", ".join(map(quoted, choices)) if "{choices" in self.question else ""
+        case = _case(self.question, input, topic)
+        return self.question.format(memory=listing, choices=names, success=self.success, **case)
 
-    def _label(self, reward: float | None) -> str:
+    def _under_headings(self, memory: Sequence[Attempt], topic: Topic, scale: Scale) -> list[str]:
+        """Attempts without a label, then a list for each label, the best first."""
+        lines = [self._line(attempt, topic, scale) for attempt in memory if attempt.reward is None]
+        for reward in sorted({a.reward for a in memory if a.reward is not None}, key=scale.merit, reverse=True):
+            lines.append(self._label(reward, scale))
+            lines += [self._line(attempt, topic, scale) for attempt in memory if attempt.reward == reward]
+        return lines
+
+    def _line(self, attempt: Attempt, topic: Topic, scale: Scale, count: int = 1) -> str:
+        line = self.unlabelled if attempt.reward is None and self.unlabelled else self.attempt
+        output = quoted(attempt.output, _ONE_CLAUSE if self.layout == "sentences" else _HARMLESS)
+        label = self._label(attempt.reward, scale)
+        return line.format(output=output, label=label, count=count, **_case(line, attempt.input, topic))
+
+    def _label(self, reward: float | None, scale: Scale) -> str:
         if reward is None:
             return ""
-        return self.label.format(reward=self.success if reward == 1 else self.failure if reward == 0 else reward)
+        merit = scale.merit(reward)
+        if self.in_words and merit in (0, 1):
+            shown = self.success if merit else self.failure
+        elif self.partial and merit not in (0, 1):
+            shown = self.partial.format(percent=tidy_number(round(100 * merit, 2)), reward=reward)
+        else:
+            shown = str(int(reward) if reward in (0, 1) else reward)
+        return self.label.format(reward=shown)
+
+    def _placeholders(self, part: str) -> set[str]:
+        try:
+            return {name for _, name, _, _ in Formatter().parse(getattr(self, part)) if name is not None}
+        except ValueError as error:
+            raise BadInput(f"The template's {part} has a stray brace; write {{{{ for one ({error}).") from None
+
+
+def _case(part: str, input: Any, topic: Topic) -> dict[str, str]:
+    """The case, in the ways that this part names it."""
+    names = {"input": quoted(input)} if "{input" in part else {}
+    if "{topic" in part:
+        names["topic"] = quoted(topic(input), _NAME)
+    return names
+
+
+def _tallied(memory: Sequence[Attempt], topic: Topic) -> list[tuple[Attempt, int]]:
+    """For each topic and each output tried on it, an attempt with the mean reward, and the number of tries."""
+    topics: dict[str, dict[tuple[str, bool], list[Attempt]]] = defaultdict(lambda: defaultdict(list))
+    for attempt in memory:
+        topics[topic(attempt.input)][text(attempt.output), attempt.reward is None].append(attempt)
+    tallies = []
+    for outputs in topics.values():
+        for tries in outputs.values():
+            rewards = [attempt.reward for attempt in tries if attempt.reward is not None]
+            mean = tidy_number(float(f"{fmean(rewards):.4g}")) if rewards else None
+            tallies.append((tries[0].relabelled(mean) if len(tries) > 1 else tries[0], len(tries)))
+    return tallies
+
+
+def _fitted(name: str, about: About) -> Template:
+    if name not in WRITERS:
+        raise BadInput(f"Unknown format {name!r}. Choose from {', '.join(WRITERS)}.")
+    return Template(**WRITERS[name](about), name=name)
+
+
+# In the words of the routing task. A run on another task puts them into its own.
+FORMATS = {name: _fitted(name, Routing().about) for name in WRITERS}
 
 
 def template_for(about: About, given: Template | str | None = None) -> Template:
-    """The template that was given, or else one that fits the task."""
-    if isinstance(given, Template):
-        return given
-    if about.nouns == ("order", "route"):
-        return Template()
-    if about.choices:
-        return Template(
-            system="You sort texts. Each text belongs to exactly one of these categories: {choices}. "
-            "{explanation}If you are unsure, guess. Reply with the name of one category and nothing else.",
-            explanation="Past attempts carry a reward: {success} if the category was right, "
-            "{failure} if it was wrong. ",
-            attempt="Text: {input} | Category: {output}{label}",
-            question="{memory}\n\nName the category of the next text. Answer with its name alone.\n"
-            "Text: {input} | Category:",
-        )
-    worst, best = about.scale
-    return Template(
-        system="Give the best output for the input. {explanation}If you are unsure, guess. "
-        "Reply with the output alone.",
-        explanation=f"Past attempts carry a reward, from {worst} (the worst) to {best} (the best). ",
-        attempt="Input: {input} | Output: {output}{label}",
-        question="{memory}\n\nGive the output for the next input.\nInput: {input} | Output:",
-    )
+    """A format in this task's words, but for any part that the user has changed. Other templates stay as they are."""
+    if given is None or isinstance(given, str):
+        return _fitted(DEFAULT if given is None else given, about)
+    if not isinstance(given, Template):
+        raise BadInput(f"A template must be a Template or the name of a format, not {given!r}.")
+    if given.name not in WRITERS:
+        unchanged = not given.name and given == _fitted(DEFAULT, about)
+        return replace(given, name=DEFAULT) if unchanged else given
+    usual, fitted = asdict(_fitted(given.name, Routing().about)), _fitted(given.name, about)
+    template = replace(fitted, **{part: words for part, words in asdict(given).items() if words != usual[part]})
+    return template if template == fitted else replace(template, name=f"{given.name}, edited")
 
 
 _HARMLESS = re.compile(r"[\w ,.?!'’/&()+#%$£€@*;-]+")
+# Within a sentence, an answer must not be able to end it, and a case must be plainly one thing.
+_ONE_CLAUSE = re.compile(r"[\w ,'’/&()+#%$£€@*-]+[.?!]?")
+_NAME = re.compile(r"\w+( \w+)?")
 # Field separators, line breaks that JSON leaves alone, and the opening of a chat-control token.
 _STRUCTURE = re.compile(r"[|\x85\u2028\u2029]|<(?=[^\s<>]{1,40}>)|\[(?=/?[A-Z_]{4,}\])")
 
 
-def quoted(value: Any) -> str:
+def quoted(value: Any, bare: re.Pattern[str] = _HARMLESS) -> str:
     """A user's text on one line, unable to pose as a memory entry, a label or a turn of the chat."""
     words = text(value)
-    if _HARMLESS.fullmatch(words):
+    if bare.fullmatch(words):
         return words
     return _STRUCTURE.sub(lambda match: f"\\u{ord(match[0]):04x}", json.dumps(words, ensure_ascii=False))
