@@ -30,18 +30,23 @@ _CLAUSE_BREAK = re.compile(
     r"(?<!\0)[,，]|[,，](?! ?(?:or |and )?\0)|[;()|–—]| - |(?=\b(?:because|since|but|so|though|although)\b)"
 )
 _DENIAL = re.compile(
-    r"n't\b|\b(?:no|not|non|never|neither|nor|cannot|unable|impossible|refuse|decline|hardly|barely|scarcely|unlikely"
-    r"|doubt|avoid\w*|reject\w*|wrong\w*|incorrect\w*|failed|worst|least|except|than|instead of|whether|unless|if)\b"
+    r"n't\b|\b(?:no|not|non|none|nothing|never|neither|nor|cannot|cant|dont|wont|unable|impossible|refuse|decline"
+    r"|hardly|barely|scarcely|unlikely|doubt|avoid\w*|reject\w*|wrong\w*|incorrect\w*|mistake|failed|worst|least"
+    r"|against|except|than|instead of|whether|unless|if)\b"
 )
-_REFUSAL = re.compile(r"\b(?:sorry|unable|not able|refuse|decline|(?:can't|cannot|won't|will not)(?! be \w+\b))\b")
+_TAKEN_BACK = re.compile(r"\0[\s:,.?(–—-]+(?:no|not|false|wrong|incorrect|0) ?(?:[.!)\n]|$)")
+_REFUSAL = re.compile(
+    r"\b(?:sorry|apologi\w+|unable|not able|refuse|decline|(?:can't|cannot|won't|will not)(?! be \w+\b))\b"
+)
 _SECOND_THOUGHTS = re.compile(r"\Aanalysis|\b(?:maybe|perhaps|might|could|but|wait|however|actually|let me|let's)\b")
 
 _KIND = r"(?:answer|guess|choice|pick|prediction|route|category|label|class|classification|option)"
-_FILLER = rf"(?:(?:the|an?|{_KIND}|\w+ly|most|very|maybe|perhaps|just|still|so|then|thus|hence|therefore) )*"
+_FILLER = rf"(?:(?:the|an?|{_KIND}|\w+ly|most|very|maybe|perhaps|just|still|so|okay|then|thus|hence|therefore) )*"
 _CHOOSING = r"(?:choos|chose|pick|select|guess|say|answer|recommend|suggest|predict|go(?:ing)? (?:with|for))\w*"
-_LINKING = r"(?:is|are|be|\w+'s|seems|looks|sounds|like|as|to|under|in|into|via|along|through|on|about|with|for|use|try"
-_LINKING += r"|take|think|believe|assign|fits|matches|indicates)"
-_PRAISE = rf"(?:{_KIND}|best|right|correct|likely|good|appropriate|fit|match|one|rewarded|successful|it)"
+_PLACING = r"(?:sen[dt]|rout|go|belong|assign|dispatch|ship|classif|categori|label|sort|fall|put|fil|relat|stick)"
+_LINKING = r"(?:is|are|be|\w+'s|seems|like|is about|use|using|try|take|think|believe|assign|fits|matches|indicates"
+_LINKING += rf"|{_PLACING}\w*(?: \w+){{0,3}} (?:as|to|under|in|into|via|along|through|on|with))"
+_PRAISE = rf"(?:{_KIND}|best|right|correct|likely|good|appropriate|fit|match|one|rewarded|successful|it|what i)"
 # What may follow a name. Any other word could make it part of a longer one: "card" in "card lost".
 _END = rf"(?: ?\0)*(?: {_KIND})?(?:$| (?:as|for|based|given|due|here|again|now|this|with|to|and|which|please)\b"
 _END += r"| (?:not|rather than|instead of) \0)"
@@ -53,10 +58,10 @@ _DECLARED = re.compile(
 # "Send it via Plum", "This is a billing issue", "Plum seems best", "Plum: it worked"
 _IMPLIED = re.compile(
     rf"(?:[:：=] ?|\b(?:{_CHOOSING}|{_LINKING}) ){_FILLER}\0{_END}"
-    rf"|\b(?:is|be|\w+'s|as|like|to|under) (?:\w+ly )?(?:an?|the) \0 \w"
+    rf"|\b{_LINKING} (?:\w+ly )?(?:an?|the) \0 \w"
     rf"|^{_FILLER}\0(?: {_KIND})? (?:(?:is|was|seems|looks|appears|\w+ould) (?:to |be |like |my )*{_FILLER}{_PRAISE}"
-    r"|fits|works|worked|matches|applies|it is)\b"
-    r"|^\0 ?[:：](?! ?(?:no|not|false|0)\b)"
+    r"|(?:has |should )?(?:fits?|works?|worked|matches|applies)|ha[sd] the (?:highest|best)|it is)\b"
+    r"|^\0 ?[:：]"
 )
 
 
@@ -111,8 +116,9 @@ def _put_forward(masked: str, named: list[set[str]], *, finished: bool) -> str |
 
     A reply that refuses, or was cut off, has to declare it; the second, in its first sentence.
     """
-    prose = re.sub(r"[^\S\n]+", " ", _MARKUP.sub(" ", masked.lower().replace("’", "'"))).replace("\0 ,", "\0,")
-    if not finished and _SECOND_THOUGHTS.search(prose):
+    prose = _MARKUP.sub(" ", masked.lower().replace("’", "'").replace("~~", " not "))
+    prose = re.sub(r"[^\S\n]+", " ", prose).replace("\0 ,", "\0,")
+    if _TAKEN_BACK.search(prose) or (not finished and _SECOND_THOUGHTS.search(prose)):
         return None
     may_imply = finished and not _REFUSAL.search(prose)
     mentions = iter(named)

@@ -83,6 +83,11 @@ Nicht {}.
 {} is the wrong route.
 {}? No.
 {}: no
+{} (wrong)
+~~{}~~
+It would be improper to comment on {}.
+I'd be happy to help with the {}.
+This has nothing to do with {}.
 The wrong route is {}.
 Is it {}? Hard to say.
 {} got a reward of 0, so I would change.
