@@ -29,16 +29,16 @@ def cell_text(value: Any) -> str:
             # Half an emoji, left by cutting a JSON string short, can't be saved or sent.
             text = unicodedata.normalize("NFC", _SURROGATE.sub("\ufffd", text))
         return text.strip()
-    if isinstance(value, bool | np.bool_):
+    if isinstance(value, (bool, np.bool_)):
         return "true" if value else "false"
     if isinstance(value, int):
         return str(value)
+    if isinstance(value, (float, np.floating)) and value == value:
+        return str(int(value)) if float(value).is_integer() and abs(float(value)) < 1e16 else str(value)
     if isinstance(value, NESTED):
         return cell_text(json.dumps(value, ensure_ascii=False, default=_plain))
     if pd.isna(value):
         return ""
-    if isinstance(value, float | np.floating):
-        return str(int(value)) if float(value).is_integer() and abs(float(value)) < 1e16 else str(value)
     if isinstance(value, datetime.datetime):
         return str(value).removesuffix(" 00:00:00")
     return cell_text(value.decode(errors="replace") if isinstance(value, bytes) else str(value))
@@ -99,7 +99,8 @@ def build_table(header: Sequence[str], cells: pd.DataFrame, columns: Sequence[st
             picked += [(i, column) for column in requested]
         elif header[i] or filled[:, i].any():
             picked.append((i, name))
-    table = cells.iloc[filled.any(axis=1), [i for i, _ in picked]].set_axis([name for _, name in picked], axis=1)
+    table = cells.take([i for i, _ in picked], axis=1).set_axis([name for _, name in picked], axis=1)
+    table = table[pd.Series(filled.any(axis=1), cells.index)]
     table.attrs["notes"] = []
     return table
 

@@ -101,7 +101,7 @@ def read_delimited(text: str, columns: Sequence[str]) -> pd.DataFrame:
         # Wrong columns and too many cells are refused before the whole file is parsed.
         header, _ = split_header(_top(lines, separator), columns)
         if len(lines) * len(header) > MAX_CELLS:
-            check_cells(sum(map(any, csv.reader(lines, delimiter=separator))) - 1, len(header))
+            check_cells(_count_rows(lines, separator) - 1, len(header))
         header, body = split_header(_all_rows(lines, separator), columns)
     finally:
         csv.field_size_limit(usual_limit)
@@ -122,6 +122,12 @@ def read_delimited(text: str, columns: Sequence[str]) -> pd.DataFrame:
 def _usual(sizes: Iterable[int]) -> int:
     counts = Counter(sizes)
     return max(counts, key=lambda size: (counts[size], size), default=0)
+
+
+def _count_rows(lines: Sequence[str], separator: str) -> int:
+    if any('"' in line for line in lines):  # A quoted cell may span lines.
+        return sum(map(any, csv.reader(lines, delimiter=separator)))
+    return sum(bool(line.strip(separator + " ")) for line in lines)
 
 
 def _has_number(row: Row) -> bool:
