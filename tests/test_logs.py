@@ -107,6 +107,7 @@ def leaked(history):
         (["Reach for {}"], ["Put down {}"]),
         (["Always use {}"], ["Avoid {}"]),
         (["{}"], ["Never again: {}"]),
+        (["请继续用 {}"], ["别再用 {}"]),
         (["Nimm {}", "{} passt"], ["Lass {} weg", "{} taugt nichts"]),
     ],
 )

@@ -201,6 +201,7 @@ def test_what_a_prompt_shows_is_read_back(texts):
 
 def test_an_escaped_category_in_a_sentence_and_quotes_that_are_not_ours():
     assert parse(f"Category: {quoted('In|Out')}", ("In|Out", "In")) == "In|Out"
+    assert read("ok", '"Stop. Look."', ()) == ("ok", "Stop. Look.")  # as formats in sentences show it
     for reply in ('"hello"', '"a: b" and "c"'):
         assert read("ok", reply, ()) == ("ok", reply)
 

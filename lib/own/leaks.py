@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from random import Random
 from typing import TypeVar
 
@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from ..likeness import words
+from ..likeness import terms, words
 from ..plain import plain, text
 from ..task import Attempt
 
 T = TypeVar("T")
-Clues = Sequence[set[str]]  # for each row
+Clues = Sequence[Set[str]]  # for each row
 
 MOST_ROWS = 2000
 MOST_WORDS = 12  # of one text, when words are taken in pairs
@@ -97,7 +97,7 @@ def _feedback(value: str) -> set[str]:
 def _tells(values: Sequence[str], merit: np.ndarray) -> bool:
     if len(set(values)) < 2:
         return False
-    success, wording = _successes(merit), [words(value) | {value} for value in values]
+    success, wording = _successes(merit), [terms(value) | {value} for value in values]
     # Words that are added under one outcome tell the other by their absence.
     added = _telling(wording, success, least_share=0.5, least_rows=8)
     return (
@@ -121,7 +121,7 @@ def _comments(values: Sequence[str], history: Sequence[Attempt], success: Sequen
     In "Steer clear of B" the reward was for B, so the other words only report it. In "Gladly: B" against "Ugh: B",
     where B does no better on one input than on another, the words themselves earned it.
     """
-    wording = [words(value) for value in values]
+    wording = [terms(value) for value in values]
     telling = _telling(wording, success, least_share=0.05, least_rows=2)
     if not _predicts([row & telling or {""} for row in wording], success):
         return False
@@ -130,8 +130,8 @@ def _comments(values: Sequence[str], history: Sequence[Attempt], success: Sequen
     outcomes = list(distinct.values())
     if len(set(outcomes)) < 2:
         return False
-    inputs = _commonest([words(input) for input, _ in distinct])
-    answers = _commonest([words(output) - telling for _, output in distinct])
+    inputs = _commonest([terms(input) for input, _ in distinct])
+    answers = _commonest([terms(output) - telling for _, output in distinct])
     pairs = [{f"{a} {b}" for a in input for b in answer} for input, answer in zip(inputs, answers, strict=True)]
     apart = max(0.5, *(_accuracy(_guessed(clues, outcomes), outcomes) for clues in (inputs, answers)))
     noise = 1 / math.sqrt(min(sum(outcomes), len(outcomes) - sum(outcomes)))
