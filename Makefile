@@ -6,7 +6,7 @@ RUN := .venv/bin/python
 PRESETS := MODEL DESIGN SEEDS CAP BASE_URL RESULTS
 $(foreach name,$(PRESETS),$(if $(filter command line,$(origin $(name))),$(eval export REWARDFLIP_$(name) := $($(name)))))
 
-.PHONY: study notebooks saved-outputs lab address test test-weights test-browser test-packaging test-colab lint \
+.PHONY: study notebooks saved-outputs lab address test test-weights test-browser test-latex test-packaging test-colab lint \
 	benchmarks benchmark-engine
 
 study: .venv/.study
@@ -27,7 +27,7 @@ address:
 test: .venv/.tests
 	OMP_NUM_THREADS=1 $(RUN) -m pytest -n 2
 
-test-weights test-browser test-packaging: test-%: .venv/.tests
+test-weights test-browser test-latex test-packaging: test-%: .venv/.tests
 	$(RUN) -m pytest -m $*
 
 test-colab: .venv/.tests .venv-colab/.ready

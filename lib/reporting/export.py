@@ -1,32 +1,51 @@
 """Everything for a write-up, in one folder."""
 
-import base64
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from inspect import signature
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import pandas as pd
 
-from ..analysis.samples import each_series
-from ..analysis.verdicts import MARGIN
+from ..analysis.verdicts import MARGIN, Verdict
 from ..errors import BadInput
 from . import figures
 from .figures import Chart
 from .methods import methods
-from .names import Names
-from .pages import KEY, macros
-from .tables import in_markdown, latex, markdown, write_csv
-
-if TYPE_CHECKING:
-    from .report import Report
+from .names import Names, several_formats
+from .pages import KEY, MAIN_FIGURES, PHONE, Picture, macros, picture
+from .selection import omissions, select
+from .spelling import in_markdown, latex, markdown, write_csv
+from .tables import TABLES, page_tables, tables
+from .terms import terms
 
 FIGURES = (
-    "design_diagram", "accuracy", "by_size", "gaps", "learning_curves", "reuse_and_avoidance", "copy_versus_read",
+    "design_diagram",
+    "accuracy",
+    "by_size",
+    "gaps",
+    "learning_curves",
+    "reuse_and_avoidance",
+    "copy_versus_read",
     "name_preferences",
-)  # fmt: skip
-TABLES = ("verdicts", "accuracy", "sensitivity", "behaviour", "readability", "seeds_for_precision")
+    "formats",
+)
+
+
+class Judged(Protocol):
+    """What the export needs of a Report."""
+
+    table: pd.DataFrame
+    margin: float
+    verdicts: list[Verdict]
+
+    def __init__(self, table: pd.DataFrame, margin: float) -> None: ...
+
+    @property
+    def metrics(self) -> pd.DataFrame: ...
+
+    def as_json(self) -> dict[str, Any]: ...
 
 
 def chart(
@@ -45,45 +64,77 @@ def chart(
     if name == "design_diagram":  # its k is that of an example
         return figures.design_diagram(width=width)
     draw = getattr(figures, name)
-    choices = {"table": table, "margin": margin, "k": k, "conditions": conditions, "interval": interval}
+    choices = {"margin": margin, "k": k, "conditions": conditions, "interval": interval}
     choices |= {"published": published, "width": width, "names": names}
-    drawn: Chart = draw(**{key: value for key, value in choices.items() if key in signature(draw).parameters})
+    drawn: Chart = draw(table, **{key: value for key, value in choices.items() if key in signature(draw).parameters})
     return drawn
 
 
-def export(report: "Report", folder: Path, **choices: Any) -> None:
-    names = FIGURES if report.table.task.str.startswith("routing").any() else FIGURES[1:]
-    charts = {name: chart(name, report.table, margin=report.margin, **choices) for name in names}
-    drawn = {name: figure for name, figure in charts.items() if len(figure.numbers)}
-    paragraphs = [methods(rows, report.margin) for rows in each_series(report.table)]
-    pictures = [
-        (figure.caption, base64.b64encode(png).decode(), size["width"])
-        for figure in drawn.values()
-        for png, size in [figure._repr_png_()]
-    ]
-    texts = {
-        "captions.md": "".join(f"**{name}.** {in_markdown(figure.caption)}\n\n" for name, figure in drawn.items())
-        + f"**Tables.** {KEY}\n",
-        "methods.md": "\n\n".join(map(in_markdown, paragraphs)) + "\n",
-        "report.html": macros().page(report, pictures, paragraphs),
-        "report.json": json.dumps(report.as_json(), indent=1),
+def export(whole: Judged, folder: Path, *, k: int | None, conditions: Sequence[str] | None, **choices: Any) -> None:
+    kept = select(whole.table, k, conditions)
+    report = whole if len(kept) == len(whole.table) else type(whole)(kept, whole.margin)
+    # Choosing a size doesn't make it the planned one, so each verdict keeps the role that it has in the whole.
+    in_whole = {_where(verdict): verdict for verdict in whole.verdicts}
+    verdicts = [in_whole.get(_where(verdict), verdict) for verdict in report.verdicts]
+    remarks = omissions(whole.table, kept, k, whole.verdicts, verdicts)
+    as_json = report.as_json() | {"selection": remarks}
+    for row, verdict in zip(as_json["verdicts"], verdicts, strict=True):
+        row["role"] = verdict.role
+
+    choices |= {"margin": report.margin, "k": k, "conditions": conditions}
+    charts = {name: chart(name, kept, **choices) for name in _worth_drawing(kept)}
+    charts = {name: drawn for name, drawn in charts.items() if len(drawn.numbers)}
+    pictures: dict[str, Picture] = {
+        name: picture(drawn, chart(name, kept, width=PHONE, **choices) if name in MAIN_FIGURES else None)
+        for name, drawn in charts.items()
     }
-    for name, table in report.tables.items():
+    method, glossary = methods(kept, report.margin), terms(report.metrics.metric, kept.condition, report.margin)
+    captions = [f"**{name}.** {in_markdown(drawn.caption)}" for name, drawn in charts.items()]
+    full = tables(kept, report.metrics, verdicts)
+    texts = {
+        "captions.md": _paragraphs([*map(in_markdown, remarks), *captions, f"**Tables.** {KEY}"]),
+        "methods.md": _paragraphs(map(in_markdown, [*method.split("\n\n"), *remarks])),
+        "report.html": macros().page(
+            report, remarks, pictures, page_tables(full, kept, report.metrics), method, glossary
+        ),
+        "report.json": json.dumps(as_json, indent=1),
+    }
+    for name, table in full.items():
         texts |= {f"tables/{name}.md": markdown(table), f"tables/{name}.tex": latex(table)}
     try:
-        (folder / "tables").mkdir(parents=True, exist_ok=True)
-        # What an earlier export drew, and this one doesn't, must not pass for part of this one.
-        stale = [f"{name}.{kind}" for name in FIGURES for kind in ("png", "svg", "pdf", "csv")]
-        stale += [f"tables/{name}.{kind}" for name in TABLES for kind in ("md", "tex")]
-        for name in stale if (folder / "report.json").exists() else ():
-            (folder / name).unlink(missing_ok=True)
-        for name, figure in drawn.items():
-            figure.savefig(folder / f"{name}.png")
-            figure.savefig(folder / f"{name}.svg", metadata={"Date": None})
-            figure.savefig(folder / f"{name}.pdf", metadata={"CreationDate": None})
-            write_csv(figure.numbers, folder / f"{name}.csv")
-        write_csv(report.metrics, folder / "tables" / "metrics.csv")
-        for name, content in texts.items():
-            (folder / name).write_text(content, encoding="utf-8", errors="backslashreplace")
+        _write(folder, charts, texts, report.metrics)
     except OSError as error:
         raise BadInput(f"Can't write to the folder {folder}: {error.strerror or error}.") from None
+
+
+def _where(verdict: Verdict) -> tuple[object, ...]:
+    return verdict.setup["series"], verdict.place, verdict.scope
+
+
+def _worth_drawing(table: pd.DataFrame) -> list[str]:
+    applies = {
+        "design_diagram": table.task.str.startswith("routing").any(),
+        "formats": several_formats(table),
+    }
+    return [name for name in FIGURES if applies.get(name, True)]
+
+
+def _paragraphs(paragraphs: Iterable[str]) -> str:
+    return "\n\n".join(paragraphs) + "\n"
+
+
+def _write(folder: Path, charts: dict[str, Chart], texts: dict[str, str], metrics: pd.DataFrame) -> None:
+    (folder / "tables").mkdir(parents=True, exist_ok=True)
+    if (folder / "report.json").exists():  # what an earlier export drew, and this one doesn't, must not pass for ours
+        stale = [f"{name}.{kind}" for name in FIGURES for kind in ("png", "svg", "pdf", "csv")]
+        for name in stale + [f"tables/{name}.{kind}" for name in TABLES for kind in ("md", "tex")]:
+            (folder / name).unlink(missing_ok=True)
+    for name, drawn in charts.items():
+        drawn.set_layout_engine("none")  # it was laid out for the page, and need not be again for each file
+        drawn.savefig(folder / f"{name}.png")
+        drawn.savefig(folder / f"{name}.svg", metadata={"Date": None})
+        drawn.savefig(folder / f"{name}.pdf", metadata={"CreationDate": None})
+        write_csv(drawn.numbers, folder / f"{name}.csv")
+    write_csv(metrics, folder / "tables" / "metrics.csv")
+    for name, content in texts.items():
+        (folder / name).write_text(content, encoding="utf-8", errors="backslashreplace")

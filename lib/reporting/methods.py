@@ -1,65 +1,96 @@
-"""A methods paragraph for one series, from what was saved with it."""
+"""The methods text, from what was saved with the results. What several series share is said once."""
 
 import json
+from collections.abc import Iterator
 
 import pandas as pd
 
-from ..analysis.samples import about, cases_by_seed, info, last_block, nearest_size
+from ..analysis.samples import about, cases_by_seed, each_series, info, last_block, nearest_size
 from ..plain import counted, dollars
-from .names import in_order
+from .names import in_order, labels, listed
 
-_OPENINGS = {
-    "real": "We tested {model}",
-    "simulated": "We simulated the agent {model}, which is no language model,",
-    "imported": "We reanalysed the published replies of {model}, made with the original study's prompt wording,",
+_SOURCES = {
+    "real": "We tested {}.",
+    "simulated": "We simulated {}, with no language model.",
+    "imported": "We reanalysed the published replies of {}, made with the original study's prompt wording.",
 }
 _READOUTS = {
     "exact": "Scores are the probability of the right answer, under decoding constrained to the allowed answers at "
     "temperature 1; in the loop, each move was drawn from that distribution.",
     "sample": "Each call gave one reply. An unreadable reply counts as wrong; a failed call is left out with its pair.",
 }
+_PLANNED = (
+    "Intervals are 95% t intervals over seeds, widened where sampling noise or a rare kind of seed could otherwise be "
+    "missed."
+)
+_STOPPED = (
+    "Seeds were run in their planned order until the verdict was settled or none were left. The gap's 95% interval "
+    "comes from a betting test, and holds whenever the run stops; an estimate at an early stop leans high."
+)
 
 
-def methods(rows: pd.DataFrame, margin: float) -> str:
+def methods(table: pd.DataFrame, margin: float) -> str:
+    """Paragraphs: what holds for every series, then what holds for only some."""
+    named = labels(table)
+    holds_for: dict[str, list[str]] = {}
+    for rows in each_series(table):
+        for sentence in dict.fromkeys(_sentences(rows, margin)):
+            holds_for.setdefault(sentence, []).append(named[rows.series.iloc[0]])
+    opening = [_SOURCES[str(source)].format(listed(models)) for source, models in table.groupby("source").model]
+    paragraphs = {tuple(named.values()): opening}
+    for sentence, who in sorted(holds_for.items(), key=lambda item: -len(item[1])):
+        paragraphs.setdefault(tuple(who), [f"For {listed(who)}:"]).append(sentence)
+    return "\n\n".join(" ".join(sentences) for sentences in paragraphs.values())
+
+
+def _sentences(rows: pd.DataFrame, margin: float) -> Iterator[str]:
     first, task, header = rows.iloc[0], about(rows), info(rows).headers[-1]
-    words = [f"{_OPENINGS[first.source].format(model=first.model)} on the task “{task.name}” ({first.design} design)."]
+    yield f"The task was “{task.name}” ({first.design} design)."
+    yield from task.notes
     for experiment, calls in rows.groupby("experiment"):
-        # A stopped run may have got no further on a seed than its no-memory calls, or the start of its loop.
-        done = calls[calls.k.isin([nearest_size(calls) or 0]) | calls.block.isin([last_block(calls) or 0])]
-        done = done[done.seed.isin(cases_by_seed(done).index)]
-        cases = cases_by_seed(done if experiment == "fixed" else calls[calls.seed.isin(done.seed)])
-        each = f"{cases.min()} to " * bool(cases.min() < cases.max()) + counted(cases.max(), "case")
-        added = done.seed[~done.planned].nunique()
-        seeds = counted(len(cases), "seed") + f" ({added} of them added after the first run)" * bool(added)
-        sizes = ", ".join(map(str, sorted(calls.k.dropna().unique())))
-        shape = (
-            f"tested fixed memories of {sizes} attempts on"
-            if experiment == "fixed"
-            else "let it build its own memory over"
-        )
-        conditions = ", ".join(in_order(calls.condition))
-        words.append(f"On {seeds} we {shape} {each} a seed, under the conditions {conditions}.")
-    words.append(_READOUTS[first.readout])
+        yield _design(str(experiment), calls)
+    if task.measure == "accuracy":
+        yield _READOUTS[first.readout]
+    else:
+        yield "Nothing grades the answers, so the gap is how far they move toward what is shown as rewarded."
+    yield f"Contrasts are paired within a seed, and an effect inside ±{margin:g} points counts as negligible."
+    yield _STOPPED if info(rows).stop_early else _PLANNED
     if settings := {name: value for name, value in json.loads(first.settings).items() if value not in (None, "")}:
-        words.append(f"Settings: {', '.join(f'{name} {value}' for name, value in settings.items())}.")
+        yield f"Settings: {', '.join(f'{name} {value}' for name, value in settings.items())}."
     if header.parts:
-        words.append(f"The prompt template has the hash {first.template}.")
-    usage = f"The results are {len(rows):,} calls, of which {(rows.status != 'ok').sum():,} gave no readable answer"
+        template = f"is the format “{header.format}”, with" if header.format else "has"
+        yield f"The prompt template {template} the hash {first.template}."
+    yield _usage(rows, header.card.free)
+    yield from (f"The {name} check was overridden." for name in info(rows).overrides)
+    used = [name for name in ("rewardflip", "python", *header.card.software) if name in header.versions]
+    device = f", on {header.card.device}" if header.card.device else ""
+    yield f"Software: {', '.join(f'{name} {header.versions[name]}' for name in used)}{device}."
+    yield f"The last run began on {header.started[:10]}."
+
+
+def _design(experiment: str, calls: pd.DataFrame) -> str:
+    # A stopped run may have got no further on a seed than its no-memory calls, or the start of its loop.
+    done = calls[calls.k.isin([nearest_size(calls) or 0]) | calls.block.isin([last_block(calls) or 0])]
+    done = done[done.seed.isin(cases_by_seed(done).index)]
+    cases = cases_by_seed(done if experiment == "fixed" else calls[calls.seed.isin(done.seed)])
+    seeds, each = counted(len(cases), "seed"), counted(cases.max(), "case")
+    if added := done.seed[~done.planned].nunique():
+        seeds += f" ({added} of them added after the first run)"
+    if cases.min() < cases.max():
+        each = f"{cases.min()} to {each}"
+    if experiment == "fixed":
+        test = f"tested fixed memories of {listed(map(str, sorted(calls.k.unique())))} attempts on {each} a seed"
+    elif about(calls).retries:
+        test = f"let it try one case a seed up to {counted(cases.max(), 'time')}"
+    else:
+        test = f"let it build its own memory over {each} a seed"
+    return f"On {seeds} we {test}, under the conditions {listed(in_order(calls.condition))}."
+
+
+def _usage(rows: pd.DataFrame, free: bool) -> str:
+    usage = f"The results are {counted(len(rows), 'call')}, of which {(rows.status != 'ok').sum():,} gave no answer"
     if rows.tokens_in.notna().any():
         usage += f", with {rows.tokens_in.sum():,.0f} tokens in and {rows.tokens_out.sum():,.0f} out"
-    cost = (
-        "were not priced"
-        if first.source == "imported" or first.model.startswith(("agent:", "server:"))
-        else "cost nothing in fees"
-    )
-    words.append(f"{usage}; they {f'cost {dollars(rows.usd.sum())}' if rows.usd.sum() else cost}.")
-    words.append(
-        "Contrasts are paired within a seed. Intervals are 95% t intervals over seeds, widened where sampling noise or "
-        f"a rare kind of seed could otherwise be missed; an effect inside ±{margin:g} points counts as negligible."
-    )
-    words += [f"The {name} check was overridden." for name in info(rows).overrides]
-    local = first.model.startswith("hf:")
-    used = ("rewardflip", "python", *["torch", "transformers"] * local, first.model.partition(":")[0])
-    software = ", ".join(f"{name} {header.versions[name]}" for name in used if name in header.versions)
-    device = f", on {header.card.device}" if local else ""
-    return " ".join([*words, f"Software: {software}{device}; last run on {header.started[:10]}."])
+    if rows.usd.sum():
+        return f"{usage}; they cost {dollars(rows.usd.sum())}."
+    return f"{usage}; they {'cost nothing in fees' if free else 'were not priced'}."

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from ..conditions import CONDITIONS
+from ..plain import digest
 
 SOURCES = {
     "real": "real run",
@@ -68,6 +69,32 @@ def in_order(conditions: Iterable[str]) -> list[str]:
     return sorted(set(conditions), key=lambda c: (known.index(c) if c in known else len(known), len(c), c))
 
 
+def listed(words: Iterable[str]) -> str:
+    """a, b and c; each once."""
+    *first, last = list(dict.fromkeys(words)) or [""]
+    return f"{', '.join(first)} and {last}" if first else last
+
+
+def several_formats(table: pd.DataFrame) -> bool:
+    """Whether some model was run in more than one."""
+    return bool((table.groupby(["model", "source"]).template.nunique() > 1).any())
+
+
+def across_formats(rows: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
+    """Adds `setup`, which series share if they differ in format alone, and gives every format a name."""
+    setups = table.drop_duplicates("series").set_index("series")
+    formats = setups["format"].fillna("template " + setups.template.str[:6])
+    others = setups[["model", "source", "design", "readout", "task", "settings"]].astype(str).agg(" ".join, axis=1)
+    twin = others.groupby([others, formats]).cumcount()  # the same in all that we can see, as on other data
+    setup = pd.Series([digest(pair) for pair in zip(others, twin, strict=True)], setups.index)
+    return rows.assign(setup=rows.series.map(setup), format=rows.series.map(formats))
+
+
+def without_formats(rows: pd.DataFrame) -> pd.DataFrame:
+    """The rows of `across_formats`, with each setup as one series."""
+    return rows.assign(series=rows.setup, template="", format=None)
+
+
 def _facts(setup: pd.Series) -> dict[str, str]:
     """What might tell a series from another of the same model, in words."""
     if setup.source == "published":
@@ -75,12 +102,6 @@ def _facts(setup: pd.Series) -> dict[str, str]:
     facts = {fact: str(setup[fact]) for fact in ("design", "readout", "task")}
     others = {"template": setup.template} | json.loads(setup.get("settings", "{}"))
     facts |= {fact: f"{fact} {str(value)[:12]}" for fact, value in others.items()}
-    if has_name(setup):
+    if isinstance(setup.get("format"), str):
         facts["format"] = f"{setup['format']} format"
     return facts
-
-
-def has_name(setup: pd.Series) -> bool:
-    """Whether the series' template has a name. A function has no template, and a nameless one only a hash."""
-    name = setup.get("format")
-    return isinstance(name, str) and name not in ("", setup.template)

@@ -11,11 +11,10 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from ..analysis import examples, sentences
-from ..analysis.behaviour import BEHAVIOURS
-from ..analysis.metrics import CEILINGS, metrics
+from ..analysis.metrics import metrics
 from ..analysis.samples import about, answered, each_series, places
 from ..analysis.validity import behind
-from ..analysis.verdicts import MARGIN, Verdict, precision, verdicts
+from ..analysis.verdicts import MARGIN, Verdict, verdicts
 from ..errors import BadInput
 from ..stats import Estimate
 from . import export, tables
@@ -69,17 +68,7 @@ class Report:
 
     @cached_property
     def tables(self) -> dict[str, pd.DataFrame]:
-        named = labels(self.table)
-        kinds = {
-            "accuracy": ("accuracy", "chance", *CEILINGS),
-            "sensitivity": ("changed", "changed_by_itself", "sensitivity"),
-            "behaviour": BEHAVIOURS,
-            "readability": ("unreadable", "refused", "cut_off", "failed", "mass"),
-        }
-        found = {"verdicts": tables.verdict_table(self.verdicts, self.metrics, named)}
-        found |= {name: tables.metric_table(self.metrics, named, names) for name, names in kinds.items()}
-        found["seeds_for_precision"] = tables.precision_table(precision(self.table), named)
-        return {name: table for name, table in found.items() if len(table)}
+        return tables.tables(self.table, self.metrics, self.verdicts)
 
     def as_json(self) -> dict[str, Any]:
         found: list[dict[str, Any]] = [

@@ -1,122 +1,174 @@
-"""Tables of text for people, and their spelling in CSV, Markdown and LaTeX. A name is always only text."""
+"""Tables of text for people: the report's own, in full, and the compact ones of its page."""
 
-import re
 from collections.abc import Mapping, Sequence
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
-from ..analysis.verdicts import Verdict
+from ..analysis.behaviour import BEHAVIOURS
+from ..analysis.metrics import CEILINGS
+from ..analysis.samples import nearest_size
+from ..analysis.verdicts import Verdict, precision
 from ..plain import dollars
 from ..stats import points
-from .names import in_order
+from .names import across_formats, in_order, labels, several_formats, without_formats
+from .terms import MEASURES
 
-_LATEX = {
-    "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "<": r"\textless{}",
-    ">": r"\textgreater{}", "|": r"\textbar{}", "−": "$-$", "±": r"$\pm$", "[": "{[}", "]": "{]}", "*": "{*}",
-    **{character: "\\" + character for character in "&%$#_{}"},
-}  # fmt: skip
-
-
-def with_interval(value: float, low: float | None, high: float | None) -> str:
-    if low is None or high is None or pd.isna(low):
-        return points(value)
-    return f"{points(value)} [{points(low)}, {points(high)}]"
+_METRICS = {
+    "accuracy": ("accuracy", "chance", *CEILINGS),
+    "sensitivity": ("changed", "changed_by_itself", "sensitivity"),
+    "behaviour": BEHAVIOURS,
+    "readability": ("unreadable", "refused", "cut_off", "failed", "mass"),
+}
+TABLES = ("verdicts", "formats", "differences", *_METRICS, "seeds_for_precision")
+Labels = Mapping[str, str]
 
 
-def place(row: Any) -> str:
+class PageTable(NamedTuple):
+    title: str
+    key: str
+    cells: pd.DataFrame
+    folded: bool = True
+
+
+def tables(table: pd.DataFrame, metrics: pd.DataFrame, verdicts: Sequence[Verdict]) -> dict[str, pd.DataFrame]:
+    """Those of TABLES that have any rows."""
+    named = labels(table)
+    made = {"verdicts": _verdicts(verdicts, metrics, named)}
+    if several_formats(table):
+        made["formats"] = _formats(table, metrics, verdicts)
+    made |= {name: _by_place(metrics, named, names) for name, names in _METRICS.items()}
+    made["seeds_for_precision"] = _precision(precision(table), named)
+    return {name: cells for name, cells in made.items() if len(cells)}
+
+
+def page_tables(full: Mapping[str, pd.DataFrame], table: pd.DataFrame, metrics: pd.DataFrame) -> list[PageTable]:
+    """The `full` tables for a reader who has only the page: in words, and without what few would look for."""
+    short = {name: _in_words(cells) for name, cells in full.items()} | {"behaviour": _habits(table, metrics)}
+    headings = {
+        "verdicts": ("Verdicts", "Points, with 95% intervals. Help is true minus no labels; harm, none minus flipped."),
+        "formats": ("Models against formats", "Accuracy in percent and the gap in points, with 95% intervals."),
+        "differences": ("Paired differences", "First minus second, in points, on the same seeds and cases."),
+        "accuracy": ("Accuracy under each condition", "Percent, with 95% intervals."),
+        "sensitivity": ("How many answers change", "Percent, with 95% intervals."),
+        "behaviour": ("What it does with its memory", "Percent of answers, beside what two blind ways would give."),
+        "readability": ("Health of the replies", "Percent, with 95% intervals."),
+        "seeds_for_precision": ("What a narrower interval would take", "For a 95% interval of so many points."),
+    }
+    return [
+        PageTable(*heading, short[name], folded=name not in ("verdicts", "formats"))
+        for name, heading in headings.items()
+        if len(short.get(name, ()))
+    ]
+
+
+def with_interval(row: Any) -> str:
+    if row.low is None or pd.isna(row.low):
+        return points(row.value)
+    return f"{points(row.value)} [{points(row.low)}, {points(row.high)}]"
+
+
+def _place(row: Any) -> str:
     return f"loop, block {row.block}" if pd.isna(row.k) else f"k = {row.k}"
 
 
-def verdict_table(verdicts: Sequence[Verdict], metrics: pd.DataFrame, labels: Mapping[str, str]) -> pd.DataFrame:
-    contrasts: dict[Any, Any] = {
-        (row.series, place(row), row.scope, row.metric): row
+def _verdicts(verdicts: Sequence[Verdict], metrics: pd.DataFrame, named: Labels) -> pd.DataFrame:
+    contrasts: dict[tuple[object, ...], Any] = {
+        (row.series, _place(row), row.scope, row.metric): row
         for row in metrics[metrics.metric.isin(["gap", "help", "harm"])].itertuples()
     }
     rows = []
-    for v in verdicts:
-        row = {"model": labels[v.setup["series"]], "test": place(v.place), "role": v.role, "verdict": v.verdict}
-        for name in ("gap", "help", "harm"):
-            if found := contrasts.get((v.setup["series"], place(v.place), v.scope, name)):
-                row |= {"seeds": str(found.seeds)} if name == "gap" else {}
-                row[name] = with_interval(found.value, found.low, found.high)
-                if name == "gap" and found.seeds > 1:
-                    row["gap, bootstrap"] = f"[{points(found.bootstrap_low)}, {points(found.bootstrap_high)}]"
-        rows.append(row | ({"study's rule": v.study_rule} if v.study_rule else {}))
+    for verdict in verdicts:
+        series, place = verdict.setup["series"], _place(verdict.place)
+        row = {"model": named[series], "test": place, "role": verdict.role, "verdict": verdict.verdict}
+        if gap := contrasts.get((series, place, verdict.scope, "gap")):
+            row |= {"seeds": str(gap.seeds), "gap": with_interval(gap)}
+            if pd.notna(gap.bootstrap_low):
+                row["gap, bootstrap"] = f"[{points(gap.bootstrap_low)}, {points(gap.bootstrap_high)}]"
+        for name in ("help", "harm"):
+            if contrast := contrasts.get((series, place, verdict.scope, name)):
+                row[name] = with_interval(contrast)
+        if verdict.study_rule:
+            row["study's rule"] = verdict.study_rule
+        rows.append(row)
     return pd.DataFrame(rows).fillna("")
 
 
-def metric_table(metrics: pd.DataFrame, labels: Mapping[str, str], names: Sequence[str]) -> pd.DataFrame:
+def _by_place(metrics: pd.DataFrame, named: Labels, names: Sequence[str]) -> pd.DataFrame:
     """These metrics down the side, by condition; the sizes or blocks across."""
-    rows: dict[tuple[Any, ...], dict[str, str]] = {}
-    chosen = metrics[metrics.metric.isin(names)]
-    order = {name: i for i, name in enumerate(in_order(chosen.condition.dropna()))}
-    series = list(labels)
+    chosen = metrics[metrics.metric.isin(names)].fillna({"condition": ""})
+    order = {"series": list(named), "scope": ["planned", "pooled", "supplement"], "metric": list(names)}
+    order["condition"] = in_order(chosen.condition)
+    rows: dict[tuple[int, ...], dict[str, str]] = {}
     row: Any
     for row in chosen.itertuples():
-        condition = row.condition if isinstance(row.condition, str) else ""
-        key = (
-            series.index(row.series),
-            row.scope != "planned",
-            row.scope,
-            names.index(row.metric),
-            order.get(condition, 0),
-        )
-        head = {"model": labels[row.series], "seeds": row.scope, "metric": row.metric, "condition": condition}
-        bare = not condition or row.metric.endswith(("_uniform", "_own")) or row.low == row.high
-        rows.setdefault(key, head)[place(row)] = (
-            points(row.value) if bare else with_interval(row.value, row.low, row.high)
-        )
-    table = pd.DataFrame([rows[key] for key in sorted(rows)]).fillna("")
-    if table.empty:
-        return table
-    across = sorted(table.columns[4:], key=lambda name: (name[0], int(name.split()[-1])))
-    return table[["model", *["seeds"] * bool((table.seeds != "planned").any()), "metric", "condition", *across]]
+        key = tuple(values.index(getattr(row, column)) for column, values in order.items())
+        head = {"model": named[row.series], "seeds": row.scope, "metric": row.metric, "condition": row.condition}
+        bare = not row.condition or row.metric.endswith(("_uniform", "_own")) or row.low == row.high
+        rows.setdefault(key, head)[_place(row)] = points(row.value) if bare else with_interval(row)
+    places = map(_place, chosen[["k", "block"]].drop_duplicates().sort_values(["k", "block"]).itertuples())
+    cells = pd.DataFrame(
+        [rows[key] for key in sorted(rows)], columns=["model", "seeds", "metric", "condition", *places]
+    )
+    return (cells.drop(columns="seeds") if (cells.seeds == "planned").all() else cells).fillna("")
 
 
-def precision_table(needs: pd.DataFrame, labels: Mapping[str, str]) -> pd.DataFrame:
+def _on_all_seeds(metrics: pd.DataFrame) -> pd.DataFrame:
+    """As in the figures: the pooled row where there is one, which comes last."""
+    return metrics.drop_duplicates(["series", "metric", "condition", "k", "block"], keep="last")
+
+
+def _formats(table: pd.DataFrame, metrics: pd.DataFrame, verdicts: Sequence[Verdict]) -> pd.DataFrame:
+    k = nearest_size(table)
+    wanted = (metrics.metric == "gap") | ((metrics.metric == "accuracy") & (metrics.condition == "true"))
+    chosen = _on_all_seeds(metrics[wanted & metrics.k.isin([k])]).sort_values("metric", kind="stable")
+    if chosen.empty:
+        return chosen
+    chosen = across_formats(chosen, table)
+    named = labels(without_formats(chosen))
+    invalid = {verdict.setup["series"] for verdict in verdicts if (verdict.verdict, verdict.place.k) == ("invalid", k)}
+    measures = {"accuracy": f"accuracy, true labels, k = {k}", "gap": "gap"}
+    rows = {(setup, name): {"model": named[setup], "measure": measures[name]} for setup in named for name in measures}
+    row: Any
+    for row in chosen.itertuples():
+        rows[row.setup, row.metric][row.format] = "invalid" if row.series in invalid else with_interval(row)
+    return pd.DataFrame(rows.values()).fillna("")
+
+
+def _precision(needs: pd.DataFrame, named: Labels) -> pd.DataFrame:
     rows: Any = needs.astype({"k": "Int64", "block": "Int64"}).itertuples() if len(needs) else ()
     return pd.DataFrame(
-        [
-            (
-                labels[r.series],
-                place(r),
-                f"±{r.half_width:g}",
-                f"{r.seeds:,}",
-                f"{r.calls:,}",
-                dollars(r.usd) if r.usd else "",
-            )
-            for r in rows
-        ],
-        columns=["model", "test", "interval", "seeds", "calls", "cost"],
+        {"model": named[row.series], "test": _place(row), "interval": f"±{row.half_width:g}"}
+        | {"seeds": f"{row.seeds:,}", "calls": f"{row.calls:,}", "cost": dollars(row.usd) if row.usd else ""}
+        for row in rows
     )
 
 
-def write_csv(table: pd.DataFrame, path: Path) -> None:
-    def inert(cell: Any) -> Any:  # a spreadsheet would run text that starts like a formula
-        return f"'{cell}" if isinstance(cell, str) and cell.lstrip(" ").startswith(tuple("=+-@\t\r")) else cell
-
-    table.astype(object).apply(lambda column: pd.Series(map(inert, column), column.index, dtype=object)).to_csv(
-        path, index=False, errors="backslashreplace"
-    )
-
-
-def in_markdown(words: object) -> str:
-    escaped = re.sub(r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(str(words).split()))
-    return escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+def _in_words(cells: pd.DataFrame) -> pd.DataFrame:
+    cells = cells.drop(columns=["gap, bootstrap", "study's rule"], errors="ignore")
+    if "verdict" in cells:
+        cells["verdict"] = cells.verdict.str.replace("_", " ")
+        cells["role"] = cells.pop("role")  # a phone shows the first columns
+    if "metric" in cells:
+        words = [MEASURES[metric][0] if metric in MEASURES else "" for metric in cells.metric]
+        cells["metric"] = [", ".join(filter(None, pair)) for pair in zip(words, cells.pop("condition"), strict=True)]
+    return cells.loc[:, (cells != "").any()].rename(columns={"metric": ""})
 
 
-def markdown(table: pd.DataFrame) -> str:
-    header, *body = (f"| {' | '.join(map(in_markdown, row))} |" for row in [table.columns, *table.to_numpy()])
-    return "\n".join([header, "|" + "---|" * table.shape[1], *body]) + "\n"
-
-
-def latex(table: pd.DataFrame) -> str:
-    def line(cells: Any) -> str:
-        return " & ".join(" ".join(str(cell).split()).translate(str.maketrans(_LATEX)) for cell in cells) + r" \\"
-
-    opening = ["% Needs \\usepackage{booktabs}", rf"\begin{{tabular}}{{{'l' * table.shape[1]}}}", r"\toprule"]
-    return "\n".join(
-        [*opening, line(table.columns), r"\midrule", *map(line, table.to_numpy()), r"\bottomrule", "\\end{tabular}\n"]
-    )
+def _habits(table: pd.DataFrame, metrics: pd.DataFrame) -> pd.DataFrame:
+    """At one size and in the loop's last block, with each habit's baselines beside it."""
+    last = metrics.block == metrics.groupby("series").block.transform("max")
+    in_loop = metrics.metric.str.startswith("repeat") & last.fillna(False)
+    chosen = metrics[metrics.metric.isin(BEHAVIOURS) & (metrics.k.isin([nearest_size(table)]) | in_loop)]
+    chosen = _on_all_seeds(chosen[chosen.condition.isin(["true", "flipped"])])
+    named, rows = labels(table), {}
+    row: Any
+    for row in chosen.itertuples():
+        habit = row.metric.removesuffix("_uniform").removesuffix("_own")
+        head = {"model": named[row.series], "habit": MEASURES[habit][0], "labels": row.condition, "test": _place(row)}
+        cells = rows.setdefault((list(named).index(row.series), BEHAVIOURS.index(habit), row.condition != "true"), head)
+        column = {"": "its answers", "_uniform": "random ones", "_own": "with no memory"}[
+            row.metric.removeprefix(habit)
+        ]
+        cells[column] = with_interval(row) if row.metric == habit else points(row.value)
+    return pd.DataFrame([rows[key] for key in sorted(rows)]).fillna("")

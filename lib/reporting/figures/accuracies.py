@@ -14,7 +14,7 @@ from ..names import Names, in_order
 from .canvas import COLUMN, MUTED, PAGE, Canvas, Drawing, nothing
 from .lettering import FINE, SMALL, depth, fitted, length, pt
 from .marks import estimates, leader, list_rows, palette, spread
-from .numbers import INTERVALS, as_published, joined, measured, seed_means, span, titles
+from .numbers import INTERVALS, absent, as_published, joined, measured, seed_means, span, titles
 
 _LINES: dict[str, tuple[str, Any]] = {
     "chance": ("chance", (0, (1, 2))),
@@ -39,13 +39,13 @@ def accuracy(
     import seaborn as sns
 
     k = nearest_size(table) or 0 if k is None else k
-    table = table[table.k.isin([k])]
-    numbers = _accuracies(table, conditions, interval, None if published is None else published[published.k == k])
+    calls = table[table.k.isin([k])]
+    numbers = _accuracies(calls, conditions, interval, None if published is None else published[published.k == k])
     if numbers.empty:
         return nothing(f"a fixed memory of size {k} under these conditions", ax, width)
     scores = numbers[numbers.metric == "accuracy"]
     order, titled = in_order(scores.condition), titles(scores, names)
-    seeds = seed_means(table).rename(columns={"accuracy": "value"}).query("condition in @order")
+    seeds = seed_means(calls).rename(columns={"accuracy": "value"}).query("condition in @order")
     seeds = seeds.assign(metric="seed_accuracy", added=1 - seeds.planned.astype(int)).drop(columns="planned")
     canvas, colours = Canvas(ax, width, COLUMN if len(titled) == 1 else PAGE), palette(order)
     labels = [fitted(condition, canvas.width * 0.38, most=2) for condition in order]
@@ -72,7 +72,7 @@ def accuracy(
     return canvas.finish(
         joined(numbers, seeds),
         f"Accuracy with {k} past attempts in a fixed memory, by condition.",
-        f"{note} n: calls a condition. {_ceiling_note(numbers)}",
+        f"{note} n: calls a condition. {_ceiling_note(numbers)} {absent(table, numbers, names)}",
     )
 
 

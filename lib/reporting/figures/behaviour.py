@@ -14,7 +14,7 @@ from ..names import Names
 from .canvas import ALARM, COLUMN, MUTED, PAGE, X_AXIS, Canvas, Drawing, nothing
 from .lettering import SMALL, depth, fitted, length, pt
 from .marks import BLUE, COLOURS, FAINT, column_labels, estimates, leader, name_rows, row_height, spread
-from .numbers import INTERVALS, joined, marked, measured, titles
+from .numbers import INTERVALS, absent, joined, marked, measured, titles
 
 MOST_NAMES = 8
 _HABITS = {
@@ -76,7 +76,7 @@ def reuse_and_avoidance(
         ax.spines.left.set_visible(False)
     note = (
         f"k = {k}. Dots: the model, with {INTERVALS[interval]}. Upright stroke: a uniformly random answer. "
-        "Cross: the model's own answer to the same question with no memory."
+        f"Cross: the model's own answer to the same question with no memory. {absent(table, numbers, names)}"
     )
     return canvas.finish(joined(numbers), "Reuse of answers in memory, and picks of answers labelled 0.", note)
 

@@ -104,7 +104,9 @@ class Canvas:
         return axes, room
 
     def finish(self, numbers: pd.DataFrame, caption: str, note: str) -> Drawing:
-        note = f"{note.strip()} {_INVALID}" if "invalid" in numbers and numbers.invalid.any() else note.strip()
+        if "invalid" in numbers and numbers.invalid.any():
+            note += f" {_INVALID}"
+        note = " ".join(note.split())
         drawing: Drawing = self.ax
         if self.ax is None:
             drawing, foot = self.chart, fitted(note, self.width - 1.2, FINE, most=None)

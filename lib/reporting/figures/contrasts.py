@@ -3,18 +3,20 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
 
 from ...analysis.samples import nearest_size
 from ...analysis.verdicts import MARGIN, verdicts
 from ...plain import counted
 from ...stats import points
-from ..names import Names, series_names
+from ..names import Names, across_formats, series_names, without_formats
 from .canvas import ALARM, COLUMN, MUTED, PAGE, X_AXIS, Canvas, Drawing, Title, nothing
-from .lettering import FINE, fitted, length, pt
-from .marks import BLUE, FAINT, column_labels, estimates, name_rows, row_height
-from .numbers import INTERVALS, as_published, joined, titles
+from .lettering import FINE, SMALL, depth, fitted, length, pt
+from .marks import BLUE, FAINT, column_labels, distinct, estimates, list_rows, name_rows, row_height
+from .numbers import INTERVALS, absent, as_published, joined, measured, titles
 
 _SCOPES = {"planned": "", "supplement": " added later", "pooled": ", pooled, exploratory"}
 _BARS = f"Bars: {INTERVALS['calibrated']}."
@@ -74,7 +76,7 @@ def gaps(
         note += " Diamonds: figures as published, which have no interval of this kind."
     if "task" in numbers and (numbers.task == "own log").any():
         note += " For a log the gap is movement toward what is shown as rewarded, not accuracy."
-    return canvas.finish(numbers, "True minus flipped, by model.", note)
+    return canvas.finish(numbers, "True minus flipped, by model.", f"{note} {absent(table, numbers, names)}")
 
 
 def _gaps(table: pd.DataFrame, k: int | None, margin: float, published: pd.DataFrame | None) -> pd.DataFrame:
@@ -114,6 +116,43 @@ def _heading(rows: pd.DataFrame) -> str:
     if rows.experiment.iloc[0] == "loop":
         return "Own loop, last block"
     return f"Fixed memory, k = {rows.k.iloc[0]}" if rows.k.nunique() == 1 else "Fixed memory"
+
+
+def formats(table: pd.DataFrame, k: int | None = None, *, width: float | None = None, names: Names = None) -> Drawing:
+    """Models against memory formats at one size. Two panels: accuracy with true labels, and the gap."""
+    k = nearest_size(table) if k is None else k
+    numbers = measured(table[table.k.isin([k])], ["accuracy", "gap", "chance"])
+    numbers = numbers[(numbers.metric != "accuracy") | (numbers.condition == "true")]
+    if numbers.empty:
+        return nothing(f"a fixed memory of size {k}", None, width)
+    numbers, canvas = across_formats(numbers, table), Canvas(None, width, 54)
+    titled = titles(without_formats(numbers[numbers.metric != "chance"]).assign(invalid=False), names)
+    order, setups, colours = list(dict.fromkeys(numbers["format"])), list(titled), distinct(len(titled))
+    labels = [fitted(name, 0.3 * canvas.width, most=2) for name in order]
+    keys = [fitted(f"{title.name} ({title.detail})", canvas.width - 5, SMALL) for title in titled.values()]
+    across, pitch = 2 if canvas.width >= 40 else 1, max(depth(*labels), 1.1 * len(setups)) + 0.9
+    key_height = sum(depth(key, size=SMALL) + 0.4 for key in keys) + 0.6
+    axes = canvas.grid(2, across, pitch * len(order) + X_AXIS + 1 + key_height * across / 2)
+    x_labels = {"accuracy": "Accuracy, true labels (%)", "gap": "True minus flipped (points)"}
+    for ax, (metric, x_label) in zip(axes, x_labels.items(), strict=True):
+        rows = numbers[numbers.metric == metric]
+        which = np.array([setups.index(setup) for setup in rows.setup], int)
+        at = np.array([order.index(name) for name in rows["format"]]) + (which - (len(setups) - 1) / 2) * 1.1 / pitch
+        inks = [ALARM if invalid else colours[i] for i, invalid in zip(which, rows.invalid, strict=True)]
+        list_rows(ax, labels)
+        estimates(ax, rows, at, inks)
+        for y, ink, value, invalid in zip(at, inks, rows.value, rows.invalid, strict=True):
+            words = "INVALID" if invalid else points(value)
+            ax.text(1.02, y, words, transform=ax.get_yaxis_transform(), color=ink, va="center", size=pt(SMALL))
+        for level in set(numbers.value[numbers.metric == "chance"]) if metric == "accuracy" else [0]:
+            ax.axvline(level, color=MUTED, lw=0.8, ls=":" if level else "-", zorder=0)
+        ax.set_xlabel(fitted(x_label, (0.7 * canvas.width) / across))
+        ax.tick_params(labelleft=ax is axes[0] or across == 1)
+    axes[0].set_xlim(left=0)
+    dots = [Line2D([], [], marker="o", color=colour) for colour in colours]
+    canvas.chart.legend(dots, keys, loc="outside upper left", frameon=False, fontsize=pt(SMALL), borderpad=0)
+    note = f"k = {k}. {_BARS} Dotted: chance." if (numbers.metric == "chance").any() else f"k = {k}. {_BARS}"
+    return canvas.finish(numbers.drop(columns="setup"), "Accuracy and gap, by memory format.", note)
 
 
 def variants(

@@ -29,12 +29,15 @@ BLUE, FAINT = COLOURS["true"], "#88888833"
 _SPARE = ("#7A3FD1", "#8C510A", "#EE3377", "#117733", "#332288", "#00B8B8")
 
 
-def palette(conditions: Sequence[str]) -> dict[str, Any]:
+def distinct(count: int, first: Sequence[str] = (BLUE, "#E69F00", "#009E73", *_SPARE)) -> list[Any]:
     import seaborn as sns
 
+    return list(first[:count] if count <= len(first) else sns.husl_palette(count, l=0.5))
+
+
+def palette(conditions: Sequence[str]) -> dict[str, Any]:
     others = [name for name in conditions if name not in COLOURS]
-    spare = _SPARE if len(others) <= len(_SPARE) else sns.husl_palette(len(others), l=0.5)
-    return COLOURS | dict(zip(others, spare, strict=False))
+    return COLOURS | dict(zip(others, distinct(len(others), _SPARE), strict=True))
 
 
 def estimates(ax: Axes, rows: pd.DataFrame, at: ArrayLike, colours: Sequence[Any], upright: bool = False) -> None:

@@ -7,7 +7,7 @@ import pandas as pd
 from ...analysis.metrics import IDENTITY, metrics
 from ...analysis.verdicts import verdicts
 from ...errors import BadInput
-from ..names import Names, series_names
+from ..names import Names, labels, listed, series_names
 from .canvas import Title
 
 INTERVALS = {"calibrated": "calibrated 95% intervals over seeds", "bootstrap": "95% seed-bootstrap intervals"}
@@ -64,6 +64,13 @@ def titles(numbers: pd.DataFrame, names: Names) -> dict[str, Title]:
             detail += f", n = {span(rows.n)}"
         titled[series] = Title(name.model, detail, bool(rows.invalid.any()))
     return titled
+
+
+def absent(table: pd.DataFrame, drawn: pd.DataFrame, names: Names) -> str:
+    """A note that names the series of the table that aren't drawn, if there are any."""
+    shown = set(drawn.series)
+    missing = [label for series, label in labels(table, names).items() if series not in shown]
+    return f"No results here for {listed(missing)}." if missing else ""
 
 
 def span(counts: pd.Series) -> str:
