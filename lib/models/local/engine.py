@@ -14,7 +14,8 @@ from ...notices import say
 from . import attention
 from .attention import Layout, Pool, Run
 from .memory_plan import MOST_LOGITS, MemoryPlan
-from .readouts import Readout, Tokens
+from .readouts import Readout
+from .spellings import Tokens
 from .tree import Node, Tree
 
 
@@ -95,7 +96,7 @@ class TreeEngine:
         if logits is None:
             self._shrink(waiting)
             return
-        for job in list(self._active):
+        for job in [job for job in self._active if job.tips]:
             if result := job.advance(torch.stack([logits[tip[-1]] for tip in job.tips])):
                 self._active.remove(job)
                 yield job.request, result
@@ -128,7 +129,6 @@ class TreeEngine:
                 pending.update(path[-new:])
 
         def grow(job: Job) -> None:
-            job.tips = []
             for more in job.wanted:
                 tip, new = self._tree.extend(job.path, more)
                 # Logits aren't kept, so a wanted token that is already cached is computed again.
@@ -136,7 +136,10 @@ class TreeEngine:
                 job.tips.append(tip)
 
         for job in self._active:
-            grow(job)
+            job.tips = []
+        for job in self._active:
+            if self._has_logits_for(job):
+                grow(job)
         while waiting and self._admits(waiting[0], len(pending)):
             job = waiting.popleft()
             self._active.append(job)
@@ -145,10 +148,15 @@ class TreeEngine:
             grow(job)
         return runs
 
+    def _has_logits_for(self, job: Job) -> bool:
+        taken = sum(len(other.tips) for other in self._active)
+        return not taken or taken + len(job.wanted) <= MOST_LOGITS
+
     def _admits(self, job: Job, pending: int) -> bool:
         if self._active and (
             pending + self._tree.missing(job.prompt) + len(job.wanted) > self.plan.chunk
-            or sum(len(other.wanted) for other in (*self._active, job)) > MOST_LOGITS
+            or not all(other.tips for other in self._active)
+            or not self._has_logits_for(job)
         ):
             return False
         reserved = sum(other.extra for other in (*self._active, job))

@@ -3,13 +3,13 @@
 import re
 from collections import deque
 from collections.abc import Sequence
-from functools import partial
+from datetime import date
+from functools import lru_cache, partial
 from typing import Any
 
-import jinja2
 import torch
 
-from ...calls import Request
+from ...calls import Card, Request
 from ...designs import whole
 from ...errors import BadInput
 from ...notices import say
@@ -17,40 +17,58 @@ from ...plain import digest
 from ..base import Answers, Model
 from ..cost import Budget
 from . import cpu, readouts
+from .chat import Chat, reads_the_clock
 from .checkpoint import DTYPES, Checkpoint, default_dtype, free_memory
 from .engine import Job, PlainEngine, TreeEngine, choose_engine
 from .memory_plan import plan_memory
-from .readouts import Forks, Tokens
+from .spellings import Spellings, one_spelling, usual_spellings
 
-_SETTINGS = {"exact": (), "sample": ("temperature", "max_tokens")}
+_SETTINGS = {"exact": ("spellings",), "sample": ("temperature", "max_tokens")}
+_DATE = "2026-01-01"  # any day would do, so long as it stays
 
 
 class Local(Model):
     settings: dict[str, Any]
     software = ("torch", "transformers")
+    opens_replies = True
     at_once = 8
 
     def __init__(self, name: str, readout: str, settings: dict[str, Any], reply_tokens: int) -> None:
-        known = ("dtype", "quantize", "revision", "reply_start", *_SETTINGS[readout])
+        known = ("dtype", "quantize", "revision", "reply_start", "date", *_SETTINGS[readout])
         if unknown := sorted(settings.keys() - known):
             raise BadInput(f"hf: models with the {readout} readout take {', '.join(known)}; not {', '.join(unknown)}.")
         self.name, self.readout = f"hf:{name}", readout
         self.device = torch.cuda.get_device_name() if torch.cuda.is_available() else "cpu"
-        self.settings = {"dtype": default_dtype(), "quantize": None, "reply_start": ""}
+        self._chosen = {"dtype": default_dtype(), "quantize": None, "reply_start": ""}
         if readout == "sample":
-            self.settings |= {"temperature": 0.8, "max_tokens": reply_tokens}
-        self.settings |= settings
-        self._check_settings()
+            self._chosen |= {"temperature": 0.8, "max_tokens": reply_tokens}
+        self._chosen |= settings
+        _check(self._chosen)
         self.checkpoint = Checkpoint(name, settings.get("revision"))
         self.tokenizer = self.checkpoint.tokenizer
-        self.settings["revision"] = self.checkpoint.revision
-        self.settings["chat_template"] = digest(self.tokenizer.chat_template, 12)
-        controls = [re.escape(token) for token in self.tokenizer.get_added_vocab() if re.match(r"[<\[].+", token)]
-        self._controls = re.compile("|".join(controls) or r"(?!)")
-        self._forks: dict[tuple[str, ...], Forks] = {}
+        self._chosen["revision"] = self.checkpoint.revision
+        self._chosen["chat_template"] = digest(self.tokenizer.chat_template, 12)
         self._longest = 1
         self.computed = 0  # tokens, in all finished runs
         self.engine: TreeEngine | PlainEngine | None = None
+        self.resume([])
+
+    def resume(self, saved: Sequence[Card]) -> None:
+        """A series that was saved without `spellings` or `date` goes on without them."""
+        defaults = {"spellings": "usual"} if self.readout == "exact" else {}
+        if reads_the_clock(self.tokenizer):
+            defaults["date"] = _DATE
+        chosen = dict(self._chosen)
+        if chosen.get("spellings") == "one":  # which is saved as no such setting
+            del chosen["spellings"], defaults["spellings"]
+        if any((card.name, card.readout, card.settings) == (self.name, self.readout, chosen) for card in saved):
+            if "date" in defaults and "date" not in chosen:
+                say(f"This series of {self.name} was saved with no date set, so its prompts hold the day of each run.")
+            defaults = {}
+        self.settings = defaults | chosen
+        day = date.fromisoformat(self.settings["date"]) if "date" in self.settings else None
+        self._chat = Chat(self.tokenizer, day, self.settings["reply_start"])
+        self._spellings = lru_cache(maxsize=64)(self._spell)
 
     @property
     def width(self) -> int:  # type: ignore[override]
@@ -83,50 +101,17 @@ class Local(Model):
 
     def chat(self, request: Request) -> str:
         """The text that the model continues."""
-        # A control token in a user's text is broken up by a zero-width space, and so stays text.
-        system, prompt = (
-            self._controls.sub(lambda match: f"{match[0][0]}\u200b{match[0][1:]}", words)
-            for words in (request.system, request.prompt)
-        )
-        render = partial(
-            self.tokenizer.apply_chat_template, tokenize=False, add_generation_prompt=True, enable_thinking=False
-        )
-        try:
-            chat = render([{"role": "system", "content": system}, {"role": "user", "content": prompt}])
-        except jinja2.TemplateError:
-            chat = ""
-        if not chat or system.strip() not in chat:  # some templates refuse a system turn, and some drop it
-            chat = render([{"role": "user", "content": f"{system}\n\n{prompt}"}])
-        return str(chat + self.settings["reply_start"])
-
-    def _check_settings(self) -> None:
-        if self.settings["dtype"] not in DTYPES:
-            raise BadInput(f"dtype must be one of {', '.join(DTYPES)}, not {self.settings['dtype']!r}.")
-        if self.settings["quantize"] not in (None, "8bit", "4bit"):
-            raise BadInput(f"quantize must be 8bit or 4bit, not {self.settings['quantize']!r}.")
-        if not isinstance(self.settings["reply_start"], str):
-            raise BadInput(f"reply_start must be text, not {self.settings['reply_start']!r}.")
-        if self.readout == "sample":
-            whole("max_tokens", self.settings["max_tokens"], 1, 8192)
-            temperature = self.settings["temperature"]
-            if not isinstance(temperature, int | float) or not temperature >= 0:
-                raise BadInput(f"temperature must be a number, 0 or more, not {temperature!r}.")
-        if self.settings["quantize"] == "8bit":
-            say("8-bit weights make each result depend a little on the other prompts of its pass; 4-bit ones don't.")
-
-    def _encode(self, words: str) -> list[int]:
-        return list(self.tokenizer(words, add_special_tokens=False, verbose=False)["input_ids"])
+        return self._chat.text(request)
 
     def _job(self, request: Request) -> Job:
         chat = self.chat(request)
-        prompt = self._encode(chat)
+        prompt = self._chat.encode(chat)
         if self.readout == "exact":
-            if request.choices not in self._forks:
-                answers = {choice: self._continuation(chat, prompt, choice) for choice in request.choices}
-                self._forks[request.choices] = Forks(answers, self.checkpoint.stops)
-            forks = self._forks[request.choices]
-            job = Job(request, prompt, forks.tokens, partial(readouts.exact, forks, request.key))
-            reply = max(map(len, forks.answers.values()))
+            # Only the last word can change how an answer is cut into tokens, so most questions share their spellings.
+            last_word = re.findall(r" ?\S*\s*\Z", chat[-64:])[0]
+            spellings = self._spellings(request.choices, last_word, bool(request.opening))
+            reply = spellings.longest
+            job = Job(request, prompt, spellings.most_tokens, partial(readouts.exact, spellings, request.key))
         else:
             reply, decode = self.settings["max_tokens"], partial(self.tokenizer.decode, skip_special_tokens=False)
             start = partial(
@@ -141,8 +126,30 @@ class Local(Model):
             )
         return job
 
-    def _continuation(self, chat: str, prompt: list[int], choice: str) -> Tokens:
-        """An answer's tokens as they follow the prompt, which some tokenizers spell differently than alone."""
-        words = f" {choice}" if self.settings["reply_start"][-1:].strip() else choice
-        joined = self._encode(chat + words)
-        return tuple(joined[len(prompt) :] if joined[: len(prompt)] == prompt else self._encode(words))
+    def _spell(self, choices: tuple[str, ...], before: str, opened: bool) -> Spellings:
+        if "spellings" in self.settings:
+            return usual_spellings(self._chat, before, choices, self.checkpoint.stops)
+        spaced = bool((opened or self.settings["reply_start"]) and before[-1:].strip())
+        return one_spelling(self._chat, before, choices, self.checkpoint.stops, spaced)
+
+
+def _check(settings: dict[str, Any]) -> None:
+    if settings["dtype"] not in tuple(DTYPES):
+        raise BadInput(f"dtype must be one of {', '.join(DTYPES)}, not {settings['dtype']!r}.")
+    if settings["quantize"] not in (None, "8bit", "4bit"):
+        raise BadInput(f"quantize must be 8bit or 4bit, not {settings['quantize']!r}.")
+    if not isinstance(settings["reply_start"], str):
+        raise BadInput(f"reply_start must be text, not {settings['reply_start']!r}.")
+    if settings.get("spellings", "usual") not in ("usual", "one"):
+        raise BadInput(f"spellings must be usual or one, not {settings['spellings']!r}.")
+    try:
+        date.fromisoformat(settings.get("date", _DATE))
+    except (TypeError, ValueError):
+        raise BadInput(f"date must be a day written as {_DATE}, not {settings['date']!r}.") from None
+    if "max_tokens" in settings:
+        whole("max_tokens", settings["max_tokens"], 1, 8192)
+        temperature = settings["temperature"]
+        if not isinstance(temperature, int | float) or not temperature >= 0:
+            raise BadInput(f"temperature must be a number, 0 or more, not {temperature!r}.")
+    if settings["quantize"] == "8bit":
+        say("8-bit weights make each result depend a little on the other prompts of its pass; 4-bit ones don't.")

@@ -1,55 +1,58 @@
 """The two ways to get an answer out of next-token logits."""
 
-from collections.abc import Callable, Collection, Generator, Mapping
+from collections.abc import Callable, Collection, Generator
+from math import exp, fsum
 from random import Random
+from typing import NamedTuple
 
 import torch
 
 from ...calls import Reply, Usage
 from ...scoring import draw
+from .spellings import Branch, Spellings, Tokens
 
-Tokens = tuple[int, ...]
 # Yields the continuations of the prompt after which it wants logits, and is sent one row of logits for each.
 Readout = Generator[list[Tokens], torch.Tensor, Reply]
 
 
-class Forks:
-    """The points at which the allowed answers' tokens part ways. Everywhere else the next token is forced."""
+class Reached(NamedTuple):
+    """The logarithms of the chance that a reply comes to a branch."""
 
-    def __init__(self, answers: Mapping[str, Tokens], stops: Collection[int]) -> None:
-        self.answers = answers
-        self.stops = sorted(stops)
-        branches: dict[Tokens, set[int | None]] = {}  # None ends the reply
-        for tokens in answers.values():
-            for i, token in enumerate([*tokens, None]):
-                branches.setdefault(tokens[:i], set()).add(token)
-        # The first token is always read: it shows how much probability fell on allowed answers at all.
-        self.branches = {start: list(onward) for start, onward in branches.items() if len(onward) > 1 or not start}
-        self.tokens = len({start[: i + 1] for start in self.branches for i in range(len(start))})
+    held: float  # when it is held to the allowed answers
+    free: float  # when it isn't
 
 
-def exact(forks: Forks, key: str) -> Readout:
-    """Each answer's probability under constrained decoding at temperature 1."""
-    logits = yield list(forks.branches)
-    free: dict[tuple[Tokens, int | None], float] = {}
-    constrained = dict(free)
-    for (start, onward), row in zip(forks.branches.items(), logits, strict=True):
-        row = row.log_softmax(0)
-        allowed = torch.stack([row[forks.stops].logsumexp(0) if t is None else row[t] for t in onward]).double()
-        steps = [(start, token) for token in onward]
-        free.update(zip(steps, allowed.exp().tolist(), strict=True))
-        constrained.update(zip(steps, allowed.softmax(0).tolist(), strict=True))
-
-    def product(chances: dict[tuple[Tokens, int | None], float], tokens: Tokens) -> float:
-        total = 1.0
-        for i, token in enumerate([*tokens, None]):
-            total *= chances.get((tokens[:i], token), 1.0)
-        return total
-
-    # Seven digits are all that float32 has.
-    probs = {answer: float(f"{product(constrained, tokens):.7g}") for answer, tokens in forks.answers.items()}
-    mass = round(min(sum(product(free, tokens) for tokens in forks.answers.values()), 1), 6)
+def exact(spellings: Spellings, key: str) -> Readout:
+    """Each answer's probability under constrained decoding at temperature 1, summed over its spellings."""
+    reached = {spellings.root: Reached(0.0, 0.0)}
+    forks = [spellings.root]
+    while forks:
+        logits = yield [fork.tokens for fork in forks]
+        for fork, row in zip(forks, logits, strict=True):
+            reached |= _onward(fork, reached.pop(fork), row, spellings.ends)
+        held = torch.tensor([chance.held for chance in reached.values()], dtype=torch.float64)
+        shares = dict(zip(reached, held.softmax(0).tolist(), strict=True))
+        forks = [branch for branch, share in shares.items() if branch.undecided and share >= spellings.rare]
+    probs = dict.fromkeys(spellings.choices, 0.0)
+    for branch, share in shares.items():
+        for answer in branch.answers:  # several only at a fork that was too rare to read
+            probs[answer] += share / len(branch.answers)
+    probs = {answer: float(f"{p:.7g}") for answer, p in probs.items()}  # seven digits are all that float32 has
+    mass = round(min(fsum(exp(chance.free) for chance in reached.values()), 1), 6)
     return Reply("ok", draw(probs, key), probs, mass, usage=Usage(tokens_out=0))
+
+
+def _onward(fork: Branch, chance: Reached, logits: torch.Tensor, ends: set[int]) -> dict[Branch, Reached]:
+    """Divides a fork's chance among the forks or answers that come next."""
+    row = logits.log_softmax(0)
+    ending = row[sorted(ends - fork.onward.keys())].logsumexp(0)
+    free = torch.stack([ending if token is None else row[token] for token in fork.onward]).double()
+    # A space or a quote commits to no answer, so what follows it counts only as far as the model would write it.
+    held = free if fork.blank else free.log_softmax(0)
+    return {
+        branch.next_fork(): Reached(chance.held + held_step, chance.free + free_step)
+        for branch, held_step, free_step in zip(fork.onward.values(), held.tolist(), free.tolist(), strict=True)
+    }
 
 
 def sample(
