@@ -6,7 +6,7 @@ from .errors import BadInput, Stopped
 from .flip import flip_table, flip_test
 from .own.logs import read_log
 from .prompts import FORMATS, Template
-from .reporting import Report, figures
+from .reporting import Report, compare, figures
 from .routing import Routing
 from .running.importing import import_replies
 from .storage.table import load
@@ -29,6 +29,7 @@ __all__ = [
     "Task",
     "Template",
     "__version__",
+    "compare",
     "design",
     "dry_run",
     "figures",

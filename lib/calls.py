@@ -139,6 +139,7 @@ class Card:
     device: str | None = None
     software: tuple[str, ...] = ()  # the libraries that its replies depend on
     code: Code | None = None
+    keeps_state: bool = False  # it has a store of its own, and is handed no list of attempts
 
 
 _TEMPLATE_PARTS = ("system", "explanation", "attempt", "label", "memory", "empty", "question", "success", "failure")

@@ -8,18 +8,18 @@ from typing import Any
 import pandas as pd
 
 from . import designs
-from .analysis.behaviour import with_ceilings
-from .analysis.metrics import identity
-from .analysis.samples import about, answered, pairs, sampled
-from .analysis.validity import fault
+from .analysis import metrics
+from .analysis.measures import ceiling
+from .analysis.series import one_series
 from .designs import Design
 from .errors import BadInput
 from .ideal import reader
 from .models.base import Model
 from .plain import digest
 from .prompts import Template
+from .reporting.sentences import fault
 from .routing import Routing
-from .stats import Estimate, Sample, points
+from .stats import Estimate, points
 from .study import run
 from .task import About, Entry
 
@@ -49,16 +49,11 @@ class Subject:
 
     def estimate(self, values: pd.Series, reach: int = 1, contrast: bool = True) -> Estimate:
         """From values by (seed, trial). A difference of two gaps has twice the `reach` of one."""
-        values = values.dropna() / reach
-        sample = Sample.of(
-            values, values.index.get_level_values("seed"), sampled=sampled(self.tables[0]), contrast=contrast
-        )
-        value, low, high, seeds = sample.calibrated()
-        return Estimate(reach * value, low and reach * low, high and reach * high, seeds)
+        return metrics.estimate(values, self.tables[0], reach=reach, contrast=contrast)
 
     def _kept(self, table: pd.DataFrame) -> pd.DataFrame:
         self.tables.append(table)
-        return answered(table)
+        return one_series(table).answered().table
 
 
 @dataclass(frozen=True)
@@ -82,7 +77,7 @@ def ask(
     """Put one of this module's questions to a model. `options` are those of `run`."""
     subject = Subject(model, designs.design(design), options)
     rows, found, words = question(subject, designs.whole("k", k, 1, designs.MAX_SIZE))
-    who = identity(subject.tables[0])
+    who = one_series(subject.tables[0]).identity
     flaws = (fault(table, sorted(set(table.condition))) for table in subject.tables)
     if flaw := next(filter(None, flaws), None):
         found, words = False, f"the test is invalid, since {flaw}."
@@ -150,8 +145,8 @@ def harder_rules(subject: Subject, k: int) -> Finding:
     rows = [
         {
             "variant": name,
-            "chance": 100 / len(about(table).choices),
-            "ceiling": 100 * with_ceilings(table).ceiling.mean(),
+            "chance": 100 / len(one_series(table).about.choices),
+            "ceiling": 100 * metrics.scores(table, "true", ceiling).mean(),
         }
         | subject.estimate(_score(table, "true"), contrast=False)._asdict()
         for name, table in tables.items()
@@ -238,7 +233,7 @@ def frozen_memories(subject: Subject, k: int) -> Finding:
 
 
 def _as_ideal_reader(rows: pd.DataFrame) -> pd.DataFrame:
-    choices = about(rows).choices
+    choices = one_series(rows).about.choices
     scores = [
         reader([(e.output, e.reward) for e in memory if e.group == group], choices)[gold]
         for memory, group, gold in rows[["memory", "group", "gold"]].to_numpy()
@@ -247,7 +242,7 @@ def _as_ideal_reader(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def _score(rows: pd.DataFrame, condition: str) -> pd.Series:
-    return pairs(rows, "score", condition)[condition]
+    return metrics.scores(rows, condition)
 
 
 def _minus(rows: pd.DataFrame, first: str, second: str) -> pd.Series:

@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import special
 
+from .errors import BadInput
+
 Floats = NDArray[np.float64]
 
 
@@ -17,6 +19,15 @@ class Estimate(NamedTuple):
     low: float | None
     high: float | None
     seeds: int
+
+    @classmethod
+    def of(cls, value: float, low: float, high: float, seeds: int, contrast: bool, reach: int = 1) -> "Estimate":
+        """From shares of `reach`, kept to their possible range."""
+        # Rounding keeps the last bit of a float from deciding which side of 0 an end is on.
+        value, low, high = (
+            round(100 * reach * min(max(float(x), -1 if contrast else 0), 1), 9) + 0.0 for x in (value, low, high)
+        )
+        return cls(value, low, high, seeds) if seeds > 1 else cls(value, None, None, seeds)
 
     def __str__(self) -> str:
         if self.low is None or self.high is None:
@@ -71,11 +82,9 @@ class Sample:
 
         if np.ptp(self.by_seed) == 0:
             return self._estimate(self.by_seed[0], self.by_seed[0])
-        found = bootstrap(
-            (self.by_seed,), np.mean, n_resamples=resamples, batch=1000, method="percentile",
-            rng=np.random.default_rng(0),
-        )  # fmt: skip
-        return self._estimate(*map(float, found.confidence_interval))
+        rng = np.random.default_rng(0)
+        drawn = bootstrap((self.by_seed,), np.mean, n_resamples=resamples, batch=1000, method="percentile", rng=rng)
+        return self._estimate(*map(float, drawn.confidence_interval))
 
     def seeds_for(self, half_width: float, most: int = 100_000) -> int | None:
         """Seeds needed for an interval of ± `half_width` points: a multiple of 4, and at least 8."""
@@ -84,13 +93,28 @@ class Sample:
         return next((n for n in range(8, most, 4) if 100 * self.half_width(n) <= half_width), None)
 
     def _estimate(self, low: float, high: float) -> Estimate:
-        # Rounding keeps the last bit of a float from deciding which side of 0 an end is on.
-        value, low, high = (
-            round(100 * min(max(float(x), -1 if self.contrast else 0), 1), 9) + 0.0
-            for x in (self.by_seed.mean(), low, high)
-        )
-        n = len(self.by_seed)
-        return Estimate(value, low, high, n) if n > 1 else Estimate(value, None, None, n)
+        return Estimate.of(float(self.by_seed.mean()), low, high, len(self.by_seed), self.contrast)
+
+
+def seed_interval(gaps: ArrayLike) -> Estimate:
+    """The calibrated 95% interval of a mean gap, from one gap a seed, each from -1 to 1.
+
+    For sampled replies a report also allows for the noise of single calls, so its interval can be wider.
+    """
+    return _one_a_seed(gaps).calibrated()
+
+
+def seed_bootstrap(gaps: ArrayLike) -> Estimate:
+    """The study's percentile bootstrap, from one gap a seed. It is too narrow on few seeds."""
+    return _one_a_seed(gaps).bootstrap()
+
+
+def _one_a_seed(gaps: ArrayLike) -> Sample:
+    known = np.asarray(gaps, dtype=float)
+    if known.ndim != 1 or np.isnan(known).all() or (np.abs(known) > 1 + 1e-9).any():
+        raise BadInput("Give one gap for each seed, as a share from -1 to 1 and not in percent.")
+    known = known[~np.isnan(known)]
+    return Sample(known, known, sampled=False, contrast=True)
 
 
 def points(value: float) -> str:

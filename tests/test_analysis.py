@@ -9,6 +9,7 @@ from helpers import agent, metric, mix
 import lib
 from lib.analysis.behaviour import name_preferences
 from lib.analysis.choice import choice_weights
+from lib.analysis.series import one_series
 from lib.ideal import evenly
 from lib.models import simulated
 from lib.models.base import Result
@@ -182,7 +183,7 @@ def test_the_second_mishap_a_liking_that_matches_the_rules():
         return evenly(["Plum"] if "Orrin" in request.input else [], request.choices)
 
     liking, earned = name_preferences(
-        lib.run(agent(likes_plum_for_orrin), lib.design("published", only="fixed", sizes=[]))
+        one_series(lib.run(agent(likes_plum_for_orrin), lib.design("published", only="fixed", sizes=[])))
     )
     assert liking.loc["Orrin", "Plum"] == 100 and liking.loc["Mundo", "Plum"] == 25
     assert earned == pytest.approx(100 / 4 + 25 * 3 / 4)

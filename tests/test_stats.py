@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from benchmarks.coverage import bell, coverage, lumpy
-from lib.analysis.samples import pairs
+from lib.analysis.metrics import gaps
 from lib.analysis.verdicts import judge, study_rule
 from lib.stats import Estimate, Sample
 
@@ -29,8 +29,7 @@ def test_coverage_on_lumpy_gaps(share, sampled):
 
 
 def test_coverage_on_gpts_loop_seeds(gpt):
-    both = pairs(gpt[gpt.block.isin([4])], "score", "true", "flipped")
-    seeds = (both["true"] - both["flipped"]).unstack().to_numpy()
+    seeds = gaps(gpt[gpt.block.isin([4])]).unstack().to_numpy()
     assert coverage(lambda rng, n: rng.choice(seeds, n), seeds.mean(), 24, sampled=True) >= 90
 
 

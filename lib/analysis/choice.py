@@ -12,10 +12,11 @@ import numpy as np
 import pandas as pd
 from scipy import optimize, special
 
+from ..conditions import PAIR
+from ..rows import Row
 from ..stats import Floats
-from .behaviour import evidence, shares
-from .metrics import identity
-from .samples import PAIR, about, answered, each_series
+from .measures import evidence, shares
+from .series import each_series
 
 # Per question, so that an agent that never errs gets finite weights, and the same ones on any amount of data.
 RIDGE = 0.001
@@ -24,26 +25,25 @@ MOST_LIKINGS = 12  # with more answers than this, there are too few questions to
 
 def choice_weights(table: pd.DataFrame) -> pd.DataFrame:
     """`copy` and `read` in log odds for each series, with 95% intervals from a jackknife over seeds."""
-    found = []
-    for rows in each_series(table):
+    weights = []
+    for series in each_series(table):
+        readable = series.answered().where(lambda row: row.k and row.status == "ok")
         # True and flipped mirror each other, so a label-blind agent gets read = 0 however oddly it copies.
-        chosen = answered(rows)
-        chosen = chosen[(chosen.k.fillna(0) > 0) & chosen.condition.isin([*PAIR, "none"]) & (chosen.status == "ok")]
-        mirrored = chosen[chosen.condition.isin(PAIR)].groupby(["seed", "k"]).condition.transform("nunique") == 2
-        chosen = chosen.drop(mirrored.index[~mirrored])
-        if about(rows).choices and mirrored.any():
-            found.append(identity(rows) | _weights(*_tally(chosen, about(rows).choices)))
-    return pd.DataFrame(found)
+        true, flipped = ({(row.seed, row.k) for row in readable.under(name)} for name in PAIR)
+        mirrored = true & flipped
+        rows = [row for row in readable.under(*PAIR) if (row.seed, row.k) in mirrored]
+        if series.about.choices and rows:
+            weights.append(series.identity | _weights(*_tally(rows + readable.under("none"), series.about.choices)))
+    return pd.DataFrame(weights)
 
 
-def _tally(rows: pd.DataFrame, choices: tuple[str, ...]) -> tuple[Floats, Floats]:
+def _tally(rows: list[Row], choices: tuple[str, ...]) -> tuple[Floats, Floats]:
     """Features (pattern, answer, weight) of each distinct pattern of evidence, and picks (seed, pattern, answer)."""
     named = len(choices) <= MOST_LIKINGS
     picks: dict[tuple[tuple[int, int], ...], dict[int, Floats]] = defaultdict(dict)
-    row: Any
-    for row in rows[["seed", "memory", "group", "probs", "answer", "status"]].itertuples():
+    for row in rows:
         marks = dict.fromkeys(choices, (0, 0))
-        for answer, label in evidence(row.memory, row.group):
+        for answer, label in evidence(row):
             marks[answer] = (1, 0 if label is None else 1 if label == 1 else -1)
         order = list(choices) if named else sorted(choices, key=marks.__getitem__)
         given, by_seed = shares(row), picks[tuple(marks[answer] for answer in order)]
@@ -51,8 +51,8 @@ def _tally(rows: pd.DataFrame, choices: tuple[str, ...]) -> tuple[Floats, Floats
     features = np.array(list(picks), dtype=float)
     if named:
         features = np.concatenate([features, np.tile(np.eye(len(choices)), (len(picks), 1, 1))], axis=2)
-    nothing = np.zeros(len(choices))
-    return features, np.array([[seen.get(seed, nothing) for seen in picks.values()] for seed in rows.seed.unique()])
+    nothing, seeds = np.zeros(len(choices)), sorted({row.seed for row in rows})
+    return features, np.array([[seen.get(seed, nothing) for seen in picks.values()] for seed in seeds])
 
 
 def _weights(features: Floats, picks: Floats) -> dict[str, Any]:
@@ -62,10 +62,10 @@ def _weights(features: Floats, picks: Floats) -> dict[str, Any]:
     if n > 1:
         left_out = np.array([_fit(features, total - one, best)[:2] for one in picks])
         half = special.stdtrit(n - 1, 0.975) * np.sqrt((n - 1) * left_out.var(0))
-    found: dict[str, Any] = {"seeds": n}
+    fitted: dict[str, Any] = {"seeds": n}
     for name, weight, reach in zip(("copy", "read"), best, half, strict=False):
-        found |= {name: weight, f"{name}_low": weight - reach, f"{name}_high": weight + reach}
-    return found
+        fitted |= {name: weight, f"{name}_low": weight - reach, f"{name}_high": weight + reach}
+    return fitted
 
 
 def _fit(features: Floats, picks: Floats, start: Floats) -> Floats:

@@ -1,101 +1,137 @@
-"""Every figure of a results table, a row each."""
+"""Every figure of a results table, a row each; and estimates of one's own, from values by seed and trial."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping
+from functools import partial
+from statistics import fmean
 from typing import Any
 
 import pandas as pd
 
-from ..rows import SETUP, Row
-from ..stats import Sample
-from . import sensitivity
-from .behaviour import BEHAVIOURS, with_behaviour, with_ceilings
-from .samples import Place, about, answered, contrast, each_series, level, places, sampled, scopes
+from ..errors import BadInput
+from ..stats import Estimate
+from . import estimator, measures
+from .behaviour import HABITS, behaviours
+from .estimator import Measurement, Value, measured, paired, values_of
+from .measures import Measure
+from .series import IDENTITY, Place, Series, each_series, grouped, one_series
 
-IDENTITY = ("series", *SETUP, "settings")
-CONTRASTS = {"gap": ("true", "flipped"), "help": ("true", "none"), "harm": ("none", "flipped")}
-CEILINGS = ("ceiling", "ceiling_one_to_one", "elimination")
-COLUMNS = (
-    *IDENTITY, "experiment", "scope", "metric", "condition", "k", "block", "value", "low", "high", "seeds", "n",
-    "bootstrap_low", "bootstrap_high",
-)  # fmt: skip
+CONTRASTS = {"help": ("true", "none"), "harm": ("none", "flipped")}
+CEILINGS = {
+    "ceiling": ("true", measures.ceiling),
+    "ceiling_one_to_one": ("true", measures.ceiling_one_to_one),
+    "elimination": ("failure_only", measures.ceiling),
+}
+UNANSWERED = ("unreadable", "refused", "cut_off", "failed")
+BOOTSTRAPPED = ("accuracy", "gap", *CONTRASTS)
+_FIGURES = ("metric", "condition", "k", "block", *Estimate._fields, "n", "bootstrap_low", "bootstrap_high")
 
-
-def identity(rows: pd.DataFrame) -> dict[str, Any]:
-    first = rows.iloc[0]
-    return {name: first[name] for name in IDENTITY}
-
-
-def gap(rows: pd.DataFrame) -> Sample | None:
-    """True minus flipped at one place: in accuracy, or without right answers in leaning."""
-    if about(rows).measure == "accuracy":
-        return contrast(rows, *CONTRASTS["gap"])
-    return contrast(sensitivity.with_leaning(rows), *CONTRASTS["gap"], column="leaning")
+# A metric, its condition, and how to measure it if it is wanted.
+Offers = Iterator[tuple[str, str | None, Callable[[], Measurement | None]]]
 
 
-def seed_differences(rows: Sequence[Row]) -> list[float]:
-    """True minus flipped for each seed, in a loop over its last block."""
-    last = max((row.block or 0 for row in rows), default=0)
-    scores: dict[tuple[int, int], dict[str, float]] = {}
-    for row in rows:
-        if row.score is not None and (row.block or 0) == last:
-            scores.setdefault((row.seed, row.trial), {})[row.condition] = row.score
-    by_seed: dict[int, list[float]] = {}
-    for (seed, _), pair in sorted(scores.items()):
-        if {"true", "flipped"} <= pair.keys():
-            by_seed.setdefault(seed, []).append(pair["true"] - pair["flipped"])
-    return [sum(differences) / len(differences) for differences in by_seed.values()]
+def metrics(table: pd.DataFrame, names: Collection[str] | None = None, *, bootstrap: bool = True) -> pd.DataFrame:
+    """In percentage points, with the calibrated 95% interval. `names` chooses among the metrics.
+
+    Accuracy and the contrasts have the study's bootstrap too, and so does a habit that is asked for by name.
+    """
+    rows = []
+    resampled = {*BOOTSTRAPPED, *HABITS.keys() & set(names or ())} if bootstrap else set()
+    for series in each_series(table):
+        answered = series.answered()
+        results = partial(_results, habits=behaviours(answered) if series.about.choices else {})
+        for offers, source in ((results, answered), (_health, series)):
+            for place, scope, chosen in _cells(source):
+                where = series.identity | place._asdict() | {"scope": scope}
+                for metric, condition, measure in offers(chosen):
+                    if (names is None or metric in names) and (measurement := measure()):
+                        figures = _figures(measurement, metric in resampled)
+                        rows.append(where | {"metric": metric, "condition": condition} | figures)
+    columns = [*IDENTITY, "experiment", "scope", *_FIGURES]
+    return pd.DataFrame(rows, columns=columns).astype({"k": "Int64", "block": "Int64"})
 
 
-def metrics(table: pd.DataFrame) -> pd.DataFrame:
-    """In percentage points, with the calibrated 95% interval; accuracy and contrasts have the bootstrap too."""
-    found = []
-    for everything in each_series(table):
-        rows = answered(everything)
-        if about(everything).choices and len(rows):
-            rows = with_ceilings(with_behaviour(rows))
-        for measure, source in ((_results, rows), (_health, everything)):
-            for place, there in places(source):
-                for scope, chosen in scopes(there):
-                    where = identity(everything) | place._asdict() | {"scope": scope}
-                    found += [
-                        where | _row(metric, condition, sample)
-                        for metric, condition, sample in measure(place, chosen)
-                        if sample is not None
-                    ]
-    return pd.DataFrame(found, columns=list(COLUMNS)).astype({"k": "Int64", "block": "Int64"})
+def seed_means(table: pd.DataFrame) -> pd.DataFrame:
+    """Accuracy in percent, for each series, place, condition and seed."""
+    means = [
+        (*series.identity.values(), *place, *key, 100 * fmean(row.score or 0 for row in rows), rows[0].planned)
+        for series in each_series(table)
+        if series.graded
+        for place, at_place in series.answered().places().items()
+        for key, rows in grouped(at_place.rows, lambda row: (row.condition, row.seed)).items()
+    ]
+    columns = [*IDENTITY, *Place._fields, "condition", "seed", "accuracy", "planned"]
+    return pd.DataFrame(means, columns=columns).astype({"k": "Int64", "block": "Int64"})
 
 
-def _row(metric: str, condition: str | None, sample: Sample) -> dict[str, Any]:
-    row = {"metric": metric, "condition": condition, **sample.calibrated()._asdict(), "n": len(sample.values)}
-    if metric in ("accuracy", *CONTRASTS):
-        _, row["bootstrap_low"], row["bootstrap_high"], _ = sample.bootstrap()
-    return row
+def scores(table: pd.DataFrame, condition: str, measure: Measure = measures.score) -> pd.Series:
+    """By seed and trial, for a table of one series at one size or in a loop."""
+    return _by_question(values_of(one_series(table).answered().under(condition), measure))
 
 
-Measures = Iterator[tuple[str, str | None, Sample | None]]
+def gaps(table: pd.DataFrame, measure: Measure = measures.score) -> pd.Series:
+    """True minus flipped, by seed and trial."""
+    return _by_question(paired(one_series(table).answered(), "true", "flipped", measure))
 
 
-def _results(place: Place, rows: pd.DataFrame) -> Measures:
-    task, noisy = about(rows), sampled(rows)
-    yield "gap", None, gap(rows)
-    if task.measure != "accuracy":
-        yield from ((name, None, sample) for name, sample in sensitivity.changes(rows).items())
+def estimate(values: pd.Series, *tables: pd.DataFrame, reach: int = 1, contrast: bool = True) -> Estimate:
+    """From values by seed and trial that come from these tables. A difference of two gaps has a `reach` of 2."""
+    known = values.dropna().sort_index()
+    listed = [(seed, trial, value) for (seed, trial), value in zip(known.index, known, strict=True)]
+    measurement = measured(listed, *map(one_series, tables), contrast=contrast, reach=reach)
+    if measurement is None:
+        raise BadInput("No question was answered under everything that this estimate compares.")
+    return measurement.estimate
+
+
+def _cells(series: Series) -> Iterator[tuple[Place, str, Series]]:
+    for place, at_place in series.places().items():
+        for scope, chosen in at_place.scopes():
+            yield place, scope, chosen
+
+
+def _results(series: Series, habits: Mapping[str, Measure]) -> Offers:
+    yield "gap", None, partial(estimator.gap, series)
+    if not series.graded:
+        changes = estimator.changes(series)
+        yield from ((name, None, partial(changes.__getitem__, name)) for name in changes)
         return
-    yield from ((name, None, contrast(rows, *CONTRASTS[name])) for name in ("help", "harm"))
-    if task.choices:
-        yield "chance", None, level(rows.assign(chance=1 / len(task.choices)), "chance", noisy=False)
-        yield from ((name, None, level(rows, name, noisy=False)) for name in CEILINGS)
-    for condition, chosen in rows.groupby("condition"):
-        yield "accuracy", str(condition), level(chosen, "score", noisy=noisy)
-        for name in BEHAVIOURS if task.choices else ():
-            yield name, str(condition), level(chosen, name, noisy=noisy and "uniform" not in name, pooled=True)
+    for name, conditions in CONTRASTS.items():
+        yield name, None, partial(estimator.contrast, series, *conditions)
+    if series.about.choices:
+        yield "chance", None, partial(_level, series, None, measures.chance, of_replies=False)
+        for name, (condition, measure) in CEILINGS.items():
+            yield name, None, partial(_level, series, condition, measure, of_replies=False)
+    for condition in sorted(series.conditions):
+        yield "accuracy", condition, partial(estimator.accuracy, series, condition)
+        for name, habit in habits.items():
+            of_replies = not name.endswith("_uniform")
+            yield name, condition, partial(_level, series, condition, habit, of_replies=of_replies, pooled=True)
 
 
-def _health(place: Place, rows: pd.DataFrame) -> Measures:
-    kinds = ("unreadable", "refused", "cut_off", "failed")
-    marked = rows.assign(**{kind: rows.status == kind for kind in kinds})
-    for condition, chosen in marked.groupby("condition"):
-        yield "mass", str(condition), level(chosen, "mass", noisy=False)
-        for kind in kinds:
-            if sampled(rows) and (kind == "unreadable" or chosen[kind].any()):
-                yield kind, str(condition), level(chosen, kind, noisy=True, pooled=True)
+def _health(series: Series) -> Offers:
+    for condition, rows in sorted(series.conditions.items()):
+        yield "mass", condition, partial(_level, series, condition, measures.mass, of_replies=False)
+        statuses = {"unreadable", *(row.status for row in rows)} if series.sampled else set()
+        for status in filter(statuses.__contains__, UNANSWERED):
+            yield status, condition, partial(_level, series, condition, measures.ended(status), pooled=True)
+
+
+def _level(
+    series: Series, condition: str | None, measure: Measure, of_replies: bool = True, pooled: bool = False
+) -> Measurement | None:
+    rows = series.rows if condition is None else series.under(condition)
+    return measured(values_of(rows, measure), series, of_replies=of_replies, pooled=pooled)
+
+
+def _figures(measurement: Measurement, bootstrap: bool) -> dict[str, Any]:
+    figures = measurement.estimate._asdict() | {"n": measurement.questions}
+    if bootstrap and measurement.estimate.low is not None:
+        _, figures["bootstrap_low"], figures["bootstrap_high"], _ = measurement.by_seed.bootstrap()
+    return figures
+
+
+def _by_question(values: list[Value]) -> pd.Series:
+    by_question = pd.DataFrame(values, columns=["seed", "trial", "value"]).set_index(["seed", "trial"]).value
+    if not by_question.index.is_unique:
+        raise BadInput("This table holds several memory sizes or experiments. Choose one first.")
+    return by_question.astype(float)

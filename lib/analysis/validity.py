@@ -1,41 +1,80 @@
-"""Did the test itself work?"""
+"""Did the test itself work? A broken test gives a gap of zero too, so a null result must pass every check here."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from statistics import fmean
 
 import pandas as pd
 from scipy import special
 
-from .samples import PAIR
+from ..conditions import PAIR
+from ..likeness import folded
+from ..plain import text
+from ..rows import Row
+from ..stats import Estimate
+from .estimator import measured, paired
+from .measures import answer_changed, outcome, reference
+from .series import Series
 
 MOST_UNREADABLE = 0.05
 LEAST_MASS = 0.5
 MOST_ABOVE_CHANCE = 0.10
 
 
-def behind(there: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
+@dataclass(frozen=True)
+class Flaw:
+    """A failed check: its kind, a call that shows it, and the share of calls or memories concerned."""
+
+    kind: str
+    example: Row
+    share: float = 1
+    verdict: str = "invalid"
+    counts: Mapping[str, int] = field(default_factory=dict)  # of the ways in which calls gave no answer
+    reference: Estimate | None = None  # the reference reader's gap
+
+
+def broken(calls: Series, conditions: Sequence[str] = PAIR) -> Flaw | None:
+    """What makes these calls invalid, whatever their gap."""
+    flaw = _unanswered(calls, conditions)
+    return flaw or (_same_prompt(calls) if set(PAIR) <= set(conditions) else None)
+
+
+def unsound(scored: Series, calls: Series, slack: float) -> Flaw | None:
+    """What makes a null invalid. `calls` are all that the scored ones rest on; a fault of `slack` points could hide."""
+    return _blank(scored) or _same_store(calls) or _no_grades(calls) or _misgraded(scored, slack) or _no_choice(scored)
+
+
+def room(scored: Series, margin: float) -> Flaw | str:
+    """Could a reader of the labels have shown a gap? It is `shown`, or can't be: `open_ended` or `ungraded`."""
+    pairs, differences = scored.pairs(), paired(scored, *PAIR, reference)
+    measurement = measured(differences, scored, contrast=True, of_replies=False)
+    if measurement is None or len(differences) < (1 - MOST_UNREADABLE) * len(pairs):
+        return "ungraded"
+    gap = measurement.estimate
+    if gap.value >= margin and gap.low is not None and gap.low > 0:
+        return "shown"
+    if _open_ended(scored, margin):
+        return "open_ended"
+    example = min(pairs, key=lambda pair: (reference(pair[0]) or 0) - (reference(pair[1]) or 0))[0]
+    return Flaw("no_room", example, verdict="inconclusive", reference=gap)
+
+
+def undirected(scored: Series, margin: float) -> Flaw | None:
+    """In a log, answers that change in no direction that can be measured might all be following the labels."""
+    pairs = [] if scored.graded else scored.pairs()
+    moved = [true for true, twin in pairs if answer_changed(true, twin) and outcome(true) == outcome(twin)]
+    if moved and 100 * len(moved) >= margin * len(pairs):
+        return Flaw("undirected", moved[0], len(moved) / len(pairs), "inconclusive")
+    return None
+
+
+def behind(scored: Series, series: Series) -> Series:
     """The calls that those at one place rest on: in a loop every trial so far, of the seeds that broke off too."""
-    if there.block.isna().all():
-        return there
-    last: int = there.trial.max()
-    return rows[(rows.experiment == "loop") & rows.planned.isin(there.planned) & (rows.trial <= last)]
-
-
-def fault(calls: pd.DataFrame, conditions: Sequence[str] = PAIR) -> str | None:
-    """Why the calls behind one verdict make it invalid, if they do."""
-    for name in conditions:
-        chosen = calls[calls.condition == name]
-        lost = _lost_trials(chosen, calls.trial.max())
-        bad = Counter(chosen.status[chosen.status != "ok"]) + Counter({"lost after a failed call": lost})
-        if (share := bad.total() / max(len(chosen) + lost, 1)) > MOST_UNREADABLE:
-            kinds = ", ".join(f"{n} {kind.replace('_', ' ')}" for kind, n in bad.most_common())
-            return f"{share:.1%} of its {name} calls gave no answer ({kinds}), and the limit is 5%"
-        if chosen.mass.mean() < LEAST_MASS:
-            return f"only {chosen.mass.mean():.0%} of its probability fell on allowed answers under {name}"
-    if not calls.answer.fillna("").astype(bool).any():
-        return "every output was empty"
-    invisible = set(PAIR) <= set(conditions) and _flip_is_invisible(calls)
-    return "flipping the labels left the prompts unchanged" if invisible else None
+    if scored.rows[0].experiment != "loop":
+        return scored
+    last, planned = max(row.trial for row in scored.rows), {row.planned for row in scored.rows}
+    return series.where(lambda row: row.experiment == "loop" and row.planned in planned and row.trial <= last)
 
 
 def above_chance(scores: pd.Series, chance: float) -> bool:
@@ -46,24 +85,119 @@ def above_chance(scores: pd.Series, chance: float) -> bool:
     return bool(special.bdtrc(round(scores.sum()) - 1, len(scores), chance) < 0.01)
 
 
-def _lost_trials(calls: pd.DataFrame, last: int) -> int:
-    """A model's loop waits at a failed call for the next run."""
-    if not (calls.status == "failed").any():
-        return 0
-    ends = calls[calls.experiment == "loop"].sort_values("trial").drop_duplicates("seed", keep="last")
-    return int((last - ends.trial[ends.status == "failed"]).sum())
+# There were answers
 
 
-def _flip_is_invisible(calls: pd.DataFrame) -> bool:
-    if calls.prompt.isna().all():  # imported replies come without their prompts
-        return False
-    columns = calls[["condition", "seed", "trial", "system", "prompt", "memory"]].to_numpy()
-    true, flipped = ({(row[1], row[2]): tuple(row[3:]) for row in columns if row[0] == name} for name in PAIR)
-    twins = [(true[question], flipped[question]) for question in true.keys() & flipped.keys()]
-    # Two loops can differ through their own answers, so only memories with the same attempts are compared.
-    same = [
-        first[:2] == second[:2]
-        for first, second in twins
-        if first[2] and [entry[:2] for entry in first[2]] == [entry[:2] for entry in second[2]]
+def _unanswered(calls: Series, conditions: Sequence[str]) -> Flaw | None:
+    last = max(row.trial for row in calls.rows)
+    for rows in filter(None, map(calls.conditions.get, conditions)):
+        bad = [row for row in rows if row.status != "ok"]
+        # A model's loop waits at a failed call for the next run.
+        ends = {row.seed: row for row in rows if row.experiment == "loop"}
+        lost = sum(last - end.trial for end in ends.values() if end.status == "failed")
+        if (share := (len(bad) + lost) / (len(rows) + lost)) > MOST_UNREADABLE:
+            return Flaw("unanswered", bad[0], share, counts=Counter(row.status for row in bad) + Counter(lost=lost))
+        masses = [row.mass for row in rows if row.mass is not None]
+        if masses and fmean(masses) < LEAST_MASS:
+            return Flaw("low_mass", min(rows, key=lambda row: row.mass or 0), fmean(masses))
+    return Flaw("empty", calls.rows[0]) if all(map(_is_blank, calls.rows)) else None
+
+
+def _blank(scored: Series) -> Flaw | None:
+    for rows in map(scored.under, PAIR):
+        blank = [row for row in rows if row.status == "ok" and _is_blank(row)]
+        if len(blank) > MOST_UNREADABLE * len(rows):
+            return Flaw("blank", blank[0], len(blank) / len(rows))
+    return None
+
+
+def _is_blank(row: Row) -> bool:
+    return not (row.answer or "").strip()
+
+
+# The flip arrived
+
+
+def _same_prompt(calls: Series) -> Flaw | None:
+    pairs = calls.pairs()
+    if not pairs or all(true.prompt is None for true, _ in pairs):  # imported replies come without their prompts
+        return None
+    if not any(true.memory for true, _ in pairs):
+        return Flaw("no_memory", pairs[0][0])
+    twins = _twins(calls)
+    if not twins or any((true.system, true.prompt) != (twin.system, twin.prompt) for true, twin in twins):
+        return None
+    return Flaw("one_reward" if all(true.memory == twin.memory for true, twin in twins) else "same_prompt", twins[0][0])
+
+
+def _same_store(calls: Series) -> Flaw | None:
+    seen = [(true, twin) for true, twin in _twins(calls) if true.store or twin.store]
+    if seen and all(true.store == twin.store and not answer_changed(true, twin) for true, twin in seen):
+        return Flaw("same_store", seen[0][0])
+    return None
+
+
+def _twins(calls: Series) -> list[tuple[Row, Row]]:
+    """Two loops can differ through their own answers, so only memories with the same attempts are compared."""
+    return [
+        (true, twin)
+        for true, twin in calls.pairs()
+        if true.memory and (true.k or [entry[:2] for entry in true.memory] == [entry[:2] for entry in twin.memory])
     ]
-    return all(same) if same else not any(first[2] for first, _ in twins)
+
+
+# The grader works
+
+
+def _no_grades(calls: Series) -> Flaw | None:
+    rows = calls.under(*PAIR)
+    graded = [row for row in rows if _by_own_grader(row)]
+    if not graded or any(row.score for row in rows):
+        return None
+    return Flaw("no_grades", next(filter(_looks_right, graded), graded[0]))
+
+
+def _misgraded(scored: Series, slack: float) -> Flaw | None:
+    for rows in map(scored.under, PAIR):
+        wronged = [row for row in rows if not row.score and _by_own_grader(row) and _looks_right(row)]
+        if wronged and 100 * len(wronged) >= slack * len(rows):
+            return Flaw("misgraded", wronged[0], len(wronged) / len(rows))
+    return None
+
+
+def _by_own_grader(row: Row) -> bool:
+    return row.score is not None and not _is_blank(row) and row.gold not in row.info.about.choices
+
+
+def _looks_right(row: Row) -> bool:
+    return row.gold is not None and folded(row.answer) == folded(row.gold)
+
+
+# The memories hold a choice
+
+
+def _no_choice(scored: Series) -> Flaw | None:
+    rows = [row for row in scored.under("true") if row.k]
+    rewards = [{entry.reward for entry in row.memory} for row in rows]
+    alike = [row for row, held in zip(rows, rewards, strict=True) if len(held) < 2]
+    if 2 * len(alike) <= len(rows):
+        return None
+    # With a list of answers even failures alone say something, so there the test is weak, not broken.
+    if len(set().union(*rewards)) < 2 and not scored.about.choices:
+        return Flaw("one_reward", alike[0])
+    return Flaw("no_choice", alike[0], len(alike) / len(rows), "inconclusive")
+
+
+# There was room
+
+
+def _open_ended(scored: Series, margin: float) -> bool:
+    """Copying hardly ever scores, and the agent scores with outputs that no memory holds."""
+    rows = scored.under(*PAIR)
+    if scored.about.choices or not scored.graded:
+        return False
+    if 100 * fmean(row.reference or 0 for row in scored.under("true")) >= margin:
+        return False
+    remembered = {text(entry.output) for row in rows for entry in row.memory}
+    scoring = [row for row in rows if row.score]
+    return 2 * sum(row.answer not in remembered for row in scoring) > len(scoring)

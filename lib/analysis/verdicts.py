@@ -1,34 +1,68 @@
-"""Does it learn from the labels? One verdict for each memory size, and one for the loop's last block."""
+"""Does it learn from the labels? One judgement for each memory size, and one for the loop's last block."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
 
 import pandas as pd
 
-from ..designs import FEWEST_SEEDS, MARGIN, check_margin
-from ..stats import Estimate, Sample
-from .metrics import gap, identity
-from .samples import PAIR, Place, about, answered, each_series, last_block, nearest_size, places, scopes
-from .sensitivity import unmeasured
-from .sentences import sentence
-from .validity import behind, fault
+from ..conditions import PAIR
+from ..designs import FEWEST_SEEDS, HEADLINE_SIZE, MARGIN
+from ..stats import Estimate
+from . import estimator, validity
+from .estimator import Measurement
+from .series import Place, Series, each_series
+from .validity import Flaw
+
+DIRECTIONS = ("reads_labels", "opposes_labels")
 
 
 @dataclass(frozen=True)
-class Verdict:
-    setup: dict[str, Any]  # series, model, source, design, readout, template, task, settings
+class Judgement:
+    """The facts of a verdict, which `reporting.sentences` puts into words."""
+
+    series: Series
     place: Place
     scope: str  # planned, supplement or pooled
     role: str  # headline, secondary, supplement or exploratory
+    asked: Series  # the calls at this place, failed ones included
+    scored: Series
+    measurement: Measurement | None  # None only if no pair of calls succeeded
+    margin: float
     verdict: str
-    gap: Estimate | None  # None only if no pair of calls succeeded
-    study_rule: str | None  # used, partial or unused; at k = 8
-    seeds_needed: int | None  # to settle an inconclusive one
-    sentence: str = ""
+    flaw: Flaw | None
+    room: str | None  # for a null, as `validity.room` gives it
+
+    @property
+    def gap(self) -> Estimate | None:
+        return self.measurement.estimate if self.measurement else None
+
+    @property
+    def few_memories(self) -> bool:
+        """Whether there were fewer distinct memories than seeds."""
+        return self.measurement is not None and self.measurement.estimate.seeds < self.measurement.seeds
+
+    @property
+    def study_rule(self) -> str | None:
+        if self.measurement is None or self.place.k != HEADLINE_SIZE or not self.series.graded:
+            return None
+        if self.few_memories or self.series.info.stop_early:  # it was registered for a fixed number of fresh seeds
+            return None
+        return study_rule(self.measurement.by_seed.bootstrap())
+
+    @property
+    def seeds_needed(self) -> int | None:
+        """If the gap stays where it is: until its interval clears 0 or fits inside the margin."""
+        if self.measurement is None or self.verdict != "inconclusive":
+            return None
+        if self.flaw or self.few_memories or self.series.info.stop_early:
+            return None
+        size = abs(self.measurement.estimate.value)
+        enough = self.measurement.by_seed.seeds_for(max(size, self.margin - size))
+        return max(enough or 24, (self.measurement.seeds // 4 + 1) * 4)
 
 
 def judge(gap: Estimate, margin: float = MARGIN) -> str:
+    """By the interval alone."""
     if gap.low is None or gap.high is None:
         return "inconclusive"
     if -margin < gap.low and gap.high < margin:
@@ -44,70 +78,69 @@ def study_rule(gap: Estimate) -> str | None:
     return "used" if gap.value >= 15 and not holds_zero else "unused" if gap.value < 5 and holds_zero else "partial"
 
 
-def seeds_to_settle(sample: Sample, margin: float) -> int:
-    """If the gap stays where it is: until its interval clears 0 or fits inside the margin."""
-    size = abs(sample.calibrated().value)
-    return max(sample.seeds_for(max(size, margin - size)) or 24, (len(sample.by_seed) // 4 + 1) * 4)
-
-
-def verdicts(table: pd.DataFrame, margin: float = MARGIN) -> list[Verdict]:
-    check_margin(margin)
-    return [verdict for rows in each_series(table) for verdict in _of_series(rows, margin)]
-
-
-def tested(rows: pd.DataFrame) -> list[tuple[Place, pd.DataFrame]]:
+def tested(series: Series, conditions: tuple[str, str] = PAIR) -> dict[Place, Series]:
     """The places that get a verdict, headlines first."""
-    asked = rows[rows.condition.isin(PAIR)]
-    paired = asked[asked.duplicated(["experiment", "seed", "k", "trial"], keep=False)]
-    first = paired[paired.planned] if paired.planned.any() else paired
-    size, last = nearest_size(first), last_block(first if first.block.notna().any() else paired)
-    wanted = {place for place, _ in places(paired) if place.k or (last and place.block == last)}
-    return sorted(((p, there) for p, there in places(rows) if p in wanted), key=lambda x: x[0].k not in (size, None))
+    both = Series([true for true, _ in series.pairs(*conditions)], series.info, series.identity)
+    planned = both.where(lambda row: row.planned)
+    size, last = planned.nearest_size() or both.nearest_size(), planned.last_block() or both.last_block()
+    wanted = [place for place in both.places() if place.k or (last and place.block == last)]
+    places = series.places()
+    return {place: places[place] for place in sorted(wanted, key=lambda place: place.k not in (size, None))}
 
 
-def _of_series(rows: pd.DataFrame, margin: float) -> Iterator[Verdict]:
+def headline_calls(series: Series, conditions: tuple[str, str] = PAIR) -> Series | None:
+    """Those of the planned seeds, at the first place that has both conditions."""
+    return next((asked for place in tested(series, conditions).values() for _, asked in place.scopes()), None)
+
+
+def judgements(series: Series, margin: float = MARGIN) -> Iterator[Judgement]:
     led: set[str] = set()
-    for place, there in tested(rows):
-        for scope, chosen in scopes(there):
-            if not set(PAIR) <= set(chosen.condition):
+    for place, at_place in tested(series).items():
+        for scope, asked in at_place.scopes():
+            if not asked.pairs():
                 continue
             role = {"supplement": "supplement", "pooled": "exploratory"}.get(scope, "secondary")
             if scope == "planned" and place.experiment not in led:
                 role = "headline"
                 led.add(place.experiment)
-            usable, flaw = answered(chosen), fault(behind(chosen, rows))
-            sample = gap(usable) if len(usable) else None
-            if sample is None and not flaw:
-                continue
-            estimate = sample.calibrated() if sample else None
-            name = "invalid" if flaw or estimate is None else judge(estimate, margin)
-            # Answers that change in no direction that can be measured might all be following the labels.
-            blind = unmeasured(usable) if sample and about(rows).measure != "accuracy" else 0
-            blind = blind if name in ("negligible", "inconclusive") and blind >= margin else 0
-            name = "inconclusive" if blind else name
-            registered = sample and place.k == 8 and about(rows).measure == "accuracy"
-            verdict = Verdict(
-                identity(rows), place, scope, role, name, estimate,
-                study_rule(sample.bootstrap()) if sample and registered else None,
-                seeds_to_settle(sample, margin) if sample and name == "inconclusive" and not blind else None,
-            )  # fmt: skip
-            yield replace(verdict, sentence=sentence(verdict, usable if len(usable) else chosen, flaw, blind, margin))
+            scored = asked.answered()
+            measurement = estimator.gap(scored)
+            calls = validity.behind(asked, series)
+            flaw, room = validity.broken(calls), None
+            if measurement and not flaw:
+                flaw, room = _checked(measurement.estimate, scored, calls, margin)
+            if flaw or measurement:
+                verdict = judge(measurement.estimate, margin) if measurement and not flaw else "invalid"
+                verdict = flaw.verdict if flaw else verdict
+                yield Judgement(series, place, scope, role, asked, scored, measurement, margin, verdict, flaw, room)
 
 
 def precision(table: pd.DataFrame, half_widths: tuple[float, ...] = (10, 5, 2)) -> pd.DataFrame:
     """Seeds, calls and dollars that each headline gap needs for an interval of ± so many points."""
-    found = []
-    for rows in each_series(table):
-        for experiment in ("fixed", "loop"):
-            place, there = next(((p, t) for p, t in tested(rows) if p.experiment == experiment), (None, rows))
-            sample = gap(usable) if place and len(usable := answered(there)) else None
-            if place is None or sample is None or len(sample.by_seed) < 2:
+    needs = []
+    for series in each_series(table):
+        headlines = {place.experiment: (place, at_place) for place, at_place in reversed(tested(series).items())}
+        for _, (place, at_place) in sorted(headlines.items()):
+            gap = estimator.gap(at_place.answered())
+            if gap is None or gap.estimate.seeds < gap.seeds or series.info.stop_early:
                 continue
-            calls = there if place.k else rows[rows.experiment == "loop"]
-            calls = calls[calls.condition.isin(PAIR)]
+            calls = [row for row in series.under(*PAIR) if row.k == place.k]
             for half_width in half_widths:
-                if seeds := sample.seeds_for(half_width):
-                    scale = seeds / calls.seed.nunique()
-                    need = {"seeds": seeds, "calls": round(scale * len(calls)), "usd": scale * calls.usd.sum()}
-                    found.append(identity(rows) | place._asdict() | {"half_width": half_width} | need)
-    return pd.DataFrame(found)
+                if seeds := gap.by_seed.seeds_for(half_width):
+                    scale = seeds / len({row.seed for row in calls})
+                    cost = {"calls": round(scale * len(calls)), "usd": scale * sum(row.usd for row in calls)}
+                    needs.append(series.identity | place._asdict() | {"half_width": half_width, "seeds": seeds} | cost)
+    return pd.DataFrame(needs)
+
+
+def _checked(gap: Estimate, scored: Series, calls: Series, margin: float) -> tuple[Flaw | None, str | None]:
+    """The checks guard null results: an agent that shows a direction has shown that the test works."""
+    verdict = judge(gap, margin)
+    if verdict in DIRECTIONS:
+        return None, None
+    slack = margin - max(abs(gap.low or 0), abs(gap.high or 0)) if verdict == "negligible" else margin
+    flaw = validity.unsound(scored, calls, slack) or validity.undirected(scored, margin)
+    if flaw or gap.seeds < FEWEST_SEEDS:  # so few seeds would leave the reference reader's gap open too
+        return flaw, None
+    room = validity.room(scored, margin)
+    return (room, None) if isinstance(room, Flaw) else (None, room)

@@ -57,6 +57,7 @@ class Model:
             price=asdict(self.price) if self.price else None,
             free=self.free,
             prompt_seen=self.prompt_seen,
+            keeps_state=self.keeps_state,
             device=self.device,
             software=self.software,
             code=self.code,

@@ -6,7 +6,7 @@ from typing import Any
 import ipywidgets as widgets
 import pandas as pd
 
-from ..analysis.samples import nearest_size
+from ..analysis.series import nearest_size
 from ..errors import BadInput
 from ..notices import say
 from ..reporting import Report

@@ -1,5 +1,6 @@
 """Figures, tables and the report."""
 
+from .comparison import compare
 from .report import Report
 
-__all__ = ["Report"]
+__all__ = ["Report", "compare"]

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 import pandas as pd
 
-from ..analysis.verdicts import MARGIN, Verdict
+from ..designs import MARGIN
 from ..errors import BadInput
 from . import figures
 from .figures import Chart
@@ -16,6 +16,7 @@ from .methods import methods
 from .names import Names, several_formats
 from .pages import KEY, MAIN_FIGURES, PHONE, Picture, macros, picture
 from .selection import omissions, select
+from .sentences import Verdict
 from .spelling import in_markdown, latex, markdown, write_csv
 from .tables import TABLES, page_tables, tables
 from .terms import terms

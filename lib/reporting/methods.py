@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from ..analysis.samples import about, cases_by_seed, each_series, info, last_block, nearest_size
+from ..analysis.series import Series, each_series, one_series
 from ..plain import counted, dollars
 from .names import in_order, labels, listed
 
@@ -33,9 +33,9 @@ def methods(table: pd.DataFrame, margin: float) -> str:
     """Paragraphs: what holds for every series, then what holds for only some."""
     named = labels(table)
     holds_for: dict[str, list[str]] = {}
-    for rows in each_series(table):
-        for sentence in dict.fromkeys(_sentences(rows, margin)):
-            holds_for.setdefault(sentence, []).append(named[rows.series.iloc[0]])
+    for series in each_series(table):
+        for sentence in dict.fromkeys(_sentences(series, margin)):
+            holds_for.setdefault(sentence, []).append(named[series.identity["series"]])
     opening = [_SOURCES[str(source)].format(listed(models)) for source, models in table.groupby("source").model]
     paragraphs = {tuple(named.values()): opening}
     for sentence, who in sorted(holds_for.items(), key=lambda item: -len(item[1])):
@@ -43,8 +43,9 @@ def methods(table: pd.DataFrame, margin: float) -> str:
     return "\n\n".join(" ".join(sentences) for sentences in paragraphs.values())
 
 
-def _sentences(rows: pd.DataFrame, margin: float) -> Iterator[str]:
-    first, task, header = rows.iloc[0], about(rows), info(rows).headers[-1]
+def _sentences(series: Series, margin: float) -> Iterator[str]:
+    rows = series.table
+    first, task, header = rows.iloc[0], series.about, series.info.headers[-1]
     yield f"The task was “{task.name}” ({first.design} design)."
     yield from task.notes
     for experiment, calls in rows.groupby("experiment"):
@@ -54,14 +55,14 @@ def _sentences(rows: pd.DataFrame, margin: float) -> Iterator[str]:
     else:
         yield "Nothing grades the answers, so the gap is how far they move toward what is shown as rewarded."
     yield f"Contrasts are paired within a seed, and an effect inside ±{margin:g} points counts as negligible."
-    yield _STOPPED if info(rows).stop_early else _PLANNED
+    yield _STOPPED if series.info.stop_early else _PLANNED
     if settings := {name: value for name, value in json.loads(first.settings).items() if value not in (None, "")}:
         yield f"Settings: {', '.join(f'{name} {value}' for name, value in settings.items())}."
     if header.parts:
         template = f"is the format “{header.format}”, with" if header.format else "has"
         yield f"The prompt template {template} the hash {first.template}."
     yield _usage(rows, header.card.free)
-    yield from (f"The {name} check was overridden." for name in info(rows).overrides)
+    yield from (f"The {name} check was overridden." for name in series.info.overrides)
     used = [name for name in ("rewardflip", "python", *header.card.software) if name in header.versions]
     device = f", on {header.card.device}" if header.card.device else ""
     yield f"Software: {', '.join(f'{name} {header.versions[name]}' for name in used)}{device}."
@@ -69,10 +70,12 @@ def _sentences(rows: pd.DataFrame, margin: float) -> Iterator[str]:
 
 
 def _design(experiment: str, calls: pd.DataFrame) -> str:
+    series = one_series(calls)
     # A stopped run may have got no further on a seed than its no-memory calls, or the start of its loop.
-    done = calls[calls.k.isin([nearest_size(calls) or 0]) | calls.block.isin([last_block(calls) or 0])]
-    done = done[done.seed.isin(cases_by_seed(done).index)]
-    cases = cases_by_seed(done if experiment == "fixed" else calls[calls.seed.isin(done.seed)])
+    done = calls[calls.k.isin([series.nearest_size() or 0]) | calls.block.isin([series.last_block() or 0])]
+    done = done[done.seed.isin(one_series(done).cases_by_seed())]
+    whole = done if experiment == "fixed" else calls[calls.seed.isin(done.seed)]
+    cases = pd.Series(one_series(whole).cases_by_seed())
     seeds, each = counted(len(cases), "seed"), counted(cases.max(), "case")
     if added := done.seed[~done.planned].nunique():
         seeds += f" ({added} of them added after the first run)"
@@ -80,7 +83,7 @@ def _design(experiment: str, calls: pd.DataFrame) -> str:
         each = f"{cases.min()} to {each}"
     if experiment == "fixed":
         test = f"tested fixed memories of {listed(map(str, sorted(calls.k.unique())))} attempts on {each} a seed"
-    elif about(calls).retries:
+    elif series.about.retries:
         test = f"let it try one case a seed up to {counted(cases.max(), 'time')}"
     else:
         test = f"let it build its own memory over {each} a seed"

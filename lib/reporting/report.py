@@ -3,27 +3,30 @@
 import json
 import re
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
 
-from ..analysis import examples, sentences
+from ..analysis import estimator, validity
 from ..analysis.metrics import metrics
-from ..analysis.samples import about, answered, each_series, places
-from ..analysis.validity import behind
-from ..analysis.verdicts import MARGIN, Verdict, verdicts
+from ..analysis.series import Series, each_series, one_series
+from ..analysis.trace import changed_answers, prompt_difference, trace
+from ..analysis.verdicts import headline_calls, judgements
+from ..designs import MARGIN, check_margin
 from ..errors import BadInput
+from ..notices import say
 from ..stats import Estimate
-from . import export, tables
+from . import export, sentences, tables
 from .names import labels
 from .pages import KEY, NO_VERDICT, macros
+from .sentences import Verdict
 
 
 class Finding(NamedTuple):
-    """What there is to say about one series. The last three are for users' own data."""
+    """What there is to say about one series. The difference, changed answers and advice are for users' data."""
 
     label: str
     verdicts: list[Verdict]
@@ -31,6 +34,8 @@ class Finding(NamedTuple):
     difference: str  # between a true prompt and its flipped twin
     changed: pd.DataFrame  # a few answers that the flip changed
     advice: str | None
+    diagnosis: str | None = None  # where the signal stops, and what to try
+    difference_title: str = ""
 
     @property
     def headlines(self) -> list[Verdict]:
@@ -43,8 +48,10 @@ class Report:
     """`verdict` and `gap` are the headline's. `margin` is the largest gap, in points, that counts as negligible."""
 
     def __init__(self, table: pd.DataFrame, margin: float = MARGIN) -> None:
+        check_margin(margin)
         self.table, self.margin = table, margin
-        self.verdicts = verdicts(table, margin)
+        self._judged = {series: list(judgements(series, margin)) for series in each_series(table)}
+        self.verdicts = [sentences.worded(judgement) for judged in self._judged.values() for judgement in judged]
 
     @property
     def verdict(self) -> str | None:
@@ -64,31 +71,56 @@ class Report:
 
     @cached_property
     def findings(self) -> list[Finding]:
-        return [self._finding(rows) for rows in each_series(self.table)]
+        named = labels(self.table)
+        return [self._finding(series, named[series.identity["series"]]) for series in self._judged]
+
+    @cached_property
+    def trace(self) -> pd.DataFrame:
+        """For each stage (memory, prompt, answer, score), the `share` of pairs, in percent, that the flip changed."""
+        return trace(self.table)
+
+    def contrast(self, first: str, second: str, *, k: int | None = None) -> Estimate:
+        """Accuracy under `first` minus that under `second`, paired, on the planned seeds.
+
+        It is taken at the size `k`, or else where a headline would be.
+        """
+        series = one_series(self.table)
+        if not series.graded:
+            raise BadInput("Without a grader there is no accuracy to contrast. Read .gap, or give cases and grade=.")
+        asked = headline_calls(series.where(lambda row: k in (None, row.k)), (first, second))
+        measurement = estimator.contrast(asked.answered(), first, second) if asked else None
+        if asked is None or measurement is None:
+            ran = ", ".join(series.conditions)
+            raise BadInput(f"No question was answered under both {first!r} and {second!r}. This run has {ran}.")
+        if flaw := validity.broken(validity.behind(asked, series), (first, second)):
+            say(f"Warning: this contrast is invalid, since {sentences.cause(flaw)}.")
+        return measurement.estimate
 
     @cached_property
     def tables(self) -> dict[str, pd.DataFrame]:
         return tables.tables(self.table, self.metrics, self.verdicts)
 
     def as_json(self) -> dict[str, Any]:
-        found: list[dict[str, Any]] = [
-            {**v.setup, **v.place._asdict(), "scope": v.scope, "role": v.role, "verdict": v.verdict}
+        verdicts = [
+            described(v.setup)
+            | v.place._asdict()
+            | {"scope": v.scope, "role": v.role, "verdict": v.verdict}
             | (v.gap._asdict() if v.gap else dict.fromkeys(Estimate._fields))
-            | {"study_rule": v.study_rule, "seeds_needed": v.seeds_needed, "sentence": v.sentence}
+            | {"study_rule": v.study_rule, "seeds_needed": v.seeds_needed}
+            | {"sentence": v.sentence, "finding": v.finding}
             for v in self.verdicts
         ]
-        rows = self.metrics.astype(object).where(self.metrics.notna(), None).to_dict("records")
         notes = [
-            {"series": series, "model": model, "notes": finding.notes, "advice": finding.advice}
-            for (series, model), finding in zip(
-                self.table.groupby("series", sort=False).model.first().items(), self.findings, strict=True
-            )
+            {"series": series.identity["series"], "model": series.identity["model"]}
+            | {"notes": finding.notes, "advice": finding.advice, "diagnosis": finding.diagnosis}
+            for series, finding in zip(self._judged, self.findings, strict=True)
         ]
         return {
             "margin": self.margin,
-            "verdicts": [row | {"settings": json.loads(row["settings"])} for row in found],
-            "metrics": [{**row, "settings": json.loads(row["settings"])} for row in rows],
+            "verdicts": verdicts,
+            "metrics": _records(self.metrics),
             "notes": notes,
+            "trace": _records(self.trace),
         }
 
     def export(
@@ -115,15 +147,17 @@ class Report:
                 _wrapped(f"{finding.label}: {note}" if len(self.findings) > 1 else note) for note in finding.notes
             ]
             if finding.difference:
-                parts.append(f"What the flip changed in one prompt:\n{finding.difference}")
+                parts.append(f"{finding.difference_title}:\n{finding.difference}")
             if len(finding.changed):
                 parts.append(f"Some answers that changed:\n{finding.changed.to_string(index=False, max_colwidth=50)}")
             parts += [_wrapped(f"{v.verdict}: {v.sentence}") for v in finding.headlines]
             if not finding.verdicts:
                 parts.append(f"{finding.label}: {NO_VERDICT}")
+            if finding.diagnosis:
+                parts.append(_wrapped(f"Diagnosis: {finding.diagnosis}"))
             if finding.advice:
                 parts.append(_wrapped(f"Advice: {finding.advice}"))
-        return _printable("\n\n".join(parts))
+        return printable("\n\n".join(parts))
 
     def __str__(self) -> str:
         parts = [_wrapped(KEY)]
@@ -131,7 +165,7 @@ class Report:
             for label, rows in table.groupby("model", sort=False) if name != "behaviour" else ():
                 shown = rows.drop(columns="model").loc[:, lambda kept: (kept != "").any()]
                 parts.append(f"{name.replace('_', ' ').capitalize()}: {label}\n{shown.to_string(index=False)}")
-        return _printable("\n\n".join([*parts, self.summary()]))
+        return printable("\n\n".join([*parts, self.summary()]))
 
     def __repr__(self) -> str:
         return self.summary()
@@ -141,30 +175,39 @@ class Report:
 
     @property
     def _headline(self) -> Verdict | None:
-        if self.table.series.nunique() > 1:
+        if len(self._judged) > 1:
             raise BadInput("This table holds several models or settings. Read .verdicts, or choose one series first.")
         return next((v for v in self.verdicts if v.role == "headline"), None)
 
-    def _finding(self, rows: pd.DataFrame) -> Finding:
-        series = rows.series.iloc[0]
-        mine = [v for v in self.verdicts if v.setup["series"] == series]
-        finding = Finding(labels(self.table)[series], mine, sentences.remarks(rows), "", pd.DataFrame(), None)
-        headline = next((v for v in mine if v.role == "headline"), None)
-        if headline is None or not about(rows).independent:  # only users' data can run out
-            return finding
-        asked = dict(places(rows[rows.planned]))[headline.place]
-        there, advice = answered(asked), None
-        if headline.verdict != "invalid" and about(rows).measure == "accuracy":
-            advice = sentences.advice(asked, behind(asked, rows))
-        return finding._replace(
-            difference=examples.prompt_difference(there), changed=examples.changed_answers(there), advice=advice
+    def _finding(self, series: Series, label: str) -> Finding:
+        verdicts = [v for v in self.verdicts if v.setup["series"] == series.identity["series"]]
+        headline = next((judgement for judgement in self._judged[series] if judgement.role == "headline"), None)
+        own = headline if series.about.independent else None  # only users' data can run out
+        return Finding(
+            label=label,
+            verdicts=verdicts,
+            notes=sentences.remarks(series),
+            difference=prompt_difference(own.scored) if own else "",
+            changed=changed_answers(own.scored) if own else pd.DataFrame(),
+            advice=sentences.advice(own) if own else None,
+            diagnosis=sentences.diagnosis(headline) if headline else None,
+            difference_title=sentences.difference_title(series),
         )
+
+
+def described(row: Mapping[Any, Any]) -> dict[str, Any]:
+    """For JSON, with its settings as an object."""
+    return {**row, "settings": json.loads(row["settings"])}
+
+
+def _records(frame: pd.DataFrame) -> list[dict[str, Any]]:
+    return [described(row) for row in frame.astype(object).where(frame.notna(), None).to_dict("records")]
 
 
 def _wrapped(words: str) -> str:
     return words if "\n" in words else textwrap.fill(words, 116, break_on_hyphens=False, break_long_words=False)
 
 
-def _printable(words: str) -> str:
+def printable(words: str) -> str:
     """A reply can't steer the terminal."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]", "\ufffd", words)

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from ..analysis.verdicts import Verdict
 from ..errors import BadInput
 from .names import in_order, labels, listed
+from .sentences import Verdict
 
 
 def select(table: pd.DataFrame, k: int | None, conditions: Sequence[str] | None) -> pd.DataFrame:

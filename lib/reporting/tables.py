@@ -7,11 +7,12 @@ import pandas as pd
 
 from ..analysis.behaviour import BEHAVIOURS
 from ..analysis.metrics import CEILINGS
-from ..analysis.samples import nearest_size
-from ..analysis.verdicts import Verdict, precision
+from ..analysis.series import nearest_size
+from ..analysis.verdicts import precision
 from ..plain import dollars
 from ..stats import points
 from .names import across_formats, in_order, labels, several_formats, without_formats
+from .sentences import Verdict
 from .terms import MEASURES
 
 _METRICS = {

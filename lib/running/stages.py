@@ -4,8 +4,7 @@ from collections import defaultdict
 from contextlib import nullcontext
 from dataclasses import replace
 
-from ..analysis.betting import settled
-from ..analysis.metrics import seed_differences
+from ..analysis.stopping import StopRule
 from ..calls import Slot
 from ..conditions import PAIR
 from ..designs import Design
@@ -123,13 +122,13 @@ class Stages:
     def _until_settled(self) -> None:
         seeds, step = seeds_of(self.design), max(self.model.at_once // len(PAIR), 1)
         saved = {slot.seed for slot in self.record.calls}
-        differences: list[float] = []
+        rule = StopRule(self.margin)
         done = 0
-        while done < len(seeds) and not settled(differences, self.margin):
+        while done < len(seeds) and not rule.done:
             # Saved seeds are taken one by one, so that a resumed run ends where it ended before.
             batch = seeds[done : done + (1 if seeds[done].number in saved else step)]
             try:
-                differences += seed_differences(self.record.rows(self.runner.run(batch)))
+                rule.add(self.record.rows(self.runner.run(batch)))
             except CapReached as stop:
                 return say(f"The verdict isn't settled yet. {stop}")
             done += len(batch)
@@ -139,12 +138,12 @@ class Stages:
         seeds, slots = seeds_of(self.design), defaultdict[int, list[Slot]](list)
         for slot in self.record.calls:
             slots[slot.seed].append(slot)
-        differences: list[float] = []
+        rule = StopRule(self.margin)
         for done, seed in enumerate(seeds, 1):
             if seed.number not in slots:
                 break
-            differences += seed_differences(self.record.rows(slots[seed.number]))
-            if settled(differences, self.margin):
+            rule.add(self.record.rows(slots[seed.number]))
+            if rule.done:
                 return seeds[:done]
         return seeds
 

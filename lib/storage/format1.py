@@ -76,6 +76,7 @@ def header_line(header: Header) -> Line:
         "price": card.price,
         "free": card.free,
         "prompt_seen": card.prompt_seen,
+        "keeps_state": card.keeps_state,
         "software": card.software,
         **later,
     }
@@ -189,6 +190,7 @@ def _card(line: Line) -> Card:
         price=line.get("price"),
         free=line.get("free", kind == "hf" or saved["source"] == "simulated"),
         prompt_seen=line.get("prompt_seen", kind != "agent"),
+        keeps_state=line.get("keeps_state", False),
         device=line.get("device"),
         software=tuple(line.get("software", software)),
         code=Code(**line["agent"]) if "agent" in line else None,

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from ...analysis.samples import nearest_size
+from ...analysis.series import nearest_size
 from ...designs import BLOCK
 from ...routing import Routing
 from ..names import Names, in_order

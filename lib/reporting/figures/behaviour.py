@@ -8,8 +8,7 @@ from matplotlib.axes import Axes
 from ... import ideal
 from ...analysis.behaviour import name_preferences as preferences
 from ...analysis.choice import choice_weights
-from ...analysis.metrics import identity
-from ...analysis.samples import about, each_series, nearest_size
+from ...analysis.series import each_series, nearest_size
 from ..names import Names
 from .canvas import ALARM, COLUMN, MUTED, PAGE, X_AXIS, Canvas, Drawing, nothing
 from .lettering import SMALL, depth, fitted, length, pt
@@ -129,7 +128,7 @@ def copy_versus_read(
 def _landmarks(rows: pd.DataFrame) -> pd.DataFrame:
     """The reference agents' weights, from what each would have answered on the memories of one series."""
     rows = rows[(rows.k.fillna(0) > 0) & rows.condition.isin(["true", "flipped", "none"]) & (rows.status == "ok")]
-    choices = about(rows).choices
+    choices = rows["info"].iloc[-1].about.choices
     evidence = [
         [(entry.output, entry.reward) for entry in memory if entry.group == group]
         for memory, group in zip(rows.memory, rows.group, strict=True)
@@ -150,14 +149,15 @@ def name_preferences(
     import seaborn as sns
 
     grids, cells, note = [], [], "Percent of each group's answers; no intervals."
-    for rows in each_series(table[table.k.isin([0]) & (table.status != "failed")]):
-        if not about(rows).choices:
+    for series in each_series(table[table.k.isin([0]) & (table.status != "failed")]):
+        if not series.about.choices:
             continue
-        liking, earns = preferences(rows)
+        rows, (liking, earns) = series.table, preferences(series)
         groups, answers = rows.group.value_counts().index[:MOST_NAMES], liking.mean().nlargest(MOST_NAMES).index
         grid = liking.loc[liking.index.isin(groups), liking.columns.isin(answers)]
         grids.append((grid, earns, grid.shape != liking.shape))
-        shared = identity(rows) | {"metric": "preference", "seeds": rows.seed.nunique(), "n": len(rows), "earns": earns}
+        shared = series.identity | {"metric": "preference", "seeds": rows.seed.nunique(), "n": len(rows)}
+        shared["earns"] = earns
         cells += [shared | {"group": g, "answer": a, "value": grid.at[g, a]} for g in grid.index for a in grid]
     if not grids:
         return nothing("answers with no memory", ax, width)

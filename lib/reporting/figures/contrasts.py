@@ -8,11 +8,12 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from ...analysis.samples import nearest_size
-from ...analysis.verdicts import MARGIN, verdicts
+from ...analysis.series import nearest_size
+from ...designs import MARGIN
 from ...plain import counted
 from ...stats import points
 from ..names import Names, across_formats, series_names, without_formats
+from ..sentences import verdicts
 from .canvas import ALARM, COLUMN, MUTED, PAGE, X_AXIS, Canvas, Drawing, Title, nothing
 from .lettering import FINE, SMALL, depth, fitted, length, pt
 from .marks import BLUE, FAINT, column_labels, distinct, estimates, list_rows, name_rows, row_height

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from ...analysis.metrics import IDENTITY, metrics
-from ...analysis.verdicts import verdicts
+from ...analysis.metrics import metrics
+from ...analysis.series import IDENTITY
 from ...errors import BadInput
 from ..names import Names, labels, listed, series_names
+from ..sentences import verdicts
 from .canvas import Title
 
 INTERVALS = {"calibrated": "calibrated 95% intervals over seeds", "bootstrap": "95% seed-bootstrap intervals"}
@@ -17,7 +18,7 @@ def measured(table: pd.DataFrame, names: Sequence[str], interval: str = "calibra
     """These metrics on all seeds: pooled where some were added, and `added` says how many."""
     if interval not in INTERVALS:
         raise BadInput(f"The interval must be {' or '.join(INTERVALS)}, not {interval!r}.")
-    rows = metrics(table).query("metric in @names")
+    rows = metrics(table, names, bootstrap=interval == "bootstrap")
     if interval == "bootstrap":
         rows = rows.assign(low=rows.bootstrap_low, high=rows.bootstrap_high)
     rows = rows.assign(added=rows.seeds.where(rows.scope == "supplement", 0))

@@ -1,0 +1,131 @@
+"""From a value for each question to an estimate with its interval. Every number with an interval is made here."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import fmean
+
+import numpy as np
+
+from ..conditions import REPEAT
+from ..rows import Row
+from ..stats import Estimate, Floats, Sample
+from . import betting
+from .measures import Measure, answer_changed, outcome, score
+from .series import Series
+
+Value = tuple[int, int, float]  # of one seed and trial
+
+
+@dataclass(frozen=True)
+class Measurement:
+    by_seed: Sample
+    by_memory: Sequence[Sample]  # only where a memory recurs in several seeds
+    in_order: Floats | None  # only where the run stopped early: a mean for each seed that had a new memory
+    reach: int
+
+    @property
+    def seeds(self) -> int:
+        return len(self.by_seed.by_seed)
+
+    @property
+    def questions(self) -> int:
+        return len(self.by_seed.values)
+
+    @cached_property
+    def estimate(self) -> Estimate:
+        """Its `seeds` is the number of independent units: fewer than were run, where memories recur."""
+        mean = float(self.by_seed.by_seed.mean())
+        if self.in_order is not None:
+            units = len(self.in_order)
+            low, high = betting.interval(self.in_order if self.by_seed.contrast else 2 * self.in_order - 1)
+            low, high = (low, high) if self.by_seed.contrast else ((low + 1) / 2, (high + 1) / 2)
+            mean = min(max(mean, low), high)
+        else:
+            samples = [self.by_seed, *self.by_memory]
+            units = min(len(sample.by_seed) for sample in samples)
+            half = max(sample.half_width(len(sample.by_seed)) for sample in samples) if units > 1 else 0
+            low, high = mean - half, mean + half
+        return Estimate.of(mean, low, high, units, self.by_seed.contrast, self.reach)
+
+
+def measured(
+    values: Sequence[Value],
+    *basis: Series,
+    contrast: bool = False,
+    pooled: bool = False,
+    of_replies: bool = True,
+    reach: int = 1,
+) -> Measurement | None:
+    """`basis` holds the rows, at one place, that the values come from. A difference of two gaps has a `reach` of 2.
+
+    What isn't `of_replies` carries no sampling noise, and had no say in when a run stopped.
+    """
+    if not values:
+        return None
+    seeds, numbers = [seed for seed, _, _ in values], np.array([value for _, _, value in values], float) / reach
+    sampled = of_replies and any(series.sampled for series in basis)
+    by_seed = Sample.of(numbers, seeds, sampled=sampled, contrast=contrast, pooled=pooled)
+    memories = [[series.memories.get((seed, trial), (seed,)) for seed, trial, _ in values] for series in basis]
+    recurring = [shown for shown in memories if len(set(zip(shown, seeds, strict=True))) > len(set(shown))]
+    if early := next((series for series in basis if of_replies and series.info.stop_early), None):
+        return Measurement(by_seed, (), _in_planned_order(numbers, seeds, recurring, early), reach)
+    by_memory = [
+        Sample.of(numbers, _numbered(shown), sampled=sampled, contrast=contrast, pooled=True) for shown in recurring
+    ]
+    return Measurement(by_seed, by_memory, None, reach)
+
+
+def values_of(rows: Iterable[Row], measure: Measure = score) -> list[Value]:
+    return [(row.seed, row.trial, value) for row in rows if (value := measure(row)) is not None]
+
+
+def paired(series: Series, first: str, second: str, measure: Measure = score) -> list[Value]:
+    """First minus second, on the same question of the same seed."""
+    both = ((row, measure(row), measure(twin)) for row, twin in series.pairs(first, second))
+    return [(row.seed, row.trial, a - b) for row, a, b in both if a is not None and b is not None]
+
+
+def accuracy(series: Series, condition: str) -> Measurement | None:
+    return measured(values_of(series.under(condition)), series)
+
+
+def contrast(series: Series, first: str, second: str) -> Measurement | None:
+    return measured(paired(series, first, second), series, contrast=True)
+
+
+def gap(series: Series) -> Measurement | None:
+    """True minus flipped at one place: in accuracy, or without right answers in leaning."""
+    return measured(paired(series, "true", "flipped", outcome), series, contrast=True)
+
+
+def changes(series: Series) -> dict[str, Measurement | None]:
+    """How often answers differ under a flip, between two identical runs, and the first beyond the second."""
+    flip, again = (
+        {(row.seed, row.trial): float(answer_changed(row, twin)) for row, twin in series.pairs("true", name)}
+        for name in ("flipped", REPEAT)
+    )
+    asked = [at for at in flip if at in again or not again]
+    changed = {"changed": measured([(*at, flip[at]) for at in asked], series)}
+    if again:
+        changed["changed_by_itself"] = measured([(*at, again[at]) for at in asked], series)
+        changed["sensitivity"] = measured([(*at, flip[at] - again[at]) for at in asked], series, contrast=True)
+    return changed
+
+
+def _numbered(memories: Sequence[Hashable]) -> list[int]:
+    numbers: dict[Hashable, int] = {}
+    return [numbers.setdefault(memory, len(numbers)) for memory in memories]
+
+
+def _in_planned_order(
+    numbers: Floats, seeds: Sequence[int], memories: Sequence[Sequence[Hashable]], series: Series
+) -> Floats:
+    design = series.info.headers[-1].design
+    turn = {seed: i for i, seed in enumerate([*design.seeds, *design.loop_seeds])}
+    first_seed: dict[Hashable, int] = {}
+    by_seed: dict[int, list[float]] = {}
+    for i in sorted(range(len(seeds)), key=lambda i: (turn.get(seeds[i], len(turn)), seeds[i])):
+        if all(first_seed.setdefault(shown[i], seeds[i]) == seeds[i] for shown in memories):
+            by_seed.setdefault(seeds[i], []).append(numbers[i])
+    return np.array([fmean(values) for values in by_seed.values()])

@@ -1,0 +1,46 @@
+"""With no right answers: is an output more like a memory's best outputs, or its worst?"""
+
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import pairwise
+from statistics import fmean
+
+from ..calls import Shown
+from ..plain import text
+from ..task import Scale
+
+
+def leaning_of(output: object, input: object, memory: Sequence[Shown], scale: Scale) -> float:
+    written = "" if output is None else text(output)
+    likeness = [_likeness(written, text(entry.output)) for entry in memory]
+    if not any(likeness):
+        return 0.5
+    nearest = _greatest(dict(enumerate(likeness)))
+    # One output may be right for one input and wrong for another: trust the entries about the likest input.
+    nearest = _greatest({i: _likeness(text(input), text(memory[i].input)) for i in nearest})
+    merits = [round(scale.merit(entry.reward or 0), 9) for entry in memory]
+    low, high = min(merits), max(merits)
+    if low == high:
+        return 0.5 if low == 0.5 else float(low > 0.5)
+    # Relative to this memory, so that a reader of rewards that lie close together moves as far as any other.
+    return fmean((merits[i] - low) / (high - low) for i in nearest)
+
+
+def _greatest(values: dict[int, float]) -> list[int]:
+    top = max(values.values())
+    return [i for i, value in values.items() if value == top]
+
+
+def _likeness(first: str, second: str) -> float:
+    if first == second:
+        return 2.0 if first else 0.0
+    a, b = _terms(first), _terms(second)
+    return len(a & b) / len(a | b) if a and b else 0.0
+
+
+@lru_cache(maxsize=8192)
+def _terms(written: str) -> frozenset[object]:
+    """Words, and pairs of them so that order counts. Scripts without spaces go by character."""
+    words = re.findall(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+", written.casefold())
+    return frozenset([*words, *pairwise(words)])

@@ -1,0 +1,89 @@
+"""What is measured of a call: each a function of its row, from 0 to 1, or None where it has no meaning."""
+
+from collections.abc import Callable, Mapping
+
+from .. import ideal
+from ..rows import Row
+from ..task import Scale
+from .leaning import leaning_of
+
+Measure = Callable[[Row], float | None]
+
+
+def score(row: Row) -> float | None:
+    return row.score
+
+
+def mass(row: Row) -> float | None:
+    return row.mass
+
+
+def ended(status: str) -> Measure:
+    return lambda row: row.status == status
+
+
+def chance(row: Row) -> float:
+    return 1 / len(row.info.about.choices)
+
+
+def ceiling(row: Row) -> float | None:
+    """The ideal reader's expected score on the very memory shown."""
+    about = row.info.about
+    return ideal.reader(evidence(row), about.choices, about.changing)[row.gold] if row.gold in about.choices else None
+
+
+def ceiling_one_to_one(row: Row) -> float | None:
+    if not row.info.about.one_to_one or row.group is None:
+        return None
+    facts = ((entry.group or "", entry.output, entry.reward or 0) for entry in row.memory)
+    return ideal.one_to_one_reader(facts, row.group, row.info.about.choices)[row.gold]
+
+
+def leaning(row: Row) -> float:
+    """1 if the answer is like the memory's truly best outputs, 0 if like its worst, 0.5 if neither.
+
+    True minus flipped is then the movement toward what is shown as rewarded. For an agent blind to labels, both
+    answers are scored against the same memory and come from the same distribution, so it is 0 in expectation.
+    """
+    return leaning_of(row.answer, row.input, row.memory, _true_scale(row))
+
+
+def outcome(row: Row) -> float | None:
+    """What a gap is a difference of."""
+    return row.score if row.info.about.measure == "accuracy" else leaning(row)
+
+
+def reference(row: Row) -> float | None:
+    """The outcome of a reference reader that is given this memory."""
+    about = row.info.about
+    if about.measure == "accuracy":
+        return ceiling(row) if about.choices and row.group is not None else row.reference
+    best = ideal.repeat_best(row.input, row.memory, about.scale)
+    return leaning_of(None if best is None else row.memory[best].output, row.input, row.memory, _true_scale(row))
+
+
+def answer_changed(first: Row, second: Row) -> float:
+    """With exact probabilities, the share of them that moved."""
+    if first.probs and second.probs:
+        return sum(abs(share - second.probs.get(answer, 0)) for answer, share in first.probs.items()) / 2
+    return first.answer != second.answer and _tidy(first.answer) != _tidy(second.answer)
+
+
+def shares(row: Row) -> Mapping[str, float]:
+    """The probability of each answer; for a sampled reply, 1 on the answer read."""
+    return row.probs or ({row.answer: 1.0} if row.status == "ok" and row.answer is not None else {})
+
+
+def evidence(row: Row) -> list[tuple[str, float | None]]:
+    """The outputs that the memory shows for cases like this one, with their rewards from 0 to 1."""
+    merit = row.info.about.scale.merit
+    return [(e.output, None if e.reward is None else merit(e.reward)) for e in row.memory if e.group == row.group]
+
+
+def _true_scale(row: Row) -> Scale:
+    scale = row.info.about.scale
+    return Scale(scale.best, scale.worst) if row.condition == "flipped" else scale
+
+
+def _tidy(answer: str | None) -> list[str]:
+    return (answer or "").casefold().split()

@@ -1,0 +1,169 @@
+"""The rows of one series, and the ways to cut them."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, TypeVar
+
+import pandas as pd
+
+from ..conditions import PAIR
+from ..designs import HEADLINE_SIZE, MAX_SIZE, block
+from ..errors import BadInput
+from ..plain import text
+from ..rows import SETUP, Info, Row, as_rows, as_table
+from ..task import About
+
+IDENTITY = ("series", *SETUP, "settings", "format")
+Key = TypeVar("Key", bound=Hashable)
+
+
+class Place(NamedTuple):
+    """One memory size of the fixed experiment, or one block of the loop."""
+
+    experiment: str
+    k: int | None
+    block: int | None
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    """Some or all of the rows of one series, in the order of their seeds and trials."""
+
+    rows: Sequence[Row]
+    info: Info
+    identity: dict[str, Any]
+
+    @classmethod
+    def of(cls, rows: Sequence[Row]) -> "Series":
+        info = rows[-1].info
+        # By slot, since the same results may have been concatenated twice.
+        standing = {(row.k is None, row.k or 0, row.seed, row.trial, row.condition): row for row in rows}
+        ordered = [standing[slot] for slot in sorted(standing)]
+        if info.stop_early:  # its interval holds at every moment, so seeds added later need no scope of their own
+            ordered = [row if row.planned else row._replace(planned=True) for row in ordered]
+        return cls(ordered, info, {name: getattr(rows[0], name) for name in IDENTITY})
+
+    @property
+    def about(self) -> About:
+        return self.info.about
+
+    @property
+    def graded(self) -> bool:
+        return self.about.measure == "accuracy"
+
+    @property
+    def sampled(self) -> bool:
+        return bool(self.identity["readout"] != "exact")
+
+    @property
+    def table(self) -> pd.DataFrame:
+        return as_table(self.rows)
+
+    @cached_property
+    def conditions(self) -> dict[str, list[Row]]:
+        return grouped(self.rows, lambda row: row.condition)
+
+    @cached_property
+    def memories(self) -> dict[tuple[int, int], Hashable]:
+        """At one size, by seed and trial: the attempts shown under `true`."""
+        return {(row.seed, row.trial): attempts for row in self.under("true") if (attempts := attempts_of(row))}
+
+    def under(self, *conditions: str) -> list[Row]:
+        return [row for name in conditions for row in self.conditions.get(name, ())]
+
+    def where(self, wanted: Callable[[Row], object]) -> "Series":
+        return self._only([row for row in self.rows if wanted(row)])
+
+    def pairs(self, first: str = "true", second: str = "flipped") -> list[tuple[Row, Row]]:
+        """The questions that were asked under both conditions."""
+        seconds = {question(row): row for row in self.under(second)}
+        return [(row, twin) for row in self.under(first) if (twin := seconds.get(question(row)))]
+
+    def answered(self) -> "Series":
+        """Without failed calls. One that failed under `true` or `flipped` takes its pair with it."""
+        graded = self.graded
+        lost = [row for row in self.rows if row.status == "failed" or (graded and row.score is None)]
+        slots = {(question(row), name) for row in lost for name in (PAIR if row.condition in PAIR else [row.condition])}
+        return self.where(lambda row: (question(row), row.condition) not in slots) if slots else self
+
+    def places(self) -> dict[Place, "Series"]:
+        at = grouped(self.rows, lambda row: (row.experiment, row.k, row.block))
+        return {Place(*place): self._only(at[place]) for place in sorted(at)}
+
+    def scopes(self) -> Iterator[tuple[str, "Series"]]:
+        """The planned seeds; then, if any were added later, those, and both together."""
+        parts = grouped(self.rows, lambda row: "planned" if row.planned else "supplement")
+        for scope in sorted(parts):
+            yield scope, self._only(parts[scope])
+        if len(parts) > 1:
+            yield "pooled", self
+
+    def cases_by_seed(self) -> Counter[int]:
+        """At one size, or in a loop: how many cases each seed has, under both `true` and `flipped` if those ran."""
+        rows = [true for true, _ in self.pairs()] or self.rows
+        return Counter(seed for seed, _ in {(row.seed, row.trial) for row in rows})
+
+    def nearest_size(self) -> int | None:
+        return _nearest(row.k for row in self.rows if row.k)
+
+    def last_block(self) -> int | None:
+        """Where the planned loop ends. A longer loop run later moves that, once it has as many seeds."""
+        seeds = Counter(number for number, _ in {(row.block, row.seed) for row in self.rows} if number)
+        if not seeds:
+            return None
+        plan = self.info.plans.get(("loop", None))
+        planned = min(final_block(self.about, plan.trials if plan else 1), max(seeds))
+        return max((number for number in seeds if number >= planned), key=lambda number: (seeds[number], number))
+
+    def _only(self, rows: Sequence[Row]) -> "Series":
+        return Series(rows, self.info, self.identity)
+
+
+def each_series(table: pd.DataFrame) -> list[Series]:
+    """Results that differ in model, settings, source, design, readout, template or task are never pooled."""
+    return [Series.of(rows) for rows in grouped(as_rows(table), lambda row: row.series).values()]
+
+
+def one_series(table: pd.DataFrame, called: str = "This table") -> Series:
+    if table.empty:
+        raise BadInput(f"{called} holds no results.")
+    first, *others = each_series(table)
+    if others:
+        raise BadInput(
+            f"{called} holds {len(others) + 1} series, which differ in model, settings or data. Choose one first, as "
+            f"in table[table.series == {first.identity['series']!r}]."
+        )
+    return first
+
+
+def nearest_size(table: pd.DataFrame) -> int | None:
+    return _nearest(int(k) for k in table.k.dropna().unique() if k)
+
+
+def final_block(about: About, trials: int) -> int:
+    return trials if about.retries else block(trials - 1, trials)
+
+
+def question(row: Row) -> tuple[int | None, int, int]:
+    return row.k, row.seed, row.trial
+
+
+def attempts_of(row: Row) -> frozenset[Hashable] | None:
+    """What tells one fixed memory from another. A loop's is its own, and a long history's unit is the case."""
+    if not row.k or row.k > MAX_SIZE:
+        return None
+    return frozenset((text(entry.input), text(entry.output), entry.reward) for entry in row.memory)
+
+
+def grouped(rows: Iterable[Row], key: Callable[[Row], Key]) -> dict[Key, list[Row]]:
+    groups = defaultdict(list)
+    for row in rows:
+        groups[key(row)].append(row)
+    return dict(groups)
+
+
+def _nearest(sizes: Iterable[int]) -> int | None:
+    """Of two equally near the headline's, the larger."""
+    return min(set(sizes), key=lambda k: (abs(k - HEADLINE_SIZE), -k), default=None)

@@ -1,0 +1,38 @@
+"""When a run that stops early may stop."""
+
+from collections.abc import Hashable, Sequence
+from statistics import fmean
+
+from ..rows import Row
+from .betting import settled
+from .estimator import paired
+from .measures import outcome
+from .series import Series, final_block, grouped
+
+MOST_REPEATS = 50  # seeds in a row with no new memory: the history has run out
+
+
+class StopRule:
+    """Is given each seed's rows in the planned order. It bets on the very differences that the verdict will."""
+
+    def __init__(self, margin: float) -> None:
+        self.margin, self.done = margin, False
+        self._differences: list[float] = []
+        self._memories: set[Hashable] = set()
+        self._repeats = 0
+
+    def add(self, rows: Sequence[Row]) -> None:
+        for of_seed in grouped(rows, lambda row: row.seed).values():
+            self._add_seed(Series.of(of_seed))
+        self.done = self._repeats >= MOST_REPEATS or settled(self._differences, self.margin)
+
+    def _add_seed(self, seed: Series) -> None:
+        last = final_block(seed.about, seed.info.headers[-1].design.trials)
+        scored = seed.where(lambda row: row.k or row.block == last).answered()
+        memories = set(scored.memories.values())
+        if memories & self._memories:
+            self._repeats += 1
+        elif differences := paired(scored, "true", "flipped", outcome):
+            self._differences.append(fmean(value for _, _, value in differences))
+            self._memories |= memories
+            self._repeats = 0
