@@ -122,7 +122,7 @@ class Code(NamedTuple):
 
     name: str | None  # as the user gave it
     source: str
-    settings: str | None = None  # a hash of the numbers and texts that the agent holds
+    settings: str | None = None  # a hash of the numbers, texts and helpers that steer it
 
 
 @dataclass(frozen=True)

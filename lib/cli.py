@@ -122,8 +122,8 @@ def _chosen(options: argparse.Namespace, *names: str) -> dict[str, Any]:
 
 
 def _study_options(options: argparse.Namespace) -> dict[str, Any]:
-    as_given = ("out", "cap", "stop_early", "margin", "readout", "base_url", "price", "thinking", "concurrency")
-    return _chosen(options, *as_given) | {
+    of_model = ("readout", "base_url", "price", "thinking", "concurrency", "timeout")
+    return _chosen(options, "out", "cap", "stop_early", "margin", *of_model) | {
         "template": options.format,
         "settings": dict(options.set),
         "override": [name for names in options.override for name in names],
@@ -181,7 +181,12 @@ def _add_run_options(parser: argparse.ArgumentParser) -> None:
     add("--readout", choices=["exact", "sample"], help="exact needs probabilities, from a local model or a server")
     add("--base-url", metavar="URL", help="the address of a server: model")
     add("--cap", type=float, metavar="USD", help="the most that this folder may ever spend")
-    add("--price", type=_listed(float, "two numbers"), metavar="IN,OUT", help="dollars per million tokens")
+    add(
+        "--price",
+        type=_listed(float, "two numbers"),
+        metavar="IN,OUT",
+        help="dollars per million tokens; add ,CACHE_READ,CACHE_WRITE if they differ",
+    )
     add("--thinking", action="store_true", help="let a hosted model think or reason")
     add(
         "--set",
@@ -191,6 +196,7 @@ def _add_run_options(parser: argparse.ArgumentParser) -> None:
         metavar="NAME=VALUE",
         help="a model setting, as JSON or text",
     )
+    add("--timeout", type=float, metavar="SECONDS", help="the most that one hosted call may take (default 120)")
     add("--concurrency", type=int, metavar="N", help="hosted calls at once (default 16, or 8 for a server)")
     add(
         "--override",

@@ -1,7 +1,7 @@
 """The flip test, on a labelled table or on an agent. Each only builds a study."""
 
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from random import Random
@@ -17,7 +17,7 @@ from .likeness import folded
 from .own import labelled, plans
 from .own.cases import Grader, OwnHistory, OwnLoop
 from .own.leaks import leaks_in_history
-from .own.logs import of_kind, rewarded
+from .own.logs import of_kind, rewarded, spellings
 from .own.plans import FLIP, Shape
 from .own.rewards import infer_range
 from .plain import counted
@@ -152,19 +152,20 @@ def flip_test(
             raise BadInput("Give attempts_per_case or trials, not both.")
         scale = _scale([], (0, 1) if reward_range is None else reward_range, lower_is_better)
         task = OwnLoop(tests, grade, plan, scale, retry=retry, retries=attempts_per_case is not None, similar=similar)
-        spellings: Mapping[float, Any] = {}
+        spelled = {}
     else:
         if trials is not None or attempts_per_case is not None:
             raise BadInput("trials is for a loop, as is attempts_per_case, and a loop starts with no history.")
-        past, notes = rewarded(history)
-        spellings = {}
+        # Read twice, and a Log carries notes.
+        history = history if isinstance(history, list) else of_kind(history, Attempt, "history")
+        (past, notes), spelled = rewarded(history), spellings(history)
         scale = _scale(past, reward_range, lower_is_better)
         task, plan = _history_task(
             past, tests, grade, scale, sizes, shape, notes, retry=retry, similar=similar, stateful=remember is not None
         )
     plan = plans.with_conditions(plan, conditions, graded=grade is not None)
     if callable(agent):
-        options |= {"name": name, "version": version, "prompt": prompt, "spellings": spellings}
+        options |= {"name": name, "version": version, "prompt": prompt, "spellings": spelled}
     study = Study(
         agent,
         task,

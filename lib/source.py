@@ -4,11 +4,14 @@ import inspect
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
+from itertools import islice
 from textwrap import dedent
-from types import CodeType
+from types import CodeType, ModuleType
 from typing import Any
 
 from .plain import plain
+
+MOST_SETTINGS = 100  # of one dict; a larger one is data
 
 
 def unwrapped(function: Any) -> Any:
@@ -28,6 +31,37 @@ def source(function: Any) -> Any:
         return _code(function.__code__)
 
 
+def settings_of(value: Any, depth: int = 4) -> Any:
+    """What steers a function beside its own source: the numbers, texts and helpers that it names or its object holds.
+
+    Lists are left out, since they are mostly logs of calls.
+    """
+    if isinstance(value, str | int | float | None) or not depth:
+        return _simple({"": value})
+    if isinstance(value, partial):
+        named: dict[Any, Any] = {"": value.func, **dict(enumerate(value.args)), **value.keywords}
+    elif inspect.ismethod(value):
+        named = {"": value.__func__, "self": value.__self__}
+    elif inspect.isfunction(value):
+        named = {"": repr(_code(value.__code__)), "defaults": repr(_simple(dict(enumerate(value.__defaults__ or ()))))}
+        cells = dict(zip(value.__code__.co_freevars, value.__closure__ or (), strict=True))
+        with suppress(ValueError):  # a name that isn't bound yet
+            named |= {name: cell.cell_contents for name, cell in cells.items()}
+        named |= {name: value.__globals__[name] for name in _names(value.__code__) if name in value.__globals__}
+    elif isinstance(value, type | ModuleType):
+        return None
+    else:
+        named = (
+            dict(islice(value.items(), MOST_SETTINGS)) if isinstance(value, dict) else getattr(value, "__dict__", {})
+        )
+    return {str(name): settings_of(held, depth - 1) for name, held in named.items()}
+
+
+def _names(code: CodeType) -> list[str]:
+    inner = [name for constant in code.co_consts if isinstance(constant, CodeType) for name in _names(constant)]
+    return [*code.co_names, *inner]
+
+
 def _simple(values: Mapping[Any, Any]) -> dict[Any, Any]:
     """A client or a cache differs from one run to the next, and says nothing about an edit."""
     return {name: value for name, value in values.items() if isinstance(value, str | int | float | None)}
@@ -36,14 +70,3 @@ def _simple(values: Mapping[Any, Any]) -> dict[Any, Any]:
 def _code(code: CodeType) -> Any:
     constants = [_code(c) if isinstance(c, CodeType) else plain(c) for c in code.co_consts]
     return [code.co_code.hex(), code.co_names, code.co_varnames, constants]
-
-
-def settings_of(function: Any) -> dict[str, Any]:
-    """The numbers and texts that a function closes over, or that its object holds."""
-    function = unwrapped(function)
-    holder = getattr(function, "__self__", function)
-    values = dict(getattr(holder, "__dict__", {}))
-    if inspect.isfunction(function):
-        with suppress(ValueError):  # a name that isn't bound yet
-            values |= inspect.getclosurevars(function).nonlocals
-    return _simple(values)

@@ -66,6 +66,8 @@ class Study:
                 f"A cap needs the price of {self.model.name}: give --price IN,OUT (0,0 if it is free), or for a "
                 "function cost_per_call=."
             )
+        if template is not None and not self.model.speaks:
+            raise BadInput("A function is handed the memory itself and writes its own prompt, so it takes no template.")
         self.template = template_for(self.task.about, template) if self.model.speaks else None
         if self.template and self.template.opening and not self.model.opens_replies:
             raise BadInput(f"This format begins the reply, and {self.model.name} can't go on from a begun reply.")
@@ -83,17 +85,16 @@ class Study:
         with store.locked(self.folder):
             stages = self._stages(ask_again, replan)
             try:
-                if replan:
-                    stages.record.writer.book(0)
-                stages.run(pilot_only)
+                try:
+                    stages.run(pilot_only)
+                except Stopped:
+                    if self.model.card == stages.record.header.card:
+                        raise
+                    # The model has given up a default that its server rejects, and so is another series.
+                    stages = self._stages(ask_again, replan)
+                    stages.run(pilot_only)
             except Stopped as stop:
-                stop.results = stages.record.table()
-                if self.folder is None:
-                    stop.add_note("Without out= nothing is saved, but this error's .results has the calls made.")
-                elif self.folder.exists():
-                    stop.args = (
-                        f"{stop}\nAll work so far is saved in {self.folder}; the same run goes on from there.",
-                    )
+                self._explain(stop, stages.record.table())
                 raise
             finally:
                 self.model.release()
@@ -114,9 +115,17 @@ class Study:
         calls = [call for slot, call in record.calls.items() if design.holds(slot)]
         return as_table(table.rows_of(Info(info.about, headers, plans), calls))
 
+    def _explain(self, stop: Stopped, results: pd.DataFrame) -> None:
+        stop.results = results
+        if self.folder is None:
+            stop.add_note("Without out= nothing is saved, but this error's .results has the calls made.")
+        elif self.folder.exists():
+            stop.args = (f"{stop}\nAll work so far is saved in {self.folder}; the same run goes on from there.",)
+
     def _stages(self, ask_again: bool = False, replan: bool = False) -> Stages:
         parts = list(store.read(self.folder))
-        self.model.resume([part.header.card for part in parts])
+        answered = [part for part in parts if any(call.reply.status != "failed" for call in part.calls)]
+        self.model.resume([part.header.card for part in answered])
         header = new_header(self.model.card, self.task.about, self.design, self.template or "own")
         header = replace(header, overrides=self.override, cap=self.cap, replans=replan)
         record = Record(self.task, header, self.folder, parts, ask_again)

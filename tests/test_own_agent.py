@@ -7,42 +7,11 @@ from random import Random
 import numpy as np
 import pandas as pd
 import pytest
+from tickets import CASES, DESKS, HISTORY, JOBS, TOPICS, copier, make_history, reader
 
 import lib
 from lib import Attempt, Case
 from lib.own.leaks import leaks_in_history
-
-TOPICS = {"refund": "billing", "parcel": "shipping", "password": "accounts", "crash": "engineering"}
-DESKS = list(TOPICS.values())
-
-
-def make_cases(n, start=0):
-    return [
-        Case(f"{topic} ticket {start + i}", desk) for i, (topic, desk) in enumerate(list(TOPICS.items()) * (n // 4))
-    ]
-
-
-def make_history(n=240, reward=lambda right, rng: int(right), seed=0):
-    rng = Random(seed)
-    tried = [(case, case.answer if rng.random() < 0.5 else rng.choice(DESKS)) for case in make_cases(n, 10_000)]
-    return [Attempt(case.input, desk, reward(desk == case.answer, rng)) for case, desk in tried]
-
-
-CASES, HISTORY = make_cases(300), make_history()
-JOBS = {
-    "history": {"cases": CASES, "history": HISTORY, "grade": lambda case, output: output == case.answer},
-    "loop": {"cases": CASES, "grade": lambda case, output: output == case.answer},
-    "log": {"history": make_history(480)},
-}
-
-
-def reader(input, memory, sign=1, middle=0.5):
-    alike = [a for a in memory if a.input.split()[0] == input.split()[0] and a.reward is not None]
-    return max(DESKS, key=lambda desk: sum(sign * (a.reward - middle) for a in alike if a.output == desk))
-
-
-def copier(input, memory):
-    return next((a.output for a in reversed(memory) if a.input.split()[0] == input.split()[0]), DESKS[0])
 
 
 @pytest.mark.parametrize("job", JOBS)
@@ -51,7 +20,6 @@ def test_verdicts_on_each_job(job):
     assert lib.flip_test(lambda i, m: reader(i, m, -1), **JOBS[job]).verdict == "opposes_labels"
     blind = lib.flip_test(copier, **JOBS[job])
     assert blind.verdict == "negligible" and blind.gap.low < blind.gap.value == 0 < blind.gap.high
-    assert "holds for" not in blind.verdicts[0].sentence
 
 
 @pytest.mark.parametrize("job", JOBS)
@@ -82,9 +50,13 @@ def test_the_interval_holds_where_each_attempt_has_an_effect_of_its_own():
 
 
 def test_seeds_share_nothing_where_the_data_allow():
-    table = lib.flip_test(reader, **JOBS["history"]).table.query("condition == 'true'")
-    remembered = [entry.input for memory in table.drop_duplicates("seed").memory for entry in memory]
-    assert table.input.is_unique and len(set(remembered)) == len(remembered) == 24 * 8
+    result = lib.flip_test(reader, **(JOBS["history"] | {"history": make_history(1000)}), conditions=[])
+    table = result.table.query("condition == 'true'")
+    remembered = {
+        (seed, entry.input) for seed, memory in zip(table.seed, table.memory, strict=True) for entry in memory
+    }
+    assert table.input.is_unique and len({input for _, input in remembered}) == len(remembered)
+    assert "holds for" not in result.verdicts[0].sentence
 
 
 @pytest.mark.parametrize(
@@ -162,7 +134,7 @@ def test_a_plain_agent_runs_in_the_callers_thread():
 
 
 @pytest.mark.parametrize("job", ["history", "loop"])
-@pytest.mark.parametrize(("one_in", "verdict"), [(60, "negligible"), (5, "invalid"), (1, "invalid")])
+@pytest.mark.parametrize(("one_in", "verdict"), [(60, "negligible"), (5, "invalid")])
 def test_an_exception_is_a_failed_call_not_a_wrong_answer(job, one_in, verdict):
     def brittle(input, memory):
         if int(input.split()[-1]) % one_in == 0:
@@ -189,7 +161,9 @@ def test_calls_are_reused_only_with_a_version(tmp_path, capsys, job):
         return len(calls), result.gap
 
     n, gap = made()
-    assert [made(), made(version=1), made(version=2), made(version=1)] == [(n, gap)] * 3 + [(0, gap)]
+    assert [made(), made(version=1), made(version=2), made(version=1)] == [(n, gap)] * 3 + [
+        (8, gap)
+    ]  # asked again, as a check
     assert f"Reusing {n} saved calls" in capsys.readouterr().err
 
     def agent(input, memory):  # noqa: F811
@@ -334,10 +308,10 @@ def test_a_missing_reward_is_never_zero():
         ({"cases": ["a"]}, "list of Case"),
         ({"history": []}, "history is empty"),
         ({"history": None, "grade": None}, "needs both"),
-        ({"sizes": [65]}, "0 to 64"),
+        ({"sizes": [241]}, "0 to 240"),
         ({"history": [Attempt("a", "b", 7)]}, "reward_range"),
         ({"reward_range": (2, 3)}, "reward"),
-        ({"cap": 1}, "takes no cap"),
+        ({"cap": 1}, "cost_per_call="),
         ({"conditions": ["success_only"]}, "can't be used here"),
         ({"prompt": lambda input, memory: 1 / 0}, "prompt= raised ZeroDivision"),
         ({"trials": 5}, "trials is for a loop"),

@@ -13,7 +13,8 @@ from ..errors import BadInput
 from ..likeness import folded, without_repeats
 from ..plain import counted, digest
 from ..task import About, Case, Entry, Task
-from .files import read_table, tidy_categories
+from .categories import category_notes, tidy_categories
+from .files import read_table
 
 MOST_CATEGORIES = 500
 MOST_LISTED = 20
@@ -31,7 +32,7 @@ def read_cases(
     """One case for each distinct text, and notes on the rows used and left out."""
     if input.strip().casefold() == answer.strip().casefold():
         raise BadInput(f"The input and the answer are both the column {input!r}, which would give the answer away.")
-    table = read_table(source, [input, answer], sheet=sheet)
+    table = read_table(source, [input, answer], sheet=sheet, encoding=encoding)
     rows = [row for row in zip(table[input], tidy_categories(list(table[answer])), strict=True) if all(row)]
     skipped = {"with no text or no category": len(table) - len(rows)}
     if categories is not None:
@@ -57,6 +58,7 @@ def read_cases(
     origin = "a DataFrame" if isinstance(source, pd.DataFrame) else Path(source).name
     names = sorted({case.answer for case in cases})
     notes = [f"Used {len(cases):,} of the {counted(len(table), 'row')} of {origin}, in {_listed(names, 'categories')}."]
+    notes += [*table.attrs["notes"], *category_notes(list(table[answer]))]
     return cases, notes + [f"Skipped {counted(n, 'row')} {why}." for why, n in skipped.items() if n]
 
 

@@ -23,8 +23,9 @@ CHANGED = 3
 def check_agent(runner: Runner, design: Design, guards: Guards) -> None:
     earlier, code = runner.record.earlier, runner.model.code
     before = earlier[-1].header.card.code if earlier else None
-    resettled = bool(before and code and before.settings not in (None, code.settings))
-    if runner.model.keeps_state and not resettled:  # asking would mean building stores that no call needs
+    altered = bool(before and code and before.settings not in (None, code.settings))
+    # Asking would build stores that no call needs, or add much to a short run, so those wait for a sign of change.
+    if (runner.model.keeps_state or design.stop_early) and not altered:
         return
     chosen = _saved_pairs(runner, design)
     if not chosen or not runner.allowance.budget.fits(runner.model.quote([a.request for a in chosen] * 2).most):
@@ -35,7 +36,7 @@ def check_agent(runner: Runner, design: Design, guards: Guards) -> None:
     if not differing:
         return
     counts = f"{len(differing)} of {len(chosen)} saved calls got another output when asked again"
-    enough = len(differing) >= (1 if resettled else CHANGED)
+    enough = len(differing) >= (CHANGED - 1 if altered else CHANGED)
     if not enough or any(_ask(runner, asked) != now[asked.id] for asked in islice(cycle(differing), REPEATED)):
         return say(f"{counts}, which may be noise. If the agent has changed, give a new version=.")
     first = differing[0]

@@ -53,6 +53,8 @@ class Stages:
         return replace(self.runner.quote(self._seeds_until_settled()), stop_early=True)
 
     def run(self, pilot_only: bool) -> None:
+        if self.record.header.replans:  # on record even if no call is missing
+            self.record.writer.book(0)
         unannounced = self.model.instant and not self.record.writer.folder
         work = self.runner.quote(seeds_of(self.design)[:1]) if unannounced else self.quote(pilot_only)
         if not unannounced:

@@ -6,11 +6,12 @@ from numbers import Real
 from typing import Any, Self
 
 
-def _as_number(operation: Callable[[Any, Any], Any], name: str) -> Callable[["Word", Any], Any]:
+def _either_way(operation: Callable[[Any, Any], Any], reflected: bool = False) -> Any:
+    """The operation on the word's number where the other side is a number or a Word, and else on its text."""
+
     def method(word: "Word", other: Any) -> Any:
-        if isinstance(other, Real) or (isinstance(other, Word) and name not in ("__eq__", "__ne__")):
-            return operation(word.number, getattr(other, "number", other))
-        return getattr(str, name, lambda *_: NotImplemented)(word, other)
+        sides = (word.number, getattr(other, "number", other)) if isinstance(other, Real | Word) else (str(word), other)
+        return operation(*reversed(sides)) if reflected else operation(*sides)
 
     return method
 
@@ -38,10 +39,10 @@ class Word(str):
         return -self.number
 
     __hash__ = str.__hash__
-
-
-for _name in ("eq", "ne", "lt", "le", "gt", "ge", "add", "sub", "mul", "truediv"):
-    _operation = getattr(operator, _name)
-    setattr(Word, f"__{_name}__", _as_number(_operation, f"__{_name}__"))
-    if _name in ("add", "sub", "mul", "truediv"):
-        setattr(Word, f"__r{_name}__", _as_number(lambda a, b, do=_operation: do(b, a), f"__r{_name}__"))  # type: ignore[misc]
+    __eq__, __ne__ = _either_way(operator.eq), _either_way(operator.ne)
+    __lt__, __le__ = _either_way(operator.lt), _either_way(operator.le)
+    __gt__, __ge__ = _either_way(operator.gt), _either_way(operator.ge)
+    __add__, __radd__ = _either_way(operator.add), _either_way(operator.add, reflected=True)
+    __sub__, __rsub__ = _either_way(operator.sub), _either_way(operator.sub, reflected=True)
+    __mul__, __rmul__ = _either_way(operator.mul), _either_way(operator.mul, reflected=True)
+    __truediv__ = _either_way(operator.truediv)

@@ -4,6 +4,7 @@ import threading
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from ...calls import Request, hashed_attempt
@@ -40,7 +41,7 @@ class Stores:
     def __init__(self, new_memory: Callable[[], Any], remember: Callable[[Any, Attempt], Any]) -> None:
         self.new_memory, self.remember = new_memory, remember
         self._held: dict[str, Held] = {}
-        self._made: dict[int, Any] = {}  # by id; kept, so that no id is used again
+        self._made: dict[object, Any] = {}  # kept, so that no id is used again
         self._written: Sequence[Attempt] = ()  # some attempts of an earlier store
 
     def writes(self, requests: Sequence[Request]) -> int:
@@ -85,12 +86,13 @@ class Stores:
             store = call(self.new_memory)
         except Failed as error:
             raise BadInput(f"new_memory() failed. It must take no arguments, and return a store.\n{error}") from None
-        if id(store) in self._made:
+        identity = store if isinstance(store, str | int | Path) else id(store)  # a name stands for its store
+        if identity in self._made:
             raise BadInput(
                 f"new_memory() returned the same {type(store).__name__} twice, so one condition would see another's "
                 "labels. Make it build a new, empty store every time."
             )
-        self._made[id(store)] = store
+        self._made[identity] = store
         inputs = [attempt.input for attempt in self._written if len(str(attempt.input)) > SAMPLED]
         if inputs and len(self._made) <= SAMPLED and Snapshot(store).mentions(inputs):
             warnings.warn(

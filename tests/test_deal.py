@@ -1,0 +1,82 @@
+"""Each case is shown the attempts most like it."""
+
+from random import Random
+
+import pytest
+from conftest import ROOT
+from hypothesis import given
+from hypothesis import strategies as st
+from tickets import CASES, HISTORY, TOPICS, make_history, reader, same
+
+import lib
+from lib import Attempt, Case
+from lib.own.deal import Dealer
+
+
+def made_up(key, letters):
+    return Random(key).sample(letters, 6)
+
+
+SCRIPTS = {
+    "spaced": lambda key, new: f"item{key} {'now' if new else 'then'}",
+    "snake case": lambda key, new: f"item{key}_{'now' if new else 'then'}",
+    "run together": lambda key, new: "".join(made_up(key, "bcdfghjklmnpqrstvwxz")) + ("today" if new else "once"),
+    "Japanese": lambda key, new: chr(0x5000 + 7 * key) + chr(0x6000 + 5 * key) + ("を注文" if new else "の返品"),
+    "Thai": lambda key, new: "".join(made_up(key, "กขคงจฉชซญดตถทนบปผฝพฟมยรลวสห")) + ("ใหม่" if new else "เก่า"),
+    "Hindi": lambda key, new: "ि".join(made_up(key, "कखगघचछजझटठडढतथदधनपफबभम")) + (" आज" if new else " कल"),
+}
+
+
+@pytest.mark.parametrize("script", SCRIPTS)
+def test_a_case_gets_its_own_attempt_in_any_script(script):
+    write = SCRIPTS[script]
+    history = [Attempt(write(key, new=False), key, key % 2) for key in range(300)]
+    cases = [Case(write(key, new=True)) for key in range(40)]
+    assert [hand[0] for hand in Dealer(history, cases, similar=True).each(1, cases, 4)] == list(range(40))
+
+
+def test_the_whole_of_a_long_history_is_searched_for_every_case():
+    history = [Attempt(f"part{n} sold", f"shelf{n}", int(n % 1000 == 0 or n % 2)) for n in range(24_000)]
+    cases = [Case(f"part{n} wanted", f"shelf{n}") for n in range(0, 24_000, 1000)]
+
+    def agent(question, memory):
+        return next((a.output for a in memory if a.reward and a.input.split()[0] == question.split()[0]), "none")
+
+    assert lib.flip_test(agent, cases, grade=same, history=history, seeds=4, orders=6, conditions=[]).gap.value == 100
+
+
+@given(st.lists(st.sampled_from([1, 1, 1, 1, 5]), min_size=8, max_size=40), st.integers(2, 8), st.booleans())
+def test_a_memory_has_both_outcomes_where_the_history_does(rewards, k, similar):
+    history = [Attempt(a.input, a.output, reward) for a, reward in zip(HISTORY, rewards, strict=False)]
+    dealer = Dealer(history, CASES[:6], similar)
+    for hand in [*dealer.each(1, CASES[:6], k), dealer.together(2, CASES[:6], k), dealer.least_like(3, CASES[0], k)]:
+        assert len(set(hand)) == k and {rewards[i] for i in hand} == set(rewards)
+
+
+def test_a_smaller_memory_and_fewer_seeds_keep_what_they_had():
+    few, many = (
+        lib.flip_test(reader, CASES, grade=same, history=HISTORY, sizes=[2, 8], seeds=n, conditions=[]).table
+        for n in (2, 4)
+    )
+    assert set(few.prompt) < set(many.prompt)
+    small, large = (few.query(f"condition == 'true' and k == {k}").memory for k in (2, 8))
+    assert all(set(a) < set(b) for a, b in zip(small, large, strict=True))
+
+
+def test_the_controls_tell_no_memory_from_no_labels():
+    job = {"grade": same, "history": make_history(), "seeds": 4, "conditions": ["zeroed", "irrelevant"]}
+    table = lib.flip_test(reader, CASES, **job).table
+    by_condition = dict(list(table[table.k == 8].groupby("condition")))
+    for true, zeroed, irrelevant in zip(
+        *(by_condition[c].itertuples() for c in ("true", "zeroed", "irrelevant")), strict=True
+    ):
+        assert zeroed.memory == tuple(entry._replace(reward=0) for entry in true.memory)
+        topics = {entry.input.split()[0] for entry in irrelevant.memory}
+        assert len(irrelevant.memory) == 8 and topics <= TOPICS.keys() - {true.input.split()[0]}
+
+
+def test_an_irrelevant_memory_teaches_the_ideal_reader_nothing():
+    plan = lib.design("quick", only="fixed", conditions=["irrelevant"])
+    tickets = lib.flip_table(ROOT / "data" / "generated_tickets.csv", "text", "team", "ref:reader", design=plan)
+    for table in (lib.run("ref:reader", plan), tickets.table):
+        assert set(table.score) == {0.25} and {len(memory) for memory in table.memory} == {0, 8}
