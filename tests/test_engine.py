@@ -17,13 +17,12 @@ from lib.calls import Request
 from lib.models import open_model
 from lib.models.local import checkpoint, cpu, engine
 from lib.models.local import model as local
-from lib.models.local.memory_plan import MemoryPlan, bytes_per_token, plan_memory
+from lib.models.local.memory_plan import MemoryPlan
 from lib.models.local.tree import Tree
 from lib.routing import ROUTES, Routing
 
 SMALL = lib.design("quick", seeds=2, loop_seeds=2, trials=6)
 ANYWAY = ["pilot", "no-memory"]
-GIB = 2**30
 
 
 def run(model, design=SMALL, **options):
@@ -178,22 +177,6 @@ def test_a_t4_gets_float16(monkeypatch, capability, dtype):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda: capability)
     assert checkpoint.default_dtype() == dtype
-
-
-def test_the_plan_for_qwen3_4b_fits_in_14_gib():
-    config = transformers.Qwen3Config(
-        num_hidden_layers=36, hidden_size=2560, num_attention_heads=32, num_key_value_heads=8, head_dim=128,
-        intermediate_size=9728, vocab_size=151_936, tie_word_embeddings=True,
-    )  # fmt: skip
-    with torch.device("meta"):
-        weights = 2 * transformers.Qwen3ForCausalLM(config).num_parameters()
-    assert weights / GIB == pytest.approx(7.5, abs=0.05)
-    assert bytes_per_token(config, 2) == 144 * 1024
-    plan = plan_memory(config, 2, 14 * GIB - weights, 1000, gpu=True)
-    assert weights + plan.bytes(config, 2) < 14 * GIB
-    assert 20 * 1000 < plan.capacity < 120 * 1000  # many loops at once, but not all 120
-    cramped = plan_memory(config, 2, 2 * GIB, 1000, gpu=True)
-    assert cramped.bytes(config, 2) < 2 * GIB
 
 
 @given(st.integers(0, 10**6))

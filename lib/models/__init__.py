@@ -12,6 +12,7 @@ from .base import Model
 from .cost import price_of
 from .extras import require
 from .hosted.providers import Anthropic, OpenAI, Server
+from .local.threads import load_torch
 from .simulated import REFERENCE, Simulated
 
 HOSTED = {"anthropic": Anthropic, "openai": OpenAI, "server": Server}
@@ -79,7 +80,8 @@ def _from_spec(
     readout = readout or (usual_readout if choices else "sample")
     if kind == "ref":
         return Simulated(spec, REFERENCE[name], readout)
-    for module in ("torch", "transformers", "accelerate"):
+    load_torch()
+    for module in ("transformers", "accelerate"):
         require(module, "local")
     from .local.model import Local
 

@@ -1,1 +1,1 @@
-"""Models run here, through transformers. Importing its modules loads torch."""
+"""Models run here, through transformers. Importing any of its modules but `threads` loads torch."""

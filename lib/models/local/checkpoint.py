@@ -4,10 +4,12 @@ import gc
 import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
-import psutil
+import safetensors
 import torch
 import transformers
 from transformers.utils.hub import cached_file
@@ -15,6 +17,7 @@ from transformers.utils.hub import cached_file
 from ...errors import BadInput
 from ...notices import in_notebook
 from ..extras import require
+from .room import check_fit
 
 DTYPES = {"float32": torch.float32, "float16": torch.float16, "bfloat16": torch.bfloat16}
 _loaded: dict[tuple[str | None, ...], Any] = {}
@@ -27,13 +30,6 @@ def default_dtype() -> str:
     return "bfloat16" if torch.cuda.get_device_capability()[0] >= 8 else "float16"
 
 
-def free_memory(device: torch.device) -> int:
-    if device.type != "cuda":
-        return int(psutil.virtual_memory().available)
-    torch.cuda.empty_cache()
-    return torch.cuda.mem_get_info(device)[0]
-
-
 class Checkpoint:
     """The configuration and tokenizer, at once. The weights wait until a call needs them."""
 
@@ -42,7 +38,8 @@ class Checkpoint:
         with self._explained():
             self.revision = _fingerprint(Path(name)) if Path(name).is_dir() else _commit(name, revision)
             self._pin: dict[str, Any] = {} if Path(name).is_dir() else {"revision": revision}
-            self.config = transformers.AutoConfig.from_pretrained(name, **self._pin).get_text_config()
+            self._whole_config = transformers.AutoConfig.from_pretrained(name, **self._pin)
+            self.config = self._whole_config.get_text_config()
             self.tokenizer: Any = transformers.AutoTokenizer.from_pretrained(name, **self._pin)
             try:
                 ends = transformers.GenerationConfig.from_pretrained(name, **self._pin).eos_token_id
@@ -52,15 +49,26 @@ class Checkpoint:
         if not self.tokenizer.chat_template:
             raise BadInput(f"{name} has no chat template. Choose an instruction-tuned model.")
 
-    def load(self, dtype: str, quantize: str | None) -> Any:
-        """The latest model stays loaded for the next run, and makes way for a different one."""
+    def load(self, dtype: str, quantize: str | None, longest: int = 1) -> Any:
+        """The latest model stays loaded for the next run, and makes way for a different one.
+
+        One that couldn't also hold `longest` tokens is refused before its weights are fetched.
+        """
         identity = (self.name, self.revision, dtype, quantize)
         if identity not in _loaded:
             _loaded.clear()
             gc.collect()
             torch.cuda.empty_cache()
+            self._check_fit(dtype, quantize, longest)
             _loaded[identity] = self._load(dtype, quantize)
         return _loaded[identity]
+
+    def _check_fit(self, dtype: str, quantize: str | None, longest: int) -> None:
+        if getattr(self._whole_config, "quantization_config", None):  # its size can't be told from its shapes
+            return
+        with self._explained(), torch.device("meta"):
+            skeleton = transformers.AutoModelForCausalLM.from_config(deepcopy(self._whole_config))
+        check_fit(self.name, skeleton, DTYPES[dtype].itemsize, quantize, longest, torch.cuda.is_available())
 
     def _load(self, dtype: str, quantize: str | None) -> Any:
         options: dict[str, Any] = {}
@@ -72,7 +80,7 @@ class Checkpoint:
                 bnb_4bit_quant_type="nf4",
                 bnb_4bit_compute_dtype=DTYPES[dtype],  # the default, float32, is slow on a GPU
             )
-        with self._explained():
+        with self._explained(), mock.patch("transformers.modeling_utils.safe_open", _open_unmapped):
             # A device map has accelerate stream the weights to the GPU, so the host never holds them all.
             device_map = {"": 0 if torch.cuda.is_available() else "cpu"}
             network = transformers.AutoModelForCausalLM.from_pretrained(
@@ -96,6 +104,13 @@ class Checkpoint:
             ) from None
 
 
+def _open_unmapped(file: str, **options: Any) -> Any:
+    """A mapped file stays in memory beside the weights made from it, and transformers has no switch to read instead."""
+    if "backend" in options:
+        options["backend"] = "pread"
+    return safetensors.safe_open(file, **options)
+
+
 def _commit(name: str, revision: str | None) -> str:
     """The hub's cache keeps each commit's files in a folder of that name."""
     return Path(cached_file(name, "config.json", revision=revision) or "").parent.name
@@ -103,12 +118,12 @@ def _commit(name: str, revision: str | None) -> str:
 
 def _fingerprint(folder: Path) -> str:
     """Changes when the folder's model is retrained. Large files are sampled, so that it takes under a second."""
-    found = hashlib.sha256()
+    hashed = hashlib.sha256()
     for path in sorted(folder.iterdir()):
         if path.suffix in (".json", ".jinja", ".safetensors", ".bin", ".model"):
             size = path.stat().st_size
             with path.open("rb") as file:
                 for start in range(0, size, max(size // 4096, 4096)):
                     file.seek(start)
-                    found.update(file.read(4096))
-    return found.hexdigest()[:16]
+                    hashed.update(file.read(4096))
+    return hashed.hexdigest()[:16]

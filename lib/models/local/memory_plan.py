@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 MOST_LOGITS = 128  # positions of one pass whose logits are wanted
+HOST_CACHE = 2**30  # bytes; a CPU shares its memory with everything else
 
 
 class MemoryPlan(NamedTuple):
@@ -29,7 +30,8 @@ def bytes_per_token(config: Any, itemsize: int) -> int:
 def plan_memory(config: Any, itemsize: int, free: int, longest: int, gpu: bool) -> MemoryPlan:
     """`longest` is the most tokens that one request can need at once."""
     # Beyond these sizes nothing gets faster, so memory stays flat however many seeds there are.
-    plan = MemoryPlan(max(32_768 if gpu else 16_384, 2 * longest), 2048 if gpu else 512)
+    capacity = 32_768 if gpu else min(16_384, HOST_CACHE // bytes_per_token(config, itemsize))
+    plan = MemoryPlan(max(capacity, 2 * longest), 2048 if gpu else 512)
     while plan.bytes(config, itemsize) > 0.85 * free and plan.capacity > longest:
         plan = plan._replace(capacity=max(plan.capacity * 7 // 8, longest))
     return plan._replace(chunk=min(plan.chunk, max(plan.capacity // 4, 32)))

@@ -18,9 +18,10 @@ from ..base import Answers, Model
 from ..cost import Budget
 from . import cpu, readouts
 from .chat import Chat, reads_the_clock
-from .checkpoint import DTYPES, Checkpoint, default_dtype, free_memory
+from .checkpoint import DTYPES, Checkpoint, default_dtype
 from .engine import Job, PlainEngine, TreeEngine, choose_engine
 from .memory_plan import plan_memory
+from .room import free_memory
 from .spellings import Spellings, one_spelling, usual_spellings
 
 _SETTINGS = {"exact": ("spellings",), "sample": ("temperature", "max_tokens")}
@@ -80,10 +81,10 @@ class Local(Model):
     def prepare(self, longest: Sequence[Request]) -> None:
         # Other prompts of about as many characters can have a few more tokens.
         self._longest = max(int(1.1 * len(job.prompt)) + job.extra for job in map(self._job, longest))
-        network = self.checkpoint.load(self.settings["dtype"], self.settings["quantize"])
+        network = self.checkpoint.load(self.settings["dtype"], self.settings["quantize"], self._longest)
         cpu.tune(network)
-        free, gpu = free_memory(network.device), network.device.type == "cuda"
-        plan = plan_memory(self.checkpoint.config, network.dtype.itemsize, free, self._longest, gpu)
+        gpu = network.device.type == "cuda"
+        plan = plan_memory(self.checkpoint.config, network.dtype.itemsize, free_memory(gpu), self._longest, gpu)
         self.engine = choose_engine(network, plan, self._longest)
 
     def release(self) -> None:

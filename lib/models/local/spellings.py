@@ -77,7 +77,8 @@ def usual_spellings(chat: Chat, before: str, choices: Sequence[str], stops: Coll
     spellings = Spellings(choices, unambiguous | listed, ends, RARE)
     for branch in spellings.branches:
         if branch.onward and None not in branch.onward:
-            branch.blank = not chat.tokenizer.decode(branch.tokens).replace('"', "").strip()
+            words = chat.tokenizer.decode(branch.tokens, clean_up_tokenization_spaces=False)
+            branch.blank = not words.replace('"', "").strip()
     return spellings
 
 
