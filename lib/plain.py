@@ -9,11 +9,14 @@ from copy import deepcopy
 from typing import Any
 
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
+_SCALARS = frozenset([str, int, float, bool, type(None)])
+# Made once, since json.dumps with options builds an encoder on every call.
+as_json = json.JSONEncoder(ensure_ascii=False).encode
 
 
 def plain(value: Any, within: tuple[int, ...] = ()) -> Any:
     """The nearest value that JSON can hold. `within` has the ids of what holds this value, so that a cycle ends."""
-    if value is None or type(value) in (str, int, float, bool):
+    if type(value) in _SCALARS:
         return value
     if id(value) in within:
         return "..."
@@ -36,14 +39,15 @@ def plain(value: Any, within: tuple[int, ...] = ()) -> Any:
 
 
 def text(value: Any) -> str:
-    value = plain(value)
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    if type(value) is not str:
+        value = plain(value)
+    return value if isinstance(value, str) else as_json(value)
 
 
 def copied(value: Any) -> Any:
     """A deep copy, or the value itself where it holds a lock, a connection or the like."""
     try:
-        return deepcopy(value)
+        return value if type(value) in _SCALARS else deepcopy(value)
     except Exception:  # each such thing refuses in its own way
         return value
 
@@ -56,5 +60,8 @@ def dollars(usd: float) -> str:
     return f"${usd:,.2f}" if usd >= 0.1 or not usd else f"${usd:.2g}"
 
 
+_as_sorted_json = json.JSONEncoder(sort_keys=True, default=plain).encode
+
+
 def digest(value: Any, length: int = 24) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True, default=plain).encode()).hexdigest()[:length]
+    return hashlib.sha256(_as_sorted_json(value).encode()).hexdigest()[:length]

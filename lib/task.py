@@ -1,6 +1,5 @@
 """What every task is made of: cases, attempts and a reward scale."""
 
-import dataclasses
 from copy import copy
 from dataclasses import dataclass, field
 from itertools import cycle, islice
@@ -38,8 +37,9 @@ class Attempt:
         vars(self).update(own)
 
     def own_fields(self) -> dict[str, Any]:
-        declared = () if type(self) is Attempt else [part.name for part in dataclasses.fields(self)]
-        names = [name for name in (*declared, *vars(self)) if name not in Attempt.__dataclass_fields__]
+        if type(self) is Attempt and len(vars(self)) == len(Attempt.__dataclass_fields__):  # the usual case, quickly
+            return {}
+        names = [name for name in (*self.__dataclass_fields__, *vars(self)) if name not in Attempt.__dataclass_fields__]
         return {name: getattr(self, name) for name in names}
 
     def relabelled(self, reward: Any) -> Self:

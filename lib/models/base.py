@@ -7,7 +7,7 @@ from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from ..calls import Card, Code, Reply, Request, hashed_attempt
-from ..plain import plain, text
+from ..plain import as_json, plain, text
 from ..task import Attempt
 from .cost import Budget, Price
 
@@ -78,7 +78,7 @@ class Model:
 
     def describe(self, input: Any, memory: Sequence[Attempt], excerpt: Sequence[Attempt]) -> str:
         """Stands in for the prompt of a model that doesn't speak: what it is given, a line each."""
-        return "\n".join([*(text(hashed_attempt(attempt)) for attempt in excerpt), text({"input": input})])
+        return "\n".join([*(as_json(hashed_attempt(attempt)) for attempt in excerpt), text({"input": input})])
 
     def quote(self, requests: Sequence[Request]) -> Cost:
         """What these would cost, if sent in this order."""

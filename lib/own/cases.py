@@ -38,7 +38,7 @@ class _Cases(Task):
         if self._grader is None:
             return None
         try:
-            grade: object = self._grader(copied(case), copied(output))
+            grade: object = self._grader(_copy_of(case), copied(output))
         except Exception as error:
             if output is None:  # few graders expect it, and the report counts it
                 return 0.0
@@ -157,6 +157,11 @@ class OwnHistory(_Cases):
 
     def _in_order(self, places: Sequence[int]) -> list[Entry]:
         return [self._entries[i] for i in sorted(places)]
+
+
+def _copy_of(case: Case) -> Case:
+    quick = type(case) is Case
+    return Case(copied(case.input), copied(case.answer), group=case.group) if quick else copied(case)
 
 
 def _both(case: Case, output: Any) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from ..calls import Call, Prompt, Reply, Request, Shown, call_id, memory_hash, model_hash
+from ..calls import Call, Prompt, Reply, Request, Shown, Slot, call_id, memory_hash, model_hash
 from ..conditions import REPEAT
 from ..experiments import Question
 from ..models.base import Model
@@ -49,8 +49,17 @@ class Asker:
         self._model, self._task, self._template = model, task, template
         self._model_hash = model_hash(model.card, task.about)
         self._memories: dict[tuple[str, int | None], _Memory] = {}  # the latest of each cell
+        self._fixed: dict[Slot, Asked] = {}
 
     def ask(self, question: Question) -> Asked:
+        if question.k is None:
+            return self._asked(question)
+        # A fixed slot always holds the same question, and a quote walks each before the run does.
+        if (slot := question.slot) not in self._fixed:
+            self._fixed[slot] = self._asked(question)
+        return self._fixed[slot]
+
+    def _asked(self, question: Question) -> Asked:
         case, about, memory = question.case, self._task.about, self._memory(question)
         excerpt, shown = memory.attempts, memory.shown
         if question.excerpt is not None:

@@ -59,7 +59,9 @@ def _saved_pairs(runner: Runner, design: Design) -> list[Asked]:
         if asked.id not in runner.record.replies:
             return None
         saved[asked.id] = asked
-        return runner.record.outcome(asked, runner.record.replies[asked.id]) if question.k is None else Outcome(None, 0)
+        return (
+            runner.record.outcome(question, runner.record.replies[asked.id]) if question.k is None else Outcome(None, 0)
+        )
 
     missing(runner.walk.strands(seeds), known)
     return sorted(saved.values(), key=lambda asked: (-asked.question.trial, asked.question.seed))[:REPEATED]

@@ -65,16 +65,16 @@ class Record:
         self.replies: dict[str, Reply] = {}  # by call id, from any run in the folder
         for part in parts:
             for call in part.calls:
-                if not ask_again or table.reading(call, part.header)[0] == "ok":
+                if not ask_again or table.reading(call.reply, part.header)[0] == "ok":
                     self._keep_reply(call)
         self.calls = table.latest(self.earlier)
         # Of the rows that share a call, only one carries its usage.
         self._accounted = {call.id for call in self.calls.values() if any(call.reply.usage) and call.id in self.replies}
         self._check_conditions()
 
-    def outcome(self, asked: Asked, reply: Reply) -> Outcome:
-        status, answer = table.reading(asked.call(reply), self.header)
-        return Outcome(answer, self.task.grade(asked.question.case, answer) if status == "ok" else None)
+    def outcome(self, question: Question, reply: Reply) -> Outcome:
+        status, answer = table.reading(reply, self.header)
+        return Outcome(answer, self.task.grade(question.case, answer) if status == "ok" else None)
 
     def save(self, asked: Asked, reply: Reply) -> Outcome:
         """Grades a reply, new or reused, and writes it unless it already stands in its slot."""
@@ -83,7 +83,7 @@ class Record:
         if not _same(output, reply.output):
             call.id = None  # JSON can't bring this output back as it was, so it is never reused
         try:
-            outcome = self.outcome(asked, reply)
+            outcome = self.outcome(asked.question, reply)
             call.grade = outcome.grade
         finally:  # a grader that fails must not cost the reply
             self._write(call, asked.question)

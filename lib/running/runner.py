@@ -40,7 +40,7 @@ class Runner:
             new = asked.id not in seen
             seen.add(asked.id)
             if reply := self.record.replies.get(asked.id):
-                return self.record.outcome(asked, reply) if question.k is None else stand_in
+                return self.record.outcome(question, reply) if question.k is None else stand_in
             # Loops part ways once they have answered, though their stand-ins agree.
             if new or (question.k is None and question.trial):
                 requests.append(asked.request)

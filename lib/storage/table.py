@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from ..calls import Call, Slot
+from ..calls import Call, Reply, Slot
 from ..conditions import PAIR
 from ..designs import Design, block
 from ..errors import BadInput
@@ -88,7 +88,7 @@ def rows_of(info: Info, calls: Collection[Call]) -> Iterator[Row]:
     blocks = _blocks(info, {call.slot for call in calls if call.slot.k is None})
     for call in sorted(calls, key=_order):
         slot, reply = call.slot, call.reply
-        status, answer = reading(call, header)
+        status, answer = reading(reply, header)
         yield Row(
             series=header.series,
             model=header.card.name,
@@ -129,11 +129,11 @@ def rows_of(info: Info, calls: Collection[Call]) -> Iterator[Row]:
         )
 
 
-def reading(call: Call, header: Header) -> tuple[str, Any]:
-    """A call's outcome, and its answer."""
+def reading(reply: Reply, header: Header) -> tuple[str, Any]:
+    """A reply's outcome, and its answer."""
     if header.parts is None:  # not ours to read: an agent's own output, or the study's reading of a reply
-        return call.reply.status, call.reply.answer
-    return read(call.reply.status, call.reply.output, header.about.choices)
+        return reply.status, reply.answer
+    return read(reply.status, reply.output, header.about.choices)
 
 
 def _score(call: Call, about: About, status: str, answer: Any) -> float | None:
