@@ -7,7 +7,7 @@ PRESETS := MODEL DESIGN SEEDS CAP BASE_URL RESULTS
 $(foreach name,$(PRESETS),$(if $(filter command line,$(origin $(name))),$(eval export REWARDFLIP_$(name) := $($(name)))))
 
 .PHONY: study notebooks saved-outputs lab address test test-weights test-browser test-latex test-packaging test-colab lint \
-	benchmarks benchmark-engine
+	benchmarks benchmark-verdicts benchmark-engine
 
 study: .venv/.study
 	@$(RUN) -m scripts.run_notebooks 01 02 03 04 05
@@ -43,6 +43,9 @@ benchmarks: .venv/.study
 	$(RUN) -m benchmarks.hosted
 	$(RUN) -m benchmarks.reports
 	$(RUN) -m benchmarks.scaling
+
+benchmark-verdicts: .venv/.study
+	OMP_NUM_THREADS=1 $(RUN) -m benchmarks.verdicts
 
 benchmark-engine: .venv/.benchmarks
 	$(RUN) -m benchmarks.engine

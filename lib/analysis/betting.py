@@ -10,7 +10,7 @@ import numpy as np
 
 from ..stats import Floats
 
-STAKES = np.array([1, 0.7, 0.4, 0.2, 0.1])
+STAKES = np.array([1, 0.75, 0.55, 0.4, 0.2])
 ENOUGH = 40  # 2.5% a side
 HALVINGS = 24
 

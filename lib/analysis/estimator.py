@@ -45,6 +45,8 @@ class Measurement:
             samples = [self.by_seed, *self.by_memory]
             units = min(len(sample.by_seed) for sample in samples)
             half = max(sample.half_width(len(sample.by_seed)) for sample in samples) if units > 1 else 0
+            if self.by_memory and units == 2:  # all of a memory's cases move together, so two agree by luck too often
+                half = 2
             low, high = mean - half, mean + half
         return Estimate.of(mean, low, high, units, self.by_seed.contrast, self.reach)
 
