@@ -46,3 +46,9 @@ def test_the_manuals_recipe_for_ci(tmp_path, monkeypatch):
         return True
 
     assert [passes(agent) for agent in (reader, weakened, copier, reader)] == [True, False, False, True]
+
+
+def test_the_manuals_own_pieces(capsys):
+    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "extending.md").read_text(), re.DOTALL)
+    exec(example, {"__name__": "example"})
+    assert capsys.readouterr().out.startswith("reads_labels ")
