@@ -15,7 +15,7 @@ from .flip import SHAPE, flip_test, table_study
 from .notices import say
 from .own.logs import read_log
 from .prompts import template_for
-from .reporting import Report
+from .reporting import Report, compare
 from .running.guards import GUARDS
 from .running.importing import import_replies
 from .storage.table import load
@@ -86,6 +86,11 @@ def _report(options: argparse.Namespace) -> int:
     for line in unmet:
         print(f"Required {options.require}, but {line}.", file=sys.stderr)
     return 1 if unmet else 0
+
+
+def _compare(options: argparse.Namespace) -> None:
+    difference = compare(load(options.new), load(options.old))
+    print(json.dumps(difference.as_json(), allow_nan=False) if options.json else difference)
 
 
 def _unmet(report: Report, required: str) -> list[str]:
@@ -247,6 +252,11 @@ def _parser() -> argparse.ArgumentParser:
     add = command("import", _import, "read replies in the published study's format").add_argument
     add("files", nargs="+", metavar="FILE_OR_URL")
     add("--out", required=True, metavar="DIR")
+
+    add = command("compare", _compare, "new minus old, paired on the same seeds and cases").add_argument
+    add("new", metavar="NEW_DIR")
+    add("old", metavar="OLD_DIR")
+    add("--json", action="store_true", help="print one JSON object")
 
     add = command("report", _report, "verdicts and tables").add_argument
     add("folders", nargs="+", metavar="DIR")

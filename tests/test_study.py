@@ -1,5 +1,6 @@
 """A researcher's own pieces, and what a Study offers beside `run`."""
 
+import json
 from dataclasses import replace
 from random import Random
 
@@ -136,3 +137,11 @@ def test_saved_refusals_are_named_as_saved_and_can_be_asked_again(tmp_path):
         lib.run(model, FIXED, tmp_path)
     lib.run(model, FIXED, tmp_path, ask_again=True)
     assert set(lib.load(tmp_path).status) == {"ok"} and lib.dry_run(model, FIXED, tmp_path).calls == 0
+
+
+def test_the_compare_command(capsys, tmp_path):
+    gaps = [lib.Report(lib.run(f"ref:{name}", FIXED, tmp_path / name)).gap.value for name in ("copier", "reader")]
+    status, out, _ = cli(capsys, "compare", tmp_path / "copier", tmp_path / "reader", "--json")
+    assert status == 0 and json.loads(out)["gap"]["value"] == pytest.approx(gaps[0] - gaps[1])
+    lib.run("ref:reader", lib.design("published", only="fixed", seeds=1, sizes=[8], orders=2), tmp_path / "other")
+    assert cli(capsys, "compare", tmp_path / "other", tmp_path / "reader")[0] == 2
