@@ -5,6 +5,7 @@ import shutil
 import subprocess
 from html.parser import HTMLParser
 
+import matplotlib as mpl
 import pandas as pd
 import pytest
 
@@ -14,6 +15,12 @@ from lib.reporting.methods import methods
 
 HOSTILE = "=cmd|<script>x</script> $\\frac{$ 50% & _a_ [b](c)"
 PAIR = ["true", "flipped"]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def small_pictures():
+    with mpl.rc_context({"savefig.dpi": 40}):
+        yield
 
 
 @pytest.fixture(scope="module")
@@ -29,7 +36,7 @@ def exported(two, tmp_path_factory):
 
 @pytest.fixture
 def no_figures(monkeypatch):
-    monkeypatch.setattr(export, "_worth_drawing", lambda table: [])
+    monkeypatch.setattr(export, "_worth_drawing", lambda table, selection: {})
 
 
 def visible(html, folded=True):
@@ -98,6 +105,7 @@ def test_a_card_shows_the_finding_and_folds_the_rest(two):
     html = report._repr_html_()
     shown = visible(html, folded=False)
     assert report.notes[0] not in shown and report.notes[0] in visible(html)
+    assert shown.index(report.verdicts[0].finding) < shown.index("Gap")
     assert f"Gap {report.gap.value:.1f} points" in shown and "simulated" in shown
     assert "mathjax_ignore" in html and not re.search(r"[^-]color:", html), "it takes the colours of its page"
 
@@ -111,6 +119,20 @@ def test_formats_are_columns_and_models_rows(tmp_path, no_figures):
     gap = lib.Report(table).verdicts[1].gap
     assert cells.verdicts[1] == f"{gap.value:.1f} [{gap.low:.1f}, {gap.high:.1f}]"
     assert "Models against formats" in (lib.Report(table).export(tmp_path) / "report.html").read_text()
+
+
+def test_differences_are_paired_and_signed():
+    plan = lib.design("quick", only="fixed", conditions=PAIR)
+
+    def run(model, name, plays):  # a simulated agent can't see a format, so another plays its part
+        table = lib.run(plays, plan, template=name)
+        return table.assign(model=model, series=f"{model} {name}")
+
+    tables = [run("a", "numbers", "ref:copier"), run("a", "words", "ref:reader"), run("b", "words", "ref:copier")]
+    cells = lib.Report(pd.concat(tables)).tables["differences"].query("measure == 'gap'")
+    gap = lib.compare(tables[1], tables[0]).gap
+    assert list(cells.model) == ["a (simulated): each format minus numbers", "a (simulated) minus b (simulated)"]
+    assert gap.value > 30 and set(cells.words) == {f"{gap.value:.1f} [{gap.low:.1f}, {gap.high:.1f}]"}
 
 
 def test_the_export_of_a_users_table_says_what_was_used(tmp_path, no_figures):

@@ -14,8 +14,8 @@ from . import figures
 from .figures import Chart
 from .methods import methods
 from .names import Names, several_formats
-from .pages import KEY, MAIN_FIGURES, PHONE, Picture, macros, picture
-from .selection import omissions, select
+from .pages import KEY, MAIN_FIGURES, PHONE, macros, picture
+from .selection import Selection
 from .sentences import Verdict
 from .spelling import in_markdown, latex, markdown, write_csv
 from .tables import TABLES, page_tables, tables
@@ -31,6 +31,7 @@ FIGURES = (
     "copy_versus_read",
     "name_preferences",
     "formats",
+    "trace",
 )
 
 
@@ -41,10 +42,11 @@ class Judged(Protocol):
     margin: float
     verdicts: list[Verdict]
 
-    def __init__(self, table: pd.DataFrame, margin: float) -> None: ...
-
     @property
     def metrics(self) -> pd.DataFrame: ...
+
+    @property
+    def findings(self) -> Sequence[Any]: ...
 
     def as_json(self) -> dict[str, Any]: ...
 
@@ -71,53 +73,43 @@ def chart(
     return drawn
 
 
-def export(whole: Judged, folder: Path, *, k: int | None, conditions: Sequence[str] | None, **choices: Any) -> None:
-    kept = select(whole.table, k, conditions)
-    report = whole if len(kept) == len(whole.table) else type(whole)(kept, whole.margin)
-    # Choosing a size doesn't make it the planned one, so each verdict keeps the role that it has in the whole.
-    in_whole = {_where(verdict): verdict for verdict in whole.verdicts}
-    verdicts = [in_whole.get(_where(verdict), verdict) for verdict in report.verdicts]
-    remarks = omissions(whole.table, kept, k, whole.verdicts, verdicts)
-    as_json = report.as_json() | {"selection": remarks}
-    for row, verdict in zip(as_json["verdicts"], verdicts, strict=True):
-        row["role"] = verdict.role
-
+def export(report: Judged, folder: Path, *, k: int | None, conditions: Sequence[str] | None, **choices: Any) -> None:
+    selection = Selection(k, conditions)
+    kept, metrics = selection.calls(report.table), selection.metrics(report.metrics)
+    verdicts = [verdict for verdict in report.verdicts if selection.has_gap(verdict.place.k)]
+    remarks = selection.remarks(report.table, report.verdicts)
+    charts, pictures = {}, {}
     choices |= {"margin": report.margin, "k": k, "conditions": conditions}
-    charts = {name: chart(name, kept, **choices) for name in _worth_drawing(kept)}
-    charts = {name: drawn for name, drawn in charts.items() if len(drawn.numbers)}
-    pictures: dict[str, Picture] = {
-        name: picture(drawn, chart(name, kept, width=PHONE, **choices) if name in MAIN_FIGURES else None)
-        for name, drawn in charts.items()
-    }
-    method, glossary = methods(kept, report.margin), terms(report.metrics.metric, kept.condition, report.margin)
+    for name, table in _worth_drawing(report.table, selection).items():
+        if len((drawn := chart(name, table, **choices)).numbers):
+            narrow = chart(name, table, width=PHONE, **choices) if name in MAIN_FIGURES else None
+            charts[name], pictures[name] = drawn, picture(drawn, narrow)
+    method, full = methods(kept, report.margin), tables(kept, metrics, verdicts)
+    findings = [selection.finding(finding) for finding in report.findings]
+    glossary = terms(metrics.metric, kept.condition, report.margin)
     captions = [f"**{name}.** {in_markdown(drawn.caption)}" for name, drawn in charts.items()]
-    full = tables(kept, report.metrics, verdicts)
     texts = {
         "captions.md": _paragraphs([*map(in_markdown, remarks), *captions, f"**Tables.** {KEY}"]),
         "methods.md": _paragraphs(map(in_markdown, [*method.split("\n\n"), *remarks])),
-        "report.html": macros().page(
-            report, remarks, pictures, page_tables(full, kept, report.metrics), method, glossary
-        ),
-        "report.json": json.dumps(as_json, indent=1),
+        "report.html": macros().page(findings, remarks, pictures, page_tables(full, kept, metrics), method, glossary),
+        "report.json": json.dumps(selection.json(report.as_json()) | {"selection": remarks}, indent=1),
     }
     for name, table in full.items():
         texts |= {f"tables/{name}.md": markdown(table), f"tables/{name}.tex": latex(table)}
     try:
-        _write(folder, charts, texts, report.metrics)
+        _write(folder, charts, texts, metrics)
     except OSError as error:
         raise BadInput(f"Can't write to the folder {folder}: {error.strerror or error}.") from None
 
 
-def _where(verdict: Verdict) -> tuple[object, ...]:
-    return verdict.setup["series"], verdict.place, verdict.scope
-
-
-def _worth_drawing(table: pd.DataFrame) -> list[str]:
-    applies = {
-        "design_diagram": table.task.str.startswith("routing").any(),
-        "formats": several_formats(table),
-    }
-    return [name for name in FIGURES if applies.get(name, True)]
+def _worth_drawing(table: pd.DataFrame, selection: Selection) -> dict[str, pd.DataFrame]:
+    """Each figure with its table. Most get every condition, since a run's validity rests on more than those shown."""
+    routing, paired = table.task.str.startswith("routing").any(), selection.has_gap(None)
+    applies = {"design_diagram": routing, "gaps": paired, "trace": paired and not routing}
+    applies["formats"] = paired and several_formats(table)
+    sized, kept = Selection(selection.k, None).calls(table), selection.calls(table)
+    given = {"accuracy": table, "gaps": table, "reuse_and_avoidance": kept, "copy_versus_read": kept}
+    return {name: given.get(name, sized) for name in FIGURES if applies.get(name, True)}
 
 
 def _paragraphs(paragraphs: Iterable[str]) -> str:

@@ -59,8 +59,7 @@ def _sentences(series: Series, margin: float) -> Iterator[str]:
     if settings := {name: value for name, value in json.loads(first.settings).items() if value not in (None, "")}:
         yield f"Settings: {', '.join(f'{name} {value}' for name, value in settings.items())}."
     if header.parts:
-        template = f"is the format “{header.format}”, with" if header.format else "has"
-        yield f"The prompt template {template} the hash {first.template}."
+        yield f"The prompt template has the hash {first.template}."
     yield _usage(rows, header.card.free)
     yield from (f"The {name} check was overridden." for name in series.info.overrides)
     used = [name for name in ("rewardflip", "python", *header.card.software) if name in header.versions]

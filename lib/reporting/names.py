@@ -9,6 +9,7 @@ import pandas as pd
 
 from ..conditions import CONDITIONS
 from ..plain import digest
+from ..prompts import Template
 
 SOURCES = {
     "real": "real run",
@@ -65,7 +66,7 @@ def labels(rows: pd.DataFrame, names: Names = None) -> dict[str, str]:
 
 
 def in_order(conditions: Iterable[str]) -> list[str]:
-    known = list(CONDITIONS)
+    known = [*CONDITIONS, "zeroed", "irrelevant"]
     return sorted(set(conditions), key=lambda c: (known.index(c) if c in known else len(known), len(c), c))
 
 
@@ -80,10 +81,10 @@ def several_formats(table: pd.DataFrame) -> bool:
     return bool((table.groupby(["model", "source"]).template.nunique() > 1).any())
 
 
-def across_formats(rows: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
+def across_formats(rows: pd.DataFrame) -> pd.DataFrame:
     """Adds `setup`, which series share if they differ in format alone, and gives every format a name."""
-    setups = table.drop_duplicates("series").set_index("series")
-    formats = setups["format"].fillna("template " + setups.template.str[:6])
+    setups = rows.drop_duplicates("series").set_index("series")
+    formats = setups.apply(lambda setup: _format(setup) or f"template {setup.template[:10]}", axis=1)
     others = setups[["model", "source", "design", "readout", "task", "settings"]].astype(str).agg(" ".join, axis=1)
     twin = others.groupby([others, formats]).cumcount()  # the same in all that we can see, as on other data
     setup = pd.Series([digest(pair) for pair in zip(others, twin, strict=True)], setups.index)
@@ -102,6 +103,12 @@ def _facts(setup: pd.Series) -> dict[str, str]:
     facts = {fact: str(setup[fact]) for fact in ("design", "readout", "task")}
     others = {"template": setup.template} | json.loads(setup.get("settings", "{}"))
     facts |= {fact: f"{fact} {str(value)[:12]}" for fact, value in others.items()}
-    if isinstance(setup.get("format"), str):
-        facts["format"] = f"{setup['format']} format"
+    if name := _format(setup):
+        facts["format"] = f"{name} format"
     return facts
+
+
+def _format(setup: pd.Series) -> str | None:
+    """The first release saved no format's name, but its default is known by its hash."""
+    name = setup.get("format")
+    return name if isinstance(name, str) else DEFAULT_FORMAT if setup.template == Template().hash else None

@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from ..analysis.behaviour import BEHAVIOURS
+from ..analysis.differences import differences
 from ..analysis.metrics import CEILINGS
 from ..analysis.series import nearest_size
 from ..analysis.verdicts import precision
 from ..plain import dollars
 from ..stats import points
-from .names import across_formats, in_order, labels, several_formats, without_formats
+from .names import DEFAULT_FORMAT, across_formats, in_order, labels, several_formats, without_formats
 from .sentences import Verdict
 from .terms import MEASURES
 
@@ -37,7 +38,7 @@ def tables(table: pd.DataFrame, metrics: pd.DataFrame, verdicts: Sequence[Verdic
     named = labels(table)
     made = {"verdicts": _verdicts(verdicts, metrics, named)}
     if several_formats(table):
-        made["formats"] = _formats(table, metrics, verdicts)
+        made |= {"formats": _formats(table, metrics, verdicts), "differences": _differences(table)}
     made |= {name: _by_place(metrics, named, names) for name, names in _METRICS.items()}
     made["seeds_for_precision"] = _precision(precision(table), named)
     return {name: cells for name, cells in made.items() if len(cells)}
@@ -49,7 +50,7 @@ def page_tables(full: Mapping[str, pd.DataFrame], table: pd.DataFrame, metrics: 
     headings = {
         "verdicts": ("Verdicts", "Points, with 95% intervals. Help is true minus no labels; harm, none minus flipped."),
         "formats": ("Models against formats", "Accuracy in percent and the gap in points, with 95% intervals."),
-        "differences": ("Paired differences", "First minus second, in points, on the same seeds and cases."),
+        "differences": ("Paired differences", "In points, on the same planned seeds and cases, with 95% intervals."),
         "accuracy": ("Accuracy under each condition", "Percent, with 95% intervals."),
         "sensitivity": ("How many answers change", "Percent, with 95% intervals."),
         "behaviour": ("What it does with its memory", "Percent of answers, beside what two blind ways would give."),
@@ -57,7 +58,7 @@ def page_tables(full: Mapping[str, pd.DataFrame], table: pd.DataFrame, metrics: 
         "seeds_for_precision": ("What a narrower interval would take", "For a 95% interval of so many points."),
     }
     return [
-        PageTable(*heading, short[name], folded=name not in ("verdicts", "formats"))
+        PageTable(*heading, short[name], folded=name not in ("verdicts", "formats", "differences"))
         for name, heading in headings.items()
         if len(short.get(name, ()))
     ]
@@ -125,15 +126,44 @@ def _formats(table: pd.DataFrame, metrics: pd.DataFrame, verdicts: Sequence[Verd
     chosen = _on_all_seeds(metrics[wanted & metrics.k.isin([k])]).sort_values("metric", kind="stable")
     if chosen.empty:
         return chosen
-    chosen = across_formats(chosen, table)
+    chosen = across_formats(chosen)
     named = labels(without_formats(chosen))
     invalid = {verdict.setup["series"] for verdict in verdicts if (verdict.verdict, verdict.place.k) == ("invalid", k)}
-    measures = {"accuracy": f"accuracy, true labels, k = {k}", "gap": "gap"}
+    measures = {name: _measure(name, k) for name in ("accuracy", "gap")}
     rows = {(setup, name): {"model": named[setup], "measure": measures[name]} for setup in named for name in measures}
     row: Any
     for row in chosen.itertuples():
         rows[row.setup, row.metric][row.format] = "invalid" if row.series in invalid else with_interval(row)
     return pd.DataFrame(rows.values()).fillna("")
+
+
+def _differences(table: pd.DataFrame) -> pd.DataFrame:
+    """Under each format: what it changes for a model, against the default; then one model against another."""
+    k = nearest_size(table)
+    setups = across_formats(table.drop_duplicates("series")).set_index("series", drop=False)
+    named, formats = labels(without_formats(setups)), list(dict.fromkeys(setups["format"]))
+    base = DEFAULT_FORMAT if DEFAULT_FORMAT in formats else formats[0]
+    # Each series has those that follow it subtracted, so the base goes last.
+    order = setups.series.iloc[(setups["format"] == base).argsort(kind="stable")]
+    ordered = pd.concat(table[(table.series == series) & table.k.isin([0, k])] for series in order)
+    rows: dict[tuple[bool, str, str], dict[str, str]] = {}
+    row: Any
+    for row in differences(ordered).itertuples():
+        first, second = setups.loc[row.series], setups.loc[row.other_series]
+        if first.setup == second.setup and second["format"] == base:
+            who = f"{named[first.setup]}: each format minus {base}"
+        elif first["format"] == second["format"]:
+            who = f"{named[first.setup]} minus {named[second.setup]}"
+        else:
+            continue
+        head = {"model": who, "measure": _measure(row.metric, k)}
+        rows.setdefault((first.setup != second.setup, who, row.metric), head)[first["format"]] = with_interval(row)
+    cells = pd.DataFrame([rows[key] for key in sorted(rows)], columns=["model", "measure", *formats])
+    return cells.dropna(axis=1, how="all").fillna("")
+
+
+def _measure(metric: str, k: int | None) -> str:
+    return f"accuracy, true labels, k = {k}" if metric == "accuracy" else metric
 
 
 def _precision(needs: pd.DataFrame, named: Labels) -> pd.DataFrame:
@@ -149,7 +179,8 @@ def _in_words(cells: pd.DataFrame) -> pd.DataFrame:
     cells = cells.drop(columns=["gap, bootstrap", "study's rule"], errors="ignore")
     if "verdict" in cells:
         cells["verdict"] = cells.verdict.str.replace("_", " ")
-        cells["role"] = cells.pop("role")  # a phone shows the first columns
+        last = [column for column in ("seeds", "role") if column in cells]  # a phone shows the first columns
+        cells = cells[[*cells.columns.drop(last), *last]]
     if "metric" in cells:
         words = [MEASURES[metric][0] if metric in MEASURES else "" for metric in cells.metric]
         cells["metric"] = [", ".join(filter(None, pair)) for pair in zip(words, cells.pop("condition"), strict=True)]

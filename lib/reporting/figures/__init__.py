@@ -8,7 +8,7 @@ since that takes a second; it draws our estimates and makes none.
 from .accuracies import accuracy, by_size, learning_curves
 from .behaviour import copy_versus_read, name_preferences, reuse_and_avoidance
 from .canvas import Chart as Chart
-from .contrasts import formats, gaps, variants
+from .contrasts import formats, gaps, trace, variants
 from .diagram import design_diagram
 from .numbers import INTERVALS as INTERVALS
 
@@ -22,5 +22,6 @@ __all__ = [
     "learning_curves",
     "name_preferences",
     "reuse_and_avoidance",
+    "trace",
     "variants",
 ]

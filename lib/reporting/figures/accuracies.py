@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from ...analysis.metrics import seed_means
 from ...analysis.series import nearest_size
 from ...designs import BLOCK
 from ...routing import Routing
@@ -14,7 +15,7 @@ from ..names import Names, in_order
 from .canvas import COLUMN, MUTED, PAGE, Canvas, Drawing, nothing
 from .lettering import FINE, SMALL, depth, fitted, length, pt
 from .marks import estimates, leader, list_rows, palette, spread
-from .numbers import INTERVALS, absent, as_published, joined, measured, seed_means, span, titles
+from .numbers import INTERVALS, absent, as_published, joined, measured, span, titles
 
 _LINES: dict[str, tuple[str, Any]] = {
     "chance": ("chance", (0, (1, 2))),
@@ -39,13 +40,15 @@ def accuracy(
     import seaborn as sns
 
     k = nearest_size(table) or 0 if k is None else k
-    calls = table[table.k.isin([k])]
-    numbers = _accuracies(calls, conditions, interval, None if published is None else published[published.k == k])
+    calls = table.k.isin([k])
+    numbers = _accuracies(
+        table, calls, conditions, interval, None if published is None else published[published.k == k]
+    )
     if numbers.empty:
         return nothing(f"a fixed memory of size {k} under these conditions", ax, width)
     scores = numbers[numbers.metric == "accuracy"]
     order, titled = in_order(scores.condition), titles(scores, names)
-    seeds = seed_means(calls).rename(columns={"accuracy": "value"}).query("condition in @order")
+    seeds = seed_means(table[calls]).rename(columns={"accuracy": "value"}).query("condition in @order")
     seeds = seeds.assign(metric="seed_accuracy", added=1 - seeds.planned.astype(int)).drop(columns="planned")
     canvas, colours = Canvas(ax, width, COLUMN if len(titled) == 1 else PAGE), palette(order)
     labels = [fitted(condition, canvas.width * 0.38, most=2) for condition in order]
@@ -88,7 +91,7 @@ def by_size(
 ) -> Drawing:
     """Accuracy against the size of a fixed memory. A panel for each series."""
     published = None if published is None else published[published.k.notna()]
-    numbers = _accuracies(table[table.experiment == "fixed"], conditions, interval, published)
+    numbers = _accuracies(table, table.experiment == "fixed", conditions, interval, published)
     if numbers.empty:
         return nothing("a fixed memory", ax, width)
     x_labels = dict.fromkeys(numbers.series, "Past attempts in memory")
@@ -107,22 +110,26 @@ def learning_curves(
     names: Names = None,
 ) -> Drawing:
     """Accuracy block by block, as the agent builds its own memory. A panel for each series."""
-    loops = table[table.experiment == "loop"]
+    loops = table.experiment == "loop"
     published = None if published is None else published[published.block.notna()]
-    numbers = _accuracies(loops, conditions, interval, published)
+    numbers = _accuracies(table, loops, conditions, interval, published)
     if numbers.empty:
         return nothing("the loop", ax, width)
-    lengths = {series: span(rows.groupby("block").trial.nunique()) for series, rows in loops.groupby("series")}
+    lengths = {series: span(rows.groupby("block").trial.nunique()) for series, rows in table[loops].groupby("series")}
     x_labels = {series: f"Block of {lengths.get(series, BLOCK)} trials" for series in numbers.series}
     canvas = _curves(numbers, "block", x_labels, ax, width, names)
     return canvas.finish(numbers, "Accuracy as the agent builds its own memory.", _curve_note(numbers, interval))
 
 
 def _accuracies(
-    table: pd.DataFrame, conditions: Iterable[str] | None, interval: str, published: pd.DataFrame | None
+    table: pd.DataFrame,
+    calls: pd.Series,
+    conditions: Iterable[str] | None,
+    interval: str,
+    published: pd.DataFrame | None,
 ) -> pd.DataFrame:
     """Accuracy under these conditions and with no memory, then the lines to hold it against."""
-    parts = [measured(table, ["accuracy", *_LINES], interval)]
+    parts = [measured(table, calls, ["accuracy", *_LINES], interval)]
     if published is not None:
         theirs = as_published(published[published.metric.isin(["accuracy", "ceiling"])])
         chance = {"metric": "chance", "condition": None, "value": 100 / len(Routing().about.choices)}
@@ -149,9 +156,9 @@ def _upright_lines(ax: Axes, rows: pd.DataFrame, conditions: int, room: float) -
     lines = rows[rows.metric.isin(list(_LINES))].sort_values("value")
     if lines.empty:
         return
-    size = min(FINE, room / 12)
+    size = min(FINE, room / 12.5)
     for metric, value, x in zip(
-        lines.metric, lines.value, spread((lines.value + 3) / 106, 3.7 * size / room), strict=True
+        lines.metric, lines.value, spread((lines.value + 3) / 106, 4.1 * size / room), strict=True
     ):
         words, dashes = _LINES[metric]
         ax.plot([value, value], [conditions - 0.4, -0.45], color=MUTED, lw=0.8, ls=dashes, zorder=0)

@@ -44,7 +44,7 @@ def reuse_and_avoidance(
         for name in conditions
         for baseline in ("", "_uniform", "_own")
     ]
-    numbers = measured(table[table.k.isin([0, k])], [metric for metric, _ in wanted], interval)
+    numbers = measured(table, table.k.isin([0, k]), [metric for metric, _ in wanted], interval)
     numbers = numbers.loc[[pair in wanted for pair in zip(numbers.metric, numbers.condition, strict=True)]]
     if numbers.empty:
         return nothing(f"a fixed memory of size {k} with a list of answers", None, width)
@@ -89,7 +89,7 @@ def copy_versus_read(
     models = choice_weights(table)
     if models.empty:
         return nothing("a fixed memory under both true and flipped labels, with a list of answers", ax, width)
-    models = marked(models, table).sort_values("read", ignore_index=True)
+    models = marked(models, table, set(table.k.dropna())).sort_values("read", ignore_index=True)
     landmarks = _landmarks(table[table.series == models.series.iloc[0]])
     landmarks = landmarks[~landmarks.model.isin(models.model)]
     numbers, canvas = joined(models, landmarks), Canvas(ax, width, 50)

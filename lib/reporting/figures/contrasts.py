@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from ...analysis.series import nearest_size
+from ...analysis.trace import trace as traced
 from ...designs import MARGIN
 from ...plain import counted
 from ...stats import points
@@ -17,7 +18,7 @@ from ..sentences import verdicts
 from .canvas import ALARM, COLUMN, MUTED, PAGE, X_AXIS, Canvas, Drawing, Title, nothing
 from .lettering import FINE, SMALL, depth, fitted, length, pt
 from .marks import BLUE, FAINT, column_labels, distinct, estimates, list_rows, name_rows, row_height
-from .numbers import INTERVALS, absent, as_published, joined, measured, titles
+from .numbers import INTERVALS, absent, as_published, joined, marked, measured, titles
 
 _SCOPES = {"planned": "", "supplement": " added later", "pooled": ", pooled, exploratory"}
 _BARS = f"Bars: {INTERVALS['calibrated']}."
@@ -122,11 +123,11 @@ def _heading(rows: pd.DataFrame) -> str:
 def formats(table: pd.DataFrame, k: int | None = None, *, width: float | None = None, names: Names = None) -> Drawing:
     """Models against memory formats at one size. Two panels: accuracy with true labels, and the gap."""
     k = nearest_size(table) if k is None else k
-    numbers = measured(table[table.k.isin([k])], ["accuracy", "gap", "chance"])
+    numbers = measured(table, table.k.isin([k]), ["accuracy", "gap", "chance"])
     numbers = numbers[(numbers.metric != "accuracy") | (numbers.condition == "true")]
     if numbers.empty:
         return nothing(f"a fixed memory of size {k}", None, width)
-    numbers, canvas = across_formats(numbers, table), Canvas(None, width, 54)
+    numbers, canvas = across_formats(numbers), Canvas(None, width, 54)
     titled = titles(without_formats(numbers[numbers.metric != "chance"]).assign(invalid=False), names)
     order, setups, colours = list(dict.fromkeys(numbers["format"])), list(titled), distinct(len(titled))
     labels = [fitted(name, 0.3 * canvas.width, most=2) for name in order]
@@ -154,6 +155,40 @@ def formats(table: pd.DataFrame, k: int | None = None, *, width: float | None = 
     canvas.chart.legend(dots, keys, loc="outside upper left", frameon=False, fontsize=pt(SMALL), borderpad=0)
     note = f"k = {k}. {_BARS} Dotted: chance." if (numbers.metric == "chance").any() else f"k = {k}. {_BARS}"
     return canvas.finish(numbers.drop(columns="setup"), "Accuracy and gap, by memory format.", note)
+
+
+def trace(table: pd.DataFrame, *, ax: Axes | None = None, width: float | None = None, names: Names = None) -> Drawing:
+    """Where the feedback is lost: how often the flip changed each stage. A panel for each series."""
+    import seaborn as sns
+
+    numbers = traced(table)
+    if numbers.empty:
+        return nothing("both true and flipped labels", ax, width)
+    numbers = marked(numbers, table, {None if pd.isna(k) else k for k in numbers.k})
+    by_series = dict(list(numbers.groupby("series", sort=False)))
+    titled = []
+    for series, name in series_names(numbers, names).items():
+        rows = by_series[series]
+        where = "own loop" if rows.k.isna().all() else f"k = {rows.k.iloc[0]}"
+        titled.append(
+            Title(name.model, f"{name.kind}; {where}, {counted(rows.pairs.max(), 'pair')}", rows.invalid.all())
+        )
+    canvas = Canvas(ax, width, COLUMN if len(titled) == 1 else PAGE)
+    axes, room = canvas.panels(titled, height=9, left=5.5, least=17)
+    for ax, rows in zip(axes, by_series.values(), strict=True):
+        stages = range(len(rows))
+        look = {"color": BLUE, "saturation": 1, "width": 0.6, "errorbar": None}
+        sns.barplot(x=rows.share.fillna(0).to_numpy(), y=list(stages), orient="y", native_scale=True, ax=ax, **look)
+        list_rows(ax, list(rows.stage))
+        for y, share in zip(stages, rows.share, strict=True):
+            if pd.isna(share):
+                ax.barh(y, 100, 0.6, fill=False, hatch="///", edgecolor=FAINT, lw=0)
+                ax.text(50, y, "can't be seen", ha="center", va="center", color=MUTED, size=pt(SMALL))
+            else:
+                ax.text(1.02, y, f"{points(share)}%", transform=ax.get_yaxis_transform(), va="center", size=pt(SMALL))
+        ax.set(xlim=(0, 100), xticks=[0, 50, 100], xlabel=fitted("Changed by the flip (%)", room), ylabel="")
+    note = "A pair is one case under true and under flipped labels. The feedback is lost where the bars fall away."
+    return canvas.finish(numbers, "How far the flip gets.", note)
 
 
 def variants(

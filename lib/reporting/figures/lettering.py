@@ -33,7 +33,9 @@ def fitted(words: object, room: float, size: float = 1, weight: str = "normal", 
     while characters > 4 and (longest := length("\n".join(lines), size, weight)) > room:
         characters = max(min(characters - 1, int(max(map(len, lines)) * room / longest) + 1), 4)
         lines = textwrap.wrap(text, characters)
-    if most and len(lines) > most:
+    if most == 1 and len(lines) > 1:
+        lines = [f"{text[: characters // 2 - 1]}…{text[-(characters // 2) :]}"]
+    elif most and len(lines) > most:
         lines = [*lines[: most - 1], "…" + text[2 - characters :]]
     text = "\n".join(lines)
     return text.replace("$", r"\$") if mpl.rcParams["text.parse_math"] else text
@@ -70,8 +72,10 @@ def _lacking(words: str) -> list[str]:
 
 @cache
 def _font_with(character: str) -> str | None:
-    plain = (font for font in font_manager.fontManager.ttflist if font.style == "normal" and font.weight == 400)
-    for font in sorted(plain, key=lambda font: (not font.name.startswith(("DejaVu Sans", "Noto Sans")), font.name)):
+    fonts = font_manager.fontManager.ttflist
+    for font in sorted(
+        fonts, key=lambda font: (font.style != "normal", "Sans" not in font.name, font.name, font.fname)
+    ):
         # Last Resort has a box for every character.
         if "Last Resort" not in font.name and ord(character) in _characters(font.fname):
             return font.name

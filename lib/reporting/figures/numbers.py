@@ -1,42 +1,41 @@
 """The numbers behind the figures: the report's own, and the published ones to lay beside them."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import pandas as pd
 
 from ...analysis.metrics import metrics
-from ...analysis.series import IDENTITY
+from ...analysis.series import each_series
+from ...analysis.verdicts import judgements
 from ...errors import BadInput
 from ..names import Names, labels, listed, series_names
-from ..sentences import verdicts
 from .canvas import Title
 
 INTERVALS = {"calibrated": "calibrated 95% intervals over seeds", "bootstrap": "95% seed-bootstrap intervals"}
 
 
-def measured(table: pd.DataFrame, names: Sequence[str], interval: str = "calibrated") -> pd.DataFrame:
-    """These metrics on all seeds: pooled where some were added, and `added` says how many."""
+def measured(table: pd.DataFrame, calls: pd.Series, names: Sequence[str], interval: str = "calibrated") -> pd.DataFrame:
+    """These metrics of the chosen `calls`, on all seeds: pooled where some were added, and `added` says how many."""
     if interval not in INTERVALS:
         raise BadInput(f"The interval must be {' or '.join(INTERVALS)}, not {interval!r}.")
-    rows = metrics(table, names, bootstrap=interval == "bootstrap")
+    rows = metrics(table[calls], names, bootstrap=interval == "bootstrap")
     if interval == "bootstrap":
         rows = rows.assign(low=rows.bootstrap_low, high=rows.bootstrap_high)
     rows = rows.assign(added=rows.seeds.where(rows.scope == "supplement", 0))
     same = ["series", "metric", "condition", "k", "block"]
     rows["added"] = rows.groupby(same, dropna=False).added.transform("max")
     rows = rows.drop_duplicates(same, keep="last").drop(columns=["bootstrap_low", "bootstrap_high"])
-    return marked(rows, table)
+    return marked(rows, table, {None if pd.isna(k) else k for k in rows.k} - {0})
 
 
-def seed_means(table: pd.DataFrame) -> pd.DataFrame:
-    keys = [*IDENTITY, "experiment", "k", "block", "condition", "seed"]
-    means = table.groupby(keys, dropna=False).agg(accuracy=("score", "mean"), planned=("planned", "all"))
-    return means.assign(accuracy=100 * means.accuracy).reset_index()
-
-
-def marked(numbers: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
-    """Adds `invalid`: whether a verdict on that series, in this table, is."""
-    invalid = {verdict.setup["series"] for verdict in verdicts(table) if verdict.verdict == "invalid"}
+def marked(numbers: pd.DataFrame, table: pd.DataFrame, sizes: Collection[int | None] = ()) -> pd.DataFrame:
+    """Adds `invalid`: whether a verdict on the series is, at one of these sizes (None is the loop) or else at any."""
+    invalid = {
+        series.identity["series"]
+        for series in each_series(table)
+        for judgement in judgements(series)
+        if judgement.verdict == "invalid" and (not sizes or judgement.place.k in sizes)
+    }
     return numbers.assign(invalid=numbers.series.isin(invalid))
 
 
