@@ -41,3 +41,4 @@ result = lib.flip_test(
     agent, CASES, grade=grade, history=HISTORY, new_memory=new_memory, remember=remember, sizes="all", stop_early=True
 )
 print(result.summary())
+mem0.vector_store.client.close()

@@ -122,8 +122,6 @@ REFUSED = [
     ("a.csv", 'text,category\n"a,b\n"c",d\n', "quote on line 2"),
     ("a.tsv", 'text\tcategory\n"a\tb\nc 5"\td\n', "quote on line 2 joins"),
     ("a.csv", "text,category\na,1\nb,1\nTotal,2\n", "line, 4.*summary"),
-    ("a.csv", "text,category\n\u0436\u0436\u0436\u0436\u0436\u0436,a\n".encode("cp1251"), "line 2.*UTF-8"),
-    ("a.csv", "text,category\né,a\n".encode() + "é,b\n".encode("cp1252"), "line 3.*mixes"),
     ("a.csv", gzip.compress(CLEAN.encode(), mtime=0), "binary"),
     ("a.xls", b"\xd0\xcf\x11\xe0\xa1\xb1", r"Save it as \.xlsx"),
     ("a.xlsx", b"PK\x03\x04 cut short", "damaged"),
@@ -216,6 +214,9 @@ def test_any_encoding_but_utf8_is_named_and_any_can_be_given(save):
         assert values(table) == ROWS and f"read as {encoding}." in table.attrs["notes"][0]
     for encoding, word in ("cp1250", "Łódź"), ("shift_jis", "請求"), ("koi8-r", "счет"):
         assert values(read_table(save(f"a,b\n{word},c".encode(encoding)), encoding=encoding)) == [[word, "c"]]
+    assert "give encoding=" in read_table(save("a,b\nсчет за май,c".encode("cp1251"))).attrs["notes"][0]
+    with pytest.raises(BadInput, match="line 3 is not utf-8"):
+        read_table(save("a,b\né,c\n".encode() + "é,d\n".encode("cp1252")), encoding="utf-8")
     with pytest.raises(BadInput, match="no encoding 'klingon'"):
         read_table(save(CLEAN), encoding="klingon")
 

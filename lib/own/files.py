@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 import charset_normalizer
@@ -16,8 +16,7 @@ from .nested import decoded, read_frame, read_json
 from .workbooks import is_workbook, read_excel, visible_sheets
 
 _JSON_LINES = (".jsonl", ".ndjson")
-# Nearly any bytes decode as Windows-1252. These are pieces of UTF-8, or words in another script.
-_NOT_WESTERN = re.compile(rb"[\xc2\xc3][\x80-\xbf]|\xe2\x80|\xf0\x9f|[\x80-\xff]{6}")
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 _CONTROL = re.compile(r"[\x01-\x08\x0e-\x1a\x1c-\x1f]")
 _FENCED = re.compile(r"(\s*)```\w* *(\n.*\n)```\s*", re.DOTALL)
 
@@ -82,9 +81,10 @@ def _opening(source: object) -> Iterator[Path]:
 
 def _read_text(path: Path, encoding: str | None) -> tuple[str, list[str]]:
     data = path.read_bytes()
-    chosen = encoding or _encoding(data)
+    chosen = encoding or _encoding(data).replace("_", "-")
     try:
-        start = data[:4096].decode(chosen, errors="replace")
+        # Any bytes pass for unmarked UTF-16.
+        start = data[:4096].decode("latin-1" if chosen.startswith("utf-16-") else chosen, errors="replace")
         if start.startswith("%PDF") or len(_CONTROL.findall(start)) > max(2, len(start) / 40):
             raise BadInput("This is a binary file. Save the table as CSV, TSV, .xlsx, JSON or JSON Lines.")
         text = data.decode(chosen)
@@ -107,15 +107,6 @@ def _read_text(path: Path, encoding: str | None) -> tuple[str, list[str]]:
 
 
 def _encoding(data: bytes) -> str:
-    candidates = ["utf_16", "utf_32"]  # These two are only ever chosen on their byte-order mark.
-    if data.count(0, 0, 200) > len(data[:200]) / 8:
-        candidates += ["utf_16_le", "utf_16_be"]
-    else:
-        with suppress(UnicodeDecodeError):  # On a short file the library can prefer cp1252 to sound UTF-8.
-            data.decode()
-            return "utf-8"
-        if not _NOT_WESTERN.search(data):
-            candidates.append("cp1252")
     # Tables are full of symbols, which the library would otherwise count as signs of a wrong encoding.
-    match = charset_normalizer.from_bytes(data, cp_isolation=candidates, threshold=100).best()
-    return match.encoding.replace("_", "-") if match else "utf-8"
+    matches = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=100)
+    return min(matches, key=lambda match: "utf_8" not in match.could_be_from_charset).encoding if matches else "utf_8"
