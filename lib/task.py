@@ -58,7 +58,7 @@ class Entry(NamedTuple):
     original: Attempt | None = None  # as the user gave it
 
     def attempt(self) -> Attempt:
-        if self.original:
+        if self.original is not None:
             return self.original.relabelled(self.reward)
         return Attempt(self.case.input, self.output, self.reward)
 

@@ -52,6 +52,12 @@ def test_the_grader_gets_a_reply_object_itself():
     assert result.gap == flip(reader).gap and result.table.answer.nunique() <= len(DESKS)
 
 
+def test_the_pilots_calls_are_reused_even_where_json_cannot_hold_them():
+    agent, calls = counting(lambda input, memory: (reader(input, memory),))
+    table = flip(agent, grade=lambda case, output: output == (case.answer,), cost_per_call=1).table
+    assert len(calls) == len(table) == table.usd.sum()
+
+
 async def exits_in_a_task(input, memory):
     async def step():
         sys.exit("no key")

@@ -174,7 +174,12 @@ def test_stopping_early_ends_with_the_budget():
 
 @pytest.mark.parametrize(
     "changes",
-    [{"grade": None, "cases": None}, {"history": None}, {"history": None, "attempts_per_case": 4}, {"sizes": "all"}],
+    [
+        {"grade": None, "cases": None},
+        {"history": None},
+        {"history": None, "attempts_per_case": 4},
+        {"sizes": "all", "conditions": ["irrelevant"]},
+    ],
 )
 def test_every_kind_of_test_can_stop_early(changes):
     result = lib.flip_test(reader, **(EARLY | changes))

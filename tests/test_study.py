@@ -136,7 +136,8 @@ def test_saved_refusals_are_named_as_saved_and_can_be_asked_again(tmp_path):
     with pytest.raises(lib.Stopped, match="These are saved replies"):
         lib.run(model, FIXED, tmp_path)
     lib.run(model, FIXED, tmp_path, ask_again=True)
-    assert set(lib.load(tmp_path).status) == {"ok"} and lib.dry_run(model, FIXED, tmp_path).calls == 0
+    model.mended = False
+    assert set(lib.run(model, FIXED, tmp_path).status) == set(lib.load(tmp_path).status) == {"ok"}
 
 
 def test_the_compare_command(capsys, tmp_path):

@@ -97,12 +97,9 @@ def retries_design(cases: int, attempts: int, shape: Shape) -> Design:
 
 def with_conditions(plan: Design, conditions: Iterable[str | OwnCondition] | None, graded: bool) -> Design:
     more = [] if conditions is None else designs.listed(conditions)
-    if plan.stop_early:
-        if set(more) - set(PAIR):
-            raise BadInput("stop_early runs only true and flipped. For other conditions, run again without it.")
-        return plan
-    always = PAIR if graded else (*PAIR, REPEAT)
-    if not graded:  # no score without memory to compare with, but the change between identical runs
+    always: tuple[str, ...] = PAIR
+    if not graded and not plan.stop_early:  # no score without memory to compare with, but the change between reruns
+        always = (*PAIR, REPEAT)
         plan = replace(plan, sizes=plan.sizes[1:], conditions=always)
     if conditions is None:
         return plan

@@ -81,7 +81,8 @@ class Record:
         output = plain(reply.output)
         call = asked.call(replace(reply, output=output, answer=plain(reply.answer)))
         if not _same(output, reply.output):
-            call.id = None  # JSON can't bring this output back as it was, so it is never reused
+            # JSON can't bring this output back as it was, so only this run reuses it.
+            call.id, self.replies[asked.id] = None, reply
         try:
             outcome = self.outcome(asked.question, reply)
             call.grade = outcome.grade
@@ -100,8 +101,7 @@ class Record:
 
     def _write(self, call: Call, question: Question) -> None:
         before = self.calls.get(call.slot)
-        same_call = before is not None and before.id == call.id and call.id in self.replies
-        if before and same_call and before.reply.status != "failed":
+        if before and before.id == call.id and _alike(before.reply, call.reply):
             if before.grade == call.grade:
                 return
             call.reply.usage = before.reply.usage
@@ -117,8 +117,11 @@ class Record:
             self._accounted.add(call.id)
 
     def _keep_reply(self, call: Call) -> None:
-        if call.id and call.reply.status != "failed" and (any(call.reply.usage) or call.id not in self.replies):
-            self.replies[call.id] = call.reply
+        """The latest stands. Among the copies of one reply, that is the one with its usage."""
+        if call.id and call.reply.status != "failed":
+            earlier = self.replies.get(call.id)
+            if not earlier or any(call.reply.usage) or not _alike(earlier, call.reply):
+                self.replies[call.id] = call.reply
 
     def _reference(self, call: Call, question: Question) -> float | None:
         """Where groups and a list of answers are known, the analysis has the ideal reader instead."""
@@ -138,6 +141,10 @@ class Record:
             for name, code in self.header.conditions.items():
                 if part.header.conditions.get(name, code) != code:
                     raise BadInput(f"The condition {name} was edited after it was saved in this folder. Rename it.")
+
+
+def _alike(first: Reply, second: Reply) -> bool:
+    return first.status == second.status != "failed" and bool(first.output == second.output)
 
 
 def _same(saved: Any, output: Any) -> bool:
