@@ -6,8 +6,8 @@ RUN := .venv/bin/python
 PRESETS := MODEL DESIGN SEEDS CAP BASE_URL RESULTS
 $(foreach name,$(PRESETS),$(if $(filter command line,$(origin $(name))),$(eval export REWARDFLIP_$(name) := $($(name)))))
 
-.PHONY: study notebooks saved-outputs lab address test test-weights test-browser test-latex test-packaging test-colab lint \
-	benchmarks benchmark-verdicts benchmark-engine
+.PHONY: study notebooks saved-outputs lab address test test-weights test-browser test-latex test-packaging test-colab \
+	test-servers lint benchmarks benchmark-verdicts benchmark-engine
 
 study: .venv/.study
 	@$(RUN) -m scripts.run_notebooks 01 02 03 04 05
@@ -32,6 +32,9 @@ test-weights test-browser test-latex test-packaging: test-%: .venv/.tests
 
 test-colab: .venv/.tests .venv-colab/.ready
 	$(RUN) -m pytest -m colab
+
+test-servers: .venv/.tests .venv-servers/.ready
+	$(RUN) -m pytest -m servers
 
 lint: .venv/.tests
 	$(RUN) -m ruff check .
@@ -61,6 +64,12 @@ $(RUN):
 .venv/.tests .venv/.benchmarks: .venv/.%: %/requirements.txt requirements.txt | $(RUN)
 	$(RUN) -m pip install --quiet -r $<
 	@touch .venv/.study $@
+
+# Apart, since each brings its own libggml, and Ollama crashes on the other's.
+.venv-servers/.ready:
+	micromamba create -q -y -p "$(CURDIR)/.venv-servers/llama.cpp" -c conda-forge 'llama.cpp=*=cpu*'
+	micromamba create -q -y -p "$(CURDIR)/.venv-servers/ollama" -c conda-forge 'ollama=*=cpu*'
+	@touch $@
 
 .venv-colab/.ready: tests/colab/requirements.txt
 	$(COLAB_PYTHON) -m venv .venv-colab

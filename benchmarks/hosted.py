@@ -1,4 +1,4 @@
-"""The share of the ideal call rate reached against a loopback server: 200 ms latency, 32 calls at once."""
+"""Against a loopback server: the share of the ideal call rate (200 ms latency, 32 at once), and what caching saves."""
 
 import multiprocessing
 import os
@@ -8,11 +8,31 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 import lib
+from lib.models.cost import price_of
 
-from .loopback import Loopback
+from .loopback import TOKENS_OUT, Loopback
 
 LATENCY, AT_ONCE = 0.2, 32
 WARM_UP = lib.design("quick", only="fixed", seeds=1, sizes=[0], orders=1)  # the SDKs import much on their first call
+# Eight questions about one memory of 20,000 tokens.
+LONG_MEMORY = lib.design("quick", only="fixed", seeds=1, sizes=[16], conditions=["true"], orders=8)
+LONG_TEMPLATE = lib.Template(attempt="Note: " + "nothing else to report. " * 154 + lib.Template().attempt)
+
+
+def bill(server: Loopback, model: str) -> tuple[float, float]:
+    """The dollars that the server's own counts come to, and what the same tokens would have cost with no cache."""
+    price, tokens_out = price_of(model, None), TOKENS_OUT * len(server.answered)
+    assert price
+    return price.usd(output=tokens_out, **server.billed), price.usd(server.billed.total(), tokens_out)
+
+
+def caching() -> None:
+    for model in ("anthropic:claude-haiku-5-5", "openai:gpt-6-sol"):
+        with Loopback(LATENCY) as server:
+            lib.run(model, LONG_MEMORY, template=LONG_TEMPLATE, base_url=server.url)
+            paid, uncached = bill(server, model)
+            server.shutdown()
+        print(f"{model}, eight questions on a long memory: {paid / uncached:.1%} of their cost with no cache")
 
 
 def serve(pipe: Connection) -> None:
@@ -24,8 +44,7 @@ def serve(pipe: Connection) -> None:
             server.seen.clear()
 
 
-def main() -> None:
-    os.environ |= {"ANTHROPIC_API_KEY": "not-a-real-key", "OPENAI_API_KEY": "not-a-real-key"}
+def call_rate() -> None:
     pipe, theirs = multiprocessing.Pipe()
     multiprocessing.get_context("spawn").Process(target=serve, args=(theirs,), daemon=True).start()
     options: dict[str, Any] = {"base_url": pipe.recv(), "concurrency": AT_ONCE}
@@ -50,4 +69,6 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    os.environ |= {"ANTHROPIC_API_KEY": "not-a-real-key", "OPENAI_API_KEY": "not-a-real-key"}
+    call_rate()
+    caching()

@@ -1,16 +1,22 @@
-"""A loopback stand-in for the three wire formats, with latency and faults on demand. Tests use it too."""
+"""A loopback stand-in for the three wire formats, with latency and faults on demand. Tests use it too.
+
+It counts three characters as a token, and caches prompts by the rules that Anthropic and OpenAI document.
+"""
 
 import json
+import math
 import re
 import threading
 import time
 import zlib
+from collections import Counter
 from collections.abc import Callable
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, NamedTuple
 
 ROUTES = ("Kiwi", "Plum", "Fig", "Lime")
 TOKENS_OUT = 3
+NEW_MESSAGE = 5  # tokens that a chat template puts between a closed message and the next
 
 
 class Seen(NamedTuple):
@@ -25,11 +31,43 @@ class Error(NamedTuple):
     status: int
     message: str = "error"
     headers: dict[str, str] = {}  # noqa: RUF012
+    details: dict[str, Any] = {}  # noqa: RUF012
 
 
 class Reply(NamedTuple):
-    text: str
+    text: Any
     ending: str = "stop"  # or length, refusal
+    changes: dict[str, Any] = {}  # noqa: RUF012  (to the answer's JSON)
+
+
+class Chat(NamedTuple):
+    """A request in any of the formats."""
+
+    whole: str
+    marked: str  # up to its cache mark
+    prompt: str  # the last user turn
+    opening: str
+
+    @classmethod
+    def of(cls, body: dict[str, Any]) -> "Chat":
+        messages = body.get("messages") or body["input"]
+        if isinstance(messages, str):
+            messages = [{"role": "user", "content": messages}]
+        whole, marked, latest = body.get("instructions") or body.get("system") or "", "", {}
+        for message in messages:
+            parts = message["content"] if isinstance(message["content"], list) else [{"text": message["content"]}]
+            latest[message["role"]] = "".join(part["text"] for part in parts)
+            for part in parts:
+                whole += part["text"]
+                if "cache_control" in part or "prompt_cache_breakpoint" in part:
+                    marked = whole
+        return cls(whole, marked, latest["user"], latest["assistant"] if messages[-1]["role"] == "assistant" else "")
+
+
+class Usage(NamedTuple):
+    fresh: int
+    cache_read: int = 0
+    cache_write: int = 0
 
 
 def reads_labels(prompt: str) -> Reply:
@@ -45,10 +83,16 @@ class Loopback(ThreadingHTTPServer):
     def __init__(self, latency: float = 0) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
         self.latency, self.url = latency, f"http://127.0.0.1:{self.server_port}"
-        # Given the request's number and prompt: a Reply, an Error, "drop", "garbage", or None for the usual.
+        # Given the request's number and prompt: a Reply, an Error, "drop", "garbage", "drip", or None for the usual.
         self.script: Callable[[int, str], Any] = lambda n, prompt: None
+        self.count: Callable[[str], int] = lambda text: len(text) // 3
+        # Given the prompt and the begun reply: each next token's probability. None ignores a request for them.
+        self.next_tokens: Callable[[str, str], dict[str, float]] | None = None
+        self.continues = True  # else it closes a begun reply, and starts another
         self.seen: list[Seen] = []
         self.answered: list[str] = []
+        self.cached: set[str] = set()
+        self.billed: Counter[str] = Counter()  # input tokens, by the fields of Usage
         self.tokens_in = self.at_once = self.most_at_once = 0
         self.lock = threading.Lock()
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
@@ -64,46 +108,95 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self) -> None:
         server, body = self.server, json.loads(self.rfile.read(int(self.headers["content-length"])))
-        prompt = body.get("input") or body["messages"][-1]["content"]
-        system = body.get("instructions") or body.get("system") or body["messages"][0]["content"]
+        chat = Chat.of(body)
         with server.lock:
             headers = {name.lower(): value for name, value in self.headers.items()}
-            server.seen.append(Seen(self.path, headers, body, prompt, time.perf_counter()))
+            server.seen.append(Seen(self.path, headers, body, chat.prompt, time.perf_counter()))
             n, server.at_once = len(server.seen), server.at_once + 1
             server.most_at_once = max(server.most_at_once, server.at_once)
+            start = self._cacheable(chat, body)
+            usage = self._usage(chat, start)
         time.sleep(server.latency)
-        outcome, tokens_in = server.script(n, prompt) or reads_labels(prompt), len(system + prompt) // 3
+        outcome = server.script(n, chat.prompt) or reads_labels(chat.prompt)
         with server.lock:
             server.at_once -= 1
             if not isinstance(outcome, Error):  # a real service would bill a reply that got lost
-                server.tokens_in += tokens_in
-                server.answered.append(prompt)
+                server.tokens_in += sum(usage)
+                server.billed.update(usage._asdict())
+                server.answered.append(chat.prompt)
+                server.cached.add(start)  # only now: calls that were sent together all write it
         if outcome == "drop":
             self.close_connection = True
+        elif outcome == "drip":
+            self._drip()
         elif outcome == "garbage":
             self._send(200, "<html>gateway</html>", {})
         elif isinstance(outcome, Error):
-            self._send(outcome.status, {"type": "error", "error": {"message": outcome.message}}, outcome.headers)
+            error = {"message": outcome.message, **outcome.details}
+            self._send(outcome.status, {"type": "error", "error": error}, outcome.headers)
         else:
-            self._send(200, {"id": f"r{n}", "model": body["model"]} | self._spelled(outcome, tokens_in), {})
+            answer = self._spelled(outcome, usage, self._logprobs(chat, body))
+            self._send(200, {"id": f"r{n}", "model": body["model"]} | answer | outcome.changes, {})
 
-    def _spelled(self, reply: Reply, tokens_in: int) -> dict[str, Any]:
-        text, ending = reply
-        usage = {"input_tokens": tokens_in, "output_tokens": TOKENS_OUT}
+    def _cacheable(self, chat: Chat, body: dict[str, Any]) -> str:
+        if self.path.endswith("/messages"):
+            return chat.marked if self.server.count(chat.marked) >= 512 else ""
+        if self.path.endswith("/responses"):
+            explicit = body.get("prompt_cache_options", {}).get("mode") == "explicit"
+            start = chat.marked if explicit else chat.whole
+            return start if self.server.count(start) >= 1024 else ""
+        return ""
+
+    def _usage(self, chat: Chat, start: str) -> Usage:
+        server = self.server
+        cached = server.count(start) if start else 0
+        fresh = server.count(chat.whole) - cached + (NEW_MESSAGE if chat.opening and not server.continues else 0)
+        return Usage(fresh, cache_read=cached) if start in server.cached else Usage(fresh, cache_write=cached)
+
+    def _logprobs(self, chat: Chat, body: dict[str, Any]) -> list[dict[str, Any]]:
+        if not (self.server.next_tokens and body.get("top_logprobs")):
+            return []
+        chances = Counter(self.server.next_tokens(chat.prompt, chat.opening if self.server.continues else ""))
+        top = [{"token": token, "logprob": math.log(p)} for token, p in chances.most_common(body["top_logprobs"])]
+        return [top[0] | {"top_logprobs": top}]
+
+    def _spelled(self, reply: Reply, usage: Usage, logprobs: list[dict[str, Any]]) -> dict[str, Any]:
+        text, ending, _ = reply
         if self.path.endswith("/messages"):
             blocks = [{"type": "thinking", "thinking": "Kiwi or Fig?", "signature": ""}, {"type": "text", "text": text}]
             reason = {"stop": "end_turn", "length": "max_tokens", "refusal": "refusal"}[ending]
-            return {"content": blocks, "stop_reason": reason, "usage": usage | {"cache_read_input_tokens": None}}
+            counts = {
+                "input_tokens": usage.fresh,
+                "output_tokens": TOKENS_OUT,
+                "cache_read_input_tokens": usage.cache_read or None,
+                "cache_creation_input_tokens": usage.cache_write,
+            }
+            return {"content": blocks, "stop_reason": reason, "usage": counts}
         if self.path.endswith("/responses"):
-            part = (
-                {"type": "refusal", "refusal": text} if ending == "refusal" else {"type": "output_text", "text": text}
-            )
+            part = {"type": "output_text", "text": text, "logprobs": logprobs}
+            if ending == "refusal":
+                part = {"type": "refusal", "refusal": text}
+            details = {"cached_tokens": usage.cache_read, "cache_write_tokens": usage.cache_write}
             cut = {"status": "incomplete", "incomplete_details": {"reason": "max_output_tokens"}}
-            output = [{"type": "reasoning", "summary": []}, {"type": "message", "content": [part]}]
-            return {"output": output, "usage": usage} | (cut if ending == "length" else {"status": "completed"})
-        message = {"content": None, "refusal": text} if ending == "refusal" else {"content": text}
-        choice = {"message": message, "finish_reason": "length" if ending == "length" else "stop"}
-        return {"choices": [choice], "usage": {"prompt_tokens": tokens_in, "completion_tokens": TOKENS_OUT}}
+            return {
+                "output": [{"type": "reasoning", "summary": []}, {"type": "message", "content": [part]}],
+                "usage": {"input_tokens": sum(usage), "output_tokens": TOKENS_OUT, "input_tokens_details": details},
+                **(cut if ending == "length" else {"status": "completed"}),
+            }
+        choice = {
+            "message": {"content": None, "refusal": text} if ending == "refusal" else {"content": text},
+            "finish_reason": "length" if ending == "length" else "stop",
+            "logprobs": {"content": logprobs} if logprobs else None,
+        }
+        return {"choices": [choice], "usage": {"prompt_tokens": sum(usage), "completion_tokens": TOKENS_OUT}}
+
+    def _drip(self) -> None:
+        """Spaces, until the client hangs up."""
+        self.send_response(200)
+        self.end_headers()
+        while True:
+            self.wfile.write(b" ")
+            time.sleep(0.02)
 
     def _send(self, status: int, body: Any, headers: dict[str, str]) -> None:
         data = (body if isinstance(body, str) else json.dumps(body)).encode()

@@ -12,36 +12,13 @@ import pandas as pd
 import pytest
 from conftest import ROOT
 from helpers import STABLE, TINY, cli, saved_lines
+from loopback_runs import GPT, HAIKU, KEY, MODELS, SERVER, SMALL, billed, loopback, run  # noqa: F401
 
 import lib
-from benchmarks.loopback import TOKENS_OUT, Error, Loopback, Reply
+from benchmarks.loopback import Error, Reply
 from lib.models import open_model
 from lib.models.hosted import dispatch
 from lib.routing import Routing
-
-KEY = "sk-made-up-0123456789abcdef"
-HAIKU, GPT, SERVER = MODELS = ["anthropic:claude-haiku-5-5", "openai:gpt-6-sol", "server:local"]
-SMALL = lib.design("quick", seeds=2, loop_seeds=2, trials=6)
-FOUR = Routing().about.choices
-
-
-@pytest.fixture
-def server(monkeypatch):
-    monkeypatch.setattr(dispatch, "FIRST_WAIT", 0.002)
-    with Loopback() as found:
-        for vendor in ("ANTHROPIC", "OPENAI"):
-            monkeypatch.setenv(f"{vendor}_API_KEY", KEY)
-            monkeypatch.setenv(f"{vendor}_BASE_URL", found.url)
-        yield found
-        found.shutdown()
-
-
-def run(server, model=GPT, design=SMALL, out=None, **options):
-    return lib.run(model, design, out, base_url=server.url if model.startswith("server") else None, **options)
-
-
-def billed(server):
-    return (2 * server.tokens_in + 10 * TOKENS_OUT * len(server.answered)) / 1e6
 
 
 @pytest.mark.parametrize(
@@ -64,7 +41,14 @@ def billed(server):
         (
             SERVER,
             {"settings": {"seed": None, "top_k": 0}},
-            {"temperature": 0.8, "top_p": 1, "top_k": 0, "max_tokens": 16},
+            {"temperature": 0.8, "top_p": 1, "top_k": 0, "min_p": 0, "repetition_penalty": 1, "max_tokens": 16}
+            | {"reasoning_effort": "none", "chat_template_kwargs": {"enable_thinking": False}},
+        ),
+        (
+            SERVER,
+            {"settings": {"seed": None, "min_p": None, "reasoning_effort": "low"}},
+            {"temperature": 0.8, "top_p": 1, "top_k": -1, "repetition_penalty": 1, "max_tokens": 16}
+            | {"reasoning_effort": "low"},
         ),
     ],
 )
@@ -123,7 +107,7 @@ def test_endings_are_told_apart(server, model):
     ],
 )
 def test_cached_tokens_are_counted_each_providers_way(model, reply):
-    assert open_model(model, FOUR, "sample").read(reply)[1] == (50, 5, 30, 20)
+    assert open_model(model, Routing().about.choices, "sample").read(reply).tokens == (50, 5, 30, 20)
 
 
 @pytest.mark.parametrize("model", MODELS)
@@ -142,6 +126,8 @@ def test_passing_faults_are_retried_to_the_same_table(server, model):
         (Error(400, f"unknown parameter; you sent {KEY}"), "unknown parameter"),
         (Error(400, "Your credit balance is too low"), "out of credit"),
         (Error(402), "out of credit"),
+        (Error(400, "the anthropic-workspace-id header is required"), "ANTHROPIC_WORKSPACE_ID"),
+        (Error(400, "request (2725 tokens) exceeds the available context size"), "context is too small"),
         (Error(429, "insufficient_quota"), "out of credit"),
         (Error(429, "enforced_spend_limit_reached"), "spending limit"),
         (Error(429, headers={"retry-after": "86400"}), "wait of 86,400 s"),
@@ -151,7 +137,8 @@ def test_lasting_faults_stop_at_once_without_the_key(server, tmp_path, capsys, m
     monkeypatch.setenv("REWARDFLIP_SERVER_KEY", KEY)
     server.script = lambda n, prompt: error
     status, out, err = cli(capsys, "run", "--model", model, "--base-url", server.url, "--out", tmp_path, *TINY)
-    assert (status, len(server.seen)) == (3, 1) and cause in err
+    tries = 2 if model == SERVER and cause == "unknown parameter" else 1  # once more, without the optional settings
+    assert (status, len(server.seen)) == (3, tries) and cause in err
     assert KEY[:12] not in out + err + str(saved_lines(tmp_path))
 
 
@@ -304,7 +291,11 @@ def test_a_server_never_gets_what_is_meant_for_openai(server, monkeypatch):
         (SERVER, {}, "--base-url"),
         (SERVER, {"base_url": "localhost:8000"}, "must look like"),
         (SERVER, {"base_url": "http://me:secret@127.0.0.1/v1"}, "can't hold a password"),
-        (GPT, {"readout": "exact"}, "needs a local model"),
+        (HAIKU, {"readout": "exact"}, "gives none"),
+        (GPT, {"readout": "exact", "thinking": True}, "takes no thinking"),
+        (GPT, {"readout": "exact", "settings": {"reasoning": {"effort": "low"}}}, "effort none"),
+        (GPT, {"settings": {"reply_start": "Route:"}}, "begun reply"),
+        (GPT, {"timeout": 0}, "timeout must be"),
         (GPT, {"cap": float("nan")}, "cap must be"),
         (GPT, {"price": (1,)}, "two numbers"),
         (GPT, {"settings": {"api_key": "x"}}, "Keys go in the environment"),

@@ -4,18 +4,14 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from ..designs import whole
 from ..errors import BadInput
-from ..plain import plain
 from .agent.function import Function
 from .base import Model
-from .cost import price_of
 from .extras import require
-from .hosted.providers import Anthropic, OpenAI, Server
+from .hosted import HOSTED as HOSTED
 from .local.threads import load_torch
 from .simulated import REFERENCE, Simulated
 
-HOSTED = {"anthropic": Anthropic, "openai": OpenAI, "server": Server}
 _SPECS = "ref:reader, ref:copier, ref:random, hf:NAME_OR_FOLDER, anthropic:NAME, openai:NAME or server:NAME"
 
 
@@ -50,31 +46,30 @@ def _from_spec(
     base_url: str | None = None,
     price: Sequence[float] | None = None,
     concurrency: int | None = None,
+    timeout: float | None = None,
 ) -> Model:
     kind, _, name = spec.partition(":")
     if not name or kind not in ("ref", "hf", *HOSTED) or (kind == "ref" and name not in REFERENCE):
         raise BadInput(f"Unknown model {spec!r}. A model is {_SPECS}.")
     if readout not in (None, "exact", "sample"):
         raise BadInput(f"The readout must be 'exact' or 'sample', not {readout!r}.")
-    if readout == "exact" and (kind in HOSTED or not choices):
-        raise BadInput(f"The exact readout needs a local model and a list of answers. Use 'sample' with {spec}.")
+    if readout == "exact" and not choices:
+        raise BadInput(f"The exact readout needs a list of answers. Use 'sample' with {spec}.")
     # The study's 8 tokens, or what the longest answer could need.
     reply_tokens = max(8, max(len(choice.encode()) for choice in choices) // 2 + 4) if choices else 128
     if kind in HOSTED:
-        rates = price_of(spec, price)
-        if rates is None and kind != "server":
-            raise BadInput(f"No price is known for {spec}. Give --price IN,OUT in dollars per million tokens.")
-        usual = 8 if kind == "server" else 16
         return HOSTED[kind](
             spec,
-            settings=plain(settings or {}),
-            thinking=thinking,
             reply_tokens=reply_tokens,
+            readout=readout,
+            settings=settings,
+            thinking=thinking,
             base_url=base_url,
-            price=rates,
-            concurrency=whole("concurrency", usual if concurrency is None else concurrency, 1, 512),
+            price=price,
+            concurrency=concurrency,
+            timeout=timeout,
         )
-    given = {"thinking": thinking, "base URL": base_url, "price": price, "concurrency": concurrency}
+    given = {"thinking": thinking, "base URL": base_url, "price": price, "concurrency": concurrency, "timeout": timeout}
     if unused := [option for option, value in {**given, "settings": kind == "ref" and settings}.items() if value]:
         raise BadInput(f"{spec} runs here, and takes no {unused[0]}.")
     readout = readout or (usual_readout if choices else "sample")

@@ -8,6 +8,8 @@ from pathlib import Path
 
 from ..errors import BadInput
 
+CACHE_WRITE = 1.25  # times the price of input, at both Anthropic and OpenAI
+
 
 @dataclass(frozen=True)
 class Price:
@@ -23,16 +25,22 @@ class Price:
         return (fresh * self.input + output * self.output + cached) / 1e6
 
     def at_most(self, tokens_in: float, tokens_out: float) -> float:
-        return (tokens_in * max(self.input, self.cache_write) + tokens_out * self.output) / 1e6
+        return (tokens_in * max(self.input, self.cache_read, self.cache_write) + tokens_out * self.output) / 1e6
 
 
 def price_of(spec: str, given: Sequence[float] | None) -> Price | None:
     if given is None:
         listed = json.loads(Path(__file__).with_name("prices.json").read_text())["models"]
         return Price(**listed[spec]) if spec in listed else None
-    if len(given) != 2 or not all(math.isfinite(rate) and rate >= 0 for rate in given):
-        raise BadInput(f"A price is two numbers, IN,OUT, in dollars per million tokens, not {given}.")
-    return Price(given[0], given[1], given[0], given[0])
+    if len(given) not in (2, 4) or not all(math.isfinite(rate) and rate >= 0 for rate in given):
+        raise BadInput(
+            "A price is two numbers, IN,OUT, or four, IN,OUT,CACHE_READ,CACHE_WRITE, in dollars per million tokens, "
+            f"not {given}."
+        )
+    if len(given) == 4:
+        return Price(*given)
+    # Discounts on reads differ by model, so none is assumed: the cap must hold.
+    return Price(given[0], given[1], cache_read=given[0], cache_write=CACHE_WRITE * given[0])
 
 
 class Budget:

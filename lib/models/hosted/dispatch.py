@@ -1,125 +1,212 @@
-"""Runs calls side by side, under a cap, with retries. Threads, so it works inside a running event loop too."""
+"""Runs calls side by side, under a cap, with retries and deadlines. Threads, so it works inside an event loop too."""
 
 import random
 import threading
 import time
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from queue import Empty, SimpleQueue
 
+from ... import notices
 from ...calls import Reply, Request
 from ...errors import Stopped
 from ..base import Answers
 from ..cost import Budget
+from .caching import PromptCache
+from .wire import Exchange, Fault, Heard, Post, Rejected
 
-ATTEMPTS = 6  # for one call; rate limits don't count
+ATTEMPTS = 6  # for one post; rate limits don't count
 FIRST_WAIT = 0.25  # seconds; it doubles with each attempt
 PATIENCE = 90.0  # the longest wait, in seconds, for a rate limit to lift
 GIVE_UP_AFTER = 8  # calls in a row that failed for good
+REPORT_AFTER = 20.0  # seconds without a reply, before the user is told
+LONGEST_SILENCE = 280.0  # seconds without any reply, before the run stops, unless the timeout itself is longer
 
 
-@dataclass(frozen=True)
-class Fault:
-    message: str
-    fatal: bool = False
-    slow_down: bool = False
-    wait: float = 0.0  # as the service asked
-    maybe_billed: bool = False
+@dataclass(eq=False)
+class _Call:
+    request: Request
+    exchange: Exchange[Reply]
+    post: Post
+    attempts: int = 0
+    usd: float = 0.0
+
+
+@dataclass(eq=False)
+class _Flight:
+    call: _Call
+    since: float
 
 
 class Dispatcher:
-    """Only `call` runs in the threads. The ledger and all decisions stay in the caller's."""
+    """Only `send` runs in the threads. The ledger and all decisions stay in the caller's."""
 
     def __init__(
-        self, call: Callable[[Request], Reply | Fault], at_most: Callable[[Request], float], concurrency: int
+        self,
+        name: str,
+        begin: Callable[[Request], Exchange[Reply]],
+        send: Callable[[Post], Heard | Fault],
+        cache: PromptCache,
+        concurrency: int,
+        timeout: float,
     ) -> None:
-        self.call, self.at_most, self.concurrency = call, at_most, concurrency
+        self.name, self.begin, self.send, self.cache = name, begin, send, cache
+        self.concurrency, self.timeout = concurrency, timeout
+        self.longest_silence = max(timeout, min(2 * timeout, LONGEST_SILENCE))
         self.proven = False  # one call at a time until one works, so that a bad key or request costs one
         self.allowed = 1.0
-        self.flying: dict[Request, float] = {}  # the dollars held for each
-        self.landed: SimpleQueue[tuple[Request, Reply | Fault | BaseException]] = SimpleQueue()
-        self.retries: dict[Request, float] = {}  # when each is due
-        self.attempts: Counter[Request] = Counter()
-        self.paused_until = 0.0
+        self.flying: list[_Flight] = []  # oldest first
+        self.landed: SimpleQueue[tuple[_Flight, Heard | Fault | BaseException]] = SimpleQueue()
+        self.due: dict[_Call, float] = {}  # calls that are under way, and when each may post again
+        self.paused_until = self.heard_at = 0.0
         self.limited_since: float | None = None
         self.failed_in_a_row = 0
+        self.reported = False
         self.stop: str | None = None
 
     def answers(self, queue: deque[Request], budget: Budget) -> Answers:
-        self.budget = budget
+        self.budget, self.heard_at = budget, time.monotonic()
         # After a reason to stop, calls in flight are still collected: they are paid for.
-        while self.flying or (not self.stop and (queue or self.retries)):
+        while self.flying or (not self.stop and (queue or self.due)):
             self._launch(queue)
-            with suppress(Empty):
-                request, outcome = self.landed.get(timeout=0.02 if self.retries or not self.flying else 0.5)
-                if result := self._land(request, outcome):
-                    yield request, result
+            if not (landing := self._next_landing()):
+                continue
+            flight, outcome = landing
+            if reply := self._land(flight, outcome):
+                self.cache.answered(flight.call.request, reply)
+                yield flight.call.request, reply
+                self.heard_at = time.monotonic() if reply.status != "failed" else self.heard_at
+        notices.status("")
         if self.stop:
             raise Stopped(self.stop)
 
     def _launch(self, queue: deque[Request]) -> None:
         while not self.stop and len(self.flying) < int(self.allowed) and time.monotonic() >= self.paused_until:
-            due = next((request for request, when in self.retries.items() if when <= time.monotonic()), None)
+            call = next((call for call, when in self.due.items() if when <= time.monotonic()), None)
             # New calls wait while many are failing, so that an outage is met with few calls.
-            if due is None and (not queue or len(self.retries) >= self.allowed):
+            if call is None and len(self.due) < self.allowed and (request := self.cache.take(queue)):
+                exchange = self.begin(request)
+                call = _Call(request, exchange, next(exchange))
+            if call is None:
                 return
-            request = due or queue[0]
-            held = self.at_most(request)
-            if not self.budget.hold(held):
+            if not self.budget.hold(call.post.at_most):
+                self.due[call] = 0.0
                 if not self.flying:
                     self.stop = f"The next call could pass the cap of ${self.budget.cap:g}."
                 return
-            if due:
-                del self.retries[due]
-            else:
-                queue.popleft()
-            self.flying[request] = held
+            self.due.pop(call, None)
+            self.flying.append(_Flight(call, time.monotonic()))
             # A daemon, so that an interrupt never waits for a call that hangs.
-            threading.Thread(target=self._fly, args=(request,), daemon=True).start()
+            threading.Thread(target=self._fly, args=(self.flying[-1],), daemon=True).start()
 
-    def _fly(self, request: Request) -> None:
+    def _fly(self, flight: _Flight) -> None:
         try:
-            self.landed.put((request, self.call(request)))
+            self.landed.put((flight, self.send(flight.call.post)))
         except BaseException as error:
-            self.landed.put((request, error))
+            self.landed.put((flight, error))
 
-    def _land(self, request: Request, outcome: Reply | Fault | BaseException) -> Reply | None:
-        held = self.flying.pop(request)
+    def _next_landing(self) -> tuple[_Flight, Heard | Fault] | None:
+        """An outcome that has come, or the end of a flight that is overdue."""
+        if self.landed.empty() and (overdue := self._overdue()):
+            self.allowed = max(self.allowed / 2, 1)  # it may have waited in the server's own queue
+            return overdue, Fault(f"No whole reply from {self.name} within {self.timeout:g} s.", maybe_billed=True)
+        self._tell_of_waiting()
+        try:
+            flight, outcome = self.landed.get(timeout=0.02 if self.due or not self.flying else 0.2)
+        except Empty:
+            return None
         if isinstance(outcome, BaseException):
             raise outcome
+        return (flight, outcome) if flight in self.flying else None
+
+    def _overdue(self) -> _Flight | None:
+        now = time.monotonic()
+        silent = now - self.heard_at > self.longest_silence
+        if silent and not self.stop:
+            self.stop = (
+                f"{self.name} has given no reply for {self.longest_silence:g} s. Check that it is running. If it is "
+                f"only slow, lower --concurrency, or allow each call more than {self.timeout:g} s with --timeout."
+            )
+        if self.flying and (silent or now - self.flying[0].since > self.timeout):
+            return self.flying[0]
+        return None
+
+    def _tell_of_waiting(self) -> None:
+        now = time.monotonic()
+        waited = now - min([self.heard_at, *(flight.since for flight in self.flying[:1])])
+        if now < self.paused_until:
+            notices.status("waiting for a rate limit to lift")
+        elif waited >= REPORT_AFTER:
+            notices.status(f"waiting {waited // 10 * 10:.0f} s for a reply")
+            if not self.reported:
+                self.reported = True
+                notices.say(
+                    f"{self.name} has kept a call waiting for {waited:.0f} s. A call may take {self.timeout:g} s "
+                    f"(--timeout), and the run stops after {self.longest_silence:g} s with no reply at all."
+                )
+        else:
+            retrying = any(call.attempts for call in (*self.due, *(flight.call for flight in self.flying)))
+            notices.status("retrying after a fault" if retrying else "")
+
+    def _land(self, flight: _Flight, outcome: Heard | Fault) -> Reply | None:
+        self.flying.remove(flight)
+        call, held = flight.call, flight.call.post.at_most
         if isinstance(outcome, Fault):
             self.budget.settle(held, held if outcome.maybe_billed else 0.0)
-            return self._retry(request, outcome)
-        self.budget.settle(held, outcome.usage.usd or 0.0)
-        grown = self.allowed + 1 / self.allowed if self.proven else self.concurrency
-        self.allowed = min(grown, self.concurrency)
-        self.proven, self.limited_since, self.failed_in_a_row = True, None, 0
-        self.attempts.pop(request, None)
-        return outcome
+            return self._advance(call, outcome) if outcome.rejected else self._retry(call, outcome)
+        usd = outcome.reply.usage.usd or 0.0
+        self.budget.settle(held, usd)
+        call.usd += usd
+        self.heard_at, self.limited_since, self.failed_in_a_row = time.monotonic(), None, 0
+        reply = self._advance(call, outcome)
+        if reply and (self.proven or reply.status != "refused"):
+            self.allowed = min(self.allowed + 1 / self.allowed if self.proven else self.concurrency, self.concurrency)
+            self.proven = True
+        return reply
 
-    def _retry(self, request: Request, fault: Fault) -> Reply | None:
-        now = time.monotonic()
-        if fault.fatal or fault.wait > PATIENCE:
-            asked = "" if fault.fatal else f" The service asks for a wait of {fault.wait:,.0f} s."
-            self.stop = self.stop or fault.message + asked
-        elif fault.slow_down:
-            self.limited_since = self.limited_since or now
-            if now >= self.paused_until:  # one burst of refusals halves the pace once
-                self.allowed = max(self.allowed / 2, 1)
-            wait = max(fault.wait, FIRST_WAIT, min((now - self.limited_since) / 2, 8))
-            self.retries[request] = self.paused_until = max(self.paused_until, now + wait)
-            if self.paused_until - self.limited_since > PATIENCE:
-                self.stop = self.stop or f"{fault.message} It didn't lift within {PATIENCE:.0f} s."
+    def _advance(self, call: _Call, outcome: Heard | Fault) -> Reply | None:
+        """Hands the outcome to the call's exchange, which either ends or has another post."""
+        try:
+            if isinstance(outcome, Fault):
+                call.post = call.exchange.throw(Rejected(outcome.message))
+            else:
+                call.post = call.exchange.send(outcome)
+        except StopIteration as end:
+            reply: Reply = end.value
+            reply.usage = reply.usage._replace(usd=call.usd)
+            return reply
+        except (Rejected, Stopped) as stop:
+            self.stop = self.stop or str(stop)
         else:
-            self.attempts[request] += 1
-            if self.attempts[request] < ATTEMPTS:
-                wait = FIRST_WAIT * 2 ** (self.attempts[request] - 1) * random.uniform(0.75, 1.25)
-                self.retries[request] = now + max(wait, min(fault.wait, PATIENCE / ATTEMPTS))
-                return None
+            call.attempts, self.due[call] = 0, 0.0
+        return None
+
+    def _retry(self, call: _Call, fault: Fault) -> Reply | None:
+        if fault.fatal:
+            self.stop = self.stop or fault.message
+        elif fault.wait > PATIENCE:
+            self.stop = self.stop or f"{fault.message} The service asks for a wait of {fault.wait:,.0f} s."
+        elif fault.slow_down:
+            self._pause(fault)
+            self.due[call] = self.paused_until
+        elif call.attempts + 1 < ATTEMPTS:
+            wait = FIRST_WAIT * 2**call.attempts * random.uniform(0.75, 1.25)
+            call.attempts += 1
+            self.due[call] = time.monotonic() + max(wait, min(fault.wait, PATIENCE / ATTEMPTS))
+        else:
             self.failed_in_a_row += 1
             if self.failed_in_a_row >= (GIVE_UP_AFTER if self.proven else 2):
                 self.stop = self.stop or f"{fault.message} Calls keep failing, after {ATTEMPTS} attempts each."
             return Reply("failed", error=fault.message)
         return None
+
+    def _pause(self, fault: Fault) -> None:
+        now = time.monotonic()
+        self.limited_since = self.limited_since or now
+        if now >= self.paused_until:  # one burst of refusals halves the pace once
+            self.allowed = max(self.allowed / 2, 1)
+        wait = max(fault.wait, FIRST_WAIT, min((now - self.limited_since) / 2, 8))
+        self.heard_at = self.paused_until = max(self.paused_until, now + wait)
+        if self.paused_until - self.limited_since > PATIENCE:
+            self.stop = self.stop or f"{fault.message} It didn't lift within {PATIENCE:.0f} s."

@@ -1,64 +1,84 @@
-"""What every model behind an HTTP API shares: settings, cost, and the meaning of its errors."""
+"""What every model behind an HTTP API shares: its settings, its cost, and the steps of a call."""
 
-import re
+import json
+import os
+import sys
 import time
 from collections import deque
-from collections.abc import Sequence
-from email.utils import parsedate_to_datetime
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 from urllib.parse import urlsplit
 
-from ...calls import Reply, Request, Usage
+from ...calls import Card, Reply, Request, Usage
 from ...designs import whole
 from ...errors import BadInput
+from ...plain import plain
 from ..base import Answers, Cost, Model
-from ..cost import Budget, Price
+from ..cost import Budget, price_of
 from ..extras import require
-from .dispatch import Dispatcher, Fault
+from .caching import SHORTEST, PromptCache, shared_size
+from .context import ContextCheck
+from .dispatch import LONGEST_SILENCE, Dispatcher
+from .errors import error_in_reply, http_error
+from .exact import ExactReadout
+from .wire import Exchange, Fault, Heard, Post, Rejected
 
-CHARACTERS_A_TOKEN = 2.7  # a cautious rate for prompts full of codes and made-up names
-_OUT_OF_CREDIT = re.compile(
-    "credit balance|credit_balance|billing_error|billing_not_active|insufficient_quota|spend_limit", re.IGNORECASE
-)
+BYTES_A_TOKEN = 2.7  # a cautious rate for prompts full of codes and made-up names
+FRAMING = 64  # bytes that stand for a chat's own tokens, and a quarter of that for each further message
+THINKING_TOKENS = 4096
+TIMEOUT = 120.0  # seconds for a short reply
 _RESERVED = ("model", "messages", "input", "instructions", "system", "stream", "n", "api_key")
 
 
 class Hosted(Model):
+    """A subclass writes one wire format. `timeout` is the most seconds that a request may take as a whole."""
+
     sdk_name: str
     limit_name: str  # the setting that caps a reply's tokens
+    usual_concurrency = 16
+    vendor = True  # it charges, bills a cached prompt at less, and rejects a prompt that it can't hold
 
     def __init__(
         self,
         spec: str,
         *,
-        settings: dict[str, Any],
-        thinking: bool,
         reply_tokens: int,
-        base_url: str | None,
-        price: Price | None,
-        concurrency: int,
+        readout: str | None = None,
+        settings: Mapping[str, Any] | None = None,
+        thinking: bool = False,
+        base_url: str | None = None,
+        price: Sequence[float] | None = None,
+        concurrency: int | None = None,
+        timeout: float | None = None,
     ) -> None:
-        self.name, self.id, self.price = spec, spec.partition(":")[2], price
+        self.name, self.id, self.readout = spec, spec.partition(":")[2], readout or "sample"
         self.base_url = _checked(base_url) if base_url else None
-        self.concurrency, self.width = concurrency, 8 * concurrency
-        self.at_once, self.priced, self.free, self.software = (
-            concurrency,
-            bool(price),
-            self.surely_free,
-            (self.sdk_name,),
-        )
-        if reserved := [name for name in settings if name in _RESERVED]:
+        self.price = price_of(spec, price)
+        if self.price is None and self.vendor:
+            raise BadInput(f"No price is known for {spec}. Give --price IN,OUT in dollars per million tokens.")
+        self.priced, self.free, self.software = self.price is not None, False, (self.sdk_name,)
+        self.at_once = whole("concurrency", self.usual_concurrency if concurrency is None else concurrency, 1, 512)
+        self.width = 8 * self.at_once
+
+        given = plain(settings or {})
+        if reserved := [name for name in given if name in _RESERVED]:
             raise BadInput(f"{reserved[0]} can't be given as a setting. Keys go in the environment.")
-        merged = {**self.defaults(thinking, reply_tokens, settings), **settings}
-        self._sent = {name: value for name, value in merged.items() if value is not None}
-        self.limit = whole(self.limit_name, self._sent.get(self.limit_name), 1, 1_000_000)
-        self.settings = {**self._sent, **({"base_url": self.base_url} if self.base_url else {})}
+        if self.readout == "exact" and (thinking or given.get("temperature", 1) not in (1, None)):
+            raise BadInput("The exact readout reads a reply's first tokens: it takes no thinking and no temperature.")
+        chosen = self.defaults(thinking, reply_tokens, given) | given | {"base_url": self.base_url}
+        self.settings = {name: value for name, value in chosen.items() if value is not None}
+        self.limit = whole(self.limit_name, self.settings.get(self.limit_name), 1, 1_000_000)
+
+        self.timeout = (TIMEOUT if self.limit < 1000 else LONGEST_SILENCE) if timeout is None else timeout
+        if not (isinstance(self.timeout, int | float) and 0 < self.timeout <= 86_400):
+            raise BadInput(f"The timeout must be a number of seconds, above 0 and up to a day, not {timeout!r}.")
         self.sdk = require(self.sdk_name, self.sdk_name)
+        self.cache = PromptCache(offered=self.vendor)
+        self.exact = ExactReadout(self.name)
         self._tokens_a_byte = 1.0  # no tokenizer exceeds this, unless the service adds text of its own
 
-    @property
-    def surely_free(self) -> bool:
-        return False
+    # The wire format
 
     def defaults(self, thinking: bool, reply_tokens: int, given: dict[str, Any]) -> dict[str, Any]:
         raise NotImplementedError
@@ -70,97 +90,160 @@ class Hosted(Model):
         """The SDK resource whose `create` makes a call."""
         raise NotImplementedError
 
-    def body(self, request: Request) -> dict[str, Any]:
+    def body(self, request: Request, marked: bool) -> dict[str, Any]:
+        """`marked` asks for the prompt's shared start to be cached."""
         raise NotImplementedError
 
-    def read(self, reply: dict[str, Any]) -> tuple[Reply, tuple[int, ...]]:
-        """The result, and its tokens if given: fresh input, output, read from the cache, written to it."""
+    def settings_for(self, request: Request) -> dict[str, Any]:
+        return {name: value for name, value in self.settings.items() if name != "base_url"}
+
+    def error(self, answer: dict[str, Any]) -> Any:
+        """What went wrong, if an answer with status 200 says that something did."""
+        return answer.get("error")
+
+    def read(self, answer: dict[str, Any]) -> Heard:
         raise NotImplementedError
 
-    def extra_body(self, request: Request) -> dict[str, Any]:
-        """Settings go straight into the JSON body, so that the SDK can neither drop nor reject one."""
-        return dict(self._sent)
+    # Cost
+
+    def quote(self, requests: Sequence[Request]) -> Cost:
+        self.cache.expect(requests)
+        if not self.price:
+            return Cost()
+        tokens_out = min(self.limit, 8) if self.limit < 1000 else self.limit / 8
+        usd, written = 0.0, set()
+        for request in requests:
+            start = self.cache.start(request)
+            shared = 0 if start is None else shared_size(request) / BYTES_A_TOKEN
+            fresh = _size(request) / BYTES_A_TOKEN - shared
+            if start in written:
+                usd += self.price.usd(fresh, tokens_out, cache_read=shared)
+            else:
+                usd += self.price.usd(fresh, tokens_out, cache_write=shared)
+            written.add(start)
+        return Cost(usd, sum(map(self.at_most, requests)))
+
+    def at_most(self, request: Request) -> float:
+        """As if the cache were missed and written, which can always happen."""
+        return self.price.at_most(_size(request) * self._tokens_a_byte, self.limit) if self.price else 0.0
+
+    # A run
+
+    def resume(self, saved: Sequence[Card]) -> None:
+        self.exact.works |= any((card.name, card.settings) == (self.name, self.settings) for card in saved)
 
     def prepare(self, longest: Sequence[Request]) -> None:
         self._key = self.key()
-        timeout = 120 if self.limit < 1000 else 600
         # Retries are ours: the SDKs' would escape the cap, retry spent credit, and wait without bound.
-        self._endpoint = self.connect(api_key=self._key, base_url=self.base_url, max_retries=0, timeout=timeout)
-        self._dispatcher = Dispatcher(self._call, self.at_most, self.concurrency)
+        self._endpoint = self.connect(
+            api_key=self._key, base_url=self.base_url, max_retries=0, timeout=self.timeout + 1
+        )
+        self.context = ContextCheck(self.name, self.count, trusted=self.vendor)
+        self.cache.reset()
+        self._dispatcher = Dispatcher(self.name, self.call, self._send, self.cache, self.at_once, self.timeout)
 
     def answer(self, queue: deque[Request], budget: Budget) -> Answers:
         return self._dispatcher.answers(queue, budget)
 
-    def quote(self, requests: Sequence[Request]) -> Cost:
-        return Cost(sum(map(self.estimate, requests)), sum(map(self.at_most, requests)))
+    def release(self) -> None:
+        self.exact.report()
 
-    def estimate(self, request: Request) -> float:
-        tokens_out = 8 if self.limit < 1000 else self.limit / 8
-        return self.price.usd(_size(request) / CHARACTERS_A_TOKEN, tokens_out) if self.price else 0.0
+    def call(self, request: Request) -> Exchange[Reply]:
+        heard = yield from self.ask(request)
+        if heard.tokens:
+            yield from self.context.check(request, heard.tokens.prompt)
+        if self.readout == "sample" or heard.reply.status == "refused":
+            return heard.reply
+        return (yield from self.exact.reply(request, heard, lambda begun, wide: self.go_on(request, begun, wide)))
 
-    def at_most(self, request: Request) -> float:
-        return self.price.at_most(_size(request) * self._tokens_a_byte, self.limit) if self.price else 0.0
-
-    def _call(self, request: Request) -> Reply | Fault:
+    def ask(self, request: Request) -> Exchange[Heard]:
         try:
-            response = self._endpoint.create(model=self.id, **self.body(request), extra_body=self.extra_body(request))
+            return (yield self.post(request))
+        except Rejected as rejection:
+            if not (self.cache.offered and request.size >= SHORTEST and "cache" in str(rejection)):
+                raise
+        self.cache.offered = False  # an older model; the marks change no reply, only its cost
+        return (yield self.post(request))
+
+    def go_on(self, request: Request, begun: str, wide: bool) -> Exchange[Heard | None]:
+        """The next token after a begun reply, with a longer list of candidates if `wide`. None if it can't be had."""
+        return None if begun or wide else (yield self.post(request))
+
+    def count(self, request: Request) -> Exchange[int | None]:
+        heard = yield self.post(request)
+        return heard.tokens.prompt if heard.tokens else None
+
+    def post(self, request: Request, **changes: Any) -> Post:
+        body = self.body(request, marked=self.cache.start(request) is not None)
+        return Post(body, self.settings_for(request) | changes, _size(request), self.at_most(request))
+
+    def _send(self, post: Post) -> Heard | Fault:
+        """Runs in a thread of its own."""
+        deadline, pieces = time.monotonic() + self.timeout + 1, []
+        try:
+            with self._endpoint.create(model=self.id, **post.body, extra_body=post.settings) as response:
+                for piece in response.iter_bytes():
+                    pieces.append(piece)
+                    if time.monotonic() > deadline:  # the dispatcher has given up; this frees the server too
+                        break
         except self.sdk.APIStatusError as error:
-            return self._fault(error.response)
-        except self.sdk.APIConnectionError as error:
-            cause = self._redact(f"{type(error.__cause__ or error).__name__}: {error.__cause__ or error}")
-            never_sent = cause.startswith(("ConnectError", "ConnectTimeout"))
-            return Fault(f"No reply from {self.base_url or self.name} ({cause}).", maybe_billed=not never_sent)
-        try:
-            reply = response.http_response.json()
-            result, counts = self.read(reply)
-        except (ValueError, LookupError, TypeError, AttributeError):
-            said = self._redact(response.http_response.text)[:300]
-            return Fault(f"{self.name} sent something that isn't a reply: {said}", maybe_billed=True)
-        result.output = self._redact(result.output)
-        result.served_by, result.usage = reply.get("model"), Usage(usd=self.at_most(request))
-        if counts:
-            tokens_in = sum(counts) - counts[1]
-            self._tokens_a_byte = max(self._tokens_a_byte, 1.2 * tokens_in / _size(request))
-            usd = self.price.usd(*counts) if self.price else 0.0
-            result.usage = Usage(tokens_in, counts[1], usd)
-        return result
+            return http_error(self.name, error.status_code, self._redact(error.response.text), error.response.headers)
+        except (self.sdk.APIConnectionError, *_transport_errors()) as error:
+            cause = error.__cause__ if isinstance(error, self.sdk.APIConnectionError) and error.__cause__ else error
+            kind = type(cause).__name__
+            message = self._redact(f"No reply from {self.base_url or self.name} ({kind}: {cause}).")
+            return Fault(message, maybe_billed=kind not in ("ConnectError", "ConnectTimeout"))
+        return self._understand(self._redact(b"".join(pieces).decode(errors="replace")), post)
 
-    def _fault(self, response: Any) -> Fault:
-        status, said = response.status_code, self._redact(response.text)[:500]
-        if status == 402 or _OUT_OF_CREDIT.search(response.text):
-            cause = "The account is out of credit, or has reached its spending limit"
-        elif status in (401, 403):
-            # Services quote part of a rejected key, which redaction can't recognise.
-            cause, said = "The key was rejected, or may not use this model", "authentication failed"
-        elif status in (408, 409, 429) or status >= 500:
-            cause = "The rate limit was reached" if status == 429 else "The service failed"
-            return Fault(
-                f"{cause} (HTTP {status}: {said}).",
-                slow_down=status in (429, 529),
-                wait=_retry_after(response.headers),
-                maybe_billed=status in (408, 502, 504),  # a gateway gave up, but the model may have answered
-            )
-        else:
-            cause = "The request was rejected; check the model's name, the address and the settings"
-        return Fault(f"{cause} ({self.name}, HTTP {status}: {said}).", fatal=True)
+    def _understand(self, said: str, post: Post) -> Heard | Fault:
+        try:
+            answer = json.loads(said)
+            if error := self.error(answer):
+                return error_in_reply(self.name, error)
+            heard = self.read(answer)
+        except (ValueError, LookupError, TypeError, AttributeError, OverflowError):
+            return Fault(f"{self.name} sent something that isn't a text reply: {said.strip()[:300]}", maybe_billed=True)
+        usage = Usage(usd=post.at_most)
+        if tokens := heard.tokens:
+            self._tokens_a_byte = max(self._tokens_a_byte, 1.2 * tokens.prompt / post.size)
+            billed = tokens._replace(output=tokens.output or self.limit)
+            usage = Usage(tokens.prompt, tokens.output, self.price.usd(*billed) if self.price else 0.0)
+        served_by = str(answer["model"]) if answer.get("model") else None
+        return heard._replace(reply=replace(heard.reply, usage=usage, served_by=served_by))
 
     def _redact(self, words: str) -> str:
         # A dummy key such as "x" is no secret, and replacing it would mangle replies.
         return words.replace(self._key, "[key]") if len(self._key) >= 8 else words
 
 
+def secret(name: str) -> str | None:
+    """From the environment, else from Colab's secrets."""
+    value = os.environ.get(name, "").strip()
+    if not value and "google.colab" in sys.modules:
+        try:
+            value = require("google.colab.userdata", "colab").get(name).strip()
+        except Exception:  # its errors share no narrower base
+            return None
+    if not (value.isascii() and value.isprintable()):
+        raise BadInput(f"{name} holds a character that no key has. Paste it again.")
+    return value or None
+
+
+def messages(request: Request) -> list[dict[str, Any]]:
+    """The chat up to the question, as all three formats write it."""
+    chat: list[dict[str, Any]] = []
+    for asked, answered in request.turns:
+        chat += [{"role": "user", "content": asked}, {"role": "assistant", "content": answered}]
+    return [*chat, {"role": "user", "content": request.prompt}]
+
+
+def _transport_errors() -> list[type[Exception]]:
+    """A body that breaks off raises the HTTP library's own error, and which library depends on the SDK's version."""
+    return [sys.modules[name].RequestError for name in ("httpx", "httpx2") if name in sys.modules]
+
+
 def _size(request: Request) -> int:
-    return request.size + 64  # and the chat's framing
-
-
-def _retry_after(headers: Any) -> float:
-    try:
-        if "retry-after-ms" in headers:
-            return float(headers["retry-after-ms"]) / 1000
-        value = headers.get("retry-after", "0")
-        return parsedate_to_datetime(value).timestamp() - time.time() if ":" in value else float(value)
-    except ValueError:
-        return 0.0
+    return request.size + FRAMING + FRAMING // 2 * len(request.turns)
 
 
 def _checked(url: str) -> str:

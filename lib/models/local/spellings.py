@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from ...prompts import quoted
+from ..answer_forms import other_forms
 from .chat import Chat
 
 Tokens = tuple[int, ...]
@@ -69,7 +69,7 @@ def usual_spellings(chat: Chat, before: str, choices: Sequence[str], stops: Coll
     for choice in choices:
         for lead in dict.fromkeys(["", " ", chat.indent]):
             listed[chat.continuation(before, lead + choice)].add(choice)
-            for form in _other_forms(choice):
+            for form in other_forms(choice):
                 others[chat.continuation(before, lead + form)].add(choice)
     unambiguous = {tokens: answers for tokens, answers in others.items() if len(answers) == 1}
     # Where one name starts another, these show that the shorter was meant.
@@ -80,11 +80,3 @@ def usual_spellings(chat: Chat, before: str, choices: Sequence[str], stops: Coll
             words = chat.tokenizer.decode(branch.tokens, clean_up_tokenization_spaces=False)
             branch.blank = not words.replace('"', "").strip()
     return spellings
-
-
-def _other_forms(choice: str) -> list[str]:
-    forms = {quoted(choice)}
-    if len(choice) > 1:  # a single letter keeps its case, or the article "a" would be category A
-        for words in (choice, choice.replace("_", " ")):
-            forms |= {words, words.lower(), words.capitalize(), words.title(), words[0].upper() + words[1:]}
-    return sorted(form for form in forms - {choice} if form.strip())

@@ -1,0 +1,66 @@
+"""What a service's error means: wait, try again, count the prompt as refused, or stop."""
+
+import json
+import re
+import time
+from collections.abc import Mapping
+from email.utils import parsedate_to_datetime
+from typing import Any
+
+from ...calls import Reply
+from .wire import Fault, Heard
+
+_FLAGGED = re.compile(r'"(invalid_prompt|content_filter)"')  # OpenAI's code, and Azure's
+_MODERATED = re.compile("flagged|moderation|guardrail", re.IGNORECASE)
+_OUT_OF_CREDIT = re.compile(
+    "credit balance|credit_balance|billing_error|billing_not_active|insufficient_quota|spend_limit", re.IGNORECASE
+)
+_TOO_LONG = re.compile(r"context[ _](size|length|window)|prompt is too long", re.IGNORECASE)
+
+
+def http_error(name: str, status: int, said: str, headers: Mapping[str, str]) -> Heard | Fault:
+    detail = f"({name}, HTTP {status}: {said[:500]})."
+    # This comes first, since the error may quote the user's own text.
+    if (status == 400 and _FLAGGED.search(said)) or (status == 403 and _MODERATED.search(said)):
+        return Heard(Reply("refused", f"[The service flagged this prompt: {said[:300]}]"))
+    wait = _retry_after(headers)
+    if status == 402 and "openrouter_in_flight_budget" in said:
+        return Fault(f"The calls in flight have taken up the account's credit {detail}", slow_down=True, wait=wait)
+    if status == 402 or _OUT_OF_CREDIT.search(said):
+        return Fault(f"The account is out of credit, or has reached its spending limit {detail}", fatal=True)
+    if status in (401, 403):
+        # Services quote part of a rejected key, which redaction can't recognise.
+        return Fault(f"The key was rejected, or may not use this model ({name}, HTTP {status}).", fatal=True)
+    if status in (429, 529):
+        cause = "The rate limit was reached" if status == 429 else "The service is overloaded"
+        return Fault(f"{cause} {detail}", slow_down=True, wait=wait)
+    if status in (408, 409) or status >= 500:
+        # Where a gateway gave up, the model may still have answered.
+        return Fault(f"The service failed {detail}", wait=wait, maybe_billed=status in (408, 502, 504))
+    if "anthropic-workspace-id" in said:
+        return Fault(f"This key needs a workspace: set ANTHROPIC_WORKSPACE_ID to its id {detail}", fatal=True)
+    if _TOO_LONG.search(said):
+        return Fault(f"The model's context is too small: enlarge it, or use a smaller memory {detail}", fatal=True)
+    advice = "The request was rejected; check the model's name, the address and the settings"
+    return Fault(f"{advice} {detail}", fatal=True, rejected=status in (400, 422))
+
+
+def error_in_reply(name: str, error: Any) -> Heard | Fault:
+    """A service that has already sent its 200 can only report a failure in the body."""
+    said = error if isinstance(error, str) else json.dumps(error, ensure_ascii=False)
+    code = error.get("code") if isinstance(error, dict) else None
+    if code in (401, 402, 403, 429):
+        return http_error(name, code, said, {})
+    if _FLAGGED.search(said) or _OUT_OF_CREDIT.search(said):
+        return http_error(name, 400, said, {})
+    return Fault(f"The service failed while it answered ({name}: {said[:500]}).", maybe_billed=True)
+
+
+def _retry_after(headers: Mapping[str, str]) -> float:
+    try:
+        if "retry-after-ms" in headers:
+            return float(headers["retry-after-ms"]) / 1000
+        value = headers.get("retry-after", "0")
+        return parsedate_to_datetime(value).timestamp() - time.time() if ":" in value else float(value)
+    except ValueError:
+        return 0.0

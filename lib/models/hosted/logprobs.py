@@ -1,0 +1,111 @@
+"""The exact readout, from the likeliest next tokens that a service lists.
+
+As in the local engine, only the first token is read, and those at which answers part ways. But a list is short, and not
+every service can be asked what follows a token, so some probability may be unaccounted for. That is bounded here.
+"""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from ..answer_forms import other_forms
+from .wire import Exchange
+
+NEGLIGIBLE = 0.002  # of the probability on all answers: not worth another request
+MOST_DOUBT = 0.05  # of the same: a reading that could be further off isn't used
+_END = re.compile(rb"|<[^<>]*>|\.|\n")  # what may follow a whole answer; servers spell the last token in two ways
+
+Likeliest = Mapping[bytes, float]
+Spellings = Mapping[bytes, str]  # what is left to write of each spelling, and its answer
+# The likeliest tokens after a begun reply, or None if the service can't go on from it. The flag asks for a longer list.
+After = Callable[[str, bool], Exchange[Likeliest | None]]
+
+
+@dataclass
+class Reading:
+    weights: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
+    mass: float = 0.0  # the probability that was seen to fall on answers
+    unlisted: float = 0.0  # the most weight that answers outside the lists could have
+    unsplit: float = 0.0  # weight on tokens that begin several answers, and couldn't be followed
+
+    @property
+    def total(self) -> float:
+        return sum(self.weights.values())
+
+    @property
+    def doubt(self) -> float:
+        """The most by which an answer's share could be off."""
+        return min((self.unlisted + self.unsplit) / self.total, 1.0) if self.mass else 1.0
+
+    def add(self, branch: "Reading", chance: float, scale: float) -> None:
+        for answer, weight in branch.weights.items():
+            self.weights[answer] += scale * weight
+        self.mass += chance * branch.mass
+        self.unlisted += scale * branch.unlisted
+        self.unsplit += scale * branch.unsplit
+
+
+def spellings_of(choices: Sequence[str]) -> dict[bytes, str]:
+    """Each answer as it is listed and in every other form that no other shares, with and without a space before it."""
+    others = [(form, choice) for choice in choices for form in other_forms(choice)]
+    users = Counter(form for form, _ in others)
+    forms = {form: choice for form, choice in others if users[form] == 1} | {choice: choice for choice in choices}
+    return {(space + form).encode(): choice for form, choice in forms.items() for space in ("", " ")}
+
+
+def read(likeliest: Likeliest, spellings: Spellings, after: After, begun: bytes = b"") -> Exchange[Reading]:
+    branches = _branches(likeliest, spellings)
+    if _most_unlisted(likeliest, len(spellings)) > NEGLIGIBLE * sum(likeliest[t] for t in branches if _commits(t)):
+        likeliest = (yield from after(begun.decode(), True)) or likeliest
+        branches = _branches(likeliest, spellings)
+    reading = Reading()
+    if b"" in spellings and (ends := [chance for token, chance in likeliest.items() if _END.fullmatch(token)]):
+        reading.weights[spellings[b""]] = reading.mass = sum(ends)
+    on_answers = reading.mass + sum(likeliest[token] for token in branches if _commits(token))
+    for token, onward in branches.items():
+        chance, answers = likeliest[token], set(onward.values())
+        if len(answers) == 1 and _commits(token):
+            reading.weights[answers.pop()] += chance
+            reading.mass += chance
+            continue
+        following = None
+        if chance > NEGLIGIBLE * on_answers and _is_text(begun + token):
+            following = yield from after((begun + token).decode(), False)
+        if following:
+            branch = yield from read(following, onward, after, begun + token)
+            # A bare space or quote commits to no answer, so what follows it keeps its own probability.
+            reading.add(branch, chance, chance / branch.total if _commits(token) else chance)
+            continue
+        reading.unsplit += chance
+        for answer in answers:
+            reading.weights[answer] += chance / len(answers)
+    if missing := set(spellings.values()) - reading.weights.keys():
+        most = _most_unlisted(likeliest, len(missing))
+        reading.unlisted += most
+        reading.weights.update(dict.fromkeys(missing, most / len(missing) / 2))
+    return reading
+
+
+def _branches(likeliest: Likeliest, spellings: Spellings) -> dict[bytes, dict[bytes, str]]:
+    """The listed tokens that begin an answer. Each spelling goes with the longest, as a tokenizer would write it."""
+    branches: defaultdict[bytes, dict[bytes, str]] = defaultdict(dict)
+    for spelling, answer in spellings.items():
+        starts = (spelling[:length] for length in range(len(spelling), 0, -1))
+        if token := next((start for start in starts if start in likeliest), None):
+            branches[token][spelling[len(token) :]] = answer
+    return branches
+
+
+def _most_unlisted(likeliest: Likeliest, tokens: int) -> float:
+    """The most probability that so many tokens outside the list could have. Never 0, which only rounding gives."""
+    return max(min(tokens * min(likeliest.values()), 1 - sum(likeliest.values())), 1e-9)
+
+
+def _is_text(start: bytes) -> bool:
+    """A token may end in the middle of a character."""
+    return start.decode(errors="ignore").encode() == start
+
+
+def _commits(token: bytes) -> bool:
+    return bool(token.strip(b' "'))

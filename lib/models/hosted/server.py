@@ -1,0 +1,197 @@
+"""`server:` models: any OpenAI-compatible Chat Completions server, and the ways in which they differ."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from random import Random
+from typing import Any
+from urllib.parse import urlsplit
+
+from ...calls import Card, Reply, Request
+from ...errors import BadInput, Stopped
+from ...notices import say
+from .exact import TOP
+from .model import THINKING_TOKENS, Hosted, messages, secret
+from .wire import Exchange, Heard, Rejected, likeliest_of, openai_tokens
+
+SERVER_KEY = "REWARDFLIP_SERVER_KEY"
+PER_QUESTION = "per question"
+WIDE = 500  # top tokens, from a server that will list so many
+# Unless told otherwise, llama.cpp cuts the tail of the distribution, and vLLM and SGLang do as the checkpoint says.
+_UNTRUNCATED = {"top_k": -1, "min_p": 0.0, "repetition_penalty": 1.0}
+_THINKING_SWITCHES = ("reasoning_effort", "chat_template_kwargs", "reasoning")
+_CONTINUE = {"continue_final_message": True, "add_generation_prompt": False}
+
+
+class Server(Hosted):
+    sdk_name, limit_name = "openai", "max_tokens"  # Ollama silently ignores max_completion_tokens
+    usual_concurrency, vendor, opens_replies = 8, False, True
+
+    def __init__(self, spec: str, **options: Any) -> None:
+        super().__init__(spec, **options)
+        self.free = urlsplit(self.base_url or "").hostname in ("localhost", "127.0.0.1", "::1")
+        self._wanted = dict(self.settings)
+        self._settled = False  # the server has answered under these settings
+        self._resumed = False
+        self._continues: bool | None = None  # from a begun reply; not known until it is tried
+        self._lists_wide = True
+
+    def defaults(self, thinking: bool, reply_tokens: int, given: dict[str, Any]) -> dict[str, Any]:
+        if not self.base_url:
+            raise BadInput(f"{self.name} needs the server's address, such as --base-url http://localhost:8000/v1.")
+        if not isinstance(given.get("reply_start") or "", str):
+            raise BadInput(f"reply_start must be text, not {given['reply_start']!r}.")
+        standard: dict[str, Any] = {"temperature": 0.8, "top_p": 1.0, "seed": PER_QUESTION}
+        if self.readout == "exact":  # SGLang's log-probabilities come after the temperature
+            standard = {"temperature": 1.0, "top_p": 1.0, "max_tokens": 1, "logprobs": True, "top_logprobs": TOP}
+        elif thinking:
+            standard |= {"max_tokens": THINKING_TOKENS, "reasoning_effort": "medium"}
+        else:
+            standard |= {"max_tokens": max(reply_tokens, 16)}
+        if given.get("reply_start"):
+            standard |= _CONTINUE
+        optional: dict[str, Any] = dict(_UNTRUNCATED)
+        if not any(given.get(switch) is not None for switch in _THINKING_SWITCHES):
+            # Ollama takes only the first, and `transformers serve` only the second.
+            optional |= {"reasoning_effort": "none", "chat_template_kwargs": {"enable_thinking": thinking}}
+        self._optional = [name for name in optional if name not in standard | given]
+        return optional | standard
+
+    def resume(self, saved: Sequence[Card]) -> None:
+        """Calls that were saved without some optional settings, by an earlier version too, go on without them."""
+        alike = [dict(card.settings) for card in saved if (card.name, card.readout) == (self.name, self.readout)]
+        fitting = [old for old in alike if old == _without(self._wanted, set(self._optional) - old.keys())]
+        if fitting and not self._settled:
+            self._resumed = True
+            self.settings = self._wanted if self._wanted in fitting else min(fitting, key=len)
+        super().resume(saved)
+
+    def prepare(self, longest: Sequence[Request]) -> None:
+        super().prepare(longest)
+        if left_out := [name for name in self._wanted if name not in self.settings]:
+            why = "It rejected them" if self._settled else "The calls saved in this folder were made without them"
+            say(f"{self.name} is not sent {', '.join(left_out)}, so its own defaults for these apply. {why}.")
+
+    def key(self) -> str:
+        # Always given, or the SDK would fall back on OPENAI_API_KEY.
+        return secret(SERVER_KEY) or "no-key-needed"
+
+    def connect(self, **options: Any) -> Any:
+        # What the environment holds for OpenAI is not for this server.
+        custom = [line.partition(":")[0].strip() for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines()]
+        headers = {name: self.sdk.Omit() for name in ("OpenAI-Organization", "OpenAI-Project", *custom) if name}
+        headers["Authorization"] = f"Bearer {options['api_key']}"
+        return self.sdk.OpenAI(default_headers=headers, **options).chat.completions.with_streaming_response
+
+    def body(self, request: Request, marked: bool) -> dict[str, Any]:
+        chat = [{"role": "system", "content": request.system}, *messages(request)]
+        if request.opening:
+            chat.append({"role": "assistant", "content": request.opening})
+        return {"messages": chat}
+
+    def settings_for(self, request: Request) -> dict[str, Any]:
+        settings = super().settings_for(request)
+        if settings.pop("reply_start", None):
+            settings = _without(settings, set(_CONTINUE))  # a check may be sent without the opening
+        if settings.get("seed") == PER_QUESTION:
+            settings["seed"] = Random(request.key).getrandbits(31)
+        return settings | _CONTINUE if request.opening else settings
+
+    def error(self, answer: dict[str, Any]) -> Any:
+        choice = (answer.get("choices") or [{}])[0]
+        broke_off = choice.get("finish_reason") in ("error", "abort")
+        return answer.get("error") or choice.get("error") or (broke_off and f"finish_reason {choice['finish_reason']}")
+
+    def read(self, answer: dict[str, Any]) -> Heard:
+        choice = answer["choices"][0]
+        message, ending = choice["message"], choice.get("finish_reason")
+        words = message.get("content")
+        if isinstance(words, list):
+            words = "".join(part["text"] for part in words if part["type"] == "text")
+        if not isinstance(words, str | None):
+            raise TypeError("the content isn't text")
+        refused = message.get("refusal") or ending == "content_filter"
+        status = "refused" if refused else "cut_off" if ending == "length" else "ok"
+        if answer.get("system_fingerprint") == "fp_ollama":
+            self.context.known_to_cut = True
+        return Heard(
+            Reply(status, words or str(message.get("refusal") or "")),
+            openai_tokens(answer.get("usage"), "prompt_tokens", "completion_tokens"),
+            likeliest_of((choice.get("logprobs") or {}).get("content")),
+        )
+
+    def call(self, request: Request) -> Exchange[Reply]:
+        request = replace(request, opening=request.opening + (self.settings.get("reply_start") or ""))
+        if request.opening and not (yield from self._can_continue(request)):
+            raise Stopped(
+                f"{self.name} can't be seen to go on from a begun reply: it rejects one, starts a new message, or "
+                "doesn't count its tokens. Use a format that doesn't begin the reply, and no reply_start."
+            )
+        return (yield from super().call(request))
+
+    def ask(self, request: Request) -> Exchange[Heard]:
+        heard = yield from self._settle(request)
+        # llama.cpp repeats the opening.
+        return heard._replace(reply=replace(heard.reply, output=heard.reply.output.removeprefix(request.opening)))
+
+    def go_on(self, request: Request, begun: str, wide: bool) -> Exchange[Heard | None]:
+        if (wide and not self._lists_wide) or (begun and not (yield from self._can_continue(request))):
+            return None
+        request = replace(request, opening=request.opening + begun)
+        if not wide:
+            return (yield from self.ask(request))
+        try:
+            heard = yield self.post(request, top_logprobs=max(WIDE, self.settings.get("top_logprobs", 0)))
+        except Rejected:
+            self._lists_wide = False
+            return None
+        if heard.likeliest and len(heard.likeliest) <= TOP:
+            self._lists_wide = False
+        return heard
+
+    def count(self, request: Request) -> Exchange[int | None]:
+        heard = yield self.post(request, max_tokens=min(self.limit, 16))
+        return heard.tokens.prompt if heard.tokens else None
+
+    def _settle(self, request: Request) -> Exchange[Heard]:
+        """Asks, and until the server has first answered, leaves out the optional settings that it rejects."""
+        dropped: set[str] = set()
+        while True:
+            post = self.post(request)
+            try:
+                heard = yield post._replace(settings=_without(post.settings, dropped))
+                break
+            except Rejected as rejection:
+                sent = {name for name in self._optional if name in self.settings} - dropped
+                named = {name for name in sent if re.search(rf"\b{name}\b", str(rejection))}
+                # A saved series is only left for a reason that the server names.
+                culprits = named or (set() if self._resumed else sent)
+                if self._settled or not culprits:
+                    raise
+                dropped |= culprits
+        self._settled = self._settled or bool(dropped) or heard.reply.status != "refused"
+        if dropped:
+            # Replies are saved under what was really sent, so the study begins again with the new settings.
+            self.settings = _without(dict(self.settings), dropped)
+            raise Stopped(f"{self.name} rejects {', '.join(sorted(dropped))}. Set each to null, and run again.")
+        return heard
+
+    def _can_continue(self, request: Request) -> Exchange[bool]:
+        """A begun word adds a token or two. A server that drops it adds none, and one that starts anew adds more."""
+        if self._continues is None:
+            plain = yield from self._settle(replace(request, opening=""))
+            if plain.reply.status == "refused" and not plain.tokens:
+                return True  # a flagged prompt tells nothing, and its call will be refused too
+            try:
+                begun = yield from self.count(replace(request, opening="This"))
+            except Rejected:
+                begun = None
+            if plain.tokens:
+                yield from self.context.check(replace(request, opening=""), plain.tokens.prompt)
+            self._continues = bool(plain.tokens and begun and 1 <= begun - plain.tokens.prompt <= 2)
+        return self._continues
+
+
+def _without(settings: dict[str, Any], names: set[str]) -> dict[str, Any]:
+    return {name: value for name, value in settings.items() if name not in names}

@@ -1,0 +1,123 @@
+"""`anthropic:` and `openai:` models: the Messages and Responses formats."""
+
+from typing import Any, ClassVar
+
+from ...calls import Reply, Request
+from ...errors import BadInput
+from ...notices import say
+from .caching import SHORTEST
+from .exact import TOP
+from .model import THINKING_TOKENS, Hosted, messages, secret
+from .wire import Heard, likeliest_of, openai_tokens, tokens_of
+
+
+class _Vendor(Hosted):
+    key_name: str
+    switch: str  # the setting that turns thinking on and off
+    on: ClassVar[dict[str, str]]
+    off: ClassVar[dict[str, dict[str, str]]]  # by model, since each rejects the others'
+
+    def defaults(self, thinking: bool, reply_tokens: int, given: dict[str, Any]) -> dict[str, Any]:
+        if given.get("reply_start"):
+            raise BadInput(f"{self.name} can't go on from a begun reply, so it takes no reply_start.")
+        choice = given.get(self.switch, self.on if thinking else self.off.get(self.id))
+        if choice is None and self.switch not in given:
+            say(
+                f"No switch is known for {self.name}, so it thinks as it does by default. "
+                f"To turn that off, give its own {self.switch!r} setting."
+            )
+        quiet = choice in self.off.values()
+        return {self.switch: choice, self.limit_name: max(reply_tokens, 32) if quiet else THINKING_TOKENS}
+
+    def key(self) -> str:
+        if key := secret(self.key_name):
+            return key
+        raise BadInput(
+            f"{self.name} needs a key. Set {self.key_name} in the environment, or add it to Colab's secrets and "
+            "give this notebook access."
+        )
+
+
+class Anthropic(_Vendor):
+    sdk_name, key_name, limit_name, switch = "anthropic", "ANTHROPIC_API_KEY", "max_tokens", "thinking"
+    on: ClassVar = {"type": "adaptive"}
+    off: ClassVar = {"claude-haiku-5-5": {"type": "disabled"}, "claude-sonnet-5-5": {"type": "between_tools"}}
+
+    def defaults(self, thinking: bool, reply_tokens: int, given: dict[str, Any]) -> dict[str, Any]:
+        if self.readout == "exact":
+            raise BadInput(f"The exact readout needs log-probabilities, and {self.name} gives none. Use 'sample'.")
+        return super().defaults(thinking, reply_tokens, given)
+
+    def connect(self, **options: Any) -> Any:
+        workspace = secret("ANTHROPIC_WORKSPACE_ID")
+        headers = {"anthropic-workspace-id": workspace} if workspace else None
+        return self.sdk.Anthropic(default_headers=headers, **options).messages.with_streaming_response
+
+    def body(self, request: Request, marked: bool) -> dict[str, Any]:
+        chat = _marked(request, "text", {"cache_control": {"type": "ephemeral"}}) if marked else messages(request)
+        return {"system": request.system, "messages": chat, "max_tokens": self.limit}
+
+    def read(self, answer: dict[str, Any]) -> Heard:
+        words = "".join(block["text"] for block in answer["content"] if block["type"] == "text")
+        endings = {"refusal": "refused", "max_tokens": "cut_off", "model_context_window_exceeded": "cut_off"}
+        names = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
+        tokens = tokens_of(*map((answer.get("usage") or {}).get, names))
+        return Heard(Reply(endings.get(answer["stop_reason"], "ok"), words), tokens)
+
+
+class OpenAI(_Vendor):
+    sdk_name, key_name, limit_name, switch = "openai", "OPENAI_API_KEY", "max_output_tokens", "reasoning"
+    on: ClassVar = {"effort": "medium"}
+    off: ClassVar = {"gpt-6-sol": {"effort": "none"}}
+
+    def defaults(self, thinking: bool, reply_tokens: int, given: dict[str, Any]) -> dict[str, Any]:
+        defaults = super().defaults(thinking, reply_tokens, given) | {"store": False}
+        if self.readout == "sample":
+            return defaults
+        if defaults["reasoning"] not in (None, *self.off.values()):
+            raise BadInput(f"{self.name} only gives the log-probabilities for the exact readout at effort none.")
+        # 16 is the least that OpenAI accepts.
+        return defaults | {"max_output_tokens": 16, "top_logprobs": TOP, "include": ["message.output_text.logprobs"]}
+
+    def connect(self, **options: Any) -> Any:
+        return self.sdk.OpenAI(**options).responses.with_streaming_response
+
+    def body(self, request: Request, marked: bool) -> dict[str, Any]:
+        body: dict[str, Any] = {"instructions": request.system}
+        if marked:
+            return body | {"input": _marked(request, "input_text", {"prompt_cache_breakpoint": {"mode": "explicit"}})}
+        return body | {"input": messages(request) if request.turns else request.prompt}
+
+    def settings_for(self, request: Request) -> dict[str, Any]:
+        settings = super().settings_for(request)
+        if self.cache.offered and request.size >= SHORTEST:
+            # Else OpenAI caches each whole prompt, at a surcharge, and no later call reads it.
+            settings.setdefault("prompt_cache_options", {"mode": "explicit"})
+        return settings
+
+    def error(self, answer: dict[str, Any]) -> Any:
+        if answer.get("status") in ("failed", "cancelled"):
+            return answer.get("error") or f"the response's status is {answer['status']}"
+        return answer.get("error")
+
+    def read(self, answer: dict[str, Any]) -> Heard:
+        parts = [part for item in answer["output"] if item["type"] == "message" for part in item["content"]]
+        words = "".join(part["refusal" if part["type"] == "refusal" else "text"] for part in parts)
+        reason = (answer.get("incomplete_details") or {}).get("reason")
+        refused = reason == "content_filter" or any(part["type"] == "refusal" for part in parts)
+        status = "refused" if refused else "cut_off" if answer.get("status") == "incomplete" else "ok"
+        tokens = openai_tokens(answer.get("usage"), "input_tokens", "output_tokens")
+        return Heard(Reply(status, words), tokens, likeliest_of(parts[0].get("logprobs")) if parts else None)
+
+
+def _marked(request: Request, kind: str, mark: dict[str, Any]) -> list[dict[str, Any]]:
+    """The chat, with a mark on the last text of the user's that all questions about this memory share."""
+    chat = messages(request)
+    shared, own = request.prompt[: request.shared], request.prompt[request.shared :]
+    if shared.strip() and own.strip():  # neither service takes a blank part
+        chat[-1]["content"] = [{"type": kind, "text": shared, **mark}, {"type": kind, "text": own}]
+    elif shared.strip():
+        chat[-1]["content"] = [{"type": kind, "text": request.prompt, **mark}]
+    elif request.turns:
+        chat[-3]["content"] = [{"type": kind, "text": chat[-3]["content"], **mark}]
+    return chat

@@ -1,0 +1,87 @@
+"""What passes between a hosted model and its service, whichever format it is written in."""
+
+import math
+from collections.abc import Generator
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
+
+from ...calls import Reply
+
+
+class Post(NamedTuple):
+    """One HTTP request. Most calls need one; a check or an exact readout may add more."""
+
+    body: dict[str, Any]  # the SDK's own arguments
+    settings: dict[str, Any]  # go straight into the JSON, so that the SDK can neither drop nor reject one
+    size: int  # of its text, in bytes
+    at_most: float  # dollars
+
+
+class Tokens(NamedTuple):
+    fresh: int
+    output: int
+    cache_read: int = 0
+    cache_write: int = 0
+
+    @property
+    def prompt(self) -> int:
+        return self.fresh + self.cache_read + self.cache_write
+
+
+class Heard(NamedTuple):
+    """The service's answer to a post."""
+
+    reply: Reply
+    tokens: Tokens | None = None  # None where the usage is missing or can't be true
+    likeliest: dict[bytes, float] | None = None  # the first token's candidates, with their probabilities
+
+
+@dataclass(frozen=True)
+class Fault:
+    message: str
+    fatal: bool = False
+    rejected: bool = False  # for what the request holds, so another request might pass
+    slow_down: bool = False
+    wait: float = 0.0  # seconds, as the service asked
+    maybe_billed: bool = False
+
+
+class Rejected(Exception):
+    """Raised inside an exchange when its post is rejected. Unless it is caught there, the run stops."""
+
+
+Result = TypeVar("Result")
+Exchange = Generator[Post, Heard, Result]  # yields posts one by one, and is sent the answer to each
+
+
+def tokens_of(fresh: Any, output: Any, cache_read: Any, cache_write: Any) -> Tokens | None:
+    counts = [0 if count is None else count for count in (fresh, output, cache_read, cache_write)]
+    if not all(isinstance(count, int | float) and 0 <= count < 1e9 for count in counts):
+        return None
+    tokens = Tokens(*map(int, counts))
+    return tokens if tokens.prompt else None
+
+
+def openai_tokens(usage: Any, tokens_in: str, tokens_out: str) -> Tokens | None:
+    """OpenAI counts cached tokens within the input total. A server that has more of them counts them apart."""
+    if not isinstance(usage, dict):
+        return None
+    details = usage.get(f"{tokens_in}_details") or {}
+    cache_read, cache_write = details.get("cached_tokens"), details.get("cache_write_tokens")
+    tokens = tokens_of(usage.get(tokens_in), usage.get(tokens_out), cache_read, cache_write)
+    if tokens and (cached := tokens.cache_read + tokens.cache_write) <= tokens.fresh:
+        return tokens._replace(fresh=tokens.fresh - cached)
+    return tokens
+
+
+def likeliest_of(logprobs: Any) -> dict[bytes, float] | None:
+    """From the log-probabilities of a reply's tokens, as both of OpenAI's formats list them."""
+    likeliest: dict[bytes, float] = {}
+    for candidate in (logprobs[0].get("top_logprobs") or ()) if logprobs else ():
+        token = bytes(candidate["bytes"]) if candidate.get("bytes") else candidate["token"].encode(errors="replace")
+        # JSON has no minus infinity, so llama.cpp writes null.
+        logprob = -math.inf if candidate["logprob"] is None else float(candidate["logprob"])
+        if not logprob < 0.001:
+            raise ValueError("not a log-probability")
+        likeliest[token] = likeliest.get(token, 0.0) + math.exp(logprob)
+    return likeliest or None
