@@ -9,6 +9,7 @@ from .prompts import FORMATS, Template
 from .reporting import Report, compare, figures
 from .routing import Routing
 from .running.importing import import_replies
+from .search import find_format, load_search
 from .storage.table import load
 from .study import Study, dry_run, run
 from .task import About, Attempt, Case, Entry, Scale, Task
@@ -33,10 +34,12 @@ __all__ = [
     "design",
     "dry_run",
     "figures",
+    "find_format",
     "flip_table",
     "flip_test",
     "import_replies",
     "load",
+    "load_search",
     "open_questions",
     "read_log",
     "run",

@@ -14,10 +14,11 @@ from .errors import BadInput, Stopped
 from .flip import SHAPE, flip_test, table_study
 from .notices import say
 from .own.logs import read_log
-from .prompts import template_for
+from .prompts import FORMATS, template_for
 from .reporting import Report, compare
 from .running.guards import GUARDS
 from .running.importing import import_replies
+from .search import find_format
 from .storage.table import load
 from .study import Study
 from .version import __version__
@@ -69,6 +70,12 @@ def _flip_log(options: argparse.Namespace) -> None:
     how = _chosen(options, "dry_run", "pilot_only", "ask_again")
     outcome = flip_test(options.model, history=log, **shape, **how, **_study_options(options))
     print(outcome if options.dry_run else _conclusion(outcome, options))
+
+
+def _formats(options: argparse.Namespace) -> None:
+    data = _chosen(options, "table", "input", "answer", "categories", "hide_names", "success_rate", "sheet", "encoding")
+    sizes = _chosen(options, "formats", "k", "seeds", "confirm_seeds", "orders", "dry_run", "ask_again")
+    print(find_format(options.model, **data, **sizes, **_model_options(options)))
 
 
 def _import(options: argparse.Namespace) -> None:
@@ -127,9 +134,12 @@ def _chosen(options: argparse.Namespace, *names: str) -> dict[str, Any]:
 
 
 def _study_options(options: argparse.Namespace) -> dict[str, Any]:
+    return _model_options(options) | _chosen(options, "stop_early") | {"template": options.format}
+
+
+def _model_options(options: argparse.Namespace) -> dict[str, Any]:
     of_model = ("readout", "base_url", "price", "thinking", "concurrency", "timeout")
-    return _chosen(options, "out", "cap", "stop_early", "margin", *of_model) | {
-        "template": options.format,
+    return _chosen(options, "out", "cap", "margin", *of_model) | {
         "settings": dict(options.set),
         "override": [name for names in options.override for name in names],
     }
@@ -157,7 +167,7 @@ def _setting(words: str) -> tuple[str, Any]:
         return name, value
 
 
-def _add_run_options(parser: argparse.ArgumentParser) -> None:
+def _add_model_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add(
         "--model",
@@ -167,20 +177,7 @@ def _add_run_options(parser: argparse.ArgumentParser) -> None:
     )
     add("--out", required=True, metavar="DIR", help="the results folder; only what it lacks is run")
     add("--dry-run", action="store_true", help="print the calls to make and their likely cost, and stop")
-    add("--pilot-only", action="store_true", help="stop after the first few calls, which a later run reuses")
     add("--ask-again", action="store_true", help="repeat the saved calls that gave no answer")
-    add = parser.add_argument_group("design").add_argument
-    add("--stop-early", action="store_true", help="run the headline alone, seed by seed, until its verdict is settled")
-    add("--design", choices=list(DESIGNS), help="run's default is balanced")
-    add("--only", choices=["fixed", "loop"], help="one experiment")
-    add("--seeds", type=int, metavar="N", help="the first N fixed-memory seeds")
-    add("--loop-seeds", type=int, metavar="N", help="the first N loop seeds")
-    add("--sizes", type=_listed(int, "whole numbers"), metavar="4,8", help="memory sizes up to 64; size 0 always runs")
-    add("--conditions", type=_listed(str, "names"), metavar="true,flipped")
-    add("--orders", type=int, metavar="N", help="questions about each fixed memory")
-    add("--trials", type=int, metavar="N", help="the loop's length")
-    add("--format", metavar="NAME", help="how the memory is written, such as lesson (default numbers)")
-    add("--template", metavar="FILE", help="a TOML file that replaces parts of the prompt")
     add("--margin", type=float, default=MARGIN, metavar="POINTS", help="the largest negligible gap (default 5)")
     add = parser.add_argument_group("model").add_argument
     add("--readout", choices=["exact", "sample"], help="exact needs probabilities, from a local model or a server")
@@ -213,6 +210,35 @@ def _add_run_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def _add_run_options(parser: argparse.ArgumentParser) -> None:
+    _add_model_options(parser)
+    add = parser.add_argument
+    add("--pilot-only", action="store_true", help="stop after the first few calls, which a later run reuses")
+    add = parser.add_argument_group("design").add_argument
+    add("--stop-early", action="store_true", help="run the headline alone, seed by seed, until its verdict is settled")
+    add("--design", choices=list(DESIGNS), help="run's default is balanced")
+    add("--only", choices=["fixed", "loop"], help="one experiment")
+    add("--seeds", type=int, metavar="N", help="the first N fixed-memory seeds")
+    add("--loop-seeds", type=int, metavar="N", help="the first N loop seeds")
+    add("--sizes", type=_listed(int, "whole numbers"), metavar="4,8", help="memory sizes up to 64; size 0 always runs")
+    add("--conditions", type=_listed(str, "names"), metavar="true,flipped")
+    add("--orders", type=int, metavar="N", help="questions about each fixed memory")
+    add("--trials", type=int, metavar="N", help="the loop's length")
+    add("--format", metavar="NAME", help="how the memory is written, such as lesson (default numbers)")
+    add("--template", metavar="FILE", help="a TOML file that replaces parts of the prompt")
+
+
+def _add_file_options(parser: argparse.ArgumentParser, required: bool) -> None:
+    parser.add_argument("--input", required=required, metavar="COLUMN")
+    parser.add_argument("--sheet", help="of an Excel workbook")
+    parser.add_argument("--encoding", help="of a text file, if not UTF-8, UTF-16 or Windows-1252")
+    add = parser.add_argument_group("a labelled table").add_argument
+    add("--answer", metavar="COLUMN", help="the right category")
+    add("--categories", type=_listed(str, "names"), metavar="A,B", help="use only these")
+    add("--hide-names", action="store_true", help="replace category names with nonsense words")
+    add("--success-rate", type=float, metavar="SHARE", help="of the past attempts (default 0.5)")
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "python -m lib" if __package__ == "lib" else "rewardflip",
@@ -233,21 +259,25 @@ def _parser() -> argparse.ArgumentParser:
 
     flip = command("flip", _flip, "the flip test on your labelled table or log")
     flip.add_argument("file", help="CSV, TSV, Excel, JSON or JSON Lines")
-    flip.add_argument("--input", required=True, metavar="COLUMN")
-    flip.add_argument("--sheet", help="of an Excel workbook")
-    flip.add_argument("--encoding", help="of a text file, if not UTF-8, UTF-16 or Windows-1252")
+    _add_file_options(flip, required=True)
     _add_run_options(flip)
-    add = flip.add_argument_group("a labelled table").add_argument
-    add("--answer", metavar="COLUMN", help="the right category")
-    add("--categories", type=_listed(str, "names"), metavar="A,B", help="use only these")
-    add("--hide-names", action="store_true", help="replace category names with nonsense words")
-    add("--success-rate", type=float, metavar="SHARE", help="of the past attempts (default 0.5)")
     add = flip.add_argument_group("a log, with no right answers").add_argument
     add("--output", metavar="COLUMN")
     add("--reward", metavar="COLUMN")
     add("--rewards", type=_listed(_setting, "pairs"), metavar="solved=1,open=0", help="numbers for other spellings")
     add("--reward-range", type=_listed(float, "two numbers"), metavar="LOW,HIGH", help="write --reward-range=-1,1")
     add("--lower-is-better", action="store_true")
+
+    formats = command("formats", _formats, "find the memory format that a model can learn from")
+    formats.add_argument("table", nargs="?", help="your labelled table; without one, the routing task")
+    _add_file_options(formats, required=False)
+    _add_model_options(formats)
+    add = formats.add_argument_group("search").add_argument
+    add("--formats", type=_listed(str, "names"), metavar="A,B", help=f"of {', '.join(FORMATS)} (default all)")
+    add("--seeds", type=int, metavar="N", help="to search on (default 8)")
+    add("--confirm-seeds", type=int, metavar="N", help="fresh ones, to confirm the winner on (default 24)")
+    add("--k", type=int, metavar="N", help="the memory's size (default 8)")
+    add("--orders", type=int, metavar="N", help="questions about each memory (default 4)")
 
     add = command("import", _import, "read replies in the published study's format").add_argument
     add("files", nargs="+", metavar="FILE_OR_URL")

@@ -91,3 +91,42 @@ def test_frozen_memories_are_the_ones_the_loop_wrote(tmp_path):
     written = table.query("experiment == 'loop' and condition == 'flipped' and trial == 8")
     frozen = table[table.task.str.contains("flipped loop")].query("condition == 'flipped' and trial == 0")
     assert list(frozen.memory) == list(written.memory) and len(frozen) == 8
+
+
+QUESTIONS = [q.label_noise, q.wording, q.position, q.harder_rules, q.beliefs, q.frozen_memories]
+SMALL = lib.design("quick", seeds=2, loop_seeds=2)
+
+
+@pytest.mark.parametrize("question", QUESTIONS)
+def test_a_question_is_quoted_asked_in_a_format_and_read_back_without_its_model(question, tmp_path):
+    calls = []
+
+    def counted(request):
+        calls.append(request.opening)
+        return reader(request)
+
+    model, options = agent(counted), {"template": "lesson", "out": tmp_path}
+    quote = q.quote(question, model, SMALL, **options)
+    before = q.ask(question, model, SMALL, saved_only=True, **options)
+    assert not calls and before.numbers.empty and f"{quote.calls} calls missing" in before.sentence
+    answer = q.ask(question, model, SMALL, **options)
+    assert all(calls) and 0.6 * quote.calls <= len(calls) <= quote.calls
+    assert q.quote(question, model, SMALL, **options).calls == 0
+    saved = q.ask(question, model.name, SMALL, saved_only=True, **options)  # no spec could open this name
+    assert saved.sentence == answer.sentence and saved.numbers.equals(answer.numbers) and not saved.missing
+    assert q.ask(question, model.name, lib.design(SMALL, orders=9, trials=13), saved_only=True, **options).missing
+
+
+def test_wording_varies_the_words_within_a_format():
+    def only_correct(request):
+        return reader(request) if request.opening.startswith("The correct") else copier(request)
+
+    answer = q.ask(q.wording, agent(only_correct), "quick", template="lesson")
+    assert answer.found and list(answer.numbers.variant) == ["correct / wrong", "right / incorrect", "good / bad"]
+    assert list(answer.numbers.value > 0) == [True, False, False]
+
+
+@pytest.mark.parametrize("template", ["tally", lib.Template(label="", explanation="")])
+def test_wording_does_not_apply_where_no_reward_is_spelled(template):
+    answer = q.ask(q.wording, "ref:reader", template=template)
+    assert "doesn't apply" in answer.sentence and answer.numbers.empty and not answer.found

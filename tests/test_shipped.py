@@ -1,0 +1,30 @@
+"""The real results in data/ are whole, are what today's code would ask for, and say what data/README.md says."""
+
+from pathlib import Path
+
+import pytest
+
+import lib
+
+DATA = Path(__file__).parents[1] / "data"
+SMALL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+
+
+@pytest.mark.weights
+def test_the_lessons_probabilities_match_a_plain_forward_pass():
+    from tiny_models import Plain
+
+    plain, routes = Plain(SMALL), lib.Routing().about.choices
+
+    def first_tokens(route):
+        forms = [lead + form for lead in ("", " ") for form in (route, route.lower())]
+        return list({plain.tokenizer.encode(form, add_special_tokens=False)[0] for form in forms})
+
+    rows = lib.load(DATA / "smollm2-360m-lesson").query("k == 8 and condition in ('true', 'flipped')")
+    for row in rows.sample(6, random_state=0).itertuples():
+        question, opening = row.prompt.split("\n\n[assistant]\n")
+        ids = plain.ids(row._replace(prompt=question)) + plain.tokenizer.encode(opening, add_special_tokens=False)
+        following = plain.next_token(ids)
+        masses = {route: float(following[first_tokens(route)].sum()) for route in routes}
+        assert row.mass == pytest.approx(sum(masses.values()), abs=1e-4)
+        assert row.probs == pytest.approx({route: mass / row.mass for route, mass in masses.items()}, abs=1e-4)
