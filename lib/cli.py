@@ -5,6 +5,7 @@ import json
 import os
 import sys
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -113,7 +114,8 @@ def _unmet(report: Report, required: str) -> list[str]:
 
 def _carry_out(study: Study, options: argparse.Namespace) -> None:
     if options.template:
-        study.template = template_for(study.task.about, options.format).edited(options.template)
+        usual = template_for(study.task.about, options.format)
+        study.use(replace(usual, name=f"{usual.name}, edited").edited(options.template))
     how = _chosen(options, "pilot_only", "ask_again")
     print(study.quote(**how) if options.dry_run else _conclusion(Report(study.run(**how), options.margin), options))
 

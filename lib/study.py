@@ -66,6 +66,10 @@ class Study:
                 f"A cap needs the price of {self.model.name}: give --price IN,OUT (0,0 if it is free), or for a "
                 "function cost_per_call=."
             )
+        self.use(template)
+
+    def use(self, template: Template | str | None) -> None:
+        """Takes another template, if the model can."""
         if template is not None and not self.model.speaks:
             raise BadInput("A function is handed the memory itself and writes its own prompt, so it takes no template.")
         self.template = template_for(self.task.about, template) if self.model.speaks else None

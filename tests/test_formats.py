@@ -5,6 +5,7 @@ from random import Random
 
 import pandas as pd
 import pytest
+from helpers import cli
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -193,3 +194,12 @@ def test_bad_formats():
         lib.Template(opening="{answer}")
     with pytest.raises(lib.BadInput, match="begun reply"):
         lib.dry_run("openai:any", "quick", template="lesson", price=(1, 1))
+
+
+def test_a_template_file_is_named_and_checked_like_any_other(capsys, tmp_path):
+    (tmp_path / "t.toml").write_text("opening = 'Route:'")
+    run = ("run", "--template", tmp_path / "t.toml", "--seeds", 1, "--only", "fixed", "--out", tmp_path / "run")
+    status, _, error = cli(capsys, *run, "--model", "openai:any", "--price", "1,1", "--dry-run")
+    assert status == 2 and "begun reply" in error
+    assert cli(capsys, *run, "--model", "ref:random", "--design", "quick")[0] == 0
+    assert set(lib.load(tmp_path / "run").format) == {"numbers, edited"}
