@@ -3,7 +3,7 @@ COLAB_PYTHON ?= python3.13
 RUN := .venv/bin/python
 
 # The first values of the notebooks' widgets: make study MODEL=anthropic:claude-haiku-5-5 DESIGN=balanced CAP=1
-PRESETS := MODEL DESIGN SEEDS CAP BASE_URL RESULTS
+PRESETS := MODEL DESIGN FORMAT SEEDS CAP BASE_URL RESULTS
 $(foreach name,$(PRESETS),$(if $(filter command line,$(origin $(name))),$(eval export REWARDFLIP_$(name) := $($(name)))))
 
 .PHONY: study notebooks saved-outputs lab address test test-weights test-browser test-latex test-packaging test-colab \
@@ -19,7 +19,7 @@ saved-outputs: .venv/.study
 	$(RUN) -m scripts.save_outputs
 
 lab: .venv/.study
-	.venv/bin/jupyter lab notebooks
+	.venv/bin/jupyter lab --LabApp.default_url=/lab/tree/notebooks
 
 address:
 	$(PYTHON) -m scripts.stamp_address '$(REPOSITORY)'
@@ -31,6 +31,7 @@ test-weights test-browser test-latex test-packaging: test-%: .venv/.tests
 	$(RUN) -m pytest -m $*
 
 test-colab: .venv/.tests .venv-colab/.ready
+	.venv-colab/bin/python -m pytest --noconftest -p no:cacheprovider tests/test_widgets.py
 	$(RUN) -m pytest -m colab
 
 test-servers: .venv/.tests .venv-servers/.ready

@@ -18,3 +18,9 @@ class Stopped(_Explained, RuntimeError):
 
     guard: str | None = None  # the check that an override would pass
     results: Any = None  # the table so far, so that a run without a folder loses nothing
+
+
+def brief_interrupt(interrupt: KeyboardInterrupt, message: str) -> None:
+    """A notebook then shows this message in place of the traceback."""
+    interrupt.args = (message,)
+    vars(interrupt)["_render_traceback_"] = lambda: [message]

@@ -1,7 +1,7 @@
 """Messages and progress: on standard error in a terminal, as ordinary output in a notebook."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 from tqdm.auto import tqdm
 
 _bar: ContextVar[Any] = ContextVar("bar", default=None)
+_reword: ContextVar[Callable[[str], str]] = ContextVar("reword", default=str)
 
 
 def in_notebook() -> bool:
@@ -17,7 +18,17 @@ def in_notebook() -> bool:
 
 
 def say(message: str) -> None:
-    tqdm.write(message, file=sys.stdout if in_notebook() else sys.stderr)
+    tqdm.write(_reword.get()(message), file=sys.stdout if in_notebook() else sys.stderr)
+
+
+@contextmanager
+def rewording(reword: Callable[[str], str]) -> Iterator[None]:
+    """What is said within passes through `reword`."""
+    token = _reword.set(reword)
+    try:
+        yield
+    finally:
+        _reword.reset(token)
 
 
 def status(words: str) -> None:

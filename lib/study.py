@@ -10,13 +10,12 @@ import pandas as pd
 
 from . import designs
 from .designs import MARGIN, Design
-from .errors import BadInput, Stopped
+from .errors import BadInput, Stopped, brief_interrupt
 from .models import open_model
 from .models.base import Model
 from .models.cost import Budget
 from .prompts import Template, template_for
 from .routing import Routing
-from .rows import Info, as_table
 from .running.asker import Asker
 from .running.budget import Allowance, Work
 from .running.guards import GUARDS, Guards
@@ -100,24 +99,17 @@ class Study:
             except Stopped as stop:
                 self._explain(stop, stages.record.table())
                 raise
+            except KeyboardInterrupt as interrupt:
+                if self.folder:
+                    brief_interrupt(interrupt, "Interrupted. Finished calls are saved; run again to go on.")
+                raise
             finally:
                 self.model.release()
         return stages.record.table()
 
     def saved(self) -> pd.DataFrame:
         """The saved calls that this very design holds, as if no others had been planned. It makes none."""
-        record, design = self._stages().record, self.design
-        if not record.earlier:
-            return as_table([])
-        info = table.info_of(record.earlier)
-        headers = [replace(header, design=design) for header in info.headers]
-        plans = {}
-        for (experiment, k), plan in info.plans.items():
-            field = "loop_seeds" if k is None else "seeds"
-            kept: dict[str, Any] = {field: [seed for seed in getattr(design, field) if seed in getattr(plan, field)]}
-            plans[experiment, k] = replace(design, **kept)
-        calls = [call for slot, call in record.calls.items() if design.holds(slot)]
-        return as_table(table.rows_of(Info(info.about, headers, plans), calls))
+        return table.within(self.design, self._stages().record.earlier)
 
     def _explain(self, stop: Stopped, results: pd.DataFrame) -> None:
         stop.results = results

@@ -1,4 +1,4 @@
-"""Executes notebooks in order, and prints the gap. The executed copies go with the results."""
+"""Executes notebooks in order, and prints the gaps. The executed copies go with the results."""
 
 import os
 import re
@@ -10,11 +10,13 @@ from pathlib import Path
 from typing import Any
 
 import nbformat
+import pandas as pd
 from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError
 from traitlets.config import Config
 
 import lib
+from lib.notebook.choosing import preset, usual_model
 from lib.notebook.workspace import folder, saved, spelled
 
 NOTEBOOKS = Path(__file__).resolve().parent.parent / "notebooks"
@@ -36,13 +38,12 @@ class Relay(NotebookClient):
         return super().process_message(msg, cell, cell_index)
 
 
-def execute(notebook: Any, where: Path) -> None:
+def execute(notebook: Any, where: Path, presets: dict[str, str]) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         # Sockets in a private folder, so that the kernel opens no port.
         private = Config(KernelManager={"transport": "ipc", "ip": f"{scratch}/kernel"} if os.name == "posix" else {})
-        Relay(notebook, timeout=None, kernel_name="python3", record_timing=False, config=private).execute(
-            cwd=str(where)
-        )
+        client = Relay(notebook, timeout=None, kernel_name="python3", record_timing=False, config=private)
+        client.execute(cwd=str(where), env={**os.environ, **presets, "REWARDFLIP_CHOICES": scratch})
 
 
 def chosen(numbers: list[str]) -> list[Path]:
@@ -50,26 +51,46 @@ def chosen(numbers: list[str]) -> list[Path]:
 
 
 def main(numbers: list[str]) -> int:
+    """The notebooks take their choices from the presets alone, never from those that a reader has kept."""
     folder("notebooks").mkdir(parents=True, exist_ok=True)
     for path in chosen(numbers):
-        print(path.name, flush=True)
-        notebook = nbformat.read(path, as_version=4)
-        try:
-            execute(notebook, NOTEBOOKS)
-        except CellExecutionError as error:
-            print(error.evalue if error.ename in EXIT_STATUS else error, file=sys.stderr)
-            return EXIT_STATUS.get(error.ename, 1)
-        finally:
-            nbformat.write(notebook, folder("notebooks") / path.name)
+        for presets in passes(path):
+            name = "_".join([path.stem, *presets.values()]) + ".ipynb"
+            print(name, flush=True)
+            notebook = nbformat.read(path, as_version=4)
+            try:
+                execute(notebook, NOTEBOOKS, presets)
+            except CellExecutionError as error:
+                print(error.evalue if error.ename in EXIT_STATUS else error, file=sys.stderr)
+                return EXIT_STATUS.get(error.ename, 1)
+            finally:
+                nbformat.write(notebook, folder("notebooks") / name)
+    print(f"The figures are in {spelled(folder('figures'))}, the executed notebooks in {spelled(folder('notebooks'))}.")
     table = saved(folder())
     if table.empty:
-        print("No model was run, so the figures show the results that ship with the project.")
+        print("No model was run, so the figures show our own runs, which ship with the project.")
     else:
-        print(f"\n{lib.Report(table).summary()}")
-    print(
-        f"\nThe figures are in {spelled(folder('figures'))}, the executed notebooks in {spelled(folder('notebooks'))}."
-    )
+        print(f"\n{ending(table)}")
     return 0
+
+
+def passes(path: Path) -> list[dict[str, str]]:
+    """A local model meets the fixed memories twice: in the study's format, and as lessons."""
+    twice = path.name.startswith("02") and usual_model().startswith("hf:") and not preset("FORMAT", None)
+    return [{}, {"REWARDFLIP_FORMAT": "lesson"}] if twice else [{}]
+
+
+def ending(table: pd.DataFrame) -> str:
+    """The report, and then its headlines side by side."""
+    report = lib.Report(table)
+    rows = [
+        (finding.label, f"k = {verdict.place.k}" if verdict.place.k else "loop", str(verdict.gap), verdict.verdict)
+        for finding in report.findings
+        for verdict in finding.verdicts
+        if verdict.role == "headline"
+    ]
+    gaps = pd.DataFrame(rows, columns=["model", "memory", "gap, in points", "verdict"])
+    return report.summary() + (f"\n\n{gaps.to_string(index=False)}" if rows else "")
 
 
 if __name__ == "__main__":

@@ -4,16 +4,26 @@ import shutil
 import sys
 import tempfile
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import nbformat
 
 import lib
-from lib.notebook.workspace import ROOT, SHIPPED, published_figures
+from lib.notebook.workspace import ROOT, SHIPPED, SHIPPED_SEARCH, published_figures, shipped, spelled
 
-from .run_notebooks import NOTEBOOKS, chosen, execute
+from .run_notebooks import chosen, execute
 
 WIDGET = "application/vnd.jupyter.widget-view+json"
+
+
+class Reused(NamedTuple):
+    run: Path
+    folder: str
+
+
+# Calls that we ship aren't made again.
+REUSED = dict.fromkeys(("02", "03", "06"), Reused(SHIPPED, "study"))
+REUSED["09"] = Reused(SHIPPED_SEARCH, "formats")
 
 
 def for_reading(notebook: Any) -> None:
@@ -25,6 +35,8 @@ def for_reading(notebook: Any) -> None:
             data = output.get("data", {})
             if data.pop(WIDGET, None) and (not any(data.values()) or "%|" in data.get("text/plain", "")):
                 continue
+            if "Open the report</a>" in data.get("text/html", ""):  # a link to a file that isn't shipped
+                del data["text/html"]
             if kept and output.output_type == kept[-1].output_type == "stream" and output.name == kept[-1].name:
                 kept[-1].text += output.text
             else:
@@ -35,7 +47,7 @@ def for_reading(notebook: Any) -> None:
 
 def save_figures() -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        exported = lib.Report(lib.load(SHIPPED)).export(scratch, published=published_figures())
+        exported = lib.Report(shipped()).export(scratch, published=published_figures())
         (ROOT / "figures").mkdir(exist_ok=True)
         for path in [*exported.glob("*.png"), exported / "captions.md"]:
             shutil.copy(path, ROOT / "figures")
@@ -46,12 +58,19 @@ def main(numbers: list[str]) -> None:
     for path in chosen(numbers):
         print(path.name, flush=True)
         notebook = nbformat.read(path, as_version=4)
-        with tempfile.TemporaryDirectory() as scratch:  # as on Colab, each starts with no results
+        reused = REUSED.get(path.name[:2])
+        with tempfile.TemporaryDirectory() as scratch:  # as on Colab, each starts alone
             for name in ("lib", "scripts", "data"):
-                shutil.copytree(NOTEBOOKS.parent / name, Path(scratch, name))
-            shutil.copy(NOTEBOOKS.parent / "pyproject.toml", scratch)
-            execute(notebook, Path(scratch))
+                shutil.copytree(ROOT / name, Path(scratch, name))
+            shutil.copy(ROOT / "pyproject.toml", scratch)
+            if reused:
+                shutil.copytree(reused.run, Path(scratch, "results", reused.folder))
+            execute(notebook, Path(scratch), {})
         for_reading(notebook)
+        if reused:
+            note = f"For the outputs saved here, the results folder began as a copy of our run {spelled(reused.run)}.\n"
+            setup = next(cell for cell in notebook.cells if cell.cell_type == "code")
+            setup.outputs.append(nbformat.v4.new_output("stream", text=note))
         nbformat.write(notebook, path)
 
 

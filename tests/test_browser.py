@@ -1,9 +1,13 @@
-"""The widgets, in real JupyterLab in headless Chromium."""
+"""The notebooks in real JupyterLab, started as `make lab` starts it, in headless Chromium."""
 
+import json
 import os
 import re
 import shutil
 import sys
+import time
+import zipfile
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
@@ -11,117 +15,273 @@ from helpers import serving
 from playwright.sync_api import expect, sync_playwright
 
 import lib
+from benchmarks.loopback import Error, Loopback, Reply
 
 pytestmark = pytest.mark.browser
 TOKEN = "only-for-this-test"
-PATIENCE = 180_000  # milliseconds
+PATIENCE = 120_000  # milliseconds
 QUIET = ["--disable-quic", "--disable-background-networking", "--disable-component-update", "--disable-sync"]
+IDLE = ".jp-Notebook-ExecutionIndicator[data-status=idle]:visible"
+PAIR = ["true", "flipped"]
 
 
-@pytest.fixture
-def open_notebook(repository, tmp_path):
+@pytest.fixture(scope="module")
+def lab(repository, tmp_path_factory):
     chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
     assert chromium, "These tests need chromium on the path."
     expect.set_options(timeout=PATIENCE)
-    environment = os.environ | {
-        "REWARDFLIP_MODEL": "ref:random",
-        "REWARDFLIP_RESULTS": str(tmp_path),
-        "REWARDFLIP_STUDY_URL": (tmp_path / "unreachable").as_uri(),
-        "JUPYTER_CONFIG_DIR": str(tmp_path / "config"),
-        "JUPYTER_RUNTIME_DIR": str(tmp_path / "runtime"),
+    home = tmp_path_factory.mktemp("lab")
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("REWARDFLIP_")} | {
+        "REWARDFLIP_MODEL": "ref:reader",
+        "REWARDFLIP_SEEDS": "4",
+        "REWARDFLIP_STUDY_URL": (home / "unreachable").as_uri(),
+        "JUPYTER_CONFIG_DIR": str(home / "config"),
+        "JUPYTER_RUNTIME_DIR": str(home / "runtime"),
     }
+    as_make_lab = re.search(r"jupyter lab (.*)", (repository / "Makefile").read_text())[1].split()
 
     def command(port):
-        where = [
-            "--ip=127.0.0.1",
-            f"--port={port}",
-            f"--IdentityProvider.token={TOKEN}",
-            "--no-browser",
-            "--allow-root",
-        ]
+        where = ["--ip=127.0.0.1", f"--port={port}", f"--IdentityProvider.token={TOKEN}", "--no-browser"]
         offline = ["--LabApp.news_url=", "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate"]
-        return [sys.executable, "-m", "jupyterlab", *where, *offline, "--LabApp.extension_manager=readonly"]
+        offline.append("--LabApp.extension_manager=readonly")
+        return [sys.executable, "-m", "jupyterlab", *as_make_lab, *where, *offline, "--allow-root"]
 
-    with serving(command, "/api", tmp_path / "lab.log", cwd=repository, env=environment) as url, sync_playwright() as p:
+    with serving(command, "/api", home / "lab.log", cwd=repository, env=environment) as url, sync_playwright() as p:
+        browser = p.chromium.launch(executable_path=chromium, args=QUIET)
         # Tall, since JupyterLab only draws the cells in view.
-        page = p.chromium.launch(executable_path=chromium, args=QUIET).new_page(
-            viewport={"width": 1300, "height": 7000}
-        )
-        page.set_default_timeout(PATIENCE)
+        context = browser.new_context(viewport={"width": 1200, "height": 9000})
+        context.set_default_timeout(PATIENCE)
+        yield SimpleNamespace(url=url, context=context, root=repository)
 
-        def opened(name):
-            page.goto(f"{url}/lab/tree/notebooks/{name}.ipynb?token={TOKEN}")
-            expect(page.locator(".jp-Notebook-ExecutionIndicator[data-status=idle]")).to_be_visible()
-            run_all(page)
-            return page
 
-        yield opened
-        page.screenshot(path=tmp_path / "last.png")
+@pytest.fixture
+def results(lab):
+    shutil.rmtree(lab.root / "results", ignore_errors=True)
+    return lab.root / "results"
+
+
+@pytest.fixture
+def open_notebook(lab, results, tmp_path):
+    page = lab.context.new_page()
+
+    def opened(number, without=(), **kept):
+        """A copy with no saved outputs, and without the slow cells named. `kept` are choices from an earlier day."""
+        (path,) = (lab.root / "notebooks").glob(f"{number:02}_*.ipynb")
+        notebook = json.loads(path.read_text())
+        notebook["cells"] = [
+            cell | ({"outputs": [], "execution_count": None} if cell["cell_type"] == "code" else {})
+            for cell in notebook["cells"]
+            if not any(words in "".join(cell["source"]) for words in without)
+        ]
+        path.with_name(f"{tmp_path.name}.ipynb").write_text(json.dumps(notebook))
+        for name, value in kept.items():
+            (results / "choices").mkdir(parents=True, exist_ok=True)
+            (results / "choices" / f"{name}.json").write_text(json.dumps(value))
+        page.goto(f"{lab.url}/lab/workspaces/{tmp_path.name}/tree/notebooks/{tmp_path.name}.ipynb?token={TOKEN}")
+        expect(page.locator(IDLE)).to_be_visible()
+        return page
+
+    yield opened
+    page.screenshot(path=tmp_path / "last.png")
+    page.close()
+    allowed = {"Authorization": f"token {TOKEN}"}
+    for session in lab.context.request.get(f"{lab.url}/api/sessions", headers=allowed).json():
+        lab.context.request.delete(f"{lab.url}/api/sessions/{session['id']}", headers=allowed)
+
+
+@pytest.fixture
+def server():
+    with Loopback() as running:
+        yield running
+        running.shutdown()
+
+
+def menu(page, name, item):
+    page.get_by_role("menuitem", name=name, exact=True).click()
+    page.locator(".lm-Menu-itemLabel").get_by_text(item, exact=True).click()
+
+
+def finished(page):
+    expect(page.locator(".jp-CodeCell .jp-InputPrompt").last).to_have_text(re.compile(r"\[\d+\]"))
+    expect(page.locator(IDLE)).to_be_visible()
+    assert not page.locator(".jp-OutputArea", has_text="Traceback").count()
 
 
 def run_all(page):
-    prompt = page.locator(".jp-CodeCell .jp-InputPrompt").last
-    # A saved notebook already has numbers there, so clear them first.
-    for menu, item in (("Edit", "Clear Outputs of All Cells"), ("Run", "Run All Cells")):
-        page.get_by_role("menuitem", name=menu, exact=True).click()
-        page.locator(".lm-Menu-itemLabel").get_by_text(item, exact=True).click()
-    expect(prompt).to_have_text(re.compile(r"\[\d+\]"))
-    expect(page.locator(".jp-Notebook-ExecutionIndicator[data-status=idle]")).to_be_visible()
+    menu(page, "Edit", "Clear Outputs of All Cells")
+    menu(page, "Run", "Run All Cells")
+    finished(page)
+    return page
 
 
 def control(page, label):
-    return page.locator(".widget-inline-hbox", has=page.get_by_text(label, exact=True))
+    return page.locator(".widget-inline-hbox:visible", has=page.get_by_text(label, exact=True)).first
 
 
-def picture(page):
-    return page.locator("img.widget-image:visible").first
+def pick(page, label, option):
+    control(page, label).locator("select").select_option(option)
 
 
-def changes_the_figure(page, action):
-    before = picture(page).screenshot()
-    source = picture(page).get_attribute("src")
-    action()
-    expect(picture(page)).not_to_have_attribute("src", source)
-    assert picture(page).screenshot() != before
+def type_in(page, label, words):
+    box = control(page, label).locator("input, .widget-readout").first
+    box.fill(str(words))
+    box.press("Enter")
 
 
-def slide(page, label, key):
-    control(page, label).locator(".noUi-handle").press(key)
+def press(page, words):
+    page.get_by_role("button", name=words, exact=True).first.click()
 
 
-def test_the_sweep_redraws_runs_what_is_missing_and_keeps_its_settings(open_notebook, tmp_path):
-    page = open_notebook("02_fixed_memory_sweep")
-    expect(page.get_by_text("with 8 past attempts in a fixed memory")).to_be_visible()
-    changes_the_figure(page, lambda: slide(page, "Memory size", "ArrowRight"))
-    expect(page.get_by_text("Nothing is saved for these settings: press")).to_be_visible()
-    changes_the_figure(page, lambda: control(page, "Conditions").locator("select").select_option(["true", "flipped"]))
-    page.get_by_role("button", name="Run what is missing").click()
-    expect(page.get_by_text("ref:random: your saved results.")).to_be_visible()
-    table = lib.load(tmp_path / "study")
-    assert set(table.condition[table.k.isin([9])]) == {"true", "flipped"}
-    run_all(page)
-    expect(control(page, "Memory size").locator(".widget-readout")).to_have_text("9")
+def output(page, words):
+    return page.locator(".jp-OutputArea-output").get_by_text(words).locator("visible=true")
 
 
-def test_the_studio_redraws_and_exports_what_was_chosen(open_notebook, tmp_path):
-    page = open_notebook("05_figures")
-    changes_the_figure(page, lambda: slide(page, "Memory size", "ArrowRight"))
-    changes_the_figure(page, lambda: control(page, "Conditions").locator("select").select_option(["true", "none"]))
-    page.get_by_role("button", name="Export everything").click()
-    expect(page.locator(".widget-output").get_by_text("report.html are in")).to_be_visible()
-    drawn = pd.read_csv(tmp_path / "figures" / "accuracy.csv", dtype={"condition": str}, keep_default_na=False)
-    assert set(drawn.k) == {16} and set(drawn.condition) == {"true", "none", ""}
+def sees(page, words):
+    expect(output(page, words).first).to_be_visible()
 
 
-def test_a_table_can_be_uploaded_and_tested(open_notebook, tmp_path):
-    page = open_notebook("07_flip_test_your_agent")
-    rows = [(f"note {n} about {animal}s", animal) for n in range(80) for animal in ("cat", "<b>dog</b>")]
-    pd.DataFrame(rows, columns=["Note", "Pet"]).to_excel(tmp_path / "pets.xlsx", index=False)
+def pictures(page):
+    return page.locator("img.widget-image:visible")
+
+
+def upload(page, path):
     with page.expect_file_chooser() as chooser:
         page.get_by_role("button", name="Upload your table").click()
-    chooser.value.set_files(tmp_path / "pets.xlsx")
-    expect(page.get_by_text("pets.xlsx: 160 rows, 2 categories")).to_be_visible()
-    expect(control(page, "Categories").get_by_text("<b>dog</b>")).to_be_attached()
-    control(page, "Model").locator("select").select_option("ref:reader")
-    page.get_by_role("button", name="Run the flip test").click()
-    expect(page.locator("p", has_text="On the task “Pet from Note")).to_contain_text("reads_labels")
+    chooser.value.set_files(path)
+
+
+def downloaded(page, words):
+    with page.expect_download() as download:
+        press(page, words)
+    return zipfile.ZipFile(download.value.path())
+
+
+def test_a_sweep_says_what_is_missing_and_never_shows_one_run_as_another(open_notebook, results):
+    kept = {"model": "ref:copier", "seeds": 1, "conditions": PAIR}
+    page = run_all(open_notebook(2, ["def extremes", "notebook.shipped", "def sizes"], fixed=kept))
+    sees(page, "one seed, so no interval")
+    sees(page, "holds 12 calls")
+    type_in(page, "Seeds", 8)
+    expect(output(page, re.compile(r"1 seed at k = 8; 12 calls\. \d+ calls missing"))).to_have_count(3)
+    press(page, "Run what is missing")
+    sees(page, "Mean gap over 8 seeds")
+    sees(page, "holds 96 calls")
+    type_in(page, "Seeds", 3)
+    sees(page, "a subset of what is saved")
+    pick(page, "Format", "words")
+    expect(output(page, "Nothing is saved for these choices")).to_have_count(4)
+    expect(pictures(page)).to_have_count(0)
+    assert any(name.startswith("calls/") for name in downloaded(page, "Download the results").namelist())
+    press(page, "Reset the choices")
+    expect(control(page, "Model").locator("select")).to_have_value("ref:reader")
+
+
+def test_refusals_an_interrupt_and_a_restart_lose_neither_calls_nor_choices(open_notebook, server, results):
+    page = run_all(open_notebook(3, ["def extremes", "def curves", "def gap"]))
+    server.script = lambda n, prompt: Reply("I would rather not.", "refusal")
+    type_in(page, "Or type one", "server:mine")
+    expect(control(page, "Model").locator("select")).to_have_value("server:mine")
+    type_in(page, "Server", f"{server.url}/v1")
+    sees(page, re.compile(r"Nothing is saved for these choices: \d+ calls"))
+    press(page, "Run what is missing")
+    sees(page, "“Go on if the pilot fails”")
+    press(page, "Run what is missing")
+    sees(page, "These are saved replies")
+
+    refused = len(server.seen)
+    server.script = lambda n, prompt: Error(429, headers={"retry-after": "60"}) if n > refused + 30 else None
+    press(page, "Ask again")
+    sees(page, re.compile("waiting|retrying", re.IGNORECASE))
+    expect(page.locator(".widget-hprogress:visible")).to_have_count(2)  # that of Run all, and this one
+    menu(page, "Kernel", "Interrupt Kernel")
+    sees(page, "saved; run again to go on")
+
+    server.script = lambda n, prompt: None
+    menu(page, "Kernel", "Restart Kernel and Clear Outputs of All Cells…")
+    page.get_by_role("button", name="Confirm Kernel Restart").click()
+    expect(page.locator(".jp-OutputArea-output")).to_have_count(0)
+    expect(page.locator(IDLE)).to_be_visible()
+    run_all(page)
+    sees(page, "All 96 calls to server:mine are saved")
+    assert set(lib.load(results / "study").query("model == 'server:mine'").status) == {"ok"}
+
+
+def test_an_interrupted_run_all_is_one_line_and_a_double_click_runs_once(open_notebook, server):
+    server.script = lambda n, prompt: time.sleep(20 if n == 1 else 1) or Error(400, f"Refusal number {n}.")
+    kept = {"model": "server:mine", "base_url": f"{server.url}/v1"}
+    page = open_notebook(6, ["figures."], both=kept)
+    menu(page, "Run", "Run All Cells")
+    while not server.seen:
+        page.wait_for_timeout(100)
+    menu(page, "Kernel", "Interrupt Kernel")
+    sees(page, "saved; run again to go on")
+    expect(output(page, "Traceback")).to_have_count(0)
+    sees(page, "There is no GPU here")
+    page.get_by_role("button", name="Run what is missing").dblclick()
+    sees(page, "Refusal number")
+    first = output(page, "Refusal number").first.inner_text()
+    page.wait_for_timeout(3000)
+    expect(page.locator(IDLE)).to_be_visible()
+    assert output(page, "Refusal number").first.inner_text() == first
+
+
+def test_replies_are_read_in_plain_words(open_notebook, results):
+    lib.run("ref:copier", lib.design("quick", seeds=2, loop_seeds=2), results / "study", readout="sample")
+    page = run_all(open_notebook(4, ["figures.", "behaviour", "lib.run", "covers"]))
+    pick(page, "Outcome", "wrong")
+    sees(page, re.compile(r"It answered \w+, which is wrong"))
+
+
+def test_the_export_is_the_selection_and_its_report_opens(open_notebook, results):
+    plan = lib.design("quick", only="fixed", seeds=4, conditions=[*PAIR, "none", "random"])
+    lib.run("ref:reader", lib.design(plan, sizes=[8, 16]), results / "study")
+    lib.run("ref:copier", plan, results / "study")
+    page = run_all(open_notebook(5, ["figures.", "studio.export"]))
+    before = pictures(page).first.get_attribute("src")
+    control(page, "Memory size").locator(".noUi-handle").press("ArrowRight")
+    sees(page, "Not run on a fixed memory of 16: ref:copier")
+    expect(pictures(page).first).not_to_have_attribute("src", before)
+    pick(page, "Conditions", [*PAIR, "none"])
+    exported = downloaded(page, "Export and download")
+    drawn = pd.read_csv(exported.open("accuracy.csv"), dtype={"condition": str}, keep_default_na=False)
+    assert set(drawn.k) == {16} and set(drawn.condition) == {*PAIR, "none", ""}
+    page.get_by_role("link", name="Open the report").click()
+    expect(
+        page.frame_locator(".jp-HTMLViewer iframe").get_by_text("The planned headline for ref:reader")
+    ).to_be_visible()
+
+
+def test_a_table_has_one_source_its_own_export_and_no_stale_verdict(open_notebook, tmp_path):
+    page = run_all(open_notebook(7, ["flip_test(", "figures.trace", ".export("]))
+    rows = [(f"note {n} on {price}", price) for n in range(60) for price in ("$5 or $10", "<b>free</b>")]
+    with pd.ExcelWriter(tmp_path / "fees.xlsx") as book:
+        for sheet, kept in (("Few", rows[:80]), ("All", rows)):
+            pd.DataFrame(kept, columns=["Note", "Fee"]).to_excel(book, sheet_name=sheet, index=False)
+    upload(page, tmp_path / "fees.xlsx")
+    sees(page, "fees.xlsx: 80 rows, 2 categories")
+    expect(pictures(page)).to_have_count(0)
+    pick(page, "Sheet", "All")
+    sees(page, "fees.xlsx: 120 rows")
+    press(page, "Run what is missing")
+    sees(page, "The table is fees.xlsx. A simulated agent never reads the texts")
+    expect(page.locator(".rewardflip", has_text="$5 or $10")).to_have_count(1)
+    expect(page.locator("mjx-container")).to_have_count(0)
+    (tmp_path / "scan.pdf").write_bytes(b"%PDF-1.7 \0\0")
+    upload(page, tmp_path / "scan.pdf")
+    expect(output(page, "This is a binary file")).to_have_count(2)
+    expect(pictures(page)).to_have_count(0)
+    type_in(page, "File", "")
+    sees(page, "a generated example")
+    page.get_by_role("link", name="manual").click()
+    expect(page.locator(".lm-TabBar-tabLabel", has_text="your-own-agent.md")).to_be_visible()
+
+
+def test_a_question_marks_what_its_slider_leaves_missing(open_notebook, server):
+    kept = {"model": "server:mine", "base_url": f"{server.url}/v1", "seeds": 2, "orders": 4}
+    others = [f"open_questions.{name}" for name in ("label_noise", "position", "harder_rules", "beliefs", "frozen")]
+    page = run_all(open_notebook(8, others, questions=kept))
+    sees(page, re.compile(r"Your run of server:mine .*wording"))
+    asked = len(server.seen)
+    type_in(page, "Memory size", 5)
+    sees(page, re.compile(r"Your run of server:mine .*\d+ calls missing"))
+    assert len(server.seen) == asked

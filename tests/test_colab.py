@@ -61,11 +61,12 @@ EXPECTED = {
     "01": "3,420 questions",
     "02": "your saved results",
     "03": "your saved results",
-    "04": "run that ships with the project",
+    "04": "runs, which ship with the project",
     "05": "can't be reached from here",
-    "06": "There is no GPU here",
-    "07": "reads_labels",
+    "06": "From your saved results",
+    "07": "The table is generated_tickets.csv",
     "08": "ref:reader (simulated): the gap is",
+    "09": "From your saved results",
 }
 
 

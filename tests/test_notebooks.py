@@ -3,9 +3,11 @@ import re
 import shutil
 import sys
 
+import pandas as pd
 import pytest
 from conftest import ROOT
 
+import lib
 from scripts import prepare_notebook, run_notebooks
 from scripts.stamp_address import stamp
 
@@ -25,7 +27,8 @@ def test_a_saved_notebook_reads_well_on_github(path):
     assert not any(output["output_type"] == "error" or output.get("name") == "stderr" for output in outputs)
     words = re.sub(r'"image/png": "[^"]*"', "", text)
     assert len(text) < 1e6 and not re.search(r'widget-view|"widgets":|%\||call/s|/(tmp|home|root)/|Traceback', words)
-    assert cells[0]["source"][:-1] == code_cells(NOTEBOOKS[0])[0]["source"][:-1], "one set-up cell for all"
+    first, own = ("".join(each[0]["source"]).partition('["prepare"]')[0] for each in (code_cells(NOTEBOOKS[0]), cells))
+    assert own == first, "one set-up cell for all"
 
 
 def test_every_link_between_files_leads_somewhere():
@@ -68,6 +71,16 @@ def test_make_study_ends_with_the_gap_or_with_one_message(tmp_path, monkeypatch,
     assert run_notebooks.main(["03"]) == 2 and capsys.readouterr().err.startswith("Unknown model 'ref:nobody'")
     monkeypatch.setenv("REWARDFLIP_MODEL", "ref:reader")
     assert run_notebooks.main(["03"]) == 0 and "reads_labels" in capsys.readouterr().out
+
+
+def test_make_study_gives_a_local_model_a_second_format_and_ends_with_both_gaps(monkeypatch):
+    assert run_notebooks.passes(NOTEBOOKS[1]) == [{}, {"REWARDFLIP_FORMAT": "lesson"}]
+    monkeypatch.setenv("REWARDFLIP_MODEL", "anthropic:claude-haiku-5-5")
+    assert run_notebooks.passes(NOTEBOOKS[1]) == [{}]
+    plan = lib.design("quick", only="fixed", conditions=["true", "flipped"])
+    table = pd.concat([lib.run("ref:copier", plan), lib.run("ref:reader", plan, template="lesson")])
+    null, gap = run_notebooks.ending(table).splitlines()[-2:]
+    assert null.endswith("negligible") and "lesson" in gap and gap.endswith("reads_labels")
 
 
 def test_the_readmes_example(capsys):

@@ -11,23 +11,32 @@ from .studio import offer
 
 ANY = "any"
 OUTCOMES = (ANY, "right", "wrong", "unreadable", "refused", "cut_off", "failed")
+NO_ANSWER = {
+    "unreadable": "No answer could be read from this reply, so it counts as wrong.",
+    "refused": "The model refused to answer, which counts as wrong.",
+    "cut_off": "The reply was cut off before an answer, so it counts as wrong.",
+    "failed": "The call failed, so it isn't scored.",
+}
 
 
 def reply_browser(table: pd.DataFrame) -> "Browser":
-    browser = kept("browser", Browser)
+    browser = kept("browser", lambda: Browser(table))
     browser.offer(table)
     return browser
 
 
 class Browser(Panel):
-    def __init__(self) -> None:
+    def __init__(self, table: pd.DataFrame) -> None:
         super().__init__(
             model=widgets.Dropdown(description="Model"),
             condition=widgets.Dropdown(description="Condition"),
             size=widgets.Dropdown(description="Memory size"),
-            outcome=widgets.Dropdown(options=OUTCOMES, description="Outcome"),
+            outcome=widgets.Dropdown(
+                options=[(name.replace("_", " "), name) for name in OUTCOMES], description="Outcome"
+            ),
             number=widgets.BoundedIntText(1, min=1, max=10**7, description="Call"),
         )
+        self.offer(table)
 
     def offer(self, table: pd.DataFrame) -> None:
         self._table = table
@@ -40,6 +49,7 @@ class Browser(Panel):
             )
             offer(self.controls["condition"], [ANY, *conditions], conditions[0])
             offer(self.controls["size"], [ANY, *sizes], "8" if "8" in sizes else ANY)
+        self.drawn_from = None
 
     def adjust(self, name: str) -> None:
         self.controls["number"].value = min(self.number, max(len(self._matches()), 1)) if name == "number" else 1
@@ -58,8 +68,11 @@ class Browser(Panel):
         if row.probs:
             likeliest = sorted(row.probs.items(), key=lambda item: -item[1])[:8]
             reply = f"[probabilities]\n{', '.join(f'{name} {p:.1%}' for name, p in likeliest)}; drawn: {row.reply}"
-        heading = f"Call {number} of {len(matches):,}: seed {row.seed}, {row.condition}, trial {row.trial}"
-        outcome = f"Outcome: {row.status}. Read as {row.answer}; the right answer is {row.gold}."
+        heading = f"Call {number} of {len(matches):,}: seed {row.seed}, {row.condition}, trial {row.trial + 1}"
+        outcome = NO_ANSWER.get(row.status) or f"It answered {row.answer}, which is wrong."
+        outcome += f" The right answer is {row.gold}."
+        if row.status == "ok" and row.answer == row.gold:
+            outcome = f"It answered {row.answer}, which is right."
         return "\n\n".join([heading, asked, reply, outcome])
 
     def _matches(self) -> pd.DataFrame:

@@ -8,18 +8,18 @@ import pandas as pd
 
 from ..analysis.series import nearest_size
 from ..errors import BadInput
-from ..notices import say
 from ..reporting import Report
 from ..reporting.export import FIGURES, chart
 from ..reporting.figures import INTERVALS, Chart
 from ..reporting.names import in_order, labels
+from .output import export
 from .panels import Panel, kept
-from .workspace import download, folder, on_colab, published_figures, spelled
+from .workspace import published_figures
 
 
 def figure_studio(table: pd.DataFrame, beside: str | None = None) -> "Studio":
     """`beside` names a model whose published figures to show from the start."""
-    studio = kept("studio", lambda: Studio(beside))
+    studio = kept("studio", lambda: Studio(table, beside))
     studio.offer(table)
     return studio
 
@@ -37,7 +37,7 @@ def offer(control: Any, options: list[Any], usual: Any) -> None:
 
 
 class Studio(Panel):
-    def __init__(self, beside: str | None) -> None:
+    def __init__(self, table: pd.DataFrame, beside: str | None) -> None:
         models = list(dict.fromkeys(published_figures().model))
         super().__init__(
             figure=widgets.Dropdown(options=FIGURES, value="accuracy", description="Figure"),
@@ -49,7 +49,8 @@ class Studio(Panel):
                 options=models, value=[beside] * bool(beside), rows=3, description="Published"
             ),
         )
-        self.button("Export everything", self.export)
+        self.offer(table)
+        self.button("Export and download", lambda: self.export(fetch=True))
 
     def offer(self, table: pd.DataFrame) -> None:
         self._table = table
@@ -57,6 +58,7 @@ class Studio(Panel):
             offer(self.controls["models"], [(label, series) for series, label in labels(table).items()], None)
             offer(self.controls["conditions"], in_order(table.condition), None)
             offer(self.controls["size"], sorted({0, *map(int, table.k.dropna())}), nearest_size(table) or 0)
+        self.drawn_from = None
 
     @property
     def table(self) -> pd.DataFrame:
@@ -65,14 +67,16 @@ class Studio(Panel):
     def draw(self, figure: str | None = None) -> Chart:
         return chart(figure or self.figure, self.table, **self._choices())
 
-    def export(self) -> Path:
+    def export(self, fetch: bool = False) -> Path:
         if self.table.empty:
             raise BadInput("Choose at least one model to export.")
-        out = Report(self.table).export(folder("figures"), **self._choices())
-        say(f"Figures, tables, captions, methods and report.html are in {spelled(out)}.")
-        if on_colab():
-            download(out)
-        return out
+        return export(Report(self.table), "figures", fetch, **self._choices())
+
+    def describe(self) -> str:
+        fixed = self.table[self.table.k.notna()]
+        present = set(fixed.series[fixed.k.isin([self.size])])
+        lacking = [label for series, label in labels(self.table).items() if series not in present]
+        return f"Not run on a fixed memory of {self.size}: {'; '.join(lacking)}." if lacking else ""
 
     def _choices(self) -> dict[str, Any]:
         published = published_figures(*self.published) if self.published else None

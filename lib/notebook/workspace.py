@@ -11,27 +11,30 @@ from functools import cache, lru_cache
 from importlib import import_module
 from pathlib import Path
 
-import ipywidgets as widgets
 import pandas as pd
 
 from ..errors import BadInput
+from ..models.local.threads import load_torch
 from ..notices import say
+from ..plain import counted
 from ..running.importing import import_replies
-from ..storage import archive, store
+from ..storage import store
+from ..storage.format1 import Part
 from ..storage.published import STUDY_FILES, STUDY_URL
 from ..storage.table import tabulate
-from .panels import Panel, kept, uploaded
 
 ROOT = Path(__file__).resolve().parents[2]
 DATA = ROOT / "data"
 SHIPPED = DATA / "smollm2-360m-balanced"
+SHIPPED_SEARCH = DATA / "smollm2-360m-formats"
+SHIPPED_QUESTIONS = DATA / "smollm2-360m-questions"
 SMALL_MODEL = "hf:HuggingFaceTB/SmolLM2-360M-Instruct"
 QWEN = "hf:Qwen/Qwen3-4B-Instruct-2507"
 _RESULTS = "REWARDFLIP_RESULTS"
 
 
 def folder(name: str = "study") -> Path:
-    return Path(os.environ.get(_RESULTS) or ROOT / "results") / name
+    return Path(os.environ.get(_RESULTS) or ROOT / "results").expanduser() / name
 
 
 def spelled(path: Path) -> str:
@@ -57,65 +60,52 @@ def has_gpu() -> bool:
     # Asking torch takes seconds, so it is only asked where there is a driver.
     if not shutil.which("nvidia-smi") or subprocess.run(["nvidia-smi", "-L"], capture_output=True).returncode:
         return False
-    return bool(import_module("torch").cuda.is_available())
+    return bool(load_torch().cuda.is_available())
 
 
-def saved(path: Path) -> pd.DataFrame:
+def contents(path: Path) -> object:
+    """Changes whenever the folder's calls do."""
+    return tuple((file.name, file.stat().st_size) for file in sorted(path.glob("calls/*")))
+
+
+def saved(path: str | Path) -> pd.DataFrame:
     """What a folder holds, which may be nothing. It is read again only when it has changed."""
-    return _saved(path, tuple((file.name, file.stat().st_size) for file in sorted(path.glob("calls/*"))))
+    return _saved(Path(path), contents(Path(path)))
 
 
 @lru_cache(maxsize=4)
-def _saved(path: Path, _files: object) -> pd.DataFrame:
+def _saved(path: Path, _contents: object) -> pd.DataFrame:
     return tabulate(store.read(path))
 
 
+@cache
+def shipped() -> pd.DataFrame:
+    """Our real runs of the study, which ship with the project."""
+    return tabulate(shipped_parts())
+
+
+@cache
+def shipped_parts() -> list[Part]:
+    folders = [path for path in sorted(DATA.glob("*/")) if path not in (SHIPPED_SEARCH, SHIPPED_QUESTIONS)]
+    return [part for path in folders for part in store.read(path)]
+
+
 def results() -> pd.DataFrame:
-    """Your runs, or else the run that ships with the project; and the study's own replies if they can be had."""
-    mine = saved(folder())
-    if mine.empty:
-        say("You have no results here yet, so this shows the SmolLM2-360M run that ships with the project.")
-        mine = saved(SHIPPED)
-    theirs = _study_replies()
-    return pd.concat([mine, theirs], ignore_index=True) if len(theirs) else mine
+    """Your runs, or else those that ship with the project; and the study's own replies if they can be had."""
+    table = saved(folder())
+    if table.empty:
+        say("You have no results here yet, so this shows our own runs, which ship with the project.")
+        table = shipped()
+    else:
+        say(f"From your saved results in {spelled(folder())}: {counted(len(table), 'call')}.")
+    published = _study_replies()
+    return pd.concat([table, published], ignore_index=True) if len(published) else table
 
 
 def published_figures(*models: str) -> pd.DataFrame:
     """The study's figures as it published them, to lay beside ours; all, or those of the models named."""
     figures = pd.read_csv(DATA / "published.csv")
     return figures[figures.model.isin(models)] if models else figures
-
-
-def download(path: Path) -> None:
-    """A folder as a zip beside it. Colab sends it to the browser."""
-    zipped = archive.pack(path, path.with_name(f"rewardflip-{path.name}.zip"))
-    say(f"Saved {spelled(zipped)}.")
-    if on_colab():
-        import_module("google.colab.files").download(str(zipped))
-
-
-def results_box(name: str = "study") -> Panel:
-    return kept(f"results {name}", lambda: _ResultsBox(name))
-
-
-class _ResultsBox(Panel):
-    def __init__(self, name: str) -> None:
-        super().__init__(upload=widgets.FileUpload(accept=".zip", description="Add results from a zip"))
-        self.name = name
-        self.button("Download the results", self._download)
-
-    def adjust(self, name: str) -> None:
-        if file := uploaded(self.controls["upload"]):
-            archive.unpack(file[1], folder(self.name))
-
-    def describe(self) -> str:
-        rows = len(saved(folder(self.name)))
-        return f"{spelled(folder(self.name))} holds {rows:,} calls. After adding a zip, run the cells again."
-
-    def _download(self) -> None:
-        if saved(folder(self.name)).empty:
-            raise BadInput("There are no results to download yet.")
-        download(folder(self.name))
 
 
 def _study_replies() -> pd.DataFrame:

@@ -86,6 +86,5 @@ def _warn_of_low_mass(rows: Sequence[Row]) -> None:
         cue = next(iter(re.findall(r"\w+:$", rows[0].prompt or "")), "Answer:")
         say(
             f"Warning: only {fmean(masses):.0%} of this model's probability falls on an allowed answer, so its "
-            f"verdict may be invalid. Starting its reply often helps: --set reply_start={cue} or, in a notebook, "
-            f'the settings {{"reply_start": "{cue}"}}.'
+            f"verdict may be invalid. Starting its reply often helps: --set reply_start={cue}"
         )

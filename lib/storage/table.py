@@ -44,6 +44,21 @@ def tabulate(parts: Iterable[Part]) -> pd.DataFrame:
     return as_table(row for series in by_series.values() for row in rows_of(info_of(series), latest(series).values()))
 
 
+def within(design: Design, parts: Sequence[Part]) -> pd.DataFrame:
+    """The calls of one series that this design holds, as if no others had been planned."""
+    if not parts:
+        return as_table([])
+    info = info_of(parts)
+    headers = [replace(header, design=design) for header in info.headers]
+    plans = {}
+    for (experiment, k), plan in info.plans.items():
+        field = "loop_seeds" if k is None else "seeds"
+        kept: dict[str, Any] = {field: [seed for seed in getattr(design, field) if seed in getattr(plan, field)]}
+        plans[experiment, k] = replace(design, **kept)
+    calls = [call for slot, call in latest(parts).items() if design.holds(slot)]
+    return as_table(rows_of(Info(info.about, headers, plans), calls))
+
+
 def latest(parts: Iterable[Part]) -> dict[Slot, Call]:
     """The call that stands in each slot of one series: the last, unless that one failed."""
     standing: dict[Slot, Call] = {}
