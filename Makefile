@@ -51,7 +51,7 @@ benchmarks: .venv/.study
 benchmark-verdicts: .venv/.study
 	OMP_NUM_THREADS=1 $(RUN) -m benchmarks.verdicts
 
-benchmark-engine: .venv/.benchmarks
+benchmark-engine: .venv/.benchmarks .venv-servers/.ready
 	$(RUN) -m benchmarks.engine
 
 $(RUN):

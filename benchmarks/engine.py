@@ -1,112 +1,136 @@
-"""Our engine against `generate`, llama.cpp and the floor, on one slice of the published design.
+"""Our engine against the floor, llama.cpp and `generate`, on two slices of the published design.
 
-Each way runs in a process of its own, so that its peak memory is its own. Loading is not timed. The baselines
-replay the very prompts that our engine met, so in the loop they never wait for an answer.
+Loading is not timed. The baselines replay the very prompts that our engine met, so in the loop they never wait for
+an answer. The floor and `generate` are timed on a sample, and scaled by tokens.
 """
 
 import argparse
-import resource
 import tempfile
 import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
-from multiprocessing import get_context
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
+import psutil
 
 import lib
+from lib.calls import Request
+from lib.models.local.threads import load_torch
+
+from .llama_cpp_baseline import llama_server
+from .measuring import alone, loaded, peak_bytes
 
 MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+SERVER = Path(".venv-servers/llama.cpp/bin/llama-server")
 SLICES = {
     "fixed": replace(lib.design("published", only="fixed", seeds=1, conditions=["true", "flipped"]), sizes=(8,)),
     "loop": lib.design("published", only="loop", loop_seeds=1),
 }
+BATCH = 16  # of `generate`, as in the study
+FLOOR_PASSES, PASS = 6, 512
 Prompts = list[list[int]]
 
 
 class Timing(NamedTuple):
     seconds: float
+    cpu_seconds: float
     tokens: int
     peak_mb: int
-    extra: Any = None
+
+    def scaled(self, tokens: int) -> "Timing":
+        share = tokens / self.tokens
+        return Timing(self.seconds * share, self.cpu_seconds * share, tokens, self.peak_mb)
 
 
-def _timing(started: float, tokens: int, extra: Any = None) -> Timing:
-    seconds = time.perf_counter() - started
-    return Timing(seconds, tokens, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024, extra)
+class Met(NamedTuple):
+    """What a run of ours asked."""
+
+    prompts: Prompts
+    routes: list[int]  # the first token of each
+    last_probs: list[float]
 
 
-def _local(name: str, readout: str = "exact") -> tuple[Any, Any]:
-    from lib.models.local.model import Local
+def timed(work: Callable[[], int], server: psutil.Process | None = None) -> Timing:
+    """`work` returns how many tokens it computed, here or in the server."""
+    process = server or psutil.Process()
+    started, used = time.perf_counter(), sum(process.cpu_times()[:2])
+    tokens = work()
+    peak = server.memory_info().rss if server else peak_bytes()
+    return Timing(time.perf_counter() - started, sum(process.cpu_times()[:2]) - used, tokens, peak // 10**6)
 
-    model = Local(name, readout, {"dtype": "float32"}, 8)
-    return model, model.checkpoint.load("float32", None)
 
+def ours(name: str, experiment: str, readout: str) -> tuple[Timing, Met]:
+    model, _ = loaded(name, readout)
+    tables = []
 
-def ours(name: str, experiment: str, readout: str) -> Timing:
-    from lib.calls import Request
+    def run() -> int:
+        tables.append(lib.run(model, SLICES[experiment], override=["pilot"]))
+        return int(model.computed)
 
-    model, _ = _local(name, readout)
-    started = time.perf_counter()
-    table = lib.run(model, SLICES[experiment], override=["pilot"])
-    timing = _timing(started, model.computed)
+    timing, table = timed(run), tables[0]
     chats = [model.chat(Request(None, (), (), "", system=s, prompt=p)) for s, p in table[["system", "prompt"]].values]
     routes = [model.tokenizer.encode(route)[0] for route in lib.Routing().about.choices]
-    return timing._replace(extra=(model.tokenizer(chats)["input_ids"], routes, table.probs.iloc[-1]))
+    last_probs = list(table.probs.iloc[-1].values()) if readout == "exact" else []
+    return timing, Met(model.tokenizer(chats)["input_ids"], routes, last_probs)
+
+
+def with_our_kernels(name: str) -> tuple[Any, Any]:
+    model, network = loaded(name)
+    from lib.models.local import cpu  # only once `loaded` has started torch's threads as a run would
+
+    cpu.tune(network)
+    return model, network
+
+
+def floor(name: str) -> Timing:
+    """The decoder's linear layers alone, in full passes."""
+    torch, (_, network) = load_torch(), with_our_kernels(name)
+    layers = [layer for layer in network.model.modules() if isinstance(layer, torch.nn.Linear)]
+    inputs = {layer.in_features: torch.randn(PASS, layer.in_features) for layer in layers}
+
+    def multiply() -> int:
+        for layer in layers * FLOOR_PASSES:
+            layer(inputs[layer.in_features])
+        return FLOOR_PASSES * PASS
+
+    with torch.inference_mode():
+        return timed(multiply)
 
 
 def generate(name: str, prompts: Prompts) -> Timing:
-    model, network = _local(name)
-    model.tokenizer.padding_side = "left"
-    started, tokens = time.perf_counter(), 0
-    prompts = sorted(prompts, key=len)  # the least padding
-    for i in range(0, len(prompts), 16):
-        batch = model.tokenizer.pad({"input_ids": prompts[i : i + 16]}, return_tensors="pt")
-        output = network.generate(**batch, do_sample=True, temperature=0.8, top_k=0, top_p=1.0, max_new_tokens=8)
-        tokens += output.numel() - len(output)
-    return _timing(started, tokens)
+    """One batch of prompts of middling length, which needs the least padding. Counts the prompts' tokens."""
+    model, network = with_our_kernels(name)
+    chosen = sorted(prompts, key=len)[len(prompts) // 2 :][:BATCH]
+    batch = model.tokenizer.pad({"input_ids": chosen}, padding_side="left", return_tensors="pt")
+
+    def sample() -> int:
+        network.generate(**batch, do_sample=True, temperature=0.8, top_k=0, top_p=1.0, max_new_tokens=8)
+        return sum(map(len, chosen))
+
+    return timed(sample)
 
 
-def floor(name: str, tokens: int) -> Timing:
-    """The decoder's linear layers alone, on this many tokens, with the same kernels as ours."""
-    import torch
+def write_gguf(name: str, path: Path) -> None:
+    from .gguf_file import convert
 
-    from lib.models.local import cpu
-
-    cpu.tune(network := _local(name)[1])
-    layers = [layer for layer in network.model.modules() if isinstance(layer, torch.nn.Linear)]
-    inputs = {layer.in_features: torch.randn(512, layer.in_features) for layer in layers}
-    started = time.perf_counter()
-    with torch.inference_mode():
-        for done in range(0, tokens, 512):
-            for layer in layers:
-                layer(inputs[layer.in_features][: tokens - done])
-    return _timing(started, tokens)
+    convert(name, path)
 
 
-def convert(name: str, path: Path) -> int:
-    import torch
-
-    from .gguf_file import write_gguf
-
-    model, network = _local(name)
-    write_gguf(network, model.tokenizer, path)
-    return torch.get_num_threads()
+def thread_count() -> int:
+    return int(load_torch().get_num_threads())
 
 
-def llama_cpp(path: Path, threads: int, prompts: Prompts, limit: int, routes: list[int]) -> Timing:
-    from .llama_cpp_baseline import LlamaCpp
-
-    model = LlamaCpp(path, threads)
-    started = time.perf_counter()
-    for prompt in sorted(prompts):  # the order in which its cache helps most
-        model.reply(prompt, limit)
-    timing = _timing(started, model.computed)
-    model.reply(prompts[-1], 1)
-    return timing._replace(extra=model.shares(routes))
+def llama_cpp(program: Path, gguf: Path, threads: int, met: Met, limit: int) -> Timing:
+    with llama_server(program, gguf, threads) as server:
+        # Sorted, which is the order in which its cache helps most.
+        timing = timed(lambda: sum(server.reply(prompt, limit) for prompt in sorted(met.prompts)), server.process)
+        if met.last_probs:
+            shares = server.shares(met.prompts[-1], met.routes)
+            apart = max(abs(share - p) for share, p in zip(shares, met.last_probs, strict=True))
+            print(f"llama.cpp's probabilities on the last prompt are within {apart:.1e} of ours")
+    return timing
 
 
 def distinct(prompts: Prompts) -> int:
@@ -120,44 +144,49 @@ def distinct(prompts: Prompts) -> int:
     return count
 
 
-def alone(way: Callable[..., Any], *arguments: Any) -> Any:
-    with ProcessPoolExecutor(1, mp_context=get_context("spawn")) as pool:
-        return pool.submit(way, *arguments).result()
-
-
-def compare(name: str, experiment: str, gguf: Path, threads: int) -> None:
-    ways = {"ours, exact": alone(ours, name, experiment, "exact")}
-    prompts, routes, probs = ways["ours, exact"].extra
-    ways["floor"] = alone(floor, name, distinct(prompts))
-    ways["llama.cpp, 1 token"] = alone(llama_cpp, gguf, threads, prompts, 1, routes)
-    ways["ours, sample"] = alone(ours, name, experiment, "sample")
-    ways["llama.cpp, 8 tokens"] = alone(llama_cpp, gguf, threads, prompts, 8, routes)
-    ways["generate"] = alone(generate, name, prompts)
-    table = pd.DataFrame([timing[:3] for timing in ways.values()], list(ways), ["seconds", "tokens", "peak MB"])
-    seconds = table.seconds
-    table["× generate"] = seconds["generate"] / seconds
-    apart = max(abs(a - b) for a, b in zip(probs.values(), ways["llama.cpp, 1 token"].extra, strict=True))
-    print(f"\n{experiment}: {len(prompts)} prompts, {sum(map(len, prompts)):,} tokens, {distinct(prompts):,} distinct")
+def show(experiment: str, prompts: Prompts, ways: dict[str, Timing], clock: str) -> None:
+    table = pd.DataFrame(ways.values(), list(ways))
+    seconds = table[clock]
+    print(f"{experiment}: {len(prompts)} prompts, {sum(map(len, prompts)):,} tokens, {distinct(prompts):,} distinct")
     print(table.round(1).to_string())
-    print(f"ours, exact: {seconds['llama.cpp, 1 token'] / seconds['ours, exact']:.2f}× llama.cpp's speed")
-    print(f"ours, sample: {seconds['llama.cpp, 8 tokens'] / seconds['ours, sample']:.2f}× llama.cpp's speed")
-    print(f"ours, exact: {seconds['ours, exact'] / seconds['floor']:.2f}× the floor's time")
-    print(f"ours, exact: {table.tokens['ours, exact'] / distinct(prompts):.3f}× the distinct tokens")
-    print(f"llama.cpp's probabilities on the last prompt are within {apart:.1e} of ours", flush=True)
+    print(f"time over the floor, exact: {seconds['ours, exact'] / seconds['floor, scaled']:.2f}×")
+    print(f"tokens computed over distinct tokens, exact: {ways['ours, exact'].tokens / distinct(prompts):.3f}×")
+    for readout in ("exact", "sample"):
+        for baseline in (f"llama.cpp, {readout}", "generate, scaled"):
+            if {baseline, f"ours, {readout}"} <= ways.keys():
+                ratio = seconds[baseline] / seconds[f"ours, {readout}"]
+                print(f"speed over {baseline.partition(',')[0]}, {readout}: {ratio:.2f}×")
+    print(flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default=MODEL, help="a Llama-architecture checkpoint")
     parser.add_argument("--only", choices=list(SLICES))
+    parser.add_argument("--quick", action="store_true", help="only our exact readout and the floor")
+    parser.add_argument("--cpu-time", action="store_true", help="take the ratios from CPU time, on a shared machine")
+    parser.add_argument("--server", type=Path, default=SERVER, help="the llama-server program")
     options = parser.parse_args()
+    if not options.quick and not options.server.exists():
+        parser.error(f"There is no {options.server}. Run make benchmark-engine, or give --server or --quick.")
+    name, threads = options.model, alone(thread_count)
+    print(f"{name}, float32, {threads} threads\n")
+    linear, batched = alone(floor, name), None
     with tempfile.TemporaryDirectory() as scratch:
         gguf = Path(scratch, "model.gguf")
-        threads = alone(convert, options.model, gguf)
-        print(f"{options.model}, float32, {threads} threads")
-        print("fixed: seed 11, k = 8, true and flipped, 60 orders each. loop: seed 101, 4 conditions, 24 trials.")
+        if not options.quick:
+            alone(write_gguf, name, gguf)
         for experiment in [options.only] if options.only else SLICES:
-            compare(options.model, experiment, gguf, threads)
+            exact, met = alone(ours, name, experiment, "exact")
+            ways = {"floor, scaled": linear.scaled(distinct(met.prompts)), "ours, exact": exact}
+            if not options.quick:
+                ways["llama.cpp, exact"] = llama_cpp(options.server, gguf, threads, met, 1)
+                if experiment == "fixed":  # in the loop, sampled answers would lead to other prompts
+                    ways["ours, sample"], sampled = alone(ours, name, experiment, "sample")
+                    ways["llama.cpp, sample"] = llama_cpp(options.server, gguf, threads, sampled, 8)
+                batched = batched or alone(generate, name, met.prompts)
+                ways["generate, scaled"] = batched.scaled(sum(map(len, met.prompts)))
+            show(experiment, met.prompts, ways, "cpu_seconds" if options.cpu_time else "seconds")
 
 
 if __name__ == "__main__":

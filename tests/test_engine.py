@@ -142,6 +142,34 @@ def test_other_architectures_take_the_plain_path_and_say_so(tmp_path, capsys, ki
     assert_matches(table, Plain(folder))
 
 
+@pytest.mark.parametrize(
+    ("kind", "changes"),
+    [
+        ("SmolLM3", {"no_rope_layer_interval": 2}),
+        ("Qwen3Moe", {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 16}),
+    ],
+)
+def test_layers_without_positions_or_with_experts_share_prefixes(tmp_path, capsys, kind, changes):
+    folder = save_tiny(tmp_path, kind, **changes)
+    table = run(folder, lib.design("quick", only="fixed", seeds=1, orders=2, conditions=["true"]))
+    assert "plain" not in capsys.readouterr().err
+    assert_matches(table, Plain(folder))
+
+
+def test_a_pass_changes_torch_and_the_network_only_while_it_lasts(tiny):
+    network, seen = checkpoint.Checkpoint(str(tiny), None).load("float32", None), []
+    last = network.model.layers[-1].mlp
+
+    def note(_, inputs):
+        seen.append((inputs[0].shape[1], torch.backends.cuda.cudnn_sdp_enabled()))
+
+    with last.down_proj.register_forward_pre_hook(note):
+        table = run(tiny, lib.design("quick", only="fixed", seeds=1, orders=2, conditions=["true"]))
+        assert all(rows <= max(len(table), 8) and not cudnn for rows, cudnn in seen)
+        last(torch.zeros(1, 50, 32))
+    assert seen[-1] == (50, True)
+
+
 def test_float16_stays_close_and_is_never_pooled_with_float32(tiny, tmp_path, capsys):
     full, half = run(tiny, out=tmp_path), run(tiny, out=tmp_path, settings={"dtype": "float16"})
     assert "plain" not in capsys.readouterr().err

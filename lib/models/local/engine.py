@@ -11,9 +11,9 @@ import torch
 from ...calls import Reply, Request
 from ...errors import Stopped
 from ...notices import say
-from . import attention
 from .attention import Layout, Pool, Run
 from .memory_plan import MOST_LOGITS, MemoryPlan
+from .passes import last_layer_only_at, without_cudnn_attention
 from .readouts import Readout
 from .spellings import Tokens
 from .tree import Node, Tree
@@ -21,6 +21,8 @@ from .tree import Node, Tree
 
 @dataclass(eq=False)
 class Job:
+    """A request under way. Its readout says after which continuations of the prompt it wants logits."""
+
     request: Request
     prompt: list[int]
     extra: int  # the most tokens its readout can add
@@ -46,28 +48,32 @@ class Job:
         try:
             self.wanted = self.readout.send(logits.float())
         except StopIteration as finished:
-            result: Reply = finished.value
-            result.usage = result.usage._replace(tokens_in=len(self.prompt))
-            return result
+            reply: Reply = finished.value
+            reply.usage = reply.usage._replace(tokens_in=len(self.prompt))
+            return reply
         return None
 
 
 Finished = Iterator[tuple[Request, Reply]]
+Stretch = tuple[list[Node], int]  # a path, and how many of its last nodes need computing
 
 
 class PlainEngine:
     """One whole forward pass for every wanted position: slow, but right for any architecture."""
 
     def __init__(self, network: Any) -> None:
-        self.network, self.computed, self.busy = network, 0, False
+        self.network = network
+        self.computed = 0  # tokens
+        self.busy = False  # a step finishes the job that it takes
 
     def step(self, waiting: deque[Job]) -> Finished:
-        job, result = waiting.popleft(), None
-        while result is None:
-            result = job.advance(torch.stack([self.logits([*job.prompt, *more]) for more in job.wanted]))
-        yield job.request, result
+        job, reply = waiting.popleft(), None
+        while reply is None:
+            reply = job.advance(torch.stack([self.logits([*job.prompt, *more]) for more in job.wanted]))
+        yield job.request, reply
 
     @torch.inference_mode()
+    @without_cudnn_attention()
     def logits(self, tokens: list[int]) -> torch.Tensor:
         self.computed += len(tokens)
         ids = torch.tensor([tokens], device=self.network.device)
@@ -79,12 +85,18 @@ class TreeEngine:
     """New prompts and the next tokens of replies under way share each forward pass."""
 
     def __init__(self, network: Any, plan: MemoryPlan, longest: int) -> None:
-        self.network, self.plan, self.longest, self.computed = network, plan, longest, 0
+        """`longest` is the most tokens that one job can need at once."""
+        self.network, self.plan, self.longest = network, plan, longest
+        self.computed = 0  # tokens
         self._clear()
 
     @property
     def busy(self) -> bool:
         return bool(self._active)
+
+    @property
+    def cached_layers(self) -> int:
+        return len(self._pool.layers)
 
     def step(self, waiting: deque[Job]) -> Finished:
         try:
@@ -97,9 +109,9 @@ class TreeEngine:
             self._shrink(waiting)
             return
         for job in [job for job in self._active if job.tips]:
-            if result := job.advance(torch.stack([logits[tip[-1]] for tip in job.tips])):
+            if reply := job.advance(torch.stack([logits[tip[-1]] for tip in job.tips])):
                 self._active.remove(job)
-                yield job.request, result
+                yield job.request, reply
 
     def _clear(self) -> None:
         self._tree, self._pool = Tree(self.plan.capacity), Pool(self.plan.capacity)
@@ -118,9 +130,9 @@ class TreeEngine:
         torch.cuda.empty_cache()
         say(f"Out of memory: going on with {smaller.capacity:,} cached tokens, {smaller.chunk:,} a pass.")
 
-    def _gather(self, waiting: deque[Job]) -> list[tuple[list[Node], int]]:
-        """The next pass, as paths whose last so-many nodes need computing."""
-        runs: list[tuple[list[Node], int]] = []
+    def _gather(self, waiting: deque[Job]) -> list[Stretch]:
+        """The next pass: what the jobs under way want, then as many waiting prompts as there is room for."""
+        runs: list[Stretch] = []
         pending: set[Node] = set()
 
         def add(path: list[Node], new: int) -> None:
@@ -153,6 +165,7 @@ class TreeEngine:
         return not taken or taken + len(job.wanted) <= MOST_LOGITS
 
     def _admits(self, job: Job, pending: int) -> bool:
+        """Whether the job fits in this pass and in the cache. Old tokens are evicted to make it fit."""
         if self._active and (
             pending + self._tree.missing(job.prompt) + len(job.wanted) > self.plan.chunk
             or not all(other.tips for other in self._active)
@@ -170,28 +183,31 @@ class TreeEngine:
         return True
 
     @torch.inference_mode()
-    def _forward(self, runs: list[tuple[list[Node], int]]) -> dict[Node, torch.Tensor]:
+    @without_cudnn_attention()
+    def _forward(self, runs: list[Stretch]) -> dict[Node, torch.Tensor]:
         wanted = {tip[-1] for job in self._active for tip in job.tips}
         device, logits = self.network.device, dict[Node, torch.Tensor]()
         for part in _passes(runs, self.plan.chunk):
             nodes = [node for path, new in part for node in path[-new:]]
             rows = [i for i, node in enumerate(nodes) if node in wanted]
             layout = Layout.of([Run([node.slot for node in path], new) for path, new in part], self._pool, device)
-            output = self.network(
-                input_ids=torch.tensor([[node.token for node in nodes]], device=device),
-                position_ids=torch.tensor([[node.depth for node in nodes]], device=device),
-                logits_to_keep=torch.tensor(rows or [0], device=device),
-                use_cache=False,
-                tree_layout=layout,
-            )
+            read = torch.tensor(rows or [0], device=device)
+            with last_layer_only_at(self.network, read, len(nodes)):
+                output = self.network(
+                    input_ids=torch.tensor([[node.token for node in nodes]], device=device),
+                    position_ids=torch.tensor([[node.depth for node in nodes]], device=device),
+                    logits_to_keep=read,
+                    use_cache=False,
+                    tree_layout=layout,
+                )
             logits.update(zip((nodes[i] for i in rows), output.logits[0], strict=False))
             self.computed += len(nodes)
         return logits
 
 
-def _passes(runs: list[tuple[list[Node], int]], chunk: int) -> Iterator[list[tuple[list[Node], int]]]:
+def _passes(runs: list[Stretch], chunk: int) -> Iterator[list[Stretch]]:
     """Cut a prompt that is longer than one pass."""
-    part: list[tuple[list[Node], int]] = []
+    part: list[Stretch] = []
     room = chunk
     for path, new in runs:
         while new:
@@ -206,54 +222,3 @@ def _passes(runs: list[tuple[list[Node], int]], chunk: int) -> Iterator[list[tup
 
 def out_of_memory(error: BaseException) -> bool:
     return isinstance(error, torch.OutOfMemoryError | MemoryError) or "can't allocate memory" in str(error)
-
-
-def choose_engine(network: Any, plan: MemoryPlan, longest: int) -> TreeEngine | PlainEngine:
-    """The tree engine if it reproduces a plain forward pass on this model; else the plain one, with a notice."""
-    if network.config._attn_implementation == attention.NAME:  # it passed on an earlier run
-        return TreeEngine(network, plan, longest)
-    usual = network.config._attn_implementation
-    obstacle = _obstacle(network.config)
-    if not obstacle:
-        try:
-            obstacle = _disagreement(network)
-        except (NotImplementedError, TypeError, AttributeError, ValueError, RuntimeError) as error:
-            obstacle = f"{type(error).__name__}: {error}"
-    if not obstacle:
-        return TreeEngine(network, plan, longest)
-    network.set_attn_implementation(usual)
-    say(f"This model can't share prefixes ({obstacle}), so it takes the plain, slower path.")
-    return PlainEngine(network)
-
-
-def _obstacle(config: Any) -> str | None:
-    """What a short probe would miss, because it only shows on long prompts."""
-    kinds = set(getattr(config, "layer_types", None) or ())
-    if kinds - {"full_attention"}:
-        return f"it has {', '.join(sorted(kinds - {'full_attention'}))} layers"
-    if not kinds and getattr(config, "sliding_window", None):
-        return "it has a sliding window"
-    if (getattr(config, "rope_parameters", None) or {}).get("rope_type") in ("dynamic", "longrope"):
-        return "its positions depend on the prompt's length"
-    return None
-
-
-def _disagreement(network: Any) -> str | None:
-    prompts = [[5, 6, 7, 8, 9, 10, 11, 12], [5, 6, 7, 13, 14, 15], [16, 17, 18, 19]]
-    expected = torch.stack([PlainEngine(network).logits(prompt) for prompt in prompts]).float()
-    network.set_attn_implementation(attention.NAME)
-    found: list[torch.Tensor] = []
-
-    def keep() -> Readout:
-        found.append((yield [()])[0])
-        return Reply("ok")
-
-    engine = TreeEngine(network, MemoryPlan(32, 32), 32)
-    list(engine.step(deque(Job(Request(None, (), (), ""), prompt, 0, keep) for prompt in prompts)))
-    if len(engine._pool.layers) != network.config.num_hidden_layers:
-        return "not every layer is an attention layer that can be replaced"
-    full_precision = network.dtype == torch.float32 and not getattr(network, "is_quantized", False)
-    # Low precision moves logits with the batch's shape, and 8-bit weights with its contents too.
-    tolerance = 1e-3 if full_precision else 0.5 if getattr(network, "is_loaded_in_8bit", False) else 0.1
-    error = (torch.stack(found) - expected).norm() / expected.norm()
-    return "its logits differ from a plain forward pass" if error > tolerance else None

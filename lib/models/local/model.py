@@ -19,7 +19,8 @@ from ..cost import Budget
 from . import cpu, readouts
 from .chat import Chat, reads_the_clock
 from .checkpoint import DTYPES, Checkpoint, default_dtype
-from .engine import Job, PlainEngine, TreeEngine, choose_engine
+from .choice import choose_engine
+from .engine import Job, PlainEngine, TreeEngine
 from .memory_plan import plan_memory
 from .room import free_memory
 from .spellings import Spellings, one_spelling, usual_spellings
@@ -74,9 +75,9 @@ class Local(Model):
     @property
     def width(self) -> int:  # type: ignore[override]
         """As many loops as can keep their whole memory cached from one trial to the next."""
-        return (
-            max(int(0.7 * self.engine.plan.capacity / self._longest), 1) if isinstance(self.engine, TreeEngine) else 1
-        )
+        if not isinstance(self.engine, TreeEngine):
+            return 1
+        return max(int(0.7 * self.engine.plan.capacity / self._longest), 1)
 
     def prepare(self, longest: Sequence[Request]) -> None:
         # Other prompts of about as many characters can have a few more tokens.

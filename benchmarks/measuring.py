@@ -1,0 +1,28 @@
+"""What the benchmarks of local models share."""
+
+import resource
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from typing import Any, TypeVar
+
+import lib
+from lib.models import open_model
+
+Outcome = TypeVar("Outcome")
+
+
+def alone(work: Callable[..., Outcome], *arguments: Any) -> Outcome:
+    """In a new process, so that its peak memory and its threads are its own."""
+    with ProcessPoolExecutor(1, mp_context=get_context("spawn")) as pool:
+        return pool.submit(work, *arguments).result()
+
+
+def peak_bytes() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+
+
+def loaded(name: str, readout: str = "exact") -> tuple[Any, Any]:
+    """The model as a run opens it, and its network, in float32."""
+    model: Any = open_model(f"hf:{name}", lib.Routing().about.choices, readout, settings={"dtype": "float32"})
+    return model, model.checkpoint.load("float32", None)

@@ -1,0 +1,64 @@
+"""Which engine a model gets."""
+
+from collections import deque
+from typing import Any
+
+import torch
+
+from ...calls import Reply, Request
+from ...notices import say
+from . import attention
+from .engine import Job, PlainEngine, TreeEngine
+from .memory_plan import MemoryPlan
+from .readouts import Readout
+
+
+def choose_engine(network: Any, plan: MemoryPlan, longest: int) -> TreeEngine | PlainEngine:
+    """The tree engine if it reproduces a plain forward pass on this model; else the plain one, with a notice."""
+    if network.config._attn_implementation == attention.NAME:  # it passed on an earlier run
+        return TreeEngine(network, plan, longest)
+    usual = network.config._attn_implementation
+    obstacle = _obstacle(network.config)
+    if not obstacle:
+        try:
+            obstacle = _disagreement(network)
+        except (NotImplementedError, TypeError, AttributeError, ValueError, RuntimeError) as error:
+            obstacle = f"{type(error).__name__}: {error}"
+    if not obstacle:
+        return TreeEngine(network, plan, longest)
+    network.set_attn_implementation(usual)
+    say(f"This model can't share prefixes ({obstacle}), so it takes the plain, slower path.")
+    return PlainEngine(network)
+
+
+def _obstacle(config: Any) -> str | None:
+    """What a short probe would miss, because it only shows on long prompts."""
+    kinds = set(getattr(config, "layer_types", None) or ())
+    if kinds - {"full_attention"}:
+        return f"it has {', '.join(sorted(kinds - {'full_attention'}))} layers"
+    if not kinds and getattr(config, "sliding_window", None):
+        return "it has a sliding window"
+    if (getattr(config, "rope_parameters", None) or {}).get("rope_type") in ("dynamic", "longrope"):
+        return "its positions depend on the prompt's length"
+    return None
+
+
+def _disagreement(network: Any) -> str | None:
+    prompts = [[5, 6, 7, 8, 9, 10, 11, 12], [5, 6, 7, 13, 14, 15], [16, 17, 18, 19]]
+    expected = torch.stack([PlainEngine(network).logits(prompt) for prompt in prompts]).float()
+    network.set_attn_implementation(attention.NAME)
+    logits: list[torch.Tensor] = []
+
+    def note_logits() -> Readout:
+        logits.append((yield [()])[0])
+        return Reply("ok")
+
+    engine = TreeEngine(network, MemoryPlan(32, 32), 32)
+    list(engine.step(deque(Job(Request(None, (), (), ""), prompt, 0, note_logits) for prompt in prompts)))
+    if engine.cached_layers != network.config.num_hidden_layers:
+        return "not every layer is an attention layer that can be replaced"
+    full_precision = network.dtype == torch.float32 and not getattr(network, "is_quantized", False)
+    # Low precision moves logits with the batch's shape, and 8-bit weights with its contents too.
+    tolerance = 1e-3 if full_precision else 0.5 if getattr(network, "is_loaded_in_8bit", False) else 0.1
+    error = (torch.stack(logits) - expected).norm() / expected.norm()
+    return "its logits differ from a plain forward pass" if error > tolerance else None
