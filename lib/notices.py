@@ -38,6 +38,11 @@ def status(words: str) -> None:
         bar.set_postfix_str(words)
 
 
+def under_way() -> bool:
+    """Whether a bar is already counting: its owner has said what all the runs inside it will cost."""
+    return _bar.get() is not None
+
+
 def count_call() -> None:
     if (bar := _bar.get()) is not None:
         bar.update()

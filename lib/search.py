@@ -87,14 +87,20 @@ def find_format(
         }
         for on, plan in stages
     )
+
+    def saved() -> Search | None:
+        rows = _joined([study.saved() for study in (*trials.values(), *checks.values())])
+        return Search(rows, skipped, margin, wanted=trials) if len(rows) else None
+
     if saved_only:
-        saved = _joined([study.saved() for study in (*trials.values(), *checks.values())])
-        return Search(saved, skipped, margin, wanted=trials) if len(saved) else None
+        return saved()
     work = _quote(trials, checks, margin, ask_again)
     if dry_run:
         return work
+    if not work.calls and (search := saved()) and search.finished:
+        return search
     say(f"{opened.name}: trying {counted(len(trials), 'format')}, then confirming the best; {work}.")
-    with progress(work.calls, "formats") if work.calls and not opened.instant else nullcontext():
+    with nullcontext() if opened.instant and out is None else progress(work.calls, "formats"):
         tables = [_run(study, ask_again) for study in trials.values()]
         winner = Search(_joined(tables), margin=margin).winner
         if winner != DEFAULT:

@@ -5,9 +5,31 @@ from pathlib import Path
 import pytest
 
 import lib
+from lib.reporting.sentences import verdicts
+from lib.stats import points
 
 DATA = Path(__file__).parents[1] / "data"
 SMALL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+README = (DATA / "README.md").read_text(encoding="utf-8")
+
+
+def printed(estimate):
+    return f"{points(estimate.value)} ({points(estimate.low)} to {points(estimate.high)})"
+
+
+def test_the_search():
+    search = lib.load_search(DATA / "smollm2-360m-formats")
+    assert search.best == "lesson" and search.template == lib.FORMATS["lesson"]
+    assert dict(zip(search.searched.format, search.searched.template, strict=True)) == {
+        name: template.hash for name, template in lib.FORMATS.items()
+    }
+    assert printed(search.confirmation.accuracy) in README and printed(search.confirmation.gap) in README
+
+
+@pytest.mark.parametrize("folder", ["smollm2-360m-lesson"])
+def test_the_gaps(folder):
+    for verdict in verdicts(lib.load(DATA / folder)):
+        assert verdict.scope == "planned" and printed(verdict.gap) in README
 
 
 @pytest.mark.weights

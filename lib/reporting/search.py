@@ -68,6 +68,10 @@ class Search:
         self.best = self.winner if self.confirmation and self.confirmation.better else DEFAULT
 
     @property
+    def finished(self) -> bool:
+        return "unfinished" not in set(self.table.status) and (self.confirmation is not None or self.winner == DEFAULT)
+
+    @property
     def template(self) -> Template:
         """The best format, in the task's words."""
         parts = one_series(self.searched[self.searched.format == self.best]).info.headers[-1].parts
@@ -151,7 +155,7 @@ class Search:
 
     def _conclusion(self) -> list[str]:
         check, nothing = self.confirmation, f"Of the formats tried against {DEFAULT}, none was better."
-        if "unfinished" in set(self.table.status) or (check is None and self.winner != DEFAULT):
+        if not self.finished:
             return ["The search isn't finished. Run it again on this folder, and it goes on from here."]
         if "tried" not in set(self.table.status):
             return ["No format gave a valid test, so none was better."]

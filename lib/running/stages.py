@@ -9,7 +9,7 @@ from ..calls import Slot
 from ..conditions import PAIR
 from ..designs import Design
 from ..errors import Stopped
-from ..notices import progress, say
+from ..notices import progress, say, under_way
 from ..plain import counted, dollars
 from ..rows import Row
 from .budget import Work
@@ -57,7 +57,7 @@ class Stages:
             self.record.writer.book(0)
         unannounced = self.model.instant and not self.record.writer.folder
         work = self.runner.quote(seeds_of(self.design)[:1]) if unannounced else self.quote(pilot_only)
-        if not unannounced:
+        if not unannounced and not under_way():
             self._announce(work)
         if work.saved and "changed-agent" in self.guards.wanted:
             check_agent(self.runner, self.design, self.guards)
