@@ -12,7 +12,7 @@ from benchmarks.loopback import ROUTES, Error, reads_labels
 from lib.calls import Request
 from lib.models import open_model
 from lib.models.cost import Budget
-from lib.models.hosted.logprobs import read, spellings_of
+from lib.models.hosted.logprobs import as_lines, read, spellings_of, tokenized
 
 FILLERS = {f"word{n}": 0.004 - n * 1e-5 for n in range(30)}
 
@@ -42,6 +42,20 @@ def test_a_planted_reader_scores_its_own_probability(server, model):
     table = run(server, model, ONE_SEED, readout="exact")
     assert set(table.score.round(6)) == {0.7, 0.1} and set(table.readout) == {"exact"}
     assert set(run(server, model, ONE_SEED).readout) == {"sample"}
+
+
+def test_a_longer_start_doesnt_hide_the_one_that_the_model_uses(server):
+    server.next_tokens = lambda prompt, begun: {" L": 0.39, " Li": 0.01, " K": 0.3, " Pl": 0.2, " Fig": 0.1}
+    assert ask(server, ROUTES)[0].probs["Lime"] == pytest.approx(0.4)
+
+
+def test_a_tokenizers_own_pieces_say_which_tokens_count():
+    spellings = spellings_of(["7", "é"])
+    assert as_lines(spellings).decode() == "\n7\n 7\né\n é"
+    pieces = [b" ", b"\n", b"7", b"\n", b" ", b"7\n", b"\xc3", b"\xa9", b"\n", " é".encode()]
+    firsts = [spelling.next_tokens(b"") for spelling in tokenized(spellings, pieces)]
+    assert firsts == [[b"7"], [b" "], [b"\xc3"], [" é".encode()]]
+    assert tokenized(spellings, [b"something else"]) == spellings
 
 
 CARDS = ("card", "card_lost", "card_late", "7")

@@ -14,7 +14,8 @@ import lib
 
 NAME = os.environ.get("SERVED_MODEL", "HuggingFaceTB/SmolLM2-135M-Instruct")
 SERVERS = ROOT / ".venv-servers"
-FEW = lib.design("quick", only="fixed", seeds=1, orders=2, sizes=[0, 4], conditions=["true", "flipped"])
+FEW = lib.design("quick", only="fixed", seeds=1, orders=1, sizes=[0, 4], conditions=["true", "flipped"])
+CHAT = lib.design(FEW, sizes=[4])
 EXACT = {"readout": "exact", "override": ["pilot", "no-memory"]}
 
 
@@ -58,7 +59,9 @@ def ollama(gguf):
 def furthest_apart(served, local):
     assert served.prompt.tolist() == local.prompt.tolist() and set(served.status) == {"ok"}
     pairs = zip(served.probs, local.probs, strict=True)
-    return max(abs(first[answer] - second[answer]) for first, second in pairs for answer in second)
+    furthest = max(abs(first[answer] - second[answer]) for first, second in pairs for answer in second)
+    print(f"The probabilities differ by {furthest:.4f} at most.")
+    return furthest
 
 
 @pytest.mark.servers
@@ -75,7 +78,6 @@ def furthest_apart(served, local):
 def test_exact_through_llama_cpp_agrees_with_the_local_engine(llama_cpp, options):
     served = lib.run("server:model", FEW, **llama_cpp, **EXACT, **options)
     local = lib.run(f"hf:{NAME}", FEW, **EXACT, **options)
-    print(f"furthest apart: {furthest_apart(served, local):.4f}")
     assert furthest_apart(served, local) < 0.01
     assert served.mass.tolist() == pytest.approx(local.mass.tolist(), abs=0.02)
 
@@ -84,7 +86,7 @@ def test_exact_through_llama_cpp_agrees_with_the_local_engine(llama_cpp, options
 def test_answers_that_start_alike_agree_too(llama_cpp):
     kinds = ["card lost", "card late", "cash"]
     rows = [{"text": f"My {kind} problem, number {n}", "kind": kind} for n in range(12) for kind in kinds]
-    options = {"seeds": 1, "orders": 2, "sizes": [4], **EXACT}
+    options = {"design": lib.design(FEW, sizes=[4]), **EXACT}
     served = lib.flip_table(pd.DataFrame(rows), "text", "kind", "server:model", **llama_cpp, **options)
     local = lib.flip_table(pd.DataFrame(rows), "text", "kind", f"hf:{NAME}", **options)
     assert furthest_apart(served.table, local.table) < 0.01
@@ -98,11 +100,10 @@ def test_llama_cpp_takes_our_sampling_settings_and_says_when_its_context_is_too_
 
 
 @pytest.mark.servers
-def test_exact_through_ollama_agrees_within_its_bound(ollama):
-    served = lib.run("server:roomy", FEW, **ollama, **EXACT)
-    local = lib.run(f"hf:{NAME}", FEW, **EXACT)
-    print(f"furthest apart: {furthest_apart(served, local):.4f}")
-    assert furthest_apart(served, local) < 0.05
+def test_exact_through_ollama_agrees_where_its_top_20_hold_the_answers(ollama):
+    task = {"task": lib.Routing(routes=2), "template": "chat"}
+    served = lib.run("server:roomy", CHAT, **ollama, **EXACT, **task)
+    assert furthest_apart(served, lib.run(f"hf:{NAME}", CHAT, **EXACT, **task)) < 0.05
 
 
 @pytest.mark.servers

@@ -1,6 +1,6 @@
 """Turns a service's log-probabilities into a reply, or says why they won't do."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from ...calls import Reply, Request
@@ -8,7 +8,7 @@ from ...errors import Stopped
 from ...notices import say
 from ...plain import counted
 from ...scoring import draw
-from .logprobs import MOST_DOUBT, Likeliest, Reading, read, spellings_of
+from .logprobs import MOST_DOUBT, Likeliest, Reading, Spelling, read
 from .wire import Exchange, Heard
 
 TOP = 20  # the longest list that every service gives
@@ -24,7 +24,7 @@ class ExactReadout:
         self._bounded: list[float] = []
         self._unread: list[str] = []
 
-    def reply(self, request: Request, first: Heard, go_on: GoOn) -> Exchange[Reply]:
+    def reply(self, request: Request, first: Heard, spellings: Sequence[Spelling], go_on: GoOn) -> Exchange[Reply]:
         def after(begun: str, wide: bool) -> Exchange[Likeliest | None]:
             for _ in range(DRAWS):
                 heard = yield from go_on(begun, wide)
@@ -41,7 +41,7 @@ class ExactReadout:
             raise Stopped(
                 f"{self.name} gave no log-probabilities, which the exact readout needs. Use --readout sample."
             )
-        reading = yield from read(likeliest, spellings_of(request.choices), after)
+        reading = yield from read(likeliest, spellings, after)
         if reading.doubt > MOST_DOUBT:
             cause = _cause(reading, likeliest)
             if not self.works:

@@ -8,6 +8,8 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate
+from typing import NamedTuple
 
 from ..answer_forms import other_forms
 from .wire import Exchange
@@ -17,9 +19,22 @@ MOST_DOUBT = 0.05  # of the same: a reading that could be further off isn't used
 _END = re.compile(rb"|<[^<>]*>|\.|\n")  # what may follow a whole answer; servers spell the last token in two ways
 
 Likeliest = Mapping[bytes, float]
-Spellings = Mapping[bytes, str]  # what is left to write of each spelling, and its answer
 # The likeliest tokens after a begun reply, or None if the service can't go on from it. The flag asks for a longer list.
 After = Callable[[str, bool], Exchange[Likeliest | None]]
+
+
+class Spelling(NamedTuple):
+    answer: str
+    text: bytes
+    tokenized: Sequence[int] = ()  # where its tokens end, if the service has told
+
+    def next_tokens(self, begun: bytes) -> list[bytes]:
+        if self.tokenized:
+            return [self.text[len(begun) : end] for end in self.tokenized if end > len(begun)][:1]
+        # Any start of the rest may be a token, but no tokenizer parts a space from the letter after it.
+        rest = self.text[len(begun) :]
+        shortest = 2 if rest[:1] == b" " and rest[1:2].isalpha() else 1
+        return [rest[:length] for length in range(shortest, len(rest) + 1)]
 
 
 @dataclass
@@ -46,26 +61,48 @@ class Reading:
         self.unsplit += scale * branch.unsplit
 
 
-def spellings_of(choices: Sequence[str]) -> dict[bytes, str]:
+def spellings_of(choices: Sequence[str]) -> list[Spelling]:
     """Each answer as it is listed and in every other form that no other shares, with and without a space before it."""
     others = [(form, choice) for choice in choices for form in other_forms(choice)]
     users = Counter(form for form, _ in others)
     forms = {form: choice for form, choice in others if users[form] == 1} | {choice: choice for choice in choices}
-    return {(space + form).encode(): choice for form, choice in forms.items() for space in ("", " ")}
+    return [Spelling(choice, (space + form).encode()) for form, choice in forms.items() for space in ("", " ")]
 
 
-def read(likeliest: Likeliest, spellings: Spellings, after: After, begun: bytes = b"") -> Exchange[Reading]:
-    branches = _branches(likeliest, spellings)
-    if _most_unlisted(likeliest, len(spellings)) > NEGLIGIBLE * sum(likeliest[t] for t in branches if _commits(t)):
+def as_lines(spellings: Sequence[Spelling]) -> bytes:
+    return b"".join(b"\n" + spelling.text for spelling in spellings)
+
+
+def tokenized(spellings: Sequence[Spelling], pieces: Sequence[bytes]) -> list[Spelling]:
+    """Held to the tokens in which the model's own tokenizer wrote `as_lines(spellings)`."""
+    lines, joined = as_lines(spellings), b"".join(pieces)
+    if not joined.endswith(lines):
+        return list(spellings)
+    boundaries, start, held = set(accumulate(map(len, pieces))), len(joined) - len(lines), []
+    for spelling in spellings:
+        start, size = start + 1, len(spelling.text)
+        held.append(
+            spelling._replace(tokenized=[n for n in range(1, size + 1) if n == size or start + n in boundaries])
+        )
+        start += size
+    return held
+
+
+def read(likeliest: Likeliest, spellings: Sequence[Spelling], after: After, begun: bytes = b"") -> Exchange[Reading]:
+    branches = _branches(likeliest, spellings, begun)
+    if _most_unlisted(likeliest, len(spellings)) > NEGLIGIBLE * sum(
+        likeliest[t] for t in branches if _commits(begun + t)
+    ):
         likeliest = (yield from after(begun.decode(), True)) or likeliest
-        branches = _branches(likeliest, spellings)
+        branches = _branches(likeliest, spellings, begun)
     reading = Reading()
-    if b"" in spellings and (ends := [chance for token, chance in likeliest.items() if _END.fullmatch(token)]):
-        reading.weights[spellings[b""]] = reading.mass = sum(ends)
-    on_answers = reading.mass + sum(likeliest[token] for token in branches if _commits(token))
+    finished = next((spelling.answer for spelling in spellings if spelling.text == begun), None)
+    if finished and (ends := [p for token, p in likeliest.items() if _END.fullmatch(token) and token not in branches]):
+        reading.weights[finished] = reading.mass = sum(ends)
+    on_answers = reading.mass + sum(likeliest[token] for token in branches if _commits(begun + token))
     for token, onward in branches.items():
-        chance, answers = likeliest[token], set(onward.values())
-        if len(answers) == 1 and _commits(token):
+        chance, answers = likeliest[token], {spelling.answer for spelling in onward}
+        if len(answers) == 1 and _commits(begun + token):
             reading.weights[answers.pop()] += chance
             reading.mass += chance
             continue
@@ -75,25 +112,25 @@ def read(likeliest: Likeliest, spellings: Spellings, after: After, begun: bytes 
         if following:
             branch = yield from read(following, onward, after, begun + token)
             # A bare space or quote commits to no answer, so what follows it keeps its own probability.
-            reading.add(branch, chance, chance / branch.total if _commits(token) else chance)
+            reading.add(branch, chance, chance / branch.total if _commits(begun + token) else chance)
             continue
         reading.unsplit += chance
         for answer in answers:
             reading.weights[answer] += chance / len(answers)
-    if missing := set(spellings.values()) - reading.weights.keys():
+    if missing := {spelling.answer for spelling in spellings} - reading.weights.keys():
         most = _most_unlisted(likeliest, len(missing))
         reading.unlisted += most
         reading.weights.update(dict.fromkeys(missing, most / len(missing) / 2))
     return reading
 
 
-def _branches(likeliest: Likeliest, spellings: Spellings) -> dict[bytes, dict[bytes, str]]:
-    """The listed tokens that begin an answer. Each spelling goes with the longest, as a tokenizer would write it."""
-    branches: defaultdict[bytes, dict[bytes, str]] = defaultdict(dict)
-    for spelling, answer in spellings.items():
-        starts = (spelling[:length] for length in range(len(spelling), 0, -1))
-        if token := next((start for start in starts if start in likeliest), None):
-            branches[token][spelling[len(token) :]] = answer
+def _branches(likeliest: Likeliest, spellings: Sequence[Spelling], begun: bytes) -> dict[bytes, list[Spelling]]:
+    """The listed tokens that lead on to an answer."""
+    branches: defaultdict[bytes, list[Spelling]] = defaultdict(list)
+    for spelling in spellings:
+        for token in spelling.next_tokens(begun):
+            if token in likeliest:
+                branches[token].append(spelling)
     return branches
 
 

@@ -7,6 +7,7 @@ import time
 from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -22,6 +23,7 @@ from .context import ContextCheck
 from .dispatch import LONGEST_SILENCE, Dispatcher
 from .errors import error_in_reply, http_error
 from .exact import ExactReadout
+from .logprobs import Spelling, spellings_of
 from .wire import Exchange, Fault, Heard, Post, Rejected
 
 BYTES_A_TOKEN = 2.7  # a cautious rate for prompts full of codes and made-up names
@@ -76,6 +78,7 @@ class Hosted(Model):
         self.sdk = require(self.sdk_name, self.sdk_name)
         self.cache = PromptCache(offered=self.vendor)
         self.exact = ExactReadout(self.name)
+        self._spellings: dict[tuple[str, ...], list[Spelling]] = {}
         self._tokens_a_byte = 1.0  # no tokenizer exceeds this, unless the service adds text of its own
 
     # The wire format
@@ -140,7 +143,7 @@ class Hosted(Model):
         )
         self.context = ContextCheck(self.name, self.count, trusted=self.vendor)
         self.cache.reset()
-        self._dispatcher = Dispatcher(self.name, self.call, self._send, self.cache, self.at_once, self.timeout)
+        self._dispatcher = Dispatcher(self.name, self.call, self.send, self.cache, self.at_once, self.timeout)
 
     def answer(self, queue: deque[Request], budget: Budget) -> Answers:
         return self._dispatcher.answers(queue, budget)
@@ -154,7 +157,14 @@ class Hosted(Model):
             yield from self.context.check(request, heard.tokens.prompt)
         if self.readout == "sample" or heard.reply.status == "refused":
             return heard.reply
-        return (yield from self.exact.reply(request, heard, lambda begun, wide: self.go_on(request, begun, wide)))
+        if request.choices not in self._spellings:
+            self._spellings[request.choices] = yield from self.spell(request.choices)
+        spellings = self._spellings[request.choices]
+        return (yield from self.exact.reply(request, heard, spellings, partial(self.go_on, request)))
+
+    def spell(self, choices: Sequence[str]) -> Exchange[list[Spelling]]:
+        yield from ()  # only some servers can be asked for their tokens
+        return spellings_of(choices)
 
     def ask(self, request: Request) -> Exchange[Heard]:
         try:
@@ -177,7 +187,7 @@ class Hosted(Model):
         body = self.body(request, marked=self.cache.start(request) is not None)
         return Post(body, self.settings_for(request) | changes, _size(request), self.at_most(request))
 
-    def _send(self, post: Post) -> Heard | Fault:
+    def send(self, post: Post) -> Heard | Fault:
         """Runs in a thread of its own."""
         deadline, pieces = time.monotonic() + self.timeout + 1, []
         try:

@@ -12,8 +12,9 @@ from ...calls import Card, Reply, Request
 from ...errors import BadInput, Stopped
 from ...notices import say
 from .exact import TOP
+from .logprobs import Spelling, as_lines, spellings_of, tokenized
 from .model import THINKING_TOKENS, Hosted, messages, secret
-from .wire import Exchange, Heard, Rejected, likeliest_of, openai_tokens
+from .wire import Exchange, Fault, Heard, Post, Rejected, likeliest_of, openai_tokens
 
 SERVER_KEY = "REWARDFLIP_SERVER_KEY"
 PER_QUESTION = "per question"
@@ -36,6 +37,7 @@ class Server(Hosted):
         self._resumed = False
         self._continues: bool | None = None  # from a begun reply; not known until it is tried
         self._lists_wide = True
+        self._is_llama_cpp = False
 
     def defaults(self, thinking: bool, reply_tokens: int, given: dict[str, Any]) -> dict[str, Any]:
         if not self.base_url:
@@ -82,7 +84,8 @@ class Server(Hosted):
         custom = [line.partition(":")[0].strip() for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines()]
         headers = {name: self.sdk.Omit() for name in ("OpenAI-Organization", "OpenAI-Project", *custom) if name}
         headers["Authorization"] = f"Bearer {options['api_key']}"
-        return self.sdk.OpenAI(default_headers=headers, **options).chat.completions.with_streaming_response
+        self._client = self.sdk.OpenAI(default_headers=headers, **options)
+        return self._client.chat.completions.with_streaming_response
 
     def body(self, request: Request, marked: bool) -> dict[str, Any]:
         chat = [{"role": "system", "content": request.system}, *messages(request)]
@@ -115,6 +118,7 @@ class Server(Hosted):
         status = "refused" if refused else "cut_off" if ending == "length" else "ok"
         if answer.get("system_fingerprint") == "fp_ollama":
             self.context.known_to_cut = True
+        self._is_llama_cpp = "timings" in answer
         return Heard(
             Reply(status, words or str(message.get("refusal") or "")),
             openai_tokens(answer.get("usage"), "prompt_tokens", "completion_tokens"),
@@ -149,6 +153,26 @@ class Server(Hosted):
         if heard.likeliest and len(heard.likeliest) <= TOP:
             self._lists_wide = False
         return heard
+
+    def spell(self, choices: Sequence[str]) -> Exchange[list[Spelling]]:
+        spellings = spellings_of(choices)
+        if not self._is_llama_cpp:
+            return spellings
+        heard = yield Post({"content": as_lines(spellings).decode(), "with_pieces": True}, {}, size=0, at_most=0.0)
+        return tokenized(spellings, heard.pieces)
+
+    def send(self, post: Post) -> Heard | Fault:
+        if "with_pieces" not in post.body:
+            return super().send(post)
+        try:
+            address = f"{str(self.base_url).removesuffix('/v1')}/tokenize"
+            tokens = self._client.post(address, cast_to=object, body=post.body | {"model": self.id})["tokens"]
+            pieces = [token["piece"] for token in tokens]  # part of a character comes as a list of bytes
+            return Heard(Reply("ok"), pieces=tuple(p.encode() if isinstance(p, str) else bytes(p) for p in pieces))
+        except self.sdk.APIConnectionError as error:
+            return Fault(f"No reply from {address} ({error}).")
+        except (self.sdk.APIStatusError, LookupError, TypeError, ValueError):  # a proxy may pass on only the chat
+            return Heard(Reply("ok"))
 
     def count(self, request: Request) -> Exchange[int | None]:
         heard = yield self.post(request, max_tokens=min(self.limit, 16))

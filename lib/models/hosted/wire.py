@@ -34,6 +34,7 @@ class Heard(NamedTuple):
     reply: Reply
     tokens: Tokens | None = None  # None where the usage is missing or can't be true
     likeliest: dict[bytes, float] | None = None  # the first token's candidates, with their probabilities
+    pieces: tuple[bytes, ...] = ()  # of a text that was sent to be tokenized
 
 
 @dataclass(frozen=True)
