@@ -9,7 +9,6 @@ import charset_normalizer
 import pandas as pd
 
 from ..errors import BadInput
-from .categories import tidy_categories as tidy_categories
 from .cells import check_bytes
 from .grids import read_delimited
 from .nested import decoded, read_frame, read_json

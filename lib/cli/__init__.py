@@ -1,0 +1,27 @@
+"""The command line: a thin shell around studies and reports."""
+
+import os
+import sys
+from collections.abc import Sequence
+
+from ..designs import MARGIN, check_margin
+from ..errors import BadInput, Stopped
+from .arguments import parser
+
+
+def main(words: Sequence[str] | None = None) -> int:
+    options = parser().parse_args(words)
+    for stream in (sys.stdout, sys.stderr):
+        getattr(stream, "reconfigure", lambda **_: None)(errors="replace")  # a console that lacks a character
+    try:
+        check_margin(getattr(options, "margin", MARGIN))
+        return int(options.command(options) or 0)
+    except (BadInput, Stopped) as error:
+        print(f"{'Error' if isinstance(error, BadInput) else 'Stopped'}: {error}", file=sys.stderr)
+        return 2 if isinstance(error, BadInput) else 3
+    except KeyboardInterrupt:
+        print("Interrupted. Finished calls are saved; the same command goes on from there.", file=sys.stderr)
+        return 130
+    except BrokenPipeError:  # as under `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0

@@ -1,0 +1,166 @@
+"""The commands and their flags."""
+
+import argparse
+import json
+from collections.abc import Callable
+from typing import Any
+
+from ..designs import DESIGNS, MARGIN
+from ..prompts import FORMATS
+from ..running.guards import GUARDS
+from ..version import __version__
+from . import commands
+
+VERDICTS = ("reads_labels", "opposes_labels", "negligible", "inconclusive", "invalid")
+
+
+def _listed(kind: Callable[[str], Any], what: str) -> Callable[[str], list[Any]]:
+    def parse(words: str) -> list[Any]:
+        try:
+            return [kind(word.strip()) for word in words.split(",")]
+        except ValueError:
+            raise argparse.ArgumentTypeError(f"expected {what}, separated by commas, not {words!r}") from None
+
+    return parse
+
+
+def _setting(words: str) -> tuple[str, Any]:
+    name, equals, value = words.partition("=")
+    if not equals or not name:
+        raise argparse.ArgumentTypeError(f"expected NAME=VALUE, not {words!r}")
+    try:
+        return name, json.loads(value)
+    except ValueError:
+        if value.startswith(("{", "[")):
+            raise argparse.ArgumentTypeError(f"the value of {name} isn't valid JSON: {value}") from None
+        return name, value
+
+
+def _add_model_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "--model",
+        required=True,
+        metavar="SPEC",
+        help="ref:reader, ref:copier, ref:random, hf:NAME_OR_FOLDER, anthropic:NAME, openai:NAME or server:NAME",
+    )
+    add("--out", required=True, metavar="DIR", help="the results folder; only what it lacks is run")
+    add("--dry-run", action="store_true", help="print the calls to make and their likely cost, and stop")
+    add("--ask-again", action="store_true", help="repeat the saved calls that gave no answer")
+    add("--margin", type=float, default=MARGIN, metavar="POINTS", help="the largest negligible gap (default 5)")
+    add = parser.add_argument_group("model").add_argument
+    add("--readout", choices=["exact", "sample"], help="exact needs probabilities, from a local model or a server")
+    add("--base-url", metavar="URL", help="the address of a server: model")
+    add("--cap", type=float, metavar="USD", help="the most that this folder may ever spend")
+    add(
+        "--price",
+        type=_listed(float, "two numbers"),
+        metavar="IN,OUT",
+        help="dollars per million tokens; add ,CACHE_READ,CACHE_WRITE if they differ",
+    )
+    add("--thinking", action="store_true", help="let a hosted model think or reason")
+    add(
+        "--set",
+        type=_setting,
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="a model setting, as JSON or text",
+    )
+    add("--timeout", type=float, metavar="SECONDS", help="the most that one hosted call may take (default 120)")
+    add("--concurrency", type=int, metavar="N", help="hosted calls at once (default 16, or 8 for a server)")
+    add(
+        "--override",
+        type=_listed(str, "names"),
+        action="append",
+        default=[],
+        metavar=",".join(GUARDS),
+        help="go on though this check fails",
+    )
+
+
+def _add_run_options(parser: argparse.ArgumentParser) -> None:
+    _add_model_options(parser)
+    add = parser.add_argument
+    add("--pilot-only", action="store_true", help="stop after the first few calls, which a later run reuses")
+    add = parser.add_argument_group("design").add_argument
+    add("--stop-early", action="store_true", help="run the headline alone, seed by seed, until its verdict is settled")
+    add("--design", choices=list(DESIGNS), help="run's default is balanced")
+    add("--only", choices=["fixed", "loop"], help="one experiment")
+    add("--seeds", type=int, metavar="N", help="the first N fixed-memory seeds")
+    add("--loop-seeds", type=int, metavar="N", help="the first N loop seeds")
+    add("--sizes", type=_listed(int, "whole numbers"), metavar="4,8", help="memory sizes up to 64; size 0 always runs")
+    add("--conditions", type=_listed(str, "names"), metavar="true,flipped")
+    add("--orders", type=int, metavar="N", help="questions about each fixed memory")
+    add("--trials", type=int, metavar="N", help="the loop's length")
+    add("--format", metavar="NAME", help="how the memory is written, such as lesson (default numbers)")
+    add("--template", metavar="FILE", help="a TOML file that replaces parts of the prompt")
+
+
+def _add_file_options(parser: argparse.ArgumentParser, required: bool) -> None:
+    parser.add_argument("--input", required=required, metavar="COLUMN")
+    parser.add_argument("--sheet", help="of an Excel workbook")
+    parser.add_argument("--encoding", help="of a text file, if not UTF-8, UTF-16 or Windows-1252")
+    add = parser.add_argument_group("a labelled table").add_argument
+    add("--answer", metavar="COLUMN", help="the right category")
+    add("--categories", type=_listed(str, "names"), metavar="A,B", help="use only these")
+    add("--hide-names", action="store_true", help="replace category names with nonsense words")
+    add("--success-rate", type=float, metavar="SHARE", help="of the past attempts (default 0.5)")
+
+
+def parser() -> argparse.ArgumentParser:
+    main = argparse.ArgumentParser(
+        "python -m lib" if __package__ == "lib.cli" else "rewardflip",
+        description="Does this model learn from the reward labels in its memory?",
+        epilog="Exit status: 0 done; 1 a required verdict is missing; 2 bad input; 3 stopped by a guard, the cap or "
+        "the provider, with all work saved.",
+    )
+    main.add_argument("--version", action="version", version=__version__)
+    subparsers = main.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(name: str, action: Callable[[argparse.Namespace], int | None], purpose: str) -> argparse.ArgumentParser:
+        # No abbreviations: an option added later could make one that a script relies on ambiguous.
+        subparser = subparsers.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
+        subparser.set_defaults(command=action)
+        return subparser
+
+    _add_run_options(command("run", commands.run, "run the study on a model"))
+
+    flip = command("flip", commands.flip, "the flip test on your labelled table or log")
+    flip.add_argument("file", help="CSV, TSV, Excel, JSON or JSON Lines")
+    _add_file_options(flip, required=True)
+    _add_run_options(flip)
+    add = flip.add_argument_group("a log, with no right answers").add_argument
+    add("--output", metavar="COLUMN")
+    add("--reward", metavar="COLUMN")
+    add("--rewards", type=_listed(_setting, "pairs"), metavar="solved=1,open=0", help="numbers for other spellings")
+    add("--reward-range", type=_listed(float, "two numbers"), metavar="LOW,HIGH", help="write --reward-range=-1,1")
+    add("--lower-is-better", action="store_true")
+
+    formats = command("formats", commands.formats, "find the memory format that a model can learn from")
+    formats.add_argument("table", nargs="?", help="your labelled table; without one, the routing task")
+    _add_file_options(formats, required=False)
+    _add_model_options(formats)
+    add = formats.add_argument_group("search").add_argument
+    add("--formats", type=_listed(str, "names"), metavar="A,B", help=f"of {', '.join(FORMATS)} (default all)")
+    add("--seeds", type=int, metavar="N", help="to search on (default 8)")
+    add("--confirm-seeds", type=int, metavar="N", help="fresh ones, to confirm the winner on (default 24)")
+    add("--k", type=int, metavar="N", help="the memory's size (default 8)")
+    add("--orders", type=int, metavar="N", help="questions about each memory (default 4)")
+
+    add = command("import", commands.import_, "read replies in the published study's format").add_argument
+    add("files", nargs="+", metavar="FILE_OR_URL")
+    add("--out", required=True, metavar="DIR")
+
+    add = command("compare", commands.compare, "new minus old, paired on the same seeds and cases").add_argument
+    add("new", metavar="NEW_DIR")
+    add("old", metavar="OLD_DIR")
+    add("--json", action="store_true", help="print one JSON object")
+
+    add = command("report", commands.report, "verdicts and tables").add_argument
+    add("folders", nargs="+", metavar="DIR")
+    add("--json", action="store_true", help="print one JSON object")
+    add("--require", choices=VERDICTS, metavar="VERDICT", help="exit with 1 unless every headline has this verdict")
+    add("--out", metavar="DIR", help="write figures, tables and an HTML report here")
+    add("--margin", type=float, default=MARGIN, metavar="POINTS", help="the largest negligible gap (default 5)")
+    return main
