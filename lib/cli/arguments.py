@@ -148,11 +148,11 @@ def parser() -> argparse.ArgumentParser:
     add("--k", type=int, metavar="N", help="the memory's size (default 8)")
     add("--orders", type=int, metavar="N", help="questions about each memory (default 4)")
 
-    add = command("import", commands.import_, "read replies in the published study's format").add_argument
+    add = command("import", commands.import_results, "read replies in the published study's format").add_argument
     add("files", nargs="+", metavar="FILE_OR_URL")
     add("--out", required=True, metavar="DIR")
 
-    add = command("compare", commands.compare, "new minus old, paired on the same seeds and cases").add_argument
+    add = command("compare", commands.compare_results, "new minus old, paired on the same seeds and cases").add_argument
     add("new", metavar="NEW_DIR")
     add("old", metavar="OLD_DIR")
     add("--json", action="store_true", help="print one JSON object")

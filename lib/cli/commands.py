@@ -55,7 +55,7 @@ def formats(options: argparse.Namespace) -> None:
     print(find_format(options.model, **data, **sizes, **_model_options(options)))
 
 
-def import_(options: argparse.Namespace) -> None:
+def import_results(options: argparse.Namespace) -> None:
     table: pd.DataFrame = import_replies(*options.files, out=options.out)
     for model, rows in table.groupby("model"):
         print(f"{options.out} holds {len(rows):,} replies of {model}.")
@@ -72,7 +72,7 @@ def report(options: argparse.Namespace) -> int:
     return 1 if unmet else 0
 
 
-def compare(options: argparse.Namespace) -> None:
+def compare_results(options: argparse.Namespace) -> None:
     difference = compare(load(options.new), load(options.old))
     print(json.dumps(difference.as_json(), allow_nan=False) if options.json else difference)
 
