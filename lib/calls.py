@@ -12,6 +12,8 @@ from typing import Any, NamedTuple
 from .plain import digest, plain
 from .task import About, Attempt, Case, Entry
 
+SHARED_STORE = "shared"  # in place of the hash of a store that was seen to hold another's contents
+
 
 class Slot(NamedTuple):
     """A call's place in its series. `k` is None in the loop."""

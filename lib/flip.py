@@ -20,7 +20,7 @@ from .own.leaks import leaks_in_history
 from .own.logs import of_kind, rewarded, spellings
 from .own.plans import FLIP, Shape
 from .own.rewards import infer_range
-from .plain import counted
+from .plain import counted, text
 from .reporting import Report
 from .running.budget import Work
 from .study import AnyModel, Study
@@ -147,6 +147,7 @@ def flip_test(
         if attempts_per_case is None:
             plan = plans.loop_design(len(tests), shape, retry=retry)
         elif trials is None:
+            tests = _distinct(tests)
             plan = plans.retries_design(len(tests), attempts_per_case, shape)
         else:
             raise BadInput("Give attempts_per_case or trials, not both.")
@@ -159,6 +160,10 @@ def flip_test(
         # Read twice, and a Log carries notes.
         history = history if isinstance(history, list) else of_kind(history, Attempt, "history")
         (past, notes), spelled = rewarded(history), spellings(history)
+        if spelled and callable(agent):
+            notes.append(
+                f"Rewards reach the agent as the history spells them: {' and '.join(map(repr, spelled.values()))}."
+            )
         scale = _scale(past, reward_range, lower_is_better)
         task, plan = _history_task(
             past, tests, grade, scale, sizes, shape, notes, retry=retry, similar=similar, stateful=remember is not None
@@ -208,9 +213,14 @@ def _history_task(
         drawn = f"the attempts most like its {'cases' if pooled else 'case'}" if similar else "attempts drawn at random"
         notes.append(f"Each memory holds {drawn}, with both outcomes where the history has them.")
     else:
+        tests = _distinct(tests)
         plan = plans.whole_design(len(tests), dealt, long, shape)
         which = "the whole history" if long == len(usable) else f"one random sample of the {len(usable):,}"
         notes.append(f"Every case is given the same {counted(long, 'attempt')}: {which}.")
+        if stateful:
+            notes.append(
+                "Each condition has one store, so luck in remember() counts as an effect unless it takes a seed."
+            )
         usable = [usable[i] for i in sorted(Random("history").sample(range(len(usable)), long))]
     task = OwnHistory(
         tests, usable, grade, plan, scale, similar=similar, pooled=pooled, whole=long is not None, notes=notes
@@ -230,6 +240,11 @@ def _held_apart(history: Sequence[Attempt], retry: bool) -> list[Case]:
     inputs = list({folded(attempt.input): attempt.input for attempt in history}.values())
     n = min(len(inputs) if retry else max(len(inputs) // 2, 1), plans.USUAL_CASES)
     return [Case(input) for input in Random("held apart").sample(inputs, n)]
+
+
+def _distinct(cases: Sequence[Case]) -> list[Case]:
+    """Where the case is the unit, one that comes again is no new evidence."""
+    return list({text(case.input): case for case in cases}.values())
 
 
 def _unseen(history: Sequence[Attempt], cases: Sequence[Case]) -> list[Attempt]:

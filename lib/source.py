@@ -12,6 +12,7 @@ from typing import Any
 from .plain import plain
 
 MOST_SETTINGS = 100  # of one dict; a larger one is data
+MOST_LISTED = 12
 
 
 def unwrapped(function: Any) -> Any:
@@ -32,12 +33,12 @@ def source(function: Any) -> Any:
 
 
 def settings_of(value: Any, depth: int = 4) -> Any:
-    """What steers a function beside its own source: the numbers, texts and helpers that it names or its object holds.
-
-    Lists are left out, since they are mostly logs of calls.
-    """
+    """What else steers a function: the numbers, texts and helpers that it names, or that its object holds."""
     if isinstance(value, str | int | float | None) or not depth:
         return _simple({"": value})
+    if isinstance(value, list | tuple | set | frozenset):
+        # A longer one is mostly a log of calls, and counts as the empty one that it began as.
+        return sorted(repr(settings_of(held, depth - 1)) for held in value) if len(value) <= MOST_LISTED else []
     if isinstance(value, partial):
         named: dict[Any, Any] = {"": value.func, **dict(enumerate(value.args)), **value.keywords}
     elif inspect.ismethod(value):

@@ -106,7 +106,10 @@ def test_rewards_arrive_in_the_users_spelling(good, bad):
     assert flip(literal, history=history).gap.value == 100 and seen == {json.dumps(good), json.dumps(bad)}
 
 
-@pytest.mark.parametrize("rewarded", [lambda r: r == 1, bool, lambda r: r > 0.5, lambda r: sum([r, r]) / 2 - 1 == 0])
+@pytest.mark.parametrize(
+    "rewarded",
+    [lambda r: r == 1, bool, lambda r: f"{r:.1f}" == "1.0", lambda r: r > 0.5, lambda r: sum([r, r]) / 2 - 1 == 0],
+)
 def test_an_agent_that_expects_numbers_for_words_still_gets_them(rewarded):
     history = make_history(reward=lambda right, rng: "success" if right else "failure")
     assert flip(lambda i, m: next((a.output for a in m if rewarded(a.reward)), "?"), history=history).gap.value == 100
@@ -159,6 +162,33 @@ def test_an_agent_that_changed_under_the_same_version_is_refused(tmp_path, monke
     for agent, folder in ((Configured(copier), "object"), (by_global, "global")):
         with pytest.raises(lib.Stopped, match="not the agent that was saved"):
             flip(agent, out=tmp_path / folder, version=1, **options)
+
+
+def test_a_list_of_settings_counts_as_a_change(tmp_path):
+    def showing(fields):
+        return lambda input, memory: (reader if "reward" in fields else copier)(input, memory)
+
+    early = {"out": tmp_path, "version": 1, "stop_early": True, "seeds": None, "orders": None}
+    flip(showing(["reward"]), **early)
+    with pytest.raises(lib.Stopped, match="not the agent"):
+        flip(showing([]), **early)
+
+
+def test_showing_the_prompt_later_costs_no_call_again(tmp_path):
+    agent, calls = counting(copier)
+    flip(agent, out=tmp_path, version=1)
+    calls.clear()
+    result = flip(agent, out=tmp_path, version=1, prompt=lambda input, memory: [a.output for a in memory])
+    assert result.verdict == "invalid" and len(calls) == 8
+
+
+def test_room_is_checked_though_the_grader_cannot_read_the_historys_outputs():
+    def wrapped(policy, history):
+        job = {"grade": lambda case, output: output["desk"] == case.answer, "seeds": 24, "history": history}
+        return flip(lambda input, memory: {"desk": policy(input, memory)}, **job).verdict
+
+    unrelated = [Attempt(f"memo {n}", a.output, a.reward) for n, a in enumerate(HISTORY, 5000)]
+    assert (wrapped(copier, HISTORY), wrapped(reader, unrelated)) == ("negligible", "inconclusive")
 
 
 def test_a_noisy_agent_is_not_taken_for_a_changed_one(tmp_path):

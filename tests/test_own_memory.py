@@ -95,6 +95,54 @@ def test_one_store_for_all_is_refused_and_a_shared_backend_is_warned_of():
         Agent(lambda input, store: reader(input, store["db"])).test(seeds=2, **hooks)
 
 
+@pytest.mark.filterwarnings("ignore:A store fresh")
+def test_a_store_that_cannot_work_earns_no_null():
+    class Careless:
+        attempts = []  # noqa: RUF012
+
+    whole = {"cases": CASES[:40], "sizes": "all", "conditions": []}
+    lost = Agent().test(**whole, remember=lambda store, attempt: [*store, attempt])
+    hooks = {"new_memory": Careless, "remember": lambda store, attempt: store.attempts.append(attempt)}
+    shared = Agent(lambda input, store: reader(input, store.attempts[:240])).test(**whole, **hooks)
+    assert (lost.verdict, shared.verdict) == ("invalid", "invalid")
+    assert "store unchanged" in lost.verdicts[0].sentence and "another's labels" in shared.verdicts[0].sentence
+
+
+def test_a_case_that_comes_again_counts_once_where_it_is_the_unit():
+    assert Agent().test(CASES[:8] * 12, sizes="all", conditions=[]).gap.seeds == 8
+
+
+def test_a_writer_can_share_its_luck_between_the_conditions():
+    def forgetful(store, attempt, seed):
+        if seed % 2:
+            store.append(attempt)
+
+    (agent := Agent(copier)).test(CASES[:8], sizes="all", conditions=[], remember=forgetful)
+    true, flipped = ([attempt.input for attempt in store] for store in agent.stores if store)
+    assert true == flipped and 80 < len(true) < 160
+
+
+@pytest.mark.parametrize("concurrency", [1, 16])
+def test_a_failed_write_is_not_repeated_and_only_what_was_begun_is_booked(tmp_path, concurrency):
+    agent = Agent()
+
+    def remember(store, attempt):
+        agent.remember(store, attempt)
+        assert len(store) < 96
+
+    with pytest.raises(lib.Stopped, match="remember"):
+        options = {"cost_per_call": 0, "cost_per_remember": 1, "out": tmp_path, "concurrency": concurrency}
+        agent.test(sizes="all", remember=remember, **options)
+    assert max(map(len, agent.stores)) == 96 and float((tmp_path / "spent.txt").read_text()) == len(agent.writes)
+
+
+def test_the_quote_for_a_loop_is_never_too_low():
+    options = {"history": None, "seeds": 4, "trials": 6}
+    quote = (agent := Agent()).test(**options, dry_run=True)
+    agent.test(**options)
+    assert quote.calls == len(agent.calls) and 0.75 * quote.remembers <= len(agent.writes) <= quote.remembers
+
+
 def test_a_failed_write_stops_the_run_with_its_traceback():
     with pytest.raises(lib.Stopped, match=r"(?s)remember\(\) failed.*condition none.*TypeError"):
         Agent().test(remember=lambda store, attempt: store.append(attempt.reward > 0))
@@ -167,9 +215,11 @@ def test_a_run_stops_when_it_is_settled_and_resumes_with_no_call(tmp_path, polic
     assert (again.verdict, again.gap, calls) == (verdict, first.gap, [])
 
 
-def test_stopping_early_ends_with_the_budget():
+@pytest.mark.parametrize(("cap", "paid_for"), [(2, 40), (0.7, 14)])
+def test_stopping_early_ends_with_the_budget(cap, paid_for):
     agent, calls = counting(lambda input, memory: TOPICS[input.split()[0]])
-    assert lib.flip_test(agent, **EARLY, cost_per_call=0.05, cap=2).verdict == "inconclusive" and len(calls) == 40
+    assert lib.flip_test(agent, **EARLY, cost_per_call=0.05, cap=cap).verdict == "inconclusive"
+    assert len(calls) == paid_for
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from ..calls import SHARED_STORE
 from ..plain import text
 from ..rows import Row
 from .measures import answer_changed
@@ -20,6 +21,8 @@ class Change(NamedTuple):
 
 
 def memory_changed(true: Row, flipped: Row) -> bool | None:
+    if SHARED_STORE in (true.store, flipped.store):
+        return None
     if true.store or flipped.store:
         return true.store != flipped.store
     return None if true.info.card.keeps_state else true.memory != flipped.memory

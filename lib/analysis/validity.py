@@ -8,6 +8,7 @@ from statistics import fmean
 import pandas as pd
 from scipy import special
 
+from ..calls import SHARED_STORE
 from ..conditions import PAIR
 from ..likeness import folded
 from ..plain import text
@@ -132,6 +133,8 @@ def _same_prompt(calls: Series) -> Flaw | None:
 
 def _same_store(calls: Series) -> Flaw | None:
     seen = [(true, twin) for true, twin in _twins(calls) if true.store or twin.store]
+    if shared := [true for true, twin in seen if SHARED_STORE in (true.store, twin.store)]:
+        return Flaw("shared_store", shared[0])
     if seen and all(true.store == twin.store and not answer_changed(true, twin) for true, twin in seen):
         return Flaw("same_store", seen[0][0])
     return None
@@ -192,7 +195,7 @@ def _no_choice(scored: Series) -> Flaw | None:
 
 
 def _open_ended(scored: Series, margin: float) -> bool:
-    """Copying hardly ever scores, and the agent scores with outputs that no memory holds."""
+    """Copying hardly ever scores, and the agent scores with outputs, and on answers, that no memory holds."""
     rows = scored.under(*PAIR)
     if scored.about.choices or not scored.graded:
         return False
@@ -200,4 +203,4 @@ def _open_ended(scored: Series, margin: float) -> bool:
         return False
     remembered = {text(entry.output) for row in rows for entry in row.memory}
     scoring = [row for row in rows if row.score]
-    return 2 * sum(row.answer not in remembered for row in scoring) > len(scoring)
+    return 2 * sum(remembered.isdisjoint([row.answer, text(row.gold)]) for row in scoring) > len(scoring)

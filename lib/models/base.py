@@ -80,6 +80,10 @@ class Model:
         """Stands in for the prompt of a model that doesn't speak: what it is given, a line each."""
         return "\n".join([*(as_json(hashed_attempt(attempt)) for attempt in excerpt), text({"input": input})])
 
+    def described_before(self, input: Any, excerpt: Sequence[Attempt]) -> str | None:
+        """Another description under which the very same call may have been saved."""
+        return None
+
     def quote(self, requests: Sequence[Request]) -> Cost:
         """What these would cost, if sent in this order."""
         return Cost()

@@ -67,7 +67,12 @@ _FLAWS = {
     "same_store": (
         "flipping the labels left the agent's store unchanged, and its answers too",
         "One attempt that it was given is {attempt}.",
-        "Make remember() keep the reward, or act on it.",
+        "Make remember() change the store that it is given, and keep the reward or act on it.",
+    ),
+    "shared_store": (
+        "a fresh store already held what had been written to another, so one condition could see another's labels",
+        "One attempt that it was given is {attempt}.",
+        "Make new_memory() build a store that shares nothing; keep any cache outside it.",
     ),
     "no_grades": ("the grader gave every output the worst grade, under both labels", _GRADED, _MEND_GRADER),
     "misgraded": (

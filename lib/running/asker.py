@@ -18,6 +18,7 @@ class Asked(NamedTuple):
     request: Request
     memory: tuple[Shown, ...]
     prompt: Prompt
+    other_id: str | None  # under which its reply may have been saved
 
     def call(self, reply: Reply) -> Call:
         case = self.question.case
@@ -86,7 +87,9 @@ class Asker:
         )
         sample = question.condition if self._model.keeps_state else int(question.condition == REPEAT)
         identity = call_id(self._model_hash, prompt, memory.hash, case.input, question.key, sample)
-        return Asked(identity, question, request, shown, prompt)
+        before = self._model.described_before(case.input, excerpt)
+        other = before and call_id(self._model_hash, Prompt("", before), memory.hash, case.input, question.key, sample)
+        return Asked(identity, question, request, shown, prompt, other)
 
     def _memory(self, question: Question) -> _Memory:
         cell, entries = (question.condition, question.k), question.memory

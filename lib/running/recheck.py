@@ -56,7 +56,7 @@ def _saved_pairs(runner: Runner, design: Design) -> list[Asked]:
 
     def known(question: Question) -> Outcome | None:
         asked = runner.asker.ask(question)
-        if asked.id not in runner.record.replies:
+        if not runner.record.reply_to(asked):
             return None
         saved[asked.id] = asked
         return (

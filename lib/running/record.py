@@ -19,7 +19,7 @@ from ..designs import Design
 from ..errors import BadInput
 from ..experiments import Question
 from ..ideal import repeat_best
-from ..plain import digest, plain
+from ..plain import digest, plain, text
 from ..prompts import Template
 from ..rows import Header, Info, Row
 from ..source import source
@@ -71,6 +71,11 @@ class Record:
         # Of the rows that share a call, only one carries its usage.
         self._accounted = {call.id for call in self.calls.values() if any(call.reply.usage) and call.id in self.replies}
         self._check_conditions()
+
+    def reply_to(self, asked: Asked) -> Reply | None:
+        if asked.id not in self.replies and asked.other_id in self.replies:
+            self.replies[asked.id] = self.replies[asked.other_id]
+        return self.replies.get(asked.id)
 
     def outcome(self, question: Question, reply: Reply) -> Outcome:
         status, answer = table.reading(reply, self.header)
@@ -131,10 +136,13 @@ class Record:
         place = repeat_best(call.input, call.memory, about.scale)
         if place is None:
             return 0.0
-        memory = question.memory if question.excerpt is None else question.excerpt
-        with suppress(BadInput):  # the grader may only understand the agent's own kind of output
-            return self.task.grade(question.case, memory[place].output)
-        return None
+        output = (question.memory if question.excerpt is None else question.excerpt)[place].output
+        # The grader may only understand the agent's own kind of output, and not the history's.
+        if call.gold is not None and text(output) == text(call.gold):
+            return 1.0
+        with suppress(BadInput):
+            return self.task.grade(question.case, output)
+        return None if call.gold is None else 0.0
 
     def _check_conditions(self) -> None:
         for part in self.earlier:

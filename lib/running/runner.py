@@ -30,16 +30,16 @@ class Runner:
         self.failures: dict[Slot, str] = {}
 
     def quote(self, seeds: Iterable[Seed]) -> Work:
-        """A loop's unknown answers are stood in for by the longest one."""
+        """A loop's unknown answers are stood in for by the longest one, as a success, which no condition leaves out."""
         requests: list[Request] = []
         seen: set[str] = set()
-        stand_in = Outcome(max(self.record.task.about.choices, key=len, default="a reply of a few words"), 0)
+        stand_in = Outcome(max(self.record.task.about.choices, key=len, default="a reply of a few words"), 1)
 
         def known(question: Question) -> Outcome:
             asked = self.asker.ask(question)
             new = asked.id not in seen
             seen.add(asked.id)
-            if reply := self.record.replies.get(asked.id):
+            if reply := self.record.reply_to(asked):
                 return self.record.outcome(question, reply) if question.k is None else stand_in
             # Loops part ways once they have answered, though their stand-ins agree.
             if new or (question.k is None and question.trial):
@@ -114,7 +114,7 @@ class _Pass:
     def _known(self, question: Question) -> Outcome | None:
         asked = self.runner.asker.ask(question)
         self.walked.append(question.slot)
-        if reply := self.runner.record.replies.get(asked.id):
+        if reply := self.runner.record.reply_to(asked):
             return self.runner.record.save(asked, reply)
         self.asked[question.slot] = asked
         return None

@@ -65,15 +65,23 @@ class Stages:
             self.allowance.plan(work, dearest=max(map(self.model.at_most, work.longest)))
             self.model.prepare(work.longest)
         with progress(work.calls, self.model.name) if work.calls and not unannounced else nullcontext():
-            piloted = not work.calls or "pilot" not in self.guards.wanted or self._pilot(work, pilot_only)
-            if pilot_only:  # saved calls may still be new to this design
-                self.runner.run(seeds_of(pilot(self.design)))
-            elif piloted and self.design.stop_early:
-                self._until_settled()
-            elif piloted:
-                self._everything(guarded=bool(work.calls))
+            try:
+                self._in_order(work, pilot_only)
+            except CapReached as stop:
+                if not (self.design.stop_early and self.record.calls):  # whose interval holds wherever it ends
+                    raise
+                say(f"The verdict isn't settled yet. {stop}")
         if failures := list(self.runner.failures.values()):
             raise Stopped(f"{counted(len(failures), 'call')} failed after all retries; none is scored. {failures[0]}")
+
+    def _in_order(self, work: Work, pilot_only: bool) -> None:
+        piloted = not work.calls or "pilot" not in self.guards.wanted or self._pilot(work, pilot_only)
+        if pilot_only:  # saved calls may still be new to this design
+            self.runner.run(seeds_of(pilot(self.design)))
+        elif piloted and self.design.stop_early:
+            self._until_settled()
+        elif piloted:
+            self._everything(guarded=bool(work.calls))
 
     def _announce(self, work: Work) -> None:
         words = f"{self.model.name}, {self.design.name} design: {work}."
@@ -129,10 +137,7 @@ class Stages:
         while done < len(seeds) and not rule.done:
             # Saved seeds are taken one by one, so that a resumed run ends where it ended before.
             batch = seeds[done : done + (1 if seeds[done].number in saved else step)]
-            try:
-                rule.add(self.record.rows(self.runner.run(batch)))
-            except CapReached as stop:
-                return say(f"The verdict isn't settled yet. {stop}")
+            rule.add(self.record.rows(self.runner.run(batch)))
             done += len(batch)
 
     def _seeds_until_settled(self) -> list[Seed]:

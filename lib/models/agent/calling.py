@@ -6,6 +6,7 @@ import threading
 import traceback
 from collections.abc import AsyncIterator, Callable, Iterator
 from functools import cache
+from random import Random
 from typing import Any
 
 from ...errors import BadInput
@@ -35,6 +36,24 @@ def call(function: Callable[..., Any], *arguments: Any, **named: Any) -> Any:
         theirs = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename != __file__]
         lines = [*traceback.format_list(theirs), *traceback.format_exception_only(error)]
         raise Failed("".join(["Traceback (most recent call last):\n", *lines]).strip()) from None
+
+
+def takes_seed(function: Callable[..., Any], must: str) -> bool:
+    """Checks that it takes two arguments. Only a required `seed` is ours to fill: one with a default is the user's."""
+    try:
+        signature = inspect.signature(function)
+        seed = signature.parameters.get("seed")
+        wanted = seed is not None and seed.default is seed.empty and "seed" not in list(signature.parameters)[:2]
+        signature.bind("first", "second", **({"seed": 0} if wanted else {}))
+    except TypeError as error:
+        raise BadInput(f"{must}: {error}.") from None
+    except ValueError:  # a compiled function has no signature to check
+        return False
+    return wanted
+
+
+def seed_for(key: str) -> int:
+    return Random(key).getrandbits(31)
 
 
 class Pieces(list[Any]):

@@ -1,13 +1,11 @@
 """A user's agent: a function from an input and a memory to an output."""
 
-import inspect
 import math
 import secrets
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from functools import partial
-from random import Random
 from typing import Any
 
 from ...calls import Card, Code, Reply, Request, Usage
@@ -19,7 +17,7 @@ from ...source import settings_of, source, unwrapped
 from ...task import Attempt
 from ..base import Answers, Cost, Model
 from ..cost import Budget
-from .calling import Failed, Pieces, call
+from .calling import Failed, Pieces, call, seed_for, takes_seed
 from .spelling import Word
 from .stores import Held, Stores
 
@@ -46,7 +44,8 @@ class Function(Model):
     ) -> None:
         if (new_memory is None) != (remember is None):
             raise BadInput("An agent with a memory of its own needs both new_memory= and remember=.")
-        self.agent, self.prompt, self.takes_seed = agent, prompt, _takes_seed(agent)
+        self.agent, self.prompt = agent, prompt
+        self.takes_seed = takes_seed(agent, "The agent must be a function of (input, memory), or a model's spec")
         self.stores = Stores(new_memory, remember) if new_memory and remember else None
         self.spellings = {n: Word(s, n) if isinstance(s, str) else s for n, s in (spellings or {}).items()}
         self.usd_a_call = _checked_cost("cost_per_call", cost_per_call)
@@ -80,8 +79,10 @@ class Function(Model):
         if self.prompt and not self.stores:
             return self._prompt_of(self.prompt, input, [self._for_agent(attempt) for attempt in memory])
         # An agent with a store shows its prompt only once the store is built, so the reply brings it.
-        spelled = [self._spelled(attempt) for attempt in excerpt] if self.spellings else excerpt
-        return super().describe(input, memory, spelled) + ("\nwith prompt=" if self.prompt else "")
+        return self._handed(input, excerpt) + ("\nwith prompt=" if self.prompt else "")
+
+    def described_before(self, input: Any, excerpt: Sequence[Attempt]) -> str | None:
+        return self._handed(input, excerpt) if self.prompt and not self.stores else None
 
     def quote(self, requests: Sequence[Request]) -> Cost:
         remembers = self.stores.writes(requests) if self.stores else 0
@@ -92,6 +93,19 @@ class Function(Model):
         return self.usd_a_call
 
     def answer(self, queue: deque[Request], budget: Budget) -> Answers:
+        try:
+            yield from self._answers(queue, budget)
+        except (Exception, KeyboardInterrupt):
+            if self.stores:  # writes are booked ahead, a store at a time
+                budget.settle(0, -self.stores.abandon() * self.usd_a_remember)
+            raise
+
+    def release(self) -> None:
+        if self.stores:
+            self.stores.abandon()
+            self.stores = Stores(self.stores.new_memory, self.stores.remember)
+
+    def _answers(self, queue: deque[Request], budget: Budget) -> Answers:
         # In the caller's own thread unless asked otherwise: an agent's database or client may be tied to it.
         while queue and self.at_once == 1:
             request = queue.popleft()
@@ -129,12 +143,11 @@ class Function(Model):
     def _reply(self, request: Request, held: Held | None, usd: float) -> Reply:
         reply = Reply("ok", usage=Usage(usd=usd if self.priced else None))
         if self.stores and held:
-            self.stores.fill(held, self._for_agent)
-            memory, reply.store = held.store, held.hash
+            memory, reply.store = held.store, self.stores.fill(held, self._for_agent)
             reply.prompt = self._prompt_of(self.prompt, request.input, memory) if self.prompt else None
         else:
             memory = [self._for_agent(attempt) for attempt in request.memory]
-        seed = {"seed": Random(request.key).getrandbits(31)} if self.takes_seed else {}
+        seed = {"seed": seed_for(request.key)} if self.takes_seed else {}
         try:
             output = call(self.agent, copied(request.input), memory, **seed)
         except Failed as error:
@@ -146,6 +159,10 @@ class Function(Model):
             reply.answer = parse(text(reply.output), request.choices) if reply.output is not None else None
             reply.status = "ok" if reply.answer else "unreadable"
         return reply
+
+    def _handed(self, input: Any, excerpt: Sequence[Attempt]) -> str:
+        spelled = [self._spelled(attempt) for attempt in excerpt] if self.spellings else excerpt
+        return super().describe(input, spelled, spelled)
 
     def _spelled(self, attempt: Attempt) -> Attempt:
         return attempt.relabelled(
@@ -175,17 +192,3 @@ def _checked_cost(name: str, usd: float | None) -> float:
     if usd is not None and not (isinstance(usd, int | float) and math.isfinite(usd) and usd >= 0):
         raise BadInput(f"{name} must be a number of dollars, 0 or more, not {usd!r}.")
     return usd or 0.0
-
-
-def _takes_seed(agent: Agent) -> bool:
-    """Only a required `seed` is ours to fill: one with a default was the user's own before."""
-    try:
-        signature = inspect.signature(agent)
-        seed = signature.parameters.get("seed")
-        wanted = seed is not None and seed.default is seed.empty and "seed" not in list(signature.parameters)[:2]
-        signature.bind("input", "memory", **({"seed": 0} if wanted else {}))
-    except TypeError as error:
-        raise BadInput(f"The agent must be a function of (input, memory), or a model's spec: {error}.") from None
-    except ValueError:  # a compiled function has no signature to check
-        return False
-    return wanted

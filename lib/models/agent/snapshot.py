@@ -66,7 +66,12 @@ class Snapshot:
         if callable(value) or isinstance(value, ModuleType | datetime.date | uuid.UUID):
             return []
         slots = [name for kind in type(value).__mro__ for name in getattr(kind, "__slots__", ())]
-        return [self._hashed(getattr(value, name, None)) for name in (*slots, "__dict__")]
+        of_class = [
+            held for name, held in vars(type(value)).items() if isinstance(held, list | dict) and name[:2] != "__"
+        ]
+        return [
+            self._hashed(held) for held in (*(getattr(value, name, None) for name in (*slots, "__dict__")), *of_class)
+        ]
 
 
 def written_values(attempts: Iterable[Attempt]) -> list[Any]:

@@ -38,6 +38,9 @@ class Word(str):
     def __neg__(self) -> float:
         return -self.number
 
+    def __format__(self, spec: str) -> str:
+        return format(self.number if spec.endswith(tuple("dfeg%")) else str(self), spec)
+
     __hash__ = str.__hash__
     __eq__, __ne__ = _either_way(operator.eq), _either_way(operator.ne)
     __lt__, __le__ = _either_way(operator.lt), _either_way(operator.le)

@@ -2,18 +2,21 @@
 
 import threading
 import warnings
+from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ...calls import Request, hashed_attempt
+from ...calls import SHARED_STORE, Request, hashed_attempt
 from ...errors import BadInput, Stopped
+from ...plain import text
 from ...task import Attempt
-from .calling import Failed, call
+from .calling import Failed, call, seed_for, takes_seed
 from .snapshot import Snapshot, written_values
 
-SAMPLED = 8  # attempts looked for in a store
+SAMPLED = 8  # attempts looked for in a store, and fresh stores looked into
+TELLING = 5  # characters; a shorter input can turn up in a store by chance
 
 
 @dataclass
@@ -22,7 +25,7 @@ class Held:
 
     store: Any
     memory: Sequence[Attempt] = ()
-    unwritten: list[Attempt] = field(default_factory=list)
+    unwritten: deque[Attempt] = field(default_factory=deque)
     hash: str | None = None
     lock: threading.Lock = field(default_factory=threading.Lock)
 
@@ -38,11 +41,15 @@ def added(held: Sequence[Attempt] | None, memory: Sequence[Attempt]) -> Sequence
 
 
 class Stores:
-    def __init__(self, new_memory: Callable[[], Any], remember: Callable[[Any, Attempt], Any]) -> None:
+    def __init__(self, new_memory: Callable[[], Any], remember: Callable[..., Any]) -> None:
         self.new_memory, self.remember = new_memory, remember
+        self._takes_seed = takes_seed(remember, "remember= must be a function of (store, attempt)")
         self._held: dict[str, Held] = {}
-        self._made: dict[object, Any] = {}  # kept, so that no id is used again
+        self._made: dict[object, Held] = {}  # kept, so that no id is used again
         self._written: Sequence[Attempt] = ()  # some attempts of an earlier store
+        self._empty: Snapshot | None = None  # of the first store, before any write
+        self._shared = False
+        self._stop: str | None = None
 
     def writes(self, requests: Sequence[Request]) -> int:
         """How many calls to remember() these would take."""
@@ -60,28 +67,42 @@ class Stores:
         held = self._held.get(request.owner)
         new = added(held.memory if held else None, request.memory)
         if held is None or new is None:
-            held = self._held[request.owner] = Held(self._fresh())
+            held = self._held[request.owner] = self._fresh()
             new = request.memory
         held.memory = request.memory
         held.unwritten.extend(new)
         return held
 
-    def fill(self, held: Held, for_agent: Callable[[Attempt], Attempt]) -> None:
+    def fill(self, held: Held, for_agent: Callable[[Attempt], Attempt]) -> str | None:
+        """Returns a hash of what the store holds, if that can be seen."""
         with held.lock:
-            if not held.unwritten:
-                return
-            for attempt in held.unwritten:
-                try:
-                    call(self.remember, held.store, for_agent(attempt))
-                except Failed as error:
-                    hint = " Its reward was None, as under the condition none." if attempt.reward is None else ""
-                    raise Stopped(f"remember() failed, so this store would be incomplete.{hint}\n{error}") from None
-            held.unwritten.clear()
-            self._written = held.memory[:SAMPLED]
-            snapshot = Snapshot(held.store)
-            held.hash = snapshot.hash if snapshot.mentions(written_values(self._written)) else None
+            changed = bool(held.unwritten)
+            while held.unwritten and not self._stop:
+                self._write(held.store, for_agent(held.unwritten.popleft()))
+            if self._stop:
+                raise Stopped(self._stop)
+            if changed:
+                self._written, snapshot = held.memory[:SAMPLED], Snapshot(held.store)
+                still_empty = isinstance(held.store, list | dict | set | deque) and not held.store
+                held.hash = snapshot.hash if still_empty or snapshot.mentions(written_values(self._written)) else None
+        return SHARED_STORE if self._shared else held.hash
 
-    def _fresh(self) -> Any:
+    def abandon(self) -> int:
+        """Writes no more, and says how many writes were reserved and never begun."""
+        self._stop = self._stop or "The run has ended."
+        unwritten = sum(len(held.unwritten) for held in self._made.values())
+        self._made.clear()
+        return unwritten
+
+    def _write(self, store: Any, attempt: Attempt) -> None:
+        seed = {"seed": seed_for(text([attempt.input, attempt.output]))} if self._takes_seed else {}
+        try:
+            call(self.remember, store, attempt, **seed)
+        except Failed as error:
+            hint = " Its reward was None, as under the condition none." if attempt.reward is None else ""
+            self._stop = self._stop or f"remember() failed, so this store would be incomplete.{hint}\n{error}"
+
+    def _fresh(self) -> Held:
         try:
             store = call(self.new_memory)
         except Failed as error:
@@ -92,12 +113,16 @@ class Stores:
                 f"new_memory() returned the same {type(store).__name__} twice, so one condition would see another's "
                 "labels. Make it build a new, empty store every time."
             )
-        self._made[identity] = store
-        inputs = [attempt.input for attempt in self._written if len(str(attempt.input)) > SAMPLED]
-        if inputs and len(self._made) <= SAMPLED and Snapshot(store).mentions(inputs):
+        self._made[identity] = Held(store)
+        self._empty = self._empty or Snapshot(store)
+        inputs = [
+            a.input for a in self._written if len(text(a.input)) >= TELLING and not self._empty.mentions([a.input])
+        ]
+        if inputs and not self._shared and len(self._made) <= SAMPLED and Snapshot(store).mentions(inputs):
+            self._shared = True
             warnings.warn(
                 "A store fresh from new_memory() already holds an attempt that was written to another. Unless that "
                 "is only a cache, the stores share their contents, and the verdict can't be trusted.",
                 stacklevel=1,
             )
-        return store
+        return self._made[identity]
