@@ -67,7 +67,7 @@ def chart(
     if name == "design_diagram":  # its k is that of an example
         return figures.design_diagram(width=width)
     draw = getattr(figures, name)
-    choices = {"margin": margin, "k": k, "conditions": conditions, "interval": interval}
+    choices: dict[str, object] = {"margin": margin, "k": k, "conditions": conditions, "interval": interval}
     choices |= {"published": published, "width": width, "names": names}
     drawn: Chart = draw(table, **{key: value for key, value in choices.items() if key in signature(draw).parameters})
     return drawn

@@ -193,7 +193,8 @@ def _habits(table: pd.DataFrame, metrics: pd.DataFrame) -> pd.DataFrame:
     in_loop = metrics.metric.str.startswith("repeat") & last.fillna(False)
     chosen = metrics[metrics.metric.isin(BEHAVIOURS) & (metrics.k.isin([nearest_size(table)]) | in_loop)]
     chosen = _on_all_seeds(chosen[chosen.condition.isin(["true", "flipped"])])
-    named, rows = labels(table), {}
+    named = labels(table)
+    rows: dict[tuple[int, ...], dict[str, str]] = {}
     row: Any
     for row in chosen.itertuples():
         habit = row.metric.removesuffix("_uniform").removesuffix("_own")

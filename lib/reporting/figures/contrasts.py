@@ -171,7 +171,7 @@ def trace(table: pd.DataFrame, *, ax: Axes | None = None, width: float | None = 
         rows = by_series[series]
         where = "own loop" if rows.k.isna().all() else f"k = {rows.k.iloc[0]}"
         titled.append(
-            Title(name.model, f"{name.kind}; {where}, {counted(rows.pairs.max(), 'pair')}", rows.invalid.all())
+            Title(name.model, f"{name.kind}; {where}, {counted(rows.pairs.max(), 'pair')}", bool(rows.invalid.any()))
         )
     canvas = Canvas(ax, width, COLUMN if len(titled) == 1 else PAGE)
     axes, room = canvas.panels(titled, height=9, left=5.5, least=17)
