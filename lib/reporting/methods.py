@@ -34,7 +34,7 @@ def methods(table: pd.DataFrame, margin: float) -> str:
     named = labels(table)
     holds_for: dict[str, list[str]] = {}
     for series in each_series(table):
-        for sentence in dict.fromkeys(_sentences(series, margin)):
+        for sentence in dict.fromkeys(_sentences(series, margin, alone=len(named) == 1)):
             holds_for.setdefault(sentence, []).append(named[series.identity["series"]])
     opening = [_SOURCES[str(source)].format(listed(models)) for source, models in table.groupby("source").model]
     paragraphs = {tuple(named.values()): opening}
@@ -43,7 +43,7 @@ def methods(table: pd.DataFrame, margin: float) -> str:
     return "\n\n".join(" ".join(sentences) for sentences in paragraphs.values())
 
 
-def _sentences(series: Series, margin: float) -> Iterator[str]:
+def _sentences(series: Series, margin: float, alone: bool) -> Iterator[str]:
     rows = series.table
     first, task, header = rows.iloc[0], series.about, series.info.headers[-1]
     yield f"The task was “{task.name}” ({first.design} design)."
@@ -60,7 +60,8 @@ def _sentences(series: Series, margin: float) -> Iterator[str]:
         yield f"Settings: {', '.join(f'{name} {value}' for name, value in settings.items())}."
     if header.parts:
         yield f"The prompt template has the hash {first.template}."
-    yield _usage(rows, header.card.free)
+    # Said once for several series, a count must not pass for their total.
+    yield f"{'The' if alone else 'Per model, the'} results are {_usage(rows, header.card.free)}"
     yield from (f"The {name} check was overridden." for name in series.info.overrides)
     used = [name for name in ("rewardflip", "python", *header.card.software) if name in header.versions]
     device = f", on {header.card.device}" if header.card.device else ""
@@ -90,7 +91,7 @@ def _design(experiment: str, calls: pd.DataFrame) -> str:
 
 
 def _usage(rows: pd.DataFrame, free: bool) -> str:
-    usage = f"The results are {counted(len(rows), 'call')}, of which {(rows.status != 'ok').sum():,} gave no answer"
+    usage = f"{counted(len(rows), 'call')}, of which {(rows.status != 'ok').sum():,} gave no answer"
     if rows.tokens_in.notna().any():
         usage += f", with {rows.tokens_in.sum():,.0f} tokens in and {rows.tokens_out.sum():,.0f} out"
     if rows.usd.sum():
