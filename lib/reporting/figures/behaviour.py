@@ -127,7 +127,8 @@ def copy_versus_read(
 
 def _landmarks(rows: pd.DataFrame) -> pd.DataFrame:
     """The reference agents' weights, from what each would have answered on the memories of one series."""
-    rows = rows[(rows.k.fillna(0) > 0) & rows.condition.isin(["true", "flipped", "none"]) & (rows.status == "ok")]
+    rows = rows[rows.condition.isin(["true", "flipped", "none"]) & (rows.status == "ok")]
+    rows = rows[rows.k.isin([nearest_size(rows[rows.condition == "flipped"])])]
     choices = rows["info"].iloc[-1].about.choices
     evidence = [
         [(entry.output, entry.reward) for entry in memory if entry.group == group]

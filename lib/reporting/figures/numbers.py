@@ -30,11 +30,13 @@ def measured(table: pd.DataFrame, calls: pd.Series, names: Sequence[str], interv
 
 def marked(numbers: pd.DataFrame, table: pd.DataFrame, sizes: Collection[int | None] = ()) -> pd.DataFrame:
     """Adds `invalid`: whether a verdict on the series is, at one of these sizes (None is the loop) or else at any."""
+    if sizes:  # judging is slow, and a verdict rests on its own size and the calls with no memory
+        table = table[table.k.isin([0, *filter(None, sizes)]) | (table.k.isna() & (None in sizes))]
     invalid = {
         series.identity["series"]
         for series in each_series(table)
         for judgement in judgements(series)
-        if judgement.verdict == "invalid" and (not sizes or judgement.place.k in sizes)
+        if judgement.verdict == "invalid"
     }
     return numbers.assign(invalid=numbers.series.isin(invalid))
 
