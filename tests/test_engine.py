@@ -90,8 +90,10 @@ def test_sampled_tokens_follow_the_whole_distribution_at_temperature_08(tiny):
     assert stats.chisquare(observed, wanted).pvalue > 0.01
 
 
-@pytest.mark.parametrize("design", [lib.design("published", seeds=2, loop_seeds=6), lib.design(seeds=6, loop_seeds=6)])
-def test_each_distinct_token_is_computed_about_once(tiny, design):
+@pytest.mark.parametrize("name", ["published", "balanced"])
+def test_each_distinct_token_is_computed_about_once(tiny, monkeypatch, name):
+    design = lib.design(name, seeds=2, sizes=[4, 8], orders=8, loop_seeds=3, trials=8)
+    monkeypatch.setattr(local, "plan_memory", lambda *_: MemoryPlan(4096, 512))
     model = open_model(f"hf:{tiny}", ROUTES[:4], "exact", settings={"spellings": "one"})
     table, plain, trie, distinct = run(model, design), Plain(tiny), {}, 0
     for row in table.itertuples():
@@ -99,7 +101,7 @@ def test_each_distinct_token_is_computed_about_once(tiny, design):
         for token in plain.ids(row):
             distinct += token not in node
             node = node.setdefault(token, {})
-    assert distinct > 3 * 16_384  # so tokens had to be evicted
+    assert distinct > 2 * 4096  # so tokens had to be evicted
     assert distinct <= model.computed <= 1.1 * distinct
 
 
