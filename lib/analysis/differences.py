@@ -10,7 +10,7 @@ from ..conditions import PAIR
 from ..stats import Estimate
 from .estimator import Measurement, measured, paired, values_of
 from .measures import outcome
-from .series import IDENTITY, Place, Series, each_series
+from .series import IDENTITY, Place, Series, each_series, of_the_model
 from .verdicts import Judgement, judgements
 
 
@@ -47,7 +47,7 @@ def differences(table: pd.DataFrame) -> pd.DataFrame:
         between = "both"
         if first["template"] == other["template"]:
             between = "models"
-        elif (first["model"], first["settings"]) == (other["model"], other["settings"]):
+        elif first["model"] == other["model"] and of_the_model(first["settings"]) == of_the_model(other["settings"]):
             between = "formats"
         who = (*first.values(), other["series"], other["model"], other["format"], between, *both.new.place)
         for metric, measurement in (("gap", both.gap), ("accuracy", both.accuracy)):

@@ -1,5 +1,6 @@
 """The rows of one series, and the ways to cut them."""
 
+import json
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from ..rows import SETUP, Info, Row, as_rows, as_table
 from ..task import About
 
 IDENTITY = ("series", *SETUP, "settings", "format")
+READOUT_SETTINGS = ("spellings",)
 Key = TypeVar("Key", bound=Hashable)
 
 
@@ -140,6 +142,11 @@ def one_series(table: pd.DataFrame, called: str = "This table") -> Series:
 
 def nearest_size(table: pd.DataFrame) -> int | None:
     return _nearest(int(k) for k in table.k.dropna().unique() if k)
+
+
+def of_the_model(settings: str) -> str:
+    """The settings less those of the readout alone, which don't make it another model."""
+    return json.dumps({name: value for name, value in json.loads(settings).items() if name not in READOUT_SETTINGS})
 
 
 def final_block(about: About, trials: int) -> int:

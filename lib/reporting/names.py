@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from ..analysis.series import READOUT_SETTINGS, of_the_model
 from ..conditions import CONDITIONS
 from ..plain import digest
 from ..prompts import Template
@@ -53,7 +54,8 @@ def series_names(rows: pd.DataFrame, names: Names = None) -> dict[str, Name]:
         if "format" in differing or own.get("format") not in (None, f"{DEFAULT_FORMAT} format"):
             model += f", {own['format']}"
         if len({twin.get("format") for twin in twins}) == len(twins):
-            differing.pop("template", None)  # the format's name says it better
+            for fact in ("template", *READOUT_SETTINGS):  # the format's name tells them apart
+                differing.pop(fact, None)
         kind = [SOURCES[source], *(words for fact, words in differing.items() if fact != "format")]
         if own and twins.count(own) > 1:
             kind.append(series[:6])
@@ -85,7 +87,8 @@ def across_formats(rows: pd.DataFrame) -> pd.DataFrame:
     """Adds `setup`, which series share if they differ in format alone, and gives every format a name."""
     setups = rows.drop_duplicates("series").set_index("series")
     formats = setups.apply(lambda setup: _format(setup) or f"template {setup.template[:10]}", axis=1)
-    others = setups[["model", "source", "design", "readout", "task", "settings"]].astype(str).agg(" ".join, axis=1)
+    others = setups[["model", "source", "design", "readout", "task"]].astype(str).agg(" ".join, axis=1)
+    others += setups.settings.map(of_the_model)
     twin = others.groupby([others, formats]).cumcount()  # the same in all that we can see, as on other data
     setup = pd.Series([digest(pair) for pair in zip(others, twin, strict=True)], setups.index)
     return rows.assign(setup=rows.series.map(setup), format=rows.series.map(formats))
@@ -93,7 +96,7 @@ def across_formats(rows: pd.DataFrame) -> pd.DataFrame:
 
 def without_formats(rows: pd.DataFrame) -> pd.DataFrame:
     """The rows of `across_formats`, with each setup as one series."""
-    return rows.assign(series=rows.setup, template="", format=None)
+    return rows.assign(series=rows.setup, template="", format=None, settings=rows.settings.map(of_the_model))
 
 
 def _facts(setup: pd.Series) -> dict[str, str]:
