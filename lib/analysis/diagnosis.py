@@ -34,7 +34,7 @@ def diagnose(judgement: Judgement) -> Diagnosis:
         unhelped = [twin for name in ("no memory", IRRELEVANT) for _, twin in controls.get(name, ())]
         if not unhelped or _accuracy(unhelped) >= right - margin:
             return Diagnosis("too_easy" if unhelped else "right_anyway", right)
-    if moved >= margin:
+    if moved >= margin or (moved and judgement.verdict == "inconclusive"):
         return Diagnosis("moves", moved)
     answers: Counter[str] = Counter()
     for row in rows:

@@ -1,5 +1,6 @@
 """When a run that stops early may stop."""
 
+from collections import Counter
 from collections.abc import Hashable, Sequence
 from statistics import fmean
 
@@ -8,8 +9,10 @@ from .betting import settled
 from .estimator import paired
 from .measures import outcome
 from .series import Series, final_block, grouped
+from .validity import MOST_UNREADABLE
 
 MOST_REPEATS = 50  # seeds in a row with no new memory: the history has run out
+PATIENCE = 100  # seeds before unanswered calls may end a run as invalid: among a dozen, one is over the limit
 
 
 class StopRule:
@@ -20,11 +23,16 @@ class StopRule:
         self._differences: list[float] = []
         self._memories: set[Hashable] = set()
         self._repeats = 0
+        self._asked, self._unanswered = Counter[str](), Counter[str]()  # by condition
 
     def add(self, rows: Sequence[Row]) -> None:
         for of_seed in grouped(rows, lambda row: row.seed).values():
             self._add_seed(Series.of(of_seed))
-        self.done = self._repeats >= MOST_REPEATS or settled(self._differences, self.margin)
+        self._asked.update(row.condition for row in rows)
+        self._unanswered.update(row.condition for row in rows if row.status != "ok")
+        doubtful = any(n > MOST_UNREADABLE * self._asked[name] for name, n in self._unanswered.items())
+        waiting = doubtful and len(self._differences) < PATIENCE
+        self.done = self._repeats >= MOST_REPEATS or (not waiting and settled(self._differences, self.margin))
 
     def _add_seed(self, seed: Series) -> None:
         last = final_block(seed.about, seed.info.headers[-1].design.trials)

@@ -203,6 +203,13 @@ def cause(flaw: Flaw) -> str:
 
 def diagnosis(judgement: Judgement) -> str:
     """One sentence on where the signal stops, and what to try."""
+    words = _diagnosis(judgement)
+    if judgement.place.k and judgement.series.last_block():  # the loop has a headline of its own
+        return f"With a fixed memory, {words[0].lower()}{words[1:]}"
+    return words
+
+
+def _diagnosis(judgement: Judgement) -> str:
     if flaw := judgement.flaw:
         stage = {"same_prompt": "prompt", "same_store": "memory"}.get(flaw.kind)
         where = f"The signal stops at the {stage}" if stage else "This test can't show where the signal stops"
