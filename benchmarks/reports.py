@@ -1,12 +1,12 @@
-"""Seconds for a redraw, and seconds and memory for a report on ten times the published design."""
+"""Seconds for a redraw; and how the time to load and to report grows with ten times the calls."""
 
 import resource
-import subprocess
-import sys
 import tempfile
 import time
+import timeit
 from collections.abc import Callable
 from functools import partial
+from statistics import median
 
 import pandas as pd
 
@@ -16,26 +16,39 @@ from lib.reporting.export import FIGURES, chart
 
 
 def seconds(work: Callable[[], object]) -> float:
-    started = time.perf_counter()
-    work()
-    return time.perf_counter() - started
+    """Of processor time, the median of three."""
+    return median(timeit.repeat(work, "gc.enable()", time.process_time, repeat=3, number=1))
 
 
 def redraw(name: str, table: pd.DataFrame) -> None:
     chart(name, table)._repr_png_()
 
 
+def report(table: pd.DataFrame) -> None:
+    judged = lib.Report(table)
+    str(judged)
+    judged.as_json()
+
+
+def growth() -> None:
+    taken = {}
+    for seeds in (24, 240):
+        with tempfile.TemporaryDirectory() as out:
+            calls = len(lib.run("ref:reader", lib.design(seeds=seeds, loop_seeds=seeds), out))
+            taken[calls] = {"load": seconds(partial(lib.load, out)), "report": seconds(partial(report, lib.load(out)))}
+    (few, short), (many, long) = taken.items()
+    for name in short:
+        times = f"{short[name]:.2f} s on {few:,} calls, {long[name]:.2f} s on {many:,}"
+        print(f"{name}: {times}; {long[name] / short[name]:.1f} times as long")
+    print(f"At most {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.2f} GB")
+
+
 def main() -> None:
     table = pd.concat([lib.load(SHIPPED), lib.run("ref:reader", "published"), lib.run("ref:copier", "published")])
-    print(f"A redraw on {len(table):,} calls of three models, median of three:")
+    print(f"A redraw on {len(table):,} calls of three models:")
     for name in FIGURES:
-        print(f"  {name}: {sorted(seconds(partial(redraw, name, table)) for _ in range(3))[1]:.2f} s")
-    with tempfile.TemporaryDirectory() as out:
-        calls = len(lib.run("ref:reader", lib.design("published", seeds=30, loop_seeds=300), out))
-        command = [sys.executable, "-m", "lib", "report", out, "--out", f"{out}/figures"]
-        taken = seconds(lambda: subprocess.run(command, check=True, capture_output=True))
-    peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1e6
-    print(f"report --out on {calls:,} calls: {taken:.1f} s, {peak:.2f} GB")
+        print(f"  {name}: {seconds(partial(redraw, name, table)):.2f} s")
+    growth()
 
 
 if __name__ == "__main__":

@@ -31,7 +31,7 @@ _PREDICATES = {
 }
 
 _GRADED = "For the input {input} the output, written as text, was {answer}, and the expected answer is {gold}."
-_MEND_GRADER = "Make the grader accept the agent's type and spelling, and check that the history's outputs share them."
+_MEND_GRADER = "If such an output is right, make the grader accept its type and spelling; if not, test easier cases."
 # For each failed check: its cause, an example from the user's data, and what to do.
 _FLAWS = {
     "unanswered": (
