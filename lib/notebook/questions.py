@@ -10,7 +10,7 @@ from IPython.display import display
 
 from .. import designs
 from ..designs import HEADLINE_SIZE, MAX_SIZE, Design
-from ..notices import progress
+from ..notices import progress, say
 from ..open_questions import Answer, Finding, ask, quote
 from ..reporting import figures
 from .choosing import Choices, preset, usual_model
@@ -21,6 +21,7 @@ from .workspace import SHIPPED_QUESTIONS, SMALL_MODEL, folder, has_gpu
 
 Question = Callable[..., Finding]
 REFERENCES = ("ref:reader", "ref:copier")
+OUR_DESIGN = designs.design("quick", seeds=12, loop_seeds=12)
 
 
 def question_settings() -> "QuestionSettings":
@@ -85,8 +86,10 @@ class _Section(Panel):
     def run(self, **how: bool) -> None:
         def ask_all() -> None:
             self._runs += 1
-            calls = quote(self.question, **with_open_model(self._arguments()), **how).calls
-            with progress(calls, self.settings.model) if calls else nullcontext():
+            work = quote(self.question, **with_open_model(self._arguments()), **how)
+            if work.calls:
+                say(f"{self.settings.model}: {work}.")
+            with progress(work.calls, self.settings.model) if work.calls else nullcontext():
                 ask(self.question, **self._arguments(), **how)
 
         if not self._simulated:
@@ -99,7 +102,7 @@ class _Section(Panel):
         if not self._simulated:
             answers.append((self._own(), "Your run of "))
         if (not answers or answers[0][0].missing) and (ours := _ours(self.question, self.size)):
-            answers.append((ours, "Our own run, which ships with the project, on 24 seeds: "))
+            answers.append((ours, f"Our own run, which ships with the project, on {len(OUR_DESIGN.seeds)} seeds: "))
         agents = dict.fromkeys([self.settings.model, *REFERENCES] if self._simulated else REFERENCES)
         return answers + [(_simulate(self.question, name, self.settings.design, self.size), "") for name in agents]
 
@@ -129,5 +132,5 @@ def _simulate(question: Question, agent: str, design: Design, k: int) -> Answer:
 def _ours(question: Question, k: int) -> Answer | None:
     if not SHIPPED_QUESTIONS.exists():  # an installed package has no data
         return None
-    answer = ask(question, SMALL_MODEL, k=k, out=SHIPPED_QUESTIONS, template="lesson", saved_only=True)
+    answer = ask(question, SMALL_MODEL, OUR_DESIGN, k=k, out=SHIPPED_QUESTIONS, template="lesson", saved_only=True)
     return None if answer.missing else answer
