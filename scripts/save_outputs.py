@@ -54,7 +54,8 @@ def save_figures() -> None:
 
 
 def main(numbers: list[str]) -> None:
-    save_figures()
+    if not numbers:
+        save_figures()
     for path in chosen(numbers):
         print(path.name, flush=True)
         notebook = nbformat.read(path, as_version=4)

@@ -7,13 +7,15 @@ from typing import Any
 
 import ipywidgets as widgets
 
+from .. import designs
 from ..conditions import CONDITIONS
 from ..designs import DESIGNS, FIXED_ONLY, HEADLINE_SIZE, MAX_SIZE
 from ..errors import BadInput
 from ..models import HOSTED
 from ..notices import say
 from ..plain import dollars
-from ..prompts import FORMATS
+from ..prompts import FORMATS, template_for
+from ..routing import Routing
 from .panels import Panel, catch_up, kept, slider, text_box
 from .workspace import QWEN, SMALL_MODEL, has_gpu
 
@@ -65,8 +67,7 @@ class Choices(Panel):
         super().__init__(**model, **design, **(own or {}), **service)
         with self.changing():
             self.adjust("design_name")
-        presets = {"seeds": int(preset("SEEDS", 0)), "design_name": preset("DESIGN", None)}
-        self._set(usual | {name: value for name, value in presets.items() if value})
+        self._set(usual | ({"seeds": int(preset("SEEDS", 0))} if preset("SEEDS", 0) else {}))
 
     @property
     def kind(self) -> str:
@@ -200,11 +201,14 @@ def _model_controls(first: str) -> tuple[dict[str, Any], dict[str, Any]]:
 
 
 def _design_controls(experiment: str) -> dict[str, Any]:
-    design = "quick" if not has_gpu() else "published" if experiment == "both" else "balanced"
+    usual = "quick" if not has_gpu() else "published" if experiment == "both" else "balanced"
+    # Through the library, which explains a wrong name.
+    design = designs.design(preset("DESIGN", usual)).name
+    format = template_for(Routing().about, preset("FORMAT", None)).name
     conditions = [name for name in CONDITIONS if experiment != "loop" or name not in FIXED_ONLY]
     return {
         "design_name": widgets.Dropdown(options=list(DESIGNS), value=design, description="Design"),
-        "format": widgets.Dropdown(options=list(FORMATS), value=preset("FORMAT", "numbers"), description="Format"),
+        "format": widgets.Dropdown(options=list(FORMATS), value=format, description="Format"),
         "size": slider("Memory size", HEADLINE_SIZE, 0, MAX_SIZE),
         "trials": slider("Loop length", 1, 1, MAX_SIZE),
         "seeds": slider("Seeds", 1, 1, 96),
