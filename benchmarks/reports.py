@@ -15,9 +15,9 @@ from lib.notebook.workspace import SHIPPED
 from lib.reporting.export import FIGURES, chart
 
 
-def seconds(work: Callable[[], object]) -> float:
-    """Of processor time, the median of three."""
-    return median(timeit.repeat(work, "gc.enable()", time.process_time, repeat=3, number=1))
+def seconds(work: Callable[[], object], repeat: int = 3) -> float:
+    """Of processor time, the median."""
+    return median(timeit.repeat(work, "gc.enable()", time.process_time, repeat=repeat, number=1))
 
 
 def redraw(name: str, table: pd.DataFrame) -> None:
@@ -32,10 +32,11 @@ def report(table: pd.DataFrame) -> None:
 
 def growth() -> None:
     taken = {}
-    for seeds in (24, 240):
+    for seeds, repeat in ((24, 3), (240, 1)):
         with tempfile.TemporaryDirectory() as out:
             calls = len(lib.run("ref:reader", lib.design(seeds=seeds, loop_seeds=seeds), out))
-            taken[calls] = {"load": seconds(partial(lib.load, out)), "report": seconds(partial(report, lib.load(out)))}
+            loading = seconds(partial(lib.load, out), repeat)
+            taken[calls] = {"load": loading, "report": seconds(partial(report, lib.load(out)), repeat)}
     (few, short), (many, long) = taken.items()
     for name in short:
         times = f"{short[name]:.2f} s on {few:,} calls, {long[name]:.2f} s on {many:,}"

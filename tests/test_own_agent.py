@@ -327,7 +327,7 @@ def test_seeds_that_would_only_repeat_the_evidence_are_refused():
     with pytest.raises(lib.BadInput, match="These data allow 12"):
         lib.flip_test(reader, **small, seeds=48)
     assert "holds for this history" in lib.flip_test(reader, **small, seeds=48, retry=True).verdicts[0].sentence
-    assert "given enough data for each" in lib.flip_test(copier, **small).verdicts[0].sentence
+    assert "A memory counts once" in lib.flip_test(lambda i, m: "billing", **small).verdicts[0].sentence
 
 
 def test_two_graders_grades_are_never_pooled(tmp_path):
@@ -364,7 +364,7 @@ def test_no_advice_rests_on_a_condition_that_mostly_failed():
     def survivor(input, memory):  # without labels it crashes, except on the cases that it gets right
         if memory and memory[0].reward is None and not input.startswith("refund"):
             raise TypeError("no reward")
-        return "billing" if memory and memory[0].reward is None else "?"
+        return "billing" if memory and memory[0].reward is None else "shipping"
 
     result = lib.flip_test(survivor, **JOBS["history"])
     assert (

@@ -331,7 +331,8 @@ def _sentences(judgement: Judgement) -> list[str]:
     if flaw:
         why, example, remedy = _explained(flaw)
         figure = f"{_figure(judgement)} Draw no conclusion from it." if gap else ""
-        return [f"{opening} the test of {_who(series)} is {judgement.verdict}: {why}.", example, remedy, figure]
+        words = [f"{opening} the test of {_who(series)} is {judgement.verdict}: {why}.", example, remedy, figure]
+        return words if judgement.verdict == "invalid" else [*words, _holds_for(judgement)]
     predicate = _PREDICATES[judgement.verdict].format(margin=judgement.margin)
     if judgement.verdict == "inconclusive" and gap and gap.high is not None and not judgement.few_memories:
         predicate += f"; at most {points(max(gap.high, 0))} points"
