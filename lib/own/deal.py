@@ -1,7 +1,6 @@
 """Which attempts of a history each case is shown."""
 
 from collections.abc import Sequence
-from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
@@ -66,5 +65,5 @@ class Dealer:
         top = np.argpartition(-ranks, k - 1)[:k]
         top = top[np.argsort(-ranks[top], kind="stable")]
         others = np.flatnonzero(self._high != self._high[top[0]])
-        other = [others[ranks[others].argmax()]] if len(others) else []
-        return list(dict.fromkeys(map(int, chain(top[:1], other, top))))[:k]
+        other = [int(others[ranks[others].argmax()])] if len(others) else []
+        return list(dict.fromkeys([int(top[0]), *other, *top.tolist()]))[:k]
