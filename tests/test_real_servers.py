@@ -15,7 +15,6 @@ import lib
 NAME = os.environ.get("SERVED_MODEL", "HuggingFaceTB/SmolLM2-135M-Instruct")
 SERVERS = ROOT / ".venv-servers"
 FEW = lib.design("quick", only="fixed", seeds=1, orders=1, sizes=[0, 4], conditions=["true", "flipped"])
-CHAT = lib.design(FEW, sizes=[4])
 EXACT = {"readout": "exact", "override": ["pilot", "no-memory"]}
 
 
@@ -101,9 +100,19 @@ def test_llama_cpp_takes_our_sampling_settings_and_says_when_its_context_is_too_
 
 @pytest.mark.servers
 def test_exact_through_ollama_agrees_where_its_top_20_hold_the_answers(ollama):
-    task = {"task": lib.Routing(routes=2), "template": "chat"}
-    served = lib.run("server:roomy", CHAT, **ollama, **EXACT, **task)
-    assert furthest_apart(served, lib.run(f"hf:{NAME}", CHAT, **EXACT, **task)) < 0.05
+    rows = [(f"{pet} {n}", dog) for n in range(12) for pet, dog in (("Poodle", "Yes"), ("Trout", "No"))]
+    notes = pd.DataFrame(rows, columns=["pet", "dog"])
+    template = lib.Template(system="Answer Yes or No.", question="{memory}\n\nYes or no: is {input} a dog?")
+    options = {"design": lib.design(FEW, sizes=[2]), "template": template, **EXACT}
+    served = lib.flip_table(notes, "pet", "dog", "server:roomy", **ollama, **options)
+    local = lib.flip_table(notes, "pet", "dog", f"hf:{NAME}", **options)
+    assert furthest_apart(served.table, local.table) < 0.05
+
+
+@pytest.mark.servers
+def test_and_is_refused_where_they_dont(ollama):
+    with pytest.raises(lib.Stopped, match="outside the top tokens"):
+        lib.run("server:roomy", FEW, **ollama, **EXACT)
 
 
 @pytest.mark.servers

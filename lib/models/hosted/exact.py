@@ -34,7 +34,7 @@ class ExactReadout:
                     return None
             return {b"": 1.0} if begun else None
 
-        likeliest = first.likeliest
+        likeliest: Likeliest | None = first.likeliest
         if not likeliest and (self.works or not first.reply.output.strip()):
             likeliest = yield from after("", False)
         if not likeliest:
