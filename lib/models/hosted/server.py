@@ -126,7 +126,7 @@ class Server(Hosted):
         )
 
     def call(self, request: Request) -> Exchange[Reply]:
-        request = replace(request, opening=request.opening + (self.settings.get("reply_start") or ""))
+        request = replace(request, opening=request.opening or self.settings.get("reply_start") or "")
         if request.opening and not (yield from self._can_continue(request)):
             raise Stopped(
                 f"{self.name} can't be seen to go on from a begun reply: it rejects one, starts a new message, or "
