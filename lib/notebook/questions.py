@@ -53,10 +53,10 @@ class QuestionSettings(Choices):
             figure = figures.variants(numbers, x_label, y_label, lines) if len(numbers) else None
             return [figure, *(f"{whose}{answer.sentence}" for answer, whose in answers), Origin(panel.origin())]
 
-        display(panel)
         try:
             panel.run()
         finally:
+            display(panel)
             live(draw, panel)
 
 
@@ -108,7 +108,8 @@ class _Section(Panel):
 
     def origin(self) -> str:
         shape = f"{self.settings.seeds} seeds of {self.settings.orders} orders"
-        return f"Memories of {self.size} attempts. Your run and the simulated agents have {shape}."
+        whose = "The simulated agents" if self._simulated else "Your run and the simulated agents"
+        return f"Memories of {self.size} attempts. {whose} have {shape}."
 
     @property
     def _simulated(self) -> bool:
