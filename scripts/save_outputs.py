@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import nbformat
 
 import lib
-from lib.notebook.workspace import ROOT, SHIPPED, SHIPPED_SEARCH, published_figures, shipped, spelled
+from lib.notebook.workspace import ROOT, SHIPPED, SHIPPED_SEARCH, SMALL_MODEL, published_figures, shipped, spelled
 
 from .run_notebooks import chosen, execute
 
@@ -46,11 +46,14 @@ def for_reading(notebook: Any) -> None:
 
 
 def save_figures() -> None:
+    table, published = shipped()[shipped().model == SMALL_MODEL], published_figures()
     with tempfile.TemporaryDirectory() as scratch:
-        exported = lib.Report(shipped()).export(scratch, published=published_figures())
+        exported = lib.Report(table).export(scratch, published=published)
         (ROOT / "figures").mkdir(exist_ok=True)
         for path in [*exported.glob("*.png"), exported / "captions.md"]:
             shutil.copy(path, ROOT / "figures")
+    headline = lib.figures.gaps(table.query("experiment == 'fixed'"), published=published.query("k == 8"))
+    headline.savefig(ROOT / "figures" / "headline.png")
 
 
 def main(numbers: list[str]) -> None:

@@ -21,7 +21,7 @@ from .workspace import SHIPPED_QUESTIONS, SMALL_MODEL, folder, has_gpu
 
 Question = Callable[..., Finding]
 REFERENCES = ("ref:reader", "ref:copier")
-OUR_DESIGN = designs.design("quick", seeds=12, loop_seeds=12)
+OUR_DESIGN = designs.design("balanced")
 
 
 def question_settings() -> "QuestionSettings":
