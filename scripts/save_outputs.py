@@ -1,5 +1,7 @@
 """Refreshes figures/ and the outputs saved in notebooks/, for readers on GitHub."""
 
+import base64
+import io
 import shutil
 import sys
 import tempfile
@@ -7,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import nbformat
+from PIL import Image
 
 import lib
 from lib.notebook.workspace import ROOT, SHIPPED, SHIPPED_SEARCH, SMALL_MODEL, published_figures, shipped, spelled
@@ -37,12 +40,21 @@ def for_reading(notebook: Any) -> None:
                 continue
             if "Open the report</a>" in data.get("text/html", ""):  # a link to a file that isn't shipped
                 del data["text/html"]
+            if "image/png" in data:
+                data["image/png"] = lightened(data["image/png"])
             if kept and output.output_type == kept[-1].output_type == "stream" and output.name == kept[-1].name:
                 kept[-1].text += output.text
             else:
                 kept.append(output)
         if cell.cell_type == "code":
             cell.outputs = kept
+
+
+def lightened(png: str) -> str:
+    """A chart has few colours, and with a palette takes a third of the room."""
+    light = io.BytesIO()
+    Image.open(io.BytesIO(base64.b64decode(png))).convert("RGB").quantize(256).save(light, "png")
+    return base64.b64encode(light.getvalue()).decode()
 
 
 def save_figures() -> None:
