@@ -12,4 +12,4 @@ HISTORY = lib.read_log(DATA / "generated_log.jsonl", "ticket.text", "routed_to",
 
 
 def grade(case: lib.Case, output: str) -> float:
-    return output == case.answer
+    return float(output == case.answer)

@@ -283,7 +283,7 @@ class Frozen(Routing):
     answers: Mapping[int, Sequence[tuple[int, str]]] = field(default_factory=dict)  # by seed: (trial, route)
 
     @cached_property
-    def about(self) -> About:
+    def about(self) -> About:  # type: ignore[override]
         name = f"routing, memories from its {self.written_under} loop"
         return replace(Routing().about, name=name, fingerprint=digest(self.answers, 12))
 

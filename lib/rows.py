@@ -120,6 +120,7 @@ def as_table(rows: Iterable[Row]) -> pd.DataFrame:
 def as_rows(table: pd.DataFrame) -> list[Row]:
     """With None for whatever is missing. A table kept from an earlier release may lack the later columns."""
     columns = (
-        table[name].to_numpy(object, na_value=None) if name in table else [None] * len(table) for name in Row._fields
+        table[name].to_numpy(object, na_value=None) if name in table else [None] * len(table)  # type: ignore[call-overload]
+        for name in Row._fields
     )
     return list(map(Row, *columns))

@@ -124,7 +124,8 @@ def load_search(folder: str | Path, model: str | None = None, *, margin: float =
 def _latest(rows: pd.DataFrame) -> pd.DataFrame:
     """Of the runs of one stage, those with the last one's sizes and data."""
     data = rows["info"].map(lambda info: info.about.fingerprint)
-    return rows[(rows.design == rows.design.iloc[-1]) & (data == data.iloc[-1])]
+    latest: pd.Series[bool] = (rows.design == rows.design.iloc[-1]) & (data == data.iloc[-1])
+    return rows[latest]
 
 
 def _design(stage: str, first: int, seeds: int, orders: int, k: int) -> Design:
@@ -180,7 +181,7 @@ def _run(study: Study, ask_again: bool) -> pd.DataFrame:
     except Stopped as stop:
         if stop.guard != "pilot" or stop.results is None or (stop.results.status == "failed").any():
             raise
-        return stop.results
+        return pd.DataFrame(stop.results)
 
 
 def _joined(tables: list[pd.DataFrame]) -> pd.DataFrame:

@@ -56,7 +56,7 @@ def behaviours(series: Series) -> dict[str, Measure]:
 def name_preferences(series: Series) -> tuple[pd.DataFrame, float]:
     """Each group's answers with no memory, in percent; and the accuracy these likings alone earn on the rules drawn."""
     unaided = [row for row in series.rows if row.k == 0 and row.status != "failed" and row.group is not None]
-    answers = pd.DataFrame(map(shares, unaided), [row.group for row in unaided], list(series.about.choices))
+    answers = pd.DataFrame([shares(row) for row in unaided], [row.group for row in unaided], [*series.about.choices])
     liking = 100 * answers.astype(float).fillna(0).groupby(level=0).mean()
     by_answer = liking.to_dict()
     return liking, fmean(by_answer[row.gold][row.group] for row in unaided) if unaided else float("nan")

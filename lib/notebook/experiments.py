@@ -98,7 +98,7 @@ class Experiment(Subject[Standing]):
     def _series(self) -> pd.DataFrame:
         rows = self.saved()
         whole = saved(self.arguments()["out"])
-        return whole[whole.series == rows.series.iloc[0]]
+        return whole[whole.series == str(rows.series.iloc[0])]
 
     def _caveats(self, size: int | None) -> list[str]:
         study, rows, work = self.state

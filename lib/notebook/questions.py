@@ -83,7 +83,7 @@ class _Section(Panel):
     def reworded(self, message: str) -> str:
         return self.settings.reworded(super().reworded(message))
 
-    def run(self, **how: bool) -> None:
+    def run(self, **how: Any) -> None:
         def ask_all() -> None:
             self._runs += 1
             work = quote(self.question, **with_open_model(self._arguments()), **how)

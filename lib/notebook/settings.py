@@ -66,5 +66,7 @@ class Settings(Choices):
     def _arguments(self) -> dict[str, Any]:
         return {"model": self.model, "design": self.design, "out": folder(), **self.options}
 
-    def _run(self, only: str | None = None, **how: bool) -> None:
-        run(**self._arguments() | {"design": designs.design(self.design, only=only)} | how)
+    def _run(self, only: str | None = None, **how: Any) -> None:
+        arguments = self._arguments()
+        arguments["design"] = designs.design(self.design, only=only)
+        run(**arguments | how)

@@ -59,7 +59,8 @@ class Dealer:
 
     def _ties(self, seed: int) -> Ranks:
         luck = np.random.default_rng(seed).integers(_LUCK, size=len(self._uses))
-        return (_USES - 1 - np.minimum(self._uses, _USES - 1)) * _LUCK + luck
+        unused: Ranks = _USES - 1 - np.minimum(self._uses, _USES - 1)
+        return unused * _LUCK + luck
 
     def _best(self, ranks: Ranks, k: int) -> list[int]:
         top = np.argpartition(-ranks, k - 1)[:k]

@@ -63,7 +63,7 @@ class Search:
         self.table = pd.DataFrame(rows, columns=list(COLUMNS)).astype({"seeds": "Int64", "accuracy": float})
         valid = self.table[self.table.status == "tried"]
         # The default comes first, and so wins a tie.
-        self.winner = str(valid.format[valid.accuracy.idxmax()]) if len(valid) else DEFAULT
+        self.winner = str(valid.set_index("format").accuracy.idxmax()) if len(valid) else DEFAULT
         self.confirmation = self._confirmation()
         self.best = self.winner if self.confirmation and self.confirmation.better else DEFAULT
 

@@ -100,6 +100,6 @@ class Asker:
                 attempts=attempts,
                 shown=tuple(map(Shown.of, entries)) if question.excerpt is None else (),
                 hash=memory_hash(entries),
-                prompter=self._template and self._template.prompter(self._task, attempts, question.labelled),
+                prompter=self._template.prompter(self._task, attempts, question.labelled) if self._template else None,
             )
         return self._memories[cell]

@@ -41,7 +41,7 @@ class Local(Model):
             raise BadInput(f"hf: models with the {readout} readout take {', '.join(known)}; not {', '.join(unknown)}.")
         self.name, self.readout = f"hf:{name}", readout
         self.device = torch.cuda.get_device_name() if torch.cuda.is_available() else "cpu"
-        self._chosen = {"dtype": default_dtype(), "quantize": None, "reply_start": ""}
+        self._chosen: dict[str, Any] = {"dtype": default_dtype(), "quantize": None, "reply_start": ""}
         if readout == "sample":
             self._chosen |= {"temperature": 0.8, "max_tokens": reply_tokens}
         self._chosen |= settings
