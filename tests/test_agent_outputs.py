@@ -160,7 +160,7 @@ def test_an_agent_that_changed_under_the_same_version_is_refused(tmp_path, monke
     flip(by_global, out=tmp_path / "global", version=1, **options)
     monkeypatch.setitem(SETTINGS, "policy", copier)
     for agent, folder in ((Configured(copier), "object"), (by_global, "global")):
-        with pytest.raises(lib.Stopped, match="not the agent that was saved"):
+        with pytest.raises(lib.BadInput, match="not the agent that was saved"):
             flip(agent, out=tmp_path / folder, version=1, **options)
 
 
@@ -170,7 +170,7 @@ def test_a_list_of_settings_counts_as_a_change(tmp_path):
 
     early = {"out": tmp_path, "version": 1, "stop_early": True, "seeds": None, "orders": None}
     flip(showing(["reward"]), **early)
-    with pytest.raises(lib.Stopped, match="not the agent"):
+    with pytest.raises(lib.BadInput, match="not the agent"):
         flip(showing([]), **early)
 
 

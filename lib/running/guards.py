@@ -9,7 +9,7 @@ import pandas as pd
 
 from ..analysis.validity import LEAST_MASS, MOST_UNREADABLE, above_chance
 from ..calls import Reply
-from ..errors import Stopped
+from ..errors import BadInput, Stopped
 from ..notices import say
 from ..rows import Row
 
@@ -73,11 +73,21 @@ class Guards:
         self._served_by.add(reply.served_by)
 
     def stop(self, guard: str, message: str) -> None:
+        if objection := self._objection(guard, message):
+            stop = Stopped(objection)
+            stop.guard = guard
+            raise stop
+
+    def refuse(self, guard: str, message: str) -> None:
+        """For a fault in what the user gave, not in what a model did."""
+        if objection := self._objection(guard, message):
+            raise BadInput(objection)
+
+    def _objection(self, guard: str, message: str) -> str | None:
         if guard in self.overridden:
-            return say(f"{message}\nGoing on, since the {guard} check is overridden.")
-        stop = Stopped(f"{message}\nTo go on regardless, override the {guard} check (--override {guard}).")
-        stop.guard = guard
-        raise stop
+            say(f"{message}\nGoing on, since the {guard} check is overridden.")
+            return None
+        return f"{message}\nTo go on regardless, override the {guard} check (--override {guard})."
 
 
 def _warn_of_low_mass(rows: Sequence[Row]) -> None:

@@ -40,7 +40,7 @@ def check_agent(runner: Runner, design: Design, guards: Guards) -> None:
     if not enough or any(_ask(runner, asked) != now[asked.id] for asked in islice(cycle(differing), REPEATED)):
         return say(f"{counts}, which may be noise. If the agent has changed, give a new version=.")
     first = differing[0]
-    guards.stop(
+    guards.refuse(
         "changed-agent",
         f"This is not the agent that was saved under this version: {counts}, and steadily so. For "
         f"{text(first.question.case.input)[:80]!r} it gave {_output(runner.record.replies[first.id])!s:.80}, and now "
