@@ -154,7 +154,7 @@ class Template:
 
     def _line(self, attempt: Attempt, topic: Topic, scale: Scale, count: int = 1) -> str:
         line = self.unlabelled if attempt.reward is None and self.unlabelled else self.attempt
-        output = quoted(attempt.output, _ONE_CLAUSE if self.layout == "sentences" else _HARMLESS)
+        output = quoted(attempt.output, ONE_CLAUSE if self.layout == "sentences" else _HARMLESS)
         label = self._label(attempt.reward, scale)
         return line.format(output=output, label=label, count=count, **_case(line, attempt.input, topic))
 
@@ -225,7 +225,7 @@ def template_for(about: About, given: Template | str | None = None) -> Template:
 
 _HARMLESS = re.compile(r"[\w ,.?!'’/&()+#%$£€@*;-]+")
 # Within a sentence, an answer must not be able to end it, and a case must be plainly one thing.
-_ONE_CLAUSE = re.compile(r"[\w ,'’/&()+#%$£€@*-]+[.?!]?")
+ONE_CLAUSE = re.compile(r"[\w ,'’/&()+#%$£€@*-]+[.?!]?")
 _NAME = re.compile(r"\w+( \w+)?")
 # Field separators, line breaks that JSON leaves alone, and the opening of a chat-control token.
 _STRUCTURE = re.compile(r"[|\x85\u2028\u2029]|<(?=[^\s<>]{1,40}>)|\[(?=/?[A-Z_]{4,}\])")

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 from random import Random
 
-from .prompts import _ONE_CLAUSE, quoted
+from .prompts import ONE_CLAUSE, quoted
 
 _THOUGHT = r"(?:think|thinking|thought|reasoning)"
 _OPENING = rf"<(?:\w+:)?{_THOUGHT}>|<\|(?:begin_of|start)_{_THOUGHT}\|>|(?-i:\[THINK\])|◁think▷"
@@ -100,7 +100,7 @@ def _unquoted(reply: str) -> str:
         inner: str = json.loads(reply, strict=False)
     except ValueError:
         return reply
-    return reply if quoted(inner, _ONE_CLAUSE) == inner else inner
+    return reply if quoted(inner, ONE_CLAUSE) == inner else inner
 
 
 def _answer(reply: str, choices: tuple[str, ...], *, finished: bool) -> str | None:

@@ -1,10 +1,12 @@
 """The real results in data/ are whole, are what today's code would ask for, and say what data/README.md says."""
 
+import re
 from pathlib import Path
 
 import pytest
 
 import lib
+from lib import open_questions
 from lib.reporting.sentences import verdicts
 from lib.stats import points
 
@@ -30,6 +32,16 @@ def test_the_search():
 def test_the_gaps(folder):
     for verdict in verdicts(lib.load(DATA / folder)):
         assert verdict.scope == "planned" and printed(verdict.gap) in README
+
+
+@pytest.mark.parametrize("name", ["label_noise", "wording", "position", "harder_rules", "beliefs", "frozen_memories"])
+def test_the_open_questions(name):
+    question, k = getattr(open_questions, name), int(re.search(rf"q\.{name}: (\d+)", README)[1])
+    out = DATA / "smollm2-360m-questions"
+    answer = open_questions.ask(question, f"hf:{SMALL}", k=k, template="lesson", out=out, saved_only=True)
+    assert not answer.missing and set(answer.numbers.seeds) == {24}
+    figures = re.findall(r"(\S+) \(95% interval (.*?)\)", answer.sentence)
+    assert any(f"{value} ({interval})" in README for value, interval in figures)
 
 
 @pytest.mark.weights
