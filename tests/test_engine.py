@@ -55,7 +55,7 @@ def test_answers_that_share_their_first_tokens(tiny, capsys):
     table = lib.flip_table(frame, "text", "kind", f"hf:{tiny}", design=design, settings={"spellings": "one"}).table
     assert_matches(table, Plain(tiny), names)
     assert all(sum(probs.values()) == pytest.approx(1) for probs in table.probs)
-    assert "--set reply_start=Category: " in capsys.readouterr().err  # random weights put little on any answer
+    assert "--set reply_start=Category:\n" in capsys.readouterr().err  # random weights put little on any answer
 
 
 @pytest.mark.parametrize("plan", [MemoryPlan(900, 50), MemoryPlan(2500, 4096)])
