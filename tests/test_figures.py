@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 
 import lib
-from lib import figures
+from lib import figures, open_questions
 from lib.reporting import export
 from lib.reporting.figures import lettering
 from lib.reporting.figures.marks import palette
@@ -229,3 +229,10 @@ def test_long_variants_fit(two, width):
     gaps = figures.gaps(two).numbers.query("experiment == 'fixed'")
     numbers = pd.concat(gaps.assign(variant=variant, ideal=50) for variant in variants)
     assert_legible(figures.variants(numbers, "Labels flipped", "Gap (points)", ["ideal"], width=width))
+
+
+def test_a_questions_figure_names_each_format_and_keeps_them_apart():
+    answers = [open_questions.ask(open_questions.wording, "ref:reader", "quick", template=t) for t in (None, "lesson")]
+    figure = figures.variants(pd.concat(answer.numbers for answer in answers), "Wording", "Gap (points)")
+    shown = {text for text, _ in shown_texts(figure)}
+    assert {"ref:reader, numbers format", "ref:reader, lesson format"} <= shown

@@ -201,12 +201,12 @@ def variants(
     width: float | None = None,
     names: Names = None,
 ) -> Drawing:
-    """One estimate for each `variant`, a panel for each model. `lines` names columns to mark beside them."""
+    """One estimate for each `variant`, a panel for each model and format. `lines` names columns to mark too."""
     if numbers.empty:
         return nothing("this question", ax, width)
     # A variant is often a template or a task, and so a series, of its own.
-    by_model = numbers.assign(series=numbers.model, template="", format=None)
-    titled, order = titles(by_model, names), list(dict.fromkeys(numbers.variant))
+    panel = numbers.model + " " + numbers.reindex(columns=["format"])["format"].fillna("").astype(str)
+    titled, order = titles(numbers.assign(series=panel, template=""), names), list(dict.fromkeys(numbers.variant))
     canvas = Canvas(ax, width, COLUMN if len(titled) == 1 else PAGE)
     least = max(19, len(order) * (max(length(word) for name in order for word in str(name).split()) + 0.2))
     columns = min(len(titled), max((canvas.width - 5) // least, 1))
@@ -214,8 +214,8 @@ def variants(
     axes, room = canvas.panels(list(titled.values()), height=14 + below, left=5, least=least)
     ends = numbers[["value", "low", "high", *lines]].astype(float)
     low, high = min(ends.min().min(), 0), max(ends.max().max(), 10)
-    for ax, model in zip(axes, titled, strict=True):
-        rows = numbers[numbers.model == model]
+    for ax, series in zip(axes, titled, strict=True):
+        rows = numbers[panel == series]
         at = [order.index(variant) for variant in rows.variant]
         ax.axhline(0, color=MUTED, lw=0.7)
         for column in lines:
