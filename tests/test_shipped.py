@@ -28,7 +28,7 @@ def test_the_search():
     assert printed(search.confirmation.accuracy) in README and printed(search.confirmation.gap) in README
 
 
-@pytest.mark.parametrize("folder", ["smollm2-360m-lesson"])
+@pytest.mark.parametrize("folder", ["smollm2-360m-lesson", "smollm3-3b"])
 def test_the_gaps(folder):
     for verdict in verdicts(lib.load(DATA / folder)):
         assert verdict.scope == "planned" and printed(verdict.gap) in README
