@@ -51,7 +51,7 @@ benchmarks: .venv/.study
 benchmark-verdicts: .venv/.study
 	OMP_NUM_THREADS=1 $(RUN) -m benchmarks.verdicts
 
-benchmark-engine: .venv/.benchmarks .venv-servers/.ready
+benchmark-engine: .venv/.benchmarks
 	$(RUN) -m benchmarks.engine
 
 $(RUN):
@@ -65,6 +65,9 @@ $(RUN):
 .venv/.tests .venv/.benchmarks: .venv/.%: %/requirements.txt requirements.txt | $(RUN)
 	$(RUN) -m pip install --quiet -r $<
 	@touch .venv/.study $@
+
+# Leaves out the parts of llama.cpp that the benchmark doesn't call.
+.venv/.benchmarks: export CMAKE_ARGS := -DLLAVA_BUILD=OFF -DLLAMA_BUILD_COMMON=OFF
 
 # Apart, since each brings its own libggml, and Ollama crashes on the other's.
 .venv-servers/.ready:

@@ -9,21 +9,19 @@ import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
-import psutil
 
 import lib
 from lib.calls import Request
 from lib.models.local.threads import load_torch
 
-from .llama_cpp_baseline import llama_server
 from .measuring import alone, loaded, peak_bytes
 
 MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
-SERVER = Path(".venv-servers/llama.cpp/bin/llama-server")
 SLICES = {
     "fixed": replace(lib.design("published", only="fixed", seeds=1, conditions=["true", "flipped"]), sizes=(8,)),
     "loop": lib.design("published", only="loop", loop_seeds=1),
@@ -52,13 +50,11 @@ class Met(NamedTuple):
     last_probs: list[float]
 
 
-def timed(work: Callable[[], int], server: psutil.Process | None = None) -> Timing:
-    """`work` returns how many tokens it computed, here or in the server."""
-    process = server or psutil.Process()
-    started, used = time.perf_counter(), sum(process.cpu_times()[:2])
+def timed(work: Callable[[], int]) -> Timing:
+    """`work` returns how many tokens it computed."""
+    started, used = time.perf_counter(), time.process_time()
     tokens = work()
-    peak = server.memory_info().rss if server else peak_bytes()
-    return Timing(time.perf_counter() - started, sum(process.cpu_times()[:2]) - used, tokens, peak // 10**6)
+    return Timing(time.perf_counter() - started, time.process_time() - used, tokens, peak_bytes() // 10**6)
 
 
 def ours(name: str, experiment: str, readout: str) -> tuple[Timing, Met]:
@@ -122,14 +118,16 @@ def thread_count() -> int:
     return int(load_torch().get_num_threads())
 
 
-def llama_cpp(program: Path, gguf: Path, threads: int, met: Met, limit: int) -> Timing:
-    with llama_server(program, gguf, threads) as server:
-        # Sorted, which is the order in which its cache helps most.
-        timing = timed(lambda: sum(server.reply(prompt, limit) for prompt in sorted(met.prompts)), server.process)
-        if met.last_probs:
-            shares = server.shares(met.prompts[-1], met.routes)
-            apart = max(abs(share - p) for share, p in zip(shares, met.last_probs, strict=True))
-            print(f"llama.cpp's probabilities on the last prompt are within {apart:.1e} of ours")
+def llama_cpp(gguf: Path, threads: int, met: Met, limit: int) -> Timing:
+    from .llama_cpp_baseline import LlamaCpp
+
+    baseline = LlamaCpp(gguf, threads)
+    # Sorted, which is the order in which its cache helps most.
+    timing = timed(lambda: sum(baseline.reply(prompt, limit) for prompt in sorted(met.prompts)))
+    if met.last_probs:
+        shares = baseline.shares(met.prompts[-1], met.routes)
+        apart = max(abs(share - p) for share, p in zip(shares, met.last_probs, strict=True))
+        print(f"llama.cpp's probabilities on the last prompt are within {apart:.1e} of ours")
     return timing
 
 
@@ -165,25 +163,24 @@ def main() -> None:
     parser.add_argument("--only", choices=list(SLICES))
     parser.add_argument("--quick", action="store_true", help="only our exact readout and the floor")
     parser.add_argument("--cpu-time", action="store_true", help="take the ratios from CPU time, on a shared machine")
-    parser.add_argument("--server", type=Path, default=SERVER, help="the llama-server program")
     options = parser.parse_args()
-    if not options.quick and not options.server.exists():
-        parser.error(f"There is no {options.server}. Run make benchmark-engine, or give --server or --quick.")
+    if not options.quick and not find_spec("llama_cpp"):
+        parser.error("llama.cpp isn't installed. Run make benchmark-engine, or give --quick.")
     name, threads = options.model, alone(thread_count)
     print(f"{name}, float32, {threads} threads\n")
-    linear, batched = alone(floor, name), None
+    batched = None
     with tempfile.TemporaryDirectory() as scratch:
         gguf = Path(scratch, "model.gguf")
         if not options.quick:
             alone(write_gguf, name, gguf)
         for experiment in [options.only] if options.only else SLICES:
             exact, met = alone(ours, name, experiment, "exact")
-            ways = {"floor, scaled": linear.scaled(distinct(met.prompts)), "ours, exact": exact}
+            ways = {"floor, scaled": alone(floor, name).scaled(distinct(met.prompts)), "ours, exact": exact}
             if not options.quick:
-                ways["llama.cpp, exact"] = llama_cpp(options.server, gguf, threads, met, 1)
+                ways["llama.cpp, exact"] = alone(llama_cpp, gguf, threads, met, 1)
                 if experiment == "fixed":  # in the loop, sampled answers would lead to other prompts
                     ways["ours, sample"], sampled = alone(ours, name, experiment, "sample")
-                    ways["llama.cpp, sample"] = llama_cpp(options.server, gguf, threads, sampled, 8)
+                    ways["llama.cpp, sample"] = alone(llama_cpp, gguf, threads, sampled, 8)
                 batched = batched or alone(generate, name, met.prompts)
                 ways["generate, scaled"] = batched.scaled(sum(map(len, met.prompts)))
             show(experiment, met.prompts, ways, "cpu_seconds" if options.cpu_time else "seconds")
