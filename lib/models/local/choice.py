@@ -10,6 +10,7 @@ from ...notices import say
 from . import attention
 from .engine import Job, PlainEngine, TreeEngine
 from .memory_plan import MemoryPlan
+from .passes import without_cudnn_attention
 from .readouts import Readout
 
 
@@ -44,8 +45,11 @@ def _obstacle(config: Any) -> str | None:
 
 
 def _disagreement(network: Any) -> str | None:
-    prompts = [[5, 6, 7, 8, 9, 10, 11, 12], [5, 6, 7, 13, 14, 15], [16, 17, 18, 19]]
-    expected = torch.stack([PlainEngine(network).logits(prompt) for prompt in prompts]).float()
+    # Of one length, so that a single plain pass takes them all: a short pass costs a whole read of the weights.
+    prompts = [[5, 6, 7, 8, 9, 10], [5, 6, 7, 11, 12, 13], [14, 15, 16, 17, 18, 19]]
+    with torch.inference_mode(), without_cudnn_attention():
+        batch = torch.tensor(prompts, device=network.device)
+        expected = network(input_ids=batch, use_cache=False).logits[:, -1].float()
     network.set_attn_implementation(attention.NAME)
     logits: list[torch.Tensor] = []
 
