@@ -76,6 +76,7 @@ def accuracy(
         joined(numbers, seeds),
         f"Accuracy with {k} past attempts in a fixed memory, by condition.",
         f"{note} n: calls a condition. {_ceiling_note(numbers)} {absent(table, numbers, names)}",
+        gutter=0.12,  # or a panel's numbers read as those of the next
     )
 
 

@@ -111,8 +111,8 @@ def copy_versus_read(
         ax.annotate(model, (x, y), (pt(right), pt(up)), "data", "offset points", ha=side, color=MUTED, size=pt(SMALL))
     dots = ax.transLimits.transform(models[["copy", "read"]].to_numpy())
     heights = spread(dots[:, 1] - 0.06, row_height(named) / height)  # a little low, to clear the line at 0
-    for dot, y in zip(dots, heights, strict=True):
-        leader(ax, tuple(dot), (1, y), "#AAAAAA")
+    for dot, y, colour in zip(dots, heights, edges[: len(models)], strict=True):
+        leader(ax, tuple(dot), (1, y), colour)  # not grey, or it seems to come from a landmark that it passes
     low, high = ax.get_ylim()
     name_rows(ax, low + heights * (high - low), named, "right")
     ax.set_xlabel(fitted("Copies what it sees (log odds)", 0.72 * canvas.width))

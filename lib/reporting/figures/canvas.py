@@ -103,7 +103,8 @@ class Canvas:
             set_fonts(ax)
         return axes, room
 
-    def finish(self, numbers: pd.DataFrame, caption: str, note: str) -> Drawing:
+    def finish(self, numbers: pd.DataFrame, caption: str, note: str, gutter: float = 0.02) -> Drawing:
+        """`gutter` is the share of the width that is left between panels."""
         if "invalid" in numbers and numbers.invalid.any():
             note += f" {_INVALID}"
         note = " ".join(note.split())
@@ -112,7 +113,7 @@ class Canvas:
             drawing, foot = self.chart, fitted(note, self.width - 1.2, FINE, most=None)
             drawing.set_figheight(drawing.get_figheight() + pt(depth(foot, size=FINE) + 0.6) / 72)
             drawing.supxlabel(foot, x=0.5 / self.width, ha="left", size=pt(FINE), weight="normal", color=MUTED)
-            drawing.set_layout_engine("constrained", h_pad=pt(0.45) / 72, w_pad=pt(0.4) / 72, hspace=0)
+            drawing.set_layout_engine("constrained", h_pad=pt(0.45) / 72, w_pad=pt(0.4) / 72, hspace=0, wspace=gutter)
         drawing.numbers, drawing.caption, drawing.note = numbers, f"{caption} {note}".strip(), note
         set_fonts(drawing)
         return drawing
