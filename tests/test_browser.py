@@ -21,7 +21,8 @@ pytestmark = pytest.mark.browser
 TOKEN = "only-for-this-test"
 PATIENCE = 120_000  # milliseconds
 QUIET = ["--disable-quic", "--disable-background-networking", "--disable-component-update", "--disable-sync"]
-IDLE = ".jp-Notebook-ExecutionIndicator[data-status=idle]:visible"
+# The status bar's word: the toolbar's dot is idle before there is a kernel, when JupyterLab drops a "Run All".
+IDLE = "#jp-main-statusbar >> text=| Idle"
 PAIR = ["true", "flipped"]
 
 
@@ -211,7 +212,9 @@ def test_an_interrupted_run_all_is_one_line_and_a_double_click_runs_once(open_no
     kept = {"model": "server:mine", "base_url": f"{server.url}/v1"}
     page = open_notebook(6, ["figures."], both=kept)
     menu(page, "Run", "Run All Cells")
+    deadline = time.monotonic() + PATIENCE / 1000
     while not server.seen:
+        assert time.monotonic() < deadline, "Run All never reached the server."
         page.wait_for_timeout(100)
     menu(page, "Kernel", "Interrupt Kernel")
     sees(page, "saved; run again to go on")
