@@ -30,17 +30,20 @@ def report(table: pd.DataFrame) -> None:
     judged.as_json()
 
 
+def costs(out: str) -> dict[str, float]:
+    loading = seconds(partial(lib.load, out), repeat=1)
+    return {"load": loading, "report": seconds(partial(report, lib.load(out)), repeat=1)}
+
+
 def growth() -> None:
-    taken = {}
-    for seeds, repeat in ((24, 3), (240, 1)):
-        with tempfile.TemporaryDirectory() as out:
-            calls = len(lib.run("ref:reader", lib.design(seeds=seeds, loop_seeds=seeds), out))
-            loading = seconds(partial(lib.load, out), repeat)
-            taken[calls] = {"load": loading, "report": seconds(partial(report, lib.load(out)), repeat)}
-    (few, short), (many, long) = taken.items()
-    for name in short:
-        times = f"{short[name]:.2f} s on {few:,} calls, {long[name]:.2f} s on {many:,}"
-        print(f"{name}: {times}; {long[name] / short[name]:.1f} times as long")
+    with tempfile.TemporaryDirectory() as small, tempfile.TemporaryDirectory() as large:
+        few = len(lib.run("ref:reader", lib.design(seeds=24, loop_seeds=24), small))
+        many = len(lib.run("ref:reader", lib.design(seeds=240, loop_seeds=240), large))
+        # In turn, so that both meet the same machine, and neither finds its own memoised ceilings from the last round.
+        rounds = [(costs(small), costs(large)) for _ in range(7)]
+    for name in ("load", "report"):
+        short, long = (median(taken[name] for taken in size) for size in zip(*rounds, strict=True))
+        print(f"{name}: {short:.2f} s on {few:,} calls, {long:.2f} s on {many:,}; {long / short:.1f} times as long")
     print(f"At most {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.2f} GB")
 
 

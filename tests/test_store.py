@@ -1,4 +1,5 @@
 import errno
+import gc
 import json
 import shutil
 from pathlib import Path
@@ -155,3 +156,16 @@ def test_the_shipped_run_is_whole_and_small():
     assert len(table) == lib.design("balanced").calls and set(table.status) == {"ok"} and table.planned.all()
     assert set(table.template) == {lib.Template().hash}
     assert sum(path.stat().st_size for path in folder.rglob("*")) < 3e6
+
+
+@pytest.mark.parametrize("collecting", [True, False])
+def test_loading_and_reporting_leave_garbage_collection_as_it_was(tmp_path, collecting):
+    lib.run("ref:reader", SMALL, tmp_path)
+    (gc.enable if collecting else gc.disable)()
+    try:
+        str(lib.Report(lib.load(tmp_path)))
+        with pytest.raises(lib.BadInput, match="No folder"):
+            lib.load(tmp_path / "missing")
+        assert gc.isenabled() == collecting
+    finally:
+        gc.enable()

@@ -1,29 +1,25 @@
 """What each answer did with its memory."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from statistics import fmean
 
 import pandas as pd
 
+from ..ideal import Evidence
 from ..rows import Row
 from .measures import Measure, evidence, shares
 from .series import Series
 
-Habit = Callable[[Row], set[str] | None]  # the answers that would show it, or None where none could
+Habit = Callable[[Row, Evidence], set[str] | None]  # the answers that would show it, or None where none could
 
 
-def shown(row: Row) -> set[str] | None:
-    return None if row.k == 0 else {answer for answer, _ in evidence(row)}
+def shown(row: Row, seen: Evidence) -> set[str] | None:
+    return None if row.k == 0 else {answer for answer, _ in seen}
 
 
-def labelled(label: int, row: Row) -> set[str] | None:
-    return {answer for answer, given in evidence(row) if given == label} or None
-
-
-def repeat_after(label: int, row: Row) -> float | None:
-    seen = evidence(row) if row.experiment == "loop" else []
-    return shares(row).get(seen[-1][0], 0) if seen and seen[-1][1] == label else None
+def labelled(label: int, row: Row, seen: Evidence) -> set[str] | None:
+    return {answer for answer, given in seen if given == label} or None
 
 
 HABITS: dict[str, Habit] = {"reuse": shown, "picks_zero": partial(labelled, 0), "follows": partial(labelled, 1)}
@@ -34,20 +30,30 @@ BEHAVIOURS = (
 )
 
 
-def behaviours(series: Series) -> dict[str, Measure]:
-    """Each habit: of the answer, of a uniform guess, and of the model's own answer with no memory."""
-    unaided = {(row.seed, row.trial): row for row in series.rows if row.k == 0}
+def behaviours(cell: Series, unaided: Iterable[Row]) -> dict[str, Measure]:
+    """Each habit at one place: of the answer, of a uniform guess, and of the model's own answer with no memory."""
+    twins = {(row.seed, row.trial): row for row in unaided}
+    known: dict[int, Evidence] = {}
+
+    def seen(row: Row) -> Evidence:
+        if id(row) not in known:  # every measure here would walk the same memory again
+            known[id(row)] = evidence(row)
+        return known[id(row)]
 
     def uniform(habit: Habit, row: Row) -> float | None:
-        answers = habit(row)
-        return None if answers is None else len(answers) / len(series.about.choices)
+        answers = habit(row, seen(row))
+        return None if answers is None else len(answers) / len(cell.about.choices)
 
     def own(habit: Habit, row: Row) -> float | None:
-        twin = unaided.get((row.seed, row.trial)) if row.k else None
-        return _mass_on(habit(row), twin) if twin else None
+        twin = twins.get((row.seed, row.trial)) if row.k else None
+        return _mass_on(habit(row, seen(row)), twin) if twin else None
 
     def given(habit: Habit, row: Row) -> float | None:
-        return _mass_on(habit(row), row)
+        return _mass_on(habit(row, seen(row)), row)
+
+    def repeat_after(label: int, row: Row) -> float | None:
+        earlier = seen(row) if row.experiment == "loop" else []
+        return shares(row).get(earlier[-1][0], 0) if earlier and earlier[-1][1] == label else None
 
     measures: list[Measure] = [partial(kind, habit) for habit in HABITS.values() for kind in (given, uniform, own)]
     return dict(zip(BEHAVIOURS, [*measures, partial(repeat_after, 1), partial(repeat_after, 0)], strict=True))

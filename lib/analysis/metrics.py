@@ -1,6 +1,6 @@
 """Every figure of a results table, a row each; and estimates of one's own, from values by seed and trial."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import partial
 from statistics import fmean
 from typing import Any
@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from ..errors import BadInput
+from ..rows import Row, no_collections
 from ..stats import Estimate
 from . import estimator, measures
 from .behaviour import HABITS, behaviours
@@ -34,11 +35,16 @@ def metrics(table: pd.DataFrame, names: Collection[str] | None = None, *, bootst
 
     Accuracy and the contrasts have the study's bootstrap too, and so does a habit that is asked for by name.
     """
+    return metrics_of(each_series(table), names, bootstrap=bootstrap)
+
+
+@no_collections()
+def metrics_of(every: Iterable[Series], names: Collection[str] | None = None, bootstrap: bool = True) -> pd.DataFrame:
     rows = []
     resampled = {*BOOTSTRAPPED, *HABITS.keys() & set(names or ())} if bootstrap else set()
-    for series in each_series(table):
+    for series in every:
         answered = series.answered()
-        results = partial(_results, habits=behaviours(answered) if series.about.choices else {})
+        results = partial(_results, unaided=[row for row in answered.rows if row.k == 0])
         for offers, source in ((results, answered), (_health, series)):
             for place, scope, chosen in _cells(source):
                 where = series.identity | place._asdict() | {"scope": scope}
@@ -89,7 +95,7 @@ def _cells(series: Series) -> Iterator[tuple[Place, str, Series]]:
             yield place, scope, chosen
 
 
-def _results(series: Series, habits: Mapping[str, Measure]) -> Offers:
+def _results(series: Series, unaided: list[Row]) -> Offers:
     yield "gap", None, partial(estimator.gap, series)
     if not series.graded:
         changes = estimator.changes(series)
@@ -101,6 +107,7 @@ def _results(series: Series, habits: Mapping[str, Measure]) -> Offers:
         yield "chance", None, partial(_level, series, None, measures.chance, of_replies=False)
         for name, (condition, measure) in CEILINGS.items():
             yield name, None, partial(_level, series, condition, measure, of_replies=False)
+    habits = behaviours(series, unaided) if series.about.choices else {}
     for condition in sorted(series.conditions):
         yield "accuracy", condition, partial(estimator.accuracy, series, condition)
         for name, habit in habits.items():

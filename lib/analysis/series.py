@@ -13,7 +13,7 @@ from ..conditions import PAIR
 from ..designs import HEADLINE_SIZE, MAX_SIZE, block
 from ..errors import BadInput
 from ..plain import text
-from ..rows import SETUP, Info, Row, as_rows, as_table
+from ..rows import SETUP, Info, Row, as_rows, as_table, no_collections
 from ..task import About
 
 IDENTITY = ("series", *SETUP, "settings", "format")
@@ -70,7 +70,9 @@ class Series:
     @cached_property
     def memories(self) -> dict[tuple[int, int], Hashable]:
         """At one size, by seed and trial: the attempts shown under `true`."""
-        return {(row.seed, row.trial): attempts for row in self.under("true") if (attempts := attempts_of(row))}
+        shown = {(row.seed, row.trial): attempts for row in self.under("true") if (attempts := attempts_of(row))}
+        one_of = {attempts: attempts for attempts in shown.values()}  # one object compares at once; two, entry by entry
+        return {at: one_of[attempts] for at, attempts in shown.items()}
 
     def under(self, *conditions: str) -> list[Row]:
         return [row for name in conditions for row in self.conditions.get(name, ())]
@@ -123,6 +125,7 @@ class Series:
         return Series(rows, self.info, self.identity)
 
 
+@no_collections()
 def each_series(table: pd.DataFrame) -> list[Series]:
     """Results that differ in model, settings, source, design, readout, template or task are never pooled."""
     return [Series.of(rows) for rows in grouped(as_rows(table), lambda row: row.series).values()]

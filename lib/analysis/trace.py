@@ -1,7 +1,7 @@
 """How far a flip gets: to the memory, the prompt, the answer, the score."""
 
 import difflib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from statistics import fmean
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from ..calls import SHARED_STORE
 from ..plain import text
 from ..rows import Row
 from .measures import answer_changed
-from .series import IDENTITY, Place, Series, each_series
+from .series import IDENTITY, Place, Series
 from .verdicts import headline_calls
 
 
@@ -43,10 +43,10 @@ def score_changed(true: Row, flipped: Row) -> float | None:
 STAGES = {"memory": memory_changed, "prompt": prompt_changed, "answer": answer_changed, "score": score_changed}
 
 
-def trace(table: pd.DataFrame) -> pd.DataFrame:
+def trace(every: Iterable[Series]) -> pd.DataFrame:
     """At each series' headline, the share of pairs in which the flip changed each stage."""
     rows = []
-    for series in each_series(table):
+    for series in every:
         if asked := headline_calls(series):
             first, pairs = asked.rows[0], asked.answered().pairs()
             place = Place(first.experiment, first.k, first.block)

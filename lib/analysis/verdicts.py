@@ -1,6 +1,6 @@
 """Does it learn from the labels? One judgement for each memory size, and one for the loop's last block."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import pandas as pd
@@ -10,7 +10,7 @@ from ..designs import FEWEST_SEEDS, HEADLINE_SIZE, MARGIN
 from ..stats import Estimate
 from . import estimator, validity
 from .estimator import Measurement
-from .series import Place, Series, each_series
+from .series import Place, Series
 from .validity import Flaw
 
 DIRECTIONS = ("reads_labels", "opposes_labels")
@@ -115,10 +115,10 @@ def judgements(series: Series, margin: float = MARGIN) -> Iterator[Judgement]:
                 yield Judgement(series, place, scope, role, asked, scored, measurement, margin, verdict, flaw, room)
 
 
-def precision(table: pd.DataFrame, half_widths: tuple[float, ...] = (10, 5, 2)) -> pd.DataFrame:
+def precision(every: Iterable[Series], half_widths: tuple[float, ...] = (10, 5, 2)) -> pd.DataFrame:
     """Seeds, calls and dollars that each headline gap needs for an interval of ± so many points."""
     needs = []
-    for series in each_series(table):
+    for series in every:
         headlines = {place.experiment: (place, at_place) for place, at_place in reversed(tested(series).items())}
         for _, (place, at_place) in sorted(headlines.items()):
             gap = estimator.gap(at_place.answered())

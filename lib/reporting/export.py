@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 import pandas as pd
 
+from ..analysis.series import each_series
 from ..designs import MARGIN
 from ..errors import BadInput
 from . import figures
@@ -84,7 +85,7 @@ def export(report: Judged, folder: Path, *, k: int | None, conditions: Sequence[
         if len((drawn := chart(name, table, **choices)).numbers):
             narrow = chart(name, table, width=PHONE, **choices) if name in MAIN_FIGURES else None
             charts[name], pictures[name] = drawn, picture(drawn, narrow)
-    method, full = methods(kept, report.margin), tables(kept, metrics, verdicts)
+    method, full = methods(kept, report.margin), tables(kept, each_series(kept), metrics, verdicts)
     findings = [selection.finding(finding) for finding in report.findings]
     glossary = terms(metrics.metric, kept.condition, report.margin)
     captions = [f"**{name}.** {in_markdown(drawn.caption)}" for name, drawn in charts.items()]

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from ..analysis import estimator, validity
-from ..analysis.metrics import metrics
+from ..analysis.metrics import metrics_of
 from ..analysis.series import Series, each_series, one_series
 from ..analysis.trace import changed_answers, prompt_difference, trace
 from ..analysis.verdicts import headline_calls, judgements
@@ -67,7 +67,7 @@ class Report:
 
     @cached_property
     def metrics(self) -> pd.DataFrame:
-        return metrics(self.table)
+        return metrics_of(self._judged)
 
     @cached_property
     def findings(self) -> list[Finding]:
@@ -77,7 +77,7 @@ class Report:
     @cached_property
     def trace(self) -> pd.DataFrame:
         """For each stage (memory, prompt, answer, score), the `share` of pairs, in percent, that the flip changed."""
-        return trace(self.table)
+        return trace(self._judged)
 
     def contrast(self, first: str, second: str, *, k: int | None = None) -> Estimate:
         """Accuracy under `first` minus that under `second`, paired, on the planned seeds.
@@ -98,7 +98,7 @@ class Report:
 
     @cached_property
     def tables(self) -> dict[str, pd.DataFrame]:
-        return tables.tables(self.table, self.metrics, self.verdicts)
+        return tables.tables(self.table, self._judged, self.metrics, self.verdicts)
 
     def as_json(self) -> dict[str, Any]:
         verdicts = [

@@ -1,6 +1,6 @@
 """Tables of text for people: the report's own, in full, and the compact ones of its page."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -8,7 +8,7 @@ import pandas as pd
 from ..analysis.behaviour import BEHAVIOURS
 from ..analysis.differences import differences
 from ..analysis.metrics import CEILINGS
-from ..analysis.series import nearest_size
+from ..analysis.series import Series, nearest_size
 from ..analysis.verdicts import precision
 from ..plain import dollars
 from ..stats import points
@@ -33,14 +33,16 @@ class PageTable(NamedTuple):
     folded: bool = True
 
 
-def tables(table: pd.DataFrame, metrics: pd.DataFrame, verdicts: Sequence[Verdict]) -> dict[str, pd.DataFrame]:
-    """Those of TABLES that have any rows."""
+def tables(
+    table: pd.DataFrame, every: Iterable[Series], metrics: pd.DataFrame, verdicts: Sequence[Verdict]
+) -> dict[str, pd.DataFrame]:
+    """Those of TABLES that have any rows. `every` is the table's series."""
     named = labels(table)
     made = {"verdicts": _verdicts(verdicts, metrics, named)}
     if several_formats(table):
         made |= {"formats": _formats(table, metrics, verdicts), "differences": _differences(table)}
     made |= {name: _by_place(metrics, named, names) for name, names in _METRICS.items()}
-    made["seeds_for_precision"] = _precision(precision(table), named)
+    made["seeds_for_precision"] = _precision(precision(every), named)
     return {name: cells for name, cells in made.items() if len(cells)}
 
 

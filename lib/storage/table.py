@@ -15,13 +15,14 @@ from ..designs import Design, block
 from ..errors import BadInput
 from ..notices import say
 from ..plain import digest, text
-from ..rows import Header, Info, Row, as_table
+from ..rows import Header, Info, Row, as_table, no_collections
 from ..scoring import read
 from ..task import About
 from . import store
 from .format1 import Part
 
 
+@no_collections()
 def load(*folders: str | Path) -> pd.DataFrame:
     """The results in these folders, a row a call."""
     parts: list[Part] = []

@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from ...analysis.series import nearest_size
+from ...analysis.series import each_series, nearest_size
 from ...analysis.trace import trace as traced
 from ...designs import MARGIN
 from ...plain import counted
@@ -161,7 +161,7 @@ def trace(table: pd.DataFrame, *, ax: Axes | None = None, width: float | None = 
     """Where the feedback is lost: how often the flip changed each stage. A panel for each series."""
     import seaborn as sns
 
-    numbers = traced(table)
+    numbers = traced(each_series(table))
     if numbers.empty:
         return nothing("both true and flipped labels", ax, width)
     numbers = marked(numbers, table, {None if pd.isna(k) else k for k in numbers.k})
