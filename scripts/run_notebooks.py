@@ -13,6 +13,7 @@ import nbformat
 import pandas as pd
 from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError
+from nbclient.output_widget import OutputWidget
 from traitlets.config import Config
 
 import lib
@@ -23,10 +24,19 @@ NOTEBOOKS = Path(__file__).resolve().parent.parent / "notebooks"
 EXIT_STATUS = {"BadInput": 2, "Stopped": 3}
 
 
+class QuietOutput(OutputWidget):
+    def sync_state(self) -> None:
+        """Nothing goes back to the kernel: a send on the socket that awaits a cell's reply can lose that for ever."""
+
+
 class Relay(NotebookClient):
     """Passes a notebook's progress bars on to the terminal."""
 
     shown = 0.0
+
+    def __init__(self, notebook: Any, **options: Any) -> None:
+        super().__init__(notebook, **options)
+        self.widget_registry["@jupyter-widgets/output"]["OutputModel"] = QuietOutput
 
     def process_message(self, msg: dict[str, Any], cell: Any, cell_index: int) -> Any:
         value = msg["content"].get("data", {}).get("state", {}).get("value") if msg["msg_type"] == "comm_msg" else None

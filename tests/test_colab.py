@@ -7,10 +7,10 @@ import zipfile
 import nbformat
 import pytest
 from conftest import ROOT
-from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError
 
 import lib
+from scripts.run_notebooks import Relay
 
 pytestmark = pytest.mark.colab
 PYTHON = ROOT / ".venv-colab" / "bin" / "python"
@@ -47,7 +47,7 @@ def colab(kernels, tmp_path, monkeypatch):
         setup = next(cell for cell in notebook.cells if cell.cell_type == "code")
         form = [f'REPOSITORY = "{address}"', f"USE_DRIVE = {drive}"]
         setup.source = "\n".join(form + setup.source.splitlines()[3:])
-        NotebookClient(notebook, kernel_name="colab", timeout=900).execute(cwd=str(tmp_path))
+        Relay(notebook, kernel_name="colab", timeout=900).execute(cwd=str(tmp_path))
         outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
         assert not [output.text for output in outputs if output.get("name") == "stderr"]
         shown = json.dumps([o.get("text") or o.data.get("text/html") for o in outputs], ensure_ascii=False)

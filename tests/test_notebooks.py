@@ -3,6 +3,7 @@ import re
 import shutil
 import sys
 
+import nbformat
 import pandas as pd
 import pytest
 from conftest import ROOT
@@ -71,6 +72,14 @@ def test_make_study_ends_with_the_gap_or_with_one_message(tmp_path, monkeypatch,
     assert run_notebooks.main(["03"]) == 2 and capsys.readouterr().err.startswith("Unknown model 'ref:nobody'")
     monkeypatch.setenv("REWARDFLIP_MODEL", "ref:reader")
     assert run_notebooks.main(["03"]) == 0 and "reads_labels" in capsys.readouterr().out
+
+
+def test_a_widget_s_output_is_kept_but_never_echoed_since_that_can_hang_make_study(tmp_path):
+    cells = ["import ipywidgets\nlog = ipywidgets.Output()\nwith log:\n    print('a run')", "len(log.outputs)"]
+    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(cell) for cell in cells])
+    run_notebooks.execute(notebook, tmp_path, {})
+    assert "a run" in json.dumps(notebook.metadata.widgets)
+    assert notebook.cells[1].outputs[0].data["text/plain"] == "0"
 
 
 def test_make_study_gives_a_local_model_a_second_format_and_ends_with_both_gaps(monkeypatch):
