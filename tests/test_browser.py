@@ -230,7 +230,7 @@ def test_an_interrupted_run_all_is_one_line_and_a_double_click_runs_once(open_no
 
 def test_replies_are_read_in_plain_words(open_notebook, results):
     lib.run("ref:copier", lib.design("quick", seeds=2, loop_seeds=2), results / "study", readout="sample")
-    page = run_all(open_notebook(4, ["figures.", "behaviour", "lib.run", "covers"]))
+    page = run_all(open_notebook(4, ["figures.", "habits(", "lib.run", "covers"]))
     pick(page, "Outcome", "wrong")
     sees(page, re.compile(r"It answered \w+, which is wrong"))
 
