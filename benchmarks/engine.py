@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 import lib
-from lib.calls import Request
+from lib.common.calls import Request
 from lib.models.local.threads import load_torch
 
 from .measuring import alone, loaded, peak_bytes

@@ -5,7 +5,7 @@ from collections import Counter
 from random import Random
 
 import lib
-from lib.calls import Request
+from lib.common.calls import Request
 from lib.models.simulated import Simulated, copier, reader
 
 FORMATS = ("words", "apart", "lesson")

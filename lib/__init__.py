@@ -1,17 +1,17 @@
 """rewardflip: does this model, or this agent, learn from the reward labels in its memory?"""
 
-from . import open_questions
-from .designs import design
+from .common.designs import design
 from .errors import BadInput, Stopped
-from .flip import flip_table, flip_test
 from .own.logs import read_log
 from .prompts import FORMATS, Template
 from .reporting import Report, compare, figures
 from .routing import Routing
 from .running.importing import import_replies
-from .search import find_format, load_search
 from .storage.table import load
-from .study import Study, dry_run, run
+from .studies import open_questions
+from .studies.flip import flip_table, flip_test
+from .studies.search import find_format, load_search
+from .studies.study import Study, dry_run, run
 from .task import About, Attempt, Case, Entry, Scale, Task
 from .version import __version__
 

@@ -70,7 +70,8 @@ CONDITIONS: dict[str, Condition] = {
     show.__name__: show
     for show in (true, flipped, random, shuffled, none, success_only, success_filtered, failure_only)
 }
-UNLABELLED = ("none", "success_only")
+NO_MEMORY = "no_memory"
+UNLABELLED = ("none", "success_only", NO_MEMORY)
 REPEAT = "repeat"  # `true` asked a second time: how much do answers change by themselves?
 IRRELEVANT = "irrelevant"  # true labels on as many attempts at other cases, which the task supplies
 CONTROLS: dict[str, Condition] = {"zeroed": zeroed, IRRELEVANT: true}  # run only when asked for

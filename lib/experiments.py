@@ -3,9 +3,9 @@
 from collections.abc import Generator, Iterable
 from typing import NamedTuple
 
-from .calls import Slot
+from .common.calls import Slot
+from .common.designs import HEADLINE_SIZE, Design
 from .conditions import IRRELEVANT, UNLABELLED, OwnCondition, condition, stream
-from .designs import HEADLINE_SIZE, Design
 from .task import Case, Entry, Task
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .calls import Shown
+from .common.calls import Shown
 from .likeness import terms
 from .plain import text
 from .task import Scale

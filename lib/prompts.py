@@ -11,7 +11,7 @@ from statistics import fmean
 from string import Formatter
 from typing import Any
 
-from .calls import Prompt, template_hash
+from .common.calls import Prompt, template_hash
 from .errors import BadInput
 from .formats import DEFAULT, WRITERS
 from .plain import text

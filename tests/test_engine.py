@@ -13,7 +13,7 @@ from scipy import stats
 from tiny_models import Plain, save_tiny
 
 import lib
-from lib.calls import Request
+from lib.common.calls import Request
 from lib.models import open_model
 from lib.models.local import checkpoint, cpu, engine
 from lib.models.local import model as local

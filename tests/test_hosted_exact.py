@@ -9,7 +9,7 @@ from loopback_runs import GPT, ONE_SEED, SERVER, loopback, run  # noqa: F401
 
 import lib
 from benchmarks.loopback import ROUTES, Error, reads_labels
-from lib.calls import Request
+from lib.common.calls import Request
 from lib.models import open_model
 from lib.models.cost import Budget
 from lib.models.hosted.logprobs import as_lines, read, spellings_of, tokenized

@@ -8,11 +8,11 @@ from importlib.util import resolve_name
 from conftest import ROOT
 
 import lib
-from lib import calls
+from lib.common import calls
 
 # From the bottom. Whatever isn't named is the core, below them all.
-LEVELS = [{"models", "storage", "analysis", "own"}, {"running", "reporting"}, {"study"}, {"flip"}]
-LEVELS += [{"search", "open_questions"}, {"cli", "notebook"}, {"", "__main__"}]
+LEVELS = [{"common"}, {"models", "storage", "analysis", "own"}, {"running", "reporting"}, {"studies"}]
+LEVELS += [{"cli", "notebook"}, {"", "__main__"}]
 FILES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
     for path in (ROOT / "lib").rglob("*.py")

@@ -8,7 +8,7 @@ from helpers import agent, cli, mix
 
 import lib
 from benchmarks.formats import lucky_reader
-from lib.calls import Reply
+from lib.common.calls import Reply
 from lib.models.base import Model
 from lib.models.simulated import copier, random, reader
 

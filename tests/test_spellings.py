@@ -8,7 +8,7 @@ import torch
 from tiny_models import CHATML, Plain, save_tiny
 
 import lib
-from lib.calls import Request
+from lib.common.calls import Request
 from lib.models import open_model
 from lib.models.local import spellings
 

@@ -10,7 +10,7 @@ from conftest import ROOT
 from helpers import TINY, cli
 
 import lib
-from lib.calls import Reply
+from lib.common.calls import Reply
 from lib.models.base import Model
 
 FIXED = lib.design("quick", only="fixed", conditions=["true", "flipped"])

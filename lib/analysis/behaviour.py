@@ -6,8 +6,8 @@ from statistics import fmean
 
 import pandas as pd
 
+from ..common.rows import Row
 from ..ideal import Evidence
-from ..rows import Row
 from .measures import Measure, evidence, shares
 from .series import Series
 

@@ -4,9 +4,9 @@ from collections import Counter
 from statistics import fmean
 from typing import NamedTuple
 
+from ..common.rows import Row
 from ..conditions import IRRELEVANT
 from ..plain import text
-from ..rows import Row
 from .measures import shares
 from .trace import STAGES, change
 from .verdicts import Judgement

@@ -7,8 +7,8 @@ from statistics import fmean
 
 import numpy as np
 
-from ..conditions import REPEAT
-from ..rows import Row
+from ..common.rows import Row
+from ..conditions import NO_MEMORY, REPEAT
 from ..stats import Estimate, Floats, Sample
 from . import betting
 from .measures import Measure, answer_changed, outcome, score
@@ -94,6 +94,14 @@ def accuracy(series: Series, condition: str) -> Measurement | None:
 
 def contrast(series: Series, first: str, second: str) -> Measurement | None:
     return measured(paired(series, first, second), series, contrast=True)
+
+
+def lift(series: Series, whole: Series) -> Measurement | None:
+    """True labels minus no memory, on the questions at one place of the `whole` series."""
+    unaided = [row for row in whole.rows if row.k == 0] if series.rows[0].k else series.under(NO_MEMORY)
+    without = {(seed, trial): value for seed, trial, value in values_of(unaided)}
+    leads = [(s, t, value - without[s, t]) for s, t, value in values_of(series.under("true")) if (s, t) in without]
+    return measured(leads, series, contrast=True)
 
 
 def gap(series: Series) -> Measurement | None:

@@ -6,7 +6,7 @@ from functools import lru_cache
 from itertools import pairwise
 from statistics import fmean
 
-from ..calls import Shown
+from ..common.calls import Shown
 from ..plain import text
 from ..task import Scale
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 
 from .. import ideal
-from ..rows import Row
+from ..common.rows import Row
 from ..task import Scale
 from .leaning import leaning_of
 

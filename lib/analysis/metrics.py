@@ -7,8 +7,8 @@ from typing import Any
 
 import pandas as pd
 
+from ..common.rows import no_collections
 from ..errors import BadInput
-from ..rows import Row, no_collections
 from ..stats import Estimate
 from . import estimator, measures
 from .behaviour import HABITS, behaviours
@@ -23,7 +23,7 @@ CEILINGS = {
     "elimination": ("failure_only", measures.ceiling),
 }
 UNANSWERED = ("unreadable", "refused", "cut_off", "failed")
-BOOTSTRAPPED = ("accuracy", "gap", *CONTRASTS)
+BOOTSTRAPPED = ("accuracy", "gap", "lift", *CONTRASTS)
 _FIGURES = ("metric", "condition", "k", "block", *Estimate._fields, "n", "bootstrap_low", "bootstrap_high")
 
 # A metric, its condition, and how to measure it if it is wanted.
@@ -44,7 +44,7 @@ def metrics_of(every: Iterable[Series], names: Collection[str] | None = None, bo
     resampled = {*BOOTSTRAPPED, *HABITS.keys() & set(names or ())} if bootstrap else set()
     for series in every:
         answered = series.answered()
-        results = partial(_results, unaided=[row for row in answered.rows if row.k == 0])
+        results = partial(_results, unaided=answered.where(lambda row: row.k == 0))
         for offers, source in ((results, answered), (_health, series)):
             for place, scope, chosen in _cells(source):
                 where = series.identity | place._asdict() | {"scope": scope}
@@ -95,19 +95,20 @@ def _cells(series: Series) -> Iterator[tuple[Place, str, Series]]:
             yield place, scope, chosen
 
 
-def _results(series: Series, unaided: list[Row]) -> Offers:
+def _results(series: Series, unaided: Series) -> Offers:
     yield "gap", None, partial(estimator.gap, series)
     if not series.graded:
         changes = estimator.changes(series)
         yield from ((name, None, partial(changes.__getitem__, name)) for name in changes)
         return
+    yield "lift", None, partial(estimator.lift, series, unaided)
     for name, conditions in CONTRASTS.items():
         yield name, None, partial(estimator.contrast, series, *conditions)
     if series.about.choices:
         yield "chance", None, partial(_level, series, None, measures.chance, of_replies=False)
         for name, (condition, measure) in CEILINGS.items():
             yield name, None, partial(_level, series, condition, measure, of_replies=False)
-    habits = behaviours(series, unaided) if series.about.choices else {}
+    habits = behaviours(series, unaided.rows) if series.about.choices else {}
     for condition in sorted(series.conditions):
         yield "accuracy", condition, partial(estimator.accuracy, series, condition)
         for name, habit in habits.items():

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple, TypeVar
 
 import pandas as pd
 
+from ..common.designs import HEADLINE_SIZE, MAX_SIZE, block
+from ..common.rows import SETUP, Info, Row, as_rows, as_table, no_collections
 from ..conditions import PAIR
-from ..designs import HEADLINE_SIZE, MAX_SIZE, block
 from ..errors import BadInput
 from ..plain import text
-from ..rows import SETUP, Info, Row, as_rows, as_table, no_collections
 from ..task import About
 
 IDENTITY = ("series", *SETUP, "settings", "format")

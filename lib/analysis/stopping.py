@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Hashable, Sequence
 from statistics import fmean
 
-from ..rows import Row
+from ..common.rows import Row
 from .betting import settled
 from .estimator import paired
 from .measures import outcome

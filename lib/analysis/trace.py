@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from ..calls import SHARED_STORE
+from ..common.calls import SHARED_STORE
+from ..common.rows import Row
 from ..plain import text
-from ..rows import Row
 from .measures import answer_changed
 from .series import IDENTITY, Place, Series
 from .verdicts import headline_calls

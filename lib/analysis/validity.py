@@ -8,11 +8,11 @@ from statistics import fmean
 import pandas as pd
 from scipy import special
 
-from ..calls import SHARED_STORE
+from ..common.calls import SHARED_STORE
+from ..common.rows import Row
 from ..conditions import PAIR
 from ..likeness import folded
 from ..plain import text
-from ..rows import Row
 from ..stats import Estimate
 from .estimator import measured, paired
 from .measures import answer_changed, outcome, reference

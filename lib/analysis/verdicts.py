@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from ..common.designs import FEWEST_SEEDS, HEADLINE_SIZE, MARGIN
 from ..conditions import PAIR
-from ..designs import FEWEST_SEEDS, HEADLINE_SIZE, MARGIN
 from ..stats import Estimate
 from . import estimator, validity
 from .estimator import Measurement

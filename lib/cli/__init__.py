@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from ..designs import MARGIN, check_margin
+from ..common.designs import MARGIN, check_margin
 from ..errors import BadInput, Stopped
 from .arguments import parser
 

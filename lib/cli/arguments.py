@@ -5,7 +5,7 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-from ..designs import DESIGNS, MARGIN
+from ..common.designs import DESIGNS, MARGIN
 from ..prompts import FORMATS
 from ..running.guards import GUARDS
 from ..version import __version__

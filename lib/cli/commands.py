@@ -8,17 +8,17 @@ from typing import Any
 
 import pandas as pd
 
-from ..designs import design
+from ..common.designs import design
+from ..common.notices import say
 from ..errors import BadInput
-from ..flip import SHAPE, flip_test, table_study
-from ..notices import say
 from ..own.logs import read_log
 from ..prompts import template_for
 from ..reporting import Report, compare
 from ..running.importing import import_replies
-from ..search import find_format
 from ..storage.table import load
-from ..study import Study
+from ..studies.flip import SHAPE, flip_test, table_study
+from ..studies.search import find_format
+from ..studies.study import Study
 
 
 def run(options: argparse.Namespace) -> None:

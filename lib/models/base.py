@@ -6,7 +6,7 @@ from dataclasses import asdict
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
-from ..calls import Card, Code, Reply, Request, hashed_attempt
+from ..common.calls import Card, Code, Reply, Request, hashed_attempt
 from ..plain import as_json, plain, text
 from ..task import Attempt
 from .cost import Budget, Price

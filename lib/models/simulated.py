@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Sequence
 
-from ..calls import Reply, Request
+from ..common.calls import Reply, Request
 from ..errors import BadInput
 from ..ideal import evenly
 from ..ideal import reader as ideal_reader

@@ -7,12 +7,12 @@ from typing import Any
 
 import ipywidgets as widgets
 
-from .. import designs
+from ..common import designs
+from ..common.designs import DESIGNS, FIXED_ONLY, HEADLINE_SIZE, MAX_SIZE
+from ..common.notices import say
 from ..conditions import CONDITIONS
-from ..designs import DESIGNS, FIXED_ONLY, HEADLINE_SIZE, MAX_SIZE
 from ..errors import BadInput
 from ..models import HOSTED
-from ..notices import say
 from ..plain import dollars
 from ..prompts import FORMATS, template_for
 from ..routing import Routing

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from ..designs import DESIGNS, HEADLINE_SIZE
-from ..notices import say
+from ..common.designs import DESIGNS, HEADLINE_SIZE
+from ..common.notices import say
 from ..plain import counted, dollars
 from ..reporting import Report
 from ..running.budget import Work
 from ..storage.table import within
-from ..study import Study
+from ..studies.study import Study
 from .choosing import Choices
 from .output import export
 from .subjects import ASK_AGAIN, NOTHING, RUN, Arguments, Runner, Subject

@@ -11,7 +11,7 @@ from urllib.parse import quote
 
 from IPython.display import display
 
-from ..notices import say
+from ..common.notices import say
 from ..reporting import Report
 from ..storage import archive
 from .workspace import ROOT, folder, on_colab, spelled

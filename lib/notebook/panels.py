@@ -11,8 +11,8 @@ import ipywidgets as widgets
 from IPython.core.getipython import get_ipython
 from traitlets import TraitError
 
+from ..common.notices import rewording
 from ..errors import BadInput, Stopped, brief_interrupt
-from ..notices import rewording
 from .output import paragraph, show
 from .wording import naming_controls
 from .workspace import folder

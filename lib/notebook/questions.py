@@ -8,11 +8,11 @@ from typing import Any
 import pandas as pd
 from IPython.display import display
 
-from .. import designs
-from ..designs import HEADLINE_SIZE, MAX_SIZE, Design
-from ..notices import progress, say
-from ..open_questions import Answer, Finding, ask, quote
+from ..common import designs
+from ..common.designs import HEADLINE_SIZE, MAX_SIZE, Design
+from ..common.notices import progress, say
 from ..reporting import figures
+from ..studies.open_questions import Answer, Finding, ask, quote
 from .choosing import Choices, preset, usual_model
 from .panels import Panel, kept, slider
 from .subjects import ASK_AGAIN, RUN, unanswered, with_open_model

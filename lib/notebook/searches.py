@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from ..reporting.search import Search
 from ..running.budget import Work
-from ..search import find_format, load_search
+from ..studies.search import find_format, load_search
 from .choosing import Choices
 from .subjects import NOTHING, RUN, Arguments, Runner, Subject
 from .views import live_on

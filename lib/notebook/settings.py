@@ -5,9 +5,9 @@ from typing import Any
 
 import pandas as pd
 
-from .. import designs
-from ..designs import DESIGNS, Design
-from ..study import run
+from ..common import designs
+from ..common.designs import DESIGNS, Design
+from ..studies.study import run
 from .choosing import Choices, preset
 from .experiments import experiment as experiment_on
 from .panels import kept

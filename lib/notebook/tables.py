@@ -8,15 +8,15 @@ from typing import Any
 import ipywidgets as widgets
 import pandas as pd
 
-from ..designs import HEADLINE_SIZE, MAX_SIZE
+from ..common.designs import HEADLINE_SIZE, MAX_SIZE
 from ..errors import BadInput
-from ..flip import table_study
 from ..own.categories import tidy_categories
 from ..own.files import read_table, sheets
 from ..own.labelled import MOST_CATEGORIES
 from ..plain import counted
 from ..reporting import Report
-from ..study import Study, run
+from ..studies.flip import table_study
+from ..studies.study import Study, run
 from .choosing import Choices, preset
 from .experiments import experiment
 from .panels import kept, slider, take_upload, text_box

@@ -13,9 +13,9 @@ from pathlib import Path
 
 import pandas as pd
 
+from ..common.notices import say
 from ..errors import BadInput
 from ..models.local.threads import load_torch
-from ..notices import say
 from ..plain import counted
 from ..running.importing import import_replies
 from ..storage import store

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ..calls import hashed_attempt, hashed_case
-from ..designs import HEADLINE_SIZE, Design
+from ..common.calls import hashed_attempt, hashed_case
+from ..common.designs import HEADLINE_SIZE, Design
 from ..errors import BadInput
 from ..likeness import folded, without_repeats
 from ..plain import copied, digest, text

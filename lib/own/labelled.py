@@ -8,7 +8,7 @@ from random import Random
 
 import pandas as pd
 
-from ..designs import Design
+from ..common.designs import Design
 from ..errors import BadInput
 from ..likeness import folded, without_repeats
 from ..plain import counted, digest

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..common.notices import say
 from ..errors import BadInput
-from ..notices import say
 from ..plain import counted
 from ..task import Attempt, tidy_number
 from .cells import fold, quoted

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
-from .. import designs
+from ..common import designs
+from ..common.designs import BLOCK, DESIGNS, FEWEST_SEEDS, HEADLINE_SIZE, MAX_SIZE, MOST_EARLY_SEEDS, Design, whole
 from ..conditions import PAIR, REPEAT, OwnCondition
-from ..designs import BLOCK, DESIGNS, FEWEST_SEEDS, HEADLINE_SIZE, MAX_SIZE, MOST_EARLY_SEEDS, Design, whole
 from ..errors import BadInput
 
 # The flip itself, and the three ways to design a memory.

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 import pandas as pd
 
 from ..analysis.series import each_series
-from ..designs import MARGIN
+from ..common.designs import MARGIN
 from ..errors import BadInput
 from . import figures
 from .figures import Chart

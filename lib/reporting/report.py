@@ -15,9 +15,9 @@ from ..analysis.metrics import metrics_of
 from ..analysis.series import Series, each_series, one_series
 from ..analysis.trace import changed_answers, prompt_difference, trace
 from ..analysis.verdicts import headline_calls, judgements
-from ..designs import MARGIN, check_margin
+from ..common.designs import MARGIN, check_margin
+from ..common.notices import say
 from ..errors import BadInput
-from ..notices import say
 from ..stats import Estimate
 from . import export, sentences, tables
 from .names import labels
@@ -36,6 +36,7 @@ class Finding(NamedTuple):
     advice: str | None
     diagnosis: str | None = None  # where the signal stops, and what to try
     difference_title: str = ""
+    controls: tuple[str, ...] = ()  # a line on each
 
     @property
     def headlines(self) -> list[Verdict]:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from ..analysis.metrics import metrics
 from ..analysis.series import one_series
-from ..designs import MARGIN
+from ..common.designs import MARGIN
 from ..formats import DEFAULT
 from ..plain import counted
 from ..prompts import Template

@@ -15,8 +15,8 @@ from ..analysis.series import Place, Series, each_series, one_series
 from ..analysis.trace import change, score_changed
 from ..analysis.validity import Flaw
 from ..analysis.verdicts import DIRECTIONS, Judgement, judgements
+from ..common.designs import FEWEST_SEEDS, MARGIN, MAX_SIZE, check_margin
 from ..conditions import IRRELEVANT, PAIR
-from ..designs import FEWEST_SEEDS, MARGIN, MAX_SIZE, check_margin
 from ..plain import counted, text
 from ..stats import Estimate, points
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from ..calls import Call, Prompt, Reply, Request, Shown, Slot, call_id, memory_hash, model_hash
+from ..common.calls import Call, Prompt, Reply, Request, Shown, Slot, call_id, memory_hash, model_hash
 from ..conditions import REPEAT
 from ..experiments import Question
 from ..models.base import Model

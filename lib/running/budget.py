@@ -3,7 +3,7 @@
 from collections import deque
 from dataclasses import dataclass, field
 
-from ..calls import Reply, Request
+from ..common.calls import Reply, Request
 from ..models.cost import Budget
 from ..plain import counted, dollars
 

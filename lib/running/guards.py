@@ -8,10 +8,10 @@ from statistics import fmean
 import pandas as pd
 
 from ..analysis.validity import LEAST_MASS, MOST_UNREADABLE, above_chance
-from ..calls import Reply
+from ..common.calls import Reply
+from ..common.notices import say
+from ..common.rows import Row
 from ..errors import BadInput, Stopped
-from ..notices import say
-from ..rows import Row
 
 GUARDS = ("pilot", "no-memory", "swapped-model", "changed-agent")
 

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pandas as pd
 
-from ..calls import Call, Card, Reply, Shown, Slot
-from ..designs import design
+from ..common.calls import Call, Card, Reply, Shown, Slot
+from ..common.designs import design
+from ..common.notices import say
 from ..errors import BadInput
 from ..experiments import Question
-from ..notices import say
 from ..storage import store
 from ..storage.published import DESIGN, TASK, Published, read_replies
 from ..storage.table import latest, tabulate

@@ -4,11 +4,11 @@ from collections import deque
 from dataclasses import replace
 from itertools import cycle, islice
 
-from ..calls import Reply
+from ..common.calls import Reply
+from ..common.designs import Design
+from ..common.notices import say
 from ..conditions import PAIR
-from ..designs import Design
 from ..experiments import Question
-from ..notices import say
 from ..plain import plain, text
 from .asker import Asked
 from .guards import Guards

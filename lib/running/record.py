@@ -13,15 +13,15 @@ from typing import Any
 
 import pandas as pd
 
-from ..calls import Call, Card, Reply, Slot, Usage, series_id, template_parts
+from ..common.calls import Call, Card, Reply, Slot, Usage, series_id, template_parts
+from ..common.designs import Design
+from ..common.rows import Header, Info, Row
 from ..conditions import PAIR
-from ..designs import Design
 from ..errors import BadInput
 from ..experiments import Question
 from ..ideal import repeat_best
 from ..plain import digest, plain, text
 from ..prompts import Template
-from ..rows import Header, Info, Row
 from ..source import source
 from ..storage import store, table
 from ..storage.format1 import Part

@@ -4,11 +4,11 @@ import heapq
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 
-from ..calls import Reply, Request, Slot
+from ..common.calls import Reply, Request, Slot
+from ..common.notices import count_call
 from ..errors import Stopped
 from ..experiments import Question
 from ..models.base import Model
-from ..notices import count_call
 from ..plain import dollars
 from .asker import Asked, Asker
 from .budget import Allowance, Work

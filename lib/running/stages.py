@@ -5,13 +5,13 @@ from contextlib import nullcontext
 from dataclasses import replace
 
 from ..analysis.stopping import StopRule
-from ..calls import Slot
+from ..common.calls import Slot
+from ..common.designs import Design
+from ..common.notices import progress, say, under_way
+from ..common.rows import Row
 from ..conditions import PAIR
-from ..designs import Design
 from ..errors import Stopped
-from ..notices import progress, say, under_way
 from ..plain import counted, dollars
-from ..rows import Row
 from .budget import Work
 from .guards import Guards
 from .recheck import check_agent

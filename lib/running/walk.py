@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from .. import experiments
-from ..designs import Design
+from ..common.designs import Design
 from ..experiments import Question, Questions
 from ..task import Entry, Task
 

@@ -7,10 +7,10 @@ import dataclasses
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from ..calls import Call, Card, Code, Reply, Shown, Slot, Usage, setup
-from ..designs import Design
+from ..common.calls import Call, Card, Code, Reply, Shown, Slot, Usage, setup
+from ..common.designs import Design
+from ..common.rows import Header
 from ..plain import plain
-from ..rows import Header
 from ..task import About, Scale
 
 FORMAT = 1

@@ -7,10 +7,10 @@ from http.client import HTTPException
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..calls import Slot, Usage
-from ..designs import DESIGNS
+from ..common.calls import Slot, Usage
+from ..common.designs import DESIGNS
+from ..common.notices import say
 from ..errors import BadInput
-from ..notices import say
 from ..routing import FIRST_DEALT_SEED, Routing
 
 STUDY_URL = (

@@ -11,10 +11,10 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from ..calls import Call
+from ..common.calls import Call
+from ..common.notices import say
+from ..common.rows import Header
 from ..errors import BadInput, Stopped
-from ..notices import say
-from ..rows import Header
 from . import format1
 from .format1 import FORMAT, Line, Part
 

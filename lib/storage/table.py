@@ -9,13 +9,13 @@ from typing import Any
 
 import pandas as pd
 
-from ..calls import Call, Reply, Slot
+from ..common.calls import Call, Reply, Slot
+from ..common.designs import Design, block
+from ..common.notices import say
+from ..common.rows import Header, Info, Row, as_table, no_collections
 from ..conditions import PAIR
-from ..designs import Design, block
 from ..errors import BadInput
-from ..notices import say
 from ..plain import digest, text
-from ..rows import Header, Info, Row, as_table, no_collections
 from ..scoring import read
 from ..task import About
 from . import store

@@ -8,8 +8,8 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from functools import partial
 from typing import Any
 
-from ...calls import Card, Code, Reply, Request, Usage
-from ...designs import whole
+from ...common.calls import Card, Code, Reply, Request, Usage
+from ...common.designs import whole
 from ...errors import BadInput, Stopped
 from ...plain import copied, digest, text
 from ...scoring import parse

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ...calls import SHARED_STORE, Request, hashed_attempt
+from ...common.calls import SHARED_STORE, Request, hashed_attempt
 from ...errors import BadInput, Stopped
 from ...plain import text
 from ...task import Attempt

@@ -5,7 +5,7 @@ from collections import Counter, deque
 from collections.abc import Iterable
 from weakref import WeakKeyDictionary
 
-from ...calls import Reply, Request
+from ...common.calls import Reply, Request
 
 SHORTEST = 4096  # bytes: about the 1,024 tokens that OpenAI's cache needs
 LIFETIME = 270.0  # seconds: a little under Anthropic's five minutes

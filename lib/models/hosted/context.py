@@ -6,7 +6,7 @@ A low count is just a suspicion, since tokenizers differ. The proof is that a lo
 from collections.abc import Callable
 from dataclasses import replace
 
-from ...calls import Request
+from ...common.calls import Request
 from ...errors import Stopped
 from .wire import Exchange
 

@@ -8,8 +8,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from queue import Empty, SimpleQueue
 
-from ... import notices
-from ...calls import Reply, Request
+from ...common import notices
+from ...common.calls import Reply, Request
 from ...errors import Stopped
 from ..base import Answers
 from ..cost import Budget

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
 from typing import Any
 
-from ...calls import Reply
+from ...common.calls import Reply
 from .wire import Fault, Heard
 
 _FLAGGED = re.compile(r'"(invalid_prompt|content_filter)"')  # OpenAI's code, and Azure's

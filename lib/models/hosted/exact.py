@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from ...calls import Reply, Request
+from ...common.calls import Reply, Request
+from ...common.notices import say
 from ...errors import Stopped
-from ...notices import say
 from ...plain import counted
 from ...scoring import draw
 from .logprobs import MOST_DOUBT, Likeliest, Reading, Spelling, read

@@ -11,8 +11,8 @@ from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
 
-from ...calls import Card, Reply, Request, Usage
-from ...designs import whole
+from ...common.calls import Card, Reply, Request, Usage
+from ...common.designs import whole
 from ...errors import BadInput
 from ...plain import plain
 from ..base import Answers, Cost, Model

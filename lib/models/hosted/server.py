@@ -8,9 +8,9 @@ from random import Random
 from typing import Any
 from urllib.parse import urlsplit
 
-from ...calls import Card, Reply, Request
+from ...common.calls import Card, Reply, Request
+from ...common.notices import say
 from ...errors import BadInput, Stopped
-from ...notices import say
 from .exact import TOP
 from .logprobs import Spelling, as_lines, spellings_of, tokenized
 from .model import THINKING_TOKENS, Hosted, messages, secret

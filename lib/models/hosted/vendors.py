@@ -2,9 +2,9 @@
 
 from typing import Any, ClassVar
 
-from ...calls import Reply, Request
+from ...common.calls import Reply, Request
+from ...common.notices import say
 from ...errors import BadInput
-from ...notices import say
 from .caching import SHORTEST
 from .exact import TOP
 from .model import THINKING_TOKENS, Hosted, messages, secret

@@ -5,7 +5,7 @@ from collections.abc import Generator
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
-from ...calls import Reply
+from ...common.calls import Reply
 
 
 class Post(NamedTuple):

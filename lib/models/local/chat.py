@@ -6,7 +6,7 @@ from typing import Any
 
 import jinja2
 
-from ...calls import Request
+from ...common.calls import Request
 
 _CLOCK = re.compile(r"""strftime_now\(\s*(["'])(?P<format>.*?)\1\s*\)""")
 

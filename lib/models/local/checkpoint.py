@@ -14,8 +14,8 @@ import torch
 import transformers
 from transformers.utils.hub import cached_file
 
+from ...common.notices import in_notebook
 from ...errors import BadInput
-from ...notices import in_notebook
 from ..extras import require
 from .room import check_fit
 

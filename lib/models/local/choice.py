@@ -5,8 +5,8 @@ from typing import Any
 
 import torch
 
-from ...calls import Reply, Request
-from ...notices import say
+from ...common.calls import Reply, Request
+from ...common.notices import say
 from . import attention
 from .engine import Job, PlainEngine, TreeEngine
 from .memory_plan import MemoryPlan

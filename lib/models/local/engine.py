@@ -8,9 +8,9 @@ from typing import Any
 
 import torch
 
-from ...calls import Reply, Request
+from ...common.calls import Reply, Request
+from ...common.notices import say
 from ...errors import Stopped
-from ...notices import say
 from .attention import Layout, Pool, Run
 from .memory_plan import MOST_LOGITS, MemoryPlan
 from .passes import last_layer_only_at, without_cudnn_attention

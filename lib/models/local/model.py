@@ -9,10 +9,10 @@ from typing import Any
 
 import torch
 
-from ...calls import Card, Request
-from ...designs import whole
+from ...common.calls import Card, Request
+from ...common.designs import whole
+from ...common.notices import say
 from ...errors import BadInput
-from ...notices import say
 from ...plain import digest
 from ..base import Answers, Model
 from ..cost import Budget

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import torch
 
-from ...calls import Reply, Usage
+from ...common.calls import Reply, Usage
 from ...scoring import draw
 from .spellings import Branch, Spellings, Tokens
 

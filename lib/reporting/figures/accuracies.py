@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 
 from ...analysis.metrics import seed_means
 from ...analysis.series import nearest_size
-from ...designs import BLOCK
+from ...common.designs import BLOCK
 from ...routing import Routing
 from ..names import Names, in_order
 from .canvas import COLUMN, MUTED, PAGE, Canvas, Drawing, nothing

@@ -10,7 +10,7 @@ from matplotlib.lines import Line2D
 
 from ...analysis.series import each_series, nearest_size
 from ...analysis.trace import trace as traced
-from ...designs import MARGIN
+from ...common.designs import MARGIN
 from ...plain import counted
 from ...stats import points
 from ..names import Names, across_formats, series_names, without_formats

@@ -9,25 +9,25 @@ from typing import Any
 
 import pandas as pd
 
-from . import designs
-from .analysis.measures import ceiling
-from .analysis.metrics import estimate, gaps, scores
-from .analysis.series import one_series
-from .calls import Card
-from .conditions import PAIR
-from .designs import Design
-from .errors import BadInput
-from .ideal import reader
-from .models.base import Model
-from .plain import counted, digest
-from .prompts import Template, template_for
-from .reporting.sentences import fault
-from .routing import Routing
-from .running.budget import Work
-from .stats import Estimate, points
-from .storage import store
+from ..analysis.measures import ceiling
+from ..analysis.metrics import estimate, gaps, scores
+from ..analysis.series import one_series
+from ..common import designs
+from ..common.calls import Card
+from ..common.designs import Design
+from ..conditions import PAIR
+from ..errors import BadInput
+from ..ideal import reader
+from ..models.base import Model
+from ..plain import counted, digest
+from ..prompts import Template, template_for
+from ..reporting.sentences import fault
+from ..routing import Routing
+from ..running.budget import Work
+from ..stats import Estimate, points
+from ..storage import store
+from ..task import About, Attempt, Entry
 from .study import AnyModel, Study
-from .task import About, Attempt, Entry
 
 WORDINGS = {"1 / 0": ("1", "0"), "+1 / −1": ("+1", "-1"), "correct / wrong": ("correct", "wrong")}
 # For a format whose label is part of a sentence, where a number would make no sense.

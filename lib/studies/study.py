@@ -8,22 +8,22 @@ from typing import Any
 
 import pandas as pd
 
-from . import designs
-from .designs import MARGIN, Design
-from .errors import BadInput, Stopped, brief_interrupt
-from .models import open_model
-from .models.base import Model
-from .models.cost import Budget
-from .prompts import Template, template_for
-from .routing import Routing
-from .running.asker import Asker
-from .running.budget import Allowance, Work
-from .running.guards import GUARDS, Guards
-from .running.record import Record, new_header
-from .running.runner import Runner
-from .running.stages import Stages
-from .storage import store, table
-from .task import Task
+from ..common import designs
+from ..common.designs import MARGIN, Design
+from ..errors import BadInput, Stopped, brief_interrupt
+from ..models import open_model
+from ..models.base import Model
+from ..models.cost import Budget
+from ..prompts import Template, template_for
+from ..routing import Routing
+from ..running.asker import Asker
+from ..running.budget import Allowance, Work
+from ..running.guards import GUARDS, Guards
+from ..running.record import Record, new_header
+from ..running.runner import Runner
+from ..running.stages import Stages
+from ..storage import store, table
+from ..task import Task
 
 AnyModel = str | Model | Callable[..., Any]
 

@@ -9,8 +9,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from .plain import digest, plain
-from .task import About, Attempt, Case, Entry
+from ..plain import digest, plain
+from ..task import About, Attempt, Case, Entry
 
 SHARED_STORE = "shared"  # in place of the hash of a store that was seen to hold another's contents
 
@@ -69,6 +69,7 @@ class Request:
     turns: tuple[tuple[str, str], ...] = ()
     opening: str = ""
     shared: int = 0
+    names_only: bool = False  # the reply is to be held to `choices`, where the model allows that
     owner: str = ""  # whose memory this is: requests with one owner see the same memory, or in a loop a growing one
 
     @property

@@ -9,22 +9,22 @@ from typing import Any
 
 import pandas as pd
 
-from . import designs
-from .conditions import OwnCondition
-from .designs import FEWEST_SEEDS, MARGIN, MAX_SIZE, Design
-from .errors import BadInput
-from .likeness import folded
-from .own import labelled, plans
-from .own.cases import Grader, OwnHistory, OwnLoop
-from .own.leaks import leaks_in_history
-from .own.logs import of_kind, rewarded, spellings
-from .own.plans import FLIP, Shape
-from .own.rewards import infer_range
-from .plain import counted, text
-from .reporting import Report
-from .running.budget import Work
+from ..common import designs
+from ..common.designs import FEWEST_SEEDS, MARGIN, MAX_SIZE, Design
+from ..conditions import OwnCondition
+from ..errors import BadInput
+from ..likeness import folded
+from ..own import labelled, plans
+from ..own.cases import Grader, OwnHistory, OwnLoop
+from ..own.leaks import leaks_in_history
+from ..own.logs import of_kind, rewarded, spellings
+from ..own.plans import FLIP, Shape
+from ..own.rewards import infer_range
+from ..plain import counted, text
+from ..reporting import Report
+from ..running.budget import Work
+from ..task import Attempt, Case, Scale, Task, tidy_number
 from .study import AnyModel, Study
-from .task import Attempt, Case, Scale, Task, tidy_number
 
 SHAPE = ("only", "seeds", "loop_seeds", "sizes", "conditions", "orders", "trials")
 

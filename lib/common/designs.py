@@ -4,11 +4,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
 
+from ..conditions import CONDITIONS, IRRELEVANT, PAIR, OwnCondition, condition, name_of
+from ..errors import BadInput
+from ..routing import FIRST_DEALT_SEED
+from ..task import MOST_ORDERS
 from .calls import Slot
-from .conditions import CONDITIONS, IRRELEVANT, PAIR, OwnCondition, condition, name_of
-from .errors import BadInput
-from .routing import FIRST_DEALT_SEED
-from .task import MOST_ORDERS
 
 MAX_SIZE = 64
 MAX_SEEDS = 5000

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from ..task import About
 from .calls import Card, Shown
 from .designs import Design
-from .task import About
 
 SETUP = ("model", "source", "design", "readout", "template", "task")
 

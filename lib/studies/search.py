@@ -10,22 +10,32 @@ from typing import Any
 
 import pandas as pd
 
-from .conditions import PAIR
-from .designs import DESIGNS, FEWEST_SEEDS, HEADLINE_SIZE, MARGIN, MAX_SEEDS, MAX_SIZE, Design, check_margin, whole
-from .errors import BadInput, Stopped
-from .formats import DEFAULT
-from .models import open_model
-from .notices import progress, say
-from .own import labelled
-from .plain import counted
-from .prompts import FORMATS, Template, template_for
-from .reporting.search import CONFIRMATION, SEARCH, Search
-from .routing import Routing
-from .rows import as_table
-from .running.budget import Work
-from .storage.table import load
+from ..common.designs import (
+    DESIGNS,
+    FEWEST_SEEDS,
+    HEADLINE_SIZE,
+    MARGIN,
+    MAX_SEEDS,
+    MAX_SIZE,
+    Design,
+    check_margin,
+    whole,
+)
+from ..common.notices import progress, say
+from ..common.rows import as_table
+from ..conditions import PAIR
+from ..errors import BadInput, Stopped
+from ..formats import DEFAULT
+from ..models import open_model
+from ..own import labelled
+from ..plain import counted
+from ..prompts import FORMATS, Template, template_for
+from ..reporting.search import CONFIRMATION, SEARCH, Search
+from ..routing import Routing
+from ..running.budget import Work
+from ..storage.table import load
+from ..task import MOST_ORDERS, Case, Task
 from .study import AnyModel, Study
-from .task import MOST_ORDERS, Case, Task
 
 # Clear of every named design's seeds, however many of those are asked for.
 FIRST_SEARCH_SEED = 30_001

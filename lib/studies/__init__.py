@@ -1,0 +1,1 @@
+"""Everything that makes calls: the study itself, and the questions that are built from it."""
