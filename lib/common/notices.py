@@ -8,6 +8,8 @@ from typing import Any
 
 from tqdm.auto import tqdm
 
+from .secrets import hidden
+
 _bar: ContextVar[Any] = ContextVar("bar", default=None)
 _reword: ContextVar[Callable[[str], str]] = ContextVar("reword", default=str)
 
@@ -18,7 +20,7 @@ def in_notebook() -> bool:
 
 
 def say(message: str) -> None:
-    tqdm.write(_reword.get()(message), file=sys.stdout if in_notebook() else sys.stderr)
+    tqdm.write(hidden(_reword.get()(message)), file=sys.stdout if in_notebook() else sys.stderr)
 
 
 @contextmanager
@@ -34,7 +36,7 @@ def rewording(reword: Callable[[str], str]) -> Iterator[None]:
 def status(words: str) -> None:
     """Beside the run's progress bar, such as what it is waiting for. An empty text clears it."""
     bar = _bar.get()
-    if bar is not None and words != (bar.postfix or ""):
+    if bar is not None and not bar.disable and words != (bar.postfix or ""):
         bar.set_postfix_str(words)
 
 
