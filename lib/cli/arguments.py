@@ -152,9 +152,10 @@ def parser() -> argparse.ArgumentParser:
     add("files", nargs="+", metavar="FILE_OR_URL")
     add("--out", required=True, metavar="DIR")
 
-    add = command("compare", commands.compare_results, "new minus old, paired on the same seeds and cases").add_argument
-    add("new", metavar="NEW_DIR")
-    add("old", metavar="OLD_DIR")
+    add = command("compare", commands.compare_results, "new minus old, paired case by case").add_argument
+    add("new", metavar="NEW", help="a results folder or a baseline file")
+    add("old", metavar="OLD", help="a results folder or a baseline file")
+    add("--max-drop", type=float, metavar="POINTS", help="exit with 1 if accuracy or the gap has fallen by more")
     add("--json", action="store_true", help="print one JSON object")
 
     add = command("report", commands.report, "verdicts and tables").add_argument

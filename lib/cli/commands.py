@@ -72,9 +72,13 @@ def report(options: argparse.Namespace) -> int:
     return 1 if unmet else 0
 
 
-def compare_results(options: argparse.Namespace) -> None:
-    difference = compare(load(options.new), load(options.old))
-    print(json.dumps(difference.as_json(), allow_nan=False) if options.json else difference)
+def compare_results(options: argparse.Namespace) -> int:
+    change = compare(options.new, options.old)
+    drops = [] if options.max_drop is None else change.drops(options.max_drop)
+    print(json.dumps(change.as_json(), allow_nan=False) if options.json else change)
+    for line in drops:
+        print(line, file=sys.stderr)
+    return 1 if drops else 0
 
 
 def _unmet(report: Report, required: str) -> list[str]:
