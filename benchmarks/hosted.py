@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import tempfile
 import time
+from dataclasses import replace
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -23,6 +24,7 @@ def bill(server: Loopback, model: str) -> tuple[float, float]:
     """The dollars that the server's own counts come to, and what the same tokens would have cost with no cache."""
     price, tokens_out = price_of(model, None), TOKENS_OUT * len(server.answered)
     assert price
+    price = replace(price, long_input=1, long_output=1)  # these are the sums of many short prompts
     return price.usd(output=tokens_out, **server.billed), price.usd(server.billed.total(), tokens_out)
 
 

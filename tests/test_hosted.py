@@ -290,7 +290,6 @@ def test_a_server_never_gets_what_is_meant_for_openai(server, monkeypatch):
         (HAIKU, {}, "ANTHROPIC_API_KEY"),
         (SERVER, {}, "--base-url"),
         (SERVER, {"base_url": "localhost:8000"}, "must look like"),
-        (SERVER, {"base_url": "http://me:secret@127.0.0.1/v1"}, "can't hold a password"),
         (HAIKU, {"readout": "exact"}, "gives none"),
         (GPT, {"readout": "exact", "thinking": True}, "takes no thinking"),
         (GPT, {"readout": "exact", "settings": {"reasoning": {"effort": "low"}}}, "effort none"),

@@ -35,7 +35,8 @@ _PLACES = [
     (("bearer ", "basic "), r"(?i)\b(?:bearer|basic) (?P<value>(?=[a-z]*[\d_=-])[\w.~+/=-]{16,})"),
     (
         ("key", "token", "secret", "passw", "credential", "auth", "cookie", "signature"),
-        rf"(?ai)(?=[-acpst][aekioupcr])(?:{_NAME})\\*[\"']?(?:: ?| ?= ?|%3D)b?\\*[\"']?(?:(?:bearer|basic|token) )?(?P<value>{_VALUE})",
+        rf"(?ai)(?=[-acpst][aekioupcr])(?:{_NAME})"
+        rf"\\*[\"']?(?:: ?| ?= ?|%3D)b?\\*[\"']?(?:(?:bearer|basic|token) )?(?P<value>{_VALUE})",
     ),
 ]
 _RULES = [(hints, re.compile(pattern)) for hints, pattern in _PLACES]

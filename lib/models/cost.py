@@ -19,28 +19,33 @@ class Price:
     output: float
     cache_read: float
     cache_write: float
+    long_above: int = 0  # a prompt of more tokens has its whole call billed at these multiples
+    long_input: float = 1
+    long_output: float = 1
 
     def usd(self, fresh: float, output: float, cache_read: float = 0, cache_write: float = 0) -> float:
-        cached = cache_read * self.cache_read + cache_write * self.cache_write
-        return (fresh * self.input + output * self.output + cached) / 1e6
+        prompt = fresh * self.input + cache_read * self.cache_read + cache_write * self.cache_write
+        if fresh + cache_read + cache_write > self.long_above:
+            prompt, output = prompt * self.long_input, output * self.long_output
+        return (prompt + output * self.output) / 1e6
 
-    def at_most(self, tokens_in: float, tokens_out: float) -> float:
-        return (tokens_in * max(self.input, self.cache_read, self.cache_write) + tokens_out * self.output) / 1e6
+    def at_most(self, tokens: float, output: float) -> float:
+        return max(self.usd(tokens, output), self.usd(0, output, tokens), self.usd(0, output, 0, tokens))
 
 
 def price_of(spec: str, given: Sequence[float] | None) -> Price | None:
+    listed = json.loads(Path(__file__).with_name("prices.json").read_text())
+    long = listed["long_prompts"].get(spec, {})
     if given is None:
-        listed = json.loads(Path(__file__).with_name("prices.json").read_text())["models"]
-        return Price(**listed[spec]) if spec in listed else None
+        return Price(**listed["models"][spec], **long) if spec in listed["models"] else None
     if len(given) not in (2, 4) or not all(math.isfinite(rate) and rate >= 0 for rate in given):
         raise BadInput(
             "A price is two numbers, IN,OUT, or four, IN,OUT,CACHE_READ,CACHE_WRITE, in dollars per million tokens, "
             f"not {given}."
         )
-    if len(given) == 4:
-        return Price(*given)
     # Discounts on reads differ by model, so none is assumed: the cap must hold.
-    return Price(given[0], given[1], cache_read=given[0], cache_write=CACHE_WRITE * given[0])
+    cache_read, cache_write = given[2:] or (given[0], CACHE_WRITE * given[0])
+    return Price(given[0], given[1], cache_read, cache_write, **long)
 
 
 class Budget:

@@ -7,29 +7,38 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from ...common.calls import Request
+from ...common.notices import say
 from ...errors import Stopped
-from .wire import Exchange
+from .wire import Exchange, Heard
 
 USUAL_RATE, DENSEST_RATE = 0.25, 0.45  # tokens a byte
 SHORTFALL = 0.8  # a count under this share of the expected one is suspect
 _PADDING = "the " * 16
 
-Count = Callable[[Request], Exchange[int | None]]  # asks the service for the tokens in a prompt
+Probe = Callable[[Request], Exchange[Heard]]
 
 
 class ContextCheck:
     """A service that is `trusted` to reject what it can't hold is only checked if its count can't be true."""
 
-    def __init__(self, name: str, count: Count, trusted: bool) -> None:
-        self.name, self.count, self.trusted = name, count, trusted
+    def __init__(self, name: str, probe: Probe, trusted: bool) -> None:
+        self.name, self.probe, self.trusted = name, probe, trusted
         self.known_to_cut = False  # so each prompt that is the longest yet is checked
         self._whole = 0  # the size of the longest prompt that was shown to fit
         self._rate, self._rate_from = USUAL_RATE, 0  # the highest seen, and the count that it came from
         self._meaningless = False  # the service gives one count for all prompts
+        self._told = False
 
-    def check(self, request: Request, tokens: int) -> Exchange[None]:
-        if self._meaningless or request.size <= self._whole:
+    def count(self, request: Request) -> Exchange[int | None]:
+        heard = yield from self.probe(request)
+        return heard.tokens.prompt if heard.tokens else None
+
+    def check(self, request: Request, heard: Heard) -> Exchange[None]:
+        if not heard.tokens and heard.reply.status != "refused":
+            self._cannot_check("reports no token counts")
+        if not heard.tokens or self._meaningless or request.size <= self._whole:
             return
+        tokens = heard.tokens.prompt
         rate = min(tokens / request.size, DENSEST_RATE)
         if not self._suspect(request, tokens):
             if rate > self._rate:
@@ -45,6 +54,7 @@ class ContextCheck:
         last_line = replace(request, turns=(), prompt=request.prompt.rsplit("\n", 1)[-1][-200:], shared=0)
         if not _impossible(request, tokens) and (yield from self.count(last_line)) == tokens:
             self._meaningless = True
+            self._cannot_check("reports one token count for all prompts")
             return
         raise Stopped(
             f"The context of {self.name} is too small: it read only {tokens:,} tokens of a prompt of "
@@ -52,6 +62,11 @@ class ContextCheck:
             f"context of {request.size // 2 + 256:,} tokens or more (for Ollama, OLLAMA_CONTEXT_LENGTH or num_ctx), "
             "or use a smaller memory."
         )
+
+    def _cannot_check(self, why: str) -> None:
+        if not self._told:
+            self._told = True
+            say(f"{self.name} {why}, so a prompt that it cuts would go unnoticed. Check that its context holds them.")
 
     def _suspect(self, request: Request, tokens: int) -> bool:
         if self.known_to_cut or _impossible(request, tokens):

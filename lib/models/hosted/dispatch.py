@@ -11,6 +11,7 @@ from queue import Empty, SimpleQueue
 from ...common import notices
 from ...common.calls import Reply, Request
 from ...errors import Stopped
+from ...plain import dollars
 from ..base import Answers
 from ..cost import Budget
 from .caching import PromptCache
@@ -37,6 +38,7 @@ class _Call:
 class _Flight:
     call: _Call
     since: float
+    held: float  # dollars
 
 
 class Dispatcher:
@@ -47,11 +49,12 @@ class Dispatcher:
         name: str,
         begin: Callable[[Request], Exchange[Reply]],
         send: Callable[[Post], Heard | Fault],
+        worst: Callable[[Post], float],
         cache: PromptCache,
         concurrency: int,
         timeout: float,
     ) -> None:
-        self.name, self.begin, self.send, self.cache = name, begin, send, cache
+        self.name, self.begin, self.send, self.worst, self.cache = name, begin, send, worst, cache
         self.concurrency, self.timeout = concurrency, timeout
         self.longest_silence = max(timeout, min(2 * timeout, LONGEST_SILENCE))
         self.proven = False  # one call at a time until one works, so that a bad key or request costs one
@@ -63,7 +66,7 @@ class Dispatcher:
         self.limited_since: float | None = None
         self.failed_in_a_row = 0
         self.reported = False
-        self.stop: str | None = None
+        self.stop: str | Stopped | None = None
 
     def answers(self, queue: deque[Request], budget: Budget) -> Answers:
         self.budget, self.heard_at = budget, time.monotonic()
@@ -79,7 +82,7 @@ class Dispatcher:
                 self.heard_at = time.monotonic() if reply.status != "failed" else self.heard_at
         notices.status("")
         if self.stop:
-            raise Stopped(self.stop)
+            raise self.stop if isinstance(self.stop, Stopped) else Stopped(self.stop)
 
     def _launch(self, queue: deque[Request]) -> None:
         while not self.stop and len(self.flying) < int(self.allowed) and time.monotonic() >= self.paused_until:
@@ -90,13 +93,15 @@ class Dispatcher:
                 call = _Call(request, exchange, next(exchange))
             if call is None:
                 return
-            if not self.budget.hold(call.post.at_most):
+            if not self.budget.hold(held := self.worst(call.post)):
                 self.due[call] = 0.0
                 if not self.flying:
-                    self.stop = f"The next call could pass the cap of ${self.budget.cap:g}."
+                    self.stop = (
+                        f"The next call could cost {dollars(held)}, and so pass the cap of ${self.budget.cap:g}."
+                    )
                 return
             self.due.pop(call, None)
-            self.flying.append(_Flight(call, time.monotonic()))
+            self.flying.append(_Flight(call, time.monotonic(), held))
             # A daemon, so that an interrupt never waits for a call that hangs.
             threading.Thread(target=self._fly, args=(self.flying[-1],), daemon=True).start()
 
@@ -151,10 +156,11 @@ class Dispatcher:
 
     def _land(self, flight: _Flight, outcome: Heard | Fault) -> Reply | None:
         self.flying.remove(flight)
-        call, held = flight.call, flight.call.post.at_most
+        call, held = flight.call, flight.held
         if isinstance(outcome, Fault):
             self.budget.settle(held, held if outcome.maybe_billed else 0.0)
-            return self._advance(call, outcome) if outcome.rejected else self._retry(call, outcome)
+            rejected = outcome.rejected or (call.post.optional and call.attempts + 1 == ATTEMPTS)
+            return self._advance(call, outcome) if rejected else self._retry(call, outcome)
         usd = outcome.reply.usage.usd or 0.0
         self.budget.settle(held, usd)
         call.usd += usd
@@ -177,7 +183,7 @@ class Dispatcher:
             reply.usage = reply.usage._replace(usd=call.usd)
             return reply
         except (Rejected, Stopped) as stop:
-            self.stop = self.stop or str(stop)
+            self.stop = self.stop or (stop if isinstance(stop, Stopped) else str(stop))
         else:
             call.attempts, self.due[call] = 0, 0.0
         return None

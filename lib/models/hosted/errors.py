@@ -1,9 +1,9 @@
 """What a service's error means: wait, try again, count the prompt as refused, or stop."""
 
-import json
 import re
 import time
 from collections.abc import Mapping
+from dataclasses import replace
 from email.utils import parsedate_to_datetime
 from typing import Any
 
@@ -29,14 +29,14 @@ def http_error(name: str, status: int, said: str, headers: Mapping[str, str]) ->
     if status == 402 or _OUT_OF_CREDIT.search(said):
         return Fault(f"The account is out of credit, or has reached its spending limit {detail}", fatal=True)
     if status in (401, 403):
-        # Services quote part of a rejected key, which redaction can't recognise.
+        # Services quote part of a rejected key, which no rule for secrets can recognise.
         return Fault(f"The key was rejected, or may not use this model ({name}, HTTP {status}).", fatal=True)
     if status in (429, 529):
         cause = "The rate limit was reached" if status == 429 else "The service is overloaded"
         return Fault(f"{cause} {detail}", slow_down=True, wait=wait)
-    if status in (408, 409) or status >= 500:
-        # Where a gateway gave up, the model may still have answered.
-        return Fault(f"The service failed {detail}", wait=wait, maybe_billed=status in (408, 502, 504))
+    if status in (408, 409, 499) or status >= 500:
+        # Unlike a refusal to begin, a failure may have come after the model had answered.
+        return Fault(f"The service failed {detail}", wait=wait, maybe_billed=True)
     if "anthropic-workspace-id" in said:
         return Fault(f"This key needs a workspace: set ANTHROPIC_WORKSPACE_ID to its id {detail}", fatal=True)
     if _TOO_LONG.search(said):
@@ -45,15 +45,12 @@ def http_error(name: str, status: int, said: str, headers: Mapping[str, str]) ->
     return Fault(f"{advice} {detail}", fatal=True, rejected=status in (400, 422))
 
 
-def error_in_reply(name: str, error: Any) -> Heard | Fault:
-    """A service that has already sent its 200 can only report a failure in the body."""
-    said = error if isinstance(error, str) else json.dumps(error, ensure_ascii=False)
-    code = error.get("code") if isinstance(error, dict) else None
-    if code in (401, 402, 403, 429):
-        return http_error(name, code, said, {})
-    if _FLAGGED.search(said) or _OUT_OF_CREDIT.search(said):
-        return http_error(name, 400, said, {})
-    return Fault(f"The service failed while it answered ({name}: {said[:500]}).", maybe_billed=True)
+def error_in_reply(name: str, code: Any, said: str) -> Heard | Fault:
+    """A service that has already sent its 200 can only report a failure in the body, and may have begun to answer."""
+    if code not in (401, 402, 403, 429) and not (_FLAGGED.search(said) or _OUT_OF_CREDIT.search(said)):
+        return Fault(f"The service failed while it answered ({name}: {said[:500]}).", maybe_billed=True)
+    outcome = http_error(name, code if code in (401, 402, 403, 429) else 400, said, {})
+    return replace(outcome, maybe_billed=True) if isinstance(outcome, Fault) else outcome
 
 
 def _retry_after(headers: Mapping[str, str]) -> float:

@@ -24,10 +24,15 @@ class ExactReadout:
         self._bounded: list[float] = []
         self._unread: list[str] = []
 
-    def reply(self, request: Request, first: Heard, spellings: Sequence[Spelling], go_on: GoOn) -> Exchange[Reply]:
+    def reply(
+        self, request: Request, first: Heard, spellings: Sequence[Spelling], go_on: GoOn, most: int
+    ) -> Exchange[Reply]:
+        """It makes at most `most` further requests, which is what a quote counts on."""
+        allowed = iter(range(most))
+
         def after(begun: str, wide: bool) -> Exchange[Likeliest | None]:
             for _ in range(DRAWS):
-                heard = yield from go_on(begun, wide)
+                heard = None if next(allowed, None) is None else (yield from go_on(begun, wide))
                 if heard is None or heard.likeliest:
                     return heard.likeliest if heard else None
                 if heard.reply.output.strip():
@@ -76,5 +81,6 @@ def _cause(reading: Reading, likeliest: Likeliest) -> str:
     favourite = max(likeliest, key=likeliest.__getitem__).decode(errors="replace")
     return (
         f"answers fall outside the top tokens that it lists, and too little ({reading.mass:.1%}) is on the others to "
-        f"bound them. It would rather start with {favourite!r}. Begin its reply (reply_start) if the server allows that"
+        f"bound them. It would rather start with {favourite!r}. Have the server list more (for vLLM, "
+        "--max-logprobs 500), begin its reply (reply_start) if the server allows that"
     )

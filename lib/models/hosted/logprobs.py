@@ -14,7 +14,7 @@ from typing import NamedTuple
 from ..answer_forms import other_forms
 from .wire import Exchange
 
-NEGLIGIBLE = 0.002  # of the probability on all answers: not worth another request
+NEGLIGIBLE = 0.001  # of the probability on all answers: not worth another request
 MOST_DOUBT = 0.05  # of the same: a reading that could be further off isn't used
 _END = re.compile(rb"|<[^<>]*>|\.|\n")  # what may follow a whole answer; servers spell the last token in two ways
 
@@ -88,11 +88,13 @@ def tokenized(spellings: Sequence[Spelling], pieces: Sequence[bytes]) -> list[Sp
     return held
 
 
-def read(likeliest: Likeliest, spellings: Sequence[Spelling], after: After, begun: bytes = b"") -> Exchange[Reading]:
+def read(
+    likeliest: Likeliest, spellings: Sequence[Spelling], after: After, begun: bytes = b"", reach: float = 1.0
+) -> Exchange[Reading]:
+    """`reach` is the share of the probability on all answers that comes this way."""
     branches = _branches(likeliest, spellings, begun)
-    if _most_unlisted(likeliest, len(spellings)) > NEGLIGIBLE * sum(
-        likeliest[t] for t in branches if _commits(begun + t)
-    ):
+    listed = sum(likeliest[token] for token in branches if _commits(begun + token))
+    if reach * _most_unlisted(likeliest, len(spellings)) > NEGLIGIBLE * listed:
         likeliest = (yield from after(begun.decode(), True)) or likeliest
         branches = _branches(likeliest, spellings, begun)
     reading = Reading()
@@ -106,11 +108,11 @@ def read(likeliest: Likeliest, spellings: Sequence[Spelling], after: After, begu
             reading.weights[answers.pop()] += chance
             reading.mass += chance
             continue
-        following = None
-        if chance > NEGLIGIBLE * on_answers and _is_text(begun + token):
+        following, share = None, reach * chance / max(on_answers, chance, 1e-30)
+        if share > NEGLIGIBLE and _is_text(begun + token):
             following = yield from after((begun + token).decode(), False)
         if following:
-            branch = yield from read(following, onward, after, begun + token)
+            branch = yield from read(following, onward, after, begun + token, share)
             # A bare space or quote commits to no answer, so what follows it keeps its own probability.
             reading.add(branch, chance, chance / branch.total if _commits(begun + token) else chance)
             continue
@@ -136,7 +138,8 @@ def _branches(likeliest: Likeliest, spellings: Sequence[Spelling], begun: bytes)
 
 def _most_unlisted(likeliest: Likeliest, tokens: int) -> float:
     """The most probability that so many tokens outside the list could have. Never 0, which only rounding gives."""
-    return max(min(tokens * min(likeliest.values()), 1 - sum(likeliest.values())), 1e-9)
+    # The second smallest, since vLLM lists the token that it drew, however rare, in place of the last.
+    return max(min(tokens * sorted(likeliest.values())[:2][-1], 1 - sum(likeliest.values())), 1e-9)
 
 
 def _is_text(start: bytes) -> bool:

@@ -1,6 +1,7 @@
 """What every model behind an HTTP API shares: its settings, its cost, and the steps of a call."""
 
 import json
+import math
 import os
 import sys
 import time
@@ -9,25 +10,31 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl
 
 from ...common.calls import Card, Reply, Request, Usage
 from ...common.designs import whole
+from ...common.secrets import HIDDEN, hidden, secret
 from ...errors import BadInput
-from ...plain import plain
+from ...plain import plain, text
 from ..base import Answers, Cost, Model
 from ..cost import Budget, price_of
 from ..extras import require
+from . import names
 from .caching import SHORTEST, PromptCache, shared_size
 from .context import ContextCheck
 from .dispatch import LONGEST_SILENCE, Dispatcher
 from .errors import error_in_reply, http_error
-from .exact import ExactReadout
+from .exact import DRAWS, ExactReadout
 from .logprobs import Spelling, spellings_of
-from .wire import Exchange, Fault, Heard, Post, Rejected
+from .repeats import RepeatCheck
+from .settings import LIMIT, OPTIONS, RANDOM, as_saved, checked, most_tokens, without
+from .wire import Exchange, Fault, Heard, Post, Rejected, amount
 
 BYTES_A_TOKEN = 2.7  # a cautious rate for prompts full of codes and made-up names
 FRAMING = 64  # bytes that stand for a chat's own tokens, and a quarter of that for each further message
+SCHEMA_PROMPT = 1024  # bytes that stand for what a service tells its model about a schema
+CHECKS = 8  # requests that one call may make to learn, once, whether the service caches, cuts or continues
 THINKING_TOKENS = 4096
 TIMEOUT = 120.0  # seconds for a short reply
 _RESERVED = ("model", "messages", "input", "instructions", "system", "stream", "n", "api_key")
@@ -37,7 +44,10 @@ class Hosted(Model):
     """A subclass writes one wire format. `timeout` is the most seconds that a request may take as a whole."""
 
     sdk_name: str
+    key_name: str
     limit_name: str  # the setting that caps a reply's tokens
+    home = ""  # a vendor's own address
+    optional: frozenset[str] = frozenset()  # defaults that are left out if the service rejects them
     usual_concurrency = 16
     vendor = True  # it charges, bills a cached prompt at less, and rejects a prompt that it can't hold
 
@@ -55,7 +65,12 @@ class Hosted(Model):
         timeout: float | None = None,
     ) -> None:
         self.name, self.id, self.readout = spec, spec.partition(":")[2], readout or "sample"
-        self.base_url = _checked(base_url) if base_url else None
+        given = plain(settings or {})
+        timeout, concurrency = given.get("timeout", timeout), given.get("concurrency", concurrency)
+        # Else the SDK would go where the environment says, and a proxy's replies be saved as the vendor's.
+        preset = os.environ.get(f"{self.sdk_name.upper()}_BASE_URL", "").rstrip("/") if self.vendor else ""
+        self._preset = not base_url and preset not in ("", self.home)
+        self.address = checked(base_url or preset) if base_url or self._preset else ""
         self.price = price_of(spec, price)
         if self.price is None and self.vendor:
             raise BadInput(f"No price is known for {spec}. Give --price IN,OUT in dollars per million tokens.")
@@ -63,14 +78,20 @@ class Hosted(Model):
         self.at_once = whole("concurrency", self.usual_concurrency if concurrency is None else concurrency, 1, 512)
         self.width = 8 * self.at_once
 
-        given = plain(settings or {})
         if reserved := [name for name in given if name in _RESERVED]:
             raise BadInput(f"{reserved[0]} can't be given as a setting. Keys go in the environment.")
         if self.readout == "exact" and (thinking or given.get("temperature", 1) not in (1, None)):
             raise BadInput("The exact readout reads a reply's first tokens: it takes no thinking and no temperature.")
-        chosen = self.defaults(thinking, reply_tokens, given) | given | {"base_url": self.base_url}
-        self.settings = {name: value for name, value in chosen.items() if value is not None}
-        self.limit = whole(self.limit_name, self.settings.get(self.limit_name), 1, 1_000_000)
+        chosen = without(self.defaults(thinking, reply_tokens, given) | given, {*OPTIONS, "base_url"})
+        self.wanted = {name: value for name, value in chosen.items() if value is not None}
+        if self.limit_name in self.wanted:
+            whole(self.limit_name, self.wanted[self.limit_name], 1, 1_000_000)
+        self.limit = most_tokens(self.wanted)
+        if not self.limit or (self.price and self.limit == math.inf):
+            raise BadInput(f"A reply of {spec} needs a limit: give {self.limit_name}, and no setting that lifts it.")
+        if self.address:
+            secret(self.key_name)  # the address may hold it, and one in Colab's secrets is only hidden once it is read
+        self.leave_out(set())
 
         self.timeout = (TIMEOUT if self.limit < 1000 else LONGEST_SILENCE) if timeout is None else timeout
         if not (isinstance(self.timeout, int | float) and 0 < self.timeout <= 86_400):
@@ -78,8 +99,18 @@ class Hosted(Model):
         self.sdk = require(self.sdk_name, self.sdk_name)
         self.cache = PromptCache(offered=self.vendor)
         self.exact = ExactReadout(self.name)
+        self.repeats = RepeatCheck(self.name, self.probe)
+        self.resumed = self.settled = False  # a saved run, or this one, has had answers under these settings
+        self._holds_names = self.readout == "sample"  # under a schema, all probability would seem to be on answers
         self._spellings: dict[tuple[str, ...], list[Spelling]] = {}
         self._tokens_a_byte = 1.0  # no tokenizer exceeds this, unless the service adds text of its own
+        # Tokens billed past the limit. Some servers' thinking isn't held to it, and only a first reply tells.
+        self._overrun: float | None = 0 if self.vendor else None
+
+    def leave_out(self, left_out: set[str]) -> None:
+        """`sent` goes to the service, and `settings` to the results."""
+        self.sent = without(self.wanted, left_out)
+        self.settings = as_saved(self.sent | ({"base_url": self.address} if self.address else {}))
 
     # The wire format
 
@@ -98,7 +129,11 @@ class Hosted(Model):
         raise NotImplementedError
 
     def settings_for(self, request: Request) -> dict[str, Any]:
-        return {name: value for name, value in self.settings.items() if name != "base_url"}
+        return dict(self.sent)
+
+    def held_to(self, schema: dict[str, Any]) -> dict[str, Any]:
+        """The settings that hold a reply to a JSON schema."""
+        raise NotImplementedError
 
     def error(self, answer: dict[str, Any]) -> Any:
         """What went wrong, if an answer with status 200 says that something did."""
@@ -124,26 +159,79 @@ class Hosted(Model):
             else:
                 usd += self.price.usd(fresh, tokens_out, cache_write=shared)
             written.add(start)
-        return Cost(usd, sum(map(self.at_most, requests)))
+        worst = [self.at_most(request) for request in requests]
+        # Any call may be sent again to see if it was cut, and the first few in flight may make all other checks.
+        most = sum((2 + self.follow_ups(request)) * one for request, one in zip(requests, worst, strict=True))
+        most += CHECKS * sum(sorted(worst)[-self.at_once :])
+        untried = self.price.at_most(0, THINKING_TOKENS) if requests and self._overrun is None else 0
+        return Cost(usd, most + untried)
+
+    def follow_ups(self, request: Request) -> int:
+        """The most further requests that the exact readout makes."""
+        return DRAWS if self.readout == "exact" else 0
 
     def at_most(self, request: Request) -> float:
+        return self._dearest(self.post(request), self._overrun or 0) if self.price else 0.0
+
+    def _to_hold(self, post: Post) -> float:
+        return self._dearest(post, THINKING_TOKENS if self._overrun is None else self._overrun)
+
+    def _dearest(self, post: Post, overrun: float) -> float:
         """As if the cache were missed and written, which can always happen."""
-        return self.price.at_most(_size(request) * self._tokens_a_byte, self.limit) if self.price else 0.0
+        if not (self.price and post.size):
+            return 0.0
+        return self.price.at_most(post.size * self._tokens_a_byte, most_tokens(post.settings) + overrun)
+
+    def _bill(self, post: Post, heard: Heard, stated: float) -> Heard:
+        """What isn't reported is booked at its worst. `stated` is the cost in dollars, if the service gives one."""
+        tokens, limit = heard.tokens, most_tokens(post.settings)
+        if heard.reply.status != "refused":
+            self._overrun = self._overrun or 0
+        usage = Usage(usd=self._dearest(post, self._overrun or 0))
+        if tokens:
+            self._tokens_a_byte = max(self._tokens_a_byte, 1.2 * tokens.prompt / post.size)
+            if tokens.output > limit + 1:  # some count the token that ends a reply
+                self._overrun = max(self._overrun or 0, THINKING_TOKENS, 2 * tokens.output)
+            output = tokens.output or limit + (self._overrun or 0)
+            usd = self.price.usd(tokens.fresh, output, tokens.cache_read, tokens.cache_write) if self.price else 0.0
+            usage = Usage(tokens.prompt, tokens.output, usd)
+        return heard._replace(reply=replace(heard.reply, usage=usage._replace(usd=max(usage.usd or 0.0, stated))))
 
     # A run
 
     def resume(self, saved: Sequence[Card]) -> None:
-        self.exact.works |= any((card.name, card.settings) == (self.name, self.settings) for card in saved)
+        """Goes on with a saved series that differs only in its keys, or in optional settings that it lacks."""
+        if self.settled:
+            return
+        self.leave_out(set())
+        fitting = []
+        for card in saved:
+            lacks = set(self.optional - card.settings.keys())
+            # Cards from before the price of long prompts don't hold an address that came from the environment.
+            unrecorded = {"base_url"} if self._preset and "long_above" not in (card.price or {}) else set()
+            alike = [without(self.settings, lacks | more) for more in (set(), unrecorded)]
+            if (card.name, card.readout) == (self.name, self.readout) and as_saved(card.settings) in alike:
+                fitting.append((card, lacks))
+        if fitting:
+            card, lacks = min(fitting, key=lambda fit: (bool(fit[1]), -len(fit[1])))
+            self.leave_out(lacks)
+            self.settings, self.resumed, self.exact.works = card.settings, True, True
 
     def prepare(self, longest: Sequence[Request]) -> None:
-        self._key = self.key()
+        url, _, query = (self.address or self.home).partition("?")
         # Retries are ours: the SDKs' would escape the cap, retry spent credit, and wait without bound.
         self._endpoint = self.connect(
-            api_key=self._key, base_url=self.base_url, max_retries=0, timeout=self.timeout + 1
+            api_key=self.key(),
+            base_url=url,
+            default_query=dict(parse_qsl(query)),
+            max_retries=0,
+            timeout=self.timeout + 1,
         )
-        self.context = ContextCheck(self.name, self.count, trusted=self.vendor)
+        self.context = ContextCheck(self.name, self.probe, trusted=self.vendor)
         self.cache.reset()
-        self._dispatcher = Dispatcher(self.name, self.call, self.send, self.cache, self.at_once, self.timeout)
+        self._dispatcher = Dispatcher(
+            self.name, self.call, self.send, self._to_hold, self.cache, self.at_once, self.timeout
+        )
 
     def answer(self, queue: deque[Request], budget: Budget) -> Answers:
         return self._dispatcher.answers(queue, budget)
@@ -152,15 +240,23 @@ class Hosted(Model):
         self.exact.report()
 
     def call(self, request: Request) -> Exchange[Reply]:
-        heard = yield from self.ask(request)
-        if heard.tokens:
-            yield from self.context.check(request, heard.tokens.prompt)
+        heard = None
+        if self._held(request):
+            try:
+                heard = yield self.post(request)._replace(optional=True)
+            except Rejected:
+                self._holds_names = False
+        heard = heard or (yield from self.ask(request))
+        if failure := (yield from self.repeats.failure(request, heard)):
+            return failure
+        yield from self.context.check(request, heard)
         if self.readout == "sample" or heard.reply.status == "refused":
-            return heard.reply
+            return names.decoded(heard.reply, request.choices) if request.names_only else heard.reply
         if request.choices not in self._spellings:
             self._spellings[request.choices] = yield from self.spell(request.choices)
         spellings = self._spellings[request.choices]
-        return (yield from self.exact.reply(request, heard, spellings, partial(self.go_on, request)))
+        go_on = partial(self.go_on, request)
+        return (yield from self.exact.reply(request, heard, spellings, go_on, self.follow_ups(request)))
 
     def spell(self, choices: Sequence[str]) -> Exchange[list[Spelling]]:
         yield from ()  # only some servers can be asked for their tokens
@@ -179,13 +275,23 @@ class Hosted(Model):
         """The next token after a begun reply, with a longer list of candidates if `wide`. None if it can't be had."""
         return None if begun or wide else (yield self.post(request))
 
-    def count(self, request: Request) -> Exchange[int | None]:
-        heard = yield self.post(request)
-        return heard.tokens.prompt if heard.tokens else None
+    def probe(self, request: Request) -> Exchange[Heard]:
+        """For a check, which wants only the reply's id or its counts."""
+        return (yield self.post(request))
 
     def post(self, request: Request, **changes: Any) -> Post:
-        body = self.body(request, marked=self.cache.start(request) is not None)
-        return Post(body, self.settings_for(request) | changes, _size(request), self.at_most(request))
+        settings, size = self.settings_for(request), _size(request)
+        if request.names_only and request.choices:
+            limits = [name for name, value in settings.items() if LIMIT.fullmatch(name) and amount(value)]
+            settings |= {name: settings[name] + names.room(request.choices) for name in limits}
+        if self._held(request):
+            settings, size = settings | self.held_to(names.schema(request.choices)), size + SCHEMA_PROMPT
+        # A schema or a list of tools is billed as part of the prompt.
+        size += sum(len(json.dumps(value)) for value in settings.values() if isinstance(value, dict | list))
+        return Post(self.body(request, marked=self.cache.start(request) is not None), settings | changes, size)
+
+    def _held(self, request: Request) -> bool:
+        return request.names_only and bool(request.choices) and self._holds_names
 
     def send(self, post: Post) -> Heard | Fault:
         """Runs in a thread of its own."""
@@ -197,46 +303,36 @@ class Hosted(Model):
                     if time.monotonic() > deadline:  # the dispatcher has given up; this frees the server too
                         break
         except self.sdk.APIStatusError as error:
-            return http_error(self.name, error.status_code, self._redact(error.response.text), error.response.headers)
+            outcome = http_error(self.name, error.status_code, self.hide(error.response.text), error.response.headers)
+            return outcome if isinstance(outcome, Fault) else self._bill(post, outcome, 0.0)
         except (self.sdk.APIConnectionError, *_transport_errors()) as error:
             cause = error.__cause__ if isinstance(error, self.sdk.APIConnectionError) and error.__cause__ else error
             kind = type(cause).__name__
-            message = self._redact(f"No reply from {self.base_url or self.name} ({kind}: {cause}).")
+            message = self.hide(f"No reply from {self.address or self.name} ({kind}: {cause}).")
             return Fault(message, maybe_billed=kind not in ("ConnectError", "ConnectTimeout"))
-        return self._understand(self._redact(b"".join(pieces).decode(errors="replace")), post)
+        return self._understand(b"".join(pieces).decode(errors="replace"), post)
 
     def _understand(self, said: str, post: Post) -> Heard | Fault:
         try:
             answer = json.loads(said)
             if error := self.error(answer):
-                return error_in_reply(self.name, error)
-            heard = self.read(answer)
+                code = error.get("code") if isinstance(error, dict) else None
+                outcome = error_in_reply(self.name, code, self.hide(text(error)))
+                return outcome if isinstance(outcome, Fault) else self._bill(post, outcome, 0.0)
+            heard = self.read(answer)._replace(id=str(answer.get("id") or ""))
         except (ValueError, LookupError, TypeError, AttributeError, OverflowError):
-            return Fault(f"{self.name} sent something that isn't a text reply: {said.strip()[:300]}", maybe_billed=True)
-        usage = Usage(usd=post.at_most)
-        if tokens := heard.tokens:
-            self._tokens_a_byte = max(self._tokens_a_byte, 1.2 * tokens.prompt / post.size)
-            billed = tokens._replace(output=tokens.output or self.limit)
-            usage = Usage(tokens.prompt, tokens.output, self.price.usd(*billed) if self.price else 0.0)
-        served_by = str(answer["model"]) if answer.get("model") else None
-        return heard._replace(reply=replace(heard.reply, usage=usage, served_by=served_by))
+            message = f"{self.name} sent something that isn't a text reply: {self.hide(said).strip()[:300]}"
+            return Fault(message, maybe_billed=True)
+        heard.reply.served_by = str(answer["model"]) if answer.get("model") else None
+        usage = answer.get("usage")
+        return self._bill(post, heard, amount(usage.get("cost")) if self.price and isinstance(usage, dict) else 0.0)
 
-    def _redact(self, words: str) -> str:
-        # A dummy key such as "x" is no secret, and replacing it would mangle replies.
-        return words.replace(self._key, "[key]") if len(self._key) >= 8 else words
-
-
-def secret(name: str) -> str | None:
-    """From the environment, else from Colab's secrets."""
-    value = os.environ.get(name, "").strip()
-    if not value and "google.colab" in sys.modules:
-        try:
-            value = require("google.colab.userdata", "colab").get(name).strip()
-        except Exception:  # its errors share no narrower base
-            return None
-    if not (value.isascii() and value.isprintable()):
-        raise BadInput(f"{name} holds a character that no key has. Paste it again.")
-    return value or None
+    def hide(self, error: str) -> str:
+        """For errors alone: a reply is handed over as it came."""
+        error = hidden(error)
+        for part in RANDOM.findall("".join(self.address.split("/", 3)[3:])):
+            error = error.replace(part, HIDDEN)
+        return str(error)
 
 
 def messages(request: Request) -> list[dict[str, Any]]:
@@ -254,16 +350,3 @@ def _transport_errors() -> list[type[Exception]]:
 
 def _size(request: Request) -> int:
     return request.size + FRAMING + FRAMING // 2 * len(request.turns)
-
-
-def _checked(url: str) -> str:
-    try:
-        parts = urlsplit(url)
-        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        usable = False
-    if not usable:
-        raise BadInput("The base URL must look like http://localhost:8000/v1.")
-    if parts.username or parts.password or parts.query:
-        raise BadInput("The base URL is saved with the results, so it can't hold a password or a query.")
-    return url.rstrip("/")

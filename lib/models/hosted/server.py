@@ -8,15 +8,16 @@ from random import Random
 from typing import Any
 from urllib.parse import urlsplit
 
-from ...common.calls import Card, Reply, Request
+from ...common.calls import Reply, Request
 from ...common.notices import say
+from ...common.secrets import secret
 from ...errors import BadInput, Stopped
 from .exact import TOP
 from .logprobs import Spelling, as_lines, spellings_of, tokenized
-from .model import THINKING_TOKENS, Hosted, messages, secret
+from .model import THINKING_TOKENS, Hosted, messages
+from .settings import without
 from .wire import Exchange, Fault, Heard, Post, Rejected, likeliest_of, openai_tokens
 
-SERVER_KEY = "REWARDFLIP_SERVER_KEY"
 PER_QUESTION = "per question"
 WIDE = 500  # top tokens, from a server that will list so many
 # Unless told otherwise, llama.cpp cuts the tail of the distribution, and vLLM and SGLang do as the checkpoint says.
@@ -27,20 +28,18 @@ _CONTINUE = {"continue_final_message": True, "add_generation_prompt": False}
 
 class Server(Hosted):
     sdk_name, limit_name = "openai", "max_tokens"  # Ollama silently ignores max_completion_tokens
+    key_name = "REWARDFLIP_SERVER_KEY"
     usual_concurrency, vendor, opens_replies = 8, False, True
 
     def __init__(self, spec: str, **options: Any) -> None:
         super().__init__(spec, **options)
-        self.free = urlsplit(self.base_url or "").hostname in ("localhost", "127.0.0.1", "::1")
-        self._wanted = dict(self.settings)
-        self._settled = False  # the server has answered under these settings
-        self._resumed = False
+        self.free = urlsplit(self.address).hostname in ("localhost", "127.0.0.1", "::1")
         self._continues: bool | None = None  # from a begun reply; not known until it is tried
         self._lists_wide = True
         self._is_llama_cpp = False
 
     def defaults(self, thinking: bool, reply_tokens: int, given: dict[str, Any]) -> dict[str, Any]:
-        if not self.base_url:
+        if not self.address:
             raise BadInput(f"{self.name} needs the server's address, such as --base-url http://localhost:8000/v1.")
         if not isinstance(given.get("reply_start") or "", str):
             raise BadInput(f"reply_start must be text, not {given['reply_start']!r}.")
@@ -57,27 +56,18 @@ class Server(Hosted):
         if not any(given.get(switch) is not None for switch in _THINKING_SWITCHES):
             # Ollama takes only the first, and `transformers serve` only the second.
             optional |= {"reasoning_effort": "none", "chat_template_kwargs": {"enable_thinking": thinking}}
-        self._optional = [name for name in optional if name not in standard | given]
+        self.optional = frozenset(optional.keys() - (standard | given).keys())
         return optional | standard
-
-    def resume(self, saved: Sequence[Card]) -> None:
-        """Calls that were saved without some optional settings, by an earlier version too, go on without them."""
-        alike = [dict(card.settings) for card in saved if (card.name, card.readout) == (self.name, self.readout)]
-        fitting = [old for old in alike if old == _without(self._wanted, set(self._optional) - old.keys())]
-        if fitting and not self._settled:
-            self._resumed = True
-            self.settings = self._wanted if self._wanted in fitting else min(fitting, key=len)
-        super().resume(saved)
 
     def prepare(self, longest: Sequence[Request]) -> None:
         super().prepare(longest)
-        if left_out := [name for name in self._wanted if name not in self.settings]:
-            why = "It rejected them" if self._settled else "The calls saved in this folder were made without them"
+        if left_out := [name for name in self.wanted if name not in self.sent]:
+            why = "It rejected them" if self.settled else "The calls saved in this folder were made without them"
             say(f"{self.name} is not sent {', '.join(left_out)}, so its own defaults for these apply. {why}.")
 
     def key(self) -> str:
         # Always given, or the SDK would fall back on OPENAI_API_KEY.
-        return secret(SERVER_KEY) or "no-key-needed"
+        return secret(self.key_name) or "no-key-needed"
 
     def connect(self, **options: Any) -> Any:
         # What the environment holds for OpenAI is not for this server.
@@ -96,10 +86,17 @@ class Server(Hosted):
     def settings_for(self, request: Request) -> dict[str, Any]:
         settings = super().settings_for(request)
         if settings.pop("reply_start", None):
-            settings = _without(settings, set(_CONTINUE))  # a check may be sent without the opening
+            settings = without(settings, set(_CONTINUE))  # a check may be sent without the opening
         if settings.get("seed") == PER_QUESTION:
             settings["seed"] = Random(request.key).getrandbits(31)
         return settings | _CONTINUE if request.opening else settings
+
+    def held_to(self, schema: dict[str, Any]) -> dict[str, Any]:
+        held = {"name": "answer", "schema": schema, "strict": True}
+        return {"response_format": {"type": "json_schema", "json_schema": held}}
+
+    def follow_ups(self, request: Request) -> int:
+        return 16 + 4 * len(request.choices) if self.readout == "exact" else 0
 
     def error(self, answer: dict[str, Any]) -> Any:
         choice = (answer.get("choices") or [{}])[0]
@@ -126,12 +123,15 @@ class Server(Hosted):
         )
 
     def call(self, request: Request) -> Exchange[Reply]:
-        request = replace(request, opening=request.opening or self.settings.get("reply_start") or "")
-        if request.opening and not (yield from self._can_continue(request)):
-            raise Stopped(
+        opening = "" if request.names_only else request.opening or self.sent.get("reply_start") or ""
+        request = replace(request, opening=opening)
+        if opening and not (yield from self._can_continue(request)):
+            stop = Stopped(
                 f"{self.name} can't be seen to go on from a begun reply: it rejects one, starts a new message, or "
                 "doesn't count its tokens. Use a format that doesn't begin the reply, and no reply_start."
             )
+            stop.guard = "opening"
+            raise stop
         return (yield from super().call(request))
 
     def ask(self, request: Request) -> Exchange[Heard]:
@@ -146,7 +146,7 @@ class Server(Hosted):
         if not wide:
             return (yield from self.ask(request))
         try:
-            heard = yield self.post(request, top_logprobs=max(WIDE, self.settings.get("top_logprobs", 0)))
+            heard = yield self.post(request, top_logprobs=max(WIDE, self.sent.get("top_logprobs", 0)))
         except Rejected:
             self._lists_wide = False
             return None
@@ -158,25 +158,24 @@ class Server(Hosted):
         spellings = spellings_of(choices)
         if not self._is_llama_cpp:
             return spellings
-        heard = yield Post({"content": as_lines(spellings).decode(), "with_pieces": True}, {}, size=0, at_most=0.0)
+        heard = yield Post({"content": as_lines(spellings).decode(), "with_pieces": True}, {}, size=0)
         return tokenized(spellings, heard.pieces)
 
     def send(self, post: Post) -> Heard | Fault:
         if "with_pieces" not in post.body:
             return super().send(post)
         try:
-            address = f"{str(self.base_url).removesuffix('/v1')}/tokenize"
+            address = f"{self.address.partition('?')[0].removesuffix('/v1')}/tokenize"
             tokens = self._client.post(address, cast_to=object, body=post.body | {"model": self.id})["tokens"]
             pieces = [token["piece"] for token in tokens]  # part of a character comes as a list of bytes
             return Heard(Reply("ok"), pieces=tuple(p.encode() if isinstance(p, str) else bytes(p) for p in pieces))
         except self.sdk.APIConnectionError as error:
-            return Fault(f"No reply from {address} ({error}).")
+            return Fault(self.hide(f"No reply from {address} ({error})."))
         except (self.sdk.APIStatusError, LookupError, TypeError, ValueError):  # a proxy may pass on only the chat
             return Heard(Reply("ok"))
 
-    def count(self, request: Request) -> Exchange[int | None]:
-        heard = yield self.post(request, max_tokens=min(self.limit, 16))
-        return heard.tokens.prompt if heard.tokens else None
+    def probe(self, request: Request) -> Exchange[Heard]:
+        return (yield self.post(request, **{"max_tokens": 16} if self.sent.get("max_tokens", 0) > 16 else {}))
 
     def _settle(self, request: Request) -> Exchange[Heard]:
         """Asks, and until the server has first answered, leaves out the optional settings that it rejects."""
@@ -184,20 +183,20 @@ class Server(Hosted):
         while True:
             post = self.post(request)
             try:
-                heard = yield post._replace(settings=_without(post.settings, dropped))
+                heard = yield post._replace(settings=without(post.settings, dropped))
                 break
             except Rejected as rejection:
-                sent = {name for name in self._optional if name in self.settings} - dropped
+                sent = (self.sent.keys() & self.optional) - dropped
                 named = {name for name in sent if re.search(rf"\b{name}\b", str(rejection))}
                 # A saved series is only left for a reason that the server names.
-                culprits = named or (set() if self._resumed else sent)
-                if self._settled or not culprits:
+                culprits = named or (set() if self.resumed else sent)
+                if self.settled or not culprits:
                     raise
                 dropped |= culprits
-        self._settled = self._settled or bool(dropped) or heard.reply.status != "refused"
+        self.settled = self.settled or bool(dropped) or heard.reply.status != "refused"
         if dropped:
             # Replies are saved under what was really sent, so the study begins again with the new settings.
-            self.settings = _without(dict(self.settings), dropped)
+            self.leave_out(self.wanted.keys() - self.sent.keys() | dropped)
             raise Stopped(f"{self.name} rejects {', '.join(sorted(dropped))}. Set each to null, and run again.")
         return heard
 
@@ -208,14 +207,9 @@ class Server(Hosted):
             if plain.reply.status == "refused" and not plain.tokens:
                 return True  # a flagged prompt tells nothing, and its call will be refused too
             try:
-                begun = yield from self.count(replace(request, opening="This"))
+                begun = yield from self.context.count(replace(request, opening="This"))
             except Rejected:
                 begun = None
-            if plain.tokens:
-                yield from self.context.check(replace(request, opening=""), plain.tokens.prompt)
+            yield from self.context.check(replace(request, opening=""), plain)
             self._continues = bool(plain.tokens and begun and 1 <= begun - plain.tokens.prompt <= 2)
         return self._continues
-
-
-def _without(settings: dict[str, Any], names: set[str]) -> dict[str, Any]:
-    return {name: value for name, value in settings.items() if name not in names}

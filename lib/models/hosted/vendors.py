@@ -4,15 +4,15 @@ from typing import Any, ClassVar
 
 from ...common.calls import Reply, Request
 from ...common.notices import say
+from ...common.secrets import secret
 from ...errors import BadInput
 from .caching import SHORTEST
 from .exact import TOP
-from .model import THINKING_TOKENS, Hosted, messages, secret
+from .model import THINKING_TOKENS, Hosted, messages
 from .wire import Heard, likeliest_of, openai_tokens, tokens_of
 
 
 class _Vendor(Hosted):
-    key_name: str
     switch: str  # the setting that turns thinking on and off
     on: ClassVar[dict[str, str]]
     off: ClassVar[dict[str, dict[str, str]]]  # by model, since each rejects the others'
@@ -40,6 +40,7 @@ class _Vendor(Hosted):
 
 class Anthropic(_Vendor):
     sdk_name, key_name, limit_name, switch = "anthropic", "ANTHROPIC_API_KEY", "max_tokens", "thinking"
+    home = "https://api.anthropic.com"
     on: ClassVar = {"type": "adaptive"}
     off: ClassVar = {"claude-haiku-5-5": {"type": "disabled"}, "claude-sonnet-5-5": {"type": "between_tools"}}
 
@@ -55,7 +56,15 @@ class Anthropic(_Vendor):
 
     def body(self, request: Request, marked: bool) -> dict[str, Any]:
         chat = _marked(request, "text", {"cache_control": {"type": "ephemeral"}}) if marked else messages(request)
-        return {"system": request.system, "messages": chat, "max_tokens": self.limit}
+        return {"system": request.system, "messages": chat, "max_tokens": self.sent.get("max_tokens")}
+
+    def held_to(self, schema: dict[str, Any]) -> dict[str, Any]:
+        held = {"format": {"type": "json_schema", "schema": schema}}
+        return {"output_config": self.sent.get("output_config", {}) | held}
+
+    def error(self, answer: dict[str, Any]) -> Any:
+        discarded = answer.get("stop_reason") == "schema_enforcement_failed"
+        return answer.get("error") or (discarded and "stop_reason schema_enforcement_failed")
 
     def read(self, answer: dict[str, Any]) -> Heard:
         words = "".join(block["text"] for block in answer["content"] if block["type"] == "text")
@@ -67,6 +76,7 @@ class Anthropic(_Vendor):
 
 class OpenAI(_Vendor):
     sdk_name, key_name, limit_name, switch = "openai", "OPENAI_API_KEY", "max_output_tokens", "reasoning"
+    home = "https://api.openai.com/v1"
     on: ClassVar = {"effort": "medium"}
     off: ClassVar = {"gpt-6-sol": {"effort": "none"}}
 
@@ -94,6 +104,10 @@ class OpenAI(_Vendor):
             # Else OpenAI caches each whole prompt, at a surcharge, and no later call reads it.
             settings.setdefault("prompt_cache_options", {"mode": "explicit"})
         return settings
+
+    def held_to(self, schema: dict[str, Any]) -> dict[str, Any]:
+        held = {"format": {"type": "json_schema", "name": "answer", "schema": schema, "strict": True}}
+        return {"text": self.sent.get("text", {}) | held}
 
     def error(self, answer: dict[str, Any]) -> Any:
         if answer.get("status") in ("failed", "cancelled"):

@@ -13,8 +13,8 @@ class Post(NamedTuple):
 
     body: dict[str, Any]  # the SDK's own arguments
     settings: dict[str, Any]  # go straight into the JSON, so that the SDK can neither drop nor reject one
-    size: int  # of its text, in bytes
-    at_most: float  # dollars
+    size: int  # of all that may be billed as its prompt, in bytes
+    optional: bool = False  # its exchange can do without it, so if it keeps failing it counts as rejected
 
 
 class Tokens(NamedTuple):
@@ -34,6 +34,7 @@ class Heard(NamedTuple):
     reply: Reply
     tokens: Tokens | None = None  # None where the usage is missing or can't be true
     likeliest: dict[bytes, float] | None = None  # the first token's candidates, with their probabilities
+    id: str | None = None  # that the service gave its reply
     pieces: tuple[bytes, ...] = ()  # of a text that was sent to be tokenized
 
 
@@ -57,22 +58,30 @@ Exchange = Generator[Post, Heard, Result]  # yields posts one by one, and is sen
 
 def tokens_of(fresh: Any, output: Any, cache_read: Any, cache_write: Any) -> Tokens | None:
     counts = [0 if count is None else count for count in (fresh, output, cache_read, cache_write)]
-    if not all(isinstance(count, int | float) and 0 <= count < 1e9 for count in counts):
+    if not all(amount(count) == count for count in counts):
         return None
     tokens = Tokens(*map(int, counts))
     return tokens if tokens.prompt else None
 
 
 def openai_tokens(usage: Any, tokens_in: str, tokens_out: str) -> Tokens | None:
-    """OpenAI counts cached tokens within the input total. A server that has more of them counts them apart."""
+    """OpenAI counts cached tokens within the input, and reasoning within the output. Other servers count them apart."""
     if not isinstance(usage, dict):
         return None
-    details = usage.get(f"{tokens_in}_details") or {}
-    cache_read, cache_write = details.get("cached_tokens"), details.get("cache_write_tokens")
-    tokens = tokens_of(usage.get(tokens_in), usage.get(tokens_out), cache_read, cache_write)
-    if tokens and (cached := tokens.cache_read + tokens.cache_write) <= tokens.fresh:
-        return tokens._replace(fresh=tokens.fresh - cached)
-    return tokens
+    counts = usage | (usage.get(f"{tokens_in}_details") or {}) | (usage.get(f"{tokens_out}_details") or {})
+    cache_read = counts.get("cached_tokens") or counts.get("cache_read_input_tokens")
+    cache_write = counts.get("cache_write_tokens") or counts.get("cache_creation_input_tokens")
+    if not (tokens := tokens_of(usage.get(tokens_in), usage.get(tokens_out), cache_read, cache_write)):
+        return None
+    if (cached := tokens.cache_read + tokens.cache_write) <= tokens.fresh:
+        tokens = tokens._replace(fresh=tokens.fresh - cached)
+    total, reasoning = amount(usage.get("total_tokens")), amount(counts.get("reasoning_tokens"))
+    apart = reasoning if reasoning > tokens.output or not total else 0  # only a total can show that it is within
+    return tokens._replace(output=int(max(tokens.output + apart, total - tokens.prompt)))
+
+
+def amount(value: Any) -> float:
+    return value if isinstance(value, int | float) and 0 <= value < 1e9 else 0
 
 
 def likeliest_of(logprobs: Any) -> dict[bytes, float] | None:

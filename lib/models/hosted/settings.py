@@ -1,0 +1,62 @@
+"""A service's address and settings: how many tokens they allow, and the form in which they are saved."""
+
+import json
+import math
+import re
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+from ...common.secrets import hidden, keep_secret
+from ...errors import BadInput
+from ...plain import digest
+
+OPTIONS = ("timeout", "concurrency")  # they change no reply, so they are no part of a series
+LIMIT = re.compile(r"max_(completion_|output_|new_|thinking_|reasoning_)?tokens|n(um)?_predict|.*budget.*")
+_COPIES = ("n", "best_of", "n_cmpl", "num_return_sequences", "candidate_count")
+RANDOM = re.compile(r"(?=[a-zA-Z]*\d)[a-zA-Z\d]{16,}|[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}")
+
+
+def checked(url: str) -> str:
+    try:
+        parts = urlsplit(url)
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        usable = False
+    if not usable:
+        raise BadInput("The base URL must look like http://localhost:8000/v1.")
+    keep_secret(unquote(parts.password or ""))
+    return url.rstrip("/")
+
+
+def as_saved(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """With no secret, and the same after a key is rotated.
+
+    Random text in an address or a header may be a key or may name a deployment, so a short hash stands for it.
+    """
+
+    def masked(text: str) -> str:
+        return RANDOM.sub(lambda found: f"[hidden-{digest(found[0], 6)}]", text)
+
+    saved = {name: hidden({name: value})[name] for name, value in settings.items() if name not in OPTIONS}
+    saved |= {name: json.loads(masked(json.dumps(value))) for name, value in saved.items() if name.endswith("headers")}
+    if found := re.fullmatch(r"(\w+://)(?:[^/?]*@)?([^/?]*)(.*)", saved.get("base_url", "")):
+        saved["base_url"] = found[1] + found[2] + masked(found[3])
+    return saved
+
+
+def most_tokens(settings: Mapping[str, Any]) -> float:
+    """That a reply may be billed for. Services differ in which limit they obey, so all are added up."""
+    tokens, copies = 0.0, 1.0
+    for name, value in settings.items():
+        if isinstance(value, Mapping):
+            tokens += most_tokens(value)
+        elif type(value) in (int, float) and LIMIT.fullmatch(name):
+            tokens += value if value >= 0 else math.inf  # -1 lifts the limit
+        elif type(value) in (int, float) and name in _COPIES:
+            copies = max(copies, value)
+    return tokens * copies
+
+
+def without(settings: Mapping[str, Any], names: set[str]) -> dict[str, Any]:
+    return {name: value for name, value in settings.items() if name not in names}
