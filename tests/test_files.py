@@ -1,7 +1,9 @@
+import bz2
 import csv
 import gzip
 import io
 import json
+import lzma
 import unicodedata
 import zipfile
 
@@ -13,7 +15,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lib.errors import BadInput
-from lib.own import cells
+from lib.own import cells, files
 from lib.own.categories import category_notes, tidy_categories
 from lib.own.files import read_table, sheets
 
@@ -28,7 +30,15 @@ def delimited(rows, **dialect):
     return out.getvalue()
 
 
+def zipped(**parts):
+    with zipfile.ZipFile(out := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in parts.items():
+            archive.writestr(name, content)
+    return out.getvalue()
+
+
 CLEAN = delimited([COLUMNS, *ROWS])
+LINES = "\n".join(map(json.dumps, RECORDS))
 
 
 @pytest.fixture
@@ -95,6 +105,14 @@ SAME = {
     "jq.json": "\n".join(json.dumps(record, indent=2) for record in RECORDS),
     "list.jsonl": json.dumps(RECORDS),
     "no-suffix": json.dumps(RECORDS),
+    "packed.csv.gz": gzip.compress(CLEAN.encode()),
+    "packed.csv": gzip.compress(CLEAN.encode("utf-16")),
+    "unpacked.csv.gz": CLEAN,
+    "packed.jsonl.bz2": bz2.compress(LINES.encode()),
+    "packed.xz": lzma.compress(LINES.encode()),
+    "packed.zip": zipped(**{"in/": "", "in/a.csv": CLEAN, "__MACOSX/in/._a.csv": "x"}),
+    "split.json": pd.DataFrame(RECORDS, index=["a", "b", "c"]).to_json(orient="split"),
+    "table.json": json.dumps({"result": {"rows": ROWS, "headers": COLUMNS, "tags": ["a", "b"]}}),
 }
 
 
@@ -122,13 +140,19 @@ REFUSED = [
     ("a.csv", 'text,category\n"a,b\n"c",d\n', "quote on line 2"),
     ("a.tsv", 'text\tcategory\n"a\tb\nc 5"\td\n', "quote on line 2 joins"),
     ("a.csv", "text,category\na,1\nb,1\nTotal,2\n", "line, 4.*summary"),
-    ("a.csv", gzip.compress(CLEAN.encode(), mtime=0), "binary"),
+    ("a.csv", bytes(range(256)), "binary"),
+    ("a.pdf", "%PDF-1.7\ntext,category\na,b\n", "binary"),
+    ("a.csv.gz", gzip.compress(CLEAN.encode())[:-12], "can't be unpacked"),
+    ("a.out", zipped(b="[]"), "zip archive holds 'b'.*no rows"),
+    ("a.zip", zipped(a=CLEAN, b=CLEAN), "zip archive of 'a', 'b'"),
+    ("a.json", json.dumps({"columns": ["text", "text"], "data": ROWS}), "2 columns match"),
+    ("a.json", json.dumps([{"text": "a", "meta": {"kind": "b"}}]), "no column 'category'.*'text', 'meta.kind'"),
     ("a.xls", b"\xd0\xcf\x11\xe0\xa1\xb1", r"Save it as \.xlsx"),
     ("a.xlsx", b"PK\x03\x04 cut short", "damaged"),
     ("a.jsonl", '{"text": "a"}\n\n{"text": "b"\n{"text": "c"}', "starts on line 3 is broken"),
     ("a.json", '[\n{"text": "a"},\n{"text": b}]', "line 3 column"),
     ("a.json", '[{"text": "a", "text": "b"}]', "'text' repeats"),
-    ("a.json", '[{"a.b": 1, "a": {"b": 2}}]', "record 1, two fields"),
+    ("a.json", '[{"text": 1, "Text": 2}]', "record 1, two fields"),
     ("a.json", '[{"text": "a"}, 3]', "record 2.*not an object"),
     ("a.json", json.dumps({"train": RECORDS, "test": RECORDS}), "several.*'train', 'test'"),
     ("a.json", pd.DataFrame(RECORDS).to_json(), 'orient="records"'),
@@ -155,23 +179,27 @@ def test_limits(save, workbook, monkeypatch):
         file.truncate(cells.MAX_BYTES + 1)
     with pytest.raises(BadInput, match="limit of 200 MB"):
         read_table(path)
-    wide = ",".join(COLUMNS) + "," * 9_999 + "\n" + "a,b\n" * 5_000
-    with pytest.raises(BadInput, match="limit of 50,000,000 cells"):  # before the unclosed quote is reached
-        read_table(save(wide + '"a'), COLUMNS)
+    monkeypatch.setattr(cells, "MAX_CELLS", 1000)
+    wide = save(",".join(COLUMNS) + "," * 98 + "\n" + "a,b\n" * 50)
+    assert len(read_table(wide, COLUMNS)) == 50
+    with pytest.raises(BadInput, match="limit of 1,000 cells"):
+        read_table(wide)
     with pytest.raises(BadInput, match="limit of the first 100 rows"):
         read_table(save("note,x\n" * 100 + CLEAN), COLUMNS)
     path = workbook(data=[COLUMNS, *ROWS])
     edit_sheet(path, b"<sheetData>", b"<sheetData>" + b" " * 2**21)
     monkeypatch.setattr(cells, "MAX_BYTES", 2**20)
-    with pytest.raises(BadInput, match="Unpacked"):
-        read_table(path)
+    monkeypatch.setattr(files, "MAX_BYTES", 2**20)
+    for packed in path, save(gzip.compress(b"a,b\n" * 2**20)), save(zipped(a="a,b\n" * 2**20), "a.zip"):
+        with pytest.raises(BadInput, match="Unpacked"):
+            read_table(packed)
 
 
 def test_columns_come_back_as_requested_and_rows_by_line(save):
     path = save('Category,all\n\nid, Ticket  TEXT ,Category\n1,"a\nb",x\n\n2,c,\n')
     table = read_table(path, ["ticket text", "CATEGORY", "category"])
-    assert list(table) == ["id", "ticket text", "CATEGORY", "category"]
-    assert values(table) == [["1", "a\nb", "x", "x"], ["2", "c", "", ""]]
+    assert list(table) == ["ticket text", "CATEGORY", "category"]
+    assert values(table) == [["a\nb", "x", "x"], ["c", "", ""]]
     assert (table.index.name, list(table.index)) == ("line", [4, 7])
     assert list(read_table(path, ["category"])["category"]) == ["x", ""]
 
@@ -184,7 +212,7 @@ def test_a_value_is_not_taken_for_the_header(save):
 def test_unnamed_and_repeated_columns_can_be_listed_and_chosen(save):
     path = save(",note,note\n0,a,b\n1,c,d\n")
     assert list(read_table(path)) == ["column 1", "note", "note (column 3)"]
-    assert values(read_table(path, ["column 1", "note (column 3)"])) == [["0", "a", "b"], ["1", "c", "d"]]
+    assert values(read_table(path, ["column 1", "note (column 3)"])) == [["0", "b"], ["1", "d"]]
 
 
 @pytest.mark.parametrize(
@@ -193,8 +221,8 @@ def test_unnamed_and_repeated_columns_can_be_listed_and_chosen(save):
         ("text;reward\na, b;0,5\nc, d;0,25\n", [], [["a, b", "0,5"], ["c, d", "0,25"]]),
         ("text\na, b\nc\n", ["text"], [["a, b"], ["c"]]),
         ('text\tcategory\n"Hi" he said\ta\n"b\tc\n', COLUMNS, [['"Hi" he said', "a"], ['"b', "c"]]),
-        ("text,category,note\na,b\n", COLUMNS, [["a", "b", ""]]),
-        ("text,category\na\u2028b\0,c\n", COLUMNS, [["a\u2028b", "c"]]),
+        ("text,category,note\na,b\n", COLUMNS, [["a", "b"]]),
+        ("text,category\na\u2028b,c\nd\0,e\n\0\0\n", COLUMNS, [["a\u2028b", "c"], ["d", "e"]]),
     ],
 )
 def test_delimited_details(save, content, columns, expected):
@@ -214,26 +242,57 @@ def test_any_encoding_but_utf8_is_named_and_any_can_be_given(save):
         assert values(table) == ROWS and f"read as {encoding}." in table.attrs["notes"][0]
     for encoding, word in ("cp1250", "Łódź"), ("shift_jis", "請求"), ("koi8-r", "счет"):
         assert values(read_table(save(f"a,b\n{word},c".encode(encoding)), encoding=encoding)) == [[word, "c"]]
-    assert "give encoding=" in read_table(save("a,b\nсчет за май,c".encode("cp1251"))).attrs["notes"][0]
     with pytest.raises(BadInput, match="line 3 is not utf-8"):
         read_table(save("a,b\né,c\n".encode() + "é,d\n".encode("cp1252")), encoding="utf-8")
     with pytest.raises(BadInput, match="no encoding 'klingon'"):
         read_table(save(CLEAN), encoding="klingon")
 
 
+LETTERS = {
+    "cp874": "ฉันทำบัตรหายที่สนามบิน",
+    "cp932": "先月の請求書が届いていません",
+    "cp949": "카드를 잃어버렸어요",
+    "gbk": "我的银行卡丢了",
+    "cp950": "無法登入我的帳戶",
+    "cp1250": "Zásilka ještě nepřišla a potřebuji ji",
+    "cp1251": "Посылка до сих пор не пришла",
+    "cp1252": "Le colis n’est pas arrivé à temps",
+    "cp1253": "Το δέμα δεν έφτασε ακόμα",
+    "cp1254": "Siparişim hâlâ gelmedi ve yardım lazım",
+    "cp1255": "החבילה עדיין לא הגיעה",
+    "cp1256": "لم يصل الطرد حتى الآن",
+    "cp1257": "Siuntinys dar neatvyko į mūsų namus",
+    "utf-8": "Ещё 📦",
+}
+
+
+@pytest.mark.parametrize("english", [0, 8000])
+@pytest.mark.parametrize("encoding", LETTERS)
+def test_code_pages_give_the_right_letters_however_late_they_come(save, encoding, english):
+    rows = [["my parcel has not come yet", "post"]] * english + [[LETTERS[encoding], "post"]] * 3
+    assert values(read_table(save(delimited([COLUMNS, *rows]).encode(encoding)), COLUMNS)) == rows
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "text,category\nパスワードをリセットしたい,ログイン\n".encode("cp932"),
+        "text,category\nLe colis est arrivé cassé à l'hôtel,dégât\n".encode("mac-roman"),
+        ("text,category\n" + "déjà vu,b\n" * 3000).encode() + "déjà vu,b\n".encode("cp1252"),
+    ],
+    ids=["katakana", "mac", "mixed"],
+)
+def test_letters_that_are_in_doubt_are_refused(save, content):
+    with pytest.raises(BadInput, match="encoding="):
+        read_table(save(content), COLUMNS)
+
+
 @settings(derandomize=True, deadline=None, database=None)
-@given(st.text("aéñü£€–¿«»§°", min_size=1, max_size=5), st.sampled_from(["utf-8", "cp1252", "utf-16-le", "utf-16-be"]))
+@given(st.text("aéñü£€–¿«»§°", min_size=1, max_size=5), st.sampled_from(["utf-8", "utf-16"]))
 def test_short_files_full_of_symbols(tmp_path_factory, word, encoding):
     path = tmp_path_factory.getbasetemp() / "short.csv"
     path.write_bytes(f"text,category\n{' '.join(word)},b\n".encode(encoding))
     assert values(read_table(path)) == [[" ".join(word), "b"]]
-
-
-def test_a_zip_archive_is_called_one(tmp_path):
-    with zipfile.ZipFile(tmp_path / "run.out", "w") as archive:
-        archive.writestr("samples.json", "[]")
-    with pytest.raises(BadInput, match=r"zip archive of 'samples\.json'.*JSON"):
-        read_table(tmp_path / "run.out")
 
 
 @pytest.mark.parametrize(
@@ -242,6 +301,8 @@ def test_a_zip_archive_is_called_one(tmp_path):
         {"models": [{"name": "m"}], "rows": RECORDS},
         {"models": [{"text": "m"}], "deep": {"tags": [["a"]], "rows": RECORDS}},
         {"rows": RECORDS, "backup": {"rows": RECORDS[:1]}},
+        {"columns": [{"name": name, "type": "text"} for name in COLUMNS], "rows": ROWS},
+        {"range": "A1:B4", "values": [COLUMNS, *ROWS]},
         {"version": 2, "rows": {f"id{i}": record for i, record in enumerate(RECORDS)}},
     ],
 )
@@ -259,8 +320,10 @@ def test_rows_without_names_in_a_list_that_is_chosen(save):
 def test_ids_as_keys_are_no_columns(save):
     records = [{"text": f"t{i}", "seen": {f"id{i}-{j}": {"at": j} for j in range(9)}, "by": "me"} for i in range(3000)]
     records[-1]["late"] = "x"
-    table = read_table(save(json.dumps(records), "a.json"), ["text", "late", "seen.id7-1.at"])
-    assert table.shape == (3000, 4) and table["late"].iloc[-1] == "x" and table["seen.id7-1.at"].iloc[7] == "1"
+    path = save(json.dumps(records), "a.json")
+    assert list(read_table(path)) == ["text", "by"]
+    table = read_table(path, ["text", "late", "seen.id7-1.at"])
+    assert table.shape == (3000, 3) and table["late"].iloc[-1] == "x" and table["seen.id7-1.at"].iloc[7] == "1"
 
 
 def test_positions_count_from_the_end_too():
@@ -280,7 +343,8 @@ def test_nested_fields(save):
         "id": str(2**60 + 1),
     }
     for source in save(json.dumps(record), "one.jsonl"), pd.DataFrame([record]):
-        assert read_table(source, ["messages", "Meta.N"]).to_dict("records") == [expected]
+        assert read_table(source, list(expected)).to_dict("records") == [expected]
+        assert list(read_table(source)) == ["messages.0.content", "meta.n", "meta.ok", "meta.no", "id"]
 
 
 def test_half_an_emoji_can_be_encoded(save):
@@ -298,7 +362,7 @@ def test_dataframe_types():
         }
     )
     before = frame.copy()
-    table = read_table(frame, ["3"])
+    table = read_table(frame)
     assert values(table) == [["0.1", "7", "true", "2024-01-02", "NA"], ["7", "0", "false", "", "007"]]
     assert list(table.index) == [1, 3]
     pd.testing.assert_frame_equal(frame, before)
@@ -322,7 +386,7 @@ def test_excel_finds_the_sheet_and_the_header(workbook, columns):
 def test_excel_asks_which_sheet(workbook):
     path = workbook(May=[COLUMNS, ROWS[0]], June=[COLUMNS, ROWS[1]])
     assert values(read_table(path, COLUMNS, sheet="june")) == [ROWS[1]]
-    for columns in COLUMNS, [], ["other"]:
+    for columns in COLUMNS, ["other"]:
         with pytest.raises(BadInput, match=r"sheet=.*'May', 'June'"):
             read_table(path, columns)
     with pytest.raises(BadInput, match="no sheet 'July'"):
@@ -339,6 +403,13 @@ def test_only_visible_sheets_are_listed(workbook, save):
     assert (values(table), table.attrs["notes"]) == ([ROWS[0]], [])
 
 
+def test_a_read_me_is_listed_after_the_data_and_points_to_it(workbook):
+    path = workbook(About=[["Field", "Meaning"], ["text", "what was asked"]], Tickets=[COLUMNS, *ROWS])
+    assert sheets(path) == ["Tickets", "About"]
+    with pytest.raises(BadInput, match=r"no column 'text'.*sheet 'About'; pick another with sheet=, from: 'Tickets'"):
+        read_table(path, COLUMNS, sheet="About")
+
+
 def test_excel_cells(workbook):
     path = workbook(data=[list("abcdef"), [7, 7.0, 0.25, False, "#DIV/0!", "x_x000D_\ny"]])
     book = openpyxl.load_workbook(path)
@@ -351,7 +422,7 @@ def test_excel_cells(workbook):
 def test_excel_formulas(workbook):
     rows = [["text", "reward"], ["a", 0], [], ["b", "=1+1"], ["c", 3]]
     path = workbook(data=rows)
-    assert list(read_table(path, ["text"])["reward"]) == ["0", "", "3"]
+    assert list(read_table(path)["reward"]) == ["0", "", "3"]
     with pytest.raises(BadInput, match="no saved result in row 4"):
         read_table(path, ["reward"])
     edit_sheet(path, b"<v></v>", b"<v>2</v>")
@@ -403,6 +474,15 @@ def test_stray_spellings_are_merged_or_named():
     cells = ["fees"] * 30 + ["C"] * 30 + ["C#"] * 30 + ["Fees,", "ｆｅｅｓ", "FEES", "feez", ""]
     assert set(tidy_categories(cells)) == {"fees", "C", "C#", "feez", ""}
     merged, rare = category_notes(cells)
-    assert merged == "Read the category 'Fees,' as 'fees', 'ｆｅｅｓ' as 'fees'."
+    assert merged.startswith("Read the category 'FEES' as 'fees', 'Fees,' as 'fees', 'ｆｅｅｓ' as 'fees'.")
     assert "slips: 'feez'." in rare
     assert category_notes(["a", "a", "b", "."]) == category_notes([]) == []
+
+
+def test_labels_written_as_lists():
+    written = ['["tax"]', "['tax']", "tax", '["d\\u00e9p\\u00f4t, \\"x\\""]', "[3]", "[deleted]", "[]"]
+    several = ['["tax", "fees"]', "['tax' 'fees']", "[1, 2]"]
+    assert tidy_categories(written + several) == ["tax"] * 3 + ['dépôt, "x"', "3", "[deleted]"] + [""] * 4
+    assert category_notes(written) == []
+    (note,) = category_notes(written + several)
+    assert "several labels" in note and ".0" in note

@@ -69,7 +69,7 @@ def column_names(header: Sequence[str]) -> list[str]:
     return list(names)
 
 
-def locate(header: Sequence[str], columns: Sequence[str]) -> dict[str, int]:
+def locate(header: Sequence[str], columns: Sequence[str], hint: str = "") -> dict[str, int]:
     """The position in the header of each requested column."""
     names = column_names(header)
     positions = {}
@@ -77,7 +77,7 @@ def locate(header: Sequence[str], columns: Sequence[str]) -> dict[str, int]:
         key = fold(column)
         matching = [i for i, name in enumerate(names) if key == fold(name) or (key and key == fold(header[i]))]
         if not matching:
-            raise BadInput(f"There is no column {column!r}. Choose from: {listing(names)}.")
+            raise no_column(column, names, hint)
         if len(matching) > 1:
             raise BadInput(
                 f"{len(matching)} columns match {column!r}, as letter case and spaces don't count. "
@@ -87,20 +87,16 @@ def locate(header: Sequence[str], columns: Sequence[str]) -> dict[str, int]:
     return positions
 
 
-def build_table(header: Sequence[str], cells: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
-    """The result of `read_table`: the rows that aren't empty, under their columns' names."""
-    filled = cells.to_numpy() != ""
-    if not filled.any():
+def no_column(column: str, names: Collection[str], hint: str = "") -> BadInput:
+    return BadInput(f"There is no column {column!r}. Choose from: {listing(names)}.{hint}")
+
+
+def build_table(columns: dict[str, list[Any]], numbers: Sequence[int], unit: str) -> pd.DataFrame:
+    """The result of `read_table`."""
+    if not numbers:
         raise BadInput(NO_ROWS)
-    positions = locate(header, columns)
-    picked = []
-    for i, name in enumerate(column_names(header)):
-        if requested := [column for column, position in positions.items() if position == i]:
-            picked += [(i, column) for column in requested]
-        elif header[i] or filled[:, i].any():
-            picked.append((i, name))
-    table = cells.take([i for i, _ in picked], axis=1).set_axis([name for _, name in picked], axis=1)
-    table = table[pd.Series(filled.any(axis=1), cells.index)]
+    index = pd.Index(np.asarray(numbers), name=unit)
+    table = pd.DataFrame({name: pd.Series(cells, index, object) for name, cells in columns.items()}, copy=False)
     table.attrs["notes"] = []
     return table
 
@@ -116,10 +112,7 @@ def check_cells(rows: int, columns: int) -> None:
 
 def check_bytes(size: int, what: str) -> None:
     if size > MAX_BYTES:
-        raise BadInput(
-            f"{what} is {size / 2**20:,.1f} MB, over the limit of {MAX_BYTES // 2**20} MB. "
-            "Keep only the columns you need, or a sample of the rows."
-        )
+        raise BadInput(f"{what} is over the limit of {MAX_BYTES // 2**20} MB. Keep fewer columns, or a sample of rows.")
 
 
 def quoted(text: str) -> str:

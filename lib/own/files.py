@@ -1,23 +1,34 @@
 """Read a user's table, however it was saved, into cells of text."""
 
+import bz2
+import gzip
+import lzma
 import re
+import zipfile
+import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
+from io import BytesIO, TextIOWrapper
 from pathlib import Path
+from typing import Any, TextIO
 
-import charset_normalizer
+import chardet
 import pandas as pd
 
 from ..errors import BadInput
-from .cells import check_bytes
+from .cells import MAX_BYTES, check_bytes, listing
 from .grids import read_delimited
 from .nested import decoded, read_frame, read_json
-from .workbooks import is_workbook, read_excel, visible_sheets
+from .workbooks import opened
 
-_JSON_LINES = (".jsonl", ".ndjson")
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
-_CONTROL = re.compile(r"[\x01-\x08\x0e-\x1a\x1c-\x1f]")
-_FENCED = re.compile(r"(\s*)```\w* *(\n.*\n)```\s*", re.DOTALL)
+_ZIP = b"PK\x03\x04"
+_PACKED: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"BZh": bz2, b"\xfd7zXZ": lzma}
+_UNICODE = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
+_WINDOWS = ["cp874", "cp932", "cp949", "gb18030", "big5hkscs", *(f"cp{page}" for page in range(1250, 1259))]
+_LEAST_CONFIDENCE = 0.02  # chardet gives a table in the right code page 0.03 to 0.4
+_FENCED = re.compile(rb"(\s*)```\w* *(\r?\n.*\n)```\s*", re.DOTALL)
+_NAME_IT = "Name its encoding, as in encoding='cp1252' or 'shift_jis', or save it as UTF-8 (in Excel: CSV UTF-8)."
 
 
 def read_table(
@@ -28,84 +39,105 @@ def read_table(
     encoding: str | None = None,
     objects: Sequence[str] = (),
 ) -> pd.DataFrame:
-    """Every column of a file or DataFrame as stripped text, with "" where a value is missing.
+    """These `columns` of a file or DataFrame, or else all, as stripped text, with "" where a value is missing.
 
-    `columns` are matched ignoring case and stray spaces, and come back spelled as requested. In those also named in
+    They are matched ignoring case and stray spaces, and come back spelled as requested. In those also named in
     `objects`, lists and dicts stay as they are. The index numbers the rows as the file does, and its name says how:
     "line", "row" or "record". `attrs["notes"]` holds what a report should say about the reading.
     """
     if isinstance(source, pd.DataFrame):
         return read_frame(source, columns, objects)
-    with _opening(source) as path:
-        if is_workbook(path):
-            return decoded(read_excel(path, columns, sheet), objects)
-        text, notes = _read_text(path, encoding)
-        suffix = path.suffix.lower()
-        if suffix in (".json", *_JSON_LINES) or (suffix not in (".csv", ".tsv") and re.match(r"\s*[\[{]", text)):
-            table = read_json(text, columns, objects, sheet, one_per_line=suffix in _JSON_LINES)
-        else:
-            table = decoded(read_delimited(text, columns), objects)
-    table.attrs["notes"] += notes
+    with _opening(source) as (name, data):
+        if data.startswith(_ZIP):
+            with opened(data) as book:
+                return decoded(book.table(columns, sheet), objects)
+        chosen = encoding or _encoding(data)
+        text = partial(_text, fenced[1] + fenced[2] if (fenced := _FENCED.fullmatch(data)) else data, chosen)
+        kind = Path(re.sub(r"\.(gz|bz2|xz)$", "", name.lower())).suffix
+        try:
+            if "json" in kind or (kind not in (".csv", ".tsv") and re.match(r"\s*[\[{]", text().read(1000))):
+                table = read_json(text().read(), columns, objects, sheet, one_per_line=kind in (".jsonl", ".ndjson"))
+            else:
+                table = decoded(read_delimited(text, columns), objects)
+        except UnicodeError as error:
+            line = data.decode(chosen, "replace").partition("\ufffd")[0].count("\n") + 1
+            raise BadInput(f"The text on line {line} is not {chosen}. {_NAME_IT}") from error
+    if not encoding and not chosen.startswith("utf-8"):
+        table.attrs["notes"] = [f"{name} was read as {chosen}. If its letters look wrong, give encoding=."]
     return table
 
 
 def sheets(path: str | Path) -> list[str]:
-    """The visible sheets of a workbook. Other files have none."""
-    with _opening(path) as file:
-        return visible_sheets(file) if is_workbook(file) else []
+    """The visible sheets of a workbook, those most like a table first. Other files have none."""
+    with _opening(path) as (_, data):
+        if not data.startswith(_ZIP):
+            return []
+        with opened(data) as book:
+            return book.tables_first()
 
 
 @contextmanager
-def _opening(source: object) -> Iterator[Path]:
-    """Checks the path, and names it in whatever goes wrong while it is read."""
+def _opening(source: object) -> Iterator[tuple[str, bytes]]:
+    """The file's name and its bytes, unpacked. Whatever goes wrong while they are read is given the path."""
     if not isinstance(source, str | Path):
         raise BadInput(f"Give the path of a file or a pandas DataFrame, not a {type(source).__name__}.")
     path = Path(source).expanduser()
+    name = path.name
     try:
         if path.is_dir():
             raise BadInput("This is a folder. Give the path of one file in it.")
         if not path.is_file():
             raise BadInput(f"There is no such file. Check the path; the current folder is {Path.cwd()}.")
         check_bytes(path.stat().st_size, "The file")
-        yield path
+        name, data = _unpacked(name, path.read_bytes())
+        if not data or data.isspace():
+            raise BadInput("The file is empty. Export it again.")
+        if data.startswith(b"\xd0\xcf\x11\xe0") or name.lower().endswith(".xls"):
+            raise BadInput("This is an old (.xls) or encrypted workbook. Save it as .xlsx, with no password.")
+        yield name, data
     except BadInput as error:
-        raise BadInput(f"{source}: {error}") from error
+        inside = "" if name == path.name else f"This zip archive holds {name!r}. "
+        raise BadInput(f"{source}: {inside}{error}") from error
     except OSError as error:
         raise BadInput(f"{source}: Can't open it ({error.strerror}). Check the path and access.") from error
     except RecursionError as error:
-        raise BadInput(
-            f"{source}: The JSON is nested too deeply, past Python's recursion limit. Keep only the fields you need."
-        ) from error
+        raise BadInput(f"{source}: The JSON is nested too deeply. Keep only the fields you need.") from error
 
 
-def _read_text(path: Path, encoding: str | None) -> tuple[str, list[str]]:
-    data = path.read_bytes()
-    chosen = encoding or _encoding(data).replace("_", "-")
+def _unpacked(name: str, data: bytes) -> tuple[str, bytes]:
     try:
-        # Any bytes pass for unmarked UTF-16.
-        start = data[:4096].decode("latin-1" if chosen.startswith("utf-16-") else chosen, errors="replace")
-        if start.startswith("%PDF") or len(_CONTROL.findall(start)) > max(2, len(start) / 40):
-            raise BadInput("This is a binary file. Save the table as CSV, TSV, .xlsx, JSON or JSON Lines.")
-        text = data.decode(chosen)
-    except LookupError:
-        raise BadInput(f"There is no encoding {encoding!r}. Give one such as 'cp1251' or 'shift_jis'.") from None
-    except UnicodeDecodeError as error:
-        line = error.object[: error.start].decode(chosen, errors="replace").count("\n") + 1
-        raise BadInput(
-            f"The text on line {line} is not {chosen}: the file is damaged, mixes encodings or uses another. "
-            "Name it with encoding=, or save the file as UTF-8 (in Excel: CSV UTF-8)."
-        ) from error
-    text = text.removeprefix("\ufeff").replace("\0", "").replace("\r\n", "\n").replace("\r", "\n")
-    if not text or text.isspace():
-        raise BadInput("The file is empty. Export it again.")
-    if fenced := _FENCED.fullmatch(text):
-        text = fenced[1] + fenced[2]
-    if encoding or chosen == "utf-8":
-        return text, []
-    return text, [f"{path.name} is not UTF-8, and was read as {chosen}. If its letters look wrong, give encoding=."]
+        if data.startswith(_ZIP) and "xl/workbook.xml" not in (archive := zipfile.ZipFile(BytesIO(data))).namelist():
+            files = [part for part in archive.namelist() if not part.endswith("/") and "__MACOSX" not in part]
+            if len(files) != 1:
+                raise BadInput(f"This is a zip archive of {listing(files, 3)}. Unpack it, and give one table in it.")
+            name, data = files[0], archive.open(files[0]).read(MAX_BYTES + 1)
+        for start, packer in _PACKED.items():
+            if data.startswith(start):
+                data = packer.open(BytesIO(data)).read(MAX_BYTES + 1)
+    except (OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
+        raise BadInput(f"It is damaged or encrypted, and can't be unpacked ({error}). Export it again.") from error
+    check_bytes(len(data), "Unpacked, the file")
+    return name, data
 
 
 def _encoding(data: bytes) -> str:
-    # Tables are full of symbols, which the library would otherwise count as signs of a wrong encoding.
-    matches = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=100)
-    return min(matches, key=lambda match: "utf_8" not in match.could_be_from_charset).encoding if matches else "utf_8"
+    # Lines of plain ASCII say nothing about the encoding, and many of them would outvote the rest.
+    lines = BytesIO(data)
+    sample = lines.readline() + b"".join(line for line in lines if not (line.isascii() and line.endswith(b"\n")))
+    found = chardet.detect(sample, include_encodings=_UNICODE + _WINDOWS, compat_names=False, no_match_encoding=None)
+    if found["encoding"] is None and found["confidence"]:
+        raise BadInput("This is a binary file. Save the table as CSV, .xlsx or JSON; if it is text, give encoding=.")
+    if found["encoding"] is None or found["confidence"] < _LEAST_CONFIDENCE:
+        raise BadInput(f"It is not UTF-8, and its letters don't show what it is. {_NAME_IT}")
+    return "utf-8" if found["encoding"] == "ascii" else found["encoding"]
+
+
+def _text(data: bytes, encoding: str) -> TextIO:
+    """Decoded as it is read, since one emoji makes the whole text take four bytes a character."""
+    try:
+        text = TextIOWrapper(BytesIO(data), encoding)
+    except LookupError:
+        raise BadInput(f"There is no encoding {encoding!r}. Give one such as 'cp1251' or 'shift_jis'.") from None
+    if text.read(1) != "\ufeff":
+        text.seek(0)
+    return text

@@ -2,26 +2,20 @@
 
 import csv
 import re
+from array import array
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import lru_cache
+from itertools import chain, islice
 
 import pandas as pd
 
 from ..errors import BadInput
-from .cells import (
-    MAX_BYTES,
-    MAX_CELLS,
-    NO_ROWS,
-    build_table,
-    cell_text,
-    check_cells,
-    column_names,
-    fold,
-    locate,
-    quoted,
-)
+from .cells import MAX_BYTES, NO_ROWS, build_table, cell_text, check_cells, column_names, fold, locate, quoted
+
+Row = tuple[int, list[str]]  # one that isn't wholly empty, with its number in the file
+Lines = Callable[[], Iterable[str]]
 
 HEADER_ROWS = 100
 _SEPARATORS = "\t;,|"  # A tie goes to the earlier one: commas are common inside cells.
@@ -29,94 +23,82 @@ _NUMBER = re.compile(r"[-+]?\d[\d.,]*(e[-+]?\d+)?", re.IGNORECASE)
 _TOTAL = re.compile(r"(grand )?(totals?|sum|average|mean):?", re.IGNORECASE)
 
 
-class Row(NamedTuple):
-    """A row that isn't wholly empty, with its number in the file."""
-
-    number: int
-    cells: list[str]
-
-    @property
-    def filled(self) -> int:
-        return sum(map(bool, self.cells))
+def filled(row: Row) -> list[str]:
+    return list(filter(None, map(cell_text, row[1])))
 
 
-def names_all(cells: Sequence[str], columns: Sequence[str]) -> bool:
-    return set(map(fold, columns)) <= set(map(fold, column_names(cells)))
+def names_all(row: Row, columns: Sequence[str]) -> bool:
+    return set(map(fold, columns)) <= set(map(fold, column_names(row[1])))
 
 
 def find_header(top: Sequence[Row], columns: Sequence[str]) -> int:
     """The first row that names the columns. Failing that, the first that is as full as most: titles are narrower."""
     if len(columns) > 1:  # One name alone could as well be a value.
         for i, row in enumerate(top):
-            if names_all(row.cells, columns):
+            if names_all(row, columns):
                 return i
-    width = _usual(row.filled for row in top)
-    at = next(i for i, row in enumerate(top) if row.filled >= width)
+    rows = list(map(filled, top))
+    width = _usual(map(len, rows))
+    at = next(i for i, cells in enumerate(rows) if len(cells) >= width)
+    numeric = [any(map(_NUMBER.fullmatch, cells)) for cells in rows[: at + 1]]
     # A header that leaves a column unnamed, such as pandas' index, is narrower too.
-    if at and top[at - 1].filled > 1 and _has_number(top[at]) and not _has_number(top[at - 1]):
-        return at - 1
-    return at
+    return at - 1 if numeric[-2:] == [False, True] and len(rows[at - 1]) > 1 else at
 
 
-def split_header(rows: Sequence[Row], columns: Sequence[str]) -> tuple[list[str], list[Row]]:
-    if not rows:
+def to_table(rows: Iterator[Row], columns: Sequence[str], unit: str, separator: str = "") -> pd.DataFrame:
+    """Holds only the wanted cells of each row, so that a large file fits in memory."""
+    if not (top := list(islice(rows, HEADER_ROWS))):
         raise BadInput(NO_ROWS)
-    at = find_header(rows[:HEADER_ROWS], columns)
-    header = rows[at].cells
-    try:
-        locate(header, columns)
-    except BadInput as error:
-        if len(rows) < HEADER_ROWS or any(names_all(header, [column]) for column in columns):
-            raise
-        raise BadInput(f"{error} The header must be within the limit of the first {HEADER_ROWS} rows.") from None
-    # Files joined end to end repeat the header, which would otherwise become a case.
-    first, *rest = map(fold, header)
-    body = [
-        row
-        for row in rows[at + 1 :]
-        if not rest or fold(row.cells[0]) != first or list(map(fold, row.cells[1:])) != rest
-    ]
-    return header, body
+    at = find_header(top, columns)
+    last = top[at]
+    header, width = [fold(cell) for cell in last[1]], len(last[1])
+    unseen = len(top) == HEADER_ROWS and not any(names_all(last, [column]) for column in columns)
+    hint = f" The header must be within the limit of the first {HEADER_ROWS} rows." if unseen else ""
+    places = locate(last[1], columns, hint) or {name: i for i, name in enumerate(column_names(last[1]))}
+    least = max(places.values()) + 1 if columns else 1
+    # An extra empty field is harmless only when most rows end in one; otherwise cells may have shifted.
+    most = max(width, _usual(len(cells) for _, cells in top[at + 1 :]))
+    kept: dict[int, list[str]] = {i: [] for i in places.values()}
+    numbers = array("q")
+    text = lru_cache(4096)(cell_text)  # A category's cells are then one string.
+    _, word, word_at = max((word.isascii(), word, i) for i, name in enumerate(header) for word in name.split(" "))
+    for number, cells in chain(top[at + 1 :], rows):
+        if len(cells) != width:
+            if not least <= len(cells) <= most or any(map(cell_text, cells[width:])):
+                holds = repr(separator) if len(cells) > width else f"a line break, or add the missing {separator!r}"
+                raise BadInput(
+                    f"The header has {width} fields, but line {number} has {len(cells)}. Put double quotes around "
+                    f"each cell that holds {holds}."
+                )
+            cells = (cells + [""] * width)[:width]
+        # Files joined end to end repeat the header, which would otherwise become a case.
+        if width > 1 and word in cells[word_at].casefold() and list(map(fold, cells)) == header:
+            continue
+        last = number, cells
+        numbers.append(number)
+        for i, column in kept.items():
+            column.append(text(cells[i]))
+        check_cells(len(numbers), len(kept))
+    label, *others = filled(last)
+    if numbers and width > 1 and _TOTAL.fullmatch(label) and all(map(_NUMBER.fullmatch, others)):
+        raise BadInput(
+            f"The last {unit}, {last[0]}, starts with {quoted(label)} and looks like a summary "
+            "of the others. Delete it, or move it up if it is data."
+        )
+    wanted = {name: kept[i] for name, i in places.items() if columns or header[i] or any(kept[i])}
+    return build_table(wanted, numbers, unit)
 
 
-def to_table(header: list[str], body: Sequence[Row], columns: Sequence[str], unit: str) -> pd.DataFrame:
-    width = len(header)
-    if body and width > 1:
-        label, *others = filter(None, body[-1].cells)
-        if _TOTAL.fullmatch(label) and all(map(_NUMBER.fullmatch, others)):
-            raise BadInput(
-                f"The last {unit}, {body[-1].number}, starts with {quoted(label)} and looks like a summary "
-                "of the others. Delete it, or move it up if it is data."
-            )
-    rows = [cells if len(cells) == width else (cells + [""] * width)[:width] for _, cells in body]
-    numbers = pd.Index([row.number for row in body], name=unit)
-    return build_table(header, pd.DataFrame(rows, index=numbers, dtype=object), columns)
-
-
-def read_delimited(text: str, columns: Sequence[str]) -> pd.DataFrame:
-    lines = text.split("\n")
+def read_delimited(lines: Lines, columns: Sequence[str]) -> pd.DataFrame:
     usual_limit = csv.field_size_limit(MAX_BYTES)  # An agent's trace exceeds it, and there is no limit for one reader.
     try:
-        separator = max(_SEPARATORS, key=lambda separator: _fit(_top(lines, separator), columns))
-        # Wrong columns and too many cells are refused before the whole file is parsed.
-        header, _ = split_header(_top(lines, separator), columns)
-        if len(lines) * len(header) > MAX_CELLS:
-            check_cells(_count_rows(lines, separator) - 1, len(header))
-        header, body = split_header(_all_rows(lines, separator), columns)
+        separator = max(_SEPARATORS, key=lambda separator: _fit(lines(), separator, columns))
+        if separator != "\t":
+            with suppress(BadInput):  # A well-quoted file needs only one pass.
+                return to_table(_parse(lines(), separator, strict=True), columns, "line", separator)
+        return to_table(_loosely_quoted(lines, separator), columns, "line", separator)
     finally:
         csv.field_size_limit(usual_limit)
-    # An extra empty field is harmless only when most rows end in one; otherwise cells may have shifted.
-    most = max(len(header), _usual(len(cells) for _, cells in body))
-    least = max(locate(header, columns).values(), default=0) + 1
-    for number, cells in body:
-        if len(cells) > most or any(cells[len(header) :]):
-            fix = f"Put double quotes around each cell that holds {separator!r}."
-        elif len(cells) < least:
-            fix = f"Put double quotes around a cell that holds a line break, or add the missing {separator!r}."
-        else:
-            continue
-        raise BadInput(f"The header has {len(header)} fields, but line {number} has {len(cells)}. {fix}")
-    return to_table(header, body, columns, "line")
 
 
 def _usual(sizes: Iterable[int]) -> int:
@@ -124,37 +106,22 @@ def _usual(sizes: Iterable[int]) -> int:
     return max(counts, key=lambda size: (counts[size], size), default=0)
 
 
-def _count_rows(lines: Sequence[str], separator: str) -> int:
-    if any('"' in line for line in lines):  # A quoted cell may span lines.
-        return sum(map(any, csv.reader(lines, delimiter=separator)))
-    return sum(bool(line.strip(separator + " ")) for line in lines)
-
-
-def _has_number(row: Row) -> bool:
-    return any(map(_NUMBER.fullmatch, row.cells))
-
-
-def _top(lines: Sequence[str], separator: str) -> list[Row]:
-    return list(islice(_parse(lines, separator, strict=False), HEADER_ROWS))
-
-
-def _fit(top: Sequence[Row], columns: Sequence[str]) -> tuple[bool, bool, int, int]:
+def _fit(lines: Iterable[str], separator: str, columns: Sequence[str]) -> tuple[bool, bool, int, int]:
     """The right separator gives a header that names the columns, and rows that are as wide as it."""
-    if not top:
+    if not (top := list(islice(_parse(lines, separator, strict=False), HEADER_ROWS))):
         return False, False, 0, 0
-    at = find_header(top, columns)
-    header = top[at].cells
-    as_wide = sum(len(row.cells) == len(header) for row in top[at:])
-    return names_all(header, columns), len(header) > 1, as_wide, top[at].filled
+    header, *body = top[find_header(top, columns) :]
+    as_wide = sum(len(cells) == len(header[1]) for _, cells in body)
+    return names_all(header, columns), len(header[1]) > 1, as_wide, len(filled(header))
 
 
 def _parse(lines: Iterable[str], separator: str, *, strict: bool) -> Iterator[Row]:
-    reader = csv.reader((line + "\n" for line in lines), delimiter=separator, skipinitialspace=True, strict=strict)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
     start = 1
     try:
-        for fields in reader:
-            if any(cells := list(map(cell_text, fields))):
-                yield Row(start, cells)
+        for cells in reader:
+            if any(map(cell_text, cells)):
+                yield start, cells
             start = reader.line_num + 1
     except csv.Error as error:
         raise BadInput(
@@ -163,26 +130,22 @@ def _parse(lines: Iterable[str], separator: str, *, strict: bool) -> Iterator[Ro
         ) from error
 
 
-def _all_rows(lines: Sequence[str], separator: str) -> list[Row]:
+def _loosely_quoted(lines: Lines, separator: str) -> Iterator[Row]:
     # Many programs write tab-separated text with no quoting, so a quote there may be just a character.
-    tabs = {line.count("\t") for line in lines if line.strip()} if separator == "\t" else set()
+    tabs = {line.count("\t") for line in lines() if line.strip()} if separator == "\t" else set()
     row_per_line = len(tabs) == 1 and tabs != {0}
+    # Lenient parsing can swallow rows, so first check that nothing but spaces follows a closing quote.
+    spaced = re.compile(f'" +(?=[{separator}]|$)')
+    checked = _parse((spaced.sub('"', line) for line in lines()), separator, strict=True)
     try:
-        rows = list(_parse(lines, separator, strict=True))
+        joined = [number for number, cells in checked if row_per_line and "\n" in "".join(cells)]
     except BadInput:
-        spaced = re.compile(f'" +(?=[{separator}]|$)')
-        try:
-            # Lenient parsing can swallow rows, so first check that only spaces after quotes were at fault.
-            list(_parse((spaced.sub('"', line) for line in lines), separator, strict=True))
-            rows = list(_parse(lines, separator, strict=False))
-        except BadInput:
-            if not row_per_line:
-                raise
-            split = (Row(number, list(map(cell_text, line.split("\t")))) for number, line in enumerate(lines, 1))
-            return [row for row in split if row.filled]
-    if row_per_line and (joined := [number for number, cells in rows if any("\n" in cell for cell in cells)]):
+        if not row_per_line:
+            raise
+        return ((number, line.split("\t")) for number, line in enumerate(lines(), 1) if cell_text(line))
+    if joined:
         raise BadInput(
             f"A quote on line {joined[0]} joins lines that each look like a whole row. "
             "Remove the quote, or save the table as CSV or .xlsx."
         )
-    return rows
+    return _parse(lines(), separator, strict=False)
