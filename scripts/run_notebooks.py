@@ -43,7 +43,7 @@ class Relay(NotebookClient):
         if isinstance(value, str) and re.search(r"\d(call/s|s/call)", value) and time.monotonic() - self.shown > 15:
             print("   ", *unescape(value).split(), flush=True)
             self.shown = time.monotonic()
-        if msg["msg_type"] == "stream" and re.match(r"\w+:.*(calls to make|no cap is set)", msg["content"]["text"]):
+        if msg["msg_type"] == "stream" and re.match(r"\w+:.*calls to make", msg["content"]["text"]):
             print("   ", msg["content"]["text"].strip(), flush=True)
         return super().process_message(msg, cell, cell_index)
 
@@ -71,7 +71,7 @@ def main(numbers: list[str]) -> int:
             try:
                 execute(notebook, NOTEBOOKS, presets)
             except CellExecutionError as error:
-                print(error.evalue if error.ename in EXIT_STATUS else error, file=sys.stderr)
+                print(for_terminal(error.evalue) if error.ename in EXIT_STATUS else error, file=sys.stderr)
                 return EXIT_STATUS.get(error.ename, 1)
             finally:
                 nbformat.write(notebook, folder("notebooks") / name)
@@ -84,9 +84,18 @@ def main(numbers: list[str]) -> int:
     return 0
 
 
+def for_terminal(message: str) -> str:
+    """A notebook's advice names its controls. Some can be set from here, and the rest only there."""
+    for label, name in {"Cap ($)": "CAP", "Server": "BASE_URL", "Format": "FORMAT"}.items():
+        message = message.replace(f"“{label}”", f"{name}=")
+    return message + ("\nThe names in “ ” are controls in the notebook, which `make lab` opens." * ("“" in message))
+
+
 def passes(path: Path) -> list[dict[str, str]]:
     """A local model meets the fixed memories twice: in the study's format, and as lessons."""
-    twice = path.name.startswith("02") and usual_model().startswith("hf:") and not preset("FORMAT", None)
+    twice = (
+        path.name.startswith("02") and preset("MODEL", usual_model()).startswith("hf:") and not preset("FORMAT", None)
+    )
     return [{}, {"REWARDFLIP_FORMAT": "lesson"}] if twice else [{}]
 
 

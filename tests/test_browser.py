@@ -24,6 +24,7 @@ QUIET = ["--disable-quic", "--disable-background-networking", "--disable-compone
 # The status bar's word: the toolbar's dot is idle before there is a kernel, when JupyterLab drops a "Run All".
 IDLE = "#jp-main-statusbar >> text=| Idle"
 PAIR = ["true", "flipped"]
+PLAIN = ["study.asking", "results = ", "gaps"]  # the cells of notebooks 2 and 3 that follow no widget
 
 
 @pytest.fixture(scope="module")
@@ -84,10 +85,14 @@ def open_notebook(lab, results, tmp_path):
 
     yield opened
     page.screenshot(path=tmp_path / "last.png")
+    end_kernels(page)
     page.close()
-    allowed = {"Authorization": f"token {TOKEN}"}
-    for session in lab.context.request.get(f"{lab.url}/api/sessions", headers=allowed).json():
-        lab.context.request.delete(f"{lab.url}/api/sessions/{session['id']}", headers=allowed)
+
+
+def end_kernels(page):
+    sessions, allowed = page.url.partition("/lab")[0] + "/api/sessions", {"Authorization": f"token {TOKEN}"}
+    for session in page.request.get(sessions, headers=allowed).json():
+        page.request.delete(f"{sessions}/{session['id']}", headers=allowed)
 
 
 @pytest.fixture
@@ -142,7 +147,7 @@ def sees(page, words):
 
 
 def pictures(page):
-    return page.locator("img.widget-image:visible")
+    return page.locator(".jp-RenderedImage img:visible")
 
 
 def upload(page, path):
@@ -158,19 +163,18 @@ def downloaded(page, words):
 
 
 def test_a_sweep_says_what_is_missing_and_never_shows_one_run_as_another(open_notebook, results):
-    kept = {"model": "ref:copier", "seeds": 1, "conditions": PAIR}
-    page = run_all(open_notebook(2, ["def extremes", "notebook.shipped", "def sizes"], fixed=kept))
-    sees(page, "one seed, so no interval")
+    kept = {"fixed": {"model": "ref:copier", "seeds": 1}, "fixed more": {"conditions": PAIR}}
+    page = run_all(open_notebook(2, [*PLAIN, "def extremes", "notebook.shipped"], **kept))
     sees(page, "holds 12 calls")
     type_in(page, "Seeds", 8)
-    expect(output(page, re.compile(r"1 seed at k = 8; 12 calls\. \d+ calls missing"))).to_have_count(3)
+    expect(output(page, re.compile(r"1 seed at k = 8; 12 calls\. \d+ calls missing"))).to_have_count(2)
     press(page, "Run what is missing")
-    sees(page, "Mean gap over 8 seeds")
+    sees(page, "8 seeds at k = 8; 96 calls.")
     sees(page, "holds 96 calls")
     type_in(page, "Seeds", 3)
     sees(page, "a subset of what is saved")
     pick(page, "Format", "words")
-    expect(output(page, "Nothing is saved for these choices")).to_have_count(4)
+    expect(output(page, "Nothing is saved for these choices")).to_have_count(3)
     expect(pictures(page)).to_have_count(0)
     assert any(name.startswith("calls/") for name in downloaded(page, "Download the results").namelist())
     press(page, "Reset the choices")
@@ -178,7 +182,7 @@ def test_a_sweep_says_what_is_missing_and_never_shows_one_run_as_another(open_no
 
 
 def test_refusals_an_interrupt_and_a_restart_lose_neither_calls_nor_choices(open_notebook, server, results):
-    page = run_all(open_notebook(3, ["def extremes", "def curves", "def gap"]))
+    page = run_all(open_notebook(3, [*PLAIN, "def extremes"]))
     server.script = lambda n, prompt: Reply("I would rather not.", "refusal")
     type_in(page, "Or type one", "server:mine")
     expect(control(page, "Model").locator("select")).to_have_value("server:mine")
@@ -193,7 +197,8 @@ def test_refusals_an_interrupt_and_a_restart_lose_neither_calls_nor_choices(open
     server.script = lambda n, prompt: Error(429, headers={"retry-after": "60"}) if n > refused + 30 else None
     press(page, "Ask again")
     sees(page, re.compile("waiting|retrying", re.IGNORECASE))
-    expect(page.locator(".widget-hprogress:visible")).to_have_count(2)  # that of Run all, and this one
+    expect(page.locator(".widget-hprogress:visible").last).to_be_visible()
+    expect(page.get_by_role("button", name="Working…")).to_be_disabled()
     menu(page, "Kernel", "Interrupt Kernel")
     sees(page, "saved; run again to go on")
 
@@ -207,10 +212,10 @@ def test_refusals_an_interrupt_and_a_restart_lose_neither_calls_nor_choices(open
     assert set(lib.load(results / "study").query("model == 'server:mine'").status) == {"ok"}
 
 
-def test_an_interrupted_run_all_is_one_line_and_a_double_click_runs_once(open_notebook, server):
+def test_after_an_interrupted_run_all_the_button_ends_in_results_that_a_saved_notebook_keeps(open_notebook, server):
     server.script = lambda n, prompt: time.sleep(20 if n == 1 else 1) or Error(400, f"Refusal number {n}.")
     kept = {"model": "server:mine", "base_url": f"{server.url}/v1"}
-    page = open_notebook(6, ["figures."], both=kept)
+    page = open_notebook(6, ["curves", "gaps(", "show(figures.", ".export("], both=kept)
     menu(page, "Run", "Run All Cells")
     deadline = time.monotonic() + PATIENCE / 1000
     while not server.seen:
@@ -218,7 +223,7 @@ def test_an_interrupted_run_all_is_one_line_and_a_double_click_runs_once(open_no
         page.wait_for_timeout(100)
     menu(page, "Kernel", "Interrupt Kernel")
     sees(page, "saved; run again to go on")
-    expect(output(page, "Traceback")).to_have_count(0)
+    finished(page)
     sees(page, "There is no GPU here")
     page.get_by_role("button", name="Run what is missing").dblclick()
     sees(page, "Refusal number")
@@ -226,6 +231,18 @@ def test_an_interrupted_run_all_is_one_line_and_a_double_click_runs_once(open_no
     page.wait_for_timeout(3000)
     expect(page.locator(IDLE)).to_be_visible()
     assert output(page, "Refusal number").first.inner_text() == first
+
+    server.script = lambda n, prompt: None
+    press(page, "Run what is missing")
+    sees(page, re.compile(r"All \d+ calls to server:mine are saved"))
+    expect(output(page, "From your saved results: server:mine")).to_have_count(3)
+    expect(page.locator(IDLE)).to_be_visible()
+    menu(page, "File", "Save Notebook")
+    expect(page.locator(".lm-TabBar-tab.jp-mod-dirty")).to_have_count(0)
+    end_kernels(page)
+    page.reload()
+    expect(output(page, "From your saved results: server:mine")).to_have_count(3)
+    expect(pictures(page)).to_have_count(1)
 
 
 def test_replies_are_read_in_plain_words(open_notebook, results):
@@ -261,30 +278,35 @@ def test_a_table_has_one_source_its_own_export_and_no_stale_verdict(open_noteboo
         for sheet, kept in (("Few", rows[:80]), ("All", rows)):
             pd.DataFrame(kept, columns=["Note", "Fee"]).to_excel(book, sheet_name=sheet, index=False)
     upload(page, tmp_path / "fees.xlsx")
-    sees(page, "fees.xlsx: 80 rows, 2 categories")
+    sees(page, "fees.xlsx, sheet Few: 80 rows, all 2 categories")
     expect(pictures(page)).to_have_count(0)
     pick(page, "Sheet", "All")
-    sees(page, "fees.xlsx: 120 rows")
+    sees(page, "fees.xlsx, sheet All: 120 rows")
     press(page, "Run what is missing")
     sees(page, "The table is fees.xlsx. A simulated agent never reads the texts")
     expect(page.locator(".rewardflip", has_text="$5 or $10")).to_have_count(1)
     expect(page.locator("mjx-container")).to_have_count(0)
     (tmp_path / "scan.pdf").write_bytes(b"%PDF-1.7 \0\0")
     upload(page, tmp_path / "scan.pdf")
-    expect(output(page, "This is a binary file")).to_have_count(2)
+    expect(output(page, "This is a binary file")).to_have_count(3)
     expect(pictures(page)).to_have_count(0)
     type_in(page, "File", "")
-    sees(page, "a generated example")
+    sees(page, "(an example)")
     page.get_by_role("link", name="manual").click()
     expect(page.locator(".lm-TabBar-tabLabel", has_text="your-own-agent.md")).to_be_visible()
 
 
-def test_a_question_marks_what_its_slider_leaves_missing(open_notebook, server):
+def test_a_question_marks_what_its_slider_leaves_missing_and_its_button_runs_it(open_notebook, server):
     kept = {"model": "server:mine", "base_url": f"{server.url}/v1", "seeds": 2, "orders": 4}
     others = [f"open_questions.{name}" for name in ("label_noise", "position", "harder_rules", "beliefs", "frozen")]
     page = run_all(open_notebook(8, others, questions=kept))
-    sees(page, re.compile(r"Your run of server:mine .*wording"))
+    sees(page, re.compile(r"Your run of server:mine \(real run\): wording"))
     asked = len(server.seen)
     type_in(page, "Memory size", 5)
+    sees(page, "Working…")
     sees(page, re.compile(r"Your run of server:mine .*\d+ calls missing"))
     assert len(server.seen) == asked
+    page.get_by_role("button", name="Run what is missing").last.click()
+    sees(page, re.compile(r"Your run of server:mine \(real run\): wording"))
+    assert len(server.seen) > asked
+    expect(output(page, "Our own run")).to_have_count(0)

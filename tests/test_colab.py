@@ -51,7 +51,7 @@ def colab(kernels, tmp_path, monkeypatch):
         outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
         assert not [output.text for output in outputs if output.get("name") == "stderr"]
         shown = json.dumps([o.get("text") or o.data.get("text/html") for o in outputs], ensure_ascii=False)
-        assert "Traceback" not in shown and any("image/png" in output.get("data", ()) for output in outputs)
+        assert "Traceback" not in shown and "image/png" in json.dumps(outputs)
         return shown
 
     return run_all

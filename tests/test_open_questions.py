@@ -11,6 +11,8 @@ from lib.ideal import evenly
 from lib.models.simulated import copier, random, reader
 from lib.routing import SUGGESTED, Routing
 
+SMALL = lib.design("quick", seeds=2, loop_seeds=2)
+
 
 def reads_only_words(request):
     return reader(request) if "correct" in request.system else copier(request)
@@ -62,10 +64,18 @@ def test_noise_is_found_to_stop_helping_where_it_should():
     assert leads.low["25%"] > 0 and leads.low["50%"] < 0 < leads.high["50%"] and leads.value["100%"] == -25
 
 
-def test_each_harder_rule_has_its_own_chance_and_ideal_reader():
-    guesser, ideal = (q.ask(q.harder_rules, name, k=16).numbers for name in ("ref:random", "ref:reader"))
-    assert list(guesser.value) == list(guesser.chance) == [25, 12.5, 25, 25]
-    assert list(ideal.value) == pytest.approx(list(ideal.ceiling))
+def test_each_harder_rule_shows_the_gap_that_it_quotes_beside_the_ideal_readers():
+    guesser, ideal = (q.ask(q.harder_rules, name, k=16) for name in ("ref:random", "ref:reader"))
+    assert list(guesser.numbers.value) == [0, 0, 0, 0]
+    assert list(ideal.numbers.value) == pytest.approx(list(ideal.numbers["ideal reader"]))
+    assert all(f"{row.variant}, {row.value:.1f}" in ideal.sentence for row in ideal.numbers.itertuples())
+
+
+@pytest.mark.parametrize("k", [4, 16])
+def test_after_a_change_the_memories_have_about_the_size_asked_for(k, tmp_path):
+    q.ask(q.harder_rules, "ref:reader", SMALL, k=k, out=tmp_path)
+    sizes = lib.load(tmp_path).query("experiment == 'loop'").memory.map(len)
+    assert sizes[sizes > sizes.max() / 2].mean() == pytest.approx(k, rel=0.15)
 
 
 def test_after_a_change_the_ideal_reader_beats_one_that_trusts_old_labels():
@@ -94,7 +104,6 @@ def test_frozen_memories_are_the_ones_the_loop_wrote(tmp_path):
 
 
 QUESTIONS = [q.label_noise, q.wording, q.position, q.harder_rules, q.beliefs, q.frozen_memories]
-SMALL = lib.design("quick", seeds=2, loop_seeds=2)
 
 
 @pytest.mark.parametrize("question", QUESTIONS)

@@ -1,28 +1,31 @@
 """The notebooks' own cells, without a browser. `make test-colab` runs this file on ipywidgets 7 too."""
 
+import base64
 import html
 import io
 import json
 import os
 import re
+import shutil
+import subprocess
+import sys
 import threading
 import zipfile
 from collections import defaultdict
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
 import lib
-from benchmarks.loopback import Loopback, Reply
+from benchmarks.loopback import Error, Loopback, Reply
 from lib import notebook
 from lib.notebook import choosing, panels, workspace
-from lib.notebook.wording import naming_controls
 from lib.reporting.export import FIGURES
 from lib.reporting.figures import Chart
-from lib.storage.published import STUDY_FILES
+from lib.storage.published import STUDY_CALLS
 
 NOTEBOOKS = Path(__file__).parent.parent / "notebooks"
 PAIR = ("true", "flipped")
@@ -70,12 +73,14 @@ class Opened(dict):
         return self
 
 
-def sweep(number=2, views=("def verdict",), **values):
-    """Notebook 2 or 3, run with these choices."""
-    opened = Opened(number)
-    choose(opened["choice"], **{"conditions": PAIR} | values)
-    opened.run_cells("task = lib.Routing", "def design", "def arguments", *views)
-    return opened["choice"], opened
+def sweep(number=2, views=("sweep.show(accuracy)", "sweep.show(curves)"), **values):
+    """The last section of notebook 2 or 3, run with these choices: its widgets, and the notebook."""
+    opened = Opened(number, "task = lib.Routing")
+    last = {name: values.pop(name) for name in ("size", "trials") if name in values}
+    choose(opened["choice"], **values)
+    choose(opened["choice"].more("size" if number == 2 else "trials", "conditions"), conditions=PAIR, **last)
+    opened.run_cells("def chosen", *views)
+    return opened["knobs"], opened
 
 
 def restart():
@@ -84,17 +89,17 @@ def restart():
 
 def choose(panel, **values):
     for name, value in values.items():
-        panel.controls[name].value = value
+        (panel if name in panel.controls else panel.parent).controls[name].value = value
     return panel
 
 
+def buttons(panel):
+    panel.update_status()
+    return {button.description: button for button in panel.button_row.children}
+
+
 def press(panel, words):
-    (button,) = (button for button in panel.buttons if button.words == words and button.wanted())
-    button.click()
-
-
-def offered(panel):
-    return [button.words for button in panel.buttons if button.wanted()]
+    buttons(panel)[words].click()
 
 
 def plain(markup):
@@ -102,11 +107,11 @@ def plain(markup):
 
 
 def said(panel, view=None):
-    return plain(panel.views[view].words.value if view else panel.status.value)
+    return plain(panel.views[view].words if view else panel.status.value)
 
 
 def drawn(panel, view):
-    picture = bytes(panel.views[view].picture.value)
+    picture = base64.b64decode(panel.views[view].picture)
     return pd.read_csv(io.BytesIO(picture), dtype={"condition": str}) if picture else None
 
 
@@ -118,17 +123,46 @@ def upload(panel, name, data):
 
 def test_choices_outlast_a_restart_until_they_are_reset(server):
     typed = {"other": "server:mine", "base_url": f"{server.url}/v1", "settings": '{"max_tokens": 9}'}
-    choice, _ = sweep(design_name="balanced", seeds=1, size=4, **typed)
-    chosen, asked = choice.value, len(server.seen)
-    assert (choice.model, choice.other) == ("server:mine", "") and asked
+    knobs, opened = sweep(design_name="balanced", seeds=1, size=4, **typed)
+    chosen, asked = (opened["choice"].value, knobs.value), len(server.seen)
+    assert (opened["choice"].model, opened["choice"].other) == ("server:mine", "") and asked
     restart()
-    choice = Opened(2, "task = lib.Routing", "def design", "def arguments")["choice"]
-    assert choice.value == chosen and len(server.seen) == asked
+    opened = Opened(2, "task = lib.Routing", "def chosen")
+    choice = opened["choice"]
+    assert (choice.value, opened["knobs"].value) == chosen and len(server.seen) == asked
     press(choice, "Reset the choices")
-    assert choice.model == "ref:reader" and choice.readout == "exact" and "Reset the choices" not in offered(choice)
+    assert choice.model == "ref:reader" and choice.readout == "exact" and "Reset the choices" not in buttons(choice)
     usual = choice.value
     restart()
     assert Opened(2)["choice"].value == usual
+
+
+def test_another_design_keeps_what_was_chosen_and_names_what_it_changes():
+    choice = notebook.choices("design_name", "seeds", "conditions")
+    choose(choice, conditions=PAIR, design_name="published")
+    assert (choice.seeds, choice.conditions) == (3, PAIR) and "published design: “Seeds”." in said(choice)
+    assert choose(choice, seeds=5, design_name="balanced").seeds == 5
+
+
+def test_the_manuals_notebook_of_your_own():
+    manual = (NOTEBOOKS.parent / "docs" / "notebooks.md").read_text(encoding="utf-8")
+    names = {"lib": lib, "notebook": notebook}
+    exec(re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1], names)
+    assert "From your saved results: ref:reader" in said(names["choice"], "Report")
+
+    def arguments():
+        return {"model": "ref:copier", "design": lib.design("quick", only="fixed"), "out": notebook.folder()}
+
+    copier = notebook.experiment(names["choice"], arguments, lambda **how: lib.run(**arguments(), **how))
+    copier.run()
+    assert lib.Report(copier.saved()).verdict == "negligible"
+
+
+def test_an_installed_copy_writes_under_the_current_folder(tmp_path):
+    shutil.copytree(NOTEBOOKS.parent / "lib", tmp_path / "packages" / "rewardflip")
+    program = [sys.executable, "-c", "from rewardflip import notebook; print(notebook.folder())"]
+    printed = subprocess.check_output(program, cwd=tmp_path, env={"PYTHONPATH": str(tmp_path / "packages")}, text=True)
+    assert Path(printed.strip()) == tmp_path.resolve() / "results" / "study"
 
 
 @pytest.mark.parametrize("kept", ["{", "[1]", '{"seeds": "many", "format": "gone", "conditions": ["gone"], "x": 1}'])
@@ -141,7 +175,7 @@ def test_damaged_choices_fall_back_on_the_usual(tmp_path, kept):
 
 
 def test_other_settings_or_an_edited_cell_never_show_the_old_run(server):
-    choice, opened = sweep(other="server:mine", base_url=f"{server.url}/v1", seeds=2, views=["def accuracy"])
+    choice, opened = sweep(other="server:mine", base_url=f"{server.url}/v1", seeds=2)
     assert "From your saved results: server:mine" in said(choice, "accuracy")
     for change, back in (
         ({"settings": '{"max_tokens": 9}'}, {"settings": ""}),
@@ -154,23 +188,42 @@ def test_other_settings_or_an_edited_cell_never_show_the_old_run(server):
     assert drawn(choice, "accuracy") is None and "Nothing is saved" in said(choice)
 
 
-def test_figure_gap_and_verdict_come_from_the_same_rows_and_one_seed_is_no_plan():
-    choice, opened = sweep(model="ref:copier", seeds=1, views=["def accuracy", "def gap", "def verdict"])
-    choose(choice, seeds=8)
-    assert set(drawn(choice, "accuracy").seeds.dropna()) == {1} and "one seed" in said(choice, "gap")
-    missing = lib.dry_run(**opened["arguments"]()).calls
-    for view in ("accuracy", "gap", "verdict", None):
-        assert f"{missing} calls missing" in said(choice, view) and "stopped early" not in said(choice, view)
-    press(choice, "Run what is missing")
+def test_a_result_says_what_is_missing_and_one_seed_is_no_plan():
+    knobs, opened = sweep(model="ref:copier", seeds=1)
+    choose(knobs, seeds=8)
+    assert set(drawn(knobs, "accuracy").seeds.dropna()) == {1}
+    for view in ("accuracy", None):
+        assert f"{opened['chosen']().quote().calls} calls missing" in said(knobs, view)
+    press(knobs, "Run what is missing")
     report = lib.Report(opened["sweep"].saved())
-    assert (report.verdict, report.gap.seeds) == ("negligible", 8) and "missing" not in said(choice)
+    assert (report.verdict, report.gap.seeds) == ("negligible", 8) and "missing" not in said(knobs)
 
 
-def test_the_notebooks_subtraction_is_the_reports():
-    for number in (2, 3):
-        choice, opened = sweep(number, views=["def gap"])
-        assert str(lib.Report(opened["sweep"].saved()).gap) in said(choice, "gap")
-        assert "A gap needs" in said(choose(choice, conditions=("true",)), "gap")
+@pytest.mark.parametrize(("number", "more", "replies"), [(3, {"trials": 24}, 100), (2, {"seeds": 16}, 21)])
+def test_a_stopped_run_shows_the_command_lines_gap_and_what_it_rests_on(server, number, more, replies):
+    knobs, opened = sweep(number, other="server:mine", base_url=f"{server.url}/v1", concurrency=1)
+    last = len(server.seen) + replies
+    server.script = lambda n, prompt: Error(401) if n > last else None
+    press(choose(knobs, **more), "Run what is missing")
+    rows, whole = opened["sweep"].saved(), lib.load(notebook.folder())
+    assert lib.Report(rows).gap == lib.Report(whole).gap and lib.Report(rows).gap.seeds == 8
+    answered = whole[(whole.status != "failed") & ~whole.k.isin([0])].groupby("seed").size()
+    full = (answered == answered.max()).sum()
+    words = said(knobs, "accuracy" if number == 2 else "curves")
+    assert "calls missing" in words and re.search(rf"\b{full} (whole )?seeds? ", words)
+
+
+def test_after_a_stop_run_all_sets_up_the_results_and_the_button_fills_them(server, capsys):
+    server.script = lambda n, prompt: Error(401)
+    opened = Opened(6)
+    choice = choose(opened["choice"], other="server:mine", base_url=f"{server.url}/v1", concurrency=1)
+    opened.run_cells("def chosen", "pilot_only")
+    asked = len(server.seen)
+    opened.run_cells("study.run()", "show(lib.Report)", "published = ", "study.export")
+    assert len(server.seen) == asked and "To go on, press “Run what is missing”" in capsys.readouterr().err
+    server.script = lambda n, prompt: None
+    press(choice, "Run what is missing")
+    assert "From your saved results: server:mine" in said(choice, "Report") and "missing" not in said(choice, "Report")
 
 
 @pytest.mark.parametrize(
@@ -183,10 +236,11 @@ def test_the_notebooks_subtraction_is_the_reports():
 )
 def test_more_is_missing_and_less_is_a_subset(number, more, fewer):
     choice, opened = sweep(number, seeds=4)
-    before, rows = choice.value, len(opened["sweep"].saved())
-    words = said(choose(choice, **more), "verdict")
+    before, rows = choice.value | choice.parent.value, len(opened["sweep"].saved())
+    view = "accuracy" if number == 2 else "curves"
+    words = said(choose(choice, **more), view)
     assert re.search(r"\d+ calls missing", words) and "stopped early" not in words and "Traceback" not in words
-    words = said(choose(choice, **{name: before[name] for name in more} | fewer), "verdict")
+    words = said(choose(choice, **{name: before[name] for name in more} | fewer), view)
     assert "a subset of what is saved" in words and "missing" not in words and "stopped early" not in words
     assert 0 < len(opened["sweep"].saved()) < rows
 
@@ -196,42 +250,58 @@ def test_later_seeds_are_a_supplement_until_they_are_made_the_plan():
     press(choose(choice, seeds=6), "Run what is missing")
     assert "4 seeds came after the planned ones" in said(choice) and lib.Report(opened["sweep"].saved()).gap.seeds == 2
     press(choice, "Make these seeds the plan")
-    assert lib.Report(opened["sweep"].saved()).gap.seeds == 6 and "Make these seeds the plan" not in offered(choice)
+    assert lib.Report(opened["sweep"].saved()).gap.seeds == 6 and "Make these seeds the plan" not in buttons(choice)
 
 
 def test_another_size_shows_only_its_own_results():
-    choice, _ = sweep(seeds=2, views=["def verdict", "def sizes"])
-    assert said(choose(choice, size=5), "verdict").startswith("Nothing is saved")
+    choice, _ = sweep(seeds=2, views=["sweep.show"])
+    assert said(choose(choice, size=5), "accuracy").startswith("Nothing is saved")
     press(choice, "Run what is missing")
-    assert "k = 5" in said(choice, "verdict") and "the planned headline is at 8" in said(choice, "verdict")
-    assert {5, 8} <= set(drawn(choose(choice, size=8), "sizes").k)
+    assert "k = 5" in said(choice, "accuracy") and "the planned headline is at 8" in said(choice, "accuracy")
+    assert {5, 8} <= set(drawn(choose(choice, size=8), "by_size").k)
 
 
-def test_saved_refusals_are_named_and_can_be_asked_again(server):
+def test_saved_refusals_are_named_and_can_be_asked_again(server, capsys):
     server.script = lambda n, prompt: Reply("I would rather not.", "refusal")
     for _ in range(2):
-        with pytest.raises(lib.Stopped) as stop:
-            sweep(other="server:mine", base_url=f"{server.url}/v1", seeds=2)
-    assert "saved replies" in str(stop.value) and "“Ask again”" in str(stop.value)
-    assert "“Go on if the pilot fails”" in str(stop.value) and "--" not in str(stop.value)
+        capsys.readouterr()
+        knobs, _ = sweep(other="server:mine", base_url=f"{server.url}/v1", seeds=2)
+    stop = capsys.readouterr().err
+    assert (
+        "saved replies" in stop and "“Ask again”" in stop and "“Go on if the pilot fails”" in stop and "--" not in stop
+    )
     server.script = lambda n, prompt: None
-    choice = panels._panels["fixed"]
-    press(choice, "Ask again")
-    assert set(choice.subject.saved().status) == {"ok"} and said(choice).startswith("All ")
+    press(knobs, "Ask again")
+    assert set(knobs.subject.saved().status) == {"ok"} and said(knobs).startswith("All ")
 
 
 def test_messages_name_controls_and_leave_other_text_alone():
-    choice, _ = sweep(seeds=1)
-    assert "“Server”" in said(choose(choice, other="server:mine"))
-    assert "“Price”" in said(choose(choice, other="openai:unlisted"))
-    labels = {"settings": "Settings", "sheet": "Sheet"}
-    assert naming_controls("Try --set reply_start=Route:", labels) == 'Try “Settings” {"reply_start": "Route:"}'
-    assert naming_controls("With sheet=, not --other, a--sheet or sheet=3.", labels) == (
-        "With “Sheet”, not --other, a--sheet or sheet=3."
+    knobs, _ = sweep(seeds=1)
+    assert "“Server”" in said(choose(knobs, other="server:mine"))
+    assert "“Price”" in said(choose(knobs, other="openai:unlisted"))
+    assert "use “Timeout (s)”" in said(choose(knobs, settings='{"timeout": 300}'))
+    assert knobs.reworded("Try --set reply_start=Route:") == 'Try “Settings” {"reply_start": "Route:"}'
+    assert (
+        knobs.reworded("With size=, not --else, a--size or size=3.")
+        == "With “Memory size”, not --else, a--size or size=3."
     )
 
 
-def test_an_interrupt_is_one_line_and_loses_nothing(monkeypatch):
+def test_every_flag_that_a_run_can_advise_has_a_control():
+    knobs, _ = sweep(seeds=1)
+    code = "".join(
+        p.read_text("utf-8") for d in ("models", "running") for p in NOTEBOOKS.parent.glob(f"lib/{d}/**/*.py")
+    )
+    flags = set(re.findall(r"(?<=[ (])--[a-z-]+", code)) - {"--set", "--override"}
+    assert "--timeout" in flags and [flag for flag in flags if "--" in knobs.reworded(flag)] == []
+
+
+def test_a_timeout_is_no_new_series(server):
+    knobs, _ = sweep(other="server:mine", base_url=f"{server.url}/v1", seeds=1)
+    assert said(choose(knobs, timeout=600, concurrency=2)).startswith("All ")
+
+
+def test_an_interrupt_is_one_line_and_loses_nothing(monkeypatch, capsys):
     from lib.models import simulated
 
     calls = iter(range(10))
@@ -242,49 +312,42 @@ def test_an_interrupt_is_one_line_and_loses_nothing(monkeypatch):
     def interrupt():
         raise KeyboardInterrupt
 
-    with pytest.raises(KeyboardInterrupt) as stop:
-        sweep(model="ref:random")
-    assert stop.value._render_traceback_() == ["Interrupted. Finished calls are saved; run again to go on."]
-    assert len(lib.load(notebook.folder())) >= 10 and "calls missing" in said(panels._panels["fixed"])
+    knobs, _ = sweep(model="ref:random")
+    assert "Interrupted. Finished calls are saved" in capsys.readouterr().err
+    assert len(lib.load(notebook.folder())) >= 10 and "calls missing" in said(knobs, "accuracy")
 
 
-def test_a_double_click_runs_once():
+def test_a_button_shows_that_it_works_and_a_double_click_runs_once():
     panel, runs = notebook.controls("any"), []
-    panel.button("Go", lambda: runs.append(1))
-    on_screen = panel.buttons[0].box.children[0]
+    panel.button("Go", lambda: runs.append(on_screen.description))
+    on_screen = buttons(panel)["Go"]
     on_screen.click(), on_screen.click()
-    assert len(runs) == 1
+    assert runs == ["Working…"]
     press(panel, "Go")
     assert len(runs) == 2
 
 
 def test_a_paid_model_is_quoted_and_only_runs_under_a_cap(server):
     choice, opened = sweep(other="server:mine", base_url=f"{server.url}/v1", price="1,5", seeds=2)
-    assert not server.seen and "about $" in said(choice) and "Set “Cap ($)”" in said(choice)
+    assert not server.seen and "about $" in said(choice) and "Set “Cap ($)”" in said(opened["choice"])
     press(choose(choice, cap=1), "Run what is missing")
-    assert len(opened["sweep"].saved()) == opened["design"]().calls and opened["sweep"].saved().usd.sum() > 0
+    assert len(opened["sweep"].saved()) == opened["chosen"]().design.calls and opened["sweep"].saved().usd.sum() > 0
 
 
-def test_with_nothing_saved_our_run_is_shown_as_ours(monkeypatch):
-    def stand_in(spec, answers, readout, options):
-        return type("Local", (lib.models.base.Model,), {"name": spec, "readout": readout})()
-
-    monkeypatch.setattr("lib.notebook.subjects._opened", stand_in)
-    settings = choose(notebook.study_settings("loop"), model=workspace.SMALL_MODEL, trials=13)
-    assert "our own run" in settings.origin and settings.saved().trial.max() == 12
-    assert lib.Report(settings.saved()).verdicts[0].place.block == 2 and lib.Report(settings.saved()).gap.seeds == 24
-    assert choose(settings, quantize="4bit").saved().empty and "our own run" not in settings.origin
-
-
-def test_the_whole_study_goes_from_a_pilot_to_its_own_results(monkeypatch):
-    opened = Opened(6, "def arguments", "pilot_only", "def gap", "def verdict")
+def test_the_whole_study_goes_from_a_pilot_to_its_own_results_and_export(monkeypatch, tmp_path):
+    monkeypatch.setattr(lib.Report, "export", lambda report, out: out)
+    opened = Opened(6, "def chosen", "pilot_only", "show(lib.Report)")
     choice = opened["choice"]
-    assert "calls missing" in said(choice, "verdict")
+    assert "calls missing" in said(choice, "Report")
     for _ in range(2):
         opened.run(opened.cells[0])
         assert "There is no GPU here" in said(opened.run_cells("study.run()")["choice"])
     assert len(opened["study"].saved()) == lib.design("quick").calls and opened["study"].saved().planned.all()
-    assert said(choose(choice, model="ref:copier"), "verdict").startswith("Nothing is saved")
+    opened.run("study.export('figures')")
+    assert "report.html" in said(choice, "exported")
+    assert said(choose(choice, model="ref:copier"), "Report").startswith("Nothing is saved")
+    press(choice, "Run what is missing")
+    assert said(choice, "exported") == "These results aren't exported: press “Export and download”."
 
 
 def test_a_gpu_brings_qwen_and_the_published_design(monkeypatch):
@@ -295,16 +358,6 @@ def test_a_gpu_brings_qwen_and_the_published_design(monkeypatch):
     assert choice.options["override"] == ["no-memory"] and "GPU" not in choice.describe()
 
 
-def test_the_first_releases_settings_keep_saved_and_simulated_apart():
-    settings = choose(notebook.study_settings("fixed"), model="ref:copier", seeds=1)
-    settings.run()
-    both = pd.concat([choose(settings, seeds=8).saved(), settings.simulated("ref:copier")])
-    assert sorted(both.groupby("series").seed.nunique()) == [1, 8] and "calls missing" in settings.origin
-    whole = notebook.study_settings("both")
-    whole.run("pilot"), whole.run("fixed"), whole.run("loop")
-    assert len(whole.saved()) == whole.design.calls and whole.spec == "ref:reader"
-
-
 def pets(*animals):
     return pd.DataFrame([(f"note {n} on {a}s", a) for n in range(40) for a in animals], columns=["Note", "Pet"])
 
@@ -312,30 +365,55 @@ def pets(*animals):
 def test_a_workbook_gets_a_sheet_chooser_and_there_is_one_source():
     book = io.BytesIO()
     with pd.ExcelWriter(book) as writer:
+        pd.DataFrame({"About": ["Notes on pets.", "See the next sheets."]}).to_excel(
+            writer, sheet_name="Me", index=False
+        )
         pets("cat", "dog").to_excel(writer, sheet_name="Two", index=False)
         pets("cat", "dog", "eel").to_excel(writer, sheet_name="Three", index=False)
-    table = notebook.table_settings()
+    table = Opened(7, "table_form")["form"]
     upload(table, "pets.xlsx", book.getvalue())
-    assert "pets.xlsx: 80 rows, 2 categories" in said(table) and table.path.endswith("pets.xlsx")
+    assert "pets.xlsx, sheet Two: 80 rows, all 2 categories" in said(table) and table.path.endswith("pets.xlsx")
     chosen = choose(table, sheet="Three", categories=("cat", "eel")).value
     restart()
-    table = notebook.table_settings()
-    assert table.value == chosen and "pets.xlsx: 120 rows, 2 categories" in table.describe()
-    assert "a generated example" in said(choose(table, path=""))
+    table = Opened(7, "table_form")["form"]
+    assert table.value == chosen and "120 rows, 2 of its 3 categories" in table.describe()
+    assert "choose one under “Sheet”" in said(choose(table, sheet="Me"))
+    assert "(an example)" in said(choose(table, path=""))
+
+
+def test_the_form_passes_over_a_yes_or_no_column_and_takes_in_new_categories(tmp_path):
+    def write(*animals):
+        rows = pets(*animals)
+        rows.assign(Fed=["yes", "no"] * (len(rows) // 2), Id=rows.index).to_csv(tmp_path / "pets.csv", index=False)
+
+    write("cat", "dog", "eel")
+    form = choose(Opened(7, "table_form")["form"], path=str(tmp_path / "pets.csv"))
+    assert (form.input, form.answer) == ("Note", "Pet")
+    write("cat", "dog", "eel", "owl")
+    restart()
+    assert len(Opened(7, "table_form")["table"].study.task.about.choices) == 4
+
+
+def test_too_few_rows_are_said_first_and_give_no_verdict():
+    opened = Opened(7, "table_form")
+    upload(opened["form"], "few.csv", pets("cat", "dog")[:14].to_csv(index=False).encode())
+    opened.run_cells("table.run", "def outcome")
+    assert said(opened["form"], "outcome").startswith("Too few rows")
+    assert lib.Report(opened["table"].saved()).verdict != "reads_labels"
 
 
 def test_a_tables_result_is_cleared_by_a_refused_upload_and_has_its_own_export(tmp_path):
-    opened = Opened(7, "table_settings")
-    table = opened["table"]
+    opened = Opened(7, "table_form")
+    table = opened["form"]
     upload(table, "pets.csv", pets("$5 or $10", "<b>dog</b>").to_csv(index=False).encode())
-    opened.run_cells("table.test.run", "table.test.show")
-    assert table.report.verdict == "reads_labels" and "never reads the texts" in said(table, "outcome")
-    assert "<b>dog" not in table.views["outcome"].words.value and "mathjax_ignore" in table.views["outcome"].words.value
-    page = plain((opened.run_cells("table.test.export") and tmp_path / "exports/table/report.html").read_text("utf-8"))
+    opened.run_cells("table.run", "table.show")
+    assert "pets.csv" in said(table, "outcome") and "never reads the texts" in said(table, "outcome")
+    assert "<b>dog" not in table.views["outcome"].words and "mathjax_ignore" in table.views["outcome"].words
+    page = plain((opened.run_cells("table.export") and tmp_path / "exports/table/report.html").read_text("utf-8"))
     assert re.search(r"80 rows of pets\.csv, in 2 categories.*Hidden names: \w+ is \$5 or \$10", page, re.DOTALL)
     assert said(choose(table, success_rate=0.25), "outcome").startswith("Nothing is saved")
     upload(choose(table, success_rate=0.5), "scan.pdf", b"%PDF-1.7 \0\0")
-    assert drawn(table, "outcome") is None and "binary file" in said(table, "outcome") and "binary file" in said(table)
+    assert drawn(table, "accuracy") is None and "binary file" in said(table, "outcome") and "binary file" in said(table)
 
 
 def test_the_stateful_walk_goes_from_quote_to_comparison(capsys):
@@ -350,10 +428,12 @@ def test_a_question_is_answered_from_saved_calls_and_its_slider_makes_none(serve
     opened = Opened(8)
     choice = choose(opened["choice"], seeds=2, orders=4)
     opened.run_cells("open_questions.label_noise")
-    section = panels._panels["label_noise"]
+    section = panels._panels["questions label_noise"]
     assert "Our own run" in said(section, "draw") and "Your run" not in said(section, "draw")
-    choose(choice, other="server:mine", base_url=f"{server.url}/v1")
+    assert "It has memories of 8 only" in said(choose(section, size=5), "draw")
+    choose(section, size=8, other="server:mine", base_url=f"{server.url}/v1")
     assert re.search(r"Your run of server:mine .*\d+ calls missing", said(section, "draw")) and not server.seen
+    assert "Our own run" not in said(section, "draw")
     press(section, "Run what is missing")
     assert "server:mine" in set(drawn(section, "draw").model) and "Our own run" not in said(section, "draw")
     asked = len(server.seen)
@@ -363,15 +443,14 @@ def test_a_question_is_answered_from_saved_calls_and_its_slider_makes_none(serve
     assert len(server.seen) == asked
 
 
-def test_a_format_search_shows_ours_until_the_reader_has_one(server):
+def test_a_search_shows_nothing_until_the_reader_has_one(server):
     opened = Opened(9)
     choice = choose(opened["choice"], other="server:mine", base_url=f"{server.url}/v1", price="1,5", seeds=2)
     opened.run("task, formats = lib.Routing(), ['words']")
     opened.run_cells("def arguments", "def confirmed")
-    assert "our own search" in said(choice, "confirmed") and "about $" in said(choice) and not server.seen
+    assert said(choice, "confirmed").startswith("Nothing is saved") and "about $" in said(choice) and not server.seen
     press(choose(choice, cap=1), "Run what is missing")
-    assert "From your saved results: server:mine" in said(choice, "confirmed") and "whole search" in said(choice)
-    assert "none was better" in said(choice, "confirmed")
+    assert "From your saved results: server:mine" in said(choice, "confirmed") and "All its calls" in said(choice)
 
 
 def test_the_studio_exports_its_selection_and_names_a_model_that_lacks_the_size(tmp_path):
@@ -395,7 +474,7 @@ def test_the_browser_filters_and_speaks_plainly():
     assert f"It answered {wrong.answer.iloc[1]}, which is wrong." in browser.call()
     assert "No call" in choose(browser, outcome="refused").call()
     browser = notebook.reply_browser(table.assign(status="refused", answer=None))
-    assert "refused to answer" in browser.call() and "None" not in browser.call()
+    assert "refused to answer" in choose(browser, outcome="wrong").call() and "None" not in browser.call()
 
 
 def test_results_travel_as_a_zip_and_the_count_keeps_up(tmp_path, monkeypatch):
@@ -413,7 +492,43 @@ def test_results_travel_as_a_zip_and_the_count_keeps_up(tmp_path, monkeypatch):
     pd.testing.assert_frame_equal(notebook.results(), table)
 
 
-def test_the_studys_replies_are_fetched_once_from_a_loopback_copy(tmp_path, monkeypatch, capsys):
+@contextmanager
+def copy_of(files, cut):
+    """A loopback copy of these files. `cut` is a list of how to send the next ones: each gives a body and a length."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            if (body := files.get(self.path)) is None:
+                return self.send_error(404)
+            body, length = cut[0](body) if cut else (body, len(body))
+            self.send_response(200)
+            if length:
+                self.send_header("content-length", str(length))
+            self.end_headers()
+            self.wfile.write(body)
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as copy:
+        threading.Thread(target=copy.serve_forever, args=(0.02,), daemon=True).start()
+        yield f"http://127.0.0.1:{copy.server_port}"
+        copy.shutdown()
+
+
+def half_the_lines(body):
+    return b"".join(body.splitlines(keepends=True)[: body.count(b"\n") // 2])
+
+
+CUTS = {
+    "short of its length": lambda body: (half_the_lines(body), len(body)),
+    "in a line, with no length": lambda body: (half_the_lines(body)[:-9], None),
+    "after a line, with no length": lambda body: (half_the_lines(body), None),
+}
+
+
+@pytest.mark.parametrize("how", CUTS)
+def test_the_studys_replies_are_fetched_until_they_have_come_whole(monkeypatch, capsys, how):
     plan = lib.design("published", seeds=1, loop_seeds=1, sizes=[8], orders=4, trials=6)
     made, lines = lib.run("ref:reader", plan), defaultdict(str)
     for row in made.itertuples():
@@ -421,15 +536,15 @@ def test_the_studys_replies_are_fetched_once_from_a_loopback_copy(tmp_path, monk
         reply = {"seed": row.seed, "cond": row.condition, "region": row.group, "gold": row.gold, "raw": row.reply}
         line = {"model": "gpt-6-sol", "ans": row.answer} | place | reply
         lines[f"exp{place['exp']}.jsonl"] += json.dumps(line) + "\n"
-    (tmp_path / "copy" / "gpt-6-sol").mkdir(parents=True)
-    for name in STUDY_FILES["gpt-6-sol"]:
-        (tmp_path / "copy" / "gpt-6-sol" / name).write_text(lines[name])
     lib.run("ref:copier", lib.design("quick", seeds=1, loop_seeds=1), notebook.folder())
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path / "copy")) as copy:
-        threading.Thread(target=copy.serve_forever, args=(0.02,), daemon=True).start()
-        monkeypatch.setenv("REWARDFLIP_STUDY_URL", f"http://127.0.0.1:{copy.server_port}")
+    monkeypatch.setitem(STUDY_CALLS, "gpt-6-sol", len(made))
+    cut = [CUTS[how]]
+    with copy_of({f"/gpt-6-sol/{name}": text.encode() for name, text in lines.items()}, cut) as url:
+        monkeypatch.setenv("REWARDFLIP_STUDY_URL", url)
+        notebook.results()
+        assert re.search("was cut short|Only .* replies of gpt-6-sol came", capsys.readouterr().err)
+        cut.clear()
         fetched = notebook.results().query("source == 'imported'")
-        copy.shutdown()
     assert list(fetched.answer) == list(made.answer) and list(fetched.score) == list(made.score)
     assert "without the published replies of claude-haiku-5-5" in capsys.readouterr().err
     assert len(notebook.results().query("source == 'imported'")) == len(made)

@@ -8,14 +8,13 @@ from .choosing import choices
 from .experiments import experiment
 from .output import export
 from .panels import controls
-from .questions import question_settings
-from .searches import format_search
-from .settings import study_settings
+from .questions import section
 from .studio import figure_studio
-from .tables import table_settings
+from .subjects import subject
+from .tables import table_form, table_test
 from .transfer import results_box
 from .views import live
-from .workspace import DATA, folder, published_figures, results, shipped, spelled, use_drive
+from .workspace import DATA, folder, has_gpu, published_figures, results, shipped, spelled, use_drive
 
 __all__ = [
     "DATA",
@@ -25,16 +24,17 @@ __all__ = [
     "export",
     "figure_studio",
     "folder",
-    "format_search",
+    "has_gpu",
     "live",
     "published_figures",
-    "question_settings",
     "reply_browser",
     "results",
     "results_box",
+    "section",
     "shipped",
     "spelled",
-    "study_settings",
-    "table_settings",
+    "subject",
+    "table_form",
+    "table_test",
     "use_drive",
 ]

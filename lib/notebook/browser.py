@@ -82,7 +82,8 @@ class Browser(Panel):
         if self.size != ANY:
             rows = rows[rows.k.isna() if self.size == "loop" else rows.k.isin([int(self.size)])]
         if self.outcome in ("right", "wrong"):
-            rows = rows[(rows.status == "ok") & ((rows.answer == rows.gold) == (self.outcome == "right"))]
+            right = (rows.status == "ok") & (rows.answer == rows.gold)  # a reply with no answer counts as wrong
+            rows = rows[right if self.outcome == "right" else ~right & (rows.status != "failed")]
         elif self.outcome != ANY:
             rows = rows[rows.status == self.outcome]
         return rows

@@ -2,38 +2,35 @@
 
 import json
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import ipywidgets as widgets
+import pandas as pd
 
 from ..common import designs
-from ..common.designs import DESIGNS, FIXED_ONLY, HEADLINE_SIZE, MAX_SIZE
-from ..common.notices import say
+from ..common.designs import DESIGNS, FIXED_ONLY, HEADLINE_SIZE, MAX_SIZE, Design
 from ..conditions import CONDITIONS
 from ..errors import BadInput
 from ..models import HOSTED
 from ..plain import dollars
-from ..prompts import FORMATS, template_for
+from ..prompts import FORMATS, Template, template_for
 from ..routing import Routing
-from .panels import Panel, catch_up, kept, slider, text_box
-from .workspace import QWEN, SMALL_MODEL, has_gpu
+from ..running.budget import Work
+from ..studies.study import Study
+from ..task import Task
+from .panels import Panel, kept, slider, text_box
+from .workspace import QWEN, SMALL_MODEL, folder, has_gpu
 
-MODELS = (
-    SMALL_MODEL,
-    "hf:HuggingFaceTB/SmolLM2-1.7B-Instruct",
-    QWEN,
-    "anthropic:claude-haiku-5-5",
-    "openai:gpt-6-sol",
-    "ref:reader",
-    "ref:copier",
-    "ref:random",
-)
+MODELS = (SMALL_MODEL, "hf:HuggingFaceTB/SmolLM2-1.7B-Instruct", QWEN, "anthropic:claude-haiku-5-5", "openai:gpt-6-sol")
+REFERENCES = ("ref:reader", "ref:copier", "ref:random")
 OVERRIDES = {
-    "pilot": "Go on if the pilot fails",
-    "no-memory": "Go on if it beats chance with no memory",
-    "swapped-model": "Go on if the service swaps the model",
+    "override_pilot": "Go on if the pilot fails",
+    "override_no_memory": "Go on if it beats chance with no memory",
+    "override_swapped_model": "Go on if the service swaps the model",
 }
+USUAL = "usual"
 NO_GPU = "There is no GPU here. To get one on Colab, choose Runtime > Change runtime type > T4 GPU, and run all again."
 
 
@@ -43,7 +40,7 @@ def preset(name: str, usual: Any) -> Any:
 
 
 def usual_model() -> str:
-    return str(preset("MODEL", QWEN if has_gpu() else SMALL_MODEL))
+    return QWEN if has_gpu() else SMALL_MODEL
 
 
 def choices(*names: str, experiment: str = "fixed", name: str | None = None, **usual: Any) -> "Choices":
@@ -58,16 +55,31 @@ def choices(*names: str, experiment: str = "fixed", name: str | None = None, **u
 class Choices(Panel):
     def __init__(self, names: Sequence[str], experiment: str, own: dict[str, Any] | None = None, **usual: Any) -> None:
         self.experiment, self._hosted = experiment, False
-        self.subject: Any = None  # the Experiment, or the like, that runs on these choices
-        on_offer = _design_controls(experiment)
-        model, service = _model_controls(usual.pop("model", None) or usual_model())
-        if unknown := [name for name in (*names, *usual) if name not in on_offer | model | service]:
+        self.halted: object = None  # the run that a stop or an interrupt ended, if the last one did
+        self._opened: tuple[object, Study] | None = None
+        first = "quick" if not has_gpu() else "published" if experiment == "both" else "balanced"
+        self._plan = designs.design(preset("DESIGN", first) if "design_name" in names else "quick")
+        on_offer = self._design_controls()
+        model, service = _model_controls(preset("MODEL", usual.pop("model", None) or usual_model()))
+        if unknown := [name for name in (*names, *usual) if name not in [*on_offer, *model, *service, *(own or ())]]:
             raise BadInput(f"There is no choice {unknown[0]!r}. Choose from model, {', '.join(on_offer)}.")
-        design = {name: control for name, control in on_offer.items() if name in names}
-        super().__init__(**model, **design, **(own or {}), **service)
+        super().__init__(**model, **(own or {}), **{n: c for n, c in on_offer.items() if n in names}, **service)
+        self._set(self._design_values() | usual | ({"seeds": int(preset("SEEDS", 0))} if preset("SEEDS", 0) else {}))
         with self.changing():
-            self.adjust("design_name")
-        self._set(usual | ({"seeds": int(preset("SEEDS", 0))} if preset("SEEDS", 0) else {}))
+            self.adjust("model")
+
+    def more(self, *names: str, name: str = "more", **usual: Any) -> Panel:
+        """Further widgets of the design, for a section of the notebook. They begin as the chosen design has them."""
+
+        def make() -> Panel:
+            on_offer, first = self._design_controls(), self._design_values() | usual
+            for each in first.keys() & names:
+                on_offer[each].value = first[each]
+            return Panel(**{each: on_offer[each] for each in names})
+
+        panel = kept(f"{self.kept_as} {name}", make, (names, usual, self._plan))
+        panel.parent = self
+        return panel
 
     @property
     def kind(self) -> str:
@@ -87,79 +99,97 @@ class Choices(Panel):
             settings = dict(json.loads(self.settings or "{}"))
         except (ValueError, TypeError):
             raise BadInput('“Settings” must be a JSON object, such as {"max_tokens": 64}.') from None
-        options |= {"settings": settings, "override": [name for name in OVERRIDES if self.value[_override(name)]]}
+        if ours := sorted(settings.keys() & {"timeout", "concurrency", "base_url", "price", "cap", "readout"}):
+            raise BadInput(f"“Settings” go to the model, so take {ours[0]} out of them, and use {ours[0]}=.")
+        guards = [name.removeprefix("override_").replace("_", "-") for name in OVERRIDES if self.value[name]]
+        options |= {"settings": settings, "override": guards}
         if self.kind == "hf" and self.quantize != "full":
             settings["quantize"] = self.quantize
         if self.kind in HOSTED:
             options |= {"thinking": self.thinking, "price": self._price(), "cap": self.cap if self.paid else None}
-        if self.kind == "server":
-            options["base_url"] = self.base_url.strip()
-        return options
+            options |= {name: self.value[name] for name in ("timeout", "concurrency") if self.value[name] != USUAL}
+        return options | ({"base_url": self.base_url.strip()} if self.kind == "server" else {})
+
+    def study(self, task: Task, design: Design, template: Template | str | None = None, out: str = "study") -> Study:
+        """A `lib.Study` of the chosen model, saved in the results folder under `out`."""
+        return self.open(model=self.model, task=task, design=design, template=template, out=folder(out), **self.options)
+
+    def open(self, **arguments: Any) -> Study:
+        """The same Study for as long as the arguments are the same, so that a view and a run share one."""
+        key = arguments | {"task": (arguments.get("task") or Routing()).about}
+        if self._opened is None or self._opened[0] != key:
+            with self.speaking():
+                self._opened = key, _ChosenStudy(self, **arguments)
+        return self._opened[1]
+
+    @contextmanager
+    def calling(self, quote: Callable[[], Work]) -> Iterator[None]:
+        """Every call on these choices is made within this, from a cell or from a button."""
+        with self.speaking():
+            if self.paid and not self.cap > 0 and (work := quote()).calls:
+                raise BadInput(f"{self.model} costs money and no cap is set, so nothing was run: {work}. Set cap=.")
+            yield
 
     def adjust(self, name: str) -> None:
         if name == "other" and self.other.strip():
             self._offer_model(self.other.strip())
             self.controls["model"].value, self.controls["other"].value = self.other.strip(), ""
         hosted, real = self.kind in HOSTED, self.kind in (*HOSTED, "hf")
-        shown = dict.fromkeys(("cap", "price", "thinking", _override("swapped-model")), hosted)
-        shown |= dict.fromkeys(("settings", _override("pilot"), _override("no-memory")), real)
+        shown = dict.fromkeys(("cap", "price", "thinking", "timeout", "concurrency", "override_swapped_model"), hosted)
+        shown |= dict.fromkeys(("settings", "override_pilot", "override_no_memory"), real)
         for control, visible in (shown | {"base_url": self.kind == "server", "quantize": self.kind == "hf"}).items():
             self.controls[control].layout.display = None if visible else "none"
         if name == "design_name":
-            self._follow_design()
+            self._follow(DESIGNS[self.design_name])
         if readout := self.controls.get("readout"):
-            if hosted != self._hosted or self.kind == "anthropic" or name == "design_name":
-                readout.value = "sample" if hosted else DESIGNS[self._design_name].readout
+            if hosted != self._hosted or self.kind == "anthropic":
+                readout.value = "sample" if hosted else self._plan.readout
             readout.disabled = self.kind == "anthropic"  # it gives no probabilities
         self._hosted = hosted
 
     def describe(self) -> str:
-        lines = [self.subject.describe()] if self.subject else []
+        lines = [super().describe()]
         if self.paid:
-            cap = f"The folder will never spend over {dollars(self.cap)}."
-            lines.append(cap if self.cap > 0 else "Set “Cap ($)” to run it.")
+            lines.append(
+                f"The folder never spends over {dollars(self.cap)}." if self.cap > 0 else "Set “Cap ($)” to run it."
+            )
         if self.experiment == "both" and not has_gpu():
-            lines.append(f"{NO_GPU} As it is, this runs the {self._design_name} design on {self.model}.")
+            lines.append(f"{NO_GPU} As it is, this runs the {self._plan.name} design on {self.model}.")
         return "\n".join(lines)
 
-    def remarks(self) -> list[str]:
-        """What else every result on these choices should say."""
-        return []
-
-    def inputs(self) -> object:
-        return self.value, self.subject.inputs() if self.subject else None
-
-    def hint(self) -> None:
-        """Before a run that the reader may not have chosen."""
-        if self.kind != "ref" and self.value == self._usual and not preset("MODEL", None):
-            say(f"This runs the usual model, {self.model}. For another: interrupt, choose it above, and run again.")
-
-    def start(self, run: Callable[[], object]) -> None:
-        """Every run on these choices goes through here, from a cell or from a button."""
-        try:
-            with self.speaking():
-                if self.paid and not self.cap > 0:
-                    say(f"{self.model} costs money and no cap is set, so nothing was run. {self.describe()}")
-                else:
-                    run()
-        finally:
-            catch_up()
-
-    @property
-    def _design_name(self) -> str:
-        return str(self.value.get("design_name", "quick"))
-
-    def _follow_design(self) -> None:
-        plan, loop = DESIGNS[self._design_name], self.experiment == "loop"
-        usual = {
+    def _design_values(self) -> dict[str, Any]:
+        plan, loop = self._plan, self.experiment == "loop"
+        return {
             "seeds": len(plan.loop_seeds if loop else plan.seeds),
             "conditions": plan.loop_conditions if loop else plan.conditions,
             "trials": plan.trials,
+            "readout": "sample" if self._hosted else plan.readout,
             # The study's own Qwen run tripped this rule, through a liking for one name on the very same seeds.
-            _override("no-memory"): self.experiment == "both" and plan.name == "published",
+            "override_no_memory": self.experiment == "both" and plan.name == "published",
         }
-        for name in usual.keys() & self.controls.keys():
-            self.controls[name].value = usual[name]
+
+    def _follow(self, plan: Design) -> None:
+        """What the reader has chosen stays. The rest follows the design, and is named."""
+        before, self._plan = self._design_values(), plan
+        moved = {n: v for n, v in self._design_values().items() if self.value.get(n) == before[n] != v}
+        for name, value in moved.items():
+            self.controls[name].value = value
+        labels = ", ".join(f"“{self.controls[name].description}”" for name in moved)
+        self.notice = labels and f"Changed to suit the {plan.name} design: {labels}."
+
+    def _design_controls(self) -> dict[str, Any]:
+        format = template_for(Routing().about, preset("FORMAT", None)).name
+        conditions = [name for name in CONDITIONS if self.experiment != "loop" or name not in FIXED_ONLY]
+        return {
+            "design_name": widgets.Dropdown(options=list(DESIGNS), value=self._plan.name, description="Design"),
+            "format": widgets.Dropdown(options=list(FORMATS), value=format, description="Format"),
+            "size": slider("Memory size", HEADLINE_SIZE, 1, MAX_SIZE),
+            "trials": slider("Loop length", 1, 1, MAX_SIZE),
+            "seeds": slider("Seeds", 1, 1, 96),
+            "orders": slider("Orders", 8, 4, 32, step=4),
+            "readout": widgets.Dropdown(options=["exact", "sample"], description="Readout"),
+            "conditions": widgets.SelectMultiple(options=conditions, rows=len(conditions), description="Conditions"),
+        }
 
     def _offer_model(self, spec: str) -> None:
         dropdown, chosen = self.controls["model"], self.model
@@ -179,14 +209,21 @@ class Choices(Panel):
             raise BadInput("“Price” is two numbers, IN,OUT, in dollars per million tokens.") from None
 
 
-def _override(guard: str) -> str:
-    return f"override_{guard.replace('-', '_')}"
+class _ChosenStudy(Study):
+    def __init__(self, choice: Choices, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self._choice = choice
+
+    def run(self, **how: Any) -> pd.DataFrame:
+        with self._choice.calling(self.quote):
+            return super().run(**how)
 
 
 def _model_controls(first: str) -> tuple[dict[str, Any], dict[str, Any]]:
     """Those that go first, and those that go last. Each is named after its flag, so that messages can name it."""
+    on_offer = list(dict.fromkeys([*MODELS, *REFERENCES, first]))
     model = {
-        "model": widgets.Dropdown(options=list(dict.fromkeys([*MODELS, first])), value=first, description="Model"),
+        "model": widgets.Dropdown(options=on_offer, value=first, description="Model"),
         "other": text_box("Or type one", "hf:NAME, anthropic:NAME, openai:NAME, server:NAME"),
     }
     service = {
@@ -194,25 +231,9 @@ def _model_controls(first: str) -> tuple[dict[str, Any], dict[str, Any]]:
         "price": text_box("Price", "IN,OUT in $ per million tokens, if not listed"),
         "base_url": text_box("Server", "http://localhost:8000/v1", preset("BASE_URL", "")),
         "settings": text_box("Settings", 'JSON, such as {"max_tokens": 64}'),
+        "timeout": widgets.Dropdown(options=[USUAL, 30, 120, 300, 600, 1800], description="Timeout (s)"),
+        "concurrency": widgets.Dropdown(options=[USUAL, 1, 2, 4, 8, 16, 32], description="Calls at once"),
         "thinking": widgets.Checkbox(description="Let it think"),
         "quantize": widgets.Dropdown(options=["full", "8bit", "4bit"], description="Weights"),
     }
-    return model, service | {_override(name): widgets.Checkbox(description=words) for name, words in OVERRIDES.items()}
-
-
-def _design_controls(experiment: str) -> dict[str, Any]:
-    usual = "quick" if not has_gpu() else "published" if experiment == "both" else "balanced"
-    # Through the library, which explains a wrong name.
-    design = designs.design(preset("DESIGN", usual)).name
-    format = template_for(Routing().about, preset("FORMAT", None)).name
-    conditions = [name for name in CONDITIONS if experiment != "loop" or name not in FIXED_ONLY]
-    return {
-        "design_name": widgets.Dropdown(options=list(DESIGNS), value=design, description="Design"),
-        "format": widgets.Dropdown(options=list(FORMATS), value=format, description="Format"),
-        "size": slider("Memory size", HEADLINE_SIZE, 0, MAX_SIZE),
-        "trials": slider("Loop length", 1, 1, MAX_SIZE),
-        "seeds": slider("Seeds", 1, 1, 96),
-        "orders": slider("Orders", 8, 4, 32, step=4),
-        "readout": widgets.Dropdown(options=["exact", "sample"], description="Readout"),
-        "conditions": widgets.SelectMultiple(options=conditions, rows=len(conditions), description="Conditions"),
-    }
+    return model, service | {name: widgets.Checkbox(description=words) for name, words in OVERRIDES.items()}

@@ -1,173 +1,155 @@
-"""What is saved for a notebook's choices, what is missing, and the buttons that make it."""
+"""A Subject that is one study: which of its calls are saved, which are missing, and what a partial result rests on."""
 
 import json
+import os
 from collections.abc import Callable
-from dataclasses import replace
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
 
 import pandas as pd
+from IPython.display import HTML
 
-from ..common.designs import DESIGNS, HEADLINE_SIZE
-from ..common.notices import say
+from ..common.designs import HEADLINE_SIZE
 from ..plain import counted, dollars
 from ..reporting import Report
 from ..running.budget import Work
-from ..storage.table import within
 from ..studies.study import Study
-from .choosing import Choices
-from .output import export
-from .subjects import ASK_AGAIN, NOTHING, RUN, Arguments, Runner, Subject
-from .views import live_on
-from .workspace import saved, shipped_parts
+from .output import download, paragraph
+from .panels import Panel
+from .subjects import ASK_AGAIN, NOTHING, RUN, Subject
+from .views import live
+from .workspace import ROOT, contents, folder, on_colab, saved, spelled
 
-REPLAN = "Make these seeds the plan"
-
-
-class Standing(NamedTuple):
-    study: Study
-    rows: pd.DataFrame  # the saved calls that its design holds
-    work: Work
+REPLAN, EXPORT = "Make these seeds the plan", "Export and download"
+_SLOT = ["experiment", "seed", "condition", "k", "trial"]
 
 
-def experiment(choice: Choices, arguments: Arguments, run: Runner) -> "Experiment":
-    """`arguments` gives those of `lib.run`, from the choices. `run(**how)` is what the buttons call."""
-    return Experiment.on(choice, arguments, run)
+def experiment(choice: Panel, arguments: Callable[[], Any], run: Callable[..., object] | None = None) -> "Experiment":
+    """`arguments()` gives `choice.study(...)`, or the arguments of `lib.run`. `run(**how)` replaces the study's own."""
+    made: Experiment = Experiment.on(choice, run or (lambda **how: made.study.run(**how)), arguments)
+    return made
 
 
-class Experiment(Subject[Standing]):
-    def __init__(self, choice: Choices) -> None:
-        super().__init__(choice)
-        choice.button(REPLAN, lambda: self._start(replan=True), lambda: _supplement(self.saved()))
+class Experiment(Subject):
+    def __init__(self, panel: Panel) -> None:
+        super().__init__(panel)
+        self._exported: object = None
+        panel.button(REPLAN, lambda: self.press(replan=True), lambda: not self.saved().planned.all())
 
-    def look(self, **arguments: Any) -> Standing:
-        study = Study(**arguments)
-        return Standing(study, study.saved(), study.quote())
+    @property
+    def study(self) -> Study:
+        given = self.arguments()
+        return given if isinstance(given, Study) else self.choice.open(**given)
 
-    def saved(self) -> pd.DataFrame:
-        """The saved calls of these very choices."""
-        return self.state.rows
-
-    def has_unanswered(self) -> bool:
-        return bool(_unanswered(self.saved()))
-
-    def show(self, draw: Callable[[pd.DataFrame], Any], every_size: bool = False) -> None:
-        """Show `draw(results)` and what it was computed from, now and after every change.
-
-        The results are those at the chosen memory size, unless it asks for `every_size` that has been run.
-        """
-
-        def source() -> tuple[pd.DataFrame | None, str]:
-            rows, origin = self.results(every_size)
-            return rows if len(rows) else None, origin
-
-        live_on(source, draw, self.choice)
-
-    def results(self, every_size: bool = False) -> tuple[pd.DataFrame, str]:
-        """The rows to show, and their origin in words: the reader's own, or for want of any, those that we ship."""
-        study, rows, _ = self.state
-        size = None if every_size else self.choice.value.get("size")
-        if every_size and len(rows) and study.design.seeds:
-            whole = self._series()
-            whole = whole[whole.k.notna() & whole.seed.isin(study.design.seeds) & (whole.trial < study.design.orders)]
-            rows = whole[whole.condition.isin(study.design.conditions) | whole.k.isin([0])]
-        if len(own := _at(size, rows)):
-            words = [f"From your saved results: {_named(own)}.", *self.choice.remarks(), *self._caveats(size)]
-            return own, " ".join(words)
-        if not self.arguments().get("settings") and len(ours := _at(size, _shipped_like(study))):
-            return ours, f"{NOTHING} Until then this shows our own run, which ships with the project: {_named(ours)}."
-        return own, NOTHING
+    def results(self, every_size: bool = False) -> tuple[pd.DataFrame | None, str]:
+        """Those at the chosen memory size, with the baseline of no memory; or at `every_size` that has been run."""
+        rows, plan, size = self.saved(), self.study.design, None if every_size else self.panel.value.get("size")
+        if every_size and len(rows) and plan.seeds:
+            whole = self._series(rows)
+            whole = whole[whole.k.notna() & whole.seed.isin(plan.seeds) & (whole.trial < plan.orders)]
+            rows = whole[whole.condition.isin(plan.conditions) | whole.k.isin([0])]
+        if size:
+            rows = rows[rows.k.isin([0, size]) & rows.k.isin([size]).any()]
+        if rows.empty:
+            return None, NOTHING
+        secondary = size not in (None, HEADLINE_SIZE) and HEADLINE_SIZE in plan.sizes
+        words = [f"This size is secondary: the planned headline is at {HEADLINE_SIZE}."] * secondary
+        return rows, " ".join([f"From your saved results: {_named(rows)}.", *self._caveats(), *words])
 
     def export(self, name: str, **options: Any) -> None:
-        """Write the figures, tables and report to the results folder under `name`; and again on a button."""
+        """Write the figures, tables and report under `name`, now and on a button. The link shows while they hold."""
 
         def write(fetch: bool) -> None:
-            export(Report(self.saved()), name, fetch, **options)
+            out = Report(self.saved()).export(folder(name), **options)
+            self._exported, self.panel.drawn_from = self._rows_in_view(), None
+            if fetch:
+                download(out)
 
-        self.choice.button("Export and download", lambda: write(fetch=True), lambda: len(self.saved()))
-        if len(self.saved()):
-            write(fetch=False)
-        else:
-            say(NOTHING)
+        def exported() -> Any:
+            if self._exported == self._rows_in_view():
+                return HTML(link(folder(name)))
+            return f"These results aren't exported: press “{EXPORT}”." if len(self.saved()) else NOTHING
+
+        self.panel.button(EXPORT, lambda: write(fetch=True), lambda: len(self.saved()))
+        if not self.choice.halted and len(self.saved()):
+            write(fetch=on_colab())
+        live(exported, self.panel)
 
     def describe(self) -> str:
-        study, rows, work = self.state
-        if rows.empty:
-            return f"Nothing is saved for these choices: {work}."
-        return " ".join(self._caveats(None)) or f"All {counted(len(rows), 'call')} to {study.model.name} are saved."
+        if (rows := self.saved()).empty:
+            return f"Nothing is saved for these choices: {self._state[1]}."
+        return " ".join(self._caveats()) or f"All {counted(len(rows), 'call')} to {self.study.model.name} are saved."
 
-    def _series(self) -> pd.DataFrame:
-        rows = self.saved()
-        whole = saved(self.arguments()["out"])
+    def _source(self) -> object:
+        return self.study, contents(self._folder())
+
+    def _folder(self) -> Path:
+        return self.study.folder or folder()
+
+    def _make(self, **how: Any) -> None:
+        self.function(**how)
+
+    def _look(self) -> tuple[pd.DataFrame, Work]:
+        """The rows are the folder's own, as `report` reads them. Only a finished subset is cut into blocks anew."""
+        rows, work = self.study.saved(), self.study.quote()
+        if len(rows) and (work.calls or not self._beyond(rows)):
+            rows = self._series(rows).merge(rows[_SLOT], on=_SLOT)
+        return rows, work
+
+    def _rows_in_view(self) -> object:
+        return self.saved()[["series", "planned", "status", *_SLOT]].to_csv()
+
+    def _series(self, rows: pd.DataFrame) -> pd.DataFrame:
+        whole = saved(self._folder())
         return whole[whole.series == str(rows.series.iloc[0])]
 
-    def _caveats(self, size: int | None) -> list[str]:
-        study, rows, work = self.state
-        words = []
+    def _beyond(self, rows: pd.DataFrame) -> str:
+        """In words, what the folder holds at these sizes, if that is more seeds or questions than are chosen."""
+        whole = self._series(rows)
+        here = whole[whole.experiment.isin(rows.experiment) & (whole.k.isna() | whole.k.isin(rows.k.dropna()))]
+        return _extent(here) if here.seed.nunique() > rows.seed.nunique() or here.trial.max() > rows.trial.max() else ""
+
+    def _caveats(self) -> list[str]:
+        (rows, work), plan, words = self._state, self.study.design, []
         if work.calls:
             cost = f", about {dollars(work.usd)}" if work.usd else ""
             words.append(f"{counted(work.calls, 'call')} missing{cost}: press “{RUN}”.")
-        elif len(rows) < study.design.calls and not study.design.stop_early:
+        elif len(rows) < plan.calls and not plan.stop_early:
             words.append(f"The rest were made under other choices: “{RUN}” takes them over, at no cost.")
-        whole = self._series()
-        here = whole[whole.experiment.isin(rows.experiment) & (whole.k.isna() | whole.k.isin(rows.k.dropna()))]
-        if here.seed.nunique() > rows.seed.nunique() or here.trial.max() > rows.trial.max():
-            words.append(f"This is a subset of what is saved, which is {_extent(here)}.")
-        if size not in (None, HEADLINE_SIZE) and HEADLINE_SIZE in study.design.sizes:
-            words.append(f"This size is secondary: the planned headline is at {HEADLINE_SIZE}.")
-        if added := _supplement(rows):
+        if beyond := self._beyond(rows):
+            words.append(f"This is a subset of what is saved, which is {beyond}.")
+        if added := rows.seed[~rows.planned].nunique():
             words.append(f"{counted(added, 'seed')} came after the planned ones, as a supplement; or press “{REPLAN}”.")
-        if unanswered := _unanswered(rows):
-            words.append(
-                f"{unanswered:,} of the saved replies gave no answer. If the cause is mended, press “{ASK_AGAIN}”."
-            )
+        if none := (~rows.status.isin(["ok", "failed"])).sum():
+            words.append(f"{none:,} of the saved replies gave no answer. If the cause is mended, press “{ASK_AGAIN}”.")
         return words
 
 
-def _unanswered(rows: pd.DataFrame) -> int:
-    return int((~rows.status.isin(["ok", "failed"])).sum())
-
-
-def _supplement(rows: pd.DataFrame) -> int:
-    return int(rows.seed[~rows.planned].nunique())
-
-
-def _at(size: int | None, rows: pd.DataFrame) -> pd.DataFrame:
-    """With the no-memory baseline, which alone is no result at that size."""
-    if size is None:
-        return rows
-    return rows[rows.k.isin([0, size])] if rows.k.isin([size]).any() else rows[:0]
+def link(out: Path) -> str:
+    words = paragraph(f"Figures, tables, captions, methods and report.html are in {spelled(out)}.")
+    if on_colab() or not out.is_relative_to(ROOT):
+        return words
+    return f'{words}<a href="{quote(os.path.relpath(out / "report.html"))}">Open the report</a>'
 
 
 def _named(rows: pd.DataFrame) -> str:
     first = rows.iloc[0]
-    settings = json.loads(first.settings)
     facts = [first.model + (" (simulated)" if first.source == "simulated" else "")]
-    facts += [f"{settings['quantize']} weights"] if settings.get("quantize") else []
+    facts += [f"{bits} weights"] if (bits := json.loads(first.settings).get("quantize")) else []
     facts += [f"{first['format']} format" if first["format"] else f"template {first.template[:6]}"]
     facts += [f"{first.design} design", f"{first.readout} readout", _extent(rows)]
     return f"{', '.join(facts)}; {counted(len(rows), 'call')}"
 
 
 def _extent(rows: pd.DataFrame) -> str:
-    fixed, loop = rows[rows.k.notna()], rows[rows.k.isna()]
-    sizes = ", ".join(str(k) for k in sorted(set(fixed.k) - {0})) or "0"
-    parts = [f"{counted(fixed.seed.nunique(), 'seed')} at k = {sizes}"] if len(fixed) else []
-    parts += (
-        [f"{counted(loop.seed.nunique(), 'loop')} of {counted(loop.trial.max() + 1, 'trial')}"] if len(loop) else []
-    )
-    return " and ".join(parts)
-
-
-def _shipped_like(study: Study) -> pd.DataFrame:
-    """Our run of this model, task and template, cut to the design's shape, but on all of our own seeds."""
-    wanted = (study.model.name, study.model.readout, study.task.about.name, study.template and study.template.hash)
-    parts = [
-        part
-        for part in (shipped_parts() if study.model.source == "real" else ())
-        if (part.header.card.name, part.header.card.readout, part.header.about.name, part.header.template) == wanted
-    ]
-    plan, ours = study.design, DESIGNS["balanced"]
-    seeds, loop_seeds = ours.seeds if plan.seeds else (), ours.loop_seeds if plan.loop_seeds else ()
-    trials = min(plan.trials, ours.trials)
-    plan = replace(plan, name=ours.name, seeds=seeds, loop_seeds=loop_seeds, orders=ours.orders, trials=trials)
-    return within(plan, [part for part in parts if part.header.series == parts[0].header.series])
+    """A seed counts as far as it has been answered under every condition."""
+    rows, parts = rows[(rows.status != "failed") & ~rows.k.isin([0])], []
+    for experiment, each in rows.groupby("experiment"):
+        answered = each.groupby(["seed", "condition", each.k.fillna(0)]).size().unstack([1, 2], fill_value=0)
+        reached, sizes = answered.min(axis=1), ", ".join(map(str, sorted(set(each.k.dropna()))))
+        whole = int((reached == (most := answered.to_numpy().max())).sum())
+        what = f"at k = {sizes}" if experiment == "fixed" else f"of {counted(most, 'trial')}"
+        begun = f" and {len(reached) - whole} more in part" if whole < len(reached) else ""
+        parts.append(f"{counted(whole, 'whole seed' if begun else 'seed')} {what}{begun}")
+    return ", ".join(parts) or "no memory yet"

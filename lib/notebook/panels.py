@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -14,11 +15,13 @@ from traitlets import TraitError
 from ..common.notices import rewording
 from ..errors import BadInput, Stopped, brief_interrupt
 from .output import paragraph, show
-from .wording import naming_controls
 from .workspace import folder
 
-RESET = "Reset the choices"
+RESET, WORKING = "Reset the choices", "Working…"
+STOPS = (BadInput, Stopped, KeyboardInterrupt)
 Kind = TypeVar("Kind", bound="Panel")
+_SETTING = re.compile(r"--set (\w+)=(\S+?)(?=[.,;]?(?:\s|$))")
+_OPTION = re.compile(r"(?<![\w-])(?:--(override [a-z-]+|[a-z-]+)|([a-z_]+)=(?=[.,;]?(?:\s|$)))")
 _panels: dict[str, Any] = {}
 
 
@@ -26,10 +29,8 @@ def kept(name: str, make: Callable[[], Kind], shape: object = None) -> Kind:
     """The same panel every time its cell runs, unless its `shape` was edited; after a restart, the same choices."""
     if name not in _panels or _panels[name].shape != shape:
         panel = make()
-        panel.shape = shape
+        panel.kept_as, panel.shape = name, shape
         panel.keep_in(Path(os.environ.get("REWARDFLIP_CHOICES") or folder("choices"), f"{name}.json"))
-        if name in _panels:
-            panel.views = _panels[name].views
         _panels[name] = panel
     if (shell := get_ipython()) and catch_up not in shell.events.callbacks["post_run_cell"]:
         shell.events.register("post_run_cell", catch_up)
@@ -40,11 +41,14 @@ def kept(name: str, make: Callable[[], Kind], shape: object = None) -> Kind:
 def catch_up(_cell: object = None) -> None:
     """After any cell, change or button: redraw whatever was computed from something that has since changed."""
     behind = [panel for panel in _panels.values() if panel.drawn_from != panel.inputs()]
-    for panel in behind:  # all are hidden first, so that no result stands beside a newer one
+    for panel in behind:  # all are dimmed first, so that no result stands beside a newer one
         for view in panel.views.values():
-            view.hide()
+            view.dim()
     for panel in behind:
-        panel.refresh()
+        panel.drawn_from = panel.inputs()
+        panel.update_status()
+        for view in panel.views.values():
+            view.redraw(panel)
 
 
 def controls(name: str, **widgets_by_name: Any) -> "Panel":
@@ -62,47 +66,11 @@ def text_box(description: str, placeholder: str, value: str = "") -> Any:
 
 def take_upload(upload: Any) -> tuple[str, bytes] | None:
     """Empties a FileUpload, so that the same file can come again. Its value is a dict in ipywidgets 7, a tuple in 8."""
-    files = upload.value
-    if not files:
+    if not (files := upload.value):
         return None
     upload.set_trait("value", type(files)())
-    if isinstance(files, dict):
-        name = list(files)[-1]
-        return name, bytes(files[name]["content"])
-    return files[-1]["name"], bytes(files[-1]["content"])
-
-
-class Button:
-    """It is on screen only while it is `wanted`."""
-
-    def __init__(self, words: str, action: Callable[[], None], wanted: Callable[[], object]) -> None:
-        self.words, self.action, self._wanted = words, action, wanted
-        self.box = widgets.Box()
-        self._renew()
-
-    def wanted(self) -> bool:
-        try:
-            return bool(self._wanted())
-        except Exception:  # the line under the controls meets it too, and shows it
-            return False
-
-    def click(self) -> None:
-        self.box.children[0].click()
-
-    def _renew(self) -> None:
-        style = "" if self.words == RESET else "primary"
-        button = widgets.Button(description=self.words, button_style=style, layout={"width": "auto"})
-        button.on_click(self._clicked)
-        self.box.children = [button]
-
-    def _clicked(self, button: Any) -> None:
-        # The second click of a double one waits for the first to end. By then it belongs to a button that is gone.
-        if not button.disabled:
-            button.disabled = True
-            try:
-                self.action()
-            finally:
-                self._renew()
+    name, file = [*files.items()][-1] if isinstance(files, dict) else (files[-1]["name"], files[-1])
+    return name, bytes(file["content"])
 
 
 class Panel:
@@ -111,13 +79,16 @@ class Panel:
     def __init__(self, **controls: Any) -> None:
         self.controls: dict[str, Any] = controls
         self.views: dict[object, Any] = {}
-        self.buttons: list[Button] = []
-        self.status, self.log, self._button_row = widgets.HTML(), widgets.Output(), widgets.HBox()
+        self.buttons: dict[str, tuple[Callable[[], object], Callable[[], object]]] = {}
+        self.status, self.log, self.button_row = widgets.HTML(), widgets.Output(), widgets.HBox()
+        self.subject: Any = None  # what runs on these choices
+        self.parent: Panel | None = None  # whose choices these add to
         self.shape: object = None
         self.drawn_from: object = None
+        self.kept_as = self.notice = ""
         self._file: Path | None = None
         self._usual: dict[str, Any] = {}
-        self._changing, self._problem = False, ""
+        self._changing = False
         for name, control in controls.items():
             control.style.description_width = "0" if isinstance(control, widgets.Checkbox) else "105px"
             control.layout.width = "380px"
@@ -137,11 +108,11 @@ class Panel:
 
     def describe(self) -> str:
         """What to say under the controls."""
-        return ""
+        return self.subject.describe() if self.subject else ""
 
     def inputs(self) -> object:
         """All that its views are computed from."""
-        return self.value
+        return self.value, self.subject and self.subject.inputs()
 
     def keep_in(self, file: Path) -> None:
         self._file, self._usual = file, self.value
@@ -155,25 +126,12 @@ class Panel:
             self._file.unlink(missing_ok=True)
 
     def button(self, words: str, action: Callable[[], object], wanted: Callable[[], object] = lambda: True) -> None:
-        """Adds a button, or replaces the one with these words."""
-
-        def act() -> None:
-            self.log.clear_output()
-            with self.log:
-                try:
-                    with self.speaking():
-                        action()
-                except (BadInput, Stopped, KeyboardInterrupt) as error:
-                    print(error)
-            catch_up()
-
-        others = [button for button in self.buttons if button.words != words]
-        self.buttons = sorted([*others, Button(words, act, wanted)], key=lambda b: b.words == RESET)
-        self.drawn_from = None
+        """Adds a button, or replaces the one with these words. It is on screen only while it is `wanted`."""
+        self.buttons[words], self.drawn_from = (action, wanted), None
 
     @contextmanager
     def speaking(self) -> Iterator[None]:
-        """Messages and errors from within name this panel's controls."""
+        """Messages and errors from within name the controls on screen."""
         try:
             with rewording(self.reworded):
                 yield
@@ -185,8 +143,18 @@ class Panel:
             raise
 
     def reworded(self, message: str) -> str:
+        """`--base-url` and `base_url=` both become the label of the control named base_url, if there is one."""
         labels = {name: control.description for name, control in self.controls.items()}
-        return naming_controls(message, labels | {b.words.lower().replace(" ", "_"): b.words for b in self.buttons})
+        labels |= {words.lower().replace(" ", "_"): words for words in self.buttons}
+
+        def label(option: re.Match[str]) -> str:
+            name = re.sub(r"[ -]", "_", option[1] or option[2])
+            return f"“{labels[name]}”" if name in labels else option[0]
+
+        if "settings" in labels:
+            message = _SETTING.sub(r'--settings {"\1": "\2"}', message)
+        message = _OPTION.sub(label, message)
+        return self.parent.reworded(message) if self.parent else message
 
     @contextmanager
     def changing(self) -> Iterator[None]:
@@ -197,11 +165,35 @@ class Panel:
         finally:
             self._changing = False
 
-    def refresh(self) -> None:
-        self.drawn_from = self.inputs()
-        self._update_status()
-        for view in self.views.values():
-            view.redraw(self)
+    def update_status(self) -> None:
+        try:
+            words = self.describe()
+        except Exception as error:  # it may come from the reader's own cells, and a callback shows no error
+            words = str(error)
+        self.status.value = paragraph(self.reworded(f"{self.notice}\n{words}".strip()))
+        row = []
+        for words, (_, wanted) in sorted(self.buttons.items(), key=lambda button: button[0] == RESET):
+            with suppress(Exception):  # the line above has met it too
+                if wanted():
+                    style = "" if words == RESET else "primary"
+                    row.append(widgets.Button(description=words, button_style=style, layout={"width": "auto"}))
+                    row[-1].on_click(self._pressed)
+        self.button_row.children = row
+
+    def _pressed(self, button: Any) -> None:
+        if button.disabled:  # the second click of a double one, which has waited for the first to end
+            return
+        action = self.buttons[button.description][0]
+        button.disabled, button.description, self.notice = True, WORKING, ""
+        self.log.clear_output()
+        with self.log:
+            try:
+                with self.speaking():
+                    action()
+            except STOPS as stop:
+                print(stop)
+        self.update_status()
+        catch_up()
 
     def _set(self, value: dict[str, Any]) -> None:
         """In the controls' order, since one may decide what the next offers. What is no longer on offer is skipped."""
@@ -211,47 +203,33 @@ class Panel:
                     with suppress(TraitError, BadInput):
                         self.controls[name].value = value[name]
                         self.adjust(name)
+        self.notice = ""
 
     def _changed(self, name: str) -> None:
         if self._changing:
             return
         self.log.clear_output()
-        self._problem = ""
+        self.notice, self.status.value, self.drawn_from = "", paragraph(WORKING), None
         try:
             with self.changing():
                 self.adjust(name)
-            self._save()
-        except BadInput as error:
-            self._problem = str(error)
-        self.drawn_from = None
-        catch_up()
-
-    def _save(self) -> None:
-        if self._file and self.value:
-            try:
+            if self._file and self.value:
                 self._file.parent.mkdir(parents=True, exist_ok=True)
                 self._file.write_text(json.dumps(self.value, indent=1, default=str), encoding="utf-8")
-            except OSError as error:
-                raise BadInput(f"These choices won't outlast a restart: {error}.") from None
-
-    def _update_status(self) -> None:
-        try:
-            words = self.describe()
-        except Exception as error:  # it may come from the reader's own cells, and a callback shows no error
-            words = str(error)
-        self.status.value = paragraph(self.reworded(f"{self._problem}\n{words}".strip()))
-        self._button_row.children = [button.box for button in self.buttons if button.wanted()]
+        except (BadInput, OSError) as error:
+            self.notice = str(error) if isinstance(error, BadInput) else f"This can't be kept: {error}."
+        catch_up()
 
     def _ipython_display_(self) -> None:
         self.log.clear_output()
-        self._update_status()
+        self.update_status()
         lines = [
             f"{control.description}: {', '.join(map(str, shown)) if isinstance(shown, tuple) else shown}"
             for control in self.controls.values()
             if control.layout.display != "none" and not isinstance(control, widgets.FileUpload)
             if (shown := getattr(control, "label", control.value))
         ]
-        lines += [f"[{button.words}]" for button in self.buttons if button.wanted()]
+        lines += [f"[{button.description}]" for button in self.button_row.children]
         still = "\n".join(["Widgets, when the notebook runs:", *(f"  {line}" for line in lines)])
         controls = widgets.Box(list(self.controls.values()), layout={"flex_flow": "row wrap"})
-        show(widgets.VBox([controls, self._button_row, self.status, self.log]), {"text/plain": still})
+        show(widgets.VBox([controls, self.button_row, self.status, self.log]), {"text/plain": still})

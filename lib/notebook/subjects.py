@@ -1,88 +1,116 @@
 """What runs on a notebook's choices: it reads the saved calls at any time, and makes new ones only when told to."""
 
-import json
-from collections.abc import Callable, Sequence
-from functools import lru_cache
+from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Self
 
-from ..models import open_model
-from ..models.base import Model
-from ..routing import Routing
-from .choosing import Choices
+from ..common.notices import say
+from ..running.budget import Work
+from .choosing import preset
+from .panels import STOPS, Panel
+from .views import Origin, live
 from .workspace import contents, saved
 
 RUN, ASK_AGAIN = "Run what is missing", "Ask again"
 NOTHING = f"Nothing is saved for these choices: press “{RUN}”."
-_MODEL_OPTIONS = ("readout", "settings", "thinking", "base_url", "price", "concurrency", "timeout")
-
-Arguments = Callable[[], dict[str, Any]]
-Runner = Callable[..., object]
-State = TypeVar("State")
 
 
-class Subject(Generic[State]):
-    arguments: Arguments
-    runner: Runner
+def subject(panel: Panel, function: Callable[..., Any], arguments: Callable[[], dict[str, Any]]) -> "Subject":
+    """For a function that takes `saved_only` and `dry_run`, such as `lib.find_memory`, on arguments from widgets."""
+    return Subject.on(panel, function, arguments)
 
-    def __init__(self, choice: Choices) -> None:
-        self.choice = choice
-        self._known: tuple[object, State] | None = None
-        choice.button(RUN, self._start)
-        choice.button(ASK_AGAIN, lambda: self._start(ask_again=True), self.has_unanswered)
+
+class Subject:
+    """One function and its arguments serve the cell, the buttons and the views, so they can't part ways."""
+
+    function: Callable[..., Any]
+    arguments: Callable[[], Any]
+
+    def __init__(self, panel: Panel) -> None:
+        self.panel = panel
+        self._known: tuple[object, tuple[Any, Work]] | None = None
+        panel.button(RUN, self.press)
+        panel.button(ASK_AGAIN, lambda: self.press(ask_again=True), self._unanswered)
 
     @classmethod
-    def on(cls, choice: Choices, arguments: Arguments, run: Runner) -> Self:
+    def on(cls, panel: Panel, function: Callable[..., Any], arguments: Callable[[], Any]) -> Self:
         """The same one every time its cell runs, so that the views that show it go on following it."""
-        subject = choice.subject if isinstance(choice.subject, cls) else cls(choice)
-        subject.arguments, subject.runner, choice.subject = arguments, run, subject
+        subject = panel.subject if isinstance(panel.subject, cls) else cls(panel)
+        subject.function, subject.arguments, panel.subject = function, arguments, subject
         return subject
 
-    def run(self, **how: Any) -> None:
-        """Make the calls that are missing."""
-        self.choice.hint()
-        self._start(**how)
-
-    def look(self, **arguments: Any) -> State:
-        """What the folder holds for these arguments. It makes no call."""
-        raise NotImplementedError
-
-    def has_unanswered(self) -> bool:
-        return unanswered(self.arguments()["out"], self.choice.model)
-
     @property
-    def state(self) -> State:
-        if self._known is None or self._known[0] != self.inputs():
-            self._known = self.inputs(), self.look(**with_open_model(self.arguments()))
-        return self._known[1]
+    def choice(self) -> Any:
+        return self.panel.parent or self.panel
+
+    def run(self, **how: Any) -> None:
+        """Make the calls that are missing. After a stop, Run all goes on to set up the views, and makes no more."""
+        if self.choice.halted not in (None, (self, how)):
+            return say(f"Not started, since a run above was stopped. When that is mended, press “{RUN}”.")
+        try:
+            self.press(**how)
+        except STOPS as stop:
+            if preset("CHOICES", None):  # nobody is there to press a button
+                raise
+            self.choice.halted = self, how
+            say(f"{stop}\nTo go on, press “{RUN}”.")
+
+    def saved(self) -> Any:
+        """What the folder holds for these very choices, or None."""
+        return self._state[0]
+
+    def show(self, draw: Callable[[Any], Any], **which: Any) -> None:
+        """Show `draw(results)` and what it was computed from, now and after every change."""
+
+        @wraps(draw)
+        def view() -> list[Any]:
+            results, origin = self.results(**which)
+            drawn = [] if results is None else draw(results)
+            return [*(drawn if isinstance(drawn, list) else [drawn]), Origin(origin)]
+
+        live(view, self.panel)
+
+    def results(self) -> tuple[Any, str]:
+        """What to draw, or None; and its origin in words."""
+        found = self.saved()
+        return found, NOTHING if found is None else f"From your saved results: {self.choice.model}. {self.describe()}"
+
+    def describe(self) -> str:
+        found, work = self._state
+        if found is None:
+            return f"Nothing is saved for these choices: {work}."
+        return f"This is partial, with {work}: press “{RUN}”." if work.calls else "All its calls are saved."
 
     def inputs(self) -> object:
         try:
-            arguments = self.arguments()
-            return arguments | {"task": (arguments.get("task") or Routing()).about}, contents(Path(arguments["out"]))
+            return self.choice.value, self._source()
         except Exception as error:  # it comes from the reader's own cells, and the views show it
             return repr(error)
 
-    def _start(self, **how: Any) -> None:
-        self.choice.start(lambda: self.runner(**how))
+    @property
+    def _state(self) -> tuple[Any, Work]:
+        if self._known is None or self._known[0] != self.inputs():
+            self._known = self.inputs(), self._look()
+        return self._known[1]
 
+    def _source(self) -> object:
+        return self.arguments(), contents(self._folder())
 
-def unanswered(out: Path, model: str) -> bool:
-    rows = saved(out)
-    return not rows.status[rows.model == model].isin(["ok", "failed"]).all()
+    def _folder(self) -> Path:
+        return Path(self.arguments()["out"])
 
+    def _look(self) -> tuple[Any, Work]:
+        return self.function(**self.arguments(), saved_only=True), self.function(**self.arguments(), dry_run=True)
 
-def with_open_model(arguments: dict[str, Any]) -> dict[str, Any]:
-    """Opening a local model reads its tokenizer, so one is shared by all that only looks."""
-    if not isinstance(arguments["model"], str):
-        return arguments
-    options = {name: value for name, value in arguments.items() if name in _MODEL_OPTIONS}
-    answers = (arguments.get("task") or Routing()).about.choices
-    readout = getattr(arguments.get("design"), "readout", "exact")
-    model = _opened(arguments["model"], answers, readout, json.dumps(options))
-    return {name: value for name, value in arguments.items() if name not in options} | {"model": model}
+    def _make(self, **how: Any) -> None:
+        self.function(**self.arguments(), **how)
 
+    def press(self, **how: Any) -> None:
+        self.choice.halted = None
+        with self.panel.speaking(), self.choice.calling(lambda: self._state[1]):
+            self._make(**how)
 
-@lru_cache(maxsize=4)
-def _opened(spec: str, answers: Sequence[str], readout: str, options: str) -> Model:
-    return open_model(spec, answers, readout, **json.loads(options))
+    def _unanswered(self) -> int:
+        rows = saved(self._folder())
+        return int((~rows.status[rows.model == self.choice.model].isin(["ok", "failed"])).sum())

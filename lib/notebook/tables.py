@@ -1,28 +1,28 @@
-"""The form for a flip test on a user's own table."""
+"""The form for a user's own table, and the flip test on it."""
 
 from contextlib import suppress
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import ipywidgets as widgets
 import pandas as pd
 
-from ..common.designs import HEADLINE_SIZE, MAX_SIZE
+from ..common import designs
+from ..common.designs import FEWEST_SEEDS
 from ..errors import BadInput
 from ..own.categories import tidy_categories
 from ..own.files import read_table, sheets
 from ..own.labelled import MOST_CATEGORIES
 from ..plain import counted
-from ..reporting import Report
 from ..studies.flip import table_study
-from ..studies.study import Study, run
-from .choosing import Choices, preset
-from .experiments import experiment
-from .panels import kept, slider, take_upload, text_box
-from .workspace import DATA, folder, has_gpu
+from ..studies.study import Study
+from .choosing import Choices
+from .experiments import Experiment
+from .panels import kept, take_upload, text_box
+from .workspace import EXAMPLE, folder
 
-EXAMPLE = DATA / "generated_tickets.csv"
 GIVEN_CATEGORIES = (
     "A simulated agent never reads the texts: it is told which past attempts share the case's category. "
     "So it scores the same on any table, even one with random labels, and only shows what such a memory could teach."
@@ -30,48 +30,42 @@ GIVEN_CATEGORIES = (
 _SOURCE = ("upload", "path", "sheet", "encoding")
 
 
-def table_settings() -> "TableSettings":
-    return kept("table", TableSettings)
+def table_form(name: str, *names: str, example: Path = EXAMPLE, own: dict[str, Any] | None = None, **usual: Any) -> Any:
+    """`choices`, with an upload and column pickers, and the notebook's `own` widgets."""
+    shape = names, example, list(own or ()), usual
+    return kept(name, lambda: TableForm(names, example, own or {}, **usual), shape)
 
 
-class TableSettings(Choices):
-    """`test` is the Experiment on the chosen table. The path is the one source: an upload is saved, and named there."""
+class TableForm(Choices):
+    """The path is the one source: an upload is saved, and named there."""
 
-    def __init__(self) -> None:
-        self._dealt: tuple[object, Study] | None = None
-        self._rows = pd.DataFrame()
-        own = {
+    def __init__(self, names: tuple[str, ...], example: Path, own: dict[str, Any], **usual: Any) -> None:
+        self.example, self._rows = example, pd.DataFrame()
+        source = {
             "upload": widgets.FileUpload(description="Upload your table"),
             "path": text_box("File", "or its path; leave empty for the example"),
             "sheet": widgets.Dropdown(description="Sheet"),
             "encoding": text_box("Encoding", "if its letters look wrong, such as cp1251"),
             "input": widgets.Dropdown(description="Text column"),
             "answer": widgets.Dropdown(description="Answer column"),
-            "categories": widgets.SelectMultiple(description="Categories", rows=6),
-            "hide_names": widgets.Checkbox(True, description="Hide the category names behind nonsense words"),
-            "success_rate": widgets.FloatSlider(
-                0.5, min=0, max=1, step=0.05, description="Success rate", continuous_update=False
-            ),
-            "size": slider("Memory size", HEADLINE_SIZE, 1, MAX_SIZE),
-            "seeds": slider("Seeds", 1, 1, 96),
+            "categories": widgets.SelectMultiple(description="Only these", rows=6),
         }
-        super().__init__((), "fixed", own)
+        super().__init__(names, "fixed", source | own, **usual)
         with self.changing():
-            self.controls["seeds"].value = int(preset("SEEDS", 24 if has_gpu() else 8))
             self.adjust("path")
-        self.test = experiment(self, self._arguments, lambda **how: run(**self._arguments(), **how))
 
     @property
     def file(self) -> Path:
-        return Path(self.path.strip()).expanduser() if self.path.strip() else EXAMPLE
+        return Path(self.path.strip()).expanduser() if self.path.strip() else self.example
 
     @property
-    def report(self) -> Report | None:
-        """On the saved calls of the choices as they stand."""
-        return Report(self.test.saved()) if len(self.test.saved()) else None
-
-    def run(self) -> None:
-        self.test.run()
+    def columns(self) -> dict[str, Any]:
+        """How to read the file, as arguments. With no category picked, all count, also those that it gains later."""
+        if self.input is None:
+            self._read(self.sheet)
+            raise BadInput(f"{self.file.name} has no columns.")
+        picked = {"input": self.input, "answer": self.answer, "categories": self.categories or None}
+        return picked | {"sheet": self.sheet, "encoding": self.encoding.strip() or None}
 
     def adjust(self, name: str) -> None:
         super().adjust(name)
@@ -81,74 +75,91 @@ class TableSettings(Choices):
             path.write_bytes(file[1])
             self.controls["path"].value = str(path)
         if name in ("upload", "path"):
-            self.controls["encoding"].value = ""
-            self._offer("sheet", self._sheets())
-            self.controls["sheet"].layout.display = None if len(self.controls["sheet"].options) > 1 else "none"
+            self.controls["encoding"].value, names = "", []
+            with suppress(BadInput):  # `columns` meets it again, and it is shown from there
+                names = sheets(self.file)
+            self._offer("sheet", names, next((each for each in names if _guess(self._table(each))[1]), None))
+            self.controls["sheet"].layout.display = None if names[1:] else "none"
         if name in _SOURCE:
-            self._guess_columns()
+            self._rows = self._table(self.sheet)
+            for control, guess in zip(("input", "answer"), _guess(self._rows), strict=True):
+                self._offer(control, list(self._rows), guess)
         if name in (*_SOURCE, "answer"):
             names = sorted(set(tidy_categories(list(self._rows.get(self.answer, [])))) - {""})
             self.controls["categories"].options = names if len(names) <= 10 * MOST_CATEGORIES else []
-            self.controls["categories"].value = self.controls["categories"].options
 
     def describe(self) -> str:
-        categories = len(self._study().task.about.choices)
-        example = " (a generated example)" if self.file == EXAMPLE else ""
-        lines = [f"{self.file.name}{example}: {counted(len(self._rows), 'row')}, {categories} categories."]
-        return "\n".join([*lines, super().describe()])
-
-    def remarks(self) -> list[str]:
-        return [f"The table is {self.file.name}.", *([GIVEN_CATEGORIES] if self.kind == "ref" else [])]
-
-    def _sheets(self) -> list[str]:
+        every, others = len(self.controls["categories"].options), self.controls["sheet"].options[1:]
+        used = f"{len(self.categories)} of its {every}" if self.categories else f"all {every}"
+        where = " (an example)" * (self.file == self.example) + f", sheet {self.sheet}" * bool(others)
         try:
-            return sheets(self.file)
-        except BadInput:  # `_study` meets it again, and it is shown from there
-            return []
+            return (
+                f"{self.file.name}{where}: {counted(len(self._rows), 'row')}, {used} categories.\n{super().describe()}"
+            )
+        except BadInput as error:
+            return f"{error}{' The workbook has other sheets: choose one under “Sheet”.' * bool(others)}"
 
-    def _read(self) -> pd.DataFrame:
-        return read_table(self.file, sheet=self.sheet, encoding=self.encoding.strip() or None)
+    def inputs(self) -> object:
+        return super().inputs(), _stamp(self.file)
 
-    def _guess_columns(self) -> None:
-        """The longest texts are the input, and the column that repeats most is the answer."""
-        self._rows = rows = pd.DataFrame()
+    def _read(self, sheet: str | None) -> pd.DataFrame:
+        return read_table(self.file, sheet=sheet, encoding=self.encoding.strip() or None)
+
+    def _table(self, sheet: str | None) -> pd.DataFrame:
         with suppress(BadInput):
-            self._rows = rows = self._read()
-        text = max(rows, key=lambda column: rows[column].str.len().mean(), default=None)
-        label = min(rows, key=lambda c: (c == text, rows[c].nunique() < 2, rows[c].nunique()), default=None)
-        self._offer("input", list(rows), text)
-        self._offer("answer", list(rows), label)
+            return self._read(sheet)
+        return pd.DataFrame()
 
-    def _offer(self, name: str, options: list[Any], value: Any = None) -> None:
+    def _offer(self, name: str, options: list[Any], value: Any) -> None:
         self.controls[name].options = options
         self.controls[name].value = value or next(iter(options), None)
 
-    def _study(self) -> Study:
-        """The task and the design, which no model changes. The file is read again only when something has changed."""
-        if self.input is None:
-            self._read()
-            raise BadInput(f"{self.file.name} has no columns.")
-        if self.controls["categories"].options and not self.categories:
-            raise BadInput("Choose at least two of the “Categories”.")
-        source = self.value, self.file.exists() and self.file.stat().st_mtime_ns
-        if self._dealt is None or self._dealt[0] != source:
-            study = table_study(
-                self.file,
-                self.input,
-                self.answer,
-                "ref:reader",
-                categories=self.categories or None,
-                hide_names=self.hide_names,
-                success_rate=self.success_rate,
-                sheet=self.sheet,
-                encoding=self.encoding.strip() or None,
-                sizes=[self.size],
-                seeds=self.seeds,
-            )
-            study.task.about = replace(study.task.about, notes=tuple(map(self.reworded, study.task.about.notes)))
-            self._dealt = source, study
-        return self._dealt[1]
 
-    def _arguments(self) -> dict[str, Any]:
-        study = self._study()
-        return {"model": self.model, "design": study.design, "task": study.task, "out": folder("own"), **self.options}
+def table_test(form: TableForm) -> "TableTest":
+    """The flip test of `lib.flip_table`, on a form with size, seeds, hide_names and success_rate."""
+
+    def study() -> Study:
+        shape = {"sizes": (form.size,), "seeds": form.seeds, "success_rate": form.success_rate}
+        dealt = _dealt(form, form.file, _stamp(form.file), hide_names=form.hide_names, **form.columns, **shape)
+        # Seeds that share rows would count the same evidence again.
+        seeds = min(form.seeds, max(dealt.task.about.independent["fixed"], 1))
+        return form.study(dealt.task, designs.design(dealt.design, seeds=seeds), out="own")
+
+    test: TableTest = TableTest.on(form, lambda **how: test.study.run(**how), study)
+    return test
+
+
+class TableTest(Experiment):
+    def shortage(self) -> str | None:
+        if (seeds := len(self.study.design.seeds)) == self.panel.seeds:
+            return None
+        verdict = f"Too few rows for a sound verdict, which takes {FEWEST_SEEDS} seeds. " * (seeds < FEWEST_SEEDS)
+        return f"{verdict}These rows fill {counted(seeds, 'seed')}. Add rows, or lower “Memory size”."
+
+    def results(self, every_size: bool = False) -> tuple[pd.DataFrame | None, str]:
+        rows, origin = super().results(every_size)
+        given = f" {GIVEN_CATEGORIES}" * (self.panel.kind == "ref")
+        return rows, origin if rows is None else f"{origin} The table is {self.panel.file.name}.{given}"
+
+    def describe(self) -> str:
+        return f"{self.shortage() or ''} {super().describe()}".strip()
+
+
+@lru_cache(maxsize=1)
+def _dealt(form: TableForm, file: Path, _stamp: object, **arguments: Any) -> Study:
+    """For the task and the design, which no model changes."""
+    study = table_study(file, model="ref:reader", **arguments)
+    study.task.about = replace(study.task.about, notes=tuple(map(form.reworded, study.task.about.notes)))
+    return study
+
+
+def _stamp(file: Path) -> object:
+    return file.exists() and file.stat().st_mtime_ns
+
+
+def _guess(rows: pd.DataFrame) -> tuple[Any, Any]:
+    """The longest texts are the input. Of the columns that repeat, the answer has the fewest values beyond two."""
+    text = max(rows, key=lambda column: rows[column].str.len().mean(), default=None)
+    kinds = {name: rows[name][rows[name] != ""].nunique() for name in rows if name != text}
+    repeating = [name for name, n in kinds.items() if 2 <= n <= len(rows) / 2]
+    return text, min(repeating, key=lambda name: (kinds[name] == 2, kinds[name]), default=None)

@@ -3,19 +3,17 @@
 import base64
 import traceback
 from collections.abc import Callable
-from functools import wraps
 from inspect import unwrap
 from typing import Any
 
 import ipywidgets as widgets
+from IPython.display import DisplayHandle
 
 from ..errors import BadInput, Stopped
 from ..reporting.figures import Chart
 from .output import paragraph, show
-from .panels import Panel
-
-# A widget's HTML gets none of the notebook's styles for tables.
-_TABLES = "<style>.rewardflip td, .rewardflip th { padding: .1em .6em } .rewardflip .dataframe { border: 0 }</style>"
+from .panels import WORKING, Panel
+from .workspace import on_colab
 
 
 class Origin(str):
@@ -23,21 +21,24 @@ class Origin(str):
 
 
 class View:
+    """Two ordinary outputs, a picture and words, which a saved notebook keeps. Colab keeps widgets, and gets one."""
+
     draw: Callable[[], Any]
 
     def __init__(self) -> None:
-        self.picture = widgets.Image(format="png", layout={"max_width": "100%"})
-        self.words = widgets.HTML()
+        self.outputs, self.widget = (DisplayHandle(), DisplayHandle()), widgets.HTML() if on_colab() else None
+        self.picture, self.width, self.words = "", 0, ""
 
-    def hide(self) -> None:
-        self.picture.layout.visibility = self.words.layout.visibility = "hidden"
+    def dim(self) -> None:
+        self._send("", f'{paragraph(WORKING)}<div style="opacity:.15">{self._image}{self.words}</div>')
 
     def redraw(self, panel: Panel) -> None:
         # An error in a callback is shown nowhere, and would leave the old figure under the new choices.
         try:
             self.fill(panel)
         except Exception:
-            self._set([traceback.format_exc()])
+            self.picture, self.words = "", paragraph(traceback.format_exc())
+        self._send(self.picture, self.words)
 
     def fill(self, panel: Panel) -> None:
         try:
@@ -45,19 +46,29 @@ class View:
                 result = self.draw()
         except (BadInput, Stopped) as error:
             result = str(error)
-        self._set(result if isinstance(result, list) else [result])
-
-    def _set(self, parts: list[Any]) -> None:
+        parts = [part for part in (result if isinstance(result, list) else [result]) if part is not None]
         chart = next((part for part in parts if isinstance(part, Chart)), None)
-        self.picture.value, size = chart._repr_png_() if chart else (b"", {"width": 0})
-        self.picture.width, self.picture.layout.display = str(size["width"]), None if chart else "none"
-        html = "".join(_html(part) for part in parts if part is not chart and part is not None)
-        # The last two classes keep $5 or $10 from being typeset.
-        self.words.value = (
-            html
-            and f'{_TABLES}<div class="rewardflip tex2jax_ignore mathjax_ignore" style="line-height:1.4">{html}</div>'
-        )
-        self.picture.layout.visibility = self.words.layout.visibility = None
+        self.picture, self.width = _png(chart) if chart else ("", 0)
+        # These classes keep $5 or $10 from being typeset.
+        html = "".join(_html(part) for part in parts if part is not chart)
+        self.words = html and f'<div class="rewardflip tex2jax_ignore mathjax_ignore">{html}</div>'
+
+    def display(self) -> None:
+        self._send(self.picture, self.words, how="display")
+        if self.widget:
+            show(self.widget, {"text/html": self.widget.value})
+
+    @property
+    def _image(self) -> str:
+        return self.picture and _image(self.picture, self.width)
+
+    def _send(self, picture: str, words: str, how: str = "update") -> None:
+        if self.widget:
+            self.widget.value = (picture and self._image) + words
+            return
+        for output, kind, data in zip(self.outputs, ("image/png", "text/html"), (picture, words), strict=True):
+            bundle = {kind: data} if data else {"text/html": ""}
+            getattr(output, how)(bundle, raw=True, metadata={kind: {"width": self.width}} if data is picture else {})
 
 
 def live(draw: Callable[[], Any], panel: Panel) -> None:
@@ -67,28 +78,21 @@ def live(draw: Callable[[], Any], panel: Panel) -> None:
     view.draw = draw
     view.fill(panel)
     panel.views[key] = view
-    still = {"image/png": base64.b64encode(view.picture.value).decode()} if view.picture.value else {"text/plain": ""}
-    show(view.picture, still, {"image/png": {"width": int(view.picture.width)}})
-    show(view.words, {"text/html": view.words.value})
+    view.display()
 
 
-def live_on(source: Callable[[], tuple[Any, str]], draw: Callable[[Any], Any], panel: Panel) -> None:
-    """`source` gives something to draw, or None, and its origin in words, which is always shown."""
+def _png(chart: Chart) -> tuple[str, int]:
+    png, size = chart._repr_png_()
+    return base64.b64encode(png).decode(), size["width"]
 
-    @wraps(draw)
-    def view() -> list[Any]:
-        results, origin = source()
-        drawn = [] if results is None else draw(results)
-        return [*(drawn if isinstance(drawn, list) else [drawn]), Origin(origin)]
 
-    live(view, panel)
+def _image(png: str, width: int) -> str:
+    return f'<img src="data:image/png;base64,{png}" width="{width}" style="max-width:100%">'
 
 
 def _html(part: Any) -> str:
     if isinstance(part, Origin):
         return paragraph(part, "opacity:.75;font-size:90%;border-left:3px solid #8886;padding-left:.6em")
     if isinstance(part, Chart):
-        png, size = part._repr_png_()
-        source = f"data:image/png;base64,{base64.b64encode(png).decode()}"
-        return f'<img src="{source}" width="{size["width"]}" style="max-width:100%">'
+        return _image(*_png(part))
     return str(part._repr_html_()) if hasattr(part, "_repr_html_") else paragraph(str(part))

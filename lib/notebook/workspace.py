@@ -19,15 +19,17 @@ from ..models.local.threads import load_torch
 from ..plain import counted
 from ..running.importing import import_replies
 from ..storage import store
-from ..storage.format1 import Part
-from ..storage.published import STUDY_FILES, STUDY_URL
+from ..storage.published import STUDY_CALLS, STUDY_FILES, STUDY_URL
 from ..storage.table import tabulate
 
-ROOT = Path(__file__).resolve().parents[2]
-DATA = ROOT / "data"
+_HOME = Path(__file__).resolve().parents[2]
+# In a checkout, results go with the project. An installed copy writes under the current folder.
+ROOT = _HOME if __name__.startswith("lib.") and (_HOME / "scripts" / "prepare_notebook.py").exists() else Path.cwd()
+DATA = _HOME / "data"
 SHIPPED = DATA / "smollm2-360m-balanced"
 SHIPPED_SEARCH = DATA / "smollm2-360m-formats"
 SHIPPED_QUESTIONS = DATA / "smollm2-360m-questions"
+EXAMPLE = DATA / "generated_tickets.csv"
 SMALL_MODEL = "hf:HuggingFaceTB/SmolLM2-360M-Instruct"
 QWEN = "hf:Qwen/Qwen3-4B-Instruct-2507"
 _RESULTS = "REWARDFLIP_RESULTS"
@@ -81,13 +83,8 @@ def _saved(path: Path, _contents: object) -> pd.DataFrame:
 @cache
 def shipped() -> pd.DataFrame:
     """Our real runs of the study, which ship with the project."""
-    return tabulate(shipped_parts())
-
-
-@cache
-def shipped_parts() -> list[Part]:
     folders = [path for path in sorted(DATA.glob("*/")) if path not in (SHIPPED_SEARCH, SHIPPED_QUESTIONS)]
-    return [part for path in folders for part in store.read(path)]
+    return tabulate(part for path in folders for part in store.read(path))
 
 
 def results() -> pd.DataFrame:
@@ -110,14 +107,17 @@ def published_figures(*models: str) -> pd.DataFrame:
 
 def _study_replies() -> pd.DataFrame:
     out, base = folder("published"), os.environ.get("REWARDFLIP_STUDY_URL", STUDY_URL)
-    missing = [model for model in STUDY_FILES if not (out / f"{model}.fetched").exists()]
+    missing = [model for model in STUDY_FILES if not (out / f"{model}.whole").exists()]
     if missing and not _reachable(f"{base}/gpt-6-sol/exp1.jsonl"):
         say("The published study's replies can't be reached from here, so this goes on without them.")
         return saved(out)
     for model in missing:
         try:
-            import_replies(*(f"{base}/{model}/{name}" for name in STUDY_FILES[model]), out=out, timeout=10)
-            (out / f"{model}.fetched").touch()
+            files = (f"{base}/{model}/{name}" for name in STUDY_FILES[model])
+            if (found := len(import_replies(*files, out=out, timeout=10))) >= STUDY_CALLS[model]:
+                (out / f"{model}.whole").touch()
+            else:
+                say(f"Only {found:,} of the {STUDY_CALLS[model]:,} replies of {model} came. Run again for the rest.")
         except BadInput as error:
             say(f"Going on without the published replies of {model}. {error}")
     return saved(out)

@@ -3,7 +3,7 @@
 import json
 import urllib.request
 from collections.abc import Iterator
-from http.client import HTTPException
+from http.client import HTTPException, IncompleteRead
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,6 +22,7 @@ STUDY_FILES = {
     "gpt-6-sol": ("exp1.jsonl", "exp2.jsonl"),
     "qwen3-4b-instruct-2507": ("exp1.jsonl", "exp1_extra.jsonl", "exp2.jsonl"),
 }
+STUDY_CALLS = {"claude-haiku-5-5": 6300, "gpt-6-sol": 2700, "qwen3-4b-instruct-2507": 6300}  # at least
 MOST_BYTES = 200_000_000
 TASK, DESIGN = Routing(), DESIGNS["published"]
 _FIELDS = {"model": str, "seed": int, "cond": str, "region": str, "gold": str}
@@ -37,16 +38,27 @@ class Published(NamedTuple):
     claims: dict[str, Any]  # what the line says that its seed can confirm
 
 
-def read_replies(source: str, timeout: float) -> Iterator[Published]:
+def fetch(source: str, timeout: float) -> str:
+    """The whole text of a file or an address."""
     try:
-        remote = source.startswith(("http://", "https://", "file://"))
-        with urllib.request.urlopen(source, timeout=timeout) if remote else Path(source).open("rb") as file:
+        with urllib.request.urlopen(source, timeout=timeout) if _remote(source) else Path(source).open("rb") as file:
             data = file.read(MOST_BYTES + 1)
-        if len(data) > MOST_BYTES:
-            raise BadInput(f"it is over {MOST_BYTES // 10**6} MB")
-        content = data.decode(json.detect_encoding(data))
+            if len(data) > MOST_BYTES:
+                raise BadInput(f"it is over {MOST_BYTES // 10**6} MB")
+            file.read()  # only a read to the end notices that fewer bytes came than were announced
+        return str(data.decode(json.detect_encoding(data)))
+    except IncompleteRead:
+        raise BadInput(f"The download of {source} was cut short. Try again.") from None
     except (OSError, ValueError, HTTPException) as error:
         raise BadInput(f"Can't read {source}: {getattr(error, 'strerror', None) or error}.") from None
+
+
+def _remote(source: str) -> bool:
+    return source.startswith(("http://", "https://", "file://"))
+
+
+def read_replies(source: str, timeout: float) -> Iterator[Published]:
+    content = fetch(source, timeout)
     lines = content.replace("\r\n", "\n").replace("\r", "\n").split("\n")
     any_read = False
     for number, line in enumerate(lines, 1):
@@ -56,6 +68,8 @@ def read_replies(source: str, timeout: float) -> Iterator[Published]:
             reply = json.loads(line)
         except ValueError:
             if any_read and number == len(lines):
+                if _remote(source):
+                    raise BadInput(f"The download of {source} was cut short. Try again.") from None
                 say(f"{source} ends in half a line, which was left out.")
                 continue
             raise BadInput(f"{source}, line {number} isn't JSON. The format is one JSON object a line.") from None

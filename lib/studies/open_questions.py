@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -13,14 +13,13 @@ from ..analysis.measures import ceiling
 from ..analysis.metrics import estimate, gaps, scores
 from ..analysis.series import one_series
 from ..common import designs
-from ..common.calls import Card
+from ..common.calls import Card, Slot
 from ..common.designs import Design
 from ..conditions import PAIR
 from ..errors import BadInput
-from ..ideal import reader
 from ..models.base import Model
 from ..plain import counted, digest
-from ..prompts import Template, template_for
+from ..prompts import template_for
 from ..reporting.sentences import fault
 from ..routing import Routing
 from ..running.budget import Work
@@ -36,71 +35,50 @@ WORDS = {
     "right / incorrect": ("right", "incorrect"),
     "good / bad": ("good", "bad"),
 }
-_HOW_TO_RUN = ("pilot_only", "ask_again", "replan")
 
 
 class _CallsMissing(Exception):
     pass
 
 
-@dataclass
-class Subject:
-    """The model that a question is put to. Its results collect in `tables`.
+class Studies:
+    """The studies of one question. Unless `calling`, it reads saved calls, and adds up in `work` what they lack."""
 
-    Unless `calling`, it only reads saved calls, and adds up in `work` what they lack.
-    """
+    def __init__(self, model: AnyModel, design: str | Design, calling: bool, options: dict[str, Any]) -> None:
+        self.design, self.calling = designs.design(design), calling
+        self.how = {name: options.pop(name) for name in ("pilot_only", "ask_again", "replan") if name in options}
+        self.study = partial(Study, model, **options)
+        self.template = template_for(Routing().about, options.get("template"))
+        self.tables: list[pd.DataFrame] = []
+        self.work, self.lacking = Work(), 0  # rows are lacking; several may share one call
 
-    model: AnyModel
-    design: Design
-    options: dict[str, Any]
-    tables: list[pd.DataFrame] = field(default_factory=list)
-    calling: bool = True
-    work: Work = field(default_factory=Work)
-    lacking: int = 0  # rows; several may share one call
+    def plan(self, k: int, conditions: Sequence[str] = PAIR, **changes: Any) -> Design:
+        return replace(designs.design(self.design, only="fixed", conditions=conditions), sizes=(k,), **changes)
 
-    @property
-    def template(self) -> Template:
-        return template_for(Routing().about, self.options.get("template"))
+    def loops(self, length: int) -> Design:
+        return designs.design(self.design, only="loop", conditions=PAIR, trials=length)
 
-    def fixed(self, k: int, conditions: Sequence[str], design: Design | None = None, **variation: Any) -> pd.DataFrame:
-        return self._results(self.fixed_study(k, conditions, design, **variation))
-
-    def loop(self, trials: int, **variation: Any) -> pd.DataFrame:
-        plan = designs.design(self.design, only="loop", conditions=PAIR, trials=trials)
-        return self._results(self.study(plan, **variation))
-
-    def fixed_study(self, k: int, conditions: Sequence[str], design: Design | None = None, **variation: Any) -> Study:
-        plan = designs.design(design or self.design, only="fixed", conditions=conditions)
-        return self.study(replace(plan, sizes=(k,)), **variation)
-
-    def study(self, plan: Design, **variation: Any) -> Study:
-        options = {name: value for name, value in self.options.items() if name not in _HOW_TO_RUN}
-        return Study(self.model, design=plan, **options | variation)
+    def results(self, plan: Design, **variation: Any) -> pd.DataFrame:
+        study = self.study(design=plan, **variation)
+        if self.calling:
+            table = study.run(**self.how)
+            slots = zip(table.experiment, table.seed, table.condition, table.k, table.trial, strict=True)
+            table = table[[plan.holds(Slot(e, s, c, None if pd.isna(k) else k, t)) for e, s, c, k, t in slots]]
+        else:
+            table = study.saved()
+            self.work += study.quote(ask_again=self.how.get("ask_again", False))
+            self.lacking += plan.calls - int((table.status != "failed").sum())
+        self.tables.append(table)
+        return table
 
     def needs_all(self) -> None:
         """A question calls this once it has asked for its results, and before it reads them."""
         if self.lacking:
             raise _CallsMissing
 
-    def estimate(self, values: pd.Series, reach: int = 1, contrast: bool = True) -> Estimate:
+    def estimate(self, values: pd.Series, reach: int = 1) -> Estimate:
         """From values by (seed, trial). A difference of two gaps has twice the `reach` of one."""
-        return estimate(values, *self.tables, reach=reach, contrast=contrast)
-
-    def _results(self, study: Study) -> pd.DataFrame:
-        plan, how = study.design, {name: self.options[name] for name in _HOW_TO_RUN if name in self.options}
-        if self.calling:
-            table = study.run(**how)
-            if plan.seeds:
-                held = table.k.isin(plan.sizes) & table.seed.isin(plan.seeds) & (table.trial < plan.orders)
-            else:
-                held = table.k.isna() & table.seed.isin(plan.loop_seeds) & (table.trial < plan.trials)
-            table = table[held & table.condition.isin(plan.conditions)]
-        else:
-            table = study.saved()
-            self.work += study.quote(ask_again=how.get("ask_again", False))
-            self.lacking += plan.calls - int((table.status != "failed").sum())
-        self.tables.append(table)
-        return table
+        return estimate(values, *self.tables, reach=reach)
 
 
 class _AsSaved(Model):
@@ -121,10 +99,11 @@ class Answer:
 
 
 Finding = tuple[list[dict[str, Any]], bool, str]
+Question = Callable[[Studies, int], Finding]
 
 
 def ask(
-    question: Callable[..., Finding],
+    question: Question,
     model: AnyModel,
     design: str | Design = "balanced",
     *,
@@ -137,48 +116,44 @@ def ask(
     With `saved_only` it makes no call: it answers from the folder `out`, or says how many calls are missing.
     """
     if saved_only and options.keys() <= {"out", "template"}:
-        model = _as_saved(model, options.get("out"))
-    subject = Subject(model, designs.design(design), options, calling=not saved_only)
-    study = subject.study(subject.design)
+        parts = store.read(Path(options["out"]).expanduser() if options.get("out") else None)
+        model = {part.header.card.name: _AsSaved(part.header.card) for part in parts}.get(str(model), model)
+    studies = Studies(model, design, not saved_only, options)
+    study = studies.study(design=studies.design)
     kind = "simulated" if study.model.source == "simulated" else "real run"
     if study.template and study.template.name not in ("", "numbers"):
         kind += f", {study.template.name} format"
     who = f"{study.model.name} ({kind})"
     try:
-        rows, found, words = question(subject, designs.whole("k", k, 1, designs.MAX_SIZE))
+        rows, found, words = question(studies, designs.whole("k", k, 1, designs.MAX_SIZE))
     except _CallsMissing:
-        missing = subject.work.calls or subject.lacking
+        missing = studies.work.calls or studies.lacking
         return Answer(pd.DataFrame(), False, f"{who}: {counted(missing, 'call')} missing.", missing)
     if not rows:
         return Answer(pd.DataFrame(), found, f"{who}: {words}")
-    flaws = (fault(table, sorted(set(table.condition))) for table in subject.tables)
+    flaws = (fault(table, sorted(set(table.condition))) for table in studies.tables)
     if flaw := next(filter(None, flaws), None):
         found, words = False, f"the test is invalid, since {flaw}."
-    identity = one_series(subject.tables[0]).identity
+    identity = one_series(studies.tables[0]).identity
     return Answer(pd.DataFrame([identity | row | {"invalid": bool(flaw)} for row in rows]), found, f"{who}: {words}")
 
 
 def quote(
-    question: Callable[..., Finding], model: AnyModel, design: str | Design = "balanced", *, k: int = 8, **options: Any
+    question: Question, model: AnyModel, design: str | Design = "balanced", *, k: int = 8, **options: Any
 ) -> Work:
     """The `calls` that `ask` would make and their likely cost in `usd`. Needs no key, and changes nothing."""
-    subject = Subject(model, designs.design(design), options, calling=False)
+    studies = Studies(model, design, False, options)
     with suppress(_CallsMissing):
-        question(subject, designs.whole("k", k, 1, designs.MAX_SIZE))
-    return subject.work
+        question(studies, designs.whole("k", k, 1, designs.MAX_SIZE))
+    return studies.work
 
 
-def _as_saved(model: AnyModel, out: str | Path | None) -> AnyModel:
-    cards = [part.header.card for part in store.read(None if out is None else Path(out).expanduser())]
-    return next((_AsSaved(card) for card in reversed(cards) if card.name == model), model)
-
-
-def label_noise(subject: Subject, k: int) -> Finding:
+def label_noise(studies: Studies, k: int) -> Finding:
     """Does a labelled memory beat an unlabelled one, and up to what share of wrong labels?"""
     levels = (0, 10, 25, 50, 75, 100)
-    rows = subject.fixed(k, ["none", *(f"noise_{level}" for level in levels)])
-    subject.needs_all()
-    leads = {level: subject.estimate(scores(rows, f"noise_{level}") - scores(rows, "none")) for level in levels}
+    rows = studies.results(studies.plan(k, ["none", *(f"noise_{level}" for level in levels)]))
+    studies.needs_all()
+    leads = {level: studies.estimate(scores(rows, f"noise_{level}") - scores(rows, "none")) for level in levels}
     ends = next((i for i, level in enumerate(levels) if not _above(leads[level])), len(levels))
     words = f"even true labels don't clearly beat none: the lead is {leads[0]} points."
     if ends:
@@ -188,9 +163,9 @@ def label_noise(subject: Subject, k: int) -> Finding:
     return _rows({f"{level}%": lead for level, lead in leads.items()}), bool(ends), words
 
 
-def wording(subject: Subject, k: int) -> Finding:
+def wording(studies: Studies, k: int) -> Finding:
     """Does the gap depend on how a reward is spelled?"""
-    template = subject.template
+    template = studies.template
     own = (template.success, template.failure)
     family = WORDS if template.success[:1].isalpha() else WORDINGS
     usual = next((name for name, pair in family.items() if pair == own), " / ".join(own))
@@ -202,25 +177,25 @@ def wording(subject: Subject, k: int) -> Finding:
     prompts = {each.render(Routing(), past, past[0].input) for each in templates.values()}
     if template.layout == "tally" or len(prompts) < len(templates):
         return [], False, "the question doesn't apply, since this format spells out no single reward."
-    tables = {name: subject.fixed(k, PAIR, template=each) for name, each in templates.items()}
-    subject.needs_all()
+    tables = {name: studies.results(studies.plan(k), template=each) for name, each in templates.items()}
+    studies.needs_all()
     by_wording = {name: gaps(table) for name, table in tables.items()}
     shifts = {
-        name: subject.estimate(gap - by_wording[usual], reach=2) for name, gap in by_wording.items() if name != usual
+        name: studies.estimate(gap - by_wording[usual], reach=2) for name, gap in by_wording.items() if name != usual
     }
     found = any(map(_clear, shifts.values()))
     listed = " and ".join(f"by {shift} points with {name}" for name, shift in shifts.items())
     words = f"wording {'changes' if found else 'does not clearly change'} the gap. Against {usual}, it moves {listed}."
-    return _rows({name: subject.estimate(gap) for name, gap in by_wording.items()}), found, words
+    return _rows({name: studies.estimate(gap) for name, gap in by_wording.items()}), found, words
 
 
-def position(subject: Subject, k: int) -> Finding:
+def position(studies: Studies, k: int) -> Finding:
     """Does it matter more where the evidence stands than how it is labelled?"""
-    conditions = ["true", "flipped", "success_only"]
-    first, last = (subject.fixed(k, conditions, task=Routing(evidence=where)) for where in ("first", "last"))
-    subject.needs_all()
-    reward = subject.estimate((gaps(first) + gaps(last)) / 2)
-    labelled, right = (subject.estimate(scores(last, name) - scores(first, name)) for name in ("true", "success_only"))
+    plan = studies.plan(k, [*PAIR, "success_only"])
+    first, last = (studies.results(plan, task=Routing(evidence=where)) for where in ("first", "last"))
+    studies.needs_all()
+    reward = studies.estimate((gaps(first) + gaps(last)) / 2)
+    labelled, right = (studies.estimate(scores(last, name) - scores(first, name)) for name in ("true", "success_only"))
     words = (
         f"moving the evidence from first to last changes accuracy by {labelled} points with true labels and by "
         f"{right} with right answers only; flipping the labels costs {reward}."
@@ -229,50 +204,34 @@ def position(subject: Subject, k: int) -> Finding:
     return _rows(effects), _clear(labelled) or _clear(right), words
 
 
-def harder_rules(subject: Subject, k: int) -> Finding:
+def harder_rules(studies: Studies, k: int) -> Finding:
     """Does it still read labels with more routes, a rule on two fields, or a rule that changes mid-loop?"""
-    tasks = {
-        "4 routes": (Routing(), 4),
-        "8 routes": (Routing(routes=8), 8),
-        "two fields": (Routing(two_fields=True), 8),
-    }
-    tables = {
-        name: subject.fixed(k, PAIR, replace(subject.design, orders=max(subject.design.orders, groups)), task=task)
-        for name, (task, groups) in tasks.items()
-    }
-    changed = subject.loop(subject.design.trials, task=Routing(change_at=max(subject.design.trials // 2, 1)))
-    subject.needs_all()
-    tables["after a change"] = changed[changed.trial >= subject.design.trials // 2]
-    rows = [
-        {
-            "variant": name,
-            "chance": 100 / len(one_series(table).about.choices),
-            "ceiling": 100 * scores(table, "true", ceiling).mean(),
-        }
-        | subject.estimate(scores(table, "true"), contrast=False)._asdict()
-        for name, table in tables.items()
-    ]
-    by_rule = {name: subject.estimate(gaps(table)) for name, table in tables.items()}
+    tasks = {"4 routes": Routing(), "8 routes": Routing(routes=8), "two fields": Routing(two_fields=True)}
+    orders = {name: max(studies.design.orders, 4 if name == "4 routes" else 8) for name in tasks}  # one for each group
+    tables = {name: studies.results(studies.plan(k, orders=orders[name]), task=task) for name, task in tasks.items()}
+    change = max(3 * k // 4, 1)  # so that the trials after it have memories of about k attempts
+    changed = studies.results(studies.loops(2 * change), task=Routing(change_at=change))
+    studies.needs_all()
+    tables["after a change"] = changed[changed.trial >= change]
+    by_rule = {name: studies.estimate(gaps(table)) for name, table in tables.items()}
     listed = "; ".join(f"{name}, {gap}" for name, gap in by_rule.items())
     harder = [name for name in list(by_rule)[1:] if _above(by_rule[name])]
-    return rows, bool(harder), f"it clearly reads labels on {len(harder)} of the 3 harder rules. The gaps: {listed}."
+    words = f"it clearly reads labels on {len(harder)} of the 3 harder rules. The gaps: {listed}."
+    return _rows(by_rule, tables), bool(harder), words
 
 
-def beliefs(subject: Subject, k: int) -> Finding:
+def beliefs(studies: Studies, k: int) -> Finding:
     """When names suggest an answer, does the suggestion move it, and can labels overrule it?"""
-    agrees, disagrees = (subject.fixed(k, PAIR, task=Routing(beliefs=how)) for how in ("agrees", "disagrees"))
-    subject.needs_all()
-    pull = subject.estimate(scores(agrees, "true") - scores(disagrees, "true"))
-    with_it, against = subject.estimate(gaps(agrees)), subject.estimate(gaps(disagrees))
+    agrees, disagrees = (studies.results(studies.plan(k), task=Routing(beliefs=b)) for b in ("agrees", "disagrees"))
+    studies.needs_all()
+    pull = studies.estimate(scores(agrees, "true") - scores(disagrees, "true"))
+    with_it, against = studies.estimate(gaps(agrees)), studies.estimate(gaps(disagrees))
     words = (
         f"with true labels it scores {pull} points more when the rule agrees with the names. The labels' own gap is "
         f"{with_it} when it agrees and {against} when it disagrees."
     )
-    return (
-        _rows({"agrees − disagrees": pull, "gap, rule agrees": with_it, "gap, rule disagrees": against}),
-        _above(pull),
-        words,
-    )
+    effects = {"agrees − disagrees": pull, "gap, rule agrees": with_it, "gap, rule disagrees": against}
+    return _rows(effects), _above(pull), words
 
 
 @dataclass(frozen=True)
@@ -292,56 +251,40 @@ class Frozen(Routing):
         return [Entry(orders[t], route, self.grade(orders[t], route)) for t, route in self.answers[seed][:k]]
 
 
-def frozen_memories(subject: Subject, k: int) -> Finding:
+def frozen_memories(studies: Studies, k: int) -> Finding:
     """Does it read labels less well in memories that it wrote itself than in random ones of the same size?"""
-    loops = subject.loop(max(subject.design.trials, k))
-    if subject.lacking:  # the loops' memories aren't written yet, and will cost what random ones do
-        plan = replace(subject.design, seeds=subject.design.loop_seeds)
-        unsaved = subject.fixed_study(k, PAIR, plan, out=None).quote()
-        subject.work += subject.fixed_study(k, PAIR, plan).quote() + unsaved + unsaved
-    subject.needs_all()
+    loops = studies.results(studies.loops(max(studies.design.trials, k)))
+    if studies.lacking:  # the loops' memories aren't written yet, and will cost what random ones do
+        study = partial(studies.study, design=studies.plan(k, seeds=studies.design.loop_seeds))
+        studies.work += study().quote() + study(out=None).quote() + study(out=None).quote()
+    studies.needs_all()
     read = loops[loops.status == "ok"]
     written: dict[Any, Any] = {
         key: list(zip(rows.trial, rows.answer, strict=True))[:k] for key, rows in read.groupby(["condition", "seed"])
     }
-    seeds = [s for s in subject.design.loop_seeds if all(len(written.get((c, s), ())) == k for c in PAIR)]
+    seeds = [s for s in studies.design.loop_seeds if all(len(written.get((c, s), ())) == k for c in PAIR)]
     if not seeds:
         raise BadInput(f"No loop wrote {k} readable attempts. Choose a smaller memory.")
     tasks: dict[str, Routing] = {"random": Routing()}
     for name in PAIR:
         tasks[f"its {name} loop"] = Frozen(written_under=name, answers={seed: written[name, seed] for seed in seeds})
-    tables = {
-        name: subject.fixed(k, PAIR, replace(subject.design, seeds=seeds), task=task) for name, task in tasks.items()
-    }
-    subject.needs_all()
+    tables = {name: studies.results(studies.plan(k, seeds=seeds), task=task) for name, task in tasks.items()}
+    studies.needs_all()
     own = {name: gaps(table) for name, table in tables.items()}
-    ideal = {name: gaps(_as_ideal_reader(table)) for name, table in tables.items()}
+    ideal = {name: gaps(table, ceiling) for name, table in tables.items()}
     # A loop's memories may simply hold less to learn, so a drop counts only beyond the ideal reader's own.
-    drops = {name: subject.estimate(own["random"] - own[name], reach=2) for name in list(tasks)[1:]}
+    drops = {name: studies.estimate(own["random"] - own[name], reach=2) for name in list(tasks)[1:]}
     found = any(
-        _above(drop) and _above(subject.estimate(own["random"] - own[name] - ideal["random"] + ideal[name], reach=4))
+        _above(drop) and _above(studies.estimate(own["random"] - own[name] - ideal["random"] + ideal[name], reach=4))
         for name, drop in drops.items()
     )
     listed = " and ".join(f"{points(100 * own[name].mean())} in those from {name}" for name in drops)
     conclusion = "It reads" if found else "There is no clear sign that it reads"
     words = (
-        f"the gap is {subject.estimate(own['random'])} points in random memories, {listed}. "
+        f"the gap is {studies.estimate(own['random'])} points in random memories, {listed}. "
         f"{conclusion} labels worse in memories that it wrote itself, beyond what an ideal reader loses there."
     )
-    rows = [
-        {"variant": name, "ideal reader": 100 * ideal[name].mean()} | subject.estimate(gap)._asdict()
-        for name, gap in own.items()
-    ]
-    return rows, found, words
-
-
-def _as_ideal_reader(rows: pd.DataFrame) -> pd.DataFrame:
-    choices = one_series(rows).about.choices
-    ideal = [
-        reader([(e.output, e.reward) for e in memory if e.group == group], choices)[gold]
-        for memory, group, gold in rows[["memory", "group", "gold"]].to_numpy()
-    ]
-    return rows.assign(score=ideal)
+    return _rows({name: studies.estimate(gap) for name, gap in own.items()}, tables), found, words
 
 
 def _above(effect: Estimate) -> bool:
@@ -352,5 +295,7 @@ def _clear(effect: Estimate) -> bool:
     return _above(effect) or (effect.high is not None and effect.high < 0)
 
 
-def _rows(effects: Mapping[str, Estimate]) -> list[dict[str, Any]]:
-    return [{"variant": name} | effect._asdict() for name, effect in effects.items()]
+def _rows(effects: Mapping[str, Estimate], tables: Mapping[str, pd.DataFrame] | None = None) -> list[dict[str, Any]]:
+    """Given the `tables` behind some gaps, each has beside it the ideal reader's on the same memories."""
+    ideal = {name: {"ideal reader": 100 * gaps(table, ceiling).mean()} for name, table in (tables or {}).items()}
+    return [{"variant": name} | ideal.get(name, {}) | effect._asdict() for name, effect in effects.items()]
