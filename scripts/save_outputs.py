@@ -2,6 +2,7 @@
 
 import base64
 import io
+import re
 import shutil
 import sys
 import tempfile
@@ -30,16 +31,17 @@ REUSED["09"] = Reused(SHIPPED_SEARCH, "formats")
 
 
 def for_reading(notebook: Any) -> None:
-    """Keep the still version of each widget. Progress bars have none."""
+    """Keep the still version of each widget. Progress bars have none, and a view may lack a picture or words."""
     notebook.metadata.pop("widgets", None)
     for cell in notebook.cells:
         kept: list[Any] = []
         for output in cell.get("outputs", ()):
             data = output.get("data", {})
-            if data.pop(WIDGET, None) and (not any(data.values()) or "%|" in data.get("text/plain", "")):
+            bar = data.pop(WIDGET, None) and "%|" in data.get("text/plain", "")
+            if bar or ("data" in output and not any(data.values())):
                 continue
             if "Open the report</a>" in data.get("text/html", ""):  # a link to a file that isn't shipped
-                del data["text/html"]
+                data["text/html"] = re.sub(r"<a [^>]*>Open the report</a>", "", data["text/html"])
             if "image/png" in data:
                 data["image/png"] = lightened(data["image/png"])
             if kept and output.output_type == kept[-1].output_type == "stream" and output.name == kept[-1].name:

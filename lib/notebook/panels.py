@@ -208,7 +208,8 @@ class Panel:
     def _changed(self, name: str) -> None:
         if self._changing:
             return
-        self.log.clear_output()
+        for panel in (self, *(panel for panel in _panels.values() if panel.parent is self)):
+            panel.log.clear_output()
         self.notice, self.status.value, self.drawn_from = "", paragraph(WORKING), None
         try:
             with self.changing():
