@@ -28,7 +28,7 @@ ANYWAY = ["pilot", "no-memory"]
 def run(model, design=SMALL, **options):
     """With one spelling of each answer, which is what `Plain.constrained` reads."""
     if isinstance(model, Path | str) and options.get("readout") != "sample":
-        options["settings"] = {"spellings": "one"} | options.get("settings", {})
+        options["settings"] = {"spellings": "one", "reply_start": ""} | options.get("settings", {})
     return lib.run(f"hf:{model}" if isinstance(model, Path) else model, design, override=ANYWAY, **options)
 
 
@@ -48,14 +48,14 @@ def test_probabilities_match_a_plain_forward_pass_in_both_experiments(tiny):
     assert row.mass == pytest.approx(float(plain.next_token(plain.ids(row))[first_tokens].sum()), abs=1e-6)
 
 
-def test_answers_that_share_their_first_tokens(tiny, capsys):
+def test_answers_that_share_their_first_tokens(tiny):
     names = ["card", "card_arrival", "card_about_to_expire", "cash", "top up"]
     frame = pd.DataFrame({"text": [f"ticket {i}" for i in range(100)], "kind": names * 20})
     design = lib.design("quick", only="fixed", seeds=1, conditions=["true", "flipped"])
-    table = lib.flip_table(frame, "text", "kind", f"hf:{tiny}", design=design, settings={"spellings": "one"}).table
+    settings = {"spellings": "one", "reply_start": ""}
+    table = lib.flip_table(frame, "text", "kind", f"hf:{tiny}", design=design, settings=settings).table
     assert_matches(table, Plain(tiny), names)
     assert all(sum(probs.values()) == pytest.approx(1) for probs in table.probs)
-    assert "--set reply_start=Category:\n" in capsys.readouterr().err  # random weights put little on any answer
 
 
 @pytest.mark.parametrize("plan", [MemoryPlan(900, 50), MemoryPlan(2500, 4096)])
@@ -128,6 +128,19 @@ def test_memory_that_never_suffices_stops_the_run(tiny, monkeypatch):
         run(tiny)
 
 
+def test_the_plain_engine_asks_for_one_row_of_logits_and_explains_a_lack_of_memory(tmp_path):
+    folder, rows = save_tiny(tmp_path, "Mistral", sliding_window=64), []
+
+    def full(_, inputs):
+        rows.append(inputs[0].shape[1])
+        raise torch.OutOfMemoryError("CUDA out of memory")
+
+    head = checkpoint.Checkpoint(str(folder), None).load("float32", None).lm_head
+    with head.register_forward_pre_hook(full), pytest.raises(lib.Stopped, match="Out of memory even"):
+        run(folder)
+    assert rows == [1]
+
+
 @pytest.mark.parametrize(
     ("kind", "changes", "reason"),
     [
@@ -185,7 +198,7 @@ def test_logits_that_are_not_finite_stop_the_run(tiny, tmp_path):
     plain.network.lm_head.weight.data[7] = 1e5  # infinite in float16
     plain.network.save_pretrained(tmp_path)
     plain.tokenizer.save_pretrained(tmp_path)
-    with pytest.raises(lib.Stopped, match="not finite"):
+    with pytest.raises(lib.Stopped, match=r"not finite.*--set dtype=float32 \("):
         run(tmp_path, settings={"dtype": "float16"})
 
 

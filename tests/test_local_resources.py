@@ -1,8 +1,10 @@
 """What a local model takes of the machine: its memory and its cores."""
 
+import gc
 import os
 import subprocess
 import sys
+import weakref
 
 import pytest
 import torch
@@ -10,7 +12,7 @@ import transformers
 from tiny_models import save_tiny
 
 import lib
-from lib.models.local import checkpoint, room
+from lib.models.local import checkpoint, engine, room
 from lib.models.local.memory_plan import bytes_per_token, plan_memory
 
 GIB = 2**30
@@ -61,6 +63,39 @@ def test_a_refusal_names_only_the_cures_that_fit(qwen3_4b, monkeypatch, gpu, ite
     monkeypatch.setattr(room, "free_memory", lambda gpu: free)
     with pytest.raises(lib.BadInput, match=message):
         room.check_fit("Qwen3-4B", qwen3_4b, itemsize, None, 1000, gpu)
+
+
+def test_an_overflow_on_a_t4_is_advised_only_what_fits(qwen3_4b, tiny, monkeypatch):
+    opened = checkpoint.Checkpoint(str(tiny), None)
+    monkeypatch.setattr(opened, "_skeleton", lambda: qwen3_4b)
+    monkeypatch.setattr(checkpoint, "default_dtype", lambda: "float16")
+    advice = opened.overflow_cure("float16", None, 1000, free=15.5e9 - 8.04e9)
+    assert "Choose --set dtype=float32 --set quantize=4bit (4.1 GB), a smaller model" in advice
+
+
+@pytest.mark.parametrize(("owner", "step"), [(engine.Pool, "write"), (engine.Tree, "extend"), (engine.Job, "advance")])
+def test_a_kept_interrupt_holds_neither_weights_nor_cache(tiny, monkeypatch, owner, step):
+    lib.run(f"hf:{tiny}", ONE_SEED)
+    usual, calls = getattr(owner, step), iter([False])
+
+    def interrupted(*arguments):
+        if next(calls, True):
+            raise KeyboardInterrupt
+        return usual(*arguments)
+
+    monkeypatch.setattr(owner, step, interrupted)
+    with pytest.raises(KeyboardInterrupt) as kept:
+        lib.run(f"hf:{tiny}", lib.design(ONE_SEED, seeds=2))
+    weights = weakref.ref(checkpoint._loaded.popitem()[1].lm_head.weight)
+    gc.collect()
+    assert kept.tb and weights() is None
+    assert not any(type(each) is engine.Pool for each in gc.get_objects())
+
+
+def test_8_bit_products_log_no_warnings(tiny, caplog):
+    pytest.importorskip("bitsandbytes")
+    assert len(lib.run(f"hf:{tiny}", ONE_SEED, settings={"quantize": "8bit"}))
+    assert "MatMul8bitLt" not in caplog.text
 
 
 def test_a_model_too_large_is_refused_before_its_weights_are_read(tmp_path):

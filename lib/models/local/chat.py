@@ -8,6 +8,9 @@ import jinja2
 
 from ...common.calls import Request
 
+# Left to itself, a small model makes up names. After a backtick, it is far likelier to copy one from the list.
+BEGUN = "The {answer} is `"
+_CUE = re.compile(r"(?:^|\| )(\w[\w ]{0,30}):\Z", re.MULTILINE)  # what the prompt calls the answer
 _CLOCK = re.compile(r"""strftime_now\(\s*(["'])(?P<format>.*?)\1\s*\)""")
 
 
@@ -38,7 +41,8 @@ class Chat:
         if request.opening:
             # A last space belongs to the answer's first token: alone, it is a token that models seldom see.
             return chat + self.indent + self._defused(request.opening).rstrip(" ")
-        return chat + self.reply_start
+        cue = _CUE.search(request.prompt)
+        return chat + self.reply_start.replace("{answer}", cue[1].lower() if cue else "answer")
 
     def encode(self, words: str) -> list[int]:
         return list(self.tokenizer(words, add_special_tokens=False, verbose=False)["input_ids"])

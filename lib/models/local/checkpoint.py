@@ -2,9 +2,11 @@
 
 import gc
 import hashlib
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import deepcopy
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -17,10 +19,12 @@ from transformers.utils.hub import cached_file
 from ...common.notices import in_notebook
 from ...errors import BadInput
 from ..extras import require
-from .room import check_fit
+from .room import check_fit, cures, weight_bytes
 
 DTYPES = {"float32": torch.float32, "float16": torch.float16, "bfloat16": torch.bfloat16}
 _loaded: dict[tuple[str | None, ...], Any] = {}
+# bitsandbytes says at every 8-bit product that it casts to float16.
+logging.getLogger("bitsandbytes.autograd._functions").addFilter(lambda record: "will be cast" not in str(record.msg))
 
 
 def default_dtype() -> str:
@@ -34,10 +38,10 @@ class Checkpoint:
     """The configuration and tokenizer, at once. The weights wait until a call needs them."""
 
     def __init__(self, name: str, revision: str | None) -> None:
-        self.name = name
+        self.name, self.on_hub = name, not Path(name).is_dir()
         with self._explained():
-            self.revision = _fingerprint(Path(name)) if Path(name).is_dir() else _commit(name, revision)
-            self._pin: dict[str, Any] = {} if Path(name).is_dir() else {"revision": revision}
+            self.revision = _commit(name, revision) if self.on_hub else _fingerprint(Path(name))
+            self._pin: dict[str, Any] = {"revision": self.revision} if self.on_hub else {}
             self._whole_config = transformers.AutoConfig.from_pretrained(name, **self._pin)
             self.config = self._whole_config.get_text_config()
             self.tokenizer: Any = transformers.AutoTokenizer.from_pretrained(name, **self._pin)
@@ -59,16 +63,26 @@ class Checkpoint:
             _loaded.clear()
             gc.collect()
             torch.cuda.empty_cache()
-            self._check_fit(dtype, quantize, longest)
+            if skeleton := self._skeleton():
+                check_fit(self.name, skeleton, DTYPES[dtype].itemsize, quantize, longest, torch.cuda.is_available())
             _loaded[identity] = self._load(dtype, quantize)
         return _loaded[identity]
 
-    def _check_fit(self, dtype: str, quantize: str | None, longest: int) -> None:
+    def overflow_cure(self, dtype: str, quantize: str | None, longest: int, free: int) -> str:
+        """What to do about logits that aren't finite. `free` is the memory beside the loaded weights."""
+        if dtype != "float16":
+            return f"That is unlikely to come from {dtype}: check the model's weights."
+        if not (skeleton := self._skeleton()):
+            return "float16 can cause that. Choose --set dtype=float32."
+        wider = {"dtype=bfloat16": (2, quantize)} if default_dtype() != "float16" else {}
+        wider |= {"dtype=float32": (4, quantize), "dtype=float32 --set quantize=4bit": (4, "4bit")}
+        return f"float16 can cause that. {cures(skeleton, wider, longest, free + weight_bytes(skeleton, 2, quantize))}"
+
+    def _skeleton(self) -> Any:
         if getattr(self._whole_config, "quantization_config", None):  # its size can't be told from its shapes
-            return
+            return None
         with self._explained(), torch.device("meta"):
-            skeleton = transformers.AutoModelForCausalLM.from_config(deepcopy(self._whole_config))
-        check_fit(self.name, skeleton, DTYPES[dtype].itemsize, quantize, longest, torch.cuda.is_available())
+            return transformers.AutoModelForCausalLM.from_config(deepcopy(self._whole_config))
 
     def _load(self, dtype: str, quantize: str | None) -> Any:
         options: dict[str, Any] = {}
@@ -102,6 +116,14 @@ class Checkpoint:
                 f"Can't load the model {self.name}: check the name or folder, the connection and, for a gated "
                 f"model, HF_TOKEN. ({cause})"
             ) from None
+
+
+_from_hub = lru_cache(maxsize=4)(Checkpoint)
+
+
+def open_checkpoint(name: str, revision: str | None) -> Checkpoint:
+    """The hub is asked once, since a notebook opens a model at each move of a widget. A folder may have changed."""
+    return Checkpoint(name, revision) if Path(name).is_dir() else _from_hub(name, revision)
 
 
 def _open_unmapped(file: str, **options: Any) -> Any:

@@ -16,18 +16,18 @@ from .readouts import Readout
 
 def choose_engine(network: Any, plan: MemoryPlan, longest: int) -> TreeEngine | PlainEngine:
     """The tree engine if it reproduces a plain forward pass on this model; else the plain one, with a notice."""
-    if network.config._attn_implementation == attention.NAME:  # it passed on an earlier run
-        return TreeEngine(network, plan, longest)
     usual = network.config._attn_implementation
-    obstacle = _obstacle(network.config)
-    if not obstacle:
+    obstacle = None
+    if usual != attention.NAME:  # else it passed on an earlier run
         try:
-            obstacle = _disagreement(network)
+            obstacle = _obstacle(network.config) or _disagreement(network)
         except (NotImplementedError, TypeError, AttributeError, ValueError, RuntimeError) as error:
             obstacle = f"{type(error).__name__}: {error}"
+        finally:  # a check that was interrupted has not been passed
+            network.set_attn_implementation(usual)
     if not obstacle:
+        network.set_attn_implementation(attention.NAME)
         return TreeEngine(network, plan, longest)
-    network.set_attn_implementation(usual)
     say(f"This model can't share prefixes ({obstacle}), so it takes the plain, slower path.")
     return PlainEngine(network)
 

@@ -18,6 +18,8 @@ from .readouts import Readout
 from .spellings import Tokens
 from .tree import Node, Tree
 
+_NO_ROOM = "Out of memory even on one prompt at a time. Choose 4-bit weights, a smaller memory or a smaller model."
+
 
 @dataclass(eq=False)
 class Job:
@@ -41,10 +43,7 @@ class Job:
 
     def advance(self, logits: torch.Tensor) -> Reply | None:
         if not torch.isfinite(logits).all():
-            raise Stopped(
-                "The model gave logits that are not finite, which float16 can cause. Nothing was scored from them. "
-                "Choose dtype float32, or bfloat16 on a GPU that has it."
-            )
+            raise FloatingPointError
         try:
             self.wanted = self.readout.send(logits.float())
         except StopIteration as finished:
@@ -68,8 +67,13 @@ class PlainEngine:
 
     def step(self, waiting: deque[Job]) -> Finished:
         job, reply = waiting.popleft(), None
-        while reply is None:
-            reply = job.advance(torch.stack([self.logits([*job.prompt, *more]) for more in job.wanted]))
+        try:
+            while reply is None:
+                reply = job.advance(torch.stack([self.logits([*job.prompt, *more]) for more in job.wanted]))
+        except (RuntimeError, MemoryError) as error:
+            if out_of_memory(error):
+                raise Stopped(_NO_ROOM) from None
+            raise
         yield job.request, reply
 
     @torch.inference_mode()
@@ -77,7 +81,7 @@ class PlainEngine:
     def logits(self, tokens: list[int]) -> torch.Tensor:
         self.computed += len(tokens)
         ids = torch.tensor([tokens], device=self.network.device)
-        logits: torch.Tensor = self.network(input_ids=ids, use_cache=False).logits[0, -1].clone()
+        logits: torch.Tensor = self.network(input_ids=ids, use_cache=False, logits_to_keep=1).logits[0, -1].clone()
         return logits
 
 
@@ -120,7 +124,7 @@ class TreeEngine:
     def _shrink(self, waiting: deque[Job]) -> None:
         smaller = self.plan.halved(self.longest)
         if smaller == self.plan:
-            raise Stopped("Out of memory even on one prompt at a time. Choose 4-bit weights or a smaller model.")
+            raise Stopped(_NO_ROOM)
         for job in reversed(self._active):
             job.restart()  # its draws are keyed, so it ends the same
             waiting.appendleft(job)

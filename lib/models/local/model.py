@@ -1,8 +1,12 @@
 """`hf:` models, run here through transformers and their own chat template."""
 
 import re
+import sys
+import traceback
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from datetime import date
 from functools import lru_cache, partial
 from typing import Any
@@ -12,13 +16,14 @@ import torch
 from ...common.calls import Card, Request
 from ...common.designs import whole
 from ...common.notices import say
-from ...errors import BadInput
+from ...errors import BadInput, Stopped
 from ...plain import digest
+from ...routing import ROUTES, SUGGESTED
 from ..base import Answers, Model
 from ..cost import Budget
 from . import cpu, readouts
-from .chat import Chat, reads_the_clock
-from .checkpoint import DTYPES, Checkpoint, default_dtype
+from .chat import BEGUN, Chat, reads_the_clock
+from .checkpoint import DTYPES, default_dtype, open_checkpoint
 from .choice import choose_engine
 from .engine import Job, PlainEngine, TreeEngine
 from .memory_plan import plan_memory
@@ -27,6 +32,7 @@ from .spellings import Spellings, one_spelling, usual_spellings
 
 _SETTINGS = {"exact": ("spellings",), "sample": ("temperature", "max_tokens")}
 _DATE = "2026-01-01"  # any day would do, so long as it stays
+_FOLLOW_UP = 128  # tokens that asking again for the name alone may add, besides the first reply
 
 
 class Local(Model):
@@ -35,39 +41,48 @@ class Local(Model):
     opens_replies = True
     at_once = 8
 
-    def __init__(self, name: str, readout: str, settings: dict[str, Any], reply_tokens: int) -> None:
+    def __init__(
+        self, name: str, readout: str, settings: dict[str, Any], reply_tokens: int, choices: Sequence[str] = ()
+    ) -> None:
         known = ("dtype", "quantize", "revision", "reply_start", "date", *_SETTINGS[readout])
         if unknown := sorted(settings.keys() - known):
             raise BadInput(f"hf: models with the {readout} readout take {', '.join(known)}; not {', '.join(unknown)}.")
         self.name, self.readout = f"hf:{name}", readout
         self.device = torch.cuda.get_device_name() if torch.cuda.is_available() else "cpu"
-        self._chosen: dict[str, Any] = {"dtype": default_dtype(), "quantize": None, "reply_start": ""}
+        # These defaults differ between machines, days and releases, so a saved series keeps its own.
+        varying: dict[str, Any] = {"dtype": default_dtype()}
+        steady: dict[str, Any] = {"quantize": None, "reply_start": ""}
         if readout == "sample":
-            self._chosen |= {"temperature": 0.8, "max_tokens": reply_tokens}
-        self._chosen |= settings
-        _check(self._chosen)
-        self.checkpoint = Checkpoint(name, settings.get("revision"))
+            steady |= {"temperature": 0.8, "max_tokens": reply_tokens}
+        else:
+            varying["spellings"] = "usual"
+            if not set(choices) <= {*ROUTES, *SUGGESTED.values()}:  # the study's replies were never begun
+                varying["reply_start"] = BEGUN
+        _check(steady | varying | settings)
+        self.checkpoint = open_checkpoint(name, settings.get("revision"))
         self.tokenizer = self.checkpoint.tokenizer
-        self._chosen["revision"] = self.checkpoint.revision
-        self._chosen["chat_template"] = digest(self.tokenizer.chat_template, 12)
+        if reads_the_clock(self.tokenizer):
+            varying["date"] = _DATE
+        found = {"revision": self.checkpoint.revision, "chat_template": digest(self.tokenizer.chat_template, 12)}
+        self._wanted = steady | varying | settings | found
+        if self._wanted.get("spellings") == "one":  # which is saved as no such setting
+            del self._wanted["spellings"]
+        self._unset = varying.keys() - settings.keys()
+        if self.checkpoint.on_hub and not settings.get("revision"):  # a folder's earlier weights are gone
+            self._unset |= found.keys()
         self._longest = 1
         self.computed = 0  # tokens, in all finished runs
         self.engine: TreeEngine | PlainEngine | None = None
         self.resume([])
 
     def resume(self, saved: Sequence[Card]) -> None:
-        """A series that was saved without `spellings` or `date` goes on without them."""
-        defaults = {"spellings": "usual"} if self.readout == "exact" else {}
-        if reads_the_clock(self.tokenizer):
-            defaults["date"] = _DATE
-        chosen = dict(self._chosen)
-        if chosen.get("spellings") == "one":  # which is saved as no such setting
-            del chosen["spellings"], defaults["spellings"]
-        if any((card.name, card.readout, card.settings) == (self.name, self.readout, chosen) for card in saved):
-            if "date" in defaults and "date" not in chosen:
-                say(f"This series of {self.name} was saved with no date set, so its prompts hold the day of each run.")
-            defaults = {}
-        self.settings = defaults | chosen
+        """Goes on with the latest series that differs from today's only in defaults that vary."""
+        alike = [dict(card.settings) for card in saved if (card.name, card.readout) == (self.name, self.readout)]
+        fitting = [old for old in alike if _differences(old, self._wanted) <= self._unset]
+        self.settings = fitting[-1] if fitting and self._wanted not in fitting else self._wanted
+        if self.settings["revision"] != self.checkpoint.revision:
+            self.checkpoint = open_checkpoint(self.checkpoint.name, self.settings["revision"])
+            self.tokenizer = self.checkpoint.tokenizer
         day = date.fromisoformat(self.settings["date"]) if "date" in self.settings else None
         self._chat = Chat(self.tokenizer, day, self.settings["reply_start"])
         self._spellings = lru_cache(maxsize=64)(self._spell)
@@ -80,17 +95,31 @@ class Local(Model):
         return max(int(0.7 * self.engine.plan.capacity / self._longest), 1)
 
     def prepare(self, longest: Sequence[Request]) -> None:
-        # Other prompts of about as many characters can have a few more tokens.
-        self._longest = max(int(1.1 * len(job.prompt)) + job.extra for job in map(self._job, longest))
+        if kept := sorted(_differences(self.settings, self._wanted) - {"chat_template"}):
+            old = ", ".join(
+                f"{name}={self.settings[name]!r}" if name in self.settings else f"no {name} set" for name in kept
+            )
+            new = ", ".join(f"{name}={self._wanted.get(name)!r}" for name in kept)
+            say(f"{self.name} goes on as its series was saved, with {old}. To start a new series, set {new}.")
+        self._longest = max(map(self._most_tokens, longest))
         network = self.checkpoint.load(self.settings["dtype"], self.settings["quantize"], self._longest)
         cpu.tune(network)
         gpu = network.device.type == "cuda"
-        plan = plan_memory(self.checkpoint.config, network.dtype.itemsize, free_memory(gpu), self._longest, gpu)
-        self.engine = choose_engine(network, plan, self._longest)
+        self._free = free_memory(gpu)
+        plan = plan_memory(self.checkpoint.config, network.dtype.itemsize, self._free, self._longest, gpu)
+        with self._overflow_explained():
+            self.engine = choose_engine(network, plan, self._longest)
 
     def release(self) -> None:
-        self.computed += self.engine.computed if self.engine else 0
+        """A notebook keeps the last traceback, whose frames and closures would keep the weights on the GPU."""
+        if self.engine:
+            self.computed += self.engine.computed
+            vars(self.engine).clear()
         self.engine = None
+        error = sys.exception()
+        while error:
+            traceback.clear_frames(error.__traceback__)
+            error = error.__context__
 
     def answer(self, queue: deque[Request], budget: Budget) -> Answers:
         assert self.engine is not None, "prepare comes first"
@@ -99,21 +128,41 @@ class Local(Model):
             # Sorted, so that prompts with a common start meet in one pass.
             waiting.extend(sorted(map(self._job, queue), key=lambda job: job.prompt))
             queue.clear()
-            yield from self.engine.step(waiting)
+            with self._overflow_explained():
+                yield from self.engine.step(waiting)
+
+    @contextmanager
+    def _overflow_explained(self) -> Iterator[None]:
+        try:
+            yield
+        except FloatingPointError:
+            dtype, quantize = self.settings["dtype"], self.settings["quantize"]
+            cure = self.checkpoint.overflow_cure(dtype, quantize, self._longest, self._free)
+            raise Stopped(f"The model gave logits that are not finite, and none was scored. {cure}") from None
 
     def chat(self, request: Request) -> str:
         """The text that the model continues."""
         return self._chat.text(request)
 
+    def _most_tokens(self, request: Request) -> int:
+        job = self._job(request)
+        tokens = int(1.1 * len(job.prompt)) + job.extra  # other prompts of as many characters can have a few more
+        if self.readout == "sample" and request.choices:
+            tokens += _FOLLOW_UP + self._job(replace(request, names_only=True)).extra
+        return tokens
+
     def _job(self, request: Request) -> Job:
         chat = self.chat(request)
         prompt = self._chat.encode(chat)
-        if self.readout == "exact":
+        if self.readout == "exact" or (request.names_only and request.choices):
             # Only the last word can change how an answer is cut into tokens, so most questions share their spellings.
             last_word = re.findall(r" ?\S*\s*\Z", chat[-64:])[0]
             spellings = self._spellings(request.choices, last_word, bool(request.opening))
             reply = spellings.longest
-            job = Job(request, prompt, spellings.most_tokens, partial(readouts.exact, spellings, request.key))
+            start = partial(readouts.exact, spellings, request.key)
+            if self.readout == "sample":
+                start = partial(readouts.name_alone, spellings, request.key, self.settings["temperature"])
+            job = Job(request, prompt, spellings.most_tokens, start)
         else:
             reply, decode = self.settings["max_tokens"], partial(self.tokenizer.decode, skip_special_tokens=False)
             start = partial(
@@ -129,10 +178,14 @@ class Local(Model):
         return job
 
     def _spell(self, choices: tuple[str, ...], before: str, opened: bool) -> Spellings:
-        if "spellings" in self.settings:
+        if self.readout == "sample" or "spellings" in self.settings:
             return usual_spellings(self._chat, before, choices, self.checkpoint.stops)
         spaced = bool((opened or self.settings["reply_start"]) and before[-1:].strip())
         return one_spelling(self._chat, before, choices, self.checkpoint.stops, spaced)
+
+
+def _differences(one: dict[str, Any], other: dict[str, Any]) -> set[str]:
+    return {name for name in one | other if one.get(name) != other.get(name)}
 
 
 def _check(settings: dict[str, Any]) -> None:

@@ -55,6 +55,14 @@ def _onward(fork: Branch, chance: Reached, logits: torch.Tensor, ends: set[int])
     }
 
 
+def name_alone(spellings: Spellings, key: str, temperature: float) -> Readout:
+    """A sampled reply that is held to the allowed answers."""
+    probs = (yield from exact(spellings, key)).probs or {}
+    best = max(probs.values())
+    odds = {name: (p / best) ** (1 / temperature) if temperature else float(p == best) for name, p in probs.items()}
+    return Reply("ok", draw(odds, key), usage=Usage(tokens_out=0))
+
+
 def sample(
     key: str, temperature: float, limit: int, stops: Collection[int], decode: Callable[[Tokens], str]
 ) -> Readout:

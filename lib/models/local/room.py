@@ -47,23 +47,29 @@ def weight_bytes(skeleton: Any, itemsize: int, quantize: str | None) -> int:
     return int((total - shrunk) * itemsize + shrunk * _QUANTIZED_BYTES[quantize])
 
 
+def needed(skeleton: Any, itemsize: int, quantize: str | None, longest: int) -> int:
+    """For its weights and one prompt. `skeleton` is the model without its weights."""
+    config = skeleton.config.get_text_config()
+    working = MemoryPlan(longest, 32).bytes(config, itemsize) if hasattr(config, "num_attention_heads") else 0
+    return weight_bytes(skeleton, itemsize, quantize) + working
+
+
+def cures(skeleton: Any, options: dict[str, tuple[int, str | None]], longest: int, free: int) -> str:
+    """Advises only the settings that fit. Each comes with its item size and its quantization."""
+    sizes = {setting: needed(skeleton, *option, longest) for setting, option in options.items()}
+    fitting = [f"--set {setting} ({size / 1e9:.1f} GB)" for setting, size in sizes.items() if size <= free]
+    return f"Choose {', '.join([*fitting, 'a smaller model'])} or a machine with more memory."
+
+
 def check_fit(name: str, skeleton: Any, itemsize: int, quantize: str | None, longest: int, gpu: bool) -> None:
-    """Refuses a model that couldn't hold its weights and one prompt. `skeleton` is the model without its weights."""
-    config, free = skeleton.config.get_text_config(), free_memory(gpu)
-
-    def needed(itemsize: int, quantize: str | None) -> int:
-        working = MemoryPlan(longest, 32).bytes(config, itemsize) if hasattr(config, "num_attention_heads") else 0
-        return weight_bytes(skeleton, itemsize, quantize) + working
-
-    if needed(itemsize, quantize) <= free:
-        return
+    size, free = needed(skeleton, itemsize, quantize, longest), free_memory(gpu)
     smaller = {
-        f"dtype={'float16' if gpu else 'bfloat16'}": needed(2, quantize),
-        "quantize=8bit": needed(itemsize, "8bit"),
-        "quantize=4bit": needed(itemsize, "4bit"),
+        f"dtype={'float16' if gpu else 'bfloat16'}": (2, quantize),
+        "quantize=8bit": (itemsize, "8bit"),
+        "quantize=4bit": (itemsize, "4bit"),
     }
-    cures = [f"--set {setting} ({size / 1e9:.1f} GB)" for setting, size in smaller.items() if size <= free]
-    raise BadInput(
-        f"{name} needs {needed(itemsize, quantize) / 1e9:.1f} GB of {'GPU memory' if gpu else 'memory'}, but "
-        f"{free / 1e9:.1f} GB is free. Choose {', '.join([*cures, 'a smaller model'])} or a machine with more."
-    )
+    if size > free:
+        raise BadInput(
+            f"{name} needs {size / 1e9:.1f} GB of {'GPU memory' if gpu else 'memory'}, but {free / 1e9:.1f} GB is "
+            f"free. {cures(skeleton, smaller, longest, free)}"
+        )

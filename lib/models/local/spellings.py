@@ -73,7 +73,8 @@ def usual_spellings(chat: Chat, before: str, choices: Sequence[str], stops: Coll
                 others[chat.continuation(before, lead + form)].add(choice)
     unambiguous = {tokens: answers for tokens, answers in others.items() if len(answers) == 1}
     # Where one name starts another, these show that the shorter was meant.
-    ends = {*stops, *(token for mark in ".\n" for token in chat.continuation("word", mark)[:1])}
+    marks = [".", "\n", *(["`", "`.", "`,"] if before.endswith("`") else [])]
+    ends = {*stops, *(token for mark in marks for token in chat.continuation("word", mark)[:1])}
     spellings = Spellings(choices, unambiguous | listed, ends, RARE)
     for branch in spellings.branches:
         if branch.onward and None not in branch.onward:
