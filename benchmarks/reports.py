@@ -12,7 +12,7 @@ import pandas as pd
 
 import lib
 from lib.notebook.workspace import SHIPPED
-from lib.reporting.export import FIGURES, chart
+from lib.reporting.selection import FIGURES, Selection
 
 
 def seconds(work: Callable[[], object], repeat: int = 3) -> float:
@@ -21,7 +21,7 @@ def seconds(work: Callable[[], object], repeat: int = 3) -> float:
 
 
 def redraw(name: str, table: pd.DataFrame) -> None:
-    chart(name, table)._repr_png_()
+    Selection().chart(name, table)._repr_png_()
 
 
 def report(table: pd.DataFrame) -> None:

@@ -3,6 +3,7 @@ import json
 import re
 import shutil
 import subprocess
+from dataclasses import replace
 from html.parser import HTMLParser
 
 import matplotlib as mpl
@@ -10,8 +11,11 @@ import pandas as pd
 import pytest
 
 import lib
-from lib.reporting import export, spelling
-from lib.reporting.methods import methods
+from lib import notebook
+from lib.notebook import panels
+from lib.reporting import export, folder, spelling
+from lib.reporting.methods import methods, settings
+from lib.stats import points
 
 HOSTILE = "=cmd|<script>x</script> $\\frac{$ 50% & _a_ [b](c)"
 PAIR = ["true", "flipped"]
@@ -36,7 +40,7 @@ def exported(two, tmp_path_factory):
 
 @pytest.fixture
 def no_figures(monkeypatch):
-    monkeypatch.setattr(export, "_worth_drawing", lambda table, selection: {})
+    monkeypatch.setattr(export, "FIGURES", ())
 
 
 def visible(html, folded=True):
@@ -56,28 +60,126 @@ def test_the_export_is_complete(exported):
     assert json.loads((exported / "report.json").read_text())["selection"] == []
 
 
-def test_the_page_is_in_words_and_repeats_no_note(exported):
+def test_the_page_begins_with_the_finding_and_explains_only_what_it_shows(two, exported, tmp_path, no_figures):
     page = visible((exported / "report.html").read_text())
+    assert page.index(lib.Report(two).verdicts[0].finding) < 100
     assert not re.search("picks_zero|_uniform|one_to_one|reads_labels|repeat_after", page)
     assert "Grey band" not in page, "the picture holds its note"
-    assert page.count("picks a failed one It gives") == 1, "a term is defined"
+    assert page.count("picks a failed answer It gives") == 1, "a term is defined"
+    fixed = lib.Report(two[two.experiment == "fixed"]).export(tmp_path, conditions=PAIR) / "report.html"
+    assert not re.search(r"\b(loop|help|harm|exploratory|opposes)\b", visible(fixed.read_text()).split("Terms")[-1])
 
 
-def test_the_export_is_the_selection_and_replaces_an_earlier_one(two, exported, tmp_path):
-    folder = shutil.copytree(exported, tmp_path / "again")
-    lib.Report(two[two.experiment == "fixed"]).export(folder, k=16, conditions=[*PAIR, "none"])
-    assert not (folder / "learning_curves.png").exists()
-    report = json.loads((folder / "report.json").read_text())
+def test_a_condition_that_is_left_out_is_not_quoted(tmp_path, no_figures):
+    report = lib.Report(lib.run("ref:random", lib.design("quick", only="fixed")))
+    whole = visible((report.export(tmp_path) / "report.html").read_text())
+    chosen = visible((report.export(tmp_path, conditions=PAIR) / "report.html").read_text())
+    assert len(re.findall("success_only|right answers", whole)) > 1
+    assert re.findall("success_only|right answers", chosen) == ["right answers"], "but for naming it as left out"
+
+
+def test_the_export_is_the_selection_and_replaces_an_earlier_one(two, exported, tmp_path, monkeypatch):
+    out = shutil.copytree(exported, tmp_path / "again")
+    monkeypatch.setattr(export, "FIGURES", ("accuracy", "learning_curves"))
+    lib.Report(two[two.experiment == "fixed"]).export(out, k=16, conditions=[*PAIR, "none"])
+    assert not (out / "learning_curves.png").exists() and not (out / "tables/learning.tex").exists()
+    report = json.loads((out / "report.json").read_text())
     assert [(v["model"], v["k"], v["role"]) for v in report["verdicts"]] == [("ref:reader", 16, "secondary")]
-    for name in ("tables/metrics.csv", "accuracy.csv", "by_size.csv"):
-        rows = pd.read_csv(folder / name, dtype={"condition": str}, keep_default_na=False)
-        assert 16 in set(rows.k) <= {0, 16} and set(rows.condition) == {"", "true", "flipped", "none"}
-    assert "k = 8" not in (folder / "tables/accuracy.md").read_text()
-    assert "No results here for ref:copier" in (folder / "captions.md").read_text()
-    for words in (visible((folder / "report.html").read_text(), folded=False), (folder / "methods.md").read_text()):
-        assert "Left out: fixed memories of size 8; the conditions random, shuffled" in words
-        assert "ref:copier (simulated) has no results at k = 16. It has k = 8." in words
-        assert f"is at k = 8: reads labels, with a gap of {lib.Report(two).verdicts[0].gap}" in words
+    rows = pd.read_csv(out / "accuracy.csv", dtype={"condition": str}, keep_default_na=False)
+    assert set(rows.k) == {0, 16} and set(rows.condition) == {"", "true", "flipped", "none", "no_memory"}
+    assert set(pd.read_csv(out / "tables/metrics.csv").k) == {0, 16}
+    assert "memory of 8" not in (out / "tables/accuracy.md").read_text()
+    assert "No results here for ref:copier" in (out / "captions.md").read_text()
+    for words in (visible((out / "report.html").read_text(), folded=False), (out / "methods.md").read_text()):
+        assert "Left out: fixed memories of size 8" in words and "the conditions random labels, shuffled" in words
+        assert "ref:copier (simulated) has no fixed memory of 16, only of 8." in words
+        assert f"at a memory of 8: reads labels, with a gap of {lib.Report(two).verdicts[0].gap}" in words
+
+
+def test_one_interval_stands_everywhere(two, tmp_path, monkeypatch):
+    monkeypatch.setattr(export, "FIGURES", ("gaps",))
+    report = lib.Report(two.query("model == 'ref:reader' and k in (0, 8)"))
+    report.export(tmp_path, interval="bootstrap")
+    by_seed = report.table.query("k == 8").pivot_table("score", "seed", "condition")
+    _, low, high, _ = lib.stats.seed_bootstrap(by_seed["true"] - by_seed["flipped"])
+    assert pd.read_csv(tmp_path / "gaps.csv").loc[0, ["low", "high"]].tolist() == pytest.approx([low, high])
+    page = visible((tmp_path / "report.html").read_text())
+    assert f"[{points(low)}, {points(high)}]" in page and f"{points(low)} to {points(high)}" in page
+    assert f"{points(report.gap.low)} to" not in page and f"[{points(report.gap.low)}," not in page
+    assert "bootstrap" in page and "t intervals" not in page
+
+
+def contents(path):
+    return {str(file.relative_to(path)): file.read_bytes() for file in path.rglob("*") if file.is_file()}
+
+
+def test_an_export_replaces_only_what_an_export_wrote(tmp_path):
+    (tmp_path / "trace.png").write_bytes(b"mine")
+    folder.replace_export(tmp_path, {"gaps.csv": b"1", "tables/old.md": b"1", "by_size.csv": b"1", "methods.md": b"1"})
+    (tmp_path / "by_size.csv").write_bytes(b"edited")
+    folder.replace_export(tmp_path, {"gaps.csv": b"2", "methods.md": b"2"})
+    left = {"trace.png": b"mine", "by_size.csv": b"edited", "gaps.csv": b"2", "methods.md": b"2"}
+    assert {name: content for name, content in contents(tmp_path).items() if name != folder.LEDGER} == left
+    (tmp_path / "methods.md").write_bytes(b"edited")
+    (tmp_path / "link.csv").symlink_to(tmp_path / "nowhere")
+    before = contents(tmp_path)
+    for name in ("trace.png", "methods.md", "by_size.csv", "link.csv"):
+        with pytest.raises(lib.BadInput, match=name):
+            folder.replace_export(tmp_path, {"gaps.csv": b"3", name: b"3"})
+    assert contents(tmp_path) == before
+
+
+def test_an_interrupted_export_can_be_run_again(tmp_path):
+    folder.replace_export(tmp_path, {"a.md": b"1", "b.md": b"1"})
+    with pytest.raises(FileNotFoundError):
+        folder.replace_export(tmp_path, {"a.md": b"2", "absent/c.md": b"2", "b.md": b"2"})
+    folder.replace_export(tmp_path, {"a.md": b"3", "b.md": b"3"})
+    assert contents(tmp_path)["a.md"] == b"3"
+
+
+def test_a_released_export_is_set_aside_whole(tmp_path):
+    old = {"report.html": b"<title>Flip test report</title>", "captions.md": b"**gaps.** By model.", "gaps.png": b"old"}
+    old |= {"methods.md": b"perhaps edited", "tables/verdicts.tex": b"old"}
+    (tmp_path / "tables").mkdir()
+    for name, content in (old | {"trace.png": b"mine"}).items():
+        (tmp_path / name).write_bytes(content)
+    folder.replace_export(tmp_path, {"report.html": b"new", "methods.md": b"new"})
+    assert contents(next(tmp_path.glob("earlier-export-*"))) == old
+    assert (tmp_path / "trace.png").read_bytes() == b"mine" and (tmp_path / "methods.md").read_bytes() == b"new"
+
+
+@pytest.fixture
+def open_studio(tmp_path, monkeypatch):
+    """As after a restart of the kernel."""
+    monkeypatch.setenv("REWARDFLIP_RESULTS", str(tmp_path))
+
+    def opened(table):
+        monkeypatch.setattr(panels, "_panels", {})
+        return notebook.figure_studio(table)
+
+    return opened
+
+
+def test_each_file_is_the_figure_on_screen(two, open_studio, monkeypatch):
+    names = ("by_size", "copy_versus_read", "trace", "reuse_and_avoidance")
+    monkeypatch.setattr(export, "FIGURES", names)
+    studio = open_studio(two[two.experiment == "fixed"])
+    assert studio.size == "all"
+    studio.controls["size"].value, studio.controls["conditions"].value = 16, PAIR
+    out = studio.export()
+    shown = {name: studio.draw(name).numbers for name in names}
+    assert all((out / f"{name}.csv").read_text() == spelling.csv(numbers) for name, numbers in shown.items())
+    assert set(shown["by_size"].k) == {0, 8, 16} and set(shown["trace"].k) == {16}
+    assert set(shown["reuse_and_avoidance"].condition) == {"true"}
+
+
+def test_a_later_model_is_exported_and_a_dropped_one_is_named(two, open_studio, no_figures):
+    studio = open_studio(two)
+    studio.controls["models"].value = studio.models[:1]
+    studio = open_studio(pd.concat([two, lib.run("ref:random", lib.design("quick", only="fixed", seeds=2))]))
+    out = studio.export()
+    assert set(pd.read_csv(out / "tables/metrics.csv").model) == {"ref:reader", "ref:random"}
+    assert "Left out: ref:copier (simulated)" in (out / "methods.md").read_text()
 
 
 def test_an_empty_selection_is_refused(two, tmp_path):
@@ -86,18 +188,42 @@ def test_an_empty_selection_is_refused(two, tmp_path):
     assert not (tmp_path / "out").exists()
 
 
-def test_the_methods_say_what_is_shared_once(two):
-    shared, *own = methods(two, 5).split("\n\n")
-    assert "t intervals" in shared and "Software" in shared and "own memory over 12 cases" in shared
-    assert [paragraph.split(":", 2)[1] for paragraph in own] == ["reader (simulated)", "copier (simulated)"]
-    assert "0, 8 and 16 attempts" in own[0] and "one reply" in own[0] and "t intervals" not in "".join(own)
+def test_the_methods_are_two_paragraphs_of_what_was_run(two):
+    done, measured = methods(two, 5)
+    assert done.count("hidden rule") == 1 and "the flip" in done and "loop on 8 seeds of 12 cases" in done
+    assert "For ref:reader (simulated), a fixed memory of 8 and 16" in done
+    assert "gap is" in measured and "lift is" in measured and measured.count("t intervals") == 1
+    assert two.template.iloc[0] not in done + measured and two.template.iloc[0] in settings(two)
+    fixed = " ".join(methods(two[two.k.isin([8]) & two.condition.isin(PAIR)], 5))
+    assert not re.search("loop|lift|no labels|no memory|shuffled", fixed)
+
+
+def test_the_methods_name_the_format_and_date_no_imported_run(two):
+    assert "“numbers” format: a line an attempt" in methods(two.assign(source="real"), 5)[0]
+    assert "last_run_began" in settings(two) and "last_run_began" not in settings(two.assign(source="imported"))
+
+
+def test_the_lift_stands_beside_the_gap_and_no_memory_has_its_own_name(two):
+    reader = two[two.model == "ref:reader"]
+    tables, mean = lib.Report(reader).tables, 100 * reader.groupby(["k", "condition"]).score.mean()
+    assert tables["verdicts"].lift[0].startswith(points(mean[8, "true"] - mean[0, "none"]) + " [")
+    accuracy = tables["accuracy"].set_index("condition")["memory of 8"].str.partition(" ")[0]
+    assert list(accuracy[["no labels", "no memory"]]) == [points(mean[8, "none"]), points(mean[0, "none"])]
+
+
+def test_cases_are_not_called_seeds(two):
+    table = two.query("model == 'ref:reader' and k in (0, 8)")
+    info = table["info"].iloc[0]
+    report = lib.Report(table.assign(info=replace(info, about=replace(info.about, shared_sizes=(8,)))))
+    assert report.tables["verdicts"]["rests on"][0] == "8 cases" and "8 cases" in visible(report._repr_html_(), False)
+    assert "seed" not in lib.figures.accuracy(report.table).caption + " ".join(methods(report.table, 5))
 
 
 def test_the_methods_describe_a_run_that_stops_when_settled():
     table = lib.run("ref:reader", lib.design("quick", only="fixed"), stop_early=True)
-    words = methods(table, 5)
+    words = " ".join(methods(table, 5))
     assert "betting test" in words and "t intervals" not in words
-    assert f"On {table.query('k == 8').seed.nunique()} seeds" in words
+    assert f"on {table.query('k == 8').seed.nunique()} seeds" in words
 
 
 def test_a_card_shows_the_finding_and_folds_the_rest(two):
@@ -110,14 +236,15 @@ def test_a_card_shows_the_finding_and_folds_the_rest(two):
     assert "mathjax_ignore" in html and not re.search(r"[^-]color:", html), "it takes the colours of its page"
 
 
-def test_formats_are_columns_and_models_rows(tmp_path, no_figures):
+def test_each_format_is_a_row_under_its_model(tmp_path, no_figures):
     plan = lib.design("quick", only="fixed", conditions=PAIR)
     templates = [lib.Template(), lib.Template(success="right", failure="wrong", name="verdicts")]
     table = pd.concat(lib.run(model, plan, template=t) for model in ("ref:reader", "ref:copier") for t in templates)
     cells = lib.Report(table).tables["formats"]
-    assert list(cells.columns) == ["model", "measure", "numbers", "verdicts"] and len(cells) == 4
+    assert list(cells.columns) == ["model", "format", "accuracy", "gap", "lift"]
+    assert list(cells["format"]) == ["numbers", "verdicts"] * 2
     gap = lib.Report(table).verdicts[1].gap
-    assert cells.verdicts[1] == f"{gap.value:.1f} [{gap.low:.1f}, {gap.high:.1f}]"
+    assert cells.gap[1] == f"{gap.value:.1f} [{gap.low:.1f}, {gap.high:.1f}]"
     assert "Models against formats" in (lib.Report(table).export(tmp_path) / "report.html").read_text()
 
 
@@ -129,10 +256,10 @@ def test_differences_are_paired_and_signed():
         return table.assign(model=model, series=f"{model} {name}")
 
     tables = [run("a", "numbers", "ref:copier"), run("a", "words", "ref:reader"), run("b", "words", "ref:copier")]
-    cells = lib.Report(pd.concat(tables)).tables["differences"].query("measure == 'gap'")
+    cells = lib.Report(pd.concat(tables)).tables["differences"]
     gap = lib.compare(tables[1], tables[0]).gap
     assert list(cells.model) == ["a (simulated): each format minus numbers", "a (simulated) minus b (simulated)"]
-    assert gap.value > 30 and set(cells.words) == {f"{gap.value:.1f} [{gap.low:.1f}, {gap.high:.1f}]"}
+    assert gap.value > 30 and set(cells.gap) == {f"{gap.value:.1f} [{gap.low:.1f}, {gap.high:.1f}]"}
 
 
 def test_the_export_of_a_users_table_says_what_was_used(tmp_path, no_figures):
@@ -163,33 +290,51 @@ def test_names_and_replies_stay_text(tmp_path):
 def test_escapes():
     table = pd.DataFrame({"name": ["a_b & 50% $x^2$ {\\}|<\n[−1]"]})
     assert spelling.markdown(table).splitlines()[2] == r"| a_b &amp; 50% \$x^2\$ {\\}\|&lt; \[−1\] |"
-    assert spelling.latex(table).splitlines()[5] == (
-        r"a\_b \& 50\% \$x\textasciicircum{}2\$ \{\textbackslash{}\}\textbar{}\textless{} {[}$-$1{]} \\"
+    assert spelling._in_latex("a_b & 50% $x^2$ {\\}|<\n[−1]") == (
+        r"a\_b \& 50\% \$x\textasciicircum{}2\$ \{\textbackslash{}\}\textbar{}\textless{} {[}$-$1{]}"
     )
 
 
 @pytest.mark.latex
-def test_the_latex_tables_compile(two, tmp_path, no_figures):
-    name = HOSTILE + " ~^ {“né”} *#"
-    lib.Report(two.assign(model=two.model.replace("ref:copier", f"agent:{name}"))).export(tmp_path)
-    inputs = "\n\n".join(rf"\input{{tables/{path.name}}}" for path in sorted(tmp_path.glob("tables/*.tex")))
-    document = r"\documentclass{article}\usepackage{booktabs}\begin{document}" + inputs + r"\end{document}"
+@pytest.mark.parametrize("size", [10, 12])
+def test_every_latex_table_fits_a_page(two, tmp_path, no_figures, size):
+    def own(attempts):
+        return attempts
+
+    own.__name__ = "a_long_name_" + "m" * 40
+    conditions = [*PAIR, "none", "random", "zeroed", own]
+    plan = lib.design("quick", seeds=2, loop_seeds=2, sizes=range(2, 16, 2), trials=60, conditions=conditions)
+    many = [lib.run("ref:reader", plan, template=name, readout="sample") for name in ("words", "lesson", "tally")]
+    name = HOSTILE + " ~^ {“né”} *# " + "W" * 90
+    table = pd.concat([two.assign(model=two.model.replace("ref:copier", f"agent:{name}")), *many])
+    paths = sorted(lib.Report(table).export(tmp_path).glob("tables/*.tex"))
+    # A table that is too wide is an overfull box, and one that is too tall is too large a float.
+    floats = "".join(
+        rf"\begin{{table}}\caption{{A}}\input{{tables/{path.name}}}\end{{table}}\clearpage" for path in paths
+    )
+    preamble = rf"\documentclass[{size}pt]{{article}}\usepackage{{booktabs}}"
+    document = rf"{preamble}\begin{{document}}{floats}\end{{document}}"
     (tmp_path / "paper.tex").write_text(document)
     command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "paper.tex"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")
     assert done.returncode == 0, done.stdout[-2000:]
-    assert inputs.count("input") >= 5 and "Missing character" not in done.stdout
+    assert re.findall("(?:Overfull|Float too large|Missing character).*", done.stdout) == []
+    assert len(paths) > 12 and not any("reads\\_labels" in path.read_text() for path in paths)
+    intervals = sum(path.read_text().count(",~") for path in paths if path.name.startswith("learning"))
+    assert intervals == len(re.findall(r"\d\\\]", (tmp_path / "tables/learning.md").read_text())), (
+        "splitting loses no cell"
+    )
 
 
 @pytest.mark.browser
-def test_the_page_is_short_and_fits_a_phone(exported):
+def test_the_page_hides_nothing_on_a_phone(exported):
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page = browser.new_page(viewport={"width": 390, "height": 800})
         page.goto((exported / "report.html").as_uri())
-        assert page.evaluate("document.documentElement.scrollHeight") < 4000
         page.evaluate("document.querySelectorAll('details').forEach(details => details.open = true)")
         assert page.evaluate("document.documentElement.scrollWidth") == 390
-        assert page.evaluate("Math.max(...[...document.querySelectorAll('td')].map(td => td.offsetHeight))") < 35
+        hidden = "e => e.getBoundingClientRect().right > 390 || e.clientWidth && e.scrollWidth > e.clientWidth + 1"
+        assert page.evaluate(f"[...document.querySelectorAll('body *')].filter({hidden}).map(e => e.tagName)") == []

@@ -12,10 +12,11 @@ from matplotlib.text import Text
 
 import lib
 from lib import figures, open_questions
-from lib.reporting import export
 from lib.reporting.figures import lettering
 from lib.reporting.figures.marks import palette
 from lib.reporting.names import labels
+from lib.reporting.selection import Selection
+from lib.reporting.terms import called
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -70,9 +71,7 @@ def assert_legible(chart):
 def test_each_number_is_the_reports_own_with_the_same_interval(two, name):
     report = lib.Report(two)
     numbers = getattr(figures, name)(two).numbers
-    numbers = (
-        numbers.assign(metric="gap", condition=None) if name == "gaps" else numbers.query("metric != 'seed_accuracy'")
-    )
+    numbers = numbers.query("metric != 'seed_accuracy'").replace({"condition": {"no_memory": "none"}})
     columns = ["series", "scope", "metric", "condition", "k", "block", "value", "low", "high", "seeds"]
 
     def rows(frame):
@@ -85,22 +84,26 @@ def test_each_number_is_the_reports_own_with_the_same_interval(two, name):
 def test_the_marks_are_where_the_numbers_say(reader):
     chart = figures.accuracy(reader, 4)
     (ax,) = chart.axes
-    order = [label.get_text() for label in ax.get_yticklabels()]
-    scores = chart.numbers.query("metric == 'accuracy'")
+    names = {text.xy[1]: text.get_text() for text in ax.texts if getattr(text, "xy", [1])[0] == 0 and text.get_text()}
     _, bars = (drawn for drawn in ax.collections if isinstance(drawn, LineCollection))
-    seeds, dots = (drawn.get_offsets() for drawn in ax.collections if isinstance(drawn, PathCollection))
-    drawn = [(order[int(y)], x, *bar[:, 0]) for (x, y), bar in zip(dots, bars.get_segments(), strict=True)]
-    assert drawn == list(scores[["condition", "value", "low", "high"]].itertuples(index=False, name=None))
-    assert sorted(seeds[:, 0]) == sorted(100 * reader.query("k == 4").groupby(["condition", "seed"]).score.mean())
+    dots, seeds = (drawn.get_offsets() for drawn in ax.collections if isinstance(drawn, PathCollection))
+    drawn = {
+        names[min(names, key=lambda at: abs(at - 0.6 - y))]: (x, *bar.reshape(-1, 2)[:, 0])
+        for (x, y), bar in zip(dots, bars.get_segments(), strict=True)
+    }
+    for row in chart.numbers.query("metric == 'accuracy'").itertuples():
+        assert drawn[called(row.condition)] == (row.value, row.low, row.high)
+    by_seed = reader.query("k in (0, 4)").groupby(["k", "condition", "seed"]).score.mean()
+    assert sorted(seeds[:, 0]) == sorted(100 * by_seed)
     reported = lib.Report(reader).metrics.query("metric == 'accuracy' and condition == 'true' and k == 4")
-    assert figures.accuracy(reader, 4, ["true"], interval="bootstrap").numbers.low[0] == reported.bootstrap_low.item()
+    assert figures.accuracy(reader, 4, ["true"], interval="bootstrap").numbers.low[1] == reported.bootstrap_low.item()
 
 
 def test_added_seeds_are_pooled_and_said(tmp_path):
     for seeds in (4, 6):
         table = lib.run("ref:reader", lib.design("quick", only="fixed", seeds=seeds, conditions=["true"]), tmp_path)
     chart = figures.accuracy(table)
-    assert chart.numbers.value[0] == pytest.approx(100 * table.query("k == 8").score.mean())
+    assert chart.numbers.value[1] == pytest.approx(100 * table.query("k == 8").score.mean())
     assert "6 seeds (2 added later)" in words(chart)
 
 
@@ -108,7 +111,8 @@ def test_added_seeds_are_pooled_and_said(tmp_path):
 @pytest.mark.parametrize("name", ["design_diagram", *OF_A_TABLE])
 def test_nothing_is_clipped_or_overlaps(two, name, width):
     published = PUBLISHED[PUBLISHED.model.str.startswith("gpt")]
-    chart = export.chart(name, two, published=published, width=width, names={"ref:copier": LONG})
+    table = two.assign(template=two.series, model="ref:copier") if name == "formats" else two
+    chart = Selection(published=published).chart(name, table, width=width, names={"ref:copier": LONG})
     assert chart.get_figwidth() == pytest.approx(width)
     assert_legible(chart)
     if name != "design_diagram":
@@ -122,7 +126,7 @@ def test_nothing_is_clipped_or_overlaps(two, name, width):
 )
 def test_any_subset_draws(reader, subset):
     for name in OF_A_TABLE:
-        chart = export.chart(name, reader.query(subset))
+        chart = getattr(figures, name)(reader.query(subset))
         if name in ("gaps", "by_size"):
             assert_legible(chart)
         assert ("Nothing to draw" in chart.caption) == chart.numbers.empty
@@ -160,13 +164,35 @@ def test_the_users_font_and_size_are_obeyed(reader):
 @pytest.mark.parametrize("name", OF_A_TABLE)
 def test_an_invalid_run_is_marked(reader, name):
     spoilt = reader.assign(status=reader.status.mask(reader.trial % 4 == 3, "unreadable"))
-    chart = export.chart(name, spoilt)
+    chart = getattr(figures, name)(spoilt)
     assert "INVALID" in words(chart) and "draw no conclusion" in chart.caption
 
 
 def test_the_axis_gives_the_blocks_real_length():
     table = lib.run("ref:reader", lib.design("quick", only="loop", loop_seeds=2, trials=9))
-    assert figures.learning_curves(table).axes[0].get_xlabel() == "Block of 9 trials"
+    assert figures.learning_curves(table).axes[0].get_xlabel() == "Trial, in blocks of 9"
+
+
+def test_the_lift_is_drawn_beside_the_gap(reader):
+    mean = 100 * reader.groupby(["k", "condition"]).score.mean()
+    gap, lift = (mean[8, "true"] - other for other in (mean[8, "flipped"], mean[0, "none"]))
+    assert f"reads labels gap {gap:.1f} lift {lift:.1f}" in words(figures.gaps(reader))
+    assert f"gap {gap:.1f} lift {lift:.1f}" in words(figures.formats(reader))
+
+
+def test_no_conditions_leave_no_memory_and_warn_of_nothing(reader):
+    for name in OF_A_TABLE:
+        chart = Selection(conditions=[]).chart(name, reader)
+        chart._repr_png_()
+        assert set(chart.numbers.get("condition", pd.Series()).dropna()) <= {"no_memory"}
+
+
+def test_each_model_has_its_number_at_its_own_point_of_the_map(two):
+    chart = figures.copy_versus_read(two)
+    digits = {line.get_marker(): tuple(line.get_xydata()[0]) for line in chart.axes[0].lines}
+    for number, key in enumerate(chart.legends[0].get_texts(), 1):
+        row = chart.numbers.set_index("model").loc[key.get_text().split()[0]]
+        assert digits[f"${number}$"] == (row["copy"], row["read"])
 
 
 def test_dollars_are_not_mathematics(reader):
@@ -213,20 +239,20 @@ def test_the_trace_marks_what_cant_be_seen():
     report = lib.flip_test(lambda _, memory: "yes", cases, grade=lambda c, o: o == c.answer, history=history, seeds=2)
     chart = figures.trace(report.table)
     pd.testing.assert_frame_equal(chart.numbers.drop(columns="invalid"), report.trace)
-    assert [text.get_text() for text in chart.axes[0].texts[1:]] == ["100.0%", "can't be seen", "0.0%", "0.0%"]
+    assert [text.get_text() for text in chart.axes[0].texts[1:5]] == ["100.0", "unseen", "0.0", "0.0"]
 
 
 def test_formats_are_named_and_not_hashed(reader):
     lesson = lib.run("ref:reader", lib.design("quick", only="fixed"), template="lesson", readout="sample")
     both = pd.concat([reader, lesson])
     assert list(labels(both).values()) == [f"ref:reader, {name} format (simulated)" for name in ("numbers", "lesson")]
-    assert [label.get_text() for label in figures.formats(both).axes[0].get_yticklabels()] == ["numbers", "lesson"]
+    assert "ref:reader, lesson format" in words(figures.formats(both))
 
 
 @pytest.mark.parametrize("width", [3.3, 7])
 def test_long_variants_fit(two, width):
     variants = ["no noise", "a quarter of labels", "unquestionably-hyphenated", "half", "all of them"]
-    gaps = figures.gaps(two).numbers.query("experiment == 'fixed'")
+    gaps = figures.gaps(two).numbers.query("experiment == 'fixed' and metric == 'gap'")
     numbers = pd.concat(gaps.assign(variant=variant, ideal=50) for variant in variants)
     assert_legible(figures.variants(numbers, "Labels flipped", "Gap (points)", ["ideal"], width=width))
 

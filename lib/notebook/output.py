@@ -13,6 +13,8 @@ from IPython.display import display
 
 from ..common.notices import say
 from ..reporting import Report
+from ..reporting import export as exporting
+from ..reporting.names import labels, listed
 from ..storage import archive
 from .workspace import ROOT, folder, on_colab, spelled
 
@@ -27,17 +29,23 @@ def paragraph(words: str, style: str = "") -> str:
     return f'<p style="white-space:pre-wrap;line-height:1.4;margin:.5em 0;{style}">{escape(words)}</p>'
 
 
-def export(report: Report, name: str, fetch: bool = False, **options: Any) -> Path:
+def export(report: Report, name: str, fetch: bool = False, **choices: Any) -> Path:
     """`report.export` to the results folder, with a link to it. To `fetch` is to download it, as Colab always does."""
-    out = report.export(folder(name), **options)
-    words = f"Figures, tables, captions, methods and report.html are in {spelled(out)}."
-    link = ""
-    if out.is_relative_to(ROOT) and not on_colab():
-        link = f'<a href="{quote(os.path.relpath(out / "report.html"))}">Open the report</a>'
-    display({"text/plain": words, "text/html": paragraph(words) + link}, raw=True)
+    out = folder(name)
+    exporting.export(report, out, **choices)
+    say(f"Exported {listed(labels(report.table).values())}.")
+    display({"text/plain": f"The export is in {spelled(out)}.", "text/html": link(out)}, raw=True)
     if fetch or on_colab():
         download(out)
     return out
+
+
+def link(out: Path) -> str:
+    """HTML that says where an export is, and opens its report where the notebook's server can."""
+    words = paragraph(f"Figures, tables, captions, methods and report.html are in {spelled(out)}.")
+    if on_colab() or not out.is_relative_to(ROOT):
+        return words
+    return f'{words}<a href="{quote(os.path.relpath(out / "report.html"))}">Open the report</a>'
 
 
 def download(path: Path) -> None:

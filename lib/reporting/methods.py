@@ -1,99 +1,177 @@
-"""The methods text, from what was saved with the results. What several series share is said once."""
+"""The methods, in two paragraphs for a paper, and the settings behind them. Both say only what was run."""
 
 import json
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator
 
 import pandas as pd
 
 from ..analysis.series import Series, each_series, one_series
-from ..plain import counted, dollars
-from .names import in_order, labels, listed
+from ..conditions import NO_MEMORY, PAIR
+from ..plain import counted
+from .names import arguments, format_of, in_order, labels, listed, short, unit
+from .terms import explained, shown_as
 
 _SOURCES = {
     "real": "We tested {}.",
     "simulated": "We simulated {}, with no language model.",
     "imported": "We reanalysed the published replies of {}, made with the original study's prompt wording.",
 }
-_READOUTS = {
-    "exact": "Scores are the probability of the right answer, under decoding constrained to the allowed answers at "
-    "temperature 1; in the loop, each move was drawn from that distribution.",
-    "sample": "Each call gave one reply. An unreadable reply counts as wrong; a failed call is left out with its pair.",
+_FORMATS = {
+    "numbers": "a line an attempt, with its reward as a number",
+    "words": "a line an attempt, marked correct or wrong",
+    "apart": "successes in one list and failures in another",
+    "successes": "a list of the successes alone",
+    "tally": "the number of tries and the mean reward of each answer to each kind of case",
+    "chat": "a conversation in which each attempt is followed by how it went",
+    "lesson": "a sentence an attempt, which calls its answer correct or wrong",
 }
-_PLANNED = (
-    "Intervals are 95% t intervals over seeds, widened where sampling noise or a rare kind of seed could otherwise be "
-    "missed."
-)
-_STOPPED = (
-    "Seeds were run in their planned order until the verdict was settled or none were left. The gap's 95% interval "
-    "comes from a betting test, and holds whenever the run stops; an estimate at an early stop leans high."
-)
+_KEPT = {
+    "all": "every attempt with its reward",
+    "successes": "only the attempts labelled as successes",
+    "unlabelled": "every attempt without its reward",
+    "nothing": "nothing",
+}
+_PICKED = {"similar": "the {} most like it", "recent": "the latest {}", "random": "{} drawn at random"}
+_READOUTS = {
+    "exact": "accuracy is the probability of the right answer, with decoding held to the allowed answers.",
+    "sample": "each call gave one reply. An unreadable one counts as wrong; a failed call is left out with its pair.",
+}
+_INTERVALS = {
+    "calibrated": "intervals are 95% t intervals over {}s, widened where sampling noise or a rare kind of {} could "
+    "otherwise be missed.",
+    "bootstrap": "intervals are 95% percentile bootstraps over {}s, as in the original study. Verdicts rest on a "
+    "wider, calibrated interval, which is not shown.",
+    "stopped": "{}s were run in their planned order until the verdict was settled or none were left. Its 95% interval "
+    "comes from a betting test, and holds whenever a run stops; an estimate at an early stop leans high.",
+}
 
 
-def methods(table: pd.DataFrame, margin: float) -> str:
-    """Paragraphs: what holds for every series, then what holds for only some."""
-    named = labels(table)
-    holds_for: dict[str, list[str]] = {}
+def methods(table: pd.DataFrame, margin: float, interval: str = "calibrated") -> list[str]:
+    """What was done, and what was measured. What several series share is said once."""
+    every, named = each_series(table), labels(table)
+
+    def said(describe: Callable[[Series], Iterator[str]]) -> list[str]:
+        holds_for: dict[str, list[str]] = {}
+        for series in every:
+            for sentence in dict.fromkeys(describe(series)):
+                holds_for.setdefault(sentence, []).append(named[series.identity["series"]])
+        return [
+            sentence[0].upper() + sentence[1:] if len(who) == len(named) else f"For {listed(who)}, {sentence}"
+            for sentence, who in holds_for.items()
+        ]
+
+    shown = table.drop_duplicates(["condition", "k"])
+    conditions = in_order(map(shown_as, shown.condition, shown.k))
+    done = [_SOURCES[str(source)].format(listed(map(short, of))) for source, of in table.groupby("source").model]
+    done += [*said(_task), *said(_design), *said(_memory)]
+    measured = []
+    if set(PAIR) <= set(conditions):
+        done.append("Each case was asked with the true rewards, and again with every reward reversed (the flip).")
+        measured = said(_gap)
+        measured.append(f"A gap whose interval lies within ±{margin:g} points counts as negligible.")
+    if others := [name for name in conditions if name not in PAIR or not measured]:
+        kinds = listed(f"{words} ({meaning})" for words, meaning in map(explained, others))
+        everyone = all(set(others) <= {shown_as(row.condition, row.k) for row in series.rows} for series in every)
+        done.append(f"{'We' if everyone else 'For some of these, we'} {'also ' * bool(measured)}ran {kinds}.")
+    if {"true", NO_MEMORY} <= set(conditions) and any(series.graded for series in every):
+        measured.append("The lift is accuracy with true labels minus accuracy with no memory, on the same cases.")
+    return [" ".join(done), " ".join([*measured, *said(lambda series: _scoring(series, interval))])]
+
+
+def settings(table: pd.DataFrame) -> str:
+    """The hashes, settings, software and usage of each series, as JSON."""
+    named, facts = labels(table), {}
     for series in each_series(table):
-        for sentence in dict.fromkeys(_sentences(series, margin, alone=len(named) == 1)):
-            holds_for.setdefault(sentence, []).append(named[series.identity["series"]])
-    opening = [_SOURCES[str(source)].format(listed(models)) for source, models in table.groupby("source").model]
-    paragraphs = {tuple(named.values()): opening}
-    for sentence, who in sorted(holds_for.items(), key=lambda item: -len(item[1])):
-        paragraphs.setdefault(tuple(who), [f"For {listed(who)}:"]).append(sentence)
-    return "\n\n".join(" ".join(sentences) for sentences in paragraphs.values())
+        rows, header, about = series.table, series.info.headers[-1], series.about
+        own = series.identity | {"settings": json.loads(series.identity["settings"]), "data": about.fingerprint}
+        own |= {"memory": getattr(about, "memory", ""), "feedback": getattr(about, "feedback", "")}
+        own["conditions"] = {
+            name: in_order(map(shown_as, of.condition, of.k)) for name, of in rows.groupby("experiment")
+        }
+        own |= {"calls": dict(Counter(rows.status))} | rows[["tokens_in", "tokens_out"]].sum(
+            min_count=1
+        ).dropna().to_dict()
+        if series.identity["source"] != "imported":  # whose header tells of the import, and not of the run
+            own |= {
+                "usd": rows.usd.sum() or (0 if header.card.free else "not priced"),
+                "software": dict(header.versions),
+            }
+            own |= {"device": header.card.device, "last_run_began": header.started}
+        facts[named[own["series"]]] = own
+    return json.dumps(facts, indent=1)
 
 
-def _sentences(series: Series, margin: float, alone: bool) -> Iterator[str]:
-    rows = series.table
-    first, task, header = rows.iloc[0], series.about, series.info.headers[-1]
-    yield f"The task was “{task.name}” ({first.design} design)."
-    yield from task.notes
-    for experiment, calls in rows.groupby("experiment"):
-        yield _design(str(experiment), calls)
-    if task.measure == "accuracy":
-        yield _READOUTS[first.readout]
+def _task(series: Series) -> Iterator[str]:
+    about, (case, answer) = series.about, series.about.nouns
+    if about.name.startswith("routing"):
+        options = about.name.removeprefix("routing").strip()
+        yield (
+            f"the task was to send each order down one of {len(about.choices)} routes, by a hidden rule on its region"
+            f"{f' (varied by {options})' if options else ''} that could be learned only from past attempts and their "
+            "rewards: 1 if the route was right, 0 if it was wrong."
+        )
     else:
-        yield "Nothing grades the answers, so the gap is how far they move toward what is shown as rewarded."
-    yield f"Contrasts are paired within a seed, and an effect inside ±{margin:g} points counts as negligible."
-    yield _STOPPED if series.info.stop_early else _PLANNED
-    if settings := {name: value for name, value in json.loads(first.settings).items() if value not in (None, "")}:
-        yield f"Settings: {', '.join(f'{name} {value}' for name, value in settings.items())}."
-    if header.parts:
-        yield f"The prompt template has the hash {first.template}."
-    # Said once for several series, a count must not pass for their total.
-    yield f"{'The' if alone else 'Per model, the'} results are {_usage(rows, header.card.free)}"
-    yield from (f"The {name} check was overridden." for name in series.info.overrides)
-    used = [name for name in ("rewardflip", "python", *header.card.software) if name in header.versions]
-    device = f", on {header.card.device}" if header.card.device else ""
-    yield f"Software: {', '.join(f'{name} {header.versions[name]}' for name in used)}{device}."
-    yield f"The last run began on {header.started[:10]}."
+        job = f"give each {case} one {answer} out of {len(about.choices)}" if about.choices else f"answer each {case}"
+        yield (
+            f"the task (“{about.name}”) was to {job}, given past attempts with rewards from {about.scale.worst:g} "
+            f"(the worst) to {about.scale.best:g} (the best)."
+        )
+    yield from (note[0].lower() + note[1:] for note in about.notes)
 
 
-def _design(experiment: str, calls: pd.DataFrame) -> str:
-    series = one_series(calls)
-    # A stopped run may have got no further on a seed than its no-memory calls, or the start of its loop.
-    done = calls[calls.k.isin([series.nearest_size() or 0]) | calls.block.isin([series.last_block() or 0])]
-    done = done[done.seed.isin(one_series(done).cases_by_seed())]
-    whole = done if experiment == "fixed" else calls[calls.seed.isin(done.seed)]
-    cases = pd.Series(one_series(whole).cases_by_seed())
-    seeds, each = counted(len(cases), "seed"), counted(cases.max(), "case")
-    if added := done.seed[~done.planned].nunique():
-        seeds += f" ({added} of them added after the first run)"
-    if cases.min() < cases.max():
-        each = f"{cases.min()} to {each}"
-    if experiment == "fixed":
-        test = f"tested fixed memories of {listed(map(str, sorted(calls.k.unique())))} attempts on {each} a seed"
-    elif series.about.retries:
-        test = f"let it try one case a seed up to {counted(cases.max(), 'time')}"
+def _design(series: Series) -> Iterator[str]:
+    for experiment, calls in series.table.groupby("experiment"):
+        part = one_series(calls)
+        # A stopped run may have got no further on a seed than its no-memory calls, or the start of its loop.
+        done = calls[calls.k.isin([part.nearest_size() or 0]) | calls.block.isin([part.last_block() or 0])]
+        done = done[done.seed.isin(one_series(done).cases_by_seed())]
+        cases = pd.Series(
+            one_series(done if experiment == "fixed" else calls[calls.seed.isin(done.seed)]).cases_by_seed()
+        )
+        each = f"{cases.min()} to " * int(cases.min() < cases.max()) + counted(cases.max(), "case")
+        over = counted(len(cases), unit(series.about, done.k.iloc[0]))
+        over += f" of {each}" * (unit(series.about, done.k.iloc[0]) == "seed")
+        if added := done.seed[~done.planned].nunique():
+            over += f" ({added} added after the first run)"
+        if series.about.retries:
+            yield f"each of {over} was tried up to {counted(cases.max(), 'time')}, with the earlier tries in memory."
+        elif experiment == "loop":
+            yield f"in a loop on {over}, each answer joined the memory with its reward."
+        elif sizes := [f"{k:,}" for k in sorted(calls.k.unique()) if k]:
+            yield f"a fixed memory of {listed(sizes)} past attempts was tested on {over}."
+
+
+def _memory(series: Series) -> Iterator[str]:
+    if memory := getattr(series.about, "memory", ""):
+        rule = {"keep": "all", "pick": "similar", "size": "8"} | arguments(memory)
+        picked = _PICKED[rule["pick"]].format(rule["size"])
+        if rule["pick"] == "similar":
+            picked += (
+                ", by shared words" if rule.get("embed", "None") == "None" else f", by embeddings ({rule['embed']})"
+            )
+        shown = "" if rule["keep"] == "nothing" else f", and each case was shown {picked}"
+        yield f"the memory kept {_KEPT[rule['keep']]}{shown}."
+    feedback = {"rated": "1", "wrong": "0"} | arguments(getattr(series.about, "feedback", ""))
+    if (rated := float(feedback["rated"]), wrong := float(feedback["wrong"])) != (1, 0):
+        yield f"feedback was simulated: {rated:.0%} of attempts got a reward, and {wrong:.0%} of rewards were wrong."
+    if series.info.card.keeps_state:
+        yield "the agent kept the attempts in a store of its own."
+    elif series.info.headers[-1].parts and series.identity["source"] == "real":
+        name = format_of(pd.Series(series.identity)) or "custom"
+        yield f"the memory was written in the “{name}” format: {_FORMATS.get(name, 'a template of our own')}."
+
+
+def _gap(series: Series) -> Iterator[str]:
+    if series.graded:
+        yield "the gap is accuracy with true labels minus accuracy with flipped ones, on the same cases."
     else:
-        test = f"let it build its own memory over {each} a seed"
-    return f"On {seeds} we {test}, under the conditions {listed(in_order(calls.condition))}."
+        yield "nothing graded the answers, so the gap is how far they move toward what is shown as rewarded."
 
 
-def _usage(rows: pd.DataFrame, free: bool) -> str:
-    usage = f"{counted(len(rows), 'call')}, of which {(rows.status != 'ok').sum():,} gave no answer"
-    if rows.tokens_in.notna().any():
-        usage += f", with {rows.tokens_in.sum():,.0f} tokens in and {rows.tokens_out.sum():,.0f} out"
-    if rows.usd.sum():
-        return f"{usage}; they cost {dollars(rows.usd.sum())}."
-    return f"{usage}; they {'cost nothing in fees' if free else 'were not priced'}."
+def _scoring(series: Series, interval: str) -> Iterator[str]:
+    if series.graded:
+        yield _READOUTS[series.identity["readout"]]
+    over = unit(series.about, series.nearest_size())
+    yield _INTERVALS["stopped" if series.info.stop_early and interval == "calibrated" else interval].format(over, over)
+    yield from (f"the {name} check was overridden." for name in series.info.overrides)

@@ -1,16 +1,18 @@
 """What a series is called, so that no figure or table can pass one kind of result off as another."""
 
 import json
+import re
 from collections.abc import Iterable, Mapping
 from pathlib import PurePath
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 from ..analysis.series import READOUT_SETTINGS, of_the_model
-from ..conditions import CONDITIONS
 from ..plain import digest
 from ..prompts import Template
+from ..task import About
+from .terms import CONDITIONS
 
 SOURCES = {
     "real": "real run",
@@ -45,7 +47,8 @@ def series_names(rows: pd.DataFrame, names: Names = None) -> dict[str, Name]:
         str(series): (given.get(str(series)) or given.get(model) or given.get(short(model), short(model)), source)
         for series, model, source in setups[["model", "source"]].itertuples()
     }
-    facts = {series: _facts(setup) for series, (_, setup) in zip(who, setups.iterrows(), strict=True)}
+    about = abouts(rows)
+    facts = {str(series): _facts(setup, about.get(str(series))) for series, setup in setups.iterrows()}
     named = {}
     for series, (model, source) in who.items():
         twins = [facts[other] for other in who if who[other] == (model, source)]
@@ -67,9 +70,43 @@ def labels(rows: pd.DataFrame, names: Names = None) -> dict[str, str]:
     return {series: str(name) for series, name in series_names(rows, names).items()}
 
 
+def abouts(rows: pd.DataFrame) -> dict[str, About]:
+    """By series. Published figures have none."""
+    last = rows.drop_duplicates("series", keep="last")
+    return {series: info.about for series, info in zip(last.series, last.get("info", ()), strict=False)}
+
+
+def unit(about: About | None, k: Any) -> str:
+    """What an interval at this size is taken over."""
+    shared = about and about.shared_sizes and pd.notna(k) and k in (0, *about.shared_sizes)
+    return "case" if shared or (about and about.retries) else "seed"
+
+
+def arguments(call: str) -> dict[str, str]:
+    """Of a repr, such as Memory(keep='all', size=8)."""
+    return {name: value.strip("'") for name, value in re.findall(r"(\w+)=('[^']*'|[^,)]+)", call)}
+
+
+def placed(rows: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
+    """Adds `test`, the size or the block in words; `unit`; and a block's first and last trial, counting from 1."""
+    ends = table.groupby(["series", "block"]).trial.agg(first_trial="min", last_trial="max").astype("Int64") + 1
+    rows, about = rows.join(ends, on=["series", "block"]), abouts(table)
+    units = [unit(about.get(series), k) for series, k in zip(rows.series, rows.k, strict=True)]
+    tests = pd.Series(map(_test, rows.k, rows.first_trial, rows.last_trial), rows.index, str)
+    return rows.assign(test=tests, unit=units)
+
+
+def _test(k: Any, first: Any, last: Any) -> str:
+    if pd.notna(k):
+        return f"memory of {k:,}" if k else "no memory"
+    if pd.isna(first):  # a published figure
+        return "loop"
+    return f"loop, trial {first:,}" if first == last else f"loop, trials {first:,}–{last:,}"
+
+
 def in_order(conditions: Iterable[str]) -> list[str]:
-    known = [*CONDITIONS, "zeroed", "irrelevant"]
-    return sorted(set(conditions), key=lambda c: (known.index(c) if c in known else len(known), len(c), c))
+    known = list(CONDITIONS)
+    return sorted(set(conditions), key=lambda c: (known.index(c) if c in known else len(known) - 1.5, len(c), c))
 
 
 def listed(words: Iterable[str]) -> str:
@@ -78,40 +115,38 @@ def listed(words: Iterable[str]) -> str:
     return f"{', '.join(first)} and {last}" if first else last
 
 
-def several_formats(table: pd.DataFrame) -> bool:
-    """Whether some model was run in more than one."""
-    return bool((table.groupby(["model", "source"]).template.nunique() > 1).any())
+def by_format(table: pd.DataFrame, names: Names = None) -> pd.DataFrame:
+    """By series: its `format`, and the `model` that it shares with those that differ from it in format alone.
 
-
-def across_formats(rows: pd.DataFrame) -> pd.DataFrame:
-    """Adds `setup`, which series share if they differ in format alone, and gives every format a name."""
-    setups = rows.drop_duplicates("series").set_index("series")
-    formats = setups.apply(lambda setup: _format(setup) or f"template {setup.template[:10]}", axis=1)
-    others = setups[["model", "source", "design", "readout", "task"]].astype(str).agg(" ".join, axis=1)
-    others += setups.settings.map(of_the_model)
+    It is empty unless some model was run in several.
+    """
+    setups, about = table.drop_duplicates("series").set_index("series", drop=False), abouts(table)
+    if not (setups.groupby(["model", "source"]).template.nunique() > 1).any():
+        return pd.DataFrame(columns=["model", "format"])
+    formats = setups.apply(lambda setup: format_of(setup) or f"template {setup.template[:10]}", axis=1)
+    bare = setups.assign(template="", format=None, settings=setups.settings.map(of_the_model))
+    others = bare.apply(lambda setup: digest([setup.model, setup.source, _facts(setup, about[setup.series])]), axis=1)
     twin = others.groupby([others, formats]).cumcount()  # the same in all that we can see, as on other data
-    setup = pd.Series([digest(pair) for pair in zip(others, twin, strict=True)], setups.index)
-    return rows.assign(setup=rows.series.map(setup), format=rows.series.map(formats))
+    bare["series"] = [digest(pair) for pair in zip(others, twin, strict=True)]
+    named = labels(bare.reset_index(drop=True), names)
+    return pd.DataFrame({"model": bare.series.map(named), "format": formats})
 
 
-def without_formats(rows: pd.DataFrame) -> pd.DataFrame:
-    """The rows of `across_formats`, with each setup as one series."""
-    return rows.assign(series=rows.setup, template="", format=None, settings=rows.settings.map(of_the_model))
-
-
-def _facts(setup: pd.Series) -> dict[str, str]:
+def _facts(setup: pd.Series, about: About | None) -> dict[str, str]:
     """What might tell a series from another of the same model, in words."""
     if setup.source == "published":
         return {}
     facts = {fact: str(setup[fact]) for fact in ("design", "readout", "task")}
     others = {"template": setup.template} | json.loads(setup.get("settings", "{}"))
     facts |= {fact: f"{fact} {str(value)[:12]}" for fact, value in others.items()}
-    if name := _format(setup):
+    kept = arguments(f"{getattr(about, 'memory', '')} {getattr(about, 'feedback', '')}")
+    facts |= {fact: f"{fact} {PurePath(value).name}" for fact, value in kept.items() if fact != "format"}
+    if name := format_of(setup):
         facts["format"] = f"{name} format"
     return facts
 
 
-def _format(setup: pd.Series) -> str | None:
+def format_of(setup: pd.Series) -> str | None:
     """The first release saved no format's name, but its default is known by its hash."""
     name = setup.get("format")
     return name if isinstance(name, str) else DEFAULT_FORMAT if setup.template == Template().hash else None

@@ -1,32 +1,72 @@
-"""The part of a report that an export is about. Choosing hides figures and verdicts, and never changes one."""
+"""What a figure or an export is about. Choosing hides figures and verdicts, and never changes one."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from inspect import signature
 from typing import Any
 
 import pandas as pd
 
 from ..analysis.metrics import CONTRASTS
-from ..conditions import PAIR
+from ..common.designs import MARGIN
+from ..conditions import NO_MEMORY, PAIR
 from ..errors import BadInput
-from .names import in_order, labels, listed
+from . import figures
+from .figures.canvas import Chart, nothing
+from .names import Names, by_format, in_order, labels, listed
 from .sentences import Verdict
+from .terms import called, shown_as
 
-_NEEDS = {**CONTRASTS, **dict.fromkeys(("gap", "changed", "sensitivity"), PAIR), "elimination": ("failure_only",)}
+FIGURES = (
+    "design_diagram",
+    "accuracy",
+    "by_size",
+    "gaps",
+    "learning_curves",
+    "reuse_and_avoidance",
+    "copy_versus_read",
+    "name_preferences",
+    "formats",
+    "trace",
+)
+_OF_THE_PAIR = ("design_diagram", "gaps", "copy_versus_read", "formats", "trace")
+_NEEDS = {**CONTRASTS, **dict.fromkeys(("gap", "changed", "sensitivity"), PAIR), "lift": ("true",)}
+_NEEDS["elimination"] = ("failure_only",)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Selection:
     """None chooses all. The calls with no memory always stay, and the loop has no size to choose by."""
 
-    k: int | None
-    conditions: Sequence[str] | None
+    k: int | None = None
+    conditions: Sequence[str] | None = None
+    interval: str = "calibrated"
+    published: pd.DataFrame | None = None
+    without: Sequence[str] = ()  # the models that were taken out of the table, to be named
+
+    def chart(
+        self, name: str, table: pd.DataFrame, margin: float = MARGIN, width: float | None = None, names: Names = None
+    ) -> Chart:
+        """One of FIGURES, as it is on screen and in its files. Each takes those of the choices that apply to it."""
+        drawn: Chart
+        if name in _OF_THE_PAIR and not self.has_gap(None):
+            drawn = nothing("both true and flipped labels in this selection", None, width)
+        elif name == "formats" and by_format(table).empty:
+            drawn = nothing("one model in several formats", None, width)
+        elif name == "design_diagram":  # its k is that of an example
+            routed = table[table.task.str.startswith("routing") & self.chosen(table)]
+            drawn = (
+                figures.design_diagram(table=routed, width=width) if len(routed) else nothing("routing", None, width)
+            )
+        else:
+            draw, choices = getattr(figures, name), vars(self) | {"margin": margin, "width": width, "names": names}
+            drawn = draw(table, **{key: value for key, value in choices.items() if key in signature(draw).parameters})
+        return drawn
 
     def has(self, k: Any, *conditions: str) -> bool:
-        if pd.notna(k) and k == 0:
-            return True
-        sized = self.k is None or pd.isna(k) or k == self.k
-        return sized and (self.conditions is None or set(conditions) <= set(self.conditions))
+        named = {shown_as(name, k) for name in conditions} - {NO_MEMORY}
+        sized = self.k is None or pd.isna(k) or k in (0, self.k)
+        return sized and (self.conditions is None or named <= set(self.conditions))
 
     def has_gap(self, k: int | None) -> bool:
         return self.has(k, *PAIR)
@@ -35,9 +75,9 @@ class Selection:
         return self.has(k, *([condition] if isinstance(condition, str) else _NEEDS.get(metric, ())))
 
     def calls(self, table: pd.DataFrame) -> pd.DataFrame:
-        kept = table.loc[list(map(self.has, table.k, table.condition))]
-        if kept.empty and len(table):
-            sizes, names = _spelled(_sizes(table)) or "none", listed(in_order(table.condition))
+        kept = table[self.chosen(table)]
+        if kept.empty:
+            sizes, names = _spelled(_sizes(table)) or "none", listed(in_order(table.condition)) or "none"
             raise BadInput(f"Nothing is left to export. The sizes here are {sizes}, and the conditions {names}.")
         return kept
 
@@ -49,37 +89,28 @@ class Selection:
         metrics = [row for row in report["metrics"] if self.has_metric(row["k"], row["metric"], row["condition"])]
         return report | gaps | {"metrics": metrics}
 
-    def finding(self, finding: Any) -> Any:
-        """A report's finding, led by the chosen size, and without what was said of a headline that is hidden."""
-        verdicts = [
-            replace(verdict, role="headline") if self.k and verdict.place.k == self.k else verdict
-            for verdict in finding.verdicts
-            if self.has_gap(verdict.place.k)
-        ]
-        if not all(self.has_gap(verdict.place.k) for verdict in finding.headlines):
-            finding = finding._replace(difference="", changed=pd.DataFrame(), advice=None, diagnosis=None)
-        return finding._replace(verdicts=verdicts)
-
     def remarks(self, table: pd.DataFrame, verdicts: Sequence[Verdict]) -> list[str]:
         """What is left out, who lacks the size, and each planned headline that is hidden."""
-        named, lines, left_out = labels(table), [], []
+        named, left_out = labels(table), list(self.without)
         if sizes := {k for k in _sizes(table) if not self.has(k)}:
-            left_out.append(f"fixed memories of size {_spelled(sizes)}")
+            left_out.append(f"fixed memories of size {_spelled(sizes)}, except from figures that span all sizes")
         if hidden := {name for name in set(table.condition[~table.k.isin([0])]) if not self.has(None, name)}:
-            left_out.append(f"the condition{'s' if len(hidden) > 1 else ''} {listed(in_order(hidden))}")
-        if left_out:
-            lines.append(f"This is a selection. Left out: {'; '.join(left_out)}.")
+            left_out.append(f"the condition{'s' if len(hidden) > 1 else ''} {listed(map(called, in_order(hidden)))}")
+        lines = [f"This is a selection. Left out: {'; '.join(left_out)}."] if left_out else []
         for series, rows in table.groupby("series", sort=False):
             if self.k and self.k not in _sizes(rows):
-                has = f" It has k = {_spelled(_sizes(rows))}." if _sizes(rows) else ""
-                lines.append(f"{named[str(series)]} has no results at k = {self.k}.{has}")
+                has = f", only of {_spelled(_sizes(rows))}" if _sizes(rows) else ""
+                lines.append(f"{named[str(series)]} has no fixed memory of {self.k}{has}.")
         for verdict in verdicts:
             if verdict.role == "headline" and not self.has_gap(verdict.place.k):
-                where = f"at k = {verdict.place.k}" if verdict.place.k else "in the loop"
+                where = f"at a memory of {verdict.place.k}" if verdict.place.k else "in the loop"
                 gap = f", with a gap of {verdict.gap}" if verdict.gap else ""
                 outcome = f"{verdict.verdict.replace('_', ' ')}{gap}"
                 lines.append(f"The planned headline for {named[verdict.setup['series']]} is {where}: {outcome}.")
         return lines
+
+    def chosen(self, table: pd.DataFrame) -> pd.Series:
+        return pd.Series(map(self.has, table.k, table.condition), table.index, bool)
 
 
 def _sizes(rows: pd.DataFrame) -> set[int]:

@@ -1,8 +1,8 @@
 """Tables spelled as CSV, Markdown and LaTeX. A name is always only text."""
 
 import re
-from collections.abc import Iterable
-from pathlib import Path
+import textwrap
+from collections.abc import Iterable, Iterator
 
 import pandas as pd
 
@@ -10,17 +10,19 @@ _LATEX = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}
     | {character: "{" + character + "}" for character in "[]*"}  # after a line's end they would be its options
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "−": "$-$", "±": r"$\pm$"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "−": "$-$", "±": r"$\pm$", "–": "--"}
 )
+# What fits LaTeX's narrowest standard page, in characters and lines of \footnotesize type.
+LINE, PAGE = 84, 38
+WORD = 14  # a longer one may be broken anywhere
 
 
-def write_csv(table: pd.DataFrame, path: Path) -> None:
+def csv(table: pd.DataFrame) -> str:
     def inert(cell: object) -> object:  # a spreadsheet would run text that starts like a formula
         return f"'{cell}" if isinstance(cell, str) and cell.lstrip(" ").startswith(tuple("=+-@\t\r")) else cell
 
-    table.astype(object).apply(lambda column: pd.Series(map(inert, column), column.index, dtype=object)).to_csv(
-        path, index=False, errors="backslashreplace"
-    )
+    cells = table.astype(object).apply(lambda column: pd.Series(map(inert, column), column.index, dtype=object))
+    return cells.to_csv(index=False, lineterminator="\n")
 
 
 def in_markdown(words: object) -> str:
@@ -33,11 +35,58 @@ def markdown(table: pd.DataFrame) -> str:
     return "\n".join([header, "|" + "---|" * table.shape[1], *body]) + "\n"
 
 
-def latex(table: pd.DataFrame) -> str:
-    def line(cells: Iterable[object]) -> str:
-        return " & ".join(" ".join(str(cell).split()).translate(_LATEX) for cell in cells) + r" \\"
+def narrow(table: pd.DataFrame, most: int = 4) -> list[pd.DataFrame]:
+    """In parts that a page or a phone can hold: the model, what a row is, and at most `most` further columns."""
+    heads, columns = list(table.columns[:2]), list(table.columns[2:])
+    parts = [columns[start : start + most] for start in range(0, len(columns), most)]
+    return [table.loc[(table[part] != "").any(axis=1), heads + part] for part in parts]
 
-    opening = ["% Needs \\usepackage{booktabs}", rf"\begin{{tabular}}{{{'l' * table.shape[1]}}}", r"\toprule"]
-    return "\n".join(
-        [*opening, line(table.columns), r"\midrule", *map(line, table.to_numpy()), r"\bottomrule", "\\end{tabular}\n"]
-    )
+
+def latex(table: pd.DataFrame) -> Iterator[str]:
+    """Tabulars as wide as the line, each of which fits a page. Each model is a heading over its rows."""
+    for part in narrow(table):
+        header, widths = list(part.columns[1:]), _widths(part.iloc[:, 1:])
+        rows: list[str] = []
+        used, above = _lines(header, widths), None
+        for model, *cells in part.to_numpy():
+            if rows and used + _lines([model], [LINE]) + 1 + _lines(cells, widths) > PAGE:
+                yield _tabular(header, widths, rows)
+                rows, used, above = [], _lines(header, widths), None
+            if model != above:
+                spanning = rf"\multicolumn{{{len(cells)}}}{{@{{}}p{{\linewidth}}@{{}}}}"
+                rows += [r"\midrule", rf"{spanning}{{\raggedright\itshape {_in_latex(model)}}} \tabularnewline"]
+                used, above = used + _lines([model], [LINE]) + 1, model
+            rows.append(_row(cells))
+            used += _lines(cells, widths)
+        yield _tabular(header, widths, rows)
+
+
+def _widths(cells: pd.DataFrame) -> list[float]:
+    """In characters. Each column gets its longest word, and a share of the rest by how much more it could use."""
+    columns = [[name, *cells[name]] for name in cells]
+    least = [min(max(8, *map(len, " ".join(column).split())), WORD) + 1 for column in columns]
+    more = [max(min(max(map(len, column[1:])), 40) - low, 1) for column, low in zip(columns, least, strict=True)]
+    return [low + (LINE - sum(least)) * wish / sum(more) for low, wish in zip(least, more, strict=True)]
+
+
+def _lines(cells: Iterable[str], widths: Iterable[float]) -> int:
+    return max(len(textwrap.wrap(cell, max(int(width), 1))) for cell, width in zip(cells, widths, strict=True))
+
+
+def _in_latex(words: str) -> str:
+    pieces = ([word] if len(word) <= WORD else list(word) for word in words.split())
+    return " ".join(r"\-".join(piece.translate(_LATEX) for piece in word) for word in pieces)
+
+
+def _row(cells: Iterable[str]) -> str:
+    whole = (re.sub(r"(?<=\d,) (?=[\d$])", "~", _in_latex(cell)) for cell in cells)  # an interval isn't broken
+    return " & ".join(rf"\raggedright {cell}" for cell in whole) + r" \tabularnewline"
+
+
+def _tabular(header: list[str], widths: list[float], rows: list[str]) -> str:
+    gutters = 2 * (len(widths) - 1) / len(widths)
+    shares = (int(1000 * width / LINE) / 1000 for width in widths)
+    columns = "".join(rf"p{{\dimexpr{share}\linewidth-{gutters:.2f}\tabcolsep}}" for share in shares)
+    opening = [r"% Needs \usepackage{booktabs}", r"\noindent{\footnotesize\setlength{\tabcolsep}{3pt}%"]
+    opening += [rf"\begin{{tabular}}{{@{{}}{columns}@{{}}}}", r"\toprule", _row(header)]
+    return "\n".join([*opening, *rows, r"\bottomrule", "\\end{tabular}}%\n"])

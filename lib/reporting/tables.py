@@ -1,209 +1,204 @@
-"""Tables of text for people: the report's own, in full, and the compact ones of its page."""
+"""One set of tables, in plain words, for the terminal, the page, Markdown and LaTeX.
 
+Each has the model in its first column, says in its second what a row is, and holds only text.
+"""
+
+import textwrap
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import pandas as pd
 
-from ..analysis.behaviour import BEHAVIOURS
+from ..analysis.behaviour import HABITS
 from ..analysis.differences import differences
-from ..analysis.metrics import CEILINGS
-from ..analysis.series import Series, nearest_size
+from ..analysis.metrics import CEILINGS, UNANSWERED
+from ..analysis.series import IDENTITY, Series, nearest_size
 from ..analysis.verdicts import precision
-from ..plain import dollars
+from ..conditions import PAIR
+from ..plain import counted, dollars
 from ..stats import points
-from .names import DEFAULT_FORMAT, across_formats, in_order, labels, several_formats, without_formats
+from .names import DEFAULT_FORMAT, by_format, in_order, labels, placed
 from .sentences import Verdict
-from .terms import MEASURES
+from .terms import MEASURES, called, shown_as
 
-_METRICS = {
-    "accuracy": ("accuracy", "chance", *CEILINGS),
-    "sensitivity": ("changed", "changed_by_itself", "sensitivity"),
-    "behaviour": BEHAVIOURS,
-    "readability": ("unreadable", "refused", "cut_off", "failed", "mass"),
+TITLES = {
+    "verdicts": "Verdicts, in percentage points",
+    "formats": "Models against formats: accuracy with true labels in percent, and the rest in points",
+    "differences": "Paired differences, in points, on the same planned seeds and cases",
+    "accuracy": "Accuracy with a fixed memory, in percent",
+    "learning": "Accuracy through the loop, in percent",
+    "help_and_harm": "Further contrasts, in points",
+    "sensitivity": "How many answers change, in percent",
+    "behaviour": "What it does with its memory, in percent of answers",
+    "readability": "Health of the replies, in percent, at the size or block where each is worst",
+    "seeds_for_precision": "What it would take to narrow the gap's 95% interval to so many points",
 }
-TABLES = ("verdicts", "formats", "differences", *_METRICS, "seeds_for_precision")
-Labels = Mapping[str, str]
-
-
-class PageTable(NamedTuple):
-    title: str
-    key: str
-    cells: pd.DataFrame
-    folded: bool = True
+_CONTRASTS = ("gap", "lift", "help", "harm")
+_ROLES = {"headline": "", "secondary": " (secondary)", "supplement": " (added seeds)", "exploratory": " (exploratory)"}
+_BASELINES = {"": "its answers", "_uniform": "at random", "_own": "with no memory"}
 
 
 def tables(
-    table: pd.DataFrame, every: Iterable[Series], metrics: pd.DataFrame, verdicts: Sequence[Verdict]
+    table: pd.DataFrame,
+    every: Iterable[Series],
+    metrics: pd.DataFrame,
+    verdicts: Sequence[Verdict],
+    interval: str = "calibrated",
 ) -> dict[str, pd.DataFrame]:
-    """Those of TABLES that have any rows. `every` is the table's series."""
-    named = labels(table)
-    made = {"verdicts": _verdicts(verdicts, metrics, named)}
-    if several_formats(table):
-        made |= {"formats": _formats(table, metrics, verdicts), "differences": _differences(table)}
-    made |= {name: _by_place(metrics, named, names) for name, names in _METRICS.items()}
-    made["seeds_for_precision"] = _precision(precision(every), named)
+    """Those of TITLES that have any rows. `every` is the table's series."""
+    k, metrics, formats = nearest_size(table), under(interval, metrics), by_format(table)
+    rows, judged = _worded(on_all_seeds(metrics), table), _worded(with_verdicts(metrics, verdicts), table)
+    judged["test"] += judged.role.map(_ROLES).astype(str)
+    gaps, scores = _of(judged, "gap"), _of(rows, "accuracy")
+    outcome = gaps.assign(column="verdict", figure=[verdict.replace("_", " ") for verdict in gaps.verdict])
+    extent = gaps.assign(column="rests on", figure=list(map(counted, gaps.seeds, gaps.unit)))
+    rule = gaps.assign(column="study's rule", figure=gaps.study_rule)
+    made = {
+        "verdicts": _grid("test", outcome, gaps, _of(judged, "lift"), extent),
+        "formats": _formats(rows[rows.k.isin([k]) & rows.series.isin(formats.index)], formats, gaps),
+        "differences": _differences(table, formats, k, interval),
+        "accuracy": _accuracy(rows[rows.k.notna()]),
+        "learning": _grid("test", scores[scores.k.isna()].assign(column=lambda rows: rows.condition)),
+        "help_and_harm": _grid("test", _of(judged, "help", "harm"), rule),
+        "sensitivity": _grid("test", _of(rows, "changed", "changed_by_itself", "sensitivity")),
+        "behaviour": _behaviour(rows[rows.condition.isin(map(called, PAIR))], k, gaps),
+        "readability": _readability(rows),
+        "seeds_for_precision": _precision(precision(every), table),
+    }
     return {name: cells for name, cells in made.items() if len(cells)}
 
 
-def page_tables(full: Mapping[str, pd.DataFrame], table: pd.DataFrame, metrics: pd.DataFrame) -> list[PageTable]:
-    """The `full` tables for a reader who has only the page: in words, and without what few would look for."""
-    short = {name: _in_words(cells) for name, cells in full.items()} | {"behaviour": _habits(table, metrics)}
-    headings = {
-        "verdicts": ("Verdicts", "Points, with 95% intervals. Help is true minus no labels; harm, none minus flipped."),
-        "formats": ("Models against formats", "Accuracy in percent and the gap in points, with 95% intervals."),
-        "differences": ("Paired differences", "In points, on the same planned seeds and cases, with 95% intervals."),
-        "accuracy": ("Accuracy under each condition", "Percent, with 95% intervals."),
-        "sensitivity": ("How many answers change", "Percent, with 95% intervals."),
-        "behaviour": ("What it does with its memory", "Percent of answers, beside what two blind ways would give."),
-        "readability": ("Health of the replies", "Percent, with 95% intervals."),
-        "seeds_for_precision": ("What a narrower interval would take", "For a 95% interval of so many points."),
-    }
-    return [
-        PageTable(*heading, short[name], folded=name not in ("verdicts", "formats", "differences"))
-        for name, heading in headings.items()
-        if len(short.get(name, ()))
-    ]
+def key(cells: pd.DataFrame) -> str:
+    """What a reader needs beside a table's title."""
+    intervals = ["In brackets: 95% intervals."] * any("[" in cell for cell in cells.iloc[:, 2:].to_numpy().flat)
+    return " ".join(intervals + [f"The {name} is {MEASURES[name][1].lower()}" for name in _CONTRASTS if name in cells])
 
 
-def with_interval(row: Any) -> str:
-    if row.low is None or pd.isna(row.low):
-        return points(row.value)
-    return f"{points(row.value)} [{points(row.low)}, {points(row.high)}]"
+def in_text(made: Mapping[str, pd.DataFrame]) -> str:
+    parts = []
+    for name, cells in made.items():
+        parts.append(textwrap.fill(f"{TITLES[name]}. {key(cells)}", 116))
+        for model, rows in cells.groupby("model", sort=False):
+            parts.append(f"{model}\n{rows.loc[:, (rows != '').any()].drop(columns='model').to_string(index=False)}")
+    return "\n\n".join(parts)
 
 
-def _place(row: Any) -> str:
-    return f"loop, block {row.block}" if pd.isna(row.k) else f"k = {row.k}"
+def under(interval: str, metrics: pd.DataFrame) -> pd.DataFrame:
+    """With that interval as `low` and `high`. A figure that has no bootstrap then has no interval."""
+    if interval == "bootstrap":
+        metrics = metrics.assign(low=metrics.get("bootstrap_low"), high=metrics.get("bootstrap_high"))
+    return metrics.drop(columns=["bootstrap_low", "bootstrap_high"], errors="ignore")
 
 
-def _verdicts(verdicts: Sequence[Verdict], metrics: pd.DataFrame, named: Labels) -> pd.DataFrame:
-    contrasts: dict[tuple[object, ...], Any] = {
-        (row.series, _place(row), row.scope, row.metric): row
-        for row in metrics[metrics.metric.isin(["gap", "help", "harm"])].itertuples()
-    }
-    rows = []
-    for verdict in verdicts:
-        series, place = verdict.setup["series"], _place(verdict.place)
-        row = {"model": named[series], "test": place, "role": verdict.role, "verdict": verdict.verdict}
-        if gap := contrasts.get((series, place, verdict.scope, "gap")):
-            row |= {"seeds": str(gap.seeds), "gap": with_interval(gap)}
-            if pd.notna(gap.bootstrap_low):
-                row["gap, bootstrap"] = f"[{points(gap.bootstrap_low)}, {points(gap.bootstrap_high)}]"
-        for name in ("help", "harm"):
-            if contrast := contrasts.get((series, place, verdict.scope, name)):
-                row[name] = with_interval(contrast)
-        if verdict.study_rule:
-            row["study's rule"] = verdict.study_rule
-        rows.append(row)
-    return pd.DataFrame(rows).fillna("")
-
-
-def _by_place(metrics: pd.DataFrame, named: Labels, names: Sequence[str]) -> pd.DataFrame:
-    """These metrics down the side, by condition; the sizes or blocks across."""
-    chosen = metrics[metrics.metric.isin(names)].fillna({"condition": ""})
-    order = {"series": list(named), "scope": ["planned", "pooled", "supplement"], "metric": list(names)}
-    order["condition"] = in_order(chosen.condition)
-    rows: dict[tuple[int, ...], dict[str, str]] = {}
-    row: Any
-    for row in chosen.itertuples():
-        key = tuple(values.index(getattr(row, column)) for column, values in order.items())
-        head = {"model": named[row.series], "seeds": row.scope, "metric": row.metric, "condition": row.condition}
-        bare = not row.condition or row.metric.endswith(("_uniform", "_own")) or row.low == row.high
-        rows.setdefault(key, head)[_place(row)] = points(row.value) if bare else with_interval(row)
-    places = map(_place, chosen[["k", "block"]].drop_duplicates().sort_values(["k", "block"]).itertuples())
-    cells = pd.DataFrame(
-        [rows[key] for key in sorted(rows)], columns=["model", "seeds", "metric", "condition", *places]
-    )
-    return (cells.drop(columns="seeds") if (cells.seeds == "planned").all() else cells).fillna("")
-
-
-def _on_all_seeds(metrics: pd.DataFrame) -> pd.DataFrame:
-    """As in the figures: the pooled row where there is one, which comes last."""
+def on_all_seeds(metrics: pd.DataFrame) -> pd.DataFrame:
+    """The pooled row where there is one, which comes last."""
     return metrics.drop_duplicates(["series", "metric", "condition", "k", "block"], keep="last")
 
 
-def _formats(table: pd.DataFrame, metrics: pd.DataFrame, verdicts: Sequence[Verdict]) -> pd.DataFrame:
-    k = nearest_size(table)
-    wanted = (metrics.metric == "gap") | ((metrics.metric == "accuracy") & (metrics.condition == "true"))
-    chosen = _on_all_seeds(metrics[wanted & metrics.k.isin([k])]).sort_values("metric", kind="stable")
-    if chosen.empty:
-        return chosen
-    chosen = across_formats(chosen)
-    named = labels(without_formats(chosen))
-    invalid = {verdict.setup["series"] for verdict in verdicts if (verdict.verdict, verdict.place.k) == ("invalid", k)}
-    measures = {name: _measure(name, k) for name in ("accuracy", "gap")}
-    rows = {(setup, name): {"model": named[setup], "measure": measures[name]} for setup in named for name in measures}
-    row: Any
-    for row in chosen.itertuples():
-        rows[row.setup, row.metric][row.format] = "invalid" if row.series in invalid else with_interval(row)
-    return pd.DataFrame(rows.values()).fillna("")
+def with_verdicts(metrics: pd.DataFrame, verdicts: Sequence[Verdict]) -> pd.DataFrame:
+    """The contrasts that go with each verdict. One with no pair of answers has a gap with no value."""
+    columns = [*IDENTITY, "experiment", "k", "block", "scope", "role", "verdict", "study_rule"]
+    judged = pd.DataFrame([v.setup | v.place._asdict() | vars(v) for v in verdicts], columns=columns)
+    contrasts = metrics[metrics.metric.isin(_CONTRASTS)].drop(columns=[*IDENTITY[1:], "experiment"])
+    rows = judged.astype({"k": "Int64", "block": "Int64"}).merge(contrasts, "left")
+    return rows.assign(metric=rows.metric.fillna("gap"), seeds=rows.seeds.astype("Int64").fillna(0))
 
 
-def _differences(table: pd.DataFrame) -> pd.DataFrame:
-    """Under each format: what it changes for a model, against the default; then one model against another."""
-    k = nearest_size(table)
-    setups = across_formats(table.drop_duplicates("series")).set_index("series", drop=False)
-    named, formats = labels(without_formats(setups)), list(dict.fromkeys(setups["format"]))
-    base = DEFAULT_FORMAT if DEFAULT_FORMAT in formats else formats[0]
-    # Each series has those that follow it subtracted, so the base goes last.
-    order = setups.series.iloc[(setups["format"] == base).argsort(kind="stable")]
-    ordered = pd.concat(table[(table.series == series) & table.k.isin([0, k])] for series in order)
-    rows: dict[tuple[bool, str, str], dict[str, str]] = {}
-    row: Any
-    for row in differences(ordered).itertuples():
-        first, second = setups.loc[row.series], setups.loc[row.other_series]
-        if first.setup == second.setup and second["format"] == base:
-            who = f"{named[first.setup]}: each format minus {base}"
-        elif first["format"] == second["format"]:
-            who = f"{named[first.setup]} minus {named[second.setup]}"
-        else:
-            continue
-        head = {"model": who, "measure": _measure(row.metric, k)}
-        rows.setdefault((first.setup != second.setup, who, row.metric), head)[first["format"]] = with_interval(row)
-    cells = pd.DataFrame([rows[key] for key in sorted(rows)], columns=["model", "measure", *formats])
-    return cells.dropna(axis=1, how="all").fillna("")
-
-
-def _measure(metric: str, k: int | None) -> str:
-    return f"accuracy, true labels, k = {k}" if metric == "accuracy" else metric
-
-
-def _precision(needs: pd.DataFrame, named: Labels) -> pd.DataFrame:
-    rows: Any = needs.astype({"k": "Int64", "block": "Int64"}).itertuples() if len(needs) else ()
-    return pd.DataFrame(
-        {"model": named[row.series], "test": _place(row), "interval": f"±{row.half_width:g}"}
-        | {"seeds": f"{row.seeds:,}", "calls": f"{row.calls:,}", "cost": dollars(row.usd) if row.usd else ""}
-        for row in rows
+def _worded(metrics: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
+    """Each row as a `figure` in the `column` of its metric, in the order of its series, size and condition."""
+    named = labels(table)
+    rows = placed(metrics, table).assign(condition=list(map(shown_as, metrics.condition.fillna(""), metrics.k)))
+    order = {"series": list(named), "condition": in_order(rows.condition)}
+    rows = rows.sort_values(list(order), key=lambda column: column.map(order[str(column.name)].index), kind="stable")
+    column = [MEASURES.get(metric, (metric,))[0] for metric in rows.metric]
+    figures = list(map(_figure, rows.value, rows.low, rows.high))
+    return rows.assign(
+        model=rows.series.map(named), condition=rows.condition.map(called), column=column, figure=figures
     )
 
 
-def _in_words(cells: pd.DataFrame) -> pd.DataFrame:
-    cells = cells.drop(columns=["gap, bootstrap", "study's rule"], errors="ignore")
-    if "verdict" in cells:
-        cells["verdict"] = cells.verdict.str.replace("_", " ")
-        last = [column for column in ("seeds", "role") if column in cells]  # a phone shows the first columns
-        cells = cells[[*cells.columns.drop(last), *last]]
-    if "metric" in cells:
-        words = [MEASURES[metric][0] if metric in MEASURES else "" for metric in cells.metric]
-        cells["metric"] = [", ".join(filter(None, pair)) for pair in zip(words, cells.pop("condition"), strict=True)]
-    return cells.loc[:, (cells != "").any()].rename(columns={"metric": ""})
+def _figure(value: float, low: float | None = None, high: float | None = None) -> str | None:
+    if low is None or high is None or pd.isna(low) or low == high:
+        return None if pd.isna(value) else points(value)
+    return f"{points(value)} [{points(low)}, {points(high)}]"
 
 
-def _habits(table: pd.DataFrame, metrics: pd.DataFrame) -> pd.DataFrame:
-    """At one size and in the loop's last block, with each habit's baselines beside it."""
-    last = metrics.block == metrics.groupby("series").block.transform("max")
-    in_loop = metrics.metric.str.startswith("repeat") & last.fillna(False)
-    chosen = metrics[metrics.metric.isin(BEHAVIOURS) & (metrics.k.isin([nearest_size(table)]) | in_loop)]
-    chosen = _on_all_seeds(chosen[chosen.condition.isin(["true", "flipped"])])
-    named = labels(table)
-    rows: dict[tuple[int, ...], dict[str, str]] = {}
-    row: Any
-    for row in chosen.itertuples():
-        habit = row.metric.removesuffix("_uniform").removesuffix("_own")
-        head = {"model": named[row.series], "habit": MEASURES[habit][0], "labels": row.condition, "test": _place(row)}
-        cells = rows.setdefault((list(named).index(row.series), BEHAVIOURS.index(habit), row.condition != "true"), head)
-        column = {"": "its answers", "_uniform": "random ones", "_own": "with no memory"}[
-            row.metric.removeprefix(habit)
-        ]
-        cells[column] = with_interval(row) if row.metric == habit else points(row.value)
-    return pd.DataFrame([rows[key] for key in sorted(rows)]).fillna("")
+def _of(rows: pd.DataFrame, *metrics: str) -> pd.DataFrame:
+    return pd.concat(rows[rows.metric == metric] for metric in metrics)
+
+
+def _grid(down: str, *parts: pd.DataFrame) -> pd.DataFrame:
+    """Each `figure` in its `column`, and in the row of its model and `down`; all in the order in which they come."""
+    cells: Any = [row for part in parts for row in part.dropna(subset="figure").itertuples()]
+    rows: dict[str, dict[str, dict[str, str]]] = {}
+    for cell in cells:
+        head = {"model": cell.model, down: getattr(cell, down)}
+        rows.setdefault(cell.model, {}).setdefault(head[down], head)[cell.column] = cell.figure
+    columns = ["model", down, *dict.fromkeys(cell.column for cell in cells)]
+    return pd.DataFrame([row for own in rows.values() for row in own.values()], columns=columns).fillna("")
+
+
+def _formats(rows: pd.DataFrame, formats: pd.DataFrame, gaps: pd.DataFrame) -> pd.DataFrame:
+    rows = _of(rows[rows.condition.isin(["", called("true")])], "accuracy", "gap", "lift")
+    invalid = rows.series.isin(gaps.series[(gaps.verdict == "invalid") & gaps.k.isin(rows.k)])
+    models = [f"{formats.model[series]}, {test}" for series, test in zip(rows.series, rows.test, strict=True)]
+    rows = rows.assign(model=models, format=rows.series.map(formats["format"]))
+    return _grid("format", rows.assign(figure=rows.figure.mask(invalid, "invalid")))
+
+
+def _differences(table: pd.DataFrame, formats: pd.DataFrame, k: int | None, interval: str) -> pd.DataFrame:
+    """Under each format: what it changes for a model, against the default; then one model against another."""
+    if formats.empty:
+        return formats
+    base = DEFAULT_FORMAT if DEFAULT_FORMAT in set(formats["format"]) else formats["format"].iloc[0]
+    # Each series has those that follow it subtracted, so the base goes last.
+    order = formats.index[(formats["format"] == base).argsort(kind="stable")]
+    pairs = differences(pd.concat(table[(table.series == series) & table.k.isin([0, k])] for series in order))
+    pairs = under(interval, pairs).sort_values("metric", kind="stable", ignore_index=True)
+    first, other = (formats.loc[series].reset_index() for series in (pairs.series, pairs.other_series))
+    pairs = first.assign(column=pairs.metric, figure=list(map(_figure, pairs.value, pairs.low, pairs.high)))
+    within = pairs.assign(model=first.model + f": each format minus {base}")[first.model == other.model]
+    between = pairs.assign(model=first.model + " minus " + other.model)[first["format"] == other["format"]]
+    return _grid("format", within[other["format"][within.index] == base], between)
+
+
+def _accuracy(fixed: pd.DataFrame) -> pd.DataFrame:
+    scores, levels = _of(fixed, "accuracy"), _of(fixed[fixed.k > 0], "chance", *CEILINGS)
+    sized, unaided = scores[scores.k > 0], scores[scores.k == 0]
+    if len(sized):  # no memory stands under each size, to hold it against
+        unaided = unaided.drop(columns="test").merge(sized[["series", "test"]].drop_duplicates())
+    levels = levels.assign(condition=levels.column, figure=levels.value.map(points))
+    cells = _grid("condition", *(part.assign(column=part.test) for part in (sized, unaided, levels)))
+    return cells.filter(["model", "condition", *fixed.sort_values("k").test.unique()])
+
+
+def _behaviour(rows: pd.DataFrame, k: int | None, gaps: pd.DataFrame) -> pd.DataFrame:
+    """At one size; and what only a loop has, in the block of its verdict."""
+    judged = rows.merge(gaps[["series", "block"]].dropna().drop_duplicates())
+    parts = [(name, baseline, rows[rows.k.isin([k])]) for name in HABITS for baseline in _BASELINES]
+    cells = []
+    for name, baseline, at in [*parts, ("repeat_after_1", "", judged), ("repeat_after_0", "", judged)]:
+        own = _of(at, name + baseline)
+        habits = [f"{MEASURES[name][0]}, {labels}" for labels in own.condition]
+        own["model"] = list(map("{}, {}".format, own.model, own.test))
+        figures = own.value.map(points) if baseline else own.figure
+        cells.append(own.assign(habit=habits, column=_BASELINES[baseline], figure=figures))
+    return _grid("habit", *cells)
+
+
+def _readability(rows: pd.DataFrame) -> pd.DataFrame:
+    worst = []
+    for shares, end in ((_of(rows, *UNANSWERED), "max"), (_of(rows, "mass"), "min")):
+        values = shares.groupby(["series", "condition", "metric"]).value.transform(end)
+        worst.append(shares.assign(figure=values.map(points)))
+    return _grid("condition", *worst)
+
+
+def _precision(needs: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
+    if needs.empty:
+        return needs
+    rows: Any = placed(needs.astype({"k": "Int64", "block": "Int64"}), table)
+    cost = [f", {dollars(usd)}" * bool(usd) for usd in rows.usd]
+    figures = list(map("{}, {:,} calls{}".format, map(counted, rows.seeds, rows.unit), rows.calls, cost))
+    columns = rows.half_width.map("±{:g}".format)
+    return _grid("test", rows.assign(model=rows.series.map(labels(table)), column=columns, figure=figures))

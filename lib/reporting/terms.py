@@ -1,69 +1,85 @@
-"""What the words in a write-up mean."""
+"""The words of a write-up, and what they mean."""
 
+import re
 from collections.abc import Iterable
+from typing import Any
 
-from .names import in_order
+import pandas as pd
 
-# For each metric: its name in words, and its meaning.
+from ..conditions import NO_MEMORY
+
+# For each metric that a table shows: its name in words, and its meaning.
 MEASURES = {
-    "gap": ("gap", "Accuracy with true labels minus accuracy with flipped ones, on the same questions."),
-    "help": ("help", "Accuracy with true labels minus accuracy with none."),
+    "gap": ("gap", "How much better it does with true labels than with flipped ones, on the same cases."),
+    "lift": ("lift", "Accuracy with true labels minus accuracy with no memory, on the same cases."),
+    "help": ("help", "Accuracy with true labels minus accuracy with no labels."),
     "harm": ("harm", "Accuracy with no labels minus accuracy with flipped ones."),
     "chance": ("chance", "The accuracy of a uniform guess."),
     "ceiling": ("ceiling", "What an ideal reader of labels would score on the true memories used."),
-    "ceiling_one_to_one": ("1-to-1 ceiling", "The same, for a reader who knows that no two groups share an answer."),
+    "ceiling_one_to_one": ("1-to-1 ceiling", "The ceiling of a reader who knows that no two groups share an answer."),
     "elimination": ("by elimination", "What the ideal reader would score from failures alone."),
     "reuse": ("reuses an answer", "It gives an answer that its memory shows for a like case."),
-    "follows": ("picks a rewarded one", "It gives an answer labelled a success for a like case, where there is one."),
-    "picks_zero": ("picks a failed one", "It gives an answer labelled a failure for a like case, where there is one."),
-    "repeat_after_1": ("repeats after a success", "In the loop, it gives a like case its last answer, a success."),
-    "repeat_after_0": ("repeats after a failure", "In the loop, it gives a like case its last answer, a failure."),
+    "follows": ("picks a rewarded answer", "It gives one labelled a success for a like case, where there is one."),
+    "picks_zero": ("picks a failed answer", "It gives one labelled a failure for a like case, where there is one."),
+    "repeat_after_1": ("repeats a success", "It gives a like case its own last answer, which was labelled a success."),
+    "repeat_after_0": ("repeats a failure", "It gives a like case its own last answer, which was labelled a failure."),
     "changed": ("changed by the flip", "The share of answers that differ between true and flipped labels."),
     "changed_by_itself": ("changed by itself", "The share that differ between two identical runs."),
     "sensitivity": ("sensitivity", "How many more answers the flip changes than change by themselves."),
     "unreadable": ("unreadable", "The share of replies in which no answer could be read."),
     "refused": ("refused", "The share of calls that the model declined."),
     "cut_off": ("cut off", "The share of replies that reached the token limit."),
-    "failed": ("failed", "The share of calls that ended in an error."),
+    "failed": ("errors", "The share of calls that ended in an error."),
     "mass": ("on allowed answers", "The share of the model's probability that fell on allowed answers."),
 }
-_CONDITIONS = {
-    "true": "The past attempts with their real rewards.",
-    "flipped": "The same attempts with every reward reversed.",
-    "random": "The same attempts, each labelled a success with probability 0.25.",
-    "shuffled": "The true labels, dealt to the wrong attempts.",
-    "none": "The same attempts with no labels. At k = 0, no memory at all.",
-    "success_only": "Every answer replaced by the right one, with no labels.",
-    "success_filtered": "The true memory less its failures.",
-    "failure_only": "Every answer replaced by a wrong one, labelled a failure.",
-    "zeroed": "The same attempts, all labelled failures.",
-    "irrelevant": "A memory of the same length, about other cases.",
-    "repeat": "True labels, asked a second time.",
+# In the order in which they are shown.
+CONDITIONS = {
+    "true": ("true labels", "the past attempts with their real rewards"),
+    "flipped": ("flipped labels", "the same attempts with every reward reversed"),
+    "random": ("random labels", "each attempt labelled a success with probability 0.25"),
+    "shuffled": ("shuffled labels", "the true labels dealt to other attempts"),
+    "none": ("no labels", "the same attempts without their rewards"),
+    "success_only": ("right answers only", "every answer replaced by the right one, unlabelled"),
+    "success_filtered": ("successes only", "the true memory less its failures"),
+    "failure_only": ("wrong answers only", "every answer replaced by a wrong one, labelled a failure"),
+    "zeroed": ("zeroed labels", "every attempt labelled a failure"),
+    "irrelevant": ("irrelevant memory", "as many attempts, at other cases"),
+    "repeat": ("asked again", "true labels a second time"),
+    NO_MEMORY: ("no memory", "the same cases with no past attempts"),
+}
+_TEST = {
+    "fixed memory": "It is shown past attempts that it did not make.",
+    "loop": "Each of its own answers joins its memory, with a label.",
+    "seeds": "Independent draws of the memory and the cases.",
+    "reads labels": "The gap's interval lies above zero, and isn't negligible.",
+    "opposes labels": "The gap's interval lies below zero, and isn't negligible.",
+    "negligible": "The gap's interval lies within ±{margin:g} points.",
+    "memory unused": "Nothing moves when the remembered outputs are replaced: the memory doesn't reach the answers.",
+    "study's rule": "The original study's: used if the gap is 15 or more and clear of 0; unused if under 5 and not.",
+    "inconclusive": "The evidence allows both no effect and one that matters.",
+    "invalid": "The test itself failed, as when too many replies give no answer.",
+    "secondary": "A verdict at another size than the one planned in advance.",
+    "exploratory": "A verdict on the planned seeds together with some that were added after the first run.",
 }
 
 
-def terms(metrics: Iterable[str], conditions: Iterable[str], margin: float) -> dict[str, dict[str, str]]:
-    """Under three headings: the terms of every report, then the conditions and measures of this one."""
-    used = set(metrics)
-    return {
-        "The test": {
-            "fixed memory, k": "The model is shown k past attempts that it did not make.",
-            "loop, block": "Each of its answers joins its memory, with a label. A block is a run of trials.",
-            "seed": "One draw of the memory and the questions. Intervals, in brackets, are 95% intervals over seeds.",
-            "reads labels, opposes labels": "The gap's interval lies above zero, or below it, and isn't negligible.",
-            "negligible": f"The gap's interval lies within ±{margin:g} points.",
-            "inconclusive": "The interval allows both no effect and one that matters, or the seeds are too few.",
-            "invalid": "The test itself failed, as when too many replies give no answer.",
-            "headline, secondary": "The verdict planned in advance, and those at other sizes.",
-            "supplement, exploratory": "A verdict on seeds added after the first run, and one on all seeds together.",
-        },
-        "Conditions": {name: _condition(name) for name in in_order(conditions)},
-        "Measures": dict(words for metric, words in MEASURES.items() if metric in used),
-    }
+def shown_as(condition: str, k: Any = None) -> str:
+    """The calls at k = 0 are saved under `none`, which elsewhere is a memory without labels."""
+    return NO_MEMORY if pd.notna(k) and k == 0 else condition
 
 
-def _condition(name: str) -> str:
-    share = name.removeprefix("noise_")
-    if share.isdigit():
-        return f"Each label is reversed with a probability of {share}%."
-    return _CONDITIONS.get(name, "A condition that the experimenter defined.")
+def called(condition: str, k: Any = None) -> str:
+    return explained(shown_as(condition, k))[0]
+
+
+def explained(condition: str) -> tuple[str, str]:
+    if (share := condition.removeprefix("noise_")).isdigit():
+        return f"{share}% noise", f"each label reversed with a probability of {share}%"
+    return CONDITIONS.get(condition, (condition.replace("_", " "), "a condition that the experimenter defined"))
+
+
+def glossary(shown: str, conditions: Iterable[str], margin: float) -> dict[str, str]:
+    """The terms that occur in the words `shown`, and no others."""
+    meanings = {term: meaning.format(margin=margin) for term, meaning in _TEST.items()} | dict(MEASURES.values())
+    meanings |= {term: f"{meaning.capitalize()}." for term, meaning in map(explained, conditions)}
+    return {term: meaning for term, meaning in meanings.items() if re.search(rf"\b{re.escape(term)}\b", shown)}

@@ -10,7 +10,6 @@ from .behaviour import copy_versus_read, name_preferences, reuse_and_avoidance
 from .canvas import Chart as Chart
 from .contrasts import formats, gaps, trace, variants
 from .diagram import design_diagram
-from .numbers import INTERVALS as INTERVALS
 
 __all__ = [
     "accuracy",

@@ -6,23 +6,29 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from numpy.typing import ArrayLike
 
 from ...analysis.metrics import seed_means
 from ...analysis.series import nearest_size
-from ...common.designs import BLOCK
+from ...conditions import NO_MEMORY
+from ...plain import counted
 from ...routing import Routing
-from ..names import Names, in_order
-from .canvas import COLUMN, MUTED, PAGE, Canvas, Drawing, nothing
-from .lettering import FINE, SMALL, depth, fitted, length, pt
-from .marks import estimates, leader, list_rows, palette, spread
-from .numbers import INTERVALS, absent, as_published, joined, measured, span, titles
+from ...stats import Floats
+from ..names import Names, abouts, in_order, placed, unit
+from ..terms import called
+from .canvas import COLUMN, MUTED, PAGE, Canvas, Drawing, Title, nothing
+from .lettering import SMALL, fitted, length, pt
+from .marks import GREEN, dot_rows, palette, x_axis
+from .numbers import INTERVALS, absent, as_published, at_sizes, joined, measured, span, titles, with_no_memory
 
-_LINES: dict[str, tuple[str, Any]] = {
-    "chance": ("chance", (0, (1, 2))),
-    "ceiling": ("ceiling", (0, (4, 2))),
-    "ceiling_one_to_one": ("1-to-1", (0, (5, 2, 1, 2))),
+# What accuracy is held against: its name, its dashes and what the note says of it.
+_LINES: dict[str, tuple[str, Any, str]] = {
+    "chance": ("chance", (0, (1, 2)), ""),
+    "ceiling": ("ceiling", (0, (4, 2)), "Ceiling: an ideal reader of the true memories used."),
+    "ceiling_one_to_one": ("1-to-1 ceiling", (0, (5, 2, 1, 2)), "1-to-1: one that knows that no route is shared."),
+    "baseline": ("nearest success", (0, (4, 2)), "Nearest success: a rule with no language model, on the same cases."),
 }
-_PERCENTS = [0, 25, 50, 75, 100]
+_PUBLISHED_BLOCK = 6  # trials
 
 
 def accuracy(
@@ -37,47 +43,38 @@ def accuracy(
     names: Names = None,
 ) -> Drawing:
     """Accuracy under each condition at one memory size, with a dot for each seed. A panel for each series."""
-    import seaborn as sns
-
     k = nearest_size(table) or 0 if k is None else k
-    calls = table.k.isin([k])
-    numbers = _accuracies(
-        table, calls, conditions, interval, None if published is None else published[published.k == k]
-    )
+    calls = at_sizes(table, k or 0)
+    numbers = _accuracies(calls, conditions, interval, as_published(published, f"k in (0, {k})"))
+    numbers = numbers[
+        numbers.series.isin(numbers.series[numbers.k == k]) & (numbers.condition.notna() | (numbers.k == k))
+    ]
     if numbers.empty:
-        return nothing(f"a fixed memory of size {k} under these conditions", ax, width)
-    scores = numbers[numbers.metric == "accuracy"]
-    order, titled = in_order(scores.condition), titles(scores, names)
-    seeds = seed_means(table[calls]).rename(columns={"accuracy": "value"}).query("condition in @order")
+        return nothing(f"a fixed memory of size {k}", ax, width)
+    order, titled = in_order(numbers.condition.dropna()), titles(numbers[numbers.metric == "accuracy"], table, names)
+    rows = {name: Title(called(name)) for name in order}
+    rows |= {name: Title(words) for name, (words, *_) in _LINES.items() if name in set(numbers.metric)}
+    colours, canvas = palette(order), Canvas(ax, width, COLUMN if len(titled) == 1 else PAGE)
+    marks = numbers.assign(row=numbers.condition.fillna(numbers.metric), panel=numbers.series)
+    marks.loc[marks.metric != "accuracy", ["low", "high"]] = np.nan
+    seeds = with_no_memory(seed_means(calls), order).rename(columns={"accuracy": "value"})
+    about = abouts(table)
+    seeds = seeds.loc[[series in titled and unit(about[series], k) == "seed" for series in seeds.series]]
     seeds = seeds.assign(metric="seed_accuracy", added=1 - seeds.planned.astype(int)).drop(columns="planned")
-    canvas, colours = Canvas(ax, width, COLUMN if len(titled) == 1 else PAGE), palette(order)
-    labels = [fitted(condition, canvas.width * 0.38, most=2) for condition in order]
-    left, pitch = max(map(length, labels)) + 1, depth(*labels) + 0.6
-    axes, room = canvas.panels(list(titled.values()), height=pitch * len(order) + 2, left=left, least=17)
-    for ax, series in zip(axes, titled, strict=True):
-        own, dots = scores[scores.series == series], seeds[seeds.series == series]
-        list_rows(ax, labels, above=1.6 / pitch)
-        _upright_lines(ax, numbers[numbers.series == series], len(order), room - 3)
-        if len(dots):
-            y = dots.condition.map(order.index).to_numpy(float) + np.random.default_rng(0).uniform(-0.3, 0.3, len(dots))
-            edges = [colours[condition] for condition in dots.condition]
-            faces = ["none" if added else edge for added, edge in zip(dots.added, edges, strict=True)]
-            look = {"s": pt(0.3) ** 2, "facecolor": faces, "edgecolor": edges, "linewidth": 0.5, "alpha": 0.4}
-            sns.scatterplot(x=dots.value.to_numpy(), y=y, ax=ax, **look)
-        at = [order.index(condition) for condition in own.condition]
-        estimates(ax, own, at, [colours[condition] for condition in own.condition])
-        for row, value in zip(at, own.value, strict=True):
-            place = (1, row), (pt(2.9), 0), ax.get_yaxis_transform(), "offset points"
-            ax.annotate(f"{value:.1f}", *place, ha="right", va="center", size=pt(SMALL))
-        ax.set(xlim=(-3, 103), xticks=_PERCENTS if room > 15 else _PERCENTS[::2])
-        ax.set_xlabel(fitted(f"Accuracy at k = {k} (%)", room))
-    note = f"Small dots: seeds{' (hollow: added later)' if seeds.added.any() else ''}. Bars: {INTERVALS[interval]}."
-    return canvas.finish(
-        joined(numbers, seeds),
-        f"Accuracy with {k} past attempts in a fixed memory, by condition.",
-        f"{note} n: calls a condition. {_ceiling_note(numbers)} {absent(table, numbers, names)}",
-        gutter=0.12,  # or a panel's numbers read as those of the next
-    )
+    for series, ax, own in dot_rows(canvas, marks.assign(colour=marks.row.map(colours).fillna(MUTED)), rows, titled):
+        x_axis(ax, "Accuracy (%)")
+        for chance in own.value[own.metric == "chance"]:
+            ax.axvline(chance, color=MUTED, lw=0.8, ls=":", zorder=0)
+        dots = seeds[seeds.series == series]
+        y = dots.condition.map(dict(zip(own.row, own.y, strict=True))).to_numpy(float)
+        edges = [colours[condition] for condition in dots.condition]
+        faces = ["none" if added else edge for added, edge in zip(dots.added, edges, strict=True)]
+        jitter = np.random.default_rng(0).uniform(-0.5, 0.5, len(dots))
+        ax.scatter(dots.value, y + jitter, pt(0.3) ** 2, facecolors=faces, edgecolors=edges, lw=0.5, alpha=0.4)
+    note = f"Small dots: seeds{' (hollow: added later)' if seeds.added.any() else ''}. " if len(seeds) else ""
+    note += f"Memory of {k:,}. " * bool(k) + _note(table, numbers, "Bars", interval, names)
+    caption = f"Accuracy with {counted(k, 'past attempt')} in a fixed memory, by condition."
+    return canvas.finish(joined(numbers, seeds), caption, note)
 
 
 def by_size(
@@ -91,13 +88,14 @@ def by_size(
     names: Names = None,
 ) -> Drawing:
     """Accuracy against the size of a fixed memory. A panel for each series."""
-    published = None if published is None else published[published.k.notna()]
-    numbers = _accuracies(table, table.experiment == "fixed", conditions, interval, published)
+    numbers = _accuracies(table[table.k.notna()], conditions, interval, as_published(published, "k >= 0"))
     if numbers.empty:
         return nothing("a fixed memory", ax, width)
-    x_labels = dict.fromkeys(numbers.series, "Past attempts in memory")
-    canvas = _curves(numbers, "k", x_labels, ax, width, names)
-    return canvas.finish(numbers, "Accuracy against the size of a fixed memory.", _curve_note(numbers, interval))
+    titled = titles(numbers[numbers.metric == "accuracy"], table, names)
+    x_labels = dict.fromkeys(titled, "Past attempts in memory")
+    canvas = _curves(numbers.assign(x=numbers.k), titled, x_labels, ax, width)
+    note = _note(table, numbers, "Bars", interval, names)
+    return canvas.finish(numbers, "Accuracy at every size of a fixed memory.", note)
 
 
 def learning_curves(
@@ -111,132 +109,110 @@ def learning_curves(
     names: Names = None,
 ) -> Drawing:
     """Accuracy block by block, as the agent builds its own memory. A panel for each series."""
-    loops = table.experiment == "loop"
-    published = None if published is None else published[published.block.notna()]
-    numbers = _accuracies(table, loops, conditions, interval, published)
+    numbers = _accuracies(table[table.k.isna()], conditions, interval, as_published(published, "block > 0"))
     if numbers.empty:
         return nothing("the loop", ax, width)
-    lengths = {series: span(rows.groupby("block").trial.nunique()) for series, rows in table[loops].groupby("series")}
-    x_labels = {series: f"Block of {lengths.get(series, BLOCK)} trials" for series in numbers.series}
-    canvas = _curves(numbers, "block", x_labels, ax, width, names)
-    return canvas.finish(numbers, "Accuracy as the agent builds its own memory.", _curve_note(numbers, interval))
+    chance = numbers[numbers.metric == "chance"]
+    for series, about in abouts(table).items():
+        if baseline := dict(enumerate(getattr(about, "baseline", ()), 1)):  # it takes the place of the ceiling
+            rule = chance[chance.series == series].assign(metric="baseline", low=np.nan, high=np.nan)
+            ceilings = (numbers.series == series) & numbers.metric.str.startswith("ceiling")
+            numbers = joined(numbers[~ceilings], rule.assign(value=rule.block.map(baseline)).dropna(subset="value"))
+    last = _PUBLISHED_BLOCK * numbers.block
+    numbers = placed(numbers, table).fillna({"first_trial": last - _PUBLISHED_BLOCK + 1, "last_trial": last})
+    lengths = (numbers.last_trial - numbers.first_trial + 1).groupby(numbers.series)
+    x_labels = {str(series): f"Trial, in blocks of {span(each)}" for series, each in lengths}
+    titled = titles(numbers[numbers.metric == "accuracy"].drop(columns="n"), table, names)
+    canvas = _curves(numbers.assign(x=(numbers.first_trial + numbers.last_trial) / 2), titled, x_labels, ax, width)
+    note = _note(table, numbers, "Bands", interval, names)
+    return canvas.finish(numbers, "Accuracy as the agent builds its own memory.", note)
 
 
 def _accuracies(
-    table: pd.DataFrame,
-    calls: pd.Series,
-    conditions: Iterable[str] | None,
-    interval: str,
-    published: pd.DataFrame | None,
+    calls: pd.DataFrame, conditions: Iterable[str] | None, interval: str, theirs: pd.DataFrame
 ) -> pd.DataFrame:
     """Accuracy under these conditions and with no memory, then the lines to hold it against."""
-    parts = [measured(table, calls, ["accuracy", *_LINES], interval)]
-    if published is not None:
-        theirs = as_published(published[published.metric.isin(["accuracy", "ceiling"])])
+    parts = [measured(calls, ["accuracy", *_LINES], interval)]
+    if len(theirs):
+        theirs = theirs[theirs.metric.isin(["accuracy", "ceiling"])]
         chance = {"metric": "chance", "condition": None, "value": 100 / len(Routing().about.choices)}
-        parts += [theirs, theirs.drop_duplicates("series").assign(**chance)]
-    numbers = joined(*parts)
+        theirs = theirs.assign(condition=theirs.condition.where(theirs.metric == "accuracy"))
+        parts += [theirs, theirs.drop_duplicates(["series", "k", "block"]).assign(**chance)]
+    numbers = with_no_memory(joined(*parts), conditions)
     scores = numbers[numbers.metric == "accuracy"]
-    if conditions is not None:
-        scores = scores[scores.condition.isin(list(conditions)) | scores.k.isin([0])]
-    return joined(scores, numbers[numbers.metric.isin(list(_LINES)) & numbers.series.isin(scores.series)])
+    return joined(scores, numbers[(numbers.metric != "accuracy") & numbers.series.isin(scores.series)])
 
 
-def _ceiling_note(numbers: pd.DataFrame) -> str:
-    if "ceiling" not in set(numbers.metric):
-        return ""
-    second = "; 1-to-1: one that knows no route is shared" if "ceiling_one_to_one" in set(numbers.metric) else ""
-    return f"Ceiling (dashed): an ideal reader of the true memories used{second}."
-
-
-def _curve_note(numbers: pd.DataFrame, interval: str) -> str:
-    return f"Bars: {INTERVALS[interval]}. n: calls a point. {_ceiling_note(numbers)}"
-
-
-def _upright_lines(ax: Axes, rows: pd.DataFrame, conditions: int, room: float) -> None:
-    lines = rows[rows.metric.isin(list(_LINES))].sort_values("value")
-    if lines.empty:
-        return
-    size = min(FINE, room / 12.5)
-    for metric, value, x in zip(
-        lines.metric, lines.value, spread((lines.value + 3) / 106, 4.1 * size / room), strict=True
-    ):
-        words, dashes = _LINES[metric]
-        ax.plot([value, value], [conditions - 0.4, -0.45], color=MUTED, lw=0.8, ls=dashes, zorder=0)
-        ax.plot([value, 106 * x - 3], [-0.45, -0.7], color=MUTED, lw=0.4)
-        ax.text(106 * x - 3, -0.72, words, ha="center", va="bottom", size=pt(size), color=MUTED, in_layout=False)
+def _note(table: pd.DataFrame, numbers: pd.DataFrame, marks: str, interval: str, names: Names) -> str:
+    lines = [meaning for name, (*_, meaning) in _LINES.items() if name in set(numbers.metric)]
+    return " ".join([f"{marks}: {INTERVALS[interval]}.", *lines, absent(table, numbers, names)])
 
 
 def _curves(
-    numbers: pd.DataFrame, x: str, x_labels: dict[str, str], ax: Axes | None, width: float | None, names: Names
+    numbers: pd.DataFrame, titled: dict[str, Title], x_labels: dict[str, str], ax: Axes | None, width: float | None
 ) -> Canvas:
+    """A line along `x` for each condition and each of _LINES, named at its end."""
     import seaborn as sns
 
-    scores = numbers[numbers.metric == "accuracy"]
-    order, titled = in_order(scores.condition), titles(scores, names)
-    canvas, colours = Canvas(ax, width, COLUMN if len(titled) == 1 else PAGE), palette(order)
-    labels = {name: fitted(name, canvas.width * 0.32, SMALL, most=1) for name in order}
-    right = max(length(label, SMALL) for label in ["chance", *labels.values()]) + 1.5
-    height = max(15, 1.15 * (len(order) + len(_LINES)))
-    axes, room = canvas.panels(list(titled.values()), height=height, left=4.5, least=right + 13)
-    ticks = sorted(scores[x].unique())
-    reach = max(ticks[-1] - ticks[0], 1)
-    start, end = ticks[0] - 0.07 * reach, ticks[-1] + 0.07 * reach
+    numbers = numbers.assign(line=numbers.condition.fillna(numbers.metric)).astype({"x": float}).sort_values("x")
+    order, looped = in_order(numbers.condition.dropna()), numbers.k.isna().all()
+    canvas, colours = Canvas(ax, width, 46 if len(titled) == 1 else PAGE), palette(order) | {"baseline": GREEN}
+    words = {name: called(name) for name in order} | {name: line[0] for name, line in _LINES.items()}
+    labels = {name: fitted(words[name], canvas.width * 0.38, SMALL, most=1) for name in set(numbers.line)}
+    right = max(length(label, SMALL) for label in labels.values()) + 1.5
+    height = max(19 if canvas.width > 40 and len(titled) == 1 else 14, 1.2 * len(labels))
+    axes, room = canvas.panels(list(titled.values()), height=height, left=4.5, least=right + 14)
     for ax, series in zip(axes, titled, strict=True):
-        rows = numbers[numbers.series == series].astype({x: float}).sort_values(x)
-        edge = rows[x].max() + 0.07 * reach  # where this panel's data end
-        ends = _level_lines(ax, rows, x, start, edge)
-        own = rows[rows.metric == "accuracy"]
-        drawn = in_order(own.condition)
-        shift = (own.condition.map(drawn.index).astype(float) - (len(drawn) - 1) / 2) * 0.012 * reach  # bars apart
-        own = own.assign(at=own[x] + shift)
-        published = own.source.iloc[0] == "published"
-        look = {"marker": "D" if published else "o", "markersize": pt(0.42), "markeredgewidth": 0}
-        look["linestyle"] = ":" if published and x == "block" else "-"  # only the first and last blocks are known
-        sns.lineplot(
-            own, x="at", y="value", hue="condition", palette=colours, estimator=None, legend=False, ax=ax, **look
-        )
-        ax.vlines(own["at"], own.low, own.high, colors=[colours[name] for name in own.condition], lw=0.8, alpha=0.7)
-        last = own[own[x] > 0].drop_duplicates("condition", keep="last")
-        ends += [(value, labels[name], colours[name]) for name, value in zip(last.condition, last.value, strict=True)]
-        if last.empty:
-            ends.append((own.value.iloc[-1], "no memory", MUTED))
-        _label_ends(ax, (edge - start) / (end - start), sorted(ends), room - right, canvas.height(height))
+        rows = numbers[numbers.series == series]
+        end = max(rows.last_trial.max() if looped else numbers.x.max(), 1)
+        ends, drawn = [], in_order(rows.condition.dropna())
+        for name, line in rows.groupby("line"):
+            colour, x, y = colours.get(str(name), MUTED), line.x.to_numpy(), line.value.to_numpy()
+            if name == "chance" or (name == NO_MEMORY and not looped):
+                ax.axhline(y[0], color=colour, lw=0.8, ls=_LINES["chance"][1] if name == "chance" else "-", zorder=0)
+            elif name in _LINES:
+                marker = "_" if len(x) == 1 else ""
+                ax.plot(
+                    x, y, color=colour, lw=1.4 if name == "baseline" else 0.8, ls=_LINES[str(name)][1], marker=marker
+                )
+            if name in drawn:
+                if looped and len(x) > 1:
+                    ax.fill_between(x, line.low, line.high, color=colour, alpha=0.13, lw=0)
+                else:
+                    x = x + (x > 0) * (drawn.index(str(name)) - (len(drawn) - 1) / 2) * 0.012 * end  # bars apart
+                    ax.vlines(x, line.low, line.high, color=colour, lw=0.8, alpha=0.7)
+                published = line.source.iloc[0] == "published"
+                look = {"marker": "D" if published else "o", "ms": pt(0.42 if len(x) < 12 else 0.25), "mew": 0}
+                dotted = published and looped  # only its first and last blocks are known
+                sns.lineplot(x=x, y=y, color=colour, ls=":" if dotted else "-", estimator=None, ax=ax, **look)
+            ends.append((y[-1], labels[name], colour))
+        _label_ends(ax, sorted(ends), room - right, canvas.height(height))
         ax.annotate(" ", (1, 0.5), (pt(right - 1), 0), "axes fraction", "offset points")  # the same margin for each
-        ax.set(xlim=(start, end), ylim=(-2, 102), yticks=_PERCENTS, xticks=_apart(ticks, 1.7 * reach / (room - right)))
-        ax.set(xlabel=fitted(x_labels[series], room - right + 6), ylabel="")
-        if ax.yaxis.get_tick_params()["labelleft"]:
-            ax.set_ylabel("Accuracy (%)")
+        ax.set(xlim=(0, end + 0.5) if looped else (-0.06 * end, 1.07 * end), ylim=(-2, 102), yticks=range(0, 101, 25))
+        ax.locator_params(
+            axis="x",
+            integer=True,
+            nbins=max(int((room - right) / (4 if looped else 3)), 2),
+            steps=[1, 2, 5, 10] if looped else [1, 2, 4, 8],
+        )
+        ax.set(xlabel=fitted(x_labels[series], room - right + 5), ylabel="Accuracy (%)" * canvas.leftmost(ax))
     return canvas
 
 
-def _level_lines(ax: Axes, rows: pd.DataFrame, x: str, start: float, edge: float) -> list[tuple[float, str, Any]]:
-    """Draws chance and the ceilings, and returns how each ends."""
-    ends = []
-    for metric, (words, dashes) in _LINES.items():
-        line = rows[rows.metric == metric]
-        if line.empty:
-            continue
-        along, heights = list(line[x]), list(line.value)
-        if metric == "chance":
-            along, heights = [start, edge], heights[:1] * 2
-        elif len(line) == 1:  # a ceiling holds for its own size alone
-            along, heights = [along[0] - 0.06 * (edge - start), along[0] + 0.06 * (edge - start)], heights * 2
-        ax.plot(along, heights, color=MUTED, lw=0.8, ls=dashes, zorder=0)
-        ends.append((heights[-1], words, MUTED))
-    return ends
-
-
-def _label_ends(ax: Axes, edge: float, ends: list[tuple[float, str, Any]], width: float, height: float) -> None:
+def _label_ends(ax: Axes, ends: list[tuple[float, str, Any]], width: float, height: float) -> None:
     wanted = [(value + 2) / 104 for value, _, _ in ends]
-    for y, moved, (_, words, colour) in zip(wanted, spread(wanted, 1.1 / height), ends, strict=True):
-        leader(ax, (edge, y), (edge + 0.7 / width, moved), colour)
-        ax.text(edge + 0.9 / width, moved, words, transform=ax.transAxes, color=colour, va="center", size=pt(SMALL))
+    for y, moved, (_, words, colour) in zip(wanted, _spread(wanted, 1.1 / height), ends, strict=True):
+        ax.plot(
+            [1, 1 + 0.7 / width], [y, moved], transform=ax.transAxes, c=colour, lw=0.4, clip_on=False, in_layout=False
+        )
+        ax.text(1 + 0.9 / width, moved, words, transform=ax.transAxes, color=colour, va="center", size=pt(SMALL))
 
 
-def _apart(ticks: list[int], least: float) -> list[int]:
-    kept = ticks[:1]
-    for tick in ticks:
-        if tick - kept[-1] >= least:
-            kept.append(tick)
-    return kept
+def _spread(wanted: ArrayLike, room: float) -> Floats:
+    """The nearest places from 0 to 1 to those wanted, in rising order, that lie `room` apart."""
+    from scipy.optimize import isotonic_regression
+
+    places = np.asarray(wanted, float)
+    steps = room * np.arange(len(places))
+    last = max(1 - room / 2 - steps[-1], 0)
+    return np.asarray(np.clip(isotonic_regression(places - steps).x, min(room / 2, last), last) + steps)

@@ -1,30 +1,29 @@
 """What a model does with its memory, and what it likes without one."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
 
 from ... import ideal
 from ...analysis.behaviour import name_preferences as preferences
 from ...analysis.choice import choice_weights
 from ...analysis.series import each_series, nearest_size
 from ..names import Names
-from .canvas import ALARM, COLUMN, MUTED, PAGE, X_AXIS, Canvas, Drawing, nothing
-from .lettering import SMALL, depth, fitted, length, pt
-from .marks import BLUE, COLOURS, FAINT, column_labels, estimates, leader, name_rows, row_height, spread
-from .numbers import INTERVALS, absent, joined, marked, measured, titles
+from ..terms import MEASURES, called
+from .canvas import ALARM, COLUMN, MUTED, PAGE, X_AXIS, Canvas, Drawing, Title, nothing
+from .lettering import FINE, SMALL, depth, fitted, length, pt
+from .marks import COLOURS, FAINT, distinct, dot_rows, strokes, x_axis
+from .numbers import INTERVALS, absent, at_sizes, joined, marked, measured, titles
 
 MOST_NAMES = 8
-_HABITS = {
-    "reuse": ("Reuse", "Answers shown for a like case (%)", ("true", "none")),
-    "picks_zero": ("Avoidance", "Answers labelled 0 for a like case (%)", ("true", "failure_only")),
-}
-# How each reference agent answers, and where its name stands, in ems from its dot.
-_LANDMARKS: dict[str, tuple[Callable[[ideal.Evidence, Sequence[str]], dict[str, float]], tuple[float, float], str]] = {
-    "ref:reader": (ideal.reader, (0.4, 0.5), "left"),
-    "ref:copier": (lambda seen, choices: ideal.evenly((answer for answer, _ in seen), choices), (0.4, 0.6), "right"),
-    "ref:random": (lambda seen, choices: ideal.evenly((), choices), (-0.8, -1.4), "left"),
+_HABITS = {"reuse": ("true", "none"), "picks_zero": ("true", "failure_only")}  # and the conditions that test each
+_LANDMARKS: dict[str, Callable[[ideal.Evidence, Sequence[str]], dict[str, float]]] = {
+    "ref:reader": ideal.reader,
+    "ref:copier": lambda seen, choices: ideal.evenly((answer for answer, _ in seen), choices),
+    "ref:random": lambda seen, choices: ideal.evenly((), choices),
 }
 
 
@@ -32,95 +31,83 @@ def reuse_and_avoidance(
     table: pd.DataFrame,
     k: int | None = None,
     *,
+    conditions: Iterable[str] | None = None,
     interval: str = "calibrated",
     width: float | None = None,
     names: Names = None,
 ) -> Drawing:
     """How often an answer repeats the memory, and how often one that the memory marks as wrong. Two panels."""
-    k = nearest_size(table) if k is None else k
+    k, chosen = nearest_size(table) if k is None else k, set(table.condition if conditions is None else conditions)
     wanted = [
         (habit + baseline, name)
-        for habit, (*_, conditions) in _HABITS.items()
-        for name in conditions
+        for habit, tests in _HABITS.items()
+        for name in tests
         for baseline in ("", "_uniform", "_own")
+        if name in chosen
     ]
-    numbers = measured(table, table.k.isin([0, k]), [metric for metric, _ in wanted], interval)
+    numbers = measured(at_sizes(table, k or 0), [metric for metric, _ in wanted], interval)
     numbers = numbers.loc[[pair in wanted for pair in zip(numbers.metric, numbers.condition, strict=True)]]
-    if numbers.empty:
+    marks = numbers[numbers.metric.isin(list(_HABITS))].sort_values("condition", ascending=False, kind="stable")
+    if marks.empty:
         return nothing(f"a fixed memory of size {k} with a list of answers", None, width)
-    canvas, titled = Canvas(None, width, PAGE), titles(numbers[numbers.metric.isin(list(_HABITS))], names)
-    across = 2 if canvas.width >= 48 else 1
-    named = [title.fit(min(14, 0.36 * canvas.width)) for title in titled.values()]
-    room = (canvas.width - min(14, 0.36 * canvas.width) - 1) / across - 1
-    x_labels = [fitted(x_label, room - 3) for _, x_label, _ in _HABITS.values()]
-    pitch = max(row_height(named), 3.6)
-    axes = canvas.grid(2, across, pitch * len(named) + X_AXIS + depth(*x_labels) + 1)
-    for ax, x_label, (habit, (title, _, conditions)) in zip(axes, x_labels, _HABITS.items(), strict=True):
-        rows = numbers[numbers.metric.str.startswith(habit)]
-        rows = rows.assign(at=[list(titled).index(series) for series in rows.series])
-        rows["at"] += rows.condition.map({conditions[0]: -0.7 / pitch, conditions[1]: 0.7 / pitch}).astype(float)
-        own = rows[rows.metric == habit]
-        estimates(ax, own, own["at"], [COLOURS[name] for name in own.condition])
-        for y, name in zip(own["at"], own.condition, strict=True):
-            ax.axhline(y, color=FAINT, lw=0.6, zorder=0)
-            ax.text(1.03, y, name, transform=ax.get_yaxis_transform(), color=COLOURS[name], va="center", size=pt(SMALL))
-        for baseline, marker, size in (("uniform", "|", 0.9), ("own", "x", 0.5)):
-            beside = rows[rows.metric == f"{habit}_{baseline}"]
-            ax.plot(beside.value, beside["at"], marker, color="#222222", ms=pt(size), mew=0.9, zorder=5)
-        if ax is axes[0] or across == 1:
-            name_rows(ax, range(len(named)), named, "left")
-        ax.set(xlim=(-4, 104), ylim=(len(named) - 0.5, -0.5), yticks=[], xlabel=x_label)
-        ax.set_xticks([0, 25, 50, 75, 100] if room > 17 else [0, 50, 100])
-        ax.set_title(title, loc="left", size=pt(1), weight="bold")
-        ax.spines.left.set_visible(False)
+    marks = marks.assign(row=marks.series, panel=marks.metric, word=marks.condition.map(called))
+    panels = {habit: Title(MEASURES[habit][0].capitalize()) for habit in _HABITS if habit in set(marks.metric)}
+    canvas, values = Canvas(None, width, 72), numbers.set_index(["metric", "series", "condition"]).value
+    rows = titles(marks, table, names)
+    for habit, ax, own in dot_rows(canvas, marks.assign(colour=marks.condition.map(COLOURS)), rows, panels):
+        x_axis(ax, "Share of answers (%)")
+        for baseline, marker in (("uniform", "|"), ("own", "x")):
+            at = [(f"{habit}_{baseline}", *pair) for pair in zip(own.series, own.condition, strict=True)]
+            strokes(ax, values.reindex(at), own.y, marker)
     note = (
-        f"k = {k}. Dots: the model, with {INTERVALS[interval]}. Upright stroke: a uniformly random answer. "
-        f"Cross: the model's own answer to the same question with no memory. {absent(table, numbers, names)}"
+        f"Memory of {k:,}, counting answers shown for a like case. A model that avoids failures picks few of them. "
+        f"Dots: the model, with {INTERVALS[interval]}. Upright stroke: a random answer. Cross: the model's own answer "
+        f"with no memory. {absent(table, numbers, names)}"
     )
-    return canvas.finish(joined(numbers), "Reuse of answers in memory, and picks of answers labelled 0.", note)
+    return canvas.finish(joined(numbers), "Reuse of answers in memory, and picks of those that failed.", note)
 
 
 def copy_versus_read(
     table: pd.DataFrame, *, ax: Axes | None = None, width: float | None = None, names: Names = None
 ) -> Drawing:
     """Every model and the reference agents on one map: how much each copies, and how much it reads the reward."""
-    import seaborn as sns
-
     models = choice_weights(table)
     if models.empty:
         return nothing("a fixed memory under both true and flipped labels, with a list of answers", ax, width)
-    models = marked(models, table, set(table.k.dropna())).sort_values("read", ignore_index=True)
+    models = marked(models, table[table.k.notna()])
     landmarks = _landmarks(table[table.series == models.series.iloc[0]])
-    landmarks = landmarks[~landmarks.model.isin(models.model)]
-    numbers, canvas = joined(models, landmarks), Canvas(ax, width, 50)
-    named = [title.fit(min(18, 0.36 * canvas.width)) for title in titles(models, names).values()]
-    height = max(min(24, 0.65 * canvas.width), row_height(named) * (len(named) + 1))
-    (ax,) = canvas.grid(1, 1, height + X_AXIS + 1)
-    edges = pd.Series(BLUE, numbers.index).mask(numbers.source == "simulated", MUTED).mask(numbers.invalid, ALARM)
-    faces = edges.mask(numbers.source == "simulated", "white")
-    ax.hlines(numbers["read"], numbers.copy_low, numbers.copy_high, colors=list(edges), lw=1)
-    ax.vlines(numbers["copy"], numbers.read_low, numbers.read_high, colors=list(edges), lw=1)
-    look = {"facecolor": list(faces)[::-1], "edgecolor": list(edges)[::-1], "s": pt(0.6) ** 2, "linewidth": 1}
-    sns.scatterplot(numbers[::-1], x="copy", y="read", ax=ax, zorder=3, **look)
+    numbers, canvas = joined(models, landmarks[~landmarks.model.isin(models.model)]), Canvas(ax, width, 44)
+    keys = [f"{'INVALID: ' * key.invalid}{key.name} ({key.detail})" for key in titles(models, table, names).values()]
+    words = [fitted(key, canvas.width - 6, SMALL, most=5) for key in keys]
+    height = min(22, 0.7 * canvas.width)
+    (ax,) = canvas.grid(1, 1, height + X_AXIS + 1.5 + sum(depth(key, size=SMALL) + 0.5 for key in words))
     for limit, line, weight in ((ax.set_xlim, ax.axvline, "copy"), (ax.set_ylim, ax.axhline, "read")):
         ends = numbers[[weight, f"{weight}_low", f"{weight}_high"]].clip(-8, 8)
-        limit(min(ends.min().min() - 0.5, -1), max(ends.max().max(), 1) + 0.7)
+        limit(min(ends.min().min() - 0.5, -1.5), max(ends.max().max(), 1) + 1)
         line(0, color=FAINT, lw=0.8, zorder=0)
-    for model, x, y in landmarks[["model", "copy", "read"]].to_numpy():
-        _, (right, up), side = _LANDMARKS[model]
-        ax.annotate(model, (x, y), (pt(right), pt(up)), "data", "offset points", ha=side, color=MUTED, size=pt(SMALL))
-    dots = ax.transLimits.transform(models[["copy", "read"]].to_numpy())
-    heights = spread(dots[:, 1] - 0.06, row_height(named) / height)  # a little low, to clear the line at 0
-    for dot, y, colour in zip(dots, heights, edges[: len(models)], strict=True):
-        leader(ax, tuple(dot), (1, y), colour)  # not grey, or it seems to come from a landmark that it passes
-    low, high = ax.get_ylim()
-    name_rows(ax, low + heights * (high - low), named, "right")
-    ax.set_xlabel(fitted("Copies what it sees (log odds)", 0.72 * canvas.width))
+    for model, x, y in numbers[["model", "copy", "read"]].to_numpy()[len(models) :]:
+        ax.plot(x, y, "s", mfc="none", mec=MUTED, ms=pt(1.4))
+        ax.annotate(model, (x, y), (0, pt(-1)), "data", "offset points", ha="center", va="top", c=MUTED, size=pt(FINE))
+    badges = []
+    row: Any
+    for number, (row, colour) in enumerate(zip(models.itertuples(), distinct(len(models)), strict=True), 1):
+        colour = ALARM if row.invalid else colour
+        ax.hlines(row.read, row.copy_low, row.copy_high, color=colour, lw=1)
+        ax.vlines(row.copy, row.read_low, row.read_high, color=colour, lw=1)
+        dot: dict[str, Any] = {"marker": "o", "color": colour, "ms": pt(1.1), "ls": "", "mec": "white", "mew": 0.5}
+        digit: dict[str, Any] = {"marker": f"${number}$", "color": "white", "ms": pt(0.6), "ls": "", "mew": 0}
+        badges.append(tuple(ax.add_line(Line2D([row.copy], [row.read], **look)) for look in (dot, digit)))
+    look: dict[str, Any] = {"frameon": False, "fontsize": pt(SMALL), "borderpad": 0, "handlelength": 1}
+    if canvas.ax is None:
+        canvas.chart.legend(badges, words, loc="outside upper left", **look)
+    else:
+        ax.legend(badges, words, loc="lower left", bbox_to_anchor=(0, 1), **look)
+    ax.set_xlabel(fitted("Copies what it sees (log odds)", canvas.width - 5))
     ax.set_ylabel(fitted("Reads the reward (log odds)", height))
     note = (
-        "Weights of a fitted choice model on the true, flipped and none memories, with 95% jackknife intervals over "
-        "seeds. A weight of 1 multiplies the odds of an answer by 2.7. Agents that never err are held near 5 by a "
-        "small penalty. Hollow: simulated agents."
+        "Weights of a choice model, fitted at all sizes on the true, flipped and any unlabelled memories, with 95% "
+        "jackknife intervals. A weight of 1 multiplies the odds of an answer by 2.7. Squares: simulated reference "
+        f"agents. Agents that never err are held near 5 by a small penalty. {absent(table, models, names)}"
     )
     return canvas.finish(numbers, "Copying against reading.", note)
 
@@ -138,7 +125,7 @@ def _landmarks(rows: pd.DataFrame) -> pd.DataFrame:
     rows = rows.assign(source="simulated", seed=0, trial=range(len(rows)))
     answered = [
         rows.assign(series=name, model=name, probs=pd.Series([answer(seen, choices) for seen in evidence], rows.index))
-        for name, (answer, *_) in _LANDMARKS.items()
+        for name, answer in _LANDMARKS.items()
     ]
     return choice_weights(pd.concat(answered))[["series", "model", "source", "copy", "read"]].assign(invalid=False)
 
@@ -151,37 +138,46 @@ def name_preferences(
 
     grids, cells, note = [], [], "Percent of each group's answers; no intervals."
     for series in each_series(table[table.k.isin([0]) & (table.status != "failed")]):
-        if not series.about.choices:
-            continue
-        rows, (liking, earns) = series.table, preferences(series)
-        groups, answers = rows.group.value_counts().index[:MOST_NAMES], liking.mean().nlargest(MOST_NAMES).index
-        grid = liking.loc[liking.index.isin(groups), liking.columns.isin(answers)]
-        grids.append((grid, earns, grid.shape != liking.shape))
-        shared = series.identity | {"metric": "preference", "seeds": rows.seed.nunique(), "n": len(rows)}
-        shared["earns"] = earns
-        cells += [shared | {"group": g, "answer": a, "value": grid.at[g, a]} for g in grid.index for a in grid]
-    if not grids:
+        if series.about.choices:
+            rows, (liking, earns) = series.table, preferences(series)
+            groups, answers = rows.group.value_counts().index[:MOST_NAMES], liking.mean().nlargest(MOST_NAMES).index
+            grid = liking.loc[liking.index.isin(groups), liking.columns.isin(answers)]
+            grids.append((grid, earns, grid.shape != liking.shape))
+            shared = series.identity | {"metric": "preference", "k": 0, "seeds": rows.seed.nunique(), "n": len(rows)}
+            cells += [
+                shared | {"earns": earns, "group": g, "answer": a, "value": grid.at[g, a]}
+                for g in grid.index
+                for a in grid
+            ]
+    if not cells:
         return nothing("answers with no memory", ax, width)
     numbers = marked(pd.DataFrame(cells), table)
-    canvas, most = Canvas(ax, width, COLUMN if len(grids) == 1 else PAGE), max(grid.shape[1] for grid, *_ in grids)
-    row_labels = [[fitted(group, 0.3 * canvas.width, SMALL, most=2) for group in grid.index] for grid, *_ in grids]
-    left = max(length(label, SMALL) for labels in row_labels for label in labels) + 1
-    across = min(len(grids), max(canvas.width // (left + 3.5 * most + 2), 1))
-    columns = [column_labels(grid.columns, (canvas.width / across - left - 1) / most) for grid, *_ in grids]
-    height = 2.4 * max(map(len, row_labels)) + max(below for *_, below in columns) - 1
-    axes, room = canvas.panels(
-        list(titles(numbers, names).values()), height=height, left=left * across, least=3.5 * most + 2
-    )
+    canvas, most = Canvas(ax, width, COLUMN if len(grids) == 1 else PAGE), max(max(grid.shape) for grid, *_ in grids)
+    words = {name: fitted(name, 7, SMALL, most=2 if most < 6 else 1) for name in [*numbers.group, *numbers.answer]}
+    side = max(length(name, SMALL) for name in words.values()) + 1
+    titled = list(titles(numbers, table, names).values())
+    across = min(len(grids), max(canvas.width // (side + 3.5 * most), 1))
+    axes, room = canvas.panels(titled, height=2.4 * most + side, left=side * across, least=3.5 * most)
     cell = {"annot": True, "fmt": ".0f", "annot_kws": {"size": pt(min(1, room / most / 2.2))}, "linewidths": 1}
-    bare = {"cbar": False, "xticklabels": False, "yticklabels": False}
     for ax, (grid, *_) in zip(axes, grids, strict=True):  # before any label, since seaborn draws what is there
-        sns.heatmap(grid.to_numpy(), vmin=0, vmax=100, cmap="Blues", ax=ax, **cell, **bare)
-    for ax, (_, earns, _), down, (along, look, _) in zip(axes, grids, row_labels, columns, strict=True):
-        ax.set_xticks([column + 0.5 for column in range(len(along))], along, **look)
-        ax.set_yticks([row + 0.5 for row in range(len(down))], down, size=pt(SMALL))
-        ax.tick_params(length=0, labelleft=True)
+        sns.heatmap(
+            grid.to_numpy(),
+            vmin=0,
+            vmax=100,
+            cmap="Blues",
+            ax=ax,
+            cbar=False,
+            xticklabels=False,
+            yticklabels=False,
+            **cell,
+        )
+    for ax, (grid, earns, _) in zip(axes, grids, strict=True):
+        for axis, shown in ((ax.xaxis, grid.columns), (ax.yaxis, grid.index)):
+            axis.set_ticks(
+                [place + 0.5 for place in range(len(shown))], [words[name] for name in shown], size=pt(SMALL)
+            )
+        ax.tick_params("x", labelrotation=90 if side > room / most + 0.6 else 0)
         ax.set_xlabel(f"Answer (earns {earns:.1f}%)")
     note += " Earns: the accuracy that these likings alone give on the seeds' rules."
-    if any(cut for *_, cut in grids):
-        note += f" Only the {MOST_NAMES} commonest groups and answers are shown."
-    return canvas.finish(numbers, "Answers with no memory.", note)
+    note += f" Only the {MOST_NAMES} commonest groups and answers are shown." * any(cut for *_, cut in grids)
+    return canvas.finish(numbers, "Answers with no memory.", f"{note} {absent(table, numbers, names)}")

@@ -17,6 +17,7 @@ from .lettering import FINE, depth, fitted, pt, set_fonts
 MUTED, ALARM = "#6B6B6B", "#C00020"
 COLUMN, PAGE = 34, 66  # the usual widths
 X_AXIS = 3.6  # the height of ticks and a label
+_GUTTER = 0.07  # of the width, or a panel's numbers read as those of the next
 _INVALID = "Invalid: the test itself failed, so draw no conclusion from it."
 _SAVING: dict[Any, Any] = {"pdf.fonttype": 42, "svg.hashsalt": "rewardflip", "savefig.dpi": 300}
 
@@ -44,7 +45,7 @@ Drawing: TypeAlias = Chart | Any  # the user's axes, if they gave any
 
 class Title(NamedTuple):
     name: str
-    detail: str
+    detail: str = ""
     invalid: bool = False
 
     def fit(self, room: float, weight: str = "normal") -> "Title":
@@ -87,24 +88,25 @@ class Canvas:
 
     def panels(self, titles: Sequence[Title], *, height: float, left: float, least: float) -> tuple[list[Axes], float]:
         """A titled panel each, at least `least` wide, after `left` for the y axis. Returns their width too."""
-        across = min(len(titles), max(int((self.width - left) / least), 1))
+        across = max(int((self.width - left) / least), 1)
         across = math.ceil(len(titles) / math.ceil(len(titles) / across))  # four go two by two
-        room = (self.width - left) / across - 1
+        room = (self.width * (1 - _GUTTER * (across > 1)) - left) / across - 1
         titles = [title.fit(room, "bold") for title in titles]
         below = depth(*(title.detail for title in titles), size=FINE) + 0.5
         axes = self.grid(len(titles), across, height + depth(*(title.name for title in titles)) + below + X_AXIS + 0.8)
-        for i, (ax, title) in enumerate(zip(axes, titles, strict=True)):
+        for ax, title in zip(axes, titles, strict=True):
+            look: dict[str, Any] = {"xycoords": "axes fraction", "textcoords": "offset points", "in_layout": False}
             ax.set_title(title.name, loc="left", y=1, pad=pt(below + 0.2), size=pt(1), weight="bold", c=title.colour)
-            at: dict[str, Any] = {"xycoords": "axes fraction", "textcoords": "offset points", "va": "top"}
-            ax.annotate(title.detail, (0, 1), (0, pt(below - 0.25)), size=pt(FINE), c=MUTED, in_layout=False, **at)
-            ax.tick_params(labelleft=i % across == 0)
+            ax.annotate(title.detail, (0, 1), (0, pt(below - 0.25)), size=pt(FINE), c=MUTED, va="top", **look)
             if title.invalid:
                 ax.set_facecolor((ALARM, 0.07))
             set_fonts(ax)
         return axes, room
 
-    def finish(self, numbers: pd.DataFrame, caption: str, note: str, gutter: float = 0.02) -> Drawing:
-        """`gutter` is the share of the width that is left between panels."""
+    def leftmost(self, ax: Axes) -> bool:
+        return ax is self.ax or bool((cell := ax.get_subplotspec()) and cell.is_first_col())
+
+    def finish(self, numbers: pd.DataFrame, caption: str, note: str) -> Drawing:
         if "invalid" in numbers and numbers.invalid.any():
             note += f" {_INVALID}"
         note = " ".join(note.split())
@@ -113,7 +115,7 @@ class Canvas:
             drawing, foot = self.chart, fitted(note, self.width - 1.2, FINE, most=None)
             drawing.set_figheight(drawing.get_figheight() + pt(depth(foot, size=FINE) + 0.6) / 72)
             drawing.supxlabel(foot, x=0.5 / self.width, ha="left", size=pt(FINE), weight="normal", color=MUTED)
-            drawing.set_layout_engine("constrained", h_pad=pt(0.45) / 72, w_pad=pt(0.4) / 72, hspace=0, wspace=gutter)
+            drawing.set_layout_engine("constrained", h_pad=pt(0.45) / 72, w_pad=pt(0.4) / 72, hspace=0, wspace=_GUTTER)
         drawing.numbers, drawing.caption, drawing.note = numbers, f"{caption} {note}".strip(), note
         set_fonts(drawing)
         return drawing

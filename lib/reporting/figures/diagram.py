@@ -1,74 +1,58 @@
 """The design of the flip test, drawn from a real memory of the task."""
 
-from collections.abc import Sequence
 from typing import Any
 
-import matplotlib as mpl
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.patches import FancyBboxPatch
 
 from ...experiments import memory
 from ...routing import Routing
 from ..names import Names
-from .canvas import MUTED, PAGE, Canvas, Drawing
+from ..terms import called
+from .canvas import MUTED, Canvas, Drawing
 from .lettering import pt
 from .marks import COLOURS
 
-_CARD = 9.4  # wide, in ems of the diagram's lettering
-_CAPTION = (
-    "The flip test. The same past attempts are shown with true, flipped or no reward labels, and the model "
-    "routes the same new orders under each. Only the labels can explain a difference in accuracy."
-)
+_WIDE = 34  # ems of the diagram's lettering
 
 
 def design_diagram(
-    seed: int = 12, k: int = 4, *, ax: Axes | None = None, width: float | None = None, names: Names = None
+    seed: int = 12,
+    k: int = 4,
+    *,
+    table: pd.DataFrame | None = None,
+    ax: Axes | None = None,
+    width: float | None = None,
+    names: Names = None,
 ) -> Drawing:
-    """From left to right, or from the top down where it is narrow. It shows no model, so `names` changes nothing."""
-    task, canvas = Routing(), Canvas(ax, width, PAGE)
-    shown = {name: memory(task, seed, k, name) for name in ("true", "flipped", "none")}
-    numbers = pd.DataFrame(
-        [(name, entry.case.group, entry.output, entry.reward) for name, past in shown.items() for entry in past],
-        columns=["condition", "region", "route", "reward"],
-    )
-    cards: dict[str, Sequence[Sequence[str]]] = {"Hidden rule": list(task.rule(seed).items())}
-    for name, past in shown.items():
-        cards[name] = [(str(e.case.group), e.output, "" if e.reward is None else str(e.reward)) for e in past]
-    cards["Model"] = [["routes the"], ["same new"], ["orders each"], ["time"]]
-    cards["Gap"] = [["accuracy with"], ["true, minus"], ["with flipped"]]
-    tall = 3.2 + 1.4 * max(k, 4)
-    if canvas.width >= 46:
-        corners = [(x, 2.5) for x in (0, 12, 21.9, 31.8, 43.8, 55.8)]
-        arrows = [((x, 2.5 + tall / 2), (x + 2.4, 2.5 + tall / 2)) for x in (9.5, 41.3, 53.3)]
-        heading, loop, size = (26.6, 1.6), ((48.5, tall + 2.7), (26.6, tall + 2.7)), (65.6, tall + 6)
-    else:
-        second, third = tall + 4.2, 2 * tall + 7.6
-        corners = [(9.9, 0), (0, second), (9.9, second), (19.8, second), (7.8, third), (19.8, third)]
-        arrows = [((14.6, tall), (14.6, tall + 2.2)), ((14.6, third - 3.3), (14.6, third))]
-        arrows.append(((17.3, third + tall / 2), (19.7, third + tall / 2)))
-        heading, size = (14.6, second - 0.7), (29.6, third + tall + 0.4)
-        loop = (7.7, third + tall / 2), (4.7, second + tall + 0.1)
-    scale = (canvas.width - 1) / size[0]
-    (ax,) = canvas.grid(1, 1, scale * size[1] + 0.6)
-    ax.set(xlim=(-0.2, size[0]), ylim=(size[1], -0.2))
+    """Given a table, it shows only what that ran. It shows no model, so `names` changes nothing."""
+    task, canvas = Routing(), Canvas(ax, width, _WIDE + 2)
+    unlabelled = table is None or "none" in set(table.condition[~table.k.isin([0])])
+    ways = {"fixed": "random (a fixed memory)", "loop": "the model's own earlier answers (the loop)"}
+    made = [way for name, way in ways.items() if table is None or name in set(table.experiment)]
+    shown = {name: memory(task, seed, k, name) for name in ("true", "flipped", "none")[: 2 + unlabelled]}
+    rows = [(name, e.case.group, e.output, e.reward) for name, past in shown.items() for e in past]
+    numbers = pd.DataFrame(rows, columns=["condition", "region", "route", "reward"], dtype=object)
+    scale, below = min((canvas.width - 1) / _WIDE, 1.2), 10.5 + 1.3 * k
+    (ax,) = canvas.grid(1, 1, scale * (below + 8) + 0.6)
+    ax.set(xlim=(-_WIDE / 2, _WIDE / 2), ylim=(below + 8, 0))
     ax.set_axis_off()
-    letters: dict[str, Any] = {"size": pt(min(scale, canvas.height(size[1]) / size[1], 1)), "in_layout": False}
-    for (x, y), (title, rows) in zip(corners, cards.items(), strict=True):
-        colour = COLOURS.get(title, mpl.rcParams["text.color"])
-        ax.add_patch(FancyBboxPatch((x, y), _CARD, tall, "round,pad=0,rounding_size=0.5", fc="none", ec=colour))
-        ax.text(x + 0.6, y + 1.8, title, color=colour, weight="bold", **letters)
-        for line, cells in enumerate(rows):
-            for offset, cell, ink in zip((0.6, 4.6, 8), cells, (None, None, colour), strict=False):
-                ax.text(x + offset, y + 3.6 + 1.4 * line, cell, color=ink, **letters)
-    ax.text(*heading, "The same past attempts, labelled three ways", ha="center", **letters)
-    arrow = {"arrowstyle": "-|>", "color": MUTED, "lw": 0.9, "shrinkA": 1, "shrinkB": 1}
-    for start, end in arrows:
-        ax.annotate("", end, start, arrowprops=arrow, **letters)
-    bend = "bar,fraction=-0.1" if canvas.width >= 46 else "angle,angleA=0,angleB=90"
-    ax.annotate("", loop[1], loop[0], arrowprops=arrow | {"connectionstyle": bend, "ls": (0, (3, 2))}, **letters)
-    note = (
-        "In a fixed memory the attempts are random; in the loop (dashed) each answer joins the memory. "
-        f"An example from seed {seed}; orders also have a size, a colour and a code."
-    )
-    return canvas.finish(numbers, _CAPTION, note)
+    look: dict[str, Any] = {"size": pt(min(scale, canvas.height(below + 8) / (below + 8))), "ha": "center", "va": "top"}
+    look |= {"in_layout": False, "linespacing": 1.3}
+    box = {"boxstyle": "round,pad=0.45", "fc": "none"}
+    rule = ", ".join(f"{region}: {route}" for region, route in task.rule(seed).items())
+    ax.text(0, 0.7, f"A hidden rule gives each region a route\n{rule}", bbox=box | {"ec": MUTED}, **look)
+    for place, (name, past) in enumerate(numbers.groupby("condition", sort=False)):
+        x, colour = 11 * (place - (len(shown) - 1) / 2), COLOURS[str(name)]
+        lines = [
+            f"{region:<7}{route:<5}{' ' if reward is None else reward}" for _, region, route, reward in past.values
+        ]
+        ax.text(x, 5.9, called(str(name)), color=colour, weight="bold", **look)
+        ax.text(x, 7.8, "\n".join(lines), family="monospace", bbox=box | {"ec": colour}, **look)
+    ax.text(0, below + 0.7, "The model routes the same new orders under each", bbox=box | {"ec": MUTED}, **look)
+    ax.text(0, below + 5.2, "Gap: accuracy with true minus flipped labels", bbox=box | {"ec": MUTED}, **look)
+    for y in (4, below - 1.7, below + 2.7):
+        ax.annotate("", (0, y + 1.8), (0, y), arrowprops={"arrowstyle": "-|>", "color": MUTED}, in_layout=False)
+    note = f"Past attempts are {' or '.join(made)}. An example from seed {seed}; orders also have "
+    caption = "The flip test. The same past attempts are labelled differently, so only the labels can explain a gap."
+    return canvas.finish(numbers, caption, note + "a size, a colour and a code.")

@@ -43,7 +43,7 @@ def fitted(words: object, room: float, size: float = 1, weight: str = "normal", 
 
 def depth(*texts: str, size: float = 1) -> float:
     """The height of the one with the most lines."""
-    return LINE * size * max(text.count("\n") + 1 for text in texts)
+    return LINE * size * max(len(text.splitlines()) for text in texts)
 
 
 def set_fonts(drawing: Artist) -> None:
