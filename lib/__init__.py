@@ -1,46 +1,62 @@
-"""rewardflip: does this model, or this agent, learn from the reward labels in its memory?"""
+"""rewardflip: does this model, or this agent, learn from the rewards in its memory, and which memory should it have?
 
-from .common.designs import design
+The modules beside this one are the study. The sub-packages run, save, judge and draw it, and load when first used.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from . import conditions, experiments, ideal, scoring, stats
+from .conditions import Feedback
 from .errors import BadInput, Stopped
-from .own.logs import read_log
+from .memory import Memory
 from .prompts import FORMATS, Template
-from .reporting import Report, compare, figures
 from .routing import Routing
-from .running.importing import import_replies
-from .storage.table import load
-from .studies import open_questions
-from .studies.flip import flip_table, flip_test
-from .studies.search import find_format, load_search
-from .studies.study import Study, dry_run, run
 from .task import About, Attempt, Case, Entry, Scale, Task
-from .version import __version__
 
+__version__ = "0.3.0"
+
+_ELSEWHERE = {
+    "common.designs": ("design",),
+    "own.logs": ("read_log",),
+    "reporting": ("Report", "compare", "figures"),
+    "reporting.comparison": ("save_baseline",),
+    "running.importing": ("import_replies",),
+    "storage.table": ("load",),
+    "studies": ("open_questions",),
+    "studies.flip": ("flip_table", "flip_test"),
+    "studies.learn": ("learn",),
+    "studies.search": ("find_format", "load_search"),
+    "studies.study": ("Study", "dry_run", "run"),
+    "": ("notebook",),
+}
 __all__ = [
-    "FORMATS",
-    "About",
-    "Attempt",
-    "BadInput",
-    "Case",
-    "Entry",
-    "Report",
-    "Routing",
-    "Scale",
-    "Stopped",
-    "Study",
-    "Task",
-    "Template",
-    "__version__",
-    "compare",
-    "design",
-    "dry_run",
-    "figures",
-    "find_format",
-    "flip_table",
-    "flip_test",
-    "import_replies",
-    "load",
-    "load_search",
-    "open_questions",
-    "read_log",
-    "run",
-]
+    "FORMATS", "About", "Attempt", "BadInput", "Case", "Entry", "Feedback", "Memory", "Report", "Routing", "Scale",
+    "Stopped", "Study", "Task", "Template", "__version__", "compare", "conditions", "design", "dry_run", "experiments",
+    "figures", "find_format", "flip_table", "flip_test", "ideal", "import_replies", "learn", "load", "load_search",
+    "open_questions", "read_log", "run", "save_baseline", "scoring", "stats",
+]  # fmt: skip
+
+if TYPE_CHECKING:
+    from .common.designs import design
+    from .own.logs import read_log
+    from .reporting import Report, compare, figures
+    from .reporting.comparison import save_baseline
+    from .running.importing import import_replies
+    from .storage.table import load
+    from .studies import open_questions
+    from .studies.flip import flip_table, flip_test
+    from .studies.learn import learn
+    from .studies.search import find_format, load_search
+    from .studies.study import Study, dry_run, run
+else:
+
+    def __getattr__(name: str) -> object:
+        for home, names in _ELSEWHERE.items():
+            if name in names:
+                module = import_module(f".{home}", __name__)
+                return vars(module).get(name) or import_module(f".{name}", module.__name__)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -1,31 +1,27 @@
-"""The two experiments, as the questions they ask."""
+"""The two experiments, as the questions that they ask. A condition relabels the past; a Memory picks from it."""
 
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterator, Sequence
+from random import Random
 from typing import NamedTuple
 
-from .common.calls import Slot
-from .common.designs import HEADLINE_SIZE, Design
-from .conditions import IRRELEVANT, UNLABELLED, OwnCondition, condition, stream
+from .conditions import IRRELEVANT, PERFECT, Feedback, OwnCondition, condition, name_of, stream
+from .memory import Memory
 from .task import Case, Entry, Task
+
+MAX_SIZE = 64
+LATEST = Memory(pick="recent", size=MAX_SIZE)  # the study's memory: every attempt, in the order they were made
 
 
 class Question(NamedTuple):
     experiment: str
     seed: int
     condition: str
-    k: int | None
+    k: int | None  # None in the loop
     trial: int
     case: Case
-    memory: list[Entry]
-    excerpt: list[Entry] | None = None  # of a memory that all seeds share, the attempts most like the case
-
-    @property
-    def slot(self) -> Slot:
-        return Slot(self.experiment, self.seed, self.condition, self.k, self.trial)
-
-    @property
-    def labelled(self) -> bool:
-        return self.condition not in UNLABELLED
+    memory: list[Entry]  # what the case is shown
+    past: Sequence[Entry] = ()  # all that is kept, for an agent that does its own recalling
+    store: str = ""  # names that agent's store, where several seeds or conditions use one
 
     @property
     def key(self) -> str:
@@ -33,52 +29,37 @@ class Question(NamedTuple):
         return f"{self.experiment}-{self.seed}-{self.trial}"
 
 
-# Asks questions one after another, and is sent each outcome: None for a reply that could not be used.
-Questions = Generator[Question, Entry | None, None]
-# By size and condition, each memory that all seeds share, and its entries by the id of their case.
-Shared = dict[tuple[int, str], tuple[list[Entry], dict[int, Entry]]]
+def fixed(
+    task: Task, seed: int, k: int, labels: str | OwnCondition, orders: int, memory: Memory = LATEST
+) -> Iterator[Question]:
+    """Experiment 1: k past attempts that the model didn't make, and `orders` cases to test it on."""
+    name, relabel, cases = name_of(labels), condition(labels), task.questions(seed, orders)
+    pasts = task.unrelated(seed, k, cases) if name == IRRELEVANT else task.pasts(seed, k, cases)
+    for trial, (case, past) in enumerate(zip(cases, pasts, strict=True)):
+        store = memory.store(relabel(past, task, stream(name, seed, k)), task.about.scale)
+        yield Question("fixed", seed, name, k, trial, case, task.arrange(store.recall(case.input), case))
 
 
-def memory(task: Task, seed: int, k: int, name: str) -> list[Entry]:
-    """The fixed memory of size k that a seed shows its first case under one condition."""
-    return _memories(task, seed, k, name, task.questions(seed, 1))[0]
-
-
-def fixed(task: Task, design: Design, seed: int, shared: Shared | None = None) -> list[Question]:
-    """Experiment 1: every memory of a seed is tested on the same cases. `shared` saves relabelling a long one."""
-    cases, questions = task.questions(seed, design.orders), []
-    shared = {} if shared is None else shared
-    for k, name in design.cells:
-        if k not in task.about.shared_sizes:
-            memories = _memories(task, seed, k, name, cases, design.own_conditions)
-            for trial, (case, shown) in enumerate(zip(cases, memories, strict=True)):
-                questions.append(Question("fixed", seed, name, k, trial, case, task.arrange(shown, case)))
-            continue
-        if (k, name) not in shared:
-            (shown,) = _memories(task, 0, k, name, cases[:1], design.own_conditions)
-            shared[k, name] = shown, {id(entry.case): entry for entry in shown}
-        shown, by_case = shared[k, name]
-        for trial, (case, nearest) in enumerate(zip(cases, task.nearest(seed, min(k, HEADLINE_SIZE)), strict=False)):
-            excerpt = [by_case[id(entry.case)] for entry in nearest if id(entry.case) in by_case]
-            questions.append(Question("fixed", seed, name, k, trial, case, shown, excerpt))
-    return questions
-
-
-def loop(task: Task, design: Design, seed: int, name: str) -> Questions:
-    """Experiment 2: each answer joins the memory for the next."""
+def loop(
+    task: Task,
+    seed: int,
+    labels: str | OwnCondition,
+    trials: int,
+    memory: Memory = LATEST,
+    feedback: Feedback = PERFECT,
+) -> Generator[Question, Entry | None, None]:
+    """Experiment 2: each answer joins the memory for the next. Send it the graded answer, or None for no answer."""
+    name, relabel, scale = name_of(labels), condition(labels), task.about.scale
+    draws, raters = stream(name, seed, None), Random(f"feedback-{seed}")
     past: list[Entry] = []
-    show = condition(name, design.own_conditions)
-    unusable = Case(None)  # holds a trial's place, since random labels are drawn for every trial
-    for trial, case in enumerate(task.sequence(seed, design.trials)):
-        shown = [entry for entry in show(past, task, stream(name, seed, None)) if entry.case is not unusable]
-        outcome = yield Question("loop", seed, name, None, trial, case, task.arrange(shown, case))
-        past.append(outcome or Entry(unusable, None, None))
-
-
-def _memories(
-    task: Task, seed: int, k: int, name: str, cases: list[Case], own: Iterable[OwnCondition] = ()
-) -> list[list[Entry]]:
-    histories = task.unrelated(seed, k, cases) if name == IRRELEVANT else task.memories(seed, k, cases)
-    distinct = {id(history): history for history in histories}
-    shown = {i: condition(name, own)(history, task, stream(name, seed, k)) for i, history in distinct.items()}
-    return [shown[id(history)] for history in histories]
+    store = memory.store(past, scale)
+    for trial, case in enumerate(task.sequence(seed, trials)):
+        shown = task.arrange(store.recall(case.input), case)
+        attempt = yield Question("loop", seed, name, None, trial, case, shown, store.attempts)
+        rated = feedback.given([attempt or Entry(case, None, None)], scale, raters)  # every trial uses up its draws
+        if callable(labels):  # a researcher's function may rewrite all of the past
+            past += rated if attempt else []
+            store = memory.store(relabel(past, task, draws), scale)
+        else:
+            labelled = relabel(rated, task, draws)
+            store.extend(labelled if attempt else [])

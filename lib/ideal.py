@@ -1,18 +1,10 @@
 """What a perfect reader of the labels would answer: the ceiling for any model."""
 
-import math
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cache, lru_cache
 from itertools import permutations
-from typing import Any
 
 import numpy as np
-
-from .common.calls import Shown
-from .likeness import terms
-from .plain import text
-from .task import Scale
 
 Evidence = Sequence[tuple[str, float | None]]  # (answer, label) for cases like the one asked, oldest first
 
@@ -34,30 +26,6 @@ def reader(evidence: Evidence, choices: Sequence[str], changing: bool = False) -
 def one_to_one_reader(memory: Iterable[tuple[str, str, float]], group: str, choices: Sequence[str]) -> dict[str, float]:
     """The answer that most one-to-one rules consistent with a true memory of (group, answer, label) give."""
     return evenly(_likeliest(frozenset(memory), group, tuple(choices)), choices)
-
-
-def repeat_best(input: Any, memory: Sequence[Shown], scale: Scale) -> int | None:
-    """Where outputs have no list: the place of the rewarded attempt most like the case, if there is one to repeat.
-
-    It passes over an output that failed on a likelier attempt. It costs no model call, so it shows what a memory can
-    teach before a null result is trusted.
-    """
-    merits = {i: scale.merit(entry.reward) for i, entry in enumerate(memory) if entry.reward is not None}
-    if not merits:
-        return None
-    low, high = min(merits.values()), max(merits.values())
-    middle = (low + high) / 2 if low < high else 0.5
-    asked = terms(text(input))
-    shared = {i: sorted(terms(text(memory[i].input)) & asked) for i in merits}
-    holders = Counter(term for some in shared.values() for term in some)
-    likeness = {i: round(sum(math.log((len(merits) + 1) / holders[t]) for t in shared[i]), 9) for i in merits}
-    failed = []
-    for i in sorted(merits, key=lambda i: (-likeness[i], -merits[i])):
-        if merits[i] <= middle:
-            failed.append(memory[i].output)
-        elif memory[i].output not in failed:
-            return i
-    return None
 
 
 def _since_change(evidence: Evidence, choices: Sequence[str]) -> Evidence:

@@ -1,4 +1,4 @@
-"""Any value as JSON, as text and as a hash."""
+"""Any value as JSON, as text, as a count and as a hash."""
 
 import dataclasses
 import hashlib
@@ -6,7 +6,10 @@ import json
 import re
 from collections.abc import Mapping
 from copy import deepcopy
+from numbers import Integral
 from typing import Any
+
+from .errors import BadInput
 
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 _SCALARS = frozenset([str, int, float, bool, type(None)])
@@ -50,6 +53,12 @@ def copied(value: Any) -> Any:
         return value if type(value) in _SCALARS else deepcopy(value)
     except Exception:  # each such thing refuses in its own way
         return value
+
+
+def whole(name: str, value: object, low: int, high: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
+        raise BadInput(f"{name} must be a whole number from {low} to {high}, not {value!r}.")
+    return int(value)
 
 
 def counted(n: int, noun: str) -> str:

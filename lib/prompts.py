@@ -9,14 +9,14 @@ from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from statistics import fmean
 from string import Formatter
-from typing import Any
+from typing import Any, NamedTuple
 
-from .common.calls import Prompt, template_hash
 from .errors import BadInput
-from .formats import DEFAULT, WRITERS
-from .plain import text
+from .formats import DEFAULT as DEFAULT
+from .formats import WRITERS
+from .plain import digest, text
 from .routing import Routing
-from .task import About, Attempt, Scale, Task, tidy_number
+from .task import About, Attempt, Entry, Scale, Task, tidy_number
 
 LAYOUTS = ("", "sentences", "apart", "successes", "tally", "turns")
 _PLACEHOLDERS = {
@@ -32,6 +32,25 @@ _PLACEHOLDERS = {
 }
 
 Topic = Callable[[Any], str]
+Attempts = Sequence[Attempt | Entry]
+
+
+class Prompt(NamedTuple):
+    """What a template makes of a question."""
+
+    system: str
+    text: str  # the last user turn
+    turns: tuple[tuple[str, str], ...] = ()  # earlier exchanges, as (user, assistant)
+    opening: str = ""  # begins the reply
+    shared: int = 0  # how many characters of `text` every question about this memory starts with
+    input: Any = None  # these two are what a simulated model reads in place of the text
+    memory: tuple[Attempt | Entry, ...] = ()
+
+    @property
+    def transcript(self) -> str:
+        """All but the system text, as it is saved."""
+        earlier = "".join(f"{user}\n\n[assistant]\n{assistant}\n\n[user]\n" for user, assistant in self.turns)
+        return earlier + self.text + (f"\n\n[assistant]\n{self.opening}" if self.opening else "")
 
 
 @dataclass(frozen=True)
@@ -91,18 +110,29 @@ class Template:
         return replace(self, **parts)
 
     @property
+    def parts(self) -> dict[str, str]:
+        """All that decides a prompt. A part from `opening` on counts only where it is set, so it splits no series."""
+        parts = [part for part in asdict(self).items() if part[0] != "name"]
+        return dict(parts[:9]) | {name: words for name, words in parts[9:] if words}
+
+    @property
     def hash(self) -> str:
-        return template_hash(self)
+        return digest(self.parts, 12)
+
+    @property
+    def cues(self) -> tuple[str, ...]:
+        """What the question calls the answer, where it ends in the likes of "Route:"."""
+        return tuple(re.findall(r"(\w[\w ]*):\s*\Z", self.question))
 
     @property
     def in_words(self) -> bool:
         return (self.success, self.failure) != (Template.success, Template.failure)
 
-    def render(self, task: Task, memory: Sequence[Attempt], input: Any, labelled: bool = True) -> Prompt:
+    def render(self, task: Task, memory: Attempts, input: Any, labelled: bool = True) -> Prompt:
         """One prompt, as a run on this task would send it."""
         return template_for(task.about, self).prompter(task, memory, labelled)(input)
 
-    def prompter(self, task: Task, memory: Sequence[Attempt], labelled: bool) -> Callable[[Any], Prompt]:
+    def prompter(self, task: Task, memory: Attempts, labelled: bool) -> Callable[[Any], Prompt]:
         """From an input to its prompt. The memory is written out once, for all questions about it."""
         choices, scale = task.about.choices, task.about.scale
         system, turns = self.instructions(choices, labelled), []
@@ -119,7 +149,7 @@ class Template:
             words = self.prompt(listing, input, choices, task.topic)
             opening = self.opening.format(success=self.success, **_case(self.opening, input, task.topic))
             shared = words.find(listing) + len(listing) if listing in words else 0
-            return Prompt(system, words, tuple(turns), opening, shared)
+            return Prompt(system, words, tuple(turns), opening, shared, input, tuple(memory))
 
         return prompt_for
 
@@ -128,11 +158,14 @@ class Template:
         names = ", ".join(json.dumps(c, ensure_ascii=False) if "," in c else quoted(c) for c in choices)
         return self.system.format(choices=names, explanation=explanation)
 
-    def listing(self, memory: Sequence[Attempt], topic: Topic = text, scale: Scale = Scale()) -> str:  # noqa: B008
+    def listing(self, memory: Attempts, topic: Topic = text, scale: Scale = Scale()) -> str:  # noqa: B008
         if self.layout == "successes":
             memory = [attempt for attempt in memory if attempt.reward is None or scale.merit(attempt.reward) > 0.5]
         if self.layout in ("apart", "successes"):
             lines = self._under_headings(memory, topic, scale)
+        elif self.layout == "turns":
+            turns = [(self.prompt("", a.input, (), topic), self._line(a, topic, scale), a.reward) for a in memory]
+            lines = [f"{asked}\n{said}\n{self._label(reward, scale).strip()}" for asked, said, reward in turns]
         elif self.layout == "tally":
             lines = [self._line(mean, topic, scale, count) for mean, count in _tallied(memory, topic)]
         else:
@@ -144,7 +177,7 @@ class Template:
         case = _case(self.question, input, topic)
         return self.question.format(memory=listing, choices=names, success=self.success, **case)
 
-    def _under_headings(self, memory: Sequence[Attempt], topic: Topic, scale: Scale) -> list[str]:
+    def _under_headings(self, memory: Attempts, topic: Topic, scale: Scale) -> list[str]:
         """Attempts without a label, then a list for each label, the best first."""
         lines = [self._line(attempt, topic, scale) for attempt in memory if attempt.reward is None]
         for reward in sorted({a.reward for a in memory if a.reward is not None}, key=scale.merit, reverse=True):
@@ -152,7 +185,7 @@ class Template:
             lines += [self._line(attempt, topic, scale) for attempt in memory if attempt.reward == reward]
         return lines
 
-    def _line(self, attempt: Attempt, topic: Topic, scale: Scale, count: int = 1) -> str:
+    def _line(self, attempt: Attempt | Entry, topic: Topic, scale: Scale, count: int = 1) -> str:
         line = self.unlabelled if attempt.reward is None and self.unlabelled else self.attempt
         output = quoted(attempt.output, ONE_CLAUSE if self.layout == "sentences" else _HARMLESS)
         label = self._label(attempt.reward, scale)
@@ -185,9 +218,9 @@ def _case(part: str, input: Any, topic: Topic) -> dict[str, str]:
     return names
 
 
-def _tallied(memory: Sequence[Attempt], topic: Topic) -> list[tuple[Attempt, int]]:
+def _tallied(memory: Attempts, topic: Topic) -> list[tuple[Attempt | Entry, int]]:
     """For each topic and each output tried on it, an attempt with the mean reward, and the number of tries."""
-    topics: dict[str, dict[tuple[str, bool], list[Attempt]]] = defaultdict(lambda: defaultdict(list))
+    topics: dict[str, dict[tuple[str, bool], list[Attempt | Entry]]] = defaultdict(lambda: defaultdict(list))
     for attempt in memory:
         topics[topic(attempt.input)][text(attempt.output), attempt.reward is None].append(attempt)
     tallies = []
@@ -210,17 +243,17 @@ FORMATS = {name: _fitted(name, Routing().about) for name in WRITERS}
 
 
 def template_for(about: About, given: Template | str | None = None) -> Template:
-    """A format in this task's words, but for any part that the user has changed. Other templates stay as they are."""
+    """A format in this task's words, but for any part that the user has changed."""
     if given is None or isinstance(given, str):
         return _fitted(DEFAULT if given is None else given, about)
     if not isinstance(given, Template):
         raise BadInput(f"A template must be a Template or the name of a format, not {given!r}.")
-    if given.name not in WRITERS:
-        unchanged = not given.name and given == _fitted(DEFAULT, about)
-        return replace(given, name=DEFAULT) if unchanged else given
-    usual, fitted = asdict(_fitted(given.name, Routing().about)), _fitted(given.name, about)
+    base = given.name if given.name in WRITERS else DEFAULT
+    usual, fitted = asdict(FORMATS[base]), _fitted(base, about)
     template = replace(fitted, **{part: words for part, words in asdict(given).items() if words != usual[part]})
-    return template if template == fitted else replace(template, name=f"{given.name}, edited")
+    if template == fitted:
+        return replace(template, name=given.name or DEFAULT)
+    return replace(template, name=f"{base}, edited") if given.name == base else template
 
 
 _HARMLESS = re.compile(r"[\w ,.?!'’/&()+#%$£€@*;-]+")

@@ -57,6 +57,13 @@ class Entry(NamedTuple):
     reward: float | None
     original: Attempt | None = None  # as the user gave it
 
+    @property
+    def input(self) -> Any:
+        return self.case.input
+
+    def relabelled(self, reward: float | None) -> "Entry":
+        return Entry(self.case, self.output, reward, self.original)
+
     def attempt(self) -> Attempt:
         if self.original is not None:
             return self.original.relabelled(self.reward)
@@ -101,9 +108,12 @@ class About:
     notes: tuple[str, ...] = ()
     nouns: tuple[str, str] = ("input", "output")  # what a prompt calls a case and an answer
     retries: bool = False  # a loop tries one case again and again, so each trial is a block
-    # Sizes at which all seeds show one memory, such as the whole history. A seed is then a single case, and its calls
-    # save only the few attempts most like it.
-    shared_sizes: tuple[int, ...] = ()
+    shared_sizes: tuple[int, ...] = ()  # at which all seeds have one history, so that the case is the unit
+    memory: str = ""  # the Memory, if one was chosen, as code
+    feedback: str = ""  # the same for simulated Feedback
+    fields: tuple[str, ...] = ()  # that the attempts have of their own
+    leaks: tuple[str, ...] = ()  # parts of the attempts whose words give the reward away
+    baseline: tuple[float, ...] = ()  # by block of a loop: a nearest-success rule's accuracy, in percent
 
 
 class Task:
@@ -119,17 +129,19 @@ class Task:
         """k past attempts with their true rewards. By default, random answers to cases that are never tested."""
         if not self.about.choices:
             raise BadInput(f"The task {self.about.name!r} has no choices, so it needs a history() of its own.")
-        rng, cases = Random(f"mem-{seed}-{k}"), self.questions(seed, MOST_ORDERS + k)[-k:] if k else []
+        pool = self.questions(seed, MOST_ORDERS + k)
+        tested = {text(case.input) for case in pool[: min(len(pool) // 2, 60)]}
+        rng, cases = Random(f"mem-{seed}-{k}"), [case for case in pool if k and text(case.input) not in tested][-k:]
+        if len(cases) < k:
+            raise BadInput(
+                f"The task {self.about.name!r} has too few cases for {k} untested ones: give it a history()."
+            )
         tried = [(case, rng.choice(self.about.choices)) for case in cases]
         return [Entry(case, output, self.about.scale.reward(self.grade(case, output) or 0)) for case, output in tried]
 
-    def memories(self, seed: int, k: int, cases: list[Case]) -> list[list[Entry]]:
-        """The history that each of the seed's cases is shown. By default all share one."""
+    def pasts(self, seed: int, k: int, cases: list[Case]) -> list[list[Entry]]:
+        """The history behind each of the seed's cases. By default all share one."""
         return [self.history(seed, k)] * len(cases)
-
-    def nearest(self, seed: int, k: int) -> list[list[Entry]]:
-        """Only with `shared_sizes`: for each of the seed's cases, the k entries of the shared memory most like it."""
-        raise NotImplementedError
 
     def unrelated(self, seed: int, k: int, cases: list[Case]) -> list[list[Entry]]:
         """For each case, k attempts that say nothing about it. By default, another seed's at other groups."""
@@ -144,6 +156,10 @@ class Task:
     def arrange(self, memory: list[Entry], case: Case) -> list[Entry]:
         """The memory as it is laid out for one case; the same in every condition."""
         return memory
+
+    def written(self, entry: Entry) -> Attempt:
+        """An entry as a user's agent gets it."""
+        return entry.attempt()
 
     def topic(self, input: Any) -> str:
         """What a written lesson would call this input. It is never given the case, so it can't reveal an answer."""

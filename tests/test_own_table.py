@@ -6,11 +6,11 @@ import pandas as pd
 import pytest
 from conftest import ROOT
 from helpers import agent, cli
+from lib.likeness import folded
 
 import lib
 from benchmarks.loopback import Loopback, Reply
 from lib.ideal import evenly
-from lib.likeness import folded
 
 TICKETS = ROOT / "data" / "generated_tickets.csv"
 

@@ -1,14 +1,15 @@
-"""After a sound test that shows no direction: where does the signal stop?"""
+"""After a test that shows no direction: the first stage at which the flip was seen to stop."""
 
 from collections import Counter
 from statistics import fmean
 from typing import NamedTuple
 
 from ..common.rows import Row
-from ..conditions import IRRELEVANT
+from ..conditions import NO_MEMORY
 from ..plain import text
 from .measures import shares
-from .trace import STAGES, change
+from .trace import change, prompt_changed
+from .trace import shares as traced
 from .verdicts import Judgement
 
 NEARLY_ALL = 90  # percent
@@ -21,45 +22,47 @@ class Diagnosis(NamedTuple):
 
 
 def diagnose(judgement: Judgement) -> Diagnosis:
-    scored, margin = judgement.scored, judgement.margin
-    pairs, rows = scored.pairs(), scored.under("true")
-    moved = change(pairs).share or 0
-    if moved < margin:
-        for stage in ("memory", "prompt"):
-            reached = change(pairs, STAGES[stage]).share
-            if reached is not None and reached < 50:
-                return Diagnosis("seldom_arrives", reached, stage)
-    controls = _controls(judgement)
+    scored, margin, probes = judgement.scored, judgement.margin, judgement.probes
+    memory, prompt, answer, _ = (stage.share for stage in traced(judgement.asked).values())
+    rows, moved = scored.under("true"), answer or 0
+    if memory is not None and memory < 50:
+        return Diagnosis("at_memory", memory)
+    if change(probes.both("same", "shifted"), prompt_changed).share == 0:
+        return Diagnosis("not_recalled" if memory else "not_stored_or_recalled")
+    if prompt is not None and prompt < 50:
+        return Diagnosis("at_prompt" if memory else "by_prompt", prompt)
+    others = _other_memories(judgement)
     if scored.graded and (right := _accuracy(rows)) >= NEARLY_ALL:
-        unhelped = [twin for name in ("no memory", IRRELEVANT) for _, twin in controls.get(name, ())]
+        unhelped = [twin for _, twin in others.get(NO_MEMORY, ())]
         if not unhelped or _accuracy(unhelped) >= right - margin:
             return Diagnosis("too_easy" if unhelped else "right_anyway", right)
     if moved >= margin or (moved and judgement.verdict == "inconclusive"):
-        return Diagnosis("moves", moved)
+        by_itself = change(probes.repeats).share or 0
+        return Diagnosis("noisy", by_itself) if by_itself >= moved / 2 else Diagnosis("moves", moved)
     answers: Counter[str] = Counter()
     for row in rows:
         answers.update(shares(row))
     favourite, count = next(iter(answers.most_common(1)), ("", 0))
-    expected = sum(text(row.gold) == favourite for row in rows)
-    if 100 * count >= NEARLY_ALL * len(rows) > 100 * expected:
+    if 100 * count >= NEARLY_ALL * len(rows) > 100 * sum(text(row.gold) == favourite for row in rows):
         return Diagnosis("stuck", 100 * count / len(rows), favourite)
-    moves = {name: change(both).share or 0 for name, both in controls.items()}
-    for kind, names in (("notices_labels", ("zeroed", "none")), ("uses_memory", (IRRELEVANT, "no memory"))):
-        if name := next((name for name in names if moves.get(name, 0) >= moved + margin), None):
-            return Diagnosis(kind, moves[name], name)
-    if name := next((name for name in (IRRELEVANT, "no memory") if name in moves), None):
-        return Diagnosis("uses_no_memory", moves[name], name)
+    if judgement.verdict == "memory_unused":
+        return Diagnosis("unused")
+    for name, both in others.items():
+        if (moves := change(both).share or 0) >= moved + margin:
+            return Diagnosis("notices_labels" if name in ("zeroed", "none") else "uses_memory", moves, name)
     return Diagnosis("unmoved")
 
 
-def _controls(judgement: Judgement) -> dict[str, list[tuple[Row, Row]]]:
-    """For each control that was run, its calls beside those under `true`."""
+def _other_memories(judgement: Judgement) -> dict[str, list[tuple[Row, Row]]]:
+    """For each that was run, its calls beside those under `true`."""
     scored = judgement.scored
-    controls = {name: scored.pairs("true", name) for name in ("zeroed", "none", IRRELEVANT)}
+    others = {name: scored.pairs("true", name) for name in ("zeroed", "none", "irrelevant", NO_MEMORY)}
     unaided = {(row.seed, row.trial): row for row in judgement.series.rows if row.k == 0 and row.status != "failed"}
-    twins = ((row, unaided.get((row.seed, row.trial))) for row in scored.under("true") if row.k)
-    controls["no memory"] = [(row, twin) for row, twin in twins if twin]
-    return {name: pairs for name, pairs in controls.items() if pairs}
+    others[NO_MEMORY] += [
+        (row, twin) for row in scored.under("true") if row.k and (twin := unaided.get((row.seed, row.trial)))
+    ]
+    others["shifted"] = judgement.probes.both("same", "shifted")
+    return {name: pairs for name, pairs in others.items() if pairs}
 
 
 def _accuracy(rows: list[Row]) -> float:

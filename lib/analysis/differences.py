@@ -15,8 +15,8 @@ from ..stats import Estimate, Floats, Sample
 from . import validity
 from .estimator import Measurement
 from .measures import outcome
-from .series import IDENTITY, Place, Series, each_series, of_the_model
-from .verdicts import judgements, tested
+from .series import IDENTITY, Place, Series, each_series, of_the_model, tested
+from .verdicts import judgements
 
 
 class Question(NamedTuple):

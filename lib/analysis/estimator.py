@@ -3,7 +3,6 @@
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from statistics import fmean
 
 import numpy as np
 
@@ -11,7 +10,8 @@ from ..common.rows import Row
 from ..conditions import NO_MEMORY, REPEAT
 from ..stats import Estimate, Floats, Sample
 from . import betting
-from .measures import Measure, answer_changed, outcome, score
+from .controls import Probes
+from .measures import Measure, answer_changed, leaning_between, outcome, score
 from .series import Series
 
 Value = tuple[int, int, float]  # of one seed and trial
@@ -21,7 +21,7 @@ Value = tuple[int, int, float]  # of one seed and trial
 class Measurement:
     by_seed: Sample
     by_memory: Sequence[Sample]  # only where a memory recurs in several seeds
-    in_order: Floats | None  # only where the run stopped early: a mean for each seed that had a new memory
+    in_order: Floats | None  # only where the run stopped early: each seed's mean, in the planned order
     reach: int
 
     @property
@@ -36,18 +36,18 @@ class Measurement:
     def estimate(self) -> Estimate:
         """Its `seeds` is the number of independent units: fewer than were run, where memories recur."""
         mean = float(self.by_seed.by_seed.mean())
+        samples = [self.by_seed, *self.by_memory]
+        units = min(len(sample.by_seed) for sample in samples)
+        low, high = mean, mean
         if self.in_order is not None:
-            units = len(self.in_order)
+            samples = samples[1:]
             low, high = betting.interval(self.in_order if self.by_seed.contrast else 2 * self.in_order - 1)
             low, high = (low, high) if self.by_seed.contrast else ((low + 1) / 2, (high + 1) / 2)
-            mean = min(max(mean, low), high)
-        else:
-            samples = [self.by_seed, *self.by_memory]
-            units = min(len(sample.by_seed) for sample in samples)
-            half = max(sample.half_width(len(sample.by_seed)) for sample in samples) if units > 1 else 0
-            if self.by_memory and units == 2:  # all of a memory's cases move together, so two agree by luck too often
-                half = 2
-            low, high = mean - half, mean + half
+        if samples and units > 1:
+            # All of a memory's cases move together, so two memories agree by luck too often.
+            half = 2 if self.by_memory and units == 2 else max(each.half_width(len(each.by_seed)) for each in samples)
+            low, high = min(low, mean - half), max(high, mean + half)
+        mean = min(max(mean, low), high)
         return Estimate.of(mean, low, high, units, self.by_seed.contrast, self.reach)
 
 
@@ -58,24 +58,26 @@ def measured(
     pooled: bool = False,
     of_replies: bool = True,
     reach: int = 1,
+    as_shown: bool = False,
 ) -> Measurement | None:
     """`basis` holds the rows, at one place, that the values come from. A difference of two gaps has a `reach` of 2.
 
-    What isn't `of_replies` carries no sampling noise, and had no say in when a run stopped.
+    What isn't `of_replies` carries no sampling noise, and had no say in when a run stopped. `as_shown` counts
+    a memory once even where a Memory picked it from one history.
     """
     if not values:
         return None
     seeds, numbers = [seed for seed, _, _ in values], np.array([value for _, _, value in values], float) / reach
     sampled = of_replies and any(series.sampled for series in basis)
     by_seed = Sample.of(numbers, seeds, sampled=sampled, contrast=contrast, pooled=pooled)
-    memories = [[series.memories.get((seed, trial), (seed,)) for seed, trial, _ in values] for series in basis]
+    units = [series.shown if as_shown and series.about.memory else series.memories for series in basis]
+    memories = [[unit.get((seed, trial), (seed,)) for seed, trial, _ in values] for unit in units]
     recurring = [shown for shown in memories if len(set(zip(shown, seeds, strict=True))) > len(set(shown))]
-    if early := next((series for series in basis if of_replies and series.info.stop_early), None):
-        return Measurement(by_seed, (), _in_planned_order(numbers, seeds, recurring, early), reach)
     by_memory = [
         Sample.of(numbers, _numbered(shown), sampled=sampled, contrast=contrast, pooled=True) for shown in recurring
     ]
-    return Measurement(by_seed, by_memory, None, reach)
+    early = of_replies and any(series.info.stop_early for series in basis)
+    return Measurement(by_seed, by_memory, by_seed.by_seed if early else None, reach)  # seeds are planned in order
 
 
 def values_of(rows: Iterable[Row], measure: Measure = score) -> list[Value]:
@@ -96,17 +98,31 @@ def contrast(series: Series, first: str, second: str) -> Measurement | None:
     return measured(paired(series, first, second), series, contrast=True)
 
 
-def lift(series: Series, whole: Series) -> Measurement | None:
+def lift(series: Series, whole: Series, condition: str = "true") -> Measurement | None:
     """True labels minus no memory, on the questions at one place of the `whole` series."""
     unaided = [row for row in whole.rows if row.k == 0] if series.rows[0].k else series.under(NO_MEMORY)
     without = {(seed, trial): value for seed, trial, value in values_of(unaided)}
-    leads = [(s, t, value - without[s, t]) for s, t, value in values_of(series.under("true")) if (s, t) in without]
+    leads = [(s, t, value - without[s, t]) for s, t, value in values_of(series.under(condition)) if (s, t) in without]
     return measured(leads, series, contrast=True)
+
+
+def break_even(series: Series) -> int | None:
+    """The trials of a loop after which it has got more right with its memory than without, and stays ahead."""
+    leads = paired(series.where(lambda row: row.k is None), "true", NO_MEMORY)
+    ahead = np.cumsum(np.bincount([trial for _, trial, _ in leads], [lead for _, _, lead in leads])) > 1e-9
+    return int(np.flatnonzero(~ahead).max(initial=-1)) + 2 if len(leads) and ahead[-1] else None
 
 
 def gap(series: Series) -> Measurement | None:
     """True minus flipped at one place: in accuracy, or without right answers in leaning."""
-    return measured(paired(series, "true", "flipped", outcome), series, contrast=True)
+    if series.rows and series.info.controls and (pairs := Probes(series).pairs_of_stores()):  # the store is the unit
+        numbers, differences = zip(*pairs, strict=True)
+        return Measurement(Sample.of(differences, numbers, sampled=True, contrast=True), (), None, 1)
+    if series.filtered and not series.graded:  # the two memories differ, so both answers are held against both
+        values = [(true.seed, true.trial, leaning_between(true, flipped)) for true, flipped in series.pairs()]
+    else:
+        values = paired(series, "true", "flipped", outcome)
+    return measured(values, series, contrast=True, as_shown=True)
 
 
 def changes(series: Series) -> dict[str, Measurement | None]:
@@ -126,16 +142,3 @@ def changes(series: Series) -> dict[str, Measurement | None]:
 def _numbered(memories: Sequence[Hashable]) -> list[int]:
     numbers: dict[Hashable, int] = {}
     return [numbers.setdefault(memory, len(numbers)) for memory in memories]
-
-
-def _in_planned_order(
-    numbers: Floats, seeds: Sequence[int], memories: Sequence[Sequence[Hashable]], series: Series
-) -> Floats:
-    design = series.info.headers[-1].design
-    turn = {seed: i for i, seed in enumerate([*design.seeds, *design.loop_seeds])}
-    first_seed: dict[Hashable, int] = {}
-    by_seed: dict[int, list[float]] = {}
-    for i in sorted(range(len(seeds)), key=lambda i: (turn.get(seeds[i], len(turn)), seeds[i])):
-        if all(first_seed.setdefault(shown[i], seeds[i]) == seeds[i] for shown in memories):
-            by_seed.setdefault(seeds[i], []).append(numbers[i])
-    return np.array([fmean(values) for values in by_seed.values()])

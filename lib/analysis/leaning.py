@@ -1,18 +1,23 @@
-"""With no right answers: is an output more like a memory's best outputs, or its worst?"""
+"""Where outputs have no list: which one would a reader of rewards repeat, and which is an output most like?"""
 
+import math
 import re
+from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import pairwise
 from statistics import fmean
+from typing import Any
 
 from ..common.calls import Shown
+from ..memory import terms
 from ..plain import text
 from ..task import Scale
 
 
 def leaning_of(output: object, input: object, memory: Sequence[Shown], scale: Scale) -> float:
     written = "" if output is None else text(output)
+    memory = [entry for entry in memory if entry.reward is not None]
     likeness = [_likeness(written, text(entry.output)) for entry in memory]
     if not any(likeness):
         return 0.5
@@ -25,6 +30,30 @@ def leaning_of(output: object, input: object, memory: Sequence[Shown], scale: Sc
         return 0.5 if low == 0.5 else float(low > 0.5)
     # Relative to this memory, so that a reader of rewards that lie close together moves as far as any other.
     return fmean((merits[i] - low) / (high - low) for i in nearest)
+
+
+def repeat_best(input: Any, memory: Sequence[Shown], scale: Scale) -> int | None:
+    """Where outputs have no list: the place of the rewarded attempt most like the case, if there is one to repeat.
+
+    It passes over an output that failed on a likelier attempt. It costs no model call, so it shows what a memory can
+    teach before a null result is trusted.
+    """
+    merits = {i: scale.merit(entry.reward) for i, entry in enumerate(memory) if entry.reward is not None}
+    if not merits:
+        return None
+    low, high = min(merits.values()), max(merits.values())
+    middle = (low + high) / 2 if low < high else 0.5
+    asked = terms(text(input))
+    shared = {i: sorted(terms(text(memory[i].input)) & asked) for i in merits}
+    holders = Counter(term for some in shared.values() for term in some)
+    likeness = {i: round(sum(math.log((len(merits) + 1) / holders[t]) for t in shared[i]), 9) for i in merits}
+    failed = []
+    for i in sorted(merits, key=lambda i: (-likeness[i], -merits[i])):
+        if merits[i] <= middle:
+            failed.append(memory[i].output)
+        elif memory[i].output not in failed:
+            return i
+    return None
 
 
 def _greatest(values: dict[int, float]) -> list[int]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from .. import ideal
 from ..common.rows import Row
 from ..task import Scale
-from .leaning import leaning_of
+from .leaning import leaning_of, repeat_best
 
 Measure = Callable[[Row], float | None]
 
@@ -48,6 +48,13 @@ def leaning(row: Row) -> float:
     return leaning_of(row.answer, row.input, row.memory, _true_scale(row))
 
 
+def leaning_between(true: Row, flipped: Row) -> float:
+    scale = true.info.about.scale
+    failures = [entry._replace(reward=scale.flip(entry.reward)) for entry in flipped.memory if entry.reward is not None]
+    first, second = (leaning_of(row.answer, row.input, [*true.memory, *failures], scale) for row in (true, flipped))
+    return first - second
+
+
 def outcome(row: Row) -> float | None:
     """What a gap is a difference of."""
     return row.score if row.info.about.measure == "accuracy" else leaning(row)
@@ -58,7 +65,7 @@ def reference(row: Row) -> float | None:
     about = row.info.about
     if about.measure == "accuracy":
         return ceiling(row) if about.choices and row.group is not None else row.reference
-    best = ideal.repeat_best(row.input, row.memory, about.scale)
+    best = repeat_best(row.input, row.memory, about.scale)
     return leaning_of(None if best is None else row.memory[best].output, row.input, row.memory, _true_scale(row))
 
 

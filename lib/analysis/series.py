@@ -69,10 +69,25 @@ class Series:
 
     @cached_property
     def memories(self) -> dict[tuple[int, int], Hashable]:
-        """At one size, by seed and trial: the attempts shown under `true`."""
+        """At one size, by seed and trial: what makes two questions the same evidence.
+
+        That is the attempts shown under `true`. Where every case has all of one history behind it, it is the case.
+        """
+        k = self.rows[0].k if self.rows else None
+        if k and k in self.about.shared_sizes and (k > MAX_SIZE or self.about.memory):
+            return {(row.seed, row.trial): text(row.input) for row in self.under("true")}
+        return self.shown
+
+    @cached_property
+    def shown(self) -> dict[tuple[int, int], Hashable]:
         shown = {(row.seed, row.trial): attempts for row in self.under("true") if (attempts := attempts_of(row))}
         one_of = {attempts: attempts for attempts in shown.values()}  # one object compares at once; two, entry by entry
         return {at: one_of[attempts] for at, attempts in shown.items()}
+
+    @property
+    def filtered(self) -> bool:
+        """Does its Memory keep successes alone? The labels then act through what is kept."""
+        return "keep='successes'" in self.about.memory
 
     def under(self, *conditions: str) -> list[Row]:
         return [row for name in conditions for row in self.conditions.get(name, ())]
@@ -143,6 +158,21 @@ def one_series(table: pd.DataFrame, called: str = "This table") -> Series:
     return first
 
 
+def tested(series: Series, conditions: tuple[str, str] = PAIR) -> dict[Place, Series]:
+    """The places that get a verdict, headlines first."""
+    both = Series([true for true, _ in series.pairs(*conditions)], series.info, series.identity)
+    planned = both.where(lambda row: row.planned)
+    size, last = planned.nearest_size() or both.nearest_size(), planned.last_block() or both.last_block()
+    wanted = [place for place in both.places() if place.k or (last and place.block == last)]
+    places = series.places()
+    return {place: places[place] for place in sorted(wanted, key=lambda place: place.k not in (size, None))}
+
+
+def headline_calls(series: Series, conditions: tuple[str, str] = PAIR) -> Series | None:
+    """Those of the planned seeds, at the first place that has both conditions."""
+    return next((asked for place in tested(series, conditions).values() for _, asked in place.scopes()), None)
+
+
 def nearest_size(table: pd.DataFrame) -> int | None:
     return _nearest(int(k) for k in table.k.dropna().unique() if k)
 
@@ -162,7 +192,7 @@ def question(row: Row) -> tuple[int | None, int, int]:
 
 def attempts_of(row: Row) -> frozenset[Hashable] | None:
     """What tells one fixed memory from another. A loop's is its own, and a long history's unit is the case."""
-    if not row.k or row.k > MAX_SIZE:
+    if not row.k or (row.k > MAX_SIZE and not row.info.about.memory):
         return None
     return frozenset((text(entry.input), text(entry.output), entry.reward) for entry in row.memory)
 

@@ -5,11 +5,11 @@ from collections.abc import Hashable, Sequence
 from statistics import fmean
 
 from ..common.rows import Row
+from . import estimator
 from .betting import settled
-from .estimator import paired
-from .measures import outcome
 from .series import Series, final_block, grouped
 from .validity import MOST_UNREADABLE
+from .verdicts import judge
 
 MOST_REPEATS = 50  # seeds in a row with no new memory: the history has run out
 PATIENCE = 100  # seeds before unanswered calls may end a run as invalid: among a dozen, one is over the limit
@@ -18,11 +18,12 @@ PATIENCE = 100  # seeds before unanswered calls may end a run as invalid: among 
 class StopRule:
     """Is given each seed's rows in the planned order. It bets on the very differences that the verdict will."""
 
-    def __init__(self, margin: float) -> None:
-        self.margin, self.done = margin, False
+    def __init__(self, margin: float, fewest: int = 0) -> None:
+        self.margin, self.fewest, self.done = margin, fewest, False
+        self._rows: list[Row] = []
         self._differences: list[float] = []
         self._memories: set[Hashable] = set()
-        self._repeats = 0
+        self._repeats = self._in_a_row = 0
         self._asked, self._unanswered = Counter[str](), Counter[str]()  # by condition
 
     def add(self, rows: Sequence[Row]) -> None:
@@ -31,16 +32,23 @@ class StopRule:
         self._asked.update(row.condition for row in rows)
         self._unanswered.update(row.condition for row in rows if row.status != "ok")
         doubtful = any(n > MOST_UNREADABLE * self._asked[name] for name, n in self._unanswered.items())
-        waiting = doubtful and len(self._differences) < PATIENCE
-        self.done = self._repeats >= MOST_REPEATS or (not waiting and settled(self._differences, self.margin))
+        waiting = len(self._differences) < (PATIENCE if doubtful else self.fewest)
+        self.done = self._in_a_row >= MOST_REPEATS or (not waiting and self._settled())
+
+    def _settled(self) -> bool:
+        """Every case counts, which keeps their mix. Where memories recur, the interval by memory must agree."""
+        if not settled(self._differences, self.margin):
+            return False
+        gap = estimator.gap(Series.of(self._rows)) if self._repeats else None
+        return gap is None or judge(gap.estimate, self.margin) != "inconclusive"
 
     def _add_seed(self, seed: Series) -> None:
         last = final_block(seed.about, seed.info.headers[-1].design.trials)
         scored = seed.where(lambda row: row.k or row.block == last).answered()
-        memories = set(scored.memories.values())
-        if memories & self._memories:
-            self._repeats += 1
-        elif differences := paired(scored, "true", "flipped", outcome):
-            self._differences.append(fmean(value for _, _, value in differences))
+        if gap := estimator.gap(scored):
+            self._rows += scored.rows
+            self._differences.append(fmean(gap.by_seed.by_seed))
+            memories = set((scored.shown if scored.about.memory else scored.memories).values())
+            again = bool(memories & self._memories)
+            self._repeats, self._in_a_row = self._repeats + again, (self._in_a_row + 1) * again
             self._memories |= memories
-            self._repeats = 0

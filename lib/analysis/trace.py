@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from ..common.calls import SHARED_STORE
 from ..common.rows import Row
 from ..plain import text
+from .controls import Probes
 from .measures import answer_changed
-from .series import IDENTITY, Place, Series
-from .verdicts import headline_calls
+from .series import IDENTITY, Place, Series, headline_calls
+
+Changed = Callable[[Row, Row], float | None]
 
 
 class Change(NamedTuple):
@@ -21,9 +22,7 @@ class Change(NamedTuple):
 
 
 def memory_changed(true: Row, flipped: Row) -> bool | None:
-    if SHARED_STORE in (true.store, flipped.store):
-        return None
-    if true.store or flipped.store:
+    if true.store and flipped.store:
         return true.store != flipped.store
     return None if true.info.card.keeps_state else true.memory != flipped.memory
 
@@ -40,22 +39,45 @@ def score_changed(true: Row, flipped: Row) -> float | None:
     return abs(true.score - flipped.score) if true.probs else true.score != flipped.score
 
 
-STAGES = {"memory": memory_changed, "prompt": prompt_changed, "answer": answer_changed, "score": score_changed}
+STAGES: dict[str, Changed] = {
+    "memory": memory_changed,
+    "prompt": prompt_changed,
+    "answer": answer_changed,
+    "score": score_changed,
+}
 
 
 def trace(every: Iterable[Series]) -> pd.DataFrame:
-    """At each series' headline, the share of pairs in which the flip changed each stage."""
+    """At each series' headline."""
     rows = []
     for series in every:
         if asked := headline_calls(series):
-            first, pairs = asked.rows[0], asked.answered().pairs()
-            place = Place(first.experiment, first.k, first.block)
-            rows += [(*series.identity.values(), *place, name, *change(pairs, STAGES[name])) for name in STAGES]
+            place = Place(asked.rows[0].experiment, asked.rows[0].k, asked.rows[0].block)
+            rows += [(*series.identity.values(), *place, name, *share) for name, share in shares(asked).items()]
     columns = [*IDENTITY, *Place._fields, "stage", *Change._fields]
     return pd.DataFrame(rows, columns=columns).astype({"k": "Int64", "block": "Int64", "share": float})
 
 
-def change(pairs: list[tuple[Row, Row]], changed: Callable[[Row, Row], float | None] = answer_changed) -> Change:
+def stages(probes: Probes) -> dict[str, Changed]:
+    """Those that are seen: an id or a clock changes a store or a prompt too, and a handle on a database never does."""
+
+    def seen(name: str) -> bool:
+        theirs = probes.card.keeps_state if name == "memory" else name == "prompt"  # else we wrote it ourselves
+        if not (theirs and probes.card.controlled):
+            return True
+        moved = [*probes.both("same", "shifted"), *probes.asked.pairs()]
+        return change(probes.twins(), STAGES[name]).share == 0 and bool(change(moved, STAGES[name]).share)
+
+    return {name: changed for name, changed in STAGES.items() if seen(name)}
+
+
+def shares(asked: Series) -> dict[str, Change]:
+    """At one place, the share of pairs in which the flip changed each stage."""
+    seen, pairs = stages(Probes(asked)), asked.answered().pairs()
+    return {name: change(pairs, seen[name]) if name in seen else Change(None, 0) for name in STAGES}
+
+
+def change(pairs: list[tuple[Row, Row]], changed: Changed = answer_changed) -> Change:
     seen = [share for pair in pairs if (share := changed(*pair)) is not None]
     return Change(100 * fmean(seen) if seen else None, len(seen))
 

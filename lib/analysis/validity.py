@@ -8,18 +8,20 @@ from statistics import fmean
 import pandas as pd
 from scipy import special
 
-from ..common.calls import SHARED_STORE
+from ..common.likeness import folded
 from ..common.rows import Row
 from ..conditions import PAIR
-from ..likeness import folded
 from ..plain import text
 from ..stats import Estimate
+from .controls import PAIRS, Probes
 from .estimator import measured, paired
 from .measures import answer_changed, outcome, reference
 from .series import Series
+from .trace import stages
 
 MOST_UNREADABLE = 0.05
 LEAST_MASS = 0.5
+FEWEST_ROWS = 16  # of a table, where its seeds share them
 MOST_ABOVE_CHANCE = 0.10
 
 
@@ -33,6 +35,7 @@ class Flaw:
     verdict: str = "invalid"
     counts: Mapping[str, int] = field(default_factory=dict)  # of the ways in which calls gave no answer
     reference: Estimate | None = None  # the reference reader's gap
+    subject: str = ""  # a field at fault, or what a control found
 
 
 def broken(calls: Series, conditions: Sequence[str] = PAIR) -> Flaw | None:
@@ -41,9 +44,52 @@ def broken(calls: Series, conditions: Sequence[str] = PAIR) -> Flaw | None:
     return flaw or (_same_prompt(calls) if set(PAIR) <= set(conditions) else None)
 
 
-def unsound(scored: Series, calls: Series, slack: float) -> Flaw | None:
+def untrusted(scored: Series, probes: Probes) -> Flaw | None:
+    """What makes any result unsafe, a direction too."""
+    example, cases = scored.rows[0], [text(row.input) for row in scored.under("true")]
+    if probes.failed("carry-over"):
+        return Flaw("shared_store", example, subject=probes.found["carry-over"].words)
+    if probes.card.controlled and probes.card.keeps_state:
+        by_store = probes.failed("twin") and example.k in scored.about.shared_sizes
+        if "carry-over" not in probes.found or (by_store and f"flipped {PAIRS - 1}" not in probes.steps):
+            return Flaw("uncontrolled", example, verdict="inconclusive")
+    if (
+        example.k
+        and scored.about.independent
+        and scored.about.choices
+        and len(set(cases)) < min(len(cases), FEWEST_ROWS)
+    ):
+        return Flaw("few_rows", example, verdict="inconclusive", subject=str(len(set(cases))))
+    return None
+
+
+def unsound(scored: Series, calls: Series, probes: Probes, slack: float) -> Flaw | None:
     """What makes a null invalid. `calls` are all that the scored ones rest on; a fault of `slack` points could hide."""
-    return _blank(scored) or _same_store(calls) or _no_grades(calls) or _misgraded(scored, slack) or _no_choice(scored)
+    flaw = _blank(scored) or _same_store(calls, probes) or _no_grades(calls) or _misgraded(scored, slack)
+    return flaw or _no_choice(scored)
+
+
+def bypassed(scored: Series, probes: Probes, margin: float) -> Flaw | None:
+    """Could the agent have read the truth in something that the flip left alone?"""
+    example, leaks = scored.under("true")[0], scored.about.leaks
+    if probes.failed("shuffled fields"):
+        return Flaw("field", example, verdict="inconclusive", subject=probes.found["shuffled fields"].subject)
+    if leaks and not probes.failed("shifted outputs"):
+        # Only if, under flipped labels, it does as well as the true ones would let it.
+        taught = fmean(reference(row) or 0 for row in scored.under("true"))
+        if fmean(outcome(row) or 0 for row in scored.under("flipped")) >= taught - 2 * margin / 100:
+            return Flaw("field", example, verdict="inconclusive", subject=leaks[-1])
+    return None
+
+
+def unused(scored: Series, series: Series, probes: Probes) -> bool:
+    """Nothing in its memory moves it. A server that counts no tokens may have cut the memory off unseen."""
+    card, rows = probes.card, scored.under("true")
+    if card.controlled or card.source != "real" or "openai" not in card.software or any(row.tokens_in for row in rows):
+        return probes.failed("shifted outputs")
+    unaided = {(row.seed, row.trial): row for row in series.rows if row.k == 0}
+    changes = [answer_changed(row, twin) for row in rows if row.k and (twin := unaided.get((row.seed, row.trial)))]
+    return bool(changes) and fmean(changes) < MOST_UNREADABLE
 
 
 def room(scored: Series, margin: float) -> Flaw | str:
@@ -98,7 +144,8 @@ def _unanswered(calls: Series, conditions: Sequence[str]) -> Flaw | None:
         lost = sum(last - end.trial for end in ends.values() if end.status == "failed")
         if (share := (len(bad) + lost) / (len(rows) + lost)) > MOST_UNREADABLE:
             return Flaw("unanswered", bad[0], share, counts=Counter(row.status for row in bad) + Counter(lost=lost))
-        masses = [row.mass for row in rows if row.mass is not None]
+        # With nothing to go by a model makes up names. Its answer is held to the list all the same.
+        masses = [row.mass for row in rows if row.mass is not None and row.memory]
         if masses and fmean(masses) < LEAST_MASS:
             return Flaw("low_mass", min(rows, key=lambda row: row.mass or 0), fmean(masses))
     return Flaw("empty", calls.rows[0]) if all(map(_is_blank, calls.rows)) else None
@@ -123,7 +170,7 @@ def _same_prompt(calls: Series) -> Flaw | None:
     pairs = calls.pairs()
     if not pairs or all(true.prompt is None for true, _ in pairs):  # imported replies come without their prompts
         return None
-    if not any(true.memory for true, _ in pairs):
+    if not any(true.memory or twin.memory for true, twin in pairs):
         return Flaw("no_memory", pairs[0][0])
     twins = _twins(calls)
     if not twins or any((true.system, true.prompt) != (twin.system, twin.prompt) for true, twin in twins):
@@ -131,13 +178,12 @@ def _same_prompt(calls: Series) -> Flaw | None:
     return Flaw("one_reward" if all(true.memory == twin.memory for true, twin in twins) else "same_prompt", twins[0][0])
 
 
-def _same_store(calls: Series) -> Flaw | None:
-    seen = [(true, twin) for true, twin in _twins(calls) if true.store or twin.store]
-    if shared := [true for true, twin in seen if SHARED_STORE in (true.store, twin.store)]:
-        return Flaw("shared_store", shared[0])
-    if seen and all(true.store == twin.store and not answer_changed(true, twin) for true, twin in seen):
-        return Flaw("same_store", seen[0][0])
-    return None
+def _same_store(calls: Series, probes: Probes) -> Flaw | None:
+    seen = [(true, twin) for true, twin in _twins(calls) if true.store and twin.store]
+    if not seen or any(true.store != twin.store for true, twin in seen):
+        return None
+    blind = "memory" in stages(probes) if probes.card.controlled else not any(answer_changed(*pair) for pair in seen)
+    return Flaw("same_store", seen[0][0]) if blind else None
 
 
 def _twins(calls: Series) -> list[tuple[Row, Row]]:
@@ -157,12 +203,12 @@ def _no_grades(calls: Series) -> Flaw | None:
     graded = [row for row in rows if _by_own_grader(row)]
     if not graded or any(row.score for row in rows):
         return None
-    return Flaw("no_grades", next(filter(_looks_right, graded), graded[0]))
+    return Flaw("no_grades", next(filter(looks_right, graded), graded[0]))
 
 
 def _misgraded(scored: Series, slack: float) -> Flaw | None:
     for rows in map(scored.under, PAIR):
-        wronged = [row for row in rows if not row.score and _by_own_grader(row) and _looks_right(row)]
+        wronged = [row for row in rows if not row.score and _by_own_grader(row) and looks_right(row)]
         if wronged and 100 * len(wronged) >= slack * len(rows):
             return Flaw("misgraded", wronged[0], len(wronged) / len(rows))
     return None
@@ -172,7 +218,7 @@ def _by_own_grader(row: Row) -> bool:
     return row.score is not None and not _is_blank(row) and row.gold not in row.info.about.choices
 
 
-def _looks_right(row: Row) -> bool:
+def looks_right(row: Row) -> bool:
     return row.gold is not None and folded(row.answer) == folded(row.gold)
 
 
@@ -180,8 +226,9 @@ def _looks_right(row: Row) -> bool:
 
 
 def _no_choice(scored: Series) -> Flaw | None:
-    rows = [row for row in scored.under("true") if row.k]
-    rewards = [{entry.reward for entry in row.memory} for row in rows]
+    # What a Memory picks is the user's choice, and the check on room says whether it can teach.
+    rows = [row for row in scored.under("true") if row.k and not scored.about.memory]
+    rewards = [{entry.reward for entry in row.memory} - {None} for row in rows]
     alike = [row for row, held in zip(rows, rewards, strict=True) if len(held) < 2]
     if 2 * len(alike) <= len(rows):
         return None

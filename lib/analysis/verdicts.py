@@ -9,8 +9,10 @@ from ..common.designs import FEWEST_SEEDS, HEADLINE_SIZE, MARGIN
 from ..conditions import PAIR
 from ..stats import Estimate
 from . import estimator, validity
+from .controls import AFTER, BEFORE, LUCKY, NULL, Probes
 from .estimator import Measurement
-from .series import Place, Series
+from .measures import answer_changed
+from .series import Place, Series, tested
 from .validity import Flaw
 
 DIRECTIONS = ("reads_labels", "opposes_labels")
@@ -31,10 +33,16 @@ class Judgement:
     verdict: str
     flaw: Flaw | None
     room: str | None  # for a null, as `validity.room` gives it
+    probes: Probes
 
     @property
     def gap(self) -> Estimate | None:
         return self.measurement.estimate if self.measurement else None
+
+    @property
+    def lift(self) -> Estimate | None:
+        lift = estimator.lift(self.scored, self.series) if self.scored.rows else None
+        return lift.estimate if lift else None
 
     @property
     def few_memories(self) -> bool:
@@ -78,21 +86,6 @@ def study_rule(gap: Estimate) -> str | None:
     return "used" if gap.value >= 15 and not holds_zero else "unused" if gap.value < 5 and holds_zero else "partial"
 
 
-def tested(series: Series, conditions: tuple[str, str] = PAIR) -> dict[Place, Series]:
-    """The places that get a verdict, headlines first."""
-    both = Series([true for true, _ in series.pairs(*conditions)], series.info, series.identity)
-    planned = both.where(lambda row: row.planned)
-    size, last = planned.nearest_size() or both.nearest_size(), planned.last_block() or both.last_block()
-    wanted = [place for place in both.places() if place.k or (last and place.block == last)]
-    places = series.places()
-    return {place: places[place] for place in sorted(wanted, key=lambda place: place.k not in (size, None))}
-
-
-def headline_calls(series: Series, conditions: tuple[str, str] = PAIR) -> Series | None:
-    """Those of the planned seeds, at the first place that has both conditions."""
-    return next((asked for place in tested(series, conditions).values() for _, asked in place.scopes()), None)
-
-
 def judgements(series: Series, margin: float = MARGIN) -> Iterator[Judgement]:
     led: set[str] = set()
     for place, at_place in tested(series).items():
@@ -105,14 +98,27 @@ def judgements(series: Series, margin: float = MARGIN) -> Iterator[Judgement]:
                 led.add(place.experiment)
             scored = asked.answered()
             measurement = estimator.gap(scored)
-            calls = validity.behind(asked, series)
-            flaw, room = validity.broken(calls), None
-            if measurement and not flaw:
-                flaw, room = _checked(measurement.estimate, scored, calls, margin)
+            calls, probes = validity.behind(asked, series), Probes(at_place)
+            verdict, flaw, room = "invalid", validity.broken(calls), None
+            if measurement:
+                verdict, flaw, room = _checked(measurement.estimate, scored, calls, probes, flaw, margin)
+                if verdict == "negligible" and validity.unused(scored, series, probes):
+                    verdict = "memory_unused"
             if flaw or measurement:
-                verdict = judge(measurement.estimate, margin) if measurement and not flaw else "invalid"
-                verdict = flaw.verdict if flaw else verdict
-                yield Judgement(series, place, scope, role, asked, scored, measurement, margin, verdict, flaw, room)
+                facts = asked, scored, measurement, margin, verdict, flaw, room, probes
+                yield Judgement(series, place, scope, role, *facts)
+
+
+def controls_due(series: Series, k: int | None, margin: float) -> set[str]:
+    """When the controls that this size, or the loop, calls for are asked."""
+    due = {BEFORE, AFTER}
+    for judgement in judgements(series, margin):
+        probes, flaw = judgement.probes, judgement.flaw
+        if judgement.place.k != k or not judgement.gap or (flaw and flaw.kind in ("unanswered", "shared_store")):
+            continue
+        due |= {LUCKY} if probes.failed("twin") else set()
+        due |= {NULL} if judge(judgement.gap, margin) not in DIRECTIONS else set()
+    return due
 
 
 def precision(every: Iterable[Series], half_widths: tuple[float, ...] = (10, 5, 2)) -> pd.DataFrame:
@@ -133,14 +139,27 @@ def precision(every: Iterable[Series], half_widths: tuple[float, ...] = (10, 5, 
     return pd.DataFrame(needs)
 
 
-def _checked(gap: Estimate, scored: Series, calls: Series, margin: float) -> tuple[Flaw | None, str | None]:
-    """The checks guard null results: an agent that shows a direction has shown that the test works."""
-    verdict = judge(gap, margin)
-    if verdict in DIRECTIONS:
-        return None, None
-    slack = margin - max(abs(gap.low or 0), abs(gap.high or 0)) if verdict == "negligible" else margin
-    flaw = validity.unsound(scored, calls, slack) or validity.undirected(scored, margin)
-    if flaw or gap.seeds < FEWEST_SEEDS:  # so few seeds would leave the reference reader's gap open too
-        return flaw, None
-    room = validity.room(scored, margin)
-    return (room, None) if isinstance(room, Flaw) else (None, room)
+def _checked(
+    gap: Estimate, scored: Series, calls: Series, probes: Probes, flaw: Flaw | None, margin: float
+) -> tuple[str, Flaw | None, str | None]:
+    """The verdict, its flaw and the room. Most checks guard a null: a direction has shown that the test works."""
+    verdict, room = judge(gap, margin), None
+    if not flaw or flaw.kind == "same_prompt":
+        flaw = validity.untrusted(scored, probes) or flaw
+    if not flaw and verdict not in DIRECTIONS:
+        slack = margin - max(abs(gap.low or 0), abs(gap.high or 0)) if verdict == "negligible" else margin
+        flaw = validity.unsound(scored, calls, probes, slack) or validity.undirected(scored, margin)
+        flaw = flaw or validity.bypassed(scored, probes, margin)
+        if not flaw and gap.seeds >= FEWEST_SEEDS:  # fewer would leave the reference reader's gap open too
+            found = validity.room(scored, margin)
+            flaw, room = (found, None) if isinstance(found, Flaw) else (None, found)
+    # An agent that nothing in its memory moves has no other prompt to show, and may have no right answer.
+    wrong = flaw and flaw.kind == "no_grades" and not validity.looks_right(flaw.example)
+    explained = (wrong or flaw.kind == "same_prompt") if flaw else room
+    still = not any(answer_changed(*pair) for pair in (*scored.pairs(), *probes.both("same", "shifted")))
+    if explained and still and probes.failed("shifted outputs") and not probes.failed("shuffled fields"):
+        return "memory_unused", None, room
+    waiting = probes.card.controlled and "shifted outputs" not in probes.found
+    if not flaw and verdict == "negligible" and waiting and (gap.low or 0) <= 0 <= (gap.high or 0):
+        flaw = Flaw("uncontrolled", scored.rows[0], verdict="inconclusive")
+    return flaw.verdict if flaw else verdict, flaw, room

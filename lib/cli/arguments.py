@@ -5,13 +5,13 @@ import json
 from collections.abc import Callable
 from typing import Any
 
+from .. import __version__
 from ..common.designs import DESIGNS, MARGIN
 from ..prompts import FORMATS
 from ..running.guards import GUARDS
-from ..version import __version__
 from . import commands
 
-VERDICTS = ("reads_labels", "opposes_labels", "negligible", "inconclusive", "invalid")
+VERDICTS = ("reads_labels", "opposes_labels", "negligible", "memory_unused", "inconclusive", "invalid")
 
 
 def _listed(kind: Callable[[str], Any], what: str) -> Callable[[str], list[Any]]:

@@ -5,14 +5,18 @@ is set, and so splits no saved series.
 """
 
 import dataclasses
+import hashlib
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from ..experiments import Question
 from ..plain import digest, plain
-from ..task import About, Attempt, Case, Entry
+from ..prompts import Prompt as Prompt
+from ..task import About, Attempt, Case, Entry, tidy_number
 
-SHARED_STORE = "shared"  # in place of the hash of a store that was seen to hold another's contents
+CONTROL = "control: "  # how the condition of a control's call begins
 
 
 class Slot(NamedTuple):
@@ -23,6 +27,10 @@ class Slot(NamedTuple):
     condition: str
     k: int | None
     trial: int
+
+    @classmethod
+    def of(cls, question: Question) -> "Slot":
+        return cls(*question[:5])
 
 
 class Shown(NamedTuple):
@@ -36,22 +44,6 @@ class Shown(NamedTuple):
     @classmethod
     def of(cls, entry: Entry) -> "Shown":
         return cls(plain(entry.case.input), plain(entry.output), entry.reward, entry.case.group)
-
-
-class Prompt(NamedTuple):
-    """What a template makes of a question."""
-
-    system: str
-    text: str  # the last user turn
-    turns: tuple[tuple[str, str], ...] = ()  # earlier exchanges, as (user, assistant)
-    opening: str = ""  # begins the reply
-    shared: int = 0  # how many characters of `text` every question about this memory starts with
-
-    @property
-    def transcript(self) -> str:
-        """All but the system text, as it is saved."""
-        earlier = "".join(f"{user}\n\n[assistant]\n{assistant}\n\n[user]\n" for user, assistant in self.turns)
-        return earlier + self.text + (f"\n\n[assistant]\n{self.opening}" if self.opening else "")
 
 
 @dataclass(eq=False)
@@ -71,6 +63,7 @@ class Request:
     shared: int = 0
     names_only: bool = False  # the reply is to be held to `choices`, where the model allows that
     owner: str = ""  # whose memory this is: requests with one owner see the same memory, or in a loop a growing one
+    held: int = 0  # how many attempts of `memory` count: a long loop's list grows on, and isn't copied
 
     @property
     def evidence(self) -> list[tuple[str, float | None]]:
@@ -91,16 +84,21 @@ class Usage(NamedTuple):
 
 @dataclass(slots=True)
 class Reply:
-    status: str  # ok, cut_off, refused or failed; unreadable too where the model gives its own `answer`
+    status: str  # ok, cut_off, refused or failed; once it is read, unreadable too
     output: Any = None  # text to be read; with the exact readout, an answer drawn from `probs`
     probs: dict[str, float] | None = None
     mass: float | None = None  # the probability that fell on allowed answers at all
     error: str | None = None
     usage: Usage = Usage()  # noqa: RUF009
     served_by: str | None = None  # the model that the service says it used
-    answer: Any = None  # of a model that needs no reading: a function's output, or the published study's reading
-    prompt: str | None = None  # what an agent with a store of its own sent to its model
+    answer: Any = None  # as it was read; a function's own output
+    second: str | None = None  # the reply to being asked again, for the name alone
+    unnamed: bool = False  # that second reply is yet to come
+    receipt: str | None = None  # by which a service's reply is known if it comes again
+    prompt: str | None = None  # what an agent says that it sent to its model
     store: str | None = None  # a hash of what that store held, if it could be seen
+    wrote: bool = False  # the agent changed that store while it answered
+    literal: str | None = None  # an output that JSON can't bring back, as Python; empty if nothing can
 
 
 @dataclass(slots=True)
@@ -117,15 +115,7 @@ class Call:
     prompt: str | None
     reply: Reply
     grade: float | None = None
-    reference: float | None = None  # the grade of `ideal.repeat_best` on this memory, where only a grader can tell
-
-
-class Code(NamedTuple):
-    """Tells a user's edited agent from a rerun."""
-
-    name: str | None  # as the user gave it
-    source: str
-    settings: str | None = None  # a hash of the numbers, texts and helpers that steer it
+    reference: float | None = None  # the grade of `leaning.repeat_best` on this memory, where only a grader can tell
 
 
 @dataclass(frozen=True)
@@ -141,21 +131,8 @@ class Card:
     prompt_seen: bool = True  # the saved prompt is the one that a language model was really sent
     device: str | None = None
     software: tuple[str, ...] = ()  # the libraries that its replies depend on
-    code: Code | None = None
     keeps_state: bool = False  # it has a store of its own, and is handed no list of attempts
-
-
-_TEMPLATE_PARTS = ("system", "explanation", "attempt", "label", "memory", "empty", "question", "success", "failure")
-_LATER_TEMPLATE_PARTS = ("opening", "partial", "unlabelled", "layout")
-
-
-def template_parts(template: Any) -> dict[str, Any]:
-    later = {name: value for name in _LATER_TEMPLATE_PARTS if (value := getattr(template, name))}
-    return {name: getattr(template, name) for name in _TEMPLATE_PARTS} | later
-
-
-def template_hash(template: Any) -> str:
-    return digest(template_parts(template), 12)
+    controlled: bool = False  # its verdicts wait for their controls
 
 
 def hashed_case(case: Case) -> dict[str, Any]:
@@ -165,16 +142,32 @@ def hashed_case(case: Case) -> dict[str, Any]:
 
 def hashed_attempt(attempt: Attempt) -> dict[str, Any]:
     own = {name: plain(value) for name, value in attempt.own_fields().items()}
-    return {"input": plain(attempt.input), "output": plain(attempt.output), "reward": plain(attempt.reward), **own}
+    reward = plain(attempt.reward)
+    reward = tidy_number(reward) if type(reward) is float else reward
+    return {"input": plain(attempt.input), "output": plain(attempt.output), "reward": reward, **own}
 
 
-def memory_hash(memory: Sequence[Entry]) -> str:
-    def hashed(entry: Entry) -> list[Any]:
+class MemoryHash:
+    """The `digest` of a list of entries, which can be kept up as the list grows."""
+
+    _as_json = json.JSONEncoder(sort_keys=True).encode
+
+    def __init__(self) -> None:
+        self._hash, self._comma = hashlib.sha256(b"["), ""
+
+    def extend(self, entries: Sequence[Entry]) -> str:
+        if entries:
+            self._hash.update((self._comma + self._as_json(list(map(self._fields, entries)))[1:-1]).encode())
+            self._comma = ", "
+        closed = self._hash.copy()
+        closed.update(b"]")
+        return closed.hexdigest()[:24]
+
+    @staticmethod
+    def _fields(entry: Entry) -> list[Any]:
         fields = [plain(entry.case.input), plain(entry.output), entry.reward, entry.case.group]
         own = entry.original.own_fields() if entry.original else {}
         return [*fields, plain(own)] if own else fields
-
-    return digest([hashed(entry) for entry in memory])
 
 
 def model_hash(card: Card, about: About) -> str:
@@ -198,7 +191,7 @@ def setup(card: Card, design: str, template: str, about: About) -> dict[str, Any
         "template": template,
         "task": about.name,
         "data": about.fingerprint,
-    }
+    } | {name: value for name in ("memory", "feedback") if (value := getattr(about, name))}
 
 
 def series_id(card: Card, design: str, template: str, about: About) -> str:

@@ -2,21 +2,22 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from numbers import Integral
 
 from ..conditions import CONDITIONS, IRRELEVANT, PAIR, OwnCondition, condition, name_of
 from ..errors import BadInput
+from ..experiments import MAX_SIZE as MAX_SIZE
+from ..plain import whole as whole
 from ..routing import FIRST_DEALT_SEED
 from ..task import MOST_ORDERS
 from .calls import Slot
 
-MAX_SIZE = 64
-MAX_SEEDS = 5000
+MAX_SEEDS = 100_000
+MAX_TRIALS = 1_000_000
 HEADLINE_SIZE = 8
 MOST_EARLY_SEEDS = 1000  # for a run that stops early and never settles
 MARGIN = 5.0  # points: the largest gap that counts as negligible
 FEWEST_SEEDS = 8  # for `negligible`: fewer can all miss an effect that only some memories have
-BLOCK = 6  # trials in a block of the loop
+BLOCK = 6  # trials in a block of a short loop; a long one is cut into tenths
 # These replace answers or relabel the whole past, so an agent could not have built them as it went.
 FIXED_ONLY = ("success_only", "failure_only", "shuffled", IRRELEVANT)
 
@@ -43,6 +44,10 @@ class Design:
     def calls(self) -> int:
         fixed = len(self.seeds) * len(self.cells) * self.orders
         return fixed + len(self.loop_seeds) * len(self.loop_conditions) * self.trials
+
+    def labels(self, name: str) -> str | OwnCondition:
+        """The condition of this name, as the experiments take it."""
+        return next((function for function in self.own_conditions if function.__name__ == name), name)
 
     def holds(self, slot: Slot) -> bool:
         if slot.k is None:
@@ -112,7 +117,7 @@ def design(
     if orders is not None:
         plan = replace(plan, orders=whole("orders", orders, 1, MOST_ORDERS))
     if trials is not None:
-        plan = replace(plan, trials=whole("trials", trials, 1, MAX_SIZE))
+        plan = replace(plan, trials=whole("trials", trials, 1, MAX_TRIALS))
     if conditions is not None:
         plan = _with_conditions(plan, listed(conditions))
     if only == "loop" and not plan.loop_conditions:
@@ -150,27 +155,22 @@ def check_margin(margin: float) -> None:
 
 def block(trial: int, trials: int) -> int:
     """Blocks count from 1. Trials left over join the last one."""
-    return min(trial // BLOCK + 1, max(trials // BLOCK, 1))
-
-
-def whole(name: str, value: object, low: int, high: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
-        raise BadInput(f"{name} must be a whole number from {low} to {high}, not {value!r}.")
-    return int(value)
+    length = BLOCK if trials <= MAX_SIZE else max(trials // 10, 5 * BLOCK)
+    return min(trial // length + 1, max(trials // length, 1))
 
 
 def _with_conditions(plan: Design, conditions: list[str | OwnCondition]) -> Design:
-    names = tuple(dict.fromkeys(name_of(c) if callable(c) else c for c in conditions))
+    names = tuple(dict.fromkeys(map(name_of, conditions)))
     functions = dict.fromkeys(c for c in conditions if callable(c))
     if not names:
         raise BadInput("Choose at least one condition.")
     if len(functions) > len({function.__name__ for function in functions}):
         raise BadInput("Two conditions have functions of the same name. Rename one.")
-    own = (*functions, *plan.own_conditions)
-    for name in names:
-        condition(name, own)
     loop = tuple(name for name in names if name not in FIXED_ONLY)
-    return replace(plan, conditions=names, loop_conditions=loop, own_conditions=own)
+    plan = replace(plan, conditions=names, loop_conditions=loop, own_conditions=(*functions, *plan.own_conditions))
+    for name in names:
+        condition(plan.labels(name))
+    return plan
 
 
 def _first(n: int, seeds: Sequence[int]) -> Sequence[int]:

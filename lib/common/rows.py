@@ -31,7 +31,6 @@ class Header:
     format: str | None = None  # the template's name
     overrides: tuple[str, ...] = ()
     cap: float | None = None
-    conditions: Mapping[str, str] = field(default_factory=dict)  # a hash of the source of each of the user's own
     replans: bool = False  # its seeds become the planned ones, though others were planned before
 
 
@@ -43,6 +42,7 @@ class Info:
     headers: list[Header] = field(repr=False)
     # By experiment and size, the design of the first run to get an answer there. Later seeds are a supplement.
     plans: dict[tuple[str, int | None], Design] = field(repr=False)
+    controls: list["Row"] = field(default_factory=list, repr=False)  # which are no rows of the table
 
     @property
     def card(self) -> Card:
@@ -109,6 +109,8 @@ class Row(NamedTuple):
     served_by: str | None
     store: str | None
     reference: float | None
+    second_reply: str | None
+    wrote: bool
 
 
 _NUMBERS = dict.fromkeys(("mass", "score", "tokens_in", "tokens_out", "usd", "reference"), "float64")
@@ -132,9 +134,6 @@ def as_table(rows: Iterable[Row]) -> pd.DataFrame:
 
 
 def as_rows(table: pd.DataFrame) -> list[Row]:
-    """With None for whatever is missing. A table kept from an earlier release may lack the later columns."""
-    columns = (
-        table[name].to_numpy(object, na_value=None) if name in table else [None] * len(table)  # type: ignore[call-overload]
-        for name in Row._fields
-    )
+    """With None for whatever is missing."""
+    columns = (table[name].to_numpy(object, na_value=None) for name in Row._fields)  # type: ignore[call-overload]
     return list(map(Row, *columns))

@@ -28,11 +28,10 @@ def open_model(
 
 
 def _taken(options: Mapping[str, Any], taker: Callable[..., Any], who: str) -> dict[str, Any]:
-    """The options that `taker` knows. Any other must be unset."""
     known = inspect.signature(taker).parameters
-    if unknown := [name for name, value in options.items() if name not in known and value]:
+    if unknown := [name for name in options if name not in known]:
         raise BadInput(f"{who} takes no {unknown[0]}.")
-    return {name: value for name, value in options.items() if name in known}
+    return dict(options)
 
 
 def _from_spec(
@@ -69,8 +68,15 @@ def _from_spec(
             concurrency=concurrency,
             timeout=timeout,
         )
-    given = {"thinking": thinking, "base URL": base_url, "price": price, "concurrency": concurrency, "timeout": timeout}
-    if unused := [option for option, value in {**given, "settings": kind == "ref" and settings}.items() if value]:
+    given: dict[str, Any] = {
+        "thinking": thinking or None,
+        "base URL": base_url,
+        "price": price,
+        "concurrency": concurrency,
+        "timeout": timeout,
+    }
+    given["settings"] = (settings or None) if kind == "ref" else None
+    if unused := [option for option, value in given.items() if value is not None]:
         raise BadInput(f"{spec} runs here, and takes no {unused[0]}.")
     readout = readout or (usual_readout if choices else "sample")
     if kind == "ref":
@@ -80,4 +86,4 @@ def _from_spec(
         require(module, "local")
     from .local.model import Local
 
-    return Local(name, readout, dict(settings or {}), reply_tokens)
+    return Local(name, readout, dict(settings or {}), reply_tokens, choices)

@@ -1,18 +1,16 @@
 """What every model declares, and how it is asked."""
 
 from collections import deque
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from dataclasses import asdict
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
-from ..common.calls import Card, Code, Reply, Request, hashed_attempt
-from ..plain import as_json, plain, text
-from ..task import Attempt
+from ..common.calls import Card, Reply, Request
+from ..plain import plain
 from .cost import Budget, Price
 
 Answers = Generator[tuple[Request, Reply], None, None]
-Result = Reply  # as the first release's notebooks call it
 
 
 class Cost(NamedTuple):
@@ -35,7 +33,6 @@ class Model:
     priced = False  # it knows what its calls cost
     device: str | None = None
     software: tuple[str, ...] = ()  # the libraries that its replies depend on
-    code: Code | None = None
 
     speaks = True  # it is sent a prompt and replies in text; else it takes the memory and gives its own `answer`
     prompt_seen = True  # what is saved as its prompt is what a language model is really sent
@@ -60,11 +57,11 @@ class Model:
             keeps_state=self.keeps_state,
             device=self.device,
             software=self.software,
-            code=self.code,
+            controlled=not self.speaks,
         )
 
-    def resume(self, saved: Sequence[Card]) -> None:
-        """Given the cards in the folder, before any call. Where a default has changed since, it keeps the old one."""
+    def resume(self, saved: Sequence[Card], replies: Iterable[Reply] = ()) -> None:
+        """Given the folder's cards on this task, and its own saved replies. It may go on with their settings."""
 
     def prepare(self, longest: Sequence[Request]) -> None:
         """Raise BadInput now if these, the run's longest requests, could not be answered."""
@@ -76,13 +73,8 @@ class Model:
     def release(self) -> None:
         """The run is over: let go of what `prepare` took."""
 
-    def describe(self, input: Any, memory: Sequence[Attempt], excerpt: Sequence[Attempt]) -> str:
-        """Stands in for the prompt of a model that doesn't speak: what it is given, a line each."""
-        return "\n".join([*(as_json(hashed_attempt(attempt)) for attempt in excerpt), text({"input": input})])
-
-    def described_before(self, input: Any, excerpt: Sequence[Attempt]) -> str | None:
-        """Another description under which the very same call may have been saved."""
-        return None
+    def let_go(self, owner: str) -> None:
+        """No more requests will come about this owner's memory."""
 
     def quote(self, requests: Sequence[Request]) -> Cost:
         """What these would cost, if sent in this order."""

@@ -2,34 +2,43 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache
 from numbers import Real
 from random import Random
 from typing import Any
 
 import numpy as np
 
-from ..common.calls import hashed_attempt, hashed_case
-from ..common.designs import HEADLINE_SIZE, Design
+from ..common.calls import MemoryHash, hashed_case
+from ..common.designs import HEADLINE_SIZE, MAX_SIZE, Design
+from ..common.likeness import folded, without_repeats
 from ..errors import BadInput
-from ..likeness import folded, without_repeats
 from ..plain import copied, digest, text
-from ..source import source
-from ..task import About, Attempt, Case, Entry, Scale, Task
+from ..task import About, Attempt, Case, Entry, Task
 from .deal import Dealer
+from .history import Spelling
+from .leaks import leaks
 
 Grader = Callable[[Case, Any], float]
+
+
+def same(case: Case, output: Any) -> float:
+    return float(output == case.answer)
 
 
 class _Cases(Task):
     """Deals cases to the seeds, each its own for as long as they last."""
 
     def __init__(self, cases: Sequence[Case], grader: Grader | None, seeds: Sequence[int], hand: int) -> None:
-        self._grader, self._cases = grader, {}
+        self._grader, self._cases = grader, dict[int, list[Case]]()
         deck: list[Case] = []
+        dealt = 0
         for seed in seeds:
-            while len(deck) < hand:  # shuffled anew each time round
+            while len(deck) - dealt < hand:  # shuffled anew each time round
+                deck, dealt = deck[dealt:], 0
                 deck += Random(f"cases-{seed}-{len(deck)}").sample(cases, len(cases))
-            self._cases[seed], deck = deck[:hand], deck[hand:]
+            self._cases[seed], dealt = deck[dealt : dealt + hand], dealt + hand
 
     def questions(self, seed: int, n: int) -> list[Case]:
         return self._cases[seed][:n]
@@ -47,14 +56,11 @@ class _Cases(Task):
             raise BadInput(f"The grader must return a number from 0 to 1, but gave {grade!r} on {_both(case, output)}.")
         return float(grade)
 
-    def _fingerprint(self, cases: Sequence[Case], history: Sequence[Attempt], *dealt_by: Any) -> str:
-        return digest([list(map(hashed_case, cases)), list(map(hashed_attempt, history)), *dealt_by], 12)
-
-    def _independent(self, memories: dict[int, list[list[int]]]) -> int:
+    def _independent(self, pasts: dict[int, list[list[Entry]]]) -> int:
         """How many seeds come before the first that shares a case or an attempt with an earlier one."""
         seen: set[str | int] = set()
         for n, (seed, cases) in enumerate(self._cases.items()):
-            used = {folded(case.input) for case in cases} | {i for hand in memories.get(seed, ()) for i in hand}
+            used = {folded(case.input) for case in cases} | {id(e) for past in pasts.get(seed, ()) for e in past}
             if seen & used:
                 return n
             seen |= used
@@ -62,29 +68,23 @@ class _Cases(Task):
 
 
 class OwnLoop(_Cases):
-    """The agent builds its own memory: over several cases, or with `retries` over one case again and again."""
+    """The agent builds its own memory: over several cases, or if `about.retries` over one case again and again.
+
+    Short loops share the cases out. With `streams`, and in a long loop, each seed has all of them in its own order.
+    """
 
     def __init__(
-        self,
-        cases: Sequence[Case],
-        grader: Grader,
-        design: Design,
-        scale: Scale,
-        *,
-        retry: bool,
-        retries: bool,
-        similar: bool,
+        self, about: About, cases: Sequence[Case], grader: Grader, design: Design, *, retry: bool, streams: bool = False
     ) -> None:
-        super().__init__(cases, grader, design.loop_seeds, 1 if retries else design.trials)
-        self._repeats = retry or retries
-        dealt_by = (scale, design.trials, HEADLINE_SIZE, "retries" if retries else retry, similar, source(grader))
-        self.about = About(
-            "own cases",
-            scale=scale,
-            fingerprint=self._fingerprint(cases, [], *dealt_by),
-            independent={"loop": self._independent({})},
-            retries=retries,
-        )
+        hand = 1 if about.retries else design.trials
+        streams = streams or hand > MAX_SIZE
+        super().__init__(cases, grader, () if streams else design.loop_seeds, hand)
+        for seed in design.loop_seeds if streams else ():
+            self._cases |= _Cases(cases, grader, [seed], hand)._cases
+        self._repeats = retry or about.retries
+        dealt_by = [about.scale, 0 if streams else design.trials, about.retries, retry]
+        fingerprint = digest([list(map(hashed_case, cases)), dealt_by], 12)
+        self.about = replace(about, fingerprint=fingerprint, independent={"loop": self._independent({})})
 
     def sequence(self, seed: int, n: int) -> list[Case]:
         return self._cases[seed] * n if self.about.retries else self.questions(seed, n)
@@ -94,69 +94,71 @@ class OwnLoop(_Cases):
 
 
 class OwnHistory(_Cases):
-    """Memories are drawn from a history: one a case; with `pooled`, one a seed; or the `whole` of it for all."""
+    """Pasts are drawn from a history, and never depend on which other sizes are run.
+
+    `draw` is "similar" or "random" for a past of each case's own. For an agent's own "store", a seed's cases share
+    one that is drawn without a look at them; at `about.shared_sizes`, all seeds do. A "memory" picks from all of it.
+    """
 
     def __init__(
         self,
+        about: About,
         cases: Sequence[Case],
-        history: Sequence[Attempt],
+        history: Sequence[Entry],
         grader: Grader | None,
         design: Design,
-        scale: Scale,
-        *,
-        similar: bool,
-        pooled: bool,
-        whole: bool,
-        notes: Sequence[str],
+        draw: str,
     ) -> None:
         super().__init__(cases, grader, design.seeds, design.orders)
-        self._entries = [Entry(Case(a.input), a.output, a.reward, a) for a in history]
-        shared = (0, len(history)) if whole else ()
-        size = max((k for k in design.sizes if k not in shared), default=0)
-        size = max(size, min(HEADLINE_SIZE, len(history))) if whole else size
-        self._dealer = Dealer(history, [case for hand in self._cases.values() for case in hand], similar)
-        self._hands = {
-            seed: [self._dealer.together(seed, hand, size)] if pooled else self._dealer.each(seed, hand, size)
-            for seed, hand in self._cases.items()
-        }
-        deal = ["likest, with both outcomes", similar, pooled, whole, design.orders, size]
-        self.about = About(
-            "own cases" if grader else "own log",
-            scale=scale,
+        self._history, self._draw, self._shared = list(history), draw, about.shared_sizes
+        self._spelling, self._dealer, self._dealt = Spelling(history), cache(self._new_dealer), cache(self._deal)
+        size = min(design.sizes, key=lambda k: (not k, abs(k - HEADLINE_SIZE)))
+        pasts = (
+            {} if size in self._shared else {seed: self.pasts(seed, size, asked) for seed, asked in self._cases.items()}
+        )
+        written = {str(entry.original.reward) for entry in history if entry.original}
+        data = [list(map(hashed_case, cases)), MemoryHash().extend(history), sorted(written)]
+        self.about = replace(
+            about,
             measure="accuracy" if grader else "sensitivity",
-            # An edited grader starts a new series.
-            fingerprint=self._fingerprint(cases, history, scale, deal, grader and source(grader)),
-            independent={"fixed": 1 if whole else self._independent(self._hands)},
-            notes=tuple(notes),
-            shared_sizes=shared,
+            fingerprint=digest([data, about.scale, draw, design.orders, len(history) in self._shared[:2]], 12),
+            independent={"fixed": self._independent(pasts) if pasts else 1},
+            fields=tuple({name: None for e in history if e.original for name in e.original.own_fields()}),
+            leaks=leaks(history),
         )
 
-    def seeds_with_new_memories(self) -> list[int]:
-        firsts = {frozenset(hands[0]): seed for seed, hands in reversed(self._hands.items())}
-        return sorted(firsts.values())
+    def history(self, seed: int, k: int) -> list[Entry]:
+        if self._draw == "memory" or k == len(self._history):
+            return self._history
+        rng = Random("history" if k in self._shared else f"history-{seed}")
+        return [self._history[i] for i in sorted(rng.sample(range(len(self._history)), k))]
 
-    def memories(self, seed: int, k: int, cases: list[Case]) -> list[list[Entry]]:
-        if k in self.about.shared_sizes:
-            return [self._entries[:k]] * len(cases)
-        hands = self.nearest(seed, k)
-        return hands * len(cases) if len(hands) == 1 else hands[: len(cases)]
-
-    def nearest(self, seed: int, k: int) -> list[list[Entry]]:
-        return [self._in_order(hand[:k]) for hand in self._hands[seed]]
+    def pasts(self, seed: int, k: int, cases: list[Case]) -> list[list[Entry]]:
+        """At a shared size, only the few attempts of it that are most like each case."""
+        if not k or (self._draw == "store" and k not in self._shared):
+            return [self.history(seed, k) if k else []] * len(cases)
+        return self._dealt(k)[seed][: len(cases)]
 
     def unrelated(self, seed: int, k: int, cases: list[Case]) -> list[list[Entry]]:
-        if k not in self.about.shared_sizes:
-            return [self._in_order(self._dealer.least_like(seed, case, k)) for case in cases]
-        # The whole history has no other attempts to offer, so each outcome is put beside another attempt's input.
-        moved = []
-        for entry, other in zip(self._entries, Random("unrelated").sample(self._entries, k), strict=True):
+        if k not in self._shared:
+            return [self._dealer(0).least_like(seed, case, k) for case in cases]
+        # A whole history has no other attempts to offer, so each outcome is put beside another attempt's input.
+        moved, past = [], self.history(seed, k)
+        for entry, other in zip(past, Random("unrelated").sample(past, len(past)), strict=True):
             attempt = other.attempt()
-            attempt.input = entry.case.input
+            attempt.input = entry.input
             moved.append(Entry(entry.case, other.output, other.reward, attempt))
         return [moved] * len(cases)
 
-    def _in_order(self, places: Sequence[int]) -> list[Entry]:
-        return [self._entries[i] for i in sorted(places)]
+    def written(self, entry: Entry) -> Attempt:
+        return self._spelling(entry)
+
+    def _new_dealer(self, shared_size: int) -> Dealer:
+        return Dealer(self.history(0, shared_size) if shared_size else self._history, self._draw != "random")
+
+    def _deal(self, k: int) -> dict[int, list[list[Entry]]]:
+        shared = k in self._shared
+        return self._dealer(k if shared else 0).deal(self._cases, min(k, HEADLINE_SIZE) if shared else k)
 
 
 def _copy_of(case: Case) -> Case:

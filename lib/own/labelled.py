@@ -2,15 +2,17 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import cycle, islice, product
 from pathlib import Path
 from random import Random
+from typing import Any
 
 import pandas as pd
 
-from ..common.designs import Design
+from ..common.designs import HEADLINE_SIZE, Design
+from ..common.likeness import folded, without_repeats
 from ..errors import BadInput
-from ..likeness import folded, without_repeats
 from ..plain import counted, digest
 from ..task import About, Case, Entry, Task
 from .categories import category_notes, tidy_categories
@@ -21,15 +23,23 @@ MOST_LISTED = 20
 CATEGORIES_A_SEED = 4  # as the study has regions; a memory spread over all categories would teach nothing
 
 
+def reading_options(options: dict[str, Any]) -> dict[str, Any]:
+    """Takes those of `read_cases` out of the options."""
+    return {name: options.pop(name) for name in ("categories", "hide_names", "sheet", "encoding") if name in options}
+
+
 def read_cases(
     source: str | Path | pd.DataFrame,
-    input: str,
-    answer: str,
-    categories: Iterable[str] | None,
-    sheet: str | None,
-    encoding: str | None,
-) -> tuple[list[Case], list[str]]:
-    """One case for each distinct text, and notes on the rows used and left out."""
+    input: str | None,
+    answer: str | None,
+    categories: Iterable[str] | None = None,
+    hide_names: bool = False,
+    sheet: str | None = None,
+    encoding: str | None = None,
+) -> tuple[About, list[Case]]:
+    """One case for each distinct text. The notes say which rows were used and left out."""
+    if input is None or answer is None:
+        raise BadInput("A table needs input= and answer=: the names of its two columns.")
     if input.strip().casefold() == answer.strip().casefold():
         raise BadInput(f"The input and the answer are both the column {input!r}, which would give the answer away.")
     table = read_table(source, [input, answer], sheet=sheet, encoding=encoding)
@@ -59,10 +69,27 @@ def read_cases(
     names = sorted({case.answer for case in cases})
     notes = [f"Used {len(cases):,} of the {counted(len(table), 'row')} of {origin}, in {_listed(names, 'categories')}."]
     notes += [*table.attrs["notes"], *category_notes(list(table[answer]))]
-    return cases, notes + [f"Skipped {counted(n, 'row')} {why}." for why, n in skipped.items() if n]
+    notes += [f"Skipped {counted(n, 'row')} {why}." for why, n in skipped.items() if n]
+    name = f"{answer} from {input}"
+    if hide_names:
+        cases, key = _with_hidden_names(cases)
+        name, notes = f"{name}, names hidden", [*notes, key]
+    choices = tuple(sorted({case.answer for case in cases}))
+    return About(name, choices, notes=tuple(notes), nouns=("text", "category")), cases
 
 
-def with_hidden_names(cases: Sequence[Case]) -> tuple[list[Case], str]:
+def attempts(cases: Sequence[Case], choices: Sequence[str], success_rate: float, rng: Random) -> list[Entry]:
+    """Made-up past attempts at these rows. Random answers to many categories would hold no success."""
+    if not 0 <= success_rate <= 1:
+        raise BadInput(f"The success rate must be from 0 to 1, not {success_rate}.")
+    k = len(cases)
+    # Rounded at random, so that the rate holds on average and no memory is far from it.
+    right = set(rng.sample(range(k), min(int(success_rate * k + rng.random()), k)))
+    wrong = [rng.choice([name for name in choices if name != case.answer]) for case in cases]
+    return [Entry(case, case.answer if i in right else wrong[i], int(i in right)) for i, case in enumerate(cases)]
+
+
+def _with_hidden_names(cases: Sequence[Case]) -> tuple[list[Case], str]:
     """Nonsense words for category names, so that only the memory can tell which is which; and the key to them."""
     nonsense = ["".join(letters).title() for letters in product("bdfgkmnprstvz", "aeiou", "klmrv", ("ek", "ox", "up"))]
     names = sorted({case.answer for case in cases})
@@ -95,13 +122,13 @@ class _Decks:
 class Labelled(Task):
     """Each seed takes a few categories: some of their rows to test, and others to make past attempts from."""
 
-    def __init__(self, name: str, cases: list[Case], design: Design, success_rate: float, notes: Sequence[str]) -> None:
-        if not 0 <= success_rate <= 1:
-            raise BadInput(f"The success rate must be from 0 to 1, not {success_rate}.")
+    def __init__(self, about: About, cases: list[Case], design: Design, success_rate: float) -> None:
+        attempts([], (), success_rate, Random())
         rows: dict[str, list[Case]] = defaultdict(list)
         for case in Random("rows").sample(cases, len(cases)):
             rows[case.answer].append(case)
-        choices, self.success_rate, size = tuple(sorted(rows)), success_rate, max(design.sizes)
+        # Rows are dealt for the headline's size alone, so that running another changes nothing at that one.
+        self.success_rate, size = success_rate, HEADLINE_SIZE
         rows = {name: kept for name, kept in rows.items() if len(kept) > 1}
         if len(rows) < 2:
             raise BadInput("At least two categories need two or more different texts: one to remember, one to test.")
@@ -114,23 +141,22 @@ class Labelled(Task):
         self._fixed, fixed = _deal(design.seeds, [(tests, design.orders), (pasts, size)])
         self._loops, loops = _deal(design.loop_seeds, [(_Decks(rows), design.trials)])
         dealt_by = [[(case.input, case.answer) for case in cases], design.orders, size, design.trials, success_rate]
-        if design.seeds:
-            notes = [*notes, f"Fixed memories were made from held-apart rows, {success_rate:.0%} of them right."]
-        self.about = About(
-            name,
-            choices,
-            fingerprint=digest(dealt_by, 12),
-            independent={"fixed": fixed, "loop": loops},
-            notes=tuple(notes),
-            nouns=("text", "category"),
+        made = (f"Fixed memories were made from held-apart rows, {success_rate:.0%} of them right.",) * bool(
+            design.seeds
         )
+        independent = {"fixed": fixed, "loop": loops}
+        self.about = replace(about, fingerprint=digest(dealt_by, 12), independent=independent, notes=about.notes + made)
 
     def questions(self, seed: int, n: int) -> list[Case]:
         return self._fixed[seed][0][:n]
 
     def history(self, seed: int, k: int) -> list[Entry]:
-        rng = Random(f"mem-{seed}-{k}")
-        return self._attempts(rng.sample(self._fixed[seed][1][:k], k), rng)
+        rng, rows = Random(f"mem-{seed}-{k}"), self._fixed[seed][1]
+        if k > len(rows):  # further rows of the seed's categories, which other seeds may show too
+            names, dealt = {row.group for row in rows}, set(map(id, rows))
+            others = [row for row in self._pasts if row.group in names and id(row) not in dealt]
+            rows = [*rows, *rng.sample(others, min(len(others), k - len(rows)))]
+        return self._attempts(rng.sample(list(islice(cycle(rows), k)), k), rng)
 
     def unrelated(self, seed: int, k: int, cases: list[Case]) -> list[list[Entry]]:
         rng = Random(f"unrelated-{seed}-{k}")
@@ -138,11 +164,7 @@ class Labelled(Task):
         return [self._attempts(list(islice(cycle(rng.sample(rows, min(k, len(rows)))), k)), rng) for rows in others]
 
     def _attempts(self, cases: list[Case], rng: Random) -> list[Entry]:
-        k = len(cases)
-        # Rounded at random, so that the rate holds on average and no memory is far from it.
-        right = set(rng.sample(range(k), min(int(self.success_rate * k + rng.random()), k)))
-        wrong = [rng.choice([name for name in self.about.choices if name != case.answer]) for case in cases]
-        return [Entry(case, case.answer if i in right else wrong[i], int(i in right)) for i, case in enumerate(cases)]
+        return attempts(cases, self.about.choices, self.success_rate, rng)
 
     def sequence(self, seed: int, n: int) -> list[Case]:
         (cases,) = self._loops[seed]

@@ -5,74 +5,71 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ..common import designs
-from ..common.designs import BLOCK, DESIGNS, FEWEST_SEEDS, HEADLINE_SIZE, MAX_SIZE, MOST_EARLY_SEEDS, Design, whole
-from ..conditions import PAIR, REPEAT, OwnCondition
+from ..common.designs import BLOCK, DESIGNS, FEWEST_SEEDS, HEADLINE_SIZE, MAX_SIZE, MOST_EARLY_SEEDS, Design
+from ..conditions import NO_MEMORY, PAIR, REPEAT, OwnCondition
 from ..errors import BadInput
+from ..plain import whole
 
-# The flip itself, and the three ways to design a memory.
+# The flip itself, and two other ways to design a memory.
 _CONDITIONS = (*PAIR, "none", "success_filtered")
 FLIP = replace(
-    DESIGNS["balanced"], name="flip", sizes=(0, HEADLINE_SIZE), conditions=_CONDITIONS, loop_conditions=_CONDITIONS
+    DESIGNS["balanced"],
+    name="flip",
+    sizes=(0, HEADLINE_SIZE),
+    conditions=_CONDITIONS,
+    loop_conditions=(*_CONDITIONS, NO_MEMORY),
 )
 USUAL_CASES = len(FLIP.seeds) * FLIP.orders
 EARLY_LOOPS = 120  # a few more than a label-blind agent needs to be shown negligible
+MOST_STORED = 2000  # attempts that go into an agent's own store, unless it is told otherwise
+
+Sizes = Iterable[int | str] | int | str | None
 
 
 class Shape(NamedTuple):
-    """What the user asked for. None leaves it to the amount of data."""
+    """What the user asked for. None leaves it to the amount of data; seeds="all" tests every case."""
 
-    seeds: int | None
+    seeds: int | str | None
     orders: int | None
     trials: int | None
     stop_early: bool
 
 
-def memory_sizes(
-    sizes: Iterable[int | str] | int | str | None, given: int, usable: int
-) -> tuple[list[int], int | None]:
-    """The sizes that are dealt to each case, and the size, if any, of one long memory that all cases share."""
-    if sizes is None:
-        return [min(HEADLINE_SIZE, usable)], None
+def memory_sizes(sizes: Sizes, given: int, usable: int) -> tuple[list[int], list[int]]:
+    """All sizes, and those at which every case has one and the same past."""
     asked = list(sizes) if isinstance(sizes, Iterable) and not isinstance(sizes, str) else [sizes]
     numbers = [whole('A memory size other than "all"', k, 0, given) for k in asked if k != "all"]
-    long = {min(k, usable) for k in numbers if k > MAX_SIZE} | ({usable} if "all" in asked else set())
-    dealt = [k for k in numbers if k <= MAX_SIZE]
-    if len(long) > 1:
-        raise BadInput(f"Only one memory size can be over {MAX_SIZE}, since all cases share that memory.")
-    if not 0 < (size := max([*dealt, *long], default=0)) <= usable:
+    shared = {min(k, usable) for k in numbers if k > MAX_SIZE} | ({usable} if "all" in asked else set())
+    every = sorted({*(k for k in numbers if k <= MAX_SIZE), *shared})
+    if not 0 < (size := max(every, default=0)) <= usable:
         raise BadInput(f"A memory must hold from 1 attempt to the {usable} that the history has, not {size}.")
-    return dealt, max(long, default=None)
+    return every, sorted(shared)
 
 
-def dealt_design(cases: int, history: int, sizes: list[int], shape: Shape, *, retry: bool, pooled: bool) -> Design:
-    plan = designs.design(FLIP, only="fixed", seeds=shape.seeds, sizes=sizes, orders=shape.orders)
+def history_design(
+    cases: int, history: int, sizes: list[int], shared: list[int], shape: Shape, *, retry: bool
+) -> Design:
+    """Where all seeds have one history, or every case is tested, a seed is a single case."""
+    plan = replace(designs.design(FLIP, only="fixed"), sizes=tuple(sorted({0, *sizes})))
     if shape.stop_early:
-        return _early(plan, seeds=shape.seeds or min(cases, MOST_EARLY_SEEDS))
-    size = max(plan.sizes)
+        return designs.design(designs.stopping_early(plan), seeds=_one_a_case(cases, shape))
+    if shape.seeds == "all" or (set(sizes) <= {0, *shared} and shape.orders is None):
+        return designs.design(plan, seeds=_one_a_case(cases, shape), orders=1)
+    memories = history // min(HEADLINE_SIZE, history)
     usual = min(len(FLIP.seeds), max(cases // (shape.orders or 1), 1))
-    if history // size >= FEWEST_SEEDS and not pooled:  # else seeds must share history, and the verdict says so
-        usual = min(usual, history // size)
+    if memories >= FEWEST_SEEDS:  # else seeds must share history, and the verdict says so
+        usual = min(usual, memories)
     # Never from `seeds`: more of them must keep the earlier ones as they were, to count as a supplement.
-    wanted = -(-USUAL_CASES // usual)
-    if pooled:  # each case chooses at least one attempt of its seed's memory
-        wanted = min(wanted, size)
-    seeds, orders = shape.seeds or usual, min(shape.orders or min(wanted, cases // usual), cases)
-    if seeds > (most := max(cases // orders, history // size)) and not retry:
+    orders = min(shape.orders or min(-(-USUAL_CASES // usual), cases // usual), cases)
+    plan = designs.design(
+        plan, seeds=_seeds(shape, usual), orders=shape.orders and whole("orders", shape.orders, 1, 1000)
+    )
+    if len(plan.seeds) > (most := max(cases // orders, memories)) and not retry:
         raise BadInput(
-            f"{seeds} seeds would share both their cases and their history, and count the same evidence again. These "
-            f"data allow {most} with orders={orders}. Give more data, or retry=True if retrying is the point."
+            f"{len(plan.seeds)} seeds would share both their cases and their history, and count the same evidence "
+            f"again. These data allow {most} with orders={orders}. Give more data, or retry=True to retry cases."
         )
-    return designs.design(plan, seeds=seeds, orders=orders)
-
-
-def whole_design(cases: int, sizes: list[int], long: int, shape: Shape) -> Design:
-    """One memory for all, so a seed is a single case."""
-    if shape.orders not in (None, 1):
-        raise BadInput("With the whole history a seed is one case, so give seeds= in place of orders=.")
-    plan = designs.design(FLIP, only="fixed", seeds=_one_a_case(cases, shape), sizes=sizes, orders=1)
-    if shape.stop_early:
-        return _early(replace(plan, sizes=(long,)), seeds=len(plan.seeds))
-    return replace(plan, sizes=tuple(sorted({*plan.sizes, long})))
+    return designs.design(plan, orders=orders)
 
 
 def loop_design(cases: int, shape: Shape, *, retry: bool) -> Design:
@@ -84,20 +81,18 @@ def loop_design(cases: int, shape: Shape, *, retry: bool) -> Design:
     if trials < 2:
         raise BadInput("A loop needs at least two trials: give more cases, or retry=True to repeat one.")
     usual = EARLY_LOOPS if shape.stop_early else min(max(cases // trials, fewest), len(FLIP.loop_seeds))
-    plan = designs.design(plan, loop_seeds=usual if shape.seeds is None else shape.seeds)
-    return _early(plan, loop_seeds=len(plan.loop_seeds)) if shape.stop_early else plan
+    return _loops(plan, -(-cases // trials) if shape.seeds == "all" else _seeds(shape, usual), shape)
 
 
 def retries_design(cases: int, attempts: int, shape: Shape) -> Design:
     """A loop for each case."""
-    trials = whole("attempts_per_case", attempts, 2, MAX_SIZE)
-    plan = designs.design(FLIP, only="loop", trials=trials, loop_seeds=_one_a_case(cases, shape))
-    return _early(plan, loop_seeds=len(plan.loop_seeds)) if shape.stop_early else plan
+    plan = designs.design(FLIP, only="loop", trials=whole("attempts_per_case", attempts, 2, MAX_SIZE))
+    return _loops(plan, _one_a_case(cases, shape), shape)
 
 
 def with_conditions(plan: Design, conditions: Iterable[str | OwnCondition] | None, graded: bool) -> Design:
     more = [] if conditions is None else designs.listed(conditions)
-    always: tuple[str, ...] = PAIR
+    always: tuple[str, ...] = PAIR if plan.seeds or plan.stop_early else (*PAIR, NO_MEMORY)
     if not graded and not plan.stop_early:  # no score without memory to compare with, but the change between reruns
         always = (*PAIR, REPEAT)
         plan = replace(plan, sizes=plan.sizes[1:], conditions=always)
@@ -110,11 +105,18 @@ def with_conditions(plan: Design, conditions: Iterable[str | OwnCondition] | Non
     return designs.design(plan, conditions=[*always, *more])
 
 
+def _seeds(shape: Shape, usual: int, most: int = designs.MAX_SEEDS) -> int:
+    return usual if shape.seeds is None else whole('seeds, unless it is "all",', shape.seeds, 1, most)
+
+
 def _one_a_case(cases: int, shape: Shape) -> int:
-    if shape.seeds is not None:
-        return whole("With one case a seed, seeds", shape.seeds, 1, min(cases, designs.MAX_SEEDS))
-    return min(cases, MOST_EARLY_SEEDS if shape.stop_early else USUAL_CASES)
+    most = min(cases, designs.MAX_SEEDS)
+    return (
+        most
+        if shape.seeds == "all"
+        else _seeds(shape, min(cases, MOST_EARLY_SEEDS if shape.stop_early else USUAL_CASES), most)
+    )
 
 
-def _early(plan: Design, seeds: int | None = None, loop_seeds: int | None = None) -> Design:
-    return designs.design(designs.stopping_early(plan), seeds=seeds, loop_seeds=loop_seeds)
+def _loops(plan: Design, seeds: int, shape: Shape) -> Design:
+    return designs.design(designs.stopping_early(plan) if shape.stop_early else plan, loop_seeds=seeds)

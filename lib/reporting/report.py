@@ -12,16 +12,16 @@ import pandas as pd
 
 from ..analysis import estimator, validity
 from ..analysis.metrics import metrics_of
-from ..analysis.series import Series, each_series, one_series
+from ..analysis.series import Series, each_series, headline_calls, one_series
 from ..analysis.trace import changed_answers, prompt_difference, trace
-from ..analysis.verdicts import headline_calls, judgements
+from ..analysis.verdicts import judgements
 from ..common.designs import MARGIN, check_margin
 from ..common.notices import say
 from ..errors import BadInput
 from ..stats import Estimate
 from . import export, sentences, tables
 from .names import labels
-from .pages import KEY, NO_VERDICT, macros
+from .pages import NO_VERDICT, macros
 from .sentences import Verdict
 
 
@@ -46,7 +46,7 @@ class Finding(NamedTuple):
 
 
 class Report:
-    """`verdict` and `gap` are the headline's. `margin` is the largest gap, in points, that counts as negligible."""
+    """`verdict`, `gap` and `lift` are the headline's. `margin` is the largest negligible gap, in points."""
 
     def __init__(self, table: pd.DataFrame, margin: float = MARGIN) -> None:
         check_margin(margin)
@@ -61,6 +61,22 @@ class Report:
     @property
     def gap(self) -> Estimate | None:
         return self._headline.gap if self._headline else None
+
+    @property
+    def lift(self) -> Estimate | None:
+        """Accuracy with true labels minus accuracy with no memory. None where either wasn't run."""
+        return self._headline.lift if self._headline else None
+
+    @property
+    def break_even(self) -> int | None:
+        """In a loop whose memory clearly helps: the trials after which it is ahead of no memory, for good."""
+        helps = self.lift is not None and (self.lift.low or 0) > 0
+        return estimator.break_even(next(iter(self._judged))) if helps else None
+
+    @property
+    def controls(self) -> list[str]:
+        """What each control found."""
+        return [line for finding in self.findings for line in finding.controls]
 
     @property
     def notes(self) -> list[str]:
@@ -107,13 +123,14 @@ class Report:
             | v.place._asdict()
             | {"scope": v.scope, "role": v.role, "verdict": v.verdict}
             | (v.gap._asdict() if v.gap else dict.fromkeys(Estimate._fields))
-            | {"study_rule": v.study_rule, "seeds_needed": v.seeds_needed}
+            | {"lift": v.lift and v.lift._asdict(), "study_rule": v.study_rule, "seeds_needed": v.seeds_needed}
             | {"sentence": v.sentence, "finding": v.finding}
             for v in self.verdicts
         ]
         notes = [
             {"series": series.identity["series"], "model": series.identity["model"]}
             | {"notes": finding.notes, "advice": finding.advice, "diagnosis": finding.diagnosis}
+            | {"controls": list(finding.controls)}
             for series, finding in zip(self._judged, self.findings, strict=True)
         ]
         return {
@@ -144,29 +161,20 @@ class Report:
         """The headline verdicts and what goes with them, without the tables."""
         parts = []
         for finding in self.findings:
-            parts += [
-                _wrapped(f"{finding.label}: {note}" if len(self.findings) > 1 else note) for note in finding.notes
-            ]
+            parts += [_wrapped(f"{v.verdict}: {v.sentence}") for v in finding.headlines]
+            parts += [f"{finding.label}: {NO_VERDICT}"] * (not finding.verdicts)
+            titled = {"Diagnosis": finding.diagnosis, "Advice": finding.advice}
+            parts += [_wrapped(f"{title}: {words}") for title, words in titled.items() if words]
+            for title, lines in {"Controls": finding.controls, "Notes": finding.notes}.items():
+                parts += ["\n".join([f"{title}:", *(_wrapped(f"- {line}") for line in lines)])] * bool(lines)
             if finding.difference:
                 parts.append(f"{finding.difference_title}:\n{finding.difference}")
             if len(finding.changed):
                 parts.append(f"Some answers that changed:\n{finding.changed.to_string(index=False, max_colwidth=50)}")
-            parts += [_wrapped(f"{v.verdict}: {v.sentence}") for v in finding.headlines]
-            if not finding.verdicts:
-                parts.append(f"{finding.label}: {NO_VERDICT}")
-            if finding.diagnosis:
-                parts.append(_wrapped(f"Diagnosis: {finding.diagnosis}"))
-            if finding.advice:
-                parts.append(_wrapped(f"Advice: {finding.advice}"))
         return printable("\n\n".join(parts))
 
     def __str__(self) -> str:
-        parts = [_wrapped(KEY)]
-        for name, table in self.tables.items():
-            for label, rows in table.groupby("model", sort=False) if name != "behaviour" else ():
-                shown = rows.drop(columns="model").loc[:, lambda kept: (kept != "").any()]
-                parts.append(f"{name.replace('_', ' ').capitalize()}: {label}\n{shown.to_string(index=False)}")
-        return printable("\n\n".join([*parts, self.summary()]))
+        return printable(f"{self.summary()}\n\n{tables.in_text(self.tables)}")
 
     def __repr__(self) -> str:
         return self.summary()
@@ -193,6 +201,7 @@ class Report:
             advice=sentences.advice(own) if own else None,
             diagnosis=sentences.diagnosis(headline) if headline else None,
             difference_title=sentences.difference_title(series),
+            controls=sentences.controls(headline) if headline else (),
         )
 
 

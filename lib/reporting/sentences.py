@@ -2,31 +2,31 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from itertools import permutations
 from typing import Any
 
 import pandas as pd
 
 from ..analysis import estimator, validity
+from ..analysis.controls import CONTROLS
 from ..analysis.diagnosis import diagnose
-from ..analysis.differences import Difference
 from ..analysis.measures import chance
 from ..analysis.series import Place, Series, each_series, one_series
-from ..analysis.trace import change, score_changed
+from ..analysis.trace import change, score_changed, shares
 from ..analysis.validity import Flaw
 from ..analysis.verdicts import DIRECTIONS, Judgement, judgements
-from ..common.designs import FEWEST_SEEDS, MARGIN, MAX_SIZE, check_margin
-from ..conditions import IRRELEVANT, PAIR
+from ..common.designs import FEWEST_SEEDS, MARGIN, check_margin
+from ..conditions import IRRELEVANT, NO_MEMORY, PAIR
 from ..plain import counted, text
 from ..stats import Estimate, points
 
 SOURCES = {"real": "real run", "simulated": "simulated", "imported": "imported from the published study"}
 _SCOPES = {"supplement": "Supplement, on seeds added later. ", "pooled": "Exploratory, with seeds added later. "}
-_MEMORIES = {"true": "a labelled memory", "none": "a memory without labels", "success_filtered": "successes alone"}
+_MEMORIES = {"true": "this memory", "none": "a memory without labels", "success_filtered": "successes alone"}
 _PREDICATES = {
     "reads_labels": "reads the reward labels",
     "opposes_labels": "goes against the reward labels",
     "negligible": "is moved less than {margin:g} points by flipping the reward labels",
+    "memory_unused": "doesn't use its memory: other remembered outputs leave its answers as they are",
     "inconclusive": "shows no clear advantage from true labels",
 }
 
@@ -37,12 +37,12 @@ _FLAWS = {
     "unanswered": (
         "{share:.1%} of its {condition} calls gave no answer ({counts}), and the limit is 5%",
         "For the input {input} it gave {reply}.",
-        "Mend the cause, then run it again; saved replies are repeated only with ask_again.",
+        "Mend the cause, then run it again; saved replies are repeated only if you ask again.",
     ),
     "low_mass": (
         "only {share:.0%} of its probability fell on allowed answers under {condition}",
         "For the input {input}, {mass} did.",
-        "Start its reply with the setting reply_start, or use the sample readout.",
+        "Try fewer answers, a larger model or the sample readout.",
     ),
     "empty": (
         "every output was empty",
@@ -65,14 +65,21 @@ _FLAWS = {
         "Put each attempt's reward in the prompt.",
     ),
     "same_store": (
-        "flipping the labels left the agent's store unchanged, and its answers too",
+        "flipping the labels left the agent's store unchanged",
         "One attempt that it was given is {attempt}.",
-        "Make remember() change the store that it is given, and keep the reward or act on it.",
+        "Make remember() keep the reward in the store, or act on it.",
     ),
     "shared_store": (
-        "a fresh store already held what had been written to another, so one condition could see another's labels",
-        "One attempt that it was given is {attempt}.",
-        "Make new_memory() build a store that shares nothing; keep any cache outside it.",
+        "its stores aren't apart, since {subject}",
+        "",
+        "Make new_memory() build a store that shares nothing: its own table, collection or user id.",
+    ),
+    "uncontrolled": ("its controls haven't all been run", "", "Run it again, and it goes on with them."),
+    "few_rows": ("there are too few rows, of which only {subject} are tested", "", "Give a few hundred rows."),
+    "field": (
+        "the flip leaves {subject!r} as it was, and the agent may be reading the real outcome there",
+        "",
+        "Take that out of the attempts, or have remember() work it out from the reward.",
     ),
     "no_grades": ("the grader gave every output the worst grade, under both labels", _GRADED, _MEND_GRADER),
     "misgraded": (
@@ -114,14 +121,41 @@ _CONTROLS = {
     "zeroed": "when every reward is zeroed",
     "none": "when the labels are left out",
     IRRELEVANT: "with an irrelevant memory",
-    "no memory": "with no memory",
+    NO_MEMORY: "with no memory",
+    "shifted": "with other outputs in its memory",
 }
 _PLAINER = "say in words which attempts worked, or keep the successes alone"
+_EARLY_STAGES = ("at_memory", "not_recalled", "not_stored_or_recalled", "at_prompt", "by_prompt")
 # For each diagnosis: where the signal stops, and what to try.
 _DIAGNOSES = {
-    "seldom_arrives": (
-        "The signal mostly stops at the {subject}, which the flip changes in only {share}% of pairs",
-        "check that rewards are stored and passed on",
+    "at_memory": (
+        "The signal stops at the memory, which the flip changes in {share}% of pairs",
+        "make remember() keep the reward in the store, or act on it",
+    ),
+    "not_recalled": (
+        "The signal reaches the memory but stops at the prompt, which other remembered outputs don't change either",
+        "check that retrieval finds anything, and that what it finds is written into the prompt",
+    ),
+    "not_stored_or_recalled": (
+        "Nothing from the store reaches the prompt, and the store itself is unseen",
+        "check that remember() writes, and commits, where the agent reads, and that retrieval finds anything",
+    ),
+    "at_prompt": (
+        "The signal stops at the prompt, which the flip changes in {share}% of pairs",
+        "put each attempt's reward in the prompt",
+    ),
+    "by_prompt": (
+        "The signal stops at the prompt or before it, in the unseen store: the flip changes {share}% of prompts",
+        "check that remember() stores the reward, and then that the prompt shows it",
+    ),
+    "unused": (
+        "Nothing in its memory moves its answers",
+        "look for a cache in front of it, writes that are lost or late, retrieval that finds nothing, or a prompt "
+        "that is cut short",
+    ),
+    "noisy": (
+        "Its answers change by themselves, in {share}% of plain repeats, which hides what the flip does",
+        "give the agent a parameter named seed to draw from, or a temperature of 0",
     ),
     "too_easy": (
         "The task is too easy to need memory, since it scores {share}% and about as much with nothing to learn from",
@@ -133,7 +167,7 @@ _DIAGNOSES = {
     ),
     "moves": (
         "The signal stops before the score, since {share}% of answers change under a flip, but in no clear direction",
-        "if the agent draws at random give it a parameter named seed, and otherwise " + _PLAINER,
+        _PLAINER,
     ),
     "stuck": (
         "The signal stops before the answer, since it is stuck on {subject} in {share}% of cases",
@@ -149,10 +183,6 @@ _DIAGNOSES = {
         "labels",
         _PLAINER,
     ),
-    "uses_no_memory": (
-        "The signal stops before the answer: it uses no memory ({share}% of answers change {subject})",
-        "check that the memory is recalled and reaches the model",
-    ),
     "unmoved": ("The signal stops before the answer", _PLAINER),
 }
 
@@ -165,6 +195,7 @@ class Verdict:
     role: str  # headline, secondary, supplement or exploratory
     verdict: str
     gap: Estimate | None  # None only if no pair of calls succeeded
+    lift: Estimate | None  # true labels minus no memory, where both were run
     study_rule: str | None  # used, partial or unused; at k = 8
     seeds_needed: int | None  # to settle an inconclusive one
     sentence: str = ""
@@ -184,6 +215,7 @@ def worded(judgement: Judgement) -> Verdict:
         role=judgement.role,
         verdict=judgement.verdict,
         gap=judgement.gap,
+        lift=judgement.lift,
         study_rule=judgement.study_rule,
         seeds_needed=judgement.seeds_needed,
         sentence=" ".join(filter(None, _sentences(judgement))),
@@ -210,11 +242,10 @@ def diagnosis(judgement: Judgement) -> str:
 
 
 def _diagnosis(judgement: Judgement) -> str:
-    if flaw := judgement.flaw:
-        stage = {"same_prompt": "prompt", "same_store": "memory"}.get(flaw.kind)
-        where = f"The signal stops at the {stage}" if stage else "This test can't show where the signal stops"
+    flaw = judgement.flaw
+    if flaw and flaw.kind not in ("same_prompt", "same_store"):
         remedy = _explained(flaw)[2]
-        return f"{where}: {remedy[0].lower()}{remedy[1:]}"
+        return f"This test can't show where the signal stops: {remedy[0].lower()}{remedy[1:]}"
     pairs = judgement.scored.pairs()
     if judgement.verdict in DIRECTIONS:
         changed = f"the flip changes {points(change(pairs).share or 0)}% of answers"
@@ -231,12 +262,10 @@ def _diagnosis(judgement: Judgement) -> str:
     if judgement.verdict == "inconclusive" and kind == "moves":
         where = "The signal reaches the answers, of which {share}% change under a flip, but no direction is clear yet"
         remedy = "run more seeds"
-        if header.template == "own":
-            remedy += ", and if the agent draws at random give it a parameter named seed"
-    elif header.parts and header.card.source == "real" and kind not in ("too_easy", "right_anyway"):
-        remedy = "try other memory formats with find_format"
+    elif header.parts and header.card.source == "real" and kind not in ("too_easy", "right_anyway", "unused"):
+        remedy = "search for a memory that it can learn from"
     subject = _quoted(subject) if kind == "stuck" else _CONTROLS.get(subject, subject)
-    return f"{where.format(share=points(share), subject=subject)}; {remedy}{_missing_controls(judgement, kind)}."
+    return f"{where.format(share=points(share), subject=subject)}; {remedy}.{_unseen(judgement, kind)}"
 
 
 def remarks(series: Series) -> list[str]:
@@ -251,6 +280,12 @@ def remarks(series: Series) -> list[str]:
     if len(servers) > 1:
         listed = ", ".join(f"{name} ({counted(n, 'call')})" for name, n in servers.most_common())
         notes.append(f"These replies came from several models, which the figures pool: {listed}.")
+    if (
+        series.identity["source"] == "real"
+        and "openai" in series.info.card.software
+        and not any(r.tokens_in for r in series.rows)
+    ):
+        notes.append("The service gave no token counts, so prompts that its context cut short would have gone unseen.")
     if baseline := _baseline(series):
         notes.append(baseline)
     if failed := [row for row in series.rows if row.status == "failed"]:
@@ -262,27 +297,43 @@ def remarks(series: Series) -> list[str]:
     return notes
 
 
+def controls(judgement: Judgement) -> tuple[str, ...]:
+    """A line on each control of a function."""
+    probes = judgement.probes
+    if judgement.series.identity["template"] != "own":
+        return ()
+    if not probes.card.controlled:
+        return ("This run was saved without controls, and keeps the verdict that it had. Run it again to add them.",)
+    lines = [f"{name.capitalize()}: {found.words}." for name, found in probes.found.items()]
+    if probes.pairs_of_stores():
+        lines.append("So the store is the unit, and the gap is taken over further pairs of stores.")
+    idle = [control.name for control in CONTROLS if control.name not in probes.found]
+    return (*lines, f"Not called for: {', '.join(idle)}.") if idle else tuple(lines)
+
+
 def advice(headline: Judgement) -> str | None:
-    """On memory design, from the paired differences at the headline's place."""
-    if headline.verdict == "invalid" or not headline.series.graded:
+    """On memory design, at the headline's place. Only a memory that beat none is advised."""
+    series, scored = headline.series, headline.scored
+    if headline.verdict == "invalid" or headline.lift is None:
         return None
-    calls = validity.behind(headline.asked, headline.series)
-    flaws = {name: flaw for name in _MEMORIES if (flaw := validity.broken(calls, [name]))}
-    untested = "".join(f" Not compared: {_MEMORIES[name]}, since {cause(flaw)}." for name, flaw in flaws.items())
-    if sum(name in headline.scored.conditions for name in _MEMORIES) < 2 and not flaws:
-        return "None: to compare memory designs, run the conditions none and success_filtered too."
-    leads = {
-        (better, worse): lead.estimate
-        for better, worse in permutations([name for name in _MEMORIES if name not in flaws], 2)
-        if (lead := estimator.contrast(headline.scored, better, worse)) and (lead.estimate.low or 0) > 0
+    unaided = series.where(lambda row: row.k == 0) if headline.place.k else validity.behind(headline.asked, series)
+    if flaw := validity.broken(unaided, ["none" if headline.place.k else NO_MEMORY]):
+        return f"Don't go by the lift: with no memory, {cause(flaw)}."
+    calls, names = validity.behind(headline.asked, series), _MEMORIES
+    lifts = {
+        name: lift.estimate
+        for name in names
+        if not validity.broken(calls, [name]) and (lift := estimator.lift(scored, series, name))
     }
-    if not leads:
-        return f"None: no memory design was clearly better than another here.{untested}"
-    wins = "; ".join(f"{_MEMORIES[a]} beat {_MEMORIES[b]} by {lead} points" for (a, b), lead in leads.items())
-    best, beaten = Counter(better for better, _ in leads).most_common(1)[0]
-    if beaten == len(_MEMORIES) - 1:
-        return f"Use {_MEMORIES[best]}. On this test, {wins}.{untested}"
-    return f"On this test, {wins}. No one design is clearly the best.{untested}"
+    figures = "; ".join(f"{names[name]}, {lift}" for name, lift in lifts.items())
+    figures = f"The lift over no memory, in points: {figures}."
+    hurts = "This memory hurts. " if (headline.lift.high or 0) < 0 else ""
+    helpful = sorted((name for name, lift in lifts.items() if (lift.low or 0) > 0), key=lambda name: -lifts[name].value)
+    if not helpful:
+        return f"{hurts or 'Nothing that was tried clearly beats having no memory. '}{figures}"
+    lead = estimator.contrast(scored, helpful[0], "true")
+    best = "true" if "true" in helpful and not (lead and (lead.estimate.low or 0) > 0) else helpful[0]
+    return f"{hurts}{'Keep' if best == 'true' else 'Use'} {names[best]}. {figures}"
 
 
 def difference_title(series: Series) -> str:
@@ -291,38 +342,16 @@ def difference_title(series: Series) -> str:
     return "What the flip changed in one memory, as the agent was given it"
 
 
-def comparison(difference: Difference) -> str:
-    new, old, gap, accuracy = difference
-    words = [
-        f"{_who(new.series)} minus {_who(old.series)}, {_setting(new)}, paired on "
-        f"{counted(gap.questions, 'case')} of {counted(gap.seeds, 'seed')}.",
-        _shift("The gap", gap.estimate),
-        _shift("Accuracy with true labels", accuracy.estimate) if accuracy else "",
-    ]
-    if gap.in_order is not None:
-        words.append("A run that stopped early gives wide intervals; runs without stop_early compare more sharply.")
-    return "\n".join(filter(None, words))
-
-
-def unpaired(new: Judgement, old: Judgement) -> str:
-    if new.series.graded != old.series.graded:
-        why = "only one of them has a grader"
-    elif new.place != old.place:
-        why = f"the new one was tested {_setting(new)}, and the old one {_setting(old)}"
-    else:
-        why = "no seed asks the same case, with the same expected answer, in both"
-    return f"Nothing in these two runs pairs: {why}. Run both on the same cases and history, with the same settings."
-
-
-def _shift(what: str, by: Estimate) -> str:
-    way = "is higher" if (by.low or 0) > 0 else "is lower" if (by.high or 0) < 0 else "is not clearly different"
-    return f"{what} {way}: {by} points."
-
-
 def _finding(judgement: Judgement) -> str:
     if judgement.flaw:
         return f"The test is {judgement.verdict}: {cause(judgement.flaw)}."
-    return f"It {_PREDICATES[judgement.verdict].format(margin=judgement.margin)}."
+    return f"It {_predicate(judgement)}."
+
+
+def _predicate(judgement: Judgement) -> str:
+    if judgement.verdict == "reads_labels" and judgement.series.filtered:
+        return "does better with true labels. They act through what is kept, so this doesn't show that it reads them"
+    return _PREDICATES[judgement.verdict].format(margin=judgement.margin)
 
 
 def _sentences(judgement: Judgement) -> list[str]:
@@ -333,12 +362,13 @@ def _sentences(judgement: Judgement) -> list[str]:
         figure = f"{_figure(judgement)} Draw no conclusion from it." if gap else ""
         words = [f"{opening} the test of {_who(series)} is {judgement.verdict}: {why}.", example, remedy, figure]
         return words if judgement.verdict == "invalid" else [*words, _holds_for(judgement)]
-    predicate = _PREDICATES[judgement.verdict].format(margin=judgement.margin)
+    predicate = _predicate(judgement)
     if judgement.verdict == "inconclusive" and gap and gap.high is not None and not judgement.few_memories:
         predicate += f"; at most {points(max(gap.high, 0))} points"
     words = [
         f"{opening} {_who(series)} {predicate}.",
         _figure(judgement),
+        _lift(judgement),
         _extent(judgement),
         _uneven(judgement.scored),
     ]
@@ -347,7 +377,7 @@ def _sentences(judgement: Judgement) -> list[str]:
         words.append(f"About {judgement.seeds_needed} seeds should settle it{fresh}.")
     if judgement.verdict == "negligible":
         words += _after_a_null(judgement)
-    if judgement.verdict not in DIRECTIONS:
+    if judgement.verdict not in (*DIRECTIONS, "memory_unused"):
         words += [_ignores_memory(judgement), _unseen_prompt(series)]
     return [*words, _holds_for(judgement)]
 
@@ -359,7 +389,7 @@ def _who(series: Series) -> str:
 def _setting(judgement: Judgement) -> str:
     k, trials = judgement.place.k, [row.trial + 1 for row in judgement.asked.rows]
     if k:
-        return f"with {counted(k, 'past attempt')} in a fixed memory"
+        return f"with {counted(k, 'past attempt')} in {'memory' if judgement.series.about.memory else 'a fixed memory'}"
     if judgement.series.about.retries:
         return f"on try {max(trials)} at each case"
     span = f"trial {min(trials)}" if min(trials) == max(trials) else f"trials {min(trials)} to {max(trials)}"
@@ -370,8 +400,10 @@ def _figure(judgement: Judgement) -> str:
     measurement, about = judgement.measurement, judgement.series.about
     assert measurement is not None
     gap = measurement.estimate
-    one_case = about.retries or judgement.place.k in about.shared_sizes
-    size, over = str(gap), counted(measurement.seeds, "case" if one_case else "seed")
+    unit = "case" if about.retries or (about.independent and measurement.questions == measurement.seeds) else "seed"
+    size, over = str(gap), counted(measurement.seeds, unit)
+    if judgement.probes.pairs_of_stores():
+        over = f"{measurement.seeds} pairs of stores"
     if judgement.few_memories and gap.seeds == 1:
         size, over = points(gap.value), f"{over} that all show one memory, so there is no interval"
     elif judgement.few_memories:
@@ -393,6 +425,15 @@ def _figure(judgement: Judgement) -> str:
     )
 
 
+def _lift(judgement: Judgement) -> str:
+    if (lift := judgement.lift) is None:
+        return ""
+    words = f"Its lift, true labels minus no memory, is {lift} points."
+    if judgement.place.k or (lift.low or 0) <= 0 or not (trials := estimator.break_even(judgement.series)):
+        return words
+    return f"{words} The memory pays off after {counted(trials, 'trial')}."
+
+
 def _extent(judgement: Judgement) -> str:
     """Of the evidence, where it is less than it may seem."""
     series, (experiment, k, _), measurement = judgement.series, judgement.place, judgement.measurement
@@ -402,6 +443,8 @@ def _extent(judgement: Judgement) -> str:
             f"A negligible effect takes {FEWEST_SEEDS} or more. " if measurement.estimate.seeds < FEWEST_SEEDS else ""
         )
         return f"A memory counts once, however often it is shown. {fewest}Give a longer history, or smaller sizes."
+    if judgement.probes.pairs_of_stores():
+        return ""
     if series.info.stop_early and judgement.verdict == "inconclusive":
         return "The run ended before the verdict was settled; with more cases, seeds or budget it goes on from there."
     if series.info.stop_early:
@@ -444,8 +487,7 @@ def _holds_for(judgement: Judgement) -> str:
     about, (experiment, k, _), measurement = judgement.series.about, judgement.place, judgement.measurement
     assert measurement is not None
     if k in about.shared_sizes:
-        unit = ", with the case as the unit" if k and k > MAX_SIZE else ""
-        return f"Every case saw the same attempts, so this holds for this history only{unit}."
+        return "Every case had the same history behind it, so this holds for this history only."
     if measurement.seeds > about.independent.get(experiment, measurement.seeds):
         shared = "this history and these cases" if k else "these cases"
         return f"The data are too few for each seed to have its own, so this holds for {shared} only."
@@ -468,21 +510,20 @@ def _ignores_memory(judgement: Judgement) -> str:
     )
 
 
-def _missing_controls(judgement: Judgement, kind: str) -> str:
-    possible = ("zeroed", IRRELEVANT) if judgement.place.k else ("zeroed",)
-    missing = [name for name in possible if name not in judgement.scored.conditions]
-    if not missing or kind in ("seldom_arrives", "too_easy", "stuck", "moves"):
+def _unseen(judgement: Judgement, kind: str) -> str:
+    """Where the answer is blamed, an earlier stage that couldn't be seen may be at fault."""
+    unseen = [name for name in ("memory", "prompt") if shares(judgement.asked)[name].share is None]
+    if judgement.series.identity["template"] != "own" or not unseen or kind in _EARLY_STAGES:
         return ""
-    how = ", without stop_early," if judgement.series.info.stop_early else ""
-    return (
-        f" (add the condition{'s' if missing[1:] else ''} {' and '.join(missing)}{how} to see how it uses its memory)"
-    )
+    checks = {"memory": "remember() keeps the reward in the store", "prompt": "the prompt shows it"}
+    first = " and that ".join(checks[name] for name in unseen)
+    return f" Unseen: the {' and the '.join(unseen)}; so first check that {first}."
 
 
 def _baseline(series: Series) -> str:
     about, unaided = series.about, series.where(lambda row: row.k == 0)
-    if not unaided.rows and about.independent:  # a loop on a user's data: its first trial has no memory
-        unaided = series.where(lambda row: row.experiment == "loop" and row.trial == 0 and row.condition == "true")
+    if not unaided.rows:
+        unaided = series.where(lambda row: row.condition == NO_MEMORY)
     scores = estimator.values_of(unaided.rows)
     if (baseline := estimator.measured(scores, unaided)) is None:
         return ""
@@ -507,6 +548,7 @@ def _explained(flaw: Flaw) -> list[str]:
     facts = {
         "share": flaw.share,
         "reference": flaw.reference,
+        "subject": flaw.subject,
         "counts": ", ".join(ways),
         "condition": row.condition,
         "input": _quoted(row.input),

@@ -1,105 +1,170 @@
-"""From a question to the request that a model gets, and the id under which its reply is saved."""
+"""From a question to the request that a model gets and the id that its reply is saved under; and back to an answer."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
-from ..common.calls import Call, Prompt, Reply, Request, Shown, Slot, call_id, memory_hash, model_hash
-from ..conditions import REPEAT
-from ..experiments import Question
+from ..common.calls import CONTROL, MemoryHash, Reply, Request, Shown, Slot, Usage, call_id, hashed_attempt, model_hash
+from ..conditions import REPEAT, UNLABELLED
+from ..experiments import MAX_SIZE, Question
+from ..memory import Memory
+from ..models.agent.function import Function
+from ..models.agent.stores import own_copy
 from ..models.base import Model
-from ..plain import plain
-from ..prompts import Template
-from ..task import Attempt, Task
+from ..plain import as_json, text
+from ..prompts import Prompt, Template, quoted
+from ..scoring import parse, read
+from ..task import Attempt, Entry, Task
+
+NAME_ALONE = (
+    "Your reply was {reply}. Now give the name of your {noun} alone, exactly as it is listed. If unsure, guess."
+)
 
 
 class Asked(NamedTuple):
     id: str
-    question: Question
+    question: Question  # whose `past` is what was handed over, if that is more than its `memory`
     request: Request
     memory: tuple[Shown, ...]
     prompt: Prompt
-    other_id: str | None  # under which its reply may have been saved
-
-    def call(self, reply: Reply) -> Call:
-        case = self.question.case
-        return Call(
-            slot=self.question.slot,
-            id=self.id,
-            input=plain(case.input),
-            group=case.group,
-            gold=plain(case.answer),
-            memory=self.memory,
-            system=self.prompt.system,
-            prompt=self.prompt.transcript if reply.prompt is None else reply.prompt,
-            reply=reply,
-        )
 
 
-class _Memory(NamedTuple):
-    """What the questions about one memory share."""
+class _Written:
+    """A memory as a model gets it. A long loop's grows, and only what is new is written out."""
 
-    entries: object
-    attempts: list[Attempt]
-    shown: tuple[Shown, ...]
-    hash: str
-    prompter: Callable[[Any], Prompt] | None
+    def __init__(self, entries: Sequence[Entry]) -> None:
+        self.entries, self.attempts, self._hash = entries, list[Attempt](), MemoryHash()
+        self.hash, self.likest = self._hash.extend([]), Memory().store(list[Entry]())
+        self.prompter: Callable[[Any], Prompt] | None = None
+
+    def catch_up(self, write: Callable[[Entry], Attempt]) -> None:
+        if new := self.entries[len(self.attempts) :]:
+            self.attempts += map(write, new)
+            self.hash = self._hash.extend(new)
 
 
 class Asker:
-    def __init__(self, model: Model, task: Task, template: Template | None) -> None:
-        self._model, self._task, self._template = model, task, template
+    """Without a chosen `memory`, a function in a loop is handed all of its past."""
+
+    def __init__(self, model: Model, task: Task, template: Template | None, memory: Memory | None) -> None:
+        self._model, self._task, self._template, self._memory = model, task, template, memory
         self._model_hash = model_hash(model.card, task.about)
-        self._memories: dict[tuple[str, int | None], _Memory] = {}  # the latest of each cell
+        self._cues = (task.about.nouns[1], "answer", *(template.cues if template else ()))
+        self._pasts: dict[str, _Written] = {}
         self._fixed: dict[Slot, Asked] = {}
 
     def ask(self, question: Question) -> Asked:
         if question.k is None:
             return self._asked(question)
         # A fixed slot always holds the same question, and a quote walks each before the run does.
-        if (slot := question.slot) not in self._fixed:
+        if (slot := Slot.of(question)) not in self._fixed:
             self._fixed[slot] = self._asked(question)
         return self._fixed[slot]
 
-    def _asked(self, question: Question) -> Asked:
-        case, about, memory = question.case, self._task.about, self._memory(question)
-        excerpt, shown = memory.attempts, memory.shown
-        if question.excerpt is not None:
-            excerpt = [entry.attempt() for entry in question.excerpt]
-            shown = tuple(map(Shown.of, question.excerpt))
-        if memory.prompter:
+    def as_it_is(self, question: Question, prompt: Prompt) -> Asked:
+        """A question that the user has written out."""
+        self._fixed[Slot.of(question)] = self._asked(question, prompt)
+        return self.ask(question)
+
+    def former_id(self, asked: Asked) -> str | None:
+        """Calls with prompt= and no store were once saved under that prompt's text, which may hold a clock."""
+        model, request = self._model, asked.request
+        if not (isinstance(model, Function) and model.prompt and not model.keeps_state):
+            return None
+        prompt = Prompt("", model.prompt_for(request.input, list(map(own_copy, request.memory[: request.held]))))
+        hash = MemoryHash().extend((asked.question.past or asked.question.memory)[: request.held])
+        return call_id(self._model_hash, prompt, hash, request.input, request.key, self._sample(asked.question))
+
+    def read(self, reply: Reply) -> Reply:
+        """With its outcome and its answer. A function's output is its answer, unless there is a list to find it in."""
+        choices = self._task.about.choices
+        if not (self._model.speaks or choices):
+            return reply
+        said = None if reply.output is None else text(reply.output)
+        status, answer = read(reply.status, said, choices, self._cues)
+        return replace(reply, status=status, answer=answer)
+
+    def wants_name(self, reply: Reply) -> bool:
+        sampled = self._model.speaks and self._model.readout == "sample"
+        return sampled and bool(self._task.about.choices) and reply.status in ("unreadable", "cut_off")
+
+    def for_the_name(self, request: Request, first: Reply) -> Request:
+        """One turn that starts as the first did, so that a cache serves it and any chat format takes it."""
+        again = NAME_ALONE.format(reply=quoted((first.output or "")[-500:]), noun=self._task.about.nouns[1])
+        return replace(request, opening="", prompt=f"{request.prompt}\n\n{again}", names_only=True)
+
+    def both(self, request: Request, first: Reply, second: Reply) -> Reply:
+        """The first reply with the answer of the second, which may have a cue of its own, in any language."""
+        if second.status == "failed":
+            return second
+        second = self.read(second)
+        cue, colon, rest = (second.output or "").partition(":")
+        if (
+            second.status == "unreadable"
+            and colon
+            and cue.isalpha()
+            and cue.casefold() not in request.prompt.casefold()
+        ):
+            second.answer = parse(rest, request.choices)
+        usage: Any = (
+            None if a is b is None else (a or 0) + (b or 0) for a, b in zip(first.usage, second.usage, strict=True)
+        )
+        status = "ok" if second.answer else first.status
+        return replace(first, status=status, answer=second.answer, second=second.output or "", usage=Usage(*usage))
+
+    def let_go(self, owner: str) -> None:
+        self._pasts.pop(owner, None)
+        self._model.let_go(owner)
+
+    def _asked(self, question: Question, prompt: Prompt | None = None) -> Asked:
+        case, about, speaks = question.case, self._task.about, self._model.speaks
+        owner = question.store or f"{question.experiment}-{question.seed}-{question.condition}-{question.k}"
+        write = Entry.attempt if speaks else self._task.written
+        growing = question.k is None and not question.store
+        if growing and (speaks or self._memory or len(question.past) <= MAX_SIZE):
+            question = question._replace(past=())
+        if not question.past:
+            memory = _Written(question.memory)
+        elif owner not in self._pasts or (memory := self._pasts[owner]).entries is not question.past:
+            memory = self._pasts[owner] = _Written(question.past)
+        memory.catch_up(write)
+        if growing and question.past:  # only the attempts most like the case are saved with it
+            memory.likest.extend(question.past[len(memory.likest.attempts) :])
+            question = question._replace(memory=memory.likest.recall(case.input))
+        if prompt is None and self._template:
+            kept = self._memory.keep if self._memory else "all"
+            labelled = question.condition not in UNLABELLED and kept in ("all", "successes")
+            memory.prompter = memory.prompter or self._template.prompter(self._task, memory.attempts, labelled)
             prompt = memory.prompter(case.input)
-        else:
-            prompt = Prompt("", self._model.describe(case.input, memory.attempts, excerpt))
-        seed = None if question.k in about.shared_sizes else question.seed
+        elif prompt is None:
+            prompt = self._described(
+                case.input, list(map(write, question.memory)) if question.past else memory.attempts
+            )
+        handed = question.past or question.memory
         request = Request(
             input=case.input,
             memory=memory.attempts,
             choices=about.choices,
             key=question.key,
-            alike=() if case.group is None else [entry.case.group == case.group for entry in question.memory],
+            alike=[entry.case.group == case.group for entry in handed] if speaks and case.group is not None else (),
             changing=about.changing,
             system=prompt.system,
             prompt=prompt.text,
             turns=prompt.turns,
             opening=prompt.opening,
             shared=prompt.shared,
-            owner=f"{question.experiment}-{seed}-{question.condition}-{question.k}",
+            owner=owner,
+            held=len(memory.attempts),
         )
-        sample = question.condition if self._model.keeps_state else int(question.condition == REPEAT)
-        identity = call_id(self._model_hash, prompt, memory.hash, case.input, question.key, sample)
-        before = self._model.described_before(case.input, excerpt)
-        other = before and call_id(self._model_hash, Prompt("", before), memory.hash, case.input, question.key, sample)
-        return Asked(identity, question, request, shown, prompt, other)
+        identity = call_id(self._model_hash, prompt, memory.hash, case.input, question.key, self._sample(question))
+        return Asked(identity, question, request, tuple(map(Shown.of, question.memory)), prompt)
 
-    def _memory(self, question: Question) -> _Memory:
-        cell, entries = (question.condition, question.k), question.memory
-        if cell not in self._memories or self._memories[cell].entries is not entries:
-            attempts = [entry.attempt() for entry in entries]
-            self._memories[cell] = _Memory(
-                entries=entries,
-                attempts=attempts,
-                shown=tuple(map(Shown.of, entries)) if question.excerpt is None else (),
-                hash=memory_hash(entries),
-                prompter=self._template.prompter(self._task, attempts, question.labelled) if self._template else None,
-            )
-        return self._memories[cell]
+    def _described(self, input: Any, attempts: Sequence[Attempt]) -> Prompt:
+        """Stands in for the prompt of a function: what it is given, a line each."""
+        lines = [*(as_json(hashed_attempt(attempt)) for attempt in attempts), text({"input": input})]
+        return Prompt("", "\n".join(lines + ["with prompt="] * (self._model.keeps_state and self._model.prompt_seen)))
+
+    def _sample(self, question: Question) -> int | str:
+        """Two conditions share a call where they ask the same, unless each has its own store or is there to repeat."""
+        apart = self._model.keeps_state or question.condition.startswith(CONTROL)
+        return question.condition if apart else int(question.condition == REPEAT)

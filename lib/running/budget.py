@@ -18,8 +18,8 @@ class Work:
     usd: float = 0.0
     saved: int = 0  # calls that it can reuse
     remembers: int = 0  # calls to an agent's remember(), whose cost is in `usd` too
-    stop_early: bool = False  # so these are upper limits
-    most: float = field(default=0.0, repr=False)  # dollars, if every call cost the most that it could
+    at_most: bool = False  # the run may need fewer
+    most: float = field(default=0.0, repr=False)  # dollars, if every call cost the most, and had to be asked twice
     longest: list[Request] = field(default_factory=list, repr=False)
 
     def __add__(self, other: "Work") -> "Work":
@@ -28,15 +28,17 @@ class Work:
             usd=self.usd + other.usd,
             saved=self.saved + other.saved,
             remembers=self.remembers + other.remembers,
-            stop_early=self.stop_early or other.stop_early,
+            at_most=self.at_most or other.at_most,
             most=self.most + other.most,
+            longest=self.longest + other.longest,
         )
 
     def __str__(self) -> str:
-        words = f"{'at most ' if self.stop_early and self.calls else ''}{self.calls:,} calls to make"
+        words = f"{'at most ' if self.at_most and self.calls else ''}{self.calls:,} calls to make"
         if self.remembers:
             words += f" and {counted(self.remembers, 'call')} to remember()"
-        return f"{words}, about {dollars(self.usd)}" if self.usd else words
+        worst = f" ({dollars(self.most)} at the very most)" if self.most > self.usd else ""
+        return f"{words}, about {dollars(self.usd)}{worst}" if self.usd else words
 
 
 class Allowance:

@@ -1,6 +1,5 @@
 """Cheap checks that stop a run before it wastes time or money, or mixes two models."""
 
-import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from statistics import fmean
@@ -91,10 +90,9 @@ class Guards:
 
 
 def _warn_of_low_mass(rows: Sequence[Row]) -> None:
-    masses = [row.mass for row in rows if row.mass is not None]
+    masses = [row.mass for row in rows if row.mass is not None and row.memory]
     if masses and fmean(masses) < LEAST_MASS:
-        cue = next(iter(re.findall(r"\w+:$", rows[0].prompt or "")), "Answer:")
         say(
             f"Warning: only {fmean(masses):.0%} of this model's probability falls on an allowed answer, so its "
-            f"verdict may be invalid. Starting its reply often helps: --set reply_start={cue}"
+            "verdict may be invalid. Try fewer answers, a larger model or --readout sample."
         )

@@ -47,7 +47,7 @@ def _calls(replies: dict[Slot, Published], saved: dict[Slot, Call]) -> list[Call
     calls: dict[Slot, Call] = {}
 
     def known(question: Question) -> Outcome | None:
-        slot = question.slot
+        slot = Slot.of(question)
         if slot in replies:
             calls[slot] = _call(question, replies[slot])
         if not (call := calls.get(slot) or saved.get(slot)):
@@ -82,7 +82,7 @@ def _call(question: Question, reply: Published) -> Call:
                 f"seed gives {value!r}. Nothing was imported."
             )
     return Call(
-        slot=question.slot,
+        slot=Slot.of(question),
         id=None,
         input=case.input,
         group=case.group,

@@ -1,32 +1,32 @@
 """What a folder knows: every reply that can be reused, and the calls of the series being run."""
 
+import ast
 import platform
 import secrets
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cache
 from importlib import metadata
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
-from ..common.calls import Call, Card, Reply, Slot, Usage, series_id, template_parts
+from .. import __version__
+from ..analysis.leaning import repeat_best
+from ..common.calls import CONTROL, Call, Card, Reply, Slot, Usage, series_id
 from ..common.designs import Design
 from ..common.rows import Header, Info, Row
+from ..common.secrets import hidden
 from ..conditions import PAIR
 from ..errors import BadInput
 from ..experiments import Question
-from ..ideal import repeat_best
-from ..plain import digest, plain, text
+from ..plain import plain, text
 from ..prompts import Template
-from ..source import source
 from ..storage import store, table
 from ..storage.format1 import Part
 from ..task import About, Task
-from ..version import __version__
 from .asker import Asked
 from .walk import Outcome
 
@@ -43,57 +43,81 @@ def new_header(card: Card, about: About, design: Design, template: Template | st
         about=about,
         design=design,
         template=named,
-        parts=None if isinstance(template, str) else template_parts(template),
+        parts=None if isinstance(template, str) else template.parts,
         started=datetime.now(UTC).isoformat(timespec="seconds"),
         versions=_versions(),
         format=None if isinstance(template, str) else template.name or None,
-        conditions={function.__name__: digest(source(function), 12) for function in reversed(design.own_conditions)},
     )
 
 
 class Record:
-    """`ask_again` forgets the saved replies that gave no answer."""
+    """`ask_again` forgets the saved replies that gave no answer. `former_id` is another id to look a call up by."""
 
     def __init__(
-        self, task: Task, header: Header, folder: Path | None, parts: Sequence[Part], ask_again: bool = False
+        self,
+        task: Task,
+        header: Header,
+        folder: Path | None,
+        parts: Sequence[Part],
+        former_id: Callable[[Asked], str | None],
+        ask_again: bool = False,
     ) -> None:
-        self.task, self.header = task, header
+        self.task, self.header, self._ask_again = task, header, ask_again
         self.spent = store.spent(folder, sum(part.usd for part in parts))
         self.writer = store.Writer(folder, header, self.spent)
         self.earlier = [part for part in parts if part.header.series == header.series]
         self.added: list[Call] = []
         self.replies: dict[str, Reply] = {}  # by call id, from any run in the folder
+        self.unnamed: dict[str, Reply] = {}  # first replies, after which the name alone is yet to be asked for
+        self._grades: dict[str, float | None] = {}  # of outputs that can't be brought back to be graded anew
+        self._former_id = former_id if not all(part.header.card.controlled for part in parts) else lambda asked: None
         for part in parts:
             for call in part.calls:
-                if not ask_again or table.reading(call.reply, part.header)[0] == "ok":
+                if not ask_again or call.reply.status == "ok":
                     self._keep_reply(call)
         self.calls = table.latest(self.earlier)
         # Of the rows that share a call, only one carries its usage.
         self._accounted = {call.id for call in self.calls.values() if any(call.reply.usage) and call.id in self.replies}
-        self._check_conditions()
 
     def reply_to(self, asked: Asked) -> Reply | None:
-        if asked.id not in self.replies and asked.other_id in self.replies:
-            self.replies[asked.id] = self.replies[asked.other_id]
-        return self.replies.get(asked.id)
+        question, before = asked.question, self.calls.get(Slot.of(asked.question))
+        own = callable(self.header.design.labels(question.condition))
+        if own and before and before.id and before.memory != asked.memory and (question.k or not self._ask_again):
+            raise BadInput(f"The condition {question.condition} shows other memories than it saved here. Rename it.")
+        if asked.id not in self.replies and (former := self._former_id(asked)) in self.replies:
+            self.replies[asked.id] = self.replies[former or ""]
+        # A loop's next trial needs the output itself.
+        lost = question.k is None and asked.id in self._grades and not question.condition.startswith(CONTROL)
+        return None if lost else self.replies.get(asked.id)
 
-    def outcome(self, question: Question, reply: Reply) -> Outcome:
-        status, answer = table.reading(reply, self.header)
-        return Outcome(answer, self.task.grade(question.case, answer) if status == "ok" else None)
+    def outcome(self, asked: Asked, reply: Reply) -> Outcome:
+        if reply.literal == "":
+            return Outcome(reply.answer, self._grades.get(asked.id))
+        answer = ast.literal_eval(reply.literal) if reply.literal else reply.answer
+        return Outcome(answer, self.task.grade(asked.question.case, answer) if reply.status == "ok" else None)
 
     def save(self, asked: Asked, reply: Reply) -> Outcome:
         """Grades a reply, new or reused, and writes it unless it already stands in its slot."""
-        output = plain(reply.output)
-        call = asked.call(replace(reply, output=output, answer=plain(reply.answer)))
-        if not _same(output, reply.output):
-            # JSON can't bring this output back as it was, so only this run reuses it.
-            call.id, self.replies[asked.id] = None, reply
+        case, saved = asked.question.case, _as_saved(reply, self.task.about.choices)
+        prompt, memory = asked.prompt.transcript if saved.prompt is None else saved.prompt, asked.memory
+        if asked.question.k is None and not self.task.about.choices:  # a loop shows the agent's own outputs again
+            memory = tuple(shown._replace(output=hidden(shown.output)) for shown in memory)
+            prompt = prompt if memory == asked.memory else hidden(prompt)
+        about = plain(case.input), case.group, plain(case.answer)
+        call = Call(Slot.of(asked.question), asked.id, *about, memory, asked.prompt.system, prompt, saved)
         try:
-            outcome = self.outcome(asked.question, reply)
+            outcome = self.outcome(asked, reply)
             call.grade = outcome.grade
         finally:  # a grader that fails must not cost the reply
             self._write(call, asked.question)
+        if saved.literal == "" and reply.literal is None:  # this run still has the output itself
+            self.replies[asked.id] = reply
+            self._grades.pop(asked.id, None)
         return outcome
+
+    def forget(self, ids: Iterable[str]) -> None:
+        for id in ids:
+            self.replies.pop(id, None)
 
     def rows(self, slots: Iterable[Slot]) -> list[Row]:
         calls = [self.calls[slot] for slot in slots if slot in self.calls]
@@ -106,9 +130,9 @@ class Record:
 
     def _write(self, call: Call, question: Question) -> None:
         before = self.calls.get(call.slot)
-        if before and before.id == call.id and _alike(before.reply, call.reply):
+        if before and before.id == call.id and _alike(before.reply, call):
             if before.grade == call.grade:
-                return
+                return self._keep_reply(call)
             call.reply.usage = before.reply.usage
         elif call.id in self._accounted:
             call.reply.usage = Usage()
@@ -116,17 +140,22 @@ class Record:
         self.writer.add(call)
         self.added.append(call)
         self._keep_reply(call)
-        if call.reply.status != "failed" or not before:
+        if _counts(call) or not before:
             self.calls[call.slot] = call
         if call.id in self.replies and any(call.reply.usage):
             self._accounted.add(call.id)
 
     def _keep_reply(self, call: Call) -> None:
         """The latest stands. Among the copies of one reply, that is the one with its usage."""
-        if call.id and call.reply.status != "failed":
-            earlier = self.replies.get(call.id)
-            if not earlier or any(call.reply.usage) or not _alike(earlier, call.reply):
-                self.replies[call.id] = call.reply
+        if not call.id or not _counts(call):
+            return
+        earlier = self.replies.get(call.id)
+        if call.reply.unnamed:
+            self.unnamed[call.id] = call.reply
+        elif not earlier or any(call.reply.usage) or not _alike(earlier, call):
+            self.replies[call.id] = call.reply
+            if call.reply.literal == "":
+                self._grades[call.id] = call.grade
 
     def _reference(self, call: Call, question: Question) -> float | None:
         """Where groups and a list of answers are known, the analysis has the ideal reader instead."""
@@ -136,7 +165,7 @@ class Record:
         place = repeat_best(call.input, call.memory, about.scale)
         if place is None:
             return 0.0
-        output = (question.memory if question.excerpt is None else question.excerpt)[place].output
+        output = question.memory[place].output
         # The grader may only understand the agent's own kind of output, and not the history's.
         if call.gold is not None and text(output) == text(call.gold):
             return 1.0
@@ -144,22 +173,32 @@ class Record:
             return self.task.grade(question.case, output)
         return None if call.gold is None else 0.0
 
-    def _check_conditions(self) -> None:
-        for part in self.earlier:
-            for name, code in self.header.conditions.items():
-                if part.header.conditions.get(name, code) != code:
-                    raise BadInput(f"The condition {name} was edited after it was saved in this folder. Rename it.")
+
+def _counts(call: Call) -> bool:
+    """In a control, an exception is an answer."""
+    return call.reply.status != "failed" or call.slot.condition.startswith(CONTROL)
 
 
-def _alike(first: Reply, second: Reply) -> bool:
-    return first.status == second.status != "failed" and bool(first.output == second.output)
+def _alike(reply: Reply, call: Call) -> bool:
+    other = call.reply
+    same = (reply.status, reply.second, reply.prompt) == (other.status, other.second, other.prompt)
+    return same and _counts(call) and bool(plain(reply.output) == other.output)
 
 
-def _same(saved: Any, output: Any) -> bool:
-    try:
-        return type(saved) is type(output) and bool(saved == output)
-    except ValueError:  # an array inside it
-        return False
+def _as_saved(reply: Reply, choices: tuple[str, ...]) -> Reply:
+    """In plain values, and without secrets. A name is never hidden, nor is what a grader gets."""
+    answer = reply.answer if choices else hidden(plain(reply.answer))
+    output = answer if reply.output is reply.answer else hidden(plain(reply.output))
+    literal = reply.literal
+    if literal is None and answer is not reply.answer:
+        literal = ""
+        with suppress(ValueError, SyntaxError, RecursionError):
+            if repr(answer) == repr(reply.answer) or (isinstance(answer, str | int | float) and answer == reply.answer):
+                literal = None
+            elif repr(ast.literal_eval(written := repr(reply.answer))) == written == hidden(written):
+                literal = written
+    texts = {name: hidden(getattr(reply, name)) for name in ("error", "second", "prompt")}
+    return replace(reply, output=output, answer=answer, literal=literal, **texts)
 
 
 @cache

@@ -1,20 +1,26 @@
-"""The order of a run: a pilot, the baseline with no memory, and the rest; or seed by seed until it is settled."""
+"""The order of a run: a pilot; the test, whole or seed by seed until it is settled; and for a function, controls."""
 
 from collections import defaultdict
 from contextlib import nullcontext
 from dataclasses import replace
+from math import inf
 
+from ..analysis.controls import PROBES, Probes
+from ..analysis.series import each_series, tested
 from ..analysis.stopping import StopRule
-from ..common.calls import Slot
+from ..common.calls import CONTROL, Slot
 from ..common.designs import Design
 from ..common.notices import progress, say, under_way
 from ..common.rows import Row
 from ..conditions import PAIR
 from ..errors import Stopped
+from ..models.agent.function import Function
 from ..plain import counted, dollars
+from . import again
+from .asker import Asked
 from .budget import Work
+from .controls import Controls
 from .guards import Guards
-from .recheck import check_agent
 from .runner import CapReached, Runner
 from .walk import Seed, seeds_of
 
@@ -44,51 +50,76 @@ class Stages:
         self.runner, self.design, self.guards, self.margin = runner, design, guards, margin
         self.model, self.record, self.allowance = runner.model, runner.record, runner.allowance
         runner.check = guards.check_server
+        self.controls = Controls(runner, self.model, design, margin) if isinstance(self.model, Function) else None
+        self._again: list[Asked] = []
+        self._lacking = Work()  # of the test itself
 
     def quote(self, pilot_only: bool) -> Work:
-        if pilot_only:
-            return self.runner.quote(seeds_of(pilot(self.design)))
-        if not self.design.stop_early:
-            return self.runner.quote(seeds_of(self.design))
-        return replace(self.runner.quote(self._seeds_until_settled()), stop_early=True)
+        runner, early = self.runner, self.design.stop_early and not pilot_only
+        seeds = self._seeds_until_settled() if early else seeds_of(pilot(self.design) if pilot_only else self.design)
+        saved, lacking = runner.survey(seeds)
+        if replay := again.to_replay(runner, saved, lacking):
+            self.record.forget(replay)
+            saved, lacking = runner.survey(seeds)
+        work = self._lacking = replace(runner.priced(saved, lacking), at_most=early)
+        if self.controls:
+            self._again = again.chosen(runner, saved, finished=not lacking)
+            work += again.quote(runner, self._again)
+            work += Work() if pilot_only else self.controls.quote(test_is_saved=not lacking)
+        return work
 
     def run(self, pilot_only: bool) -> None:
         if self.record.header.replans:  # on record even if no call is missing
             self.record.writer.book(0)
         unannounced = self.model.instant and not self.record.writer.folder
-        work = self.runner.quote(seeds_of(self.design)[:1]) if unannounced else self.quote(pilot_only)
+        if unannounced:
+            work = self._lacking = self.runner.quote(seeds_of(self.design)[:1])
+        else:
+            work = self.quote(pilot_only)
         if not unannounced and not under_way():
             self._announce(work)
-        if work.saved and "changed-agent" in self.guards.wanted:
-            check_agent(self.runner, self.design, self.guards)
         if work.calls:
-            self.allowance.plan(work, dearest=max(map(self.model.at_most, work.longest)))
+            self.allowance.plan(work, dearest=max(map(self.model.at_most, work.longest), default=0))
             self.model.prepare(work.longest)
         with progress(work.calls, self.model.name) if work.calls and not unannounced else nullcontext():
-            try:
-                self._in_order(work, pilot_only)
-            except CapReached as stop:
-                if not (self.design.stop_early and self.record.calls):  # whose interval holds wherever it ends
-                    raise
-                say(f"The verdict isn't settled yet. {stop}")
+            if self.controls and not pilot_only:
+                self.controls.before()
+            if self._again:
+                again.check(self.runner, self._again, self.guards, self._stores_are_lucky())
+            if self._test(self._lacking, pilot_only) and self.controls:
+                self.controls.after()
         if failures := list(self.runner.failures.values()):
             raise Stopped(f"{counted(len(failures), 'call')} failed after all retries; none is scored. {failures[0]}")
 
-    def _in_order(self, work: Work, pilot_only: bool) -> None:
-        piloted = not work.calls or "pilot" not in self.guards.wanted or self._pilot(work, pilot_only)
-        if pilot_only:  # saved calls may still be new to this design
-            self.runner.run(seeds_of(pilot(self.design)))
-        elif piloted and self.design.stop_early:
-            self._until_settled()
-        elif piloted:
-            self._everything(guarded=bool(work.calls))
+    def _test(self, work: Work, pilot_only: bool) -> bool:
+        """Whether it has run to its end."""
+        try:
+            piloted = not work.calls or "pilot" not in self.guards.wanted or self._pilot(work, pilot_only)
+            if pilot_only:  # saved calls may still be new to this design
+                self.runner.run(seeds_of(pilot(self.design)))
+            elif piloted and self.design.stop_early:
+                self._until_settled()
+            elif piloted:
+                self._everything(guarded=bool(work.calls))
+        except CapReached as stop:
+            asked = any(not slot.condition.startswith(CONTROL) for slot in self.record.calls)
+            if not (self.design.stop_early and asked):  # whose interval holds wherever it ends
+                raise
+            say(f"The verdict isn't settled yet. {stop}")
+            return False
+        return piloted and not pilot_only
+
+    def _stores_are_lucky(self) -> bool:
+        every = each_series(self.record.table()) if self.model.keeps_state else ()
+        return any(Probes(asked).failed("twin") for series in every for asked in tested(series).values())
 
     def _announce(self, work: Work) -> None:
         words = f"{self.model.name}, {self.design.name} design: {work}."
         if work.saved:
             words += f" Reusing {work.saved:,} saved calls."
         if self.record.spent:
-            words += f" The folder has spent {dollars(self.record.spent)}."
+            cap = self.allowance.budget.cap
+            words += f" The folder has spent {dollars(self.record.spent)}{f' of its cap of ${cap:g}' * (cap < inf)}."
         say(words)
 
     def _pilot(self, work: Work, pilot_only: bool) -> bool:
@@ -100,7 +131,7 @@ class Stages:
                 self.runner.run([first])  # which stops, and says why
         wide = not pilot_only and not self.design.stop_early and self._affords_all(work)
         before = len(self.record.added)
-        rows = self._stage(pilot(self.design, wide))
+        rows = self.record.rows(self.runner.run(seeds_of(pilot(self.design, wide)), keep_stores=True))
         self.guards.check_pilot(rows, reused=len(self.record.added) == before)
         return pilot_only or "pilot" in self.guards.overridden or self._gives_outputs(rows)
 
@@ -111,9 +142,9 @@ class Stages:
         while not any((row.answer or "").strip() for row in rows):
             seed = next(seeds, None)
             if seed is None or len({(row.seed, row.trial) for row in rows}) >= SILENT_QUESTIONS:
-                say('The agent gives nothing but None or empty outputs, so the run ends. override="pilot" goes on.')
+                say("The agent gives nothing but None or empty outputs, so the run ends. --override pilot goes on.")
                 return False
-            rows = rows + self.record.rows(self.runner.run([seed]))
+            rows = rows + self.record.rows(self.runner.run([seed], keep_stores=True))
         return True
 
     def _everything(self, guarded: bool) -> None:
@@ -123,7 +154,7 @@ class Stages:
             # Under a cap that may not cover every seed, running all baselines first would leave seeds half done.
             if self.allowance.tight and not self._affords_all(self.runner.quote(seeds_of(design))):
                 self.runner.run(fixed)
-            baseline = self._stage(replace(design, sizes=(0,), loop_seeds=()))
+            baseline = self.record.rows(self.runner.run(seeds_of(replace(design, sizes=(0,), loop_seeds=()))))
             self.guards.check_no_memory(baseline, 1 / len(about.choices))
         # One experiment after the other, so that a local model's cache serves one at a time.
         self.runner.run(fixed)
@@ -131,8 +162,7 @@ class Stages:
 
     def _until_settled(self) -> None:
         seeds, step = seeds_of(self.design), max(self.model.at_once // len(PAIR), 1)
-        saved = {slot.seed for slot in self.record.calls}
-        rule = StopRule(self.margin)
+        saved, rule = self._saved_seeds(), self._stop_rule()
         done = 0
         while done < len(seeds) and not rule.done:
             # Saved seeds are taken one by one, so that a resumed run ends where it ended before.
@@ -142,10 +172,7 @@ class Stages:
 
     def _seeds_until_settled(self) -> list[Seed]:
         """All of them, unless the saved ones have settled the verdict."""
-        seeds, slots = seeds_of(self.design), defaultdict[int, list[Slot]](list)
-        for slot in self.record.calls:
-            slots[slot.seed].append(slot)
-        rule = StopRule(self.margin)
+        seeds, slots, rule = seeds_of(self.design), self._saved_seeds(), self._stop_rule()
         for done, seed in enumerate(seeds, 1):
             if seed.number not in slots:
                 break
@@ -154,8 +181,16 @@ class Stages:
                 return seeds[:done]
         return seeds
 
-    def _stage(self, design: Design) -> list[Row]:
-        return self.record.rows(self.runner.run(seeds_of(design)))
+    def _saved_seeds(self) -> dict[int, list[Slot]]:
+        slots = defaultdict(list)
+        for slot in self.record.calls:
+            if not slot.condition.startswith(CONTROL):
+                slots[slot.seed].append(slot)
+        return slots
+
+    def _stop_rule(self) -> StopRule:
+        """A store's twin is compared with it on all of the probes."""
+        return StopRule(self.margin, fewest=PROBES if self.model.keeps_state and self.design.seeds else 0)
 
     def _affords_all(self, work: Work) -> bool:
         return self.allowance.affords(replace(work, usd=1.2 * work.usd))

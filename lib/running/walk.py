@@ -4,12 +4,14 @@ Running, quoting and importing differ only in what they know: the saved replies;
 the replies in a file.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from .. import experiments
 from ..common.designs import Design
-from ..experiments import Question, Questions
+from ..conditions import IRRELEVANT, PERFECT, Feedback, condition, stream
+from ..experiments import LATEST, Question
+from ..memory import Memory, Store
 from ..task import Entry, Task
 
 
@@ -19,6 +21,9 @@ class Seed(NamedTuple):
     design: Design
     experiment: str
     number: int
+
+
+Unit = Seed | list[Question]  # begun only if all of it fits under the cap
 
 
 class Outcome(NamedTuple):
@@ -32,7 +37,9 @@ Known = Callable[[Question], Outcome | None]  # None where the call is missing
 class Strand:
     """Questions that wait for one another: a whole loop, or a single question about a fixed memory."""
 
-    def __init__(self, task: Task, question: Question, rest: Questions | None = None) -> None:
+    def __init__(
+        self, task: Task, question: Question, rest: Generator[Question, Entry | None, None] | None = None
+    ) -> None:
         self._scale, self._rest = task.about.scale, rest
         self.question: Question | None = question  # the one that it stands at
 
@@ -49,19 +56,45 @@ class Strand:
 
 
 class Walk:
-    def __init__(self, task: Task) -> None:
-        self.task = task
-        self._shared: experiments.Shared = {}
+    def __init__(self, task: Task, memory: Memory | None = None, feedback: Feedback = PERFECT) -> None:
+        self.task, self._memory, self._feedback = task, memory, feedback
+        self._shared: dict[str, tuple[Store[Entry], dict[int, Entry]]] = {}
 
-    def strands(self, seeds: Iterable[Seed]) -> Iterator[Strand]:
-        for design, experiment, seed in seeds:
-            if experiment == "fixed":
-                for question in experiments.fixed(self.task, design, seed, self._shared):
-                    yield Strand(self.task, question)
+    def strands(self, units: Iterable[Unit]) -> Iterator[Strand]:
+        for unit in units:
+            if not isinstance(unit, Seed):
+                yield from (Strand(self.task, question) for question in unit)
+            elif unit.experiment == "fixed":
+                for k, name in unit.design.cells:
+                    yield from (
+                        Strand(self.task, question) for question in self.fixed(unit.design, unit.number, k, name)
+                    )
             else:
-                for name in design.loop_conditions:
-                    loop = experiments.loop(self.task, design, seed, name)
+                for labels in map(unit.design.labels, unit.design.loop_conditions):
+                    memory, trials = self._memory or LATEST, unit.design.trials
+                    loop = experiments.loop(self.task, unit.number, labels, trials, memory, self._feedback)
                     yield Strand(self.task, next(loop), loop)
+
+    def fixed(self, design: Design, seed: int, k: int, name: str) -> Iterable[Question]:
+        if k and k in self.task.about.shared_sizes:
+            return self._on_one_history(design, seed, k, name)
+        return experiments.fixed(self.task, seed, k, design.labels(name), design.orders, self._memory or LATEST)
+
+    def _on_one_history(self, design: Design, seed: int, k: int, name: str) -> Iterator[Question]:
+        """It is relabelled and stored once, for all seeds. Unless a Memory picks from it, all of it is handed over."""
+        task, cases, owner = self.task, self.task.questions(seed, design.orders), f"{name}-{k}"
+        if owner not in self._shared:
+            past = task.unrelated(0, k, cases)[0] if name == IRRELEVANT else task.history(0, k)
+            labelled = condition(design.labels(name))(past, task, stream(name, 0, k))
+            store = (self._memory or LATEST).store(labelled, task.about.scale)
+            self._shared[owner] = store, {id(entry.case): entry for entry in store.attempts}
+        store, by_case = self._shared[owner]
+        for trial, case in enumerate(cases):
+            if self._memory:
+                yield Question("fixed", seed, name, k, trial, case, store.recall(case.input))
+            else:  # the few attempts most like the case are what is saved with it
+                likest = [by_case[id(e.case)] for e in task.pasts(seed, k, cases)[trial] if id(e.case) in by_case]
+                yield Question("fixed", seed, name, k, trial, case, likest, store.attempts, owner)
 
 
 def seeds_of(design: Design) -> list[Seed]:

@@ -4,13 +4,16 @@ A key that the first release didn't write is left out where it has its usual val
 """
 
 import dataclasses
+import math
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from ..common.calls import Call, Card, Code, Reply, Shown, Slot, Usage, setup
+from ..common.calls import Call, Card, Reply, Shown, Slot, Usage, setup
 from ..common.designs import Design
+from ..common.likeness import folded
 from ..common.rows import Header
 from ..plain import plain
+from ..scoring import read, without_thinking
 from ..task import About, Scale
 
 FORMAT = 1
@@ -28,7 +31,7 @@ _ABOUT = (
     "independent",
     "notes",
 )
-_LATER_ABOUT = ("retries", "shared_sizes")
+_LATER_ABOUT = ("retries", "shared_sizes", "memory", "feedback", "fields", "leaks", "baseline")
 
 
 class Part(NamedTuple):
@@ -56,9 +59,8 @@ def header_line(header: Header) -> Line:
     card, about, design = header.card, header.about, header.design
     later = _set(
         device=card.device,
-        agent=card.code and card.code._asdict(),
+        controlled=card.controlled,
         template_name=header.format,
-        own_conditions=dict(header.conditions),
         replans=header.replans,
     )
     return {
@@ -72,7 +74,7 @@ def header_line(header: Header) -> Line:
         "started": header.started,
         "versions": header.versions,
         "overrides": header.overrides,
-        "cap": header.cap,
+        "cap": None if header.cap == math.inf else header.cap,
         "price": card.price,
         "free": card.free,
         "prompt_seen": card.prompt_seen,
@@ -82,15 +84,19 @@ def header_line(header: Header) -> Line:
     }
 
 
-def call_line(call: Call, own_answer: bool) -> Line:
-    """`own_answer` is for a series whose replies aren't ours to read."""
+def call_line(call: Call) -> Line:
     reply = call.reply
     optional = {
         "probs": reply.probs,
         "mass": reply.mass,
         "error": reply.error,
         "served_by": reply.served_by,
+        "second_reply": reply.second,
+        "unnamed": reply.unnamed or None,
+        "receipt": reply.receipt,
+        "literal": reply.literal,
         "store": reply.store,
+        "wrote": reply.wrote or None,
         "own_prompt": reply.prompt is not None or None,
         "reference": call.reference,
         **reply.usage._asdict(),
@@ -106,7 +112,7 @@ def call_line(call: Call, own_answer: bool) -> Line:
         "prompt": call.prompt,
         "status": reply.status,
         "reply": reply.output,
-        **({"answer": reply.answer} if own_answer else {}),
+        "answer": reply.answer,
         "grade": call.grade,
         **{key: value for key, value in optional.items() if value is not None},
     }
@@ -114,7 +120,7 @@ def call_line(call: Call, own_answer: bool) -> Line:
 
 def read_part(first: Line, lines: Iterator[Line]) -> Part:
     calls: list[Call] = []
-    usd, before = 0.0, Line()
+    header, usd, before = _header(first), 0.0, Line()
     for line in lines:
         usd += line.get("booked", 0)
         if "experiment" not in line:
@@ -124,9 +130,25 @@ def read_part(first: Line, lines: Iterator[Line]) -> Part:
         memory = calls[-1].memory if repeated else tuple(Shown(*entry) for entry in line["memory"])
         if calls and line.get("system") == calls[-1].system:
             line["system"] = calls[-1].system
+        if "answer" not in line:
+            line["status"], line["answer"] = _as_it_was_read(line, header.about.choices)
         calls.append(_call(line, memory))
         before = line
-    return Part(_header(first), calls, usd)
+    return Part(header, calls, usd)
+
+
+def _as_it_was_read(line: Line, choices: tuple[str, ...]) -> tuple[str, str | None]:
+    """The first two releases saved a model's reply and its grade, but not the answer that they had found in it."""
+    status, answer = read(line["status"], line.get("reply"), choices)
+    if not choices or line["gold"] not in choices or status in ("failed", "refused"):
+        return status, answer
+    if line.get("grade") is None:
+        return "cut_off" if line["status"] == "cut_off" else "unreadable", None
+    if line["grade"] == 1 or answer:
+        return "ok", answer or line["gold"]
+    said = folded(without_thinking(line["reply"]))
+    places = {name: said.find(folded(name)) for name in choices if name != line["gold"]}
+    return "ok", min(places, key=lambda name: (places[name] < 0, places[name], -len(name)))
 
 
 def _call(line: Line, memory: tuple[Shown, ...]) -> Call:
@@ -140,7 +162,12 @@ def _call(line: Line, memory: tuple[Shown, ...]) -> Call:
         served_by=line.get("served_by"),
         answer=line.get("answer"),
         prompt=line["prompt"] if line.get("own_prompt") else None,
+        second=line.get("second_reply"),
         store=line.get("store"),
+        unnamed=line.get("unnamed", False),
+        receipt=line.get("receipt"),
+        wrote=line.get("wrote", False),
+        literal=line.get("literal"),
     )
     return Call(
         slot=Slot(line["experiment"], line["seed"], line["condition"], line["k"], line["trial"]),
@@ -172,7 +199,6 @@ def _header(line: Line) -> Header:
         format=line.get("template_name"),
         overrides=tuple(line.get("overrides", ())),
         cap=line.get("cap"),
-        conditions=line.get("own_conditions", {}),
         replans=line.get("replans", False),
     )
 
@@ -191,9 +217,9 @@ def _card(line: Line) -> Card:
         free=line.get("free", kind == "hf" or saved["source"] == "simulated"),
         prompt_seen=line.get("prompt_seen", kind != "agent"),
         keeps_state=line.get("keeps_state", False),
+        controlled=line.get("controlled", False),
         device=line.get("device"),
         software=tuple(line.get("software", software)),
-        code=Code(**line["agent"]) if "agent" in line else None,
     )
 
 

@@ -4,7 +4,7 @@ import gzip
 import json
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,7 @@ from .format1 import FORMAT, Line, Part
 
 MARKER = "rewardflip.json"
 SPENT = "spent.txt"  # repeats the sum of all bookings, so that a lost file of calls can't lift the cap
+CAP = "cap.txt"
 # A mounted Drive uploads a file only once it has stopped changing, so each is left alone soon.
 PART_BYTES = 1_000_000
 PART_SECONDS = 30.0
@@ -48,6 +49,19 @@ def spent(folder: Path | None, booked: float) -> float:
     with suppress(OSError, ValueError):
         return max(booked, float((folder / SPENT).read_text())) if folder else booked
     return booked
+
+
+def cap(folder: Path | None, parts: Sequence[Part]) -> float | None:
+    """The last cap that a folder was given."""
+    with suppress(OSError, ValueError):
+        return float((folder / CAP).read_text()) if folder else None
+    return next((part.header.cap for part in reversed(parts) if part.header.cap is not None), None)
+
+
+def keep_cap(folder: Path | None, usd: float | None) -> None:
+    if folder and usd is not None:
+        with _explained(folder):
+            (folder / CAP).write_text(f"{usd}\n")
 
 
 @contextmanager
@@ -87,7 +101,7 @@ class Writer:
 
     def add(self, call: Call) -> None:
         if self.folder:
-            self._append(self.folder, format1.call_line(call, own_answer=self.header.parts is None))
+            self._append(self.folder, format1.call_line(call))
 
     def book(self, usd: float) -> None:
         """Even no dollars put the run's header on record."""

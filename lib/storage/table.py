@@ -1,4 +1,4 @@
-"""Saved calls as one tidy table. Replies are read and scored here, so a better reading never costs a call."""
+"""Saved calls as one tidy table."""
 
 import json
 from collections import defaultdict
@@ -9,14 +9,14 @@ from typing import Any
 
 import pandas as pd
 
-from ..common.calls import Call, Reply, Slot
+from ..common.calls import CONTROL, Call, Slot
 from ..common.designs import Design, block
 from ..common.notices import say
-from ..common.rows import Header, Info, Row, as_table, no_collections
+from ..common.rows import Info, Row, as_table, no_collections
+from ..common.secrets import hidden
 from ..conditions import PAIR
 from ..errors import BadInput
 from ..plain import digest, text
-from ..scoring import read
 from ..task import About
 from . import store
 from .format1 import Part
@@ -42,7 +42,7 @@ def tabulate(parts: Iterable[Part]) -> pd.DataFrame:
     by_series: dict[str, list[Part]] = defaultdict(list)
     for part in parts:
         by_series[part.header.series].append(part)
-    return as_table(row for series in by_series.values() for row in rows_of(info_of(series), latest(series).values()))
+    return as_table(row for series in by_series.values() for row in _rows(info_of(series), latest(series).values()))
 
 
 def within(design: Design, parts: Sequence[Part]) -> pd.DataFrame:
@@ -56,8 +56,8 @@ def within(design: Design, parts: Sequence[Part]) -> pd.DataFrame:
         field = "loop_seeds" if k is None else "seeds"
         kept: dict[str, Any] = {field: [seed for seed in getattr(design, field) if seed in getattr(plan, field)]}
         plans[experiment, k] = replace(design, **kept)
-    calls = [call for slot, call in latest(parts).items() if design.holds(slot)]
-    return as_table(rows_of(Info(info.about, headers, plans), calls))
+    calls = [call for slot, call in latest(parts).items() if _holds(design, slot)]
+    return as_table(_rows(Info(info.about, headers, plans), calls))
 
 
 def latest(parts: Iterable[Part]) -> dict[Slot, Call]:
@@ -67,11 +67,11 @@ def latest(parts: Iterable[Part]) -> dict[Slot, Call]:
     for header, calls, _ in parts:
         for call in calls:
             before = standing.get(call.slot)
-            if before and not header.about.choices and header.run not in regraded and _regrades(call, before):
+            if before and header.run not in regraded and _regrades(call, before):
                 # The grader has changed. This run regrades all of its design, and older grades beyond that are stale.
                 regraded.add(header.run)
-                standing = {slot: kept for slot, kept in standing.items() if header.design.holds(slot)}
-            if call.reply.status != "failed" or not before:
+                standing = {slot: kept for slot, kept in standing.items() if _holds(header.design, slot)}
+            if call.reply.status != "failed" or not before or call.slot.condition.startswith(CONTROL):
                 standing[call.slot] = call
     return standing
 
@@ -80,7 +80,7 @@ def info_of(parts: Sequence[Part]) -> Info:
     """Of one series."""
     plans: dict[tuple[str, int | None], Design] = {}
     for header, calls, _ in parts:
-        answered = {(call.slot.experiment, call.slot.k) for call in calls if call.reply.status != "failed"}
+        answered = {(call.slot.experiment, call.slot.k) for call in _answered(calls)}
         for size in answered | plans.keys():
             seeds = _seeds(header.design, size[1])
             # One seed gives no interval, so nobody can have added seeds after seeing a verdict. A run that stops
@@ -98,13 +98,13 @@ def info_of(parts: Sequence[Part]) -> Info:
 
 def rows_of(info: Info, calls: Collection[Call]) -> Iterator[Row]:
     header, about = info.headers[0], info.about
-    settings = json.dumps(header.card.settings, sort_keys=True)
+    settings = json.dumps(hidden(header.card.settings), sort_keys=True)
     name = next((later.format for later in reversed(info.headers) if later.format), None)
     planned = {size: set(info.planned_seeds(*size)) for size in info.plans}
     blocks = _blocks(info, {call.slot for call in calls if call.slot.k is None})
     for call in sorted(calls, key=_order):
         slot, reply = call.slot, call.reply
-        status, answer = reading(reply, header)
+        status, answer = reply.status, reply.answer
         yield Row(
             series=header.series,
             model=header.card.name,
@@ -136,20 +136,26 @@ def rows_of(info: Info, calls: Collection[Call]) -> Iterator[Row]:
             tokens_in=reply.usage.tokens_in,
             tokens_out=reply.usage.tokens_out,
             usd=reply.usage.usd or 0,
-            error=reply.error,
+            error=hidden(reply.error),
             info=info,
             format=name,
             served_by=reply.served_by,
             store=reply.store,
             reference=call.reference,
+            second_reply=reply.second,
+            wrote=reply.wrote,
         )
 
 
-def reading(reply: Reply, header: Header) -> tuple[str, Any]:
-    """A reply's outcome, and its answer."""
-    if header.parts is None:  # not ours to read: an agent's own output, or the study's reading of a reply
-        return reply.status, reply.answer
-    return read(reply.status, reply.output, header.about.choices)
+def _rows(info: Info, calls: Collection[Call]) -> list[Row]:
+    """Those of the controls go into `info`."""
+    rows = list(rows_of(info, calls))
+    info.controls = [row for row in rows if row.condition.startswith(CONTROL)]
+    return [row for row in rows if not row.condition.startswith(CONTROL)]
+
+
+def _holds(design: Design, slot: Slot) -> bool:
+    return slot.condition.startswith(CONTROL) or design.holds(slot)
 
 
 def _score(call: Call, about: About, status: str, answer: Any) -> float | None:
@@ -172,7 +178,9 @@ def _seeds(design: Design, k: int | None) -> Sequence[int]:
 def _regrades(call: Call, before: Call) -> bool:
     if call.grade is None or before.grade is None or call.grade == before.grade:
         return False
-    return bool(call.reply.output == before.reply.output and call.gold == before.gold)
+    return bool(
+        (call.reply.output, call.reply.answer, call.gold) == (before.reply.output, before.reply.answer, before.gold)
+    )
 
 
 def _blocks(info: Info, slots: Collection[Slot]) -> list[int]:
@@ -207,6 +215,9 @@ def _replies(parts: list[Part]) -> dict[tuple[str, Slot], Any]:
     return {
         (part.header.series, call.slot): (call.reply.output, call.grade)
         for part in parts
-        for call in part.calls
-        if call.reply.status != "failed"
+        for call in _answered(part.calls)
     }
+
+
+def _answered(calls: Iterable[Call]) -> Iterator[Call]:
+    return (call for call in calls if call.reply.status != "failed" and not call.slot.condition.startswith(CONTROL))

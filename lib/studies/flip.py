@@ -1,6 +1,5 @@
 """The flip test, on a labelled table or on an agent. Each only builds a study."""
 
-import warnings
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -10,20 +9,18 @@ from typing import Any
 import pandas as pd
 
 from ..common import designs
-from ..common.designs import FEWEST_SEEDS, MARGIN, MAX_SIZE, Design
-from ..conditions import OwnCondition
+from ..common.designs import FEWEST_SEEDS, HEADLINE_SIZE, MARGIN, Design
+from ..common.likeness import folded
+from ..conditions import NO_MEMORY, OwnCondition
 from ..errors import BadInput
-from ..likeness import folded
+from ..memory import Memory
 from ..own import labelled, plans
-from ..own.cases import Grader, OwnHistory, OwnLoop
-from ..own.leaks import leaks_in_history
-from ..own.logs import of_kind, rewarded, spellings
-from ..own.plans import FLIP, Shape
-from ..own.rewards import infer_range
+from ..own.cases import Grader, OwnHistory, OwnLoop, same
+from ..own.history import entries_of, of_kind, scale_of
+from ..own.plans import FLIP, MOST_STORED, USUAL_CASES, Shape, Sizes
 from ..plain import counted, text
 from ..reporting import Report
-from ..running.budget import Work
-from ..task import Attempt, Case, Scale, Task, tidy_number
+from ..task import About, Attempt, Case, Entry, Task
 from .study import AnyModel, Study
 
 SHAPE = ("only", "seeds", "loop_seeds", "sizes", "conditions", "orders", "trials")
@@ -39,6 +36,7 @@ def flip_table(
     hide_names: bool = False,
     success_rate: float = 0.5,
     sheet: str | None = None,
+    memory: Memory | None = None,
     design: str | Design | None = None,
     margin: float = MARGIN,
     dry_run: bool = False,
@@ -48,57 +46,15 @@ def flip_table(
 
     `options` are `encoding`, those of `design` (seeds, sizes and so on) and those of `run` (out, cap and so on).
     """
-    how = _how_to_run(options)
-    study = table_study(
-        source,
-        input,
-        answer,
-        model,
-        categories=categories,
-        hide_names=hide_names,
-        success_rate=success_rate,
-        sheet=sheet,
-        design=design,
-        margin=margin,
-        **options,
-    )
-    return _carry_out(study, dry_run, how)
+    options |= {"categories": categories, "hide_names": hide_names, "sheet": sheet, "margin": margin}
+    task, plan = _on_a_table(source, input, answer, success_rate, design, memory, options)
+    return carry_out(model, task, plan, dry_run, memory=memory, **options)
 
 
-def table_study(
-    source: str | Path | pd.DataFrame,
-    input: str,
-    answer: str,
-    model: AnyModel,
-    *,
-    categories: Iterable[str] | None = None,
-    hide_names: bool = False,
-    success_rate: float = 0.5,
-    sheet: str | None = None,
-    encoding: str | None = None,
-    design: str | Design | None = None,
-    stop_early: bool = False,
-    **options: Any,
-) -> Study:
-    shape = {name: options.pop(name, None) for name in SHAPE}
-    if design is None and not shape["only"] and shape["loop_seeds"] is None:
-        shape["only"] = "fixed"
-    plan = designs.design(design or FLIP, **shape)
-    cases, notes = labelled.read_cases(source, input, answer, categories, sheet, encoding)
-    name = f"{answer} from {input}"
-    if hide_names:
-        cases, key = labelled.with_hidden_names(cases)
-        name, notes = f"{name}, names hidden", [*notes, key]
-    if stop_early:
-        plan = designs.stopping_early(plan)
-        plan = replace(plan, seeds=plan.seeds[: len(cases) // 2])
-    task = labelled.Labelled(name, cases, plan, success_rate, notes)
-    # Fewer seeds with rows of their own say more than many that share them.
-    if shape["seeds"] is None and task.about.independent["fixed"] >= FEWEST_SEEDS and not stop_early:
-        plan = replace(plan, seeds=plan.seeds[: task.about.independent["fixed"]])
-    if shape["loop_seeds"] is None and task.about.independent["loop"] >= FEWEST_SEEDS and not stop_early:
-        plan = replace(plan, loop_seeds=plan.loop_seeds[: task.about.independent["loop"]])
-    return Study(model, task, plan, **options)
+def table_study(source: str | Path | pd.DataFrame, input: str, answer: str, model: AnyModel, **options: Any) -> Study:
+    """What `flip_table` runs."""
+    rate, design = options.pop("success_rate", 0.5), options.pop("design", None)
+    return Study(model, *_on_a_table(source, input, answer, rate, design, options.get("memory"), options), **options)
 
 
 def flip_test(
@@ -107,6 +63,7 @@ def flip_test(
     *,
     grade: Grader | None = None,
     history: Iterable[Attempt] | None = None,
+    memory: Memory | None = None,
     out: str | Path | None = None,
     version: object = None,
     name: str | None = None,
@@ -118,8 +75,8 @@ def flip_test(
     new_memory: Callable[[], Any] | None = None,
     remember: Callable[[Any, Attempt], Any] | None = None,
     attempts_per_case: int | None = None,
-    seeds: int | None = None,
-    sizes: Iterable[int | str] | int | str | None = None,
+    seeds: int | str | None = None,
+    sizes: Sizes = None,
     orders: int | None = None,
     trials: int | None = None,
     conditions: Iterable[str | OwnCondition] | None = None,
@@ -136,133 +93,154 @@ def flip_test(
     """
     if grade is not None and (cases is None or not callable(grade)):
         raise BadInput("grade= must be a function of (case, output), and needs cases with their right answers.")
-    shape, how = Shape(seeds, orders, trials, stop_early), _how_to_run(options)
-    tests = None if cases is None else of_kind(cases, Case, "cases")
+    shape, tests = Shape(seeds, orders, trials, stop_early), None if cases is None else of_kind(cases, Case, "cases")
+    past = [] if history is None else entries_of(history)
+    about = About("own cases" if grade else "own log", scale=scale_of(past, reward_range, lower_is_better))
     task: Task
-    if history is None:
-        if grade is None or tests is None:
-            raise BadInput("Without a history the agent builds its own memory, which needs both cases and grade=.")
-        if sizes is not None or orders is not None:
-            raise BadInput("sizes and orders are for a fixed history; trials is for a loop, which has none.")
-        if attempts_per_case is None:
-            plan = plans.loop_design(len(tests), shape, retry=retry)
-        elif trials is None:
-            tests = _distinct(tests)
-            plan = plans.retries_design(len(tests), attempts_per_case, shape)
-        else:
-            raise BadInput("Give attempts_per_case or trials, not both.")
-        scale = _scale([], (0, 1) if reward_range is None else reward_range, lower_is_better)
-        task = OwnLoop(tests, grade, plan, scale, retry=retry, retries=attempts_per_case is not None, similar=similar)
-        spelled = {}
-    else:
+    if past:
         if trials is not None or attempts_per_case is not None:
             raise BadInput("trials is for a loop, as is attempts_per_case, and a loop starts with no history.")
-        # Read twice, and a Log carries notes.
-        history = history if isinstance(history, list) else of_kind(history, Attempt, "history")
-        (past, notes), spelled = rewarded(history), spellings(history)
-        if spelled and callable(agent):
-            notes.append(
-                f"Rewards reach the agent as the history spells them: {' and '.join(map(repr, spelled.values()))}."
-            )
-        scale = _scale(past, reward_range, lower_is_better)
-        task, plan = _history_task(
-            past, tests, grade, scale, sizes, shape, notes, retry=retry, similar=similar, stateful=remember is not None
-        )
-    plan = plans.with_conditions(plan, conditions, graded=grade is not None)
-    if callable(agent):
-        options |= {"name": name, "version": version, "prompt": prompt, "spellings": spelled}
-    study = Study(
-        agent,
-        task,
-        plan,
-        out=out,
-        margin=margin,
-        concurrency=concurrency,
-        new_memory=new_memory,
-        remember=remember,
-        **options,
-    )
-    return _carry_out(study, dry_run, how)
+        about = replace(about, notes=getattr(history, "notes", ()))
+        draw = "memory" if memory else "store" if remember else "similar" if similar else "random"
+        task, plan = history_task(about, tests, past, grade, draw, memory or sizes, shape, retry=retry)
+    elif grade is None or tests is None:
+        raise BadInput("Without a history the agent builds its own memory, which needs both cases and grade=.")
+    elif sizes is not None or orders is not None:
+        raise BadInput("sizes and orders are for a fixed history. A loop takes trials=, and memory=Memory(size=...).")
+    elif attempts_per_case is None:
+        plan = plans.loop_design(len(tests), shape, retry=retry)
+        about = _untested(about, len(tests), len(plan.loop_seeds) * plan.trials, plan)
+        task = OwnLoop(about, tests, grade, plan, retry=retry)
+    elif trials is None:
+        tests = list({text(case.input): case for case in tests}.values())  # one that comes again is no new evidence
+        plan = plans.retries_design(len(tests), attempts_per_case, shape)
+        about = _untested(replace(about, retries=True), len(tests), len(plan.loop_seeds), plan)
+        task = OwnLoop(about, tests, grade, plan, retry=retry)
+    else:
+        raise BadInput("Give attempts_per_case or trials, not both.")
+    if memory and sizes is not None:
+        raise BadInput("Give the size in memory=, or as sizes=, but not both.")
+    plan = plans.with_conditions(plan, [] if memory and conditions is None else conditions, graded=grade is not None)
+    options |= given(name=name, version=version, prompt=prompt, new_memory=new_memory, remember=remember)
+    options |= given(concurrency=concurrency)
+    return carry_out(agent, task, plan, dry_run, memory=memory, out=out, margin=margin, **options)
 
 
-def _history_task(
-    past: list[Attempt],
+def history_task(
+    about: About,
     cases: list[Case] | None,
+    past: list[Entry],
     grade: Grader | None,
-    scale: Scale,
-    sizes: Iterable[int | str] | int | str | None,
+    draw: str,
+    sizes: Memory | Sizes,
     shape: Shape,
-    notes: list[str],
     *,
-    retry: bool,
-    similar: bool,
-    stateful: bool,
-) -> tuple[Task, Design]:
-    for leak in leaks_in_history(past):
-        warnings.warn(leak, stacklevel=3)
-        notes.append(leak)
+    retry: bool = False,
+) -> tuple[OwnHistory, Design]:
+    """`OwnHistory` explains `draw`. Without `cases`, inputs of the history itself are held apart to test on."""
     tests = _held_apart(past, retry) if cases is None else cases
-    usable = past if retry else _unseen(past, tests)
+    usable, notes = past if retry else _unseen(past, tests), list(about.notes)
     if len(usable) < len(past) and cases is not None:
         notes.append(f"Left out {len(past) - len(usable):,} attempts that match a test case; retry=True keeps them.")
-    dealt, long = plans.memory_sizes(sizes, given=len(past), usable=len(usable))
-    # A store costs a write for every attempt, so the cases of a seed share one.
-    pooled = stateful and long is None
-    if long is None:
-        plan = plans.dealt_design(len(tests), len(usable), dealt, shape, retry=retry, pooled=pooled)
-        drawn = f"the attempts most like its {'cases' if pooled else 'case'}" if similar else "attempts drawn at random"
-        notes.append(f"Each memory holds {drawn}, with both outcomes where the history has them.")
+    if sizes is None and draw == "store":
+        if len(usable) > MOST_STORED:
+            notes.append(f'A store gets the latest {MOST_STORED:,} of {len(usable):,} attempts; sizes="all" gives all.')
+        usable, sizes = usable[-MOST_STORED:], "all"
+    if isinstance(sizes, Memory):
+        every = shared = [sizes.size]
+        notes.append(f"{sizes!r} picks from a history of {counted(len(usable), 'attempt')}.")
     else:
-        tests = _distinct(tests)
-        plan = plans.whole_design(len(tests), dealt, long, shape)
-        which = "the whole history" if long == len(usable) else f"one random sample of the {len(usable):,}"
-        notes.append(f"Every case is given the same {counted(long, 'attempt')}: {which}.")
-        if stateful:
-            notes.append(
-                "Each condition has one store, so luck in remember() counts as an effect unless it takes a seed."
-            )
-        usable = [usable[i] for i in sorted(Random("history").sample(range(len(usable)), long))]
-    task = OwnHistory(
-        tests, usable, grade, plan, scale, similar=similar, pooled=pooled, whole=long is not None, notes=notes
-    )
-    if plan.stop_early and max(plan.sizes) <= MAX_SIZE:  # a memory that comes again is no new evidence
-        plan = replace(plan, seeds=task.seeds_with_new_memories())
-    return task, plan
+        every, shared = plans.memory_sizes(
+            min(HEADLINE_SIZE, len(usable)) if sizes is None else sizes, len(past), len(usable)
+        )
+        notes += [_DRAWN[draw]] * bool(set(every) - {0, *shared})
+        for k in shared:
+            which = "the whole history" if k == len(usable) else f"one random sample of the {len(usable):,}"
+            notes.append(f"Every case is given the same {counted(k, 'attempt')}: {which}.")
+    plan = plans.history_design(len(tests), len(usable), every, shared, shape, retry=retry)
+    about = replace(about, notes=tuple(notes), shared_sizes=(0, *shared) if shared else ())
+    about = _untested(about, len(tests), len(plan.seeds) * plan.orders, plan)
+    return OwnHistory(about, tests, usable, grade, plan, draw), plan
 
 
-def _scale(past: Sequence[Attempt], declared: tuple[float, float] | None, lower_is_better: bool) -> Scale:
-    low, high = map(tidy_number, infer_range([attempt.reward or 0 for attempt in past], declared))
-    return Scale(high, low) if lower_is_better else Scale(low, high)
+def carry_out(model: AnyModel, task: Task, plan: Design, dry_run: bool, **options: Any) -> Any:
+    """A Report, or with `dry_run` the quote. The `options` are those of `Study` and of its `run`."""
+    how = {name: options.pop(name) for name in ("pilot_only", "ask_again", "replan") if name in options}
+    study = Study(model, task, plan, **options)
+    if dry_run:
+        return study.quote(pilot_only=how.get("pilot_only", False), ask_again=how.get("ask_again", False))
+    return Report(study.run(**how), study.margin)
 
 
-def _held_apart(history: Sequence[Attempt], retry: bool) -> list[Case]:
+def given(**options: Any) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
+_DRAWN = {
+    "similar": "Each memory holds the attempts most like its case, with both outcomes where the history has them.",
+    "random": "Each memory holds attempts drawn at random, with both outcomes where the history has them.",
+    "store": "Each seed's store holds attempts drawn at random from the history.",
+}
+
+
+def _on_a_table(
+    source: str | Path | pd.DataFrame,
+    input: str,
+    answer: str,
+    success_rate: float,
+    design: str | Design | None,
+    memory: Memory | None,
+    options: dict[str, Any],
+) -> tuple[Task, Design]:
+    """Takes what it uses out of the options."""
+    shape, stop_early = {name: options.pop(name, None) for name in SHAPE}, options.pop("stop_early", False)
+    about, cases = labelled.read_cases(source, input, answer, **labelled.reading_options(options))
+    if design is None and not shape["only"] and shape["loop_seeds"] is None:
+        shape["only"] = "fixed"
+    plan = designs.design(design or FLIP, **shape)
+    if memory and plan.seeds:
+        if plan.loop_seeds or shape["sizes"] is not None:
+            raise BadInput("With memory=, run one experiment at a time, and give the size in the memory.")
+        rng = Random("rows")
+        rows, tested = rng.sample(cases, len(cases)), min(len(cases) // 2, USUAL_CASES * (5 if stop_early else 1))
+        past = labelled.attempts(rows[tested:][:MOST_STORED], about.choices, success_rate, rng)
+        about = replace(about, notes=(*about.notes, f"The history was made from other rows, {success_rate:.0%} right."))
+        asked = Shape(shape["seeds"], shape["orders"], None, stop_early)
+        task, plan = history_task(about, rows[:tested], past, same, "memory", memory, asked)
+        return task, plans.with_conditions(plan, shape["conditions"] or [], graded=True)
+    if stop_early:
+        plan = designs.stopping_early(plan)
+        plan = replace(plan, seeds=plan.seeds[: len(cases) // 2])
+    elif NO_MEMORY not in plan.loop_conditions and design is None:
+        plan = replace(plan, loop_conditions=(*plan.loop_conditions, NO_MEMORY))
+    table = labelled.Labelled(about, cases, plan, success_rate)
+    # Fewer seeds with rows of their own say more than many that share them.
+    if shape["seeds"] is None and table.about.independent["fixed"] >= FEWEST_SEEDS and not stop_early:
+        plan = replace(plan, seeds=plan.seeds[: table.about.independent["fixed"]])
+    if shape["loop_seeds"] is None and table.about.independent["loop"] >= FEWEST_SEEDS and not stop_early:
+        plan = replace(plan, loop_seeds=plan.loop_seeds[: table.about.independent["loop"]])
+    return table, plan
+
+
+def _untested(about: About, cases: int, tested: int, plan: Design) -> About:
+    if tested >= cases or plan.stop_early:
+        return about
+    note = f'{cases - tested:,} of the {cases:,} cases are left untested; seeds="all" uses them all.'
+    return replace(about, notes=(*about.notes, note))
+
+
+def _held_apart(history: Sequence[Entry], retry: bool) -> list[Case]:
     """Inputs of the log itself to test on: half of them, and no more than the design needs."""
-    inputs = list({folded(attempt.input): attempt.input for attempt in history}.values())
-    n = min(len(inputs) if retry else max(len(inputs) // 2, 1), plans.USUAL_CASES)
+    inputs = list({folded(entry.input): entry.input for entry in history}.values())
+    n = min(len(inputs) if retry else max(len(inputs) // 2, 1), USUAL_CASES)
     return [Case(input) for input in Random("held apart").sample(inputs, n)]
 
 
-def _distinct(cases: Sequence[Case]) -> list[Case]:
-    """Where the case is the unit, one that comes again is no new evidence."""
-    return list({text(case.input): case for case in cases}.values())
-
-
-def _unseen(history: Sequence[Attempt], cases: Sequence[Case]) -> list[Attempt]:
+def _unseen(history: Sequence[Entry], cases: Sequence[Case]) -> list[Entry]:
     asked = {folded(case.input) for case in cases}
-    if kept := [attempt for attempt in history if folded(attempt.input) not in asked]:
+    if kept := [entry for entry in history if folded(entry.input) not in asked]:
         return kept
     raise BadInput(
         "Every attempt in the history is at one of the test cases, so none is left for a memory. Give other "
         "cases, or retry=True if retrying the same task is the point."
     )
-
-
-def _how_to_run(options: dict[str, Any]) -> dict[str, bool]:
-    """Takes the arguments of `Study.run` out of the options."""
-    return {name: options.pop(name) for name in ("pilot_only", "ask_again", "replan") if name in options}
-
-
-def _carry_out(study: Study, dry_run: bool, how: dict[str, bool]) -> Report | Work:
-    if dry_run:
-        return study.quote(pilot_only=how.get("pilot_only", False), ask_again=how.get("ask_again", False))
-    return Report(study.run(**how), study.margin)

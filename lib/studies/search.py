@@ -181,7 +181,7 @@ def _quote(trials: Mapping[str, Study], checks: Mapping[str, Study], margin: flo
         return work
     default, *others = (checks[name].quote(ask_again=ask_again) for name in (DEFAULT, *rivals))
     dearest = max(others, key=lambda quote: (quote.usd, quote.calls))
-    return replace(work + default + dearest, stop_early=bool(work.calls))
+    return replace(work + default + dearest, at_most=bool(work.calls))
 
 
 def _run(study: Study, ask_again: bool) -> pd.DataFrame:
@@ -213,13 +213,8 @@ def _table_stages(
     encoding: str | None = None,
 ) -> list[tuple[Task, Design]]:
     """A quarter of each category's rows to search on, and the rest to confirm on."""
-    if input is None or answer is None:
-        raise BadInput("A table needs input= and answer=: the names of its two columns.")
-    cases, notes = labelled.read_cases(source, input, answer, categories, sheet, encoding)
-    name = f"{answer} from {input}"
-    if hide_names:
-        cases, key = labelled.with_hidden_names(cases)
-        name, notes = f"{name}, names hidden", [*notes, key]
+    about, cases = labelled.read_cases(source, input, answer, categories, hide_names, sheet, encoding)
+    notes = list(about.notes)
     by_category: dict[str, list[Case]] = defaultdict(list)
     for case in Random("search rows").sample(cases, len(cases)):
         by_category[case.answer].append(case)
@@ -232,9 +227,9 @@ def _table_stages(
     cuts = [max(len(rows) // 4, 2) for rows in kept]
     early = [case for rows, cut in zip(kept, cuts, strict=True) for case in rows[:cut]]
     late = [case for rows, cut in zip(kept, cuts, strict=True) for case in rows[cut:]]
+    about = replace(about, notes=tuple(notes), choices=tuple(sorted(rows[0].answer for rows in kept)))
     trial, check = (
-        labelled.Labelled(name, part, plan, success_rate, notes)
-        for part, plan in ((early, searching), (late, confirming))
+        labelled.Labelled(about, part, plan, success_rate) for part, plan in ((early, searching), (late, confirming))
     )
     # Seeds that share rows would count the same evidence again, and the confirmation is all that is claimed.
     apart = check.about.independent["fixed"]

@@ -5,7 +5,8 @@ import inspect
 import threading
 import traceback
 from collections.abc import AsyncIterator, Callable, Iterator
-from functools import cache
+from concurrent.futures import Future
+from functools import cache, partial
 from random import Random
 from typing import Any
 
@@ -18,28 +19,50 @@ class Failed(Exception):
     """The user's function raised or exited. The message is its traceback."""
 
 
-def call(function: Callable[..., Any], *arguments: Any, **named: Any) -> Any:
-    """What the function gives in the end: awaited if need be, and a stream as a list of its pieces in `Pieces`."""
+def call(work: Callable[[], Any], finish: Callable[[Any], Any] | None = None, on_loop: bool = False) -> Any:
+    """What the work gives in the end, awaited and then passed through `finish`. `on_loop` begins it there too."""
     try:
-        output = function(*arguments, **named)
-        if inspect.isawaitable(output) or isinstance(output, AsyncIterator):
-            with _starting:
-                future = asyncio.run_coroutine_threadsafe(_awaited(output), _background_loop())
-            try:
-                output, raised = future.result()
-            finally:
-                future.cancel()  # after an interrupt
-            if raised:
-                raise raised
-        return Pieces(output) if isinstance(output, Iterator) else output
+        output = _on_the_loop(work, bool(finish)) if on_loop else work()
+        if inspect.isawaitable(output) or (finish and isinstance(output, AsyncIterator)):
+            output = _on_the_loop(partial(lambda begun: begun, output), bool(finish))
+        return finish(output) if finish else output
     except (Exception, SystemExit, asyncio.CancelledError) as error:
+        if isinstance(error, _NotText):
+            raise
         theirs = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename != __file__]
         lines = [*traceback.format_list(theirs), *traceback.format_exception_only(error)]
         raise Failed("".join(["Traceback (most recent call last):\n", *lines]).strip()) from None
 
 
-def takes_seed(function: Callable[..., Any], must: str) -> bool:
-    """Checks that it takes two arguments. Only a required `seed` is ours to fill: one with a default is the user's."""
+def joined(output: Any) -> Any:
+    """A stream as its whole text."""
+    if not isinstance(output, Iterator):
+        return output
+    pieces = list(output)
+    if odd := [piece for piece in pieces if not isinstance(piece, str | None)]:
+        raise _NotText(
+            f"The agent streams pieces of type {type(odd[0]).__name__}, and only text can be joined. Collect the "
+            "stream inside the agent, and return the finished output."
+        )
+    return "".join(filter(None, pieces))
+
+
+def waited_for(returned: Any) -> Any:
+    """A write may have been handed to a worker, or not even begun."""
+    if isinstance(returned, threading.Thread):
+        returned.join()
+    elif inspect.isgenerator(returned):
+        list(returned)
+    return returned.result() if isinstance(returned, Future) else returned
+
+
+def is_async(function: Any) -> bool:
+    parts = (inspect.unwrap(function), type(function).__call__) if callable(function) else ()
+    return any(inspect.iscoroutinefunction(part) or inspect.isasyncgenfunction(part) for part in parts)
+
+
+def seeded(function: Callable[..., Any], must: str) -> Callable[[Any, Any, str], Any]:
+    """With a third argument, a key to draw its `seed` from. Only a required seed is ours to fill."""
     try:
         signature = inspect.signature(function)
         seed = signature.parameters.get("seed")
@@ -48,30 +71,35 @@ def takes_seed(function: Callable[..., Any], must: str) -> bool:
     except TypeError as error:
         raise BadInput(f"{must}: {error}.") from None
     except ValueError:  # a compiled function has no signature to check
-        return False
-    return wanted
+        wanted = False
+    if wanted:
+        return lambda first, second, key: function(first, second, seed=Random(key).getrandbits(31))
+    return lambda first, second, key: function(first, second)
 
 
-def seed_for(key: str) -> int:
-    return Random(key).getrandbits(31)
+class _NotText(BadInput):
+    pass
 
 
-class Pieces(list[Any]):
-    def joined(self) -> str:
-        if odd := [piece for piece in self if not isinstance(piece, str | None)]:
-            raise BadInput(
-                f"The agent streams pieces of type {type(odd[0]).__name__}, and only text can be joined. Collect the "
-                "stream inside the agent, and return the finished output."
-            )
-        return "".join(filter(None, self))
+def _on_the_loop(work: Callable[[], Any], may_stream: bool) -> Any:
+    async def awaited() -> tuple[Any, BaseException | None]:
+        try:
+            output = work()
+            output = await output if inspect.isawaitable(output) else output
+            streams = may_stream and isinstance(output, AsyncIterator)
+            return (iter([piece async for piece in output]) if streams else output), None
+        except (SystemExit, KeyboardInterrupt, asyncio.CancelledError) as error:  # the first two would end the loop
+            return None, error
 
-
-async def _awaited(output: Any) -> tuple[Any, BaseException | None]:
+    with _starting:
+        future = asyncio.run_coroutine_threadsafe(awaited(), _background_loop())
     try:
-        output = await output if inspect.isawaitable(output) else output
-        return (Pieces([piece async for piece in output]) if isinstance(output, AsyncIterator) else output), None
-    except (SystemExit, KeyboardInterrupt, asyncio.CancelledError) as error:  # the first two would end the loop
-        return None, error
+        output, raised = future.result()
+    finally:
+        future.cancel()  # after an interrupt
+    if raised:
+        raise raised
+    return output
 
 
 @cache

@@ -1,128 +1,141 @@
 """The stores of an agent with a memory of its own: one for each memory and condition, built when a call needs it."""
 
+import hashlib
+import pickle
 import threading
-import warnings
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
+from functools import partial
 from typing import Any
 
-from ...common.calls import SHARED_STORE, Request, hashed_attempt
+from ...common.calls import Request, hashed_attempt
 from ...errors import BadInput, Stopped
-from ...plain import text
+from ...plain import copied, text
 from ...task import Attempt
-from .calling import Failed, call, seed_for, takes_seed
-from .snapshot import Snapshot, written_values
-
-SAMPLED = 8  # attempts looked for in a store, and fresh stores looked into
-TELLING = 5  # characters; a shorter input can turn up in a store by chance
+from .calling import Failed, call, seeded, waited_for
 
 
-@dataclass
+@dataclass(eq=False)
 class Held:
-    """One store, and the attempts that it holds once `unwritten` is empty."""
+    """One store. Once `unwritten` is empty, it holds the first `count` attempts of `memory`."""
 
-    store: Any
+    number: int
+    store: Any = None
+    made: bool = False
     memory: Sequence[Attempt] = ()
+    count: int = 0
     unwritten: deque[Attempt] = field(default_factory=deque)
     hash: str | None = None
     lock: threading.Lock = field(default_factory=threading.Lock)
 
 
-def added(held: Sequence[Attempt] | None, memory: Sequence[Attempt]) -> Sequence[Attempt] | None:
-    """What a store must be told to hold `memory`, or None if it holds something else and can't be used."""
-    if held is None or held is memory:
-        return None if held is None else ()
-    kept = len(held) <= len(memory) and all(
-        hashed_attempt(old) == hashed_attempt(new) for old, new in zip(held, memory, strict=False)
-    )
-    return memory[len(held) :] if kept else None
+def hashed(store: Any) -> str | None:
+    """The controls show whether this tells anything about the contents: a handle on a database doesn't."""
+    try:
+        return hashlib.sha256(pickle.dumps(store)).hexdigest()[:16]
+    except Exception:  # each store that can't be pickled refuses in its own way
+        return None
+
+
+def own_copy(attempt: Attempt) -> Attempt:
+    copy = attempt.relabelled(attempt.reward)
+    for name, value in vars(copy).items():
+        if not isinstance(value, str | int | float | None):
+            setattr(copy, name, copied(value))
+    return copy
 
 
 class Stores:
-    def __init__(self, new_memory: Callable[[], Any], remember: Callable[..., Any]) -> None:
-        self.new_memory, self.remember = new_memory, remember
-        self._takes_seed = takes_seed(remember, "remember= must be a function of (store, attempt)")
+    def __init__(self, new_memory: Callable[[], Any], remember: Callable[..., Any], on_loop: bool = False) -> None:
+        self._new_memory, self._on_loop = new_memory, on_loop
+        self._remember = seeded(remember, "remember= must be a function of (store, attempt)")
         self._held: dict[str, Held] = {}
-        self._made: dict[object, Held] = {}  # kept, so that no id is used again
-        self._written: Sequence[Attempt] = ()  # some attempts of an earlier store
-        self._empty: Snapshot | None = None  # of the first store, before any write
-        self._shared = False
+        self._count = 0
+        self._replaces: bool | None = None  # does remember() return the store to go on with?
         self._stop: str | None = None
 
     def writes(self, requests: Sequence[Request]) -> int:
         """How many calls to remember() these would take."""
-        memories: dict[str, Sequence[Attempt]] = {}
+        holds = {owner: (held.memory, held.count) for owner, held in self._held.items()}
         total = 0
         for request in requests:
-            held = self._held[request.owner].memory if request.owner in self._held else None
-            new = added(memories.get(request.owner, held), request.memory)
-            total += len(request.memory if new is None else new)
-            memories[request.owner] = request.memory
+            memory, count = holds.get(request.owner, ((), 0))
+            total += request.held - (count if _goes_on(memory, count, request) else 0)
+            holds[request.owner] = request.memory, request.held
         return total
 
+    def number(self, request: Request) -> int:
+        """Of the store that this request would get."""
+        return self._held[request.owner].number if request.owner in self._held else self._count
+
     def reserve(self, request: Request) -> Held:
-        """The store for this request. `fill` then writes what it lacks, in any thread."""
+        """The store for this request. `fill` then makes it and writes what it lacks, in the thread that will use it."""
         held = self._held.get(request.owner)
-        new = added(held.memory if held else None, request.memory)
-        if held is None or new is None:
-            held = self._held[request.owner] = self._fresh()
-            new = request.memory
-        held.memory = request.memory
-        held.unwritten.extend(new)
+        if held is None or not _goes_on(held.memory, held.count, request):
+            held = self._held[request.owner] = Held(self.number(request))
+            self._count += held.number == self._count
+        held.unwritten.extend(request.memory[held.count : request.held])
+        held.memory, held.count = request.memory, request.held
         return held
 
-    def fill(self, held: Held, for_agent: Callable[[Attempt], Attempt]) -> str | None:
-        """Returns a hash of what the store holds, if that can be seen."""
-        with held.lock:
-            changed = bool(held.unwritten)
-            while held.unwritten and not self._stop:
-                self._write(held.store, for_agent(held.unwritten.popleft()))
-            if self._stop:
-                raise Stopped(self._stop)
-            if changed:
-                self._written, snapshot = held.memory[:SAMPLED], Snapshot(held.store)
-                still_empty = isinstance(held.store, list | dict | set | deque) and not held.store
-                held.hash = snapshot.hash if still_empty or snapshot.mentions(written_values(self._written)) else None
-        return SHARED_STORE if self._shared else held.hash
+    def fill(self, held: Held) -> bool:
+        """Whether the store has changed."""
+        changed = bool(held.unwritten) or not held.made
+        if not held.made:
+            held.store, held.made = self._fresh(), True
+        while held.unwritten and not self._stop:
+            self._write(held, own_copy(held.unwritten.popleft()))
+        if self._stop:
+            raise Stopped(self._stop)
+        return changed
+
+    def let_go(self, owner: str) -> None:
+        self._held.pop(owner, None)
 
     def abandon(self) -> int:
         """Writes no more, and says how many writes were reserved and never begun."""
         self._stop = self._stop or "The run has ended."
-        unwritten = sum(len(held.unwritten) for held in self._made.values())
-        self._made.clear()
+        unwritten = sum(len(held.unwritten) for held in self._held.values())
+        self._held.clear()
         return unwritten
 
-    def _write(self, store: Any, attempt: Attempt) -> None:
-        seed = {"seed": seed_for(text([attempt.input, attempt.output]))} if self._takes_seed else {}
+    def _write(self, held: Held, attempt: Attempt) -> None:
+        old = held.store
+        before = hashed(old) if self._replaces is None else None
         try:
-            call(self.remember, store, attempt, **seed)
+            write = partial(self._remember, old, attempt, text([attempt.input, attempt.output]))
+            new = call(write, waited_for, self._on_loop)
         except Failed as error:
-            hint = " Its reward was None, as under the condition none." if attempt.reward is None else ""
+            hint = " Its reward was None: unrated, or hidden by the condition." if attempt.reward is None else ""
             self._stop = self._stop or f"remember() failed, so this store would be incomplete.{hint}\n{error}"
+            return
+        alike = type(new) is type(old) and not isinstance(old, int)
+        if self._replaces is None and alike and new is not old:
+            # A receipt may have the store's type. A new store leaves the old one alone, or as text goes on from it.
+            self._replaces = old in new if isinstance(old, str) else hashed(old) == before
+        elif self._replaces is None and (not alike or hashed(old) != before):
+            self._replaces = False
+        if alike and self._replaces:
+            held.store = new
 
-    def _fresh(self) -> Held:
+    def _fresh(self) -> Any:
         try:
-            store = call(self.new_memory)
+            store = call(self._new_memory, on_loop=self._on_loop)
         except Failed as error:
             raise BadInput(f"new_memory() failed. It must take no arguments, and return a store.\n{error}") from None
-        identity = store if isinstance(store, str | int | Path) else id(store)  # a name stands for its store
-        if identity in self._made:
+        # Only a store that can't change may serve twice. Any other way of sharing is the carry-over control's to find.
+        if not isinstance(store, Hashable) and any(store is held.store for held in list(self._held.values())):
             raise BadInput(
                 f"new_memory() returned the same {type(store).__name__} twice, so one condition would see another's "
                 "labels. Make it build a new, empty store every time."
             )
-        self._made[identity] = Held(store)
-        self._empty = self._empty or Snapshot(store)
-        inputs = [
-            a.input for a in self._written if len(text(a.input)) >= TELLING and not self._empty.mentions([a.input])
-        ]
-        if inputs and not self._shared and len(self._made) <= SAMPLED and Snapshot(store).mentions(inputs):
-            self._shared = True
-            warnings.warn(
-                "A store fresh from new_memory() already holds an attempt that was written to another. Unless that "
-                "is only a cache, the stores share their contents, and the verdict can't be trusted.",
-                stacklevel=1,
-            )
-        return self._made[identity]
+        return store
+
+
+def _goes_on(memory: Sequence[Attempt], count: int, request: Request) -> bool:
+    """Can a store with the first `count` of these attempts be brought to what the request needs, by adding?"""
+    if count > request.held or memory is request.memory:
+        return count <= request.held
+    both = zip(memory[:count], request.memory, strict=False)
+    return all(old is new or hashed_attempt(old) == hashed_attempt(new) for old, new in both)

@@ -6,7 +6,7 @@ import os
 import sys
 import time
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -199,7 +199,7 @@ class Hosted(Model):
 
     # A run
 
-    def resume(self, saved: Sequence[Card]) -> None:
+    def resume(self, saved: Sequence[Card], replies: Iterable[Reply] = ()) -> None:
         """Goes on with a saved series that differs only in its keys, or in optional settings that it lacks."""
         if self.settled:
             return

@@ -4,7 +4,7 @@ import re
 import sys
 import traceback
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import date
@@ -13,7 +13,7 @@ from typing import Any
 
 import torch
 
-from ...common.calls import Card, Request
+from ...common.calls import Card, Reply, Request
 from ...common.designs import whole
 from ...common.notices import say
 from ...errors import BadInput, Stopped
@@ -75,7 +75,7 @@ class Local(Model):
         self.engine: TreeEngine | PlainEngine | None = None
         self.resume([])
 
-    def resume(self, saved: Sequence[Card]) -> None:
+    def resume(self, saved: Sequence[Card], replies: Iterable[Reply] = ()) -> None:
         """Goes on with the latest series that differs from today's only in defaults that vary."""
         alike = [dict(card.settings) for card in saved if (card.name, card.readout) == (self.name, self.readout)]
         fitting = [old for old in alike if _differences(old, self._wanted) <= self._unset]

@@ -1,0 +1,193 @@
+"""The controls: what is asked beside the test, when, and what the answers show.
+
+They know nothing of an agent's insides. Each step asks the same few probe cases, of a store or list that it names, and
+`running.controls` makes the calls.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from math import comb
+from typing import NamedTuple
+
+from ..common.calls import CONTROL, Card
+from ..common.rows import Row
+from .measures import answer_changed, outcome
+from .series import Series, grouped
+
+PROBES = 20  # cases
+PAIRS = 8  # of stores, where the store is the unit
+AGAIN, FIELD = "again", "shuffled "
+
+
+class Step(NamedTuple):
+    name: str
+    store: str
+    memory: str  # true, flipped, empty, shifted or fields
+
+
+class Found(NamedTuple):
+    failed: bool
+    words: str
+    subject: str = ""  # the field at fault
+
+
+class Probes:
+    """The controls' calls at one place, beside the test's own."""
+
+    def __init__(self, asked: Series) -> None:
+        self.asked, self.card, first = asked, asked.info.card, asked.rows[0]
+        trials = {row.trial for row in asked.rows}
+        here = [row for row in asked.info.controls if row.k == first.k and (row.k or row.trial in trials)]
+        steps = grouped([*asked.under("true", "flipped"), *here], lambda row: row.condition.removeprefix(CONTROL))
+        self.steps = {name: {(row.seed, row.trial): row for row in rows} for name, rows in steps.items()}
+
+    def both(self, first: str, second: str) -> list[tuple[Row, Row]]:
+        others = self.steps.get(second, {})
+        return [(row, others[at]) for at, row in self.steps.get(first, {}).items() if at in others]
+
+    def twins(self, labels: str = "true") -> list[tuple[Row, Row]]:
+        """A loop's twin stops growing at its first probe, so only that one is the test's own question."""
+        both = self.both(labels, "twin" if labels == "true" else "flipped twin")
+        return [(row, twin) for row, twin in both if row.memory == twin.memory]
+
+    @cached_property
+    def repeats(self) -> list[tuple[Row, Row]]:
+        """The very same calls, made twice."""
+        return self.both("twin", "twin again") or self.both("true", "same") or self.twins()
+
+    @cached_property
+    def found(self) -> dict[str, Found]:
+        """By the name of each control that has run."""
+        return {control.name: found for control in CONTROLS if (found := control.check(self))}
+
+    def failed(self, name: str) -> bool:
+        return name in self.found and self.found[name].failed
+
+    def pairs_of_stores(self) -> list[tuple[int, float]]:
+        """For each probe of each pair of fresh stores: the pair's number, and true minus flipped."""
+        both = [(n, outcome(a), outcome(b)) for n in range(PAIRS) for a, b in self.both(f"true {n}", f"flipped {n}")]
+        return [(n, a - b) for n, a, b in both if a is not None and b is not None]
+
+
+def _changed(pairs: Sequence[tuple[Row, Row]]) -> list[bool]:
+    """An exception is an answer too: many agents fail on an empty store."""
+    return [a.status != b.status or bool(answer_changed(a, b)) for a, b in pairs]
+
+
+def _beyond(changed: Sequence[bool], by_itself: Sequence[bool], chance: float) -> bool:
+    """More than a repeat of the same calls changes, by Fisher's exact test."""
+    n, total, everything = sum(changed), sum(changed) + sum(by_itself), len(changed) + len(by_itself)
+    ways = sum(comb(len(changed), m) * comb(len(by_itself), total - m) for m in range(n, total + 1))
+    return ways / comb(everything, total) < chance
+
+
+def _counts(changed: Sequence[bool], by_itself: Sequence[bool]) -> str:
+    return f"{sum(changed)} of {len(changed)}, against {sum(by_itself)} of {len(by_itself)} on a plain repeat"
+
+
+def _twin(probes: Probes) -> Found | None:
+    if not probes.card.keeps_state:
+        changed = [a.prompt != b.prompt for a, b in probes.twins()]
+        return Found(any(changed), f"{sum(changed)} of {len(changed)} prompts differ") if changed else None
+    if "twin after" not in probes.steps:
+        return None
+    changed, noise = _changed(probes.twins() + probes.twins("flipped")), _changed(probes.repeats)
+    differ = _beyond(changed, noise, 0.05) if any(noise) else any(changed)
+    if any(changed) and (gap := _mean_gap(probes.asked.answered().pairs())):
+        differ = differ or gap * _mean_gap(probes.both("twin", "flipped twin")) < gap**2 / 2 > 0.02  # no replication
+    verb = "answer differently" if differ else "agree"
+    return Found(
+        differ, f"stores built afresh from the same attempts {verb} (other answers: {_counts(changed, noise)})"
+    )
+
+
+def _mean_gap(pairs: Sequence[tuple[Row, Row]]) -> float:
+    return sum((outcome(a) or 0) - (outcome(b) or 0) for a, b in pairs) / max(len(pairs), 1)
+
+
+def _carry_over(probes: Probes) -> Found | None:
+    tests = {"a new empty store": (probes.both("empty", "empty after"), probes.both("empty", "empty again"))}
+    if not tests["a new empty store"][0]:
+        return None
+    if not any(row.wrote for row in probes.steps.get("twin", {}).values()):  # else its own answers move it
+        tests["the first store"] = probes.both("twin again", "twin after"), probes.repeats
+    steady = not any(any(_changed(repeats)) for _, repeats in tests.values())
+    for who, (across, repeats) in tests.items():
+        changed, noise = _changed(across), _changed(repeats)
+        if sum(changed) >= min(3, len(changed)) > 0 if steady else _beyond(changed, noise, 0.01):
+            return Found(True, f"{who} answers differently once another is written ({_counts(changed, noise)})")
+    return Found(False, "writing to one store changes no other's answers")
+
+
+def _shifted(probes: Probes) -> Found | None:
+    changed, noise = _changed(probes.both("same", "shifted")), _changed(probes.repeats)
+    if not changed:
+        return None
+    # Under a null the flip's own pairs bound the noise too, and they are many more.
+    flips = _changed(probes.asked.pairs())
+    moves = _beyond(changed, noise, 0.01) or _beyond(changed, flips, 0.01) if any(noise + flips) else any(changed)
+    return Found(
+        not moves, f"other outputs in memory {'move' if moves else 'don’t move'} it ({_counts(changed, noise)})"
+    )
+
+
+def _shuffled(probes: Probes) -> Found | None:
+    fields = [name.removeprefix(FIELD) for name in probes.steps if name.startswith(FIELD)]
+    for name in fields:
+        changed, noise = (
+            [a.score != b.score for a, b in pairs] if probes.asked.graded else _changed(pairs)
+            for pairs in (probes.both("same", FIELD + name), probes.repeats)
+        )
+        if _beyond(changed, noise, 0.05) if any(noise) else sum(changed) > 1:
+            return Found(True, f"dealing out {name!r} anew moves its score ({_counts(changed, noise)})", name)
+    return Found(False, f"its score doesn't rest on {', '.join(map(repr, fields))}") if fields else None
+
+
+def _again(probes: Probes) -> Found | None:
+    rows = [row for row in probes.asked.info.controls if row.condition.startswith(CONTROL + AGAIN)]
+    both = [pair for labels in ("true", "flipped") for pair in probes.both(labels, f"{AGAIN} {labels}")]
+    words = f"{sum(_changed(both))} of {len(both)} saved calls got another output on a rerun"
+    return Found(False, words) if rows and both else None
+
+
+class Control(NamedTuple):
+    name: str
+    applies: Callable[[Card], bool]
+    steps: dict[str, tuple[Step, ...]]  # by when they are asked
+    check: Callable[[Probes], Found | None]
+
+
+BEFORE, AFTER, LUCKY, NULL = "before any write", "after the test", "if twin stores differ", "after a null"
+CONTROLS = (
+    Control(
+        "twin",
+        lambda card: card.keeps_state or card.prompt_seen,
+        {
+            AFTER: (Step("twin", "twin", "true"),),
+            LUCKY: tuple(Step(f"{way} {n}", f"{way} {n}", way) for n in range(PAIRS) for way in ("true", "flipped")),
+        },
+        _twin,
+    ),
+    Control(
+        "carry-over",
+        lambda card: card.keeps_state,
+        {
+            BEFORE: (Step("empty", "empty", "empty"), Step("empty again", "second empty", "empty")),
+            AFTER: (
+                Step("twin again", "twin", "true"),
+                Step("flipped twin", "flipped twin", "flipped"),
+                Step("twin after", "twin", "true"),
+                Step("empty after", "last empty", "empty"),
+            ),
+        },
+        _carry_over,
+    ),
+    Control(
+        "shifted outputs",
+        lambda card: True,
+        {NULL: (Step("same", "twin", "true"), Step("shifted", "shifted", "shifted"))},
+        _shifted,
+    ),
+    Control("shuffled fields", lambda card: True, {NULL: (Step(FIELD, FIELD, "fields"),)}, _shuffled),
+    Control("ask again", lambda card: True, {}, _again),  # on every rerun, of saved calls: `running.again`
+)

@@ -1,0 +1,69 @@
+"""Prompts that a reader has written out, asked one by one. One that the design asks too is that very call."""
+
+from collections import defaultdict
+from typing import NamedTuple
+from zlib import crc32
+
+from ..common.calls import CONTROL, Request, Slot
+from ..common.designs import Design
+from ..errors import BadInput, Stopped
+from ..experiments import Question
+from ..prompts import Prompt
+from ..task import Case, Entry
+from .asker import Asked
+from .runner import Runner
+from .walk import Outcome, Strand, missing, seeds_of
+
+
+class Said(NamedTuple):
+    chances: dict[str, float]  # of each answer; for a sampled reply, 1 on the one that it gave
+    answer: str | None  # drawn from the chances, or read from the reply
+    text: str
+
+
+class Asking:
+    def __init__(self, runner: Runner, design: Design) -> None:
+        self.runner, self._prepared = runner, False
+        self._questions: dict[tuple[str, str], Asked] = {}
+        self._stuck: dict[str, list[Strand]] = defaultdict(list)  # loops, by the call that they wait for
+        self._follow(list(runner.walk.strands(seeds_of(design))))
+
+    def __call__(self, prompt: Prompt) -> Said:
+        if not isinstance(prompt, Prompt):
+            raise BadInput("ask takes what template.render(task, attempts, input) gives.")
+        runner = self.runner
+        asked = self._questions.get((prompt.system, prompt.transcript)) or self._beside_the_design(prompt)
+        if not runner.record.reply_to(asked):
+            self._prepare(asked.request)
+        runner.run([[asked.question]])
+        if not (reply := runner.record.reply_to(asked)):
+            raise Stopped(f"The call failed after all retries. {runner.failures[Slot.of(asked.question)]}")
+        self._follow(self._stuck.pop(asked.id, []))
+        chances = reply.probs or {choice: float(choice == reply.answer) for choice in asked.request.choices}
+        return Said(chances, reply.answer, reply.output or "")
+
+    def _follow(self, strands: list[Strand]) -> None:
+        for strand, question in missing(strands, self._known):
+            self._stuck[self.runner.asker.ask(question).id].append(strand)
+
+    def _known(self, question: Question) -> Outcome | None:
+        asked = self.runner.asker.ask(question)
+        self._questions.setdefault((asked.prompt.system, asked.prompt.transcript), asked)
+        reply = self.runner.record.reply_to(asked)
+        return self.runner.record.outcome(asked, reply) if reply else None
+
+    def _beside_the_design(self, prompt: Prompt) -> Asked:
+        """Saved with the controls, so that it is in no figure."""
+        topic, place = (
+            self.runner.record.task.topic,
+            crc32((prompt.system + prompt.transcript).encode(errors="replace")),
+        )
+        memory = [Entry(Case(a.input, group=topic(a.input)), a.output, a.reward) for a in prompt.memory]
+        case = Case(prompt.input, group=topic(prompt.input))
+        return self.runner.asker.as_it_is(Question("asked", 0, f"{CONTROL}asked", 0, place, case, memory), prompt)
+
+    def _prepare(self, request: Request) -> None:
+        if not self._prepared:
+            longest = sorted((asked.request for asked in self._questions.values()), key=lambda each: each.size)[-8:]
+            self.runner.model.prepare([request, *longest])
+            self._prepared = True

@@ -1,0 +1,163 @@
+"""Makes the calls of the controls that `analysis.controls` lists."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+from random import Random
+from typing import Any
+
+from ..analysis.controls import AFTER, BEFORE, CONTROLS, FIELD, LUCKY, NULL, PROBES, Step
+from ..analysis.series import Series, each_series, final_block
+from ..analysis.verdicts import controls_due
+from ..common.calls import CONTROL, Slot
+from ..common.designs import Design, block
+from ..conditions import PAIR, flipped
+from ..experiments import Question
+from ..models.agent.function import Function
+from ..plain import text
+from ..task import Entry
+from .budget import Work
+from .runner import Runner
+
+Place = int | None  # a memory size, or None for the loop
+
+
+class Controls:
+    def __init__(self, runner: Runner, agent: Function, design: Design, margin: float) -> None:
+        self.runner, self.agent, self.design, self.margin = runner, agent, design, margin
+        self.task = runner.record.task
+        places: list[Place] = [k for k in design.sizes if k and design.seeds and set(PAIR) <= set(design.conditions)]
+        places += [None] if design.loop_seeds and set(PAIR) <= set(design.loop_conditions) else []
+        self.probes = {k: self._slots(k) for k in places}
+        runner.watched |= dict.fromkeys(slot for slots in self.probes.values() for slot in slots)
+
+    def quote(self, test_is_saved: bool) -> Work:
+        """All that may be needed, unless the saved calls already show which are."""
+        calls = writes = 0
+        for k, slots in self.probes.items():
+            due = self._due(k) if test_is_saved else None
+            stores = set()
+            for when in (BEFORE, AFTER, LUCKY, NULL):
+                for step in self._steps(when, k) if due is None or when in due or AFTER in due else ():
+                    saved = [self._slot(step, at) in self.runner.record.calls for at in self._asked_at(step, k)]
+                    lacking = len(saved) - (sum(saved) if test_is_saved or k else 0)
+                    calls += lacking
+                    stores |= {step.store} if lacking and step.memory != "empty" else set()
+            each = 1 if k in self.task.about.shared_sizes else len({slot.seed for slot in slots})
+            writes += len(stores) * each * (k or self.design.trials)
+        cost = self.agent.cost(calls, writes)
+        return Work(calls, cost.usd, remembers=cost.remembers, at_most=bool(calls), most=cost.most)
+
+    def before(self) -> None:
+        for k in self.probes:
+            self._ask(BEFORE, k)
+
+    def after(self) -> None:
+        for k in self.probes:
+            for when in (AFTER, LUCKY, NULL):
+                if self._steps(when, k) and when in self._due(k):
+                    self._ask(when, k)
+            for owner in {self._owner(step, at) for step in self._steps(AFTER, k) for at in self.probes[k]}:
+                self.runner.asker.let_go(owner)
+
+    def _due(self, k: Place) -> set[str]:
+        series: Series | None = next(iter(each_series(self.runner.record.table())), None)
+        return controls_due(series, k, self.margin) if series else {BEFORE, AFTER}
+
+    def _steps(self, when: str, k: Place) -> list[Step]:
+        card = self.agent.card
+        if when == LUCKY and not (card.keeps_state and k in self.task.about.shared_sizes):
+            return []  # each seed has a store of its own, so their luck is in the interval already
+        steps = [step for control in CONTROLS if control.applies(card) for step in control.steps.get(when, ())]
+        fields = [Step(FIELD + name, FIELD + name, name) for name in (self.task.about.fields if k else ())]
+        return [each for step in steps for each in (fields if step.memory == "fields" else [step])]
+
+    def _ask(self, when: str, k: Place) -> None:
+        steps = self._steps(when, k)
+        if when == NULL:  # case by case, as the test was: a cache that hid the flip then hides these too
+            units = [[q for case in zip(*(self._questions(step, k) for step in steps), strict=False) for q in case]]
+        else:
+            units = [self._questions(step, k) for step in steps]
+        for questions in units:
+            self.runner.run([questions])
+            for owner in {question.store for question in questions if "twin" not in question.store.split("/")}:
+                self.runner.asker.let_go(owner)
+
+    def _questions(self, step: Step, k: Place) -> list[Question]:
+        probes = list(self._probes(step, k))
+        change = cache(lambda: self._change(step.memory, probes))
+        pasts: dict[str, list[Entry]] = {}
+        questions = []
+        for probe in probes:
+            owner = self._owner(step, Slot.of(probe))
+            if owner not in pasts:
+                pasts[owner] = change()(list(probe.past))
+            shown = change()(probe.memory)
+            questions.append(
+                probe._replace(condition=CONTROL + step.name, memory=shown, past=pasts[owner], store=owner)
+            )
+        return questions
+
+    def _probes(self, step: Step, k: Place) -> Iterator[Question]:
+        """The test's own questions under `true`. A loop's store or long list stops growing at its first probe."""
+        firsts: dict[int, Question] = {}
+        for at in self._asked_at(step, k):
+            if k:
+                yield list(self.runner.walk.fixed(self.design, at.seed, k, "true"))[at.trial]
+            elif step.memory == "empty":
+                yield Question(*at, self.task.sequence(at.seed, self.design.trials)[at.trial], [])
+            elif asked := self.runner.watched.get(at):
+                question = asked.question._replace(past=asked.question.past[: asked.request.held])
+                first = firsts.setdefault(at.seed, question)
+                frozen = self.agent.keeps_state or question.past
+                yield question._replace(memory=first.memory, past=first.past) if frozen else question
+
+    def _change(self, memory: str, probes: Sequence[Question]) -> Callable[[list[Entry]], list[Entry]]:
+        if memory in ("true", "flipped", "empty"):
+            return lambda past: {"true": past, "flipped": flipped(past, self.task, Random()), "empty": []}[memory]
+        pasts = {id(past): past for probe in probes for past in (probe.past, probe.memory)}.values()
+        entries = list({id(entry.case): entry for past in pasts for entry in past}.values())
+        if memory == "shifted":
+            outputs = {text(entry.output): entry.output for entry in entries}
+            others = [*outputs.values()][1:] + [*outputs.values()][:1] if len(outputs) > 1 else ["?"]
+            after = dict(zip(outputs, others, strict=False))
+            return lambda past: [_altered(entry, "output", after[text(entry.output)]) for entry in past]
+        values = [getattr(entry.original, memory, None) for entry in entries]
+        dealt = dict(
+            zip((id(entry.case) for entry in entries), Random(memory).sample(values, len(values)), strict=True)
+        )
+        return lambda past: [_altered(entry, memory, dealt[id(entry.case)]) for entry in past]
+
+    def _slots(self, k: Place, skip: int = 0) -> list[Slot]:
+        design = self.design
+        if k:
+            slots = [Slot("fixed", seed, "true", k, trial) for seed in design.seeds for trial in range(design.orders)]
+            return [slots[(skip + i) % len(slots)] for i in range(min(PROBES, len(slots)))]
+        last, retries = final_block(self.task.about, design.trials), self.task.about.retries
+        trials = [t for t in range(design.trials) if (t + 1 if retries else block(t, design.trials)) == last]
+        trials = trials[-max(5, -(-PROBES // len(design.loop_seeds))) :]
+        return [Slot("loop", seed, "true", None, trial) for seed in design.loop_seeds[:PROBES] for trial in trials][
+            :PROBES
+        ]
+
+    def _asked_at(self, step: Step, k: Place) -> list[Slot]:
+        """Each further pair of stores has cases of its own. A list is asked only what the test has asked."""
+        if (pair := step.name.rpartition(" ")[2]).isdigit() and step.memory in PAIR:
+            return self._slots(k, skip=PROBES * int(pair))
+        stopped = self.design.stop_early and not self.agent.keeps_state and step.name == "twin"
+        return [
+            at for at in self.probes[k] if not stopped or not self.runner.record.calls or at in self.runner.record.calls
+        ]
+
+    def _owner(self, step: Step, at: Slot) -> str:
+        shared = step.memory == "empty" or at.k in self.task.about.shared_sizes
+        return f"{step.store}/{at.k}/{'' if shared else at.seed}"
+
+    @staticmethod
+    def _slot(step: Step, at: Slot) -> Slot:
+        return at._replace(condition=CONTROL + step.name)
+
+
+def _altered(entry: Entry, field: str, value: Any) -> Entry:
+    attempt = (entry.original or entry.attempt()).relabelled(entry.original.reward if entry.original else entry.reward)
+    setattr(attempt, field, value)
+    return Entry(entry.case, attempt.output, entry.reward, attempt)
