@@ -1,7 +1,7 @@
 """What the benchmarks of local models share."""
 
 import resource
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from typing import Any, TypeVar
@@ -22,7 +22,7 @@ def peak_bytes() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
 
 
-def loaded(name: str, readout: str = "exact") -> tuple[Any, Any]:
+def loaded(name: str, readout: str = "exact", choices: Sequence[str] = lib.Routing().about.choices) -> tuple[Any, Any]:
     """The model as a run opens it, and its network, in float32."""
-    model: Any = open_model(f"hf:{name}", lib.Routing().about.choices, readout, settings={"dtype": "float32"})
+    model: Any = open_model(f"hf:{name}", choices, readout, settings={"dtype": "float32"})
     return model, model.checkpoint.load("float32", None)

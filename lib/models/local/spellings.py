@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from ..answer_forms import other_forms
 from .chat import Chat
@@ -49,7 +50,7 @@ class Spellings:
                 branch = branch.onward[token]
                 branch.answers.update(answers)
 
-    @property
+    @cached_property
     def most_tokens(self) -> int:
         """That reading one reply can add to its prompt."""
         return sum(branch.undecided for branch in self.branches[1:])
