@@ -104,8 +104,9 @@ def differences(table: pd.DataFrame) -> pd.DataFrame:
 def _scores(place: Place, scored: Series, flaw: validity.Flaw | None) -> Scores:
     design = scored.info.headers[-1].design
     turn = {seed: i for i, seed in enumerate([*design.seeds, *design.loop_seeds])}
-    answered: Sequence[tuple[Row, Row | None]] = scored.pairs() or [(row, None) for row in scored.under("true")]
-    answered = sorted(answered, key=lambda pair: turn.get(pair[0].seed, len(turn)))
+    answered: list[tuple[Row, Row | None]] = [*scored.pairs()]
+    answered = answered or [(row, None) for row in scored.under("true")]
+    answered.sort(key=lambda pair: turn.get(pair[0].seed, len(turn)))
     memories = _numbered(scored.memories.get((row.seed, row.trial), row.seed) for row, _ in answered)
     fixed = {id(row.memory): row.memory for row, _ in answered if place.k}  # a long one is shared, and hashed once
     shown = {key: digest([place.k, *(entry[:3] for entry in memory)], 6) for key, memory in fixed.items()}

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from io import BytesIO, TextIOWrapper
+from itertools import islice
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -25,8 +26,16 @@ from .workbooks import opened
 _ZIP = b"PK\x03\x04"
 _PACKED: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"BZh": bz2, b"\xfd7zXZ": lzma}
 _UNICODE = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
-_WINDOWS = ["cp874", "cp932", "cp949", "gb18030", "big5hkscs", *(f"cp{page}" for page in range(1250, 1259))]
-_LEAST_CONFIDENCE = 0.02  # chardet gives a table in the right code page 0.03 to 0.4
+_CODE_PAGES = [
+    "koi8-r",
+    "cp874",
+    "cp932",
+    "cp949",
+    "gb18030",
+    "big5hkscs",
+    *(f"cp{page}" for page in range(1250, 1259)),
+]
+_LEAST_CONFIDENCE = 0.02  # chardet gives sentences in the right code page 0.03 to 0.4
 _FENCED = re.compile(rb"(\s*)```\w* *(\r?\n.*\n)```\s*", re.DOTALL)
 _NAME_IT = "Name its encoding, as in encoding='cp1252' or 'shift_jis', or save it as UTF-8 (in Excel: CSV UTF-8)."
 
@@ -123,8 +132,9 @@ def _unpacked(name: str, data: bytes) -> tuple[str, bytes]:
 def _encoding(data: bytes) -> str:
     # Lines of plain ASCII say nothing about the encoding, and many of them would outvote the rest.
     lines = BytesIO(data)
-    sample = lines.readline() + b"".join(line for line in lines if not (line.isascii() and line.endswith(b"\n")))
-    found = chardet.detect(sample, include_encodings=_UNICODE + _WINDOWS, compat_names=False, no_match_encoding=None)
+    telling = (line for line in lines if not (line.isascii() and line.endswith(b"\n")))
+    sample = lines.readline() + b"".join(islice(telling, 100_000))
+    found = chardet.detect(sample, include_encodings=_UNICODE + _CODE_PAGES, compat_names=False, no_match_encoding=None)
     if found["encoding"] is None and found["confidence"]:
         raise BadInput("This is a binary file. Save the table as CSV, .xlsx or JSON; if it is text, give encoding=.")
     if found["encoding"] is None or found["confidence"] < _LEAST_CONFIDENCE:

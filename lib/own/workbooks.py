@@ -40,7 +40,7 @@ class Workbook:
         self._stale = b'fullCalcOnLoad="1"' in archive.read("xl/workbook.xml")
         self._data = data
         self._formulas = self._open(data_only=False)
-        self._visible = [page.title for page in self._formulas.worksheets if page.sheet_state == "visible"]
+        self._visible: list[str] = [page.title for page in self._formulas.worksheets if page.sheet_state == "visible"]
 
     def tables_first(self) -> list[str]:
         """So that a form opens on the data, and not on a read-me."""
