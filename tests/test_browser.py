@@ -24,7 +24,14 @@ QUIET = ["--disable-quic", "--disable-background-networking", "--disable-compone
 # The status bar's word: the toolbar's dot is idle before there is a kernel, when JupyterLab drops a "Run All".
 IDLE = "#jp-main-statusbar >> text=| Idle"
 PAIR = ["true", "flipped"]
-PLAIN = ["study.asking", "results = ", "gaps"]  # the cells of notebooks 2 and 3 that follow no widget
+PLAIN = [
+    "def flip",
+    "study.asking",
+    "by_hand",
+    "study.run()",
+    "gaps",
+    "(results)$",
+]  # the cells of notebooks 2 and 3 that follow no widget
 
 
 @pytest.fixture(scope="module")
@@ -67,13 +74,13 @@ def open_notebook(lab, results, tmp_path):
     page = lab.context.new_page()
 
     def opened(number, without=(), **kept):
-        """A copy with no saved outputs, and without the slow cells named. `kept` are choices from an earlier day."""
+        """A copy with no saved outputs, and without the slow cells named ($ ends a cell). `kept` are choices from an earlier day."""
         (path,) = (lab.root / "notebooks").glob(f"{number:02}_*.ipynb")
         notebook = json.loads(path.read_text())
         notebook["cells"] = [
             cell | ({"outputs": [], "execution_count": None} if cell["cell_type"] == "code" else {})
             for cell in notebook["cells"]
-            if not any(words in "".join(cell["source"]) for words in without)
+            if not any(words in "".join(cell["source"]) + "$" for words in without)
         ]
         path.with_name(f"{tmp_path.name}.ipynb").write_text(json.dumps(notebook))
         for name, value in kept.items():
@@ -247,7 +254,7 @@ def test_after_an_interrupted_run_all_the_button_ends_in_results_that_a_saved_no
 
 def test_replies_are_read_in_plain_words(open_notebook, results):
     lib.run("ref:copier", lib.design("quick", seeds=2, loop_seeds=2), results / "study", readout="sample")
-    page = run_all(open_notebook(4, ["figures.", "habits(", "lib.run", "covers"]))
+    page = run_all(open_notebook(4, ["figures.", "behaviour", "lib.run", "covers"]))
     pick(page, "Outcome", "wrong")
     sees(page, re.compile(r"It answered \w+, which is wrong"))
 
@@ -259,7 +266,7 @@ def test_the_export_is_the_selection_and_its_report_opens(open_notebook, results
     page = run_all(open_notebook(5, ["figures.", "studio.export"]))
     before = pictures(page).first.get_attribute("src")
     control(page, "Memory size").locator(".noUi-handle").press("ArrowRight")
-    sees(page, "Not run on a fixed memory of 16: ref:copier")
+    sees(page, "ref:copier (simulated) has no fixed memory of 16")
     expect(pictures(page).first).not_to_have_attribute("src", before)
     pick(page, "Conditions", [*PAIR, "none"])
     exported = downloaded(page, "Export and download")

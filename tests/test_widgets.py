@@ -23,7 +23,7 @@ import lib
 from benchmarks.loopback import Error, Loopback, Reply
 from lib import notebook
 from lib.notebook import choosing, panels, workspace
-from lib.reporting.export import FIGURES
+from lib.reporting.selection import FIGURES
 from lib.reporting.figures import Chart
 from lib.storage.published import STUDY_CALLS
 
@@ -75,7 +75,7 @@ class Opened(dict):
 
 def sweep(number=2, views=("sweep.show(accuracy)", "sweep.show(curves)"), **values):
     """The last section of notebook 2 or 3, run with these choices: its widgets, and the notebook."""
-    opened = Opened(number, "task = lib.Routing")
+    opened = Opened(number, "lib.Routing()")
     last = {name: values.pop(name) for name in ("size", "trials") if name in values}
     choose(opened["choice"], **values)
     choose(opened["choice"].more("size" if number == 2 else "trials", "conditions"), conditions=PAIR, **last)
@@ -127,7 +127,7 @@ def test_choices_outlast_a_restart_until_they_are_reset(server):
     chosen, asked = (opened["choice"].value, knobs.value), len(server.seen)
     assert (opened["choice"].model, opened["choice"].other) == ("server:mine", "") and asked
     restart()
-    opened = Opened(2, "task = lib.Routing", "def chosen")
+    opened = Opened(2, "lib.Routing()", "def chosen")
     choice = opened["choice"]
     assert (choice.value, opened["knobs"].value) == chosen and len(server.seen) == asked
     press(choice, "Reset the choices")
@@ -197,6 +197,32 @@ def test_a_result_says_what_is_missing_and_one_seed_is_no_plan():
     press(knobs, "Run what is missing")
     report = lib.Report(opened["sweep"].saved())
     assert (report.verdict, report.gap.seeds) == ("negligible", 8) and "missing" not in said(knobs)
+
+
+@pytest.mark.parametrize("number", [2, 3])
+@pytest.mark.parametrize("hosted", [False, True])
+def test_the_loop_in_the_cell_agrees_with_the_sweep_and_nothing_is_asked_twice(server, number, hosted):
+    opened = Opened(number)
+    if hosted:
+        choose(opened["choice"], other="server:mine", base_url=f"{server.url}/v1")
+    opened.run_cells("choice.study(task, design", "def flip", "study.asking", "by_hand = ", "study.run()", "gaps = ")
+    results, by_hand = opened["results"], opened["by_hand"]
+    by_hand = by_hand.groupby("condition").score.mean() if number == 3 else by_hand
+    swept = results[(results.seed == opened["seed"]) & ~results.k.isin([0])].groupby("condition").score.mean()
+    assert by_hand.to_dict() == pytest.approx(swept.to_dict())
+    assert 100 * opened["gaps"].mean() == pytest.approx(lib.Report(results).gap.value)
+    if hosted:
+        with_cells = len(server.seen)
+        lib.run("server:mine", opened["design"], base_url=f"{server.url}/v1")
+        assert len(server.seen) == 2 * with_cells
+
+
+def test_a_plain_loop_spends_nothing_without_a_cap(server):
+    opened = Opened(2)
+    choose(opened["choice"], other="server:mine", base_url=f"{server.url}/v1", price="1,5")
+    with pytest.raises(lib.BadInput, match=r"calls to make, .*\$.*Set “Cap \(\$\)”"):
+        opened.run_cells("choice.study(task, design", "def flip", "study.asking")
+    assert not server.seen
 
 
 @pytest.mark.parametrize(("number", "more", "replies"), [(3, {"trials": 24}, 100), (2, {"seeds": 16}, 21)])
@@ -457,7 +483,7 @@ def test_the_studio_exports_its_selection_and_names_a_model_that_lacks_the_size(
     plan = lib.design("quick", only="fixed", seeds=2, conditions=[*PAIR, "none"])
     table = pd.concat([lib.run("ref:reader", lib.design(plan, sizes=[8, 16])), lib.run("ref:copier", plan)])
     studio = choose(notebook.figure_studio(table), size=16, conditions=PAIR)
-    assert "Not run on a fixed memory of 16: ref:copier" in said(studio)
+    assert "ref:copier (simulated) has no fixed memory of 16" in said(studio)
     page = plain((studio.export() / "report.html").read_text("utf-8"))
     assert "The planned headline for ref:reader" in page and "Left out" in page
     choose(studio, models=())

@@ -6,11 +6,11 @@ import ipywidgets as widgets
 import pandas as pd
 
 from ..reporting.names import in_order, labels
+from ..reporting.terms import called
 from .panels import Panel, kept
 from .studio import offer
 
-ANY = "any"
-OUTCOMES = (ANY, "right", "wrong", "unreadable", "refused", "cut_off", "failed")
+ANY, LOOP = "any", "loop"
 NO_ANSWER = {
     "unreadable": "No answer could be read from this reply, so it counts as wrong.",
     "refused": "The model refused to answer, which counts as wrong.",
@@ -27,36 +27,30 @@ def reply_browser(table: pd.DataFrame) -> "Browser":
 
 class Browser(Panel):
     def __init__(self, table: pd.DataFrame) -> None:
+        outcomes = [(name.replace("_", " "), name) for name in (ANY, "right", "wrong", *NO_ANSWER)]
         super().__init__(
             model=widgets.Dropdown(description="Model"),
             condition=widgets.Dropdown(description="Condition"),
             size=widgets.Dropdown(description="Memory size"),
-            outcome=widgets.Dropdown(
-                options=[(name.replace("_", " "), name) for name in OUTCOMES], description="Outcome"
-            ),
+            outcome=widgets.Dropdown(options=outcomes, description="Outcome"),
             number=widgets.BoundedIntText(1, min=1, max=10**7, description="Call"),
         )
         self.offer(table)
 
     def offer(self, table: pd.DataFrame) -> None:
-        self._table = table
-        conditions, sizes = in_order(table.condition), [*map(str, sorted(table.k.dropna().unique())), "loop"]
+        self._table, self.drawn_from = table, None
+        models, names = [(label, series) for series, label in labels(table).items()], in_order(table.condition)
+        sizes = [*map(str, sorted(table.k.dropna().unique())), LOOP]
         with self.changing():
-            offer(
-                self.controls["model"],
-                [(label, series) for series, label in labels(table).items()],
-                table.series.iloc[0],
-            )
-            offer(self.controls["condition"], [ANY, *conditions], conditions[0])
+            offer(self.controls["model"], models, models[0][1])
+            offer(self.controls["condition"], [(ANY, ANY), *((called(name), name) for name in names)], names[0])
             offer(self.controls["size"], [ANY, *sizes], "8" if "8" in sizes else ANY)
-        self.drawn_from = None
 
     def adjust(self, name: str) -> None:
         self.controls["number"].value = min(self.number, max(len(self._matches()), 1)) if name == "number" else 1
 
     def call(self) -> str:
-        matches = self._matches()
-        if matches.empty:
+        if (matches := self._matches()).empty:
             return "No call matches these filters."
         number = min(self.number, len(matches))
         row: Any = matches.iloc[number - 1]
@@ -68,22 +62,15 @@ class Browser(Panel):
         if row.probs:
             likeliest = sorted(row.probs.items(), key=lambda item: -item[1])[:8]
             reply = f"[probabilities]\n{', '.join(f'{name} {p:.1%}' for name, p in likeliest)}; drawn: {row.reply}"
-        heading = f"Call {number} of {len(matches):,}: seed {row.seed}, {row.condition}, trial {row.trial + 1}"
-        outcome = NO_ANSWER.get(row.status) or f"It answered {row.answer}, which is wrong."
-        outcome += f" The right answer is {row.gold}."
-        if row.status == "ok" and row.answer == row.gold:
-            outcome = f"It answered {row.answer}, which is right."
-        return "\n\n".join([heading, asked, reply, outcome])
+        place = f"seed {row.seed}, {called(row.condition, row.k)}, trial {row.trial + 1}"
+        outcome = f"It answered {row.answer}, which is {'right' if row.answer == row.gold else 'wrong'}."
+        outcome = f"{NO_ANSWER.get(row.status, outcome)} The right answer is {row.gold}."
+        return "\n\n".join([f"Call {number} of {len(matches):,}: {place}", asked, reply, outcome])
 
     def _matches(self) -> pd.DataFrame:
-        rows: pd.DataFrame = self._table[self._table.series == self.model]
-        if self.condition != ANY:
-            rows = rows[rows.condition == self.condition]
-        if self.size != ANY:
-            rows = rows[rows.k.isna() if self.size == "loop" else rows.k.isin([int(self.size)])]
-        if self.outcome in ("right", "wrong"):
-            right = (rows.status == "ok") & (rows.answer == rows.gold)  # a reply with no answer counts as wrong
-            rows = rows[right if self.outcome == "right" else ~right & (rows.status != "failed")]
-        elif self.outcome != ANY:
-            rows = rows[rows.status == self.outcome]
-        return rows
+        rows = self._table[self._table.series == self.model]
+        right = (rows.status == "ok") & (rows.answer == rows.gold)  # a reply with no answer counts as wrong
+        outcomes = {ANY: True, "right": right, "wrong": ~right & (rows.status != "failed")}
+        wanted = (rows.condition == self.condition) | (self.condition == ANY)
+        wanted &= (rows.k.astype("string").fillna(LOOP) == self.size) | (self.size == ANY)
+        return pd.DataFrame(rows[wanted & outcomes.get(self.outcome, rows.status == self.outcome)])

@@ -16,6 +16,7 @@ from ..errors import BadInput
 from ..models import HOSTED
 from ..plain import dollars
 from ..prompts import FORMATS, Template, template_for
+from ..reporting.terms import called
 from ..routing import Routing
 from ..running.budget import Work
 from ..studies.study import Study
@@ -179,12 +180,12 @@ class Choices(Panel):
 
     def _design_controls(self) -> dict[str, Any]:
         format = template_for(Routing().about, preset("FORMAT", None)).name
-        conditions = [name for name in CONDITIONS if self.experiment != "loop" or name not in FIXED_ONLY]
+        conditions = [(called(n), n) for n in CONDITIONS if self.experiment != "loop" or n not in FIXED_ONLY]
         return {
             "design_name": widgets.Dropdown(options=list(DESIGNS), value=self._plan.name, description="Design"),
             "format": widgets.Dropdown(options=list(FORMATS), value=format, description="Format"),
             "size": slider("Memory size", HEADLINE_SIZE, 1, MAX_SIZE),
-            "trials": slider("Loop length", 1, 1, MAX_SIZE),
+            "trials": slider("Loop length", 1, 1, 240),
             "seeds": slider("Seeds", 1, 1, 96),
             "orders": slider("Orders", 8, 4, 32, step=4),
             "readout": widgets.Dropdown(options=["exact", "sample"], description="Readout"),
@@ -217,6 +218,11 @@ class _ChosenStudy(Study):
     def run(self, **how: Any) -> pd.DataFrame:
         with self._choice.calling(self.quote):
             return super().run(**how)
+
+    @contextmanager
+    def asking(self) -> Iterator[Any]:
+        with self._choice.calling(self.quote), super().asking() as ask:
+            yield ask
 
 
 def _model_controls(first: str) -> tuple[dict[str, Any], dict[str, Any]]:

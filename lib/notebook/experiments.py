@@ -1,11 +1,9 @@
 """A Subject that is one study: which of its calls are saved, which are missing, and what a partial result rests on."""
 
 import json
-import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
 import pandas as pd
 from IPython.display import HTML
@@ -15,11 +13,11 @@ from ..plain import counted, dollars
 from ..reporting import Report
 from ..running.budget import Work
 from ..studies.study import Study
-from .output import download, paragraph
+from .output import download, link
 from .panels import Panel
 from .subjects import ASK_AGAIN, NOTHING, RUN, Subject
 from .views import live
-from .workspace import ROOT, contents, folder, on_colab, saved, spelled
+from .workspace import contents, folder, on_colab, saved
 
 REPLAN, EXPORT = "Make these seeds the plan", "Export and download"
 _SLOT = ["experiment", "seed", "condition", "k", "trial"]
@@ -124,13 +122,6 @@ class Experiment(Subject):
         if none := (~rows.status.isin(["ok", "failed"])).sum():
             words.append(f"{none:,} of the saved replies gave no answer. If the cause is mended, press “{ASK_AGAIN}”.")
         return words
-
-
-def link(out: Path) -> str:
-    words = paragraph(f"Figures, tables, captions, methods and report.html are in {spelled(out)}.")
-    if on_colab() or not out.is_relative_to(ROOT):
-        return words
-    return f'{words}<a href="{quote(os.path.relpath(out / "report.html"))}">Open the report</a>'
 
 
 def _named(rows: pd.DataFrame) -> str:
