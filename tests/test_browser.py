@@ -74,7 +74,7 @@ def open_notebook(lab, results, tmp_path):
     page = lab.context.new_page()
 
     def opened(number, without=(), **kept):
-        """A copy with no saved outputs, and without the slow cells named ($ ends a cell). `kept` are choices from an earlier day."""
+        """A copy with no outputs, and without the cells named ($ ends one). `kept` are an earlier day's choices."""
         (path,) = (lab.root / "notebooks").glob(f"{number:02}_*.ipynb")
         notebook = json.loads(path.read_text())
         notebook["cells"] = [
@@ -285,10 +285,10 @@ def test_a_table_has_one_source_its_own_export_and_no_stale_verdict(open_noteboo
         for sheet, kept in (("Few", rows[:80]), ("All", rows)):
             pd.DataFrame(kept, columns=["Note", "Fee"]).to_excel(book, sheet_name=sheet, index=False)
     upload(page, tmp_path / "fees.xlsx")
-    sees(page, "fees.xlsx, sheet Few: 80 rows, all 2 categories")
+    sees(page, "fees.xlsx, sheet All: 120 rows, all 2 categories")
     expect(pictures(page)).to_have_count(0)
-    pick(page, "Sheet", "All")
-    sees(page, "fees.xlsx, sheet All: 120 rows")
+    pick(page, "Sheet", "Few")
+    sees(page, "fees.xlsx, sheet Few: 80 rows")
     press(page, "Run what is missing")
     sees(page, "The table is fees.xlsx. A simulated agent never reads the texts")
     expect(page.locator(".rewardflip", has_text="$5 or $10")).to_have_count(1)

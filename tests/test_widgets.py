@@ -23,8 +23,8 @@ import lib
 from benchmarks.loopback import Error, Loopback, Reply
 from lib import notebook
 from lib.notebook import choosing, panels, workspace
-from lib.reporting.selection import FIGURES
 from lib.reporting.figures import Chart
+from lib.reporting.selection import FIGURES
 from lib.storage.published import STUDY_CALLS
 
 NOTEBOOKS = Path(__file__).parent.parent / "notebooks"
@@ -398,7 +398,8 @@ def test_a_workbook_gets_a_sheet_chooser_and_there_is_one_source():
         pets("cat", "dog", "eel").to_excel(writer, sheet_name="Three", index=False)
     table = Opened(7, "table_form")["form"]
     upload(table, "pets.xlsx", book.getvalue())
-    assert "pets.xlsx, sheet Two: 80 rows, all 2 categories" in said(table) and table.path.endswith("pets.xlsx")
+    assert "pets.xlsx, sheet Three: 120 rows, all 3 categories" in said(table) and table.path.endswith("pets.xlsx")
+    assert "80 rows, all 2" in said(choose(table, sheet="Two"))
     chosen = choose(table, sheet="Three", categories=("cat", "eel")).value
     restart()
     table = Opened(7, "table_form")["form"]
@@ -443,9 +444,10 @@ def test_a_tables_result_is_cleared_by_a_refused_upload_and_has_its_own_export(t
 
 
 def test_the_stateful_walk_goes_from_quote_to_comparison(capsys):
-    opened = Opened(7, "def grade", "def learner", "dry_run", "before = ", "after = ", "lib.compare")
+    opened = Opened(7, "def grade", "def learner", "dry_run", "before = ", "after = ", "old = ", "cached")
     assert "calls to remember()" in capsys.readouterr().out
     assert (opened["before"].verdict, opened["after"].verdict) == ("reads_labels", "negligible")
+    assert opened["broken"].verdict == "memory_unused" and opened["old"].lift.low > 0
     shares = opened["after"].trace.set_index("stage").share
     assert (shares["memory"], shares["answer"]) == (100, 0) and lib.compare(opened["new"], opened["old"]).gap.high < 0
 

@@ -10,7 +10,6 @@ import ipywidgets as widgets
 import pandas as pd
 
 from ..common import designs
-from ..common.designs import FEWEST_SEEDS
 from ..errors import BadInput
 from ..own.categories import tidy_categories
 from ..own.files import read_table, sheets
@@ -62,7 +61,7 @@ class TableForm(Choices):
     def columns(self) -> dict[str, Any]:
         """How to read the file, as arguments. With no category picked, all count, also those that it gains later."""
         if self.input is None:
-            self._read(self.sheet)
+            self._read()
             raise BadInput(f"{self.file.name} has no columns.")
         picked = {"input": self.input, "answer": self.answer, "categories": self.categories or None}
         return picked | {"sheet": self.sheet, "encoding": self.encoding.strip() or None}
@@ -78,10 +77,12 @@ class TableForm(Choices):
             self.controls["encoding"].value, names = "", []
             with suppress(BadInput):  # `columns` meets it again, and it is shown from there
                 names = sheets(self.file)
-            self._offer("sheet", names, next((each for each in names if _guess(self._table(each))[1]), None))
+            self._offer("sheet", names, None)
             self.controls["sheet"].layout.display = None if names[1:] else "none"
         if name in _SOURCE:
-            self._rows = self._table(self.sheet)
+            self._rows = pd.DataFrame()
+            with suppress(BadInput):
+                self._rows = self._read()
             for control, guess in zip(("input", "answer"), _guess(self._rows), strict=True):
                 self._offer(control, list(self._rows), guess)
         if name in (*_SOURCE, "answer"):
@@ -102,13 +103,8 @@ class TableForm(Choices):
     def inputs(self) -> object:
         return super().inputs(), _stamp(self.file)
 
-    def _read(self, sheet: str | None) -> pd.DataFrame:
-        return read_table(self.file, sheet=sheet, encoding=self.encoding.strip() or None)
-
-    def _table(self, sheet: str | None) -> pd.DataFrame:
-        with suppress(BadInput):
-            return self._read(sheet)
-        return pd.DataFrame()
+    def _read(self) -> pd.DataFrame:
+        return read_table(self.file, sheet=self.sheet, encoding=self.encoding.strip() or None)
 
     def _offer(self, name: str, options: list[Any], value: Any) -> None:
         self.controls[name].options = options
@@ -131,10 +127,9 @@ def table_test(form: TableForm) -> "TableTest":
 
 class TableTest(Experiment):
     def shortage(self) -> str | None:
-        if (seeds := len(self.study.design.seeds)) == self.panel.seeds:
-            return None
-        verdict = f"Too few rows for a sound verdict, which takes {FEWEST_SEEDS} seeds. " * (seeds < FEWEST_SEEDS)
-        return f"{verdict}These rows fill {counted(seeds, 'seed')}. Add rows, or lower “Memory size”."
+        seeds = len(self.study.design.seeds)
+        words = f"Too few rows: they fill {counted(seeds, 'seed')} of the {self.panel.seeds} chosen."
+        return f"{words} Add rows, or lower “Memory size”." if seeds < self.panel.seeds else None
 
     def results(self, every_size: bool = False) -> tuple[pd.DataFrame | None, str]:
         rows, origin = super().results(every_size)
