@@ -2,7 +2,9 @@
 
 from collections import Counter, deque
 from dataclasses import replace
+from functools import partial
 
+import pandas as pd
 import pytest
 import torch
 from scipy import stats
@@ -133,15 +135,22 @@ def test_a_series_saved_with_one_spelling_goes_on_with_it(tiny, tmp_path):
     ],
 )
 def test_the_reply_is_begun_in_the_words_of_the_prompt(tiny, prompt, parts, begun):
-    model = local.Local(str(tiny), "exact", {}, 8, NAMES)
+    model = open_model(f"hf:{tiny}", NAMES, "exact")
     assert model.chat(request(prompt=prompt, **parts)).endswith(f"<|im_start|>assistant\n{begun}")
 
 
 @pytest.mark.parametrize("task", [lib.Routing(), lib.Routing(routes=8), lib.Routing(beliefs="agrees")])
 def test_the_studys_replies_are_not_begun_whatever_the_folder_holds(tiny, task):
-    model = local.Local(str(tiny), "exact", {}, 8, task.about.choices)
-    model.resume([local.Local(str(tiny), "exact", {}, 8, NAMES).card])
+    model = open_model(f"hf:{tiny}", task.about.choices, "exact")
+    model.resume([open_model(f"hf:{tiny}", NAMES, "exact").card])
     assert model.chat(request()).endswith("<|im_start|>assistant\n")
+
+
+def test_a_table_saved_without_a_begun_reply_is_not_run_again(tiny, tmp_path):
+    frame = pd.DataFrame({"text": [f"ticket {i}" for i in range(60)], "kind": ["card", "cash"] * 30})
+    test = partial(lib.flip_table, frame, "text", "kind", f"hf:{tiny}", design=ONE_SEED, out=tmp_path)
+    test(settings={"reply_start": ""})
+    assert test(dry_run=True).calls == 0 < test(dry_run=True, settings={"reply_start": "It is"}).calls
 
 
 def test_a_closing_backtick_ends_a_name_that_starts_another(tiny):
@@ -195,7 +204,7 @@ def hub(tmp_path, monkeypatch):
 
 def test_a_saved_series_keeps_its_defaults_unless_others_are_set(hub, monkeypatch, capsys):
     def resumed(*saved, **settings):
-        model = local.Local("org/model", "exact", settings, 8, NAMES)
+        model = open_model("hf:org/model", NAMES, "exact", settings=settings)
         model.resume(saved)
         return model
 

@@ -42,7 +42,7 @@ class Local(Model):
     at_once = 8
 
     def __init__(
-        self, name: str, readout: str, settings: dict[str, Any], reply_tokens: int, choices: Sequence[str] = ()
+        self, name: str, readout: str, settings: dict[str, Any], reply_tokens: int, choices: Sequence[str]
     ) -> None:
         known = ("dtype", "quantize", "revision", "reply_start", "date", *_SETTINGS[readout])
         if unknown := sorted(settings.keys() - known):
@@ -96,11 +96,10 @@ class Local(Model):
 
     def prepare(self, longest: Sequence[Request]) -> None:
         if kept := sorted(_differences(self.settings, self._wanted) - {"chat_template"}):
-            old = ", ".join(
-                f"{name}={self.settings[name]!r}" if name in self.settings else f"no {name} set" for name in kept
-            )
-            new = ", ".join(f"{name}={self._wanted.get(name)!r}" for name in kept)
+            old, new = (", ".join(f"{n}={each.get(n)!r}" for n in kept) for each in (self.settings, self._wanted))
             say(f"{self.name} goes on as its series was saved, with {old}. To start a new series, set {new}.")
+        if "date" in kept and "date" not in self.settings:
+            say("With no date set, its prompts hold the day of each run.")
         self._longest = max(map(self._most_tokens, longest))
         network = self.checkpoint.load(self.settings["dtype"], self.settings["quantize"], self._longest)
         cpu.tune(network)
