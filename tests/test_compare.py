@@ -1,5 +1,6 @@
 import json
 from dataclasses import replace
+from itertools import cycle
 from random import Random
 
 import numpy as np
@@ -150,6 +151,28 @@ def test_a_store_that_lost_its_rewards_has_fallen(unsure):
     new = flip(rewarded, new_memory=list, remember=lambda store, a: store.append((a.input, a.output, None)))
     change = lib.compare(new, old)
     assert change.gap.value == pytest.approx(-old.gap.value) and len(change.drops(10)) == 2
+
+
+def test_the_recipe_catches_an_agent_that_no_longer_uses_its_memory(tmp_path):
+    cases = make_cases(260)
+    baseline = lib.save_baseline(flip(reader, cases, seeds="all"), tmp_path / "baseline.json")
+    assert not lib.compare(flip(reader, cases[::-1], seeds="all"), baseline).drops(10)
+    new = flip(lambda input, memory: "billing", Random(0).sample(make_cases(300), 300), seeds="all")
+    change = lib.compare(new, baseline)
+    assert (new.verdict, change.pairs, len(change.drops(10))) == ("memory_unused", 260, 2)
+
+
+def test_the_luck_of_one_store_gives_no_interval():
+    guesses = cycle([*TOPICS.values(), "billing"])
+
+    def lucky(input, store):
+        if not store:
+            store["guess"] = next(guesses)
+        return store["guess"]
+
+    cases = [case for case in make_cases(192) if case.answer == "billing"]
+    new, old = (flip(lucky, cases, new_memory=dict, remember=lambda *_: None) for _ in range(2))
+    assert lib.compare(new, old).accuracy.low is None
 
 
 def test_a_run_with_true_labels_alone_has_an_accuracy_and_no_gap():

@@ -1,9 +1,9 @@
 """One run against another, paired case by case."""
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import partial
 from itertools import combinations
 from math import hypot
-from statistics import fmean
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,10 +11,11 @@ import pandas as pd
 
 from ..common.rows import Row
 from ..plain import digest
-from ..stats import Estimate, Floats, Sample
+from ..stats import Estimate, Sample
 from . import validity
+from .controls import Probes
 from .estimator import Measurement
-from .measures import outcome
+from .measures import leaning_between, outcome
 from .series import IDENTITY, Place, Series, each_series, of_the_model, tested
 from .verdicts import judgements
 
@@ -32,7 +33,7 @@ class Question(NamedTuple):
 
 
 class Scores(NamedTuple):
-    """What a comparison needs of a run at one place: its planned seeds' questions, in the order they were planned."""
+    """What a comparison needs of a run at one place: its planned seeds' questions."""
 
     identity: dict[str, Any]
     place: Place
@@ -102,12 +103,11 @@ def differences(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _scores(place: Place, scored: Series, flaw: validity.Flaw | None) -> Scores:
-    design = scored.info.headers[-1].design
-    turn = {seed: i for i, seed in enumerate([*design.seeds, *design.loop_seeds])}
     answered: list[tuple[Row, Row | None]] = [*scored.pairs()]
     answered = answered or [(row, None) for row in scored.under("true")]
-    answered.sort(key=lambda pair: turn.get(pair[0].seed, len(turn)))
-    memories = _numbered(scored.memories.get((row.seed, row.trial), row.seed) for row, _ in answered)
+    # Where twin stores answer differently, all cases share the luck of the one store that they were asked of.
+    lucky = bool(scored.rows and scored.info.controls and Probes(scored).pairs_of_stores())
+    memories = _numbered(lucky or scored.memories.get((row.seed, row.trial), row.seed) for row, _ in answered)
     fixed = {id(row.memory): row.memory for row, _ in answered if place.k}  # a long one is shared, and hashed once
     shown = {key: digest([place.k, *(entry[:3] for entry in memory)], 6) for key, memory in fixed.items()}
     questions = []
@@ -116,6 +116,8 @@ def _scores(place: Place, scored: Series, flaw: validity.Flaw | None) -> Scores:
         case = digest([row.input, row.gold, None if scored.about.independent else (row.seed, row.trial)], 12)
         true, flipped = outcome(row), outcome(twin) if twin else None
         gap = None if true is None or flipped is None else true - flipped
+        if twin and scored.filtered and not scored.graded:  # as in `estimator.gap`
+            gap = leaning_between(row, twin)
         questions.append(Question(case, row.seed, row.trial, memory, shown.get(id(row.memory), ""), row.score, gap))
     return Scores(scored.identity, place, scored.graded, scored.sampled, scored.info.stop_early, questions, flaw)
 
@@ -138,9 +140,6 @@ def _estimate(
     new: Scores, old: Scores, pairs: list[Pair], measure: Callable[[Question], float | None], reach: int = 1
 ) -> Estimate | None:
     """Questions that share a seed or a memory, in either run, are not independent. A gap's difference reaches 2."""
-    if old.stop_early and not new.stop_early:
-        turn = {question: i for i, question in enumerate(old.questions)}
-        pairs = sorted(pairs, key=lambda pair: turn[pair[1]])
     known = [
         (pair, a - b) for pair in pairs if (a := measure(pair[0])) is not None and (b := measure(pair[1])) is not None
     ]
@@ -149,20 +148,16 @@ def _estimate(
     values = np.array([value for _, value in known]) / reach
     seeds, old_seeds = ([pair[side].seed for pair, _ in known] for side in (0, 1))
     memories, old_memories = ([pair[side].memory for pair, _ in known] for side in (0, 1))
-    if old.stop_early and not new.stop_early:
-        seeds, old_seeds = old_seeds, seeds
     regrouped = _spans(seeds, old_seeds) or _spans(old_seeds, seeds)
 
-    def sample(units: list[int], pooled: bool = True) -> Sample:
-        return Sample.of(values, units, sampled=new.sampled or old.sampled, contrast=True, pooled=pooled)
-
     def estimate(units: list[int], *others: list[int]) -> Estimate:
-        wider = [sample(other) for other in others if _spans(other, units)]
-        return Measurement(sample(units, regrouped), wider, None, reach).estimate
+        sample = partial(Sample.of, values, sampled=new.sampled or old.sampled, contrast=True)
+        by_seed = sample(units, pooled=regrouped)
+        wider = [sample(other, pooled=True) for other in others if _spans(other, units)]
+        return Measurement(
+            by_seed, wider, by_seed.by_seed if new.stop_early or old.stop_early else None, reach
+        ).estimate
 
-    if new.stop_early or old.stop_early:
-        shared = [units for units in (old_seeds, memories, old_memories) if _spans(units, seeds)]
-        return Measurement(sample(seeds, False), (), _first_uses(values, seeds, shared), reach).estimate
     if not (_spans(seeds, old_seeds) and _spans(old_seeds, seeds)):
         return estimate(old_seeds if _spans(old_seeds, seeds) else seeds, memories, old_memories)
     # The seeds of the two runs cut across each other, so the luck of each adds to the other's.
@@ -175,16 +170,6 @@ def _estimate(
 def _spans(units: Sequence[int], others: Sequence[int]) -> bool:
     """Whether any of these units reaches into more than one of the others."""
     return len(set(zip(units, others, strict=True))) > len(set(units))
-
-
-def _first_uses(values: Iterable[float], seeds: Sequence[int], shared: Sequence[Sequence[int]]) -> Floats:
-    """A mean for each seed in turn, of the questions that share nothing with an earlier seed."""
-    first_seed: dict[tuple[int, int], int] = {}
-    by_seed: dict[int, list[float]] = {}
-    for i, (seed, value) in enumerate(zip(seeds, values, strict=True)):
-        if all(first_seed.setdefault((n, units[i]), seed) == seed for n, units in enumerate(shared)):
-            by_seed.setdefault(seed, []).append(value)
-    return np.array([fmean(kept) for kept in by_seed.values()])
 
 
 def _numbered(units: Iterable[Hashable]) -> list[int]:
