@@ -8,6 +8,7 @@ import math
 import re
 import threading
 import time
+import uuid
 import zlib
 from collections import Counter
 from collections.abc import Callable
@@ -70,6 +71,11 @@ class Usage(NamedTuple):
     cache_write: int = 0
 
 
+def schema_of(body: dict[str, Any]) -> dict[str, Any] | None:
+    held = body.get("response_format") or (body.get("output_config") or body.get("text") or {}).get("format") or {}
+    return held.get("json_schema", held)["schema"] if held.get("type") == "json_schema" else None
+
+
 def reads_labels(prompt: str) -> Reply:
     """A deterministic model that takes a rewarded route from the prompt's text."""
     region = re.findall(r"region (\w+)", prompt)[-1:]
@@ -89,6 +95,7 @@ class Loopback(ThreadingHTTPServer):
         # Given the prompt and the begun reply: each next token's probability. None ignores a request for them.
         self.next_tokens: Callable[[str, str], dict[str, float]] | None = None
         self.continues = True  # else it closes a begun reply, and starts another
+        self.holds = True  # it obeys a JSON schema, by writing the scripted reply as its one property
         self.seen: list[Seen] = []
         self.answered: list[str] = []
         self.cached: set[str] = set()
@@ -135,8 +142,10 @@ class _Handler(BaseHTTPRequestHandler):
             error = {"message": outcome.message, **outcome.details}
             self._send(outcome.status, {"type": "error", "error": error}, outcome.headers)
         else:
+            if server.holds and (schema := schema_of(body)):
+                outcome = outcome._replace(text=json.dumps({schema["required"][0]: outcome.text}))
             answer = self._spelled(outcome, usage, self._logprobs(chat, body))
-            self._send(200, {"id": f"r{n}", "model": body["model"]} | answer | outcome.changes, {})
+            self._send(200, {"id": uuid.uuid4().hex, "model": body["model"]} | answer | outcome.changes, {})
 
     def _cacheable(self, chat: Chat, body: dict[str, Any]) -> str:
         if self.path.endswith("/messages"):

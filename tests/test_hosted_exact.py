@@ -1,30 +1,23 @@
 """The exact readout from log-probabilities, against planted distributions."""
 
-from collections import deque
+import random
+import re
+from collections import Counter
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from loopback_runs import GPT, ONE_SEED, SERVER, loopback, run  # noqa: F401
+from loopback_runs import GPT, NAMES_77, ONE_SEED, SERVER, asking, loopback, opened, replies, run  # noqa: F401
 
 import lib
 from benchmarks.loopback import ROUTES, Error, reads_labels
-from lib.common.calls import Request
-from lib.models import open_model
-from lib.models.cost import Budget
 from lib.models.hosted.logprobs import as_lines, read, spellings_of, tokenized
 
 FILLERS = {f"word{n}": 0.004 - n * 1e-5 for n in range(30)}
 
 
 def ask(server, choices, *prompts, model=SERVER):
-    model = open_model(model, choices, "sample", readout="exact", base_url=server.url, concurrency=1)
-    requests = deque(Request(None, [], choices, "key", system="Choose.", prompt=p) for p in prompts or ["Which?"])
-    model.prepare(requests)
-    try:
-        return [reply for _, reply in model.answer(requests, Budget(None, 0, lambda usd: None))]
-    finally:
-        model.release()
+    return replies(opened(server, model, choices, readout="exact"), asking(choices, *prompts))
 
 
 @pytest.mark.parametrize("model", [SERVER, GPT])
@@ -94,7 +87,7 @@ def test_an_answer_outside_the_list_is_asked_for_or_else_bounded(server, capsys)
 def test_a_list_that_misses_the_answers_gives_no_probabilities(server, capsys):
     rambling = {"Sure": 0.8, "Kiwi": 0.01} | FILLERS
     server.next_tokens = lambda prompt, begun: rambling if prompt == "odd" else dict.fromkeys(ROUTES, 0.25)
-    with pytest.raises(lib.Stopped, match=r"outside the top tokens.*'Sure'"):
+    with pytest.raises(lib.Stopped, match=r"outside the top tokens.*'Sure'.*--max-logprobs"):
         ask(server, ROUTES, "odd", model=GPT)
     _, odd = ask(server, ROUTES, "usual", "odd", model=GPT)
     assert (odd.status, odd.probs) == ("unreadable", None) and "saved as unreadable" in capsys.readouterr().err
@@ -105,6 +98,34 @@ def test_a_service_that_ignores_the_request_stops_the_run(server, model):
     with pytest.raises(lib.Stopped, match="gave no log-probabilities") as stop:
         run(server, model, ONE_SEED, readout="exact")
     assert stop.value.results.empty and len(server.seen) == 1
+
+
+@pytest.mark.parametrize("spread", [0.0, 1.0, 3.0])
+def test_77_names_that_start_alike_are_read_within_the_quote(server, spread):
+    rng = random.Random(0)
+    odds = {name: rng.lognormvariate(0, spread) for name in NAMES_77}
+
+    def next_tokens(prompt, begun):
+        onward = Counter()
+        for name in NAMES_77:
+            if name.startswith(begun):
+                onward[re.match("_|[a-z]*", name[len(begun) :])[0]] += odds[name]
+        return {token: odd / onward.total() for token, odd in onward.items()} or {"": 1.0}
+
+    server.next_tokens, server.count = next_tokens, lambda text: len(text) // 3
+    model, requests = opened(server, SERVER, NAMES_77, readout="exact", price=(2, 10)), asking(NAMES_77)
+    most = model.quote(requests).most
+    (reply,) = replies(model, requests)
+    assert reply.probs == pytest.approx({name: odd / sum(odds.values()) for name, odd in odds.items()}, abs=0.001)
+    assert reply.usage.usd < most and len(server.seen) < 60
+    print("requests", len(server.seen))
+
+
+def test_a_rare_draw_in_the_list_doesnt_shrink_the_bound(server, capsys):
+    top = {"Kiwi": 0.1} | {f"word{n}": 0.03 for n in range(18)} | {"drawn": 1e-6}
+    server.next_tokens = lambda prompt, begun: top
+    with pytest.raises(lib.Stopped, match="outside the top tokens"):  # Plum, Fig and Lime could have 0.03 each
+        ask(server, ROUTES)
 
 
 @given(st.lists(st.floats(0.001, 1), min_size=8, max_size=8), st.integers(1, 8))

@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import threading
 
 import pandas as pd
@@ -10,7 +11,7 @@ from helpers import STABLE
 from loopback_runs import GPT, HAIKU, MODELS, ONE_SEED, SERVER, SMALL, billed, loopback, run  # noqa: F401
 
 import lib
-from benchmarks.loopback import Error, Reply
+from benchmarks.loopback import Error, Reply, reads_labels
 from lib.models.hosted import dispatch
 
 LOST = {"code": 502, "message": "the provider hung up"}
@@ -24,6 +25,7 @@ HALF_A_REPLY = {"message": {"content": "Plum"}, "finish_reason": "error"}
         (SERVER, Reply("", changes={"choices": [HALF_A_REPLY]}), "finish_reason error"),
         (SERVER, Reply("", changes={"choices": None, "error": LOST}), "provider hung up"),
         (GPT, Reply("Plum", changes={"status": "failed", "error": LOST}), "provider hung up"),
+        (HAIKU, Reply("Plum", changes={"stop_reason": "schema_enforcement_failed"}), "schema_enforcement_failed"),
         (HAIKU, Reply("Plum", changes={"type": "error", "error": LOST}), "provider hung up"),
         *[(model, Reply(content), "isn't a text reply") for model in MODELS for content in (0, {"route": "Fig"})],
     ],
@@ -120,6 +122,41 @@ def test_a_model_that_is_swapped_mid_run_is_not_pooled(server, tmp_path):
     assert set(lib.load(tmp_path).served_by) == {"first"}
 
 
+def test_a_cache_that_cant_see_the_flip_fails_its_calls_in_a_rerun_too(server, tmp_path):
+    stored, repeated = {}, set()
+
+    def by_meaning(n, prompt):
+        first, reply = stored.setdefault(
+            re.sub(r"Reward: \d", "", prompt), (prompt, reads_labels(prompt)._replace(changes={"id": f"r{n}"}))
+        )
+        repeated.update({prompt} - {first})
+        return reply
+
+    server.script, plan = by_meaning, lib.design(SMALL, only="fixed", sizes=[0, 4], conditions=["true", "flipped"])
+    for _ in range(2):
+        with pytest.raises(lib.Stopped, match="two different prompts one reply"):
+            run(server, SERVER, plan, tmp_path, concurrency=1)
+        table = lib.load(tmp_path)
+        assert set(table.status[table.prompt.isin(repeated)]) == {"failed"}
+    server.script = lambda n, prompt: None
+    assert set(run(server, SERVER, plan, tmp_path).status) == {"ok"}
+
+
+@pytest.mark.parametrize("varied", [False, True])
+@pytest.mark.parametrize(
+    "reply_id",
+    [lambda n: "same", lambda n: random.Random(n).randrange(1, 30), lambda n: 1 + n // 5],
+    ids=["constant", "chance", "clock"],
+)
+def test_ids_that_repeat_for_no_reason_fail_no_call(server, reply_id, varied):
+    def script(n, prompt):
+        return Reply(reads_labels(prompt).text if varied else "Fig", changes={"id": reply_id(n)})
+
+    server.script = script
+    assert set(run(server, SERVER, ONE_SEED, concurrency=1).status) == {"ok"}
+    assert len(server.seen) <= ONE_SEED.calls + 3
+
+
 def test_a_lost_file_doesnt_renew_the_cap(server, tmp_path):
     for _ in range(2):
         with pytest.raises(lib.Stopped, match="cap"):
@@ -145,6 +182,15 @@ def test_a_reply_to_a_cut_prompt_is_never_saved(server, model, read):
     with pytest.raises(lib.Stopped, match=r"context of .* is too small") as stop:
         run(server, model, LONG)
     assert all(row.tokens_in == len(row.system + row.prompt) // 3 for row in stop.value.results.itertuples())
+
+
+@pytest.mark.parametrize("count", [0, 200])
+def test_counts_that_cant_show_a_cut_get_one_notice(server, capsys, count):
+    run(server, SERVER, LONG)
+    assert "would go unnoticed" not in capsys.readouterr().err
+    server.count = lambda text: count
+    run(server, SERVER, LONG)
+    assert capsys.readouterr().err.count("would go unnoticed") == 1
 
 
 def test_dropped_turns_are_a_cut_prompt_too(server):
@@ -244,4 +290,4 @@ def test_a_begun_reply_is_continued_or_refused(server):
         server.continues, server.count = continues, count
         with pytest.raises(lib.Stopped, match="begun reply") as stop:
             run(server, SERVER, ONE_SEED, template="lesson")
-        assert stop.value.results.empty
+        assert stop.value.results.empty and stop.value.guard == "opening"

@@ -59,7 +59,10 @@ def progress(total: int, name: str) -> Iterator[None]:
         return
     # A log file gets a line now and then, not ten a second.
     interval = 0.2 if in_notebook() or sys.stderr.isatty() else 30
-    with tqdm(total=total, desc=name, unit="call", smoothing=0.02, mininterval=interval, miniters=1) as bar:
+    leave = not in_notebook()  # a finished widget reopens as an error in a saved notebook
+    with tqdm(
+        total=total, desc=name, unit="call", smoothing=0.02, mininterval=interval, miniters=1, leave=leave
+    ) as bar:
         token = _bar.set(bar)
         try:
             yield

@@ -65,6 +65,7 @@ class Dispatcher:
         self.paused_until = self.heard_at = 0.0
         self.limited_since: float | None = None
         self.failed_in_a_row = 0
+        self.lost: list[_Flight] = []  # before any reply had shown what one may cost
         self.reported = False
         self.stop: str | Stopped | None = None
 
@@ -159,10 +160,13 @@ class Dispatcher:
         call, held = flight.call, flight.held
         if isinstance(outcome, Fault):
             self.budget.settle(held, held if outcome.maybe_billed else 0.0)
+            self.lost += [flight] if outcome.maybe_billed and not self.proven else []
             rejected = outcome.rejected or (call.post.optional and call.attempts + 1 == ATTEMPTS)
             return self._advance(call, outcome) if rejected else self._retry(call, outcome)
         usd = outcome.reply.usage.usd or 0.0
         self.budget.settle(held, usd)
+        while self.lost:
+            self.budget.settle(0.0, max(usd - self.lost.pop().held, 0.0))
         call.usd += usd
         self.heard_at, self.limited_since, self.failed_in_a_row = time.monotonic(), None, 0
         reply = self._advance(call, outcome)

@@ -34,6 +34,7 @@ from .wire import Exchange, Fault, Heard, Post, Rejected, amount
 BYTES_A_TOKEN = 2.7  # a cautious rate for prompts full of codes and made-up names
 FRAMING = 64  # bytes that stand for a chat's own tokens, and a quarter of that for each further message
 SCHEMA_PROMPT = 1024  # bytes that stand for what a service tells its model about a schema
+SECOND_REPLY = 128  # tokens that a saved call may have had besides, when it was asked for the name alone
 CHECKS = 8  # requests that one call may make to learn, once, whether the service caches, cuts or continues
 THINKING_TOKENS = 4096
 TIMEOUT = 120.0  # seconds for a short reply
@@ -104,8 +105,7 @@ class Hosted(Model):
         self._holds_names = self.readout == "sample"  # under a schema, all probability would seem to be on answers
         self._spellings: dict[tuple[str, ...], list[Spelling]] = {}
         self._tokens_a_byte = 1.0  # no tokenizer exceeds this, unless the service adds text of its own
-        # Tokens billed past the limit. Some servers' thinking isn't held to it, and only a first reply tells.
-        self._overrun: float | None = 0 if self.vendor else None
+        self._overrun = 0  # tokens that may be billed past the limit: some servers don't hold thinking to it
 
     def leave_out(self, left_out: set[str]) -> None:
         """`sent` goes to the service, and `settings` to the results."""
@@ -162,45 +162,43 @@ class Hosted(Model):
         worst = [self.at_most(request) for request in requests]
         # Any call may be sent again to see if it was cut, and the first few in flight may make all other checks.
         most = sum((2 + self.follow_ups(request)) * one for request, one in zip(requests, worst, strict=True))
-        most += CHECKS * sum(sorted(worst)[-self.at_once :])
-        untried = self.price.at_most(0, THINKING_TOKENS) if requests and self._overrun is None else 0
-        return Cost(usd, most + untried)
+        return Cost(usd, most + CHECKS * sum(sorted(worst)[-self.at_once :]))
 
     def follow_ups(self, request: Request) -> int:
         """The most further requests that the exact readout makes."""
         return DRAWS if self.readout == "exact" else 0
 
     def at_most(self, request: Request) -> float:
-        return self._dearest(self.post(request), self._overrun or 0) if self.price else 0.0
+        return self._dearest(self.post(request)) if self.price else 0.0
 
-    def _to_hold(self, post: Post) -> float:
-        return self._dearest(post, THINKING_TOKENS if self._overrun is None else self._overrun)
-
-    def _dearest(self, post: Post, overrun: float) -> float:
+    def _dearest(self, post: Post) -> float:
         """As if the cache were missed and written, which can always happen."""
         if not (self.price and post.size):
             return 0.0
-        return self.price.at_most(post.size * self._tokens_a_byte, most_tokens(post.settings) + overrun)
+        return self.price.at_most(post.size * self._tokens_a_byte, most_tokens(post.settings) + self._overrun)
 
-    def _bill(self, post: Post, heard: Heard, stated: float) -> Heard:
+    def _note_output(self, tokens: int, limit: float) -> None:
+        if tokens > limit + 1 and not self.vendor:  # some count the token that ends a reply
+            self._overrun = max(self._overrun, 2 * tokens, THINKING_TOKENS if tokens > 2 * limit else 0)
+
+    def _bill(self, post: Post, heard: Heard, stated: float = 0.0) -> Heard:
         """What isn't reported is booked at its worst. `stated` is the cost in dollars, if the service gives one."""
-        tokens, limit = heard.tokens, most_tokens(post.settings)
-        if heard.reply.status != "refused":
-            self._overrun = self._overrun or 0
-        usage = Usage(usd=self._dearest(post, self._overrun or 0))
-        if tokens:
+        usage, limit = Usage(usd=max(self._dearest(post), stated)), most_tokens(post.settings)
+        if tokens := heard.tokens:
             self._tokens_a_byte = max(self._tokens_a_byte, 1.2 * tokens.prompt / post.size)
-            if tokens.output > limit + 1:  # some count the token that ends a reply
-                self._overrun = max(self._overrun or 0, THINKING_TOKENS, 2 * tokens.output)
-            output = tokens.output or limit + (self._overrun or 0)
-            usd = self.price.usd(tokens.fresh, output, tokens.cache_read, tokens.cache_write) if self.price else 0.0
-            usage = Usage(tokens.prompt, tokens.output, usd)
-        return heard._replace(reply=replace(heard.reply, usage=usage._replace(usd=max(usage.usd or 0.0, stated))))
+            self._note_output(tokens.output, limit)
+            usd = self.price.usd(tokens.fresh, tokens.output or limit, *tokens[2:]) if self.price else 0.0
+            usage = Usage(tokens.prompt, tokens.output, max(usd, stated))
+        return heard._replace(reply=replace(heard.reply, usage=usage))
 
     # A run
 
     def resume(self, saved: Sequence[Card], replies: Iterable[Reply] = ()) -> None:
         """Goes on with a saved series that differs only in its keys, or in optional settings that it lacks."""
+        for reply in replies:
+            self._note_output(reply.usage.tokens_out or 0, self.limit + SECOND_REPLY)
+            if reply.receipt:
+                self.repeats.note(reply.receipt)
         if self.settled:
             return
         self.leave_out(set())
@@ -230,7 +228,7 @@ class Hosted(Model):
         self.context = ContextCheck(self.name, self.probe, trusted=self.vendor)
         self.cache.reset()
         self._dispatcher = Dispatcher(
-            self.name, self.call, self.send, self._to_hold, self.cache, self.at_once, self.timeout
+            self.name, self.call, self.send, self._dearest, self.cache, self.at_once, self.timeout
         )
 
     def answer(self, queue: deque[Request], budget: Budget) -> Answers:
@@ -304,7 +302,7 @@ class Hosted(Model):
                         break
         except self.sdk.APIStatusError as error:
             outcome = http_error(self.name, error.status_code, self.hide(error.response.text), error.response.headers)
-            return outcome if isinstance(outcome, Fault) else self._bill(post, outcome, 0.0)
+            return outcome if isinstance(outcome, Fault) else self._bill(post, outcome)
         except (self.sdk.APIConnectionError, *_transport_errors()) as error:
             cause = error.__cause__ if isinstance(error, self.sdk.APIConnectionError) and error.__cause__ else error
             kind = type(cause).__name__
@@ -318,7 +316,7 @@ class Hosted(Model):
             if error := self.error(answer):
                 code = error.get("code") if isinstance(error, dict) else None
                 outcome = error_in_reply(self.name, code, self.hide(text(error)))
-                return outcome if isinstance(outcome, Fault) else self._bill(post, outcome, 0.0)
+                return outcome if isinstance(outcome, Fault) else self._bill(post, outcome)
             heard = self.read(answer)._replace(id=str(answer.get("id") or ""))
         except (ValueError, LookupError, TypeError, AttributeError, OverflowError):
             message = f"{self.name} sent something that isn't a text reply: {self.hide(said).strip()[:300]}"
