@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import pandas as pd
 
@@ -32,7 +32,11 @@ _KEPT = {
     "unlabelled": "every attempt without its reward",
     "nothing": "nothing",
 }
-_PICKED = {"similar": "the {} most like it", "recent": "the latest {}", "random": "{} drawn at random"}
+_PICKED = {"similar": "the {} most like it, by {}", "recent": "the latest {}", "random": "{} drawn at random"}
+_GAPS = {
+    True: "the gap is accuracy with true labels minus accuracy with flipped ones, on the same cases.",
+    False: "nothing graded the answers, so the gap is how far they move toward what is shown as rewarded.",
+}
 _READOUTS = {
     "exact": "accuracy is the probability of the right answer, with decoding held to the allowed answers.",
     "sample": "each call gave one reply. An unreadable one counts as wrong; a failed call is left out with its pair.",
@@ -51,7 +55,7 @@ def methods(table: pd.DataFrame, margin: float, interval: str = "calibrated") ->
     """What was done, and what was measured. What several series share is said once."""
     every, named = each_series(table), labels(table)
 
-    def said(describe: Callable[[Series], Iterator[str]]) -> list[str]:
+    def said(describe: Callable[[Series], Iterable[str]]) -> list[str]:
         holds_for: dict[str, list[str]] = {}
         for series in every:
             for sentence in dict.fromkeys(describe(series)):
@@ -68,7 +72,7 @@ def methods(table: pd.DataFrame, margin: float, interval: str = "calibrated") ->
     measured = []
     if set(PAIR) <= set(conditions):
         done.append("Each case was asked with the true rewards, and again with every reward reversed (the flip).")
-        measured = said(_gap)
+        measured = said(lambda series: [_GAPS[series.graded]])
         measured.append(f"A gap whose interval lies within ±{margin:g} points counts as negligible.")
     if others := [name for name in conditions if name not in PAIR or not measured]:
         kinds = listed(f"{words} ({meaning})" for words, meaning in map(explained, others))
@@ -86,18 +90,12 @@ def settings(table: pd.DataFrame) -> str:
         rows, header, about = series.table, series.info.headers[-1], series.about
         own = series.identity | {"settings": json.loads(series.identity["settings"]), "data": about.fingerprint}
         own |= {"memory": getattr(about, "memory", ""), "feedback": getattr(about, "feedback", "")}
-        own["conditions"] = {
-            name: in_order(map(shown_as, of.condition, of.k)) for name, of in rows.groupby("experiment")
-        }
-        own |= {"calls": dict(Counter(rows.status))} | rows[["tokens_in", "tokens_out"]].sum(
-            min_count=1
-        ).dropna().to_dict()
+        own["conditions"] = {at: in_order(map(shown_as, of.condition, of.k)) for at, of in rows.groupby("experiment")}
+        own["calls"] = dict(Counter(rows.status))
+        own |= {name: int(rows[name].sum()) for name in ("tokens_in", "tokens_out") if rows[name].notna().any()}
         if series.identity["source"] != "imported":  # whose header tells of the import, and not of the run
-            own |= {
-                "usd": rows.usd.sum() or (0 if header.card.free else "not priced"),
-                "software": dict(header.versions),
-            }
-            own |= {"device": header.card.device, "last_run_began": header.started}
+            own["usd"] = rows.usd.sum() or (0 if header.card.free else "not priced")
+            own |= {"software": dict(header.versions), "device": header.card.device, "last_run_began": header.started}
         facts[named[own["series"]]] = own
     return json.dumps(facts, indent=1)
 
@@ -126,12 +124,10 @@ def _design(series: Series) -> Iterator[str]:
         # A stopped run may have got no further on a seed than its no-memory calls, or the start of its loop.
         done = calls[calls.k.isin([part.nearest_size() or 0]) | calls.block.isin([part.last_block() or 0])]
         done = done[done.seed.isin(one_series(done).cases_by_seed())]
-        cases = pd.Series(
-            one_series(done if experiment == "fixed" else calls[calls.seed.isin(done.seed)]).cases_by_seed()
-        )
+        whole = done if experiment == "fixed" else calls[calls.seed.isin(done.seed)]
+        cases, over = pd.Series(one_series(whole).cases_by_seed()), unit(series.about, done.k.iloc[0])
         each = f"{cases.min()} to " * int(cases.min() < cases.max()) + counted(cases.max(), "case")
-        over = counted(len(cases), unit(series.about, done.k.iloc[0]))
-        over += f" of {each}" * (unit(series.about, done.k.iloc[0]) == "seed")
+        over = counted(len(cases), over) + f" of {each}" * (over == "seed")
         if added := done.seed[~done.planned].nunique():
             over += f" ({added} added after the first run)"
         if series.about.retries:
@@ -145,11 +141,8 @@ def _design(series: Series) -> Iterator[str]:
 def _memory(series: Series) -> Iterator[str]:
     if memory := getattr(series.about, "memory", ""):
         rule = {"keep": "all", "pick": "similar", "size": "8"} | arguments(memory)
-        picked = _PICKED[rule["pick"]].format(rule["size"])
-        if rule["pick"] == "similar":
-            picked += (
-                ", by shared words" if rule.get("embed", "None") == "None" else f", by embeddings ({rule['embed']})"
-            )
+        likeness = "shared words" if rule.get("embed", "None") == "None" else f"embeddings ({rule['embed']})"
+        picked = _PICKED[rule["pick"]].format(rule["size"], likeness)
         shown = "" if rule["keep"] == "nothing" else f", and each case was shown {picked}"
         yield f"the memory kept {_KEPT[rule['keep']]}{shown}."
     feedback = {"rated": "1", "wrong": "0"} | arguments(getattr(series.about, "feedback", ""))
@@ -160,13 +153,6 @@ def _memory(series: Series) -> Iterator[str]:
     elif series.info.headers[-1].parts and series.identity["source"] == "real":
         name = format_of(pd.Series(series.identity)) or "custom"
         yield f"the memory was written in the “{name}” format: {_FORMATS.get(name, 'a template of our own')}."
-
-
-def _gap(series: Series) -> Iterator[str]:
-    if series.graded:
-        yield "the gap is accuracy with true labels minus accuracy with flipped ones, on the same cases."
-    else:
-        yield "nothing graded the answers, so the gap is how far they move toward what is shown as rewarded."
 
 
 def _scoring(series: Series, interval: str) -> Iterator[str]:

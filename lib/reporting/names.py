@@ -83,8 +83,9 @@ def unit(about: About | None, k: Any) -> str:
 
 
 def arguments(call: str) -> dict[str, str]:
-    """Of a repr, such as Memory(keep='all', size=8)."""
-    return {name: value.strip("'") for name, value in re.findall(r"(\w+)=('[^']*'|[^,)]+)", call)}
+    """Of a repr, such as Memory(keep='all', size=8), up to its format, which the series names."""
+    named = call.partition("format=")[0]
+    return {name: value.strip("'") for name, value in re.findall(r"(\w+)=('[^']*'|[^,)]+)", named)}
 
 
 def placed(rows: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
@@ -139,8 +140,8 @@ def _facts(setup: pd.Series, about: About | None) -> dict[str, str]:
     facts = {fact: str(setup[fact]) for fact in ("design", "readout", "task")}
     others = {"template": setup.template} | json.loads(setup.get("settings", "{}"))
     facts |= {fact: f"{fact} {str(value)[:12]}" for fact, value in others.items()}
-    kept = arguments(f"{getattr(about, 'memory', '')} {getattr(about, 'feedback', '')}")
-    facts |= {fact: f"{fact} {PurePath(value).name}" for fact, value in kept.items() if fact != "format"}
+    kept = arguments(f"{getattr(about, 'feedback', '')} {getattr(about, 'memory', '')}")
+    facts |= {fact: f"{fact} {PurePath(value).name}" for fact, value in kept.items()}
     if name := format_of(setup):
         facts["format"] = f"{name} format"
     return facts

@@ -63,7 +63,7 @@ def latex(table: pd.DataFrame) -> Iterator[str]:
 
 def _widths(cells: pd.DataFrame) -> list[float]:
     """In characters. Each column gets its longest word, and a share of the rest by how much more it could use."""
-    columns = [[name, *cells[name]] for name in cells]
+    columns = [[str(name), *cells[name]] for name in cells]
     least = [min(max(8, *map(len, " ".join(column).split())), WORD) + 1 for column in columns]
     more = [max(min(max(map(len, column[1:])), 40) - low, 1) for column, low in zip(columns, least, strict=True)]
     return [low + (LINE - sum(least)) * wish / sum(more) for low, wish in zip(least, more, strict=True)]

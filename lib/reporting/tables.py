@@ -111,16 +111,16 @@ def _worded(metrics: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
     order = {"series": list(named), "condition": in_order(rows.condition)}
     rows = rows.sort_values(list(order), key=lambda column: column.map(order[str(column.name)].index), kind="stable")
     column = [MEASURES.get(metric, (metric,))[0] for metric in rows.metric]
-    figures = list(map(_figure, rows.value, rows.low, rows.high))
+    figures = _figures(rows)
     return rows.assign(
         model=rows.series.map(named), condition=rows.condition.map(called), column=column, figure=figures
     )
 
 
-def _figure(value: float, low: float | None = None, high: float | None = None) -> str | None:
-    if low is None or high is None or pd.isna(low) or low == high:
-        return None if pd.isna(value) else points(value)
-    return f"{points(value)} [{points(low)}, {points(high)}]"
+def _figures(rows: pd.DataFrame) -> pd.Series:
+    """Each value with its interval, if it has one."""
+    value, low, high = (rows[name].map(points, na_action="ignore").astype(object) for name in ("value", "low", "high"))
+    return value.mask(rows.low.astype(float) < rows.high.astype(float), value + " [" + low + ", " + high + "]")
 
 
 def _of(rows: pd.DataFrame, *metrics: str) -> pd.DataFrame:
@@ -152,11 +152,11 @@ def _differences(table: pd.DataFrame, formats: pd.DataFrame, k: int | None, inte
         return formats
     base = DEFAULT_FORMAT if DEFAULT_FORMAT in set(formats["format"]) else formats["format"].iloc[0]
     # Each series has those that follow it subtracted, so the base goes last.
-    order = formats.index[(formats["format"] == base).argsort(kind="stable")]
+    order = formats.sort_values("format", key=lambda name: name == base, kind="stable").index
     pairs = differences(pd.concat(table[(table.series == series) & table.k.isin([0, k])] for series in order))
     pairs = under(interval, pairs).sort_values("metric", kind="stable", ignore_index=True)
     first, other = (formats.loc[series].reset_index() for series in (pairs.series, pairs.other_series))
-    pairs = first.assign(column=pairs.metric, figure=list(map(_figure, pairs.value, pairs.low, pairs.high)))
+    pairs = first.assign(column=pairs.metric, figure=_figures(pairs))
     within = pairs.assign(model=first.model + f": each format minus {base}")[first.model == other.model]
     between = pairs.assign(model=first.model + " minus " + other.model)[first["format"] == other["format"]]
     return _grid("format", within[other["format"][within.index] == base], between)
@@ -187,8 +187,9 @@ def _behaviour(rows: pd.DataFrame, k: int | None, gaps: pd.DataFrame) -> pd.Data
 
 
 def _readability(rows: pd.DataFrame) -> pd.DataFrame:
-    worst = []
-    for shares, end in ((_of(rows, *UNANSWERED), "max"), (_of(rows, "mass"), "min")):
+    worst, ends = [], {"max": _of(rows, *UNANSWERED), "min": _of(rows, "mass")}
+    end: Any
+    for end, shares in ends.items():
         values = shares.groupby(["series", "condition", "metric"]).value.transform(end)
         worst.append(shares.assign(figure=values.map(points)))
     return _grid("condition", *worst)

@@ -6,14 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from numpy.typing import ArrayLike
 
 from ...analysis.metrics import seed_means
 from ...analysis.series import nearest_size
 from ...conditions import NO_MEMORY
 from ...plain import counted
 from ...routing import Routing
-from ...stats import Floats
 from ..names import Names, abouts, in_order, placed, unit
 from ..terms import called
 from .canvas import COLUMN, MUTED, PAGE, Canvas, Drawing, Title, nothing
@@ -23,7 +21,7 @@ from .numbers import INTERVALS, absent, as_published, at_sizes, joined, measured
 
 # What accuracy is held against: its name, its dashes and what the note says of it.
 _LINES: dict[str, tuple[str, Any, str]] = {
-    "chance": ("chance", (0, (1, 2)), ""),
+    "chance": ("chance", "", ""),
     "ceiling": ("ceiling", (0, (4, 2)), "Ceiling: an ideal reader of the true memories used."),
     "ceiling_one_to_one": ("1-to-1 ceiling", (0, (5, 2, 1, 2)), "1-to-1: one that knows that no route is shared."),
     "baseline": ("nearest success", (0, (4, 2)), "Nearest success: a rule with no language model, on the same cases."),
@@ -46,9 +44,8 @@ def accuracy(
     k = nearest_size(table) or 0 if k is None else k
     calls = at_sizes(table, k or 0)
     numbers = _accuracies(calls, conditions, interval, as_published(published, f"k in (0, {k})"))
-    numbers = numbers[
-        numbers.series.isin(numbers.series[numbers.k == k]) & (numbers.condition.notna() | (numbers.k == k))
-    ]
+    here = numbers.k == k
+    numbers = numbers[numbers.series.isin(numbers.series[here]) & (here | numbers.condition.notna())]
     if numbers.empty:
         return nothing(f"a fixed memory of size {k}", ax, width)
     order, titled = in_order(numbers.condition.dropna()), titles(numbers[numbers.metric == "accuracy"], table, names)
@@ -91,9 +88,7 @@ def by_size(
     numbers = _accuracies(table[table.k.notna()], conditions, interval, as_published(published, "k >= 0"))
     if numbers.empty:
         return nothing("a fixed memory", ax, width)
-    titled = titles(numbers[numbers.metric == "accuracy"], table, names)
-    x_labels = dict.fromkeys(titled, "Past attempts in memory")
-    canvas = _curves(numbers.assign(x=numbers.k), titled, x_labels, ax, width)
+    canvas = _curves(numbers.assign(x=numbers.k, x_label="Past attempts in memory"), table, ax, width, names)
     note = _note(table, numbers, "Bars", interval, names)
     return canvas.finish(numbers, "Accuracy at every size of a fixed memory.", note)
 
@@ -121,9 +116,9 @@ def learning_curves(
     last = _PUBLISHED_BLOCK * numbers.block
     numbers = placed(numbers, table).fillna({"first_trial": last - _PUBLISHED_BLOCK + 1, "last_trial": last})
     lengths = (numbers.last_trial - numbers.first_trial + 1).groupby(numbers.series)
-    x_labels = {str(series): f"Trial, in blocks of {span(each)}" for series, each in lengths}
-    titled = titles(numbers[numbers.metric == "accuracy"].drop(columns="n"), table, names)
-    canvas = _curves(numbers.assign(x=(numbers.first_trial + numbers.last_trial) / 2), titled, x_labels, ax, width)
+    x_label = "Trial, in blocks of " + numbers.series.map(lengths.agg(span))
+    marks = numbers.assign(x=(numbers.first_trial + numbers.last_trial) / 2, x_label=x_label, n=None)
+    canvas = _curves(marks, table, ax, width, names)
     note = _note(table, numbers, "Bands", interval, names)
     return canvas.finish(numbers, "Accuracy as the agent builds its own memory.", note)
 
@@ -148,13 +143,12 @@ def _note(table: pd.DataFrame, numbers: pd.DataFrame, marks: str, interval: str,
     return " ".join([f"{marks}: {INTERVALS[interval]}.", *lines, absent(table, numbers, names)])
 
 
-def _curves(
-    numbers: pd.DataFrame, titled: dict[str, Title], x_labels: dict[str, str], ax: Axes | None, width: float | None
-) -> Canvas:
+def _curves(numbers: pd.DataFrame, table: pd.DataFrame, ax: Axes | None, width: float | None, names: Names) -> Canvas:
     """A line along `x` for each condition and each of _LINES, named at its end."""
     import seaborn as sns
 
     numbers = numbers.assign(line=numbers.condition.fillna(numbers.metric)).astype({"x": float}).sort_values("x")
+    titled = titles(numbers[numbers.metric == "accuracy"], table, names)
     order, looped = in_order(numbers.condition.dropna()), numbers.k.isna().all()
     canvas, colours = Canvas(ax, width, 46 if len(titled) == 1 else PAGE), palette(order) | {"baseline": GREEN}
     words = {name: called(name) for name in order} | {name: line[0] for name, line in _LINES.items()}
@@ -166,53 +160,40 @@ def _curves(
         rows = numbers[numbers.series == series]
         end = max(rows.last_trial.max() if looped else numbers.x.max(), 1)
         ends, drawn = [], in_order(rows.condition.dropna())
-        for name, line in rows.groupby("line"):
-            colour, x, y = colours.get(str(name), MUTED), line.x.to_numpy(), line.value.to_numpy()
-            if name == "chance" or (name == NO_MEMORY and not looped):
-                ax.axhline(y[0], color=colour, lw=0.8, ls=_LINES["chance"][1] if name == "chance" else "-", zorder=0)
-            elif name in _LINES:
-                marker = "_" if len(x) == 1 else ""
-                ax.plot(
-                    x, y, color=colour, lw=1.4 if name == "baseline" else 0.8, ls=_LINES[str(name)][1], marker=marker
-                )
-            if name in drawn:
-                if looped and len(x) > 1:
-                    ax.fill_between(x, line.low, line.high, color=colour, alpha=0.13, lw=0)
-                else:
-                    x = x + (x > 0) * (drawn.index(str(name)) - (len(drawn) - 1) / 2) * 0.012 * end  # bars apart
-                    ax.vlines(x, line.low, line.high, color=colour, lw=0.8, alpha=0.7)
-                published = line.source.iloc[0] == "published"
-                look = {"marker": "D" if published else "o", "ms": pt(0.42 if len(x) < 12 else 0.25), "mew": 0}
-                dotted = published and looped  # only its first and last blocks are known
-                sns.lineplot(x=x, y=y, color=colour, ls=":" if dotted else "-", estimator=None, ax=ax, **look)
+        for name in [*(name for name in _LINES if name in set(rows.line)), *reversed(drawn)]:
+            line, colour = rows[rows.line == name], colours.get(name, MUTED)
+            x, y, published = line.x.to_numpy(), line.value.to_numpy(), line.source.iloc[0] == "published"
             ends.append((y[-1], labels[name], colour))
+            if name == "chance" or (name == NO_MEMORY and not looped):  # it holds at every size
+                ax.axhline(y[0], color=colour, lw=0.8, ls=":" if name == "chance" else "-", zorder=0)
+            if name in _LINES:
+                ax.plot(x, y, marker="_" * (len(x) == 1 and name != "chance"), color=colour, lw=1, ls=_LINES[name][1])
+                continue
+            if looped and len(x) > 1:
+                ax.fill_between(x, line.low, line.high, color=colour, alpha=0.13, lw=0)
+            else:
+                x = x + (x > 0) * (drawn.index(name) - (len(drawn) - 1) / 2) * 0.012 * end  # bars apart
+                ax.vlines(x, line.low, line.high, color=colour, lw=0.8, alpha=0.7)
+            look = {"marker": "D" if published else "o", "ms": pt(0.42 if len(x) < 12 else 0.25), "mew": 0}
+            look["ls"] = ":" if published and looped else "-"  # only its first and last blocks are known
+            sns.lineplot(x=x, y=y, color=colour, estimator=None, ax=ax, **look)
         _label_ends(ax, sorted(ends), room - right, canvas.height(height))
         ax.annotate(" ", (1, 0.5), (pt(right - 1), 0), "axes fraction", "offset points")  # the same margin for each
         ax.set(xlim=(0, end + 0.5) if looped else (-0.06 * end, 1.07 * end), ylim=(-2, 102), yticks=range(0, 101, 25))
-        ax.locator_params(
-            axis="x",
-            integer=True,
-            nbins=max(int((room - right) / (4 if looped else 3)), 2),
-            steps=[1, 2, 5, 10] if looped else [1, 2, 4, 8],
-        )
-        ax.set(xlabel=fitted(x_labels[series], room - right + 5), ylabel="Accuracy (%)" * canvas.leftmost(ax))
+        ax.locator_params("x", integer=True, nbins=max((room - right) // 3.5, 2), steps=[1, 2, 5 if looped else 4, 10])
+        ax.set(xlabel=fitted(rows.x_label.iloc[0], room - right + 5), ylabel="Accuracy (%)" * canvas.leftmost(ax))
     return canvas
 
 
 def _label_ends(ax: Axes, ends: list[tuple[float, str, Any]], width: float, height: float) -> None:
-    wanted = [(value + 2) / 104 for value, _, _ in ends]
-    for y, moved, (_, words, colour) in zip(wanted, _spread(wanted, 1.1 / height), ends, strict=True):
-        ax.plot(
-            [1, 1 + 0.7 / width], [y, moved], transform=ax.transAxes, c=colour, lw=0.4, clip_on=False, in_layout=False
-        )
-        ax.text(1 + 0.9 / width, moved, words, transform=ax.transAxes, color=colour, va="center", size=pt(SMALL))
-
-
-def _spread(wanted: ArrayLike, room: float) -> Floats:
-    """The nearest places from 0 to 1 to those wanted, in rising order, that lie `room` apart."""
+    """Each name as near to the end of its line as it can be, in rising order and a line of text apart."""
     from scipy.optimize import isotonic_regression
 
-    places = np.asarray(wanted, float)
-    steps = room * np.arange(len(places))
+    wanted, room = np.array([(value + 2) / 104 for value, _, _ in ends]), 1.1 / height
+    steps = room * np.arange(len(ends))
     last = max(1 - room / 2 - steps[-1], 0)
-    return np.asarray(np.clip(isotonic_regression(places - steps).x, min(room / 2, last), last) + steps)
+    places = np.clip(isotonic_regression(wanted - steps).x, min(room / 2, last), last) + steps
+    for y, moved, (_, words, colour) in zip(wanted, places, ends, strict=True):
+        look = {"transform": ax.transAxes, "color": colour, "clip_on": False}
+        ax.plot([1, 1 + 0.7 / width], [y, moved], lw=0.4, in_layout=False, **look)
+        ax.text(1 + 0.9 / width, moved, words, va="center", size=pt(SMALL), **look)

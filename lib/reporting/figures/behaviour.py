@@ -88,7 +88,7 @@ def copy_versus_read(
     for model, x, y in numbers[["model", "copy", "read"]].to_numpy()[len(models) :]:
         ax.plot(x, y, "s", mfc="none", mec=MUTED, ms=pt(1.4))
         ax.annotate(model, (x, y), (0, pt(-1)), "data", "offset points", ha="center", va="top", c=MUTED, size=pt(FINE))
-    badges = []
+    badges: list[Any] = []
     row: Any
     for number, (row, colour) in enumerate(zip(models.itertuples(), distinct(len(models)), strict=True), 1):
         colour = ALARM if row.invalid else colour

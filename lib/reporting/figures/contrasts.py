@@ -18,7 +18,6 @@ from .marks import BLUE, FAINT, GREEN, dot_rows, strokes, x_axis
 from .numbers import INTERVALS, absent, as_published, at_sizes, by_scope, joined, marked, measured, titles
 
 _SCOPES = {"planned": "", "supplement": " added later", "pooled": ", pooled, exploratory"}
-_COLOURS = {"accuracy": BLUE, "gap": BLUE, "lift": GREEN}
 _MEANINGS = {"gap": "Gap: true minus flipped labels.", "lift": "Lift: true labels minus no memory."}
 _ENDS = ["value", "low", "high"]
 
@@ -51,13 +50,11 @@ def gaps(
         for _, own in part.groupby(["series", "scope"], sort=False):
             first, row = own.iloc[0], f"{at} {len(rows)}"
             title = titles(own.head(1).drop(columns="n"), table, names)[first.series]
-            rows[row] = title._replace(
-                detail=title.detail + _SCOPES[first.scope] + first.test.removeprefix("loop") * (not at)
-            )
-            colours = own.metric.map(_COLOURS).mask(own.invalid, ALARM).mask(own.source == "published", MUTED)
+            when = "" if at else first.test.removeprefix("loop")
+            rows[row] = title._replace(detail=title.detail + _SCOPES[first.scope] + when)
             verdict = own.head(1).dropna(subset="verdict").assign(value=None, low=None, high=None, colour=title.colour)
             marks.append(verdict.assign(row=row, word=[word.replace("_", " ") for word in verdict.verdict]))
-            marks.append(own.assign(row=row, word=own.metric, colour=colours).dropna(subset="value"))
+            marks.append(own.assign(row=row, word=own.metric, colour=_colours(own)).dropna(subset="value"))
     canvas = Canvas(ax, width, 56)
     for _, ax, own in dot_rows(canvas, joined(*marks).assign(panel=0), rows, {0: Title("")}):
         x_axis(ax, "Percentage points", joined(own[_ENDS], pd.DataFrame({"value": [-margin, margin]})))
@@ -69,6 +66,11 @@ def gaps(
         note += " With no grader, the gap is movement toward what is shown as rewarded."
     caption = f"The {listed(numbers.metric)}, by model."
     return canvas.finish(numbers, caption, f"{note} {absent(table, numbers, names)}")
+
+
+def _colours(rows: pd.DataFrame) -> pd.Series:
+    colours = pd.Series(BLUE, rows.index).mask(rows.metric == "lift", GREEN)
+    return colours.mask(rows.invalid, ALARM).mask(rows.source == "published", MUTED)
 
 
 def _note(numbers: pd.DataFrame, interval: str) -> str:
@@ -93,18 +95,15 @@ def formats(
         return nothing(f"true labels in a fixed memory of size {k}", None, width)
     rows = dict(sorted(titles(marks, table, names).items(), key=lambda row: row[1].name.split(",")[0]))
     marks = marks.assign(row=marks.series, panel=marks.metric.replace("lift", "gap"))
-    marks = marks.assign(
-        word=marks.metric.replace("accuracy", ""), colour=marks.metric.map(_COLOURS).mask(marks.invalid, ALARM)
-    )
+    marks["word"], marks["colour"] = marks.metric.replace("accuracy", ""), _colours(marks)
     panels = {name: Title("") for name in ("accuracy", "gap") if name in set(marks.panel)}
     canvas, chances = Canvas(None, width, PAGE), set(numbers.value[numbers.metric == "chance"])
     for panel, ax, own in dot_rows(canvas, marks, rows, panels):
         x_axis(ax, "Accuracy, true labels (%)" if panel == "accuracy" else "Percentage points", own[_ENDS])
         for chance in chances if panel == "accuracy" else ():
             ax.axvline(chance, color=MUTED, lw=0.8, ls=":", zorder=0)
-    note = (
-        f"Memory of {k:,}. {_note(numbers, interval)} {'Dotted: chance.' * bool(chances)} {absent(table, marks, names)}"
-    )
+    note = f"Memory of {k:,}. {_note(numbers, interval)} {'Dotted: chance. ' * bool(chances)}"
+    note += absent(table, marks, names)
     return canvas.finish(numbers, f"The {listed(sorted(marks.metric))}, by memory format.", note)
 
 
@@ -146,10 +145,7 @@ def variants(
     width: float | None = None,
     names: Names = None,
 ) -> Drawing:
-    """An estimate of `y_label` for each `variant` of `x_label`, a panel for each model and format.
-
-    `lines` names columns to mark too.
-    """
+    """`y_label` for each `variant` of `x_label`, a panel for each model and format. `lines` are columns to mark."""
     if numbers.empty:
         return nothing("this question", ax, width)
     # A variant is often a template or a task, and so a series, of its own.

@@ -5,7 +5,6 @@ from typing import Any
 import pandas as pd
 from matplotlib.axes import Axes
 
-from ...experiments import fixed
 from ...routing import Routing
 from ..names import Names
 from ..terms import called
@@ -30,8 +29,9 @@ def design_diagram(
     unlabelled = table is None or "none" in set(table.condition[~table.k.isin([0])])
     ways = {"fixed": "random (a fixed memory)", "loop": "the model's own earlier answers (the loop)"}
     made = [way for name, way in ways.items() if table is None or name in set(table.experiment)]
-    shown = {name: next(fixed(task, seed, k, name, 1)).memory for name in ("true", "flipped", "none")[: 2 + unlabelled]}
-    rows = [(name, e.case.group, e.output, e.reward) for name, past in shown.items() for e in past]
+    shown = ("true", "flipped", "none")[: 2 + unlabelled]
+    rewards: dict[str, Any] = {"true": int, "flipped": task.about.scale.flip, "none": lambda _: None}
+    rows = [(name, e.case.group, e.output, rewards[name](e.reward)) for name in shown for e in task.history(seed, k)]
     numbers = pd.DataFrame(rows, columns=["condition", "region", "route", "reward"], dtype=object)
     scale, below = min((canvas.width - 1) / _WIDE, 1.2), 10.5 + 1.3 * k
     (ax,) = canvas.grid(1, 1, scale * (below + 8) + 0.6)
