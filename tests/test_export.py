@@ -4,6 +4,7 @@ import re
 import shutil
 import subprocess
 from dataclasses import replace
+from html import unescape
 from html.parser import HTMLParser
 
 import matplotlib as mpl
@@ -201,6 +202,31 @@ def test_the_methods_are_two_paragraphs_of_what_was_run(two):
 def test_the_methods_name_the_format_and_date_no_imported_run(two):
     assert "“numbers” format: a line an attempt" in methods(two.assign(source="real"), 5)[0]
     assert "last_run_began" in settings(two) and "last_run_began" not in settings(two.assign(source="imported"))
+
+
+def test_memories_are_told_apart_and_described():
+    data = pd.DataFrame([(f"ticket {i}", "abc"[i % 3]) for i in range(60)], columns=["text", "team"])
+    how = {"table": data, "input": "text", "answer": "team", "trials": 12, "seeds": 2}
+    kept = lib.learn("ref:reader", memory=lib.Memory(keep="successes", pick="recent", size=3), **how)
+    noisy = lib.learn("ref:reader", memory=lib.Memory(pick="recent", size=3), feedback=lib.Feedback(0.2, 0.15), **how)
+    table = pd.concat([kept.table, noisy.table])
+    assert [finding.label for finding in lib.Report(table).findings] == [
+        "ref:reader (simulated, keep successes)",
+        "ref:reader (simulated, rated 0.2, wrong 0.15, keep all)",
+    ]
+    done = methods(table, 5)[0]
+    assert "labelled as successes, and each case was shown the latest 3" in done
+    assert done.count("feedback was") == 1 and "20% of attempts got a reward, and 15% of rewards were wrong" in done
+
+
+def test_a_card_shows_an_unused_memory_its_lift_and_each_control():
+    kinds = ("billing", "outage")
+    cases = [lib.Case(f"{kinds[n % 2]} case {n}", "ab"[n % 2]) for n in range(200)]
+    history = [lib.Attempt(f"{kinds[n % 2]} past p{n}", "ab"[n // 2 % 2], n % 2 == n // 2 % 2) for n in range(200)]
+    report = lib.flip_test(lambda _, memory: "a", cases, grade=lambda c, o: o == c.answer, history=history)
+    shown = unescape(visible(report._repr_html_(), folded=False))
+    assert "Memory unused" in shown and "Lift 0.0 points" in shown
+    assert report.controls and all(line in shown for line in report.controls)
 
 
 def test_the_lift_stands_beside_the_gap_and_no_memory_has_its_own_name(two):

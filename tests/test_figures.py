@@ -195,6 +195,21 @@ def test_each_model_has_its_number_at_its_own_point_of_the_map(two):
         assert digits[f"${number}$"] == (row["copy"], row["read"])
 
 
+def test_learning_is_drawn_by_trial_beside_its_baseline_even_without_its_texts():
+    data = pd.read_csv(ROOT / "data" / "generated_tickets.csv")
+    memory = lib.Memory(keep="successes")
+    result = lib.learn("ref:reader", table=data, input="text", answer="team", memory=memory, trials=90, seeds=2)
+    blank = result.table.assign(input="", prompt="", memory=[()] * len(result.table))
+    chart = figures.learning_curves(blank)
+    assert_legible(chart)
+    drawn = [line.get_xydata().tolist() for line in chart.axes[0].lines]
+    means = 100 * blank.groupby(["condition", blank.trial // 30]).score.mean()
+    for heights in (blank["info"].iloc[0].about.baseline, means["true"], means["flipped"], means["no_memory"]):
+        assert [[x, pytest.approx(y)] for x, y in zip((15.5, 45.5, 75.5), heights, strict=True)] in drawn
+    assert f"lift {means['true', 2] - means['no_memory', 2]:.1f}" in words(chart) and repr(memory) in chart.caption
+    assert "nearest success" in words(chart) and "no memory" in words(chart) and "ceiling" not in words(chart)
+
+
 def test_dollars_are_not_mathematics(reader):
     chart = figures.gaps(reader, names={"ref:reader": "$5 or $10"})
     assert r"\$5 or \$10" in words(chart)

@@ -78,7 +78,7 @@ def _findings(report: "Report", selection: Selection) -> Iterator[Any]:
         for v in (v for v in finding.verdicts if selection.has_gap(v.place.k)):
             rows = tables.with_verdicts(metrics, [v]).dropna(subset="low").set_index("metric")
             ends = {name: rows.loc[name, ["low", "high"]] for name in ("gap", "lift") if name in rows.index}
-            figures = {name: getattr(v, name)._replace(**end) for name, end in ends.items() if getattr(v, name, None)}
+            figures = {name: getattr(v, name)._replace(**end) for name, end in ends.items() if getattr(v, name)}
             verdicts.append(replace(v, role="headline" if v.place.k == (selection.k or 0) else v.role, **figures))
         if not all(selection.has_gap(v.place.k) for v in finding.headlines):
             finding = finding._replace(difference="", changed=pd.DataFrame(), advice=None, diagnosis=None, controls=())

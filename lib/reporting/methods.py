@@ -1,6 +1,7 @@
 """The methods, in two paragraphs for a paper, and the settings behind them. Both say only what was run."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 
@@ -89,7 +90,7 @@ def settings(table: pd.DataFrame) -> str:
     for series in each_series(table):
         rows, header, about = series.table, series.info.headers[-1], series.about
         own = series.identity | {"settings": json.loads(series.identity["settings"]), "data": about.fingerprint}
-        own |= {"memory": getattr(about, "memory", ""), "feedback": getattr(about, "feedback", "")}
+        own |= {"memory": about.memory, "feedback": about.feedback}
         own["conditions"] = {at: in_order(map(shown_as, of.condition, of.k)) for at, of in rows.groupby("experiment")}
         own["calls"] = dict(Counter(rows.status))
         own |= {name: int(rows[name].sum()) for name in ("tokens_in", "tokens_out") if rows[name].notna().any()}
@@ -115,7 +116,8 @@ def _task(series: Series) -> Iterator[str]:
             f"the task (“{about.name}”) was to {job}, given past attempts with rewards from {about.scale.worst:g} "
             f"(the worst) to {about.scale.best:g} (the best)."
         )
-    yield from (note[0].lower() + note[1:] for note in about.notes)
+    for note in about.notes:  # less any tip on an option, which is no part of a paper
+        yield note[0].lower() + re.sub(r"; \w+=\S+ [\w ]+\.$", ".", note[1:])
 
 
 def _design(series: Series) -> Iterator[str]:
@@ -139,14 +141,13 @@ def _design(series: Series) -> Iterator[str]:
 
 
 def _memory(series: Series) -> Iterator[str]:
-    if memory := getattr(series.about, "memory", ""):
-        rule = {"keep": "all", "pick": "similar", "size": "8"} | arguments(memory)
-        likeness = "shared words" if rule.get("embed", "None") == "None" else f"embeddings ({rule['embed']})"
+    if rule := arguments(series.about.memory):
+        likeness = f"embeddings ({rule['embed']})" if "embed" in rule else "shared words"
         picked = _PICKED[rule["pick"]].format(rule["size"], likeness)
         shown = "" if rule["keep"] == "nothing" else f", and each case was shown {picked}"
         yield f"the memory kept {_KEPT[rule['keep']]}{shown}."
-    feedback = {"rated": "1", "wrong": "0"} | arguments(getattr(series.about, "feedback", ""))
-    if (rated := float(feedback["rated"]), wrong := float(feedback["wrong"])) != (1, 0):
+    if feedback := arguments(series.about.feedback):
+        rated, wrong = float(feedback["rated"]), float(feedback["wrong"])
         yield f"feedback was simulated: {rated:.0%} of attempts got a reward, and {wrong:.0%} of rewards were wrong."
     if series.info.card.keeps_state:
         yield "the agent kept the attempts in a store of its own."

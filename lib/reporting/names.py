@@ -140,7 +140,7 @@ def _facts(setup: pd.Series, about: About | None) -> dict[str, str]:
     facts = {fact: str(setup[fact]) for fact in ("design", "readout", "task")}
     others = {"template": setup.template} | json.loads(setup.get("settings", "{}"))
     facts |= {fact: f"{fact} {str(value)[:12]}" for fact, value in others.items()}
-    kept = arguments(f"{getattr(about, 'feedback', '')} {getattr(about, 'memory', '')}")
+    kept = arguments(f"{about.feedback} {about.memory}") if about else {}
     facts |= {fact: f"{fact} {PurePath(value).name}" for fact, value in kept.items()}
     if name := format_of(setup):
         facts["format"] = f"{name} format"

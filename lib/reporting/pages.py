@@ -17,7 +17,6 @@ from .spelling import narrow
 from .terms import glossary, shown_as
 
 NO_VERDICT = "no verdict, which needs a memory under both true and flipped labels."
-KEY = "Percent or percentage points, with 95% intervals in brackets."
 PHONE = 3.9  # inches: each figure is drawn again for a narrow screen
 
 

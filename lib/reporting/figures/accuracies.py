@@ -9,10 +9,12 @@ from matplotlib.axes import Axes
 
 from ...analysis.metrics import seed_means
 from ...analysis.series import nearest_size
-from ...conditions import NO_MEMORY
+from ...conditions import NO_MEMORY, PAIR
 from ...plain import counted
 from ...routing import Routing
+from ...stats import points
 from ..names import Names, abouts, in_order, placed, unit
+from ..sentences import verdicts
 from ..terms import called
 from .canvas import COLUMN, MUTED, PAGE, Canvas, Drawing, Title, nothing
 from .lettering import SMALL, fitted, length, pt
@@ -88,7 +90,7 @@ def by_size(
     numbers = _accuracies(table[table.k.notna()], conditions, interval, as_published(published, "k >= 0"))
     if numbers.empty:
         return nothing("a fixed memory", ax, width)
-    canvas = _curves(numbers.assign(x=numbers.k, x_label="Past attempts in memory"), table, ax, width, names)
+    canvas = _curves(numbers.assign(x=numbers.k, x_label="Past attempts in memory"), table, ax, width, names, {})
     note = _note(table, numbers, "Bars", interval, names)
     return canvas.finish(numbers, "Accuracy at every size of a fixed memory.", note)
 
@@ -109,7 +111,7 @@ def learning_curves(
         return nothing("the loop", ax, width)
     chance = numbers[numbers.metric == "chance"]
     for series, about in abouts(table).items():
-        if baseline := dict(enumerate(getattr(about, "baseline", ()), 1)):  # it takes the place of the ceiling
+        if baseline := dict(enumerate(about.baseline, 1)):  # it takes the place of the ceiling
             rule = chance[chance.series == series].assign(metric="baseline", low=np.nan, high=np.nan)
             ceilings = (numbers.series == series) & numbers.metric.str.startswith("ceiling")
             numbers = joined(numbers[~ceilings], rule.assign(value=rule.block.map(baseline)).dropna(subset="value"))
@@ -118,8 +120,11 @@ def learning_curves(
     lengths = (numbers.last_trial - numbers.first_trial + 1).groupby(numbers.series)
     x_label = "Trial, in blocks of " + numbers.series.map(lengths.agg(span))
     marks = numbers.assign(x=(numbers.first_trial + numbers.last_trial) / 2, x_label=x_label, n=None)
-    canvas = _curves(marks, table, ax, width, names)
-    note = _note(table, numbers, "Bands", interval, names)
+    paired = set(PAIR) <= set(numbers.condition)
+    canvas = _curves(marks, table, ax, width, names, _outcomes(table) if paired else {})
+    rules = {f"{about.memory} {about.feedback}".strip() for about in abouts(table).values()}
+    note = f"With {rules.pop()}. " if len(rules) == 1 and all(rules) else ""  # else the titles tell them apart
+    note += _note(table, numbers, "Bands", interval, names)
     return canvas.finish(numbers, "Accuracy as the agent builds its own memory.", note)
 
 
@@ -143,12 +148,28 @@ def _note(table: pd.DataFrame, numbers: pd.DataFrame, marks: str, interval: str,
     return " ".join([f"{marks}: {INTERVALS[interval]}.", *lines, absent(table, numbers, names)])
 
 
-def _curves(numbers: pd.DataFrame, table: pd.DataFrame, ax: Axes | None, width: float | None, names: Names) -> Canvas:
-    """A line along `x` for each condition and each of _LINES, named at its end."""
+def _outcomes(table: pd.DataFrame) -> dict[str, str]:
+    """By series, the gap and the lift of its loop, on all seeds."""
+    trial = table.groupby(["series", "block"]).trial.max() + 1
+    return {
+        v.setup[
+            "series"
+        ]: f"; in the block to trial {trial[v.setup['series'], v.place.block]:,}, gap {points(v.gap.value)}"
+        + (f", lift {points(v.lift.value)}" if v.lift else "")
+        for v in verdicts(table[table.k.isna()])
+        if v.gap
+    }
+
+
+def _curves(
+    numbers: pd.DataFrame, table: pd.DataFrame, ax: Axes | None, width: float | None, names: Names, more: dict[str, str]
+) -> Canvas:
+    """A line along `x` for each condition and each of _LINES, named at its end. `more` ends each series' title."""
     import seaborn as sns
 
     numbers = numbers.assign(line=numbers.condition.fillna(numbers.metric)).astype({"x": float}).sort_values("x")
     titled = titles(numbers[numbers.metric == "accuracy"], table, names)
+    titled = {series: title._replace(detail=title.detail + more.get(series, "")) for series, title in titled.items()}
     order, looped = in_order(numbers.condition.dropna()), numbers.k.isna().all()
     canvas, colours = Canvas(ax, width, 46 if len(titled) == 1 else PAGE), palette(order) | {"baseline": GREEN}
     words = {name: called(name) for name in order} | {name: line[0] for name, line in _LINES.items()}
@@ -163,7 +184,7 @@ def _curves(numbers: pd.DataFrame, table: pd.DataFrame, ax: Axes | None, width: 
         for name in [*(name for name in _LINES if name in set(rows.line)), *reversed(drawn)]:
             line, colour = rows[rows.line == name], colours.get(name, MUTED)
             x, y, published = line.x.to_numpy(), line.value.to_numpy(), line.source.iloc[0] == "published"
-            ends.append((y[-1], labels[name], colour))
+            ends.append((y[-1], x[-1] / (end + 0.5) if looped else 1, labels[name], colour))
             if name == "chance" or (name == NO_MEMORY and not looped):  # it holds at every size
                 ax.axhline(y[0], color=colour, lw=0.8, ls=":" if name == "chance" else "-", zorder=0)
             if name in _LINES:
@@ -185,15 +206,15 @@ def _curves(numbers: pd.DataFrame, table: pd.DataFrame, ax: Axes | None, width: 
     return canvas
 
 
-def _label_ends(ax: Axes, ends: list[tuple[float, str, Any]], width: float, height: float) -> None:
+def _label_ends(ax: Axes, ends: list[tuple[float, float, str, Any]], width: float, height: float) -> None:
     """Each name as near to the end of its line as it can be, in rising order and a line of text apart."""
     from scipy.optimize import isotonic_regression
 
-    wanted, room = np.array([(value + 2) / 104 for value, _, _ in ends]), 1.1 / height
+    wanted, room = np.array([(value + 2) / 104 for value, *_ in ends]), 1.1 / height
     steps = room * np.arange(len(ends))
     last = max(1 - room / 2 - steps[-1], 0)
     places = np.clip(isotonic_regression(wanted - steps).x, min(room / 2, last), last) + steps
-    for y, moved, (_, words, colour) in zip(wanted, places, ends, strict=True):
+    for y, moved, (_, x, words, colour) in zip(wanted, places, ends, strict=True):
         look = {"transform": ax.transAxes, "color": colour, "clip_on": False}
-        ax.plot([1, 1 + 0.7 / width], [y, moved], lw=0.4, in_layout=False, **look)
+        ax.plot([x, 1, 1 + 0.7 / width], [y, y, moved], lw=0.3, in_layout=False, **look)
         ax.text(1 + 0.9 / width, moved, words, va="center", size=pt(SMALL), **look)

@@ -153,7 +153,10 @@ def name_preferences(
         return nothing("answers with no memory", ax, width)
     numbers = marked(pd.DataFrame(cells), table)
     canvas, most = Canvas(ax, width, COLUMN if len(grids) == 1 else PAGE), max(max(grid.shape) for grid, *_ in grids)
-    words = {name: fitted(name, 7, SMALL, most=2 if most < 6 else 1) for name in [*numbers.group, *numbers.answer]}
+    lines = 2 if canvas.width > 10 + 2.4 * most else 1
+    words = {
+        name: fitted(name, min(9, 0.3 * canvas.width), SMALL, most=lines) for name in [*numbers.group, *numbers.answer]
+    }
     side = max(length(name, SMALL) for name in words.values()) + 1
     titled = list(titles(numbers, table, names).values())
     across = min(len(grids), max(canvas.width // (side + 3.5 * most), 1))
