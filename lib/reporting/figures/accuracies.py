@@ -150,7 +150,7 @@ def _note(table: pd.DataFrame, numbers: pd.DataFrame, marks: str, interval: str,
 
 def _outcomes(table: pd.DataFrame) -> dict[str, str]:
     """By series, the gap and the lift of its loop, on all seeds."""
-    trial = table.groupby(["series", "block"]).trial.max() + 1
+    trial: Any = table.groupby(["series", "block"]).trial.max() + 1
     return {
         v.setup[
             "series"
