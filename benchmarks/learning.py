@@ -101,7 +101,7 @@ def llama_cpp(server: Path, gguf: Path, threads: int, loops: list[Prompts], name
             return sum(each["timings"]["prompt_n"] + each["timings"]["predicted_n"] - 1 for each in replies)
 
         for slot, loop in enumerate(loops[1:], 1):
-            reply(slot, commonprefix(loop), n_predict=1)  # noqa: RUF071
+            reply(slot, list(commonprefix(loop)), n_predict=1)  # noqa: RUF071
         timing = timed(lambda: sum(pool.map(replay, range(len(loops)))))
     if "AVX" not in (build := "".join(re.findall(r"system_info: .*", log.read_text()))):
         print(f"This llama.cpp has no AVX, which on x86 flatters our engine. {build}")
@@ -132,7 +132,7 @@ def main() -> None:
     print(table.round(1).to_string())
     ratios = {
         "ours over plain passes": table.iloc[0] / table.iloc[1],
-        "the faster llama.cpp over ours": table.loc[table.seconds.iloc[2:].idxmin()] / table.iloc[0],
+        "the faster llama.cpp over ours": table.iloc[2:].sort_values("seconds").iloc[0] / table.iloc[0],
     }
     for name, ratio in ratios.items():
         print(f"{name}: {ratio.seconds:.2f}× the time, {ratio.tokens:.2f}× the tokens")
