@@ -15,7 +15,7 @@ from helpers import STABLE, TINY, cli, saved_lines
 from loopback_runs import GPT, HAIKU, KEY, MODELS, SERVER, SMALL, billed, loopback, run  # noqa: F401
 
 import lib
-from benchmarks.loopback import Error, Reply
+from benchmarks.loopback import Error, Reply, schema_of
 from lib.models import open_model
 from lib.models.hosted import dispatch
 from lib.routing import Routing
@@ -69,8 +69,14 @@ def test_a_servers_seed_depends_on_the_question_alone(server):
 
 @pytest.mark.parametrize("model", MODELS)
 def test_endings_are_told_apart(server, model):
-    endings = {2: Reply("No.", "refusal"), 3: Reply("The", "length"), 4: Reply("Plum, as", "length"), 5: Reply("")}
-    server.script = lambda n, prompt: endings.get(n)
+    endings = iter([None, Reply("No.", "refusal"), Reply("The", "length"), Reply("Plum, as", "length"), Reply("")])
+
+    def script(n, prompt):
+        if schema_of(server.seen[n - 1].body):  # asked again, for the name alone
+            return Reply("Plum" if "Plum, as" in prompt else "")
+        return next(endings, None)
+
+    server.script = script
     table = run(server, model, override="pilot")
     assert {**table.status[table.status != "ok"].value_counts()} == {"refused": 1, "cut_off": 1, "unreadable": 1}
     assert list(table.answer[table.reply == "Plum, as"]) == ["Plum"]
@@ -260,7 +266,7 @@ def test_the_pilot_stops_shows_examples_and_is_reused(server, tmp_path, reply, a
     server.script = lambda n, prompt: reply if "no past attempts" in prompt else None
     with pytest.raises(lib.Stopped, match=f"(?s)under none: {reply.text!r}.*{advice}.*--override pilot"):
         run(server, design="quick", out=tmp_path)
-    assert len(server.seen) <= 36
+    assert sum(not schema_of(seen.body) for seen in server.seen) <= 36
     run(server, design=lib.design("quick", only="fixed"), out=tmp_path, override=["pilot"])
     assert max(Counter((str(seen.body["instructions"]), seen.prompt) for seen in server.seen).values()) == 1
 
@@ -307,7 +313,7 @@ def test_bad_options_are_refused_before_any_call(model, options, cause):
 
 
 def test_a_cap_on_a_remote_server_needs_its_price():
-    with pytest.raises(lib.BadInput, match="cap needs the price"):
+    with pytest.raises(lib.BadInput, match="cap .*needs the price"):
         lib.dry_run(SERVER, SMALL, base_url="https://models.example/v1", cap=1)
 
 

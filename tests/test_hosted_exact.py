@@ -112,16 +112,15 @@ def test_77_names_that_start_alike_are_read_within_the_quote(server, spread):
                 onward[re.match("_|[a-z]*", name[len(begun) :])[0]] += odds[name]
         return {token: odd / onward.total() for token, odd in onward.items()} or {"": 1.0}
 
-    server.next_tokens, server.count = next_tokens, lambda text: len(text) // 3
+    server.next_tokens = next_tokens
     model, requests = opened(server, SERVER, NAMES_77, readout="exact", price=(2, 10)), asking(NAMES_77)
     most = model.quote(requests).most
     (reply,) = replies(model, requests)
     assert reply.probs == pytest.approx({name: odd / sum(odds.values()) for name, odd in odds.items()}, abs=0.001)
     assert reply.usage.usd < most and len(server.seen) < 60
-    print("requests", len(server.seen))
 
 
-def test_a_rare_draw_in_the_list_doesnt_shrink_the_bound(server, capsys):
+def test_a_rare_draw_in_the_list_doesnt_shrink_the_bound(server):
     top = {"Kiwi": 0.1} | {f"word{n}": 0.03 for n in range(18)} | {"drawn": 1e-6}
     server.next_tokens = lambda prompt, begun: top
     with pytest.raises(lib.Stopped, match="outside the top tokens"):  # Plum, Fig and Lime could have 0.03 each

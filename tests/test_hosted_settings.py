@@ -15,7 +15,7 @@ from loopback_runs import GPT, HAIKU, ONE_SEED, SERVER, asking, loopback, opened
 import lib
 from benchmarks.loopback import Error, Loopback, Reply
 
-FIRST, SECOND = "first-7-made-up-key", "second-8-made-up-key"
+FIRST, SECOND = "first-7-made-up-key", "made-up-words"
 UNKNOWN = "Zq4Lm8Xw2Rt6Vy0Bn3Kd"
 
 

@@ -7,12 +7,11 @@ import sys
 import time
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any
 from urllib.parse import parse_qsl
 
-from ...common.calls import Card, Reply, Request, Usage
+from ...common.calls import Card, Reply, Request
 from ...common.designs import whole
 from ...common.secrets import HIDDEN, hidden, secret
 from ...errors import BadInput
@@ -27,6 +26,7 @@ from .dispatch import LONGEST_SILENCE, Dispatcher
 from .errors import error_in_reply, http_error
 from .exact import DRAWS, ExactReadout
 from .logprobs import Spelling, spellings_of
+from .meter import Meter
 from .repeats import RepeatCheck
 from .settings import LIMIT, OPTIONS, RANDOM, as_saved, checked, most_tokens, without
 from .wire import Exchange, Fault, Heard, Post, Rejected, amount
@@ -36,7 +36,6 @@ FRAMING = 64  # bytes that stand for a chat's own tokens, and a quarter of that 
 SCHEMA_PROMPT = 1024  # bytes that stand for what a service tells its model about a schema
 SECOND_REPLY = 128  # tokens that a saved call may have had besides, when it was asked for the name alone
 CHECKS = 8  # requests that one call may make to learn, once, whether the service caches, cuts or continues
-THINKING_TOKENS = 4096
 TIMEOUT = 120.0  # seconds for a short reply
 _RESERVED = ("model", "messages", "input", "instructions", "system", "stream", "n", "api_key")
 
@@ -90,8 +89,7 @@ class Hosted(Model):
         self.limit = most_tokens(self.wanted)
         if not self.limit or (self.price and self.limit == math.inf):
             raise BadInput(f"A reply of {spec} needs a limit: give {self.limit_name}, and no setting that lifts it.")
-        if self.address:
-            secret(self.key_name)  # the address may hold it, and one in Colab's secrets is only hidden once it is read
+        self._key = (self.address and secret(self.key_name)) or ""  # the address may hold it
         self.leave_out(set())
 
         self.timeout = (TIMEOUT if self.limit < 1000 else LONGEST_SILENCE) if timeout is None else timeout
@@ -100,17 +98,16 @@ class Hosted(Model):
         self.sdk = require(self.sdk_name, self.sdk_name)
         self.cache = PromptCache(offered=self.vendor)
         self.exact = ExactReadout(self.name)
+        self.meter = Meter(self.price)
         self.repeats = RepeatCheck(self.name, self.probe)
         self.resumed = self.settled = False  # a saved run, or this one, has had answers under these settings
         self._holds_names = self.readout == "sample"  # under a schema, all probability would seem to be on answers
         self._spellings: dict[tuple[str, ...], list[Spelling]] = {}
-        self._tokens_a_byte = 1.0  # no tokenizer exceeds this, unless the service adds text of its own
-        self._overrun = 0  # tokens that may be billed past the limit: some servers don't hold thinking to it
 
     def leave_out(self, left_out: set[str]) -> None:
         """`sent` goes to the service, and `settings` to the results."""
         self.sent = without(self.wanted, left_out)
-        self.settings = as_saved(self.sent | ({"base_url": self.address} if self.address else {}))
+        self.settings = as_saved(self.sent | ({"base_url": self.address} if self.address else {}), self._key)
 
     # The wire format
 
@@ -169,34 +166,15 @@ class Hosted(Model):
         return DRAWS if self.readout == "exact" else 0
 
     def at_most(self, request: Request) -> float:
-        return self._dearest(self.post(request)) if self.price else 0.0
-
-    def _dearest(self, post: Post) -> float:
-        """As if the cache were missed and written, which can always happen."""
-        if not (self.price and post.size):
-            return 0.0
-        return self.price.at_most(post.size * self._tokens_a_byte, most_tokens(post.settings) + self._overrun)
-
-    def _note_output(self, tokens: int, limit: float) -> None:
-        if tokens > limit + 1 and not self.vendor:  # some count the token that ends a reply
-            self._overrun = max(self._overrun, 2 * tokens, THINKING_TOKENS if tokens > 2 * limit else 0)
-
-    def _bill(self, post: Post, heard: Heard, stated: float = 0.0) -> Heard:
-        """What isn't reported is booked at its worst. `stated` is the cost in dollars, if the service gives one."""
-        usage, limit = Usage(usd=max(self._dearest(post), stated)), most_tokens(post.settings)
-        if tokens := heard.tokens:
-            self._tokens_a_byte = max(self._tokens_a_byte, 1.2 * tokens.prompt / post.size)
-            self._note_output(tokens.output, limit)
-            usd = self.price.usd(tokens.fresh, tokens.output or limit, *tokens[2:]) if self.price else 0.0
-            usage = Usage(tokens.prompt, tokens.output, max(usd, stated))
-        return heard._replace(reply=replace(heard.reply, usage=usage))
+        return self.meter.worst(self.post(request)) if self.price else 0.0
 
     # A run
 
     def resume(self, saved: Sequence[Card], replies: Iterable[Reply] = ()) -> None:
         """Goes on with a saved series that differs only in its keys, or in optional settings that it lacks."""
         for reply in replies:
-            self._note_output(reply.usage.tokens_out or 0, self.limit + SECOND_REPLY)
+            if not self.vendor:
+                self.meter.note_output(reply.usage.tokens_out or 0, self.limit + SECOND_REPLY)
             if reply.receipt:
                 self.repeats.note(reply.receipt)
         if self.settled:
@@ -208,7 +186,7 @@ class Hosted(Model):
             # Cards from before the price of long prompts don't hold an address that came from the environment.
             unrecorded = {"base_url"} if self._preset and "long_above" not in (card.price or {}) else set()
             alike = [without(self.settings, lacks | more) for more in (set(), unrecorded)]
-            if (card.name, card.readout) == (self.name, self.readout) and as_saved(card.settings) in alike:
+            if (card.name, card.readout) == (self.name, self.readout) and as_saved(card.settings, self._key) in alike:
                 fitting.append((card, lacks))
         if fitting:
             card, lacks = min(fitting, key=lambda fit: (bool(fit[1]), -len(fit[1])))
@@ -228,7 +206,7 @@ class Hosted(Model):
         self.context = ContextCheck(self.name, self.probe, trusted=self.vendor)
         self.cache.reset()
         self._dispatcher = Dispatcher(
-            self.name, self.call, self.send, self._dearest, self.cache, self.at_once, self.timeout
+            self.name, self.call, self.send, self.meter.worst, self.cache, self.at_once, self.timeout
         )
 
     def answer(self, queue: deque[Request], budget: Budget) -> Answers:
@@ -302,7 +280,7 @@ class Hosted(Model):
                         break
         except self.sdk.APIStatusError as error:
             outcome = http_error(self.name, error.status_code, self.hide(error.response.text), error.response.headers)
-            return outcome if isinstance(outcome, Fault) else self._bill(post, outcome)
+            return outcome if isinstance(outcome, Fault) else self.meter.billed(post, outcome)
         except (self.sdk.APIConnectionError, *_transport_errors()) as error:
             cause = error.__cause__ if isinstance(error, self.sdk.APIConnectionError) and error.__cause__ else error
             kind = type(cause).__name__
@@ -316,21 +294,22 @@ class Hosted(Model):
             if error := self.error(answer):
                 code = error.get("code") if isinstance(error, dict) else None
                 outcome = error_in_reply(self.name, code, self.hide(text(error)))
-                return outcome if isinstance(outcome, Fault) else self._bill(post, outcome)
+                return outcome if isinstance(outcome, Fault) else self.meter.billed(post, outcome)
             heard = self.read(answer)._replace(id=str(answer.get("id") or ""))
         except (ValueError, LookupError, TypeError, AttributeError, OverflowError):
             message = f"{self.name} sent something that isn't a text reply: {self.hide(said).strip()[:300]}"
             return Fault(message, maybe_billed=True)
         heard.reply.served_by = str(answer["model"]) if answer.get("model") else None
         usage = answer.get("usage")
-        return self._bill(post, heard, amount(usage.get("cost")) if self.price and isinstance(usage, dict) else 0.0)
+        return self.meter.billed(
+            post, heard, amount(usage.get("cost")) if self.price and isinstance(usage, dict) else 0.0
+        )
 
     def hide(self, error: str) -> str:
         """For errors alone: a reply is handed over as it came."""
-        error = hidden(error)
-        for part in RANDOM.findall("".join(self.address.split("/", 3)[3:])):
-            error = error.replace(part, HIDDEN)
-        return str(error)
+        for part in [self._key, *RANDOM.findall("".join(self.address.split("/", 3)[3:]))]:
+            error = error.replace(part, HIDDEN) if len(part) >= 8 else error
+        return str(hidden(error))
 
 
 def messages(request: Request) -> list[dict[str, Any]]:

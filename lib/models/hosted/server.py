@@ -14,8 +14,8 @@ from ...common.secrets import secret
 from ...errors import BadInput, Stopped
 from .exact import TOP
 from .logprobs import Spelling, as_lines, spellings_of, tokenized
-from .model import THINKING_TOKENS, Hosted, messages
-from .settings import without
+from .model import Hosted, messages
+from .settings import THINKING_TOKENS, without
 from .wire import Exchange, Fault, Heard, Post, Rejected, likeliest_of, openai_tokens
 
 PER_QUESTION = "per question"

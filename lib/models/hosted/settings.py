@@ -7,10 +7,11 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from ...common.secrets import hidden, keep_secret
+from ...common.secrets import HIDDEN, hidden, keep_secret
 from ...errors import BadInput
 from ...plain import digest
 
+THINKING_TOKENS = 4096
 OPTIONS = ("timeout", "concurrency")  # they change no reply, so they are no part of a series
 LIMIT = re.compile(r"max_(completion_|output_|new_|thinking_|reasoning_)?tokens|n(um)?_predict|.*budget.*")
 _COPIES = ("n", "best_of", "n_cmpl", "num_return_sequences", "candidate_count")
@@ -29,19 +30,20 @@ def checked(url: str) -> str:
     return url.rstrip("/")
 
 
-def as_saved(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """With no secret, and the same after a key is rotated.
+def masked(text: str, key: str) -> str:
+    """Random text may be a key or may name a deployment, so a short hash stands for it. `key` may be a plain word."""
+    text = text.replace(key, HIDDEN) if len(key) >= 8 else text
+    return RANDOM.sub(lambda found: f"[hidden-{digest(found[0], 6)}]", text)
 
-    Random text in an address or a header may be a key or may name a deployment, so a short hash stands for it.
-    """
 
-    def masked(text: str) -> str:
-        return RANDOM.sub(lambda found: f"[hidden-{digest(found[0], 6)}]", text)
-
+def as_saved(settings: Mapping[str, Any], key: str) -> dict[str, Any]:
+    """With no secret, and the same after a key is rotated."""
     saved = {name: hidden({name: value})[name] for name, value in settings.items() if name not in OPTIONS}
-    saved |= {name: json.loads(masked(json.dumps(value))) for name, value in saved.items() if name.endswith("headers")}
+    saved |= {
+        name: json.loads(masked(json.dumps(value), key)) for name, value in saved.items() if name.endswith("headers")
+    }
     if found := re.fullmatch(r"(\w+://)(?:[^/?]*@)?([^/?]*)(.*)", saved.get("base_url", "")):
-        saved["base_url"] = found[1] + found[2] + masked(found[3])
+        saved["base_url"] = found[1] + found[2] + masked(found[3], key)
     return saved
 
 

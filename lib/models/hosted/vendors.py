@@ -8,7 +8,8 @@ from ...common.secrets import secret
 from ...errors import BadInput
 from .caching import SHORTEST
 from .exact import TOP
-from .model import THINKING_TOKENS, Hosted, messages
+from .model import Hosted, messages
+from .settings import THINKING_TOKENS
 from .wire import Heard, likeliest_of, openai_tokens, tokens_of
 
 
