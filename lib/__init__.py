@@ -26,6 +26,7 @@ _ELSEWHERE = {
     "studies": ("open_questions",),
     "studies.flip": ("flip_table", "flip_test"),
     "studies.learn": ("learn",),
+    "studies.memories": ("find_memory",),
     "studies.search": ("find_format", "load_search"),
     "studies.study": ("Study", "dry_run", "run"),
     "": ("notebook",),
@@ -33,8 +34,8 @@ _ELSEWHERE = {
 __all__ = [
     "FORMATS", "About", "Attempt", "BadInput", "Case", "Entry", "Feedback", "Memory", "Report", "Routing", "Scale",
     "Stopped", "Study", "Task", "Template", "__version__", "compare", "conditions", "design", "dry_run", "experiments",
-    "figures", "find_format", "flip_table", "flip_test", "ideal", "import_replies", "learn", "load", "load_search",
-    "open_questions", "read_log", "run", "save_baseline", "scoring", "stats",
+    "figures", "find_format", "find_memory", "flip_table", "flip_test", "ideal", "import_replies", "learn", "load",
+    "load_search", "open_questions", "read_log", "run", "save_baseline", "scoring", "stats",
 ]  # fmt: skip
 
 if TYPE_CHECKING:
@@ -47,6 +48,7 @@ if TYPE_CHECKING:
     from .studies import open_questions
     from .studies.flip import flip_table, flip_test
     from .studies.learn import learn
+    from .studies.memories import find_memory
     from .studies.search import find_format, load_search
     from .studies.study import Study, dry_run, run
 else:

@@ -59,13 +59,14 @@ def test_a_planted_format_is_found_and_confirmed_on_fresh_seeds(planted):
 def test_a_search_reopens_without_its_model(planted):
     search, folder = planted
     assert str(lib.load_search(folder)) == str(search)
-    with pytest.raises(lib.BadInput, match="no format search of other"):
+    with pytest.raises(lib.BadInput, match="no search of other"):
         lib.load_search(folder, "other")
 
 
-@pytest.mark.parametrize("model", ["ref:reader", "ref:copier"])
-def test_a_model_blind_to_format_keeps_the_default(model):
-    search = lib.find_format(model, **FEW)
+@pytest.mark.parametrize(("model", "finding"), [("ref:reader", "already works"), ("ref:copier", "from none of these")])
+def test_a_model_blind_to_format_keeps_the_default(model, finding):
+    search = lib.find_format(model, **FEW | {"seeds": 8})
+    assert finding in str(search)
     assert search.best == "numbers" and search.confirmation is None and str(search).endswith("none was better.")
 
 

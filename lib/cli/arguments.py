@@ -7,6 +7,7 @@ from typing import Any
 
 from .. import __version__
 from ..common.designs import DESIGNS, MARGIN
+from ..memory import KEEP, PICK
 from ..prompts import FORMATS
 from ..running.guards import GUARDS
 from . import commands
@@ -47,11 +48,10 @@ def _add_model_options(parser: argparse.ArgumentParser) -> None:
     add("--out", required=True, metavar="DIR", help="the results folder; only what it lacks is run")
     add("--dry-run", action="store_true", help="print the calls to make and their likely cost, and stop")
     add("--ask-again", action="store_true", help="repeat the saved calls that gave no answer")
-    add("--margin", type=float, default=MARGIN, metavar="POINTS", help="the largest negligible gap (default 5)")
     add = parser.add_argument_group("model").add_argument
     add("--readout", choices=["exact", "sample"], help="exact needs probabilities, from a local model or a server")
     add("--base-url", metavar="URL", help="the address of a server: model")
-    add("--cap", type=float, metavar="USD", help="the most that this folder may ever spend")
+    add("--cap", type=float, metavar="USD", help="the most that this folder may ever spend; inf lifts it")
     add(
         "--price",
         type=_listed(float, "two numbers"),
@@ -79,33 +79,59 @@ def _add_model_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def _seeds(words: str) -> int | str:
+    try:
+        return words if words == "all" else int(words)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"expected a whole number, or for a log all, not {words!r}") from None
+
+
+def _add_memory_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("memory").add_argument
+    add("--keep", choices=KEEP, help="which attempts it keeps (default all)")
+    add("--pick", choices=PICK, help="which of them a case is shown (default similar)")
+    add("--size", type=int, metavar="N", help="how many (default 8)")
+    add("--embed", metavar="MODEL", help="the Hugging Face model that says what is similar (default shared words)")
+    add("--format", metavar="NAME", help="how the memory is written, such as lesson (default numbers)")
+
+
+def _add_learning_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("table", help="your labelled table: CSV, TSV, Excel, JSON or JSON Lines")
+    _add_file_options(parser, required=("input", "answer"))
+    _add_model_options(parser)
+    add = parser.add_argument_group("simulated feedback").add_argument
+    add("--rated", type=float, metavar="SHARE", help="of the attempts, that get a reward (default 1)")
+    add("--wrong", type=float, metavar="SHARE", help="of the rewards, that are wrong (default 0)")
+
+
 def _add_run_options(parser: argparse.ArgumentParser) -> None:
     _add_model_options(parser)
+    _add_memory_options(parser)
     add = parser.add_argument
     add("--pilot-only", action="store_true", help="stop after the first few calls, which a later run reuses")
     add = parser.add_argument_group("design").add_argument
     add("--stop-early", action="store_true", help="run the headline alone, seed by seed, until its verdict is settled")
     add("--design", choices=list(DESIGNS), help="run's default is balanced")
     add("--only", choices=["fixed", "loop"], help="one experiment")
-    add("--seeds", type=int, metavar="N", help="the first N fixed-memory seeds")
+    add("--seeds", type=_seeds, metavar="N", help="the first N fixed-memory seeds; for a log, all tests every case")
     add("--loop-seeds", type=int, metavar="N", help="the first N loop seeds")
     add("--sizes", type=_listed(int, "whole numbers"), metavar="4,8", help="memory sizes up to 64; size 0 always runs")
     add("--conditions", type=_listed(str, "names"), metavar="true,flipped")
     add("--orders", type=int, metavar="N", help="questions about each fixed memory")
     add("--trials", type=int, metavar="N", help="the loop's length")
-    add("--format", metavar="NAME", help="how the memory is written, such as lesson (default numbers)")
     add("--template", metavar="FILE", help="a TOML file that replaces parts of the prompt")
 
 
-def _add_file_options(parser: argparse.ArgumentParser, required: bool) -> None:
-    parser.add_argument("--input", required=required, metavar="COLUMN")
+def _add_file_options(parser: argparse.ArgumentParser, required: tuple[str, ...]) -> None:
+    parser.add_argument("--input", required="input" in required, metavar="COLUMN")
     parser.add_argument("--sheet", help="of an Excel workbook")
-    parser.add_argument("--encoding", help="of a text file, if not UTF-8, UTF-16 or Windows-1252")
+    parser.add_argument("--encoding", help="of a text file, where it isn't recognised")
     add = parser.add_argument_group("a labelled table").add_argument
-    add("--answer", metavar="COLUMN", help="the right category")
+    add("--answer", required="answer" in required, metavar="COLUMN", help="the right category")
     add("--categories", type=_listed(str, "names"), metavar="A,B", help="use only these")
     add("--hide-names", action="store_true", help="replace category names with nonsense words")
-    add("--success-rate", type=float, metavar="SHARE", help="of the past attempts (default 0.5)")
+    if "answer" not in required:  # else the model makes the past attempts itself
+        add("--success-rate", type=float, metavar="SHARE", help="of the past attempts (default 0.5)")
 
 
 def parser() -> argparse.ArgumentParser:
@@ -128,7 +154,7 @@ def parser() -> argparse.ArgumentParser:
 
     flip = command("flip", commands.flip, "the flip test on your labelled table or log")
     flip.add_argument("file", help="CSV, TSV, Excel, JSON or JSON Lines")
-    _add_file_options(flip, required=True)
+    _add_file_options(flip, required=("input",))
     _add_run_options(flip)
     add = flip.add_argument_group("a log, with no right answers").add_argument
     add("--output", metavar="COLUMN")
@@ -137,9 +163,20 @@ def parser() -> argparse.ArgumentParser:
     add("--reward-range", type=_listed(float, "two numbers"), metavar="LOW,HIGH", help="write --reward-range=-1,1")
     add("--lower-is-better", action="store_true")
 
+    learn = command("learn", commands.learn_online, "does it get better on your table from right and wrong alone?")
+    _add_learning_options(learn)
+    _add_memory_options(learn)
+    learn.add_argument("--trials", type=int, metavar="N", help="of each stream (default every row, up to 2,000)")
+    learn.add_argument("--seeds", type=int, metavar="N", help="streams (default 5)")
+
+    memories = command("memories", commands.memories, "find the memory to ship, and confirm it on fresh rows")
+    _add_learning_options(memories)
+    memories.add_argument("--embed", metavar="MODEL", help="the Hugging Face model that says what is similar")
+    memories.add_argument("--most-cases", type=int, metavar="N", help="to search and confirm on (default 1,000)")
+
     formats = command("formats", commands.formats, "find the memory format that a model can learn from")
     formats.add_argument("table", nargs="?", help="your labelled table; without one, the routing task")
-    _add_file_options(formats, required=False)
+    _add_file_options(formats, required=())
     _add_model_options(formats)
     add = formats.add_argument_group("search").add_argument
     add("--formats", type=_listed(str, "names"), metavar="A,B", help=f"of {', '.join(FORMATS)} (default all)")
@@ -163,5 +200,7 @@ def parser() -> argparse.ArgumentParser:
     add("--json", action="store_true", help="print one JSON object")
     add("--require", choices=VERDICTS, metavar="VERDICT", help="exit with 1 unless every headline has this verdict")
     add("--out", metavar="DIR", help="write figures, tables and an HTML report here")
-    add("--margin", type=float, default=MARGIN, metavar="POINTS", help="the largest negligible gap (default 5)")
+    for name in ("run", "flip", "learn", "formats", "report"):
+        add = subparsers.choices[name].add_argument
+        add("--margin", type=float, default=MARGIN, metavar="POINTS", help="the largest negligible gap (default 5)")
     return main

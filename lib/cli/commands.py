@@ -4,21 +4,28 @@ import argparse
 import json
 import sys
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from ..common.designs import design
 from ..common.notices import say
+from ..conditions import Feedback
 from ..errors import BadInput
+from ..memory import Memory
 from ..own.logs import read_log
 from ..prompts import template_for
 from ..reporting import Report, compare
 from ..running.importing import import_replies
 from ..storage.table import load
 from ..studies.flip import SHAPE, flip_test, table_study
+from ..studies.learn import learn
+from ..studies.memories import find_memory
 from ..studies.search import find_format
 from ..studies.study import Study
+
+_TABLE = ("table", "input", "answer", "categories", "hide_names", "sheet", "encoding")
 
 
 def run(options: argparse.Namespace) -> None:
@@ -49,8 +56,22 @@ def _flip_log(options: argparse.Namespace) -> None:
     print(outcome if options.dry_run else _conclusion(outcome, options))
 
 
+def learn_online(options: argparse.Namespace) -> None:
+    how = _chosen(options, *_TABLE, "trials", "seeds", "dry_run", "ask_again") | _model_options(options)
+    memory = Memory(**_chosen(options, "keep", "pick", "size", "embed", "format"))
+    outcome = learn(options.model, memory=memory, feedback=Feedback(**_chosen(options, "rated", "wrong")), **how)
+    print(outcome if options.dry_run else _conclusion(outcome, options))
+
+
+def memories(options: argparse.Namespace) -> None:
+    how = _chosen(options, *_TABLE, "embed", "most_cases", "dry_run", "ask_again") | _model_options(options)
+    print(search := find_memory(options.model, feedback=Feedback(**_chosen(options, "rated", "wrong")), **how))
+    if not options.dry_run:
+        print(f"\nA one-page summary is in {search.export(Path(options.out, 'summary'))}.")
+
+
 def formats(options: argparse.Namespace) -> None:
-    data = _chosen(options, "table", "input", "answer", "categories", "hide_names", "success_rate", "sheet", "encoding")
+    data = _chosen(options, *_TABLE, "success_rate")
     sizes = _chosen(options, "formats", "k", "seeds", "confirm_seeds", "orders", "dry_run", "ask_again")
     print(find_format(options.model, **data, **sizes, **_model_options(options)))
 
@@ -111,12 +132,14 @@ def _refuse(options: argparse.Namespace, job: str, *names: str) -> None:
 
 def _chosen(options: argparse.Namespace, *names: str) -> dict[str, Any]:
     """Those of these options that were given."""
-    values = {name: getattr(options, name) for name in names}
+    values = {name: getattr(options, name, None) for name in names}
     return {name: value for name, value in values.items() if value is not None and value is not False}
 
 
 def _study_options(options: argparse.Namespace) -> dict[str, Any]:
-    return _model_options(options) | _chosen(options, "stop_early") | {"template": options.format}
+    chosen = _chosen(options, "keep", "pick", "size", "embed")
+    memory = {"memory": Memory(**chosen)} if chosen else {}
+    return _model_options(options) | _chosen(options, "stop_early") | memory | {"template": options.format}
 
 
 def _model_options(options: argparse.Namespace) -> dict[str, Any]:

@@ -1,29 +1,258 @@
-"""What a format search found, from its rows alone."""
+"""What a search found, from its rows alone."""
 
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from html import escape
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import pandas as pd
 
-from ..analysis.metrics import metrics
+from ..analysis import validity
+from ..analysis.differences import difference, scores_of
 from ..analysis.series import one_series
 from ..common.designs import MARGIN
+from ..common.secrets import hidden
 from ..formats import DEFAULT
+from ..memory import Memory
 from ..plain import counted
 from ..prompts import Template
 from ..stats import Estimate, points
+from ..task import Attempt
+from . import pasting, summary
 from .comparison import compare
+from .figures.canvas import Drawing
+from .figures.search import search_figure
 from .report import printable
-from .sentences import Verdict, fault, verdicts
+from .sentences import SOURCES, Verdict, cause, fault, verdicts
 
-# How the names of the two stages' designs begin.
-SEARCH = "format search"
-CONFIRMATION = "format confirmation"
-COLUMNS = ("format", "status", "accuracy", "gap", "gap_low", "gap_high", "seeds", "reason")
+NOTHING = Memory(keep="nothing")
+RETRY = "Once that is mended, run it with ask_again=True (--ask-again), or with a new version."
+_UNSETTLED = f"It wasn't shown to read the labels in {DEFAULT}, and of the other formats none was better."
+_BLIND = ("negligible", "memory_unused", "opposes_labels")
+MOST_UNANSWERED = 0.25  # of a memory's few search cases, where no answer counts as a wrong one
+
+
+class Search:
+    """`table` has all that was tried, on cases where the best flatters itself; quote only `confirmation`.
+
+    `finding` is "better", "default" or "none"; or None, if the search is unfinished or its test invalid.
+    """
+
+    searching: str  # how the names of its two stages' designs begin
+    confirming: str
+    baseline = ""  # a candidate that is never dropped
+    columns: tuple[str, ...]
+    finding: str | None
+    confirmation: Any
+
+    def __init__(
+        self,
+        results: pd.DataFrame,
+        skipped: Mapping[str, str] | None = None,
+        margin: float = MARGIN,
+        lacking: Iterable[str] = (),
+    ) -> None:
+        """`lacking` names candidates whose calls are known to be missing."""
+        self.results, self.margin, self._lacking = results, margin, list(lacking)
+        self.searched = results[results.design.str.startswith(self.searching)]
+        self.confirmed = results[results.design.str.startswith(self.confirming)]
+        self._searched, self._confirmed = (
+            {str(name): calls for name, calls in rows.groupby(self._names(rows), sort=False)}
+            for rows in (self.searched, self.confirmed)
+        )
+        self.about, key = self.searched["info"].iloc[-1].about, self.columns[0]
+        unfinished = {"status": "unfinished", "reason": "some of its calls are missing"}
+        rows = [
+            {key: name} | ((name in self._searched and self._row(name)) or unfinished)
+            for name in dict.fromkeys([*self._searched, *self._lacking])
+        ]
+        rows += [{key: name, "status": "skipped", "reason": reason} for name, reason in (skipped or {}).items()]
+        size = self.columns[-2]
+        self.table = pd.DataFrame(rows, columns=list(self.columns)).astype({size: "Int64", "accuracy": float})
+        self.lacking = "unfinished" in set(self.table.status)
+        self._ranks = self.table.query("status == 'tried'").sort_values([size, "accuracy"], ascending=False)
+        # The default comes first, and so wins a tie.
+        self.ranked = [name for name in self._ranks[key] if name != self.baseline]
+
+    def _names(self, rows: pd.DataFrame) -> pd.Series:
+        raise NotImplementedError
+
+    def _row(self, name: str) -> dict[str, Any] | None:
+        """None while calls are missing."""
+        raise NotImplementedError
+
+    def _prose(self) -> tuple[list[str], pd.DataFrame, str]:
+        """The finding and its figures; the table as it is shown; and the text to paste, if there is any."""
+        raise NotImplementedError
+
+    @property
+    def finished(self) -> bool:
+        return not self.lacking and self.confirmation is not None
+
+    def _parts(self) -> tuple[list[str], str, pd.DataFrame, list[str]]:
+        first, (conclusion, shown, paste) = self.searched.iloc[0], self._prose()
+        if not self.finished:
+            conclusion = ["The search isn't finished. Run it again on this folder, and it goes on from here."]
+        heading = (
+            f"All that {first.model} ({SOURCES[first.source]}) tried on {first.task}, in points. The best of several "
+            "looks better than it is, so quote only the confirmation."
+        )
+        unranked = self.table[self.table.status != "tried"].groupby(["status", "reason"], sort=False)
+        notes = [f"{str(status).title()}, as {why}: {', '.join(rows.iloc[:, 0])}." for (status, why), rows in unranked]
+        notes += [note for note in self.about.notes if not note.startswith(pasting.SPELLED)]
+        return [*conclusion, paste], heading, shown, [hidden(note) for note in notes]
+
+    def __str__(self) -> str:
+        (*conclusion, paste), heading, shown, notes = self._parts()
+        table = shown.to_string(index=False)
+        return printable("\n\n".join(filter(None, [heading, table, "\n".join(notes), *conclusion, paste])))
+
+    __repr__ = __str__
+
+    def _repr_html_(self, picture: str = "") -> str:
+        (finding, *conclusion, paste), heading, shown, notes = self._parts()
+        above, below = ("".join(f"<p>{escape(words)}</p>" for words in part) for part in (conclusion, notes))
+        code = f'<pre style="white-space: pre-wrap">{escape(paste)}</pre>' * bool(paste)
+        return (
+            f'<div class="tex2jax_ignore mathjax_ignore"><p><strong>{escape(finding)}</strong></p>{above}{code}'
+            f"{picture}<details><summary>{escape(heading)}</summary>{shown.to_html(index=False, border=0)}</details>"
+            f"{below}</div>"
+        )
 
 
 class Confirmation(NamedTuple):
+    """The search's winner and the default on fresh cases, in points. A figure is None where its test is invalid."""
+
+    lift: Estimate | None  # the winner's accuracy less that with no memory
+    accuracy: Estimate | None  # less the default's; None if the default won
+    default_lift: Estimate | None
+    unaided: float  # the accuracy with no memory
+    cases: int
+
+    @property
+    def better(self) -> bool:
+        """The winner beat both."""
+        return _above(self.lift) and _above(self.accuracy)
+
+
+class MemorySearch(Search):
+    searching, confirming, baseline = "memory search", "memory confirmation", repr(NOTHING)
+    columns = ("memory", "status", "accuracy", "lift", "cases", "reason")
+    history: list[Attempt] | None = None  # as the candidates had it; a reopened search has none
+
+    @cached_property
+    def memories(self) -> dict[str, Memory]:
+        return {name: pasting.rebuilt(name) for name in self._searched}
+
+    @property
+    def winner(self) -> Memory:
+        return self.memories[self.ranked[0]] if self.ranked else NOTHING
+
+    @property
+    def best(self) -> Memory:
+        if self.finding == "default":
+            return self.memories[self._default]
+        return self.winner if self.finding == "better" else NOTHING
+
+    @cached_property
+    def confirmation(self) -> Confirmation | None:  # type: ignore[override]
+        if self.lacking or not self.ranked or not self._confirmed:
+            return None
+        none, winner, default = self.baseline, self.ranked[0], self._default
+        if not all(name in self._confirmed and _whole(self._confirmed[name]) for name in (none, winner, default)):
+            return None
+        valid = {n: scores_of(one_series(calls))[0] for n, calls in self._confirmed.items() if n not in self._invalid}
+        lift, lead, default_lift = (
+            difference(valid[new], valid[old]).accuracy if new != old and {new, old} <= valid.keys() else None
+            for new, old in ((winner, none), (winner, default), (default, none))
+        )
+        return Confirmation(
+            lift, lead, default_lift, 100 * self._confirmed[none].score.mean(), len(self._confirmed[none])
+        )
+
+    @property
+    def finding(self) -> str | None:  # type: ignore[override]
+        if (check := self.confirmation) is None:
+            return None
+        if check.better or (_above(check.lift) and not _above(check.default_lift)):
+            return "better"
+        return "default" if _above(check.default_lift) else "none" if check.lift else None
+
+    @property
+    def code(self) -> str:
+        """The lines that put the best memory into your own program. There are none if no memory helped."""
+        speaks = self.searched.template.iloc[0] != "own"
+        return "" if self.best == NOTHING else pasting.code(self.best, self.about, speaks)
+
+    def figure(self, **options: Any) -> Drawing:
+        """The confirmed lifts, above those of the search. It takes `ax` and `width`, as all figures do."""
+        check, first = self.confirmation, self.searched.iloc[0]
+        fresh = {self.ranked[0]: check.lift, self._default: check.default_lift} if check else {}
+        searched = self._ranks[self._ranks.memory.isin(self.ranked)]
+        return search_figure(fresh, searched, self.memories, f"{first.model} ({SOURCES[first.source]})", **options)
+
+    def export(self, folder: str | Path) -> Path:
+        """Writes summary.html, with its figure, table, code and history. Returns the folder."""
+        return summary.export(self, Path(folder).expanduser())
+
+    @property
+    def _default(self) -> str:
+        return next(name for name in self._searched if name != self.baseline)  # it is run first
+
+    @cached_property
+    def _invalid(self) -> dict[str, str]:
+        """In the confirmation. With no memory a model may well decline to answer, and that counts as wrong."""
+        return {
+            name: reason
+            for name, calls in self._confirmed.items()
+            if (reason := _flaw(calls, validity.MOST_UNREADABLE, may_decline=name == self.baseline))
+        }
+
+    def _names(self, rows: pd.DataFrame) -> pd.Series:
+        return rows["info"].map(lambda info: info.about.memory)
+
+    def _row(self, name: str) -> dict[str, Any] | None:
+        calls = self._searched[name]
+        if name in self._lacking or self.baseline not in self._searched or not _whole(calls):
+            return None
+        if reason := _flaw(calls, MOST_UNANSWERED, may_decline=name == self.baseline):
+            return {"status": "invalid", "reason": reason}
+        scores, unaided = (
+            100 * rows.set_index("seed").score.fillna(0) for rows in (calls, self._searched[self.baseline])
+        )
+        lift = (scores - unaided).mean()
+        return {"status": "tried", "accuracy": scores.mean(), "lift": lift, "cases": len(calls), "reason": ""}
+
+    def _prose(self) -> tuple[list[str], pd.DataFrame, str]:
+        tried = self._ranks
+        shown = tried[["memory", "cases"]].assign(accuracy=tried.accuracy.map(points), lift=tried.lift.map(points))
+        if (check := self.confirmation) is None:
+            return [], shown, ""
+        winner, default = self.ranked[0], self._default
+        findings = {
+            "better": f"{winner} is better: it beats no memory by {check.lift} points.",
+            "default": f"The default already works: {default} beats no memory by {check.default_lift} points.",
+            "none": "None helps: no memory that was tried could be shown to beat having none.",
+            None: "There is no finding, since the confirmation is invalid.",
+        }
+        words = f"On {counted(check.cases, 'fresh case')}, accuracy with no memory is {points(check.unaided)}%."
+        if check.lift and self.finding != "better" and (winner != default or self.finding == "none"):
+            words += f" The search's winner, {winner}, has a lift of {check.lift}{_hurts(check.lift)}."
+        if check.default_lift and self.finding != "default" and winner != default:
+            words += f" The default, {default}, has a lift of {check.default_lift}{_hurts(check.default_lift)}."
+        if check.accuracy:
+            words += f" The winner's lead over the default is {check.accuracy}"
+            words += "." if _above(check.accuracy) else ", so that lead is unproven."
+        remarks = [f"With {name}, {reason}. {RETRY}" for name, reason in self._invalid.items()]
+        if self.finding == "none" and (self.results.groupby("seed").reply.nunique(dropna=False) == 1).all():
+            remarks.append("Memories changed no answer: check that the agent reads its memory, and has no cache.")
+        elif self.finding == "none" and check.lift and (check.lift.high or 0) > self.margin:
+            remarks.append(f"A lift of up to {points(check.lift.high or 0)} isn't ruled out; more cases would tell.")
+        return [findings[self.finding], " ".join([words, *map(hidden, remarks)])], shown, self.code
+
+
+class FormatConfirmation(NamedTuple):
     """The search's winner against the default, on fresh seeds, in points."""
 
     format: str
@@ -39,150 +268,119 @@ class Confirmation(NamedTuple):
         return leads and self.verdict.verdict == "reads_labels"
 
 
-class Search:
-    """`table` has every format on the search seeds, where the best flatters itself; quote `confirmation`.
+class FormatSearch(Search):
+    searching, confirming = "format search", "format confirmation"
+    columns = ("format", "status", "accuracy", "gap", "gap_low", "gap_high", "seeds", "reason")
 
-    `winner` had the best accuracy there. `best` is the winner if it was confirmed, and else the default.
-    `confirmation` is None where the default won. `results` has a row a call.
-    """
+    @property
+    def winner(self) -> str:
+        return self.ranked[0] if self.ranked else DEFAULT
 
-    def __init__(
-        self,
-        results: pd.DataFrame,
-        skipped: Mapping[str, str] | None = None,
-        margin: float = MARGIN,
-        wanted: Iterable[str] = (),
-    ) -> None:
-        """Formats that are `wanted` but have no rows count as unfinished."""
-        self.results, self.margin = results, margin
-        self.searched = results[results.design.str.startswith(SEARCH)]
-        self.confirmed = results[results.design.str.startswith(CONFIRMATION)]
-        names = dict.fromkeys([DEFAULT, *wanted, *self.searched.format])
-        rows = [self._row(name, self.searched[self.searched.format == name]) for name in names]
-        rows += [{"format": name, "status": "skipped", "reason": reason} for name, reason in (skipped or {}).items()]
-        self.table = pd.DataFrame(rows, columns=list(COLUMNS)).astype({"seeds": "Int64", "accuracy": float})
-        valid = self.table[self.table.status == "tried"]
-        # The default comes first, and so wins a tie.
-        self.winner = str(valid.set_index("format").accuracy.idxmax()) if len(valid) else DEFAULT
-        self.confirmation = self._confirmation()
-        self.best = self.winner if self.confirmation and self.confirmation.better else DEFAULT
+    @property
+    def best(self) -> str:
+        return self.winner if self.finding == "better" else DEFAULT
 
     @property
     def finished(self) -> bool:
-        return "unfinished" not in set(self.table.status) and (self.confirmation is not None or self.winner == DEFAULT)
+        return super().finished or (not self.lacking and self.winner == DEFAULT)
+
+    @cached_property
+    def confirmation(self) -> FormatConfirmation | None:  # type: ignore[override]
+        """None where the default won."""
+        new, old = (self._confirmed.get(name, self.confirmed[:0]) for name in (self.winner, DEFAULT))
+        if self.winner == DEFAULT or not (verdict := self._verdict(new)) or not (default := self._verdict(old)):
+            return None
+        lead = None if "invalid" in (verdict.verdict, default.verdict) else compare(new, old)
+        return FormatConfirmation(self.winner, lead and lead.accuracy, lead and lead.gap, verdict, default)
+
+    @cached_property
+    def finding(self) -> str | None:  # type: ignore[override]
+        if not (self.finished and self.ranked):
+            return None
+        if (check := self.confirmation) and check.better:
+            return "better"
+        default = check.default if check else self._verdict(self._searched[DEFAULT])
+        return "default" if default and default.verdict == "reads_labels" else "none"
 
     @property
     def template(self) -> Template:
         """The best format, in the task's words."""
-        parts = one_series(self.searched[self.searched.format == self.best]).info.headers[-1].parts
-        return Template(**(parts or {}), name=self.best)
+        return Template(**one_series(self._searched[self.best]).info.headers[-1].parts or {}, name=self.best)
 
     @property
     def prompt(self) -> str:
         """A whole prompt in the best format, as it was sent."""
-        call = self.searched[(self.searched.format == self.best) & (self.searched.condition == "true")].iloc[0]
+        call = self._searched[self.best].query("condition == 'true'").iloc[0]
         return f"[system]\n{call.system}\n\n[user]\n{call.prompt}"
 
-    def __str__(self) -> str:
-        before, after, paste = self._prose()
-        return printable("\n\n".join([before, self._shown().to_string(index=False), *after, *paste]))
+    def _names(self, rows: pd.DataFrame) -> pd.Series:
+        return rows.format
 
-    __repr__ = __str__
-
-    def _repr_html_(self) -> str:
-        before, after, paste = self._prose()
-        paragraphs = "".join(f"<p>{escape(words)}</p>" for words in after)
-        prompt = "".join(f'<pre style="white-space: pre-wrap">{escape(words)}</pre>' for words in paste)
-        table = self._shown().to_html(index=False, border=0)
-        return f'<div class="tex2jax_ignore mathjax_ignore"><p>{escape(before)}</p>{table}{paragraphs}{prompt}</div>'
-
-    def _row(self, name: str, calls: pd.DataFrame) -> dict[str, object]:
-        verdict = self._verdict(calls)
-        if verdict is None:
-            return {"format": name, "status": "unfinished", "reason": "some of its calls are missing"}
+    def _row(self, name: str) -> dict[str, Any] | None:
+        calls = self._searched[name]
+        if (verdict := self._verdict(calls)) is None:
+            return None
         if verdict.verdict == "invalid" or verdict.gap is None:
-            return {"format": name, "status": "invalid", "reason": _cause(calls, verdict)}
-        accuracy = metrics(calls, ["accuracy"], bootstrap=False).query("condition == 'true'").value.iloc[0]
-        gap = verdict.gap
-        return dict(zip(COLUMNS, (name, "tried", accuracy, gap.value, gap.low, gap.high, gap.seeds, ""), strict=True))
+            return {"status": "invalid", "reason": fault(calls) or verdict.finding.rstrip(".")}
+        accuracy = round(100 * calls.score[calls.condition == "true"].mean(), 9)
+        return dict(zip(self.columns[1:], ("tried", accuracy, *verdict.gap, ""), strict=True))
 
     def _verdict(self, calls: pd.DataFrame) -> Verdict | None:
         """None while calls are missing, unless the replies were so bad that the run gave up."""
-        if calls.empty:
+        if calls.empty or (calls.status == "failed").any():
             return None
         verdict = next((verdict for verdict in verdicts(calls, self.margin) if verdict.role == "headline"), None)
-        if verdict is None or (calls.status == "failed").any():
-            return None
-        complete = len(calls) >= one_series(calls).info.headers[-1].design.calls
-        return verdict if complete or (verdict.verdict == "invalid" and (calls.status != "ok").any()) else None
+        gave_up = verdict and verdict.verdict == "invalid" and (calls.status != "ok").any()
+        return verdict if gave_up or _whole(calls) else None
 
-    def _confirmation(self) -> Confirmation | None:
-        new, old = (self.confirmed[self.confirmed.format == name] for name in (self.winner, DEFAULT))
-        if self.winner == DEFAULT:
-            return None
-        verdict, default = self._verdict(new), self._verdict(old)
-        if verdict is None or default is None:
-            return None
-        if "invalid" in (verdict.verdict, default.verdict):
-            return Confirmation(self.winner, None, None, verdict, default)
-        difference = compare(new, old)
-        return Confirmation(self.winner, difference.accuracy, difference.gap, verdict, default)
-
-    def _shown(self) -> pd.DataFrame:
-        def cells(row: pd.Series) -> tuple[str, str, str]:
-            if row.status != "tried":
-                return row.format, row.status, ""
-            interval = "" if pd.isna(row.gap_low) else f" ({points(row.gap_low)} to {points(row.gap_high)})"
-            return row.format, points(row.accuracy), points(row.gap) + interval
-
-        ranked = self.table.sort_values("accuracy", ascending=False, kind="stable")
-        columns = ["format", "accuracy, true labels", "gap (95% interval)"]
-        return pd.DataFrame([cells(row) for _, row in ranked.iterrows()], columns=columns)
-
-    def _prose(self) -> tuple[str, list[str], list[str]]:
-        """What stands above the table, the paragraphs below it, and the text to paste, if there is any."""
-        first = self.searched.iloc[0]
-        kind = "simulated" if first.source == "simulated" else "real run"
-        before = (
-            f"{first.model} ({kind}) on {first.task}, k = {first.k}: each format on "
-            f"{counted(self.searched.seed.nunique(), 'search seed')}, in points. The best of several looks better "
-            "than it is, so quote only the confirmation."
+    def _prose(self) -> tuple[list[str], pd.DataFrame, str]:
+        tried, check = self._ranks, self.confirmation
+        gaps = [f"{points(low)} to {points(high)}" for low, high in tried[["gap_low", "gap_high"]].dropna().values]
+        shown = tried[["format", "seeds"]].assign(accuracy=tried.accuracy.map(points), gap=tried.gap.map(points))
+        shown = shown.assign(**{"95% interval": gaps} if len(gaps) == len(shown) else {})
+        blind = check.verdict.verdict in _BLIND if check else (tried.gap_high < self.margin).all()
+        findings = {
+            "better": f"{self.best} is better.",
+            "default": f"The default already works: it reads the labels in {DEFAULT}, and none was better.",
+            "none": "It learns from none of these formats, so none was better." if blind else _UNSETTLED,
+            None: "No format gave a valid test, so none was better.",
+        }
+        if check and check.gap:
+            words = (
+                f"On {check.gap.seeds} fresh seeds, {check.format} has a gap of {check.verdict.gap}: "
+                f"{check.verdict.verdict}. Its lead over {DEFAULT} is {check.accuracy} in accuracy and "
+                f"{check.gap} in gap."
+            ) + " A better format must clearly raise both, and earn reads_labels." * (not check.better)
+        elif check:
+            sides = (check.format, check.verdict), (DEFAULT, check.default)
+            words = " ".join(f"On fresh seeds {name} is {v.verdict}. {v.sentence}" for name, v in sides)
+        if self.finding != "better":
+            return [words, findings[self.finding]] if check else [findings[self.finding]], shown, ""
+        advice = "Write your memory as in this prompt" + ", and begin the model's reply with its last line" * bool(
+            self.template.opening
         )
-        unranked = self.table[self.table.status != "tried"]
-        after = [f"{row.format} is {row.status}: {row.reason}." for row in unranked.itertuples()]
-        after += self._conclusion()
-        return before, after, [] if self.best == DEFAULT else [self.prompt]
-
-    def _conclusion(self) -> list[str]:
-        check, nothing = self.confirmation, f"Of the formats tried against {DEFAULT}, none was better."
-        if not self.finished:
-            return ["The search isn't finished. Run it again on this folder, and it goes on from here."]
-        if "tried" not in set(self.table.status):
-            return ["No format gave a valid test, so none was better."]
-        if check is None:
-            return [f"{DEFAULT} was as accurate as any, so there was nothing to confirm.", nothing]
-        if check.verdict.verdict == "invalid" or check.verdict.gap is None:
-            return [f"On fresh seeds {self._invalid(check.format, check.verdict)}.", nothing]
-        gap = check.verdict.gap
-        figures = f"On {gap.seeds} fresh seeds, {check.format} has a gap of {gap}: {check.verdict.verdict}. "
-        if check.gap is None:
-            figures += f"There, {self._invalid(DEFAULT, check.default)}."
-        else:
-            figures += f"Its lead over {DEFAULT} is {check.accuracy} in accuracy and {check.gap} in gap."
-        if not check.better:
-            return [figures, "A better format must clearly raise both, and earn reads_labels.", nothing]
-        advice = f"{check.format} is better. Write your memory as in this prompt"
-        if self.template.opening:
-            advice += ", and begin the model's reply with its last line"
-        return [figures, f"{advice}:"]
-
-    def _invalid(self, name: str, verdict: Verdict) -> str:
-        return f"the test of {name} is invalid: {_cause(self.confirmed[self.confirmed.format == name], verdict)}"
+        return [findings["better"], f"{words} {advice}:"], shown, "\n\n".join([*pasting.key(self.about), self.prompt])
 
 
-def _cause(calls: pd.DataFrame, verdict: Verdict) -> str:
-    return fault(calls) or verdict.finding.rstrip(".")
+def _whole(calls: pd.DataFrame) -> bool:
+    """Whether its last stage has all its calls. A model's failed ones are yet to be made; a function's are answers."""
+    header = calls["info"].iloc[-1].headers[-1]
+    made = calls[calls.seed.isin(header.design.seeds) & ((calls.status != "failed") | (header.template == "own"))]
+    return len(made) >= header.design.calls
+
+
+def _flaw(calls: pd.DataFrame, most: float, may_decline: bool) -> str | None:
+    flaw = validity.broken(one_series(calls), ["true"])
+    bad = calls[calls.status == "failed" if may_decline else calls.status != "ok"]
+    if len(bad) > most * len(calls):
+        example = str(bad.error.iloc[0] or bad.reply.iloc[0]).strip().rpartition("\n")[2]
+        return f"over {most:.0%} of the calls gave no answer ({example!r:.120})"
+    return cause(flaw) if flaw and flaw.kind == "low_mass" else None
 
 
 def _above(difference: Estimate | None) -> bool:
     return difference is not None and difference.low is not None and difference.low > 0
+
+
+def _hurts(lift: Estimate) -> str:
+    return ", so it hurts" * ((lift.high or 0) < 0)

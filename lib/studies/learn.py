@@ -52,14 +52,9 @@ def learn(
     Give `cases` and `grade`, or a `table` with `input`, `answer` and the reading options of `flip_table`. Each seed
     meets them in its own order, up to 2,000 unless `trials` is given. The other `options` are those of `flip_test`.
     """
-    if table is not None and cases is None and grade is None:
-        about, asked = labelled.read_cases(table, input, answer, **labelled.reading_options(options))
-        grade = same
-    elif table is None and cases is not None and callable(grade):
-        scale = scale_of([], options.pop("reward_range", None), options.pop("lower_is_better", False))
-        about, asked = About("own cases", scale=scale), of_kind(cases, Case, "cases")
-    else:
-        raise BadInput("Give cases and grade=, or else table= with input= and answer=.")
+    scale = scale_of([], options.pop("reward_range", None), options.pop("lower_is_better", False))
+    about, asked, grade = cases_of(cases, grade, table, input, answer, options)
+    about = replace(about, scale=scale)
     trials = min(len(asked), USUAL_TRIALS) if trials is None else trials
     shape = {"only": "loop", "loop_seeds": seeds, "trials": trials, "conditions": [*PAIR, NO_MEMORY]}
     plan = designs.design(replace(plans.FLIP, name="learning"), **shape)  # type: ignore[arg-type]
@@ -72,6 +67,22 @@ def learn(
         task.about = replace(task.about, baseline=_nearest_success(task, plan, Memory(size=32, embed=embed), feedback))
     options |= given(new_memory=new_memory, remember=remember, version=version)
     return carry_out(agent, task, plan, dry_run, memory=memory, feedback=feedback, out=out, cap=cap, **options)
+
+
+def cases_of(
+    cases: Iterable[Case] | None,
+    grade: Grader | None,
+    table: str | Path | pd.DataFrame | None,
+    input: str | None,
+    answer: str | None,
+    options: dict[str, Any],
+) -> tuple[About, list[Case], Grader]:
+    """Takes a table's reading options out of the options."""
+    if table is not None and cases is None and grade is None:
+        return *labelled.read_cases(table, input, answer, **labelled.reading_options(options)), same
+    if table is None and cases is not None and callable(grade):
+        return About("own cases"), of_kind(cases, Case, "cases"), grade
+    raise BadInput("Give cases and grade=, or else table= with input= and answer=.")
 
 
 def _nearest_success(task: Task, plan: Design, memory: Memory, feedback: Feedback) -> tuple[float, ...]:

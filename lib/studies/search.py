@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from random import Random
@@ -21,21 +20,19 @@ from ..common.designs import (
     check_margin,
     whole,
 )
-from ..common.notices import progress, say
-from ..common.rows import as_table
 from ..conditions import PAIR
-from ..errors import BadInput, Stopped
+from ..errors import BadInput
 from ..formats import DEFAULT
 from ..models import open_model
 from ..own import labelled
 from ..plain import counted
 from ..prompts import FORMATS, Template, template_for
-from ..reporting.search import CONFIRMATION, SEARCH, Search
+from ..reporting.search import FormatSearch, MemorySearch, Search
 from ..routing import Routing
-from ..running.budget import Work
 from ..storage.table import load
 from ..task import MOST_ORDERS, Case, Task
-from .study import AnyModel, Study
+from .contest import NO_OPENING, Contest, joined
+from .study import AnyModel
 
 # Clear of every named design's seeds, however many of those are asked for.
 FIRST_SEARCH_SEED = 30_001
@@ -72,9 +69,9 @@ def find_format(
     """
     check_margin(margin)
     k, orders = whole("k", k, 1, MAX_SIZE), whole("orders", orders, 1, MOST_ORDERS)
-    searching = _design(SEARCH, FIRST_SEARCH_SEED, whole("seeds", seeds, 1, MAX_SEEDS), orders, k)
+    searching = _design(FormatSearch.searching, FIRST_SEARCH_SEED, whole("seeds", seeds, 1, MAX_SEEDS), orders, k)
     fresh = whole("confirm_seeds", confirm_seeds, FEWEST_SEEDS, MAX_SEEDS)
-    confirming = _design(CONFIRMATION, FIRST_CONFIRMATION_SEED, fresh, orders, k)
+    confirming = _design(FormatSearch.confirming, FIRST_CONFIRMATION_SEED, fresh, orders, k)
     reading = {name: options.pop(name) for name in _TABLE_OPTIONS if name in options}
     if table is None and reading:
         raise BadInput(f"{next(iter(reading))} is for a labelled table, and none was given.")
@@ -90,45 +87,25 @@ def find_format(
     if not opened.speaks:
         raise BadInput(f"{opened.name} writes its own prompt, so no format of ours would reach it. Give a model.")
     templates, skipped = _candidates(formats, stages[0][0], opened.opens_replies)
-    trials, checks = (
-        {
-            template.name: Study(opened, on, plan, template, out=out, cap=cap, override=override, margin=margin)
-            for template in templates
-        }
-        for on, plan in stages
-    )
-
-    def saved() -> Search | None:
-        rows = _joined([study.saved() for study in (*trials.values(), *checks.values())])
-        return Search(rows, skipped, margin, wanted=trials) if len(rows) else None
-
-    if saved_only:
-        return saved()
-    work = _quote(trials, checks, margin, ask_again)
-    if dry_run:
-        return work
-    if not work.calls and (search := saved()) and search.finished:
-        return search
-    say(f"{opened.name}: trying {counted(len(trials), 'format')}, then confirming the best; {work}.")
-    with nullcontext() if opened.instant and out is None else progress(work.calls, "formats"):
-        tables = [_run(study, ask_again) for study in trials.values()]
-        winner = Search(_joined(tables), margin=margin).winner
-        if winner != DEFAULT:
-            tables += [_run(checks[name], ask_again) for name in (DEFAULT, winner)]
-    return Search(_joined(tables), skipped, margin)
+    how = {"out": out, "cap": cap, "override": override, "margin": margin}
+    contest = Contest(opened, {each.name: {"template": each} for each in templates}, [DEFAULT], **how)
+    contest.kind, contest.stages, contest.skipped = FormatSearch, stages, skipped
+    return contest.carry_out(dry_run, saved_only, ask_again)
 
 
 def load_search(folder: str | Path, model: str | None = None, *, margin: float = MARGIN) -> Search:
     """The latest search that a folder holds, of any model or of this one. It needs no model and makes no call."""
     rows = load(folder)
     rows = rows if model is None else rows[rows.model == model]
-    searches = rows[rows.design.str.startswith(SEARCH)]
+    searches = rows[rows.design.str.startswith((FormatSearch.searching, MemorySearch.searching))]
     if searches.empty:
-        raise BadInput(f"{folder} holds no format search{f' of {model}' if model else ''}.")
-    subject = ["model", "settings", "readout", "task"]
-    rows = rows[(rows[subject] == searches[subject].iloc[-1]).all(axis=1)]
-    stages = [rows[rows.design.str.startswith(stage)] for stage in (SEARCH, CONFIRMATION)]
-    return Search(_joined([_latest(stage) for stage in stages if len(stage)]), margin=margin)
+        raise BadInput(f"{folder} holds no search{f' of {model}' if model else ''}.")
+    last, subject = searches.iloc[-1], ["model", "settings", "readout", "task"]
+    rows = rows[(rows[subject] == last[subject]).all(axis=1)]
+    if last.design.startswith(MemorySearch.searching):
+        return MemorySearch(rows[rows.design.str.endswith(last.design.removeprefix(MemorySearch.searching))])
+    stages = [rows[rows.design.str.startswith(stage)] for stage in (FormatSearch.searching, FormatSearch.confirming)]
+    return FormatSearch(joined([_latest(stage) for stage in stages if len(stage)]), margin=margin)
 
 
 def _latest(rows: pd.DataFrame) -> pd.DataFrame:
@@ -162,41 +139,13 @@ def _candidates(formats: Formats | None, task: Task, opens_replies: bool) -> tup
         if twin != template.name:
             skipped[template.name] = f"it is the same as {twin}"
         elif template.opening and not opens_replies:
-            skipped[template.name] = "it begins the reply, and this model can't go on from a begun reply"
+            skipped[template.name] = NO_OPENING
         else:
             templates[template.name] = template
     if len(templates) < 2:
         reasons = "".join(f" {name} is skipped, since {reason}." for name, reason in skipped.items())
         raise BadInput(f"There is no format to try against {DEFAULT}.{reasons}")
     return list(templates.values()), skipped
-
-
-def _quote(trials: Mapping[str, Study], checks: Mapping[str, Study], margin: float, ask_again: bool) -> Work:
-    """Until the winner is known, an upper limit: as if it were the dearest format."""
-    work = sum((study.quote(ask_again=ask_again) for study in trials.values()), Work())
-    rivals = [name for name in checks if name != DEFAULT]
-    if not work.calls:
-        rivals = [Search(_joined([study.saved() for study in trials.values()]), margin=margin).winner]
-    if rivals == [DEFAULT]:
-        return work
-    default, *others = (checks[name].quote(ask_again=ask_again) for name in (DEFAULT, *rivals))
-    dearest = max(others, key=lambda quote: (quote.usd, quote.calls))
-    return replace(work + default + dearest, at_most=bool(work.calls))
-
-
-def _run(study: Study, ask_again: bool) -> pd.DataFrame:
-    """Replies that can't be read rule out one format, not the search. Calls that fail would fail in any."""
-    try:
-        return study.run(ask_again=ask_again)
-    except Stopped as stop:
-        if stop.guard != "pilot" or stop.results is None or (stop.results.status == "failed").any():
-            raise
-        return pd.DataFrame(stop.results)
-
-
-def _joined(tables: list[pd.DataFrame]) -> pd.DataFrame:
-    filled = [table for table in tables if len(table)]
-    return pd.concat(filled, ignore_index=True) if filled else as_table([])
 
 
 def _table_stages(
@@ -239,5 +188,7 @@ def _table_stages(
             f"These {len(cases):,} rows give {counted(apart, 'confirmation seed')} with rows of their own, and a claim "
             f"needs {FEWEST_SEEDS}. Give over {needed} rows, spread over the categories, or a smaller k or orders."
         )
-    confirming = _design(CONFIRMATION, FIRST_CONFIRMATION_SEED, apart, confirming.orders, confirming.sizes[0])
+    confirming = _design(
+        FormatSearch.confirming, FIRST_CONFIRMATION_SEED, apart, confirming.orders, confirming.sizes[0]
+    )
     return [(trial, searching), (check, confirming)]

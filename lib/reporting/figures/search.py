@@ -1,0 +1,58 @@
+"""A memory search: what was confirmed, above what was tried."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+from matplotlib.axes import Axes
+
+from ...memory import Memory
+from ...prompts import DEFAULT
+from ...stats import Estimate
+from .canvas import MUTED, Canvas, Drawing, Title, nothing
+from .marks import GREEN, dot_rows, x_axis
+
+MOST_ROWS = 12
+_KEEP = {"all": "all attempts", "successes": "successes", "unlabelled": "no labels"}
+
+
+def search_figure(
+    fresh: Mapping[str, Estimate | None],
+    searched: pd.DataFrame,
+    memories: Mapping[str, Memory],
+    who: str,
+    *,
+    ax: Axes | None = None,
+    width: float | None = None,
+) -> Drawing:
+    """`fresh` has the confirmed lifts, the winner's and then the default's. `searched` is ranked."""
+    if searched.empty:
+        return nothing("a memory search", ax, width)
+    marks: list[dict[str, Any]] = []
+    rows = {}
+    for name, lift in fresh.items():
+        if lift:
+            rows["fresh"] = Title(f"Confirmed on {lift.seeds:,} fresh cases")
+            rows[f"fresh {name}"] = Title(_called(memories[name]) + " (default)" * (name == [*fresh][-1]))
+            figures = {"value": lift.value, "low": lift.low, "high": lift.high, "cases": lift.seeds}
+            marks.append({"stage": "fresh", "memory": name, **figures, "colour": GREEN, "word": ""})
+    rows["search"] = Title("In the search, not to be quoted")
+    for row in searched.head(MOST_ROWS).to_dict("records"):
+        rows[f"search {row['memory']}"] = Title(_called(memories[row["memory"]]))
+        figures = {"value": row["lift"], "low": None, "high": None, "cases": row["cases"]}
+        marks.append(
+            {"stage": "search", "memory": row["memory"], **figures, "colour": MUTED, "word": f"{row['cases']:,} cases:"}
+        )
+    numbers, canvas = pd.DataFrame(marks), Canvas(ax, width, 52)
+    drawn = numbers.assign(row=numbers.stage + " " + numbers.memory, panel=0, source="")
+    for _, axes, own in dot_rows(canvas, drawn, rows, {0: Title("")}):
+        x_axis(axes, "Lift over no memory (points)", own[["value", "low", "high"]])
+    note = f"{who}. Bars: 95% intervals. The worse half was dropped each time the cases doubled."
+    note += f" The table has {len(searched) - MOST_ROWS} more that were dropped." * (len(searched) > MOST_ROWS)
+    return canvas.finish(numbers.drop(columns=["colour", "word"]), "The lift of each memory.", note)
+
+
+def _called(memory: Memory) -> str:
+    written = memory.format if isinstance(memory.format, str) else memory.format.name or "own format"
+    pick = "by shared words" if memory.pick == "similar" and memory.embed is None else memory.pick
+    return f"{_KEEP[memory.keep]}, {memory.size} {pick}" + f", {written}" * (written != DEFAULT)

@@ -1,0 +1,252 @@
+"""A memory search finds a planted memory, claims none where none helps, and its lines really run."""
+
+from collections import Counter
+from random import Random
+
+import pandas as pd
+import pytest
+from helpers import cli
+
+import lib
+from lib import Attempt, Case, Memory
+from lib.common.calls import Reply
+from lib.models.base import Model
+
+TEAMS = ["red", "green", "blue", "gold"]
+TOPICS = ["card", "loan", "fee", "pin", "app", "cash", "rate", "bill"]
+CASES = [Case(f"{TOPICS[i % 8]} {i}", TEAMS[i % 4]) for i in range(200)]
+SUCCESSES, NOTHING = Memory(keep="successes"), Memory(keep="nothing")
+FEW = [SUCCESSES, Memory(pick="recent", size=1)]
+
+
+def history(good=1, bad=0):
+    tries = [(i, Random(i).choice(TEAMS)) for i in range(1000, 1200)]
+    return [Attempt(f"{TOPICS[i % 8]} {i}", team, good if team == TEAMS[i % 4] else bad) for i, team in tries]
+
+
+def grade(case, output):
+    return output == case.answer
+
+
+def alike(ticket, memory):
+    return [attempt for attempt in memory if attempt.input.split()[0] == ticket.split()[0]]
+
+
+def copier(ticket, memory):
+    """Blind to rewards, so that only a memory of successes serves it."""
+    return next((attempt.output for attempt in alike(ticket, memory)), Random(ticket).choice(TEAMS))
+
+
+def reader(ticket, memory):
+    return copier(ticket, [attempt for attempt in memory if attempt.reward])
+
+
+def spoiled(ticket, memory):
+    return Random(ticket).choice(TEAMS) if memory else TEAMS[int(ticket.split()[1]) % 4]
+
+
+def find(agent, **options):
+    return lib.find_memory(agent, CASES, **{"grade": grade, "history": history(), "memories": FEW} | options)
+
+
+class Counted:
+    def __init__(self, agent, breaks_at=None):
+        self.agent, self.calls, self.breaks_at = agent, 0, breaks_at
+
+    def __call__(self, ticket, memory):
+        self.calls += 1
+        if self.calls == self.breaks_at:
+            raise KeyboardInterrupt
+        return self.agent(ticket, memory)
+
+
+def test_a_planted_memory_is_found_among_all_and_confirmed_on_fresh_cases():
+    search = find(agent := Counted(copier), memories=None)
+    assert (search.finding, search.best.keep, search.best.pick) == ("better", "successes", "similar")
+    assert len(search.table) == 28 and agent.calls < 28 * len(CASES) / 3
+    assert sorted(Counter(search.table.cases).items()) == [(25, 13), (50, 7), (100, 8)]
+    fresh = set(search.confirmed.input)
+    assert len(fresh) == 100 and not fresh & set(search.searched.input)
+    store = search.best.store(history())
+    leads = [grade(c, copier(c.input, store.recall(c.input))) - grade(c, copier(c.input, [])) for c in CASES]
+    lead = sum(lead for lead, case in zip(leads, CASES, strict=True) if case.input in fresh)
+    assert search.confirmation.lift.value == pytest.approx(lead) and search.confirmation.better
+
+
+def test_the_default_already_works():
+    search = find(reader, memories=[Memory(size=7), FEW[1]])
+    assert (search.finding, search.best) == ("default", Memory()) and "already works" in str(search)
+
+
+def test_a_memory_that_hurts_is_never_advised():
+    search = find(spoiled)
+    assert (search.finding, search.best, search.code) == ("none", NOTHING, "") and "it hurts" in str(search)
+
+
+def test_an_agent_that_never_sees_its_memory_is_told_so():
+    assert "changed no answer" in str(find(lambda ticket, memory: copier(ticket, [])))
+
+
+def test_a_winner_by_luck_is_not_confirmed():
+    searches = [find(lambda t, m, luck=luck: Random(f"{luck}{t}{m}").choice(TEAMS)) for luck in range(4)]
+    assert sum(search.table.lift.max() > 0 for search in searches) >= 2
+    assert [search.best for search in searches].count(NOTHING) == 4
+
+
+def test_feedback_changes_what_the_agent_is_shown_in_its_own_words():
+    shown = {}
+
+    def watcher(ticket, memory):
+        shown.update({attempt.input: attempt.reward for attempt in memory})
+        return copier(ticket, memory)
+
+    search = find(watcher, history=history("pass", "fail"), feedback=lib.Feedback(rated=0.5, wrong=1))
+    truth = {attempt.input: attempt.reward for attempt in history("pass", "fail")}
+    assert all(reward != truth[ticket] for ticket, reward in shown.items())
+    assert set(shown.values()) == {"pass", "fail", None} and search.best == NOTHING
+
+
+def test_without_a_history_the_agent_makes_one_on_other_cases():
+    def in_a_tuple(ticket, memory):
+        return next((a.output for a in alike(ticket, memory) if a.reward), (Random(ticket).choice(TEAMS),))
+
+    search = find(in_a_tuple, history=None, grade=lambda case, output: output == (case.answer,))
+    assert len(search.history) == 100 and not {a.input for a in search.history} & set(search.results.input)
+    assert search.best != NOTHING and all(isinstance(attempt.output, tuple) for attempt in search.history)
+
+
+def test_a_history_of_the_cases_themselves_gives_nothing_away():
+    search = find(copier, history=[Attempt(case.input, case.answer, 1) for case in CASES])
+    assert not set(search.results.input) & {entry.input for memory in search.results.memory for entry in memory}
+
+
+@pytest.mark.parametrize("past", [history(), None])
+def test_it_quotes_resumes_and_reopens(tmp_path, past):
+    options = {"out": tmp_path / "run", "version": 1, "history": past}
+    agent, whole = Counted(copier, breaks_at=180), Counted(copier)
+    quote = find(agent, dry_run=True, **options)
+    assert find(agent, saved_only=True, **options) is None and not agent.calls and not options["out"].exists()
+    expected = find(whole, history=past)
+    with pytest.raises(KeyboardInterrupt):
+        find(agent, **options)
+    assert "isn't finished" in str(lib.load_search(options["out"])) and lib.load_search(options["out"]).best == NOTHING
+    search = find(agent, **options)
+    assert whole.calls <= quote.calls and agent.calls <= whole.calls + 1 + 4
+    for same in (search, lib.load_search(options["out"]), find(agent, saved_only=True, **options)):
+        assert str(same) == str(expected) and same.best == expected.best
+    agent.calls = 0
+    find(agent, **options)
+    assert agent.calls == 4  # to see that it is still the same agent
+    with pytest.raises(lib.BadInput, match="not the agent that was saved"):
+        find(Counted(lambda ticket, memory: "nobody"), **options)
+
+
+@pytest.mark.parametrize("saved", [False, True])
+def test_one_cap_holds_for_the_whole_search(tmp_path, saved):
+    with pytest.raises(lib.Stopped, match="cap"):
+        find(agent := Counted(copier), cost_per_call=0.01, cap=1.2, out=tmp_path if saved else None)
+    assert 100 < agent.calls <= 120
+
+
+def test_a_memory_that_breaks_the_agent_is_listed_and_not_asked_again(tmp_path):
+    agent = Counted(lambda ticket, memory: copier(ticket, [a for a in memory if a.reward > 0]))
+    options = {"memories": [Memory(keep="unlabelled")], "out": tmp_path, "version": 1}
+    search = find(agent, **options)
+    assert "TypeError" in search.table.reason.iloc[-1] and search.best == Memory()
+    assert find(agent, dry_run=True, **options).calls < 20
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"agent": lambda ticket, memory: memory[0].output}, "empty memory.*IndexError"),
+        ({"grade": lambda case, output: output == case.input}, "check the grader"),
+        ({"agent": lambda ticket, memory: 1 / 0, "history": None}, "(?s)no answer that could.*ZeroDivision"),
+        ({"most_cases": 10}, "most_cases"),
+        ({"memories": ["successes"]}, "list of Memory"),
+        ({"memories": [Memory(format="words")]}, "its own prompt"),
+        ({"memories": [Memory(embed=lambda texts: 1), Memory(embed=lambda texts: 2)]}, "different names"),
+        ({"new_memory": list, "remember": list.append}, "takes no new_memory"),
+        ({"feedback": 0.2}, "takes a Feedback"),
+    ],
+)
+def test_a_search_that_could_find_nothing_says_why(options, cause):
+    with pytest.raises((lib.BadInput, lib.Stopped), match=cause):
+        find(**{"agent": copier} | options)
+
+
+def pasted(search, **names):
+    exec(search.code, names)
+    return names
+
+
+@pytest.mark.parametrize(
+    ("good", "bad", "options"), [("pass", "fail", {}), (5, 1, {}), (0, 1, {"lower_is_better": True})]
+)
+def test_the_lines_to_paste_give_the_agent_what_the_search_did(tmp_path, good, bad, options):
+    seen, embed = {}, lambda texts: [[topic in text for topic in TOPICS] for text in texts]
+
+    def watcher(ticket, memory):
+        seen.setdefault(ticket, []).append(memory)
+        return copier(ticket, memory)
+
+    memories = [Memory(keep="successes", embed=embed)]
+    search = find(watcher, history=history(good, bad), memories=memories, out=tmp_path, **options)
+    assert search.best == memories[0] and lib.load_search(tmp_path).code == search.code
+    program = pasted(search, agent=lambda ticket, memory: memory, history=history(good, bad), embed=embed)
+    assert all(program["answer"](ticket) in seen[ticket] for ticket in search.confirmed.input)
+    for reward in (bad, good):
+        program["remember"](Attempt("new", "red", reward))
+    assert [a.reward for a in program["store"].attempts if a.input == "new"] == [good]
+
+
+class ReadsWords(Model):
+    name = "reads words"
+
+    def answer(self, queue, budget):
+        while queue:
+            request = queue.popleft()
+            memory = request.memory if "Result:" in request.prompt else []
+            known = [attempt.output for attempt in alike(request.input, memory) if attempt.reward]
+            yield request, Reply("ok", known[0] if known else Random(request.input).choice(request.choices))
+
+
+@pytest.fixture(scope="module")
+def table(tmp_path_factory):
+    path = tmp_path_factory.mktemp("table") / "<b>tickets.csv"
+    pd.DataFrame([(case.input, case.answer) for case in CASES], columns=["text", "team"]).to_csv(path, index=False)
+    return {"table": path, "input": "text", "answer": "team"}
+
+
+@pytest.mark.parametrize("options", [{"hide_names": True}, {"history": history("pass", "fail")}])
+def test_a_models_format_is_searched_and_its_prompt_can_be_pasted(table, options):
+    search = lib.find_memory(ReadsWords(), **table, **options, memories=[Memory(format=f) for f in ("words", "lesson")])
+    assert search.best == Memory(format="words") and search.table.status.iloc[-1] == "skipped"
+    assert (" is red" in search.code) == ("hide_names" in options)
+    program = pasted(search, history=search.history)
+    for row in search.confirmed.query("format == 'words'").itertuples():
+        prompt = program["prompt"](row.input)
+        assert (prompt.system, prompt.transcript) == (row.system, row.prompt)
+
+
+def test_an_export_is_one_page_and_spares_the_users_files(table, tmp_path):
+    search = lib.find_memory(copier, **table, memories=FEW)
+    page = (search.export(tmp_path) / "summary.html").read_text(encoding="utf-8")
+    assert str(search.confirmation.lift) in page and "data:image/png" in page and "<b>tickets" not in page
+    assert search.figure().numbers.value.iloc[0] == search.confirmation.lift.value
+    program = pasted(
+        search, agent=copier, history=lib.read_log(tmp_path / "history.jsonl", "input", "output", "reward")
+    )
+    store = search.best.store(search.history)
+    assert all(program["answer"](case.input) == copier(case.input, store.recall(case.input)) for case in CASES)
+    (tmp_path / "memory.py").write_text("mine")
+    with pytest.raises(lib.BadInput, match=r"memory\.py"):
+        search.export(tmp_path)
+
+
+def test_the_command(capsys, table, tmp_path):
+    command = ("memories", table["table"], "--input", "text", "--answer", "team", "--model", "ref:reader")
+    command += ("--out", tmp_path, "--most-cases", "40", "--rated", "0.9", "--cap", "inf")
+    assert "at most" in cli(capsys, *command, "--dry-run")[1]
+    status, out, _ = cli(capsys, *command)
+    assert status == 0 and "rated=0.9" in out and (tmp_path / "summary/summary.html").exists()
