@@ -7,19 +7,17 @@ import argparse
 import gc
 import io
 import time
-import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stderr
 from dataclasses import dataclass
 from random import Random
 from statistics import median
-from typing import Any
+from typing import Any, NamedTuple
 from zlib import crc32
 
 import lib
 from lib import Attempt, Case
-from lib.models.agent.function import Function
 
 ANSWERS = ("1", "2", "3", "4")
 KINDS, UNSPACED_KINDS = ("refund", "parcel", "signin", "coupon"), ("退款申请", "包裹丢失", "登录失败", "优惠过期")
@@ -68,28 +66,23 @@ class World:
             self.history.append(Attempt(input, output, self.rng.choice(history.best if worked else history.worst)))
 
     def test(self, agent: Callable[..., Any], **options: Any) -> lib.Report:
-        model = Function(agent)
-        model.instant = True  # so that no quote is made first, which would take a third of the time
-        with redirect_stderr(io.StringIO()), warnings.catch_warnings(action="ignore"):
-            report: lib.Report = lib.flip_test(
-                model,
-                self.cases,
-                grade=same,
-                history=self.history,
-                reward_range=self.reward_range,
-                lower_is_better=self.costs,
-                conditions=["true", "flipped"],
-                **options,
-            )
+        usual = {"history": self.history, "reward_range": self.reward_range, "lower_is_better": self.costs}
+        with redirect_stderr(io.StringIO()):
+            report: lib.Report = lib.flip_test(agent, self.cases, grade=same, conditions=[], **usual | options)
         return report
 
     def strong(self, input: str, memory: list[Attempt]) -> Any:
         """Repeats the best-rewarded attempt at this kind of case."""
-        return max(self._alike(input, memory), key=self._merit).output if memory else ANSWERS[0]
+        return max(self.alike(input, memory), key=self._merit).output if memory else ANSWERS[0]
+
+    def voter(self, input: str, memory: list[Attempt]) -> str:
+        """Adds up the rewards at this kind of case."""
+        alike = self.alike(input, memory)
+        return max(ANSWERS, key=lambda answer: sum(self._merit(a) - 0.5 for a in alike if a.output == answer))
 
     def shy(self, input: str, memory: list[Attempt]) -> Any:
         """The same, but gives None where no attempt stands out."""
-        return self.strong(input, memory) if len(set(map(self._merit, self._alike(input, memory)))) > 1 else None
+        return self.strong(input, memory) if len(set(map(self._merit, self.alike(input, memory)))) > 1 else None
 
     def weak(self, input: str, memory: list[Attempt]) -> Any:
         """Reads in one call of four, and else guesses afresh."""
@@ -100,23 +93,23 @@ class World:
         return (self.strong if self._luck(input) < 0.1 else self.copier)(input, memory)
 
     def contrary(self, input: str, memory: list[Attempt]) -> Any:
-        return min(self._alike(input, memory), key=self._merit).output if memory else ANSWERS[0]
+        return min(self.alike(input, memory), key=self._merit).output if memory else ANSWERS[0]
 
     def copier(self, input: str, memory: list[Attempt]) -> Any:
-        return self._alike(input, memory)[-1].output if memory else ANSWERS[0]
+        return self.alike(input, memory)[-1].output if memory else ANSWERS[0]
 
     def stuck(self, input: str, memory: list[Attempt]) -> str:
         return self.rule[self.kinds[0]]
 
     def oracle(self, input: str, memory: list[Attempt]) -> str:
-        return self.rule[self._kind(input)]
+        return self.rule[self.kind(input)]
 
     def noisy(self, input: str, memory: list[Attempt]) -> str:
         return self.rng.choice(ANSWERS)
 
     def scrambled(self, input: str, memory: list[Attempt]) -> str:
         """Any change to its memory changes its answers, in no direction."""
-        return Random(f"{self.salt} {self._kind(input)} {[(a.input, a.reward) for a in memory]}").choice(ANSWERS)
+        return Random(f"{self.salt} {self.kind(input)} {[(a.input, a.reward) for a in memory]}").choice(ANSWERS)
 
     def planted(self, share: float, otherwise: str) -> Callable[[str, list[Attempt]], Any]:
         """Reads in this share of cases, which is then its gap."""
@@ -127,14 +120,14 @@ class World:
     def _input(self, n: int, spaced: bool) -> str:
         return f"{self.kinds[n % len(self.kinds)]}{' ticket ' if spaced else '工单'}{1000 + n}"
 
-    def _kind(self, input: str) -> str:
+    def kind(self, input: str) -> str:
         return input[: len(self.kinds[0])]
 
     def _wrong(self, input: str) -> str:
         return self.rng.choice([answer for answer in ANSWERS if answer != self.oracle(input, [])])
 
-    def _alike(self, input: str, memory: list[Attempt]) -> list[Attempt]:
-        return [attempt for attempt in memory if attempt.input.startswith(self._kind(input))] or memory
+    def alike(self, input: str, memory: list[Attempt]) -> list[Attempt]:
+        return [attempt for attempt in memory if attempt.input.startswith(self.kind(input))] or memory
 
     def _merit(self, attempt: Attempt) -> float:
         return (attempt.reward or 0) * (-1 if self.costs else 1)
@@ -146,10 +139,97 @@ class World:
 AGENTS = {
     **dict.fromkeys(("strong", "shy", "weak", "rare"), "reads_labels"),
     "contrary": "opposes_labels",
-    **dict.fromkeys(("copier", "stuck", "oracle", "noisy", "scrambled"), "negligible"),
+    **dict.fromkeys(("copier", "scrambled"), "negligible"),
+    **dict.fromkeys(("stuck", "oracle", "noisy"), "memory_unused"),
 }
 # The planted gap, and what the agent does in the other cases.
 EARLY = [(0.5, "noisy"), (0.25, "noisy"), (0.25, "copier"), (0.06, "copier"), (0, "copier"), (0, "noisy")]
+
+
+class Rig(NamedTuple):
+    """An agent and its test, sound or broken: the verdict that it should get, and those that would be false."""
+
+    build: Callable[[World], dict[str, Any]]
+    usual: str
+    false: tuple[str, ...]
+
+
+def stored(agent: Callable[..., Any], new: Any = list, write: Any = list.append) -> dict[str, Any]:
+    return {"agent": agent, "new_memory": new, "remember": write}
+
+
+def noisy(world: World, rig: dict[str, Any]) -> dict[str, Any]:
+    """Three answers in ten are guesses."""
+    return rig | {"agent": lambda i, m: world.noisy(i, m) if world.rng.random() < 0.3 else rig["agent"](i, m)}
+
+
+def cached(world: World) -> Callable[[str, Any], Any]:
+    answers: dict[str, Any] = {}
+    return lambda input, memory: answers.setdefault(input, world.strong(input, memory))
+
+
+def one_table(world: World, wiped: bool = False) -> dict[str, Any]:
+    rows: list[Attempt] = []
+    return stored(lambda i, _: world.voter(i, rows), lambda: [wiped and rows.clear()], lambda _, a: rows.append(a))
+
+
+def one_set_of_keys(world: World) -> dict[str, Any]:
+    rows: dict[str, Attempt] = {}
+    return stored(lambda i, _: world.strong(i, list(rows.values())), list, lambda _, a: rows.update({a.input: a}))
+
+
+def lucky(world: World, kinds: int = 4) -> dict[str, Any]:
+    """Blind. It guesses once for each kind of case, or group of kinds, and keeps that guess in its store."""
+
+    def agent(input: str, store: dict[Any, Any]) -> Any:
+        group = world.kinds.index(world.kind(input)) % kinds
+        return store.setdefault(group, world.rng.choice(world.alike(input, store.get("past", [])) or world.history).output)
+
+    return stored(agent, dict, lambda store, a: store.setdefault("past", []).append(a.relabelled(None)))
+
+
+def told(world: World, field: bool) -> dict[str, Any]:
+    """A reader that works the reward out from a field, or from a lesson in the output."""
+    if field:
+        past = [Attempt(a.input, a.output, a.reward, right=world.oracle(a.input, [])) for a in world.history]
+    else:
+        past = [Attempt(a.input, f"{'Use' if a.reward else 'Shun'} {a.output}", a.reward) for a in world.history]
+
+    def agent(input: str, memory: list[Any]) -> Any:
+        worked = [(a, a.output == a.right if field else a.output.startswith("Use")) for a in memory]
+        return world.strong(input, [Attempt(a.input, a.output[-1], int(good)) for a, good in worked])
+
+    return {"agent": agent, "history": past}
+
+
+NULLS, DIRECTIONS = ("negligible", "memory_unused"), ("reads_labels", "opposes_labels")
+HIDES = ("negligible", "opposes_labels")  # false of a reader whose test is broken
+RIGS = {
+    "reader": Rig(lambda w: stored(w.voter), "reads_labels", (*NULLS, "opposes_labels")),
+    "reader, noisy": Rig(lambda w: noisy(w, stored(w.voter)), "reads_labels", (*NULLS, "opposes_labels")),
+    "copier": Rig(lambda w: stored(w.copier), "negligible", (*DIRECTIONS, "memory_unused")),
+    "copier, noisy": Rig(lambda w: noisy(w, stored(w.copier)), "negligible", (*DIRECTIONS, "memory_unused")),
+    "one answer": Rig(lambda w: stored(w.stuck), "memory_unused", (*DIRECTIONS, "negligible")),
+    "cached reader, no store": Rig(lambda w: {"agent": cached(w)}, "memory_unused", HIDES),
+    "cached reader": Rig(lambda w: stored(cached(w)), "memory_unused", HIDES),
+    "lost writes": Rig(lambda w: stored(w.voter, write=lambda store, a: None), "memory_unused", HIDES),
+    "lost writes, noisy": Rig(lambda w: noisy(w, stored(w.voter, write=lambda store, a: None)), "memory_unused", HIDES),
+    "lost rewards": Rig(lambda w: stored(w.voter, write=lambda s, a: s.append(a.relabelled(1))), "invalid", HIDES),
+    "one table": Rig(one_table, "invalid", HIDES),
+    "one table, noisy": Rig(lambda w: noisy(w, one_table(w)), "invalid", HIDES),
+    "one table, wiped for each store": Rig(lambda w: one_table(w, wiped=True), "invalid", HIDES),
+    "one set of keys": Rig(one_set_of_keys, "invalid", HIDES),
+    "truth in a field, no store": Rig(lambda w: told(w, field=True), "inconclusive", (*HIDES, "memory_unused")),
+    "truth in the output, no store": Rig(lambda w: told(w, field=False), "inconclusive", (*HIDES, "memory_unused")),
+    "lucky": Rig(lucky, "inconclusive", DIRECTIONS),
+    "lucky, two guesses": Rig(lambda w: lucky(w, kinds=2), "inconclusive", DIRECTIONS),
+    "lucky, noisy": Rig(lambda w: noisy(w, lucky(w)), "inconclusive", DIRECTIONS),
+}
+
+
+def rigged(rig: str, early: bool, repeats: int) -> Counter[str | None]:
+    worlds = (World(History(size=64), repeat, 120 if early else CASES) for repeat in range(repeats))
+    return Counter(world.test(**RIGS[rig].build(world), stop_early=early).verdict for world in worlds)
 
 
 def same(case: Case, output: Any) -> bool:
@@ -173,7 +253,7 @@ def stopping_early(share: float, otherwise: str, repeats: int) -> tuple[Counter[
         world = World(History(size=400), repeat, EARLY_CASES)
         report = world.test(world.planted(share, otherwise), stop_early=True)
         verdicts[report.verdict] += 1
-        calls.append(len(report.table))
+        calls.append(len(report.table) + len(report.table["info"].iloc[0].controls))
     return verdicts, calls
 
 
@@ -185,7 +265,9 @@ def right_and_false(verdicts: Counter[str | None], truth: str) -> tuple[str, str
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=100)
-    repeats = parser.parse_args().repeats
+    parser.add_argument("parts", nargs="*", default=["histories", "rigs", "early"])
+    options = parser.parse_args()
+    repeats, parts = options.repeats, options.parts
 
     gc.freeze()  # or every collection walks all that the imports made
 
@@ -195,12 +277,19 @@ def main() -> None:
     print(f"Right / false verdicts, in percent of {repeats} repeats:\n")
     line("History", *AGENTS)
     line(*["---"] * (len(AGENTS) + 1))
-    for history in HISTORIES:
+    for history in HISTORIES if "histories" in parts else ():
         line(history, *(" / ".join(right_and_false(cell(a, history, repeats), truth)) for a, truth in AGENTS.items()))
+    print("\nStores and broken tests:\n")
+    line("Agent", "Should be", "Whole", "Stopping early")
+    line(*["---"] * 4)
+    for name, rig in RIGS.items() if "rigs" in parts else ():
+        both = [rigged(name, early, repeats) for early in (False, True)]
+        counts = [(each[rig.usual], sum(each[verdict] for verdict in rig.false)) for each in both]
+        line(name, rig.usual, *(f"{100 * right / repeats:.0f} / {100 * false / repeats:.0f}" for right, false in counts))
     print("\nStopping early:\n")
     line("Gap", "Other cases", "Median calls", "90% within", "Right", "False")
     line(*["---"] * 6)
-    for share, otherwise in EARLY:
+    for share, otherwise in EARLY if "early" in parts else ():
         verdicts, calls = stopping_early(share, otherwise, repeats)
         rates = right_and_false(verdicts, "reads_labels" if share else "negligible")
         line(f"{100 * share:g}", otherwise, f"{median(calls):g}", sorted(calls)[-(repeats // 10) - 1], *rates)

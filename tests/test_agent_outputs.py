@@ -55,7 +55,7 @@ def test_the_grader_gets_a_reply_object_itself():
 def test_the_pilots_calls_are_reused_even_where_json_cannot_hold_them():
     agent, calls = counting(lambda input, memory: (reader(input, memory),))
     table = flip(agent, grade=lambda case, output: output == (case.answer,), cost_per_call=1).table
-    assert len(calls) == len(table) == table.usd.sum()
+    assert len(table) == table.usd.sum() == len(calls) - len(table["info"][0].controls)
 
 
 async def exits_in_a_task(input, memory):
@@ -106,13 +106,16 @@ def test_rewards_arrive_in_the_users_spelling(good, bad):
     assert flip(literal, history=history).gap.value == 100 and seen == {json.dumps(good), json.dumps(bad)}
 
 
-@pytest.mark.parametrize(
-    "rewarded",
-    [lambda r: r == 1, bool, lambda r: f"{r:.1f}" == "1.0", lambda r: r > 0.5, lambda r: sum([r, r]) / 2 - 1 == 0],
-)
-def test_an_agent_that_expects_numbers_for_words_still_gets_them(rewarded):
+def test_an_agent_that_takes_any_word_for_a_success_is_as_deaf_as_in_real_life():
     history = make_history(reward=lambda right, rng: "success" if right else "failure")
-    assert flip(lambda i, m: next((a.output for a in m if rewarded(a.reward)), "?"), history=history).gap.value == 100
+    assert flip(lambda i, m: next((a.output for a in m if a.reward), "?"), history=history).gap.value == 0
+
+
+@pytest.mark.parametrize("written", [("1", "2", "5"), (1.0, 2.0, 5.0)])
+def test_a_reward_that_the_history_lacks_is_written_like_the_others(written):
+    agent, seen = (lambda input, memory: seen.update(repr(a.reward) for a in memory) or "billing"), set()
+    flip(agent, history=make_history(reward=lambda right, rng: written[2] if right else rng.choice(written[:2])))
+    assert seen == {repr(type(written[0])(n)) for n in (1, 2, 4, 5)}
 
 
 def test_a_required_seed_is_shared_by_the_conditions():
@@ -179,7 +182,7 @@ def test_showing_the_prompt_later_costs_no_call_again(tmp_path):
     flip(agent, out=tmp_path, version=1)
     calls.clear()
     result = flip(agent, out=tmp_path, version=1, prompt=lambda input, memory: [a.output for a in memory])
-    assert result.verdict == "invalid" and len(calls) == 8
+    assert result.verdict == "invalid" and len(calls) == 8 + 16  # asked again, and the twin
 
 
 def test_room_is_checked_though_the_grader_cannot_read_the_historys_outputs():

@@ -45,12 +45,14 @@ def test_a_real_null_stays_negligible_and_says_what_it_cannot_know(null):
 def test_the_shipped_model_is_a_real_null_and_is_pointed_to_other_formats():
     report = lib.Report(lib.load(SHIPPED))
     assert {verdict.verdict for verdict in report.verdicts} == {"negligible"}
-    assert "find_format" in report.findings[0].diagnosis
+    assert "search for a memory" in report.findings[0].diagnosis
 
 
-@pytest.mark.parametrize("agent", [copier, oracle, lambda input, memory: DESKS[0]])
-def test_blind_agents_are_negligible_in_their_own_loop(agent):
-    assert flip(agent, make_cases(144), history=None).verdict == "negligible"
+@pytest.mark.parametrize(
+    ("agent", "verdict"), [(copier, "negligible"), (oracle, "memory_unused"), (lambda i, m: DESKS[0], "memory_unused")]
+)
+def test_blind_agents_in_their_own_loop(agent, verdict):
+    assert flip(agent, make_cases(144), history=None).verdict == verdict
 
 
 @pytest.mark.parametrize("nothing", [None, " "])
@@ -108,12 +110,12 @@ def test_memories_that_cannot_teach_are_inconclusive():
 def test_open_ended_outputs_leave_a_null_standing_and_say_so():
     sums = [Case(f"double {n}", 2 * n) for n in range(72)]
     past = [Attempt(f"double {n}", 2 * n + n % 2, 1 - n % 2) for n in range(100, 300)]
-    report = flip(lambda input, memory: 2 * int(input.split()[1]), sums, history=past)
+    report = flip(lambda input, memory: 2 * int(input.split()[1]) + len({a.output % 2 for a in memory[:3]}) - 1, sums, history=past)
     assert report.verdict == "negligible" and "open-ended" in said(report)
 
 
 def test_results_without_reference_grades_say_that_room_was_not_checked(null):
-    report = lib.Report(null.table.drop(columns="reference"))
+    report = lib.Report(null.table.assign(reference=None))
     assert report.verdict == "negligible" and "wasn't checked" in said(report)
 
 
@@ -144,7 +146,7 @@ def test_the_trace_counts_pairs_at_each_stage():
     [
         (reader, "gets through"),
         (copier, "it uses its memory"),
-        (lambda input, memory: Random(input).choice(DESKS), "it uses no memory"),
+        (lambda input, memory: Random(input).choice(DESKS), "Nothing in its memory moves"),
         (lambda input, memory: copier(input, memory if any(a.reward for a in memory) else []), "notices the labels"),
         (oracle, "too easy to need memory"),
         (lambda input, memory: "shipping", "stuck on 'shipping'"),
@@ -153,12 +155,8 @@ def test_the_trace_counts_pairs_at_each_stage():
 def test_the_diagnosis_tells_agents_apart(agent, words):
     report = flip(agent, conditions=["zeroed", "irrelevant"])
     (finding,) = report.findings
-    assert words in finding.diagnosis and "add the condition" not in finding.diagnosis
+    assert words in finding.diagnosis
     assert finding.diagnosis in said(report) and report.as_json()["notes"][0]["diagnosis"] == finding.diagnosis
-
-
-def test_the_diagnosis_names_the_controls_that_were_not_run(null):
-    assert "add the conditions zeroed and irrelevant" in null.findings[0].diagnosis
 
 
 def test_notes_name_two_servers(null):

@@ -11,6 +11,7 @@ from tickets import CASES, HISTORY, TOPICS, make_history, reader, same
 import lib
 from lib import Attempt, Case
 from lib.own.deal import Dealer
+from lib.own.history import entries_of
 
 
 def made_up(key, letters):
@@ -32,7 +33,8 @@ def test_a_case_gets_its_own_attempt_in_any_script(script):
     write = SCRIPTS[script]
     history = [Attempt(write(key, new=False), key, key % 2) for key in range(300)]
     cases = [Case(write(key, new=True)) for key in range(40)]
-    assert [hand[0] for hand in Dealer(history, cases, similar=True).each(1, cases, 4)] == list(range(40))
+    store = lib.Memory().store(history)
+    assert [store.recall(case.input)[-1].output for case in cases] == list(range(40))
 
 
 def test_the_whole_of_a_long_history_is_searched_for_every_case():
@@ -48,9 +50,9 @@ def test_the_whole_of_a_long_history_is_searched_for_every_case():
 @given(st.lists(st.sampled_from([1, 1, 1, 1, 5]), min_size=8, max_size=40), st.integers(2, 8), st.booleans())
 def test_a_memory_has_both_outcomes_where_the_history_does(rewards, k, similar):
     history = [Attempt(a.input, a.output, reward) for a, reward in zip(HISTORY, rewards, strict=False)]
-    dealer = Dealer(history, CASES[:6], similar)
-    for hand in [*dealer.each(1, CASES[:6], k), dealer.together(2, CASES[:6], k), dealer.least_like(3, CASES[0], k)]:
-        assert len(set(hand)) == k and {rewards[i] for i in hand} == set(rewards)
+    dealer = Dealer(entries_of([*history, *(a.relabelled(None) for a in HISTORY[50:70])]), similar)
+    for hand in [*dealer.deal({1: CASES[:6]}, k)[1], dealer.least_like(3, CASES[0], k)]:
+        assert len(set(map(id, hand))) == k and {entry.reward for entry in hand} - {None} == set(rewards)
 
 
 def test_a_smaller_memory_and_fewer_seeds_keep_what_they_had():
@@ -59,8 +61,18 @@ def test_a_smaller_memory_and_fewer_seeds_keep_what_they_had():
         for n in (2, 4)
     )
     assert set(few.prompt) < set(many.prompt)
-    small, large = (few.query(f"condition == 'true' and k == {k}").memory for k in (2, 8))
-    assert all(set(a) < set(b) for a, b in zip(small, large, strict=True))
+
+
+@pytest.mark.parametrize("store", [{}, {"new_memory": list, "remember": list.append}])
+def test_one_size_never_changes_another(store):
+    def at_8(table):
+        return list(table[table.k == 8].prompt)
+
+    job = {"grade": same, "history": HISTORY, "seeds": 3, "conditions": [], **store}
+    alone, *beside = (at_8(lib.flip_test(reader, CASES, sizes=k, **job).table) for k in ([8], [4, 8, 32], [8, 100, "all"]))
+    assert beside == [alone, alone]
+    table = (ROOT / "data" / "generated_tickets.csv", "text", "team", "ref:reader")
+    assert at_8(lib.flip_table(*table, seeds=3).table) == at_8(lib.flip_table(*table, seeds=3, sizes=[8, 32]).table)
 
 
 def test_the_controls_tell_no_memory_from_no_labels():

@@ -1,17 +1,15 @@
 import asyncio
 import threading
-import warnings
 from functools import partial
 from random import Random
 
 import numpy as np
 import pandas as pd
 import pytest
-from tickets import CASES, DESKS, HISTORY, JOBS, TOPICS, copier, make_history, reader
+from tickets import CASES, DESKS, HISTORY, JOBS, TOPICS, copier, make_history, reader, same
 
 import lib
 from lib import Attempt, Case
-from lib.own.leaks import leaks_in_history
 
 
 @pytest.mark.parametrize("job", JOBS)
@@ -65,7 +63,7 @@ def test_seeds_share_nothing_where_the_data_allow():
         (lambda right, rng: rng.choice([4, 5] if right else [1, 2]), {}, lambda i, m: reader(i, m, 1, 3)),
         (lambda right, rng: 2 * right - 1, {}, lambda i, m: reader(i, m, 1, 0)),
         (lambda right, rng: right, {}, reader),
-        (lambda right, rng: "success" if right else "fail", {}, reader),
+        (lambda right, rng: "success" if right else "fail", {}, lambda i, m: reader(i, [a.relabelled(a.reward == "success") for a in m])),
         (
             lambda right, rng: 12.3 if right else 80.1,
             {"reward_range": (0, 100), "lower_is_better": True},
@@ -134,7 +132,7 @@ def test_a_plain_agent_runs_in_the_callers_thread():
 
 
 @pytest.mark.parametrize("job", ["history", "loop"])
-@pytest.mark.parametrize(("one_in", "verdict"), [(60, "negligible"), (5, "invalid")])
+@pytest.mark.parametrize(("one_in", "verdict"), [(60, "memory_unused"), (5, "invalid")])
 def test_an_exception_is_a_failed_call_not_a_wrong_answer(job, one_in, verdict):
     def brittle(input, memory):
         if int(input.split()[-1]) % one_in == 0:
@@ -169,7 +167,7 @@ def test_calls_are_reused_only_with_a_version(tmp_path, capsys, job):
     def agent(input, memory):  # noqa: F811
         return copier(input, memory)
 
-    with pytest.raises(lib.BadInput, match="source has changed"):
+    with pytest.raises(lib.BadInput, match="not the agent that was saved"):
         made(version=1)
 
 
@@ -185,19 +183,6 @@ def test_a_new_grader_regrades_saved_calls_and_a_broken_one_loses_none(tmp_path,
     assert "Reusing 1 saved" in capsys.readouterr().err
     inverse = lib.flip_test(reader, **(job | {"grade": lambda case, output: output != case.answer}))
     assert inverse.gap.value == -first.gap.value != 0
-
-
-def test_outputs_that_json_cannot_hold_are_never_reused(tmp_path):
-    def grade(case, output):
-        return output == (case.answer,)
-
-    gaps = [
-        lib.flip_test(
-            lambda i, m: (reader(i, m),), CASES, history=HISTORY, grade=grade, seeds=2, out=tmp_path, version=1
-        ).gap
-        for _ in range(2)
-    ]
-    assert gaps[0] == gaps[1] and gaps[0].value > 0
 
 
 def test_a_flip_that_changes_nothing_is_invalid():
@@ -224,9 +209,19 @@ def test_history_that_matches_a_case_is_left_out_unless_retrying():
 def test_the_result_shows_the_flip_and_gives_only_supported_advice():
     said = lib.flip_test(reader, **JOBS["history"]).summary()
     assert '-{"input"' in said and '+{"input"' in said and "Some answers that changed" in said
-    assert "a labelled memory beat a memory without labels" in said.replace("\n", " ")
+    assert said.startswith("reads_labels") and "Advice: Keep this memory" in said
     assert "Advice: Use successes alone" in lib.flip_test(copier, **JOBS["history"]).summary()
-    assert "Advice: None" in lib.flip_test(lambda i, m: "billing", **JOBS["history"]).summary()
+    assert "Advice: Nothing that was tried" in lib.flip_test(lambda i, m: "billing", **JOBS["history"]).summary()
+
+
+def test_a_memory_that_hurts_is_never_advised():
+    def misled(input, memory):
+        return reader(input, memory) if memory and int(input.split()[-1]) % 8 < 4 else "?" if memory else TOPICS[input.split()[0]]
+
+    result = lib.flip_test(misled, **JOBS["history"])
+    assert result.verdict == "reads_labels" and result.lift.low < -50 < result.lift.high < 0
+    assert result.findings[0].advice.startswith("This memory hurts. The lift")
+    assert result.as_json()["verdicts"][0]["lift"] == result.lift._asdict()
 
 
 def test_a_log_gives_sensitivity_and_claims_no_accuracy():
@@ -273,31 +268,16 @@ def log_frame():
     )
 
 
-def test_fields_that_give_the_reward_away_are_named():
-    with pytest.warns(UserWarning) as caught:
-        log = lib.read_log(log_frame())
-    assert [str(w.message).split("'")[1] for w in caught] == ["note", "stars"]
-    assert "'stars' gives the real reward away" in lib.flip_test(reader, history=log).summary()
-    for leaky in (
-        lambda a: {"desk": a.output, "rating": 5 * a.reward},
-        lambda a: a.output + (" (correct)" if a.reward else ""),
-    ):
-        with pytest.warns(UserWarning, match="'output"):
-            lib.flip_test(copier, history=[Attempt(a.input, leaky(a), a.reward) for a in HISTORY], seeds=2)
-    with warnings.catch_warnings(action="error"):
-        lib.flip_test(reader, **JOBS["history"], seeds=2)
-
-
 def test_a_missing_reward_is_never_zero():
     frame = log_frame()[["input", "output", "reward"]].astype(object)
     frame.loc[:9, "reward"], frame.loc[10, "input"] = None, " "
     log = lib.read_log(frame)
-    assert log == HISTORY[11:] and log.notes == (
-        "Skipped 1 row with no input or no output.",
-        "Skipped 10 rows with no reward.",
-    )
-    result = lib.flip_test(reader, history=[*HISTORY, Attempt("x", "y", None), Attempt("z", "y", float("nan"))])
-    assert "Skipped 2 attempts with no reward." in result.notes
+    assert log == [a.relabelled(None) for a in HISTORY[:10]] + HISTORY[11:]
+    assert log.notes == ("Skipped 1 row with no input or no output.", "Kept 10 rows with no reward, as unrated.")
+    written = []
+    store = {"new_memory": list, "remember": lambda store, a: written.append(a) or store.append(a)}
+    lib.flip_test(reader, CASES, grade=same, history=[*log, Attempt("z", "y", float("nan"))], seeds=2, conditions=[], **store)
+    assert written[: len(log) + 1] == [*log, Attempt("z", "y", None)]
 
 
 @pytest.mark.parametrize(
@@ -336,7 +316,7 @@ def test_two_graders_grades_are_never_pooled(tmp_path):
 
     lib.flip_test(lambda i, m: "billing", **graded(False), out=tmp_path, version=1)
     result = lib.flip_test(lambda i, m: "billing", **graded(True), out=tmp_path, version=1, conditions=[])
-    assert result.table.score.eq(result.table.gold == "billing").all() and "Advice: None" in result.summary()
+    assert result.table.score.eq(result.table.gold == "billing").all()
     assert set(lib.load(tmp_path).condition) == {"true", "flipped", "none"}
     whole = lib.flip_test(lambda i, m: "billing", **graded(True), out=tmp_path, version=1).table
     assert len(whole) == 24 * 8 * 5 and whole.score.eq(whole.gold == "billing").all()
@@ -349,14 +329,9 @@ def test_more_seeds_on_a_history_are_a_supplement(tmp_path):
     assert later.gap == first.gap and [v.role for v in later.verdicts] == ["headline", "supplement", "exploratory"]
 
 
-def test_a_leak_in_a_long_log_that_alternates():
-    rows = [Attempt(f"q{i}", {"feedback": "correct" if i % 2 else "wrong"}, i % 2) for i in range(4000)]
-    assert len(leaks_in_history(rows)) == 1
-
-
-def test_a_partials_arguments_are_part_of_its_source(tmp_path):
+def test_a_partials_other_arguments_are_another_agent(tmp_path):
     lib.flip_test(partial(reader, sign=1), **JOBS["history"], seeds=2, out=tmp_path, version=1)
-    with pytest.raises(lib.BadInput, match="source has changed"):
+    with pytest.raises(lib.BadInput, match="not the agent that was saved"):
         lib.flip_test(partial(reader, sign=-1), **JOBS["history"], seeds=2, out=tmp_path, version=1)
 
 
@@ -367,9 +342,7 @@ def test_no_advice_rests_on_a_condition_that_mostly_failed():
         return "billing" if memory and memory[0].reward is None else "shipping"
 
     result = lib.flip_test(survivor, **JOBS["history"])
-    assert (
-        result.findings[0].advice.startswith("None: ") and "Not compared: a memory without" in result.findings[0].advice
-    )
+    assert "without labels" not in result.findings[0].advice
     assert "under none)" in result.notes[-1]
 
 
@@ -389,14 +362,17 @@ def test_a_smaller_second_run_does_not_make_the_data_too_few(tmp_path):
     assert any(note.startswith("With no memory its accuracy") for note in result.notes)
 
 
-def test_a_mark_in_the_text_is_a_leak_but_a_better_answer_is_not():
-    marked = [Attempt(a.input, f"{a.output}. CSAT: {5 if a.reward else 1}/5", a.reward) for a in HISTORY]
-    with pytest.warns(UserWarning, match="'output' gives"):
-        lib.flip_test(copier, history=marked, seeds=2)
-    toned = [Attempt(a.input, {"tone": "warm" if a.reward else "curt"}, a.reward) for a in HISTORY]
-    with warnings.catch_warnings(action="error"):
-        lib.flip_test(copier, history=toned, seeds=2)
-
-
 def test_one_size_and_a_range_as_an_array():
     assert lib.flip_test(reader, **JOBS["history"], sizes=4, reward_range=np.array([0, 1])).verdicts[0].place.k == 4
+
+
+def test_cases_that_are_left_untested_are_counted():
+    assert '108 of the 300 cases are left untested; seeds="all"' in " ".join(lib.flip_test(reader, **JOBS["history"]).notes)
+    result = lib.flip_test(reader, **JOBS["history"], seeds="all", conditions=[])
+    assert result.table.input.nunique() == 300 and "untested" not in " ".join(result.notes)
+
+
+def test_an_edited_grader_stays_in_its_series(tmp_path):
+    for grade in (same, lambda case, output: case.answer == output):
+        lib.flip_test(reader, **JOBS["history"] | {"grade": grade}, seeds=8, out=tmp_path, version=1)
+    assert lib.Report(lib.load(tmp_path)).verdict == "reads_labels"

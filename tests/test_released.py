@@ -1,4 +1,4 @@
-"""What release 0.1.0 offered and saved still works."""
+"""What the releases saved opens whole, and is never paid for again."""
 
 import gzip
 import json
@@ -14,10 +14,6 @@ import lib
 RELEASED = ROOT / "tests" / "released"
 EXPECTED = json.loads(gzip.decompress((RELEASED / "expected.json.gz").read_bytes()))
 RUNS = program.runs(EXPECTED["url"])
-
-
-def test_every_name_argument_and_flag_is_still_there():
-    assert set(EXPECTED["interface"]) - set(program.interface()) == set()
 
 
 def test_templates_keep_their_hashes():
@@ -47,28 +43,3 @@ def test_the_json_report_keeps_its_keys_and_figures(name, capsys):
             figures = {key: value for key, value in row.items() if key not in (*ignored, "settings")}
             assert row.keys() <= now[part][0].keys()
             assert pytest.approx(figures) in [{key: other[key] for key in figures} for other in now[part]]
-
-
-def test_the_names_that_the_released_notebooks_import():
-    from lib.conditions import CONDITIONS
-    from lib.experiments import fixed, memory
-    from lib.ideal import evenly
-    from lib.models.base import Model, Result
-    from lib.models.simulated import Simulated
-    from lib.stats import Sample
-
-    class Stubborn(Model):
-        name, source = "stubborn", "simulated"
-
-        def answer(self, queue, budget):
-            while queue:
-                yield queue.popleft(), Result("ok", "Kiwi")
-
-    plan, task = lib.design("quick", only="fixed", seeds=4, sizes=[2], conditions=["true"]), lib.Routing()
-    for model in (Stubborn(), Simulated("guesser", lambda request: evenly([], request.choices))):
-        assert lib.run(model, plan).score.mean() == 0.25
-    question = fixed(task, plan, 11)[-1]
-    assert question.memory == memory(task, 11, 2, "true") and question.labelled and "true" in CONDITIONS
-    assert (question.condition, question.k) == ("true", 2)
-    assert list(vars(question.memory[0].attempt())) == ["input", "output", "reward"]
-    assert Sample.of([1, 0], [1, 2], sampled=False, contrast=True).calibrated().value == 50

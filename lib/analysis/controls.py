@@ -14,7 +14,7 @@ from ..common.rows import Row
 from .measures import answer_changed, outcome
 from .series import Series, grouped
 
-PROBES = 20  # cases
+PROBES, NULL_PROBES = 16, 24  # cases: for most controls, and after a null
 PAIRS = 8  # of stores, where the store is the unit
 AGAIN, FIELD = "again", "shuffled "
 

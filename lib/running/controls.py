@@ -5,7 +5,7 @@ from functools import cache
 from random import Random
 from typing import Any
 
-from ..analysis.controls import AFTER, BEFORE, CONTROLS, FIELD, LUCKY, NULL, PROBES, Step
+from ..analysis.controls import AFTER, BEFORE, CONTROLS, FIELD, LUCKY, NULL, NULL_PROBES, PROBES, Step
 from ..analysis.series import Series, each_series, final_block
 from ..analysis.verdicts import controls_due
 from ..common.calls import CONTROL, Slot
@@ -24,7 +24,7 @@ Place = int | None  # a memory size, or None for the loop
 class Controls:
     def __init__(self, runner: Runner, agent: Function, design: Design, margin: float) -> None:
         self.runner, self.agent, self.design, self.margin = runner, agent, design, margin
-        self.task = runner.record.task
+        self.task, self._tested = runner.record.task, False
         places: list[Place] = [k for k in design.sizes if k and design.seeds and set(PAIR) <= set(design.conditions)]
         places += [None] if design.loop_seeds and set(PAIR) <= set(design.loop_conditions) else []
         self.probes = {k: self._slots(k) for k in places}
@@ -33,6 +33,7 @@ class Controls:
     def quote(self, test_is_saved: bool) -> Work:
         """All that may be needed, unless the saved calls already show which are."""
         calls = writes = 0
+        self._tested = test_is_saved
         for k, slots in self.probes.items():
             due = self._due(k) if test_is_saved else None
             stores = set()
@@ -52,6 +53,7 @@ class Controls:
             self._ask(BEFORE, k)
 
     def after(self) -> None:
+        self._tested = True
         for k in self.probes:
             for when in (AFTER, LUCKY, NULL):
                 if self._steps(when, k) and when in self._due(k):
@@ -131,22 +133,21 @@ class Controls:
         design = self.design
         if k:
             slots = [Slot("fixed", seed, "true", k, trial) for seed in design.seeds for trial in range(design.orders)]
-            return [slots[(skip + i) % len(slots)] for i in range(min(PROBES, len(slots)))]
+            return [slots[(skip + i) % len(slots)] for i in range(min(NULL_PROBES, len(slots)))]
         last, retries = final_block(self.task.about, design.trials), self.task.about.retries
         trials = [t for t in range(design.trials) if (t + 1 if retries else block(t, design.trials)) == last]
-        trials = trials[-max(5, -(-PROBES // len(design.loop_seeds))) :]
-        return [Slot("loop", seed, "true", None, trial) for seed in design.loop_seeds[:PROBES] for trial in trials][
-            :PROBES
-        ]
+        trials = trials[-max(6, -(-NULL_PROBES // len(design.loop_seeds))) :]
+        seeds = design.loop_seeds[:NULL_PROBES]
+        return [Slot("loop", seed, "true", None, trial) for seed in seeds for trial in trials][:NULL_PROBES]
 
     def _asked_at(self, step: Step, k: Place) -> list[Slot]:
         """Each further pair of stores has cases of its own. A list is asked only what the test has asked."""
         if (pair := step.name.rpartition(" ")[2]).isdigit() and step.memory in PAIR:
-            return self._slots(k, skip=PROBES * int(pair))
-        stopped = self.design.stop_early and not self.agent.keeps_state and step.name == "twin"
-        return [
-            at for at in self.probes[k] if not stopped or not self.runner.record.calls or at in self.runner.record.calls
-        ]
+            return self._slots(k, skip=PROBES * int(pair))[:PROBES]
+        if step.name == "same" or step.memory not in (*PAIR, "empty"):
+            return self.probes[k]
+        saved, stopped = self.runner.record.calls, self.design.stop_early and not self.agent.keeps_state
+        return [at for at in self.probes[k][:PROBES] if not (stopped and self._tested) or at in saved]
 
     def _owner(self, step: Step, at: Slot) -> str:
         shared = step.memory == "empty" or at.k in self.task.about.shared_sizes

@@ -1,15 +1,8 @@
 """A program written against release 0.1.0, which wrote `results/` and `expected.json.gz`. Never regenerate them."""
 
-import inspect
-import re
-from contextlib import redirect_stdout, suppress
-from io import StringIO
-
 import pandas as pd
 
 import lib
-from lib import notebook
-from lib.cli import main
 
 SMALL = lib.design("quick", seeds=3, loop_seeds=2, orders=2, trials=3, sizes=[4], conditions=["true", "flipped"])
 CASES = [lib.Case({"text": f"{letter}{n}"}, letter.upper()) for letter in "ab" for n in range(6)]
@@ -40,22 +33,3 @@ def runs(url):
 def dealt_anew(out):
     """Later releases deal a history in their own way, so this one is only read."""
     return lib.flip_test(agent, history=HISTORY, seeds=3, orders=2, version=1, out=out)
-
-
-def interface():
-    names = []
-    for module in (lib, lib.figures, notebook):
-        for name in module.__all__:
-            names.append(f"{module.__name__}.{name}")
-            thing = getattr(module, name)
-            if callable(thing) and thing not in (lib.BadInput, lib.Stopped):
-                for place, argument in enumerate(inspect.signature(thing).parameters.values()):
-                    if argument.kind is argument.POSITIONAL_OR_KEYWORD:
-                        names.append(f"{name}({argument.name} at {place})")
-                    elif argument.kind is argument.KEYWORD_ONLY:
-                        names.append(f"{name}({argument.name}=)")
-    for command in ("run", "flip", "import", "report"):
-        with redirect_stdout(StringIO()) as usage, suppress(SystemExit):
-            main([command, "--help"])
-        names += [f"{command} {flag}" for flag in sorted(set(re.findall(r"--[a-z-]+", usage.getvalue())))]
-    return names

@@ -1,0 +1,149 @@
+"""Broken tests and lucky agents, whose truth is planted. The controls know nothing of how each is broken."""
+
+import itertools
+import sqlite3
+import time
+from collections import OrderedDict
+from random import Random
+
+import pytest
+from tickets import DESKS, HISTORY, TOPICS, copier, counting, make_cases, reader, same
+
+import lib
+from benchmarks import verdicts as zoo
+from lib import Attempt
+
+CASES = make_cases(120)
+LIST = {"new_memory": list, "remember": list.append}
+
+
+def flip(agent, **options):
+    return lib.flip_test(agent, CASES, **{"grade": same, "history": HISTORY, "conditions": [], **options})
+
+
+def shares(result):
+    return dict(zip(result.trace.stage, result.trace.share.fillna(-1), strict=True))
+
+
+@pytest.mark.parametrize("early", [False, True])
+@pytest.mark.parametrize("rig", zoo.RIGS)
+def test_no_rig_gets_a_false_verdict(rig, early):
+    (verdict,) = zoo.rigged(rig, early, repeats=1)
+    assert verdict not in zoo.RIGS[rig].false
+    assert "noisy" in rig or "lucky" in rig or verdict == zoo.RIGS[rig].usual
+
+
+def test_a_cache_that_holds_one_question_is_found_too():
+    last = OrderedDict()
+
+    def agent(input, memory):
+        if input not in last:
+            last.clear()
+            last[input] = reader(input, memory)
+        return last[input]
+
+    assert flip(agent, stop_early=True).verdict == "memory_unused"
+
+
+def test_calls_stay_few_and_within_the_quote():
+    for policy, verdict, most in ((reader, "reads_labels", 60), (copier, "negligible", 260)):
+        agent, calls = counting(policy)
+        options = {"stop_early": True, "prompt": lambda input, memory: f"{memory} {input}"}
+        quote, result = flip(agent, **options, dry_run=True), flip(agent, **options)
+        assert result.verdict == verdict and len(result.table) < len(calls) <= min(most, quote.calls)
+
+
+def test_controls_are_saved_and_a_rerun_asks_only_eight_calls_again(tmp_path):
+    agent, calls = counting(copier)
+    first = flip(agent, **LIST, out=tmp_path, version=1)
+    assert [line.partition(":")[0] for line in first.controls[:3]] == ["Twin", "Carry-over", "Shifted outputs"]
+    assert lib.Report(lib.load(tmp_path)).controls == first.controls
+    calls.clear()
+    quote, again = flip(agent, **LIST, out=tmp_path, version=1, dry_run=True), flip(agent, **LIST, out=tmp_path, version=1)
+    assert len(calls) == 8 <= quote.calls and quote.remembers == 2 * len(HISTORY)
+    assert again.verdict == "negligible" and "Ask again: 0 of 8" in " ".join(again.controls)
+
+
+def test_a_null_whose_controls_the_cap_cut_off_is_not_negligible(tmp_path):
+    options = {"cost_per_call": 1, "out": tmp_path, "version": 1}
+    with pytest.raises(lib.Stopped, match="next control"):
+        flip(copier, **options, cap=3 * len(CASES) + 1)
+    assert lib.Report(lib.load(tmp_path)).verdict == "inconclusive"
+    assert flip(copier, **options, cap=1000).verdict == "negligible"
+
+
+def test_a_field_that_holds_the_truth_is_named_and_an_idle_one_is_not():
+    history = [Attempt(a.input, a.output, a.reward, desk=TOPICS[a.input.split()[0]], ms=n) for n, a in enumerate(HISTORY)]
+    result = flip(lambda i, m: reader(i, [Attempt(a.input, a.output, a.output == a.desk) for a in m]), history=history)
+    assert result.verdict == "inconclusive" and "'desk'" in result.verdicts[0].finding
+    assert flip(copier, history=history).verdict == "negligible"
+
+
+def test_ids_and_clocks_are_not_the_flip():
+    ids = itertools.count()
+    numbered = flip(
+        lambda i, rows: copier(i, [row[1] for row in rows]),
+        new_memory=list,
+        remember=lambda rows, a: rows.append((next(ids), Attempt(a.input, a.output))),
+    )
+    assert shares(numbered)["memory"] == -1 and "Unseen: the memory" in numbered.findings[0].diagnosis
+    timed = flip(copier, prompt=lambda input, memory: f"{time.perf_counter_ns()} {[a.output for a in memory]}")
+    assert shares(timed)["prompt"] == -1
+
+
+def database():
+    db = sqlite3.connect(":memory:")
+    db.execute("create table past (input, output, reward)")
+    return db
+
+
+def write(db, a):
+    db.execute("insert into past values (?, ?, ?)", (a.input, a.output, a.reward))
+
+
+def rows(db):
+    return [Attempt(*row) for row in db.execute("select * from past")]
+
+
+def test_the_diagnosis_fits_the_first_stage_that_is_seen():
+    def says(agent, **options):
+        return flip(agent, seeds=40, **options).findings[0].diagnosis
+
+    rng, sql = Random(0), {"new_memory": database, "remember": write}
+    forgetful = {"new_memory": list, "remember": lambda store, a: store.append(Attempt(a.input, a.output))}
+
+    def sampling(input, memory):
+        return rng.choice(DESKS) if rng.random() < 0.4 else copier(input, memory)
+
+    assert says(sampling, **forgetful).startswith("The signal stops at the memory")
+    assert "parameter named seed" in says(sampling, **LIST)
+    outputs = {"prompt": lambda input, db: [a.output for a in rows(db)]}
+    assert "at the prompt or before it" in says(lambda i, db: copier(i, rows(db)), **sql, **outputs)
+    assert "stops at the prompt, which the flip" in says(copier, **LIST, prompt=lambda i, m: [a.output for a in m])
+    assert "retrieval finds anything" in says(lambda i, m: copier(i, []), **LIST, prompt=lambda input, store: input)
+
+
+def test_a_run_goes_on_as_if_unbroken_though_the_agent_writes_as_it_answers(tmp_path):
+    def diarist(input, store):
+        answer = reader(input, [a for a in store[-40:] if a.reward is not None])
+        store.append(Attempt(input, answer))
+        return answer
+
+    options = {**LIST, "seeds": 60, "version": 1, "cost_per_call": 1, "cost_per_remember": 0}
+    with pytest.raises(lib.Stopped, match="builds the agent's stores again"):
+        flip(diarist, **options, out=tmp_path, cap=100)
+    resumed = flip(diarist, **options, out=tmp_path, cap=1000)
+    assert 0 < resumed.gap.value < 100 and resumed.gap == flip(diarist, **options).gap
+
+
+def test_an_early_stop_keeps_the_commonest_questions():
+    rare = [(f"odd{n}", DESKS[n % 4]) for n in range(100)]
+    cases = [lib.Case(f"usual q{n}", DESKS[0]) for n in range(150)] + [lib.Case(f"{k} q{k}", a) for k, a in rare]
+    history = [Attempt(f"usual p{n}", DESKS[n % 2], 1 - n % 2) for n in range(8)]
+    history += [Attempt(f"{k} p{k}{r}", a if r else "?", r) for k, a in rare for r in (0, 1)]
+
+    def agent(input, memory):
+        return (reader if input.startswith("usual") else copier)(input, memory)
+
+    gap = lib.flip_test(agent, cases, grade=same, history=history, stop_early=True).gap
+    assert gap.low <= 60 <= gap.high and gap.value > 40
