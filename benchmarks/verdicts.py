@@ -183,7 +183,9 @@ def lucky(world: World, kinds: int = 4) -> dict[str, Any]:
 
     def agent(input: str, store: dict[Any, Any]) -> Any:
         group = world.kinds.index(world.kind(input)) % kinds
-        return store.setdefault(group, world.rng.choice(world.alike(input, store.get("past", [])) or world.history).output)
+        return store.setdefault(
+            group, world.rng.choice(world.alike(input, store.get("past", [])) or world.history).output
+        )
 
     return stored(agent, dict, lambda store, a: store.setdefault("past", []).append(a.relabelled(None)))
 
@@ -285,7 +287,9 @@ def main() -> None:
     for name, rig in RIGS.items() if "rigs" in parts else ():
         both = [rigged(name, early, repeats) for early in (False, True)]
         counts = [(each[rig.usual], sum(each[verdict] for verdict in rig.false)) for each in both]
-        line(name, rig.usual, *(f"{100 * right / repeats:.0f} / {100 * false / repeats:.0f}" for right, false in counts))
+        line(
+            name, rig.usual, *(f"{100 * right / repeats:.0f} / {100 * false / repeats:.0f}" for right, false in counts)
+        )
     print("\nStopping early:\n")
     line("Gap", "Other cases", "Median calls", "90% within", "Right", "False")
     line(*["---"] * 6)

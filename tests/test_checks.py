@@ -110,7 +110,11 @@ def test_memories_that_cannot_teach_are_inconclusive():
 def test_open_ended_outputs_leave_a_null_standing_and_say_so():
     sums = [Case(f"double {n}", 2 * n) for n in range(72)]
     past = [Attempt(f"double {n}", 2 * n + n % 2, 1 - n % 2) for n in range(100, 300)]
-    report = flip(lambda input, memory: 2 * int(input.split()[1]) + len({a.output % 2 for a in memory[:3]}) - 1, sums, history=past)
+    report = flip(
+        lambda input, memory: 2 * int(input.split()[1]) + len({a.output % 2 for a in memory[:3]}) - 1,
+        sums,
+        history=past,
+    )
     assert report.verdict == "negligible" and "open-ended" in said(report)
 
 

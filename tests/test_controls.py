@@ -59,7 +59,10 @@ def test_controls_are_saved_and_a_rerun_asks_only_eight_calls_again(tmp_path):
     assert [line.partition(":")[0] for line in first.controls[:3]] == ["Twin", "Carry-over", "Shifted outputs"]
     assert lib.Report(lib.load(tmp_path)).controls == first.controls
     calls.clear()
-    quote, again = flip(agent, **LIST, out=tmp_path, version=1, dry_run=True), flip(agent, **LIST, out=tmp_path, version=1)
+    quote, again = (
+        flip(agent, **LIST, out=tmp_path, version=1, dry_run=True),
+        flip(agent, **LIST, out=tmp_path, version=1),
+    )
     assert len(calls) == 8 <= quote.calls and quote.remembers == 2 * len(HISTORY)
     assert again.verdict == "negligible" and "Ask again: 0 of 8" in " ".join(again.controls)
 
@@ -73,7 +76,9 @@ def test_a_null_whose_controls_the_cap_cut_off_is_not_negligible(tmp_path):
 
 
 def test_a_field_that_holds_the_truth_is_named_and_an_idle_one_is_not():
-    history = [Attempt(a.input, a.output, a.reward, desk=TOPICS[a.input.split()[0]], ms=n) for n, a in enumerate(HISTORY)]
+    history = [
+        Attempt(a.input, a.output, a.reward, desk=TOPICS[a.input.split()[0]], ms=n) for n, a in enumerate(HISTORY)
+    ]
     result = flip(lambda i, m: reader(i, [Attempt(a.input, a.output, a.output == a.desk) for a in m]), history=history)
     assert result.verdict == "inconclusive" and "'desk'" in result.verdicts[0].finding
     assert flip(copier, history=history).verdict == "negligible"

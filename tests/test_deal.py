@@ -69,7 +69,9 @@ def test_one_size_never_changes_another(store):
         return list(table[table.k == 8].prompt)
 
     job = {"grade": same, "history": HISTORY, "seeds": 3, "conditions": [], **store}
-    alone, *beside = (at_8(lib.flip_test(reader, CASES, sizes=k, **job).table) for k in ([8], [4, 8, 32], [8, 100, "all"]))
+    alone, *beside = (
+        at_8(lib.flip_test(reader, CASES, sizes=k, **job).table) for k in ([8], [4, 8, 32], [8, 100, "all"])
+    )
     assert beside == [alone, alone]
     table = (ROOT / "data" / "generated_tickets.csv", "text", "team", "ref:reader")
     assert at_8(lib.flip_table(*table, seeds=3).table) == at_8(lib.flip_table(*table, seeds=3, sizes=[8, 32]).table)

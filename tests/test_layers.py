@@ -6,9 +6,6 @@ from importlib.util import resolve_name
 
 from conftest import ROOT
 
-import lib
-from lib.common import calls
-
 # From the bottom. Whatever isn't named is the core, below them all.
 LEVELS = [{"common"}, {"models", "storage", "analysis", "own"}, {"running", "reporting"}, {"studies"}]
 LEVELS += [{"cli", "notebook"}, {"", "__main__"}]

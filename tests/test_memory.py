@@ -35,7 +35,12 @@ def test_recall_is_the_nearest_by_cosine_with_the_likest_last(n, size, at_first)
 
 
 def test_each_way_to_keep_and_to_pick():
-    past = [Attempt("red fox", "a", 1), Attempt("red hen", "b", 0), Attempt("old cat", "c", None), Attempt("old owl", "d", 1)]
+    past = [
+        Attempt("red fox", "a", 1),
+        Attempt("red hen", "b", 0),
+        Attempt("old cat", "c", None),
+        Attempt("old owl", "d", 1),
+    ]
 
     def shown(**how):
         return [(a.output, a.reward) for a in Memory(**how).store(past).recall("a red fox")]
@@ -65,7 +70,11 @@ def test_text_holds_the_attempts_and_lets_none_pose_as_another(format):
 
 
 def test_repr_is_the_code_and_bad_values_are_named():
-    for memory in (Memory(), Memory("successes", "recent", 3, "a/b", "words"), Memory(embed=embed, format=lib.Template())):
+    for memory in (
+        Memory(),
+        Memory("successes", "recent", 3, "a/b", "words"),
+        Memory(embed=embed, format=lib.Template()),
+    ):
         assert eval(repr(memory), {"Memory": Memory, "Template": lib.Template, "embed": embed}) == memory
     for bad in ({"keep": "best"}, {"pick": "top"}, {"size": 0}, {"embed": 3}, {"format": "prose"}):
         with pytest.raises(lib.BadInput, match=f"(?i){next(iter(bad))}"):
@@ -74,7 +83,9 @@ def test_repr_is_the_code_and_bad_values_are_named():
         lib.Feedback(rated=20)
 
 
-@pytest.mark.parametrize("memory", [Memory(), Memory("successes", "random", 3), Memory(pick="recent"), Memory(embed=embed)])
+@pytest.mark.parametrize(
+    "memory", [Memory(), Memory("successes", "random", 3), Memory(pick="recent"), Memory(embed=embed)]
+)
 def test_a_flip_test_shows_what_the_store_recalls(memory):
     table = lib.flip_test(reader, CASES, grade=same, history=HISTORY, memory=memory, seeds=12).table
     for name, past in (("true", HISTORY), ("flipped", [a.relabelled(1 - a.reward) for a in HISTORY])):
@@ -87,7 +98,9 @@ def test_in_the_study_keeping_successes_is_the_filter_and_a_table_takes_a_memory
     plan = lib.design("quick", only="fixed", conditions=["true", "success_filtered"])
     kept = lib.run("ref:reader", plan, memory=Memory("successes", "recent")).query("condition == 'true'")
     assert list(kept.prompt) == list(lib.run("ref:reader", plan).query("condition == 'success_filtered'").prompt)
-    result = lib.flip_table(ROOT / "data" / "generated_tickets.csv", "text", "team", "ref:reader", memory=Memory(size=4))
+    result = lib.flip_table(
+        ROOT / "data" / "generated_tickets.csv", "text", "team", "ref:reader", memory=Memory(size=4)
+    )
     assert result.verdict == "reads_labels" and result.lift.low > 0 and set(map(len, result.table.memory)) == {0, 4}
 
 
@@ -115,7 +128,8 @@ def test_feedback_rates_and_errs_as_often_as_it_says():
 def test_the_core_loads_no_sub_package():
     program = (
         "import lib, sys; lib.Memory().store([lib.Attempt('a', 'b', 1)]).text('a');"
-        "print([m for m in sys.modules if m in ('torch', 'pandas') or (m[:4] == 'lib.' and hasattr(sys.modules[m], '__path__'))])"
+        "print([name for name, module in sys.modules.items() if name in ('torch', 'pandas')"
+        " or (name[:4] == 'lib.' and hasattr(module, '__path__'))])"
     )
     assert subprocess.check_output([sys.executable, "-c", program], cwd=ROOT, text=True) == "[]\n"
     assert all(getattr(lib, name) is not None for name in lib.__all__)

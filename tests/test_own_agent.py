@@ -63,7 +63,11 @@ def test_seeds_share_nothing_where_the_data_allow():
         (lambda right, rng: rng.choice([4, 5] if right else [1, 2]), {}, lambda i, m: reader(i, m, 1, 3)),
         (lambda right, rng: 2 * right - 1, {}, lambda i, m: reader(i, m, 1, 0)),
         (lambda right, rng: right, {}, reader),
-        (lambda right, rng: "success" if right else "fail", {}, lambda i, m: reader(i, [a.relabelled(a.reward == "success") for a in m])),
+        (
+            lambda right, rng: "success" if right else "fail",
+            {},
+            lambda i, m: reader(i, [a.relabelled(a.reward == "success") for a in m]),
+        ),
         (
             lambda right, rng: 12.3 if right else 80.1,
             {"reward_range": (0, 100), "lower_is_better": True},
@@ -216,7 +220,13 @@ def test_the_result_shows_the_flip_and_gives_only_supported_advice():
 
 def test_a_memory_that_hurts_is_never_advised():
     def misled(input, memory):
-        return reader(input, memory) if memory and int(input.split()[-1]) % 8 < 4 else "?" if memory else TOPICS[input.split()[0]]
+        return (
+            reader(input, memory)
+            if memory and int(input.split()[-1]) % 8 < 4
+            else "?"
+            if memory
+            else TOPICS[input.split()[0]]
+        )
 
     result = lib.flip_test(misled, **JOBS["history"])
     assert result.verdict == "reads_labels" and result.lift.low < -50 < result.lift.high < 0
@@ -272,12 +282,16 @@ def test_a_missing_reward_is_never_zero():
     frame = log_frame()[["input", "output", "reward"]].astype(object)
     frame.loc[:9, "reward"], frame.loc[10, "input"] = None, " "
     log = lib.read_log(frame)
-    assert log == [a.relabelled(None) for a in HISTORY[:10]] + HISTORY[11:]
-    assert log.notes == ("Skipped 1 row with no input or no output.", "Kept 10 rows with no reward, as unrated.")
+    whole = [a.relabelled(None) for a in HISTORY[:10]] + HISTORY[11:]
+    assert log == HISTORY[11:] and log.whole() == whole
+    assert log.notes == (
+        "Skipped 1 row with no input or no output.",
+        "A test passes on 10 rows with no reward as unrated.",
+    )
     written = []
     store = {"new_memory": list, "remember": lambda store, a: written.append(a) or store.append(a)}
-    lib.flip_test(reader, CASES, grade=same, history=[*log, Attempt("z", "y", float("nan"))], seeds=2, conditions=[], **store)
-    assert written[: len(log) + 1] == [*log, Attempt("z", "y", None)]
+    lib.flip_test(reader, CASES, grade=same, history=log, seeds=2, conditions=[], **store)
+    assert written[: len(whole)] == whole
 
 
 @pytest.mark.parametrize(
@@ -367,7 +381,9 @@ def test_one_size_and_a_range_as_an_array():
 
 
 def test_cases_that_are_left_untested_are_counted():
-    assert '108 of the 300 cases are left untested; seeds="all"' in " ".join(lib.flip_test(reader, **JOBS["history"]).notes)
+    assert '108 of the 300 cases are left untested; seeds="all"' in " ".join(
+        lib.flip_test(reader, **JOBS["history"]).notes
+    )
     result = lib.flip_test(reader, **JOBS["history"], seeds="all", conditions=[])
     assert result.table.input.nunique() == 300 and "untested" not in " ".join(result.notes)
 

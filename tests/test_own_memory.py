@@ -43,7 +43,9 @@ def test_a_long_history_is_written_once_for_each_condition(tmp_path):
     quote, result = agent.test(**options, dry_run=True), agent.test(**options)
     successes = sum(attempt.reward for attempt in history)
     assert Counter(map(len, agent.stores)) == {0: 1 + 3, successes: 1, 2000: 3 + 2}  # the test's, and the controls'
-    assert quote.calls >= len(agent.calls) == 960 + 7 * 16 and quote.remembers >= len(agent.writes) == 10_000 + successes
+    assert (
+        quote.calls >= len(agent.calls) == 960 + 7 * 16 and quote.remembers >= len(agent.writes) == 10_000 + successes
+    )
     assert (result.verdict, result.gap.seeds, result.verdicts[0].place.k) == ("reads_labels", 192, 2000)
     assert sum(path.stat().st_size for path in tmp_path.glob("calls/*")) < 3e6
     again = Agent(agent.policy)
@@ -105,7 +107,11 @@ def lazily(store, attempt):
     [
         (list, lambda store, a: [*store, a], list),
         (tuple, lambda store, a: (*store, a), list),
-        (str, lambda s, a: f"{s}{a.input}|{a.output}|{a.reward}\n", lambda s: [lib.Attempt(*x[:-2].split("|"), int(x[-1])) for x in s.splitlines()]),
+        (
+            str,
+            lambda s, a: f"{s}{a.input}|{a.output}|{a.reward}\n",
+            lambda s: [lib.Attempt(*x[:-2].split("|"), int(x[-1])) for x in s.splitlines()],
+        ),
         (dict, lambda store, a: store.update({a.input: a}) or {"status": "saved"}, lambda store: list(store.values())),
         (list, lambda store, a, pool=ThreadPoolExecutor(1): pool.submit(later, lambda: store.append(a)), list),  # noqa: B008
         (list, in_a_thread, list),
@@ -213,7 +219,10 @@ def test_retries_of_one_case_are_scored_on_the_last():
 
 
 def test_the_quote_counts_writes_and_the_cap_holds_across_runs(tmp_path):
-    agent, options = Agent(), {"sizes": 8, "cost_per_call": 0.05, "cost_per_remember": 0.01, "out": tmp_path, "version": 1}
+    agent, options = (
+        Agent(),
+        {"sizes": 8, "cost_per_call": 0.05, "cost_per_remember": 0.01, "out": tmp_path, "version": 1},
+    )
     quote = agent.test(**options, dry_run=True)
     assert quote.usd == pytest.approx(0.05 * quote.calls + 0.01 * quote.remembers) and not agent.stores
     for _ in range(2):

@@ -59,5 +59,8 @@ def test_a_loop_by_hand_makes_the_sweeps_own_calls(tmp_path):
             said = ask(template.render(task, past, case.input))
             past.append(lib.Attempt(case.input, said.answer, int(said.answer == case.answer)))
         for _ in range(2):
-            assert ask(replace(template, empty="Nothing yet.").render(task, [], "region Kelva, size S")).chances["Kiwi"] == 1
+            assert (
+                ask(replace(template, empty="Nothing yet.").render(task, [], "region Kelva, size S")).chances["Kiwi"]
+                == 1
+            )
     assert len(model.requests) == 6 and len(study.run()) == 5 and len(model.requests) == 6

@@ -2,11 +2,13 @@
 
 import re
 import unicodedata
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 from ..plain import text
 from ..task import Case, Entry
+
+_BETWEEN_NUMBERS = re.compile(r"(\d)\s+(?=\d)")
 
 
 def folded(value: Any) -> str:
@@ -23,9 +25,12 @@ def without_repeats(memory: list[Entry], case: Case) -> list[Entry]:
 @lru_cache(maxsize=65_536)
 def _folded(written: str) -> str:
     words = unicodedata.normalize("NFKC", written).casefold()
-    bare = re.sub(r"(?![-–*/] ?[\d(]|\.\d|(?<=\d)%)(?:[^\w\s]|_)", _unless_a_symbol, words)
-    return re.sub(r"(?<!\d) | (?!\d)", "", " ".join(bare.split())) or words
+    bare = _punctuation().sub(" ", words)
+    return "".join(_BETWEEN_NUMBERS.sub(r"\1_", bare).split()) or words
 
 
-def _unless_a_symbol(sign: re.Match[str]) -> str:
-    return " " if unicodedata.category(sign[0]).startswith("P") else sign[0]
+@cache
+def _punctuation() -> re.Pattern[str]:
+    """All but the signs of a number or a sum."""
+    signs = "".join(sign for sign in map(chr, range(0x10000)) if unicodedata.category(sign).startswith("P"))
+    return re.compile(rf"[{re.escape(signs)}](?!(?<=[-–*/]) ?[\d(]|(?<=\.)\d|(?<=\d%))")

@@ -10,12 +10,13 @@ import pandas as pd
 
 from ..errors import BadInput
 from ..task import Attempt, Case, Entry, Scale, tidy_number
+from .logs import Log
 from .rewards import infer_range, opposite, read_rewards
 
 
 def entries_of(history: Iterable[Attempt]) -> list[Entry]:
     """Each with its reward as a number, or None if it is unrated."""
-    attempts = of_kind(history, Attempt, "history")
+    attempts = of_kind(history.whole() if isinstance(history, Log) else history, Attempt, "history")
     numbers = [None if math.isnan(number) else tidy_number(number) for number in _numbers(attempts)]
     if not any(number is not None for number in numbers):
         raise BadInput("No attempt in the history has a reward, so there is nothing to flip.")

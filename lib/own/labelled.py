@@ -12,6 +12,7 @@ import pandas as pd
 
 from ..common.designs import HEADLINE_SIZE, Design
 from ..common.likeness import folded, without_repeats
+from ..common.notices import say
 from ..errors import BadInput
 from ..plain import counted, digest
 from ..task import About, Case, Entry, Task
@@ -68,7 +69,9 @@ def read_cases(
     origin = "a DataFrame" if isinstance(source, pd.DataFrame) else Path(source).name
     names = sorted({case.answer for case in cases})
     notes = [f"Used {len(cases):,} of the {counted(len(table), 'row')} of {origin}, in {_listed(names, 'categories')}."]
-    notes += [*table.attrs["notes"], *category_notes(list(table[answer]))]
+    for note in (*table.attrs["notes"], *category_notes(list(table[answer]))):
+        notes.append(note)
+        say(note)  # before any call is paid for
     notes += [f"Skipped {counted(n, 'row')} {why}." for why, n in skipped.items() if n]
     name = f"{answer} from {input}"
     if hide_names:

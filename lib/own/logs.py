@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from heapq import merge
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -17,9 +19,13 @@ from .rewards import read_rewards
 
 
 class Log(list[Attempt]):
-    """Attempts, with what the report should say about how they were read."""
+    """The rated attempts of a file. A test puts the `unrated` ones back in their places, and reports the `notes`."""
 
     notes: tuple[str, ...] = ()
+    unrated: tuple[tuple[int, Attempt], ...] = ()  # each with the number of rated ones before it
+
+    def whole(self) -> list[Attempt]:
+        return [attempt for _, attempt in merge(self.unrated, enumerate(self), key=itemgetter(0))]
 
 
 def read_log(
@@ -52,14 +58,16 @@ def read_log(
     if numbers.isna().all():
         raise BadInput(f"No row has all of {input!r}, {output!r} and {reward!r}.")
     tidy = {number: tidy_number(number) for number in numbers.dropna().unique().tolist()}
-    log = Log(map(Attempt, kept[input].tolist(), kept[output].tolist(), map(tidy.get, numbers.tolist())))
+    attempts = list(map(Attempt, kept[input].tolist(), kept[output].tolist(), map(tidy.get, numbers.tolist())))
     for name in fields:
-        for attempt, value in zip(log, kept[name], strict=True):
+        for attempt, value in zip(attempts, kept[name], strict=True):
             setattr(attempt, name, value)
     notes = [*table.attrs["notes"], *_skipped(table[reward][~complete], table[reward][complete], numbers.dropna())]
     for note in notes:
         say(note)
-    log.notes = tuple(notes)
+    log = Log(attempt for attempt in attempts if attempt.reward is not None)
+    unrated = (pair for pair in enumerate(attempts) if pair[1].reward is None)
+    log.notes, log.unrated = tuple(notes), tuple((place - n, attempt) for n, (place, attempt) in enumerate(unrated))
     return log
 
 
@@ -79,7 +87,7 @@ def _skipped(incomplete: pd.Series, complete: pd.Series, numbers: pd.Series) -> 
                 "teach: fill those cells in, if only with a word such as 'nothing'."
             )
     if unrewarded := len(complete) - len(numbers):
-        notes.append(f"Kept {counted(unrewarded, 'row')} with no reward, as unrated.")
+        notes.append(f"A test passes on {counted(unrewarded, 'row')} with no reward as unrated.")
         if numbers.nunique() == 1:
             notes.append(
                 "Every reward is the same. If a missing reward stands for the other outcome, give its "
