@@ -17,7 +17,9 @@ FILES = {
 
 def imports(module):
     package = module if FILES[module].stem == "__init__" else module.rpartition(".")[0]
-    for node in ast.walk(ast.parse(FILES[module].read_text())):
+    tree = ast.parse(FILES[module].read_text())
+    tree.body = [node for node in tree.body if getattr(getattr(node, "test", None), "id", "") != "TYPE_CHECKING"]
+    for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             yield from (name.name for name in node.names if name.name in FILES)
         elif isinstance(node, ast.ImportFrom):

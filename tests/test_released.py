@@ -31,7 +31,9 @@ def test_a_rerun_finds_its_series_and_every_call(name, tmp_path, monkeypatch):
     monkeypatch.setattr("socket.socket.connect", lambda *_: pytest.fail("a saved call was sent again"))
     folder = shutil.copytree(RELEASED / "results" / name, tmp_path / name)
     RUNS[name](folder)
-    assert {path.suffix for path in folder.glob("calls/*")} == {".gz"}, "nothing new was saved"
+    new = [json.loads(line) for path in folder.glob("calls/*.jsonl") for line in path.read_text().splitlines()]
+    assert lib.load(folder).series.nunique() == 1
+    assert all(line.get("condition", "control").startswith(("control", "no_memory")) for line in new)
 
 
 @pytest.mark.parametrize("name", EXPECTED["reports"])

@@ -56,7 +56,7 @@ def read_cases(
     if not 2 <= (n := len({name for _, name in rows})) <= MOST_CATEGORIES:
         raise BadInput(
             f"The test needs 2 to {MOST_CATEGORIES} categories, but {answer!r} gives {n:,}. Check the column, or "
-            "choose categories."
+            f"choose categories. {' '.join(category_notes(list(table[answer])))}".strip()
         )
     alike: dict[str, list[tuple[str, str]]] = defaultdict(list)
     for row in rows:

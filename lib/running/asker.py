@@ -68,12 +68,20 @@ class Asker:
 
     def former_id(self, asked: Asked) -> str | None:
         """Calls with prompt= and no store were once saved under that prompt's text, which may hold a clock."""
-        model, request = self._model, asked.request
-        if not (isinstance(model, Function) and model.prompt and not model.keeps_state):
+        request, prompt = asked.request, self.with_prompt(asked.request, Reply("ok")).prompt
+        if prompt is None:
             return None
-        prompt = Prompt("", model.prompt_for(request.input, list(map(own_copy, request.memory[: request.held]))))
-        hash = MemoryHash().extend((asked.question.past or asked.question.memory)[: request.held])
-        return call_id(self._model_hash, prompt, hash, request.input, request.key, self._sample(asked.question))
+        hash, sample = MemoryHash().extend(asked.question.past or asked.question.memory), self._sample(asked.question)
+        return call_id(self._model_hash, Prompt("", prompt), hash, request.input, request.key, sample)
+
+    def with_prompt(self, request: Request, saved: Reply) -> Reply:
+        """Without a store prompt= costs nothing, so it may be given, or mended, after the calls were made."""
+        model = self._model
+        if not (isinstance(model, Function) and model.prompt and not model.keeps_state):
+            return saved
+        return replace(
+            saved, prompt=model.prompt_for(request.input, list(map(own_copy, request.memory[: request.held])))
+        )
 
     def read(self, reply: Reply) -> Reply:
         """With its outcome and its answer. A function's output is its answer, unless there is a list to find it in."""

@@ -1,7 +1,6 @@
 """Makes the calls of the controls that `analysis.controls` lists."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache
 from random import Random
 from typing import Any
 
@@ -38,11 +37,13 @@ class Controls:
             due = self._due(k) if test_is_saved else None
             stores = set()
             for when in (BEFORE, AFTER, LUCKY, NULL):
-                for step in self._steps(when, k) if due is None or when in due or AFTER in due else ():
+                before = calls
+                for step in self._steps(when, k) if due is None or when in due else ():
                     saved = [self._slot(step, at) in self.runner.record.calls for at in self._asked_at(step, k)]
                     lacking = len(saved) - (sum(saved) if test_is_saved or k else 0)
                     calls += lacking
                     stores |= {step.store} if lacking and step.memory != "empty" else set()
+                due = None if calls > before else due  # what these show decides what comes after
             each = 1 if k in self.task.about.shared_sizes else len({slot.seed for slot in slots})
             writes += len(stores) * each * (k or self.design.trials)
         cost = self.agent.cost(calls, writes)
@@ -86,14 +87,14 @@ class Controls:
 
     def _questions(self, step: Step, k: Place) -> list[Question]:
         probes = list(self._probes(step, k))
-        change = cache(lambda: self._change(step.memory, probes))
+        change = self._change(step.memory, probes)
         pasts: dict[str, list[Entry]] = {}
         questions = []
         for probe in probes:
             owner = self._owner(step, Slot.of(probe))
             if owner not in pasts:
-                pasts[owner] = change()(list(probe.past))
-            shown = change()(probe.memory)
+                pasts[owner] = change(list(probe.past))
+            shown = change(probe.memory)
             questions.append(
                 probe._replace(condition=CONTROL + step.name, memory=shown, past=pasts[owner], store=owner)
             )
@@ -117,17 +118,15 @@ class Controls:
         if memory in ("true", "flipped", "empty"):
             return lambda past: {"true": past, "flipped": flipped(past, self.task, Random()), "empty": []}[memory]
         pasts = {id(past): past for probe in probes for past in (probe.past, probe.memory)}.values()
-        entries = list({id(entry.case): entry for past in pasts for entry in past}.values())
+        entries = list({id(entry): entry for past in pasts for entry in past}.values())
         if memory == "shifted":
             outputs = {text(entry.output): entry.output for entry in entries}
             others = [*outputs.values()][1:] + [*outputs.values()][:1] if len(outputs) > 1 else ["?"]
             after = dict(zip(outputs, others, strict=False))
             return lambda past: [_altered(entry, "output", after[text(entry.output)]) for entry in past]
         values = [getattr(entry.original, memory, None) for entry in entries]
-        dealt = dict(
-            zip((id(entry.case) for entry in entries), Random(memory).sample(values, len(values)), strict=True)
-        )
-        return lambda past: [_altered(entry, memory, dealt[id(entry.case)]) for entry in past]
+        dealt = dict(zip(map(id, entries), Random(memory).sample(values, len(values)), strict=True))
+        return lambda past: [_altered(entry, memory, dealt[id(entry)]) for entry in past]
 
     def _slots(self, k: Place, skip: int = 0) -> list[Slot]:
         design = self.design

@@ -89,6 +89,7 @@ class _Pass:
         self.asked: dict[Slot, Asked] = {}  # for the questions that the walk has just found missing
         self.walked: list[Slot] = []
         self.active = Counter[str]()  # strands, by the owner of their memory
+        self.passing: set[str] = set()  # owners whose memory may be let go once no strand waits on it
         self.next_work: Work | None = None
 
     def finish(self) -> list[Slot]:
@@ -118,6 +119,7 @@ class _Pass:
                     return
                 self.next_work = None
             self._follow(runner.walk.strands([self.units.popleft()]))
+            self._let_go(list(self.passing))
 
     def _follow(self, strands: Iterable[Strand]) -> None:
         for strand, question in missing(strands, self._known):
@@ -137,10 +139,12 @@ class _Pass:
         runner, slot = self.runner, Slot.of(question)
         asked = runner.asker.ask(question)
         self.walked.append(slot)
+        if not (question.store or self.keep_stores):
+            self.passing.add(asked.request.owner)
         if slot in runner.watched:
             runner.watched[slot] = asked
         if reply := runner.record.reply_to(asked):
-            return runner.record.save(asked, reply)
+            return runner.record.save(asked, runner.asker.with_prompt(asked.request, reply))
         self.asked[slot] = asked
         return None
 
@@ -169,6 +173,11 @@ class _Pass:
             self.active[owner] -= 1
             if not self.active[owner]:
                 del self.active[owner]
-                if not (asked.question.store or self.keep_stores):
-                    runner.asker.let_go(owner)
+                self._let_go([owner])
         count_call()
+
+    def _let_go(self, owners: list[str]) -> None:
+        for owner in owners:
+            if owner in self.passing and owner not in self.active:
+                self.passing.remove(owner)
+                self.runner.asker.let_go(owner)

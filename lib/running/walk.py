@@ -76,7 +76,7 @@ class Walk:
                     yield Strand(self.task, next(loop), loop)
 
     def fixed(self, design: Design, seed: int, k: int, name: str) -> Iterable[Question]:
-        if k and k in self.task.about.shared_sizes:
+        if k in self.task.about.shared_sizes:
             return self._on_one_history(design, seed, k, name)
         return experiments.fixed(self.task, seed, k, design.labels(name), design.orders, self._memory or LATEST)
 
@@ -84,7 +84,7 @@ class Walk:
         """It is relabelled and stored once, for all seeds. Unless a Memory picks from it, all of it is handed over."""
         task, cases, owner = self.task, self.task.questions(seed, design.orders), f"{name}-{k}"
         if owner not in self._shared:
-            past = task.unrelated(0, k, cases)[0] if name == IRRELEVANT else task.history(0, k)
+            past = task.unrelated(0, k, cases)[0] if name == IRRELEVANT else task.history(0, k) if k else []
             labelled = condition(design.labels(name))(past, task, stream(name, 0, k))
             store = (self._memory or LATEST).store(labelled, task.about.scale)
             self._shared[owner] = store, {id(entry.case): entry for entry in store.attempts}

@@ -170,8 +170,11 @@ class Study:
             words += f": {self.quote()}" if quoted else ""
         return f"{words}."
 
+    def _parts(self) -> list[Part]:
+        return list(store.read(self.folder))
+
     def _stages(self, ask_again: bool = False, replan: bool = False) -> Stages:
-        parts = list(store.read(self.folder))
+        parts = self._parts()
         answered = [part for part in parts if any(call.reply.status != "failed" for call in part.calls)]
         replies = (call.reply for part in parts if part.header.card.name == self.model.name for call in part.calls)
         self.model.resume([p.header.card for p in answered if p.header.about.name == self.task.about.name], replies)
