@@ -45,6 +45,7 @@ lint: .venv/.tests
 benchmarks: .venv/.study
 	$(RUN) -m benchmarks.coverage
 	$(RUN) -m benchmarks.hosted
+	OMP_NUM_THREADS=1 $(RUN) -m benchmarks.memories
 	$(RUN) -m benchmarks.reports
 	$(RUN) -m benchmarks.scaling
 

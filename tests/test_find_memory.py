@@ -11,6 +11,8 @@ import lib
 from lib import Attempt, Case, Memory
 from lib.common.calls import Reply
 from lib.models.base import Model
+from lib.reporting.search import Confirmation
+from lib.stats import Estimate
 
 TEAMS = ["red", "green", "blue", "gold"]
 TOPICS = ["card", "loan", "fee", "pin", "app", "cash", "rate", "bill"]
@@ -70,12 +72,27 @@ def test_a_planted_memory_is_found_among_all_and_confirmed_on_fresh_cases():
     store = search.best.store(history())
     leads = [grade(c, copier(c.input, store.recall(c.input))) - grade(c, copier(c.input, [])) for c in CASES]
     lead = sum(lead for lead, case in zip(leads, CASES, strict=True) if case.input in fresh)
-    assert search.confirmation.lift.value == pytest.approx(lead) and search.confirmation.better
+    assert search.confirmation.lift.value == pytest.approx(lead) and search.confirmation.lead.low > 0
 
 
 def test_the_default_already_works():
     search = find(reader, memories=[Memory(size=7), FEW[1]])
     assert (search.finding, search.best) == ("default", Memory()) and "already works" in str(search)
+
+
+@pytest.mark.parametrize(
+    ("winner", "default", "lead", "finding", "lift"),
+    [
+        (9, 4, 5, "better", 9),
+        (9, 8, 1, "default", 8),
+        (3, 1, 2, "better", 3),
+        (1, 3, -2, "default", 3),
+        (1, -9, 10, "none", 1),
+    ],
+)
+def test_the_lift_that_is_quoted_is_that_of_the_memory_that_is_advised(winner, default, lead, finding, lift):
+    check = Confirmation(*(Estimate(value, value - 2, value + 2, 100) for value in (winner, default, lead)), 50, 100)
+    assert (check.finding, check.lift.value) == (finding, lift)
 
 
 def test_a_memory_that_hurts_is_never_advised():

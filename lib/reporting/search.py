@@ -24,7 +24,7 @@ from .comparison import compare
 from .figures.canvas import Drawing
 from .figures.search import search_figure
 from .report import printable
-from .sentences import SOURCES, Verdict, cause, fault, verdicts
+from .sentences import SOURCES, Verdict, fault, verdicts
 
 NOTHING = Memory(keep="nothing")
 RETRY = "Once that is mended, run it with ask_again=True (--ask-again), or with a new version."
@@ -124,16 +124,23 @@ class Search:
 class Confirmation(NamedTuple):
     """The search's winner and the default on fresh cases, in points. A figure is None where its test is invalid."""
 
-    lift: Estimate | None  # the winner's accuracy less that with no memory
-    accuracy: Estimate | None  # less the default's; None if the default won
+    winner_lift: Estimate | None  # its accuracy less that with no memory
     default_lift: Estimate | None
+    lead: Estimate | None  # the winner's over the default; None if the default won
     unaided: float  # the accuracy with no memory
     cases: int
 
     @property
-    def better(self) -> bool:
-        """The winner beat both."""
-        return _above(self.lift) and _above(self.accuracy)
+    def finding(self) -> str | None:
+        """The winner is advised if it beat no memory, unless the default did too and wasn't clearly behind."""
+        if _above(self.winner_lift) and (_above(self.lead) or not _above(self.default_lift)):
+            return "better"
+        return "default" if _above(self.default_lift) else "none" if self.winner_lift else None
+
+    @property
+    def lift(self) -> Estimate | None:
+        """Of the memory that is advised; or if none is, of the winner."""
+        return self.default_lift if self.finding == "default" else self.winner_lift
 
 
 class MemorySearch(Search):
@@ -163,21 +170,17 @@ class MemorySearch(Search):
         if not all(name in self._confirmed and _whole(self._confirmed[name]) for name in (none, winner, default)):
             return None
         valid = {n: scores_of(one_series(calls))[0] for n, calls in self._confirmed.items() if n not in self._invalid}
-        lift, lead, default_lift = (
+        lift, default_lift, lead = (
             difference(valid[new], valid[old]).accuracy if new != old and {new, old} <= valid.keys() else None
-            for new, old in ((winner, none), (winner, default), (default, none))
+            for new, old in ((winner, none), (default, none), (winner, default))
         )
         return Confirmation(
-            lift, lead, default_lift, 100 * self._confirmed[none].score.mean(), len(self._confirmed[none])
+            lift, default_lift, lead, 100 * self._confirmed[none].score.mean(), len(self._confirmed[none])
         )
 
     @property
     def finding(self) -> str | None:  # type: ignore[override]
-        if (check := self.confirmation) is None:
-            return None
-        if check.better or (_above(check.lift) and not _above(check.default_lift)):
-            return "better"
-        return "default" if _above(check.default_lift) else "none" if check.lift else None
+        return self.confirmation and self.confirmation.finding
 
     @property
     def code(self) -> str:
@@ -188,7 +191,7 @@ class MemorySearch(Search):
     def figure(self, **options: Any) -> Drawing:
         """The confirmed lifts, above those of the search. It takes `ax` and `width`, as all figures do."""
         check, first = self.confirmation, self.searched.iloc[0]
-        fresh = {self.ranked[0]: check.lift, self._default: check.default_lift} if check else {}
+        fresh = {self.ranked[0]: check.winner_lift, self._default: check.default_lift} if check else {}
         searched = self._ranks[self._ranks.memory.isin(self.ranked)]
         return search_figure(fresh, searched, self.memories, f"{first.model} ({SOURCES[first.source]})", **options)
 
@@ -218,9 +221,7 @@ class MemorySearch(Search):
             return None
         if reason := _flaw(calls, MOST_UNANSWERED, may_decline=name == self.baseline):
             return {"status": "invalid", "reason": reason}
-        scores, unaided = (
-            100 * rows.set_index("seed").score.fillna(0) for rows in (calls, self._searched[self.baseline])
-        )
+        scores, unaided = (_scores(rows) for rows in (calls, self._searched[self.baseline]))
         lift = (scores - unaided).mean()
         return {"status": "tried", "accuracy": scores.mean(), "lift": lift, "cases": len(calls), "reason": ""}
 
@@ -237,13 +238,13 @@ class MemorySearch(Search):
             None: "There is no finding, since the confirmation is invalid.",
         }
         words = f"On {counted(check.cases, 'fresh case')}, accuracy with no memory is {points(check.unaided)}%."
-        if check.lift and self.finding != "better" and (winner != default or self.finding == "none"):
-            words += f" The search's winner, {winner}, has a lift of {check.lift}{_hurts(check.lift)}."
+        if check.winner_lift and self.finding != "better" and (winner != default or self.finding == "none"):
+            words += f" The search's winner, {winner}, has a lift of {_told(check.winner_lift)}."
         if check.default_lift and self.finding != "default" and winner != default:
-            words += f" The default, {default}, has a lift of {check.default_lift}{_hurts(check.default_lift)}."
-        if check.accuracy:
-            words += f" The winner's lead over the default is {check.accuracy}"
-            words += "." if _above(check.accuracy) else ", so that lead is unproven."
+            words += f" The default, {default}, has a lift of {_told(check.default_lift)}."
+        if check.lead:
+            words += f" The winner's lead over the default is {check.lead}"
+            words += "." if _above(check.lead) else ", so it wasn't shown to be ahead."
         remarks = [f"With {name}, {reason}. {RETRY}" for name, reason in self._invalid.items()]
         if self.finding == "none" and (self.results.groupby("seed").reply.nunique(dropna=False) == 1).all():
             remarks.append("Memories changed no answer: check that the agent reads its memory, and has no cache.")
@@ -362,25 +363,28 @@ class FormatSearch(Search):
         return [findings["better"], f"{words} {advice}:"], shown, "\n\n".join([*pasting.key(self.about), self.prompt])
 
 
+def _scores(calls: pd.DataFrame) -> pd.Series:
+    return 100 * calls.score.fillna(0).set_axis(calls.seed)
+
+
 def _whole(calls: pd.DataFrame) -> bool:
     """Whether its last stage has all its calls. A model's failed ones are yet to be made; a function's are answers."""
     header = calls["info"].iloc[-1].headers[-1]
-    made = calls[calls.seed.isin(header.design.seeds) & ((calls.status != "failed") | (header.template == "own"))]
-    return len(made) >= header.design.calls
+    made = calls.seed.isin(header.design.seeds) & ((calls.status != "failed") | (header.template == "own"))
+    return bool(made.sum() >= header.design.calls)
 
 
 def _flaw(calls: pd.DataFrame, most: float, may_decline: bool) -> str | None:
-    flaw = validity.broken(one_series(calls), ["true"])
-    bad = calls[calls.status == "failed" if may_decline else calls.status != "ok"]
-    if len(bad) > most * len(calls):
-        example = str(bad.error.iloc[0] or bad.reply.iloc[0]).strip().rpartition("\n")[2]
+    bad = calls.status == "failed" if may_decline else calls.status != "ok"
+    if bad.mean() > most:
+        example = str(calls.error[bad].iloc[0] or calls.reply[bad].iloc[0]).strip().rpartition("\n")[2]
         return f"over {most:.0%} of the calls gave no answer ({example!r:.120})"
-    return cause(flaw) if flaw and flaw.kind == "low_mass" else None
+    return fault(calls, ["true"]) if calls.mass.mean() < validity.LEAST_MASS else None
 
 
 def _above(difference: Estimate | None) -> bool:
     return difference is not None and difference.low is not None and difference.low > 0
 
 
-def _hurts(lift: Estimate) -> str:
-    return ", so it hurts" * ((lift.high or 0) < 0)
+def _told(lift: Estimate) -> str:
+    return str(lift) + ", so it hurts" * ((lift.high or 0) < 0)

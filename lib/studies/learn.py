@@ -18,10 +18,11 @@ from ..memory import Memory
 from ..own import labelled, plans
 from ..own.cases import Grader, OwnLoop, same
 from ..own.history import of_kind, scale_of
+from ..reporting import Report
 from ..running.walk import Outcome, Walk, missing, seeds_of
 from ..task import About, Attempt, Case, Entry, Task
 from .flip import carry_out, given
-from .study import AnyModel
+from .study import AnyModel, Study
 
 USUAL_TRIALS = 2000
 
@@ -45,12 +46,14 @@ def learn(
     version: object = None,
     cap: float | None = None,
     dry_run: bool = False,
+    saved_only: bool = False,
     **options: Any,
 ) -> Any:
     """Does it get better from right and wrong alone? It returns a Report, or with `dry_run` only its quote.
 
     Give `cases` and `grade`, or a `table` with `input`, `answer` and the reading options of `flip_table`. Each seed
     meets them in its own order, up to 2,000 unless `trials` is given. The other `options` are those of `flip_test`.
+    With `saved_only` it makes no call, and reports as much as `out` holds, or returns None.
     """
     scale = scale_of([], options.pop("reward_range", None), options.pop("lower_is_better", False))
     about, asked, grade = cases_of(cases, grade, table, input, answer, options)
@@ -62,11 +65,16 @@ def learn(
         about = replace(about, notes=(*about.notes, f"There are {len(asked):,} cases, so each comes up again."))
     task = OwnLoop(about, asked, grade, plan, retry=retry, streams=True)
     memory = Memory() if memory is None and remember is None else memory
-    if about.choices and not dry_run and isinstance(feedback, Feedback):
+    if about.choices and not (dry_run or saved_only) and isinstance(feedback, Feedback):
         embed = memory.embed if isinstance(memory, Memory) else None
         task.about = replace(task.about, baseline=_nearest_success(task, plan, Memory(size=32, embed=embed), feedback))
     options |= given(new_memory=new_memory, remember=remember, version=version)
-    return carry_out(agent, task, plan, dry_run, memory=memory, feedback=feedback, out=out, cap=cap, **options)
+    options |= {"memory": memory, "feedback": feedback, "out": out, "cap": cap}
+    if not saved_only:
+        return carry_out(agent, task, plan, dry_run, **options)
+    options.pop("ask_again", None)
+    study = Study(agent, task, plan, **options)
+    return Report(rows, study.margin) if len(rows := study.saved()) else None
 
 
 def cases_of(
