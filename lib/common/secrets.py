@@ -25,8 +25,9 @@ _VARIABLE = re.compile(r"(KEY|TOKEN|SECRET|PASS|PASSW(OR)?D|CREDENTIAL|AUTH|_PAT
 _POINTER = re.compile(r"_(FILE|PATH|DIR|SOCK|URL|NAME)$", re.IGNORECASE)  # says where a secret is, and holds none
 _ORDINARY = re.compile(r".{0,5}|\D{0,15}|[-+.\deE]{0,24}")
 _VALUE = r"[^\s\"'\\,;&<>(){}\[\]]+"  # stops at quotes and escapes, so that JSON stays JSON
-_PREFIXES = ("sk-", "sk_", "gsk_", "hf_", "xai-", "pplx-", "nvapi-", "r8_", "fw_", "tgp_", "lsv2_", "tvly-", "pcsk_")
-_PREFIXES += ("m0-", "ghp_", "gho_", "ghs_", "github_pat_", "glpat-", "xoxb-", "xoxp-", "AIza", "AKIA", "ya29.", "eyJ")
+_MODEL_KEYS = ("sk-", "sk_", "gsk_", "hf_", "xai-", "pplx-", "nvapi-", "r8_", "fw_", "tgp_", "AIza", "AKIA", "ya29.")
+_TOOL_KEYS = ("lsv2_", "tvly-", "pcsk_", "m0-", "ghp_", "gho_", "ghs_", "github_pat_", "glpat-", "xoxb-", "xoxp-")
+_PREFIXES = (*_MODEL_KEYS, *_TOOL_KEYS, "eyJ")  # the last begins a JSON web token
 # Each has the texts of which one must be there, since a search for those is far quicker than the pattern.
 _PLACES = [
     (("://",), r"(?<=://)(?P<always>[^\s/\"'\\?#]+)(?=@)"),
