@@ -39,6 +39,23 @@ def test_a_200_without_a_reply_is_retried_and_never_scored(server, model, reply,
     assert set(stop.value.results.status) == {"failed"} and stop.value.results.score.isna().all()
 
 
+@pytest.mark.parametrize(
+    ("error", "guard"),
+    [
+        (Error(400, "roles must alternate"), "request"),
+        (Error(400, "prompt is too long"), "request"),
+        (Error(400, "Your credit balance is too low"), None),
+        (Error(401), None),
+        (Error(404), None),
+    ],
+)
+def test_a_stop_says_whether_another_request_might_pass(server, error, guard):
+    server.script = lambda n, prompt: error
+    with pytest.raises(lib.Stopped) as stop:
+        run(server, SERVER, ONE_SEED)
+    assert stop.value.guard == guard
+
+
 def test_a_402_for_the_calls_in_flight_passes(server):
     full = Error(402, details={"metadata": {"limit_source": "openrouter_in_flight_budget"}})
     server.script = lambda n, prompt: full if 3 <= n <= 12 else None
@@ -181,6 +198,7 @@ def test_a_reply_to_a_cut_prompt_is_never_saved(server, model, read):
     server.count = lambda text: read(len(text) // 3)
     with pytest.raises(lib.Stopped, match=r"context of .* is too small") as stop:
         run(server, model, LONG)
+    assert stop.value.guard == "request"
     assert all(row.tokens_in == len(row.system + row.prompt) // 3 for row in stop.value.results.itertuples())
 
 

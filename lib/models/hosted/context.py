@@ -8,8 +8,7 @@ from dataclasses import replace
 
 from ...common.calls import Request
 from ...common.notices import say
-from ...errors import Stopped
-from .wire import Exchange, Heard
+from .wire import Exchange, Heard, stopped
 
 USUAL_RATE, DENSEST_RATE = 0.25, 0.45  # tokens a byte
 SHORTFALL = 0.8  # a count under this share of the expected one is suspect
@@ -56,11 +55,12 @@ class ContextCheck:
             self._meaningless = True
             self._cannot_check("reports one token count for all prompts")
             return
-        raise Stopped(
+        raise stopped(
             f"The context of {self.name} is too small: it read only {tokens:,} tokens of a prompt of "
             f"{request.size:,} bytes, and no more of a longer one. A reply to a cut prompt isn't scored. Give it a "
             f"context of {request.size // 2 + 256:,} tokens or more (for Ollama, OLLAMA_CONTEXT_LENGTH or num_ctx), "
-            "or use a smaller memory."
+            "or use a smaller memory.",
+            "request",
         )
 
     def _cannot_check(self, why: str) -> None:

@@ -15,7 +15,7 @@ from ...plain import dollars
 from ..base import Answers
 from ..cost import Budget
 from .caching import PromptCache
-from .wire import Exchange, Fault, Heard, Post, Rejected
+from .wire import Exchange, Fault, Heard, Post, Rejected, stopped
 
 ATTEMPTS = 6  # for one post; rate limits don't count
 FIRST_WAIT = 0.25  # seconds; it doubles with each attempt
@@ -187,14 +187,14 @@ class Dispatcher:
             reply.usage = reply.usage._replace(usd=call.usd)
             return reply
         except (Rejected, Stopped) as stop:
-            self.stop = self.stop or (stop if isinstance(stop, Stopped) else str(stop))
+            self.stop = self.stop or (stop if isinstance(stop, Stopped) else stopped(str(stop), "request"))
         else:
             call.attempts, self.due[call] = 0, 0.0
         return None
 
     def _retry(self, call: _Call, fault: Fault) -> Reply | None:
         if fault.fatal:
-            self.stop = self.stop or fault.message
+            self.stop = self.stop or stopped(fault.message, fault.guard)
         elif fault.wait > PATIENCE:
             self.stop = self.stop or f"{fault.message} The service asks for a wait of {fault.wait:,.0f} s."
         elif fault.slow_down:

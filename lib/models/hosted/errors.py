@@ -40,9 +40,11 @@ def http_error(name: str, status: int, said: str, headers: Mapping[str, str]) ->
     if "anthropic-workspace-id" in said:
         return Fault(f"This key needs a workspace: set ANTHROPIC_WORKSPACE_ID to its id {detail}", fatal=True)
     if _TOO_LONG.search(said):
-        return Fault(f"The model's context is too small: enlarge it, or use a smaller memory {detail}", fatal=True)
+        advice = "The model's context is too small: enlarge it, or use a smaller memory"
+        return Fault(f"{advice} {detail}", fatal=True, guard="request")
     advice = "The request was rejected; check the model's name, the address and the settings"
-    return Fault(f"{advice} {detail}", fatal=True, rejected=status in (400, 422))
+    rejected = status in (400, 422)
+    return Fault(f"{advice} {detail}", fatal=True, rejected=rejected, guard="request" if rejected else None)
 
 
 def error_in_reply(name: str, code: Any, said: str) -> Heard | Fault:

@@ -16,7 +16,7 @@ from .exact import TOP
 from .logprobs import Spelling, as_lines, spellings_of, tokenized
 from .model import Hosted, messages
 from .settings import THINKING_TOKENS, without
-from .wire import Exchange, Fault, Heard, Post, Rejected, likeliest_of, openai_tokens
+from .wire import Exchange, Fault, Heard, Post, Rejected, likeliest_of, openai_tokens, stopped
 
 PER_QUESTION = "per question"
 WIDE = 500  # top tokens, from a server that will list so many
@@ -126,12 +126,11 @@ class Server(Hosted):
         opening = "" if request.names_only else request.opening or self.sent.get("reply_start") or ""
         request = replace(request, opening=opening)
         if opening and not (yield from self._can_continue(request)):
-            stop = Stopped(
+            raise stopped(
                 f"{self.name} can't be seen to go on from a begun reply: it rejects one, starts a new message, or "
-                "doesn't count its tokens. Use a format that doesn't begin the reply, and no reply_start."
+                "doesn't count its tokens. Use a format that doesn't begin the reply, and no reply_start.",
+                "opening",
             )
-            stop.guard = "opening"
-            raise stop
         return (yield from super().call(request))
 
     def ask(self, request: Request) -> Exchange[Heard]:

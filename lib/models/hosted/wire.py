@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
 from ...common.calls import Reply
+from ...errors import Stopped
 
 
 class Post(NamedTuple):
@@ -43,6 +44,7 @@ class Fault:
     message: str
     fatal: bool = False
     rejected: bool = False  # for what the request holds, so another request might pass
+    guard: str | None = None  # of the stop, if it is fatal
     slow_down: bool = False
     wait: float = 0.0  # seconds, as the service asked
     maybe_billed: bool = False
@@ -50,6 +52,13 @@ class Fault:
 
 class Rejected(Exception):
     """Raised inside an exchange when its post is rejected. Unless it is caught there, the run stops."""
+
+
+def stopped(message: str, guard: str | None) -> Stopped:
+    """A search skips a candidate that stops for its "opening" or its "request", since another may still work."""
+    stop = Stopped(message)
+    stop.guard = guard
+    return stop
 
 
 Result = TypeVar("Result")
