@@ -313,7 +313,7 @@ def test_bad_options_are_refused_before_any_call(model, options, cause):
 
 
 def test_a_cap_on_a_remote_server_needs_its_price():
-    with pytest.raises(lib.BadInput, match="cap .*needs the price"):
+    with pytest.raises(lib.BadInput, match=r"cap .*needs the price"):
         lib.dry_run(SERVER, SMALL, base_url="https://models.example/v1", cap=1)
 
 
