@@ -13,6 +13,7 @@ from random import Random
 from typing import Any
 
 import pandas as pd
+from matplotlib.figure import Figure
 
 import lib
 from examples import minilm_router
@@ -60,10 +61,27 @@ def without_texts(run: Path, table: str, copy: Path) -> None:
         (copy / "calls" / f"{number:06}-{name}.jsonl.gz").write_bytes(gzip.compress(written.encode(), mtime=0))
 
 
+def picture() -> None:
+    """The router's two searches, on one scale."""
+    titles = {"minilm-banking77": "Every answer rated", "minilm-banking77-noisy": "20% rated, 15% of those wrongly"}
+    figure = Figure((10, 8))
+    axes = figure.subplots(2, gridspec_kw={"left": 0.26, "right": 0.88, "top": 0.95, "bottom": 0.13, "hspace": 0.4})
+    for ax, (name, title) in zip(axes, titles.items(), strict=True):
+        search = lib.load_search(ROOT / "data" / name)
+        search.figure(ax=ax).set_xlim(-8, 21)
+        finding = {"better": "the winner is better", "default": "the default already works", "none": "none helps"}
+        ax.set_title(f"{title}: {finding[str(search.finding)]}", loc="left", weight="bold", x=-0.39, y=1.02)
+    note = "A MiniLM router on Banking77's 77 categories (real run, simulated feedback).\n"
+    note += "Bars: 95% intervals. Shown are the 8 of 27 memories that lasted longest in the search."
+    figure.text(0.02, 0.015, note, size="small", color="dimgrey")
+    figure.savefig(ROOT / "figures" / "find_memory.png", dpi=150)
+
+
 def main(table: str, work: str, *names: str) -> None:
     for name in names or RUNS:
         print(RUNS[name](table, Path(work, name)), flush=True)
         without_texts(Path(work, name), table, ROOT / "data" / name)
+    picture()
 
 
 if __name__ == "__main__":

@@ -94,6 +94,29 @@ def test_formats_that_cannot_be_tested_are_listed_and_cannot_win():
     assert search.best == "words" and table.reason["tally"] in str(search)
 
 
+@pytest.mark.parametrize("guard", ["opening", "request"])
+def test_a_format_that_a_server_turns_down_is_skipped_and_stays_so(tmp_path, guard):
+    class Picky(Talker):
+        opens_replies, refusals, spares = True, 0, "Reward:"
+
+        def answer(self, queue, budget):
+            if self.spares not in queue[0].prompt and "Result:" not in queue[0].prompt:
+                self.refusals += 1
+                stop = lib.Stopped("It was rejected.")
+                stop.guard = guard
+                raise stop
+            yield from super().answer(queue, budget)
+
+    model = Picky()
+    search = lib.find_format(model, tmp_path, **FEW)
+    assert search.best == "words" and search.table.status.iloc[-1] == "skipped"
+    assert str(lib.find_format(model, tmp_path, **FEW)) == str(search) and model.refusals == 1
+    assert lib.load_search(tmp_path).best == "words"
+    model.spares = "nothing at all"
+    with pytest.raises(lib.Stopped, match="rejected"):  # the default can't be done without
+        lib.find_format(model, **FEW)
+
+
 def test_failing_calls_stop_the_search():
     with pytest.raises(lib.Stopped, match="no such key"):
         lib.find_format(Talker(fails=True), **FEW)

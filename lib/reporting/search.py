@@ -175,7 +175,7 @@ class MemorySearch(Search):
             for new, old in ((winner, none), (default, none), (winner, default))
         )
         return Confirmation(
-            lift, default_lift, lead, 100 * self._confirmed[none].score.mean(), len(self._confirmed[none])
+            lift, default_lift, lead, 100 * float(self._confirmed[none].score.mean()), len(self._confirmed[none])
         )
 
     @property

@@ -20,16 +20,18 @@ from ..running.budget import Work
 from ..running.stages import Stages
 from ..storage import store, table
 from ..storage.format1 import Part
-from ..task import Task
+from ..task import About, Task
 from .study import Study
 
 Stage = tuple[Task, Design]
+SKIPPED = "Skipped: "  # the note on a trial that the model can't take
 NO_OPENING = "it begins the reply, and this model can't go on from a begun reply"
 
 
 class Trial(Study):
     """One candidate at one stage. A search's trials have one cap, and only the first checks for a changed agent."""
 
+    spare = False  # the search can do without it
     may_change = False  # its saved rows, once the run that was quoted has asked some again
 
     def __init__(self, contest: "Contest", stage: Stage, **candidate: Any) -> None:
@@ -70,11 +72,12 @@ class Trial(Study):
         try:
             self.run(ask_again=ask_again)
         except Stopped as stop:
-            if stop.guard == "opening":  # on record, so that the saved search is a finished one
+            if self.spare and stop.guard in ("opening", "request"):  # on record, so that the saved search is finished
                 header, writer = self.record.header, self.record.writer
-                writer.header = replace(header, about=replace(header.about, notes=(NO_OPENING,)))
+                reason = NO_OPENING if stop.guard == "opening" else str(stop).splitlines()[0].rstrip(".")
+                writer.header = replace(header, about=replace(header.about, notes=(SKIPPED + reason,)))
                 writer.book(0)
-                self.record.earlier.append(Part(writer.header, []))
+                self.record.header = writer.header
             elif stop.guard != "pilot" or (stop.results.status == "failed").any():
                 raise
         self.contest.parts.append(Part(self.record.header, self.record.added))
@@ -84,8 +87,10 @@ class Trial(Study):
         return table.within(self.design, [*self.record.earlier, Part(self.record.header, self.record.added)])
 
     @property
-    def refused(self) -> bool:
-        return not self.record.calls and any(NO_OPENING in part.header.about.notes for part in self.record.earlier)
+    def refused(self) -> str:
+        """Why the model can't take it, if its latest run found so."""
+        latest = [part.header for part in self.contest.parts if part.header.series == self.record.header.series][-1:]
+        return next((skipped(header.about) for header in latest), "")
 
     @property
     def complete(self) -> bool:
@@ -161,9 +166,11 @@ class Contest:
                 break
             trials = {name: self.trial(stage, name) for name in names}
             for name, trial in trials.items():
+                trial.spare = not number and name not in self.rivals
                 visit(trial)
-                self.skipped |= {name: NO_OPENING} if trial.refused else {}
-            tables += [rows for trial in trials.values() if len(rows := trial.rows())]
+                self.skipped.pop(name, None)
+                self.skipped |= {name: trial.refused} if trial.refused else {}
+            tables += [rows for trial in trials.values() if not trial.refused and len(rows := trial.rows())]
             lacking = [name for name, trial in trials.items() if not (trial.complete or trial.refused)]
             search = self.found(joined(tables), [] if confirming else lacking) if tables else None
             known = search is not None and not (search.lacking or any(t.may_change for t in trials.values()))
@@ -181,6 +188,10 @@ class Contest:
         quotes = [self.trial(stage, name).quote(ask_again=ask_again) for name in names]
         dearest = sum(sorted(quotes, key=lambda work: work.usd, reverse=True)[:n], Work(at_most=True))
         return replace(dearest, calls=min(n, len(names)) * stage[1].calls)
+
+
+def skipped(about: About) -> str:
+    return next((note.removeprefix(SKIPPED) for note in about.notes if note.startswith(SKIPPED)), "")
 
 
 def joined(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:

@@ -31,7 +31,7 @@ from ..reporting.search import FormatSearch, MemorySearch, Search
 from ..routing import Routing
 from ..storage.table import load
 from ..task import MOST_ORDERS, Case, Task
-from .contest import NO_OPENING, Contest, joined
+from .contest import NO_OPENING, Contest, joined, skipped
 from .study import AnyModel
 
 # Clear of every named design's seeds, however many of those are asked for.
@@ -86,16 +86,17 @@ def find_format(
     opened = open_model(model, stages[0][0].about.choices, searching.readout, **options)
     if not opened.speaks:
         raise BadInput(f"{opened.name} writes its own prompt, so no format of ours would reach it. Give a model.")
-    templates, skipped = _candidates(formats, stages[0][0], opened.opens_replies)
+    templates, unfit = _candidates(formats, stages[0][0], opened.opens_replies)
     how = {"out": out, "cap": cap, "override": override, "margin": margin}
     contest = Contest(opened, {each.name: {"template": each} for each in templates}, [DEFAULT], **how)
-    contest.kind, contest.stages, contest.skipped = FormatSearch, stages, skipped
+    contest.kind, contest.stages, contest.skipped = FormatSearch, stages, unfit
     return contest.carry_out(dry_run, saved_only, ask_again)
 
 
 def load_search(folder: str | Path, model: str | None = None, *, margin: float = MARGIN) -> Search:
     """The latest search that a folder holds, of any model or of this one. It needs no model and makes no call."""
     rows = load(folder)
+    rows = rows[[not skipped(info.about) for info in rows["info"]]]
     rows = rows if model is None else rows[rows.model == model]
     searches = rows[rows.design.str.startswith((FormatSearch.searching, MemorySearch.searching))]
     if searches.empty:
@@ -129,7 +130,7 @@ def _candidates(formats: Formats | None, task: Task, opens_replies: bool) -> tup
     else:
         given = [formats] if isinstance(formats, str | Template) else list(FORMATS if formats is None else formats)
     templates: dict[str, Template] = {}
-    skipped = {}
+    unfit = {}
     for template in (template_for(task.about, each) for each in (DEFAULT, *given)):
         if not template.name:
             raise BadInput('A template needs a name to be tried, such as Template(name="mine", ...).')
@@ -137,15 +138,15 @@ def _candidates(formats: Formats | None, task: Task, opens_replies: bool) -> tup
             raise BadInput(f"Two formats are named {template.name!r}. Rename one.")
         twin = next((name for name, other in templates.items() if other == template), template.name)
         if twin != template.name:
-            skipped[template.name] = f"it is the same as {twin}"
+            unfit[template.name] = f"it is the same as {twin}"
         elif template.opening and not opens_replies:
-            skipped[template.name] = NO_OPENING
+            unfit[template.name] = NO_OPENING
         else:
             templates[template.name] = template
     if len(templates) < 2:
-        reasons = "".join(f" {name} is skipped, since {reason}." for name, reason in skipped.items())
+        reasons = "".join(f" {name} is skipped, since {reason}." for name, reason in unfit.items())
         raise BadInput(f"There is no format to try against {DEFAULT}.{reasons}")
-    return list(templates.values()), skipped
+    return list(templates.values()), unfit
 
 
 def _table_stages(

@@ -10,9 +10,9 @@ from ...memory import Memory
 from ...prompts import DEFAULT
 from ...stats import Estimate
 from .canvas import MUTED, Canvas, Drawing, Title, nothing
-from .marks import GREEN, dot_rows, x_axis
+from .marks import BLUE, COLOURS, GREEN, dot_rows, x_axis
 
-MOST_ROWS = 12
+MOST_ROWS = 8
 _KEEP = {"all": "all attempts", "successes": "successes", "unlabelled": "no labels"}
 
 
@@ -35,7 +35,8 @@ def search_figure(
             rows["fresh"] = Title(f"Confirmed on {lift.seeds:,} fresh cases")
             rows[f"fresh {name}"] = Title(_called(memories[name]) + " (default)" * (name == [*fresh][-1]))
             figures = {"value": lift.value, "low": lift.low, "high": lift.high, "cases": lift.seeds}
-            marks.append({"stage": "fresh", "memory": name, **figures, "colour": GREEN, "word": ""})
+            colour = GREEN if (lift.low or 0) > 0 else COLOURS["flipped"] if (lift.high or 0) < 0 else BLUE
+            marks.append({"stage": "fresh", "memory": name, **figures, "colour": colour, "word": ""})
     rows["search"] = Title("In the search, not to be quoted")
     for row in searched.head(MOST_ROWS).to_dict("records"):
         rows[f"search {row['memory']}"] = Title(_called(memories[row["memory"]]))
