@@ -10,9 +10,9 @@ import lib
 from lib.analysis.behaviour import name_preferences
 from lib.analysis.choice import choice_weights
 from lib.analysis.series import one_series
+from lib.common.calls import Reply
 from lib.ideal import evenly
 from lib.models import simulated
-from lib.models.base import Result
 from lib.reporting.methods import methods
 
 FIXED = lib.design(only="fixed", sizes=[8], conditions=["true", "flipped", "none"])
@@ -105,10 +105,10 @@ class Faulty(simulated.Simulated):
 @pytest.mark.parametrize(
     ("every", "result", "verdict"),
     [
-        (12, Result("ok", "Hmm"), "invalid"),
-        (12, Result("refused", ""), "invalid"),
-        (40, Result("cut_off", "The"), "reads_labels"),
-        (1, Result("ok", "Fig", evenly((), ("Kiwi", "Plum", "Fig", "Lime")), mass=0.4), "invalid"),
+        (12, Reply("ok", "Hmm"), "invalid"),
+        (12, Reply("refused", ""), "invalid"),
+        (40, Reply("cut_off", "The"), "reads_labels"),
+        (1, Reply("ok", "Fig", evenly((), ("Kiwi", "Plum", "Fig", "Lime")), mass=0.4), "invalid"),
     ],
 )
 def test_a_failed_test_is_invalid_but_keeps_its_figures(every, result, verdict):
@@ -117,7 +117,7 @@ def test_a_failed_test_is_invalid_but_keeps_its_figures(every, result, verdict):
 
 
 def test_a_failed_call_is_dropped_with_its_pair():
-    table = lib.run(Faulty(40, Result("failed", error="down")), FIXED)
+    table = lib.run(Faulty(40, Reply("failed", error="down")), FIXED)
     failed, metrics = (table.status == "failed").sum(), lib.Report(table).metrics
     assert failed and table.score.isna().sum() == failed
     assert [metric(metrics, "accuracy", name, 8).n for name in ("true", "flipped", "none")] == [192 - failed] * 2 + [
@@ -213,10 +213,10 @@ def test_a_run_that_stopped_early_says_so():
     stopped = table[table.k.isin([0]) | table.seed.isin(table.seed.unique()[:5]) | (table.block == 1)]
     fixed, loop = (verdict.sentence for verdict in lib.Report(stopped).verdicts)
     assert "short of the planned 8 seeds:" in fixed and "short of the planned 8 seeds of 12 trials" in loop
-    assert "On 5 seeds we tested" in methods(stopped, 5)
+    assert "on 5 seeds of" in methods(stopped, 5)[0]
     uneven = table[(table.seed != table.seed.min()) | (table.trial == 0)]
     assert "from 1 to 4 cases each" in lib.Report(uneven).verdicts[0].sentence
-    assert "on 1 to 4 cases a seed" in methods(uneven, 5) and "over 12 cases a seed" in methods(uneven, 5)
+    assert "seeds of 1 to 4 cases" in methods(uneven, 5)[0] and "seeds of 12 cases" in methods(uneven, 5)[0]
 
 
 def test_two_folders_with_other_replies_to_one_setup_are_both_reported(tmp_path):

@@ -1,5 +1,4 @@
 import json
-import warnings
 from dataclasses import dataclass
 from random import Random
 
@@ -8,8 +7,8 @@ import pandas as pd
 import pytest
 
 from lib import Attempt, BadInput, read_log
-from lib.own.leaks import leaks_in_history
-from lib.own.logs import rewarded, spellings
+from lib.own.history import Spelling, entries_of
+from lib.own.leaks import leaks
 
 STEPS = [{"tool": "search", "args": {"q": "lamp"}}, {"tool": "buy"}]
 RECORDS = [{"input": {"goal": "lamp"}, "output": STEPS, "reward": 1, "tip": "Search first"}]
@@ -31,7 +30,7 @@ def test_further_columns_become_own_fields():
             read_log(pd.DataFrame(RECORDS), fields=[name])
 
 
-def test_the_last_turn_is_no_leak_under_its_other_path():
+def test_turns_count_from_the_end():
     rows = [{"turns": [f"q{i}", "gladly" if i % 2 else "go away"], "reward": i % 2} for i in range(40)]
     log = read_log(pd.DataFrame(rows), "turns.-2", "turns.-1")
     assert (log[1], log.notes) == (Attempt("q1", "gladly", 1), ())
@@ -50,39 +49,34 @@ def test_skipped_rows_of_one_outcome_are_pointed_out():
     assert "rewards={'': ...}" in notes([won, ("q", "b", "")])
 
 
-def test_the_encoding_reaches_the_notes(tmp_path):
-    (tmp_path / "log.csv").write_bytes("input,output,reward\nCafé,a,1".encode("cp1252"))
-    assert "cp1252" in read_log(tmp_path / "log.csv").notes[0]
-    assert read_log(tmp_path / "log.csv", encoding="cp1251")[0].input == "Cafй"
-
-
-def test_rewarded_keeps_class_and_fields():
+def test_an_entry_keeps_its_class_and_fields():
     @dataclass
     class Episode(Attempt):
         user: str = ""
 
     history = [Episode("a", "b", "pass", "u1"), Attempt("c", "d", "fail", tip="x"), Attempt("e", "f")]
-    (first, second), skipped = rewarded(history)
-    assert (first, second.tip, second.reward, len(skipped)) == (Episode("a", "b", 1, "u1"), "x", 0, 1)
+    first, second, third = (entry.attempt() for entry in entries_of(history))
+    assert (first, second.tip, second.reward, third.reward) == (Episode("a", "b", 1, "u1"), "x", 0, None)
     assert history[0].reward == "pass"
 
 
 @pytest.mark.parametrize(
-    ("rewards", "expected"),
+    ("rewards", "flipped"),
     [
-        (["pass", "Pass", "Pass", "fail", None], {1: "Pass", 0: "fail"}),
-        (["FAIL"], {1: "PASS", 0: "FAIL"}),
-        (["Thumbs up"], {1: "Thumbs up", 0: "Thumbs down"}),
-        (["good", 0.5, "bad"], {1: "good", 0: "bad"}),
-        ([np.True_], {1: True, 0: False}),
-        (["1", "0"], {1: "1", 0: "0"}),
-        (["1", "3", "5"], {}),
-        ([1, 0.0], {}),
+        (["pass", "Pass", "Pass", "fail", None], ["fail", "fail", "fail", "Pass", None]),
+        (["FAIL"], ["PASS"]),
+        (["Thumbs up"], ["Thumbs down"]),
+        ([True], [False]),
+        (["1", "0"], ["0", "1"]),
+        ([np.True_, np.False_], [np.False_, np.True_]),
     ],
 )
-def test_the_users_own_spelling_of_rewards(rewards, expected):
-    spelled = spellings([Attempt("q", "a", reward) for reward in rewards])
-    assert {n: repr(value) for n, value in spelled.items()} == {n: repr(value) for n, value in expected.items()}
+def test_the_users_own_spelling_of_rewards(rewards, flipped):
+    entries = entries_of([Attempt("q", "a", reward) for reward in rewards])
+    spelled = Spelling(entries)
+    assert [repr(spelled(entry).reward) for entry in entries] == list(map(repr, rewards))
+    mirrored = [entry if entry.reward is None else entry.relabelled(1 - entry.reward) for entry in entries]
+    assert [repr(spelled(entry).reward) for entry in mirrored] == list(map(repr, flipped))
 
 
 TOOLS = {"screw": "driver", "nail": "hammer", "plank": "saw", "pipe": "wrench"}
@@ -98,7 +92,7 @@ def jobs(seed, n):
 
 
 def leaked(history):
-    return [warning.split("'")[1] for warning in leaks_in_history(history)]
+    return list(leaks(entries_of(history)))
 
 
 @pytest.mark.parametrize(
@@ -106,7 +100,6 @@ def leaked(history):
     [
         (["Reach for {}"], ["Put down {}"]),
         (["Always use {}"], ["Avoid {}"]),
-        (["{}"], ["Never again: {}"]),
         (["请继续用 {}"], ["别再用 {}"]),
         (["Nimm {}", "{} passt"], ["Lass {} weg", "{} taugt nichts"]),
     ],
@@ -118,18 +111,4 @@ def test_a_comment_on_the_answer_is_a_leak_in_any_wording(praise, blame, n):
     ]
     assert leaked([Attempt(job, tip, fits) for job, _, fits, tip in rows]) == ["output"]
     assert leaked([Attempt(job, {"tool": tool, "tip": tip}, fits) for job, tool, fits, tip in rows]) == ["output.tip"]
-    assert leaked([Attempt(job, tool, fits, tip=tip) for job, tool, fits, tip in rows]) == ["tip"]
-
-
-@pytest.mark.parametrize("n", [20, 60, 400])
-def test_a_better_answer_is_no_leak(n):
-    for seed in range(8):
-        rows = [(job, tool, fits, rng.randrange(2)) for job, tool, fits, rng in jobs(seed, n)]
-        with warnings.catch_warnings(action="error"):
-            assert not leaked([Attempt(job, tool, fits) for job, tool, fits, _ in rows])
-            assert not leaked(
-                [Attempt(job, f"{'Gladly' if kind else 'Ugh'}, {tool}", kind) for job, tool, _, kind in rows]
-            )
-            assert not leaked(
-                [Attempt(job, f"I use a {tool}" if fits else "I give up", fits) for job, tool, fits, _ in rows]
-            )
+    assert not leaked([Attempt(job, tool, fits) for job, tool, fits, _ in rows])

@@ -137,9 +137,9 @@ def test_a_loop_writes_each_attempt_once_and_may_write_asynchronously(concurrenc
 
 
 def test_an_interrupted_run_builds_only_the_stores_that_it_still_needs(tmp_path):
-    Agent().test(seeds=4, sizes=8, conditions=[], out=tmp_path, version=1)
-    (agent := Agent()).test(seeds=6, sizes=8, conditions=[], out=tmp_path, version=1)
-    assert len(agent.writes) == (2 + 1) * 2 * 8  # two new seeds, and one that is asked again
+    Agent().test(seeds=8, sizes=8, conditions=[], out=tmp_path, version=1)
+    (agent := Agent()).test(seeds=16, sizes=8, conditions=[], out=tmp_path, version=1)
+    assert len(agent.writes) == (8 + 1) * 2 * 8  # the new seeds, and one that is asked again
 
 
 @pytest.mark.parametrize("sizes", [8, "all"])

@@ -6,10 +6,10 @@ import pandas as pd
 import pytest
 from conftest import ROOT
 from helpers import agent, cli
-from lib.likeness import folded
 
 import lib
 from benchmarks.loopback import Loopback, Reply
+from lib.common.likeness import folded
 from lib.ideal import evenly
 
 TICKETS = ROOT / "data" / "generated_tickets.csv"
@@ -87,7 +87,7 @@ def test_files_as_people_have_them_give_the_clean_files_result(tmp_path):
     )
     messy = clean.sample(frac=1, random_state=0).rename(columns={"t": " T", "c": "C "})
     messy.iloc[::9, 1] = " " + messy.iloc[::9, 1].str.lower()
-    (tmp_path / "a.csv").write_bytes(("Export\n\n" + messy.to_csv(sep=";", index=False) + ";\n").encode("cp1252"))
+    (tmp_path / "a.csv").write_bytes(("Export\n\n" + messy.to_csv(sep=";", index=False) + ";\n").encode("utf-16"))
     messy.to_excel(tmp_path / "a.xlsx", index=False, startrow=2)
     expected = flip(clean).table
     assert set(expected.gold) == set(names)
@@ -135,3 +135,15 @@ def test_banking77(reference_data):
     )
     assert result.verdict == "reads_labels" and set(result.table.status) == {"ok"}
     assert len(result.table["info"].iloc[0].about.choices) == 77
+
+
+def test_signs_tell_numbers_apart():
+    assert len(set(map(folded, ["-5", "5", "7-3", "7*3", "7 3", "73", "1.5", "15", "15%"]))) == 9
+    assert folded("Card-lost, again!") == folded("card lost again")
+
+
+def test_a_changed_word_keeps_the_tables_own_prompt_and_few_rows_are_said_first():
+    result = flip(frame(4, 3), template=lib.Template(success="right", failure="wrong", name="plain words"))
+    row = result.table[result.table.k == 8].iloc[0]
+    assert "route" not in (row.system + row.prompt).lower() and "right" in row.prompt and row["format"] == "plain words"
+    assert result.verdict == "inconclusive" and "too few rows" in result.verdicts[0].finding

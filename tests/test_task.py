@@ -10,11 +10,14 @@ from hypothesis import strategies as st
 import lib
 from lib import experiments, ideal
 from lib.conditions import CONDITIONS
-from lib.experiments import memory
 from lib.routing import ROUTES, Routing
 
 TASK = Routing()
 FOUR = ROUTES[:4]
+
+
+def memory(task, seed, k, name):
+    return next(experiments.fixed(task, seed, k, name, 1)).memory
 
 
 def test_the_studys_check_values():
@@ -100,10 +103,10 @@ def test_conditions_change_only_what_they_should(seed, k):
 
 
 def test_an_unreadable_reply_adds_nothing_but_uses_up_its_random_label():
-    strand, outcome = experiments.loop(TASK, lib.design("published"), 101, "random"), None
+    strand, outcome = experiments.loop(TASK, 101, "random", 24), None
     for trial in range(24):
         question = strand.send(outcome)
-        outcome = experiments.Entry(question.case, "Fig", 0) if trial % 3 else None
+        outcome = lib.Entry(question.case, "Fig", 0) if trial % 3 else None
     rng = Random("onlab-101")
     labels = [int(rng.random() < 0.25) for _ in range(23)]
     assert [entry.reward for entry in question.memory] == [label for t, label in enumerate(labels) if t % 3]
@@ -147,3 +150,16 @@ def test_the_ideal_reader(evidence, changing, picks):
 def test_bad_designs(changes, cause):
     with pytest.raises(lib.BadInput, match=cause):
         lib.design(**changes)
+
+
+def test_a_small_task_never_remembers_a_case_that_it_tests():
+    class Dozen(lib.Task):
+        about = lib.About("dozen", choices=("x", "y"))
+
+        def questions(self, seed, n):
+            return [lib.Case(f"item {i}", "xy"[i % 2]) for i in Random(seed).sample(range(12), 12)][:n]
+
+    table = lib.run("ref:reader", lib.design("quick", only="fixed", sizes=[4], orders=8), task=Dozen())
+    assert not any(row.input in [entry.input for entry in row.memory] for row in table.itertuples())
+    with pytest.raises(lib.BadInput, match="needs 14 cases"):
+        lib.run("ref:reader", lib.design("quick", sizes=[6], orders=8), task=Dozen())

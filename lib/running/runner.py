@@ -150,11 +150,11 @@ class _Pass:
 
     def _land(self, request: Request, reply: Reply) -> None:
         runner, id = self.runner, self.ids.pop(request)
+        _, asked = self.waiting[id][0]
         runner.check(reply)
         if request.names_only:
-            reply = runner.asker.both(request, replace(runner.record.unnamed[id], unnamed=False), reply)
+            reply = runner.asker.both(asked.request, replace(runner.record.unnamed[id], unnamed=False), reply)
         elif runner.asker.wants_name(reply := runner.asker.read(reply)):
-            _, asked = self.waiting[id][0]
             runner.record.save(asked, replace(reply, unnamed=True))  # so that a stop here loses nothing
             return self._send(asked)
         runner.allowance.landed(reply)
