@@ -105,7 +105,7 @@ class Faulty(simulated.Simulated):
 @pytest.mark.parametrize(
     ("every", "result", "verdict"),
     [
-        (12, Reply("ok", "Hmm"), "invalid"),
+        (1, Reply("ok", "Hmm"), "invalid"),
         (12, Reply("refused", ""), "invalid"),
         (40, Reply("cut_off", "The"), "reads_labels"),
         (1, Reply("ok", "Fig", evenly((), ("Kiwi", "Plum", "Fig", "Lime")), mass=0.4), "invalid"),

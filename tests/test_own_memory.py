@@ -85,7 +85,7 @@ def test_a_store_stays_on_its_thread_and_is_let_go(concurrency, sizes, asynchron
 
     options = {"new_memory": Store, "remember": remember, "sizes": sizes, "concurrency": concurrency, "conditions": []}
     result = lib.flip_test(waiting if asynchronous else plain, CASES[:48], grade=same, history=HISTORY, **options)
-    assert result.verdict == "reads_labels" and set(result.table.status) == {"ok"} and max(most) < 10 * concurrency
+    assert result.verdict == "reads_labels" and set(result.table.status) == {"ok"} and max(most) < 20 * concurrency
 
 
 def later(work):

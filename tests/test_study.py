@@ -45,9 +45,9 @@ def test_a_condition_that_cannot_work_says_why(tmp_path):
         with pytest.raises(lib.BadInput, match=cause):
             lib.run("ref:reader", lib.design(FIXED, conditions=[condition]))
     lib.run("ref:reader", lib.design(FIXED, seeds=1, conditions=[newest_half]), tmp_path)
-    forgetful.__name__ = "newest_half"
-    with pytest.raises(lib.BadInput, match="was edited"):
-        lib.run("ref:reader", lib.design(FIXED, conditions=[forgetful]), tmp_path)
+    true.__name__ = "newest_half"
+    with pytest.raises(lib.BadInput, match="shows other memories than it saved"):
+        lib.Study("ref:reader", design=lib.design(FIXED, conditions=[true]), out=tmp_path).saved()
 
 
 class Feeding(lib.Task):
@@ -70,7 +70,7 @@ def test_a_task_of_ones_own_gets_a_prompt_that_fits_it():
 def test_a_function_as_the_model():
     def by_region(order, memory):
         rewarded = [a.output for a in memory if a.reward == 1 and a.input.split(",")[0] == order.split(",")[0]]
-        return f"I choose {rewarded[0]}." if rewarded else "Fig"
+        return f"Route: **{rewarded[0]}**" if rewarded else "Fig"
 
     table = lib.run(by_region, FIXED)
     assert lib.Report(table).verdict == "reads_labels" and set(table.answer) <= set(lib.Routing().about.choices)

@@ -126,9 +126,8 @@ def _shifted(probes: Probes) -> Found | None:
     # Under a null the flip's own pairs bound the noise too, and they are many more.
     flips = _changed(probes.asked.pairs())
     moves = _beyond(changed, noise, 0.01) or _beyond(changed, flips, 0.01) if any(noise + flips) else any(changed)
-    return Found(
-        not moves, f"other outputs in memory {'move' if moves else 'don’t move'} it ({_counts(changed, noise)})"
-    )
+    words = f"other outputs in memory {'move' if moves else 'don’t move'} it ({_counts(changed, noise)})"
+    return Found(not moves and not _beyond(flips, noise, 0.01), words)  # labels that move it are memory too
 
 
 def _shuffled(probes: Probes) -> Found | None:

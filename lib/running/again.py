@@ -10,6 +10,7 @@ from ..common.notices import say
 from ..common.secrets import hidden
 from ..conditions import PAIR
 from ..errors import Stopped
+from ..memory import terms
 from ..plain import dollars, plain, text
 from .asker import Asked
 from .budget import Work
@@ -34,14 +35,21 @@ def chosen(runner: Runner, saved: Sequence[Asked], finished: bool) -> list[Asked
         question = asked.question
         if question.condition in PAIR:
             both.setdefault((question.k, question.seed, question.trial), []).append(asked)
-    pairs, replies = list(both.values()), runner.record.replies
+    pairs, replies, loops = list(both.values()), runner.record.replies, all(k is None for k, _, _ in both)
     if runner.model.keeps_state and pairs:  # as few stores as can be, asked in their first order
-        from_start = _writes(runner) or (finished and pairs[0][0].question.k is not None)
+        from_start = _writes(runner) or (finished and not loops)
         owner = pairs[0 if from_start else -1][0].request.owner
         pairs = [pair for pair in pairs if pair[0].request.owner == owner]
-        pairs = pairs if from_start else pairs[-REPEATED // 2 :]
-    else:  # those that the flip changed say most
-        pairs.sort(key=lambda pair: (len({_said(replies[a.id]) for a in pair}), pair[0].question.trial), reverse=True)
+        if from_start or not loops:
+            return [
+                asked for pair in (pairs[: REPEATED // 2] if from_start else pairs[-REPEATED // 2 :]) for asked in pair
+            ]
+    if loops:  # whose two memories differ, and in the end a copier gives what a reader does
+        telling = sorted(
+            (asked for pair in pairs for asked in pair), key=lambda asked: not _after_a_failure(runner, asked)
+        )
+        return sorted(telling[:REPEATED], key=lambda asked: asked.question.trial)
+    pairs.sort(key=lambda pair: -len({_said(replies[asked.id]) for asked in pair}))  # those that the flip changed
     return [asked for pair in pairs[: REPEATED // 2] for asked in pair]
 
 
@@ -80,6 +88,16 @@ def check(runner: Runner, again: Sequence[Asked], guards: Guards, lucky_stores: 
         )
     elif changed:
         say(f"{counts}, which may be noise. If the agent has changed, give a new version=.")
+
+
+def _after_a_failure(runner: Runner, asked: Asked) -> bool:
+    """Is the attempt most like the case shown as a failure?"""
+    asking = terms(text(asked.question.case.input))
+    likest = max(reversed(asked.memory), key=lambda shown: len(terms(text(shown.input)) & asking), default=None)
+    scale = runner.record.task.about.scale
+    return (
+        likest is not None and len(asked.memory) > 3 and likest.reward is not None and scale.merit(likest.reward) < 0.5
+    )
 
 
 def _writes(runner: Runner) -> bool:

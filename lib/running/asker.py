@@ -19,6 +19,7 @@ from ..task import Attempt, Entry, Task
 NAME_ALONE = (
     "Your reply was {reply}. Now give the name of your {noun} alone, exactly as it is listed. If unsure, guess."
 )
+_LIKEST = Memory()
 
 
 class Asked(NamedTuple):
@@ -34,7 +35,7 @@ class _Written:
 
     def __init__(self, entries: Sequence[Entry]) -> None:
         self.entries, self.attempts, self._hash = entries, list[Attempt](), MemoryHash()
-        self.hash, self.likest = self._hash.extend([]), Memory().store(list[Entry]())
+        self.hash, self.likest = self._hash.extend([]), _LIKEST.store(list[Entry]())
         self.prompter: Callable[[Any], Prompt] | None = None
 
     def catch_up(self, write: Callable[[Entry], Attempt]) -> None:

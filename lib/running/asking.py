@@ -1,6 +1,6 @@
 """Prompts that a reader has written out, asked one by one. One that the design asks too is that very call."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from typing import NamedTuple
 from zlib import crc32
 
@@ -24,7 +24,7 @@ class Said(NamedTuple):
 class Asking:
     def __init__(self, runner: Runner, design: Design) -> None:
         self.runner, self._prepared = runner, False
-        self._questions: dict[tuple[str, str], Asked] = {}
+        self._questions: dict[tuple[str, str], deque[Asked]] = {}
         self._stuck: dict[str, list[Strand]] = defaultdict(list)  # loops, by the call that they wait for
         self._follow(list(runner.walk.strands(seeds_of(design))))
 
@@ -32,7 +32,9 @@ class Asking:
         if not isinstance(prompt, Prompt):
             raise BadInput("ask takes what template.render(task, attempts, input) gives.")
         runner = self.runner
-        asked = self._questions.get((prompt.system, prompt.transcript)) or self._beside_the_design(prompt)
+        alike = self._questions.get((prompt.system, prompt.transcript)) or deque([self._beside_the_design(prompt)])
+        asked = alike[0]
+        alike.rotate(-1)
         if not runner.record.reply_to(asked):
             self._prepare(asked.request)
         runner.run([[asked.question]])
@@ -48,7 +50,9 @@ class Asking:
 
     def _known(self, question: Question) -> Outcome | None:
         asked = self.runner.asker.ask(question)
-        self._questions.setdefault((asked.prompt.system, asked.prompt.transcript), asked)
+        alike = self._questions.setdefault((asked.prompt.system, asked.prompt.transcript), deque())
+        if not alike or alike[0].request.owner == asked.request.owner:  # a seed's cases that read alike take turns
+            alike.append(asked)
         reply = self.runner.record.reply_to(asked)
         return self.runner.record.outcome(asked, reply) if reply else None
 
@@ -64,6 +68,6 @@ class Asking:
 
     def _prepare(self, request: Request) -> None:
         if not self._prepared:
-            longest = sorted((asked.request for asked in self._questions.values()), key=lambda each: each.size)[-8:]
+            longest = sorted((alike[0].request for alike in self._questions.values()), key=lambda each: each.size)[-8:]
             self.runner.model.prepare([request, *longest])
             self._prepared = True

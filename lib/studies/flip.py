@@ -164,9 +164,12 @@ def history_task(
 
 
 def carry_out(model: AnyModel, task: Task, plan: Design, dry_run: bool, **options: Any) -> Any:
-    """A Report, or with `dry_run` the quote. The `options` are those of `Study` and of its `run`."""
+    """A Report, or with `dry_run` the quote. The `options` are those of `Study` and its `run`, and `saved_only`."""
     how = {name: options.pop(name) for name in ("pilot_only", "ask_again", "replan") if name in options}
+    saved_only = options.pop("saved_only", False)
     study = Study(model, task, plan, **options)
+    if saved_only:
+        return Report(rows, study.margin) if len(rows := study.saved()) else None
     if dry_run:
         return study.quote(pilot_only=how.get("pilot_only", False), ask_again=how.get("ask_again", False))
     return Report(study.run(**how), study.margin)
