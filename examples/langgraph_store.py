@@ -29,6 +29,6 @@ def agent(ticket: str, store: InMemoryStore) -> str:
 
 
 result = lib.flip_test(
-    agent, CASES, grade=grade, history=HISTORY, new_memory=new_memory, remember=remember, sizes="all", stop_early=True
+    agent, CASES, grade=grade, history=HISTORY, new_memory=new_memory, remember=remember, stop_early=True
 )
 print(result.summary())

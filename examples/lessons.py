@@ -26,5 +26,5 @@ options: dict[str, Any] = {
     "cost_per_call": 0.001,
 }
 print(lib.flip_test(agent, CASES, **options, dry_run=True))
-result = lib.flip_test(agent, CASES, **options, cap=2)
+result = lib.flip_test(agent, CASES, **options, cap=3)
 print(result.summary())

@@ -38,7 +38,7 @@ def agent(ticket: str, user: str) -> str:
 
 
 result = lib.flip_test(
-    agent, CASES, grade=grade, history=HISTORY, new_memory=new_memory, remember=remember, sizes="all", stop_early=True
+    agent, CASES, grade=grade, history=HISTORY, new_memory=new_memory, remember=remember, stop_early=True
 )
 print(result.summary())
 mem0.vector_store.client.close()

@@ -23,7 +23,7 @@ def test_real_stores_with_real_embeddings(name):
 
 
 def manual_example(containing):
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "your-own-agent.md").read_text(), re.DOTALL)
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "comparing.md").read_text(), re.DOTALL)
     (block,) = (block for block in blocks if containing in block)
     return block
 
@@ -34,7 +34,10 @@ def weakened(input, memory):
 
 def test_the_manuals_recipe_for_ci(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    lib.flip_test(reader, CASES, grade=same, history=HISTORY, conditions=[], out="baseline")
+    exec(
+        manual_example("save_baseline("),
+        {"agent": reader, "CASES": CASES, "HISTORY": HISTORY, "grade": same, "lib": lib},
+    )
 
     def passes(agent):
         names = {"agent": agent, "CASES": CASES, "HISTORY": HISTORY, "grade": same, "lib": lib}

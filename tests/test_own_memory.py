@@ -44,7 +44,8 @@ def test_a_long_history_is_written_once_for_each_condition(tmp_path):
     successes = sum(attempt.reward for attempt in history)
     assert Counter(map(len, agent.stores)) == {0: 1 + 3, successes: 1, 2000: 3 + 2}  # the test's, and the controls'
     assert (
-        quote.calls >= len(agent.calls) == 960 + 7 * 16 and quote.remembers >= len(agent.writes) == 10_000 + successes
+        quote.calls >= len(agent.calls) == 960 + 4 * 16 + 3 * 12
+        and quote.remembers >= len(agent.writes) == 10_000 + successes
     )
     assert (result.verdict, result.gap.seeds, result.verdicts[0].place.k) == ("reads_labels", 192, 2000)
     assert sum(path.stat().st_size for path in tmp_path.glob("calls/*")) < 3e6

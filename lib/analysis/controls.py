@@ -14,7 +14,7 @@ from ..common.rows import Row
 from .measures import answer_changed, outcome
 from .series import Series, grouped
 
-PROBES, NULL_PROBES = 16, 24  # cases: for most controls, and after a null
+EMPTY_PROBES, PROBES, NULL_PROBES = 12, 16, 24  # cases: of an empty store, of a full one, and after a null
 PAIRS = 8  # of stores, where the store is the unit
 AGAIN, FIELD = "again", "shuffled "
 

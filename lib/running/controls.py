@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from random import Random
 from typing import Any
 
-from ..analysis.controls import AFTER, BEFORE, CONTROLS, FIELD, LUCKY, NULL, NULL_PROBES, PROBES, Step
+from ..analysis.controls import AFTER, BEFORE, CONTROLS, EMPTY_PROBES, FIELD, LUCKY, NULL, NULL_PROBES, PROBES, Step
 from ..analysis.series import Series, each_series, final_block
 from ..analysis.verdicts import controls_due
 from ..common.calls import CONTROL, Slot
@@ -143,7 +143,9 @@ class Controls:
         """Each further pair of stores has cases of its own. A list is asked only what the test has asked."""
         if (pair := step.name.rpartition(" ")[2]).isdigit() and step.memory in PAIR:
             return self._slots(k, skip=PROBES * int(pair))[:PROBES]
-        if step.name == "same" or step.memory not in (*PAIR, "empty"):
+        if step.memory == "empty":
+            return self.probes[k][:EMPTY_PROBES]
+        if step.name == "same" or step.memory not in PAIR:
             return self.probes[k]
         saved, stopped = self.runner.record.calls, self.design.stop_early and not self.agent.keeps_state
         return [at for at in self.probes[k][:PROBES] if not (stopped and self._tested) or at in saved]
