@@ -2,32 +2,26 @@
 
 import base64
 import io
+import os
 import re
 import shutil
 import sys
 import tempfile
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import nbformat
 from PIL import Image
 
 import lib
-from lib.notebook.workspace import ROOT, SHIPPED, SHIPPED_SEARCH, SMALL_MODEL, published_figures, shipped, spelled
+from lib.notebook.workspace import ROOT, SHIPPED, SMALL_MODEL, published_figures, shipped, spelled
 
 from .run_notebooks import chosen, execute
 
 WIDGET = "application/vnd.jupyter.widget-view+json"
 
 
-class Reused(NamedTuple):
-    run: Path
-    folder: str
-
-
-# Calls that we ship aren't made again.
-REUSED = dict.fromkeys(("02", "03", "06"), Reused(SHIPPED, "study"))
-REUSED["09"] = Reused(SHIPPED_SEARCH, "formats")
+REUSING = ("02", "03", "06")  # these start from the calls that we ship, and make none
 
 
 def for_reading(notebook: Any) -> None:
@@ -71,22 +65,25 @@ def save_figures() -> None:
 
 
 def main(numbers: list[str]) -> None:
+    presets = {}
+    if copy := os.environ.get("REWARDFLIP_REFERENCE_DATA"):  # where Banking77's home can't be reached
+        presets["REWARDFLIP_BANKING77_URL"] = Path(copy, "banking77", "test.csv").resolve().as_uri()
     if not numbers:
         save_figures()
     for path in chosen(numbers):
         print(path.name, flush=True)
         notebook = nbformat.read(path, as_version=4)
-        reused = REUSED.get(path.name[:2])
+        reused = path.name[:2] in REUSING
         with tempfile.TemporaryDirectory() as scratch:  # as on Colab, each starts alone
-            for name in ("lib", "scripts", "data"):
+            for name in ("lib", "scripts", "examples", "data"):
                 shutil.copytree(ROOT / name, Path(scratch, name))
             shutil.copy(ROOT / "pyproject.toml", scratch)
             if reused:
-                shutil.copytree(reused.run, Path(scratch, "results", reused.folder))
-            execute(notebook, Path(scratch), {})
+                shutil.copytree(SHIPPED, Path(scratch, "results", "study"))
+            execute(notebook, Path(scratch), presets)
         for_reading(notebook)
         if reused:
-            note = f"For the outputs saved here, the results folder began as a copy of our run {spelled(reused.run)}.\n"
+            note = f"For the outputs saved here, the results folder began as a copy of our run {spelled(SHIPPED)}.\n"
             setup = next(cell for cell in notebook.cells if cell.cell_type == "code")
             setup.outputs.append(nbformat.v4.new_output("stream", text=note))
         nbformat.write(notebook, path)

@@ -44,6 +44,7 @@ def lab(repository, tmp_path_factory):
         "REWARDFLIP_MODEL": "ref:reader",
         "REWARDFLIP_SEEDS": "4",
         "REWARDFLIP_STUDY_URL": (home / "unreachable").as_uri(),
+        "REWARDFLIP_BANKING77_URL": (home / "unreachable").as_uri(),
         "JUPYTER_CONFIG_DIR": str(home / "config"),
         "JUPYTER_RUNTIME_DIR": str(home / "runtime"),
     }
@@ -265,13 +266,13 @@ def test_the_export_is_the_selection_and_its_report_opens(open_notebook, results
     lib.run("ref:copier", plan, results / "study")
     page = run_all(open_notebook(5, ["figures.", "studio.export"]))
     before = pictures(page).first.get_attribute("src")
-    control(page, "Memory size").locator(".noUi-handle").press("ArrowRight")
+    control(page, "Memory size").locator(".noUi-handle").press("End")
     sees(page, "ref:copier (simulated) has no fixed memory of 16")
     expect(pictures(page).first).not_to_have_attribute("src", before)
-    pick(page, "Conditions", [*PAIR, "none"])
+    pick(page, "Conditions", ["true labels", "flipped labels", "no labels"])
     exported = downloaded(page, "Export and download")
     drawn = pd.read_csv(exported.open("accuracy.csv"), dtype={"condition": str}, keep_default_na=False)
-    assert set(drawn.k) == {16} and set(drawn.condition) == {*PAIR, "none", ""}
+    assert set(drawn.k) == {0, 16} and set(drawn.condition) == {*PAIR, "none", "no_memory", ""}
     page.get_by_role("link", name="Open the report").click()
     expect(
         page.frame_locator(".jp-HTMLViewer iframe").get_by_text("The planned headline for ref:reader")
@@ -279,7 +280,7 @@ def test_the_export_is_the_selection_and_its_report_opens(open_notebook, results
 
 
 def test_a_table_has_one_source_its_own_export_and_no_stale_verdict(open_notebook, tmp_path):
-    page = run_all(open_notebook(7, ["flip_test(", "figures.trace", ".export("]))
+    page = run_all(open_notebook(7, ["flip_test(", "figures.trace", "lib.compare(", ".export("]))
     rows = [(f"note {n} on {price}", price) for n in range(60) for price in ("$5 or $10", "<b>free</b>")]
     with pd.ExcelWriter(tmp_path / "fees.xlsx") as book:
         for sheet, kept in (("Few", rows[:80]), ("All", rows)):
@@ -317,3 +318,20 @@ def test_a_question_marks_what_its_slider_leaves_missing_and_its_button_runs_it(
     sees(page, re.compile(r"Your run of server:mine \(real run\): wording"))
     assert len(server.seen) > asked
     expect(output(page, "Our own run")).to_have_count(0)
+
+
+def test_a_memory_is_found_on_an_uploaded_table(open_notebook, tmp_path):
+    kept = {"embed": "shared words", "cases": 40, "keep": ["successes"], "pick": ["similar"], "sizes": [8]}
+    page = run_all(open_notebook(9, memory=kept, **{"memory more": {"trials": 30}}))
+    sees(page, "made-up tickets")
+    expect(pictures(page)).to_have_count(2)
+    rows = [(f"note {n} on {pet}s", f"questions_about_a_{pet}") for n in range(40) for pet in ("cat", "dog", "eel")]
+    pd.DataFrame(rows, columns=["Note", "Pet"]).to_csv(tmp_path / "pets.csv", index=False)
+    upload(page, tmp_path / "pets.csv")
+    sees(page, "pets.csv: 120 rows, all 3 categories")
+    expect(pictures(page)).to_have_count(0)
+    press(page, "Run what is missing")
+    sees(page, "rows of pets.csv")
+    assert "memory.py" in downloaded(page, "Export and download").namelist()
+    page.get_by_role("button", name="Run what is missing").last.click()
+    expect(pictures(page)).to_have_count(2)

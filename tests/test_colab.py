@@ -39,6 +39,7 @@ def kernels(tmp_path_factory):
 def colab(kernels, tmp_path, monkeypatch):
     monkeypatch.setenv("JUPYTER_PATH", str(kernels))
     monkeypatch.setenv("REWARDFLIP_STUDY_URL", (tmp_path / "unreachable").as_uri())
+    monkeypatch.setenv("REWARDFLIP_BANKING77_URL", (tmp_path / "unreachable").as_uri())
     monkeypatch.setenv("REWARDFLIP_SEEDS", "2")
 
     def run_all(path, address="", drive=False):
@@ -74,6 +75,8 @@ EXPECTED = {
 def test_a_notebook_stands_alone(colab, path, repository, tiny, tmp_path, monkeypatch):
     number = path.name[:2]
     monkeypatch.setenv("REWARDFLIP_MODEL", "hf:HuggingFaceTB/SmolLM2-135M-Instruct" if number == "02" else f"hf:{tiny}")
+    if number == "09":
+        monkeypatch.delenv("REWARDFLIP_MODEL")  # its usual agent is the cheap one
     shown = colab(path, repository.as_uri(), drive=number == "03")
     assert EXPECTED[number] in shown and "plain, slower path" not in shown
     if number == "03":

@@ -1,3 +1,5 @@
+import hashlib
+import html
 import json
 import re
 import shutil
@@ -9,6 +11,7 @@ import pytest
 from conftest import ROOT
 
 import lib
+from lib.notebook.workspace import BANKING77_SHA256
 from scripts import prepare_notebook, run_notebooks
 from scripts.stamp_address import stamp
 
@@ -30,6 +33,16 @@ def test_a_saved_notebook_reads_well_on_github(path):
     assert len(text) < 1e6 and not re.search(r'widget-view|"widgets":|%\||call/s|/(tmp|home|root)/|Traceback', words)
     first, own = ("".join(each[0]["source"]).partition('["prepare"]')[0] for each in (code_cells(NOTEBOOKS[0]), cells))
     assert own == first, "one set-up cell for all"
+
+
+def test_no_saved_notebook_holds_a_text_of_banking77(reference_data):
+    file = reference_data / "banking77" / "test.csv"
+    assert hashlib.sha256(file.read_bytes()).hexdigest() == BANKING77_SHA256
+    cells = [output for path in NOTEBOOKS for cell in code_cells(path) for output in cell["outputs"]]
+    shown = html.unescape(
+        "".join("".join(part) for o in cells for part in (o.get("text", ""), *o.get("data", {}).values()))
+    )
+    assert [text for text in pd.read_csv(file).text.str.strip() if text in shown] == []
 
 
 def test_every_link_between_files_leads_somewhere():

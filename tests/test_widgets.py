@@ -1,6 +1,7 @@
 """The notebooks' own cells, without a browser. `make test-colab` runs this file on ipywidgets 7 too."""
 
 import base64
+import hashlib
 import html
 import io
 import json
@@ -39,6 +40,7 @@ def new_kernel(tmp_path, monkeypatch):
     monkeypatch.setattr(choosing, "has_gpu", lambda: False)
     monkeypatch.setenv("REWARDFLIP_RESULTS", str(tmp_path))
     monkeypatch.setenv("REWARDFLIP_STUDY_URL", (tmp_path / "unreachable").as_uri())
+    monkeypatch.setenv("REWARDFLIP_BANKING77_URL", (tmp_path / "unreachable").as_uri())
     monkeypatch.setenv("REWARDFLIP_MODEL", "ref:reader")
     # A picture stands for its numbers here, since drawing it is most of the time. The browser tests see real ones.
     monkeypatch.setattr(Chart, "_repr_png_", lambda chart: (chart.numbers.to_csv().encode(), {"width": 1}))
@@ -471,14 +473,29 @@ def test_a_question_is_answered_from_saved_calls_and_its_slider_makes_none(serve
     assert len(server.seen) == asked
 
 
-def test_a_search_shows_nothing_until_the_reader_has_one(server):
-    opened = Opened(9)
-    choice = choose(opened["choice"], other="server:mine", base_url=f"{server.url}/v1", price="1,5", seeds=2)
-    opened.run("task, formats = lib.Routing(), ['words']")
-    opened.run_cells("def arguments", "def confirmed")
-    assert said(choice, "confirmed").startswith("Nothing is saved") and "about $" in said(choice) and not server.seen
-    press(choose(choice, cap=1), "Run what is missing")
-    assert "From your saved results: server:mine" in said(choice, "confirmed") and "All its calls" in said(choice)
+def test_a_hosted_search_on_long_category_names_shows_this_very_search_and_its_curves(server):
+    names = {pet: f"questions_about_feeding_or_grooming_a_{pet}" for pet in ("cat", "dog", "eel")}
+
+    def copies_a_success(n, prompt):
+        pet = re.findall(r"on (\w+)s", prompt)[-1]
+        return Reply(names[pet] if re.search(rf"on {pet}s.*Reward: 1", prompt) else list(names.values())[n % 3])
+
+    server.script, opened = copies_a_success, Opened(9)
+    form = opened["form"]
+    upload(form, "pets.csv", pets(*names).replace({"Pet": names}).to_csv(index=False).encode())
+    choose(form, other="server:mine", base_url=f"{server.url}/v1", price="1,5", embed="shared words", cases=40)
+    choose(form, keep=("successes",), pick=("similar",), sizes=(8,))
+    opened.run_cells("def setting", "def candidates", "def searching", "def finding", "def learning", "def curves")
+    assert said(form, "finding").startswith("Nothing is saved") and "about $" in said(form) and not server.seen
+    assert "isn't finished" in said(opened["length"], "curves")
+    press(choose(form, cap=5), "Run what is missing")
+    words = said(form, "finding")
+    assert "From your saved results: server:mine" in words and "beats no memory" in words and "lib.Memory(" in words
+    assert "All its calls are saved" in said(form) and "Export and download" in buttons(form)
+    press(choose(opened["length"], trials=30), "Run what is missing")
+    assert "no_memory" in set(drawn(opened["length"], "curves").condition)
+    asked = len(server.seen)
+    assert said(choose(form, rated=0.2), "finding").startswith("Nothing is saved") and len(server.seen) == asked
 
 
 def test_the_studio_exports_its_selection_and_names_a_model_that_lacks_the_size(tmp_path):
@@ -576,3 +593,15 @@ def test_the_studys_replies_are_fetched_until_they_have_come_whole(monkeypatch, 
     assert list(fetched.answer) == list(made.answer) and list(fetched.score) == list(made.score)
     assert "without the published replies of claude-haiku-5-5" in capsys.readouterr().err
     assert len(notebook.results().query("source == 'imported'")) == len(made)
+
+
+@pytest.mark.parametrize("how", CUTS)
+def test_banking77_is_kept_only_whole_and_made_up_tickets_stand_in_by_name(monkeypatch, capsys, how):
+    body, cut = pets("cat", "dog").to_csv(index=False, lineterminator="\r\n").encode(), [CUTS[how]]
+    monkeypatch.setattr(workspace, "BANKING77_SHA256", hashlib.sha256(body).hexdigest())
+    with copy_of({"/test.csv": body}, cut) as url:
+        monkeypatch.setenv("REWARDFLIP_BANKING77_URL", f"{url}/test.csv")
+        assert notebook.banking77() == workspace.EXAMPLE and "made-up tickets" in capsys.readouterr().err
+        cut.clear()
+        assert notebook.banking77().read_bytes() == body
+    assert notebook.banking77().read_bytes() == body and "CC BY 4.0" in capsys.readouterr().err

@@ -6,7 +6,7 @@ The choices are one plain value. Everything on screen is computed from that valu
 from .browser import reply_browser
 from .choosing import choices
 from .experiments import experiment
-from .output import export
+from .output import download, export
 from .panels import controls
 from .questions import section
 from .studio import figure_studio
@@ -14,12 +14,14 @@ from .subjects import subject
 from .tables import table_form, table_test
 from .transfer import results_box
 from .views import live
-from .workspace import DATA, folder, has_gpu, published_figures, results, shipped, spelled, use_drive
+from .workspace import DATA, banking77, folder, has_gpu, published_figures, results, shipped, spelled, use_drive
 
 __all__ = [
     "DATA",
+    "banking77",
     "choices",
     "controls",
+    "download",
     "experiment",
     "export",
     "figure_studio",

@@ -48,37 +48,33 @@ def choices(*names: str, experiment: str = "fixed", name: str | None = None, **u
     """Widgets for the model, and for any of design_name, format, size, trials, seeds, orders, conditions and readout.
 
     `experiment` is "fixed", "loop" or "both". They are kept under `name`, or else under that.
-    `usual` sets first values.
+    `usual` sets first values, or adds widgets.
     """
     return kept(name or experiment, lambda: Choices(names, experiment, **usual), (names, experiment, usual))
 
 
 class Choices(Panel):
-    def __init__(self, names: Sequence[str], experiment: str, own: dict[str, Any] | None = None, **usual: Any) -> None:
+    def __init__(self, names: Sequence[str], experiment: str, **usual: Any) -> None:
         self.experiment, self._hosted = experiment, False
         self.halted: object = None  # the run that a stop or an interrupt ended, if the last one did
         self._opened: tuple[object, Study] | None = None
         first = "quick" if not has_gpu() else "published" if experiment == "both" else "balanced"
         self._plan = designs.design(preset("DESIGN", first) if "design_name" in names else "quick")
-        on_offer = self._design_controls()
-        model, service = _model_controls(preset("MODEL", usual.pop("model", None) or usual_model()))
-        if unknown := [name for name in (*names, *usual) if name not in [*on_offer, *model, *service, *(own or ())]]:
-            raise BadInput(f"There is no choice {unknown[0]!r}. Choose from model, {', '.join(on_offer)}.")
-        super().__init__(**model, **(own or {}), **{n: c for n, c in on_offer.items() if n in names}, **service)
-        self._set(self._design_values() | usual | ({"seeds": int(preset("SEEDS", 0))} if preset("SEEDS", 0) else {}))
+        first = usual.pop("model", None) or usual_model()
+        model, service = _model_controls(first, preset("MODEL", first))
+        super().__init__(**model, **self._design_controls(names, usual), **service)
+        if unknown := [name for name in (*names, *usual) if name not in self.controls]:
+            raise BadInput(f"There is no choice {unknown[0]!r} here. See help(notebook.choices).")
+        if "seeds" in names:
+            self.controls["seeds"].value = int(preset("SEEDS", self.seeds))
+        self.controls["override_no_memory"].value = self._design_values()["override_no_memory"]
         with self.changing():
             self.adjust("model")
 
     def more(self, *names: str, name: str = "more", **usual: Any) -> Panel:
-        """Further widgets of the design, for a section of the notebook. They begin as the chosen design has them."""
-
-        def make() -> Panel:
-            on_offer, first = self._design_controls(), self._design_values() | usual
-            for each in first.keys() & names:
-                on_offer[each].value = first[each]
-            return Panel(**{each: on_offer[each] for each in names})
-
-        panel = kept(f"{self.kept_as} {name}", make, (names, usual, self._plan))
+        """Further widgets, for a section of the notebook. They begin as the chosen design has them."""
+        shape = names, usual, self._plan
+        panel = kept(f"{self.kept_as} {name}", lambda: Panel(**self._design_controls(names, usual)), shape)
         panel.parent = self
         return panel
 
@@ -178,10 +174,10 @@ class Choices(Panel):
         labels = ", ".join(f"“{self.controls[name].description}”" for name in moved)
         self.notice = labels and f"Changed to suit the {plan.name} design: {labels}."
 
-    def _design_controls(self) -> dict[str, Any]:
+    def _design_controls(self, names: Sequence[str], usual: dict[str, Any]) -> dict[str, Any]:
         format = template_for(Routing().about, preset("FORMAT", None)).name
         conditions = [(called(n), n) for n in CONDITIONS if self.experiment != "loop" or n not in FIXED_ONLY]
-        return {
+        on_offer = {
             "design_name": widgets.Dropdown(options=list(DESIGNS), value=self._plan.name, description="Design"),
             "format": widgets.Dropdown(options=list(FORMATS), value=format, description="Format"),
             "size": slider("Memory size", HEADLINE_SIZE, 1, MAX_SIZE),
@@ -191,6 +187,11 @@ class Choices(Panel):
             "readout": widgets.Dropdown(options=["exact", "sample"], description="Readout"),
             "conditions": widgets.SelectMultiple(options=conditions, rows=len(conditions), description="Conditions"),
         }
+        own = {name: given for name, given in usual.items() if isinstance(given, widgets.Widget)}
+        for name, value in (self._design_values() | usual).items():
+            if name in on_offer and name not in own:
+                on_offer[name].value = value
+        return own | {name: control for name, control in on_offer.items() if name in names}
 
     def _offer_model(self, spec: str) -> None:
         dropdown, chosen = self.controls["model"], self.model
@@ -225,9 +226,9 @@ class _ChosenStudy(Study):
             yield ask
 
 
-def _model_controls(first: str) -> tuple[dict[str, Any], dict[str, Any]]:
+def _model_controls(usual: str, first: str) -> tuple[dict[str, Any], dict[str, Any]]:
     """Those that go first, and those that go last. Each is named after its flag, so that messages can name it."""
-    on_offer = list(dict.fromkeys([*MODELS, *REFERENCES, first]))
+    on_offer = list(dict.fromkeys([usual, *MODELS, *REFERENCES, first]))
     model = {
         "model": widgets.Dropdown(options=on_offer, value=first, description="Model"),
         "other": text_box("Or type one", "hf:NAME, anthropic:NAME, openai:NAME, server:NAME"),

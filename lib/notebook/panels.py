@@ -27,6 +27,7 @@ _panels: dict[str, Any] = {}
 
 def kept(name: str, make: Callable[[], Kind], shape: object = None) -> Kind:
     """The same panel every time its cell runs, unless its `shape` was edited; after a restart, the same choices."""
+    shape = repr(shape)  # of widgets too, which are new each time
     if name not in _panels or _panels[name].shape != shape:
         panel = make()
         panel.kept_as, panel.shape = name, shape
@@ -53,7 +54,7 @@ def catch_up(_cell: object = None) -> None:
 
 def controls(name: str, **widgets_by_name: Any) -> "Panel":
     """A notebook's own group of widgets."""
-    return kept(name, lambda: Panel(**widgets_by_name), list(widgets_by_name))
+    return kept(name, lambda: Panel(**widgets_by_name), widgets_by_name)
 
 
 def slider(description: str, value: int, low: int, high: int, step: int = 1) -> Any:

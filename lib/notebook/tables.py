@@ -29,17 +29,16 @@ GIVEN_CATEGORIES = (
 _SOURCE = ("upload", "path", "sheet", "encoding")
 
 
-def table_form(name: str, *names: str, example: Path = EXAMPLE, own: dict[str, Any] | None = None, **usual: Any) -> Any:
-    """`choices`, with an upload and column pickers, and the notebook's `own` widgets."""
-    shape = names, example, list(own or ()), usual
-    return kept(name, lambda: TableForm(names, example, own or {}, **usual), shape)
+def table_form(name: str, *names: str, example: Path = EXAMPLE, **usual: Any) -> "TableForm":
+    """`choices`, with an upload and column pickers."""
+    return kept(name, lambda: TableForm(names, example, **usual), (names, example, usual))
 
 
 class TableForm(Choices):
     """The path is the one source: an upload is saved, and named there."""
 
-    def __init__(self, names: tuple[str, ...], example: Path, own: dict[str, Any], **usual: Any) -> None:
-        self.example, self._rows = example, pd.DataFrame()
+    def __init__(self, names: tuple[str, ...], example: Path, **usual: Any) -> None:
+        self.example, self.rows = example, pd.DataFrame()
         source = {
             "upload": widgets.FileUpload(description="Upload your table"),
             "path": text_box("File", "or its path; leave empty for the example"),
@@ -49,7 +48,7 @@ class TableForm(Choices):
             "answer": widgets.Dropdown(description="Answer column"),
             "categories": widgets.SelectMultiple(description="Only these", rows=6),
         }
-        super().__init__(names, "fixed", source | own, **usual)
+        super().__init__(names, "fixed", **source, **usual)
         with self.changing():
             self.adjust("path")
 
@@ -66,6 +65,10 @@ class TableForm(Choices):
         picked = {"input": self.input, "answer": self.answer, "categories": self.categories or None}
         return picked | {"sheet": self.sheet, "encoding": self.encoding.strip() or None}
 
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(self.columns["categories"] or self.controls["categories"].options)
+
     def adjust(self, name: str) -> None:
         super().adjust(name)
         if name == "upload" and (file := take_upload(self.controls["upload"])):
@@ -80,13 +83,13 @@ class TableForm(Choices):
             self._offer("sheet", names, None)
             self.controls["sheet"].layout.display = None if names[1:] else "none"
         if name in _SOURCE:
-            self._rows = pd.DataFrame()
+            self.rows = pd.DataFrame()
             with suppress(BadInput):
-                self._rows = self._read()
-            for control, guess in zip(("input", "answer"), _guess(self._rows), strict=True):
-                self._offer(control, list(self._rows), guess)
+                self.rows = self._read()
+            for control, guess in zip(("input", "answer"), _guess(self.rows), strict=True):
+                self._offer(control, list(self.rows), guess)
         if name in (*_SOURCE, "answer"):
-            names = sorted(set(tidy_categories(list(self._rows.get(self.answer, [])))) - {""})
+            names = sorted(set(tidy_categories(list(self.rows.get(self.answer, [])))) - {""})
             self.controls["categories"].options = names if len(names) <= 10 * MOST_CATEGORIES else []
 
     def describe(self) -> str:
@@ -95,7 +98,7 @@ class TableForm(Choices):
         where = " (an example)" * (self.file == self.example) + f", sheet {self.sheet}" * bool(others)
         try:
             return (
-                f"{self.file.name}{where}: {counted(len(self._rows), 'row')}, {used} categories.\n{super().describe()}"
+                f"{self.file.name}{where}: {counted(len(self.rows), 'row')}, {used} categories.\n{super().describe()}"
             )
         except BadInput as error:
             return f"{error}{' The workbook has other sheets: choose one under “Sheet”.' * bool(others)}"

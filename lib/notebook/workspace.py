@@ -1,5 +1,6 @@
 """Where a notebook's results are kept, and how they get from one Colab machine to the next."""
 
+import hashlib
 import os
 import shutil
 import subprocess
@@ -19,7 +20,7 @@ from ..models.local.threads import load_torch
 from ..plain import counted
 from ..running.importing import import_replies
 from ..storage import store
-from ..storage.published import STUDY_CALLS, STUDY_FILES, STUDY_URL
+from ..storage.published import STUDY_CALLS, STUDY_FILES, STUDY_URL, fetch
 from ..storage.table import tabulate
 
 _HOME = Path(__file__).resolve().parents[2]
@@ -27,11 +28,12 @@ _HOME = Path(__file__).resolve().parents[2]
 ROOT = _HOME if __name__.startswith("lib.") and (_HOME / "scripts" / "prepare_notebook.py").exists() else Path.cwd()
 DATA = _HOME / "data"
 SHIPPED = DATA / "smollm2-360m-balanced"
-SHIPPED_SEARCH = DATA / "smollm2-360m-formats"
 SHIPPED_QUESTIONS = DATA / "smollm2-360m-questions"
 EXAMPLE = DATA / "generated_tickets.csv"
 SMALL_MODEL = "hf:HuggingFaceTB/SmolLM2-360M-Instruct"
 QWEN = "hf:Qwen/Qwen3-4B-Instruct-2507"
+BANKING77 = "https://raw.githubusercontent.com/PolyAI-LDN/task-specific-datasets/57ec275/banking_data/test.csv"
+BANKING77_SHA256 = "d12d6e3bc4c3103966ae786dc435913c0c563dfa328f5a3646d0e62cfeeb474d"
 _RESULTS = "REWARDFLIP_RESULTS"
 
 
@@ -83,7 +85,7 @@ def _saved(path: Path, _contents: object) -> pd.DataFrame:
 @cache
 def shipped() -> pd.DataFrame:
     """Our real runs of the study, which ship with the project."""
-    folders = [path for path in sorted(DATA.glob("*/")) if path not in (SHIPPED_SEARCH, SHIPPED_QUESTIONS)]
+    folders = SHIPPED, DATA / "smollm2-360m-lesson", DATA / "smollm3-3b"
     return tabulate(part for path in folders for part in store.read(path))
 
 
@@ -103,6 +105,21 @@ def published_figures(*models: str) -> pd.DataFrame:
     """The study's figures as it published them, to lay beside ours; all, or those of the models named."""
     figures = pd.read_csv(DATA / "published.csv")
     return figures[figures.model.isin(models)] if models else figures
+
+
+def banking77() -> Path:
+    """Its test file, fetched once; or our generated tickets, where it can't be had whole."""
+    file, url = folder("downloads") / "banking77.csv", os.environ.get("REWARDFLIP_BANKING77_URL", BANKING77)
+    if not file.exists() and _reachable(url):
+        with suppress(BadInput):
+            if hashlib.sha256(data := fetch(url, timeout=10).encode()).hexdigest() == BANKING77_SHA256:
+                file.parent.mkdir(parents=True, exist_ok=True)
+                file.write_bytes(data)
+    if not file.exists():
+        say("Banking77 couldn't be fetched whole, so the example is made-up tickets, which a script generated.")
+        return EXAMPLE
+    say("The example is Banking77, by Casanueva, Temčinas, Gerz, Henderson and Vulić (PolyAI, 2020), under CC BY 4.0.")
+    return file
 
 
 def _study_replies() -> pd.DataFrame:
