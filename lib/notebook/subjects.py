@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from ..common.notices import say
+from ..reporting import Report
 from ..running.budget import Work
 from .choosing import preset
 from .panels import STOPS, Panel
@@ -80,7 +81,7 @@ class Subject:
         found, work = self._state
         if found is None:
             return f"Nothing is saved for these choices: {work}."
-        return f"This is partial, with {work}: press “{RUN}”." if work.calls else "All its calls are saved."
+        return "All its calls are saved." if _whole(found) else f"This is partial, with {work}: press “{RUN}”."
 
     def inputs(self) -> object:
         try:
@@ -114,3 +115,10 @@ class Subject:
     def _unanswered(self) -> int:
         rows = saved(self._folder())
         return int((~rows.status[rows.model == self.choice.model].isin(["ok", "failed"])).sum())
+
+
+def _whole(found: Any) -> bool:
+    """Of a report or a search. The quote can't tell, since a function's always holds a few calls to ask again."""
+    if not isinstance(found, Report):
+        return bool(found.finished)
+    return bool((found.table.status != "failed").sum() >= found.table["info"].iloc[-1].headers[-1].design.calls)
