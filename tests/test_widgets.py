@@ -249,6 +249,9 @@ def test_after_a_stop_run_all_sets_up_the_results_and_the_button_fills_them(serv
     asked = len(server.seen)
     opened.run_cells("study.run()", "show(lib.Report)", "published = ", "study.export")
     assert len(server.seen) == asked and "To go on, press “Run what is missing”" in capsys.readouterr().err
+    opened.run(opened.cells[0])
+    opened.run_cells("study.run()")
+    assert len(server.seen) > asked, "the next Run all starts afresh"
     server.script = lambda n, prompt: None
     press(choice, "Run what is missing")
     assert "From your saved results: server:mine" in said(choice, "Report") and "missing" not in said(choice, "Report")

@@ -56,7 +56,6 @@ def choices(*names: str, experiment: str = "fixed", name: str | None = None, **u
 class Choices(Panel):
     def __init__(self, names: Sequence[str], experiment: str, **usual: Any) -> None:
         self.experiment, self._hosted = experiment, False
-        self.halted: object = None  # the run that a stop or an interrupt ended, if the last one did
         self._opened: tuple[object, Study] | None = None
         first = "quick" if not has_gpu() else "published" if experiment == "both" else "balanced"
         self._plan = designs.design(preset("DESIGN", first) if "design_name" in names else "quick")
@@ -65,10 +64,10 @@ class Choices(Panel):
         super().__init__(**model, **self._design_controls(names, usual), **service)
         if unknown := [name for name in (*names, *usual) if name not in self.controls]:
             raise BadInput(f"There is no choice {unknown[0]!r} here. See help(notebook.choices).")
-        if "seeds" in names:
-            self.controls["seeds"].value = int(preset("SEEDS", self.seeds))
-        self.controls["override_no_memory"].value = self._design_values()["override_no_memory"]
         with self.changing():
+            if "seeds" in names:
+                self.controls["seeds"].value = int(preset("SEEDS", self.seeds))
+            self.controls["override_no_memory"].value = self._design_values()["override_no_memory"]
             self.adjust("model")
 
     def more(self, *names: str, name: str = "more", **usual: Any) -> Panel:
@@ -147,9 +146,7 @@ class Choices(Panel):
     def describe(self) -> str:
         lines = [super().describe()]
         if self.paid:
-            lines.append(
-                f"The folder never spends over {dollars(self.cap)}." if self.cap > 0 else "Set “Cap ($)” to run it."
-            )
+            lines.append(f"The folder's cap is {dollars(self.cap)}." if self.cap > 0 else "Set “Cap ($)” to run it.")
         if self.experiment == "both" and not has_gpu():
             lines.append(f"{NO_GPU} As it is, this runs the {self._plan.name} design on {self.model}.")
         return "\n".join(lines)

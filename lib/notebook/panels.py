@@ -36,6 +36,7 @@ def kept(name: str, make: Callable[[], Kind], shape: object = None) -> Kind:
     if (shell := get_ipython()) and catch_up not in shell.events.callbacks["post_run_cell"]:
         shell.events.register("post_run_cell", catch_up)
     latest: Kind = _panels[name]
+    latest.halted = None
     return latest
 
 
@@ -84,6 +85,7 @@ class Panel:
         self.status, self.log, self.button_row = widgets.HTML(), widgets.Output(), widgets.HBox()
         self.subject: Any = None  # what runs on these choices
         self.parent: Panel | None = None  # whose choices these add to
+        self.halted: object = None  # the run that was stopped, until Run all or a button starts afresh
         self.shape: object = None
         self.drawn_from: object = None
         self.kept_as = self.notice = ""
