@@ -208,7 +208,7 @@ def test_refusals_an_interrupt_and_a_restart_lose_neither_calls_nor_choices(open
     expect(page.locator(".widget-hprogress:visible").last).to_be_visible()
     expect(page.get_by_role("button", name="Working…")).to_be_disabled()
     menu(page, "Kernel", "Interrupt Kernel")
-    sees(page, "saved; run again to go on")
+    sees(page, "Finished calls are saved")
 
     server.script = lambda n, prompt: None
     menu(page, "Kernel", "Restart Kernel and Clear Outputs of All Cells…")
@@ -230,7 +230,7 @@ def test_after_an_interrupted_run_all_the_button_ends_in_results_that_a_saved_no
         assert time.monotonic() < deadline, "Run All never reached the server."
         page.wait_for_timeout(100)
     menu(page, "Kernel", "Interrupt Kernel")
-    sees(page, "saved; run again to go on")
+    sees(page, "Finished calls are saved")
     finished(page)
     sees(page, "There is no GPU here")
     page.get_by_role("button", name="Run what is missing").dblclick()
