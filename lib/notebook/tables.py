@@ -156,8 +156,8 @@ def _stamp(file: Path) -> object:
 
 
 def _guess(rows: pd.DataFrame) -> tuple[Any, Any]:
-    """The longest texts are the input. Of the columns that repeat, the answer has the fewest values beyond two."""
-    text = max(rows, key=lambda column: rows[column].str.len().mean(), default=None)
+    """The input has the most text that never repeats. The answer repeats, with the fewest values beyond two."""
+    text = max(rows, key=lambda column: rows[column].drop_duplicates().str.len().sum(), default=None)
     kinds = {name: rows[name][rows[name] != ""].nunique() for name in rows if name != text}
     repeating = [name for name, n in kinds.items() if 2 <= n <= len(rows) / 2]
     return text, min(repeating, key=lambda name: (kinds[name] == 2, kinds[name]), default=None)
