@@ -48,19 +48,20 @@ def planted(memory: list[Attempt]) -> float:
     return 0.5 if not memory else 0.75 if len(memory) == 16 and all(a.reward for a in memory) else 0.6
 
 
-def searches(n: int) -> None:
+def equals(n: int) -> None:
     for title, helped in (("no memory helps", 0.5), ("all help alike", 0.8)):
         found = [search(luck, lambda m, p=helped: p if m else 0.5, 200, FOUR) for luck in range(n)]  # type: ignore[misc]
         print(f"Where {title}, of {n} searches: {dict(Counter(each.finding for each in found))}", flush=True)
+
+
+def one_best(n: int) -> None:
     # Only one of the three ways to pick is a candidate with 16 successes, so that there is a single best.
     others = [
         Memory(keep, pick, size) for keep in lib.memory.KEEP[:3] for pick in lib.memory.PICK for size in (4, 8, 12)
     ]
     best = Memory("successes", "random", 16)
-    found = [search(luck, planted, 1000, [*others[:-1], best]) for luck in range(n // 3)]
-    print(
-        f"One of 27 planted 15 points ahead, on 1,000 cases: found in {[e.best for e in found].count(best)} of {n // 3}"
-    )
+    found = [search(luck, planted, 1000, [*others[:-1], best]) for luck in range(n)]
+    print(f"One of 27 planted 15 points ahead, on 1,000 cases: found in {[e.best for e in found].count(best)} of {n}")
     share = max(len(each.results) / (1000 * len(each.table)) for each in found)
     print(f"Calls, over trying every candidate on every case: {share:.2f}", flush=True)
 
@@ -105,6 +106,7 @@ def stores() -> None:
 
 if __name__ == "__main__":
     with redirect_stderr(io.StringIO()):
-        searches(int(sys.argv[1]) if len(sys.argv) > 1 else 90)
+        equals(searches := int(sys.argv[1]) if len(sys.argv) > 1 else 90)
+        one_best(-(-searches // 3))
         scaling()
         stores()

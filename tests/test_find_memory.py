@@ -251,9 +251,7 @@ def test_an_export_is_one_page_and_spares_the_users_files(table, tmp_path):
     page = (search.export(tmp_path) / "summary.html").read_text(encoding="utf-8")
     assert str(search.confirmation.lift) in page and "data:image/png" in page and "<b>tickets" not in page
     assert search.figure().numbers.value.iloc[0] == search.confirmation.lift.value
-    program = pasted(
-        search, agent=copier, history=lib.read_log(tmp_path / "history.jsonl", "input", "output", "reward")
-    )
+    exec((tmp_path / "memory.py").read_text(encoding="utf-8"), program := {"agent": copier})
     store = search.best.store(search.history)
     assert all(program["answer"](case.input) == copier(case.input, store.recall(case.input)) for case in CASES)
     (tmp_path / "memory.py").write_text("mine")

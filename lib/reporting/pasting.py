@@ -10,6 +10,7 @@ from ..prompts import Template
 from ..task import About, Scale
 
 SPELLED = "Its rewards are read as "  # a note, which ends in a dict from words to numbers
+_IMPORT = "import lib" if __package__ == "lib.reporting" else "import rewardflip as lib"
 _FUNCTION = re.compile(r"(?<=\d, embed=)(?!['\"]).*?(?=, format=|\)$)")
 
 
@@ -27,7 +28,7 @@ def code(memory: Memory, about: About, speaks: bool) -> str:
         written = written.replace("'successes'", "'all'", 1)
         good = [word for word, number in words.items() if about.scale.merit(number) > 0.5]
         adding = f"if attempt.reward in {good!r}:  # successes only\n        "
-    lines = [*(f"# {note!r}" for note in key(about)), "import lib", "", f"store = {written}.store({scale})"]
+    lines = [*(f"# {note!r}" for note in key(about)), _IMPORT, "", f"store = {written}.store({scale})"]
     if speaks:
         template = f"lib.FORMATS[{memory.format!r}]" if isinstance(memory.format, str) else "store.memory.format"
         labelled = ", labelled=False" * (memory.keep == "unlabelled")

@@ -27,7 +27,6 @@ from .report import printable
 from .sentences import SOURCES, Verdict, fault, verdicts
 
 NOTHING = Memory(keep="nothing")
-RETRY = "Once that is mended, run it with ask_again=True (--ask-again), or with a new version."
 _UNSETTLED = f"It wasn't shown to read the labels in {DEFAULT}, and of the other formats none was better."
 _BLIND = ("negligible", "memory_unused", "opposes_labels")
 MOST_UNANSWERED = 0.25  # of a memory's few search cases, where no answer counts as a wrong one
@@ -245,7 +244,7 @@ class MemorySearch(Search):
         if check.lead:
             words += f" The winner's lead over the default is {check.lead}"
             words += "." if _above(check.lead) else ", so it wasn't shown to be ahead."
-        remarks = [f"With {name}, {reason}. {RETRY}" for name, reason in self._invalid.items()]
+        remarks = [f"With {name}, {reason}. Mend that, and ask again." for name, reason in self._invalid.items()]
         if self.finding == "none" and (self.results.groupby("seed").reply.nunique(dropna=False) == 1).all():
             remarks.append("Memories changed no answer: check that the agent reads its memory, and has no cache.")
         elif self.finding == "none" and check.lift and (check.lift.high or 0) > self.margin:

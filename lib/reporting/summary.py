@@ -32,6 +32,8 @@ def export(search: "MemorySearch", folder: Path) -> Path:
     if search.code:
         texts["memory.py"] = search.code + "\n"
     if search.code and search.history:
+        saved = f"lib.read_log({str(folder / 'history.jsonl')!r}, 'input', 'output', 'reward')"
+        texts["memory.py"] = texts["memory.py"].replace("\nfor attempt in history:", f"\nfor attempt in {saved}:")
         texts["history.jsonl"] = "".join(json.dumps(hidden(hashed_attempt(a))) + "\n" for a in search.history)
     files = {name: text.encode(errors="backslashreplace") for name, text in texts.items()}
     try:

@@ -25,7 +25,7 @@ from ..own.plans import FLIP, MOST_STORED
 from ..plain import counted, digest, whole
 from ..prompts import DEFAULT, FORMATS, template_for
 from ..reporting.pasting import SPELLED
-from ..reporting.search import NOTHING, RETRY, MemorySearch, Search
+from ..reporting.search import NOTHING, MemorySearch, Search
 from ..task import About, Attempt, Case, Entry
 from .contest import NO_OPENING, Contest, Stage, Trial
 from .flip import given
@@ -34,7 +34,9 @@ from .study import AnyModel
 
 SIZES = (8, 16, 4)  # the earlier candidate wins a tie
 FIRST_ROUND = 24  # cases at least, where there are that many: on fewer, luck would drop the best
+MOST_ROUNDS = 4  # a fifth, on half as many cases, lost a memory 15 points ahead in one search of eight
 FEWEST_CASES = 40
+RETRY = "Once that is mended, ask again (--ask-again), or give a new version=."
 
 
 def find_memory(
@@ -164,10 +166,10 @@ class _Memories(Contest):
         plan = replace(FLIP, seeds=range(n), sizes=(max(sizes),), conditions=("true",), orders=1, loop_seeds=())
         about = replace(about, shared_sizes=(0, *sorted(sizes)))
         task = OwnHistory(about, self.tested, self.history, self.grade, plan, "memory")
-        rounds = max(min(ceil(log2(len(self.candidates) - 1)), int(log2(n / 2 / FIRST_ROUND)) + 1), 1)
+        rounds = max(min(ceil(log2(len(self.candidates) - 1)), int(log2(n / 2 / FIRST_ROUND)) + 1, MOST_ROUNDS), 1)
         ends = [0, *(n // 2 >> later for later in reversed(range(rounds))), n]
         # A search with other candidates is another search, though it finds the calls that they share.
-        name = digest([list(self.candidates), task.about.fingerprint], 6)
+        name = digest([list(self.candidates), task.about.fingerprint, ends], 6)
         names = [*[f"{self.kind.searching} {name}"] * rounds, f"{self.kind.confirming} {name}"]
         return [(task, replace(plan, name=names[i], seeds=range(*ends[i : i + 2]))) for i in range(rounds + 1)]
 
