@@ -68,7 +68,7 @@ def one_best(n: int) -> None:
 
 def learning(trials: int) -> tuple[float, int, int]:
     """Seconds, bytes and calls."""
-    cases, calls = tickets(trials), []
+    cases, calls = tickets(trials), list[None]()
 
     def trivial(ticket: str, memory: list[Attempt]) -> str:
         calls.append(None)

@@ -162,7 +162,7 @@ class MemorySearch(Search):
         return self.winner if self.finding == "better" else NOTHING
 
     @cached_property
-    def confirmation(self) -> Confirmation | None:  # type: ignore[override]
+    def confirmation(self) -> Confirmation | None:
         if self.lacking or not self.ranked or not self._confirmed:
             return None
         none, winner, default = self.baseline, self.ranked[0], self._default
@@ -285,13 +285,13 @@ class FormatSearch(Search):
         return super().finished or (not self.lacking and self.winner == DEFAULT)
 
     @cached_property
-    def confirmation(self) -> FormatConfirmation | None:  # type: ignore[override]
+    def confirmation(self) -> FormatConfirmation | None:
         """None where the default won."""
         new, old = (self._confirmed.get(name, self.confirmed[:0]) for name in (self.winner, DEFAULT))
         if self.winner == DEFAULT or not (verdict := self._verdict(new)) or not (default := self._verdict(old)):
             return None
         lead = None if "invalid" in (verdict.verdict, default.verdict) else compare(new, old)
-        return FormatConfirmation(self.winner, lead and lead.accuracy, lead and lead.gap, verdict, default)
+        return FormatConfirmation(self.winner, *((lead.accuracy, lead.gap) if lead else (None, None)), verdict, default)
 
     @cached_property
     def finding(self) -> str | None:  # type: ignore[override]

@@ -35,7 +35,7 @@ class Trial(Study):
     may_change = False  # its saved rows, once the run that was quoted has asked some again
 
     def __init__(self, contest: "Contest", stage: Stage, **candidate: Any) -> None:
-        super().__init__(contest.model, *stage, **contest.options, **candidate)
+        super().__init__(contest.model, stage[0], stage[1], **contest.options, **candidate)
         self.contest = contest
 
     def _parts(self) -> list[Part]:

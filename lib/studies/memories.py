@@ -80,7 +80,7 @@ def find_memory(
     if memories is None:
         memories = [Memory(keep, pick, size, embed if pick == "similar" else None) for pick, size, keep in _GRID]
         memories += [replace(default, format=name) for name in FORMATS if model.speaks]
-    candidates, skipped = {}, {}
+    candidates, skipped = dict[str, Any](), {}
     for memory in (default, NOTHING, *of_kind(memories, Memory, "memories")):
         memory = NOTHING if memory.keep == "nothing" else memory
         if memory.format != DEFAULT and not model.speaks:
@@ -126,13 +126,13 @@ class _Memories(Contest):
     def prepare(self, visit: Callable[[Trial], object]) -> bool:
         past, known = self._own_history(visit) if self.made else (self.source, True)
         spelled, asked = Spelling(past), {folded(case.input) for case in self.tested}
-        words = {e.original.reward: e.reward for e in past if e.original and isinstance(e.original.reward, str)}
         rated = self.feedback.given(past, self.about.scale, Random("feedback-0"))  # as the loop's raters did
         kept = [e for e, true in zip(rated, past, strict=True) if not (self.made and true.reward is None)]
         self.history = [e._replace(original=spelled(e)) for e in kept if folded(e.input) not in asked]
         if not self.history:
             raise Stopped(f"The agent gave no answer that could be remembered. {self._fault}\n{RETRY}")
-        words |= {a.reward: e.reward for e in self.history if (a := e.original) and isinstance(a.reward, str)}
+        written = [(entry.original.reward, entry.reward) for entry in (*past, *self.history) if entry.original]
+        words = {word: number for word, number in written if isinstance(word, str) and number is not None}
         rewards = [self.about.scale.merit(entry.reward) for entry in self.history if entry.reward is not None]
         note = (
             f"All pick from one history of {counted(len(self.history), 'attempt')}"
@@ -140,7 +140,7 @@ class _Memories(Contest):
             f"{f', under simulated {self.feedback}' * (self.feedback != PERFECT)}: {len(rewards):,} are rated, "
             f"{sum(merit > 0.5 for merit in rewards):,} of them as successes."
         )
-        spelling = [SPELLED + repr({word: n for word, n in words.items() if n is not None})] if words else []
+        spelling = [SPELLED + repr(words)] if words else []
         self.stages = self._stages(replace(self.about, notes=(*self.about.notes, note, *spelling)))
         return known
 

@@ -27,7 +27,7 @@ from ..models import open_model
 from ..own import labelled
 from ..plain import counted
 from ..prompts import FORMATS, Template, template_for
-from ..reporting.search import FormatSearch, MemorySearch, Search
+from ..reporting.search import FormatSearch, MemorySearch
 from ..routing import Routing
 from ..storage.table import load
 from ..task import MOST_ORDERS, Case, Task
@@ -93,7 +93,7 @@ def find_format(
     return contest.carry_out(dry_run, saved_only, ask_again)
 
 
-def load_search(folder: str | Path, model: str | None = None, *, margin: float = MARGIN) -> Search:
+def load_search(folder: str | Path, model: str | None = None, *, margin: float = MARGIN) -> Any:
     """The latest search that a folder holds, of any model or of this one. It needs no model and makes no call."""
     rows = load(folder)
     rows = rows[[not skipped(info.about) for info in rows["info"]]]
