@@ -1,5 +1,6 @@
 import json
 from dataclasses import replace
+from functools import cache
 from itertools import cycle
 from random import Random
 
@@ -10,7 +11,7 @@ from helpers import agent, metric, mix
 from tickets import HISTORY, TOPICS, copier, make_cases, reader, same
 
 import lib
-from lib.analysis.differences import Question, Scores, difference, differences, scores_of
+from lib.analysis.differences import Question, Scores, difference, scores_of
 from lib.analysis.metrics import estimate, gaps, seed_means
 from lib.analysis.series import Place, one_series
 from lib.cli import main
@@ -34,6 +35,11 @@ def flip(agent, cases=None, **options):
     return lib.flip_test(agent, cases or make_cases(48), grade=same, history=HISTORY, conditions=["true"], **options)
 
 
+@cache
+def usual(agent):
+    return flip(agent)
+
+
 def test_a_gap_that_halves_is_found_to_have_fallen_by_half(runs):
     old, new = lib.Report(runs["whole"]), lib.Report(runs["half"])
     change = lib.compare(new, runs["whole"])
@@ -43,13 +49,6 @@ def test_a_gap_that_halves_is_found_to_have_fallen_by_half(runs):
     assert f"The gap is lower: {change.gap}" in str(change)
     assert json.loads(json.dumps(change.as_json()))["gap"] == change.gap._asdict()
     assert lib.compare(old, old).gap[:3] == (0, 0, 0)
-
-
-def test_the_table_of_differences_holds_the_same_figures(runs):
-    worded = lib.run("ref:reader", PLAN, template="words")
-    table = differences(pd.concat([runs["half"], runs["whole"], worded])).query("metric == 'gap'")
-    assert table.between.tolist() == ["models", "both", "formats"]
-    assert tuple(table.iloc[0][["value", "low", "high", "seeds"]]) == lib.compare(runs["half"], runs["whole"]).gap
 
 
 @pytest.mark.parametrize("stop_early", [False, True])
@@ -74,7 +73,7 @@ def test_what_cannot_be_compared_is_refused_with_the_reason(runs, tmp_path):
             raise KeyError(input)
         return reader(input, memory)
 
-    sound, loop = flip(reader), lib.flip_test(reader, make_cases(48), grade=same, conditions=[])
+    sound, loop = usual(reader), lib.flip_test(reader, make_cases(48), grade=same, conditions=[])
     (tmp_path / "other.json").write_text("[1]")
     refused = {
         "only 0 of the new one's 48 cases": flip(reader, make_cases(48, 500)),
@@ -134,8 +133,8 @@ def test_the_interval_allows_for_the_luck_of_both_runs_seeds(new_hand, old_hand)
 
 
 def test_other_memories_are_said_to_be():
-    old = flip(reader)
-    assert "other memories" not in lib.compare(flip(copier), old).sentence
+    old = usual(reader)
+    assert "other memories" not in lib.compare(usual(copier), old).sentence
     change = lib.compare(flip(reader, sizes=[4]), old)
     assert change.other_memories == change.pairs == 48
     assert "4 past attempts in a fixed memory against 8" in change.sentence and "other memories" in change.sentence
@@ -176,7 +175,7 @@ def test_the_luck_of_one_store_gives_no_interval():
 
 
 def test_a_run_with_true_labels_alone_has_an_accuracy_and_no_gap():
-    new, old = flip(half_of_the_time), flip(reader)
+    new, old = usual(half_of_the_time), usual(reader)
     change = lib.compare(new.table.query("condition == 'true'"), old)
     assert change.gap is None and change.as_json()["gap"] is None and "gap is not compared" in change.sentence
     assert change.accuracy == lib.compare(new, old).accuracy
@@ -202,7 +201,7 @@ def test_the_command_fails_on_a_fall_in_either_figure(tmp_path, capsys):
         return TOPICS[input.split()[0]]
 
     def status(new, old, *words):
-        paths = [str(save_baseline(flip(agent), tmp_path / name)) for name, agent in (("new", new), ("old", old))]
+        paths = [str(save_baseline(usual(agent), tmp_path / name)) for name, agent in (("new", new), ("old", old))]
         capsys.readouterr()
         return main(["compare", *paths, *words]), capsys.readouterr().err
 
@@ -224,7 +223,7 @@ def test_a_contrast_is_the_reports_own_figure(runs):
 
 def test_the_plain_functions_give_the_reports_intervals(runs):
     report, at_8 = lib.Report(runs["half"]), runs["half"].query("k == 8")
-    means = seed_means(at_8).pivot_table("accuracy", "seed", "condition") / 100
+    means = seed_means(at_8).pivot_table("value", "seed", "condition") / 100
     by_seed, row = means["true"] - means["flipped"], metric(report.metrics, "gap", k=8)
     assert seed_interval(by_seed) == pytest.approx(report.gap) and estimate(gaps(at_8), at_8) == report.gap
     assert seed_bootstrap(by_seed)[1:3] == pytest.approx((row.bootstrap_low, row.bootstrap_high))

@@ -44,6 +44,12 @@ def no_figures(monkeypatch):
     monkeypatch.setattr(export, "FIGURES", ())
 
 
+@pytest.fixture
+def no_pictures(monkeypatch):
+    """Figures give their numbers and captions, and aren't rendered."""
+    monkeypatch.setattr(lib.figures.Chart, "savefig", lambda *_, **__: None)
+
+
 def visible(html, folded=True):
     """The words of a page; with or without those that are folded away."""
     html = re.sub(r"<style>.*?</style>" + ("" if folded else r"|</summary>.*?</details>"), "", html, flags=re.S)
@@ -79,7 +85,7 @@ def test_a_condition_that_is_left_out_is_not_quoted(tmp_path, no_figures):
     assert re.findall("success_only|right answers", chosen) == ["right answers"], "but for naming it as left out"
 
 
-def test_the_export_is_the_selection_and_replaces_an_earlier_one(two, exported, tmp_path, monkeypatch):
+def test_the_export_is_the_selection_and_replaces_an_earlier_one(two, exported, tmp_path, monkeypatch, no_pictures):
     out = shutil.copytree(exported, tmp_path / "again")
     monkeypatch.setattr(export, "FIGURES", ("accuracy", "learning_curves"))
     lib.Report(two[two.experiment == "fixed"]).export(out, k=16, conditions=[*PAIR, "none"])
@@ -97,7 +103,7 @@ def test_the_export_is_the_selection_and_replaces_an_earlier_one(two, exported, 
         assert f"at a memory of 8: reads labels, with a gap of {lib.Report(two).verdicts[0].gap}" in words
 
 
-def test_one_interval_stands_everywhere(two, tmp_path, monkeypatch):
+def test_one_interval_stands_everywhere(two, tmp_path, monkeypatch, no_pictures):
     monkeypatch.setattr(export, "FIGURES", ("gaps",))
     report = lib.Report(two.query("model == 'ref:reader' and k in (0, 8)"))
     report.export(tmp_path, interval="bootstrap")
@@ -105,7 +111,7 @@ def test_one_interval_stands_everywhere(two, tmp_path, monkeypatch):
     _, low, high, _ = lib.stats.seed_bootstrap(by_seed["true"] - by_seed["flipped"])
     assert pd.read_csv(tmp_path / "gaps.csv").loc[0, ["low", "high"]].tolist() == pytest.approx([low, high])
     page = visible((tmp_path / "report.html").read_text())
-    assert f"[{points(low)}, {points(high)}]" in page and f"{points(low)} to {points(high)}" in page
+    assert f"[{points(low)}, {points(high)}]" in page and f"Gap {points(report.gap.value)} points:" in page
     assert f"{points(report.gap.low)} to" not in page and f"[{points(report.gap.low)}," not in page
     assert "bootstrap" in page and "t intervals" not in page
 
@@ -132,7 +138,7 @@ def test_an_export_replaces_only_what_an_export_wrote(tmp_path):
 
 def test_an_interrupted_export_can_be_run_again(tmp_path):
     folder.replace_export(tmp_path, {"a.md": b"1", "b.md": b"1"})
-    with pytest.raises(FileNotFoundError):
+    with pytest.raises(lib.BadInput, match="Can't write"):
         folder.replace_export(tmp_path, {"a.md": b"2", "absent/c.md": b"2", "b.md": b"2"})
     folder.replace_export(tmp_path, {"a.md": b"3", "b.md": b"3"})
     assert contents(tmp_path)["a.md"] == b"3"
@@ -161,7 +167,7 @@ def open_studio(tmp_path, monkeypatch):
     return opened
 
 
-def test_each_file_is_the_figure_on_screen(two, open_studio, monkeypatch):
+def test_each_file_is_the_figure_on_screen(two, open_studio, monkeypatch, no_pictures):
     names = ("by_size", "copy_versus_read", "trace", "reuse_and_avoidance")
     monkeypatch.setattr(export, "FIGURES", names)
     studio = open_studio(two[two.experiment == "fixed"])
@@ -297,7 +303,9 @@ def test_the_export_of_a_users_table_says_what_was_used(tmp_path, no_figures):
         assert all(fact in words for fact in ("tickets.csv", "90 rows", "billing", "outage", "login"))
 
 
-def test_names_and_replies_stay_text(tmp_path):
+def test_names_and_replies_stay_text(tmp_path, monkeypatch):
+    # Between them they have names in rows, titles, ticks and a legend.
+    monkeypatch.setattr(export, "FIGURES", ("gaps", "name_preferences", "copy_versus_read"))
     data = pd.DataFrame([(f"{HOSTILE} {i}", f"{HOSTILE} {i % 3}") for i in range(60)], columns=["t", "c"])
     table = lib.flip_table(data, "t", "c", "ref:reader", seeds=3).table.assign(model=HOSTILE.replace("/", ""))
     lib.Report(table).export(tmp_path)

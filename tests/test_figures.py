@@ -187,12 +187,22 @@ def test_no_conditions_leave_no_memory_and_warn_of_nothing(reader):
         assert set(chart.numbers.get("condition", pd.Series()).dropna()) <= {"no_memory"}
 
 
-def test_each_model_has_its_number_at_its_own_point_of_the_map(two):
+def test_each_models_key_is_the_mark_at_its_own_point_of_the_map(two):
     chart = figures.copy_versus_read(two)
-    digits = {line.get_marker(): tuple(line.get_xydata()[0]) for line in chart.axes[0].lines}
-    for number, key in enumerate(chart.legends[0].get_texts(), 1):
+    (ax,) = chart.axes
+    points = {(line.get_marker(), line.get_color()): tuple(line.get_xydata()[0]) for line in ax.lines}
+    assert len(ax.get_legend().texts) == 2
+    for key, mark in zip(ax.get_legend().texts, ax.get_legend().legend_handles, strict=True):
         row = chart.numbers.set_index("model").loc[key.get_text().split()[0]]
-        assert digits[f"${number}$"] == (row["copy"], row["read"])
+        assert points[mark.get_marker(), mark.get_color()] == (row["copy"], row["read"])
+
+
+def test_a_curves_legend_is_in_the_order_of_its_ends_and_its_ticks_are_at_the_sizes(reader):
+    chart = figures.by_size(reader, ["flipped", "true"], width=3.3)
+    (ax,) = chart.axes
+    keys = [key.get_text() for key in ax.get_legend().texts]
+    assert keys.index("true labels") < keys.index("chance") < keys.index("flipped labels")
+    assert {0, 4, 8} <= set(ax.get_xticks())
 
 
 def test_learning_is_drawn_by_trial_beside_its_baseline_even_without_its_texts():
@@ -242,7 +252,7 @@ def test_every_condition_has_a_colour_of_its_own():
 
 
 def test_the_landmarks_stand_where_the_reference_agents_do():
-    plan = lib.design(only="fixed", sizes=[8], conditions=["true", "flipped", "none"])
+    plan = lib.design(only="fixed", seeds=4, sizes=[8], conditions=["true", "flipped", "none"])
     copier, reader = (figures.copy_versus_read(lib.run(model, plan)).numbers for model in ("ref:copier", "ref:reader"))
     weights = [numbers.sort_values("model")[["copy", "read"]].to_numpy() for numbers in (copier, reader)]
     assert len(copier) == 3 and weights[0] == pytest.approx(weights[1], abs=1e-3)

@@ -23,11 +23,6 @@ def labelled(label: int, row: Row, seen: Evidence) -> set[str] | None:
 
 
 HABITS: dict[str, Habit] = {"reuse": shown, "picks_zero": partial(labelled, 0), "follows": partial(labelled, 1)}
-BEHAVIOURS = (
-    *(habit + baseline for habit in HABITS for baseline in ("", "_uniform", "_own")),
-    "repeat_after_1",
-    "repeat_after_0",
-)
 
 
 def behaviours(cell: Series, unaided: Iterable[Row]) -> dict[str, Measure]:
@@ -55,8 +50,9 @@ def behaviours(cell: Series, unaided: Iterable[Row]) -> dict[str, Measure]:
         earlier = seen(row) if row.experiment == "loop" else []
         return shares(row).get(earlier[-1][0], 0) if earlier and earlier[-1][1] == label else None
 
-    measures: list[Measure] = [partial(kind, habit) for habit in HABITS.values() for kind in (given, uniform, own)]
-    return dict(zip(BEHAVIOURS, [*measures, partial(repeat_after, 1), partial(repeat_after, 0)], strict=True))
+    kinds = {"": given, "_uniform": uniform, "_own": own}
+    habits = {name + suffix: partial(kind, habit) for name, habit in HABITS.items() for suffix, kind in kinds.items()}
+    return {**habits, "repeat_after_1": partial(repeat_after, 1), "repeat_after_0": partial(repeat_after, 0)}
 
 
 def name_preferences(series: Series) -> tuple[pd.DataFrame, float]:

@@ -1,8 +1,7 @@
 """One run against another, paired case by case."""
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import combinations
 from math import hypot
 from typing import Any, NamedTuple
 
@@ -16,7 +15,7 @@ from . import validity
 from .controls import Probes
 from .estimator import Measurement
 from .measures import leaning_between, outcome
-from .series import IDENTITY, Place, Series, each_series, of_the_model, tested
+from .series import Place, Series, tested
 from .verdicts import judgements
 
 
@@ -80,38 +79,16 @@ def at_one_place(news: Sequence[Scores], olds: Sequence[Scores]) -> Difference |
     return next((both for sides in alike if (both := difference(*sides)).pairs), None)
 
 
-def differences(table: pd.DataFrame) -> pd.DataFrame:
-    """For every two valid series that pair, the first minus the other, in gap and in accuracy under true labels."""
-    rows = []
-    for news, olds in combinations(map(scores_of, each_series(table)), 2):
-        both = at_one_place(news, olds)
-        if both is None or both.new.flaw or both.old.flaw:
-            continue
-        first, other = both.new.identity, both.old.identity
-        between = "both"
-        if first["template"] == other["template"]:
-            between = "models"
-        elif first["model"] == other["model"] and of_the_model(first["settings"]) == of_the_model(other["settings"]):
-            between = "formats"
-        who = (*first.values(), other["series"], other["model"], other["format"], between, *both.new.place)
-        for metric, estimate in (("gap", both.gap), ("accuracy", both.accuracy)):
-            if estimate:
-                rows.append((*who, metric, *estimate, len(both.pairs)))
-    others = ("other_series", "other_model", "other_format", "between")
-    columns = [*IDENTITY, *others, *Place._fields, "metric", *Estimate._fields, "n"]
-    return pd.DataFrame(rows, columns=columns).astype({"k": "Int64", "block": "Int64", "low": float, "high": float})
-
-
 def _scores(place: Place, scored: Series, flaw: validity.Flaw | None) -> Scores:
     answered: list[tuple[Row, Row | None]] = [*scored.pairs()]
     answered = answered or [(row, None) for row in scored.under("true")]
     # Where twin stores answer differently, all cases share the luck of the one store that they were asked of.
     lucky = bool(scored.rows and scored.info.controls and Probes(scored).pairs_of_stores())
-    memories = _numbered(lucky or scored.memories.get((row.seed, row.trial), row.seed) for row, _ in answered)
+    units = pd.Series([lucky or scored.memories.get((row.seed, row.trial), row.seed) for row, _ in answered])
     fixed = {id(row.memory): row.memory for row, _ in answered if place.k}  # a long one is shared, and hashed once
     shown = {key: digest([place.k, *(entry[:3] for entry in memory)], 6) for key, memory in fixed.items()}
     questions = []
-    for (row, twin), memory in zip(answered, memories, strict=True):
+    for (row, twin), memory in zip(answered, units.factorize()[0].tolist(), strict=True):
         # A generated task makes up its cases, under a new rule in each seed, so there two are alike only by chance.
         case = digest([row.input, row.gold, None if scored.about.independent else (row.seed, row.trial)], 12)
         true, flipped = outcome(row), outcome(twin) if twin else None
@@ -170,8 +147,3 @@ def _estimate(
 def _spans(units: Sequence[int], others: Sequence[int]) -> bool:
     """Whether any of these units reaches into more than one of the others."""
     return len(set(zip(units, others, strict=True))) > len(set(units))
-
-
-def _numbered(units: Iterable[Hashable]) -> list[int]:
-    numbers: dict[Hashable, int] = {}
-    return [numbers.setdefault(unit, len(numbers)) for unit in units]

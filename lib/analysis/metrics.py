@@ -30,16 +30,12 @@ _FIGURES = ("metric", "condition", "k", "block", *Estimate._fields, "n", "bootst
 Offers = Iterator[tuple[str, str | None, Callable[[], Measurement | None]]]
 
 
-def metrics(table: pd.DataFrame, names: Collection[str] | None = None, *, bootstrap: bool = True) -> pd.DataFrame:
+@no_collections()
+def metrics_of(every: Iterable[Series], names: Collection[str] | None = None, bootstrap: bool = True) -> pd.DataFrame:
     """In percentage points, with the calibrated 95% interval. `names` chooses among the metrics.
 
     Accuracy and the contrasts have the study's bootstrap too, and so does a habit that is asked for by name.
     """
-    return metrics_of(each_series(table), names, bootstrap=bootstrap)
-
-
-@no_collections()
-def metrics_of(every: Iterable[Series], names: Collection[str] | None = None, bootstrap: bool = True) -> pd.DataFrame:
     rows = []
     resampled = {*BOOTSTRAPPED, *HABITS.keys() & set(names or ())} if bootstrap else set()
     for series in every:
@@ -59,13 +55,13 @@ def metrics_of(every: Iterable[Series], names: Collection[str] | None = None, bo
 def seed_means(table: pd.DataFrame) -> pd.DataFrame:
     """Accuracy in percent, for each series, place, condition and seed."""
     means = [
-        (*series.identity.values(), *place, *key, 100 * fmean(row.score or 0 for row in rows), rows[0].planned)
+        (*series.identity.values(), *place, *key, 100 * fmean(row.score or 0 for row in rows))
         for series in each_series(table)
         if series.graded
         for place, at_place in series.answered().places().items()
         for key, rows in grouped(at_place.rows, lambda row: (row.condition, row.seed)).items()
     ]
-    columns = [*IDENTITY, *Place._fields, "condition", "seed", "accuracy", "planned"]
+    columns = [*IDENTITY, *Place._fields, "condition", "seed", "value"]
     return pd.DataFrame(means, columns=columns).astype({"k": "Int64", "block": "Int64"})
 
 

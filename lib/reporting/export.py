@@ -14,7 +14,6 @@ from tqdm import tqdm
 
 from ..analysis.series import each_series
 from ..common.notices import in_notebook
-from ..errors import BadInput
 from . import spelling, tables
 from .figures import Chart
 from .folder import replace_export
@@ -34,7 +33,7 @@ def export(report: "Report", folder: Path, **choices: Any) -> None:
     """`choices` are those of a Selection."""
     selection = Selection(**choices)
     kept, metrics = selection.calls(report.table), selection.metrics(report.metrics)
-    files: dict[str, bytes] = {}
+    files: dict[str, str | bytes] = {}
     pictures, captions = {}, []
     for name in tqdm(FIGURES, "Exporting", unit="figure", file=sys.stdout if in_notebook() else sys.stderr):
         chart = selection.chart(name, report.table, report.margin)
@@ -60,26 +59,19 @@ def export(report: "Report", folder: Path, **choices: Any) -> None:
     texts["captions.md"] = _paragraphs([*map(in_markdown, remarks), *captions])
     if selection.interval != "calibrated":  # which sentences quote, so beside another they give values alone
         texts |= {name: re.sub(r" \(95% interval [^)]*\)", "", texts[name]) for name in _PROSE}
-    try:
-        replace_export(folder, files | {name: text.encode(errors="backslashreplace") for name, text in texts.items()})
-    except OSError as error:
-        raise BadInput(f"Can't write to the folder {folder}: {error.strerror or error}.") from None
+    replace_export(folder, files | texts)
 
 
 def _findings(report: "Report", selection: Selection) -> Iterator[Any]:
-    """Led by the chosen size, with the chosen interval, and silent on what is left out."""
+    """Led by the chosen size, and silent on what is left out."""
     chosen = report.table[replace(selection, k=None).chosen(report.table)]
     fewer = report if len(chosen) == len(report.table) else type(report)(chosen, report.margin)
     reworded = {_outcomes(finding): finding for finding in fewer.findings if finding.verdicts}
-    metrics = tables.under(selection.interval, report.metrics)
     for whole in report.findings:
         # If leaving a condition out would change a verdict, the finding must be free to speak of it.
-        finding, verdicts = reworded.get(_outcomes(whole), whole)._replace(label=whole.label), []
-        for v in (v for v in finding.verdicts if selection.has_gap(v.place.k)):
-            rows = tables.with_verdicts(metrics, [v]).dropna(subset="low").set_index("metric")
-            ends = {name: rows.loc[name, ["low", "high"]] for name in ("gap", "lift") if name in rows.index}
-            figures = {name: getattr(v, name)._replace(**end) for name, end in ends.items() if getattr(v, name)}
-            verdicts.append(replace(v, role="headline" if v.place.k == (selection.k or 0) else v.role, **figures))
+        finding = reworded.get(_outcomes(whole), whole)._replace(label=whole.label)
+        shown = [v for v in finding.verdicts if selection.has_gap(v.place.k)]
+        verdicts = [replace(v, role="headline") if v.place.k == (selection.k or 0) else v for v in shown]
         if not all(selection.has_gap(v.place.k) for v in finding.headlines):
             finding = finding._replace(difference="", changed=pd.DataFrame(), advice=None, diagnosis=None, controls=())
         yield finding._replace(verdicts=verdicts)
@@ -89,13 +81,13 @@ def _outcomes(finding: Any) -> tuple[Any, ...]:
     return tuple((v.setup["series"], v.place, v.scope, v.verdict) for v in finding.verdicts)
 
 
-def _saved(chart: Chart) -> Iterator[tuple[str, bytes]]:
+def _saved(chart: Chart) -> Iterator[tuple[str, str | bytes]]:
     chart.set_layout_engine(None)  # it was laid out for the page, and need not be again for each file
     for kind, metadata in _UNDATED.items():
         buffer = io.BytesIO()
         chart.savefig(buffer, format=kind, metadata=metadata)
         yield kind, buffer.getvalue()
-    yield "csv", spelling.csv(chart.numbers).encode(errors="backslashreplace")
+    yield "csv", spelling.csv(chart.numbers)
 
 
 def _paragraphs(paragraphs: Iterable[str]) -> str:

@@ -14,7 +14,15 @@ from .names import listed
 LEDGER = ".rewardflip-export"  # a line for each file that we wrote, as sha256sum prints it
 
 
-def replace_export(folder: Path, files: Mapping[str, bytes]) -> None:
+def replace_export(folder: Path, files: Mapping[str, str | bytes]) -> None:
+    encoded = {name: x if isinstance(x, bytes) else x.encode(errors="backslashreplace") for name, x in files.items()}
+    try:
+        _replace(folder, encoded)
+    except OSError as error:
+        raise BadInput(f"Can't write to the folder {folder}: {error.strerror or error}.") from None
+
+
+def _replace(folder: Path, files: Mapping[str, bytes]) -> None:
     """A file is ours only while it holds the very bytes that the ledger records, so an edited one is the user's."""
     ledger = folder / LEDGER
     recorded = _text(ledger).splitlines()

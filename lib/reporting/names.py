@@ -116,7 +116,7 @@ def listed(words: Iterable[str]) -> str:
     return f"{', '.join(first)} and {last}" if first else last
 
 
-def by_format(table: pd.DataFrame, names: Names = None) -> pd.DataFrame:
+def by_format(table: pd.DataFrame) -> pd.DataFrame:
     """By series: its `format`, and the `model` that it shares with those that differ from it in format alone.
 
     It is empty unless some model was run in several.
@@ -129,7 +129,7 @@ def by_format(table: pd.DataFrame, names: Names = None) -> pd.DataFrame:
     others = bare.apply(lambda setup: digest([setup.model, setup.source, _facts(setup, about[setup.series])]), axis=1)
     twin = others.groupby([others, formats]).cumcount()  # the same in all that we can see, as on other data
     bare["series"] = [digest(pair) for pair in zip(others, twin, strict=True)]
-    named = labels(bare.reset_index(drop=True), names)
+    named = labels(bare.reset_index(drop=True))
     return pd.DataFrame({"model": bare.series.map(named), "format": formats})
 
 

@@ -22,13 +22,7 @@ PHONE = 3.9  # inches: each figure is drawn again for a narrow screen
 
 def picture(chart: Chart, for_a_phone: Chart) -> dict[str, Any]:
     (wide, size), (small, _) = chart._repr_png_(), for_a_phone._repr_png_()
-    title = chart.caption.removesuffix(chart.note)  # which the picture itself holds
-    return {
-        "title": title,
-        "caption": chart.caption,
-        "png": b64encode(wide).decode(),
-        "narrow_png": b64encode(small).decode(),
-    } | size
+    return {"chart": chart, "png": b64encode(wide).decode(), "narrow_png": b64encode(small).decode(), **size}
 
 
 def page(

@@ -12,7 +12,7 @@ from ..common.designs import MARGIN
 from ..conditions import NO_MEMORY, PAIR
 from ..errors import BadInput
 from . import figures
-from .figures.canvas import Chart, nothing
+from .figures.canvas import Drawing, nothing
 from .names import Names, by_format, in_order, labels, listed
 from .sentences import Verdict
 from .terms import called, shown_as
@@ -46,22 +46,17 @@ class Selection:
 
     def chart(
         self, name: str, table: pd.DataFrame, margin: float = MARGIN, width: float | None = None, names: Names = None
-    ) -> Chart:
+    ) -> Drawing:
         """One of FIGURES, as it is on screen and in its files. Each takes those of the choices that apply to it."""
-        drawn: Chart
         if name in _OF_THE_PAIR and not self.has_gap(None):
-            drawn = nothing("both true and flipped labels in this selection", None, width)
-        elif name == "formats" and by_format(table).empty:
-            drawn = nothing("one model in several formats", None, width)
-        elif name == "design_diagram":  # its k is that of an example
-            routed = table[table.task.str.startswith("routing") & self.chosen(table)]
-            drawn = (
-                figures.design_diagram(table=routed, width=width) if len(routed) else nothing("routing", None, width)
-            )
-        else:
-            draw, choices = getattr(figures, name), vars(self) | {"margin": margin, "width": width, "names": names}
-            drawn = draw(table, **{key: value for key, value in choices.items() if key in signature(draw).parameters})
-        return drawn
+            return nothing("both true and flipped labels in this selection", None, width)
+        if name == "formats" and by_format(table).empty:
+            return nothing("one model in several formats", None, width)
+        if name == "design_diagram":  # its k is that of an example
+            routed = table.task.str.startswith("routing").any()
+            return figures.design_diagram(width=width) if routed else nothing("routing", None, width)
+        draw, choices = getattr(figures, name), vars(self) | {"margin": margin, "width": width, "names": names}
+        return draw(table, **{key: value for key, value in choices.items() if key in signature(draw).parameters})
 
     def has(self, k: Any, *conditions: str) -> bool:
         named = {shown_as(name, k) for name in conditions} - {NO_MEMORY}

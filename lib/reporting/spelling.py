@@ -35,10 +35,10 @@ def markdown(table: pd.DataFrame) -> str:
     return "\n".join([header, "|" + "---|" * table.shape[1], *body]) + "\n"
 
 
-def narrow(table: pd.DataFrame, most: int = 4) -> list[pd.DataFrame]:
-    """In parts that a page or a phone can hold: the model, what a row is, and at most `most` further columns."""
+def narrow(table: pd.DataFrame) -> list[pd.DataFrame]:
+    """In parts that a page or a phone can hold: the model, what a row is, and at most four further columns."""
     heads, columns = list(table.columns[:2]), list(table.columns[2:])
-    parts = [columns[start : start + most] for start in range(0, len(columns), most)]
+    parts = [columns[start : start + 4] for start in range(0, len(columns), 4)]
     return [table.loc[(table[part] != "").any(axis=1), heads + part] for part in parts]
 
 

@@ -5,18 +5,19 @@ Each has the model in its first column, says in its second what a row is, and ho
 
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import combinations
 from typing import Any
 
 import pandas as pd
 
 from ..analysis.behaviour import HABITS
-from ..analysis.differences import differences
+from ..analysis.differences import at_one_place, scores_of
 from ..analysis.metrics import CEILINGS, UNANSWERED
-from ..analysis.series import IDENTITY, Series, nearest_size
+from ..analysis.series import IDENTITY, Series, each_series, nearest_size
 from ..analysis.verdicts import precision
 from ..conditions import PAIR
 from ..plain import counted, dollars
-from ..stats import points
+from ..stats import Estimate, points
 from .names import DEFAULT_FORMAT, by_format, in_order, labels, placed
 from .sentences import Verdict
 from .terms import MEASURES, called, shown_as
@@ -148,18 +149,22 @@ def _formats(rows: pd.DataFrame, formats: pd.DataFrame, gaps: pd.DataFrame) -> p
 
 def _differences(table: pd.DataFrame, formats: pd.DataFrame, k: int | None, interval: str) -> pd.DataFrame:
     """Under each format: what it changes for a model, against the default; then one model against another."""
-    if formats.empty:
-        return formats
-    base = DEFAULT_FORMAT if DEFAULT_FORMAT in set(formats["format"]) else formats["format"].iloc[0]
-    # Each series has those that follow it subtracted, so the base goes last.
-    order = formats.sort_values("format", key=lambda name: name == base, kind="stable").index
-    pairs = differences(pd.concat(table[(table.series == series) & table.k.isin([0, k])] for series in order))
-    pairs = under(interval, pairs).sort_values("metric", kind="stable", ignore_index=True)
-    first, other = (formats.loc[series].reset_index() for series in (pairs.series, pairs.other_series))
-    pairs = first.assign(column=pairs.metric, figure=_figures(pairs))
-    within = pairs.assign(model=first.model + f": each format minus {base}")[first.model == other.model]
-    between = pairs.assign(model=first.model + " minus " + other.model)[first["format"] == other["format"]]
-    return _grid("format", within[other["format"][within.index] == base], between)
+    written = list(formats["format"])
+    base = DEFAULT_FORMAT if DEFAULT_FORMAT in written else next(iter(written), "")
+    compared = each_series(table[table.series.isin(formats.index) & table.k.isin([0, k])])
+    runs = {tuple(formats.loc[series.identity["series"]]): scores_of(series) for series in compared}
+    pairs = [
+        (f"{model}: each format minus {base}", (model, name), (model, base)) for model, name in runs if name != base
+    ]
+    pairs += [(f"{new[0]} minus {old[0]}", new, old) for new, old in combinations(runs, 2) if new[1] == old[1]]
+    rows = []
+    for heading, new, old in pairs:
+        both = at_one_place(runs[new], runs.get(old, ()))
+        if both and not both.new.flaw and not both.old.flaw:
+            changes = {"accuracy": both.accuracy, "gap": both.gap}
+            rows += [(heading, new[1], name, *change) for name, change in changes.items() if change]
+    cells = under(interval, pd.DataFrame(rows, columns=["model", "format", "column", *Estimate._fields]))
+    return _grid("format", cells.assign(figure=_figures(cells)))
 
 
 def _accuracy(fixed: pd.DataFrame) -> pd.DataFrame:

@@ -18,12 +18,12 @@ from ..sentences import verdicts
 from ..terms import called
 from .canvas import COLUMN, MUTED, PAGE, Canvas, Drawing, Title, nothing
 from .lettering import SMALL, fitted, length, pt
-from .marks import GREEN, dot_rows, palette, x_axis
+from .marks import GREEN, dot_rows, legend_style, palette, x_axis
 from .numbers import INTERVALS, absent, as_published, at_sizes, joined, measured, span, titles, with_no_memory
 
 # What accuracy is held against: its name, its dashes and what the note says of it.
 _LINES: dict[str, tuple[str, Any, str]] = {
-    "chance": ("chance", "", ""),
+    "chance": ("chance", ":", ""),
     "ceiling": ("ceiling", (0, (4, 2)), "Ceiling: an ideal reader of the true memories used."),
     "ceiling_one_to_one": ("1-to-1 ceiling", (0, (5, 2, 1, 2)), "1-to-1: one that knows that no route is shared."),
     "baseline": ("nearest success", (0, (4, 2)), "Nearest success: a rule with no language model, on the same cases."),
@@ -56,21 +56,18 @@ def accuracy(
     colours, canvas = palette(order), Canvas(ax, width, COLUMN if len(titled) == 1 else PAGE)
     marks = numbers.assign(row=numbers.condition.fillna(numbers.metric), panel=numbers.series)
     marks.loc[marks.metric != "accuracy", ["low", "high"]] = np.nan
-    seeds = with_no_memory(seed_means(calls), order).rename(columns={"accuracy": "value"})
-    about = abouts(table)
-    seeds = seeds.loc[[series in titled and unit(about[series], k) == "seed" for series in seeds.series]]
-    seeds = seeds.assign(metric="seed_accuracy", added=1 - seeds.planned.astype(int)).drop(columns="planned")
+    seeds = with_no_memory(seed_means(calls), order)
+    seeds = seeds[seeds.series.isin(name for name, about in abouts(table).items() if unit(about, k) == "seed")]
+    seeds = seeds[seeds.series.isin(titled)].assign(metric="seed_accuracy")
     for series, ax, own in dot_rows(canvas, marks.assign(colour=marks.row.map(colours).fillna(MUTED)), rows, titled):
         x_axis(ax, "Accuracy (%)")
         for chance in own.value[own.metric == "chance"]:
             ax.axvline(chance, color=MUTED, lw=0.8, ls=":", zorder=0)
         dots = seeds[seeds.series == series]
         y = dots.condition.map(dict(zip(own.row, own.y, strict=True))).to_numpy(float)
-        edges = [colours[condition] for condition in dots.condition]
-        faces = ["none" if added else edge for added, edge in zip(dots.added, edges, strict=True)]
         jitter = np.random.default_rng(0).uniform(-0.5, 0.5, len(dots))
-        ax.scatter(dots.value, y + jitter, pt(0.3) ** 2, facecolors=faces, edgecolors=edges, lw=0.5, alpha=0.4)
-    note = f"Small dots: seeds{' (hollow: added later)' if seeds.added.any() else ''}. " if len(seeds) else ""
+        ax.scatter(dots.value, y + jitter, pt(0.3) ** 2, list(dots.condition.map(colours)), lw=0, alpha=0.4)
+    note = "Small dots: seeds. " * bool(len(seeds))
     note += f"Memory of {k:,}. " * bool(k) + _note(table, numbers, "Bars", interval, names)
     caption = f"Accuracy with {counted(k, 'past attempt')} in a fixed memory, by condition."
     return canvas.finish(joined(numbers, seeds), caption, note)
@@ -150,23 +147,19 @@ def _note(table: pd.DataFrame, numbers: pd.DataFrame, marks: str, interval: str,
 
 def _outcomes(table: pd.DataFrame) -> dict[str, str]:
     """By series, the gap and the lift of its loop, on all seeds."""
-    trial: Any = table.groupby(["series", "block"]).trial.max() + 1
-    return {
-        v.setup[
-            "series"
-        ]: f"; in the block to trial {trial[v.setup['series'], v.place.block]:,}, gap {points(v.gap.value)}"
-        + (f", lift {points(v.lift.value)}" if v.lift else "")
-        for v in verdicts(table[table.k.isna()])
-        if v.gap
-    }
+    outcomes = {}
+    for verdict in verdicts(table[table.k.isna()]):
+        figures = {"gap": verdict.gap, "lift": verdict.lift}
+        if said := ", ".join(f"{name} {points(figure.value)}" for name, figure in figures.items() if figure):
+            calls = table[(table.series == verdict.setup["series"]) & table.block.isin([verdict.place.block])]
+            outcomes[verdict.setup["series"]] = f"; in the block to trial {calls.trial.max() + 1:,}, {said}"
+    return outcomes
 
 
 def _curves(
     numbers: pd.DataFrame, table: pd.DataFrame, ax: Axes | None, width: float | None, names: Names, more: dict[str, str]
 ) -> Canvas:
-    """A line along `x` for each condition and each of _LINES, named at its end. `more` ends each series' title."""
-    import seaborn as sns
-
+    """A line along `x` for each condition and each of _LINES. `more` ends each series' title."""
     numbers = numbers.assign(line=numbers.condition.fillna(numbers.metric)).astype({"x": float}).sort_values("x")
     titled = titles(numbers[numbers.metric == "accuracy"], table, names)
     titled = {series: title._replace(detail=title.detail + more.get(series, "")) for series, title in titled.items()}
@@ -174,47 +167,36 @@ def _curves(
     canvas, colours = Canvas(ax, width, 46 if len(titled) == 1 else PAGE), palette(order) | {"baseline": GREEN}
     words = {name: called(name) for name in order} | {name: line[0] for name, line in _LINES.items()}
     labels = {name: fitted(words[name], canvas.width * 0.38, SMALL, most=1) for name in set(numbers.line)}
-    right = max(length(label, SMALL) for label in labels.values()) + 1.5
+    right = max(length(label, SMALL) for label in labels.values()) + 3
     height = max(19 if canvas.width > 40 and len(titled) == 1 else 14, 1.2 * len(labels))
     axes, room = canvas.panels(list(titled.values()), height=height, left=4.5, least=right + 14)
     for ax, series in zip(axes, titled, strict=True):
         rows = numbers[numbers.series == series]
         end = max(rows.last_trial.max() if looped else numbers.x.max(), 1)
-        ends, drawn = [], in_order(rows.condition.dropna())
+        keys, drawn = [], in_order(rows.condition.dropna())
         for name in [*(name for name in _LINES if name in set(rows.line)), *reversed(drawn)]:
             line, colour = rows[rows.line == name], colours.get(name, MUTED)
             x, y, published = line.x.to_numpy(), line.value.to_numpy(), line.source.iloc[0] == "published"
-            ends.append((y[-1], x[-1] / (end + 0.5) if looped else 1, labels[name], colour))
-            if name == "chance" or (name == NO_MEMORY and not looped):  # it holds at every size
-                ax.axhline(y[0], color=colour, lw=0.8, ls=":" if name == "chance" else "-", zorder=0)
+            look: dict[str, Any] = {"color": colour, "label": labels[name]}
+            if name == "chance":
+                x, y = np.array([0, end]), y[[0, 0]]
+            if name == NO_MEMORY and not looped:  # it holds at every size
+                ax.axhline(y[0], color=colour, lw=0.8, zorder=0)
             if name in _LINES:
-                ax.plot(x, y, marker="_" * (len(x) == 1 and name != "chance"), color=colour, lw=1, ls=_LINES[name][1])
-                continue
-            if looped and len(x) > 1:
-                ax.fill_between(x, line.low, line.high, color=colour, alpha=0.13, lw=0)
+                look |= {"marker": "_" * (len(x) == 1), "lw": 0.8, "ls": _LINES[name][1]}
             else:
-                x = x + (x > 0) * (drawn.index(name) - (len(drawn) - 1) / 2) * 0.012 * end  # bars apart
-                ax.vlines(x, line.low, line.high, color=colour, lw=0.8, alpha=0.7)
-            look = {"marker": "D" if published else "o", "ms": pt(0.42 if len(x) < 12 else 0.25), "mew": 0}
-            look["ls"] = ":" if published and looped else "-"  # only its first and last blocks are known
-            sns.lineplot(x=x, y=y, color=colour, estimator=None, ax=ax, **look)
-        _label_ends(ax, sorted(ends), room - right, canvas.height(height))
-        ax.annotate(" ", (1, 0.5), (pt(right - 1), 0), "axes fraction", "offset points")  # the same margin for each
+                look |= {"marker": "D" if published else "o", "ms": pt(0.42 if len(x) < 12 else 0.25), "mew": 0}
+                look["ls"] = ":" if published and looped else "-"  # only its first and last blocks are known
+                if looped and len(x) > 1:
+                    ax.fill_between(x, line.low, line.high, color=colour, alpha=0.13, lw=0)
+                else:
+                    x = x + (x > 0) * (drawn.index(name) - (len(drawn) - 1) / 2) * 0.012 * end  # bars apart
+                    ax.vlines(x, line.low, line.high, color=colour, lw=0.8, alpha=0.7)
+            keys += ax.plot(x, y, **look)
+        keys.sort(key=lambda key: -np.asarray(key.get_ydata())[-1])  # in the order in which the lines end
+        ax.legend(handles=keys, loc="upper left", bbox_to_anchor=(1, 1), **legend_style())
         ax.set(xlim=(0, end + 0.5) if looped else (-0.06 * end, 1.07 * end), ylim=(-2, 102), yticks=range(0, 101, 25))
-        ax.locator_params("x", integer=True, nbins=max((room - right) // 3.5, 2), steps=[1, 2, 5 if looped else 4, 10])
+        steps = [1, 2, 5, 10] if looped else [1, 2, 4, 8, 10]  # sizes tend to be powers of two
+        ax.locator_params("x", integer=True, nbins=max((room - right) // 3.5, 3), steps=steps)
         ax.set(xlabel=fitted(rows.x_label.iloc[0], room - right + 5), ylabel="Accuracy (%)" * canvas.leftmost(ax))
     return canvas
-
-
-def _label_ends(ax: Axes, ends: list[tuple[float, float, str, Any]], width: float, height: float) -> None:
-    """Each name as near to the end of its line as it can be, in rising order and a line of text apart."""
-    from scipy.optimize import isotonic_regression
-
-    wanted, room = np.array([(value + 2) / 104 for value, *_ in ends]), 1.1 / height
-    steps = room * np.arange(len(ends))
-    last = max(1 - room / 2 - steps[-1], 0)
-    places = np.clip(isotonic_regression(wanted - steps).x, min(room / 2, last), last) + steps
-    for y, moved, (_, x, words, colour) in zip(wanted, places, ends, strict=True):
-        look = {"transform": ax.transAxes, "color": colour, "clip_on": False}
-        ax.plot([x, 1, 1 + 0.7 / width], [y, y, moved], lw=0.3, in_layout=False, **look)
-        ax.text(1 + 0.9 / width, moved, words, va="center", size=pt(SMALL), **look)

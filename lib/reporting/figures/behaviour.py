@@ -1,30 +1,28 @@
 """What a model does with its memory, and what it likes without one."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable
+from itertools import cycle, product
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
 
 from ... import ideal
 from ...analysis.behaviour import name_preferences as preferences
 from ...analysis.choice import choice_weights
+from ...analysis.measures import evidence
 from ...analysis.series import each_series, nearest_size
+from ...common.rows import as_rows
 from ..names import Names
 from ..terms import MEASURES, called
 from .canvas import ALARM, COLUMN, MUTED, PAGE, X_AXIS, Canvas, Drawing, Title, nothing
-from .lettering import FINE, SMALL, depth, fitted, length, pt
-from .marks import COLOURS, FAINT, distinct, dot_rows, strokes, x_axis
+from .lettering import FINE, SMALL, depth, fitted, length, pt, set_fonts
+from .marks import COLOURS, FAINT, distinct, dot_rows, legend_style, strokes, x_axis
 from .numbers import INTERVALS, absent, at_sizes, joined, marked, measured, titles
 
 MOST_NAMES = 8
 _HABITS = {"reuse": ("true", "none"), "picks_zero": ("true", "failure_only")}  # and the conditions that test each
-_LANDMARKS: dict[str, Callable[[ideal.Evidence, Sequence[str]], dict[str, float]]] = {
-    "ref:reader": ideal.reader,
-    "ref:copier": lambda seen, choices: ideal.evenly((answer for answer, _ in seen), choices),
-    "ref:random": lambda seen, choices: ideal.evenly((), choices),
-}
 
 
 def reuse_and_avoidance(
@@ -38,13 +36,8 @@ def reuse_and_avoidance(
 ) -> Drawing:
     """How often an answer repeats the memory, and how often one that the memory marks as wrong. Two panels."""
     k, chosen = nearest_size(table) if k is None else k, set(table.condition if conditions is None else conditions)
-    wanted = [
-        (habit + baseline, name)
-        for habit, tests in _HABITS.items()
-        for name in tests
-        for baseline in ("", "_uniform", "_own")
-        if name in chosen
-    ]
+    tests = [(habit, name) for habit in _HABITS for name in _HABITS[habit] if name in chosen]
+    wanted = [(habit + baseline, name) for (habit, name), baseline in product(tests, ("", "_uniform", "_own"))]
     numbers = measured(at_sizes(table, k or 0), [metric for metric, _ in wanted], interval)
     numbers = numbers.loc[[pair in wanted for pair in zip(numbers.metric, numbers.condition, strict=True)]]
     marks = numbers[numbers.metric.isin(list(_HABITS))].sort_values("condition", ascending=False, kind="stable")
@@ -78,7 +71,7 @@ def copy_versus_read(
     landmarks = _landmarks(table[table.series == models.series.iloc[0]])
     numbers, canvas = joined(models, landmarks[~landmarks.model.isin(models.model)]), Canvas(ax, width, 44)
     keys = [f"{'INVALID: ' * key.invalid}{key.name} ({key.detail})" for key in titles(models, table, names).values()]
-    words = [fitted(key, canvas.width - 6, SMALL, most=5) for key in keys]
+    words = [fitted(key, canvas.width - 9, SMALL, most=5) for key in keys]
     height = min(22, 0.7 * canvas.width)
     (ax,) = canvas.grid(1, 1, height + X_AXIS + 1.5 + sum(depth(key, size=SMALL) + 0.5 for key in words))
     for limit, line, weight in ((ax.set_xlim, ax.axvline, "copy"), (ax.set_ylim, ax.axhline, "read")):
@@ -88,20 +81,13 @@ def copy_versus_read(
     for model, x, y in numbers[["model", "copy", "read"]].to_numpy()[len(models) :]:
         ax.plot(x, y, "s", mfc="none", mec=MUTED, ms=pt(1.4))
         ax.annotate(model, (x, y), (0, pt(-1)), "data", "offset points", ha="center", va="top", c=MUTED, size=pt(FINE))
-    badges: list[Any] = []
     row: Any
-    for number, (row, colour) in enumerate(zip(models.itertuples(), distinct(len(models)), strict=True), 1):
+    for row, colour, marker in zip(models.itertuples(), distinct(len(words)), cycle("o^Dv<>PX")):
         colour = ALARM if row.invalid else colour
         ax.hlines(row.read, row.copy_low, row.copy_high, color=colour, lw=1)
         ax.vlines(row.copy, row.read_low, row.read_high, color=colour, lw=1)
-        dot: dict[str, Any] = {"marker": "o", "color": colour, "ms": pt(1.1), "ls": "", "mec": "white", "mew": 0.5}
-        digit: dict[str, Any] = {"marker": f"${number}$", "color": "white", "ms": pt(0.6), "ls": "", "mew": 0}
-        badges.append(tuple(ax.add_line(Line2D([row.copy], [row.read], **look)) for look in (dot, digit)))
-    look: dict[str, Any] = {"frameon": False, "fontsize": pt(SMALL), "borderpad": 0, "handlelength": 1}
-    if canvas.ax is None:
-        canvas.chart.legend(badges, words, loc="outside upper left", **look)
-    else:
-        ax.legend(badges, words, loc="lower left", bbox_to_anchor=(0, 1), **look)
+        ax.plot(row.copy, row.read, marker, color=colour, ms=pt(0.7))
+    ax.legend(ax.lines[-len(words) :], words, loc="lower left", bbox_to_anchor=(0, 1), **legend_style())
     ax.set_xlabel(fitted("Copies what it sees (log odds)", canvas.width - 5))
     ax.set_ylabel(fitted("Reads the reward (log odds)", height))
     note = (
@@ -116,17 +102,15 @@ def _landmarks(rows: pd.DataFrame) -> pd.DataFrame:
     """The reference agents' weights, from what each would have answered on the memories of one series."""
     rows = rows[rows.condition.isin(["true", "flipped", "none"]) & (rows.status == "ok")]
     rows = rows[rows.k.isin([nearest_size(rows[rows.condition == "flipped"])])]
-    choices = rows["info"].iloc[-1].about.choices
-    evidence = [
-        [(entry.output, entry.reward) for entry in memory if entry.group == group]
-        for memory, group in zip(rows.memory, rows.group, strict=True)
-    ]
+    choices, seen = rows["info"].iloc[-1].about.choices, list(map(evidence, as_rows(rows)))
+    answers = {
+        "ref:reader": [ideal.reader(past, choices) for past in seen],
+        "ref:copier": [ideal.evenly((answer for answer, _ in past), choices) for past in seen],
+        "ref:random": [ideal.evenly((), choices)] * len(seen),
+    }
     # As one seed, since a landmark needs no interval and the jackknife is slow.
     rows = rows.assign(source="simulated", seed=0, trial=range(len(rows)))
-    answered = [
-        rows.assign(series=name, model=name, probs=pd.Series([answer(seen, choices) for seen in evidence], rows.index))
-        for name, answer in _LANDMARKS.items()
-    ]
+    answered = [rows.assign(series=name, model=name, probs=probs) for name, probs in answers.items()]
     return choice_weights(pd.concat(answered))[["series", "model", "source", "copy", "read"]].assign(invalid=False)
 
 
@@ -136,51 +120,37 @@ def name_preferences(
     """What each model answers with no memory. A panel for each series."""
     import seaborn as sns
 
-    grids, cells, note = [], [], "Percent of each group's answers; no intervals."
+    cells, cut = [], False
     for series in each_series(table[table.k.isin([0]) & (table.status != "failed")]):
         if series.about.choices:
             rows, (liking, earns) = series.table, preferences(series)
             groups, answers = rows.group.value_counts().index[:MOST_NAMES], liking.mean().nlargest(MOST_NAMES).index
-            grid = liking.loc[liking.index.isin(groups), liking.columns.isin(answers)]
-            grids.append((grid, earns, grid.shape != liking.shape))
             shared = series.identity | {"metric": "preference", "k": 0, "seeds": rows.seed.nunique(), "n": len(rows)}
-            cells += [
-                shared | {"earns": earns, "group": g, "answer": a, "value": grid.at[g, a]}
-                for g in grid.index
-                for a in grid
-            ]
+            for group, answer in product(liking.index.intersection(groups), liking.columns.intersection(answers)):
+                cells.append(
+                    shared | {"earns": earns, "group": group, "answer": answer, "value": liking[answer][group]}
+                )
+            cut |= max(liking.shape) > MOST_NAMES
     if not cells:
         return nothing("answers with no memory", ax, width)
     numbers = marked(pd.DataFrame(cells), table)
-    canvas, most = Canvas(ax, width, COLUMN if len(grids) == 1 else PAGE), max(max(grid.shape) for grid, *_ in grids)
-    lines = 2 if canvas.width > 10 + 2.4 * most else 1
-    words = {
-        name: fitted(name, min(9, 0.3 * canvas.width), SMALL, most=lines) for name in [*numbers.group, *numbers.answer]
-    }
+    titled, most = titles(numbers, table, names), numbers.groupby("series")[["group", "answer"]].nunique().max().max()
+    canvas = Canvas(ax, width, COLUMN if len(titled) == 1 else PAGE)
+    room, lines = min(9, 0.3 * canvas.width), 2 if canvas.width > 10 + 2.4 * most else 1
+    words = {name: fitted(name, room, SMALL, most=lines) for name in {*numbers.group, *numbers.answer}}
     side = max(length(name, SMALL) for name in words.values()) + 1
-    titled = list(titles(numbers, table, names).values())
-    across = min(len(grids), max(canvas.width // (side + 3.5 * most), 1))
-    axes, room = canvas.panels(titled, height=2.4 * most + side, left=side * across, least=3.5 * most)
+    across = min(len(titled), max(canvas.width // (side + 3.5 * most), 1))
+    axes, room = canvas.panels(list(titled.values()), height=2.4 * most + side, left=side * across, least=3.5 * most)
     cell = {"annot": True, "fmt": ".0f", "annot_kws": {"size": pt(min(1, room / most / 2.2))}, "linewidths": 1}
-    for ax, (grid, *_) in zip(axes, grids, strict=True):  # before any label, since seaborn draws what is there
-        sns.heatmap(
-            grid.to_numpy(),
-            vmin=0,
-            vmax=100,
-            cmap="Blues",
-            ax=ax,
-            cbar=False,
-            xticklabels=False,
-            yticklabels=False,
-            **cell,
-        )
-    for ax, (grid, earns, _) in zip(axes, grids, strict=True):
+    for ax, (_, own) in zip(axes, numbers.groupby("series", sort=False), strict=True):
+        grid = own.pivot_table("value", "group", "answer", sort=False)
+        sns.heatmap(grid.to_numpy(), vmin=0, vmax=100, cmap="Blues", ax=ax, cbar=False, **cell)
         for axis, shown in ((ax.xaxis, grid.columns), (ax.yaxis, grid.index)):
-            axis.set_ticks(
-                [place + 0.5 for place in range(len(shown))], [words[name] for name in shown], size=pt(SMALL)
-            )
+            axis.set_ticks(np.arange(len(shown)) + 0.5, shown.map(words), size=pt(SMALL), rotation=0)
         ax.tick_params("x", labelrotation=90 if side > room / most + 0.6 else 0)
-        ax.set_xlabel(f"Answer (earns {earns:.1f}%)")
+        ax.set_xlabel(f"Answer (earns {own.earns.iloc[0]:.1f}%)")
+        set_fonts(ax)  # at once, since seaborn draws the whole figure for each panel
+    note = "Percent of each group's answers; no intervals."
     note += " Earns: the accuracy that these likings alone give on the seeds' rules."
-    note += f" Only the {MOST_NAMES} commonest groups and answers are shown." * any(cut for *_, cut in grids)
+    note += f" Only the {MOST_NAMES} commonest groups and answers are shown." * cut
     return canvas.finish(numbers, "Answers with no memory.", f"{note} {absent(table, numbers, names)}")

@@ -27,7 +27,7 @@ class Chart(Figure):
 
     numbers: pd.DataFrame
     caption: str
-    note: str  # the end of the caption, which the picture holds too
+    heading: str  # the caption less its note, which the picture holds
 
     def savefig(self, *args: Any, **options: Any) -> None:
         unset = {key: value for key, value in _SAVING.items() if mpl.rcParams[key] == mpl.rcParamsDefault[key]}
@@ -116,7 +116,7 @@ class Canvas:
             drawing.set_figheight(drawing.get_figheight() + pt(depth(foot, size=FINE) + 0.6) / 72)
             drawing.supxlabel(foot, x=0.5 / self.width, ha="left", size=pt(FINE), weight="normal", color=MUTED)
             drawing.set_layout_engine("constrained", h_pad=pt(0.45) / 72, w_pad=pt(0.4) / 72, hspace=0, wspace=_GUTTER)
-        drawing.numbers, drawing.caption, drawing.note = numbers, f"{caption} {note}".strip(), note
+        drawing.numbers, drawing.caption, drawing.heading = numbers, f"{caption} {note}".strip(), caption
         set_fonts(drawing)
         return drawing
 

@@ -107,3 +107,7 @@ def x_axis(ax: Axes, label: str, reach: pd.DataFrame | None = None) -> None:
 def strokes(ax: Axes, values: pd.Series, y: pd.Series, marker: str = "|") -> None:
     """Marks to hold the dots against."""
     ax.plot(values, y, marker, color="#222222", ms=pt(0.9 if marker == "|" else 0.5), mew=0.9, zorder=5)
+
+
+def legend_style() -> dict[str, Any]:
+    return {"frameon": False, "fontsize": pt(SMALL), "labelcolor": "linecolor", "borderpad": 0, "labelspacing": 0.3}

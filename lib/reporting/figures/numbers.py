@@ -4,13 +4,13 @@ from collections.abc import Iterable, Sequence
 
 import pandas as pd
 
-from ...analysis.metrics import metrics
+from ...analysis.metrics import metrics_of
 from ...analysis.series import each_series
 from ...analysis.verdicts import judgements
+from ...conditions import NO_MEMORY
 from ...errors import BadInput
 from ..names import Names, abouts, labels, listed, series_names, unit
 from ..tables import on_all_seeds, under
-from ..terms import shown_as
 from .canvas import Title
 
 INTERVALS = {"calibrated": "calibrated 95% intervals", "bootstrap": "95% seed-bootstrap intervals"}
@@ -25,7 +25,7 @@ def by_scope(table: pd.DataFrame, names: Sequence[str], interval: str) -> pd.Dat
     """These rows of the report's metrics, with that interval."""
     if interval not in INTERVALS:
         raise BadInput(f"The interval must be {' or '.join(INTERVALS)}, not {interval!r}.")
-    return under(interval, metrics(table, names, bootstrap=interval == "bootstrap"))
+    return under(interval, metrics_of(each_series(table), names, bootstrap=interval == "bootstrap"))
 
 
 def measured(table: pd.DataFrame, names: Sequence[str], interval: str) -> pd.DataFrame:
@@ -63,11 +63,8 @@ def joined(*parts: pd.DataFrame) -> pd.DataFrame:
 
 def with_no_memory(numbers: pd.DataFrame, conditions: Iterable[str] | None = None) -> pd.DataFrame:
     """No memory under a name of its own, and of the other conditions only these."""
-    rows = numbers.assign(condition=pd.Series(map(shown_as, numbers.condition, numbers.k), numbers.index, object))
-    rows["condition"] = rows.condition.where(numbers.condition.notna())
-    if conditions is None:
-        return rows
-    return rows[rows.condition.isna() | rows.condition.isin([*conditions, shown_as("none", 0)])]
+    rows = numbers.assign(condition=numbers.condition.mask(numbers.k.isin([0]) & numbers.condition.notna(), NO_MEMORY))
+    return rows if conditions is None else rows[rows.condition.isna() | rows.condition.isin([*conditions, NO_MEMORY])]
 
 
 def titles(numbers: pd.DataFrame, table: pd.DataFrame, names: Names) -> dict[str, Title]:
