@@ -198,11 +198,11 @@ def test_each_models_key_is_the_mark_at_its_own_point_of_the_map(two):
 
 
 def test_a_curves_legend_is_in_the_order_of_its_ends_and_its_ticks_are_at_the_sizes(reader):
-    chart = figures.by_size(reader, ["flipped", "true"], width=3.3)
+    chart = figures.by_size(reader, ["flipped", "true", "failure_only"], width=3.3)
     (ax,) = chart.axes
     keys = [key.get_text() for key in ax.get_legend().texts]
     assert keys.index("true labels") < keys.index("chance") < keys.index("flipped labels")
-    assert {0, 4, 8} <= set(ax.get_xticks())
+    assert {0, 4, 8} <= set(ax.get_xticks()) and "wrong answers only" in keys
 
 
 def test_learning_is_drawn_by_trial_beside_its_baseline_even_without_its_texts():

@@ -166,8 +166,8 @@ def _curves(
     order, looped = in_order(numbers.condition.dropna()), numbers.k.isna().all()
     canvas, colours = Canvas(ax, width, 46 if len(titled) == 1 else PAGE), palette(order) | {"baseline": GREEN}
     words = {name: called(name) for name in order} | {name: line[0] for name, line in _LINES.items()}
-    labels = {name: fitted(words[name], canvas.width * 0.38, SMALL, most=1) for name in set(numbers.line)}
-    right = max(length(label, SMALL) for label in labels.values()) + 3
+    labels = {name: fitted(words[name], canvas.width * 0.42, SMALL, most=1) for name in set(numbers.line)}
+    right = max(length(label, SMALL) for label in labels.values()) + 2.5
     height = max(19 if canvas.width > 40 and len(titled) == 1 else 14, 1.2 * len(labels))
     axes, room = canvas.panels(list(titled.values()), height=height, left=4.5, least=right + 14)
     for ax, series in zip(axes, titled, strict=True):

@@ -110,7 +110,7 @@ def _landmarks(rows: pd.DataFrame) -> pd.DataFrame:
     }
     # As one seed, since a landmark needs no interval and the jackknife is slow.
     rows = rows.assign(source="simulated", seed=0, trial=range(len(rows)))
-    answered = [rows.assign(series=name, model=name, probs=probs) for name, probs in answers.items()]
+    answered = [rows.assign(series=name, model=name, probs=pd.Series(answers[name], rows.index)) for name in answers]
     return choice_weights(pd.concat(answered))[["series", "model", "source", "copy", "read"]].assign(invalid=False)
 
 

@@ -110,4 +110,5 @@ def strokes(ax: Axes, values: pd.Series, y: pd.Series, marker: str = "|") -> Non
 
 
 def legend_style() -> dict[str, Any]:
-    return {"frameon": False, "fontsize": pt(SMALL), "labelcolor": "linecolor", "borderpad": 0, "labelspacing": 0.3}
+    tight = {"borderpad": 0, "labelspacing": 0.3, "handlelength": 1.5, "handletextpad": 0.4}
+    return {"frameon": False, "fontsize": pt(SMALL), "labelcolor": "linecolor", **tight}
