@@ -287,7 +287,16 @@ def test_letters_that_are_in_doubt_are_refused(save, content):
         read_table(save(content), COLUMNS)
 
 
-@settings(derandomize=True, deadline=None, database=None)
+@pytest.mark.parametrize("word", ["naïve", "fee £9", "déjà", "Noël", "Ångström", "crème", "résumé"])
+@pytest.mark.parametrize("sentence", ["{}", "my {} order has not come yet"])
+def test_one_accented_word_is_read_rightly_or_refused(save, sentence, word):
+    rows = [[sentence.format(word), "post"]]
+    try:
+        assert values(read_table(save(delimited([COLUMNS, *rows]).encode("cp1252")))) == rows
+    except BadInput as refusal:
+        assert "encoding=" in str(refusal) and word != "résumé"
+
+
 @given(st.text("aéñü£€–¿«»§°", min_size=1, max_size=5), st.sampled_from(["utf-8", "utf-16"]))
 def test_short_files_full_of_symbols(tmp_path_factory, word, encoding):
     path = tmp_path_factory.getbasetemp() / "short.csv"
@@ -436,7 +445,7 @@ CELLS = st.text("ab07é€ ,;|\"'\n", max_size=8).map(str.strip)
 TABLES = st.lists(st.lists(CELLS, min_size=2, max_size=2).filter(any), min_size=1, max_size=6)
 
 
-@settings(derandomize=True, deadline=None, database=None, max_examples=150)
+@settings(max_examples=150)
 @given(TABLES, st.sampled_from(",;\t|"), st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]))
 def test_delimited_round_trip(tmp_path_factory, rows, separator, encoding):
     path = tmp_path_factory.getbasetemp() / "round.csv"
@@ -444,7 +453,7 @@ def test_delimited_round_trip(tmp_path_factory, rows, separator, encoding):
     assert values(read_table(path, COLUMNS)) == rows
 
 
-@settings(derandomize=True, deadline=None, database=None, max_examples=25)
+@settings(max_examples=25)
 @given(TABLES)
 def test_other_formats_round_trip(tmp_path_factory, rows):
     frame = pd.DataFrame(rows, columns=COLUMNS)
@@ -462,7 +471,6 @@ def test_tidy_categories():
     assert tidy_categories(["a", "A"]) == tidy_categories(["A", "a"]) == ["A", "A"]
 
 
-@settings(derandomize=True, deadline=None, database=None)
 @given(st.lists(st.text("aAbB _.Ａ", max_size=3)))
 def test_tidy_categories_is_stable(names):
     tidy = tidy_categories(names)

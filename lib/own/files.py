@@ -25,17 +25,10 @@ from .workbooks import opened
 
 _ZIP = b"PK\x03\x04"
 _PACKED: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"BZh": bz2, b"\xfd7zXZ": lzma}
-_UNICODE = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
-_CODE_PAGES = [
-    "koi8-r",
-    "cp874",
-    "cp932",
-    "cp949",
-    "gb18030",
-    "big5hkscs",
-    *(f"cp{page}" for page in range(1250, 1259)),
-]
-_LEAST_CONFIDENCE = 0.02  # chardet gives sentences in the right code page 0.03 to 0.4
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
+_ENCODINGS += ["koi8-r", "cp874", "cp932", "cp949", "gb18030", "big5hkscs", *(f"cp{n}" for n in range(1250, 1259))]
+_LEAST_CONFIDENCE = 0.02  # chardet gives sentences in the right code page 0.03 to 0.6
+_CLOSE_RIVAL = 0.8  # of the best confidence; on whole sentences, a wrong code page gets under 0.6 of it
 _FENCED = re.compile(rb"(\s*)```\w* *(\r?\n.*\n)```\s*", re.DOTALL)
 _NAME_IT = "Name its encoding, as in encoding='cp1252' or 'shift_jis', or save it as UTF-8 (in Excel: CSV UTF-8)."
 
@@ -134,12 +127,17 @@ def _encoding(data: bytes) -> str:
     lines = BytesIO(data)
     telling = (line for line in lines if not (line.isascii() and line.endswith(b"\n")))
     sample = lines.readline() + b"".join(islice(telling, 100_000))
-    found = chardet.detect(sample, include_encodings=_UNICODE + _CODE_PAGES, compat_names=False, no_match_encoding=None)
-    if found["encoding"] is None and found["confidence"]:
+    ranked = chardet.detect_all(
+        sample, ignore_threshold=True, include_encodings=_ENCODINGS, compat_names=False, no_match_encoding=None
+    )
+    best, confidence = ranked[0]["encoding"], ranked[0]["confidence"]
+    if best is None and confidence:
         raise BadInput("This is a binary file. Save the table as CSV, .xlsx or JSON; if it is text, give encoding=.")
-    if found["encoding"] is None or found["confidence"] < _LEAST_CONFIDENCE:
+    close = [found["encoding"] for found in ranked if found["confidence"] > _CLOSE_RIVAL * confidence]
+    readings = {sample.decode(name, "replace") for name in close if name}
+    if best is None or confidence < _LEAST_CONFIDENCE or len(readings) > 1:
         raise BadInput(f"It is not UTF-8, and its letters don't show what it is. {_NAME_IT}")
-    return "utf-8" if found["encoding"] == "ascii" else found["encoding"]
+    return "utf-8" if best == "ascii" else best
 
 
 def _text(data: bytes, encoding: str) -> TextIO:
