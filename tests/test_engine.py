@@ -21,7 +21,7 @@ from lib.models.local.memory_plan import MemoryPlan
 from lib.models.local.tree import Tree
 from lib.routing import ROUTES, Routing
 
-SMALL = lib.design("quick", seeds=2, loop_seeds=2, trials=6)
+SMALL = lib.design("quick", seeds=2, orders=2, loop_seeds=2, trials=4)
 ANYWAY = ["pilot", "no-memory"]
 
 
@@ -58,14 +58,14 @@ def test_answers_that_share_their_first_tokens(tiny):
     assert all(sum(probs.values()) == pytest.approx(1) for probs in table.probs)
 
 
-@pytest.mark.parametrize("plan", [MemoryPlan(900, 50), MemoryPlan(2500, 4096)])
 @pytest.mark.parametrize("readout", ["exact", "sample"])
-def test_batching_and_eviction_change_no_reply(tiny, monkeypatch, plan, readout):
+def test_batching_and_eviction_change_no_reply(tiny, monkeypatch, readout):
     roomy = run(tiny, readout=readout)
-    monkeypatch.setattr(local, "plan_memory", lambda *_: plan)
-    tight = run(tiny, readout=readout)
-    assert list(tight.reply) == list(roomy.reply)
-    assert list(tight.score) == pytest.approx(list(roomy.score), abs=1e-5)
+    for plan in MemoryPlan(900, 50), MemoryPlan(2500, 4096):
+        monkeypatch.setattr(local, "plan_memory", lambda *_, plan=plan: plan)
+        tight = run(tiny, readout=readout)
+        assert list(tight.reply) == list(roomy.reply)
+        assert list(tight.score) == pytest.approx(list(roomy.score), abs=1e-5)
 
 
 def test_greedy_replies_equal_generate(tiny):
@@ -106,14 +106,14 @@ def test_each_distinct_token_is_computed_about_once(tiny, monkeypatch, name):
 
 
 def test_running_out_of_memory_shrinks_and_goes_on(tiny, monkeypatch, capsys):
-    expected, layout = run(tiny, readout="sample"), engine.Layout.of
+    expected, layout = run(tiny, readout="sample"), engine.Layout
 
     def cramped(runs, pool, device):
-        if sum(r.new for r in runs) > 300:
+        if sum(new for _, new in runs) > 300:
             raise torch.OutOfMemoryError("CUDA out of memory")
         return layout(runs, pool, device)
 
-    monkeypatch.setattr(engine.Layout, "of", cramped)
+    monkeypatch.setattr(engine, "Layout", cramped)
     assert list(run(tiny, readout="sample").reply) == list(expected.reply)
     assert "Out of memory: going on" in capsys.readouterr().err
 
@@ -122,8 +122,9 @@ def test_memory_that_never_suffices_stops_the_run(tiny, monkeypatch):
     def full(*_):
         raise torch.OutOfMemoryError("CUDA out of memory")
 
-    run(tiny)
-    monkeypatch.setattr(engine.Layout, "of", full)
+    run(tiny, lib.design(SMALL, only="fixed", seeds=1))  # it passes the check on loading
+    monkeypatch.setattr(engine, "Layout", full)
+    monkeypatch.setattr(engine.gc, "collect", lambda: 0)  # slow, at each halving
     with pytest.raises(lib.Stopped, match="Out of memory even"):
         run(tiny)
 

@@ -1,5 +1,7 @@
 """Small random checkpoints with a real tokenizer and chat template, made without a download."""
 
+from functools import cache
+
 import tokenizers
 import torch
 import transformers
@@ -12,12 +14,17 @@ CHATML = (
 )
 
 
-def save_tiny(folder, kind="Qwen3", template=CHATML, **changes):
+@cache
+def _vocabulary():
     rows = lib.run("ref:random", lib.design("quick", seeds=1, only="fixed"))
     core = tokenizers.ByteLevelBPETokenizer()
     core.train_from_iterator([*rows.system, *rows.prompt], 480, special_tokens=["<|im_start|>", "<|im_end|>"])
+    return core.to_str()
+
+
+def save_tiny(folder, kind="Qwen3", template=CHATML, **changes):
     tokenizer = transformers.PreTrainedTokenizerFast(
-        tokenizer_object=tokenizers.Tokenizer.from_str(core.to_str()), eos_token="<|im_end|>", chat_template=template
+        tokenizer_object=tokenizers.Tokenizer.from_str(_vocabulary()), eos_token="<|im_end|>", chat_template=template
     )
     sizes = {
         "vocab_size": len(tokenizer), "hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2,

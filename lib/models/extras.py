@@ -5,7 +5,7 @@ from typing import Any
 
 from ..errors import BadInput
 
-_PACKAGES = {"local": "torch transformers accelerate"}
+_PACKAGES = {"local": "torch transformers accelerate psutil"}
 
 
 def require(module: str, extra: str) -> Any:

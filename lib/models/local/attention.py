@@ -5,24 +5,19 @@ over unrelated prompts would spend most of its time on pairs that can't see each
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface
 
+from .tree import Stretch
+
 NAME = "rewardflip_tree"
 # Masked-out pairs worth computing to save a block's overhead, which on a GPU is several kernel launches.
 TOLERATED_PAIRS = {"cpu": 5_000, "gpu": 60_000}
-
-
-class Run(NamedTuple):
-    """A stretch of tokens to compute: the last `new` of the path through these slots."""
-
-    slots: list[int]
-    new: int
 
 
 class Pool:
@@ -52,43 +47,38 @@ class Block:
         return self.bias
 
 
-@dataclass
 class Layout:
     """One forward pass: where its tokens' keys and values go, and who sees whom."""
 
-    pool: Pool
-    slots: torch.Tensor
-    blocks: list[Block] = field(default_factory=list)
-
-    @classmethod
-    def of(cls, runs: Sequence[Run], pool: Pool, device: torch.device) -> "Layout":
-        layout = cls(pool, torch.tensor([slot for run in runs for slot in run.slots[-run.new :]], device=device))
+    def __init__(self, runs: Sequence[Stretch], pool: Pool, device: torch.device) -> None:
+        self.pool, self.blocks = pool, list[Block]()
+        self.slots = torch.tensor([node.slot for path, new in runs for node in path[-new:]], device=device)
         tolerated = TOLERATED_PAIRS["cpu" if device.type == "cpu" else "gpu"]
-        members: list[Run] = []
+        members: list[tuple[list[int], int]] = []
         columns: set[int] = set()
         rows = 0
-        for run in runs:
-            shared = len(columns.intersection(run.slots))
-            if rows * (len(run.slots) - shared) + run.new * (len(columns) - shared) > tolerated:
-                layout._add(members, columns, device)
+        for path, new in runs:
+            slots = [node.slot for node in path]
+            shared = len(columns.intersection(slots))
+            if rows * (len(slots) - shared) + new * (len(columns) - shared) > tolerated:
+                self._add(members, columns)
                 members, columns, rows = [], set(), 0
-            members.append(run)
-            columns.update(run.slots)
-            rows += run.new
-        layout._add(members, columns, device)
-        return layout
+            members.append((slots, new))
+            columns.update(slots)
+            rows += new
+        self._add(members, columns)
 
-    def _add(self, runs: list[Run], slots: set[int], device: torch.device) -> None:
+    def _add(self, runs: list[tuple[list[int], int]], slots: set[int]) -> None:
         columns = np.array(sorted(slots))
         # CUDA's memory-efficient kernel wants a mask whose rows are a multiple of 16 long.
         padded = np.pad(columns, (0, -len(columns) % 16), mode="edge")
-        visible = np.zeros((sum(run.new for run in runs), len(padded)), dtype=bool)
+        visible = np.zeros((sum(new for _, new in runs), len(padded)), dtype=bool)
         row = 0
         for path, new in runs:
             visible[row : row + new, np.searchsorted(columns, path)] = np.tri(new, len(path), len(path) - new, bool)
             row += new
         start = self.blocks[-1].rows.stop if self.blocks else 0
-        tensors = (torch.from_numpy(array).to(device) for array in (padded, visible))
+        tensors = (torch.from_numpy(array).to(self.slots.device) for array in (padded, visible))
         self.blocks.append(Block(slice(start, start + row), *tensors))
 
 

@@ -4,13 +4,14 @@ from collections import deque
 from typing import Any
 
 import torch
+from torch.nn.attention import sdpa_kernel
 
 from ...common.calls import Reply, Request
 from ...common.notices import say
 from . import attention
 from .engine import Job, PlainEngine, TreeEngine
 from .memory_plan import MemoryPlan
-from .passes import without_cudnn_attention
+from .passes import KERNELS
 from .readouts import Readout
 
 
@@ -47,7 +48,7 @@ def _obstacle(config: Any) -> str | None:
 def _disagreement(network: Any) -> str | None:
     # Of one length, so that a single plain pass takes them all: a short pass costs a whole read of the weights.
     prompts = [[5, 6, 7, 8, 9, 10], [5, 6, 7, 11, 12, 13], [14, 15, 16, 17, 18, 19]]
-    with torch.inference_mode(), without_cudnn_attention():
+    with torch.inference_mode(), sdpa_kernel(KERNELS):
         batch = torch.tensor(prompts, device=network.device)
         expected = network(input_ids=batch, use_cache=False).logits[:, -1].float()
     network.set_attn_implementation(attention.NAME)
@@ -59,7 +60,7 @@ def _disagreement(network: Any) -> str | None:
 
     engine = TreeEngine(network, MemoryPlan(32, 32), 32)
     list(engine.step(deque(Job(Request(None, (), (), ""), prompt, 0, note_logits) for prompt in prompts)))
-    if engine.cached_layers != network.config.num_hidden_layers:
+    if len(engine.pool.layers) != network.config.num_hidden_layers:
         return "not every layer is an attention layer that can be replaced"
     full_precision = network.dtype == torch.float32 and not getattr(network, "is_quantized", False)
     # Low precision moves logits with the batch's shape, and 8-bit weights with its contents too.

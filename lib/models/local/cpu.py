@@ -15,12 +15,9 @@ def tune(network: Any) -> None:
     # glibc returns blocks larger than any yet freed (up to 32 MiB) to the system, and faulting each layer's
     # temporaries in again costs a tenth of a pass. So free one large block now.
     torch.empty(31 << 20, dtype=torch.uint8)
-    if _is_amd() and hasattr(torch.ops.mkldnn, "_linear_pointwise"):
-        use_onednn(network)
-
-
-def use_onednn(network: Any) -> None:
-    """torch multiplies with MKL, which on some AMD processors is under half as fast as its other library, oneDNN."""
+    if not (_is_amd() and hasattr(torch.ops.mkldnn, "_linear_pointwise")):
+        return
+    # torch multiplies with MKL, which on some AMD processors is under half as fast as its other library, oneDNN.
     for layer in network.modules():
         if type(layer) is torch.nn.Linear and layer.weight.dtype == torch.float32 and "forward" not in vars(layer):
             layer.forward = partial(_linear, layer.weight, layer.bias)  # type: ignore[method-assign]

@@ -3,22 +3,20 @@
 import gc
 from collections import deque
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import torch
+from torch.nn.attention import sdpa_kernel
 
 from ...common.calls import Reply, Request
 from ...common.notices import say
 from ...errors import Stopped
-from .attention import Layout, Pool, Run
+from .attention import Layout, Pool
 from .memory_plan import MOST_LOGITS, MemoryPlan
-from .passes import last_layer_only_at, without_cudnn_attention
+from .passes import KERNELS, last_layer_only_at
 from .readouts import Readout
-from .spellings import Tokens
-from .tree import Node, Tree
-
-_NO_ROOM = "Out of memory even on one prompt at a time. Choose 4-bit weights, a smaller memory or a smaller model."
+from .tree import Node, Stretch, Tree
 
 
 @dataclass(eq=False)
@@ -29,17 +27,15 @@ class Job:
     prompt: list[int]
     extra: int  # the most tokens its readout can add
     start: Callable[[], Readout]
-    readout: Readout = field(init=False)
-    wanted: list[Tokens] = field(init=False)
-    path: list[Node] = field(default_factory=list)  # of the prompt
-    tips: list[list[Node]] = field(default_factory=list)  # of the wanted continuations
 
     def __post_init__(self) -> None:
         self.restart()
 
     def restart(self) -> None:
-        self.readout, self.path, self.tips = self.start(), [], []
+        self.readout = self.start()
         self.wanted = next(self.readout)
+        self.path: list[Node] = []  # of the prompt
+        self.tips: list[list[Node]] = []  # of the wanted continuations
 
     def advance(self, logits: torch.Tensor) -> Reply | None:
         if not torch.isfinite(logits).all():
@@ -54,7 +50,6 @@ class Job:
 
 
 Finished = Iterator[tuple[Request, Reply]]
-Stretch = tuple[list[Node], int]  # a path, and how many of its last nodes need computing
 
 
 class PlainEngine:
@@ -67,17 +62,12 @@ class PlainEngine:
 
     def step(self, waiting: deque[Job]) -> Finished:
         job, reply = waiting.popleft(), None
-        try:
-            while reply is None:
-                reply = job.advance(torch.stack([self.logits([*job.prompt, *more]) for more in job.wanted]))
-        except (RuntimeError, MemoryError) as error:
-            if out_of_memory(error):
-                raise Stopped(_NO_ROOM) from None
-            raise
+        while reply is None:
+            reply = job.advance(torch.stack([self.logits([*job.prompt, *more]) for more in job.wanted]))
         yield job.request, reply
 
     @torch.inference_mode()
-    @without_cudnn_attention()
+    @sdpa_kernel(KERNELS)
     def logits(self, tokens: list[int]) -> torch.Tensor:
         self.computed += len(tokens)
         ids = torch.tensor([tokens], device=self.network.device)
@@ -98,15 +88,11 @@ class TreeEngine:
     def busy(self) -> bool:
         return bool(self._active)
 
-    @property
-    def cached_layers(self) -> int:
-        return len(self._pool.layers)
-
     def step(self, waiting: deque[Job]) -> Finished:
         try:
             logits = self._forward(self._gather(waiting))
         except (RuntimeError, MemoryError) as error:
-            if not out_of_memory(error):
+            if not out_of_memory(error) or self.plan.halved(self.longest) == self.plan:
                 raise
             logits = None  # shrink outside the handler, where the traceback no longer holds the tensors
         if logits is None:
@@ -118,21 +104,18 @@ class TreeEngine:
                 yield job.request, reply
 
     def _clear(self) -> None:
-        self._tree, self._pool = Tree(self.plan.capacity), Pool(self.plan.capacity)
+        self._tree, self.pool = Tree(self.plan.capacity), Pool(self.plan.capacity)
         self._active: list[Job] = []
 
     def _shrink(self, waiting: deque[Job]) -> None:
-        smaller = self.plan.halved(self.longest)
-        if smaller == self.plan:
-            raise Stopped(_NO_ROOM)
         for job in reversed(self._active):
             job.restart()  # its draws are keyed, so it ends the same
             waiting.appendleft(job)
-        self.plan = smaller
+        self.plan = self.plan.halved(self.longest)
         self._clear()
         gc.collect()
         torch.cuda.empty_cache()
-        say(f"Out of memory: going on with {smaller.capacity:,} cached tokens, {smaller.chunk:,} a pass.")
+        say(f"Out of memory: going on with {self.plan.capacity:,} cached tokens, {self.plan.chunk:,} a pass.")
 
     def _gather(self, waiting: deque[Job]) -> list[Stretch]:
         """The next pass: what the jobs under way want, then as many waiting prompts as there is room for."""
@@ -187,14 +170,14 @@ class TreeEngine:
         return True
 
     @torch.inference_mode()
-    @without_cudnn_attention()
+    @sdpa_kernel(KERNELS)
     def _forward(self, runs: list[Stretch]) -> dict[Node, torch.Tensor]:
         wanted = {tip[-1] for job in self._active for tip in job.tips}
         device, logits = self.network.device, dict[Node, torch.Tensor]()
         for part in _passes(runs, self.plan.chunk):
             nodes = [node for path, new in part for node in path[-new:]]
             rows = [i for i, node in enumerate(nodes) if node in wanted]
-            layout = Layout.of([Run([node.slot for node in path], new) for path, new in part], self._pool, device)
+            layout = Layout(part, self.pool, device)
             read = torch.tensor(rows or [0], device=device)
             with last_layer_only_at(self.network, read, len(nodes)):
                 output = self.network(

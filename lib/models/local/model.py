@@ -25,7 +25,7 @@ from . import cpu, readouts
 from .chat import BEGUN, Chat, reads_the_clock
 from .checkpoint import DTYPES, default_dtype, open_checkpoint
 from .choice import choose_engine
-from .engine import Job, PlainEngine, TreeEngine
+from .engine import Job, PlainEngine, TreeEngine, out_of_memory
 from .memory_plan import plan_memory
 from .room import free_memory
 from .spellings import Spellings, one_spelling, usual_spellings
@@ -60,10 +60,10 @@ class Local(Model):
                 varying["reply_start"] = BEGUN
         _check(steady | varying | settings)
         self.checkpoint = open_checkpoint(name, settings.get("revision"))
-        self.tokenizer = self.checkpoint.tokenizer
-        if reads_the_clock(self.tokenizer):
+        tokenizer = self.checkpoint.tokenizer
+        if reads_the_clock(tokenizer):
             varying["date"] = _DATE
-        found = {"revision": self.checkpoint.revision, "chat_template": digest(self.tokenizer.chat_template, 12)}
+        found = {"revision": self.checkpoint.revision, "chat_template": digest(tokenizer.chat_template, 12)}
         self._wanted = steady | varying | settings | found
         if self._wanted.get("spellings") == "one":  # which is saved as no such setting
             del self._wanted["spellings"]
@@ -82,7 +82,7 @@ class Local(Model):
         self.settings = fitting[-1] if fitting and self._wanted not in fitting else self._wanted
         if self.settings["revision"] != self.checkpoint.revision:
             self.checkpoint = open_checkpoint(self.checkpoint.name, self.settings["revision"])
-            self.tokenizer = self.checkpoint.tokenizer
+        self.tokenizer = self.checkpoint.tokenizer
         day = date.fromisoformat(self.settings["date"]) if "date" in self.settings else None
         self._chat = Chat(self.tokenizer, day, self.settings["reply_start"])
         self._spellings = lru_cache(maxsize=64)(self._spell)
@@ -106,7 +106,7 @@ class Local(Model):
         gpu = network.device.type == "cuda"
         self._free = free_memory(gpu)
         plan = plan_memory(self.checkpoint.config, network.dtype.itemsize, self._free, self._longest, gpu)
-        with self._overflow_explained():
+        with self._explained():
             self.engine = choose_engine(network, plan, self._longest)
 
     def release(self) -> None:
@@ -127,17 +127,22 @@ class Local(Model):
             # Sorted, so that prompts with a common start meet in one pass.
             waiting.extend(sorted(map(self._job, queue), key=lambda job: job.prompt))
             queue.clear()
-            with self._overflow_explained():
+            with self._explained():
                 yield from self.engine.step(waiting)
 
     @contextmanager
-    def _overflow_explained(self) -> Iterator[None]:
+    def _explained(self) -> Iterator[None]:
         try:
             yield
         except FloatingPointError:
             dtype, quantize = self.settings["dtype"], self.settings["quantize"]
             cure = self.checkpoint.overflow_cure(dtype, quantize, self._longest, self._free)
             raise Stopped(f"The model gave logits that are not finite, and none was scored. {cure}") from None
+        except (RuntimeError, MemoryError) as error:
+            if not out_of_memory(error):
+                raise
+            cure = "Choose 4-bit weights, a smaller memory or a smaller model."
+            raise Stopped(f"Out of memory even on one prompt at a time. {cure}") from None
 
     def chat(self, request: Request) -> str:
         """The text that the model continues."""

@@ -5,17 +5,10 @@ from contextlib import contextmanager
 from typing import Any
 
 import torch
+from torch.nn.attention import SDPBackend
 
-
-@contextmanager
-def without_cudnn_attention() -> Iterator[None]:
-    """cuDNN plans anew for each shape, which can take half a second, and hardly any two passes have the same."""
-    enabled = torch.backends.cuda.cudnn_sdp_enabled()
-    torch.backends.cuda.enable_cudnn_sdp(False)
-    try:
-        yield
-    finally:
-        torch.backends.cuda.enable_cudnn_sdp(enabled)
+# Not cuDNN, which plans anew for each shape: that can take half a second, and hardly any two passes have the same.
+KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 @contextmanager

@@ -13,10 +13,12 @@ class Node:
         self.used = 0
 
 
+Stretch = tuple[list[Node], int]  # a path, and how many of its last nodes need computing
+
+
 class Tree:
     def __init__(self, capacity: int) -> None:
         self.root = Node(None, -1, -1)
-        self.capacity = capacity
         self.free = list(reversed(range(capacity)))
         self._nodes: list[Node] = []
         self._clock = 0
