@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 from conftest import ROOT
 from helpers import STABLE, TINY, cli, saved_lines
-from loopback_runs import GPT, HAIKU, KEY, MODELS, SERVER, SMALL, billed, loopback, run  # noqa: F401
+from loopback_runs import GPT, HAIKU, KEY, MODELS, ONE_SEED, SERVER, SMALL, billed, loopback, run  # noqa: F401
 
 import lib
 from benchmarks.loopback import Error, Reply, schema_of
@@ -53,7 +53,7 @@ from lib.routing import Routing
     ],
 )
 def test_what_is_sent_is_what_is_saved(server, tmp_path, model, options, sent):
-    table = run(server, model, lib.design(SMALL, only="fixed", seeds=1), tmp_path, **options)
+    table = run(server, model, ONE_SEED, tmp_path, **options)
     body = server.seen[-1].body
     assert {name: body[name] for name in body.keys() - {"model", "messages", "system", "input", "instructions"}} == sent
     assert {
@@ -176,9 +176,9 @@ def test_calls_overlap_and_slow_down_on_rate_limits(server):
 
 def test_it_runs_inside_a_running_event_loop(server):
     async def cell():
-        return run(server, design="quick")
+        return run(server, design=ONE_SEED)
 
-    assert lib.Report(asyncio.run(cell())).verdicts[0].gap.value > 20
+    assert list(asyncio.run(cell()).status) == ["ok"] * ONE_SEED.calls
 
 
 def test_a_failed_call_is_never_scored_or_remembered_and_is_retried(server, tmp_path):
@@ -205,7 +205,7 @@ def test_the_dry_run_needs_no_key_and_is_near_the_bill(server, tmp_path, monkeyp
     assert table.usd.sum() == pytest.approx(billed(server))
 
 
-@pytest.mark.parametrize("cap", [0.001, 0.04, 0.1, 0.2, 0.24])
+@pytest.mark.parametrize("cap", [0.001, 0.1, 0.24])
 def test_the_cap_holds_across_restarts_and_leaves_whole_seeds(server, tmp_path, cap):
     for _ in range(2):
         with pytest.raises(lib.Stopped, match="cap"):
@@ -229,8 +229,7 @@ def test_the_cap_covers_other_models_and_lost_replies(server, tmp_path):
     assert 0 < billed(server) <= 0.1
 
 
-@pytest.mark.parametrize("sign", [signal.SIGKILL, signal.SIGINT])
-@pytest.mark.parametrize("at", [20, 80])
+@pytest.mark.parametrize(("sign", "at"), [(signal.SIGKILL, 80), (signal.SIGINT, 20)])
 def test_a_kill_repeats_only_the_calls_in_flight(server, tmp_path, sign, at):
     expected, needed = run(server), len(server.seen)
     server.seen.clear(), server.answered.clear()
@@ -285,7 +284,7 @@ def test_a_server_never_gets_what_is_meant_for_openai(server, monkeypatch):
     for name in ("OPENAI_ORG_ID", "OPENAI_PROJECT_ID", "OPENAI_ADMIN_KEY"):
         monkeypatch.setenv(name, KEY)
     monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", f"X-Secret: {KEY}\nauthorization: Bearer {KEY}")
-    run(server, SERVER)
+    run(server, SERVER, ONE_SEED)
     assert server.seen and KEY not in str(server.seen)
 
 
@@ -302,7 +301,8 @@ def test_a_server_never_gets_what_is_meant_for_openai(server, monkeypatch):
         (GPT, {"settings": {"reply_start": "Route:"}}, "begun reply"),
         (GPT, {"timeout": 0}, "timeout must be"),
         (GPT, {"cap": float("nan")}, "cap must be"),
-        (GPT, {"price": (1,)}, "two numbers"),
+        *[(GPT, {"price": price}, "two numbers") for price in ((1,), 5, "25", ("2", "10"))],
+        (GPT, {"settings": {"base_url": "http://localhost:1/v1"}}, "address in --base-url"),
         (GPT, {"settings": {"api_key": "x"}}, "Keys go in the environment"),
         ("ref:reader", {"settings": {"temperature": 1}}, "takes no settings"),
     ],

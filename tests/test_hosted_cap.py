@@ -8,7 +8,7 @@ import pytest
 from hypothesis import HealthCheck, given
 from hypothesis import settings as trials
 from hypothesis import strategies as st
-from loopback_runs import GPT, HAIKU, SERVER, asking, loopback, opened, replies, run  # noqa: F401
+from loopback_runs import GPT, HAIKU, ONE_SEED, SERVER, asking, loopback, opened, replies, run  # noqa: F401
 
 import lib
 from benchmarks.loopback import ROUTES, Error, Reply
@@ -87,7 +87,7 @@ def test_a_folder_remembers_that_thinking_passes_the_limit(server, tmp_path):
     bill = billing(server, "in the total", random.Random(0))
     for _ in range(12):
         with contextlib.suppress(lib.Stopped):
-            run(server, SERVER, "quick", tmp_path, price=(2, 10), cap=0.1)
+            run(server, SERVER, ONE_SEED, tmp_path, price=(2, 10), cap=0.1)
     assert 0.03 < sum(bill) <= 0.1
 
 

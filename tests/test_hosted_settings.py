@@ -54,6 +54,17 @@ def test_random_text_in_an_address_is_hidden_and_still_tells_deployments_apart(s
     assert UNKNOWN not in f"{stop.value} {models[0].card}" and models[0].card != models[1].card
 
 
+def test_a_plain_word_under_a_secret_name_is_hidden_in_an_address_a_header_and_an_error(server):
+    server.script = lambda n, prompt: Error(404, f"Cannot POST {server.seen[n - 1].path}")
+    headers = {"extra_headers": {"Authorization": "Bearer opensesame", "X-Team": "billing"}}
+    model = lib.Study(SERVER, base_url=f"{server.url}?api_key=swordfish&v=3", settings=headers).model
+    with pytest.raises(lib.Stopped, match="Cannot POST") as stop:
+        lib.run(model, ONE_SEED)
+    shown = f"{stop.value} {model.card}"
+    assert "swordfish" in server.seen[0].path and "swordfish" not in shown and "opensesame" not in shown
+    assert model.settings["base_url"].endswith("&v=3") and model.settings["extra_headers"]["X-Team"] == "billing"
+
+
 @pytest.mark.parametrize("key", ["password", FIRST])
 def test_a_reply_is_handed_over_as_it_came(server, monkeypatch, key):
     monkeypatch.setenv("REWARDFLIP_SERVER_KEY", key)

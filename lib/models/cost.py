@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from numbers import Real
 from pathlib import Path
 
 from ..errors import BadInput
@@ -38,10 +39,11 @@ def price_of(spec: str, given: Sequence[float] | None) -> Price | None:
     long = listed["long_prompts"].get(spec, {})
     if given is None:
         return Price(**listed["models"][spec], **long) if spec in listed["models"] else None
-    if len(given) not in (2, 4) or not all(math.isfinite(rate) and rate >= 0 for rate in given):
+    rates = given if isinstance(given, list | tuple) else ()
+    if len(rates) not in (2, 4) or not all(isinstance(rate, Real) and 0 <= float(rate) < math.inf for rate in rates):
         raise BadInput(
             "A price is two numbers, IN,OUT, or four, IN,OUT,CACHE_READ,CACHE_WRITE, in dollars per million tokens, "
-            f"not {given}."
+            f"not {given!r}."
         )
     # Discounts on reads differ by model, so none is assumed: the cap must hold.
     cache_read, cache_write = given[2:] or (given[0], CACHE_WRITE * given[0])

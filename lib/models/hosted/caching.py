@@ -24,7 +24,7 @@ class PromptCache:
         self.offered = offered
         self._starts: WeakKeyDictionary[Request, int] = WeakKeyDictionary()
         self._shared: set[int] = set()
-        self._writers: dict[int, Request] = {}  # for each start, the call that the others wait for
+        self.writers: dict[int, Request] = {}  # for each start, the call that the others wait for
         self._used_at: dict[int, float] = {}
 
     def expect(self, requests: Iterable[Request]) -> None:
@@ -41,10 +41,10 @@ class PromptCache:
         """The first request that needn't wait for another to write its start."""
         for place, request in enumerate(queue):
             start = self.start(request)
-            if start in self._writers:
+            if start in self.writers:
                 continue
             if start is not None and time.monotonic() - self._used_at.get(start, -LIFETIME) >= LIFETIME:
-                self._writers[start] = request
+                self.writers[start] = request
             del queue[place]
             return request
         return None
@@ -52,14 +52,10 @@ class PromptCache:
     def answered(self, request: Request, reply: Reply) -> None:
         if (start := self.start(request)) is None:
             return
-        if self._writers.get(start) is request:
-            del self._writers[start]
+        if self.writers.get(start) is request:
+            del self.writers[start]
         if reply.status != "failed":
             self._used_at[start] = time.monotonic()
-
-    def reset(self) -> None:
-        """A run that was stopped may have left calls unanswered."""
-        self._writers.clear()
 
     def _long_start(self, request: Request) -> int | None:
         if self.offered and request not in self._starts and shared_size(request) >= SHORTEST:

@@ -4,9 +4,9 @@ import random
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
 from dataclasses import dataclass
 from queue import Empty, SimpleQueue
+from typing import TYPE_CHECKING
 
 from ...common import notices
 from ...common.calls import Reply, Request
@@ -14,8 +14,10 @@ from ...errors import Stopped
 from ...plain import dollars
 from ..base import Answers
 from ..cost import Budget
-from .caching import PromptCache
 from .wire import Exchange, Fault, Heard, Post, Rejected, stopped
+
+if TYPE_CHECKING:
+    from .model import Hosted
 
 ATTEMPTS = 6  # for one post; rate limits don't count
 FIRST_WAIT = 0.25  # seconds; it doubles with each attempt
@@ -44,19 +46,9 @@ class _Flight:
 class Dispatcher:
     """Only `send` runs in the threads. The ledger and all decisions stay in the caller's."""
 
-    def __init__(
-        self,
-        name: str,
-        begin: Callable[[Request], Exchange[Reply]],
-        send: Callable[[Post], Heard | Fault],
-        worst: Callable[[Post], float],
-        cache: PromptCache,
-        concurrency: int,
-        timeout: float,
-    ) -> None:
-        self.name, self.begin, self.send, self.worst, self.cache = name, begin, send, worst, cache
-        self.concurrency, self.timeout = concurrency, timeout
-        self.longest_silence = max(timeout, min(2 * timeout, LONGEST_SILENCE))
+    def __init__(self, model: "Hosted") -> None:
+        self.model, self.name, self.timeout = model, model.name, model.timeout
+        self.longest_silence = max(self.timeout, min(2 * self.timeout, LONGEST_SILENCE))
         self.proven = False  # one call at a time until one works, so that a bad key or request costs one
         self.allowed = 1.0
         self.flying: list[_Flight] = []  # oldest first
@@ -67,39 +59,38 @@ class Dispatcher:
         self.failed_in_a_row = 0
         self.lost: list[_Flight] = []  # before any reply had shown what one may cost
         self.reported = False
-        self.stop: str | Stopped | None = None
+        self.stop: Stopped | None = None  # the first reason that came
 
     def answers(self, queue: deque[Request], budget: Budget) -> Answers:
         self.budget, self.heard_at = budget, time.monotonic()
         # After a reason to stop, calls in flight are still collected: they are paid for.
         while self.flying or (not self.stop and (queue or self.due)):
             self._launch(queue)
-            if not (landing := self._next_landing()):
-                continue
-            flight, outcome = landing
-            if reply := self._land(flight, outcome):
-                self.cache.answered(flight.call.request, reply)
-                yield flight.call.request, reply
+            if (landing := self._next_landing()) and (reply := self._land(*landing)):
+                request = landing[0].call.request
+                self.model.cache.answered(request, reply)
+                yield request, reply
                 self.heard_at = time.monotonic() if reply.status != "failed" else self.heard_at
         notices.status("")
         if self.stop:
-            raise self.stop if isinstance(self.stop, Stopped) else Stopped(self.stop)
+            raise self.stop
+
+    def _stop(self, message: str, guard: str | None = None) -> None:
+        self.stop = self.stop or stopped(message, guard)
 
     def _launch(self, queue: deque[Request]) -> None:
         while not self.stop and len(self.flying) < int(self.allowed) and time.monotonic() >= self.paused_until:
             call = next((call for call, when in self.due.items() if when <= time.monotonic()), None)
             # New calls wait while many are failing, so that an outage is met with few calls.
-            if call is None and len(self.due) < self.allowed and (request := self.cache.take(queue)):
-                exchange = self.begin(request)
+            if call is None and len(self.due) < self.allowed and (request := self.model.cache.take(queue)):
+                exchange = self.model.call(request)
                 call = _Call(request, exchange, next(exchange))
             if call is None:
                 return
-            if not self.budget.hold(held := self.worst(call.post)):
+            if not self.budget.hold(held := self.model.meter.worst(call.post)):
                 self.due[call] = 0.0
                 if not self.flying:
-                    self.stop = (
-                        f"The next call could cost {dollars(held)}, and so pass the cap of ${self.budget.cap:g}."
-                    )
+                    self._stop(f"The next call could cost {dollars(held)}, and pass the cap of ${self.budget.cap:g}.")
                 return
             self.due.pop(call, None)
             self.flying.append(_Flight(call, time.monotonic(), held))
@@ -108,7 +99,7 @@ class Dispatcher:
 
     def _fly(self, flight: _Flight) -> None:
         try:
-            self.landed.put((flight, self.send(flight.call.post)))
+            self.landed.put((flight, self.model.send(flight.call.post)))
         except BaseException as error:
             self.landed.put((flight, error))
 
@@ -129,8 +120,8 @@ class Dispatcher:
     def _overdue(self) -> _Flight | None:
         now = time.monotonic()
         silent = now - self.heard_at > self.longest_silence
-        if silent and not self.stop:
-            self.stop = (
+        if silent:
+            self._stop(
                 f"{self.name} has given no reply for {self.longest_silence:g} s. Check that it is running. If it is "
                 f"only slow, lower --concurrency, or allow each call more than {self.timeout:g} s with --timeout."
             )
@@ -171,7 +162,8 @@ class Dispatcher:
         self.heard_at, self.limited_since, self.failed_in_a_row = time.monotonic(), None, 0
         reply = self._advance(call, outcome)
         if reply and (self.proven or reply.status != "refused"):
-            self.allowed = min(self.allowed + 1 / self.allowed if self.proven else self.concurrency, self.concurrency)
+            most = self.model.at_once
+            self.allowed = min(self.allowed + 1 / self.allowed, most) if self.proven else most
             self.proven = True
         return reply
 
@@ -186,17 +178,17 @@ class Dispatcher:
             reply: Reply = end.value
             reply.usage = reply.usage._replace(usd=call.usd)
             return reply
-        except (Rejected, Stopped) as stop:
-            self.stop = self.stop or (stop if isinstance(stop, Stopped) else stopped(str(stop), "request"))
+        except Stopped as stop:
+            self.stop = self.stop or stop
         else:
             call.attempts, self.due[call] = 0, 0.0
         return None
 
     def _retry(self, call: _Call, fault: Fault) -> Reply | None:
         if fault.fatal:
-            self.stop = self.stop or stopped(fault.message, fault.guard)
+            self._stop(fault.message, fault.guard)
         elif fault.wait > PATIENCE:
-            self.stop = self.stop or f"{fault.message} The service asks for a wait of {fault.wait:,.0f} s."
+            self._stop(f"{fault.message} The service asks for a wait of {fault.wait:,.0f} s.")
         elif fault.slow_down:
             self._pause(fault)
             self.due[call] = self.paused_until
@@ -207,7 +199,7 @@ class Dispatcher:
         else:
             self.failed_in_a_row += 1
             if self.failed_in_a_row >= (GIVE_UP_AFTER if self.proven else 2):
-                self.stop = self.stop or f"{fault.message} Calls keep failing, after {ATTEMPTS} attempts each."
+                self._stop(f"{fault.message} Calls keep failing, after {ATTEMPTS} attempts each.")
             return Reply("failed", error=fault.message)
         return None
 
@@ -219,4 +211,4 @@ class Dispatcher:
         wait = max(fault.wait, FIRST_WAIT, min((now - self.limited_since) / 2, 8))
         self.heard_at = self.paused_until = max(self.paused_until, now + wait)
         if self.paused_until - self.limited_since > PATIENCE:
-            self.stop = self.stop or f"{fault.message} It didn't lift within {PATIENCE:.0f} s."
+            self._stop(f"{fault.message} It didn't lift within {PATIENCE:.0f} s.")

@@ -43,8 +43,7 @@ def http_error(name: str, status: int, said: str, headers: Mapping[str, str]) ->
         advice = "The model's context is too small: enlarge it, or use a smaller memory"
         return Fault(f"{advice} {detail}", fatal=True, guard="request")
     advice = "The request was rejected; check the model's name, the address and the settings"
-    rejected = status in (400, 422)
-    return Fault(f"{advice} {detail}", fatal=True, rejected=rejected, guard="request" if rejected else None)
+    return Fault(f"{advice} {detail}", fatal=True, rejected=status in (400, 422))
 
 
 def error_in_reply(name: str, code: Any, said: str) -> Heard | Fault:

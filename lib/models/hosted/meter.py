@@ -26,12 +26,12 @@ class Meter:
         if tokens > limit + 1:  # some count the token that ends a reply
             self._overrun = max(self._overrun, 2 * tokens, THINKING_TOKENS if tokens > 2 * limit else 0)
 
-    def billed(self, post: Post, heard: Heard, stated: float = 0.0) -> Heard:
-        """What isn't reported is booked at its worst. `stated` is the cost in dollars, if the service gives one."""
-        usage, limit = Usage(usd=max(self.worst(post), stated)), most_tokens(post.settings)
+    def billed(self, post: Post, heard: Heard) -> Heard:
+        """What isn't reported is booked at its worst."""
+        usage, limit = Usage(usd=max(self.worst(post), heard.stated)), most_tokens(post.settings)
         if tokens := heard.tokens:
             self._tokens_a_byte = max(self._tokens_a_byte, 1.2 * tokens.prompt / post.size)
             self.note_output(tokens.output, limit)
             usd = self.price.usd(tokens.fresh, tokens.output or limit, *tokens[2:]) if self.price else 0.0
-            usage = Usage(tokens.prompt, tokens.output, max(usd, stated))
+            usage = Usage(tokens.prompt, tokens.output, max(usd, heard.stated))
         return heard._replace(reply=replace(heard.reply, usage=usage))

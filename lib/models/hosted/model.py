@@ -13,7 +13,7 @@ from urllib.parse import parse_qsl
 
 from ...common.calls import Card, Reply, Request
 from ...common.designs import whole
-from ...common.secrets import HIDDEN, hidden, secret
+from ...common.secrets import hidden, secret
 from ...errors import BadInput
 from ...plain import plain, text
 from ..base import Answers, Cost, Model
@@ -28,7 +28,7 @@ from .exact import DRAWS, ExactReadout
 from .logprobs import Spelling, spellings_of
 from .meter import Meter
 from .repeats import RepeatCheck
-from .settings import LIMIT, OPTIONS, RANDOM, as_saved, checked, most_tokens, without
+from .settings import LIMIT, OPTIONS, as_saved, checked, masked, most_tokens, without
 from .wire import Exchange, Fault, Heard, Post, Rejected, amount
 
 BYTES_A_TOKEN = 2.7  # a cautious rate for prompts full of codes and made-up names
@@ -37,7 +37,7 @@ SCHEMA_PROMPT = 1024  # bytes that stand for what a service tells its model abou
 SECOND_REPLY = 128  # tokens that a saved call may have had besides, when it was asked for the name alone
 CHECKS = 8  # requests that one call may make to learn, once, whether the service caches, cuts or continues
 TIMEOUT = 120.0  # seconds for a short reply
-_RESERVED = ("model", "messages", "input", "instructions", "system", "stream", "n", "api_key")
+_RESERVED = ("model", "messages", "input", "instructions", "system", "stream", "n", "api_key", "base_url")
 
 
 class Hosted(Model):
@@ -79,10 +79,10 @@ class Hosted(Model):
         self.width = 8 * self.at_once
 
         if reserved := [name for name in given if name in _RESERVED]:
-            raise BadInput(f"{reserved[0]} can't be given as a setting. Keys go in the environment.")
+            raise BadInput(f"{reserved[0]} is no setting. Keys go in the environment, and an address in --base-url.")
         if self.readout == "exact" and (thinking or given.get("temperature", 1) not in (1, None)):
             raise BadInput("The exact readout reads a reply's first tokens: it takes no thinking and no temperature.")
-        chosen = without(self.defaults(thinking, reply_tokens, given) | given, {*OPTIONS, "base_url"})
+        chosen = without(self.defaults(thinking, reply_tokens, given) | given, set(OPTIONS))
         self.wanted = {name: value for name, value in chosen.items() if value is not None}
         if self.limit_name in self.wanted:
             whole(self.limit_name, self.wanted[self.limit_name], 1, 1_000_000)
@@ -204,10 +204,8 @@ class Hosted(Model):
             timeout=self.timeout + 1,
         )
         self.context = ContextCheck(self.name, self.probe, trusted=self.vendor)
-        self.cache.reset()
-        self._dispatcher = Dispatcher(
-            self.name, self.call, self.send, self.meter.worst, self.cache, self.at_once, self.timeout
-        )
+        self.cache.writers.clear()  # a run that was stopped may have left calls unanswered
+        self._dispatcher = Dispatcher(self)
 
     def answer(self, queue: deque[Request], budget: Budget) -> Answers:
         return self._dispatcher.answers(queue, budget)
@@ -271,6 +269,10 @@ class Hosted(Model):
 
     def send(self, post: Post) -> Heard | Fault:
         """Runs in a thread of its own."""
+        outcome = self._send(post)
+        return outcome if isinstance(outcome, Fault) else self.meter.billed(post, outcome)
+
+    def _send(self, post: Post) -> Heard | Fault:
         deadline, pieces = time.monotonic() + self.timeout + 1, []
         try:
             with self._endpoint.create(model=self.id, **post.body, extra_body=post.settings) as response:
@@ -279,37 +281,32 @@ class Hosted(Model):
                     if time.monotonic() > deadline:  # the dispatcher has given up; this frees the server too
                         break
         except self.sdk.APIStatusError as error:
-            outcome = http_error(self.name, error.status_code, self.hide(error.response.text), error.response.headers)
-            return outcome if isinstance(outcome, Fault) else self.meter.billed(post, outcome)
+            return http_error(self.name, error.status_code, self.hide(error.response.text), error.response.headers)
         except (self.sdk.APIConnectionError, *_transport_errors()) as error:
             cause = error.__cause__ if isinstance(error, self.sdk.APIConnectionError) and error.__cause__ else error
             kind = type(cause).__name__
             message = self.hide(f"No reply from {self.address or self.name} ({kind}: {cause}).")
             return Fault(message, maybe_billed=kind not in ("ConnectError", "ConnectTimeout"))
-        return self._understand(b"".join(pieces).decode(errors="replace"), post)
+        return self._understand(b"".join(pieces).decode(errors="replace"))
 
-    def _understand(self, said: str, post: Post) -> Heard | Fault:
+    def _understand(self, said: str) -> Heard | Fault:
         try:
             answer = json.loads(said)
             if error := self.error(answer):
                 code = error.get("code") if isinstance(error, dict) else None
-                outcome = error_in_reply(self.name, code, self.hide(text(error)))
-                return outcome if isinstance(outcome, Fault) else self.meter.billed(post, outcome)
-            heard = self.read(answer)._replace(id=str(answer.get("id") or ""))
+                return error_in_reply(self.name, code, self.hide(text(error)))
+            heard = self.read(answer)
         except (ValueError, LookupError, TypeError, AttributeError, OverflowError):
             message = f"{self.name} sent something that isn't a text reply: {self.hide(said).strip()[:300]}"
             return Fault(message, maybe_billed=True)
         heard.reply.served_by = str(answer["model"]) if answer.get("model") else None
         usage = answer.get("usage")
-        return self.meter.billed(
-            post, heard, amount(usage.get("cost")) if self.price and isinstance(usage, dict) else 0.0
-        )
+        stated = amount(usage.get("cost")) if self.price and isinstance(usage, dict) else 0.0
+        return heard._replace(id=str(answer.get("id") or ""), stated=stated)
 
     def hide(self, error: str) -> str:
         """For errors alone: a reply is handed over as it came."""
-        for part in [self._key, *RANDOM.findall("".join(self.address.split("/", 3)[3:]))]:
-            error = error.replace(part, HIDDEN) if len(part) >= 8 else error
-        return str(hidden(error))
+        return masked(hidden(error), self._key)
 
 
 def messages(request: Request) -> list[dict[str, Any]]:

@@ -15,7 +15,9 @@ THINKING_TOKENS = 4096
 OPTIONS = ("timeout", "concurrency")  # they change no reply, so they are no part of a series
 LIMIT = re.compile(r"max_(completion_|output_|new_|thinking_|reasoning_)?tokens|n(um)?_predict|.*budget.*")
 _COPIES = ("n", "best_of", "n_cmpl", "num_return_sequences", "candidate_count")
-RANDOM = re.compile(r"(?=[a-zA-Z]*\d)[a-zA-Z\d]{16,}|[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}")
+_RANDOM = re.compile(r"(?=[a-zA-Z]*\d)[a-zA-Z\d]{16,}|[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}")
+_NAME = r"[\w-]*(?:key|token|secret|password|auth|authorization)"
+_NAMED = re.compile(rf'([?&]{_NAME}=)[^&"\s\\]+|("{_NAME}": ")(?:[^"\\]|\\.)+', re.IGNORECASE)  # in a query or JSON
 
 
 def checked(url: str) -> str:
@@ -31,9 +33,12 @@ def checked(url: str) -> str:
 
 
 def masked(text: str, key: str) -> str:
-    """Random text may be a key or may name a deployment, so a short hash stands for it. `key` may be a plain word."""
-    text = text.replace(key, HIDDEN) if len(key) >= 8 else text
-    return RANDOM.sub(lambda found: f"[hidden-{digest(found[0], 6)}]", text)
+    """Stricter than `hidden`, for what holds no category: a key may be a plain word.
+
+    Random text may be a key or may name a deployment, so a short hash stands for it.
+    """
+    text = _NAMED.sub(rf"\1\2{HIDDEN}", text.replace(key, HIDDEN) if len(key) >= 8 else text)
+    return _RANDOM.sub(lambda found: f"[hidden-{digest(found[0], 6)}]", text)
 
 
 def as_saved(settings: Mapping[str, Any], key: str) -> dict[str, Any]:

@@ -36,6 +36,7 @@ class Heard(NamedTuple):
     tokens: Tokens | None = None  # None where the usage is missing or can't be true
     likeliest: dict[bytes, float] | None = None  # the first token's candidates, with their probabilities
     id: str | None = None  # that the service gave its reply
+    stated: float = 0.0  # its cost in dollars, if the service gives one
     pieces: tuple[bytes, ...] = ()  # of a text that was sent to be tokenized
 
 
@@ -50,8 +51,10 @@ class Fault:
     maybe_billed: bool = False
 
 
-class Rejected(Exception):
+class Rejected(Stopped):
     """Raised inside an exchange when its post is rejected. Unless it is caught there, the run stops."""
+
+    guard = "request"
 
 
 def stopped(message: str, guard: str | None) -> Stopped:
