@@ -1,6 +1,5 @@
 """The cap and the quote, against a stand-in that keeps its own bill."""
 
-import contextlib
 import random
 from collections import deque
 
@@ -85,10 +84,12 @@ def test_reported_tokens_are_booked_once(server, report):
 
 def test_a_folder_remembers_that_thinking_passes_the_limit(server, tmp_path):
     bill = billing(server, "in the total", random.Random(0))
-    for _ in range(12):
-        with contextlib.suppress(lib.Stopped):
-            run(server, SERVER, ONE_SEED, tmp_path, price=(2, 10), cap=0.1)
-    assert 0.03 < sum(bill) <= 0.1
+    with pytest.raises(lib.Stopped, match="cap"):
+        run(server, SERVER, ONE_SEED, tmp_path, price=(2, 10), cap=0.1)
+    model, (request,) = opened(server, SERVER, ROUTES, price=(2, 10)), asking(ROUTES)
+    unaware = model.at_most(request)
+    lib.dry_run(model, ONE_SEED, tmp_path)
+    assert unaware < max(bill) < model.at_most(request) and sum(bill) <= 0.1
 
 
 def test_a_stated_cost_is_booked_if_it_is_higher(server):
