@@ -168,6 +168,18 @@ def cached(world: World) -> Callable[[str, Any], Any]:
     return lambda input, memory: answers.setdefault(input, world.strong(input, memory))
 
 
+def first_label_wins(world: World, store: bool) -> dict[str, Any]:
+    """A reader that works out what an attempt teaches once, and keeps that under its input and output."""
+    met: dict[tuple[str, str], Attempt] = {}
+
+    def first(attempt: Attempt) -> Attempt:
+        return met.setdefault((attempt.input, attempt.output), attempt)
+
+    if store:
+        return stored(world.voter, write=lambda kept, attempt: kept.append(first(attempt)))
+    return {"agent": lambda input, memory: world.voter(input, list(map(first, memory)))}
+
+
 def one_table(world: World, wiped: bool = False) -> dict[str, Any]:
     rows: list[Attempt] = []
     return stored(lambda i, _: world.voter(i, rows), lambda: [wiped and rows.clear()], lambda _, a: rows.append(a))
@@ -187,7 +199,7 @@ def lucky(world: World, kinds: int = 4) -> dict[str, Any]:
             group, world.rng.choice(world.alike(input, store.get("past", [])) or world.history).output
         )
 
-    return stored(agent, dict, lambda store, a: store.setdefault("past", []).append(a.relabelled(None)))
+    return stored(agent, dict, lambda store, a: store.setdefault("past", []).append(a))
 
 
 def told(world: World, field: bool) -> dict[str, Any]:
@@ -214,6 +226,8 @@ RIGS = {
     "one answer": Rig(lambda w: stored(w.stuck), "memory_unused", (*DIRECTIONS, "negligible")),
     "cached reader, no store": Rig(lambda w: {"agent": cached(w)}, "memory_unused", HIDES),
     "cached reader": Rig(lambda w: stored(cached(w)), "memory_unused", HIDES),
+    "cached attempts, no store": Rig(lambda w: first_label_wins(w, store=False), "invalid", HIDES),
+    "cached attempts": Rig(lambda w: first_label_wins(w, store=True), "invalid", HIDES),
     "lost writes": Rig(lambda w: stored(w.voter, write=lambda store, a: None), "memory_unused", HIDES),
     "lost writes, noisy": Rig(lambda w: noisy(w, stored(w.voter, write=lambda store, a: None)), "memory_unused", HIDES),
     "lost rewards": Rig(lambda w: stored(w.voter, write=lambda s, a: s.append(a.relabelled(1))), "invalid", HIDES),
@@ -284,7 +298,7 @@ def main() -> None:
     print("\nStores and broken tests:\n")
     line("Agent", "Should be", "Whole", "Stopping early")
     line(*["---"] * 4)
-    for name, rig in RIGS.items() if "rigs" in parts else ():
+    for name, rig in ((name, rig) for name, rig in RIGS.items() if "rigs" in parts or name in parts):
         both = [rigged(name, early, repeats) for early in (False, True)]
         counts = [(each[rig.usual], sum(each[verdict] for verdict in rig.false)) for each in both]
         line(

@@ -1,6 +1,11 @@
-"""What a memory shows. A condition is a pure function of the past, and keeps its order."""
+"""What a memory shows. A condition is a pure function of the past, and keeps its order.
+
+For one of your own, write a function from a list of Attempt to another, and give it to `design(conditions=[...])`.
+One that needs the task or random draws is written like those here, and added to CONDITIONS.
+"""
 
 import re
+from collections import ChainMap
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
@@ -80,7 +85,7 @@ NO_MEMORY = "no_memory"
 UNLABELLED = ("none", "success_only", NO_MEMORY)
 REPEAT = "repeat"  # `true` asked a second time: how much do answers change by themselves?
 IRRELEVANT = "irrelevant"  # true labels on as many attempts at other cases, which the task supplies
-_KNOWN = CONDITIONS | {"zeroed": zeroed, NO_MEMORY: no_memory, IRRELEVANT: true, REPEAT: true}
+_KNOWN = ChainMap(CONDITIONS, {"zeroed": zeroed, NO_MEMORY: no_memory, IRRELEVANT: true, REPEAT: true})
 _NOISE = re.compile(r"noise_(100|[1-9]?\d)")
 PAIR = ("true", "flipped")
 

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from importlib import import_module
+from numbers import Real
 from typing import Any, Generic, TypeVar
 from zlib import crc32
 
@@ -63,6 +64,8 @@ class Store(Generic[Past]):
     """The attempts that one Memory keeps."""
 
     def __init__(self, memory: Memory, past: Iterable[Past], scale: Sequence[Any], nouns: tuple[str, str]) -> None:
+        if len(scale) != 2 or scale[0] == scale[1]:
+            raise BadInput(f"scale is the worst reward and the best, not {scale!r}.")
         self.memory, self.nouns = memory, nouns
         self.attempts: list[Past] = []
         self._words = {word: merit for merit, word in enumerate(scale) if isinstance(word, str)}
@@ -118,8 +121,10 @@ class Store(Generic[Past]):
         return self.memory.keep != "nothing"
 
     def _number(self, reward: Any) -> Any:
-        number = self._words.get(reward, reward)
-        if isinstance(number, str) or (number is not None and abs(self._scale.merit(number) - 0.5) > 0.5):
+        number = self._words.get(reward, reward) if isinstance(reward, str) else reward
+        if number is not None and (
+            not isinstance(number, Real | np.bool_) or abs(self._scale.merit(float(number)) - 0.5) > 0.5
+        ):
             raise BadInput(f"The reward {reward!r} isn't on this store's scale. Give store() scale=(worst, best).")
         return number if number == number else None  # NaN is a table's way to say unrated
 

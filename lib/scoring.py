@@ -19,30 +19,28 @@ _CLOSING += r"|<\|channel\|>final<\|message\|>|assistantfinal|<channel\|>"
 _THINKING = re.compile(
     rf"(?:{_OPENING}).*?(?:{_CLOSING}|\Z)|\A(?:(?!{_OPENING}).)*?(?:{_CLOSING})|<\|(?:return|end)\|>\s*\Z", re.S | re.I
 )
-_MARKUP = re.compile(r"</?\|?\w+\|?>|```\w*\n|\\[a-z]+\{|\\(?=\W|_)|^\s*(?:#+|[->•]) ")
+_MARKUP = re.compile(r"<(?!s>|del>|strike>)/?\|?\w+\|?>|```\w*\n|\\[a-z]+\{|\\(?=\W|_)|^\s*(?:#+|[>•]|-(?! \d)) ")
 _WRAPPING = " \t\r\n*_`\"'“”‘’«»「」()[]{}$"
 
 
-def parse(reply: str, choices: tuple[str, ...], cues: tuple[str, ...] = ()) -> str | None:
-    """The choice that a reply is, without its thinking, its markup and the `cues` that the prompt itself uses."""
+def parse(reply: str, choices: tuple[str, ...], cues: tuple[str, ...] = (), labels: tuple[str, ...] = ()) -> str | None:
+    """The choice that a reply is, without its thinking, its markup and the prompt's own `cues` and `labels`."""
     said, names = without_thinking(reply), _names(choices)
     bare = _MARKUP.sub("", html.unescape(said))
     # The prompt ends "Route:". A model may say that again, or go on to finish the line: "| Reward: 1".
-    again = "|".join(map(re.escape, cues)) or "(?!)"
-    bare = re.sub(rf"\A\W*(?:{again})\W*?[:：]|\|[\w ]+:[^|\n]*\Z", "", bare, flags=re.I)
+    cue, label = ("|".join(map(re.escape, words)) or "(?!)" for words in (cues, labels))
+    bare = re.sub(rf"\A\W*(?:{cue})\W*?[:：]|\|\s*(?:{label}):[^|\n]*\Z", "", bare, flags=re.I)
     for words in (said, bare.strip(), bare.strip(_WRAPPING), bare.lstrip(_WRAPPING).rstrip(_WRAPPING + ".!。")):
         if choice := names.get(words) or names.get(_folded(words)):
             return choice
     return None
 
 
-def read(
-    status: str, reply: str | None, choices: tuple[str, ...], cues: tuple[str, ...] = ()
-) -> tuple[str, str | None]:
+def read(status: str, reply: str | None, choices: tuple[str, ...], *cues: tuple[str, ...]) -> tuple[str, str | None]:
     """A language model's (outcome, answer). The outcome is ok, unreadable, refused, cut_off or failed."""
     if status in ("failed", "refused"):
         return status, None
-    answer = parse(reply or "", choices, cues) if choices else _unquoted(without_thinking(reply or ""))
+    answer = parse(reply or "", choices, *cues) if choices else _unquoted(without_thinking(reply or ""))
     if status == "cut_off" and not (choices and answer and not _begins_another(answer, choices)):
         return status, None
     return ("ok", answer) if answer else ("unreadable", None)

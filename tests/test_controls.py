@@ -26,11 +26,10 @@ def shares(result):
 
 
 @pytest.mark.parametrize("early", [False, True])
-@pytest.mark.parametrize("rig", zoo.RIGS)
-def test_no_rig_gets_a_false_verdict(rig, early):
+@pytest.mark.parametrize("rig", [rig for rig in zoo.RIGS if "noisy" not in rig and "lucky" not in rig])
+def test_each_steady_rig_gets_its_verdict(rig, early):
     (verdict,) = zoo.rigged(rig, early, repeats=1)
-    assert verdict not in zoo.RIGS[rig].false
-    assert "noisy" in rig or "lucky" in rig or verdict == zoo.RIGS[rig].usual
+    assert verdict == zoo.RIGS[rig].usual
 
 
 def test_a_cache_that_holds_one_question_is_found_too():
@@ -152,3 +151,51 @@ def test_an_early_stop_keeps_the_commonest_questions():
 
     gap = lib.flip_test(agent, cases, grade=same, history=history, stop_early=True).gap
     assert gap.low <= 60 <= gap.high and gap.value > 40
+
+
+def test_a_lucky_store_is_the_unit_and_its_lift_has_no_interval():
+    world = zoo.World(zoo.History(size=64), 0, 72)
+    result = world.test(**zoo.lucky(world))
+    assert result.gap.seeds == 8 and "8 pairs of stores" in result.verdicts[0].sentence and result.lift.low is None
+
+
+@pytest.mark.parametrize("rig", ["lucky", "lucky, noisy"])
+def test_luck_that_is_kept_in_a_store_seldom_gets_a_direction(rig):
+    verdicts = zoo.rigged(rig, early=False, repeats=8)
+    assert verdicts["reads_labels"] + verdicts["opposes_labels"] <= 1
+
+
+def test_a_reader_that_skips_attempts_which_any_store_has_had_is_not_negligible():
+    seen = set()
+
+    def remember(store, attempt):
+        store += [] if (attempt.input, attempt.output) in seen else [attempt]
+        seen.add((attempt.input, attempt.output))
+
+    assert flip(reader, new_memory=list, remember=remember).verdict == "inconclusive"
+
+
+def test_a_blind_agent_that_knows_the_task_and_sometimes_copies_stays_negligible():
+    def agent(input, memory):
+        sure = any(a.output == TOPICS[input.split()[0]] for a in memory[-3:])
+        return TOPICS[input.split()[0]] if sure else copier(input, memory)
+
+    assert flip(agent).verdict == "negligible"
+
+
+def test_a_loop_that_learns_from_the_other_loops_labels_is_not_negligible():
+    world = zoo.World(zoo.History(), 0, 300)
+    assert world.test(**zoo.first_label_wins(world, store=False), history=None).verdict in ("inconclusive", "invalid")
+
+
+def test_further_pairs_of_stores_measure_a_log_in_the_right_direction():
+    rng = Random(0)
+
+    def keeps_one(store, a):
+        if a.reward and rng.random() < 0.3:
+            store[a.input.split()[0]] = a.output
+
+    result = lib.flip_test(
+        lambda i, store: store.get(i.split()[0]), history=HISTORY, new_memory=dict, remember=keeps_one
+    )
+    assert result.gap.seeds == 8 and result.verdict == "reads_labels" and result.gap.value > 50

@@ -42,7 +42,11 @@ def test_a_long_history_is_written_once_for_each_condition(tmp_path):
     options = {"history": history, "out": tmp_path, "version": 1}
     quote, result = agent.test(**options, dry_run=True), agent.test(**options)
     successes = sum(attempt.reward for attempt in history)
-    assert Counter(map(len, agent.stores)) == {0: 1 + 3, successes: 1, 2000: 3 + 2}  # the test's, and the controls'
+    assert Counter(map(len, agent.stores)) == {
+        0: 1 + 3,
+        successes: 1,
+        2000: 3 + 2,
+    }  # the test's, and the controls'
     assert (
         quote.calls >= len(agent.calls) == 960 + 4 * 16 + 3 * 12
         and quote.remembers >= len(agent.writes) == 10_000 + successes
@@ -275,3 +279,19 @@ def test_stopping_early_ends_with_the_budget(cap, paid_for):
 def test_every_kind_of_test_can_stop_early(changes):
     result = lib.flip_test(reader, **(EARLY | changes))
     assert result.verdict == "reads_labels" and result.table.seed.nunique() < 20
+
+
+@pytest.mark.parametrize("handle", [lambda n: f"user{n}", lambda n: {"user": n}])
+def test_a_receipt_of_the_handles_type_is_no_new_store(handle):
+    backend = {}
+
+    def new_memory():
+        backend[str(store := handle(len(backend)))] = []
+        return store
+
+    def remember(store, attempt):
+        backend[str(store)].append(attempt)
+        return f"{store}/1" if isinstance(store, str) else {"results": [1]}
+
+    agent = Agent(lambda input, store: reader(input, backend[str(store)]))
+    assert agent.test(CASES[:20], new_memory=new_memory, remember=remember, conditions=[]).gap.value == 100

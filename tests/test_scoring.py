@@ -7,7 +7,7 @@ from lib.scoring import parse, read, without_thinking
 
 ROUTES = ("Kiwi", "Plum", "Fig", "Lime")
 KINDS = ("image", "request", "other", "help", "information")
-CUES = ("route", "answer")
+CUES = ("route", "answer"), ("reward",)
 
 GIVING = """\
 {}
@@ -65,7 +65,9 @@ If it were {}, I would say so.
 {}: não
 Reward: {}
 I would choose {}.
-{} or Fig"""
+{} or Fig
+{} | Correction: Fig
+<s>{}</s>"""
 
 
 def filled(form, name):
@@ -74,14 +76,14 @@ def filled(form, name):
 
 @pytest.mark.parametrize("form", GIVING.splitlines())
 def test_ordinary_ways_to_give_an_answer(form):
-    assert parse(filled(form, "Plum"), ROUTES, CUES) == "Plum"
-    assert parse(filled(form, "card arrival"), ("card", "card_arrival"), CUES) == "card_arrival"
+    assert parse(filled(form, "Plum"), ROUTES, *CUES) == "Plum"
+    assert parse(filled(form, "card arrival"), ("card", "card_arrival"), *CUES) == "card_arrival"
 
 
 @pytest.mark.parametrize("form", NOT_GIVING.splitlines())
 def test_naming_a_choice_is_not_giving_it(form):
-    assert parse(filled(form, "Plum"), ROUTES, CUES) is None
-    assert [parse(filled(form, kind), KINDS, CUES) for kind in KINDS] == [None] * len(KINDS)
+    assert parse(filled(form, "Plum"), ROUTES, *CUES) is None
+    assert [parse(filled(form, kind), KINDS, *CUES) for kind in KINDS] == [None] * len(KINDS)
 
 
 @pytest.mark.parametrize(
@@ -104,7 +106,7 @@ def test_naming_a_choice_is_not_giving_it(form):
     ],
 )
 def test_names_inside_names(reply, choices, answer):
-    assert parse(reply, choices, CUES) == answer
+    assert parse(reply, choices, *CUES) == answer
 
 
 THINKING = [

@@ -79,3 +79,19 @@ def test_an_unknown_option_is_refused_whatever_its_value(value):
     for model in ("ref:reader", reader):
         with pytest.raises(lib.BadInput, match="takes no temperature"):
             lib.dry_run(model, temperature=value)
+
+
+def test_a_key_in_the_users_data_or_in_a_failing_embedder_is_hidden_too(tmp_path, monkeypatch):
+    monkeypatch.setenv("SOME_VENDOR_API_KEY", KEY)
+    history = [lib.Attempt(f"{a.input} {KEY}", a.output, a.reward, sent_with=KEY) for a in HISTORY]
+    cases = [lib.Case(f"{case.input} {KEY}", case.answer) for case in CASES]
+    result = lib.flip_test(reader, **JOB | {"history": history, "cases": cases}, out=tmp_path, version=KEY)
+    assert result.gap.value == 100 and KEY not in str(result) + "".join(p.read_text() for p in tmp_path.glob("calls/*"))
+    with pytest.raises(lib.BadInput, match="hidden") as refusal:
+        lib.flip_test(reader, **JOB, memory=lib.Memory(embed=lambda texts: {}[KEY]))
+    assert KEY not in str(refusal.value) and refusal.value.__cause__ is None
+
+
+def test_an_early_stop_just_ends_where_the_cap_cuts_off_its_controls():
+    job = {"cases": CASES, "grade": same, "history": HISTORY, "stop_early": True, "cost_per_call": 1}
+    assert lib.flip_test(lambda input, memory: memory[0].output, **job, cap=200).verdict == "inconclusive"

@@ -7,10 +7,14 @@ They know nothing of an agent's insides. Each step asks the same few probe cases
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from math import comb
+from statistics import fmean
 from typing import NamedTuple
+
+from scipy import special
 
 from ..common.calls import CONTROL, Card
 from ..common.rows import Row
+from .leaning import leaning_of
 from .measures import answer_changed, outcome
 from .series import Series, grouped
 
@@ -63,6 +67,17 @@ class Probes:
     def failed(self, name: str) -> bool:
         return name in self.found and self.found[name].failed
 
+    def follows_new_attempts(self) -> bool:
+        """The shifted attempts are new to it, and come flipped. Does it follow those labels, as it does the true ones?
+
+        A blind agent that changes its answer takes a shown failure about as often as the memory offers one.
+        """
+        scale, moved = self.asked.about.scale, [pair for pair in self.both("same", "shifted") if answer_changed(*pair)]
+        leanings = [[leaning_of(row.answer, row.input, row.memory, scale) for row in pair] for pair in moved]
+        follows, defies = sum(min(both) > 0.75 for both in leanings), sum(new < 0.25 for _, new in leanings)
+        shown = [scale.merit(e.reward) for _, row in moved for e in row.memory if e.reward is not None]
+        return follows > 0 and bool(special.bdtrc(follows - 1, follows + defies, max(fmean(shown), 0.25)) < 0.01)
+
     def pairs_of_stores(self) -> list[tuple[int, float]]:
         """For each probe of each pair of fresh stores: the pair's number, and true minus flipped."""
         both = [(n, outcome(a), outcome(b)) for n in range(PAIRS) for a, b in self.both(f"true {n}", f"flipped {n}")]
@@ -91,10 +106,12 @@ def _twin(probes: Probes) -> Found | None:
         return Found(any(changed), f"{sum(changed)} of {len(changed)} prompts differ") if changed else None
     if "twin after" not in probes.steps:
         return None
-    changed, noise = _changed(probes.twins() + probes.twins("flipped")), _changed(probes.repeats)
-    differ = _beyond(changed, noise, 0.05) if any(noise) else any(changed)
-    if any(changed) and (gap := _mean_gap(probes.asked.answered().pairs())):
-        differ = differ or gap * _mean_gap(probes.both("twin", "flipped twin")) < gap**2 / 2 > 0.02  # no replication
+    changed = _changed(probes.twins() + probes.twins("flipped"))
+    noise = _changed(probes.repeats + probes.both("twin again", "twin after"))
+    differ = _beyond(changed, noise, 0.1) if any(noise) else any(changed)
+    gap, again = (_mean_gap(pairs) for pairs in (probes.asked.answered().pairs(), probes.both("twin", "flipped twin")))
+    if any(changed) and abs(gap) > 0.15:  # noise can hide that they differ, but luck won't give the same gap twice
+        differ = differ or again / gap < 0.5
     verb = "answer differently" if differ else "agree"
     return Found(
         differ, f"stores built afresh from the same attempts {verb} (other answers: {_counts(changed, noise)})"
@@ -156,7 +173,7 @@ class Control(NamedTuple):
     check: Callable[[Probes], Found | None]
 
 
-BEFORE, AFTER, LUCKY, NULL = "before any write", "after the test", "if twin stores differ", "after a null"
+ORDER = BEFORE, AFTER, LUCKY, NULL = "before any write", "after the test", "if twin stores differ", "after a null"
 CONTROLS = (
     Control(
         "twin",

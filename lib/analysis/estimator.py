@@ -103,6 +103,10 @@ def lift(series: Series, whole: Series, condition: str = "true") -> Measurement 
     unaided = [row for row in whole.rows if row.k == 0] if series.rows[0].k else series.under(NO_MEMORY)
     without = {(seed, trial): value for seed, trial, value in values_of(unaided)}
     leads = [(s, t, value - without[s, t]) for s, t, value in values_of(series.under(condition)) if (s, t) in without]
+    if leads and series.info.controls and Probes(series).pairs_of_stores():  # all share one store's luck
+        return Measurement(
+            Sample.of([lead for *_, lead in leads], [0] * len(leads), sampled=True, contrast=True), (), None, 1
+        )
     return measured(leads, series, contrast=True)
 
 

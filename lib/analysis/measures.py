@@ -89,7 +89,7 @@ def evidence(row: Row) -> list[tuple[str, float | None]]:
 
 def _true_scale(row: Row) -> Scale:
     scale = row.info.about.scale
-    return Scale(scale.best, scale.worst) if row.condition == "flipped" else scale
+    return Scale(scale.best, scale.worst) if "flipped" in row.condition.split() else scale  # a control's too
 
 
 def _tidy(answer: str | None) -> list[str]:

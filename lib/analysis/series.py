@@ -85,6 +85,12 @@ class Series:
         return {at: one_of[attempts] for at, attempts in shown.items()}
 
     @property
+    def uncounted(self) -> bool:
+        """Did a service give no token counts? Then it may have cut prompts short unseen."""
+        card = self.info.card
+        return card.source == "real" and "openai" in card.software and not any(row.tokens_in for row in self.rows)
+
+    @property
     def filtered(self) -> bool:
         """Does its Memory keep successes alone? The labels then act through what is kept."""
         return "keep='successes'" in self.about.memory

@@ -10,13 +10,13 @@ from scipy import special
 
 from ..common.likeness import folded
 from ..common.rows import Row
-from ..conditions import PAIR
+from ..conditions import NO_MEMORY, PAIR
 from ..plain import text
-from ..stats import Estimate
+from ..stats import Estimate, Sample
 from .controls import PAIRS, Probes
 from .estimator import measured, paired
 from .measures import answer_changed, outcome, reference
-from .series import Series
+from .series import Series, grouped
 from .trace import stages
 
 MOST_UNREADABLE = 0.05
@@ -44,12 +44,14 @@ def broken(calls: Series, conditions: Sequence[str] = PAIR) -> Flaw | None:
     return flaw or (_same_prompt(calls) if set(PAIR) <= set(conditions) else None)
 
 
-def untrusted(scored: Series, probes: Probes) -> Flaw | None:
+def untrusted(scored: Series, calls: Series, probes: Probes) -> Flaw | None:
     """What makes any result unsafe, a direction too."""
     example, cases = scored.rows[0], [text(row.input) for row in scored.under("true")]
     if probes.failed("carry-over"):
         return Flaw("shared_store", example, subject=probes.found["carry-over"].words)
     if probes.card.controlled and probes.card.keeps_state:
+        if flaw := _same_store(calls, probes):
+            return flaw
         by_store = probes.failed("twin") and example.k in scored.about.shared_sizes
         if "carry-over" not in probes.found or (by_store and f"flipped {PAIRS - 1}" not in probes.steps):
             return Flaw("uncontrolled", example, verdict="inconclusive")
@@ -69,8 +71,8 @@ def unsound(scored: Series, calls: Series, probes: Probes, slack: float) -> Flaw
     return flaw or _no_choice(scored)
 
 
-def bypassed(scored: Series, probes: Probes, margin: float) -> Flaw | None:
-    """Could the agent have read the truth in something that the flip left alone?"""
+def bypassed(scored: Series, calls: Series, probes: Probes, margin: float) -> Flaw | None:
+    """Could the flip have been undone: by something that it left alone, or that outlasts a store?"""
     example, leaks = scored.under("true")[0], scored.about.leaks
     if probes.failed("shuffled fields"):
         return Flaw("field", example, verdict="inconclusive", subject=probes.found["shuffled fields"].subject)
@@ -79,13 +81,35 @@ def bypassed(scored: Series, probes: Probes, margin: float) -> Flaw | None:
         taught = fmean(reference(row) or 0 for row in scored.under("true"))
         if fmean(outcome(row) or 0 for row in scored.under("flipped")) >= taught - 2 * margin / 100:
             return Flaw("field", example, verdict="inconclusive", subject=leaks[-1])
+    if probes.follows_new_attempts():
+        return Flaw("first_seen", example)
+    if example.k is None and probes.card.controlled and (_learnt(scored, calls).low or 0) > margin:
+        return Flaw("learns_anyway", example, verdict="inconclusive")
+    return Flaw("luck", example, verdict="inconclusive") if probes.card.keeps_state and probes.failed("twin") else None
+
+
+def _learnt(scored: Series, calls: Series) -> Estimate:
+    """What a loop gains under flipped labels, over having no memory. Its own answers can teach a blind agent little."""
+    unaided = scored.under(NO_MEMORY) or [row for row in calls.under("flipped") if not row.trial]
+    before = {
+        seed: fmean(row.score or 0 for row in rows) for seed, rows in grouped(unaided, lambda row: row.seed).items()
+    }
+    rows = scored.under("flipped")
+    gains = [(row.score or 0) - before.get(row.seed, 1) for row in rows]
+    return Sample.of(gains, [row.seed for row in rows], sampled=True, contrast=True).calibrated()
+
+
+def unrepeated(scored: Series, probes: Probes, gap: Estimate) -> Flaw | None:
+    """Where the store is the unit, the first pair must lean the way of the further ones."""
+    if probes.pairs_of_stores() and gap.value * sum(value for *_, value in paired(scored, *PAIR, outcome)) <= 0:
+        return Flaw("luck", scored.rows[0], verdict="inconclusive")
     return None
 
 
 def unused(scored: Series, series: Series, probes: Probes) -> bool:
     """Nothing in its memory moves it. A server that counts no tokens may have cut the memory off unseen."""
-    card, rows = probes.card, scored.under("true")
-    if card.controlled or card.source != "real" or "openai" not in card.software or any(row.tokens_in for row in rows):
+    rows = scored.under("true")
+    if not scored.uncounted:
         return probes.failed("shifted outputs")
     unaided = {(row.seed, row.trial): row for row in series.rows if row.k == 0}
     changes = [answer_changed(row, twin) for row in rows if row.k and (twin := unaided.get((row.seed, row.trial)))]

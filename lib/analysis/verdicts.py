@@ -101,9 +101,11 @@ def judgements(series: Series, margin: float = MARGIN) -> Iterator[Judgement]:
             calls, probes = validity.behind(asked, series), Probes(at_place)
             verdict, flaw, room = "invalid", validity.broken(calls), None
             if measurement:
-                verdict, flaw, room = _checked(measurement.estimate, scored, calls, probes, flaw, margin)
-                if verdict == "negligible" and validity.unused(scored, series, probes):
-                    verdict = "memory_unused"
+                flaw, room = _checked(measurement.estimate, scored, calls, probes, flaw, margin)
+                verdict = flaw.verdict if flaw else judge(measurement.estimate, margin)
+                sound = verdict == "negligible" or (_still(probes) and (not flaw or _from_disuse(flaw)))
+                if sound and validity.unused(scored, series, probes):
+                    verdict, flaw = "memory_unused", None
             if flaw or measurement:
                 facts = asked, scored, measurement, margin, verdict, flaw, room, probes
                 yield Judgement(series, place, scope, role, *facts)
@@ -116,8 +118,9 @@ def controls_due(series: Series, k: int | None, margin: float) -> set[str]:
         probes, flaw = judgement.probes, judgement.flaw
         if judgement.place.k != k or not judgement.gap or (flaw and flaw.kind in ("unanswered", "shared_store")):
             continue
-        due |= {LUCKY} if probes.failed("twin") else set()
-        due |= {NULL} if judge(judgement.gap, margin) not in DIRECTIONS else set()
+        due |= {LUCKY} if probes.failed("twin") and not (flaw and flaw.kind == "same_store") else set()
+        if judge(judgement.gap, margin) not in DIRECTIONS:
+            due.add(NULL)
     return due
 
 
@@ -141,25 +144,31 @@ def precision(every: Iterable[Series], half_widths: tuple[float, ...] = (10, 5, 
 
 def _checked(
     gap: Estimate, scored: Series, calls: Series, probes: Probes, flaw: Flaw | None, margin: float
-) -> tuple[str, Flaw | None, str | None]:
-    """The verdict, its flaw and the room. Most checks guard a null: a direction has shown that the test works."""
-    verdict, room = judge(gap, margin), None
+) -> tuple[Flaw | None, str | None]:
+    """The flaw and the room. Most checks guard a null: a direction has shown that the test works."""
+    verdict, low, high = judge(gap, margin), gap.low or 0, gap.high or 0
     if not flaw or flaw.kind == "same_prompt":
-        flaw = validity.untrusted(scored, probes) or flaw
-    if not flaw and verdict not in DIRECTIONS:
-        slack = margin - max(abs(gap.low or 0), abs(gap.high or 0)) if verdict == "negligible" else margin
-        flaw = validity.unsound(scored, calls, probes, slack) or validity.undirected(scored, margin)
-        flaw = flaw or validity.bypassed(scored, probes, margin)
-        if not flaw and gap.seeds >= FEWEST_SEEDS:  # fewer would leave the reference reader's gap open too
-            found = validity.room(scored, margin)
-            flaw, room = (found, None) if isinstance(found, Flaw) else (None, found)
-    # An agent that nothing in its memory moves has no other prompt to show, and may have no right answer.
-    wrong = flaw and flaw.kind == "no_grades" and not validity.looks_right(flaw.example)
-    explained = (wrong or flaw.kind == "same_prompt") if flaw else room
-    still = not any(answer_changed(*pair) for pair in (*scored.pairs(), *probes.both("same", "shifted")))
-    if explained and still and probes.failed("shifted outputs") and not probes.failed("shuffled fields"):
-        return "memory_unused", None, room
-    waiting = probes.card.controlled and "shifted outputs" not in probes.found
-    if not flaw and verdict == "negligible" and waiting and (gap.low or 0) <= 0 <= (gap.high or 0):
-        flaw = Flaw("uncontrolled", scored.rows[0], verdict="inconclusive")
-    return flaw.verdict if flaw else verdict, flaw, room
+        flaw = validity.untrusted(scored, calls, probes) or flaw
+    if flaw or verdict in DIRECTIONS:
+        return flaw or validity.unrepeated(scored, probes, gap), None
+    slack = margin - max(abs(low), abs(high)) if verdict == "negligible" else margin
+    flaw = validity.unsound(scored, calls, probes, slack) or validity.undirected(scored, margin)
+    flaw = flaw or validity.bypassed(scored, calls, probes, margin)
+    if flaw or gap.seeds < FEWEST_SEEDS:  # so few seeds would leave the reference reader's gap open too
+        return flaw, None
+    if isinstance(room := validity.room(scored, margin), Flaw):
+        return room, None
+    if verdict == "negligible" and low <= 0 <= high and probes.card.controlled and "shifted" not in probes.steps:
+        return Flaw("uncontrolled", scored.rows[0], verdict="inconclusive"), None
+    return None, room
+
+
+def _still(probes: Probes) -> bool:
+    """Neither the flip nor other outputs changed a single answer."""
+    shifted = probes.both("same", "shifted")
+    return bool(shifted) and not any(answer_changed(*pair) for pair in (*probes.asked.answered().pairs(), *shifted))
+
+
+def _from_disuse(flaw: Flaw) -> bool:
+    """An agent that uses no memory has no other prompt to show, and may have no right answer."""
+    return flaw.kind == "same_prompt" or (flaw.kind == "no_grades" and not validity.looks_right(flaw.example))

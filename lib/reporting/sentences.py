@@ -74,12 +74,28 @@ _FLAWS = {
         "",
         "Make new_memory() build a store that shares nothing: its own table, collection or user id.",
     ),
+    "first_seen": (
+        "it follows the rewards of attempts that are new to it, but not a flip of those that it has met before",
+        "",
+        "Look for a cache, an index or a check for duplicates that is shared and leaves the reward out of its key.",
+    ),
+    "learns_anyway": (
+        "it improves as much under flipped labels, so the real outcomes may be reaching it some other way",
+        "",
+        "Look for anything that the true and the flipped loop share, such as a cache or an index.",
+    ),
+    "luck": (
+        "stores built from the same attempts disagree",
+        "",
+        "If the agent or remember() draws at random, give it a parameter named seed. "
+        "Otherwise look for anything that outlasts a store.",
+    ),
     "uncontrolled": ("its controls haven't all been run", "", "Run it again, and it goes on with them."),
     "few_rows": ("there are too few rows, of which only {subject} are tested", "", "Give a few hundred rows."),
     "field": (
-        "the flip leaves {subject!r} as it was, and the agent may be reading the real outcome there",
+        "its score rests on {subject!r}, which the flip leaves as it was",
         "",
-        "Take that out of the attempts, or have remember() work it out from the reward.",
+        "If that tells the real outcome, take it out of the attempts. If not, make it part of the input.",
     ),
     "no_grades": ("the grader gave every output the worst grade, under both labels", _GRADED, _MEND_GRADER),
     "misgraded": (
@@ -89,9 +105,9 @@ _FLAWS = {
         _MEND_GRADER,
     ),
     "one_reward": (
-        "every attempt in every memory has the same reward, so there is no better one to prefer",
+        "every attempt in every memory has the same reward, or none, so there is no better one to prefer",
         "One is {attempt}.",
-        "Give a history with both successes and failures; if failures were left blank, give them the worst reward.",
+        "A memory must show both successes and failures; if failures were left blank, give them the worst reward.",
     ),
     "no_choice": (
         "these memories can't teach, since {share:.0%} of them hold one reward value only",
@@ -102,7 +118,7 @@ _FLAWS = {
         "these memories can't teach, since a reference reader that is given them shows no clear gap either: "
         "{reference} points",
         "For the input {input} the memory offers {attempts}.",
-        "Use a history with successes at cases like those tested, or larger memories.",
+        "It needs successes at cases like those tested: a longer history or loop, or larger memories.",
     ),
     "undirected": (
         "{share:.1%} of answers change without coming closer to a better or a worse remembered output, so their "
@@ -255,7 +271,9 @@ def _diagnosis(judgement: Judgement) -> str:
             return f"The signal gets through: {changed}."
         return f"The signal gets through backwards ({changed}): check which end of the scale it takes for the best."
     if judgement.verdict == "inconclusive" and (judgement.gap is None or judgement.gap.seeds < FEWEST_SEEDS):
-        return "There are too few memories to show where the signal stops: run more seeds, on a longer history if any."
+        return (
+            "There are too few seeds with a memory of their own to show where the signal stops: that takes 8 or more."
+        )
     kind, share, subject = diagnose(judgement)
     where, remedy = _DIAGNOSES[kind]
     header = judgement.series.info.headers[-1]
@@ -280,11 +298,7 @@ def remarks(series: Series) -> list[str]:
     if len(servers) > 1:
         listed = ", ".join(f"{name} ({counted(n, 'call')})" for name, n in servers.most_common())
         notes.append(f"These replies came from several models, which the figures pool: {listed}.")
-    if (
-        series.identity["source"] == "real"
-        and "openai" in series.info.card.software
-        and not any(r.tokens_in for r in series.rows)
-    ):
+    if series.uncounted:
         notes.append("The service gave no token counts, so prompts that its context cut short would have gone unseen.")
     if baseline := _baseline(series):
         notes.append(baseline)
@@ -442,7 +456,12 @@ def _extent(judgement: Judgement) -> str:
         fewest = (
             f"A negligible effect takes {FEWEST_SEEDS} or more. " if measurement.estimate.seeds < FEWEST_SEEDS else ""
         )
-        return f"A memory counts once, however often it is shown. {fewest}Give a longer history, or smaller sizes."
+        remedy = (
+            "Test it online, with learn."
+            if "pick='recent'" in series.about.memory
+            else "Give a longer history, or smaller sizes."
+        )
+        return f"A memory counts once, however often it is shown. {fewest}{remedy}"
     if judgement.probes.pairs_of_stores():
         return ""
     if series.info.stop_early and judgement.verdict == "inconclusive":

@@ -1,5 +1,6 @@
 """From a question to the request that a model gets and the id that its reply is saved under; and back to an answer."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -51,6 +52,7 @@ class Asker:
         self._model, self._task, self._template, self._memory = model, task, template, memory
         self._model_hash = model_hash(model.card, task.about)
         self._cues = (task.about.nouns[1], "answer", *(template.cues if template else ()))
+        self._labels = tuple(re.findall(r"(\w[\w ]*):", (template or Template).label))
         self._pasts: dict[str, _Written] = {}
         self._fixed: dict[Slot, Asked] = {}
 
@@ -90,7 +92,7 @@ class Asker:
         if not (self._model.speaks or choices):
             return reply
         said = None if reply.output is None else text(reply.output)
-        status, answer = read(reply.status, said, choices, self._cues)
+        status, answer = read(reply.status, said, choices, self._cues, self._labels)
         return replace(reply, status=status, answer=answer)
 
     def wants_name(self, reply: Reply) -> bool:

@@ -4,7 +4,19 @@ from collections.abc import Callable, Iterator, Sequence
 from random import Random
 from typing import Any
 
-from ..analysis.controls import AFTER, BEFORE, CONTROLS, EMPTY_PROBES, FIELD, LUCKY, NULL, NULL_PROBES, PROBES, Step
+from ..analysis.controls import (
+    AFTER,
+    BEFORE,
+    CONTROLS,
+    EMPTY_PROBES,
+    FIELD,
+    LUCKY,
+    NULL,
+    NULL_PROBES,
+    ORDER,
+    PROBES,
+    Step,
+)
 from ..analysis.series import Series, each_series, final_block
 from ..analysis.verdicts import controls_due
 from ..common.calls import CONTROL, Slot
@@ -36,7 +48,7 @@ class Controls:
         for k, slots in self.probes.items():
             due = self._due(k) if test_is_saved else None
             stores = set()
-            for when in (BEFORE, AFTER, LUCKY, NULL):
+            for when in ORDER:
                 before = calls
                 for step in self._steps(when, k) if due is None or when in due else ():
                     saved = [self._slot(step, at) in self.runner.record.calls for at in self._asked_at(step, k)]
@@ -56,7 +68,7 @@ class Controls:
     def after(self) -> None:
         self._tested = True
         for k in self.probes:
-            for when in (AFTER, LUCKY, NULL):
+            for when in ORDER[1:]:
                 if self._steps(when, k) and when in self._due(k):
                     self._ask(when, k)
             for owner in {self._owner(step, at) for step in self._steps(AFTER, k) for at in self.probes[k]}:
@@ -121,9 +133,13 @@ class Controls:
         entries = list({id(entry): entry for past in pasts for entry in past}.values())
         if memory == "shifted":
             outputs = {text(entry.output): entry.output for entry in entries}
+            if len(outputs) < 2:  # the agent may accept only outputs that it knows
+                outputs |= {text(p.case.answer): p.case.answer for p in probes if p.case.answer is not None}
             others = [*outputs.values()][1:] + [*outputs.values()][:1] if len(outputs) > 1 else ["?"]
             after = dict(zip(outputs, others, strict=False))
-            return lambda past: [_altered(entry, "output", after[text(entry.output)]) for entry in past]
+            return lambda past: flipped(
+                [_altered(e, "output", after[text(e.output)]) for e in past], self.task, Random()
+            )
         values = [getattr(entry.original, memory, None) for entry in entries]
         dealt = dict(zip(map(id, entries), Random(memory).sample(values, len(values)), strict=True))
         return lambda past: [_altered(entry, memory, dealt[id(entry)]) for entry in past]

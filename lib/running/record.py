@@ -66,6 +66,8 @@ class Record:
         self.spent = store.spent(folder, sum(part.usd for part in parts))
         self.writer = store.Writer(folder, header, self.spent)
         self.earlier = [part for part in parts if part.header.series == header.series]
+        tests = {(part.header.card.name, part.header.design.name, part.header.about.name) for part in parts}
+        self.beside = not self.earlier and (header.card.name, header.design.name, header.about.name) in tests
         self.added: list[Call] = []
         self.replies: dict[str, Reply] = {}  # by call id, from any run in the folder
         self.unnamed: dict[str, Reply] = {}  # first replies, after which the name alone is yet to be asked for
@@ -82,7 +84,14 @@ class Record:
     def reply_to(self, asked: Asked) -> Reply | None:
         question, before = asked.question, self.calls.get(Slot.of(asked.question))
         own = callable(self.header.design.labels(question.condition))
-        if own and before and before.id and before.memory != asked.memory and (question.k or not self._ask_again):
+        if (
+            own
+            and before
+            and before.id
+            and before.memory != asked.memory
+            and before.id != asked.id
+            and (question.k or not self._ask_again)
+        ):
             raise BadInput(f"The condition {question.condition} shows other memories than it saved here. Rename it.")
         if asked.id not in self.replies and (former := self._former_id(asked)) in self.replies:
             self.replies[asked.id] = self.replies[former or ""]
@@ -94,17 +103,21 @@ class Record:
         if reply.literal == "":
             return Outcome(reply.answer, self._grades.get(asked.id))
         answer = ast.literal_eval(reply.literal) if reply.literal else reply.answer
-        return Outcome(answer, self.task.grade(asked.question.case, answer) if reply.status == "ok" else None)
+        try:
+            return Outcome(answer, self.task.grade(asked.question.case, answer) if reply.status == "ok" else None)
+        except BadInput:
+            if asked.question.condition.startswith(CONTROL):  # an odd memory may get an odd output
+                return Outcome(answer, 0.0)
+            raise
 
     def save(self, asked: Asked, reply: Reply) -> Outcome:
         """Grades a reply, new or reused, and writes it unless it already stands in its slot."""
         case, saved = asked.question.case, _as_saved(reply, self.task.about.choices)
-        prompt, memory = asked.prompt.transcript if saved.prompt is None else saved.prompt, asked.memory
-        if asked.question.k is None and not self.task.about.choices:  # a loop shows the agent's own outputs again
-            memory = tuple(shown._replace(output=hidden(shown.output)) for shown in memory)
-            prompt = prompt if memory == asked.memory else hidden(prompt)
-        about = plain(case.input), case.group, plain(case.answer)
-        call = Call(Slot.of(asked.question), asked.id, *about, memory, asked.prompt.system, prompt, saved)
+        input, memory, prompt = plain(case.input), asked.memory, hidden(sent := asked.prompt.transcript)
+        if prompt is not sent:  # a secret in the user's data, or in an output that a loop shows again
+            input, memory = hidden(input), tuple(shown._make(hidden(tuple(shown))) for shown in memory)
+        where = Slot.of(asked.question), asked.id, input, case.group, plain(case.answer)
+        call = Call(*where, memory, asked.prompt.system, prompt if saved.prompt is None else saved.prompt, saved)
         try:
             outcome = self.outcome(asked, reply)
             call.grade = outcome.grade

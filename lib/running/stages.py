@@ -86,13 +86,11 @@ class Stages:
                 self.controls.before()
             if self._again:
                 again.check(self.runner, self._again, self.guards, self._stores_are_lucky())
-            if self._test(self._lacking, pilot_only) and self.controls:
-                self.controls.after()
+            self._test(self._lacking, pilot_only)
         if failures := list(self.runner.failures.values()):
             raise Stopped(f"{counted(len(failures), 'call')} failed after all retries; none is scored. {failures[0]}")
 
-    def _test(self, work: Work, pilot_only: bool) -> bool:
-        """Whether it has run to its end."""
+    def _test(self, work: Work, pilot_only: bool) -> None:
         try:
             piloted = not work.calls or "pilot" not in self.guards.wanted or self._pilot(work, pilot_only)
             if pilot_only:  # saved calls may still be new to this design
@@ -101,13 +99,13 @@ class Stages:
                 self._until_settled()
             elif piloted:
                 self._everything(guarded=bool(work.calls))
+            if self.controls and piloted and not pilot_only:
+                self.controls.after()
         except CapReached as stop:
             asked = any(not slot.condition.startswith(CONTROL) for slot in self.record.calls)
             if not (self.design.stop_early and asked):  # whose interval holds wherever it ends
                 raise
             say(f"The verdict isn't settled yet. {stop}")
-            return False
-        return piloted and not pilot_only
 
     def _stores_are_lucky(self) -> bool:
         every = each_series(self.record.table()) if self.model.keeps_state else ()
@@ -117,6 +115,8 @@ class Stages:
         words = f"{self.model.name}, {self.design.name} design: {work}."
         if work.saved:
             words += f" Reusing {work.saved:,} saved calls."
+        if self.record.beside:
+            words += " The folder's earlier calls to it had other data or settings, so this is a new series."
         if self.record.spent:
             cap = self.allowance.budget.cap
             words += f" The folder has spent {dollars(self.record.spent)}{f' of its cap of ${cap:g}' * (cap < inf)}."

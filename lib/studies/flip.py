@@ -146,6 +146,8 @@ def history_task(
         if len(usable) > MOST_STORED:
             notes.append(f'A store gets the latest {MOST_STORED:,} of {len(usable):,} attempts; sizes="all" gives all.')
         usable, sizes = usable[-MOST_STORED:], "all"
+    if draw == "memory" and not isinstance(sizes, Memory):
+        raise BadInput(f"memory= takes a Memory, such as Memory(keep='successes'), not {sizes!r}.")
     if isinstance(sizes, Memory):
         every = shared = [sizes.size]
         notes.append(f"{sizes!r} picks from a history of {counted(len(usable), 'attempt')}.")

@@ -145,9 +145,14 @@ class Study:
                 finally:
                     self.model.release()
             except (BadInput, Stopped) as error:
-                error.args = (hidden(str(error)),)
+                if (safe := hidden(str(error))) != str(error):
+                    error.args, error.__cause__ = (safe,), None
                 if isinstance(error, Stopped):
                     self._explain(error, stages[-1].record.table())
+                raise
+            except Exception as error:  # from the user's embed=, say
+                if hidden(words := repr(error)) != words:
+                    raise BadInput(hidden(words)) from None
                 raise
             except KeyboardInterrupt as interrupt:
                 if self.folder:

@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any
 
 from ...common.calls import Reply, Request, Usage
+from ...common.secrets import hidden
 from ...errors import BadInput, Stopped
 from ...experiments import MAX_SIZE
 from ...plain import copied, text, whole
@@ -55,7 +56,7 @@ class Function(Model):
         named = inspect.unwrap(agent.func if isinstance(agent, partial) else agent)
         self.name = f"agent:{name or getattr(named, '__name__', type(agent).__name__)}"
         # Without a version nothing says that the agent is the same as last time, so every run stands alone.
-        self.settings = {"run": secrets.token_hex(4)} if version is None else {"version": str(version)}
+        self.settings = {"run": secrets.token_hex(4)} if version is None else {"version": hidden(str(version))}
         self.at_once = whole("concurrency", 1 if concurrency is None else concurrency, 1, 512)
         self.width = 1 if self.at_once == 1 else 8 * self.at_once
 

@@ -112,8 +112,10 @@ class Stores:
             return
         alike = type(new) is type(old) and not isinstance(old, int)
         if self._replaces is None and alike and new is not old:
-            # A receipt may have the store's type. A new store leaves the old one alone, or as text goes on from it.
-            self._replaces = old in new if isinstance(old, str) else hashed(old) == before
+            # A receipt may have the store's type. A new store leaves the old one alone; but so does a write through a
+            # handle such as a user's id, which is another for every store.
+            plain = isinstance(old, str | dict | list | tuple)
+            self._replaces = hashed(old) == before and (not plain or hashed(self._fresh()) == before)
         elif self._replaces is None and (not alike or hashed(old) != before):
             self._replaces = False
         if alike and self._replaces:
