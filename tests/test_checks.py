@@ -130,7 +130,7 @@ def test_a_memory_counts_once(attempts, verdict):
     distinct = {frozenset(memory) for memory in report.table.query("condition == 'true'").memory}
     assert (report.verdict, report.gap.seeds) == (verdict, len(distinct)) and len(distinct) == attempts // 8
     assert (report.gap.low is None) == (attempts == 8)
-    blind = flip(oracle, history=history)
+    blind = flip(lambda input, memory: (oracle if "refund" in input else copier)(input, memory), history=history)
     assert blind.verdict == "inconclusive" and "A memory counts once" in said(blind)
 
 

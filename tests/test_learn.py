@@ -97,3 +97,8 @@ def test_the_command_shows_a_rule_with_no_model_beside_it(capsys, tmp_path):
 def test_it_needs_cases_or_a_table(options):
     with pytest.raises(lib.BadInput, match="Give cases and grade"):
         lib.learn(explorer, **options)
+
+
+def test_it_does_not_stop_early():
+    with pytest.raises(lib.BadInput, match="use flip_test"):
+        lib.learn(explorer, CASES, **SHORT, stop_early=True)

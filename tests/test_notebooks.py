@@ -105,7 +105,14 @@ def test_make_study_gives_a_local_model_a_second_format_and_ends_with_both_gaps(
     assert null.endswith("negligible") and "lesson" in gap and gap.endswith("reads_labels")
 
 
-def test_the_readmes_example(capsys):
-    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
-    exec(example, {})
+def test_the_readmes_examples(capsys, tmp_path, monkeypatch):
+    search, flip = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+    (tmp_path / "data").symlink_to(ROOT / "data")
+    monkeypatch.chdir(tmp_path)
+    exec(search, found := {})
+    exec((tmp_path / "memory" / "memory.py").read_text(), program := {"agent": found["agent"]})
+    tickets = pd.read_csv("data/generated_tickets.csv")
+    assert (tickets.text.map(program["answer"]) == tickets.team).mean() > 0.5  # chance is 0.25
+    capsys.readouterr()
+    exec(flip, {})
     assert capsys.readouterr().out.startswith("reads_labels ")

@@ -18,11 +18,10 @@ from ..memory import Memory
 from ..own import labelled, plans
 from ..own.cases import Grader, OwnLoop, same
 from ..own.history import of_kind, scale_of
-from ..reporting import Report
 from ..running.walk import Outcome, Walk, missing, seeds_of
 from ..task import About, Attempt, Case, Entry, Task
 from .flip import carry_out, given
-from .study import AnyModel, Study
+from .study import AnyModel
 
 USUAL_TRIALS = 2000
 
@@ -52,9 +51,11 @@ def learn(
     """Does it get better from right and wrong alone? It returns a Report, or with `dry_run` only its quote.
 
     Give `cases` and `grade`, or a `table` with `input`, `answer` and the reading options of `flip_table`. Each seed
-    meets them in its own order, up to 2,000 unless `trials` is given. The other `options` are those of `flip_test`.
-    With `saved_only` it makes no call, and reports as much as `out` holds, or returns None.
+    meets them in its own order, up to 2,000 unless `trials` is given. The other `options` are those of `flip_test`,
+    but for `stop_early`. With `saved_only` it makes no call, and reports as much as `out` holds, or returns None.
     """
+    if options.pop("stop_early", False):
+        raise BadInput("learn plays every trial, to draw the whole curve. For stop_early=True, use flip_test.")
     scale = scale_of([], options.pop("reward_range", None), options.pop("lower_is_better", False))
     about, asked, grade = cases_of(cases, grade, table, input, answer, options)
     about = replace(about, scale=scale)
@@ -70,11 +71,7 @@ def learn(
         task.about = replace(task.about, baseline=_nearest_success(task, plan, Memory(size=32, embed=embed), feedback))
     options |= given(new_memory=new_memory, remember=remember, version=version)
     options |= {"memory": memory, "feedback": feedback, "out": out, "cap": cap}
-    if not saved_only:
-        return carry_out(agent, task, plan, dry_run, **options)
-    options.pop("ask_again", None)
-    study = Study(agent, task, plan, **options)
-    return Report(rows, study.margin) if len(rows := study.saved()) else None
+    return carry_out(agent, task, plan, dry_run, saved_only=saved_only, **options)
 
 
 def cases_of(
