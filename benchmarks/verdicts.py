@@ -66,9 +66,9 @@ class World:
             self.history.append(Attempt(input, output, self.rng.choice(history.best if worked else history.worst)))
 
     def test(self, agent: Callable[..., Any], **options: Any) -> lib.Report:
-        usual = {"history": self.history, "reward_range": self.reward_range, "lower_is_better": self.costs}
+        options = {"history": self.history, "reward_range": self.reward_range, "lower_is_better": self.costs} | options
         with redirect_stderr(io.StringIO()):
-            report: lib.Report = lib.flip_test(agent, self.cases, grade=same, conditions=[], **usual | options)
+            report: lib.Report = lib.flip_test(agent, self.cases, grade=same, conditions=[], **options)
         return report
 
     def strong(self, input: str, memory: list[Attempt]) -> Any:
@@ -182,7 +182,13 @@ def first_label_wins(world: World, store: bool) -> dict[str, Any]:
 
 def one_table(world: World, wiped: bool = False) -> dict[str, Any]:
     rows: list[Attempt] = []
-    return stored(lambda i, _: world.voter(i, rows), lambda: [wiped and rows.clear()], lambda _, a: rows.append(a))
+
+    def new() -> list[Attempt]:
+        if wiped:
+            rows.clear()
+        return []
+
+    return stored(lambda i, _: world.voter(i, rows), new, lambda _, a: rows.append(a))
 
 
 def one_set_of_keys(world: World) -> dict[str, Any]:

@@ -85,7 +85,7 @@ NO_MEMORY = "no_memory"
 UNLABELLED = ("none", "success_only", NO_MEMORY)
 REPEAT = "repeat"  # `true` asked a second time: how much do answers change by themselves?
 IRRELEVANT = "irrelevant"  # true labels on as many attempts at other cases, which the task supplies
-_KNOWN = ChainMap(CONDITIONS, {"zeroed": zeroed, NO_MEMORY: no_memory, IRRELEVANT: true, REPEAT: true})
+_KNOWN = ChainMap[str, Condition](CONDITIONS, {"zeroed": zeroed, NO_MEMORY: no_memory, IRRELEVANT: true, REPEAT: true})
 _NOISE = re.compile(r"noise_(100|[1-9]?\d)")
 PAIR = ("true", "flipped")
 

@@ -509,7 +509,7 @@ def _holds_for(judgement: Judgement) -> str:
         return "Every case had the same history behind it, so this holds for this history only."
     if measurement.seeds > about.independent.get(experiment, measurement.seeds):
         shared = "this history and these cases" if k else "these cases"
-        return f"The data are too few for each seed to have its own, so this holds for {shared} only."
+        return f"Its seeds share their data, so this holds for {shared} only."
     return ""
 
 

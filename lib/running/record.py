@@ -15,7 +15,7 @@ import pandas as pd
 
 from .. import __version__
 from ..analysis.leaning import repeat_best
-from ..common.calls import CONTROL, Call, Card, Reply, Slot, Usage, series_id
+from ..common.calls import CONTROL, Call, Card, Reply, Shown, Slot, Usage, series_id
 from ..common.designs import Design
 from ..common.rows import Header, Info, Row
 from ..common.secrets import hidden
@@ -115,7 +115,7 @@ class Record:
         case, saved = asked.question.case, _as_saved(reply, self.task.about.choices)
         input, memory, prompt = plain(case.input), asked.memory, hidden(sent := asked.prompt.transcript)
         if prompt is not sent:  # a secret in the user's data, or in an output that a loop shows again
-            input, memory = hidden(input), tuple(shown._make(hidden(tuple(shown))) for shown in memory)
+            input, memory = hidden(input), tuple(Shown(*hidden(tuple(shown))) for shown in memory)
         where = Slot.of(asked.question), asked.id, input, case.group, plain(case.answer)
         call = Call(*where, memory, asked.prompt.system, prompt if saved.prompt is None else saved.prompt, saved)
         try:
