@@ -66,9 +66,11 @@ class World:
             self.history.append(Attempt(input, output, self.rng.choice(history.best if worked else history.worst)))
 
     def test(self, agent: Callable[..., Any], **options: Any) -> lib.Report:
-        options = {"history": self.history, "reward_range": self.reward_range, "lower_is_better": self.costs} | options
+        usual: dict[str, Any] = {"history": self.history, "reward_range": self.reward_range, "conditions": []}
         with redirect_stderr(io.StringIO()):
-            report: lib.Report = lib.flip_test(agent, self.cases, grade=same, conditions=[], **options)
+            report: lib.Report = lib.flip_test(
+                agent, self.cases, grade=same, lower_is_better=self.costs, **usual | options
+            )
         return report
 
     def strong(self, input: str, memory: list[Attempt]) -> Any:
