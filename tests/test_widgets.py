@@ -608,3 +608,12 @@ def test_banking77_is_kept_only_whole_and_made_up_tickets_stand_in_by_name(monke
         cut.clear()
         assert notebook.banking77().read_bytes() == body
     assert notebook.banking77().read_bytes() == body and "CC BY 4.0" in capsys.readouterr().err
+
+
+def test_on_colab_a_view_is_one_widget_that_follows_the_choices(monkeypatch):
+    monkeypatch.setitem(sys.modules, "google.colab", object())
+    knobs, _ = sweep(seeds=2)
+    widget = knobs.views["accuracy"].widget
+    assert "<img" in widget.value and "From your saved results" in widget.value
+    choose(knobs, size=5)
+    assert "<img" not in widget.value and "Nothing is saved" in widget.value and "Working" not in widget.value
