@@ -31,8 +31,10 @@ def for_reading(notebook: Any) -> None:
         kept: list[Any] = []
         for output in cell.get("outputs", ()):
             data = output.get("data", {})
-            bar = data.pop(WIDGET, None) and "%|" in data.get("text/plain", "")
-            if bar or ("data" in output and not any(data.values())):
+            data.pop(WIDGET, None)
+            if output.output_type == "stream":
+                output.text = re.sub(r"\r[^\r\n]*\n?", "", output.text)  # a progress bar in text
+            if "%|" in data.get("text/plain", "") or not (output.get("text", "").strip() or any(data.values())):
                 continue
             if "Open the report</a>" in data.get("text/html", ""):  # a link to a file that isn't shipped
                 data["text/html"] = re.sub(r"<a [^>]*>Open the report</a>", "", data["text/html"])
