@@ -15,8 +15,9 @@ from ..errors import BadInput
 from ..plain import counted
 from ..stats import Estimate, points
 from ..storage.table import load
+from .flaws import cause
 from .report import Report, described, printable
-from .sentences import SOURCES, cause
+from .sentences import SOURCES
 
 Results = Report | pd.DataFrame | str | Path
 

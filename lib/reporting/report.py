@@ -19,7 +19,7 @@ from ..common.designs import MARGIN, check_margin
 from ..common.notices import say
 from ..errors import BadInput
 from ..stats import Estimate
-from . import export, sentences, tables
+from . import diagnoses, export, flaws, remarks, sentences, tables
 from .names import labels
 from .pages import NO_VERDICT, macros
 from .sentences import Verdict
@@ -110,7 +110,7 @@ class Report:
             ran = ", ".join(series.conditions)
             raise BadInput(f"No question was answered under both {first!r} and {second!r}. This run has {ran}.")
         if flaw := validity.broken(validity.behind(asked, series), (first, second)):
-            say(f"Warning: this contrast is invalid, since {sentences.cause(flaw)}.")
+            say(f"Warning: this contrast is invalid, since {flaws.cause(flaw)}.")
         return measurement.estimate
 
     @cached_property
@@ -195,13 +195,13 @@ class Report:
         return Finding(
             label=label,
             verdicts=verdicts,
-            notes=sentences.remarks(series),
+            notes=remarks.remarks(series),
             difference=prompt_difference(own.scored) if own else "",
             changed=changed_answers(own.scored) if own else pd.DataFrame(),
-            advice=sentences.advice(own) if own else None,
-            diagnosis=sentences.diagnosis(headline) if headline else None,
-            difference_title=sentences.difference_title(series),
-            controls=sentences.controls(headline) if headline else (),
+            advice=remarks.advice(own) if own else None,
+            diagnosis=diagnoses.diagnosis(headline) if headline else None,
+            difference_title=diagnoses.difference_title(series),
+            controls=remarks.controls(headline) if headline else (),
         )
 
 

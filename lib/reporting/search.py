@@ -23,8 +23,9 @@ from . import pasting, summary
 from .comparison import compare
 from .figures.canvas import Drawing
 from .figures.search import search_figure
+from .flaws import fault
 from .report import printable
-from .sentences import SOURCES, Verdict, fault, verdicts
+from .sentences import SOURCES, Verdict, verdicts
 
 NOTHING = Memory(keep="nothing")
 _UNSETTLED = f"It wasn't shown to read the labels in {DEFAULT}, and of the other formats none was better."

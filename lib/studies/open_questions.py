@@ -20,7 +20,7 @@ from ..errors import BadInput
 from ..models.base import Model
 from ..plain import counted, digest
 from ..prompts import template_for
-from ..reporting.sentences import fault
+from ..reporting.flaws import fault
 from ..routing import Routing
 from ..running.budget import Work
 from ..stats import Estimate, points
