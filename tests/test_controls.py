@@ -199,3 +199,11 @@ def test_further_pairs_of_stores_measure_a_log_in_the_right_direction():
         lambda i, store: store.get(i.split()[0]), history=HISTORY, new_memory=dict, remember=keeps_one
     )
     assert result.gap.seeds == 8 and result.verdict == "reads_labels" and result.gap.value > 50
+
+
+@pytest.mark.parametrize(
+    ("rig", "repeat", "early"), [("truth in a field, no store", 22, False), ("one table", 16, True)]
+)
+def test_a_broken_test_is_caught_though_most_cases_share_an_answer(rig, repeat, early):
+    world = zoo.World(zoo.History(size=64), repeat, 120 if early else zoo.CASES)
+    assert world.test(**zoo.RIGS[rig].build(world), stop_early=early).verdict == zoo.RIGS[rig].usual

@@ -129,9 +129,10 @@ def _carry_over(probes: Probes) -> Found | None:
     if not any(row.wrote for row in probes.steps.get("twin", {}).values()):  # else its own answers move it
         tests["the first store"] = probes.both("twin again", "twin after"), probes.repeats
     steady = not any(any(_changed(repeats)) for _, repeats in tests.values())
+    enough = 3 if any(_changed(probes.asked.pairs())) else 2  # a flip that changed nothing rules out more noise
     for who, (across, repeats) in tests.items():
         changed, noise = _changed(across), _changed(repeats)
-        if sum(changed) >= min(3, len(changed)) > 0 if steady else _beyond(changed, noise, 0.01):
+        if sum(changed) >= min(enough, len(changed)) > 0 if steady else _beyond(changed, noise, 0.01):
             return Found(True, f"{who} answers differently once another is written ({_counts(changed, noise)})")
     return Found(False, "writing to one store changes no other's answers")
 

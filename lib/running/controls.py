@@ -140,9 +140,12 @@ class Controls:
             return lambda past: flipped(
                 [_altered(e, "output", after[text(e.output)]) for e in past], self.task, Random()
             )
-        values = [getattr(entry.original, memory, None) for entry in entries]
-        dealt = dict(zip(map(id, entries), Random(memory).sample(values, len(values)), strict=True))
-        return lambda past: [_altered(entry, memory, dealt[id(entry)]) for entry in past]
+        # No value stays itself: a plain shuffle leaves enough in place for an agent that needs only one.
+        held = {id(entry): getattr(entry.original, memory, None) for entry in entries}
+        values = list({text(value): value for value in held.values()}.values())
+        Random(memory).shuffle(values)
+        dealt = dict(zip(map(text, values), values[1:] + values[:1], strict=True))
+        return lambda past: [_altered(entry, memory, dealt[text(held[id(entry)])]) for entry in past]
 
     def _slots(self, k: Place, skip: int = 0) -> list[Slot]:
         design = self.design
