@@ -321,7 +321,8 @@ def test_seeds_that_would_only_repeat_the_evidence_are_refused():
     with pytest.raises(lib.BadInput, match="These data allow 12"):
         lib.flip_test(reader, **small, seeds=48)
     assert "holds for this history" in lib.flip_test(reader, **small, seeds=48, retry=True).verdicts[0].sentence
-    assert "A memory counts once" in lib.flip_test(lambda i, m: "billing", **small).verdicts[0].sentence
+    blind = lib.flip_test(lambda i, m: "billing" if "refund" in i else copier(i, m), **small)
+    assert "A memory counts once" in blind.verdicts[0].sentence
 
 
 def test_two_graders_grades_are_never_pooled(tmp_path):
