@@ -31,8 +31,8 @@ test-weights test-browser test-latex test-packaging: test-%: .venv/.tests
 	$(RUN) -m pytest -m $*
 
 test-colab: .venv/.tests .venv-colab/.ready
-	.venv-colab/bin/python -m pytest --noconftest -p no:cacheprovider tests/test_widgets.py
 	$(RUN) -m pytest -m colab
+	.venv-colab/bin/python -m pytest --noconftest -p no:cacheprovider tests/test_widgets.py
 
 test-servers: .venv/.tests .venv-servers/.ready
 	$(RUN) -m pytest -m servers

@@ -1,13 +1,14 @@
 """The rest of a notebook's set-up cell, once it has found the project."""
 
 import importlib
-import re
 import subprocess
 import sys
 import tempfile
 import tomllib
 from importlib import metadata
 from pathlib import Path
+
+from packaging.requirements import Requirement
 
 ROOT = Path(__file__).resolve().parent.parent
 # Colab is built around its own copies of these.
@@ -24,10 +25,13 @@ def prepare(*extras: str, drive: bool = False) -> None:
 
 
 def install_missing(extras: tuple[str, ...]) -> None:
-    missing = [requirement for requirement in requirements(extras) if not _version(_name(requirement))]
+    missing = [line for line in requirements(extras) if _lacks(Requirement(line))]
     if not missing:
         return
-    print(f"Installing {', '.join(map(_name, missing))}.")
+    names = [Requirement(line).name for line in missing]
+    print(f"Installing {', '.join(names)}.")
+    for module in [module for module in sys.modules if module.partition(".")[0] in names]:
+        del sys.modules[module]  # an old copy that the kernel imported for itself, as `requests` does chardet
     with tempfile.TemporaryDirectory() as scratch:
         constraints = Path(scratch, "constraints.txt")
         constraints.write_text("\n".join(pins()))
@@ -41,7 +45,7 @@ def install_missing(extras: tuple[str, ...]) -> None:
 def requirements(extras: tuple[str, ...]) -> list[str]:
     project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
     optional = [line for extra in ("notebooks", *extras) for line in project["optional-dependencies"][extra]]
-    return [line for line in project["dependencies"] + optional if _name(line) != project["name"]]
+    return [line for line in project["dependencies"] + optional if Requirement(line).name != project["name"]]
 
 
 def pins() -> list[str]:
@@ -52,8 +56,9 @@ def pins() -> list[str]:
     return sorted({f"{name}=={version}" for name in (*KEPT, *imported) if name and (version := _version(name))})
 
 
-def _name(requirement: str) -> str:
-    return re.split(r"[^\w.-]", requirement)[0]
+def _lacks(requirement: Requirement) -> bool:
+    version = _version(requirement.name)
+    return not version or (requirement.name not in KEPT and not requirement.specifier.contains(version, True))
 
 
 def _version(name: str) -> str | None:

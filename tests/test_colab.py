@@ -23,7 +23,7 @@ def pip(*arguments):
 
 @pytest.fixture(scope="module")
 def kernels(tmp_path_factory):
-    pip("uninstall", "-y", "anthropic", "bitsandbytes")  # an earlier run's set-up cell installed them
+    pip("uninstall", "-y", "anthropic", "bitsandbytes", "chardet")  # an earlier run's set-up cell installed them
     before, folder = set(pip("freeze").splitlines()), tmp_path_factory.mktemp("jupyter")
     start = ["-m", "ipykernel_launcher", "-f", "{connection_file}", "--IPKernelApp.exec_lines=import google.colab"]
     spec = {"argv": [str(PYTHON), *start], "display_name": "Colab", "language": "python"}
@@ -75,6 +75,8 @@ EXPECTED = {
 def test_a_notebook_stands_alone(colab, path, repository, tiny, tmp_path, monkeypatch):
     number = path.name[:2]
     monkeypatch.setenv("REWARDFLIP_MODEL", "hf:HuggingFaceTB/SmolLM2-135M-Instruct" if number == "02" else f"hf:{tiny}")
+    if number == "07":  # it reads files, which needs a newer one than a runtime may have imported
+        pip("install", "chardet==5.2.0")
     if number == "09":
         monkeypatch.delenv("REWARDFLIP_MODEL")  # its usual agent is the cheap one
     shown = colab(path, repository.as_uri(), drive=number == "03")

@@ -142,5 +142,7 @@ def test_transformers_serve_gives_the_replies_of_the_local_engine(tmp_path):
     local = lib.run(f"hf:{NAME}", design, readout="sample", **greedy)
     assert "top_k" not in served.settings[0] and "enable_thinking" in served.settings[0]  # it rejects the first
     assert len(served) == design.calls and served.reply.str.len().min() > 0
-    for column in ("prompt", "reply", "answer", "tokens_in"):
+    # Only the local model can be held to the names when it is asked again, so their loops part ways.
+    served, local = (table[table.experiment == "fixed"] for table in (served, local))
+    for column in ("prompt", "reply", "tokens_in"):
         assert served[column].fillna(0).tolist() == local[column].fillna(0).tolist()

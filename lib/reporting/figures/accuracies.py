@@ -115,7 +115,7 @@ def learning_curves(
     last = _PUBLISHED_BLOCK * numbers.block
     numbers = placed(numbers, table).fillna({"first_trial": last - _PUBLISHED_BLOCK + 1, "last_trial": last})
     lengths = (numbers.last_trial - numbers.first_trial + 1).groupby(numbers.series)
-    x_label = "Trial, in blocks of " + numbers.series.map(lengths.agg(span))
+    x_label = "Trial, in blocks of " + numbers.series.map({series: span(each) for series, each in lengths})
     marks = numbers.assign(x=(numbers.first_trial + numbers.last_trial) / 2, x_label=x_label, n=None)
     paired = set(PAIR) <= set(numbers.condition)
     canvas = _curves(marks, table, ax, width, names, _outcomes(table) if paired else {})
