@@ -15,6 +15,7 @@ import lib
 NAME = os.environ.get("SERVED_MODEL", "HuggingFaceTB/SmolLM2-135M-Instruct")
 SERVERS = ROOT / ".venv-servers"
 FEW = lib.design("quick", only="fixed", seeds=1, orders=1, sizes=[0, 4], conditions=["true", "flipped"])
+UNBEGUN = {"reply_start": ""}  # on a table, only a local model's reply is begun by default
 EXACT = {"readout": "exact", "override": ["pilot", "no-memory"]}
 
 
@@ -87,7 +88,7 @@ def test_answers_that_start_alike_agree_too(llama_cpp):
     rows = [{"text": f"My {kind} problem, number {n}", "kind": kind} for n in range(12) for kind in kinds]
     options = {"design": lib.design(FEW, sizes=[4]), **EXACT}
     served = lib.flip_table(pd.DataFrame(rows), "text", "kind", "server:model", **llama_cpp, **options)
-    local = lib.flip_table(pd.DataFrame(rows), "text", "kind", f"hf:{NAME}", **options)
+    local = lib.flip_table(pd.DataFrame(rows), "text", "kind", f"hf:{NAME}", settings=UNBEGUN, **options)
     assert furthest_apart(served.table, local.table) < 0.01
 
 
@@ -105,7 +106,7 @@ def test_exact_through_ollama_agrees_where_its_top_20_hold_the_answers(ollama):
     template = lib.Template(system="Answer Yes or No.", question="{memory}\n\nYes or no: is {input} a dog?")
     options = {"design": lib.design(FEW, sizes=[2]), "template": template, **EXACT}
     served = lib.flip_table(notes, "pet", "dog", "server:roomy", **ollama, **options)
-    local = lib.flip_table(notes, "pet", "dog", f"hf:{NAME}", **options)
+    local = lib.flip_table(notes, "pet", "dog", f"hf:{NAME}", settings=UNBEGUN, **options)
     assert furthest_apart(served.table, local.table) < 0.05
 
 
