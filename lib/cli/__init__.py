@@ -4,19 +4,18 @@ import os
 import sys
 from collections.abc import Sequence
 
-from ..common.designs import MARGIN, check_margin
 from ..common.secrets import hidden
 from ..errors import BadInput, Stopped
 from .arguments import parser
 
 
 def main(words: Sequence[str] | None = None) -> int:
-    options = parser().parse_args(words)
+    options = vars(parser().parse_args(words))
+    options |= {name: dict(options[name]) for name in ("settings", "rewards") if name in options}  # given as pairs
     for stream in (sys.stdout, sys.stderr):
         getattr(stream, "reconfigure", lambda **_: None)(errors="replace")  # a console that lacks a character
     try:
-        check_margin(getattr(options, "margin", MARGIN))
-        return int(options.command(options) or 0)
+        return int(options.pop("command")(**options) or 0)
     except (BadInput, Stopped) as error:
         print(f"{'Error' if isinstance(error, BadInput) else 'Stopped'}: {hidden(str(error))}", file=sys.stderr)
         return 2 if isinstance(error, BadInput) else 3

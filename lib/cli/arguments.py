@@ -6,13 +6,14 @@ from collections.abc import Callable
 from typing import Any
 
 from .. import __version__
-from ..common.designs import DESIGNS, MARGIN
+from ..common.designs import DESIGNS
 from ..memory import KEEP, PICK
 from ..prompts import FORMATS
 from ..running.guards import GUARDS
 from . import commands
 
 VERDICTS = ("reads_labels", "opposes_labels", "negligible", "memory_unused", "inconclusive", "invalid")
+_SPECS = "ref:reader, ref:copier, ref:random, hf:NAME_OR_FOLDER, anthropic:NAME, openai:NAME or server:NAME"
 
 
 def _listed(kind: Callable[[str], Any], what: str) -> Callable[[str], list[Any]]:
@@ -37,14 +38,18 @@ def _setting(words: str) -> tuple[str, Any]:
         return name, value
 
 
+def _seeds(words: str) -> int | str:
+    if words != "all" and not words.isdecimal():
+        raise argparse.ArgumentTypeError(f"expected a whole number, or for a log all, not {words!r}")
+    return words if words == "all" else int(words)
+
+
+_names, _numbers = _listed(str, "names"), _listed(float, "two numbers")
+
+
 def _add_model_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add(
-        "--model",
-        required=True,
-        metavar="SPEC",
-        help="ref:reader, ref:copier, ref:random, hf:NAME_OR_FOLDER, anthropic:NAME, openai:NAME or server:NAME",
-    )
+    add("--model", required=True, metavar="SPEC", help=_SPECS)
     add("--out", required=True, metavar="DIR", help="the results folder; only what it lacks is run")
     add("--dry-run", action="store_true", help="print the calls to make and their likely cost, and stop")
     add("--ask-again", action="store_true", help="repeat the saved calls that gave no answer")
@@ -52,38 +57,12 @@ def _add_model_options(parser: argparse.ArgumentParser) -> None:
     add("--readout", choices=["exact", "sample"], help="exact needs probabilities, from a local model or a server")
     add("--base-url", metavar="URL", help="the address of a server: model")
     add("--cap", type=float, metavar="USD", help="the most that this folder may ever spend; inf lifts it")
-    add(
-        "--price",
-        type=_listed(float, "two numbers"),
-        metavar="IN,OUT",
-        help="dollars per million tokens; add ,CACHE_READ,CACHE_WRITE if they differ",
-    )
+    add("--price", type=_numbers, metavar="IN,OUT[,CACHE_READ,CACHE_WRITE]", help="dollars per million tokens")
     add("--thinking", action="store_true", help="let a hosted model think or reason")
-    add(
-        "--set",
-        type=_setting,
-        action="append",
-        default=[],
-        metavar="NAME=VALUE",
-        help="a model setting, as JSON or text",
-    )
+    add("--set", dest="settings", type=_setting, action="append", metavar="NAME=VALUE", help="a setting: JSON or text")
     add("--timeout", type=float, metavar="SECONDS", help="the most that one hosted call may take (default 120)")
     add("--concurrency", type=int, metavar="N", help="hosted calls at once (default 16, or 8 for a server)")
-    add(
-        "--override",
-        type=_listed(str, "names"),
-        action="append",
-        default=[],
-        metavar=",".join(GUARDS),
-        help="go on though this check fails",
-    )
-
-
-def _seeds(words: str) -> int | str:
-    try:
-        return words if words == "all" else int(words)
-    except ValueError:
-        raise argparse.ArgumentTypeError(f"expected a whole number, or for a log all, not {words!r}") from None
+    add("--override", type=_names, action="extend", metavar=",".join(GUARDS), help="go on though this check fails")
 
 
 def _add_memory_options(parser: argparse.ArgumentParser) -> None:
@@ -107,8 +86,7 @@ def _add_learning_options(parser: argparse.ArgumentParser) -> None:
 def _add_run_options(parser: argparse.ArgumentParser) -> None:
     _add_model_options(parser)
     _add_memory_options(parser)
-    add = parser.add_argument
-    add("--pilot-only", action="store_true", help="stop after the first few calls, which a later run reuses")
+    parser.add_argument("--pilot-only", action="store_true", help="stop after a few calls, which a later run reuses")
     add = parser.add_argument_group("design").add_argument
     add("--stop-early", action="store_true", help="run the headline alone, seed by seed, until its verdict is settled")
     add("--design", choices=list(DESIGNS), help="run's default is balanced")
@@ -116,7 +94,7 @@ def _add_run_options(parser: argparse.ArgumentParser) -> None:
     add("--seeds", type=_seeds, metavar="N", help="the first N fixed-memory seeds; for a log, all tests every case")
     add("--loop-seeds", type=int, metavar="N", help="the first N loop seeds")
     add("--sizes", type=_listed(int, "whole numbers"), metavar="4,8", help="memory sizes up to 64; size 0 always runs")
-    add("--conditions", type=_listed(str, "names"), metavar="true,flipped")
+    add("--conditions", type=_names, metavar="true,flipped")
     add("--orders", type=int, metavar="N", help="questions about each fixed memory")
     add("--trials", type=int, metavar="N", help="the loop's length")
     add("--template", metavar="FILE", help="a TOML file that replaces parts of the prompt")
@@ -128,7 +106,7 @@ def _add_file_options(parser: argparse.ArgumentParser, required: tuple[str, ...]
     parser.add_argument("--encoding", help="of a text file, where it isn't recognised")
     add = parser.add_argument_group("a labelled table").add_argument
     add("--answer", required="answer" in required, metavar="COLUMN", help="the right category")
-    add("--categories", type=_listed(str, "names"), metavar="A,B", help="use only these")
+    add("--categories", type=_names, metavar="A,B", help="use only these")
     add("--hide-names", action="store_true", help="replace category names with nonsense words")
     if "answer" not in required:  # else the model makes the past attempts itself
         add("--success-rate", type=float, metavar="SHARE", help="of the past attempts (default 0.5)")
@@ -144,9 +122,10 @@ def parser() -> argparse.ArgumentParser:
     main.add_argument("--version", action="version", version=__version__)
     subparsers = main.add_subparsers(required=True, metavar="COMMAND")
 
-    def command(name: str, action: Callable[[argparse.Namespace], int | None], purpose: str) -> argparse.ArgumentParser:
+    def command(name: str, action: Callable[..., int | None], purpose: str) -> argparse.ArgumentParser:
         # No abbreviations: an option added later could make one that a script relies on ambiguous.
         subparser = subparsers.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
+        subparser.argument_default = argparse.SUPPRESS  # a flag that isn't given keeps the library's default
         subparser.set_defaults(command=action)
         return subparser
 
@@ -160,7 +139,7 @@ def parser() -> argparse.ArgumentParser:
     add("--output", metavar="COLUMN")
     add("--reward", metavar="COLUMN")
     add("--rewards", type=_listed(_setting, "pairs"), metavar="solved=1,open=0", help="numbers for other spellings")
-    add("--reward-range", type=_listed(float, "two numbers"), metavar="LOW,HIGH", help="write --reward-range=-1,1")
+    add("--reward-range", type=_numbers, metavar="LOW,HIGH", help="write --reward-range=-1,1")
     add("--lower-is-better", action="store_true")
 
     learn = command("learn", commands.learn_online, "does it get better on your table from right and wrong alone?")
@@ -179,7 +158,7 @@ def parser() -> argparse.ArgumentParser:
     _add_file_options(formats, required=())
     _add_model_options(formats)
     add = formats.add_argument_group("search").add_argument
-    add("--formats", type=_listed(str, "names"), metavar="A,B", help=f"of {', '.join(FORMATS)} (default all)")
+    add("--formats", type=_names, metavar="A,B", help=f"of {', '.join(FORMATS)} (default all)")
     add("--seeds", type=int, metavar="N", help="to search on (default 8)")
     add("--confirm-seeds", type=int, metavar="N", help="fresh ones, to confirm the winner on (default 24)")
     add("--k", type=int, metavar="N", help="the memory's size (default 8)")
@@ -193,14 +172,14 @@ def parser() -> argparse.ArgumentParser:
     add("new", metavar="NEW", help="a results folder or a baseline file")
     add("old", metavar="OLD", help="a results folder or a baseline file")
     add("--max-drop", type=float, metavar="POINTS", help="exit with 1 if accuracy or the gap has fallen by more")
-    add("--json", action="store_true", help="print one JSON object")
+    add("--json", dest="as_json", action="store_true", help="print one JSON object")
 
     add = command("report", commands.report, "verdicts and tables").add_argument
     add("folders", nargs="+", metavar="DIR")
-    add("--json", action="store_true", help="print one JSON object")
+    add("--json", dest="as_json", action="store_true", help="print one JSON object")
     add("--require", choices=VERDICTS, metavar="VERDICT", help="exit with 1 unless every headline has this verdict")
     add("--out", metavar="DIR", help="write figures, tables and an HTML report here")
     for name in ("run", "flip", "learn", "formats", "report"):
         add = subparsers.choices[name].add_argument
-        add("--margin", type=float, default=MARGIN, metavar="POINTS", help="the largest negligible gap (default 5)")
+        add("--margin", type=float, metavar="POINTS", help="the largest negligible gap (default 5)")
     return main

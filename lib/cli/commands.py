@@ -1,15 +1,14 @@
-"""What each command does with its options."""
+"""What each command does. It gets the flags that were given, under the names that the library has for them."""
 
-import argparse
 import json
 import sys
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
-from ..common.designs import design
+from ..common.designs import MARGIN, design
 from ..common.notices import say
 from ..conditions import Feedback
 from ..errors import BadInput
@@ -25,126 +24,99 @@ from ..studies.memories import find_memory
 from ..studies.search import find_format
 from ..studies.study import Study
 
-_TABLE = ("table", "input", "answer", "categories", "hide_names", "sheet", "encoding")
+_LOG_ONLY = ("rewards", "reward_range", "lower_is_better")
+_TABLE_ONLY = ("categories", "hide_names", "success_rate", "design", "only", "loop_seeds", "trials", "template")
 
 
-def run(options: argparse.Namespace) -> None:
-    plan = design(options.design or "balanced", **_chosen(options, *SHAPE))
-    _carry_out(Study(options.model, design=plan, **_study_options(options)), options)
+def run(**options: Any) -> None:
+    plan = design(options.pop("design", "balanced"), **_take(options, *SHAPE))
+    _carry_out(partial(Study, design=plan), **options)
 
 
-def flip(options: argparse.Namespace) -> None:
-    if bool(options.answer) == bool(options.output or options.reward) or bool(options.output) != bool(options.reward):
+def flip(file: str, input: str, **options: Any) -> None:
+    columns = _take(options, "answer", "output", "reward")
+    if list(columns) not in (["answer"], ["output", "reward"]):
         raise BadInput("Give --answer for a labelled table, or both --output and --reward for a log.")
-    if not options.answer:
-        return _flip_log(options)
-    _refuse(options, "a labelled table", "rewards", "reward_range", "lower_is_better")
-    data = _chosen(options, "categories", "hide_names", "success_rate", "sheet", "encoding", "design", *SHAPE)
-    study = table_study(options.file, options.input, options.answer, options.model, **data, **_study_options(options))
-    _carry_out(study, options)
+    job, unfit = ("a labelled table", _LOG_ONLY) if "answer" in columns else ("a log", _TABLE_ONLY)
+    if given := [name for name in unfit if name in options]:
+        raise BadInput(f"--{given[0].replace('_', '-')} doesn't apply to {job}.")
+    if "answer" in columns:
+        _carry_out(partial(table_study, file, input, **columns), **options)
+        return
+    log = read_log(file, input, **columns, **_take(options, "rewards", "sheet", "encoding"))
+    memory, template = _memory(options), options.pop("format", None)
+    _show(flip_test(options.pop("model"), history=log, memory=memory, template=template, **options), options["out"])
 
 
-def _flip_log(options: argparse.Namespace) -> None:
-    unfit = ("categories", "hide_names", "success_rate", "design", "only", "loop_seeds", "trials", "template")
-    _refuse(options, "a log", *unfit)
-    rewards = dict(options.rewards) if options.rewards else None
-    reading = _chosen(options, "sheet", "encoding")
-    log = read_log(options.file, options.input, options.output, options.reward, rewards=rewards, **reading)
-    shape = _chosen(options, "seeds", "sizes", "orders", "conditions", "reward_range", "lower_is_better")
-    how = _chosen(options, "dry_run", "pilot_only", "ask_again")
-    outcome = flip_test(options.model, history=log, **shape, **how, **_study_options(options))
-    print(outcome if options.dry_run else _conclusion(outcome, options))
+def learn_online(model: str, **options: Any) -> None:
+    memory = Memory(**_take(options, "keep", "pick", "size", "embed", "format"))
+    feedback = Feedback(**_take(options, "rated", "wrong"))
+    _show(learn(model, memory=memory, feedback=feedback, **options), options["out"])
 
 
-def learn_online(options: argparse.Namespace) -> None:
-    how = _chosen(options, *_TABLE, "trials", "seeds", "dry_run", "ask_again") | _model_options(options)
-    memory = Memory(**_chosen(options, "keep", "pick", "size", "embed", "format"))
-    outcome = learn(options.model, memory=memory, feedback=Feedback(**_chosen(options, "rated", "wrong")), **how)
-    print(outcome if options.dry_run else _conclusion(outcome, options))
+def memories(model: str, **options: Any) -> None:
+    feedback = Feedback(**_take(options, "rated", "wrong"))
+    search = find_memory(model, feedback=feedback, **options)
+    print(search)
+    if "dry_run" not in options:
+        print(f"\nA one-page summary is in {search.export(Path(options['out'], 'summary'))}.")
 
 
-def memories(options: argparse.Namespace) -> None:
-    how = _chosen(options, *_TABLE, "embed", "most_cases", "dry_run", "ask_again") | _model_options(options)
-    print(search := find_memory(options.model, feedback=Feedback(**_chosen(options, "rated", "wrong")), **how))
-    if not options.dry_run:
-        print(f"\nA one-page summary is in {search.export(Path(options.out, 'summary'))}.")
+def formats(**options: Any) -> None:
+    print(find_format(**options))
 
 
-def formats(options: argparse.Namespace) -> None:
-    data = _chosen(options, *_TABLE, "success_rate")
-    sizes = _chosen(options, "formats", "k", "seeds", "confirm_seeds", "orders", "dry_run", "ask_again")
-    print(find_format(options.model, **data, **sizes, **_model_options(options)))
+def import_results(files: list[str], out: str) -> None:
+    for model, rows in import_replies(*files, out=out).groupby("model"):
+        print(f"{out} holds {len(rows):,} replies of {model}.")
 
 
-def import_results(options: argparse.Namespace) -> None:
-    table: pd.DataFrame = import_replies(*options.files, out=options.out)
-    for model, rows in table.groupby("model"):
-        print(f"{options.out} holds {len(rows):,} replies of {model}.")
+def report(folders: list[str], margin: float = MARGIN, out: str = "", require: str = "", as_json: bool = False) -> int:
+    report = Report(load(*folders), margin)
+    if out:
+        say(f"Figures, tables and report.html are in {report.export(out)}.")
+    unmet = []
+    for finding in report.findings if require else ():
+        found = [verdict.verdict for verdict in finding.verdicts if verdict.role == "headline"] or ["without a verdict"]
+        unmet += [f"Required {require}, but {finding.label} is {verdict}." for verdict in found if verdict != require]
+    return _checked(report, as_json, unmet)
 
 
-def report(options: argparse.Namespace) -> int:
-    report = Report(load(*options.folders), options.margin)
-    if options.out:
-        say(f"Figures, tables and report.html are in {report.export(options.out)}.")
-    print(json.dumps(report.as_json(), allow_nan=False) if options.json else report)
-    unmet = [] if options.require is None else _unmet(report, options.require)
-    for line in unmet:
-        print(f"Required {options.require}, but {line}.", file=sys.stderr)
-    return 1 if unmet else 0
+def compare_results(new: str, old: str, max_drop: float | None = None, as_json: bool = False) -> int:
+    change = compare(new, old)
+    return _checked(change, as_json, [] if max_drop is None else change.drops(max_drop))
 
 
-def compare_results(options: argparse.Namespace) -> int:
-    change = compare(options.new, options.old)
-    drops = [] if options.max_drop is None else change.drops(options.max_drop)
-    print(json.dumps(change.as_json(), allow_nan=False) if options.json else change)
-    for line in drops:
+def _checked(result: Any, as_json: bool, faults: Sequence[str]) -> int:
+    """Prints a result and what is wrong with it, and gives the exit status."""
+    print(json.dumps(result.as_json(), allow_nan=False) if as_json else result)
+    for line in faults:
         print(line, file=sys.stderr)
-    return 1 if drops else 0
+    return 1 if faults else 0
 
 
-def _unmet(report: Report, required: str) -> list[str]:
-    """A series with no headline meets no requirement."""
-    lines = []
-    for finding in report.findings:
-        headlines = [verdict.verdict for verdict in finding.verdicts if verdict.role == "headline"]
-        lines += [
-            f"{finding.label} is {verdict}" for verdict in headlines or ["without a verdict"] if verdict != required
-        ]
-    return lines
+def _carry_out(
+    build: Callable[..., Study], format: str | None = None, template: str = "", dry_run: bool = False, **options: Any
+) -> None:
+    how, memory = _take(options, "pilot_only", "ask_again"), _memory(options)
+    study = build(template=format, memory=memory, **options)
+    if template:
+        usual = template_for(study.task.about, format)
+        study.use(replace(usual, name=f"{usual.name}, edited").edited(template))
+    _show(study.quote(**how) if dry_run else Report(study.run(**how), study.margin), options["out"])
 
 
-def _carry_out(study: Study, options: argparse.Namespace) -> None:
-    if options.template:
-        usual = template_for(study.task.about, options.format)
-        study.use(replace(usual, name=f"{usual.name}, edited").edited(options.template))
-    how = _chosen(options, "pilot_only", "ask_again")
-    print(study.quote(**how) if options.dry_run else _conclusion(Report(study.run(**how), options.margin), options))
+def _show(outcome: object, out: str) -> None:
+    if isinstance(outcome, Report):
+        outcome = f"{outcome.summary()}\n\nThe results are in {out}. For tables and figures, use the report command."
+    print(outcome)
 
 
-def _conclusion(report: Report, options: argparse.Namespace) -> str:
-    return f"{report.summary()}\n\nThe results are in {options.out}. For tables and figures, use the report command."
+def _memory(options: dict[str, Any]) -> Memory | None:
+    chosen = _take(options, "keep", "pick", "size", "embed")
+    return Memory(**chosen) if chosen else None
 
 
-def _refuse(options: argparse.Namespace, job: str, *names: str) -> None:
-    if given := _chosen(options, *names):
-        raise BadInput(f"--{next(iter(given)).replace('_', '-')} doesn't apply to {job}.")
-
-
-def _chosen(options: argparse.Namespace, *names: str) -> dict[str, Any]:
-    """Those of these options that were given."""
-    values = {name: getattr(options, name, None) for name in names}
-    return {name: value for name, value in values.items() if value is not None and value is not False}
-
-
-def _study_options(options: argparse.Namespace) -> dict[str, Any]:
-    chosen = _chosen(options, "keep", "pick", "size", "embed")
-    memory = {"memory": Memory(**chosen)} if chosen else {}
-    return _model_options(options) | _chosen(options, "stop_early") | memory | {"template": options.format}
-
-
-def _model_options(options: argparse.Namespace) -> dict[str, Any]:
-    of_model = ("readout", "base_url", "price", "thinking", "concurrency", "timeout")
-    return _chosen(options, "out", "cap", "margin", *of_model) | {
-        "settings": dict(options.set),
-        "override": [name for names in options.override for name in names],
-    }
+def _take(options: dict[str, Any], *names: str) -> dict[str, Any]:
+    """Removes those of these options that were given, and returns them."""
+    return {name: options.pop(name) for name in names if name in options}
