@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from ..common.calls import Call, Card, Reply, Shown, Slot
+from ..common.calls import Call, Card, Shown, Slot
 from ..common.designs import design
 from ..common.notices import say
 from ..errors import BadInput
@@ -21,18 +21,18 @@ def import_replies(*sources: str | Path, out: str | Path, timeout: float = 30) -
     """Files or URLs in the study's format. Nothing is saved unless every row agrees with its seed."""
     by_model: dict[str, dict[Slot, Published]] = defaultdict(dict)
     for source in sources:
-        for reply in read_replies(str(source), timeout):
-            earlier = by_model[reply.model].setdefault(reply.slot, reply)
-            if (earlier.raw, earlier.answer) != (reply.raw, reply.answer):
-                raise BadInput(f"{reply.where} answers the same question as {earlier.where}, differently.")
+        for row in read_replies(str(source), timeout):
+            earlier = by_model[row.line["model"]].setdefault(row.slot, row)
+            if (earlier.reply.output, earlier.reply.answer) != (row.reply.output, row.reply.answer):
+                raise BadInput(f"{row.where} answers the same question as {earlier.where}, differently.")
     folder = Path(out).expanduser()
     parts, batches = list(store.read(folder)), []
     for model, replies in by_model.items():
         header = new_header(Card(model, source="imported"), TASK.about, DESIGN, "published")
         saved = latest(part for part in parts if part.header.series == header.series)
-        for slot, reply in replies.items():
-            if slot in saved and saved[slot].reply.answer != reply.answer:
-                raise BadInput(f"{reply.where} differs from the reply already in {out}.")
+        for slot, row in replies.items():
+            if slot in saved and saved[slot].reply.answer != row.reply.answer:
+                raise BadInput(f"{row.where} differs from the reply already in {out}.")
         batches.append((header, [call for call in _calls(replies, saved) if call.slot not in saved]))
     with store.locked(folder):
         for header, calls in batches:
@@ -61,7 +61,7 @@ def _calls(replies: dict[Slot, Published], saved: dict[Slot, Call]) -> list[Call
         for experiment, seed, condition, k in cells
     ]
     missing(Walk(TASK).strands(seeds), known)
-    if left := [reply for slot, reply in replies.items() if slot not in calls]:
+    if left := [row for slot, row in replies.items() if slot not in calls]:
         say(
             f"Left out {len(left)} loop replies, the first at {left[0].where}: the trials that wrote their memory are "
             "missing."
@@ -69,26 +69,17 @@ def _calls(replies: dict[Slot, Published], saved: dict[Slot, Call]) -> list[Call
     return list(calls.values())
 
 
-def _call(question: Question, reply: Published) -> Call:
-    case, answer = question.case, reply.answer
+def _call(question: Question, row: Published) -> Call:
+    case, answer = question.case, row.reply.answer
     ones = {entry.output for entry in question.memory if entry.case.group == case.group and entry.reward == 1}
     expected: dict[str, object] = {"region": case.group, "gold": case.answer, "correct": int(answer == case.answer)}
     if answer:
         expected["follows"] = answer in ones if ones else None
     for name, value in expected.items():
-        if reply.claims.get(name, value) != value:
+        if row.line.get(name, value) != value:
             raise BadInput(
-                f"{reply.where} disagrees with seed {question.seed}: its {name} is {reply.claims[name]!r}, where the "
+                f"{row.where} disagrees with seed {question.seed}: its {name} is {row.line[name]!r}, where the "
                 f"seed gives {value!r}. Nothing was imported."
             )
-    return Call(
-        slot=Slot.of(question),
-        id=None,
-        input=case.input,
-        group=case.group,
-        gold=case.answer,
-        memory=tuple(map(Shown.of, question.memory)),
-        system=None,
-        prompt=None,
-        reply=Reply("ok" if answer else "unreadable", reply.raw, usage=reply.usage, answer=answer),
-    )
+    memory = tuple(map(Shown.of, question.memory))
+    return Call(row.slot, None, case.input, case.group, case.answer, memory, system=None, prompt=None, reply=row.reply)

@@ -3,7 +3,6 @@
 A key that the first release didn't write is left out where it has its usual value, and is optional on reading.
 """
 
-import dataclasses
 import math
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
@@ -17,21 +16,21 @@ from ..scoring import read, without_thinking
 from ..task import About, Scale
 
 FORMAT = 1
+MARKER_LINE = {"format": FORMAT}
 Line = dict[str, Any]
+
+# The fields that are saved, each under its own name unless it is here.
+_KEYS = {"id": "call", "output": "reply", "second": "second_reply", "parts": "template", "format": "template_name"}
+_HEADER, _LATER_HEADER = ("run", "series", "parts", "started", "versions", "overrides", "cap"), ("format", "replans")
+_CARD, _LATER_CARD = ("price", "free", "prompt_seen", "keeps_state", "software"), ("device", "controlled")
 _DESIGN = ("name", "seeds", "sizes", "conditions", "orders", "loop_seeds", "loop_conditions", "trials", "readout")
-_ABOUT = (
-    "name",
-    "choices",
-    "scale",
-    "measure",
-    "one_to_one",
-    "changing",
-    "unguessable",
-    "fingerprint",
-    "independent",
-    "notes",
-)
+_LATER_DESIGN = ("stop_early",)
+_RULE = ("one_to_one", "changing", "unguessable")
+_ABOUT = ("name", "choices", "scale", "measure", *_RULE, "fingerprint", "independent", "notes")
 _LATER_ABOUT = ("retries", "shared_sizes", "memory", "feedback", "fields", "leaks", "baseline")
+_CALL = ("input", "group", "gold", "memory", "id", "system", "prompt", "grade")
+_REPLY = ("status", "output", "answer")
+_DETAILS = ("probs", "mass", "error", "served_by", "second", "unnamed", "receipt", "literal", "store", "wrote")
 
 
 class Part(NamedTuple):
@@ -42,13 +41,9 @@ class Part(NamedTuple):
     usd: float = 0.0
 
 
-def marker_line() -> Line:
-    return {"format": FORMAT}
-
-
-def version_of(line: Any) -> Any:
+def version_of(line: Line) -> Any:
     """The format that a header or the folder's marker names, or None for any other line."""
-    return line.get("format") if isinstance(line, dict) else None
+    return line.get("format")
 
 
 def booking_line(usd: float) -> Line:
@@ -56,66 +51,23 @@ def booking_line(usd: float) -> Line:
 
 
 def header_line(header: Header) -> Line:
-    card, about, design = header.card, header.about, header.design
-    later = _set(
-        device=card.device,
-        controlled=card.controlled,
-        template_name=header.format,
-        replans=header.replans,
-    )
     return {
-        "format": FORMAT,
-        "run": header.run,
-        "series": header.series,
-        "setup": setup(card, design.name, header.template, about),
-        "about": _fields(about, _ABOUT) | _set(**_fields(about, _LATER_ABOUT)),
-        "design": _fields(design, _DESIGN) | _set(stop_early=design.stop_early),
-        "template": header.parts,
-        "started": header.started,
-        "versions": header.versions,
-        "overrides": header.overrides,
+        **MARKER_LINE,
+        **_settings_of(header, _HEADER, _LATER_HEADER),
         "cap": None if header.cap == math.inf else header.cap,
-        "price": card.price,
-        "free": card.free,
-        "prompt_seen": card.prompt_seen,
-        "keeps_state": card.keeps_state,
-        "software": card.software,
-        **later,
+        "setup": setup(header.card, header.design.name, header.template, header.about),
+        "about": _settings_of(header.about, _ABOUT, _LATER_ABOUT),
+        "design": _settings_of(header.design, _DESIGN, _LATER_DESIGN),
+        **_settings_of(header.card, _CARD, _LATER_CARD),
     }
 
 
 def call_line(call: Call) -> Line:
     reply = call.reply
-    optional = {
-        "probs": reply.probs,
-        "mass": reply.mass,
-        "error": reply.error,
-        "served_by": reply.served_by,
-        "second_reply": reply.second,
-        "unnamed": reply.unnamed or None,
-        "receipt": reply.receipt,
-        "literal": reply.literal,
-        "store": reply.store,
-        "wrote": reply.wrote or None,
-        "own_prompt": reply.prompt is not None or None,
-        "reference": call.reference,
-        **reply.usage._asdict(),
-    }
-    return {
-        **call.slot._asdict(),
-        "input": call.input,
-        "group": call.group,
-        "gold": call.gold,
-        "memory": call.memory,
-        "call": call.id,
-        "system": call.system,
-        "prompt": call.prompt,
-        "status": reply.status,
-        "reply": reply.output,
-        "answer": reply.answer,
-        "grade": call.grade,
-        **{key: value for key, value in optional.items() if value is not None},
-    }
+    details = _keyed(reply, _DETAILS) | reply.usage._asdict()
+    details |= {"own_prompt": reply.prompt is not None, "reference": call.reference}
+    details = {key: value for key, value in details.items() if value is not None and value is not False}
+    return call.slot._asdict() | _keyed(call, _CALL) | _keyed(reply, _REPLY) | details
 
 
 def read_part(first: Line, lines: Iterator[Line]) -> Part:
@@ -152,86 +104,45 @@ def _as_it_was_read(line: Line, choices: tuple[str, ...]) -> tuple[str, str | No
 
 
 def _call(line: Line, memory: tuple[Shown, ...]) -> Call:
-    reply = Reply(
-        status=line["status"],
-        output=line.get("reply"),
-        probs=line.get("probs"),
-        mass=line.get("mass"),
-        error=line.get("error"),
-        usage=Usage(line.get("tokens_in"), line.get("tokens_out"), line.get("usd")),
-        served_by=line.get("served_by"),
-        answer=line.get("answer"),
-        prompt=line["prompt"] if line.get("own_prompt") else None,
-        second=line.get("second_reply"),
-        store=line.get("store"),
-        unnamed=line.get("unnamed", False),
-        receipt=line.get("receipt"),
-        wrote=line.get("wrote", False),
-        literal=line.get("literal"),
-    )
-    return Call(
-        slot=Slot(line["experiment"], line["seed"], line["condition"], line["k"], line["trial"]),
-        id=line.get("call"),
-        input=line["input"],
-        group=line["group"],
-        gold=line["gold"],
-        memory=memory,
-        system=line.get("system"),
-        prompt=line.get("prompt"),
-        reply=reply,
-        grade=line.get("grade"),
-        reference=line.get("reference"),
-    )
+    usage = Usage(*map(line.get, Usage._fields))
+    prompt = line["prompt"] if line.get("own_prompt") else None
+    reply = Reply(**_named(line, _REPLY + _DETAILS), usage=usage, prompt=prompt)
+    saved: Line = dict.fromkeys(_CALL) | _named(line, _CALL) | {"memory": memory, "reference": line.get("reference")}
+    return Call(Slot._make(map(line.get, Slot._fields)), **saved, reply=reply)
 
 
 def _header(line: Line) -> Header:
-    about = About(**_tupled(line["about"], (*_ABOUT, *_LATER_ABOUT)))
+    about = _settings_in(line["about"], _ABOUT + _LATER_ABOUT)
+    about["scale"] = Scale(*about["scale"])
     return Header(
-        series=line["series"],
-        run=line["run"],
+        **_settings_in(line, _HEADER + _LATER_HEADER),
         card=_card(line),
-        about=dataclasses.replace(about, scale=Scale(*about.scale)),
-        design=Design(**_tupled(line["design"], (*_DESIGN, "stop_early"))),
+        about=About(**about),
+        design=Design(**_settings_in(line["design"], _DESIGN + _LATER_DESIGN)),
         template=line["setup"]["template"],
-        parts=line["template"],
-        started=line["started"],
-        versions=line["versions"],
-        format=line.get("template_name"),
-        overrides=tuple(line.get("overrides", ())),
-        cap=line.get("cap"),
-        replans=line.get("replans", False),
     )
 
 
 def _card(line: Line) -> Card:
-    saved = line["setup"]
+    model, source, readout, settings = (line["setup"][key] for key in ("model", "source", "readout", "settings"))
     # The first release saved no card, and its models' names say the rest.
-    kind = saved["model"].partition(":")[0]
+    kind = model.partition(":")[0]
     software = {"hf": ("torch", "transformers"), "anthropic": ("anthropic",), "openai": ("openai",)}.get(kind, ())
-    return Card(
-        name=saved["model"],
-        source=saved["source"],
-        readout=saved["readout"],
-        settings=saved["settings"],
-        price=line.get("price"),
-        free=line.get("free", kind == "hf" or saved["source"] == "simulated"),
-        prompt_seen=line.get("prompt_seen", kind != "agent"),
-        keeps_state=line.get("keeps_state", False),
-        controlled=line.get("controlled", False),
-        device=line.get("device"),
-        software=tuple(line.get("software", software)),
-    )
+    implied = {"free": kind == "hf" or source == "simulated", "prompt_seen": kind != "agent", "software": software}
+    return Card(model, source, readout, settings, **_settings_in(implied | line, _CARD + _LATER_CARD))
 
 
-def _fields(holder: object, names: Iterable[str]) -> Line:
-    return {name: plain(getattr(holder, name)) for name in names}
+def _keyed(holder: object, names: Iterable[str]) -> Line:
+    return {_KEYS.get(name, name): getattr(holder, name) for name in names}
 
 
-def _set(**values: Any) -> Line:
-    return {key: value for key, value in values.items() if value}
+def _named(line: Line, names: Iterable[str]) -> dict[str, Any]:
+    return {name: line[key] for name in names if (key := _KEYS.get(name, name)) in line}
 
 
-def _tupled(saved: Line, names: Iterable[str]) -> Line:
-    return {
-        name: tuple(saved[name]) if isinstance(saved[name], list) else saved[name] for name in names if name in saved
-    }
+def _settings_of(holder: object, names: Iterable[str], later: Iterable[str]) -> Any:
+    return plain(_keyed(holder, names) | {key: value for key, value in _keyed(holder, later).items() if value})
+
+
+def _settings_in(line: Line, names: Iterable[str]) -> dict[str, Any]:
+    return {name: tuple(value) if isinstance(value, list) else value for name, value in _named(line, names).items()}

@@ -1,13 +1,14 @@
 """Reads the published study's reply files."""
 
 import json
+import re
 import urllib.request
 from collections.abc import Iterator
 from http.client import HTTPException, IncompleteRead
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..common.calls import Slot, Usage
+from ..common.calls import Reply, Slot, Usage
 from ..common.designs import DESIGNS
 from ..common.notices import say
 from ..errors import BadInput
@@ -25,17 +26,15 @@ STUDY_FILES = {
 STUDY_CALLS = {"claude-haiku-5-5": 6300, "gpt-6-sol": 2700, "qwen3-4b-instruct-2507": 6300}  # at least
 MOST_BYTES = 200_000_000
 TASK, DESIGN = Routing(), DESIGNS["published"]
-_FIELDS = {"model": str, "seed": int, "cond": str, "region": str, "gold": str}
+_TEXTS = {"model": str, "cond": str, "region": str, "gold": str, "raw": str | None, "ans": str | None}
+_USAGE = ("in", "out", "usd")
 
 
 class Published(NamedTuple):
     where: str  # the file and line, for messages
-    model: str
     slot: Slot
-    raw: str | None
-    answer: str | None
-    usage: Usage
-    claims: dict[str, Any]  # what the line says that its seed can confirm
+    reply: Reply
+    line: dict[str, Any]
 
 
 def fetch(source: str, timeout: float) -> str:
@@ -59,57 +58,40 @@ def _remote(source: str) -> bool:
 
 def read_replies(source: str, timeout: float) -> Iterator[Published]:
     content = fetch(source, timeout)
-    lines = content.replace("\r\n", "\n").replace("\r", "\n").split("\n")
-    any_read = False
+    if not content.strip():
+        raise BadInput(f"{source} holds no replies.")
+    lines = re.split("\r\n|\r|\n", content)
     for number, line in enumerate(lines, 1):
         if not line.strip():
             continue
         try:
-            reply = json.loads(line)
+            fields = json.loads(line)
         except ValueError:
-            if any_read and number == len(lines):
-                if _remote(source):
-                    raise BadInput(f"The download of {source} was cut short. Try again.") from None
-                say(f"{source} ends in half a line, which was left out.")
-                continue
-            raise BadInput(f"{source}, line {number} isn't JSON. The format is one JSON object a line.") from None
-        any_read = True
-        yield _checked(reply, f"{source}, line {number}")
-    if not any_read:
-        raise BadInput(f"{source} holds no replies.")
+            if number < len(lines) or line.strip() == content.strip():
+                raise BadInput(f"{source}, line {number} isn't JSON. The format is one JSON object a line.") from None
+            if _remote(source):
+                raise BadInput(f"The download of {source} was cut short. Try again.") from None
+            say(f"{source} ends in half a line, which was left out.")
+        else:
+            yield _checked(fields, f"{source}, line {number}")
 
 
-def _checked(reply: Any, where: str) -> Published:
-    if not isinstance(reply, dict) or reply.get("exp") not in (1, 2):
+def _checked(line: Any, where: str) -> Published:
+    if not isinstance(line, dict) or line.get("exp") not in (1, 2):
         raise BadInput(f"{where} isn't in the study's format: it needs exp, 1 or 2.")
-    fixed = reply["exp"] == 1
-    for name, kind in (_FIELDS | ({"k": int, "i": int} if fixed else {"t": int})).items():
-        if type(reply.get(name)) is not kind:
-            raise BadInput(f"{where}: {name} must be {'text' if kind is str else 'a whole number'}.")
-    for name in ("raw", "ans"):
-        if not isinstance(reply.get(name, 0), str | None):
-            raise BadInput(f"{where}: {name} must be text or null.")
-    for name in ("in", "out", "usd"):
-        if not isinstance(reply.get(name), int | float | None):
-            raise BadInput(f"{where}: {name} must be a number.")
+    fixed, line = line["exp"] == 1, dict.fromkeys(_USAGE) | line
     allowed: dict[str, Any] = {"seed": range(FIRST_DEALT_SEED), "ans": (*TASK.about.choices, None)}
     if fixed:
-        allowed |= {"k": range(65), "i": range(60), "cond": DESIGN.conditions if reply["k"] else ("none",)}
+        allowed |= {"k": range(65), "i": range(60), "cond": DESIGN.conditions if line.get("k") else ("none",)}
     else:
         allowed |= {"t": range(24), "cond": DESIGN.loop_conditions}
-    for name, values in allowed.items():
-        if reply[name] not in values:
-            raise BadInput(f"{where}: the study has no {name} {reply[name]!r} in this place.")
-    return Published(
-        where=where,
-        model=reply["model"],
-        slot=Slot("fixed" if fixed else "loop", reply["seed"], reply["cond"], *_k_and_trial(reply)),
-        raw=reply["raw"],
-        answer=reply["ans"],
-        usage=Usage(reply.get("in"), reply.get("out"), reply.get("usd")),
-        claims={name: reply[name] for name in ("region", "gold", "correct", "follows") if name in reply},
-    )
-
-
-def _k_and_trial(reply: dict[str, Any]) -> tuple[int | None, int]:
-    return (reply["k"], reply["i"]) if reply["exp"] == 1 else (None, reply["t"])
+    kinds: dict[str, Any] = dict.fromkeys(allowed, int) | _TEXTS | dict.fromkeys(_USAGE, int | float | None)
+    for name, kind in kinds.items():
+        if name not in line or not isinstance(line[name], kind) or isinstance(line[name], bool):
+            raise BadInput(f"{where}: {name} must be given, and of the type {getattr(kind, '__name__', kind)}.")
+        if name in allowed and line[name] not in allowed[name]:
+            raise BadInput(f"{where}: the study has no {name} {line[name]!r} in this place.")
+    experiment, k, trial = ("fixed", line["k"], line["i"]) if fixed else ("loop", None, line["t"])
+    usage = Usage(*map(line.get, _USAGE))
+    reply = Reply("ok" if line["ans"] else "unreadable", line["raw"], usage=usage, answer=line["ans"])
+    return Published(where, Slot(experiment, line["seed"], line["cond"], k, trial), reply, line)

@@ -5,9 +5,8 @@ import json
 import time
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock, Timeout
 
@@ -30,13 +29,12 @@ def read(folder: Path | None) -> Iterator[Part]:
     """Oldest first. A torn line is skipped, so the next run simply asks again."""
     if folder is None:
         return
-    _check_marker(folder)
+    _check_format(folder)
     for path in _files(folder):
         damaged: list[bytes] = []
         lines = _lines(path, damaged)
-        first = next(lines, None)
-        if first and (version := format1.version_of(first)):
-            _check_version(version, folder)
+        first = next(lines, {})
+        if format1.version_of(first):
             yield format1.read_part(first, lines)
         elif first or not path.stat().st_size:
             damaged.append(b"")
@@ -70,23 +68,17 @@ def locked(folder: Path | None) -> Iterator[None]:
     if folder is None:
         yield
         return
-    _check_marker(folder)  # a newer format is refused before anything is touched
-    for path in _files(folder):
-        _check_version(format1.version_of(next(_lines(path, []), None)), folder)
-    lock = FileLock(folder / ".lock", timeout=0)
-    try:
-        (folder / "calls").mkdir(parents=True, exist_ok=True)
-        lock.acquire()
-        (folder / MARKER).write_text(json.dumps(format1.marker_line()) + "\n")
-    except Timeout:
-        raise BadInput(f"Another run is using {folder}. Wait for it, or choose another folder.") from None
-    except OSError as error:
-        lock.release()
-        raise BadInput(f"Can't write to the folder {folder}: {error.strerror or error}.") from None
-    try:
+    _check_format(folder)  # before anything is touched
+    with ExitStack() as held:
+        try:
+            (folder / "calls").mkdir(parents=True, exist_ok=True)
+            held.enter_context(FileLock(folder / ".lock", timeout=0))
+            (folder / MARKER).write_text(json.dumps(format1.MARKER_LINE) + "\n")
+        except Timeout:
+            raise BadInput(f"Another run is using {folder}. Wait for it, or choose another folder.") from None
+        except OSError as error:
+            raise BadInput(f"Can't write to the folder {folder}: {error.strerror or error}.") from None
         yield
-    finally:
-        lock.release()
 
 
 class Writer:
@@ -117,12 +109,8 @@ class Writer:
     def _append(self, folder: Path, line: Line) -> None:
         lines = json.dumps(line, separators=(",", ":")) + "\n"
         path = self._path
-        if (
-            path is None
-            or self._size > PART_BYTES
-            or time.monotonic() - self._opened > PART_SECONDS
-            or not path.exists()
-        ):
+        full = self._size > PART_BYTES or time.monotonic() - self._opened > PART_SECONDS
+        if path is None or full or not path.exists():
             self._number += 1
             path = folder / "calls" / f"{self._number:06}-{self.header.run}.jsonl"
             self._opened, self._size = time.monotonic(), 0
@@ -168,14 +156,11 @@ def _lines(path: Path, damaged: list[bytes]) -> Iterator[Line]:
         raise BadInput(f"Can't read {path}: {error.strerror or error}.") from None
 
 
-def _check_marker(folder: Path) -> None:
-    with suppress(OSError, json.JSONDecodeError, UnicodeError):  # every file repeats the version
-        _check_version(format1.version_of(json.loads((folder / MARKER).read_bytes())), folder)
-
-
-def _check_version(version: Any, folder: Path) -> None:
-    if version not in (None, FORMAT):
-        raise BadInput(
-            f"{folder} holds results of format {version}, which is newer than this rewardflip reads ({FORMAT}). "
-            "Upgrade rewardflip. Nothing was changed."
-        )
+def _check_format(folder: Path) -> None:
+    for path in (*folder.glob(MARKER), *_files(folder)):
+        version = format1.version_of(next(_lines(path, []), {}))
+        if version not in (None, FORMAT):
+            raise BadInput(
+                f"{folder} holds results of format {version}, which is newer than this rewardflip reads ({FORMAT}). "
+                "Upgrade rewardflip. Nothing was changed."
+            )

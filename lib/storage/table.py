@@ -9,10 +9,10 @@ from typing import Any
 
 import pandas as pd
 
-from ..common.calls import CONTROL, Call, Slot
+from ..common.calls import CONTROL, Call, Slot, setup
 from ..common.designs import Design, block
 from ..common.notices import say
-from ..common.rows import Info, Row, as_table, no_collections
+from ..common.rows import SETUP, Info, Row, as_table, no_collections
 from ..common.secrets import hidden
 from ..conditions import PAIR
 from ..errors import BadInput
@@ -20,6 +20,10 @@ from ..plain import digest, text
 from ..task import About
 from . import store
 from .format1 import Part
+
+# The columns that are a call's or a reply's field as it stands.
+_OF_CALL = ("input", "group", "gold", "memory", "system", "prompt", "reference")
+_OF_REPLY = ("status", "probs", "mass", "served_by", "store", "wrote")
 
 
 @no_collections()
@@ -98,52 +102,32 @@ def info_of(parts: Sequence[Part]) -> Info:
 
 def rows_of(info: Info, calls: Collection[Call]) -> Iterator[Row]:
     header, about = info.headers[0], info.about
-    settings = json.dumps(hidden(header.card.settings), sort_keys=True)
-    name = next((later.format for later in reversed(info.headers) if later.format), None)
+    described = setup(header.card, header.design.name, header.template, about)
+    shared: dict[str, Any] = {name: described[name] for name in SETUP} | {
+        "series": header.series,
+        "settings": json.dumps(hidden(header.card.settings), sort_keys=True),
+        "format": next((later.format for later in reversed(info.headers) if later.format), None),
+    }
     planned = {size: set(info.planned_seeds(*size)) for size in info.plans}
     blocks = _blocks(info, {call.slot for call in calls if call.slot.k is None})
     for call in sorted(calls, key=_order):
         slot, reply = call.slot, call.reply
-        status, answer = reply.status, reply.answer
         yield Row(
-            series=header.series,
-            model=header.card.name,
-            source=header.card.source,
-            design=header.design.name,
-            readout=header.card.readout,
-            template=header.template,
-            task=about.name,
-            settings=settings,
-            experiment=slot.experiment,
-            seed=slot.seed,
+            **shared,
+            **slot._asdict(),
+            **{name: getattr(call, name) for name in _OF_CALL},
+            **{name: getattr(reply, name) for name in _OF_REPLY},
             planned=slot.seed in planned.get((slot.experiment, slot.k), (slot.seed,)),
-            condition=slot.condition,
-            k=slot.k,
-            trial=slot.trial,
             block=blocks[slot.trial] if slot.k is None else None,
-            input=call.input,
-            group=call.group,
-            gold=call.gold,
-            memory=call.memory,
-            system=call.system,
-            prompt=call.prompt,
             reply=None if reply.output is None else text(reply.output),
-            probs=reply.probs,
-            mass=reply.mass,
-            status=status,
-            answer=None if answer is None else text(answer),
-            score=_score(call, about, status, answer),
+            second_reply=reply.second,
+            answer=None if reply.answer is None else text(reply.answer),
+            score=_score(call, about),
             tokens_in=reply.usage.tokens_in,
             tokens_out=reply.usage.tokens_out,
             usd=reply.usage.usd or 0,
             error=hidden(reply.error),
             info=info,
-            format=name,
-            served_by=reply.served_by,
-            store=reply.store,
-            reference=call.reference,
-            second_reply=reply.second,
-            wrote=reply.wrote,
         )
 
 
@@ -158,12 +142,13 @@ def _holds(design: Design, slot: Slot) -> bool:
     return slot.condition.startswith(CONTROL) or design.holds(slot)
 
 
-def _score(call: Call, about: About, status: str, answer: Any) -> float | None:
-    if status == "failed" or about.measure != "accuracy":
+def _score(call: Call, about: About) -> float | None:
+    reply = call.reply
+    if reply.status == "failed" or about.measure != "accuracy":
         return None
     if not about.choices or call.gold not in about.choices:  # only the task's own grader can tell
-        return call.grade if status == "ok" else 0
-    return call.reply.probs[call.gold] if call.reply.probs else float(answer == call.gold)
+        return call.grade if reply.status == "ok" else 0
+    return reply.probs[call.gold] if reply.probs else float(reply.answer == call.gold)
 
 
 def _order(call: Call) -> tuple[str, int, int, str, int]:
@@ -178,9 +163,8 @@ def _seeds(design: Design, k: int | None) -> Sequence[int]:
 def _regrades(call: Call, before: Call) -> bool:
     if call.grade is None or before.grade is None or call.grade == before.grade:
         return False
-    return bool(
-        (call.reply.output, call.reply.answer, call.gold) == (before.reply.output, before.reply.answer, before.gold)
-    )
+    new, old = call.reply, before.reply
+    return bool((new.output, new.answer, call.gold) == (old.output, old.answer, before.gold))
 
 
 def _blocks(info: Info, slots: Collection[Slot]) -> list[int]:
