@@ -395,9 +395,10 @@ def test_excel_finds_the_sheet_and_the_header(workbook, columns):
 def test_excel_asks_which_sheet(workbook):
     path = workbook(May=[COLUMNS, ROWS[0]], June=[COLUMNS, ROWS[1]])
     assert values(read_table(path, COLUMNS, sheet="june")) == [ROWS[1]]
-    for columns in COLUMNS, ["other"]:
-        with pytest.raises(BadInput, match=r"sheet=.*'May', 'June'"):
-            read_table(path, columns)
+    with pytest.raises(BadInput, match=r"sheet=.*'May', 'June'"):
+        read_table(path, COLUMNS)
+    with pytest.raises(BadInput, match=r"no column 'other'.*'text', 'category'.*'May'.*sheet=.*'June'"):
+        read_table(path, ["other"])
     with pytest.raises(BadInput, match="no sheet 'July'"):
         read_table(path, sheet="July")
 

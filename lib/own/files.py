@@ -75,7 +75,7 @@ def sheets(path: str | Path) -> list[str]:
         if not data.startswith(_ZIP):
             return []
         with opened(data) as book:
-            return book.tables_first()
+            return list(book.tops())
 
 
 @contextmanager

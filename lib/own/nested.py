@@ -94,7 +94,7 @@ def _named(header: Sequence[str], rows: Iterable[Any], columns: Sequence[str]) -
 
 def _choose_list(wrapper: dict[str, Any], columns: Sequence[str], chosen: str | None) -> list[Any]:
     """The one list of records that has the columns; of several, the one that is outermost or that the user chose."""
-    lists = {".".join(keys): records for keys, records in _record_lists(wrapper, (), columns)}
+    lists = dict(_record_lists(wrapper, "", columns))
     if not lists:
         raise BadInput('The JSON has no list of records. Save one list of objects (in pandas: orient="records").')
     if named := [path for path in lists if chosen and fold(path) == fold(chosen)]:
@@ -108,19 +108,17 @@ def _choose_list(wrapper: dict[str, Any], columns: Sequence[str], chosen: str | 
     return lists[best[0]]
 
 
-def _record_lists(
-    parent: dict[str, Any], keys: tuple[str, ...], columns: Sequence[str]
-) -> Iterator[tuple[tuple[str, ...], list[Any]]]:
+def _record_lists(parent: dict[str, Any], prefix: str, columns: Sequence[str]) -> Iterator[tuple[str, list[Any]]]:
     items = list(parent.values())
     if columns and len(items) > 1 and all(isinstance(item, dict) for item in items) and _has_columns(items, columns):
-        yield keys, items  # keyed by id
+        yield prefix[:-1], items  # keyed by id
         return
     for key, value in parent.items():
         if isinstance(value, dict):
-            yield from _record_lists(value, (*keys, key), columns)
+            yield from _record_lists(value, f"{prefix}{key}.", columns)
         elif isinstance(value, list) and any(isinstance(item, dict | list) for item in value):
             header = _header(parent, value)
-            yield (*keys, key), list(_named(header, value, columns)) if header else value
+            yield prefix + key, list(_named(header, value, columns)) if header else value
 
 
 def _header(parent: dict[str, Any], rows: list[Any]) -> list[str]:

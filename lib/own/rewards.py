@@ -3,8 +3,9 @@
 import math
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from numbers import Real
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -35,13 +36,15 @@ def _spelling(value: Any) -> str:
 
 
 def _number(spelling: str) -> float | None:
-    return float(spelling.replace(",", ".")) if _NUMBER.fullmatch(spelling) else None
+    digits, per = (spelling[:-1].rstrip(), 100) if spelling.endswith("%") else (spelling, 1)
+    return float(digits.replace(",", ".")) / per if _NUMBER.fullmatch(digits) else None
 
 
 def _key(spelling: str) -> str | float:
     """What a mapping is looked up by: its key 2 also covers the cells 2.0 and +2."""
     number = _number(spelling)
-    return spelling if number is None or ("," in spelling and _THOUSANDS.fullmatch(spelling)) else number
+    doubtful = spelling.endswith("%") or ("," in spelling and _THOUSANDS.fullmatch(spelling))
+    return spelling if number is None or doubtful else number
 
 
 def _read_mapping(mapping: Mapping[Any, Any]) -> dict[str | float, float]:
@@ -66,57 +69,31 @@ def read_rewards(values: pd.Series, mapping: Mapping[Any, float] | None = None) 
         if (inner := _LIST_OF_ONE.fullmatch(spelling)) and spelling not in given:
             spellings[cell] = inner[2]
     words = _WORDS | _MARKS if _MARKS.keys() <= set(spellings.values()) else _WORDS
+    mapped = {text: given[_key(text)] for text in spellings.values() if given and _key(text) in given}
+    known = dict.fromkeys(_MISSING, math.nan) | words | mapped
+    rewards: dict[str, Any] = {text: known[text] if text in known else _number(text) for text in spellings.values()}
+    # These make sense only if rewards run from 0 to 1.
+    unit_scale = [text for text in rewards if text not in mapped and (text in words or text.endswith("%"))]
 
     def where(spelling: str) -> str:
         at = next(i for i, cell in enumerate(cells) if spellings[cell] == spelling)
         return f"{quoted(cells[at])} in {values.index.name or 'row'} {values.index[at]}"
 
-    def refuse(spelling: str, problem: str) -> NoReturn:
-        raise BadInput(f"The reward {where(spelling)} {problem}")
-
-    rewards: dict[str, float] = {}
-    numbers, unknown = [], []
-    unit_scale = []  # Spellings that make sense only if rewards run from 0 to 1.
-    for spelling in dict.fromkeys(spellings.values()):
-        if given and _key(spelling) in given:
-            rewards[spelling] = given[_key(spelling)]
-        elif spelling in _MISSING:
-            rewards[spelling] = math.nan
-        elif spelling in words:
-            rewards[spelling] = words[spelling]
-            unit_scale.append(spelling)
-        elif (number := _number(spelling.removesuffix("%").rstrip())) is None:
-            unknown.append(spelling)
-        elif math.isinf(number):
-            refuse(spelling, "is infinite. Replace it, or map it to a number with rewards={...}.")
-        elif spelling.endswith("%"):
-            rewards[spelling] = number / 100
-            unit_scale.append(spelling)
-        else:
-            rewards[spelling] = number
-            numbers.append(spelling)
-
-    if unknown:
+    if unknown := [text for text, reward in rewards.items() if reward is None]:
         # No value is suggested: one that was the wrong way round would be pasted in, and flip every label.
-        blanks = ", ".join(f"{quoted(spelling)}: ..." for spelling in unknown[:8])
-        refuse(
-            unknown[0],
-            f"is not a number or a known word. Give each word its number with rewards={{{blanks}}}, "
-            "or None to skip its rows.",
-        )
-    if unclear := _unclear_number(numbers):
-        refuse(
-            unclear,
-            "could have a decimal mark or a thousands separator. Write rewards with a decimal point "
-            "and no thousands separator, or say what it means with rewards={...}.",
-        )
+        blanks = ", ".join(f"{quoted(text)}: ..." for text in unknown[:8])
+        fix = f"Give each word its number with rewards={{{blanks}}}, or None to skip its rows"
+        raise BadInput(f"The reward {where(unknown[0])} is not a number or a known word. {fix}.")
+    if infinite := [text for text, reward in rewards.items() if math.isinf(reward)]:
+        raise BadInput(f"The reward {where(infinite[0])} is infinite. Replace it, or map it with rewards={{...}}.")
+    if unclear := _unclear_number([text for text in rewards if text not in known and not text.endswith("%")]):
+        fix = "Write rewards with a decimal point and no thousands separator, or say what it means with rewards={...}"
+        raise BadInput(f"The reward {where(unclear)} could have a decimal mark or a thousands separator. {fix}.")
     if unit_scale and (outside := [text for text, reward in rewards.items() if reward < 0 or reward > 1]):
-        refuse(
-            outside[0],
-            f"is outside 0 to 1, the scale of {where(unit_scale[0])}. Put them on one scale with rewards={{...}}.",
-        )
+        fix = "Put them on one scale with rewards={...}"
+        raise BadInput(f"The reward {where(outside[0])} is outside 0 to 1, the scale of {where(unit_scale[0])}. {fix}.")
     if "negative" in unit_scale and rewards.get("neutral") == 0:
-        refuse("neutral", "would equal 'negative', which is 0. Give all three a value in rewards={...}.")
+        raise BadInput("The reward 'neutral' would equal 'negative', which is 0. Map all three with rewards={...}.")
     return pd.Series([rewards[spellings[cell]] for cell in cells], index=values.index, name=values.name, dtype=float)
 
 
@@ -166,10 +143,8 @@ def infer_range(rewards: Sequence[float], declared: tuple[float, float] | None =
 
 
 def _check_range(declared: Any) -> tuple[float, float]:
-    try:
+    with suppress(TypeError, ValueError):
         low, high = declared
         if math.isfinite(low) and math.isfinite(high) and low < high:
             return float(low), float(high)
-    except (TypeError, ValueError):
-        pass
     raise BadInput(f"reward_range=(low, high) takes two finite numbers with low < high, not {declared!r}.")

@@ -40,19 +40,19 @@ class Workbook:
         self._stale = b'fullCalcOnLoad="1"' in archive.read("xl/workbook.xml")
         self._data = data
         self._formulas = self._open(data_only=False)
-        self._visible: list[str] = [page.title for page in self._formulas.worksheets if page.sheet_state == "visible"]
 
-    def tables_first(self) -> list[str]:
-        """So that a form opens on the data, and not on a read-me."""
-        tops = {name: self._rows(name, HEADER_ROWS) for name in self._visible}
-        return sorted(tops, key=lambda name: -sum(len(filled(row)) > 1 for row in tops[name]))
+    def tops(self) -> dict[str, list[Row]]:
+        """The first rows of each visible sheet. Tables come first, so that a form doesn't open on a read-me."""
+        visible = (page.title for page in self._formulas.worksheets if page.sheet_state == "visible")
+        tops = {name: self._rows(name, HEADER_ROWS) for name in visible}
+        return dict(sorted(tops.items(), key=lambda top: -sum(len(filled(row)) > 1 for row in top[1])))
 
     def table(self, columns: Sequence[str], sheet: str | None) -> pd.DataFrame:
         name = self._choose(columns, sheet)
         try:
             table = to_table(iter(self._rows(name)), columns, "row")
         except BadInput as error:
-            others = [other for other in self.tables_first() if other != name]
+            others = [other for other in self.tops() if other != name]
             hint = f" That is the sheet {name!r}; pick another with sheet=, from: {listing(others)}." if others else ""
             raise BadInput(f"{error}{hint}") from error
         for column in columns:
@@ -70,14 +70,11 @@ class Workbook:
                 if fold(name) == fold(sheet):
                     return name
             raise BadInput(f"There is no sheet {sheet!r}. Choose from: {listing(names)}.")
-        tops = {name: top for name in self._visible if (top := self._rows(name, HEADER_ROWS))}
-        if len(tops) <= 1:
-            return next(iter(tops or names))
+        tops = {name: top for name, top in self.tops().items() if top}
         fitting = [name for name, top in tops.items() if names_all(top[find_header(top, columns)], columns)]
-        if len(fitting) == 1 or not columns:
-            return fitting[0] if columns else self.tables_first()[0]
-        problem = f"{'Several sheets have' if fitting else 'No sheet has'} the columns {listing(columns)}"
-        raise BadInput(f"{problem}. Name one with sheet=, from: {listing(fitting or tops)}.")
+        if columns and len(fitting) > 1:
+            raise BadInput(f"Several sheets have these columns. Name one with sheet=, from: {listing(fitting)}.")
+        return [*fitting, *tops, *names][0]
 
     def _open(self, *, data_only: bool) -> Any:
         return openpyxl.load_workbook(BytesIO(self._data), read_only=True, data_only=data_only, keep_links=False)

@@ -41,9 +41,9 @@ class Part(NamedTuple):
     usd: float = 0.0
 
 
-def version_of(line: Line) -> Any:
+def version_of(line: Any) -> Any:
     """The format that a header or the folder's marker names, or None for any other line."""
-    return line.get("format")
+    return line.get("format") if isinstance(line, dict) else None
 
 
 def booking_line(usd: float) -> Line:

@@ -157,8 +157,10 @@ def _lines(path: Path, damaged: list[bytes]) -> Iterator[Line]:
 
 
 def _check_format(folder: Path) -> None:
-    for path in (*folder.glob(MARKER), *_files(folder)):
-        version = format1.version_of(next(_lines(path, []), {}))
+    firsts = [next(_lines(path, []), {}) for path in _files(folder)]
+    with suppress(OSError, ValueError):  # every file repeats the version
+        firsts.append(json.loads((folder / MARKER).read_bytes()))
+    for version in map(format1.version_of, firsts):
         if version not in (None, FORMAT):
             raise BadInput(
                 f"{folder} holds results of format {version}, which is newer than this rewardflip reads ({FORMAT}). "
