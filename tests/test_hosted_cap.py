@@ -104,6 +104,25 @@ def test_a_priced_reply_needs_a_limit(server):
             opened(server, SERVER, ROUTES, price=(2, 10), settings=settings)
 
 
+@pytest.mark.parametrize(
+    ("spec", "other", "standard"),
+    [
+        (GPT, {"service_tier": "priority"}, {"service_tier": "default"}),
+        (GPT, {"service_tier": "flex"}, {"service_tier": None}),
+        (GPT, {"prompt_cache_options": {"ttl": "12h"}}, {"prompt_cache_options": {"ttl": "30m"}}),
+        (HAIKU, {"speed": "fast"}, {"speed": "standard", "service_tier": "standard_only"}),
+        (HAIKU, {"inference_geo": "us"}, {"inference_geo": "global"}),
+        (HAIKU, {"cache_control": {"type": "ephemeral", "ttl": "1h"}}, {"cache_control": {"type": "ephemeral"}}),
+    ],
+)
+def test_a_setting_that_changes_the_price_needs_a_given_one(server, spec, other, standard):
+    with pytest.raises(lib.BadInput, match=f"No price is known for {spec} with .*=.*--price"):
+        opened(server, spec, ROUTES, settings=other)
+    assert opened(server, spec, ROUTES, settings=other, price=(4, 20)).price.input == 4
+    assert opened(server, spec, ROUTES, settings=standard).price == price_of(spec, None)
+    assert opened(server, SERVER, ROUTES, settings=other).free
+
+
 def test_long_prompts_get_their_higher_price(server):
     haiku, gpt = price_of(HAIKU, None), price_of(GPT, (1, 10))
     assert [haiku.usd(100_000, 0), haiku.usd(200_000, 0), haiku.usd(1, 1000, cache_read=200_000)] == pytest.approx(

@@ -11,7 +11,7 @@ from loopback_runs import GPT, NAMES_77, ONE_SEED, SERVER, asking, loopback, ope
 
 import lib
 from benchmarks.loopback import ROUTES, Error, reads_labels
-from lib.models.hosted.logprobs import as_lines, read, spellings_of, tokenized
+from lib.models.hosted.exact import as_lines, read, spellings_of, tokenized
 
 FILLERS = {f"word{n}": 0.004 - n * 1e-5 for n in range(30)}
 

@@ -13,6 +13,18 @@ from .cost import Budget, Price
 Answers = Generator[tuple[Request, Reply], None, None]
 
 
+class Options(NamedTuple):
+    """What a spec is opened with."""
+
+    readout: str | None = None
+    settings: Mapping[str, Any] | None = None
+    thinking: bool = False
+    base_url: str | None = None
+    price: Sequence[float] | None = None
+    concurrency: int | None = None
+    timeout: float | None = None  # the most seconds that a request may take as a whole
+
+
 class Cost(NamedTuple):
     usd: float = 0.0  # likely
     most: float = 0.0  # at worst

@@ -3,7 +3,6 @@
 import time
 from collections import Counter, deque
 from collections.abc import Iterable
-from weakref import WeakKeyDictionary
 
 from ...common.calls import Reply, Request
 
@@ -22,20 +21,19 @@ class PromptCache:
 
     def __init__(self, offered: bool) -> None:
         self.offered = offered
-        self._starts: WeakKeyDictionary[Request, int] = WeakKeyDictionary()
         self._shared: set[int] = set()
         self.writers: dict[int, Request] = {}  # for each start, the call that the others wait for
         self._used_at: dict[int, float] = {}
 
     def expect(self, requests: Iterable[Request]) -> None:
         """The calls of a whole run: its pilot may ask one question about a memory long before the rest."""
-        counts = Counter(map(self._long_start, requests))
-        self._shared |= {start for start, count in counts.items() if start is not None and count > 1}
+        counts = Counter(_start(request) for request in requests if shared_size(request) >= SHORTEST)
+        self._shared |= {start for start, count in counts.items() if count > 1}
 
     def start(self, request: Request) -> int | None:
         """Names the start that this request should mark, if any."""
-        start = self._long_start(request)
-        return start if start in self._shared else None
+        start = _start(request)
+        return start if self.offered and start in self._shared else None
 
     def take(self, queue: deque[Request]) -> Request | None:
         """The first request that needn't wait for another to write its start."""
@@ -57,7 +55,6 @@ class PromptCache:
         if reply.status != "failed":
             self._used_at[start] = time.monotonic()
 
-    def _long_start(self, request: Request) -> int | None:
-        if self.offered and request not in self._starts and shared_size(request) >= SHORTEST:
-            self._starts[request] = hash((request.system, request.turns, request.prompt[: request.shared]))
-        return self._starts.get(request) if self.offered else None
+
+def _start(request: Request) -> int:
+    return hash((request.system, request.turns, request.prompt[: request.shared]))

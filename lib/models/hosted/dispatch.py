@@ -1,11 +1,11 @@
 """Runs calls side by side, under a cap, with retries and deadlines. Threads, so it works inside an event loop too."""
 
 import random
-import threading
 import time
 from collections import deque
 from dataclasses import dataclass
 from queue import Empty, SimpleQueue
+from threading import Thread, current_thread
 from typing import TYPE_CHECKING
 
 from ...common import notices
@@ -14,7 +14,7 @@ from ...errors import Stopped
 from ...plain import dollars
 from ..base import Answers
 from ..cost import Budget
-from .wire import Exchange, Fault, Heard, Post, Rejected, stopped
+from .wire import Exchange, Fault, Heard, Post, Rejected
 
 if TYPE_CHECKING:
     from .model import Hosted
@@ -33,14 +33,9 @@ class _Call:
     exchange: Exchange[Reply]
     post: Post
     attempts: int = 0
-    usd: float = 0.0
-
-
-@dataclass(eq=False)
-class _Flight:
-    call: _Call
-    since: float
-    held: float  # dollars
+    usd: float = 0.0  # for the posts that were answered
+    held: float = 0.0  # dollars, for the one in flight
+    sent_at: float = 0.0
 
 
 class Dispatcher:
@@ -51,115 +46,104 @@ class Dispatcher:
         self.longest_silence = max(self.timeout, min(2 * self.timeout, LONGEST_SILENCE))
         self.proven = False  # one call at a time until one works, so that a bad key or request costs one
         self.allowed = 1.0
-        self.flying: list[_Flight] = []  # oldest first
-        self.landed: SimpleQueue[tuple[_Flight, Heard | Fault | BaseException]] = SimpleQueue()
+        self.flying: dict[Thread, _Call] = {}  # oldest first
+        self.landed: SimpleQueue[tuple[Thread, Heard | Fault | BaseException]] = SimpleQueue()
         self.due: dict[_Call, float] = {}  # calls that are under way, and when each may post again
         self.paused_until = self.heard_at = 0.0
         self.limited_since: float | None = None
         self.failed_in_a_row = 0
-        self.lost: list[_Flight] = []  # before any reply had shown what one may cost
+        self.lost: list[float] = []  # dollars held for posts that failed before any reply had shown what one may cost
         self.reported = False
-        self.stop: Stopped | None = None  # the first reason that came
+        self.stops: list[Stopped] = []
 
     def answers(self, queue: deque[Request], budget: Budget) -> Answers:
         self.budget, self.heard_at = budget, time.monotonic()
         # After a reason to stop, calls in flight are still collected: they are paid for.
-        while self.flying or (not self.stop and (queue or self.due)):
+        while self.flying or (not self.stops and (queue or self.due)):
             self._launch(queue)
             if (landing := self._next_landing()) and (reply := self._land(*landing)):
-                request = landing[0].call.request
+                request = landing[0].request
                 self.model.cache.answered(request, reply)
                 yield request, reply
                 self.heard_at = time.monotonic() if reply.status != "failed" else self.heard_at
         notices.status("")
-        if self.stop:
-            raise self.stop
+        if self.stops:
+            raise self.stops[0]
 
-    def _stop(self, message: str, guard: str | None = None) -> None:
-        self.stop = self.stop or stopped(message, guard)
+    def _stop(self, message: str) -> None:
+        self.stops.append(Stopped(message))
 
     def _launch(self, queue: deque[Request]) -> None:
-        while not self.stop and len(self.flying) < int(self.allowed) and time.monotonic() >= self.paused_until:
+        while not self.stops and len(self.flying) < int(self.allowed) and time.monotonic() >= self.paused_until:
             call = next((call for call, when in self.due.items() if when <= time.monotonic()), None)
             # New calls wait while many are failing, so that an outage is met with few calls.
             if call is None and len(self.due) < self.allowed and (request := self.model.cache.take(queue)):
                 exchange = self.model.call(request)
                 call = _Call(request, exchange, next(exchange))
+                self.due[call] = 0.0
             if call is None:
                 return
-            if not self.budget.hold(held := self.model.meter.worst(call.post)):
-                self.due[call] = 0.0
+            if not self.budget.hold(held := self.model.worst(call.post)):
                 if not self.flying:
                     self._stop(f"The next call could cost {dollars(held)}, and pass the cap of ${self.budget.cap:g}.")
                 return
-            self.due.pop(call, None)
-            self.flying.append(_Flight(call, time.monotonic(), held))
+            del self.due[call]
             # A daemon, so that an interrupt never waits for a call that hangs.
-            threading.Thread(target=self._fly, args=(self.flying[-1],), daemon=True).start()
+            thread = Thread(target=self._fly, args=(call.post,), daemon=True)
+            self.flying[thread], call.held, call.sent_at = call, held, time.monotonic()
+            thread.start()
 
-    def _fly(self, flight: _Flight) -> None:
+    def _fly(self, post: Post) -> None:
         try:
-            self.landed.put((flight, self.model.send(flight.call.post)))
+            self.landed.put((current_thread(), self.model.send(post)))
         except BaseException as error:
-            self.landed.put((flight, error))
+            self.landed.put((current_thread(), error))
 
-    def _next_landing(self) -> tuple[_Flight, Heard | Fault] | None:
+    def _next_landing(self) -> tuple[_Call, Heard | Fault] | None:
         """An outcome that has come, or the end of a flight that is overdue."""
         if self.landed.empty() and (overdue := self._overdue()):
             self.allowed = max(self.allowed / 2, 1)  # it may have waited in the server's own queue
-            return overdue, Fault(f"No whole reply from {self.name} within {self.timeout:g} s.", maybe_billed=True)
-        self._tell_of_waiting()
+            message = f"No whole reply from {self.name} within {self.timeout:g} s."
+            return self.flying.pop(overdue), Fault(message, maybe_billed=True)
         try:
-            flight, outcome = self.landed.get(timeout=0.02 if self.due or not self.flying else 0.2)
+            thread, outcome = self.landed.get(timeout=0.02 if self.due or not self.flying else 0.2)
         except Empty:
             return None
         if isinstance(outcome, BaseException):
             raise outcome
-        return (flight, outcome) if flight in self.flying else None
+        return (self.flying.pop(thread), outcome) if thread in self.flying else None
 
-    def _overdue(self) -> _Flight | None:
-        now = time.monotonic()
-        silent = now - self.heard_at > self.longest_silence
-        if silent:
+    def _overdue(self) -> Thread | None:
+        """The oldest flight, if it is to be given up."""
+        now, oldest = time.monotonic(), next(iter(self.flying), None)
+        waited, silence = now - self.flying[oldest].sent_at if oldest else 0.0, now - self.heard_at
+        if max(waited, silence) >= REPORT_AFTER and not self.reported:
+            self.reported = True
+            notices.say(
+                f"{self.name} has kept a call waiting for {REPORT_AFTER:g} s. A call may take {self.timeout:g} s "
+                f"(--timeout), and the run stops after {self.longest_silence:g} s with no reply at all."
+            )
+        if silence > self.longest_silence:
             self._stop(
                 f"{self.name} has given no reply for {self.longest_silence:g} s. Check that it is running. If it is "
                 f"only slow, lower --concurrency, or allow each call more than {self.timeout:g} s with --timeout."
             )
-        if self.flying and (silent or now - self.flying[0].since > self.timeout):
-            return self.flying[0]
-        return None
+            return oldest
+        return oldest if waited > self.timeout else None
 
-    def _tell_of_waiting(self) -> None:
-        now = time.monotonic()
-        waited = now - min([self.heard_at, *(flight.since for flight in self.flying[:1])])
-        if now < self.paused_until:
-            notices.status("waiting for a rate limit to lift")
-        elif waited >= REPORT_AFTER:
-            notices.status(f"waiting {waited // 10 * 10:.0f} s for a reply")
-            if not self.reported:
-                self.reported = True
-                notices.say(
-                    f"{self.name} has kept a call waiting for {waited:.0f} s. A call may take {self.timeout:g} s "
-                    f"(--timeout), and the run stops after {self.longest_silence:g} s with no reply at all."
-                )
-        else:
-            retrying = any(call.attempts for call in (*self.due, *(flight.call for flight in self.flying)))
-            notices.status("retrying after a fault" if retrying else "")
-
-    def _land(self, flight: _Flight, outcome: Heard | Fault) -> Reply | None:
-        self.flying.remove(flight)
-        call, held = flight.call, flight.held
+    def _land(self, call: _Call, outcome: Heard | Fault) -> Reply | None:
         if isinstance(outcome, Fault):
-            self.budget.settle(held, held if outcome.maybe_billed else 0.0)
-            self.lost += [flight] if outcome.maybe_billed and not self.proven else []
-            rejected = outcome.rejected or (call.post.optional and call.attempts + 1 == ATTEMPTS)
-            return self._advance(call, outcome) if rejected else self._retry(call, outcome)
+            self.budget.settle(call.held, call.held if outcome.maybe_billed else 0.0)
+            self.lost += [call.held] if outcome.maybe_billed and not self.proven else []
+            stop = outcome.stop or (Rejected if call.post.optional and call.attempts + 1 == ATTEMPTS else None)
+            return self._advance(call, stop(outcome.message)) if stop else self._retry(call, outcome)
         usd = outcome.reply.usage.usd or 0.0
-        self.budget.settle(held, usd)
+        self.budget.settle(call.held, usd)
         while self.lost:
-            self.budget.settle(0.0, max(usd - self.lost.pop().held, 0.0))
+            self.budget.settle(0.0, max(usd - self.lost.pop(), 0.0))
         call.usd += usd
         self.heard_at, self.limited_since, self.failed_in_a_row = time.monotonic(), None, 0
+        notices.status("")
         reply = self._advance(call, outcome)
         if reply and (self.proven or reply.status != "refused"):
             most = self.model.at_once
@@ -167,27 +151,22 @@ class Dispatcher:
             self.proven = True
         return reply
 
-    def _advance(self, call: _Call, outcome: Heard | Fault) -> Reply | None:
+    def _advance(self, call: _Call, outcome: Heard | Stopped) -> Reply | None:
         """Hands the outcome to the call's exchange, which either ends or has another post."""
         try:
-            if isinstance(outcome, Fault):
-                call.post = call.exchange.throw(Rejected(outcome.message))
-            else:
-                call.post = call.exchange.send(outcome)
+            call.post = call.exchange.send(outcome) if isinstance(outcome, Heard) else call.exchange.throw(outcome)
+            call.attempts, self.due[call] = 0, 0.0
         except StopIteration as end:
             reply: Reply = end.value
             reply.usage = reply.usage._replace(usd=call.usd)
             return reply
         except Stopped as stop:
-            self.stop = self.stop or stop
-        else:
-            call.attempts, self.due[call] = 0, 0.0
+            self.stops.append(stop)
         return None
 
     def _retry(self, call: _Call, fault: Fault) -> Reply | None:
-        if fault.fatal:
-            self._stop(fault.message, fault.guard)
-        elif fault.wait > PATIENCE:
+        notices.status("waiting for a rate limit to lift" if fault.slow_down else "retrying after a fault")
+        if fault.wait > PATIENCE:
             self._stop(f"{fault.message} The service asks for a wait of {fault.wait:,.0f} s.")
         elif fault.slow_down:
             self._pause(fault)

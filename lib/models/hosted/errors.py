@@ -3,12 +3,12 @@
 import re
 import time
 from collections.abc import Mapping
-from dataclasses import replace
 from email.utils import parsedate_to_datetime
 from typing import Any
 
 from ...common.calls import Reply
-from .wire import Fault, Heard
+from ...errors import Stopped
+from .wire import Fault, Heard, Rejected, Unfit
 
 _FLAGGED = re.compile(r'"(invalid_prompt|content_filter)"')  # OpenAI's code, and Azure's
 _MODERATED = re.compile("flagged|moderation|guardrail", re.IGNORECASE)
@@ -16,6 +16,11 @@ _OUT_OF_CREDIT = re.compile(
     "credit balance|credit_balance|billing_error|billing_not_active|insufficient_quota|spend_limit", re.IGNORECASE
 )
 _TOO_LONG = re.compile(r"context[ _](size|length|window)|prompt is too long", re.IGNORECASE)
+_BROKE_OFF = {
+    "stop_reason": ("schema_enforcement_failed",),
+    "status": ("failed", "cancelled"),
+    "finish_reason": ("error", "abort"),
+}
 
 
 def http_error(name: str, status: int, said: str, headers: Mapping[str, str]) -> Heard | Fault:
@@ -27,10 +32,10 @@ def http_error(name: str, status: int, said: str, headers: Mapping[str, str]) ->
     if status == 402 and "openrouter_in_flight_budget" in said:
         return Fault(f"The calls in flight have taken up the account's credit {detail}", slow_down=True, wait=wait)
     if status == 402 or _OUT_OF_CREDIT.search(said):
-        return Fault(f"The account is out of credit, or has reached its spending limit {detail}", fatal=True)
+        return Fault(f"The account is out of credit, or has reached its spending limit {detail}", Stopped)
     if status in (401, 403):
         # Services quote part of a rejected key, which no rule for secrets can recognise.
-        return Fault(f"The key was rejected, or may not use this model ({name}, HTTP {status}).", fatal=True)
+        return Fault(f"The key was rejected, or may not use this model ({name}, HTTP {status}).", Stopped)
     if status in (429, 529):
         cause = "The rate limit was reached" if status == 429 else "The service is overloaded"
         return Fault(f"{cause} {detail}", slow_down=True, wait=wait)
@@ -38,12 +43,19 @@ def http_error(name: str, status: int, said: str, headers: Mapping[str, str]) ->
         # Unlike a refusal to begin, a failure may have come after the model had answered.
         return Fault(f"The service failed {detail}", wait=wait, maybe_billed=True)
     if "anthropic-workspace-id" in said:
-        return Fault(f"This key needs a workspace: set ANTHROPIC_WORKSPACE_ID to its id {detail}", fatal=True)
+        return Fault(f"This key needs a workspace: set ANTHROPIC_WORKSPACE_ID to its id {detail}", Stopped)
     if _TOO_LONG.search(said):
-        advice = "The model's context is too small: enlarge it, or use a smaller memory"
-        return Fault(f"{advice} {detail}", fatal=True, guard="request")
+        return Fault(f"The model's context is too small: enlarge it, or use a smaller memory {detail}", Unfit)
     advice = "The request was rejected; check the model's name, the address and the settings"
-    return Fault(f"{advice} {detail}", fatal=True, rejected=status in (400, 422))
+    return Fault(f"{advice} {detail}", Rejected if status in (400, 422) else Stopped)
+
+
+def error_of(answer: dict[str, Any]) -> Any:
+    """What went wrong, if an answer with status 200 says that something did, in any of the formats."""
+    parts = (answer, (answer.get("choices") or [{}])[0])
+    errors = [part["error"] for part in parts if part.get("error")]
+    errors += [f"{name} {part[name]}" for part in parts for name, bad in _BROKE_OFF.items() if part.get(name) in bad]
+    return errors[0] if errors else None
 
 
 def error_in_reply(name: str, code: Any, said: str) -> Heard | Fault:
@@ -51,7 +63,7 @@ def error_in_reply(name: str, code: Any, said: str) -> Heard | Fault:
     if code not in (401, 402, 403, 429) and not (_FLAGGED.search(said) or _OUT_OF_CREDIT.search(said)):
         return Fault(f"The service failed while it answered ({name}: {said[:500]}).", maybe_billed=True)
     outcome = http_error(name, code if code in (401, 402, 403, 429) else 400, said, {})
-    return replace(outcome, maybe_billed=True) if isinstance(outcome, Fault) else outcome
+    return outcome._replace(maybe_billed=True) if isinstance(outcome, Fault) else outcome
 
 
 def _retry_after(headers: Mapping[str, str]) -> float:

@@ -6,30 +6,26 @@ import os
 import sys
 import time
 from collections import deque
-from collections.abc import Iterable, Mapping, Sequence
-from functools import partial
+from collections.abc import Iterable, Sequence
+from functools import cache, partial
 from typing import Any
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qsl, urlsplit
 
-from ...common.calls import Card, Reply, Request
-from ...common.designs import whole
+from ...common.calls import Card, Reply, Request, Usage
 from ...common.secrets import hidden, secret
 from ...errors import BadInput
-from ...plain import plain, text
-from ..base import Answers, Cost, Model
+from ...plain import plain, text, whole
+from ..base import Answers, Cost, Model, Options
 from ..cost import Budget, price_of
 from ..extras import require
 from . import names
 from .caching import SHORTEST, PromptCache, shared_size
-from .context import ContextCheck
+from .checks import ContextCheck, RepeatCheck
 from .dispatch import LONGEST_SILENCE, Dispatcher
-from .errors import error_in_reply, http_error
-from .exact import DRAWS, ExactReadout
-from .logprobs import Spelling, spellings_of
-from .meter import Meter
-from .repeats import RepeatCheck
-from .settings import LIMIT, OPTIONS, as_saved, checked, masked, most_tokens, without
-from .wire import Exchange, Fault, Heard, Post, Rejected, amount
+from .errors import error_in_reply, error_of, http_error
+from .exact import DRAWS, ExactReadout, Spelling, spellings_of
+from .settings import LIMIT, OPTIONS, THINKING_TOKENS, as_saved, checked, masked, most_tokens, repricing, without
+from .wire import Exchange, Fault, Heard, Post, Rejected, Tokens, amount
 
 BYTES_A_TOKEN = 2.7  # a cautious rate for prompts full of codes and made-up names
 FRAMING = 64  # bytes that stand for a chat's own tokens, and a quarter of that for each further message
@@ -41,7 +37,7 @@ _RESERVED = ("model", "messages", "input", "instructions", "system", "stream", "
 
 
 class Hosted(Model):
-    """A subclass writes one wire format. `timeout` is the most seconds that a request may take as a whole."""
+    """A subclass writes one wire format."""
 
     sdk_name: str
     key_name: str
@@ -51,30 +47,23 @@ class Hosted(Model):
     usual_concurrency = 16
     vendor = True  # it charges, bills a cached prompt at less, and rejects a prompt that it can't hold
 
-    def __init__(
-        self,
-        spec: str,
-        *,
-        reply_tokens: int,
-        readout: str | None = None,
-        settings: Mapping[str, Any] | None = None,
-        thinking: bool = False,
-        base_url: str | None = None,
-        price: Sequence[float] | None = None,
-        concurrency: int | None = None,
-        timeout: float | None = None,
-    ) -> None:
-        self.name, self.id, self.readout = spec, spec.partition(":")[2], readout or "sample"
-        given = plain(settings or {})
-        timeout, concurrency = given.get("timeout", timeout), given.get("concurrency", concurrency)
+    def __init__(self, spec: str, reply_tokens: int, options: Options) -> None:
+        self.name, self.id, self.readout = spec, spec.partition(":")[2], options.readout or "sample"
+        given, base_url, thinking = plain(options.settings or {}), options.base_url, options.thinking
+        timeout, concurrency = given.get("timeout", options.timeout), given.get("concurrency", options.concurrency)
         # Else the SDK would go where the environment says, and a proxy's replies be saved as the vendor's.
         preset = os.environ.get(f"{self.sdk_name.upper()}_BASE_URL", "").rstrip("/") if self.vendor else ""
         self._preset = not base_url and preset not in ("", self.home)
         self.address = checked(base_url or preset) if base_url or self._preset else ""
-        self.price = price_of(spec, price)
-        if self.price is None and self.vendor:
-            raise BadInput(f"No price is known for {spec}. Give --price IN,OUT in dollars per million tokens.")
-        self.priced, self.free, self.software = self.price is not None, False, (self.sdk_name,)
+        self.price = price_of(spec, options.price)
+        if self.vendor and options.price is None and (not self.price or any(repricing(given))):
+            what = " with ".join([spec, *repricing(given)])
+            raise BadInput(
+                f"No price is known for {what}. Give --price IN,OUT[,CACHE_READ,CACHE_WRITE] in dollars per million "
+                "tokens."
+            )
+        self.priced, self.software = self.price is not None, (self.sdk_name,)
+        self.free = not self.vendor and urlsplit(self.address).hostname in ("localhost", "127.0.0.1", "::1")
         self.at_once = whole("concurrency", self.usual_concurrency if concurrency is None else concurrency, 1, 512)
         self.width = 8 * self.at_once
 
@@ -98,11 +87,13 @@ class Hosted(Model):
         self.sdk = require(self.sdk_name, self.sdk_name)
         self.cache = PromptCache(offered=self.vendor)
         self.exact = ExactReadout(self.name)
-        self.meter = Meter(self.price)
         self.repeats = RepeatCheck(self.name, self.probe)
         self.resumed = self.settled = False  # a saved run, or this one, has had answers under these settings
         self._holds_names = self.readout == "sample"  # under a schema, all probability would seem to be on answers
-        self._spellings: dict[tuple[str, ...], list[Spelling]] = {}
+        self._spellings = cache(self.spell)
+        # These two are learned from a service that bills more than it was sent, or than the limit allows.
+        self._tokens_a_byte = 1.0  # no tokenizer exceeds this, unless the service adds text of its own
+        self._overrun = 0  # tokens past the limit: some servers don't hold thinking to it
 
     def leave_out(self, left_out: set[str]) -> None:
         """`sent` goes to the service, and `settings` to the results."""
@@ -114,27 +105,17 @@ class Hosted(Model):
     def defaults(self, thinking: bool, reply_tokens: int, given: dict[str, Any]) -> dict[str, Any]:
         raise NotImplementedError
 
-    def key(self) -> str:
-        raise NotImplementedError
-
     def connect(self, **options: Any) -> Any:
         """The SDK resource whose `create` makes a call."""
         raise NotImplementedError
 
-    def body(self, request: Request, marked: bool) -> dict[str, Any]:
-        """`marked` asks for the prompt's shared start to be cached."""
+    def write(self, request: Request) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The body and the settings of its post."""
         raise NotImplementedError
-
-    def settings_for(self, request: Request) -> dict[str, Any]:
-        return dict(self.sent)
 
     def held_to(self, schema: dict[str, Any]) -> dict[str, Any]:
         """The settings that hold a reply to a JSON schema."""
         raise NotImplementedError
-
-    def error(self, answer: dict[str, Any]) -> Any:
-        """What went wrong, if an answer with status 200 says that something did."""
-        return answer.get("error")
 
     def read(self, answer: dict[str, Any]) -> Heard:
         raise NotImplementedError
@@ -166,7 +147,27 @@ class Hosted(Model):
         return DRAWS if self.readout == "exact" else 0
 
     def at_most(self, request: Request) -> float:
-        return self.meter.worst(self.post(request)) if self.price else 0.0
+        return self.worst(self.post(request)) if self.price else 0.0
+
+    def worst(self, post: Post) -> float:
+        """As if the cache were missed and written, which can always happen."""
+        tokens_out = most_tokens(post.settings) + self._overrun
+        return self.price.at_most(post.size * self._tokens_a_byte, tokens_out) if self.price else 0.0
+
+    def _note_output(self, tokens: int, limit: float) -> None:
+        if tokens > limit + 1:  # some count the token that ends a reply
+            self._overrun = max(self._overrun, 2 * tokens, THINKING_TOKENS if tokens > 2 * limit else 0)
+
+    def _billed(self, post: Post, tokens: Tokens | None, usage: Any) -> Usage:
+        """What isn't reported is booked at its worst. Some services state a cost too, which counts if it is higher."""
+        stated = amount(usage.get("cost")) if self.price and isinstance(usage, dict) else 0.0
+        if not tokens:
+            return Usage(usd=max(self.worst(post), stated))
+        limit = most_tokens(post.settings)
+        self._tokens_a_byte = max(self._tokens_a_byte, 1.2 * tokens.prompt / post.size)
+        self._note_output(tokens.output, limit)
+        usd = self.price.usd(tokens.fresh, tokens.output or limit, *tokens[2:]) if self.price else 0.0
+        return Usage(tokens.prompt, tokens.output, max(usd, stated))
 
     # A run
 
@@ -174,7 +175,7 @@ class Hosted(Model):
         """Goes on with a saved series that differs only in its keys, or in optional settings that it lacks."""
         for reply in replies:
             if not self.vendor:
-                self.meter.note_output(reply.usage.tokens_out or 0, self.limit + SECOND_REPLY)
+                self._note_output(reply.usage.tokens_out or 0, self.limit + SECOND_REPLY)
             if reply.receipt:
                 self.repeats.note(reply.receipt)
         if self.settled:
@@ -194,10 +195,16 @@ class Hosted(Model):
             self.settings, self.resumed, self.exact.works = card.settings, True, True
 
     def prepare(self, longest: Sequence[Request]) -> None:
+        key = secret(self.key_name)
+        if self.vendor and not key:
+            raise BadInput(
+                f"{self.name} needs a key. Set {self.key_name} in the environment, or add it to Colab's secrets and "
+                "give this notebook access."
+            )
         url, _, query = (self.address or self.home).partition("?")
         # Retries are ours: the SDKs' would escape the cap, retry spent credit, and wait without bound.
         self._endpoint = self.connect(
-            api_key=self.key(),
+            api_key=key or "no-key-needed",  # else the SDK would fall back on OPENAI_API_KEY
             base_url=url,
             default_query=dict(parse_qsl(query)),
             max_retries=0,
@@ -226,14 +233,10 @@ class Hosted(Model):
         yield from self.context.check(request, heard)
         if self.readout == "sample" or heard.reply.status == "refused":
             return names.decoded(heard.reply, request.choices) if request.names_only else heard.reply
-        if request.choices not in self._spellings:
-            self._spellings[request.choices] = yield from self.spell(request.choices)
-        spellings = self._spellings[request.choices]
-        go_on = partial(self.go_on, request)
+        spellings, go_on = self._spellings(request.choices), partial(self.go_on, request)
         return (yield from self.exact.reply(request, heard, spellings, go_on, self.follow_ups(request)))
 
-    def spell(self, choices: Sequence[str]) -> Exchange[list[Spelling]]:
-        yield from ()  # only some servers can be asked for their tokens
+    def spell(self, choices: Sequence[str]) -> list[Spelling]:
         return spellings_of(choices)
 
     def ask(self, request: Request) -> Exchange[Heard]:
@@ -249,30 +252,27 @@ class Hosted(Model):
         """The next token after a begun reply, with a longer list of candidates if `wide`. None if it can't be had."""
         return None if begun or wide else (yield self.post(request))
 
-    def probe(self, request: Request) -> Exchange[Heard]:
+    def probe(self, request: Request) -> Post:
         """For a check, which wants only the reply's id or its counts."""
-        return (yield self.post(request))
+        shorter = not self.vendor and self.sent.get("max_tokens", 0) > 16
+        return self.post(request, max_tokens=16) if shorter else self.post(request)
 
     def post(self, request: Request, **changes: Any) -> Post:
-        settings, size = self.settings_for(request), _size(request)
+        (body, settings), size = self.write(request), _size(request)
         if request.names_only and request.choices:
             limits = [name for name, value in settings.items() if LIMIT.fullmatch(name) and amount(value)]
-            settings |= {name: settings[name] + names.room(request.choices) for name in limits}
+            settings = settings | {name: settings[name] + names.room(request.choices) for name in limits}
         if self._held(request):
             settings, size = settings | self.held_to(names.schema(request.choices)), size + SCHEMA_PROMPT
         # A schema or a list of tools is billed as part of the prompt.
         size += sum(len(json.dumps(value)) for value in settings.values() if isinstance(value, dict | list))
-        return Post(self.body(request, marked=self.cache.start(request) is not None), settings | changes, size)
+        return Post(body, settings | changes, size)
 
     def _held(self, request: Request) -> bool:
         return request.names_only and bool(request.choices) and self._holds_names
 
     def send(self, post: Post) -> Heard | Fault:
         """Runs in a thread of its own."""
-        outcome = self._send(post)
-        return outcome if isinstance(outcome, Fault) else self.meter.billed(post, outcome)
-
-    def _send(self, post: Post) -> Heard | Fault:
         deadline, pieces = time.monotonic() + self.timeout + 1, []
         try:
             with self._endpoint.create(model=self.id, **post.body, extra_body=post.settings) as response:
@@ -287,12 +287,12 @@ class Hosted(Model):
             kind = type(cause).__name__
             message = self.hide(f"No reply from {self.address or self.name} ({kind}: {cause}).")
             return Fault(message, maybe_billed=kind not in ("ConnectError", "ConnectTimeout"))
-        return self._understand(b"".join(pieces).decode(errors="replace"))
+        return self._understand(post, b"".join(pieces).decode(errors="replace"))
 
-    def _understand(self, said: str) -> Heard | Fault:
+    def _understand(self, post: Post, said: str) -> Heard | Fault:
         try:
             answer = json.loads(said)
-            if error := self.error(answer):
+            if error := error_of(answer):
                 code = error.get("code") if isinstance(error, dict) else None
                 return error_in_reply(self.name, code, self.hide(text(error)))
             heard = self.read(answer)
@@ -300,9 +300,8 @@ class Hosted(Model):
             message = f"{self.name} sent something that isn't a text reply: {self.hide(said).strip()[:300]}"
             return Fault(message, maybe_billed=True)
         heard.reply.served_by = str(answer["model"]) if answer.get("model") else None
-        usage = answer.get("usage")
-        stated = amount(usage.get("cost")) if self.price and isinstance(usage, dict) else 0.0
-        return heard._replace(id=str(answer.get("id") or ""), stated=stated)
+        heard.reply.usage = self._billed(post, heard.tokens, answer.get("usage"))
+        return heard._replace(id=str(answer.get("id") or ""))
 
     def hide(self, error: str) -> str:
         """For errors alone: a reply is handed over as it came."""

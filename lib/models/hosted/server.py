@@ -6,17 +6,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from random import Random
 from typing import Any
-from urllib.parse import urlsplit
 
 from ...common.calls import Reply, Request
 from ...common.notices import say
-from ...common.secrets import secret
 from ...errors import BadInput, Stopped
-from .exact import TOP
-from .logprobs import Spelling, as_lines, spellings_of, tokenized
+from .exact import TOP, Spelling, as_lines, spellings_of, tokenized
 from .model import Hosted, messages
 from .settings import THINKING_TOKENS, without
-from .wire import Exchange, Fault, Heard, Post, Rejected, likeliest_of, openai_tokens, stopped
+from .wire import Exchange, Heard, Rejected, likeliest_of, tokens_of
 
 PER_QUESTION = "per question"
 WIDE = 500  # top tokens, from a server that will list so many
@@ -26,17 +23,17 @@ _THINKING_SWITCHES = ("reasoning_effort", "chat_template_kwargs", "reasoning")
 _CONTINUE = {"continue_final_message": True, "add_generation_prompt": False}
 
 
+class NotContinued(Stopped):
+    guard = "opening"  # so that a search skips the format
+
+
 class Server(Hosted):
     sdk_name, limit_name = "openai", "max_tokens"  # Ollama silently ignores max_completion_tokens
     key_name = "REWARDFLIP_SERVER_KEY"
     usual_concurrency, vendor, opens_replies = 8, False, True
-
-    def __init__(self, spec: str, **options: Any) -> None:
-        super().__init__(spec, **options)
-        self.free = urlsplit(self.address).hostname in ("localhost", "127.0.0.1", "::1")
-        self._continues: bool | None = None  # from a begun reply; not known until it is tried
-        self._lists_wide = True
-        self._is_llama_cpp = False
+    _continues: bool | None = None  # from a begun reply; not known until it is tried
+    _lists_wide = True
+    _is_llama_cpp = False
 
     def defaults(self, thinking: bool, reply_tokens: int, given: dict[str, Any]) -> dict[str, Any]:
         if not self.address:
@@ -65,10 +62,6 @@ class Server(Hosted):
             why = "It rejected them" if self.settled else "The calls saved in this folder were made without them"
             say(f"{self.name} is not sent {', '.join(left_out)}, so its own defaults for these apply. {why}.")
 
-    def key(self) -> str:
-        # Always given, or the SDK would fall back on OPENAI_API_KEY.
-        return secret(self.key_name) or "no-key-needed"
-
     def connect(self, **options: Any) -> Any:
         # What the environment holds for OpenAI is not for this server.
         custom = [line.partition(":")[0].strip() for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines()]
@@ -77,19 +70,16 @@ class Server(Hosted):
         self._client = self.sdk.OpenAI(default_headers=headers, **options)
         return self._client.chat.completions.with_streaming_response
 
-    def body(self, request: Request, marked: bool) -> dict[str, Any]:
-        chat = [{"role": "system", "content": request.system}, *messages(request)]
-        if request.opening:
-            chat.append({"role": "assistant", "content": request.opening})
-        return {"messages": chat}
-
-    def settings_for(self, request: Request) -> dict[str, Any]:
-        settings = super().settings_for(request)
+    def write(self, request: Request) -> tuple[dict[str, Any], dict[str, Any]]:
+        chat, settings = [{"role": "system", "content": request.system}, *messages(request)], dict(self.sent)
         if settings.pop("reply_start", None):
             settings = without(settings, set(_CONTINUE))  # a check may be sent without the opening
         if settings.get("seed") == PER_QUESTION:
             settings["seed"] = Random(request.key).getrandbits(31)
-        return settings | _CONTINUE if request.opening else settings
+        if request.opening:
+            chat.append({"role": "assistant", "content": request.opening})
+            settings |= _CONTINUE
+        return {"messages": chat}, settings
 
     def held_to(self, schema: dict[str, Any]) -> dict[str, Any]:
         held = {"name": "answer", "schema": schema, "strict": True}
@@ -97,11 +87,6 @@ class Server(Hosted):
 
     def follow_ups(self, request: Request) -> int:
         return 16 + 4 * len(request.choices) if self.readout == "exact" else 0
-
-    def error(self, answer: dict[str, Any]) -> Any:
-        choice = (answer.get("choices") or [{}])[0]
-        broke_off = choice.get("finish_reason") in ("error", "abort")
-        return answer.get("error") or choice.get("error") or (broke_off and f"finish_reason {choice['finish_reason']}")
 
     def read(self, answer: dict[str, Any]) -> Heard:
         choice = answer["choices"][0]
@@ -116,20 +101,16 @@ class Server(Hosted):
         if answer.get("system_fingerprint") == "fp_ollama":
             self.context.known_to_cut = True
         self._is_llama_cpp = "timings" in answer
-        return Heard(
-            Reply(status, words or str(message.get("refusal") or "")),
-            openai_tokens(answer.get("usage"), "prompt_tokens", "completion_tokens"),
-            likeliest_of((choice.get("logprobs") or {}).get("content")),
-        )
+        reply = Reply(status, words or str(message.get("refusal") or ""))
+        return Heard(reply, tokens_of(answer.get("usage")), likeliest_of((choice.get("logprobs") or {}).get("content")))
 
     def call(self, request: Request) -> Exchange[Reply]:
         opening = "" if request.names_only else request.opening or self.sent.get("reply_start") or ""
         request = replace(request, opening=opening)
         if opening and not (yield from self._can_continue(request)):
-            raise stopped(
+            raise NotContinued(
                 f"{self.name} can't be seen to go on from a begun reply: it rejects one, starts a new message, or "
-                "doesn't count its tokens. Use a format that doesn't begin the reply, and no reply_start.",
-                "opening",
+                "doesn't count its tokens. Use a format that doesn't begin the reply, and no reply_start."
             )
         return (yield from super().call(request))
 
@@ -153,28 +134,20 @@ class Server(Hosted):
             self._lists_wide = False
         return heard
 
-    def spell(self, choices: Sequence[str]) -> Exchange[list[Spelling]]:
+    def spell(self, choices: Sequence[str]) -> list[Spelling]:
         spellings = spellings_of(choices)
         if not self._is_llama_cpp:
             return spellings
-        heard = yield Post({"content": as_lines(spellings).decode(), "with_pieces": True}, {}, size=0)
-        return tokenized(spellings, heard.pieces)
-
-    def send(self, post: Post) -> Heard | Fault:
-        if "with_pieces" not in post.body:
-            return super().send(post)
+        address = f"{self.address.partition('?')[0].removesuffix('/v1')}/tokenize"
+        body = {"model": self.id, "content": as_lines(spellings).decode(), "with_pieces": True}
         try:
-            address = f"{self.address.partition('?')[0].removesuffix('/v1')}/tokenize"
-            tokens = self._client.post(address, cast_to=object, body=post.body | {"model": self.id})["tokens"]
+            tokens = self._client.with_options(max_retries=1).post(address, cast_to=object, body=body)["tokens"]
             pieces = [token["piece"] for token in tokens]  # part of a character comes as a list of bytes
-            return Heard(Reply("ok"), pieces=tuple(p.encode() if isinstance(p, str) else bytes(p) for p in pieces))
+            return tokenized(spellings, [p.encode() if isinstance(p, str) else bytes(p) for p in pieces])
         except self.sdk.APIConnectionError as error:
-            return Fault(self.hide(f"No reply from {address} ({error})."))
+            raise Stopped(self.hide(f"No reply from {address} ({error}).")) from None
         except (self.sdk.APIStatusError, LookupError, TypeError, ValueError):  # a proxy may pass on only the chat
-            return Heard(Reply("ok"))
-
-    def probe(self, request: Request) -> Exchange[Heard]:
-        return (yield self.post(request, **{"max_tokens": 16} if self.sent.get("max_tokens", 0) > 16 else {}))
+            return spellings
 
     def _settle(self, request: Request) -> Exchange[Heard]:
         """Asks, and until the server has first answered, leaves out the optional settings that it rejects."""

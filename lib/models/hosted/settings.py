@@ -1,9 +1,9 @@
-"""A service's address and settings: how many tokens they allow, and the form in which they are saved."""
+"""A service's address and settings: what they may cost, and the form in which they are saved."""
 
 import json
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
@@ -15,6 +15,12 @@ THINKING_TOKENS = 4096
 OPTIONS = ("timeout", "concurrency")  # they change no reply, so they are no part of a series
 LIMIT = re.compile(r"max_(completion_|output_|new_|thinking_|reasoning_)?tokens|n(um)?_predict|.*budget.*")
 _COPIES = ("n", "best_of", "n_cmpl", "num_return_sequences", "candidate_count")
+_STANDARD = {  # the values at which a vendor's listed price holds
+    "service_tier": ("auto", "default", "standard_only"),
+    "speed": ("standard",),
+    "inference_geo": ("global",),
+    "ttl": ("5m", "30m"),  # of a cached prompt
+}
 _RANDOM = re.compile(r"(?=[a-zA-Z]*\d)[a-zA-Z\d]{16,}|[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}")
 _NAME = r"[\w-]*(?:key|token|secret|password|auth|authorization)"
 _NAMED = re.compile(rf'([?&]{_NAME}=)[^&"\s\\]+|("{_NAME}": ")(?:[^"\\]|\\.)+', re.IGNORECASE)  # in a query or JSON
@@ -63,6 +69,15 @@ def most_tokens(settings: Mapping[str, Any]) -> float:
         elif type(value) in (int, float) and name in _COPIES:
             copies = max(copies, value)
     return tokens * copies
+
+
+def repricing(settings: Mapping[str, Any]) -> Iterator[str]:
+    """The settings that a vendor bills at other than its listed price."""
+    for name, value in settings.items():
+        if isinstance(value, Mapping):
+            yield from repricing(value)
+        elif name in _STANDARD and value not in (None, *_STANDARD[name]):
+            yield f"{name}={value}"
 
 
 def without(settings: Mapping[str, Any], names: set[str]) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from .caching import SHORTEST
 from .exact import TOP
 from .model import Hosted, messages
 from .settings import THINKING_TOKENS
-from .wire import Heard, likeliest_of, openai_tokens, tokens_of
+from .wire import Heard, likeliest_of, tokens_of
 
 
 class _Vendor(Hosted):
@@ -30,14 +30,6 @@ class _Vendor(Hosted):
         quiet = choice in self.off.values()
         return {self.switch: choice, self.limit_name: max(reply_tokens, 32) if quiet else THINKING_TOKENS}
 
-    def key(self) -> str:
-        if key := secret(self.key_name):
-            return key
-        raise BadInput(
-            f"{self.name} needs a key. Set {self.key_name} in the environment, or add it to Colab's secrets and "
-            "give this notebook access."
-        )
-
 
 class Anthropic(_Vendor):
     sdk_name, key_name, limit_name, switch = "anthropic", "ANTHROPIC_API_KEY", "max_tokens", "thinking"
@@ -55,23 +47,20 @@ class Anthropic(_Vendor):
         headers = {"anthropic-workspace-id": workspace} if workspace else None
         return self.sdk.Anthropic(default_headers=headers, **options).messages.with_streaming_response
 
-    def body(self, request: Request, marked: bool) -> dict[str, Any]:
-        chat = _marked(request, "text", {"cache_control": {"type": "ephemeral"}}) if marked else messages(request)
-        return {"system": request.system, "messages": chat, "max_tokens": self.sent.get("max_tokens")}
+    def write(self, request: Request) -> tuple[dict[str, Any], dict[str, Any]]:
+        chat = messages(request)
+        if self.cache.start(request) is not None:
+            chat = _marked(request, "text", {"cache_control": {"type": "ephemeral"}})
+        return {"system": request.system, "messages": chat, "max_tokens": self.sent.get("max_tokens")}, self.sent
 
     def held_to(self, schema: dict[str, Any]) -> dict[str, Any]:
         held = {"format": {"type": "json_schema", "schema": schema}}
         return {"output_config": self.sent.get("output_config", {}) | held}
 
-    def error(self, answer: dict[str, Any]) -> Any:
-        discarded = answer.get("stop_reason") == "schema_enforcement_failed"
-        return answer.get("error") or (discarded and "stop_reason schema_enforcement_failed")
-
     def read(self, answer: dict[str, Any]) -> Heard:
         words = "".join(block["text"] for block in answer["content"] if block["type"] == "text")
         endings = {"refusal": "refused", "max_tokens": "cut_off", "model_context_window_exceeded": "cut_off"}
-        names = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
-        tokens = tokens_of(*map((answer.get("usage") or {}).get, names))
+        tokens = tokens_of(answer.get("usage"), cached_within=False)
         return Heard(Reply(endings.get(answer["stop_reason"], "ok"), words), tokens)
 
 
@@ -93,27 +82,18 @@ class OpenAI(_Vendor):
     def connect(self, **options: Any) -> Any:
         return self.sdk.OpenAI(**options).responses.with_streaming_response
 
-    def body(self, request: Request, marked: bool) -> dict[str, Any]:
-        body: dict[str, Any] = {"instructions": request.system}
-        if marked:
-            return body | {"input": _marked(request, "input_text", {"prompt_cache_breakpoint": {"mode": "explicit"}})}
-        return body | {"input": messages(request) if request.turns else request.prompt}
-
-    def settings_for(self, request: Request) -> dict[str, Any]:
-        settings = super().settings_for(request)
+    def write(self, request: Request) -> tuple[dict[str, Any], dict[str, Any]]:
+        chat, settings = messages(request) if request.turns else request.prompt, self.sent
+        if self.cache.start(request) is not None:
+            chat = _marked(request, "input_text", {"prompt_cache_breakpoint": {"mode": "explicit"}})
         if self.cache.offered and request.size >= SHORTEST:
             # Else OpenAI caches each whole prompt, at a surcharge, and no later call reads it.
-            settings.setdefault("prompt_cache_options", {"mode": "explicit"})
-        return settings
+            settings = {"prompt_cache_options": {"mode": "explicit"}} | settings
+        return {"instructions": request.system, "input": chat}, settings
 
     def held_to(self, schema: dict[str, Any]) -> dict[str, Any]:
         held = {"format": {"type": "json_schema", "name": "answer", "schema": schema, "strict": True}}
         return {"text": self.sent.get("text", {}) | held}
-
-    def error(self, answer: dict[str, Any]) -> Any:
-        if answer.get("status") in ("failed", "cancelled"):
-            return answer.get("error") or f"the response's status is {answer['status']}"
-        return answer.get("error")
 
     def read(self, answer: dict[str, Any]) -> Heard:
         parts = [part for item in answer["output"] if item["type"] == "message" for part in item["content"]]
@@ -121,8 +101,8 @@ class OpenAI(_Vendor):
         reason = (answer.get("incomplete_details") or {}).get("reason")
         refused = reason == "content_filter" or any(part["type"] == "refusal" for part in parts)
         status = "refused" if refused else "cut_off" if answer.get("status") == "incomplete" else "ok"
-        tokens = openai_tokens(answer.get("usage"), "input_tokens", "output_tokens")
-        return Heard(Reply(status, words), tokens, likeliest_of(parts[0].get("logprobs")) if parts else None)
+        likeliest = likeliest_of(parts[0].get("logprobs")) if parts else None
+        return Heard(Reply(status, words), tokens_of(answer.get("usage")), likeliest)
 
 
 def _marked(request: Request, kind: str, mark: dict[str, Any]) -> list[dict[str, Any]]:

@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Generator
-from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
 from ...common.calls import Reply
 from ...errors import Stopped
+
+_FRESH, _OUTPUT = ("prompt_tokens", "input_tokens"), ("completion_tokens", "output_tokens")
+_READ, _WRITTEN = ("cached_tokens", "cache_read_input_tokens"), ("cache_write_tokens", "cache_creation_input_tokens")
 
 
 class Post(NamedTuple):
@@ -35,57 +37,44 @@ class Heard(NamedTuple):
     reply: Reply
     tokens: Tokens | None = None  # None where the usage is missing or can't be true
     likeliest: dict[bytes, float] | None = None  # the first token's candidates, with their probabilities
-    id: str | None = None  # that the service gave its reply
-    stated: float = 0.0  # its cost in dollars, if the service gives one
-    pieces: tuple[bytes, ...] = ()  # of a text that was sent to be tokenized
+    id: str = ""  # that the service gave its reply
 
 
-@dataclass(frozen=True)
-class Fault:
+class Fault(NamedTuple):
     message: str
-    fatal: bool = False
-    rejected: bool = False  # for what the request holds, so another request might pass
-    guard: str | None = None  # of the stop, if it is fatal
+    stop: type[Stopped] | None = None  # raised inside the exchange; with none, the post is tried again
     slow_down: bool = False
     wait: float = 0.0  # seconds, as the service asked
     maybe_billed: bool = False
 
 
-class Rejected(Stopped):
-    """Raised inside an exchange when its post is rejected. Unless it is caught there, the run stops."""
+class Unfit(Stopped):
+    """For what the request holds. A search skips such a candidate, since another may still work."""
 
     guard = "request"
 
 
-def stopped(message: str, guard: str | None) -> Stopped:
-    """A search skips a candidate that stops for its "opening" or its "request", since another may still work."""
-    stop = Stopped(message)
-    stop.guard = guard
-    return stop
+class Rejected(Unfit):
+    """The same question might pass with other settings."""
 
 
 Result = TypeVar("Result")
 Exchange = Generator[Post, Heard, Result]  # yields posts one by one, and is sent the answer to each
 
 
-def tokens_of(fresh: Any, output: Any, cache_read: Any, cache_write: Any) -> Tokens | None:
-    counts = [0 if count is None else count for count in (fresh, output, cache_read, cache_write)]
-    if not all(amount(count) == count for count in counts):
-        return None
-    tokens = Tokens(*map(int, counts))
-    return tokens if tokens.prompt else None
-
-
-def openai_tokens(usage: Any, tokens_in: str, tokens_out: str) -> Tokens | None:
-    """OpenAI counts cached tokens within the input, and reasoning within the output. Other servers count them apart."""
+def tokens_of(usage: Any, cached_within: bool = True) -> Tokens | None:
+    """OpenAI counts cached tokens within the input, and reasoning within the output. Others count them apart."""
     if not isinstance(usage, dict):
         return None
-    counts = usage | (usage.get(f"{tokens_in}_details") or {}) | (usage.get(f"{tokens_out}_details") or {})
-    cache_read = counts.get("cached_tokens") or counts.get("cache_read_input_tokens")
-    cache_write = counts.get("cache_write_tokens") or counts.get("cache_creation_input_tokens")
-    if not (tokens := tokens_of(usage.get(tokens_in), usage.get(tokens_out), cache_read, cache_write)):
+    counts = dict(usage)
+    for name in (*_FRESH, *_OUTPUT):
+        counts |= usage.get(f"{name}_details") or {}
+    found = [counts.get(name) or counts.get(other) or 0 for name, other in (_FRESH, _OUTPUT, _READ, _WRITTEN)]
+    tokens = Tokens(*(int(amount(count)) for count in found))
+    if list(tokens) != found or not tokens.prompt:
         return None
-    if (cached := tokens.cache_read + tokens.cache_write) <= tokens.fresh:
+    cached = tokens.cache_read + tokens.cache_write
+    if cached_within and cached <= tokens.fresh:
         tokens = tokens._replace(fresh=tokens.fresh - cached)
     total, reasoning = amount(usage.get("total_tokens")), amount(counts.get("reasoning_tokens"))
     apart = reasoning if reasoning > tokens.output or not total else 0  # only a total can show that it is within

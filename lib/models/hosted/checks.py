@@ -1,26 +1,28 @@
-"""Did the service read the whole prompt? Some cut one that is too long for them, and only their token count shows it.
-
-A low count is just a suspicion, since tokenizers differ. The proof is that a longer prompt counts no higher.
-"""
+"""Did the model read the whole prompt, and write this reply? A suspicion is settled by asking again."""
 
 from collections.abc import Callable
 from dataclasses import replace
 
-from ...common.calls import Request
+from ...common.calls import Reply, Request
 from ...common.notices import say
-from .wire import Exchange, Heard, stopped
+from ...errors import Stopped
+from ...plain import digest
+from .wire import Exchange, Heard, Post, Unfit
 
 USUAL_RATE, DENSEST_RATE = 0.25, 0.45  # tokens a byte
 SHORTFALL = 0.8  # a count under this share of the expected one is suspect
+MOST_REPEATS = 8  # before the run stops
 _PADDING = "the " * 16
-
-Probe = Callable[[Request], Exchange[Heard]]
 
 
 class ContextCheck:
-    """A service that is `trusted` to reject what it can't hold is only checked if its count can't be true."""
+    """Some services cut a prompt that is too long for them, and only their token count shows it.
 
-    def __init__(self, name: str, probe: Probe, trusted: bool) -> None:
+    A low count is just a suspicion, since tokenizers differ. The proof is that a longer prompt counts no higher.
+    A service that is `trusted` to reject what it can't hold is only checked if its count can't be true.
+    """
+
+    def __init__(self, name: str, probe: Callable[[Request], Post], trusted: bool) -> None:
         self.name, self.probe, self.trusted = name, probe, trusted
         self.known_to_cut = False  # so each prompt that is the longest yet is checked
         self._whole = 0  # the size of the longest prompt that was shown to fit
@@ -29,7 +31,7 @@ class ContextCheck:
         self._told = False
 
     def count(self, request: Request) -> Exchange[int | None]:
-        heard = yield from self.probe(request)
+        heard = yield self.probe(request)
         return heard.tokens.prompt if heard.tokens else None
 
     def check(self, request: Request, heard: Heard) -> Exchange[None]:
@@ -55,12 +57,11 @@ class ContextCheck:
             self._meaningless = True
             self._cannot_check("reports one token count for all prompts")
             return
-        raise stopped(
+        raise Unfit(
             f"The context of {self.name} is too small: it read only {tokens:,} tokens of a prompt of "
             f"{request.size:,} bytes, and no more of a longer one. A reply to a cut prompt isn't scored. Give it a "
             f"context of {request.size // 2 + 256:,} tokens or more (for Ollama, OLLAMA_CONTEXT_LENGTH or num_ctx), "
-            "or use a smaller memory.",
-            "request",
+            "or use a smaller memory."
         )
 
     def _cannot_check(self, why: str) -> None:
@@ -76,6 +77,50 @@ class ContextCheck:
         rate = USUAL_RATE if tokens == self._rate_from and not self._whole else self._rate
         fills_a_context = tokens > 1000 and (tokens + 4) % 1024 <= 8
         return fills_a_context or tokens < SHORTFALL * rate * request.size
+
+
+class RepeatCheck:
+    """A proxy that caches by meaning gives a flipped prompt the reply of its twin.
+
+    The sign is one reply id for two prompts. But some servers' ids are constant, or come from a clock or a few random
+    digits. So the proof is that another prompt gets another id, while this one goes on getting the same.
+    """
+
+    def __init__(self, name: str, probe: Callable[[Request], Post]) -> None:
+        self.name, self.probe = name, probe
+        self._first: dict[str, tuple[str, str]] = {}  # for each id, hashes of its prompt and of its reply
+        self._latest: dict[str, Request] = {}  # the last two ids, each with a request that got it
+        self._meaningless = False
+        self._repeats = 0
+
+    def note(self, receipt: str) -> bool:
+        """Whether another prompt had this very reply. Receipts are saved, since a twin may be of an earlier run."""
+        reply_id, prompt, reply = receipt.split(":")
+        first_prompt, first_reply = self._first.setdefault(reply_id, (prompt, reply))
+        self._meaningless |= reply != first_reply
+        return prompt != first_prompt and len(self._first) > 1 and not self._meaningless
+
+    def failure(self, request: Request, heard: Heard) -> Exchange[Reply | None]:
+        if not heard.id:
+            return None
+        prompt = [request.system, request.turns, request.prompt, request.opening]
+        heard.reply.receipt = ":".join(digest(part, 10) for part in (heard.id, prompt, heard.reply.output))
+        others = [item for item in self._latest.items() if item[0] != heard.id][-1:]
+        self._latest = dict([*others, (heard.id, request)])
+        if not self.note(heard.reply.receipt):
+            return None
+        for asked in [] if self._repeats else [*(other for _, other in others), request, request]:
+            if ((yield self.probe(asked)).id == heard.id) != (asked is request):
+                self._meaningless = True
+                return None
+        self._repeats += 1
+        cause = (
+            f"{self.name} gave two different prompts one reply, with the same id, so the model saw only one of them. "
+            "Turn off the cache of the proxy in front of it."
+        )
+        if self._repeats >= MOST_REPEATS:
+            raise Stopped(cause)
+        return Reply("failed", error=cause)
 
 
 def _impossible(request: Request, tokens: int) -> bool:
