@@ -17,7 +17,7 @@ from lib.common.calls import Request
 from lib.models import open_model
 from lib.models.local import checkpoint, cpu, engine
 from lib.models.local import model as local
-from lib.models.local.memory_plan import MemoryPlan
+from lib.models.local.room import MemoryPlan
 from lib.models.local.tree import Tree
 from lib.routing import ROUTES, Routing
 
@@ -108,10 +108,10 @@ def test_each_distinct_token_is_computed_about_once(tiny, monkeypatch, name):
 def test_running_out_of_memory_shrinks_and_goes_on(tiny, monkeypatch, capsys):
     expected, layout = run(tiny, readout="sample"), engine.Layout
 
-    def cramped(runs, pool, device):
-        if sum(new for _, new in runs) > 300:
+    def cramped(nodes, pool, device):
+        if len(nodes) > 300:
             raise torch.OutOfMemoryError("CUDA out of memory")
-        return layout(runs, pool, device)
+        return layout(nodes, pool, device)
 
     monkeypatch.setattr(engine, "Layout", cramped)
     assert list(run(tiny, readout="sample").reply) == list(expected.reply)
@@ -172,18 +172,11 @@ def test_layers_without_positions_or_with_experts_share_prefixes(tmp_path, capsy
     assert_matches(table, Plain(folder))
 
 
-def test_a_pass_changes_torch_and_the_network_only_while_it_lasts(tiny):
-    network, seen = checkpoint.Checkpoint(str(tiny), None).load("float32", None), []
-    last = network.model.layers[-1].mlp
-
-    def note(_, inputs):
-        seen.append((inputs[0].shape[1], torch.backends.cuda.cudnn_sdp_enabled()))
-
-    with last.down_proj.register_forward_pre_hook(note):
-        table = run(tiny, lib.design("quick", only="fixed", seeds=1, orders=2, conditions=["true"]))
-        assert all(rows <= max(len(table), 8) and not cudnn for rows, cudnn in seen)
-        last(torch.zeros(1, 50, 32))
-    assert seen[-1] == (50, True)
+def test_cudnn_is_off_only_while_a_pass_lasts(tiny):
+    network, seen = checkpoint.Checkpoint(str(tiny), None).load("float32", None), set()
+    with network.lm_head.register_forward_pre_hook(lambda *_: seen.add(torch.backends.cuda.cudnn_sdp_enabled())):
+        run(tiny, lib.design("quick", only="fixed", seeds=1, orders=2, conditions=["true"]))
+    assert seen == {False} and torch.backends.cuda.cudnn_sdp_enabled()
 
 
 def test_float16_stays_close_and_is_never_pooled_with_float32(tiny, tmp_path, capsys):
@@ -230,8 +223,9 @@ def test_eviction_never_breaks_a_path_or_shares_a_slot(seed):
         tokens = rng.choices(range(3), k=rng.randint(1, 10))
         while tree.missing(tokens) > len(tree.free):
             tree.evict(5, kept)
-        kept = [*kept[-1:], tree.extend([], tokens)[0]]
-        assert all(tree.missing([node.token for node in path]) == 0 for path in kept)
+        kept = [*kept[-1:], tree.extend(tree.root, tokens, [])]
+        kept[-1] = tree.extend(kept[-1], rng.choices(range(3), k=min(len(tree.free), 2)), [])
+        assert all(tree.missing([node.token for node in tip.lineage()][::-1]) == 0 for tip in kept)
     reachable, nodes = [], [tree.root]
     while nodes:
         nodes += (children := list(nodes.pop().children.values()))

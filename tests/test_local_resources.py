@@ -13,7 +13,7 @@ from tiny_models import save_tiny
 
 import lib
 from lib.models.local import checkpoint, engine, room
-from lib.models.local.memory_plan import bytes_per_token, plan_memory
+from lib.models.local.room import bytes_per_token, plan_memory
 
 GIB = 2**30
 ONE_SEED = lib.design("quick", only="fixed", seeds=1, orders=1, conditions=["true"])

@@ -15,7 +15,7 @@ from lib.common.calls import Request
 from lib.models import open_model
 from lib.models.local import checkpoint, spellings
 from lib.models.local import model as local
-from lib.models.local.memory_plan import MemoryPlan
+from lib.models.local.room import MemoryPlan
 
 NAMES = ("card", "card_arrival", "cash", "top up", "a|b", "X")
 FORMS = {

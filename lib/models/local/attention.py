@@ -6,16 +6,20 @@ over unrelated prompts would spend most of its time on pairs that can't see each
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import torch
+from torch.nn.attention import SDPBackend
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface
 
-from .tree import Stretch
+from .tree import Node
 
 NAME = "rewardflip_tree"
+# Not cuDNN, which plans anew for each shape: that can take half a second, and hardly any two passes have the same.
+KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 # Masked-out pairs worth computing to save a block's overhead, which on a GPU is several kernel launches.
 TOLERATED_PAIRS = {"cpu": 5_000, "gpu": 60_000}
 
@@ -50,15 +54,17 @@ class Block:
 class Layout:
     """One forward pass: where its tokens' keys and values go, and who sees whom."""
 
-    def __init__(self, runs: Sequence[Stretch], pool: Pool, device: torch.device) -> None:
+    def __init__(self, nodes: Sequence[Node], pool: Pool, device: torch.device) -> None:
         self.pool, self.blocks = pool, list[Block]()
-        self.slots = torch.tensor([node.slot for path, new in runs for node in path[-new:]], device=device)
+        self.slots = torch.tensor([node.slot for node in nodes], device=device)
         tolerated = TOLERATED_PAIRS["cpu" if device.type == "cpu" else "gpu"]
         members: list[tuple[list[int], int]] = []
         columns: set[int] = set()
         rows = 0
-        for path, new in runs:
-            slots = [node.slot for node in path]
+        # A run is a stretch of tokens of which each follows the one before.
+        ends = [i for i in range(1, len(nodes)) if nodes[i].parent is not nodes[i - 1]]
+        for start, end in pairwise([0, *ends, len(nodes)]):
+            slots, new = [node.slot for node in nodes[end - 1].lineage()][::-1], end - start
             shared = len(columns.intersection(slots))
             if rows * (len(slots) - shared) + new * (len(columns) - shared) > tolerated:
                 self._add(members, columns)

@@ -30,6 +30,7 @@ class Chat:
         self.indent = self._indent()
 
     def text(self, request: Request) -> str:
+        """What the model continues."""
         system = self._defused(request.system)
         said = [self._defused(words) for turn in (*request.turns, [request.prompt]) for words in turn]
         try:

@@ -10,9 +10,8 @@ from ...common.calls import Reply, Request
 from ...common.notices import say
 from . import attention
 from .engine import Job, PlainEngine, TreeEngine
-from .memory_plan import MemoryPlan
-from .passes import KERNELS
 from .readouts import Readout
+from .room import MemoryPlan
 
 
 def choose_engine(network: Any, plan: MemoryPlan, longest: int) -> TreeEngine | PlainEngine:
@@ -48,7 +47,7 @@ def _obstacle(config: Any) -> str | None:
 def _disagreement(network: Any) -> str | None:
     # Of one length, so that a single plain pass takes them all: a short pass costs a whole read of the weights.
     prompts = [[5, 6, 7, 8, 9, 10], [5, 6, 7, 11, 12, 13], [14, 15, 16, 17, 18, 19]]
-    with torch.inference_mode(), sdpa_kernel(KERNELS):
+    with torch.inference_mode(), sdpa_kernel(attention.KERNELS):
         batch = torch.tensor(prompts, device=network.device)
         expected = network(input_ids=batch, use_cache=False).logits[:, -1].float()
     network.set_attn_implementation(attention.NAME)

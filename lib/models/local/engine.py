@@ -12,11 +12,10 @@ from torch.nn.attention import sdpa_kernel
 from ...common.calls import Reply, Request
 from ...common.notices import say
 from ...errors import Stopped
-from .attention import Layout, Pool
-from .memory_plan import MOST_LOGITS, MemoryPlan
-from .passes import KERNELS, last_layer_only_at
+from .attention import KERNELS, Layout, Pool
 from .readouts import Readout
-from .tree import Node, Stretch, Tree
+from .room import MOST_LOGITS, MemoryPlan
+from .tree import Node, Tree
 
 
 @dataclass(eq=False)
@@ -34,8 +33,7 @@ class Job:
     def restart(self) -> None:
         self.readout = self.start()
         self.wanted = next(self.readout)
-        self.path: list[Node] = []  # of the prompt
-        self.tips: list[list[Node]] = []  # of the wanted continuations
+        self.tips: list[Node] = []  # of the wanted continuations, if they are in this pass
 
     def advance(self, logits: torch.Tensor) -> Reply | None:
         if not torch.isfinite(logits).all():
@@ -99,13 +97,13 @@ class TreeEngine:
             self._shrink(waiting)
             return
         for job in [job for job in self._active if job.tips]:
-            if reply := job.advance(torch.stack([logits[tip[-1]] for tip in job.tips])):
-                self._active.remove(job)
+            if reply := job.advance(torch.stack([logits[tip] for tip in job.tips])):
+                del self._active[job]
                 yield job.request, reply
 
     def _clear(self) -> None:
         self._tree, self.pool = Tree(self.plan.capacity), Pool(self.plan.capacity)
-        self._active: list[Job] = []
+        self._active: dict[Job, Node] = {}  # each with the last token of its prompt
 
     def _shrink(self, waiting: deque[Job]) -> None:
         for job in reversed(self._active):
@@ -117,35 +115,23 @@ class TreeEngine:
         torch.cuda.empty_cache()
         say(f"Out of memory: going on with {self.plan.capacity:,} cached tokens, {self.plan.chunk:,} a pass.")
 
-    def _gather(self, waiting: deque[Job]) -> list[Stretch]:
+    def _gather(self, waiting: deque[Job]) -> list[Node]:
         """The next pass: what the jobs under way want, then as many waiting prompts as there is room for."""
-        runs: list[Stretch] = []
-        pending: set[Node] = set()
-
-        def add(path: list[Node], new: int) -> None:
-            if new:
-                runs.append((path, new))
-                pending.update(path[-new:])
-
-        def grow(job: Job) -> None:
-            for more in job.wanted:
-                tip, new = self._tree.extend(job.path, more)
-                # Logits aren't kept, so a wanted token that is already cached is computed again.
-                add(tip, new or int(tip[-1] not in pending))
-                job.tips.append(tip)
-
+        new: list[Node] = []
         for job in self._active:
             job.tips = []
-        for job in self._active:
+        for job, last in self._active.items():
             if self._has_logits_for(job):
-                grow(job)
-        while waiting and self._admits(waiting[0], len(pending)):
+                job.tips = [self._tree.extend(last, more, new) for more in job.wanted]
+        while waiting and self._admits(waiting[0], len(new)):
             job = waiting.popleft()
-            self._active.append(job)
-            job.path, new = self._tree.extend([], job.prompt)
-            add(job.path, new)
-            grow(job)
-        return runs
+            self._active[job] = last = self._tree.extend(self._tree.root, job.prompt, new)
+            job.tips = [self._tree.extend(last, more, new) for more in job.wanted]
+        # Logits aren't kept, so a wanted token that is already cached is computed again.
+        return list(dict.fromkeys(new + self._tips()))
+
+    def _tips(self) -> list[Node]:
+        return [tip for job in self._active for tip in job.tips]
 
     def _has_logits_for(self, job: Job) -> bool:
         taken = sum(len(other.tips) for other in self._active)
@@ -162,7 +148,7 @@ class TreeEngine:
         reserved = sum(other.extra for other in (*self._active, job))
         while (short := reserved + self._tree.missing(job.prompt) - len(self._tree.free)) > 0:
             free = len(self._tree.free)
-            self._tree.evict(short + self.plan.capacity // 16, (tip for other in self._active for tip in other.tips))
+            self._tree.evict(short + self.plan.capacity // 16, self._tips())
             if len(self._tree.free) == free:
                 if not self._active:
                     raise Stopped(f"A prompt of {len(job.prompt):,} tokens doesn't fit in the memory that is free.")
@@ -171,40 +157,21 @@ class TreeEngine:
 
     @torch.inference_mode()
     @sdpa_kernel(KERNELS)
-    def _forward(self, runs: list[Stretch]) -> dict[Node, torch.Tensor]:
-        wanted = {tip[-1] for job in self._active for tip in job.tips}
-        device, logits = self.network.device, dict[Node, torch.Tensor]()
-        for part in _passes(runs, self.plan.chunk):
-            nodes = [node for path, new in part for node in path[-new:]]
-            rows = [i for i, node in enumerate(nodes) if node in wanted]
-            layout = Layout(part, self.pool, device)
-            read = torch.tensor(rows or [0], device=device)
-            with last_layer_only_at(self.network, read, len(nodes)):
-                output = self.network(
-                    input_ids=torch.tensor([[node.token for node in nodes]], device=device),
-                    position_ids=torch.tensor([[node.depth for node in nodes]], device=device),
-                    logits_to_keep=read,
-                    use_cache=False,
-                    tree_layout=layout,
-                )
-            logits.update(zip((nodes[i] for i in rows), output.logits[0], strict=False))
-            self.computed += len(nodes)
+    def _forward(self, nodes: list[Node]) -> dict[Node, torch.Tensor]:
+        wanted, device, logits = set(self._tips()), self.network.device, dict[Node, torch.Tensor]()
+        for start in range(0, len(nodes), self.plan.chunk):  # a prompt may be longer than one pass
+            part = nodes[start : start + self.plan.chunk]
+            rows = [i for i, node in enumerate(part) if node in wanted]
+            output = self.network(
+                input_ids=torch.tensor([[node.token for node in part]], device=device),
+                position_ids=torch.tensor([[node.depth for node in part]], device=device),
+                logits_to_keep=torch.tensor(rows or [0], device=device),
+                use_cache=False,
+                tree_layout=Layout(part, self.pool, device),
+            )
+            logits.update(zip((part[i] for i in rows), output.logits[0], strict=False))
+            self.computed += len(part)
         return logits
-
-
-def _passes(runs: list[Stretch], chunk: int) -> Iterator[list[Stretch]]:
-    """Cut a prompt that is longer than one pass."""
-    part: list[Stretch] = []
-    room = chunk
-    for path, new in runs:
-        while new:
-            if not room:
-                yield part
-                part, room = [], chunk
-            taken = min(new, room)
-            new, room = new - taken, room - taken
-            part.append((path[: len(path) - new], taken))
-    yield part
 
 
 def out_of_memory(error: BaseException) -> bool:

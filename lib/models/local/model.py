@@ -14,10 +14,9 @@ from typing import Any
 import torch
 
 from ...common.calls import Card, Reply, Request
-from ...common.designs import whole
 from ...common.notices import say
 from ...errors import BadInput, Stopped
-from ...plain import digest
+from ...plain import digest, whole
 from ...routing import ROUTES, SUGGESTED
 from ..base import Answers, Model
 from ..cost import Budget
@@ -26,8 +25,7 @@ from .chat import BEGUN, Chat, reads_the_clock
 from .checkpoint import DTYPES, default_dtype, open_checkpoint
 from .choice import choose_engine
 from .engine import Job, PlainEngine, TreeEngine, out_of_memory
-from .memory_plan import plan_memory
-from .room import free_memory
+from .room import free_memory, plan_memory
 from .spellings import Spellings, one_spelling, usual_spellings
 
 _SETTINGS = {"exact": ("spellings",), "sample": ("temperature", "max_tokens")}
@@ -85,6 +83,7 @@ class Local(Model):
         self.tokenizer = self.checkpoint.tokenizer
         day = date.fromisoformat(self.settings["date"]) if "date" in self.settings else None
         self._chat = Chat(self.tokenizer, day, self.settings["reply_start"])
+        self.chat = self._chat.text
         self._spellings = lru_cache(maxsize=64)(self._spell)
 
     @property
@@ -143,10 +142,6 @@ class Local(Model):
                 raise
             cure = "Choose 4-bit weights, a smaller memory or a smaller model."
             raise Stopped(f"Out of memory even on one prompt at a time. {cure}") from None
-
-    def chat(self, request: Request) -> str:
-        """The text that the model continues."""
-        return self._chat.text(request)
 
     def _most_tokens(self, request: Request) -> int:
         job = self._job(request)

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from ..answer_forms import other_forms
+from ..answer_forms import spelled
 from .chat import Chat
 
 Tokens = tuple[int, ...]
@@ -35,13 +35,13 @@ class Branch:
 
 class Spellings:
     def __init__(
-        self, choices: Sequence[str], spelled: Mapping[Tokens, Collection[str]], ends: Collection[int], rare: float
+        self, choices: Sequence[str], meant: Mapping[Tokens, Collection[str]], ends: Collection[int], rare: float
     ) -> None:
         self.choices, self.ends, self.rare = choices, set(ends), rare
-        self.longest = max(map(len, spelled))
+        self.longest = max(map(len, meant))
         self.root = Branch((), set(choices), blank=True)
         self.branches = [self.root]
-        for tokens, answers in spelled.items():
+        for tokens, answers in meant.items():
             branch = self.root
             for i, token in enumerate([*tokens, None]):
                 if token not in branch.onward:
@@ -58,25 +58,19 @@ class Spellings:
 
 def one_spelling(chat: Chat, before: str, choices: Sequence[str], stops: Collection[int], spaced: bool) -> Spellings:
     """Each answer only as it is listed."""
-    spelled = defaultdict(set)
+    meant = defaultdict(set)
     for choice in choices:
-        spelled[chat.continuation(before, f" {choice}" if spaced else choice)].add(choice)
-    return Spellings(choices, spelled, stops, rare=0)
+        meant[chat.continuation(before, f" {choice}" if spaced else choice)].add(choice)
+    return Spellings(choices, meant, stops, rare=0)
 
 
 def usual_spellings(chat: Chat, before: str, choices: Sequence[str], stops: Collection[int]) -> Spellings:
-    """Each answer as it is listed, and in every other form that no other answer shares."""
-    listed, others = defaultdict(set), defaultdict(set)
-    for choice in choices:
-        for lead in dict.fromkeys(["", " ", chat.indent]):
-            listed[chat.continuation(before, lead + choice)].add(choice)
-            for form in other_forms(choice):
-                others[chat.continuation(before, lead + form)].add(choice)
-    unambiguous = {tokens: answers for tokens, answers in others.items() if len(answers) == 1}
+    leads = dict.fromkeys(["", " ", chat.indent])
+    meant = spelled(choices, lambda form: [chat.continuation(before, lead + form) for lead in leads])
     # Where one name starts another, these show that the shorter was meant.
     marks = [".", "\n", *(["`", "`.", "`,"] if before.endswith("`") else [])]
     ends = {*stops, *(token for mark in marks for token in chat.continuation("word", mark)[:1])}
-    spellings = Spellings(choices, unambiguous | listed, ends, RARE)
+    spellings = Spellings(choices, meant, ends, RARE)
     for branch in spellings.branches:
         if branch.onward and None not in branch.onward:
             words = chat.tokenizer.decode(branch.tokens, clean_up_tokenization_spaces=False)

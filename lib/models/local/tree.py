@@ -1,6 +1,6 @@
 """A prefix tree of tokens whose keys and values sit in a fixed number of slots."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 
 class Node:
@@ -10,10 +10,14 @@ class Node:
         self.parent, self.token, self.slot = parent, token, slot
         self.depth: int = parent.depth + 1 if parent else -1
         self.children: dict[int, Node] = {}
-        self.used = 0
+        self.used = 0  # never later than its parent; the root's is the clock
 
-
-Stretch = tuple[list[Node], int]  # a path, and how many of its last nodes need computing
+    def lineage(self) -> Iterator["Node"]:
+        """Itself and the tokens before it, from the last."""
+        node = self
+        while node.parent:
+            yield node
+            node = node.parent
 
 
 class Tree:
@@ -21,7 +25,6 @@ class Tree:
         self.root = Node(None, -1, -1)
         self.free = list(reversed(range(capacity)))
         self._nodes: list[Node] = []
-        self._clock = 0
 
     def missing(self, tokens: Sequence[int]) -> int:
         node = self.root
@@ -31,30 +34,26 @@ class Tree:
             node = node.children[token]
         return 0
 
-    def extend(self, path: Sequence[Node], tokens: Iterable[int]) -> tuple[list[Node], int]:
-        """The path continued by these tokens, and how many of its last nodes are new."""
-        self._clock += 1
-        path, new = list(path), 0
+    def extend(self, node: Node, tokens: Iterable[int], new: list[Node]) -> Node:
+        """Where these tokens lead from this node. Those that the tree lacked are added to `new`."""
+        self.root.used += 1
         for token in tokens:
-            parent = path[-1] if path else self.root
-            if token not in parent.children:
-                parent.children[token] = Node(parent, token, self.free.pop())
-                self._nodes.append(parent.children[token])
-                new += 1
-            path.append(parent.children[token])
-        for node in path:
-            node.used = self._clock
-        return path, new
+            if token not in node.children:
+                node.children[token] = Node(node, token, self.free.pop())
+                self._nodes.append(node.children[token])
+                new.append(node.children[token])
+            node.children[token].used = node.used
+            node = node.children[token]
+        return node
 
-    def evict(self, slots: int, keep: Iterable[Sequence[Node]]) -> None:
-        """Free up to this many slots, least recently used first, sparing the paths in `keep`."""
-        self._clock += 1
-        for path in keep:
-            for node in path:
-                node.used = self._clock
-        # A node was used at least as recently as its children, so this order drops leaves first.
-        self._nodes.sort(key=lambda node: (node.used, -node.depth))
-        dropped = [node for node in self._nodes[:slots] if node.used < self._clock]
+    def evict(self, slots: int, keep: Iterable[Node]) -> None:
+        """Free up to this many slots, least recently used first, sparing all that leads to a node in `keep`."""
+        self.root.used += 1
+        for tip in keep:
+            for node in tip.lineage():
+                node.used = self.root.used
+        self._nodes.sort(key=lambda node: (node.used, -node.depth))  # so leaves go first
+        dropped = [node for node in self._nodes[:slots] if node.used < self.root.used]
         del self._nodes[: len(dropped)]
         for node in dropped:
             assert node.parent is not None
