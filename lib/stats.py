@@ -29,6 +29,14 @@ class Estimate(NamedTuple):
         )
         return cls(value, low, high, seeds) if seeds > 1 else cls(value, None, None, seeds)
 
+    @property
+    def above_zero(self) -> bool:
+        return self.low is not None and self.low > 0
+
+    @property
+    def below_zero(self) -> bool:
+        return self.high is not None and self.high < 0
+
     def __str__(self) -> str:
         if self.low is None or self.high is None:
             return f"{points(self.value)} (one seed, so no interval)"

@@ -78,10 +78,14 @@ class Probes:
         shown = [scale.merit(e.reward) for _, row in moved for e in row.memory if e.reward is not None]
         return follows > 0 and bool(special.bdtrc(follows - 1, follows + defies, max(fmean(shown), 0.25)) < 0.01)
 
-    def pairs_of_stores(self) -> list[tuple[int, float]]:
-        """For each probe of each pair of fresh stores: the pair's number, and true minus flipped."""
-        both = [(n, outcome(a), outcome(b)) for n in range(PAIRS) for a, b in self.both(f"true {n}", f"flipped {n}")]
-        return [(n, a - b) for n, a, b in both if a is not None and b is not None]
+
+def pairs_of_stores(asked: Series) -> list[tuple[int, float]]:
+    """Where twin stores differ, for each probe of each further pair: the pair's number, and true minus flipped."""
+    if not (asked.rows and asked.info.controls):
+        return []
+    probes = Probes(asked)
+    both = [(n, outcome(a), outcome(b)) for n in range(PAIRS) for a, b in probes.both(f"true {n}", f"flipped {n}")]
+    return [(n, a - b) for n, a, b in both if a is not None and b is not None]
 
 
 def _changed(pairs: Sequence[tuple[Row, Row]]) -> list[bool]:
@@ -161,10 +165,9 @@ def _shuffled(probes: Probes) -> Found | None:
 
 
 def _again(probes: Probes) -> Found | None:
-    rows = [row for row in probes.asked.info.controls if row.condition.startswith(CONTROL + AGAIN)]
     both = [pair for labels in ("true", "flipped") for pair in probes.both(labels, f"{AGAIN} {labels}")]
     words = f"{sum(_changed(both))} of {len(both)} saved calls got another output on a rerun"
-    return Found(False, words) if rows and both else None
+    return Found(False, words) if both else None
 
 
 class Control(NamedTuple):

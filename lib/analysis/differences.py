@@ -12,7 +12,7 @@ from ..common.rows import Row
 from ..plain import digest
 from ..stats import Estimate, Sample
 from . import validity
-from .controls import Probes
+from .controls import pairs_of_stores
 from .estimator import Measurement
 from .measures import leaning_between, outcome
 from .series import Place, Series, tested
@@ -83,7 +83,7 @@ def _scores(place: Place, scored: Series, flaw: validity.Flaw | None) -> Scores:
     answered: list[tuple[Row, Row | None]] = [*scored.pairs()]
     answered = answered or [(row, None) for row in scored.under("true")]
     # Where twin stores answer differently, all cases share the luck of the one store that they were asked of.
-    lucky = bool(scored.rows and scored.info.controls and Probes(scored).pairs_of_stores())
+    lucky = bool(pairs_of_stores(scored))
     units = pd.Series([lucky or scored.memories.get((row.seed, row.trial), row.seed) for row, _ in answered])
     fixed = {id(row.memory): row.memory for row, _ in answered if place.k}  # a long one is shared, and hashed once
     shown = {key: digest([place.k, *(entry[:3] for entry in memory)], 6) for key, memory in fixed.items()}

@@ -10,7 +10,7 @@ from ..common.rows import Row
 from ..conditions import NO_MEMORY, REPEAT
 from ..stats import Estimate, Floats, Sample
 from . import betting
-from .controls import Probes
+from .controls import pairs_of_stores
 from .measures import Measure, answer_changed, leaning_between, outcome, score
 from .series import Series
 
@@ -20,9 +20,9 @@ Value = tuple[int, int, float]  # of one seed and trial
 @dataclass(frozen=True)
 class Measurement:
     by_seed: Sample
-    by_memory: Sequence[Sample]  # only where a memory recurs in several seeds
-    in_order: Floats | None  # only where the run stopped early: each seed's mean, in the planned order
-    reach: int
+    by_memory: Sequence[Sample] = ()  # only where a memory recurs in several seeds
+    in_order: Floats | None = None  # only where the run stopped early: each seed's mean, in the planned order
+    reach: int = 1
 
     @property
     def seeds(self) -> int:
@@ -84,9 +84,9 @@ def values_of(rows: Iterable[Row], measure: Measure = score) -> list[Value]:
     return [(row.seed, row.trial, value) for row in rows if (value := measure(row)) is not None]
 
 
-def paired(series: Series, first: str, second: str, measure: Measure = score) -> list[Value]:
-    """First minus second, on the same question of the same seed."""
-    both = ((row, measure(row), measure(twin)) for row, twin in series.pairs(first, second))
+def paired(pairs: Iterable[tuple[Row, Row]], measure: Measure = score) -> list[Value]:
+    """First minus second."""
+    both = ((row, measure(row), measure(twin)) for row, twin in pairs)
     return [(row.seed, row.trial, a - b) for row, a, b in both if a is not None and b is not None]
 
 
@@ -95,37 +95,33 @@ def accuracy(series: Series, condition: str) -> Measurement | None:
 
 
 def contrast(series: Series, first: str, second: str) -> Measurement | None:
-    return measured(paired(series, first, second), series, contrast=True)
+    return measured(paired(series.pairs(first, second)), series, contrast=True)
 
 
 def lift(series: Series, whole: Series, condition: str = "true") -> Measurement | None:
     """True labels minus no memory, on the questions at one place of the `whole` series."""
-    unaided = [row for row in whole.rows if row.k == 0] if series.rows[0].k else series.under(NO_MEMORY)
-    without = {(seed, trial): value for seed, trial, value in values_of(unaided)}
-    leads = [(s, t, value - without[s, t]) for s, t, value in values_of(series.under(condition)) if (s, t) in without]
-    if leads and series.info.controls and Probes(series).pairs_of_stores():  # all share one store's luck
-        return Measurement(
-            Sample.of([lead for *_, lead in leads], [0] * len(leads), sampled=True, contrast=True), (), None, 1
-        )
+    leads = paired(series.unaided(whole, condition))
+    if leads and pairs_of_stores(series):  # all share one store's luck
+        return Measurement(Sample.of([lead for *_, lead in leads], [0] * len(leads), sampled=True, contrast=True))
     return measured(leads, series, contrast=True)
 
 
 def break_even(series: Series) -> int | None:
     """The trials of a loop after which it has got more right with its memory than without, and stays ahead."""
-    leads = paired(series.where(lambda row: row.k is None), "true", NO_MEMORY)
+    leads = paired(series.where(lambda row: row.k is None).pairs("true", NO_MEMORY))
     ahead = np.cumsum(np.bincount([trial for _, trial, _ in leads], [lead for _, _, lead in leads])) > 1e-9
     return int(np.flatnonzero(~ahead).max(initial=-1)) + 2 if len(leads) and ahead[-1] else None
 
 
 def gap(series: Series) -> Measurement | None:
     """True minus flipped at one place: in accuracy, or without right answers in leaning."""
-    if series.rows and series.info.controls and (pairs := Probes(series).pairs_of_stores()):  # the store is the unit
+    if pairs := pairs_of_stores(series):  # the store is the unit
         numbers, differences = zip(*pairs, strict=True)
-        return Measurement(Sample.of(differences, numbers, sampled=True, contrast=True), (), None, 1)
+        return Measurement(Sample.of(differences, numbers, sampled=True, contrast=True))
     if series.filtered and not series.graded:  # the two memories differ, so both answers are held against both
         values = [(true.seed, true.trial, leaning_between(true, flipped)) for true, flipped in series.pairs()]
     else:
-        values = paired(series, "true", "flipped", outcome)
+        values = paired(series.pairs(), outcome)
     return measured(values, series, contrast=True, as_shown=True)
 
 

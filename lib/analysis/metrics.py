@@ -72,7 +72,7 @@ def scores(table: pd.DataFrame, condition: str, measure: Measure = measures.scor
 
 def gaps(table: pd.DataFrame, measure: Measure = measures.score) -> pd.Series:
     """True minus flipped, by seed and trial."""
-    return _by_question(paired(one_series(table).answered(), "true", "flipped", measure))
+    return _by_question(paired(one_series(table).answered().pairs(), measure))
 
 
 def estimate(values: pd.Series, *tables: pd.DataFrame, reach: int = 1, contrast: bool = True) -> Estimate:

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple, TypeVar
 
 import pandas as pd
 
-from ..common.designs import HEADLINE_SIZE, MAX_SIZE, block
+from ..common.designs import MAX_SIZE, block, nearest
 from ..common.rows import SETUP, Info, Row, as_rows, as_table, no_collections
-from ..conditions import PAIR
+from ..conditions import NO_MEMORY, PAIR
 from ..errors import BadInput
 from ..plain import text
 from ..task import About
@@ -106,6 +106,13 @@ class Series:
         seconds = {question(row): row for row in self.under(second)}
         return [(row, twin) for row in self.under(first) if (twin := seconds.get(question(row)))]
 
+    def unaided(self, whole: "Series", condition: str = "true") -> list[tuple[Row, Row]]:
+        """At one place of the `whole` series: each call, beside the same question with no memory."""
+        if not (self.rows and self.rows[0].k):
+            return self.pairs(condition, NO_MEMORY)
+        twins = {(row.seed, row.trial): row for row in whole.rows if row.k == 0 and row.status != "failed"}
+        return [(row, twin) for row in self.under(condition) if (twin := twins.get((row.seed, row.trial)))]
+
     def answered(self) -> "Series":
         """Without failed calls. One that failed under `true` or `flipped` takes its pair with it."""
         graded = self.graded
@@ -131,7 +138,7 @@ class Series:
         return Counter(seed for seed, _ in {(row.seed, row.trial) for row in rows})
 
     def nearest_size(self) -> int | None:
-        return _nearest(row.k for row in self.rows if row.k)
+        return nearest(row.k for row in self.rows)
 
     def last_block(self) -> int | None:
         """Where the planned loop ends. A longer loop run later moves that, once it has as many seeds."""
@@ -180,7 +187,7 @@ def headline_calls(series: Series, conditions: tuple[str, str] = PAIR) -> Series
 
 
 def nearest_size(table: pd.DataFrame) -> int | None:
-    return _nearest(int(k) for k in table.k.dropna().unique() if k)
+    return nearest(map(int, table.k.dropna().unique()))
 
 
 def of_the_model(settings: str) -> str:
@@ -208,8 +215,3 @@ def grouped(rows: Iterable[Row], key: Callable[[Row], Key]) -> dict[Key, list[Ro
     for row in rows:
         groups[key(row)].append(row)
     return dict(groups)
-
-
-def _nearest(sizes: Iterable[int]) -> int | None:
-    """Of two equally near the headline's, the larger."""
-    return min(set(sizes), key=lambda k: (abs(k - HEADLINE_SIZE), -k), default=None)

@@ -8,14 +8,16 @@ import pandas as pd
 from ..common.designs import FEWEST_SEEDS, HEADLINE_SIZE, MARGIN
 from ..conditions import PAIR
 from ..stats import Estimate
-from . import estimator, validity
-from .controls import AFTER, BEFORE, LUCKY, NULL, Probes
+from . import estimator, nulls, validity
+from .controls import AFTER, BEFORE, LUCKY, NULL, Probes, pairs_of_stores
 from .estimator import Measurement
-from .measures import answer_changed
+from .measures import answer_changed, outcome
 from .series import Place, Series, tested
 from .validity import Flaw
 
 DIRECTIONS = ("reads_labels", "opposes_labels")
+# An agent that uses no memory has no other prompt to show, and may have no right answer.
+_FROM_DISUSE = ("same_prompt", "all_wrong")
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,7 @@ class Judgement:
     margin: float
     verdict: str
     flaw: Flaw | None
-    room: str | None  # for a null, as `validity.room` gives it
+    unchecked: str  # about a null, if its memories could not be checked
     probes: Probes
 
     @property
@@ -71,11 +73,9 @@ class Judgement:
 
 def judge(gap: Estimate, margin: float = MARGIN) -> str:
     """By the interval alone."""
-    if gap.low is None or gap.high is None:
-        return "inconclusive"
-    if -margin < gap.low and gap.high < margin:
+    if gap.low is not None and gap.high is not None and -margin < gap.low and gap.high < margin:
         return "negligible" if gap.seeds >= FEWEST_SEEDS else "inconclusive"
-    return "reads_labels" if gap.low > 0 else "opposes_labels" if gap.high < 0 else "inconclusive"
+    return "reads_labels" if gap.above_zero else "opposes_labels" if gap.below_zero else "inconclusive"
 
 
 def study_rule(gap: Estimate) -> str | None:
@@ -99,15 +99,15 @@ def judgements(series: Series, margin: float = MARGIN) -> Iterator[Judgement]:
             scored = asked.answered()
             measurement = estimator.gap(scored)
             calls, probes = validity.behind(asked, series), Probes(at_place)
-            verdict, flaw, room = "invalid", validity.broken(calls), None
+            verdict, flaw, unchecked = "invalid", validity.broken(calls), ""
             if measurement:
-                flaw, room = _checked(measurement.estimate, scored, calls, probes, flaw, margin)
+                flaw, unchecked = _checked(measurement.estimate, scored, calls, probes, flaw, margin)
                 verdict = flaw.verdict if flaw else judge(measurement.estimate, margin)
-                sound = verdict == "negligible" or (_still(probes) and (not flaw or _from_disuse(flaw)))
-                if sound and validity.unused(scored, series, probes):
+                sound = verdict == "negligible" or (_still(probes) and (not flaw or flaw.kind in _FROM_DISUSE))
+                if sound and nulls.unused(scored, series, probes):
                     verdict, flaw = "memory_unused", None
             if flaw or measurement:
-                facts = asked, scored, measurement, margin, verdict, flaw, room, probes
+                facts = asked, scored, measurement, margin, verdict, flaw, unchecked, probes
                 yield Judgement(series, place, scope, role, *facts)
 
 
@@ -144,22 +144,24 @@ def precision(every: Iterable[Series], half_widths: tuple[float, ...] = (10, 5, 
 
 def _checked(
     gap: Estimate, scored: Series, calls: Series, probes: Probes, flaw: Flaw | None, margin: float
-) -> tuple[Flaw | None, str | None]:
-    """The flaw and the room. Most checks guard a null: a direction has shown that the test works."""
+) -> tuple[Flaw | None, str]:
+    """The flaw, and what went unchecked. Most checks guard a null: a direction has shown that the test works."""
     verdict, low, high = judge(gap, margin), gap.low or 0, gap.high or 0
     if not flaw or flaw.kind == "same_prompt":
         flaw = validity.untrusted(scored, calls, probes) or flaw
-    if flaw or verdict in DIRECTIONS:
-        return flaw or validity.unrepeated(scored, probes, gap), None
+    if flaw:
+        return flaw, ""
+    if verdict in DIRECTIONS:  # where the store is the unit, the first pair must lean the way of the further ones
+        first = sum(value for *_, value in estimator.paired(scored.pairs(), outcome))
+        return nulls.LUCK if pairs_of_stores(probes.asked) and gap.value * first <= 0 else None, ""
     slack = margin - max(abs(low), abs(high)) if verdict == "negligible" else margin
-    flaw = validity.unsound(scored, calls, probes, slack) or validity.undirected(scored, margin)
-    flaw = flaw or validity.bypassed(scored, calls, probes, margin)
+    flaw = nulls.unsound(scored, calls, probes, slack, margin)
     if flaw or gap.seeds < FEWEST_SEEDS:  # so few seeds would leave the reference reader's gap open too
-        return flaw, None
-    if isinstance(room := validity.room(scored, margin), Flaw):
-        return room, None
+        return flaw, ""
+    if isinstance(room := nulls.room(scored, margin), Flaw):
+        return room, ""
     if verdict == "negligible" and low <= 0 <= high and probes.card.controlled and "shifted" not in probes.steps:
-        return Flaw("uncontrolled", scored.rows[0], verdict="inconclusive"), None
+        return validity.UNCONTROLLED, ""
     return None, room
 
 
@@ -167,8 +169,3 @@ def _still(probes: Probes) -> bool:
     """Neither the flip nor other outputs changed a single answer."""
     shifted = probes.both("same", "shifted")
     return bool(shifted) and not any(answer_changed(*pair) for pair in (*probes.asked.answered().pairs(), *shifted))
-
-
-def _from_disuse(flaw: Flaw) -> bool:
-    """An agent that uses no memory has no other prompt to show, and may have no right answer."""
-    return flaw.kind == "same_prompt" or (flaw.kind == "no_grades" and not validity.looks_right(flaw.example))

@@ -133,7 +133,7 @@ def stopping_early(plan: Design) -> Design:
     """Only the headline of a design, one question a seed, with as many seeds as the design's calls would pay for."""
     if plan.stop_early:
         return plan
-    sizes = sorted((k for k in plan.sizes if k), key=lambda k: (abs(k - HEADLINE_SIZE), -k))[:1]
+    sizes = [k for k in plan.sizes if k == nearest(plan.sizes)]
     if plan.seeds and not sizes:
         raise BadInput("Stopping early needs a memory size above 0.")
     early = replace(plan, name=f"{plan.name}, stopping early", stop_early=True, sizes=tuple(sizes), orders=1)
@@ -141,6 +141,11 @@ def stopping_early(plan: Design) -> Design:
     if plan.seeds:
         return replace(early, seeds=_first(min(max(plan.calls // 2, 1), MOST_EARLY_SEEDS), plan.seeds), loop_seeds=())
     return replace(early, loop_seeds=_first(max(plan.calls // (2 * plan.trials), 1), plan.loop_seeds))
+
+
+def nearest(sizes: Iterable[int | None]) -> int | None:
+    """The size that is the headline. Of two equally near the usual one, the larger."""
+    return min(set(filter(None, sizes)), key=lambda k: (abs(k - HEADLINE_SIZE), -k), default=None)
 
 
 def listed(conditions: Iterable[str | OwnCondition]) -> list[str | OwnCondition]:

@@ -10,12 +10,10 @@ import pandas as pd
 
 from ..analysis.differences import Difference, Question, Scores, at_one_place, difference, scores_of
 from ..analysis.series import Place, one_series
-from ..analysis.validity import Flaw
 from ..errors import BadInput
 from ..plain import counted
 from ..stats import Estimate, points
 from ..storage.table import load
-from .flaws import cause
 from .report import Report, described, printable
 from .sentences import SOURCES
 
@@ -24,7 +22,7 @@ Results = Report | pd.DataFrame | str | Path
 FEWEST_PAIRS = 20
 _BASELINE = "rewardflip baseline 1"
 # These flaws leave the scores as they were earned: the rewards never reached the agent, or it got nothing right.
-_STILL_SCORED = ("same_prompt", "same_store", "no_memory", "one_reward", "blank", "empty", "no_grades")
+_STILL_SCORED = ("same_prompt", "same_store", "nothing_to_flip", "blank", "all_wrong")
 
 
 @dataclass(frozen=True, repr=False)
@@ -74,8 +72,8 @@ def compare(new: Results, old: Results) -> Comparison:
     news, olds = _read("new", new), _read("old", old)
     both = at_one_place(news, olds) or difference(news[0], olds[0])
     for name, side in (("new", both.new), ("old", both.old)):
-        if side.flaw and _voids_scores(side.flaw):
-            raise BadInput(f"The {name} run is invalid, so it can't be compared: {cause(side.flaw)}.")
+        if side.flaw and side.flaw.kind not in _STILL_SCORED:
+            raise BadInput(f"The {name} run is invalid, so it can't be compared: {side.flaw.cause}.")
     if why := _unpaired(both):
         raise BadInput(f"These two runs can't be compared: {why}")
     others = sum(a.shown != b.shown for a, b in both.pairs)
@@ -89,7 +87,7 @@ def save_baseline(result: Results, path: str | Path) -> Path:
     """One small file for `compare`: the model's name, and for each case a hash and its scores."""
     places, path = _read("result", result), Path(path).expanduser()
     if flaw := places[0].flaw:
-        raise BadInput(f"This run is invalid, so it is no baseline: {cause(flaw)}.")
+        raise BadInput(f"This run is invalid, so it is no baseline: {flaw.cause}.")
     if path.exists() and not _is_baseline(path):
         raise BadInput(f"{path} exists and is not a baseline. Give the name of a new file, such as baseline.json.")
     # The settings and the task's name may quote the user.
@@ -133,12 +131,6 @@ def _read_baseline(path: Path) -> list[Scores]:
     raise BadInput(f"{path} is not a baseline, or it is damaged. Write one with save_baseline(result, path).")
 
 
-def _voids_scores(flaw: Flaw) -> bool:
-    row = flaw.example
-    grader_is_wrong = flaw.kind == "no_grades" and str(row.answer).strip().lower() == str(row.gold).strip().lower()
-    return flaw.kind not in _STILL_SCORED or grader_is_wrong
-
-
 def _unpaired(both: Difference) -> str | None:
     new, old, pairs = both.new, both.old, len(both.pairs)
     if new.graded != old.graded:
@@ -180,7 +172,7 @@ def _told(both: Difference, other_memories: int) -> str:
         )
     for name, side in (("new", new), ("old", old)):
         if side.flaw:
-            lines.append(f"In the {name} run, {cause(side.flaw)}.")
+            lines.append(f"In the {name} run, {side.flaw.cause}.")
     if new.stop_early or old.stop_early:
         lines.append("A run that stopped early gives wide intervals; runs without stop_early compare more sharply.")
     return "\n".join(lines)
@@ -194,5 +186,5 @@ def _setting(scores: Scores) -> str:
 
 
 def _shift(what: str, by: Estimate) -> str:
-    way = "is higher" if (by.low or 0) > 0 else "is lower" if (by.high or 0) < 0 else "is not clearly different"
+    way = "is higher" if by.above_zero else "is lower" if by.below_zero else "is not clearly different"
     return f"{what} {way}: {by} points."

@@ -5,14 +5,13 @@ from collections import Counter
 import pandas as pd
 
 from ..analysis import estimator, validity
-from ..analysis.controls import CONTROLS
+from ..analysis.controls import CONTROLS, pairs_of_stores
 from ..analysis.measures import chance
 from ..analysis.series import Series
 from ..analysis.verdicts import Judgement
 from ..conditions import NO_MEMORY
 from ..plain import counted
 from ..stats import points
-from .flaws import cause
 
 _MEMORIES = {"true": "this memory", "none": "a memory without labels", "success_filtered": "successes alone"}
 
@@ -50,7 +49,7 @@ def controls(judgement: Judgement) -> tuple[str, ...]:
     if not probes.card.controlled:
         return ("This run was saved without controls, and keeps the verdict that it had. Run it again to add them.",)
     lines = [f"{name.capitalize()}: {found.words}." for name, found in probes.found.items()]
-    if probes.pairs_of_stores():
+    if pairs_of_stores(judgement.asked):
         lines.append("So the store is the unit, and the gap is taken over further pairs of stores.")
     idle = [control.name for control in CONTROLS if control.name not in probes.found]
     return (*lines, f"Not called for: {', '.join(idle)}.") if idle else tuple(lines)
@@ -63,7 +62,7 @@ def advice(headline: Judgement) -> str | None:
         return None
     unaided = series.where(lambda row: row.k == 0) if headline.place.k else validity.behind(headline.asked, series)
     if flaw := validity.broken(unaided, ["none" if headline.place.k else NO_MEMORY]):
-        return f"Don't go by the lift: with no memory, {cause(flaw)}."
+        return f"Don't go by the lift: with no memory, {flaw.cause}."
     calls, names = validity.behind(headline.asked, series), _MEMORIES
     lifts = {
         name: lift.estimate
@@ -72,12 +71,12 @@ def advice(headline: Judgement) -> str | None:
     }
     figures = "; ".join(f"{names[name]}, {lift}" for name, lift in lifts.items())
     figures = f"The lift over no memory, in points: {figures}."
-    hurts = "This memory hurts. " if (headline.lift.high or 0) < 0 else ""
-    helpful = sorted((name for name, lift in lifts.items() if (lift.low or 0) > 0), key=lambda name: -lifts[name].value)
+    hurts = "This memory hurts. " if headline.lift.below_zero else ""
+    helpful = sorted((name for name, lift in lifts.items() if lift.above_zero), key=lambda name: -lifts[name].value)
     if not helpful:
         return f"{hurts or 'Nothing that was tried clearly beats having no memory. '}{figures}"
     lead = estimator.contrast(scored, helpful[0], "true")
-    best = "true" if "true" in helpful and not (lead and (lead.estimate.low or 0) > 0) else helpful[0]
+    best = "true" if "true" in helpful and not (lead and lead.estimate.above_zero) else helpful[0]
     return f"{hurts}{'Keep' if best == 'true' else 'Use'} {names[best]}. {figures}"
 
 

@@ -19,7 +19,7 @@ from ..common.designs import MARGIN, check_margin
 from ..common.notices import say
 from ..errors import BadInput
 from ..stats import Estimate
-from . import diagnoses, export, flaws, remarks, sentences, tables
+from . import diagnoses, export, remarks, sentences, tables
 from .names import labels
 from .pages import NO_VERDICT, macros
 from .sentences import Verdict
@@ -70,7 +70,7 @@ class Report:
     @property
     def break_even(self) -> int | None:
         """In a loop whose memory clearly helps: the trials after which it is ahead of no memory, for good."""
-        helps = self.lift is not None and (self.lift.low or 0) > 0
+        helps = self.lift is not None and self.lift.above_zero
         return estimator.break_even(next(iter(self._judged))) if helps else None
 
     @property
@@ -110,7 +110,7 @@ class Report:
             ran = ", ".join(series.conditions)
             raise BadInput(f"No question was answered under both {first!r} and {second!r}. This run has {ran}.")
         if flaw := validity.broken(validity.behind(asked, series), (first, second)):
-            say(f"Warning: this contrast is invalid, since {flaws.cause(flaw)}.")
+            say(f"Warning: this contrast is invalid, since {flaw.cause}.")
         return measurement.estimate
 
     @cached_property
@@ -192,6 +192,7 @@ class Report:
         verdicts = [v for v in self.verdicts if v.setup["series"] == series.identity["series"]]
         headline = next((judgement for judgement in self._judged[series] if judgement.role == "headline"), None)
         own = headline if series.about.independent else None  # only users' data can run out
+        seen = "prompt" if series.info.card.prompt_seen else "memory, as the agent was given it"
         return Finding(
             label=label,
             verdicts=verdicts,
@@ -200,7 +201,7 @@ class Report:
             changed=changed_answers(own.scored) if own else pd.DataFrame(),
             advice=remarks.advice(own) if own else None,
             diagnosis=diagnoses.diagnosis(headline) if headline else None,
-            difference_title=diagnoses.difference_title(series),
+            difference_title=f"What the flip changed in one {seen}",
             controls=remarks.controls(headline) if headline else (),
         )
 

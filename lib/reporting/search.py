@@ -23,7 +23,6 @@ from . import pasting, summary
 from .comparison import compare
 from .figures.canvas import Drawing
 from .figures.search import search_figure
-from .flaws import fault
 from .report import printable
 from .sentences import SOURCES, Verdict, verdicts
 
@@ -231,8 +230,9 @@ class MemorySearch(Search):
         if (check := self.confirmation) is None:
             return [], shown, ""
         winner, default = self.ranked[0], self._default
+        rivals = "the default, and than no memory" if _above(check.lead) else "no memory"
         findings = {
-            "better": f"{winner} is better: it beats no memory by {check.lift} points.",
+            "better": f"{winner} is better than {rivals}: its lift is {check.lift} points.",
             "default": f"The default already works: {default} beats no memory by {check.default_lift} points.",
             "none": "None helps: no memory that was tried could be shown to beat having none.",
             None: "There is no finding, since the confirmation is invalid.",
@@ -322,7 +322,7 @@ class FormatSearch(Search):
         if (verdict := self._verdict(calls)) is None:
             return None
         if verdict.verdict == "invalid" or verdict.gap is None:
-            return {"status": "invalid", "reason": fault(calls) or verdict.finding.rstrip(".")}
+            return {"status": "invalid", "reason": verdict.finding.partition(": ")[2].rstrip(".")}
         accuracy = round(100 * calls.score[calls.condition == "true"].mean(), 9)
         return dict(zip(self.columns[1:], ("tried", accuracy, *verdict.gap, ""), strict=True))
 
@@ -379,12 +379,13 @@ def _flaw(calls: pd.DataFrame, most: float, may_decline: bool) -> str | None:
     if bad.mean() > most:
         example = str(calls.error[bad].iloc[0] or calls.reply[bad].iloc[0]).strip().rpartition("\n")[2]
         return f"over {most:.0%} of the calls gave no answer ({example!r:.120})"
-    return fault(calls, ["true"]) if calls.mass.mean() < validity.LEAST_MASS else None
+    flaw = calls.mass.mean() < validity.LEAST_MASS and validity.broken(one_series(calls), ["true"])
+    return flaw.cause if flaw else None
 
 
 def _above(difference: Estimate | None) -> bool:
-    return difference is not None and difference.low is not None and difference.low > 0
+    return difference is not None and difference.above_zero
 
 
 def _told(lift: Estimate) -> str:
-    return str(lift) + ", so it hurts" * ((lift.high or 0) < 0)
+    return str(lift) + ", so it hurts" * lift.below_zero

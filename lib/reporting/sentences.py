@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from ..analysis import estimator
+from ..analysis.controls import pairs_of_stores
 from ..analysis.measures import chance
 from ..analysis.series import Place, Series, each_series
 from ..analysis.trace import change
@@ -13,9 +14,9 @@ from ..analysis.verdicts import DIRECTIONS, Judgement, judgements
 from ..common.designs import FEWEST_SEEDS, MARGIN, check_margin
 from ..plain import counted
 from ..stats import Estimate, points
-from .flaws import cause, explained
 
 SOURCES = {"real": "real run", "simulated": "simulated", "imported": "imported from the published study"}
+
 _SCOPES = {"supplement": "Supplement, on seeds added later. ", "pooled": "Exploratory, with seeds added later. "}
 _PREDICATES = {
     "reads_labels": "reads the reward labels",
@@ -23,11 +24,6 @@ _PREDICATES = {
     "negligible": "is moved less than {margin:g} points by flipping the reward labels",
     "memory_unused": "doesn't use its memory: other remembered outputs leave its answers as they are",
     "inconclusive": "shows no clear advantage from true labels",
-}
-_ROOM = {
-    "open_ended": "Its outputs are open-ended, so copying can't score, and whether these memories can teach wasn't "
-    "checked.",
-    "ungraded": "There are no grades of a reference reader, so whether these memories can teach wasn't checked.",
 }
 
 
@@ -69,7 +65,7 @@ def worded(judgement: Judgement) -> Verdict:
 
 def _finding(judgement: Judgement) -> str:
     if judgement.flaw:
-        return f"The test is {judgement.verdict}: {cause(judgement.flaw)}."
+        return f"The test is {judgement.verdict}: {judgement.flaw.cause}."
     return f"It {_predicate(judgement)}."
 
 
@@ -83,9 +79,9 @@ def _sentences(judgement: Judgement) -> list[str]:
     series, gap, flaw = judgement.series, judgement.gap, judgement.flaw
     opening = f"{_SCOPES.get(judgement.scope, '')}On the task “{series.about.name}”, {_setting(judgement)},"
     if flaw:
-        why, example, remedy = explained(flaw)
         figure = f"{_figure(judgement)} Draw no conclusion from it." if gap else ""
-        words = [f"{opening} the test of {_who(series)} is {judgement.verdict}: {why}.", example, remedy, figure]
+        words = [f"{opening} the test of {_who(series)} is {judgement.verdict}: {flaw.cause}."]
+        words += [flaw.example, flaw.remedy, figure]
         return words if judgement.verdict == "invalid" else [*words, _holds_for(judgement)]
     predicate = _predicate(judgement)
     if judgement.verdict == "inconclusive" and gap and gap.high is not None and not judgement.few_memories:
@@ -127,7 +123,7 @@ def _figure(judgement: Judgement) -> str:
     gap = measurement.estimate
     unit = "case" if about.retries or (about.independent and measurement.questions == measurement.seeds) else "seed"
     size, over = str(gap), counted(measurement.seeds, unit)
-    if judgement.probes.pairs_of_stores():
+    if pairs_of_stores(judgement.asked):
         over = f"{measurement.seeds} pairs of stores"
     if judgement.few_memories and gap.seeds == 1:
         size, over = points(gap.value), f"{over} that all show one memory, so there is no interval"
@@ -154,7 +150,7 @@ def _lift(judgement: Judgement) -> str:
     if (lift := judgement.lift) is None:
         return ""
     words = f"Its lift, true labels minus no memory, is {lift} points."
-    if judgement.place.k or (lift.low or 0) <= 0 or not (trials := estimator.break_even(judgement.series)):
+    if judgement.place.k or not lift.above_zero or not (trials := estimator.break_even(judgement.series)):
         return words
     return f"{words} The memory pays off after {counted(trials, 'trial')}."
 
@@ -173,7 +169,7 @@ def _extent(judgement: Judgement) -> str:
             else "Give a longer history, or smaller sizes."
         )
         return f"A memory counts once, however often it is shown. {fewest}{remedy}"
-    if judgement.probes.pairs_of_stores():
+    if pairs_of_stores(judgement.asked):
         return ""
     if series.info.stop_early and judgement.verdict == "inconclusive":
         return "The run ended before the verdict was settled; with more cases, seeds or budget it goes on from there."
@@ -204,7 +200,7 @@ def _after_a_null(judgement: Judgement) -> list[str]:
     if judgement.series.graded and moved:
         what += f" ({points(moved)}% changed)"
     rare = f"a kind of memory rarer than about 3 in {judgement.gap.seeds} can be missed"
-    return [f"{what}; {rare}.", _ROOM.get(judgement.room or "", "")]
+    return [f"{what}; {rare}.", judgement.unchecked]
 
 
 def _unseen_prompt(series: Series) -> str:

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 
 from ..common.calls import hashed_attempt
 from ..common.secrets import hidden
-from ..errors import BadInput
 from . import spelling
 from .folder import replace_export
 
@@ -35,9 +34,5 @@ def export(search: "MemorySearch", folder: Path) -> Path:
         saved = f"lib.read_log({str(folder / 'history.jsonl')!r}, 'input', 'output', 'reward')"
         texts["memory.py"] = texts["memory.py"].replace("\nfor attempt in history:", f"\nfor attempt in {saved}:")
         texts["history.jsonl"] = "".join(json.dumps(hidden(hashed_attempt(a))) + "\n" for a in search.history)
-    files = {name: text.encode(errors="backslashreplace") for name, text in texts.items()}
-    try:
-        replace_export(folder, files | {"search.png": png.getvalue()})
-    except OSError as error:
-        raise BadInput(f"Can't write to the folder {folder}: {error.strerror or error}.") from None
+    replace_export(folder, {**texts, "search.png": png.getvalue()})
     return folder

@@ -12,6 +12,7 @@ import pandas as pd
 from ..analysis.measures import ceiling
 from ..analysis.metrics import estimate, gaps, scores
 from ..analysis.series import one_series
+from ..analysis.validity import broken
 from ..common import designs
 from ..common.calls import Card, Slot
 from ..common.designs import Design
@@ -20,7 +21,6 @@ from ..errors import BadInput
 from ..models.base import Model
 from ..plain import counted, digest
 from ..prompts import template_for
-from ..reporting.flaws import fault
 from ..routing import Routing
 from ..running.budget import Work
 from ..stats import Estimate, points
@@ -131,9 +131,9 @@ def ask(
         return Answer(pd.DataFrame(), False, f"{who}: {counted(missing, 'call')} missing.", missing)
     if not rows:
         return Answer(pd.DataFrame(), found, f"{who}: {words}")
-    flaws = (fault(table, sorted(set(table.condition))) for table in studies.tables)
+    flaws = (broken(one_series(table), sorted(set(table.condition))) for table in studies.tables)
     if flaw := next(filter(None, flaws), None):
-        found, words = False, f"the test is invalid, since {flaw}."
+        found, words = False, f"the test is invalid, since {flaw.cause}."
     identity = one_series(studies.tables[0]).identity
     return Answer(pd.DataFrame([identity | row | {"invalid": bool(flaw)} for row in rows]), found, f"{who}: {words}")
 
@@ -154,7 +154,7 @@ def label_noise(studies: Studies, k: int) -> Finding:
     rows = studies.results(studies.plan(k, ["none", *(f"noise_{level}" for level in levels)]))
     studies.needs_all()
     leads = {level: studies.estimate(scores(rows, f"noise_{level}") - scores(rows, "none")) for level in levels}
-    ends = next((i for i, level in enumerate(levels) if not _above(leads[level])), len(levels))
+    ends = next((i for i, level in enumerate(levels) if not leads[level].above_zero), len(levels))
     words = f"even true labels don't clearly beat none: the lead is {leads[0]} points."
     if ends:
         last = levels[ends - 1]
@@ -215,7 +215,7 @@ def harder_rules(studies: Studies, k: int) -> Finding:
     tables["after a change"] = changed[changed.trial >= change]
     by_rule = {name: studies.estimate(gaps(table)) for name, table in tables.items()}
     listed = "; ".join(f"{name}, {gap}" for name, gap in by_rule.items())
-    harder = [name for name in list(by_rule)[1:] if _above(by_rule[name])]
+    harder = [name for name in list(by_rule)[1:] if by_rule[name].above_zero]
     words = f"it clearly reads labels on {len(harder)} of the 3 harder rules. The gaps: {listed}."
     return _rows(by_rule, tables), bool(harder), words
 
@@ -231,7 +231,7 @@ def beliefs(studies: Studies, k: int) -> Finding:
         f"{with_it} when it agrees and {against} when it disagrees."
     )
     effects = {"agrees − disagrees": pull, "gap, rule agrees": with_it, "gap, rule disagrees": against}
-    return _rows(effects), _above(pull), words
+    return _rows(effects), pull.above_zero, words
 
 
 @dataclass(frozen=True)
@@ -274,10 +274,8 @@ def frozen_memories(studies: Studies, k: int) -> Finding:
     ideal = {name: gaps(table, ceiling) for name, table in tables.items()}
     # A loop's memories may simply hold less to learn, so a drop counts only beyond the ideal reader's own.
     drops = {name: studies.estimate(own["random"] - own[name], reach=2) for name in list(tasks)[1:]}
-    found = any(
-        _above(drop) and _above(studies.estimate(own["random"] - own[name] - ideal["random"] + ideal[name], reach=4))
-        for name, drop in drops.items()
-    )
+    excess = {name: own["random"] - own[name] - ideal["random"] + ideal[name] for name in drops}
+    found = any(drops[name].above_zero and studies.estimate(excess[name], reach=4).above_zero for name in drops)
     listed = " and ".join(f"{points(100 * own[name].mean())} in those from {name}" for name in drops)
     conclusion = "It reads" if found else "There is no clear sign that it reads"
     words = (
@@ -287,12 +285,8 @@ def frozen_memories(studies: Studies, k: int) -> Finding:
     return _rows({name: studies.estimate(gap) for name, gap in own.items()}, tables), found, words
 
 
-def _above(effect: Estimate) -> bool:
-    return effect.low is not None and effect.low > 0
-
-
 def _clear(effect: Estimate) -> bool:
-    return _above(effect) or (effect.high is not None and effect.high < 0)
+    return effect.above_zero or effect.below_zero
 
 
 def _rows(effects: Mapping[str, Estimate], tables: Mapping[str, pd.DataFrame] | None = None) -> list[dict[str, Any]]:
