@@ -139,3 +139,15 @@ def test_wording_varies_the_words_within_a_format():
 def test_wording_does_not_apply_where_no_reward_is_spelled(template):
     answer = q.ask(q.wording, "ref:reader", template=template)
     assert "doesn't apply" in answer.sentence and answer.numbers.empty and not answer.found
+
+
+def test_one_cap_holds_for_all_the_studies_of_a_question_without_a_folder():
+    asked = []
+
+    def priced(order, memory):
+        asked.append(order)
+        return "Fig"
+
+    with pytest.raises(lib.Stopped, match="cap"):
+        q.ask(q.position, priced, SMALL, cost_per_call=1, cap=(cap := q.quote(q.position, priced, SMALL).calls // 2))
+    assert 0 < len(asked) <= cap

@@ -21,18 +21,19 @@ from .files import read_table
 
 MOST_CATEGORIES = 500
 MOST_LISTED = 20
+READING = ("categories", "hide_names", "sheet", "encoding")  # the options of `read_cases`
 CATEGORIES_A_SEED = 4  # as the study has regions; a memory spread over all categories would teach nothing
 
 
 def reading_options(options: dict[str, Any]) -> dict[str, Any]:
     """Takes those of `read_cases` out of the options."""
-    return {name: options.pop(name) for name in ("categories", "hide_names", "sheet", "encoding") if name in options}
+    return {name: options.pop(name) for name in READING if name in options}
 
 
 def read_cases(
     source: str | Path | pd.DataFrame,
-    input: str | None,
-    answer: str | None,
+    input: str | None = None,
+    answer: str | None = None,
     categories: Iterable[str] | None = None,
     hide_names: bool = False,
     sheet: str | None = None,

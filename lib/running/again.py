@@ -9,7 +9,7 @@ from ..common.calls import CONTROL, Reply, Request
 from ..common.notices import say
 from ..common.secrets import hidden
 from ..conditions import PAIR
-from ..errors import Stopped
+from ..errors import BadInput, Stopped
 from ..memory import terms
 from ..plain import dollars, plain, text
 from .asker import Asked
@@ -80,11 +80,12 @@ def check(runner: Runner, again: Sequence[Asked], guards: Guards, lucky_stores: 
     counts = f"{len(changed)} of {len(again)} saved calls got another output or grade when asked again"
     if len(changed) >= min(CHANGED, len(again)) > 0 and not noisy:
         asked, now = changed[0]
-        guards.refuse(
+        guards.stop(
             "changed-agent",
             f"This is not the agent that was saved under this version: {counts}, and steadily so. For "
             f"{text(asked.question.case.input)[:80]!r} it gave {_said(record.replies[asked.id]):.80}, and now gives "
             f"{_said(now):.80}. Give a new version=, or a name= if this is another agent.",
+            BadInput,
         )
     elif changed:
         say(f"{counts}, which may be noise. If the agent has changed, give a new version=.")

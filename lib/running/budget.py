@@ -23,15 +23,8 @@ class Work:
     longest: list[Request] = field(default_factory=list, repr=False)
 
     def __add__(self, other: "Work") -> "Work":
-        return Work(
-            calls=self.calls + other.calls,
-            usd=self.usd + other.usd,
-            saved=self.saved + other.saved,
-            remembers=self.remembers + other.remembers,
-            at_most=self.at_most or other.at_most,
-            most=self.most + other.most,
-            longest=self.longest + other.longest,
-        )
+        sums = {name: value + getattr(other, name) for name, value in vars(self).items()}
+        return Work(**sums | {"at_most": self.at_most or other.at_most})
 
     def __str__(self) -> str:
         words = f"{'at most ' if self.at_most and self.calls else ''}{self.calls:,} calls to make"

@@ -71,22 +71,14 @@ class Guards:
             )
         self._served_by.add(reply.served_by)
 
-    def stop(self, guard: str, message: str) -> None:
-        if objection := self._objection(guard, message):
-            stop = Stopped(objection)
-            stop.guard = guard
-            raise stop
-
-    def refuse(self, guard: str, message: str) -> None:
-        """For a fault in what the user gave, not in what a model did."""
-        if objection := self._objection(guard, message):
-            raise BadInput(objection)
-
-    def _objection(self, guard: str, message: str) -> str | None:
+    def stop(self, guard: str, message: str, kind: type[Stopped | BadInput] = Stopped) -> None:
+        """A fault in what the user gave, and not in what a model did, is BadInput."""
         if guard in self.overridden:
-            say(f"{message}\nGoing on, since the {guard} check is overridden.")
-            return None
-        return f"{message}\nTo go on regardless, override the {guard} check (--override {guard})."
+            return say(f"{message}\nGoing on, since the {guard} check is overridden.")
+        error = kind(f"{message}\nTo go on regardless, override the {guard} check (--override {guard}).")
+        if isinstance(error, Stopped):
+            error.guard = guard
+        raise error
 
 
 def _warn_of_low_mass(rows: Sequence[Row]) -> None:

@@ -16,6 +16,7 @@ from ..conditions import PAIR
 from ..errors import Stopped
 from ..models.agent.function import Function
 from ..plain import counted, dollars
+from ..storage.format1 import Part
 from . import again
 from .asker import Asked
 from .budget import Work
@@ -53,6 +54,11 @@ class Stages:
         self.controls = Controls(runner, self.model, design, margin) if isinstance(self.model, Function) else None
         self._again: list[Asked] = []
         self._lacking = Work()  # of the test itself
+
+    @property
+    def part(self) -> Part:
+        """What this run has added to the results."""
+        return Part(self.record.header, self.record.added, self.allowance.budget.spent - self.record.spent)
 
     def quote(self, pilot_only: bool) -> Work:
         runner, early = self.runner, self.design.stop_early and not pilot_only

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -18,10 +17,10 @@ from ..plain import counted
 from ..reporting.search import Search
 from ..running.budget import Work
 from ..running.stages import Stages
-from ..storage import store, table
+from ..storage import table
 from ..storage.format1 import Part
 from ..task import About, Task
-from .study import Study
+from .study import Study, shelved
 
 Stage = tuple[Task, Design]
 SKIPPED = "Skipped: "  # the note on a trial that the model can't take
@@ -35,16 +34,12 @@ class Trial(Study):
     may_change = False  # its saved rows, once the run that was quoted has asked some again
 
     def __init__(self, contest: "Contest", stage: Stage, **candidate: Any) -> None:
-        super().__init__(contest.model, stage[0], stage[1], **contest.options, **candidate)
+        super().__init__(contest.model, stage[0], stage[1], shelf=contest.shelf, **contest.options, **candidate)
         self.contest = contest
-
-    def _parts(self) -> list[Part]:
-        return list(self.contest.parts)
 
     def _stages(self, *args: Any) -> Stages:
         stages = super()._stages(*args)
-        self.record, self.budget = stages.record, stages.allowance.budget
-        self.budget.spent = max(self.budget.spent, self.contest.spent)  # without a folder, nothing else adds it up
+        self.record = stages.record
         stages.controls = None if self.contest.checked else stages.controls
         stages.guards.wanted = [guard for guard in stages.guards.wanted if guard not in self.contest.unguarded]
         return stages
@@ -77,11 +72,10 @@ class Trial(Study):
                 reason = NO_OPENING if stop.guard == "opening" else str(stop).splitlines()[0].rstrip(".")
                 writer.header = replace(header, about=replace(header.about, notes=(SKIPPED + reason,)))
                 writer.book(0)
-                self.record.header = writer.header
+                self.contest.shelf.append(Part(writer.header, []))
             elif stop.guard != "pilot" or (stop.results.status == "failed").any():
                 raise
-        self.contest.parts.append(Part(self.record.header, self.record.added))
-        self.contest.spent, self.contest.checked = self.budget.spent, True
+        self.contest.checked = True
 
     def rows(self) -> pd.DataFrame:
         return table.within(self.design, [*self.record.earlier, Part(self.record.header, self.record.added)])
@@ -89,7 +83,7 @@ class Trial(Study):
     @property
     def refused(self) -> str:
         """Why the model can't take it, if its latest run found so."""
-        latest = [part.header for part in self.contest.parts if part.header.series == self.record.header.series][-1:]
+        latest = [part.header for part in self.contest.shelf if part.header.series == self.record.header.series][-1:]
         return next((skipped(header.about) for header in latest), "")
 
     @property
@@ -111,9 +105,8 @@ class Contest:
 
     def __init__(self, model: Model, candidates: Mapping[str, Any], rivals: list[str], **options: Any) -> None:
         self.model, self.candidates, self.rivals, self.options = model, candidates, rivals, options
-        self.parts = list(store.read(options["out"] and Path(options["out"]).expanduser()))
+        self.shelf, self.checked = shelved(options["out"]), False
         self.skipped: dict[str, str] = {}
-        self.spent, self.checked = 0.0, False
 
     def carry_out(self, dry_run: bool, saved_only: bool, ask_again: bool) -> Any:
         if saved_only:

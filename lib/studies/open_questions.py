@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -14,7 +13,7 @@ from ..analysis.metrics import estimate, gaps, scores
 from ..analysis.series import one_series
 from ..analysis.validity import broken
 from ..common import designs
-from ..common.calls import Card, Slot
+from ..common.calls import Card
 from ..common.designs import Design
 from ..conditions import PAIR
 from ..errors import BadInput
@@ -24,9 +23,8 @@ from ..prompts import template_for
 from ..routing import Routing
 from ..running.budget import Work
 from ..stats import Estimate, points
-from ..storage import store
 from ..task import About, Attempt, Entry
-from .study import AnyModel, Study
+from .study import AnyModel, Study, shelved
 
 WORDINGS = {"1 / 0": ("1", "0"), "+1 / −1": ("+1", "-1"), "correct / wrong": ("correct", "wrong")}
 # For a format whose label is part of a sentence, where a number would make no sense.
@@ -47,7 +45,7 @@ class Studies:
     def __init__(self, model: AnyModel, design: str | Design, calling: bool, options: dict[str, Any]) -> None:
         self.design, self.calling = designs.design(design), calling
         self.how = {name: options.pop(name) for name in ("pilot_only", "ask_again", "replan") if name in options}
-        self.study = partial(Study, model, **options)
+        self.study = partial(Study, model, shelf=shelved(options.get("out")), **options)
         self.template = template_for(Routing().about, options.get("template"))
         self.tables: list[pd.DataFrame] = []
         self.work, self.lacking = Work(), 0  # rows are lacking; several may share one call
@@ -61,11 +59,9 @@ class Studies:
     def results(self, plan: Design, **variation: Any) -> pd.DataFrame:
         study = self.study(design=plan, **variation)
         if self.calling:
-            table = study.run(**self.how)
-            slots = zip(table.experiment, table.seed, table.condition, table.k, table.trial, strict=True)
-            table = table[[plan.holds(Slot(e, s, c, None if pd.isna(k) else k, t)) for e, s, c, k, t in slots]]
-        else:
-            table = study.saved()
+            study.run(**self.how)
+        table = study.saved()
+        if not self.calling:
             self.work += study.quote(ask_again=self.how.get("ask_again", False))
             self.lacking += plan.calls - int((table.status != "failed").sum())
         self.tables.append(table)
@@ -116,8 +112,8 @@ def ask(
     With `saved_only` it makes no call: it answers from the folder `out`, or says how many calls are missing.
     """
     if saved_only and options.keys() <= {"out", "template"}:
-        parts = store.read(Path(options["out"]).expanduser() if options.get("out") else None)
-        model = {part.header.card.name: _AsSaved(part.header.card) for part in parts}.get(str(model), model)
+        cards = [part.header.card for part in shelved(options.get("out"))]
+        model = {card.name: _AsSaved(card) for card in cards}.get(str(model), model)
     studies = Studies(model, design, not saved_only, options)
     study = studies.study(design=studies.design)
     kind = "simulated" if study.model.source == "simulated" else "real run"
@@ -256,7 +252,7 @@ def frozen_memories(studies: Studies, k: int) -> Finding:
     loops = studies.results(studies.loops(max(studies.design.trials, k)))
     if studies.lacking:  # the loops' memories aren't written yet, and will cost what random ones do
         study = partial(studies.study, design=studies.plan(k, seeds=studies.design.loop_seeds))
-        studies.work += study().quote() + study(out=None).quote() + study(out=None).quote()
+        studies.work += study().quote() + study(shelf=[]).quote() + study(shelf=[]).quote()
     studies.needs_all()
     read = loops[loops.status == "ok"]
     written: dict[Any, Any] = {

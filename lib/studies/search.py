@@ -9,23 +9,13 @@ from typing import Any
 
 import pandas as pd
 
-from ..common.designs import (
-    DESIGNS,
-    FEWEST_SEEDS,
-    HEADLINE_SIZE,
-    MARGIN,
-    MAX_SEEDS,
-    MAX_SIZE,
-    Design,
-    check_margin,
-    whole,
-)
+from ..common.designs import DESIGNS, FEWEST_SEEDS, HEADLINE_SIZE, MARGIN, MAX_SEEDS, MAX_SIZE, Design
 from ..conditions import PAIR
 from ..errors import BadInput
 from ..formats import DEFAULT
 from ..models import open_model
 from ..own import labelled
-from ..plain import counted
+from ..plain import counted, whole
 from ..prompts import FORMATS, Template, template_for
 from ..reporting.search import FormatSearch, MemorySearch
 from ..routing import Routing
@@ -37,7 +27,7 @@ from .study import AnyModel
 # Clear of every named design's seeds, however many of those are asked for.
 FIRST_SEARCH_SEED = 30_001
 FIRST_CONFIRMATION_SEED = 40_001
-_TABLE_OPTIONS = ("input", "answer", "categories", "hide_names", "success_rate", "sheet", "encoding")
+_TABLE_OPTIONS = ("input", "answer", "success_rate", *labelled.READING)
 
 Formats = Iterable[str | Template] | Mapping[str, Template]
 
@@ -67,7 +57,6 @@ def find_format(
     `out` holds, or None. A `table` takes `input`, `answer`, `categories`, `hide_names`, `success_rate`, `sheet` and
     `encoding`, as in `flip_table`. The other arguments and the model's `options` are as in `run`.
     """
-    check_margin(margin)
     k, orders = whole("k", k, 1, MAX_SIZE), whole("orders", orders, 1, MOST_ORDERS)
     searching = _design(FormatSearch.searching, FIRST_SEARCH_SEED, whole("seeds", seeds, 1, MAX_SEEDS), orders, k)
     fresh = whole("confirm_seeds", confirm_seeds, FEWEST_SEEDS, MAX_SEEDS)
@@ -150,20 +139,10 @@ def _candidates(formats: Formats | None, task: Task, opens_replies: bool) -> tup
 
 
 def _table_stages(
-    source: str | Path | pd.DataFrame,
-    searching: Design,
-    confirming: Design,
-    *,
-    input: str | None = None,
-    answer: str | None = None,
-    categories: Iterable[str] | None = None,
-    hide_names: bool = False,
-    success_rate: float = 0.5,
-    sheet: str | None = None,
-    encoding: str | None = None,
+    source: str | Path | pd.DataFrame, searching: Design, confirming: Design, success_rate: float = 0.5, **reading: Any
 ) -> list[tuple[Task, Design]]:
     """A quarter of each category's rows to search on, and the rest to confirm on."""
-    about, cases = labelled.read_cases(source, input, answer, categories, hide_names, sheet, encoding)
+    about, cases = labelled.read_cases(source, **reading)
     notes = list(about.notes)
     by_category: dict[str, list[Case]] = defaultdict(list)
     for case in Random("search rows").sample(cases, len(cases)):

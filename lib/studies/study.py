@@ -37,13 +37,18 @@ from ..task import Task
 AnyModel = str | Model | Callable[..., Any]
 
 
+def shelved(out: str | Path | None) -> list[Part]:
+    return list(store.read(None if out is None else Path(out).expanduser()))
+
+
 class Study:
     """Without `out`, nothing is saved.
 
     `template` may be the name of a format. A `memory` picks what each case is shown of its past; without one it sees
     all. `feedback` is for the loop. `cap` is the most dollars that the folder may ever spend, until it is given
     another. `override` names guards that should only warn. `stop_early` runs the headline alone, seed by seed, until
-    its verdict is settled at this `margin`. The `model_options` are those of `models.open_model`.
+    its verdict is settled at this `margin`. Studies that are given one `shelf`, from `shelved`, share their calls and
+    their cap even without a folder. The `model_options` are those of `models.open_model`.
     """
 
     def __init__(
@@ -60,10 +65,11 @@ class Study:
         override: Iterable[str] = (),
         stop_early: bool = False,
         margin: float = MARGIN,
+        shelf: list[Part] | None = None,
         **model_options: Any,
     ) -> None:
         designs.check_margin(margin)
-        self.task, self.margin, self.cap = task or Routing(), margin, cap
+        self.task, self.margin, self.cap, self._shelf = task or Routing(), margin, cap, shelf
         self.design = designs.stopping_early(designs.design(design)) if stop_early else designs.design(design)
         self.folder = None if out is None else Path(out).expanduser()
         self.override = tuple(sorted({override} if isinstance(override, str) else set(override)))
@@ -144,6 +150,8 @@ class Study:
                     yield stages
                 finally:
                     self.model.release()
+                    if self._shelf is not None:
+                        self._shelf += [each.part for each in stages]
             except (BadInput, Stopped) as error:
                 if (safe := hidden(str(error))) != str(error):
                     error.args, error.__cause__ = (safe,), None
@@ -175,11 +183,8 @@ class Study:
             words += f": {self.quote()}" if quoted else ""
         return f"{words}."
 
-    def _parts(self) -> list[Part]:
-        return list(store.read(self.folder))
-
     def _stages(self, ask_again: bool = False, replan: bool = False) -> Stages:
-        parts = self._parts()
+        parts = shelved(self.folder) if self._shelf is None else self._shelf
         answered = [part for part in parts if any(call.reply.status != "failed" for call in part.calls)]
         replies = (call.reply for part in parts if part.header.card.name == self.model.name for call in part.calls)
         self.model.resume([p.header.card for p in answered if p.header.about.name == self.task.about.name], replies)
