@@ -151,11 +151,9 @@ class Report:
         published: pd.DataFrame | None = None,
     ) -> Path:
         """Figures as PNG, SVG and PDF with their numbers; tables; captions; methods; and report.html."""
-        conditions = None if conditions is None else list(conditions)
-        export.export(
-            self, Path(folder).expanduser(), k=k, conditions=conditions, interval=interval, published=published
-        )
-        return Path(folder)
+        folder, conditions = Path(folder).expanduser(), None if conditions is None else list(conditions)
+        export.export(self, folder, k=k, conditions=conditions, interval=interval, published=published)
+        return folder
 
     def summary(self) -> str:
         """The headline verdicts and what goes with them, without the tables."""

@@ -1,7 +1,7 @@
 """What a run still lacks, and whether its next seed fits under the cap."""
 
 from collections import deque
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ..common.calls import Reply, Request
 from ..models.cost import Budget
@@ -24,7 +24,7 @@ class Work:
 
     def __add__(self, other: "Work") -> "Work":
         sums = {name: value + getattr(other, name) for name, value in vars(self).items()}
-        return Work(**sums | {"at_most": self.at_most or other.at_most})
+        return replace(Work(**sums), at_most=self.at_most or other.at_most)
 
     def __str__(self) -> str:
         words = f"{'at most ' if self.at_most and self.calls else ''}{self.calls:,} calls to make"
