@@ -19,7 +19,7 @@ import lib
 from lib.common.calls import Request
 from lib.models.local.threads import load_torch
 
-from .measuring import alone, loaded, peak_bytes
+from .measuring import alone, loaded, peak_bytes, tokens_a_pass
 
 MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 SLICES = {
@@ -58,12 +58,12 @@ def timed(work: Callable[[], int]) -> Timing:
 
 
 def ours(name: str, experiment: str, readout: str) -> tuple[Timing, Met]:
-    model, _ = loaded(name, readout)
-    tables = []
+    model, network = loaded(name, readout)
+    tables, passes = [], tokens_a_pass(network)
 
     def run() -> int:
         tables.append(lib.run(model, SLICES[experiment], override=["pilot"]))
-        return int(model.computed)
+        return sum(passes[2:])  # after the check on loading
 
     timing, table = timed(run), tables[0]
     chats = [model.chat(Request(None, (), (), "", system=s, prompt=p)) for s, p in table[["system", "prompt"]].values]

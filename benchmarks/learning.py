@@ -24,7 +24,7 @@ from lib.models.local.threads import load_torch
 from tests.helpers import serving
 
 from .engine import Prompts, Timing, thread_count, timed, with_our_kernels, write_gguf
-from .measuring import alone, loaded
+from .measuring import alone, loaded, tokens_a_pass
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SERVER = Path(".venv-servers/llama.cpp/bin/llama-server")
@@ -40,8 +40,7 @@ class Met(NamedTuple):
 def ours(options: argparse.Namespace) -> tuple[Timing, Met]:
     names = tuple(sorted(set(pd.read_csv(options.table)[options.answer])))
     model, network = loaded(options.model, choices=names)
-    answer, requests, passes = model.answer, [], []
-    network.register_forward_hook(lambda *_: passes.append(1))
+    answer, requests, passes = model.answer, [], tokens_a_pass(network)
 
     def noted(*arguments: Any) -> Any:
         for request, reply in answer(*arguments):
@@ -51,7 +50,7 @@ def ours(options: argparse.Namespace) -> tuple[Timing, Met]:
     def learn() -> int:
         table = {"table": options.table, "input": options.input, "answer": options.answer}
         lib.learn(model, **table, memory=lib.Memory(keep="successes"), trials=options.trials, seeds=options.seeds)
-        return int(model.computed)
+        return sum(passes[2:])  # after the check on loading
 
     with mock.patch.object(model, "answer", noted):
         timing = timed(learn)

@@ -22,6 +22,13 @@ def peak_bytes() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
 
 
+def tokens_a_pass(network: Any) -> list[int]:
+    """Grows with each forward pass from now on."""
+    passes: list[int] = []
+    network.get_input_embeddings().register_forward_pre_hook(lambda _, inputs: passes.append(inputs[0].numel()))
+    return passes
+
+
 def loaded(name: str, readout: str = "exact", choices: Sequence[str] = lib.Routing().about.choices) -> tuple[Any, Any]:
     """The model as a run opens it, and its network, in float32."""
     model: Any = open_model(f"hf:{name}", choices, readout, settings={"dtype": "float32"})

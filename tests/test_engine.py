@@ -1,3 +1,4 @@
+import json
 from collections import Counter, deque
 from dataclasses import replace
 from pathlib import Path
@@ -15,7 +16,7 @@ from tiny_models import Plain, save_tiny
 import lib
 from lib.common.calls import Request
 from lib.models import open_model
-from lib.models.local import checkpoint, cpu, engine
+from lib.models.local import attention, checkpoint, cpu, engine
 from lib.models.local import model as local
 from lib.models.local.room import MemoryPlan
 from lib.models.local.tree import Tree
@@ -95,25 +96,27 @@ def test_each_distinct_token_is_computed_about_once(tiny, monkeypatch, name):
     design = lib.design(name, seeds=2, sizes=[4, 8], orders=8, loop_seeds=3, trials=8)
     monkeypatch.setattr(local, "plan_memory", lambda *_: MemoryPlan(4096, 512))
     model = open_model(f"hf:{tiny}", ROUTES[:4], "exact", settings={"spellings": "one"})
-    table, plain, trie, distinct = run(model, design), Plain(tiny), {}, 0
+    computed, embeddings = [], model.checkpoint.load("float32", None).get_input_embeddings()
+    with embeddings.register_forward_pre_hook(lambda _, inputs: computed.append(inputs[0].numel())):
+        table, plain, trie, distinct = run(model, design), Plain(tiny), {}, 0
     for row in table.itertuples():
         node = trie
         for token in plain.ids(row):
             distinct += token not in node
             node = node.setdefault(token, {})
     assert distinct > 2 * 4096  # so tokens had to be evicted
-    assert distinct <= model.computed <= 1.1 * distinct
+    assert distinct <= sum(computed) <= 1.1 * distinct
 
 
 def test_running_out_of_memory_shrinks_and_goes_on(tiny, monkeypatch, capsys):
-    expected, layout = run(tiny, readout="sample"), engine.Layout
+    expected, layout = run(tiny, readout="sample"), attention.Layout
 
     def cramped(nodes, pool, device):
         if len(nodes) > 300:
             raise torch.OutOfMemoryError("CUDA out of memory")
         return layout(nodes, pool, device)
 
-    monkeypatch.setattr(engine, "Layout", cramped)
+    monkeypatch.setattr(attention, "Layout", cramped)
     assert list(run(tiny, readout="sample").reply) == list(expected.reply)
     assert "Out of memory: going on" in capsys.readouterr().err
 
@@ -123,7 +126,7 @@ def test_memory_that_never_suffices_stops_the_run(tiny, monkeypatch):
         raise torch.OutOfMemoryError("CUDA out of memory")
 
     run(tiny, lib.design(SMALL, only="fixed", seeds=1))  # it passes the check on loading
-    monkeypatch.setattr(engine, "Layout", full)
+    monkeypatch.setattr(attention, "Layout", full)
     monkeypatch.setattr(engine.gc, "collect", lambda: 0)  # slow, at each halving
     with pytest.raises(lib.Stopped, match="Out of memory even"):
         run(tiny)
@@ -170,6 +173,12 @@ def test_layers_without_positions_or_with_experts_share_prefixes(tmp_path, capsy
     table = run(folder, lib.design("quick", only="fixed", seeds=1, orders=2, conditions=["true"]))
     assert "plain" not in capsys.readouterr().err
     assert_matches(table, Plain(folder))
+
+
+def test_a_model_with_no_attention_heads_runs(tmp_path):
+    saved = save_tiny(tmp_path, "Mamba") / "config.json"
+    saved.write_text(json.dumps({name: v for name, v in json.loads(saved.read_text()).items() if "head" not in name}))
+    assert_matches(run(tmp_path, lib.design("quick", only="fixed", seeds=1, orders=1, sizes=[0])), Plain(tmp_path))
 
 
 def test_cudnn_is_off_only_while_a_pass_lasts(tiny):

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Generator, Iterable, Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -58,19 +58,10 @@ class Model:
 
     @property
     def card(self) -> Card:
-        return Card(
-            name=self.name,
-            source=self.source,
-            readout=self.readout,
-            settings=plain(self.settings),
-            price=asdict(self.price) if self.price else None,
-            free=self.free,
-            prompt_seen=self.prompt_seen,
-            keeps_state=self.keeps_state,
-            device=self.device,
-            software=self.software,
-            controlled=not self.speaks,
-        )
+        price = asdict(self.price) if self.price else None
+        derived: dict[str, Any] = {"settings": plain(self.settings), "price": price, "controlled": not self.speaks}
+        declared = {field.name: getattr(self, field.name) for field in fields(Card) if field.name not in derived}
+        return Card(**declared, **derived)
 
     def resume(self, saved: Sequence[Card], replies: Iterable[Reply] = ()) -> None:
         """Given the folder's cards on this task, and its own saved replies. It may go on with their settings."""

@@ -6,6 +6,7 @@ import threading
 import traceback
 from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import Future
+from contextlib import suppress
 from functools import cache, partial
 from random import Random
 from typing import Any
@@ -109,10 +110,8 @@ def _background_loop() -> asyncio.AbstractEventLoop:
 
     def serve() -> None:
         while True:
-            try:
+            with suppress(SystemExit, KeyboardInterrupt):  # from a task that the agent started; its awaiter hears of it
                 loop.run_forever()
-            except (SystemExit, KeyboardInterrupt):  # from a task that the agent started; its awaiter hears of it
-                continue
 
     threading.Thread(target=serve, daemon=True).start()
     return loop

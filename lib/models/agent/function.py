@@ -47,7 +47,7 @@ class Function(Model):
         self._on_loop = self.keeps_state and any(map(is_async, (agent, new_memory, remember, prompt)))
         # A long list is built like a store, so that it isn't copied attempt by attempt for every call.
         self._new_stores = partial(Stores, new_memory or list, remember or list.append, self._on_loop)
-        self._stores, self._lanes = self._new_stores(), list[ThreadPoolExecutor]()
+        self._stores, self._lanes, self._lane_of = self._new_stores(), list[ThreadPoolExecutor](), dict[str, int]()
         self._usd_a_call = _checked_cost("cost_per_call", cost_per_call)
         self._usd_a_remember = _checked_cost(
             "cost_per_remember", cost_per_call if cost_per_remember is None else cost_per_remember
@@ -99,7 +99,7 @@ class Function(Model):
         self._stores.abandon()
         for lane in self._lanes:
             lane.shutdown(wait=False)
-        self._stores, self._lanes = self._new_stores(), []
+        self._stores, self._lanes, self._lane_of = self._new_stores(), [], {}
 
     def _side_by_side(self, queue: deque[Request], budget: Budget) -> Answers:
         """A lane is one thread, and has one call at a time. A store stays in its lane."""
@@ -111,8 +111,7 @@ class Function(Model):
             idle = set(range(self.at_once)) - {lane for _, lane in flying.values()}
             try:
                 for request in list(queue) if not stop else ():
-                    tied = self.keeps_state and not self._on_loop
-                    if idle and (lane := self._stores.number(request) % self.at_once if tied else min(idle)) in idle:
+                    if idle and (lane := self._lane(request, idle)) in idle:
                         flying[self._lanes[lane].submit(self._booked(request, budget))] = request, lane
                         queue.remove(request)
                         idle.remove(lane)
@@ -125,6 +124,11 @@ class Function(Model):
                     yield request, done.result()
         if stop:
             raise stop
+
+    def _lane(self, request: Request, idle: set[int]) -> int:
+        if self.keeps_state and not self._on_loop:
+            return self._lane_of.setdefault(request.owner, len(self._lane_of) % self.at_once)
+        return min(idle)
 
     def _booked(self, request: Request, budget: Budget) -> Callable[[], Reply]:
         """Pays for a call and for the writes that it needs, and returns the work."""
@@ -150,9 +154,8 @@ class Function(Model):
             reply.prompt = self.prompt_for(request.input, memory if held else list(map(own_copy, memory)))
         try:
             work = partial(self._agent, copied(request.input), memory, request.key)
-            reply.output = reply.answer = copied(
-                call(work, joined, self._on_loop)
-            )  # it may go on changing the original
+            output = call(work, joined, self._on_loop)
+            reply.output = reply.answer = copied(output)  # it may go on changing the original
         except Failed as error:
             reply.status, reply.error = "failed", str(error)
         reply.wrote = fresh and hashed(memory) != reply.store

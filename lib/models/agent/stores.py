@@ -20,7 +20,6 @@ from .calling import Failed, call, seeded, waited_for
 class Held:
     """One store. Once `unwritten` is empty, it holds the first `count` attempts of `memory`."""
 
-    number: int
     store: Any = None
     made: bool = False
     memory: Sequence[Attempt] = ()
@@ -51,7 +50,6 @@ class Stores:
         self._new_memory, self._on_loop = new_memory, on_loop
         self._remember = seeded(remember, "remember= must be a function of (store, attempt)")
         self._held: dict[str, Held] = {}
-        self._count = 0
         self._replaces: bool | None = None  # does remember() return the store to go on with?
         self._stop: str | None = None
 
@@ -65,16 +63,11 @@ class Stores:
             holds[request.owner] = request.memory, request.held
         return total
 
-    def number(self, request: Request) -> int:
-        """Of the store that this request would get."""
-        return self._held[request.owner].number if request.owner in self._held else self._count
-
     def reserve(self, request: Request) -> Held:
         """The store for this request. `fill` then makes it and writes what it lacks, in the thread that will use it."""
         held = self._held.get(request.owner)
         if held is None or not _goes_on(held.memory, held.count, request):
-            held = self._held[request.owner] = Held(self.number(request))
-            self._count += held.number == self._count
+            held = self._held[request.owner] = Held()
         held.unwritten.extend(request.memory[held.count : request.held])
         held.memory, held.count = request.memory, request.held
         return held

@@ -24,12 +24,14 @@ FIRST_WAIT = 0.25  # seconds; it doubles with each attempt
 PATIENCE = 90.0  # the longest wait, in seconds, for a rate limit to lift
 GIVE_UP_AFTER = 8  # calls in a row that failed for good
 REPORT_AFTER = 20.0  # seconds without a reply, before the user is told
+CACHE_LIFETIME = 270.0  # seconds: a little under Anthropic's five minutes
 LONGEST_SILENCE = 280.0  # seconds without any reply, before the run stops, unless the timeout itself is longer
 
 
 @dataclass(eq=False)
 class _Call:
     request: Request
+    start: str  # of its text, if that is cached
     exchange: Exchange[Reply]
     post: Post
     attempts: int = 0
@@ -47,8 +49,9 @@ class Dispatcher:
         self.proven = False  # one call at a time until one works, so that a bad key or request costs one
         self.allowed = 1.0
         self.flying: dict[Thread, _Call] = {}  # oldest first
-        self.landed: SimpleQueue[tuple[Thread, Heard | Fault | BaseException]] = SimpleQueue()
+        self.landed: SimpleQueue[tuple[Thread, Heard | Fault]] = SimpleQueue()
         self.due: dict[_Call, float] = {}  # calls that are under way, and when each may post again
+        self.cached_until: dict[str, float] = {}
         self.paused_until = self.heard_at = 0.0
         self.limited_since: float | None = None
         self.failed_in_a_row = 0
@@ -62,9 +65,7 @@ class Dispatcher:
         while self.flying or (not self.stops and (queue or self.due)):
             self._launch(queue)
             if (landing := self._next_landing()) and (reply := self._land(*landing)):
-                request = landing[0].request
-                self.model.cache.answered(request, reply)
-                yield request, reply
+                yield landing[0].request, reply
                 self.heard_at = time.monotonic() if reply.status != "failed" else self.heard_at
         notices.status("")
         if self.stops:
@@ -77,10 +78,8 @@ class Dispatcher:
         while not self.stops and len(self.flying) < int(self.allowed) and time.monotonic() >= self.paused_until:
             call = next((call for call, when in self.due.items() if when <= time.monotonic()), None)
             # New calls wait while many are failing, so that an outage is met with few calls.
-            if call is None and len(self.due) < self.allowed and (request := self.model.cache.take(queue)):
-                exchange = self.model.call(request)
-                call = _Call(request, exchange, next(exchange))
-                self.due[call] = 0.0
+            if call is None and len(self.due) < self.allowed:
+                call = self._begin(queue)
             if call is None:
                 return
             if not self.budget.hold(held := self.model.worst(call.post)):
@@ -93,11 +92,21 @@ class Dispatcher:
             self.flying[thread], call.held, call.sent_at = call, held, time.monotonic()
             thread.start()
 
+    def _begin(self, queue: deque[Request]) -> _Call | None:
+        """The first request that needn't wait for another to write its start to the service's cache."""
+        under_way = {call.start for call in (*self.due, *self.flying.values()) if call.start}
+        for request in queue:
+            start = self.model.cached_start(request)
+            if start not in under_way or self.cached_until.get(start, 0.0) > time.monotonic():
+                queue.remove(request)
+                exchange = self.model.call(request)
+                call = _Call(request, start, exchange, next(exchange))
+                self.due[call] = 0.0
+                return call
+        return None
+
     def _fly(self, post: Post) -> None:
-        try:
-            self.landed.put((current_thread(), self.model.send(post)))
-        except BaseException as error:
-            self.landed.put((current_thread(), error))
+        self.landed.put((current_thread(), self.model.send(post)))
 
     def _next_landing(self) -> tuple[_Call, Heard | Fault] | None:
         """An outcome that has come, or the end of a flight that is overdue."""
@@ -109,8 +118,6 @@ class Dispatcher:
             thread, outcome = self.landed.get(timeout=0.02 if self.due or not self.flying else 0.2)
         except Empty:
             return None
-        if isinstance(outcome, BaseException):
-            raise outcome
         return (self.flying.pop(thread), outcome) if thread in self.flying else None
 
     def _overdue(self) -> Thread | None:
@@ -143,6 +150,7 @@ class Dispatcher:
             self.budget.settle(0.0, max(usd - self.lost.pop(), 0.0))
         call.usd += usd
         self.heard_at, self.limited_since, self.failed_in_a_row = time.monotonic(), None, 0
+        self.cached_until[call.start] = self.heard_at + CACHE_LIFETIME
         notices.status("")
         reply = self._advance(call, outcome)
         if reply and (self.proven or reply.status != "refused"):

@@ -3,7 +3,6 @@
 import json
 import math
 import os
-import sys
 import time
 from collections import deque
 from collections.abc import Iterable, Sequence
@@ -19,7 +18,6 @@ from ..base import Answers, Cost, Model, Options
 from ..cost import Budget, price_of
 from ..extras import require
 from . import names
-from .caching import SHORTEST, PromptCache, shared_size
 from .checks import ContextCheck, RepeatCheck
 from .dispatch import LONGEST_SILENCE, Dispatcher
 from .errors import error_in_reply, error_of, http_error
@@ -45,7 +43,7 @@ class Hosted(Model):
     home = ""  # a vendor's own address
     optional: frozenset[str] = frozenset()  # defaults that are left out if the service rejects them
     usual_concurrency = 16
-    vendor = True  # it charges, bills a cached prompt at less, and rejects a prompt that it can't hold
+    vendor = True  # it charges, and rejects a prompt that it can't hold
 
     def __init__(self, spec: str, reply_tokens: int, options: Options) -> None:
         self.name, self.id, self.readout = spec, spec.partition(":")[2], options.readout or "sample"
@@ -85,7 +83,6 @@ class Hosted(Model):
         if not (isinstance(self.timeout, int | float) and 0 < self.timeout <= 86_400):
             raise BadInput(f"The timeout must be a number of seconds, above 0 and up to a day, not {timeout!r}.")
         self.sdk = require(self.sdk_name, self.sdk_name)
-        self.cache = PromptCache(offered=self.vendor)
         self.exact = ExactReadout(self.name)
         self.repeats = RepeatCheck(self.name, self.probe)
         self.resumed = self.settled = False  # a saved run, or this one, has had answers under these settings
@@ -113,6 +110,10 @@ class Hosted(Model):
         """The body and the settings of its post."""
         raise NotImplementedError
 
+    def ask(self, request: Request) -> Exchange[Heard]:
+        """Posts it, and again without what the service turns out not to take."""
+        raise NotImplementedError
+
     def held_to(self, schema: dict[str, Any]) -> dict[str, Any]:
         """The settings that hold a reply to a JSON schema."""
         raise NotImplementedError
@@ -123,14 +124,13 @@ class Hosted(Model):
     # Cost
 
     def quote(self, requests: Sequence[Request]) -> Cost:
-        self.cache.expect(requests)
         if not self.price:
             return Cost()
         tokens_out = min(self.limit, 8) if self.limit < 1000 else self.limit / 8
         usd, written = 0.0, set()
         for request in requests:
-            start = self.cache.start(request)
-            shared = 0 if start is None else shared_size(request) / BYTES_A_TOKEN
+            start = self.cached_start(request)
+            shared = len(start.encode(errors="replace")) / BYTES_A_TOKEN
             fresh = _size(request) / BYTES_A_TOKEN - shared
             if start in written:
                 usd += self.price.usd(fresh, tokens_out, cache_read=shared)
@@ -141,6 +141,10 @@ class Hosted(Model):
         # Any call may be sent again to see if it was cut, and the first few in flight may make all other checks.
         most = sum((2 + self.follow_ups(request)) * one for request, one in zip(requests, worst, strict=True))
         return Cost(usd, most + CHECKS * sum(sorted(worst)[-self.at_once :]))
+
+    def cached_start(self, request: Request) -> str:
+        """The start of its text that the service is asked to cache."""
+        return ""
 
     def follow_ups(self, request: Request) -> int:
         """The most further requests that the exact readout makes."""
@@ -211,7 +215,6 @@ class Hosted(Model):
             timeout=self.timeout + 1,
         )
         self.context = ContextCheck(self.name, self.probe, trusted=self.vendor)
-        self.cache.writers.clear()  # a run that was stopped may have left calls unanswered
         self._dispatcher = Dispatcher(self)
 
     def answer(self, queue: deque[Request], budget: Budget) -> Answers:
@@ -238,15 +241,6 @@ class Hosted(Model):
 
     def spell(self, choices: Sequence[str]) -> list[Spelling]:
         return spellings_of(choices)
-
-    def ask(self, request: Request) -> Exchange[Heard]:
-        try:
-            return (yield self.post(request))
-        except Rejected as rejection:
-            if not (self.cache.offered and request.size >= SHORTEST and "cache" in str(rejection)):
-                raise
-        self.cache.offered = False  # an older model; the marks change no reply, only its cost
-        return (yield self.post(request))
 
     def go_on(self, request: Request, begun: str, wide: bool) -> Exchange[Heard | None]:
         """The next token after a begun reply, with a longer list of candidates if `wide`. None if it can't be had."""
@@ -282,7 +276,7 @@ class Hosted(Model):
                         break
         except self.sdk.APIStatusError as error:
             return http_error(self.name, error.status_code, self.hide(error.response.text), error.response.headers)
-        except (self.sdk.APIConnectionError, *_transport_errors()) as error:
+        except Exception as error:  # a body that breaks off raises the HTTP library's own error, not the SDK's
             cause = error.__cause__ if isinstance(error, self.sdk.APIConnectionError) and error.__cause__ else error
             kind = type(cause).__name__
             message = self.hide(f"No reply from {self.address or self.name} ({kind}: {cause}).")
@@ -314,11 +308,6 @@ def messages(request: Request) -> list[dict[str, Any]]:
     for asked, answered in request.turns:
         chat += [{"role": "user", "content": asked}, {"role": "assistant", "content": answered}]
     return [*chat, {"role": "user", "content": request.prompt}]
-
-
-def _transport_errors() -> list[type[Exception]]:
-    """A body that breaks off raises the HTTP library's own error, and which library depends on the SDK's version."""
-    return [sys.modules[name].RequestError for name in ("httpx", "httpx2") if name in sys.modules]
 
 
 def _size(request: Request) -> int:

@@ -1,22 +1,28 @@
-"""`anthropic:` and `openai:` models: the Messages and Responses formats."""
+"""`anthropic:` and `openai:` models: the Messages and Responses formats, and their caches of prompts."""
 
+from collections import Counter
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from ...common.calls import Reply, Request
 from ...common.notices import say
 from ...common.secrets import secret
 from ...errors import BadInput
-from .caching import SHORTEST
+from ..base import Cost
 from .exact import TOP
 from .model import Hosted, messages
 from .settings import THINKING_TOKENS
-from .wire import Heard, likeliest_of, tokens_of
+from .wire import Exchange, Heard, Rejected, likeliest_of, tokens_of
+
+SHORTEST = 4096  # bytes: about the 1,024 tokens that OpenAI's cache needs
 
 
 class _Vendor(Hosted):
     switch: str  # the setting that turns thinking on and off
     on: ClassVar[dict[str, str]]
     off: ClassVar[dict[str, dict[str, str]]]  # by model, since each rejects the others'
+    _caches = True
+    _shared: frozenset[str] = frozenset()
 
     def defaults(self, thinking: bool, reply_tokens: int, given: dict[str, Any]) -> dict[str, Any]:
         if given.get("reply_start"):
@@ -29,6 +35,25 @@ class _Vendor(Hosted):
             )
         quiet = choice in self.off.values()
         return {self.switch: choice, self.limit_name: max(reply_tokens, 32) if quiet else THINKING_TOKENS}
+
+    def quote(self, requests: Sequence[Request]) -> Cost:
+        """Writing to the cache costs extra, so a start is only marked once a quote has shown two calls to share it."""
+        counts = Counter(start for start in map(_start, requests) if len(start.encode(errors="replace")) >= SHORTEST)
+        self._shared |= {start for start, count in counts.items() if count > 1}
+        return super().quote(requests)
+
+    def cached_start(self, request: Request) -> str:
+        start = _start(request)
+        return start if self._caches and start in self._shared else ""
+
+    def ask(self, request: Request) -> Exchange[Heard]:
+        try:
+            return (yield self.post(request))
+        except Rejected as rejection:
+            if not (self._caches and request.size >= SHORTEST and "cache" in str(rejection)):
+                raise
+        self._caches = False  # an older model; the marks change no reply, only its cost
+        return (yield self.post(request))
 
 
 class Anthropic(_Vendor):
@@ -49,7 +74,7 @@ class Anthropic(_Vendor):
 
     def write(self, request: Request) -> tuple[dict[str, Any], dict[str, Any]]:
         chat = messages(request)
-        if self.cache.start(request) is not None:
+        if self.cached_start(request):
             chat = _marked(request, "text", {"cache_control": {"type": "ephemeral"}})
         return {"system": request.system, "messages": chat, "max_tokens": self.sent.get("max_tokens")}, self.sent
 
@@ -84,9 +109,9 @@ class OpenAI(_Vendor):
 
     def write(self, request: Request) -> tuple[dict[str, Any], dict[str, Any]]:
         chat, settings = messages(request) if request.turns else request.prompt, self.sent
-        if self.cache.start(request) is not None:
+        if self.cached_start(request):
             chat = _marked(request, "input_text", {"prompt_cache_breakpoint": {"mode": "explicit"}})
-        if self.cache.offered and request.size >= SHORTEST:
+        if self._caches and request.size >= SHORTEST:
             # Else OpenAI caches each whole prompt, at a surcharge, and no later call reads it.
             settings = {"prompt_cache_options": {"mode": "explicit"}} | settings
         return {"instructions": request.system, "input": chat}, settings
@@ -103,6 +128,11 @@ class OpenAI(_Vendor):
         status = "refused" if refused else "cut_off" if answer.get("status") == "incomplete" else "ok"
         likeliest = likeliest_of(parts[0].get("logprobs")) if parts else None
         return Heard(Reply(status, words), tokens_of(answer.get("usage")), likeliest)
+
+
+def _start(request: Request) -> str:
+    """The text that all questions about this memory start with."""
+    return "".join([request.system, *map("".join, request.turns), request.prompt[: request.shared]])
 
 
 def _marked(request: Request, kind: str, mark: dict[str, Any]) -> list[dict[str, Any]]:

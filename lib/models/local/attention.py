@@ -4,14 +4,14 @@ The linear layers run over all new tokens at once. Attention runs in blocks of r
 over unrelated prompts would spend most of its time on pairs that can't see each other.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import torch
-from torch.nn.attention import SDPBackend
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface
 
@@ -120,3 +120,18 @@ def attend(
 
 
 AttentionInterface.register(NAME, attend)
+
+
+@torch.inference_mode()
+@sdpa_kernel(KERNELS)
+def forward(network: Any, nodes: Sequence[Node], wanted: Collection[Node], pool: Pool) -> dict[Node, torch.Tensor]:
+    """One pass over these tokens. Gives the logits after those that are wanted."""
+    rows, device = [i for i, node in enumerate(nodes) if node in wanted], network.device
+    output = network(
+        input_ids=torch.tensor([[node.token for node in nodes]], device=device),
+        position_ids=torch.tensor([[node.depth for node in nodes]], device=device),
+        logits_to_keep=torch.tensor(rows or [0], device=device),
+        use_cache=False,
+        tree_layout=Layout(nodes, pool, device),
+    )
+    return {nodes[i]: logits for i, logits in zip(rows, output.logits[0], strict=False)}

@@ -2,8 +2,8 @@
 
 import gc
 from collections import deque
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -12,7 +12,9 @@ from torch.nn.attention import sdpa_kernel
 from ...common.calls import Reply, Request
 from ...common.notices import say
 from ...errors import Stopped
-from .attention import KERNELS, Layout, Pool
+from ..base import Answers
+from . import attention
+from .attention import KERNELS, Pool
 from .readouts import Readout
 from .room import MOST_LOGITS, MemoryPlan
 from .tree import Node, Tree
@@ -28,9 +30,6 @@ class Job:
     start: Callable[[], Readout]
 
     def __post_init__(self) -> None:
-        self.restart()
-
-    def restart(self) -> None:
         self.readout = self.start()
         self.wanted = next(self.readout)
         self.tips: list[Node] = []  # of the wanted continuations, if they are in this pass
@@ -47,18 +46,14 @@ class Job:
         return None
 
 
-Finished = Iterator[tuple[Request, Reply]]
-
-
 class PlainEngine:
     """One whole forward pass for every wanted position: slow, but right for any architecture."""
 
     def __init__(self, network: Any) -> None:
         self.network = network
-        self.computed = 0  # tokens
-        self.busy = False  # a step finishes the job that it takes
+        self.active = ()  # a step finishes the job that it takes
 
-    def step(self, waiting: deque[Job]) -> Finished:
+    def step(self, waiting: deque[Job]) -> Answers:
         job, reply = waiting.popleft(), None
         while reply is None:
             reply = job.advance(torch.stack([self.logits([*job.prompt, *more]) for more in job.wanted]))
@@ -67,7 +62,6 @@ class PlainEngine:
     @torch.inference_mode()
     @sdpa_kernel(KERNELS)
     def logits(self, tokens: list[int]) -> torch.Tensor:
-        self.computed += len(tokens)
         ids = torch.tensor([tokens], device=self.network.device)
         logits: torch.Tensor = self.network(input_ids=ids, use_cache=False, logits_to_keep=1).logits[0, -1].clone()
         return logits
@@ -79,14 +73,9 @@ class TreeEngine:
     def __init__(self, network: Any, plan: MemoryPlan, longest: int) -> None:
         """`longest` is the most tokens that one job can need at once."""
         self.network, self.plan, self.longest = network, plan, longest
-        self.computed = 0  # tokens
         self._clear()
 
-    @property
-    def busy(self) -> bool:
-        return bool(self._active)
-
-    def step(self, waiting: deque[Job]) -> Finished:
+    def step(self, waiting: deque[Job]) -> Answers:
         try:
             logits = self._forward(self._gather(waiting))
         except (RuntimeError, MemoryError) as error:
@@ -96,19 +85,17 @@ class TreeEngine:
         if logits is None:
             self._shrink(waiting)
             return
-        for job in [job for job in self._active if job.tips]:
+        for job in [job for job in self.active if job.tips]:
             if reply := job.advance(torch.stack([logits[tip] for tip in job.tips])):
-                del self._active[job]
+                del self.active[job]
                 yield job.request, reply
 
     def _clear(self) -> None:
-        self._tree, self.pool = Tree(self.plan.capacity), Pool(self.plan.capacity)
-        self._active: dict[Job, Node] = {}  # each with the last token of its prompt
+        self._tree, self._pool = Tree(self.plan.capacity), Pool(self.plan.capacity)
+        self.active: dict[Job, Node] = {}  # each with the last token of its prompt
 
     def _shrink(self, waiting: deque[Job]) -> None:
-        for job in reversed(self._active):
-            job.restart()  # its draws are keyed, so it ends the same
-            waiting.appendleft(job)
+        waiting.extendleft(replace(job) for job in reversed(self.active))  # begun anew, with the same keyed draws
         self.plan = self.plan.halved(self.longest)
         self._clear()
         gc.collect()
@@ -118,60 +105,97 @@ class TreeEngine:
     def _gather(self, waiting: deque[Job]) -> list[Node]:
         """The next pass: what the jobs under way want, then as many waiting prompts as there is room for."""
         new: list[Node] = []
-        for job in self._active:
+        for job in self.active:
             job.tips = []
-        for job, last in self._active.items():
+        for job, last in self.active.items():
             if self._has_logits_for(job):
                 job.tips = [self._tree.extend(last, more, new) for more in job.wanted]
         while waiting and self._admits(waiting[0], len(new)):
             job = waiting.popleft()
-            self._active[job] = last = self._tree.extend(self._tree.root, job.prompt, new)
+            self.active[job] = last = self._tree.extend(self._tree.root, job.prompt, new)
             job.tips = [self._tree.extend(last, more, new) for more in job.wanted]
         # Logits aren't kept, so a wanted token that is already cached is computed again.
         return list(dict.fromkeys(new + self._tips()))
 
     def _tips(self) -> list[Node]:
-        return [tip for job in self._active for tip in job.tips]
+        return [tip for job in self.active for tip in job.tips]
 
     def _has_logits_for(self, job: Job) -> bool:
-        taken = sum(len(other.tips) for other in self._active)
+        taken = sum(len(other.tips) for other in self.active)
         return not taken or taken + len(job.wanted) <= MOST_LOGITS
 
     def _admits(self, job: Job, pending: int) -> bool:
         """Whether the job fits in this pass and in the cache. Old tokens are evicted to make it fit."""
-        if self._active and (
+        if self.active and (
             pending + self._tree.missing(job.prompt) + len(job.wanted) > self.plan.chunk
-            or not all(other.tips for other in self._active)
+            or not all(other.tips for other in self.active)
             or not self._has_logits_for(job)
         ):
             return False
-        reserved = sum(other.extra for other in (*self._active, job))
+        reserved = sum(other.extra for other in (*self.active, job))
         while (short := reserved + self._tree.missing(job.prompt) - len(self._tree.free)) > 0:
             free = len(self._tree.free)
             self._tree.evict(short + self.plan.capacity // 16, self._tips())
             if len(self._tree.free) == free:
-                if not self._active:
+                if not self.active:
                     raise Stopped(f"A prompt of {len(job.prompt):,} tokens doesn't fit in the memory that is free.")
                 return False
         return True
 
-    @torch.inference_mode()
-    @sdpa_kernel(KERNELS)
     def _forward(self, nodes: list[Node]) -> dict[Node, torch.Tensor]:
-        wanted, device, logits = set(self._tips()), self.network.device, dict[Node, torch.Tensor]()
+        wanted, logits = set(self._tips()), dict[Node, torch.Tensor]()
         for start in range(0, len(nodes), self.plan.chunk):  # a prompt may be longer than one pass
-            part = nodes[start : start + self.plan.chunk]
-            rows = [i for i, node in enumerate(part) if node in wanted]
-            output = self.network(
-                input_ids=torch.tensor([[node.token for node in part]], device=device),
-                position_ids=torch.tensor([[node.depth for node in part]], device=device),
-                logits_to_keep=torch.tensor(rows or [0], device=device),
-                use_cache=False,
-                tree_layout=Layout(part, self.pool, device),
-            )
-            logits.update(zip((part[i] for i in rows), output.logits[0], strict=False))
-            self.computed += len(part)
+            logits |= attention.forward(self.network, nodes[start : start + self.plan.chunk], wanted, self._pool)
         return logits
+
+
+def shares_prefixes(network: Any) -> bool:
+    """Gives it our attention, if that reproduces a plain forward pass."""
+    usual = network.config._attn_implementation
+    obstacle = None
+    if usual != attention.NAME:  # else it passed on an earlier run
+        try:
+            obstacle = _obstacle(network.config) or _disagreement(network)
+        except (NotImplementedError, TypeError, AttributeError, ValueError, RuntimeError) as error:
+            obstacle = f"{type(error).__name__}: {error}"
+        finally:  # a check that was interrupted has not been passed
+            network.set_attn_implementation(usual)
+    if obstacle:
+        say(f"This model can't share prefixes ({obstacle}), so it takes the plain, slower path.")
+        return False
+    network.set_attn_implementation(attention.NAME)
+    return True
+
+
+def _obstacle(config: Any) -> str | None:
+    """What a short probe would miss, because it only shows on long prompts."""
+    kinds = set(getattr(config, "layer_types", None) or ())
+    if kinds - {"full_attention"}:
+        return f"it has {', '.join(sorted(kinds - {'full_attention'}))} layers"
+    if not kinds and getattr(config, "sliding_window", None):
+        return "it has a sliding window"
+    if (getattr(config, "rope_parameters", None) or {}).get("rope_type") in ("dynamic", "longrope"):
+        return "its positions depend on the prompt's length"
+    return None
+
+
+def _disagreement(network: Any) -> str | None:
+    # Of one length, so that a single plain pass takes them all: a short pass costs a whole read of the weights.
+    prompts = [[5, 6, 7, 8, 9, 10], [5, 6, 7, 11, 12, 13], [14, 15, 16, 17, 18, 19]]
+    with torch.inference_mode(), sdpa_kernel(KERNELS):
+        batch = torch.tensor(prompts, device=network.device)
+        expected = network(input_ids=batch, use_cache=False).logits[:, -1].float()
+    network.set_attn_implementation(attention.NAME)
+    tree, pool, nodes = Tree(32), Pool(32), list[Node]()
+    tips = [tree.extend(tree.root, prompt, nodes) for prompt in prompts]
+    logits = attention.forward(network, nodes, tips, pool)
+    if len(pool.layers) != network.config.num_hidden_layers:
+        return "not every layer is an attention layer that can be replaced"
+    full_precision = network.dtype == torch.float32 and not getattr(network, "is_quantized", False)
+    # Low precision moves logits with the batch's shape, and 8-bit weights with its contents too.
+    tolerance = 1e-3 if full_precision else 0.5 if getattr(network, "is_loaded_in_8bit", False) else 0.1
+    error = (torch.stack([logits[tip] for tip in tips]) - expected).norm() / expected.norm()
+    return "its logits differ from a plain forward pass" if error > tolerance else None
 
 
 def out_of_memory(error: BaseException) -> bool:

@@ -23,12 +23,12 @@ from ..cost import Budget
 from . import cpu, readouts
 from .chat import BEGUN, Chat, reads_the_clock
 from .checkpoint import DTYPES, default_dtype, open_checkpoint
-from .choice import choose_engine
-from .engine import Job, PlainEngine, TreeEngine, out_of_memory
+from .engine import Job, PlainEngine, TreeEngine, out_of_memory, shares_prefixes
 from .room import free_memory, plan_memory
 from .spellings import Spellings, one_spelling, usual_spellings
 
 _SETTINGS = {"exact": ("spellings",), "sample": ("temperature", "max_tokens")}
+_ALLOWED = {"dtype": tuple(DTYPES), "quantize": (None, "8bit", "4bit"), "spellings": ("usual", "one")}
 _DATE = "2026-01-01"  # any day would do, so long as it stays
 _FOLLOW_UP = 128  # tokens that asking again for the name alone may add, besides the first reply
 
@@ -69,7 +69,6 @@ class Local(Model):
         if self.checkpoint.on_hub and not settings.get("revision"):  # a folder's earlier weights are gone
             self._unset |= found.keys()
         self._longest = 1
-        self.computed = 0  # tokens, in all finished runs
         self.engine: TreeEngine | PlainEngine | None = None
         self.resume([])
 
@@ -104,14 +103,16 @@ class Local(Model):
         cpu.tune(network)
         gpu = network.device.type == "cuda"
         self._free = free_memory(gpu)
-        plan = plan_memory(self.checkpoint.config, network.dtype.itemsize, self._free, self._longest, gpu)
         with self._explained():
-            self.engine = choose_engine(network, plan, self._longest)
+            if shares_prefixes(network):
+                plan = plan_memory(self.checkpoint.config, network.dtype.itemsize, self._free, self._longest, gpu)
+                self.engine = TreeEngine(network, plan, self._longest)
+            else:
+                self.engine = PlainEngine(network)
 
     def release(self) -> None:
         """A notebook keeps the last traceback, whose frames and closures would keep the weights on the GPU."""
         if self.engine:
-            self.computed += self.engine.computed
             vars(self.engine).clear()
         self.engine = None
         error = sys.exception()
@@ -122,7 +123,7 @@ class Local(Model):
     def answer(self, queue: deque[Request], budget: Budget) -> Answers:
         assert self.engine is not None, "prepare comes first"
         waiting: deque[Job] = deque()
-        while queue or waiting or self.engine.busy:
+        while queue or waiting or self.engine.active:
             # Sorted, so that prompts with a common start meet in one pass.
             waiting.extend(sorted(map(self._job, queue), key=lambda job: job.prompt))
             queue.clear()
@@ -188,14 +189,11 @@ def _differences(one: dict[str, Any], other: dict[str, Any]) -> set[str]:
 
 
 def _check(settings: dict[str, Any]) -> None:
-    if settings["dtype"] not in tuple(DTYPES):
-        raise BadInput(f"dtype must be one of {', '.join(DTYPES)}, not {settings['dtype']!r}.")
-    if settings["quantize"] not in (None, "8bit", "4bit"):
-        raise BadInput(f"quantize must be 8bit or 4bit, not {settings['quantize']!r}.")
+    for name, allowed in _ALLOWED.items():
+        if name in settings and settings[name] not in allowed:
+            raise BadInput(f"{name} must be {' or '.join(filter(None, allowed))}, not {settings[name]!r}.")
     if not isinstance(settings["reply_start"], str):
         raise BadInput(f"reply_start must be text, not {settings['reply_start']!r}.")
-    if settings.get("spellings", "usual") not in ("usual", "one"):
-        raise BadInput(f"spellings must be usual or one, not {settings['spellings']!r}.")
     try:
         date.fromisoformat(settings.get("date", _DATE))
     except (TypeError, ValueError):
