@@ -114,23 +114,29 @@ class Dispatcher:
             self.allowed = max(self.allowed / 2, 1)  # it may have waited in the server's own queue
             message = f"No whole reply from {self.name} within {self.timeout:g} s."
             return self.flying.pop(overdue), Fault(message, maybe_billed=True)
+        notices.status(self._waiting_for())
         try:
             thread, outcome = self.landed.get(timeout=0.02 if self.due or not self.flying else 0.2)
         except Empty:
             return None
         return (self.flying.pop(thread), outcome) if thread in self.flying else None
 
+    def _waiting_for(self) -> str:
+        if time.monotonic() < self.paused_until:
+            return "waiting for a rate limit to lift"
+        return "retrying after a fault" if any(call.attempts for call in (*self.due, *self.flying.values())) else ""
+
     def _overdue(self) -> Thread | None:
         """The oldest flight, if it is to be given up."""
         now, oldest = time.monotonic(), next(iter(self.flying), None)
-        waited, silence = now - self.flying[oldest].sent_at if oldest else 0.0, now - self.heard_at
-        if max(waited, silence) >= REPORT_AFTER and not self.reported:
+        waited = now - self.flying[oldest].sent_at if oldest else 0.0
+        if waited >= REPORT_AFTER and not self.reported:
             self.reported = True
             notices.say(
                 f"{self.name} has kept a call waiting for {REPORT_AFTER:g} s. A call may take {self.timeout:g} s "
                 f"(--timeout), and the run stops after {self.longest_silence:g} s with no reply at all."
             )
-        if silence > self.longest_silence:
+        if now - self.heard_at > self.longest_silence:
             self._stop(
                 f"{self.name} has given no reply for {self.longest_silence:g} s. Check that it is running. If it is "
                 f"only slow, lower --concurrency, or allow each call more than {self.timeout:g} s with --timeout."
@@ -151,7 +157,6 @@ class Dispatcher:
         call.usd += usd
         self.heard_at, self.limited_since, self.failed_in_a_row = time.monotonic(), None, 0
         self.cached_until[call.start] = self.heard_at + CACHE_LIFETIME
-        notices.status("")
         reply = self._advance(call, outcome)
         if reply and (self.proven or reply.status != "refused"):
             most = self.model.at_once
@@ -173,7 +178,6 @@ class Dispatcher:
         return None
 
     def _retry(self, call: _Call, fault: Fault) -> Reply | None:
-        notices.status("waiting for a rate limit to lift" if fault.slow_down else "retrying after a fault")
         if fault.wait > PATIENCE:
             self._stop(f"{fault.message} The service asks for a wait of {fault.wait:,.0f} s.")
         elif fault.slow_down:
