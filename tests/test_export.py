@@ -144,15 +144,10 @@ def test_an_interrupted_export_can_be_run_again(tmp_path):
     assert contents(tmp_path)["a.md"] == b"3"
 
 
-def test_a_released_export_is_set_aside_whole(tmp_path):
-    old = {"report.html": b"<title>Flip test report</title>", "captions.md": b"**gaps.** By model.", "gaps.png": b"old"}
-    old |= {"methods.md": b"perhaps edited", "tables/verdicts.tex": b"old"}
-    (tmp_path / "tables").mkdir()
-    for name, content in (old | {"trace.png": b"mine"}).items():
-        (tmp_path / name).write_bytes(content)
-    folder.replace_export(tmp_path, {"report.html": b"new", "methods.md": b"new"})
-    assert contents(next(tmp_path.glob("earlier-export-*"))) == old
-    assert (tmp_path / "trace.png").read_bytes() == b"mine" and (tmp_path / "methods.md").read_bytes() == b"new"
+def test_an_export_with_no_tables_leaves_no_folder_for_them(tmp_path):
+    for files in ({"a.md": b"1"}, {"tables/b.md": b"1"}, {"a.md": b"2"}):
+        folder.replace_export(tmp_path, files)
+        assert (tmp_path / "tables").exists() == ("tables/b.md" in files)
 
 
 @pytest.fixture

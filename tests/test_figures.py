@@ -1,4 +1,5 @@
 import json
+from functools import cache
 from itertools import combinations
 
 import matplotlib as mpl
@@ -8,6 +9,7 @@ from conftest import ROOT
 from matplotlib.collections import LineCollection, PathCollection
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
+from matplotlib.image import imread
 from matplotlib.text import Text
 
 import lib
@@ -118,6 +120,13 @@ def test_nothing_is_clipped_or_overlaps(two, name, width):
     if name != "design_diagram":
         assert "simulated" in words(chart) and "A retrieval" in words(chart) and "ref:copier" not in words(chart)
         assert ("published figure" in words(chart)) == (chart.numbers.source == "published").any()
+
+
+@pytest.mark.parametrize("dpi", [60, 80])
+def test_the_note_is_not_clipped_at_a_low_resolution(reader, tmp_path, dpi):
+    for width in (7, 8, 9):
+        figures.copy_versus_read(reader, width=width).savefig(tmp_path / "map.png", dpi=dpi)
+        assert (imread(tmp_path / "map.png")[:, -2:] == 1).all()
 
 
 @pytest.mark.parametrize(
@@ -233,7 +242,8 @@ def test_another_installed_font_supplies_what_the_users_lacks(reader):
 
 
 def test_characters_that_no_font_has_get_one_notice(reader, monkeypatch, capsys):
-    monkeypatch.setattr(lettering, "_font_with", lambda character: None)
+    monkeypatch.setattr(lettering, "_characters", lambda path: range(0x3000))
+    monkeypatch.setattr(lettering, "_font_with", cache(lettering._font_with.__wrapped__))
     lettering._say_once.cache_clear()
     for draw in (figures.gaps, figures.name_preferences):
         draw(reader, names={"ref:reader": "客服"})._repr_png_()

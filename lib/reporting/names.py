@@ -10,7 +10,7 @@ import pandas as pd
 
 from ..analysis.series import READOUT_SETTINGS, of_the_model
 from ..plain import digest
-from ..prompts import Template
+from ..prompts import DEFAULT, Template
 from ..task import About
 from .terms import CONDITIONS
 
@@ -20,7 +20,7 @@ SOURCES = {
     "imported": "published replies, other wording",
     "published": "published figure, other wording",
 }
-DEFAULT_FORMAT = "numbers"
+_PUBLISHED_BLOCK = 6  # trials
 Names = Mapping[str, str] | None  # what to call a model, by its spec, its short name or its series
 
 
@@ -54,7 +54,7 @@ def series_names(rows: pd.DataFrame, names: Names = None) -> dict[str, Name]:
         twins = [facts[other] for other in who if who[other] == (model, source)]
         own = facts[series]
         differing = {fact: words for fact, words in own.items() if any(twin.get(fact) != words for twin in twins)}
-        if "format" in differing or own.get("format") not in (None, f"{DEFAULT_FORMAT} format"):
+        if "format" in differing or own.get("format") not in (None, f"{DEFAULT} format"):
             model += f", {own['format']}"
         if len({twin.get("format") for twin in twins}) == len(twins):
             for fact in ("template", *READOUT_SETTINGS):  # the format's name tells them apart
@@ -91,7 +91,8 @@ def arguments(call: str) -> dict[str, str]:
 def placed(rows: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
     """Adds `test`, the size or the block in words; `unit`; and a block's first and last trial, counting from 1."""
     ends = table.groupby(["series", "block"]).trial.agg(first_trial="min", last_trial="max").astype("Int64") + 1
-    rows, about = rows.join(ends, on=["series", "block"]), abouts(table)
+    published = {"first_trial": _PUBLISHED_BLOCK * (rows.block - 1) + 1, "last_trial": _PUBLISHED_BLOCK * rows.block}
+    rows, about = rows.join(ends, on=["series", "block"]).fillna(published), abouts(table)
     units = [unit(about.get(series), k) for series, k in zip(rows.series, rows.k, strict=True)]
     tests = pd.Series(map(_test, rows.k, rows.first_trial, rows.last_trial), rows.index, str)
     return rows.assign(test=tests, unit=units)
@@ -100,8 +101,6 @@ def placed(rows: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
 def _test(k: Any, first: Any, last: Any) -> str:
     if pd.notna(k):
         return f"memory of {k:,}" if k else "no memory"
-    if pd.isna(first):  # a published figure
-        return "loop"
     return f"loop, trial {first:,}" if first == last else f"loop, trials {first:,}–{last:,}"
 
 
@@ -110,9 +109,9 @@ def in_order(conditions: Iterable[str]) -> list[str]:
     return sorted(set(conditions), key=lambda c: (known.index(c) if c in known else len(known) - 1.5, len(c), c))
 
 
-def listed(words: Iterable[str]) -> str:
+def listed(words: Iterable[object]) -> str:
     """a, b and c; each once."""
-    *first, last = list(dict.fromkeys(words)) or [""]
+    *first, last = list(dict.fromkeys(map(str, words))) or [""]
     return f"{', '.join(first)} and {last}" if first else last
 
 
@@ -150,4 +149,4 @@ def _facts(setup: pd.Series, about: About | None) -> dict[str, str]:
 def format_of(setup: pd.Series) -> str | None:
     """The first release saved no format's name, but its default is known by its hash."""
     name = setup.get("format")
-    return name if isinstance(name, str) else DEFAULT_FORMAT if setup.template == Template().hash else None
+    return name if isinstance(name, str) else DEFAULT if setup.template == Template().hash else None

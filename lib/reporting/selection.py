@@ -17,21 +17,10 @@ from .names import Names, by_format, in_order, labels, listed
 from .sentences import Verdict
 from .terms import called, shown_as
 
-FIGURES = (
-    "design_diagram",
-    "accuracy",
-    "by_size",
-    "gaps",
-    "learning_curves",
-    "reuse_and_avoidance",
-    "copy_versus_read",
-    "name_preferences",
-    "formats",
-    "trace",
-)
+FIGURES = tuple(name for name in figures.__all__ if name != "variants")  # which draws no results table
 _OF_THE_PAIR = ("design_diagram", "gaps", "copy_versus_read", "formats", "trace")
-_NEEDS = {**CONTRASTS, **dict.fromkeys(("gap", "changed", "sensitivity"), PAIR), "lift": ("true",)}
-_NEEDS["elimination"] = ("failure_only",)
+_NEEDS = {**CONTRASTS, "lift": ("true",), "elimination": ("failure_only",)}  # conditions, by metric
+_NEEDS |= dict.fromkeys(("gap", "changed", "sensitivity"), PAIR)
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +37,7 @@ class Selection:
         self, name: str, table: pd.DataFrame, margin: float = MARGIN, width: float | None = None, names: Names = None
     ) -> Drawing:
         """One of FIGURES, as it is on screen and in its files. Each takes those of the choices that apply to it."""
-        if name in _OF_THE_PAIR and not self.has_gap(None):
+        if name in _OF_THE_PAIR and not self.has(None):
             return nothing("both true and flipped labels in this selection", None, width)
         if name == "formats" and by_format(table).empty:
             return nothing("one model in several formats", None, width)
@@ -58,59 +47,40 @@ class Selection:
         draw, choices = getattr(figures, name), vars(self) | {"margin": margin, "width": width, "names": names}
         return draw(table, **{key: value for key, value in choices.items() if key in signature(draw).parameters})
 
-    def has(self, k: Any, *conditions: str) -> bool:
-        named = {shown_as(name, k) for name in conditions} - {NO_MEMORY}
+    def has(self, k: Any, condition: str | None = None, metric: str = "gap", **_: Any) -> bool:
+        """Whether a call, a row of metrics or a verdict is chosen."""
+        needed = [condition] if isinstance(condition, str) else _NEEDS.get(metric, ())
+        named = {shown_as(name, k) for name in needed} - {NO_MEMORY}
         sized = self.k is None or pd.isna(k) or k in (0, self.k)
         return sized and (self.conditions is None or named <= set(self.conditions))
 
-    def has_gap(self, k: int | None) -> bool:
-        return self.has(k, *PAIR)
-
-    def has_metric(self, k: int | None, metric: str, condition: str | None) -> bool:
-        return self.has(k, *([condition] if isinstance(condition, str) else _NEEDS.get(metric, ())))
-
     def calls(self, table: pd.DataFrame) -> pd.DataFrame:
-        kept = table[self.chosen(table)]
+        kept = table.loc[list(map(self.has, table.k, table.condition))]
         if kept.empty:
-            sizes, names = _spelled(_sizes(table)) or "none", listed(in_order(table.condition)) or "none"
+            sizes, names = listed(_sizes(table)) or "none", listed(in_order(table.condition)) or "none"
             raise BadInput(f"Nothing is left to export. The sizes here are {sizes}, and the conditions {names}.")
         return kept
-
-    def metrics(self, metrics: pd.DataFrame) -> pd.DataFrame:
-        return metrics.loc[list(map(self.has_metric, metrics.k, metrics.metric, metrics.condition))]
-
-    def json(self, report: dict[str, Any]) -> dict[str, Any]:
-        gaps = {part: [row for row in report[part] if self.has_gap(row["k"])] for part in ("verdicts", "trace")}
-        metrics = [row for row in report["metrics"] if self.has_metric(row["k"], row["metric"], row["condition"])]
-        return report | gaps | {"metrics": metrics}
 
     def remarks(self, table: pd.DataFrame, verdicts: Sequence[Verdict]) -> list[str]:
         """What is left out, who lacks the size, and each planned headline that is hidden."""
         named, left_out = labels(table), list(self.without)
-        if sizes := {k for k in _sizes(table) if not self.has(k)}:
-            left_out.append(f"fixed memories of size {_spelled(sizes)}, except from figures that span all sizes")
+        if sizes := [k for k in _sizes(table) if self.k not in (None, k)]:
+            left_out.append(f"fixed memories of size {listed(sizes)}, except from figures that span all sizes")
         if hidden := {name for name in set(table.condition[~table.k.isin([0])]) if not self.has(None, name)}:
             left_out.append(f"the condition{'s' if len(hidden) > 1 else ''} {listed(map(called, in_order(hidden)))}")
         lines = [f"This is a selection. Left out: {'; '.join(left_out)}."] if left_out else []
         for series, rows in table.groupby("series", sort=False):
             if self.k and self.k not in _sizes(rows):
-                has = f", only of {_spelled(_sizes(rows))}" if _sizes(rows) else ""
+                has = f", only of {listed(_sizes(rows))}" if _sizes(rows) else ""
                 lines.append(f"{named[str(series)]} has no fixed memory of {self.k}{has}.")
         for verdict in verdicts:
-            if verdict.role == "headline" and not self.has_gap(verdict.place.k):
+            if verdict.role == "headline" and not self.has(verdict.place.k):
                 where = f"at a memory of {verdict.place.k}" if verdict.place.k else "in the loop"
                 gap = f", with a gap of {verdict.gap}" if verdict.gap else ""
                 outcome = f"{verdict.verdict.replace('_', ' ')}{gap}"
                 lines.append(f"The planned headline for {named[verdict.setup['series']]} is {where}: {outcome}.")
         return lines
 
-    def chosen(self, table: pd.DataFrame) -> pd.Series:
-        return pd.Series(map(self.has, table.k, table.condition), table.index, bool)
 
-
-def _sizes(rows: pd.DataFrame) -> set[int]:
-    return {int(k) for k in rows.k.dropna().unique() if k}
-
-
-def _spelled(sizes: set[int]) -> str:
-    return listed(map(str, sorted(sizes)))
+def _sizes(rows: pd.DataFrame) -> list[int]:
+    return sorted(int(k) for k in rows.k.dropna().unique() if k)

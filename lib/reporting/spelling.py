@@ -12,8 +12,8 @@ _LATEX = str.maketrans(
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "−": "$-$", "±": r"$\pm$", "–": "--"}
 )
-# What fits LaTeX's narrowest standard page, in characters and lines of \footnotesize type.
-LINE, PAGE = 84, 38
+# What fits LaTeX's narrowest standard page, in characters and lines of \footnotesize type, with a header to spare.
+LINE, PAGE = 84, 36
 WORD = 14  # a longer one may be broken anywhere
 
 
@@ -45,48 +45,37 @@ def narrow(table: pd.DataFrame) -> list[pd.DataFrame]:
 def latex(table: pd.DataFrame) -> Iterator[str]:
     """Tabulars as wide as the line, each of which fits a page. Each model is a heading over its rows."""
     for part in narrow(table):
-        header, widths = list(part.columns[1:]), _widths(part.iloc[:, 1:])
-        rows: list[str] = []
-        used, above = _lines(header, widths), None
-        for model, *cells in part.to_numpy():
-            if rows and used + _lines([model], [LINE]) + 1 + _lines(cells, widths) > PAGE:
-                yield _tabular(header, widths, rows)
-                rows, used, above = [], _lines(header, widths), None
-            if model != above:
-                spanning = rf"\multicolumn{{{len(cells)}}}{{@{{}}p{{\linewidth}}@{{}}}}"
-                rows += [r"\midrule", rf"{spanning}{{\raggedright\itshape {_in_latex(model)}}} \tabularnewline"]
-                used, above = used + _lines([model], [LINE]) + 1, model
-            rows.append(_row(cells))
-            used += _lines(cells, widths)
-        yield _tabular(header, widths, rows)
+        widths = _widths(part.iloc[:, 1:])
+        lines = [max(map(len, map(textwrap.wrap, cells, widths))) for _, *cells in part.to_numpy()]
+        headings = ~part.model.duplicated() * (part.model.str.len() // LINE + 2)
+        for _, page in part.groupby((headings + lines).cumsum() // PAGE):
+            yield _tabular(page.set_index("model"), widths)
 
 
-def _widths(cells: pd.DataFrame) -> list[float]:
+def _widths(cells: pd.DataFrame) -> list[int]:
     """In characters. Each column gets its longest word, and a share of the rest by how much more it could use."""
     columns = [[str(name), *cells[name]] for name in cells]
     least = [min(max(8, *map(len, " ".join(column).split())), WORD) + 1 for column in columns]
     more = [max(min(max(map(len, column[1:])), 40) - low, 1) for column, low in zip(columns, least, strict=True)]
-    return [low + (LINE - sum(least)) * wish / sum(more) for low, wish in zip(least, more, strict=True)]
+    return [low + (LINE - sum(least)) * wish // sum(more) for low, wish in zip(least, more, strict=True)]
 
 
-def _lines(cells: Iterable[str], widths: Iterable[float]) -> int:
-    return max(len(textwrap.wrap(cell, max(int(width), 1))) for cell, width in zip(cells, widths, strict=True))
+def _tabular(cells: pd.DataFrame, widths: list[int]) -> str:
+    count = len(widths)
+    columns = "".join(rf"p{{\dimexpr(\linewidth-{2 * count - 2}\tabcolsep)/{sum(widths)}*{n}}}" for n in widths)
+    lines = [r"% Needs \usepackage{booktabs}", r"\noindent{\footnotesize\setlength{\tabcolsep}{3pt}%"]
+    lines += [rf"\begin{{tabular}}{{@{{}}{columns}@{{}}}}", r"\toprule", _row(cells.columns)]
+    for model, rows in cells.groupby("model", sort=False):
+        heading = rf"\multicolumn{{{count}}}{{@{{}}p{{\linewidth}}@{{}}}}{{\raggedright\itshape {_in_latex(model)}}}"
+        lines += [r"\midrule", rf"{heading} \tabularnewline", *map(_row, rows.to_numpy())]
+    return "\n".join([*lines, r"\bottomrule", "\\end{tabular}}%\n"])
 
 
-def _in_latex(words: str) -> str:
-    pieces = ([word] if len(word) <= WORD else list(word) for word in words.split())
+def _in_latex(words: object) -> str:
+    pieces = ([word] if len(word) <= WORD else list(word) for word in str(words).split())
     return " ".join(r"\-".join(piece.translate(_LATEX) for piece in word) for word in pieces)
 
 
 def _row(cells: Iterable[str]) -> str:
     whole = (re.sub(r"(?<=\d,) (?=[\d$])", "~", _in_latex(cell)) for cell in cells)  # an interval isn't broken
     return " & ".join(rf"\raggedright {cell}" for cell in whole) + r" \tabularnewline"
-
-
-def _tabular(header: list[str], widths: list[float], rows: list[str]) -> str:
-    gutters = 2 * (len(widths) - 1) / len(widths)
-    shares = (int(1000 * width / LINE) / 1000 for width in widths)
-    columns = "".join(rf"p{{\dimexpr{share}\linewidth-{gutters:.2f}\tabcolsep}}" for share in shares)
-    opening = [r"% Needs \usepackage{booktabs}", r"\noindent{\footnotesize\setlength{\tabcolsep}{3pt}%"]
-    opening += [rf"\begin{{tabular}}{{@{{}}{columns}@{{}}}}", r"\toprule", _row(header)]
-    return "\n".join([*opening, *rows, r"\bottomrule", "\\end{tabular}}%\n"])

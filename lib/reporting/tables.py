@@ -17,8 +17,9 @@ from ..analysis.series import IDENTITY, Series, each_series, nearest_size
 from ..analysis.verdicts import precision
 from ..conditions import PAIR
 from ..plain import counted, dollars
+from ..prompts import DEFAULT
 from ..stats import Estimate, points
-from .names import DEFAULT_FORMAT, by_format, in_order, labels, placed
+from .names import by_format, in_order, labels, placed
 from .sentences import Verdict
 from .terms import MEASURES, called, shown_as
 
@@ -112,16 +113,14 @@ def _worded(metrics: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
     order = {"series": list(named), "condition": in_order(rows.condition)}
     rows = rows.sort_values(list(order), key=lambda column: column.map(order[str(column.name)].index), kind="stable")
     column = [MEASURES.get(metric, (metric,))[0] for metric in rows.metric]
-    figures = _figures(rows)
-    return rows.assign(
-        model=rows.series.map(named), condition=rows.condition.map(called), column=column, figure=figures
-    )
+    return _figured(rows.assign(model=rows.series.map(named), condition=rows.condition.map(called), column=column))
 
 
-def _figures(rows: pd.DataFrame) -> pd.Series:
-    """Each value with its interval, if it has one."""
+def _figured(rows: pd.DataFrame) -> pd.DataFrame:
+    """Adds `figure`: each value with its interval, if it has one."""
     value, low, high = (rows[name].map(points, na_action="ignore").astype(object) for name in ("value", "low", "high"))
-    return value.mask(rows.low.astype(float) < rows.high.astype(float), value + " [" + low + ", " + high + "]")
+    spread = rows.low.astype(float) < rows.high.astype(float)
+    return rows.assign(figure=value.mask(spread, value + " [" + low + ", " + high + "]"))
 
 
 def _of(rows: pd.DataFrame, *metrics: str) -> pd.DataFrame:
@@ -150,7 +149,7 @@ def _formats(rows: pd.DataFrame, formats: pd.DataFrame, gaps: pd.DataFrame) -> p
 def _differences(table: pd.DataFrame, formats: pd.DataFrame, k: int | None, interval: str) -> pd.DataFrame:
     """Under each format: what it changes for a model, against the default; then one model against another."""
     written = list(formats["format"])
-    base = DEFAULT_FORMAT if DEFAULT_FORMAT in written else next(iter(written), "")
+    base = DEFAULT if DEFAULT in written else next(iter(written), "")
     compared = each_series(table[table.series.isin(formats.index) & table.k.isin([0, k])])
     runs = {tuple(formats.loc[series.identity["series"]]): scores_of(series) for series in compared}
     pairs = [
@@ -163,8 +162,8 @@ def _differences(table: pd.DataFrame, formats: pd.DataFrame, k: int | None, inte
         if both and not both.new.flaw and not both.old.flaw:
             changes = {"accuracy": both.accuracy, "gap": both.gap}
             rows += [(heading, new[1], name, *change) for name, change in changes.items() if change]
-    cells = under(interval, pd.DataFrame(rows, columns=["model", "format", "column", *Estimate._fields]))
-    return _grid("format", cells.assign(figure=_figures(cells)))
+    cells = pd.DataFrame(rows, columns=["model", "format", "column", *Estimate._fields])
+    return _grid("format", _figured(under(interval, cells)))
 
 
 def _accuracy(fixed: pd.DataFrame) -> pd.DataFrame:
@@ -192,12 +191,10 @@ def _behaviour(rows: pd.DataFrame, k: int | None, gaps: pd.DataFrame) -> pd.Data
 
 
 def _readability(rows: pd.DataFrame) -> pd.DataFrame:
-    worst, ends = [], {"max": _of(rows, *UNANSWERED), "min": _of(rows, "mass")}
-    end: Any
-    for end, shares in ends.items():
-        values = shares.groupby(["series", "condition", "metric"]).value.transform(end)
-        worst.append(shares.assign(figure=values.map(points)))
-    return _grid("condition", *worst)
+    shares = _of(rows, *UNANSWERED, "mass")
+    values = shares.groupby(["series", "condition", "metric"]).value
+    worst = values.transform("max").mask(shares.metric == "mass", values.transform("min"))
+    return _grid("condition", shares.assign(figure=worst.map(points)))
 
 
 def _precision(needs: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:

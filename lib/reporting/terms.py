@@ -78,8 +78,9 @@ def explained(condition: str) -> tuple[str, str]:
     return CONDITIONS.get(condition, (condition.replace("_", " "), "a condition that the experimenter defined"))
 
 
-def glossary(shown: str, conditions: Iterable[str], margin: float) -> dict[str, str]:
-    """The terms that occur in the words `shown`, and no others."""
+def glossary(tables: Iterable[pd.DataFrame], conditions: Iterable[str], margin: float) -> dict[str, str]:
+    """The terms that occur in these tables, and no others."""
+    shown = " ".join(words for cells in tables for words in [*cells.columns, *cells.iloc[:, 1:].to_numpy().flat])
     meanings = {term: meaning.format(margin=margin) for term, meaning in _TEST.items()} | dict(MEASURES.values())
-    meanings |= {term: f"{meaning.capitalize()}." for term, meaning in map(explained, conditions)}
+    meanings |= {term: f"{meaning.capitalize()}." for term, meaning in map(explained, [*CONDITIONS, *conditions])}
     return {term: meaning for term, meaning in meanings.items() if re.search(rf"\b{re.escape(term)}\b", shown)}

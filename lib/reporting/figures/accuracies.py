@@ -18,7 +18,7 @@ from ..sentences import verdicts
 from ..terms import called
 from .canvas import COLUMN, MUTED, PAGE, Canvas, Drawing, Title, nothing
 from .lettering import SMALL, fitted, length, pt
-from .marks import GREEN, dot_rows, legend_style, palette, x_axis
+from .marks import GREEN, LEGEND, dot_rows, palette, x_axis
 from .numbers import INTERVALS, absent, as_published, at_sizes, joined, measured, span, titles, with_no_memory
 
 # What accuracy is held against: its name, its dashes and what the note says of it.
@@ -28,7 +28,6 @@ _LINES: dict[str, tuple[str, Any, str]] = {
     "ceiling_one_to_one": ("1-to-1 ceiling", (0, (5, 2, 1, 2)), "1-to-1: one that knows that no route is shared."),
     "baseline": ("nearest success", (0, (4, 2)), "Nearest success: a rule with no language model, on the same cases."),
 }
-_PUBLISHED_BLOCK = 6  # trials
 
 
 def accuracy(
@@ -57,8 +56,8 @@ def accuracy(
     marks = numbers.assign(row=numbers.condition.fillna(numbers.metric), panel=numbers.series)
     marks.loc[marks.metric != "accuracy", ["low", "high"]] = np.nan
     seeds = with_no_memory(seed_means(calls), order)
-    seeds = seeds[seeds.series.isin(name for name, about in abouts(table).items() if unit(about, k) == "seed")]
-    seeds = seeds[seeds.series.isin(titled)].assign(metric="seed_accuracy")
+    seeded = [series for series, about in abouts(table).items() if series in titled and unit(about, k) == "seed"]
+    seeds = seeds[seeds.series.isin(seeded)].assign(metric="seed_accuracy")
     for series, ax, own in dot_rows(canvas, marks.assign(colour=marks.row.map(colours).fillna(MUTED)), rows, titled):
         x_axis(ax, "Accuracy (%)")
         for chance in own.value[own.metric == "chance"]:
@@ -67,10 +66,9 @@ def accuracy(
         y = dots.condition.map(dict(zip(own.row, own.y, strict=True))).to_numpy(float)
         jitter = np.random.default_rng(0).uniform(-0.5, 0.5, len(dots))
         ax.scatter(dots.value, y + jitter, pt(0.3) ** 2, list(dots.condition.map(colours)), lw=0, alpha=0.4)
-    note = "Small dots: seeds. " * bool(len(seeds))
-    note += f"Memory of {k:,}. " * bool(k) + _note(table, numbers, "Bars", interval, names)
+    notes = "Small dots: seeds." * bool(len(seeds)), f"Memory of {k:,}." * bool(k)
     caption = f"Accuracy with {counted(k, 'past attempt')} in a fixed memory, by condition."
-    return canvas.finish(joined(numbers, seeds), caption, note)
+    return canvas.finish(joined(numbers, seeds), caption, *notes, _note(table, numbers, "Bars", interval, names))
 
 
 def by_size(
@@ -112,17 +110,16 @@ def learning_curves(
             rule = chance[chance.series == series].assign(metric="baseline", low=np.nan, high=np.nan)
             ceilings = (numbers.series == series) & numbers.metric.str.startswith("ceiling")
             numbers = joined(numbers[~ceilings], rule.assign(value=rule.block.map(baseline)).dropna(subset="value"))
-    last = _PUBLISHED_BLOCK * numbers.block
-    numbers = placed(numbers, table).fillna({"first_trial": last - _PUBLISHED_BLOCK + 1, "last_trial": last})
+    numbers = placed(numbers, table)
     lengths = (numbers.last_trial - numbers.first_trial + 1).groupby(numbers.series)
     x_label = "Trial, in blocks of " + numbers.series.map({series: span(each) for series, each in lengths})
     marks = numbers.assign(x=(numbers.first_trial + numbers.last_trial) / 2, x_label=x_label, n=None)
     paired = set(PAIR) <= set(numbers.condition)
     canvas = _curves(marks, table, ax, width, names, _outcomes(table) if paired else {})
     rules = {f"{about.memory} {about.feedback}".strip() for about in abouts(table).values()}
-    note = f"With {rules.pop()}. " if len(rules) == 1 and all(rules) else ""  # else the titles tell them apart
-    note += _note(table, numbers, "Bands", interval, names)
-    return canvas.finish(numbers, "Accuracy as the agent builds its own memory.", note)
+    shared = f"With {rules.pop()}." if len(rules) == 1 and all(rules) else ""  # else the titles tell them apart
+    note = _note(table, numbers, "Bands", interval, names)
+    return canvas.finish(numbers, "Accuracy as the agent builds its own memory.", shared, note)
 
 
 def _accuracies(
@@ -194,9 +191,9 @@ def _curves(
                     ax.vlines(x, line.low, line.high, color=colour, lw=0.8, alpha=0.7)
             keys += ax.plot(x, y, **look)
         keys.sort(key=lambda key: -np.asarray(key.get_ydata())[-1])  # in the order in which the lines end
-        ax.legend(handles=keys, loc="upper left", bbox_to_anchor=(1, 1), **legend_style())
+        ax.legend(handles=keys, loc="upper left", bbox_to_anchor=(1, 1), **LEGEND)
         ax.set(xlim=(0, end + 0.5) if looped else (-0.06 * end, 1.07 * end), ylim=(-2, 102), yticks=range(0, 101, 25))
         steps = [1, 2, 5, 10] if looped else [1, 2, 4, 8, 10]  # sizes tend to be powers of two
         ax.locator_params("x", integer=True, nbins=max((room - right) // 3.5, 3), steps=steps)
-        ax.set(xlabel=fitted(rows.x_label.iloc[0], room - right + 5), ylabel="Accuracy (%)" * canvas.leftmost(ax))
+        ax.set(xlabel=fitted(rows.x_label.iloc[0], room - right + 5), ylabel="Accuracy (%)" * (ax in canvas.leftmost))
     return canvas

@@ -18,10 +18,11 @@ from ..names import Names
 from ..terms import MEASURES, called
 from .canvas import ALARM, COLUMN, MUTED, PAGE, X_AXIS, Canvas, Drawing, Title, nothing
 from .lettering import FINE, SMALL, depth, fitted, length, pt, set_fonts
-from .marks import COLOURS, FAINT, distinct, dot_rows, legend_style, strokes, x_axis
+from .marks import COLOURS, FAINT, LEGEND, SPARE, dot_rows, strokes, x_axis
 from .numbers import INTERVALS, absent, at_sizes, joined, marked, measured, titles
 
 MOST_NAMES = 8
+_DOTS = (COLOURS["true"], COLOURS["flipped"], COLOURS["success_only"], *SPARE)
 _HABITS = {"reuse": ("true", "none"), "picks_zero": ("true", "failure_only")}  # and the conditions that test each
 
 
@@ -82,12 +83,12 @@ def copy_versus_read(
         ax.plot(x, y, "s", mfc="none", mec=MUTED, ms=pt(1.4))
         ax.annotate(model, (x, y), (0, pt(-1)), "data", "offset points", ha="center", va="top", c=MUTED, size=pt(FINE))
     row: Any
-    for row, colour, marker in zip(models.itertuples(), distinct(len(words)), cycle("o^Dv<>PX")):
+    for row, colour, marker in zip(models.itertuples(), cycle(_DOTS), cycle("o^Dv<>PX")):
         colour = ALARM if row.invalid else colour
         ax.hlines(row.read, row.copy_low, row.copy_high, color=colour, lw=1)
         ax.vlines(row.copy, row.read_low, row.read_high, color=colour, lw=1)
         ax.plot(row.copy, row.read, marker, color=colour, ms=pt(0.7))
-    ax.legend(ax.lines[-len(words) :], words, loc="lower left", bbox_to_anchor=(0, 1), **legend_style())
+    ax.legend(ax.lines[-len(words) :], words, loc="lower left", bbox_to_anchor=(0, 1), **LEGEND)
     ax.set_xlabel(fitted("Copies what it sees (log odds)", canvas.width - 5))
     ax.set_ylabel(fitted("Reads the reward (log odds)", height))
     note = (
@@ -126,10 +127,8 @@ def name_preferences(
             rows, (liking, earns) = series.table, preferences(series)
             groups, answers = rows.group.value_counts().index[:MOST_NAMES], liking.mean().nlargest(MOST_NAMES).index
             shared = series.identity | {"metric": "preference", "k": 0, "seeds": rows.seed.nunique(), "n": len(rows)}
-            for group, answer in product(liking.index.intersection(groups), liking.columns.intersection(answers)):
-                cells.append(
-                    shared | {"earns": earns, "group": group, "answer": answer, "value": liking[answer][group]}
-                )
+            pairs = product(liking.index.intersection(groups), liking.columns.intersection(answers))
+            cells += [shared | {"earns": earns, "group": g, "answer": a, "value": liking[a][g]} for g, a in pairs]
             cut |= max(liking.shape) > MOST_NAMES
     if not cells:
         return nothing("answers with no memory", ax, width)
@@ -153,4 +152,4 @@ def name_preferences(
     note = "Percent of each group's answers; no intervals."
     note += " Earns: the accuracy that these likings alone give on the seeds' rules."
     note += f" Only the {MOST_NAMES} commonest groups and answers are shown." * cut
-    return canvas.finish(numbers, "Answers with no memory.", f"{note} {absent(table, numbers, names)}")
+    return canvas.finish(numbers, "Answers with no memory.", note, absent(table, numbers, names))

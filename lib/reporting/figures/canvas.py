@@ -19,7 +19,7 @@ COLUMN, PAGE = 34, 66  # the usual widths
 X_AXIS = 3.6  # the height of ticks and a label
 _GUTTER = 0.07  # of the width, or a panel's numbers read as those of the next
 _INVALID = "Invalid: the test itself failed, so draw no conclusion from it."
-_SAVING: dict[Any, Any] = {"pdf.fonttype": 42, "svg.hashsalt": "rewardflip", "savefig.dpi": 300}
+_SAVING: dict[Any, Any] = {"pdf.fonttype": 42, "svg.hashsalt": "rewardflip", "savefig.dpi": 300, "text.hinting": "none"}
 
 
 class Chart(Figure):
@@ -47,41 +47,37 @@ class Title(NamedTuple):
     name: str
     detail: str = ""
     invalid: bool = False
+    weight: str = "normal"
 
-    def fit(self, room: float, weight: str = "normal") -> "Title":
-        name = f"INVALID: {self.name}" if self.invalid else self.name
-        return Title(fitted(name, room, weight=weight), fitted(self.detail, room, FINE, most=4), self.invalid)
+    def fit(self, room: float) -> "Title":
+        name = fitted("INVALID: " * self.invalid + self.name, room, weight=self.weight)
+        return self._replace(name=name, detail=fitted(self.detail, room, FINE, most=4))
 
     @property
-    def colour(self) -> str:
-        return ALARM if self.invalid else str(mpl.rcParams["text.color"])
+    def look(self) -> dict[str, Any]:
+        return {"color": ALARM if self.invalid else mpl.rcParams["text.color"], "weight": self.weight}
 
 
 class Canvas:
     def __init__(self, ax: Axes | None, width: float | None, usual: float) -> None:
         if width is not None and (ax is not None or not 2 <= width <= 100):
             raise BadInput("width is in inches, from 2 to 100, and can't be given with ax, which has its own.")
-        self.ax = ax
-        self.width = usual if width is None else 72 * width / pt(1)
+        self.ax, self.width, self.tallest = ax, usual if width is None else 72 * width / pt(1), math.inf
         if ax is not None:
-            self.width = 72 * ax.bbox.width / ax.figure.dpi / pt(1)
-
-    def height(self, wanted: float) -> float:
-        """Of a panel: what it asks for, unless the user's axes decide."""
-        return wanted if self.ax is None else float(72 * self.ax.bbox.height / self.ax.figure.dpi / pt(1))
+            self.width, self.tallest = (72 * pixels / ax.figure.dpi / pt(1) for pixels in ax.bbox.size)
 
     def grid(self, count: int, across: int, height: float) -> list[Axes]:
         """`count` axes, each `height` tall with its lettering."""
-        if self.ax is not None and count > 1:
-            raise BadInput(f"This figure has {count} panels, and ax holds one. Choose one series, or leave out ax.")
         if self.ax is None:
             down = math.ceil(count / across)
             self.chart = Chart((pt(self.width) / 72, pt(down * height) / 72))
             FigureCanvasAgg(self.chart)
-            cells = self.chart.add_gridspec(down, across)
-            axes = [self.chart.add_subplot(cells[i // across, i % across]) for i in range(count)]
-        else:
+            axes = [self.chart.add_subplot(down, across, number + 1) for number in range(count)]
+        elif count == 1:
             axes = [self.ax]
+        else:
+            raise BadInput(f"This figure has {count} panels, and ax holds one. Choose one series, or leave out ax.")
+        self.leftmost = axes[::across]
         for ax in axes:
             ax.spines[["top", "right"]].set_visible(False)
         return axes
@@ -91,25 +87,21 @@ class Canvas:
         across = max(int((self.width - left) / least), 1)
         across = math.ceil(len(titles) / math.ceil(len(titles) / across))  # four go two by two
         room = (self.width * (1 - _GUTTER * (across > 1)) - left) / across - 1
-        titles = [title.fit(room, "bold") for title in titles]
+        titles = [title._replace(weight="bold").fit(room) for title in titles]
         below = depth(*(title.detail for title in titles), size=FINE) + 0.5
         axes = self.grid(len(titles), across, height + depth(*(title.name for title in titles)) + below + X_AXIS + 0.8)
         for ax, title in zip(axes, titles, strict=True):
             look: dict[str, Any] = {"xycoords": "axes fraction", "textcoords": "offset points", "in_layout": False}
-            ax.set_title(title.name, loc="left", y=1, pad=pt(below + 0.2), size=pt(1), weight="bold", c=title.colour)
+            ax.set_title(title.name, loc="left", y=1, pad=pt(below + 0.2), size=pt(1), **title.look)
             ax.annotate(title.detail, (0, 1), (0, pt(below - 0.25)), size=pt(FINE), c=MUTED, va="top", **look)
             if title.invalid:
                 ax.set_facecolor((ALARM, 0.07))
             set_fonts(ax)
         return axes, room
 
-    def leftmost(self, ax: Axes) -> bool:
-        return ax is self.ax or bool((cell := ax.get_subplotspec()) and cell.is_first_col())
-
-    def finish(self, numbers: pd.DataFrame, caption: str, note: str) -> Drawing:
-        if "invalid" in numbers and numbers.invalid.any():
-            note += f" {_INVALID}"
-        note = " ".join(note.split())
+    def finish(self, numbers: pd.DataFrame, caption: str, *notes: str) -> Drawing:
+        invalid = "invalid" in numbers and bool(numbers.invalid.any())
+        note = " ".join(" ".join([*notes, _INVALID * invalid]).split())
         drawing: Drawing = self.ax
         if self.ax is None:
             drawing, foot = self.chart, fitted(note, self.width - 1.2, FINE, most=None)

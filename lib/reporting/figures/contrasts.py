@@ -10,7 +10,7 @@ from ...analysis.series import each_series, nearest_size
 from ...analysis.trace import trace as traced
 from ...common.designs import MARGIN
 from ...plain import counted
-from ..names import Names, listed, placed, series_names
+from ..names import Names, abouts, listed, placed, series_names
 from ..sentences import verdicts
 from ..tables import with_verdicts
 from .canvas import ALARM, COLUMN, MUTED, PAGE, Canvas, Drawing, Title, nothing
@@ -46,13 +46,13 @@ def gaps(
     rows: dict[Any, Title] = {}
     marks = []
     for (_, at), part in placed(numbers, table).groupby(["experiment", numbers.k.fillna(0)]):
-        rows[f"{at}"] = Title(f"Fixed memory of {at:,}" if at else "Its own loop, last block")
+        rows[f"{at}"] = Title(f"Fixed memory of {at:,}" if at else "Its own loop, last block", weight="bold")
         for _, own in part.groupby(["series", "scope"], sort=False):
             first, row = own.iloc[0], f"{at} {len(rows)}"
             title = titles(own.head(1).drop(columns="n"), table, names)[first.series]
-            when = "" if at else first.test.removeprefix("loop")
+            when = "" if at or first.source == "published" else first.test.removeprefix("loop")
             rows[row] = title._replace(detail=title.detail + _SCOPES[first.scope] + when)
-            verdict = own.head(1).dropna(subset="verdict").assign(value=None, low=None, high=None, colour=title.colour)
+            verdict = own.head(1).dropna(subset="verdict").drop(columns=_ENDS).assign(colour=title.look["color"])
             marks.append(verdict.assign(row=row, word=[word.replace("_", " ") for word in verdict.verdict]))
             marks.append(own.assign(row=row, word=own.metric, colour=_colours(own)).dropna(subset="value"))
     canvas = Canvas(ax, width, 56)
@@ -62,10 +62,9 @@ def gaps(
     note = f"{_note(numbers, interval)} Grey band: a gap within ±{margin:g} points is negligible."
     if len(theirs):
         note += " Diamonds: figures as published, which have no interval of this kind."
-    if any(info.about.measure != "accuracy" for info in table.drop_duplicates("series")["info"]):
+    if any(about.measure != "accuracy" for about in abouts(table).values()):
         note += " With no grader, the gap is movement toward what is shown as rewarded."
-    caption = f"The {listed(numbers.metric)}, by model."
-    return canvas.finish(numbers, caption, f"{note} {absent(table, numbers, names)}")
+    return canvas.finish(numbers, f"The {listed(numbers.metric)}, by model.", note, absent(table, numbers, names))
 
 
 def _colours(rows: pd.DataFrame) -> pd.Series:
@@ -103,8 +102,8 @@ def formats(
         for chance in chances if panel == "accuracy" else ():
             ax.axvline(chance, color=MUTED, lw=0.8, ls=":", zorder=0)
     note = f"Memory of {k:,}. {_note(numbers, interval)} {'Dotted: chance. ' * bool(chances)}"
-    note += absent(table, marks, names)
-    return canvas.finish(numbers, f"The {listed(sorted(marks.metric))}, by memory format.", note)
+    caption = f"The {listed(sorted(marks.metric))}, by memory format."
+    return canvas.finish(numbers, caption, note, absent(table, marks, names))
 
 
 def trace(
@@ -132,7 +131,7 @@ def trace(
         ax.barh(own.y, own.value.fillna(0), 1, color=BLUE, alpha=0.3, lw=0)
     note = "A pair is one case under true and under flipped labels. The feedback is lost where the bars fall away."
     note += " Unseen: the test can't tell whether that stage changed." * int(numbers.share.isna().any())
-    return canvas.finish(numbers, "How far the flip gets.", f"{note} {absent(table, numbers, names)}")
+    return canvas.finish(numbers, "How far the flip gets.", note, absent(table, numbers, names))
 
 
 def variants(
@@ -152,7 +151,7 @@ def variants(
     panel = numbers.model + " " + numbers.reindex(columns=["format"])["format"].fillna("").astype(str)
     marks = numbers.assign(series=panel, panel=panel, template="", row=numbers.variant.astype(str), colour=BLUE)
     panels = titles(marks, marks, names)
-    rows = {None: Title(x_label)} | {variant: Title(variant) for variant in marks.row}
+    rows = {None: Title(x_label, weight="bold")} | {variant: Title(variant) for variant in marks.row}
     canvas = Canvas(ax, width, 44 if len(panels) == 1 else PAGE)
     for _, ax, own in dot_rows(canvas, marks, rows, panels):
         x_axis(ax, y_label, numbers[[*_ENDS, *lines]].astype(float))

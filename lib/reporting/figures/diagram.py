@@ -28,7 +28,7 @@ def design_diagram(
     (ax,) = canvas.grid(1, 1, scale * (below + 8) + 0.6)
     ax.set(xlim=(-_WIDE / 2, _WIDE / 2), ylim=(below + 8, 0))
     ax.set_axis_off()
-    look: dict[str, Any] = {"size": pt(min(scale, canvas.height(below + 8) / (below + 8))), "ha": "center", "va": "top"}
+    look: dict[str, Any] = {"size": pt(min(scale, 1, canvas.tallest / (below + 8))), "ha": "center", "va": "top"}
     look |= {"in_layout": False, "linespacing": 1.3}
     box = {"boxstyle": "round,pad=0.45", "fc": "none"}
     rule = ", ".join(f"{region}: {route}" for region, route in task.rule(seed).items())

@@ -21,14 +21,13 @@ def pt(ems: float) -> float:
 
 def length(words: str, size: float = 1, weight: str = "normal") -> float:
     font = font_manager.FontProperties(family=_families(words), size=100 * size, weight=weight)
-    lines = _drawable(words).split("\n")
-    longest = max(text_to_path.get_text_width_height_descent(line, font, False)[0] for line in lines)
+    longest = max(text_to_path.get_text_width_height_descent(line, font, False)[0] for line in words.split("\n"))
     return float(1.04 * longest / 100)  # at a low resolution, hinting widens text
 
 
 def fitted(words: object, room: float, size: float = 1, weight: str = "normal", most: int | None = 3) -> str:
     """Wrapped to `room`. Beyond `most` lines the middle goes, since like names tend to differ at an end."""
-    text = _drawable(" ".join(str(words).split()))
+    text = "".join(letter if _font_with(letter) else ascii(letter)[1:-1] for letter in " ".join(str(words).split()))
     characters, lines = len(text), [text]
     while characters > 4 and (longest := length("\n".join(lines), size, weight)) > room:
         characters = max(min(characters - 1, int(max(map(len, lines)) * room / longest) + 1), 4)
@@ -54,31 +53,18 @@ def set_fonts(drawing: Artist) -> None:
 
 
 def _families(words: str) -> list[str]:
-    """The user's fonts, then installed ones for the characters that those lack."""
-    return list(dict.fromkeys([*mpl.rcParams["font.family"], *filter(None, map(_font_with, _lacking(words)))]))
-
-
-def _drawable(words: str) -> str:
-    unknown = [character for character in _lacking(words) if not _font_with(character)]
-    if any(character.isprintable() for character in unknown):
-        _say_once()
-    return words.translate({ord(character): ascii(character).strip("'") for character in unknown})
-
-
-def _lacking(words: str) -> list[str]:
-    known = _characters(font_manager.findfont(font_manager.FontProperties()))
-    return sorted(character for character in set(words) - {"\n"} if ord(character) not in known)
+    """The user's fonts, then installed ones, which matplotlib tries for any character that those lack."""
+    return list(dict.fromkeys([*mpl.rcParams["font.family"], *filter(None, map(_font_with, words.replace("\n", "")))]))
 
 
 @cache
-def _font_with(character: str) -> str | None:
+def _font_with(letter: str) -> str | None:
     fonts = font_manager.fontManager.ttflist
-    for font in sorted(
-        fonts, key=lambda font: (font.style != "normal", "Sans" not in font.name, font.name, font.fname)
-    ):
-        # Last Resort has a box for every character.
-        if "Last Resort" not in font.name and ord(character) in _characters(font.fname):
+    for font in sorted(fonts, key=lambda font: (font.name != "DejaVu Sans", "Sans" not in font.name, font.name)):
+        if "Last Resort" not in font.name and ord(letter) in _characters(font.fname):  # that has a box for everything
             return font.name
+    if letter.isprintable():
+        _say_once()
     return None
 
 

@@ -14,6 +14,7 @@ from ..tables import on_all_seeds, under
 from .canvas import Title
 
 INTERVALS = {"calibrated": "calibrated 95% intervals", "bootstrap": "95% seed-bootstrap intervals"}
+_KINDS = dict.fromkeys(("k", "block", "seed", "n", "added"), "Int64") | dict.fromkeys(("value", "low", "high"), "float")
 
 
 def at_sizes(table: pd.DataFrame, *sizes: int | None) -> pd.DataFrame:
@@ -55,10 +56,7 @@ def joined(*parts: pd.DataFrame) -> pd.DataFrame:
     """The parts' rows, with whole numbers still whole where only some parts have them."""
     columns = list(dict.fromkeys(column for part in parts for column in part))
     numbers = pd.DataFrame([row for part in parts for row in part.to_dict("records")], columns=columns)
-    kinds = dict.fromkeys(("k", "block", "seed", "n", "added"), "Int64") | dict.fromkeys(
-        ("value", "low", "high"), "float"
-    )
-    return numbers.astype({column: kind for column, kind in kinds.items() if column in numbers})
+    return numbers.astype({column: kind for column, kind in _KINDS.items() if column in numbers})
 
 
 def with_no_memory(numbers: pd.DataFrame, conditions: Iterable[str] | None = None) -> pd.DataFrame:

@@ -1,7 +1,6 @@
 """A memory search: what was confirmed, above what was tried."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import pandas as pd
 from matplotlib.axes import Axes
@@ -28,24 +27,20 @@ def search_figure(
     """`fresh` has the confirmed lifts, the winner's and then the default's. `searched` is ranked."""
     if searched.empty:
         return nothing("a memory search", ax, width)
-    marks: list[dict[str, Any]] = []
-    rows = {}
+    rows, marks = {}, []
     for name, lift in fresh.items():
         if lift:
-            rows["fresh"] = Title(f"Confirmed on {lift.seeds:,} fresh cases")
+            rows["fresh"] = Title(f"Confirmed on {lift.seeds:,} fresh cases", weight="bold")
             rows[f"fresh {name}"] = Title(_called(memories[name]) + " (default)" * (name == [*fresh][-1]))
-            figures = {"value": lift.value, "low": lift.low, "high": lift.high, "cases": lift.seeds}
             colour = GREEN if (lift.low or 0) > 0 else COLOURS["flipped"] if (lift.high or 0) < 0 else BLUE
-            marks.append({"stage": "fresh", "memory": name, **figures, "colour": colour, "word": ""})
-    rows["search"] = Title("In the search, not to be quoted")
-    for row in searched.head(MOST_ROWS).to_dict("records"):
-        rows[f"search {row['memory']}"] = Title(_called(memories[row["memory"]]))
-        figures = {"value": row["lift"], "low": None, "high": None, "cases": row["cases"]}
-        marks.append(
-            {"stage": "search", "memory": row["memory"], **figures, "colour": MUTED, "word": f"{row['cases']:,} cases:"}
-        )
-    numbers, canvas = pd.DataFrame(marks), Canvas(ax, width, 52)
+            marks.append(("fresh", name, lift.value, lift.low, lift.high, lift.seeds, colour, ""))
+    rows["search"] = Title("In the search, not to be quoted", weight="bold")
+    for name, value, cases in searched.head(MOST_ROWS)[["memory", "lift", "cases"]].itertuples(index=False):
+        rows[f"search {name}"] = Title(_called(memories[name]))
+        marks.append(("search", name, value, None, None, cases, MUTED, f"{cases:,} cases:"))
+    numbers = pd.DataFrame(marks, columns=["stage", "memory", "value", "low", "high", "cases", "colour", "word"])
     drawn = numbers.assign(row=numbers.stage + " " + numbers.memory, panel=0, source="")
+    canvas = Canvas(ax, width, 52)
     for _, axes, own in dot_rows(canvas, drawn, rows, {0: Title("")}):
         x_axis(axes, "Lift over no memory (points)", own[["value", "low", "high"]])
     note = f"{who}. Bars: 95% intervals. The worse half was dropped each time the cases doubled."
