@@ -175,9 +175,9 @@ def test_a_sweep_says_what_is_missing_and_never_shows_one_run_as_another(open_no
     page = run_all(open_notebook(2, [*PLAIN, "def extremes", "notebook.shipped"], **kept))
     sees(page, "holds 12 calls")
     type_in(page, "Seeds", 8)
-    expect(output(page, re.compile(r"1 seed at k = 8; 12 calls\. \d+ calls missing"))).to_have_count(2)
+    expect(output(page, re.compile(r"quick design; 12 calls\. \d+ calls missing"))).to_have_count(2)
     press(page, "Run what is missing")
-    sees(page, "8 seeds at k = 8; 96 calls.")
+    sees(page, "quick design; 96 calls.")
     sees(page, "holds 96 calls")
     type_in(page, "Seeds", 3)
     sees(page, "a subset of what is saved")
@@ -216,7 +216,8 @@ def test_refusals_an_interrupt_and_a_restart_lose_neither_calls_nor_choices(open
     expect(page.locator(".jp-OutputArea-output")).to_have_count(0)
     expect(page.locator(IDLE)).to_be_visible()
     run_all(page)
-    sees(page, "All 96 calls to server:mine are saved")
+    sees(page, "Nothing is left to run")
+    sees(page, "server:mine, quick design; 96 calls.")
     assert set(lib.load(results / "study").query("model == 'server:mine'").status) == {"ok"}
 
 
@@ -242,15 +243,23 @@ def test_after_an_interrupted_run_all_the_button_ends_in_results_that_a_saved_no
 
     server.script = lambda n, prompt: None
     press(page, "Run what is missing")
-    sees(page, re.compile(r"All \d+ calls to server:mine are saved"))
+    sees(page, "Nothing is left to run")
     expect(output(page, "From your saved results: server:mine")).to_have_count(3)
     expect(page.locator(IDLE)).to_be_visible()
+    pick(page, "Calls at once", "2")
+    expect(page.locator("[data-panel=both]")).to_contain_text("Calls at once: 2")
+    expect(output(page, "Widgets, when the notebook runs")).to_have_count(0)
+    expect(output(page, "Working…")).to_have_count(0)
     menu(page, "File", "Save Notebook")
     expect(page.locator(".lm-TabBar-tab.jp-mod-dirty")).to_have_count(0)
     end_kernels(page)
     page.reload()
     expect(output(page, "From your saved results: server:mine")).to_have_count(3)
     expect(pictures(page)).to_have_count(1)
+    sees(page, "Calls at once: 2")
+    errors = page.get_by_text("model not found")
+    expect(errors).to_have_count(2)
+    expect(errors.locator("visible=true")).to_have_count(0)
 
 
 def test_replies_are_read_in_plain_words(open_notebook, results):

@@ -235,10 +235,8 @@ def test_a_stopped_run_shows_the_command_lines_gap_and_what_it_rests_on(server, 
     press(choose(knobs, **more), "Run what is missing")
     rows, whole = opened["sweep"].saved(), lib.load(notebook.folder())
     assert lib.Report(rows).gap == lib.Report(whole).gap and lib.Report(rows).gap.seeds == 8
-    answered = whole[(whole.status != "failed") & ~whole.k.isin([0])].groupby("seed").size()
-    full = (answered == answered.max()).sum()
     words = said(knobs, "accuracy" if number == 2 else "curves")
-    assert "calls missing" in words and re.search(rf"\b{full} (whole )?seeds? ", words)
+    assert "calls missing" in words and "over 8 seeds" in words and (number == 2 or "trials 7 to 12" in words)
 
 
 def test_after_a_stop_run_all_sets_up_the_results_and_the_button_fills_them(server, capsys):
@@ -288,7 +286,9 @@ def test_another_size_shows_only_its_own_results():
     choice, _ = sweep(seeds=2, views=["sweep.show"])
     assert said(choose(choice, size=5), "accuracy").startswith("Nothing is saved")
     press(choice, "Run what is missing")
-    assert "k = 5" in said(choice, "accuracy") and "the planned headline is at 8" in said(choice, "accuracy")
+    assert "with 5 past attempts" in said(choice, "accuracy") and "the planned headline is at 8" in said(
+        choice, "accuracy"
+    )
     assert {5, 8} <= set(drawn(choose(choice, size=8), "by_size").k)
 
 
@@ -303,7 +303,7 @@ def test_saved_refusals_are_named_and_can_be_asked_again(server, capsys):
     )
     server.script = lambda n, prompt: None
     press(knobs, "Ask again")
-    assert set(knobs.subject.saved().status) == {"ok"} and said(knobs).startswith("All ")
+    assert set(knobs.subject.saved().status) == {"ok"} and said(knobs) == "Nothing is left to run."
 
 
 def test_messages_name_controls_and_leave_other_text_alone():
@@ -329,7 +329,7 @@ def test_every_flag_that_a_run_can_advise_has_a_control():
 
 def test_a_timeout_is_no_new_series(server):
     knobs, _ = sweep(other="server:mine", base_url=f"{server.url}/v1", seeds=1)
-    assert said(choose(knobs, timeout=600, concurrency=2)).startswith("All ")
+    assert said(choose(knobs, timeout=600, concurrency=2)) == "Nothing is left to run."
 
 
 def test_an_interrupt_is_one_line_and_loses_nothing(monkeypatch, capsys):
@@ -423,14 +423,14 @@ def test_the_form_passes_over_a_yes_or_no_column_and_takes_in_new_categories(tmp
     assert (form.input, form.answer) == ("Note", "Pet")
     write("cat", "dog", "eel", "owl")
     restart()
-    assert len(Opened(7, "table_form")["table"].study.task.about.choices) == 4
+    assert Opened(7, "table_form", "table.run")["table"].saved().gold.nunique() == 4
 
 
 def test_too_few_rows_are_said_first_and_give_no_verdict():
     opened = Opened(7, "table_form")
     upload(opened["form"], "few.csv", pets("cat", "dog")[:14].to_csv(index=False).encode())
-    opened.run_cells("table.run", "def outcome")
-    assert said(opened["form"], "outcome").startswith("Too few rows")
+    opened.run_cells("table.run", "table.show")
+    assert "too few rows" in said(opened["form"], "Report").partition(". ")[0]
     assert lib.Report(opened["table"].saved()).verdict != "reads_labels"
 
 
@@ -439,13 +439,13 @@ def test_a_tables_result_is_cleared_by_a_refused_upload_and_has_its_own_export(t
     table = opened["form"]
     upload(table, "pets.csv", pets("$5 or $10", "<b>dog</b>").to_csv(index=False).encode())
     opened.run_cells("table.run", "table.show")
-    assert "pets.csv" in said(table, "outcome") and "never reads the texts" in said(table, "outcome")
-    assert "<b>dog" not in table.views["outcome"].words and "mathjax_ignore" in table.views["outcome"].words
+    assert "pets.csv" in said(table, "Report") and "never reads the texts" in said(table, "Report")
+    assert "<b>dog" not in table.views["Report"].words and "mathjax_ignore" in table.views["Report"].words
     page = plain((opened.run_cells("table.export") and tmp_path / "exports/table/report.html").read_text("utf-8"))
     assert re.search(r"80 rows of pets\.csv, in 2 categories.*Hidden names: \w+ is \$5 or \$10", page, re.DOTALL)
-    assert said(choose(table, success_rate=0.25), "outcome").startswith("Nothing is saved")
+    assert said(choose(table, success_rate=0.25), "Report").startswith("Nothing is saved")
     upload(choose(table, success_rate=0.5), "scan.pdf", b"%PDF-1.7 \0\0")
-    assert drawn(table, "accuracy") is None and "binary file" in said(table, "outcome") and "binary file" in said(table)
+    assert drawn(table, "accuracy") is None and "binary file" in said(table, "Report") and "binary file" in said(table)
 
 
 def test_the_stateful_walk_goes_from_quote_to_comparison(capsys):
@@ -494,7 +494,7 @@ def test_a_hosted_search_on_long_category_names_shows_this_very_search_and_its_c
     press(choose(form, cap=5), "Run what is missing")
     words = said(form, "finding")
     assert "From your saved results: server:mine" in words and "beats no memory" in words and "lib.Memory(" in words
-    assert "All its calls are saved" in said(form) and "Export and download" in buttons(form)
+    assert "Nothing is left to run" in said(form) and "Export and download" in buttons(form)
     press(choose(opened["length"], trials=30), "Run what is missing")
     assert "no_memory" in set(drawn(opened["length"], "curves").condition)
     asked = len(server.seen)
@@ -534,6 +534,7 @@ def test_results_travel_as_a_zip_and_the_count_keeps_up(tmp_path, monkeypatch):
     data = (tmp_path / "rewardflip-study.zip").read_bytes()
     assert ".lock" not in zipfile.ZipFile(io.BytesIO(data)).namelist()
     monkeypatch.setenv("REWARDFLIP_RESULTS", str(tmp_path / "next machine"))
+    box = notebook.results_box()
     upload(box, "r.zip", b"not a zip")
     assert "isn't a whole zip" in said(box)
     upload(box, "r.zip", data)
@@ -590,11 +591,11 @@ def test_the_studys_replies_are_fetched_until_they_have_come_whole(monkeypatch, 
     with copy_of({f"/gpt-6-sol/{name}": text.encode() for name, text in lines.items()}, cut) as url:
         monkeypatch.setenv("REWARDFLIP_STUDY_URL", url)
         notebook.results()
-        assert re.search("was cut short|Only .* replies of gpt-6-sol came", capsys.readouterr().err)
+        assert re.search("Not all of the published replies of .*gpt-6-sol", capsys.readouterr().err)
         cut.clear()
         fetched = notebook.results().query("source == 'imported'")
     assert list(fetched.answer) == list(made.answer) and list(fetched.score) == list(made.score)
-    assert "without the published replies of claude-haiku-5-5" in capsys.readouterr().err
+    assert "replies of claude-haiku-5-5, qwen3-4b-instruct-2507 came" in capsys.readouterr().err
     assert len(notebook.results().query("source == 'imported'")) == len(made)
 
 

@@ -7,8 +7,7 @@ import pandas as pd
 
 from ..reporting.names import in_order, labels
 from ..reporting.terms import called
-from .panels import Panel, kept
-from .studio import offer
+from .panels import Panel
 
 ANY, LOOP = "any", "loop"
 NO_ANSWER = {
@@ -20,40 +19,31 @@ NO_ANSWER = {
 
 
 def reply_browser(table: pd.DataFrame) -> "Browser":
-    browser = kept("browser", lambda: Browser(table))
-    browser.offer(table)
-    return browser
+    browser = Browser.named("browser")
+    browser.table, browser.drawn_from = table, None
+    models = [(label, series) for series, label in labels(table).items()]
+    conditions = [(called(name), name) for name in in_order(table.condition)]
+    sizes = [ANY, *map(str, sorted(table.k.dropna().unique())), LOOP]
+    outcomes = [(name.replace("_", " "), name) for name in (ANY, "right", "wrong", *NO_ANSWER)]
+    return browser.lay_out(
+        model=widgets.Dropdown(options=models, description="Model"),
+        condition=widgets.Dropdown(options=[*conditions, (ANY, ANY)], description="Condition"),
+        size=widgets.Dropdown(options=sizes, value="8" if "8" in sizes else ANY, description="Memory size"),
+        outcome=widgets.Dropdown(options=outcomes, description="Outcome"),
+        number=widgets.BoundedIntText(1, min=1, max=10**7, description="Call"),
+    )
 
 
 class Browser(Panel):
-    def __init__(self, table: pd.DataFrame) -> None:
-        outcomes = [(name.replace("_", " "), name) for name in (ANY, "right", "wrong", *NO_ANSWER)]
-        super().__init__(
-            model=widgets.Dropdown(description="Model"),
-            condition=widgets.Dropdown(description="Condition"),
-            size=widgets.Dropdown(description="Memory size"),
-            outcome=widgets.Dropdown(options=outcomes, description="Outcome"),
-            number=widgets.BoundedIntText(1, min=1, max=10**7, description="Call"),
-        )
-        self.offer(table)
+    table: pd.DataFrame
 
-    def offer(self, table: pd.DataFrame) -> None:
-        self._table, self.drawn_from = table, None
-        models, names = [(label, series) for series, label in labels(table).items()], in_order(table.condition)
-        sizes = [*map(str, sorted(table.k.dropna().unique())), LOOP]
-        with self.changing():
-            offer(self.controls["model"], models, models[0][1])
-            offer(self.controls["condition"], [(ANY, ANY), *((called(name), name) for name in names)], names[0])
-            offer(self.controls["size"], [ANY, *sizes], "8" if "8" in sizes else ANY)
-
-    def adjust(self, name: str) -> None:
+    def adjust(self, name: str | None) -> None:
         self.controls["number"].value = min(self.number, max(len(self._matches()), 1)) if name == "number" else 1
 
     def call(self) -> str:
         if (matches := self._matches()).empty:
             return "No call matches these filters."
-        number = min(self.number, len(matches))
-        row: Any = matches.iloc[number - 1]
+        row: Any = matches.iloc[self.number - 1]
         memory = [f"{e.input} → {e.output}" + ("" if e.reward is None else f", reward {e.reward}") for e in row.memory]
         asked = "\n".join(["[The prompt wasn't published. Rebuilt from the seed:]", *memory, f"{row.input} → ?"])
         if row.prompt is not None:
@@ -65,10 +55,10 @@ class Browser(Panel):
         place = f"seed {row.seed}, {called(row.condition, row.k)}, trial {row.trial + 1}"
         outcome = f"It answered {row.answer}, which is {'right' if row.answer == row.gold else 'wrong'}."
         outcome = f"{NO_ANSWER.get(row.status, outcome)} The right answer is {row.gold}."
-        return "\n\n".join([f"Call {number} of {len(matches):,}: {place}", asked, reply, outcome])
+        return "\n\n".join([f"Call {self.number} of {len(matches):,}: {place}", asked, reply, outcome])
 
     def _matches(self) -> pd.DataFrame:
-        rows = self._table[self._table.series == self.model]
+        rows = self.table[self.table.series == self.model]
         right = (rows.status == "ok") & (rows.answer == rows.gold)  # a reply with no answer counts as wrong
         outcomes = {ANY: True, "right": right, "wrong": ~right & (rows.status != "failed")}
         wanted = (rows.condition == self.condition) | (self.condition == ANY)

@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Self
 
 import ipywidgets as widgets
 import pandas as pd
@@ -21,7 +21,7 @@ from ..routing import Routing
 from ..running.budget import Work
 from ..studies.study import Study
 from ..task import Task
-from .panels import Panel, kept, slider, text_box
+from .panels import Panel, slider, text_box
 from .workspace import QWEN, SMALL_MODEL, folder, has_gpu
 
 MODELS = (SMALL_MODEL, "hf:HuggingFaceTB/SmolLM2-1.7B-Instruct", QWEN, "anthropic:claude-haiku-5-5", "openai:gpt-6-sol")
@@ -30,6 +30,14 @@ OVERRIDES = {
     "override_pilot": "Go on if the pilot fails",
     "override_no_memory": "Go on if it beats chance with no memory",
     "override_swapped_model": "Go on if the service swaps the model",
+}
+# The kinds of model that a control is shown for. Anthropic's give no probabilities, and so have one readout.
+_ONLY_FOR = {
+    **dict.fromkeys(("cap", "price", "thinking", "timeout", "concurrency", "override_swapped_model"), HOSTED),
+    **dict.fromkeys(("settings", "override_pilot", "override_no_memory"), (*HOSTED, "hf")),
+    "base_url": ["server"],
+    "quantize": ["hf"],
+    "readout": ["ref", "hf", "openai", "server"],
 }
 USUAL = "usual"
 NO_GPU = "There is no GPU here. To get one on Colab, choose Runtime > Change runtime type > T4 GPU, and run all again."
@@ -50,32 +58,32 @@ def choices(*names: str, experiment: str = "fixed", name: str | None = None, **u
     `experiment` is "fixed", "loop" or "both". They are kept under `name`, or else under that.
     `usual` sets first values, or adds widgets.
     """
-    return kept(name or experiment, lambda: Choices(names, experiment, **usual), (names, experiment, usual))
+    return Choices.named(name or experiment).offer(names, experiment, usual)
 
 
 class Choices(Panel):
-    def __init__(self, names: Sequence[str], experiment: str, **usual: Any) -> None:
-        self.experiment, self._hosted = experiment, False
-        self._opened: tuple[object, Study] | None = None
-        first = "quick" if not has_gpu() else "published" if experiment == "both" else "balanced"
-        self._plan = designs.design(preset("DESIGN", first) if "design_name" in names else "quick")
-        first = usual.pop("model", None) or usual_model()
-        model, service = _model_controls(first, preset("MODEL", first))
-        super().__init__(**model, **self._design_controls(names, usual), **service)
-        if unknown := [name for name in (*names, *usual) if name not in self.controls]:
+    _opened: tuple[object, Study] | None = None
+
+    def offer(self, names: Sequence[str], experiment: str, usual: dict[str, Any]) -> Self:
+        self.experiment = experiment
+        self.halted: object = None  # the run that was stopped, until Run all or a button starts afresh
+        plan = "quick" if not has_gpu() else "published" if experiment == "both" else "balanced"
+        plan = preset("DESIGN", plan) if "design_name" in names else "quick"
+        self._suited = _suited(designs.design(plan), experiment, hosted=False)
+        model, service = _model_controls(usual.pop("model", None) or usual_model())
+        service["override_no_memory"].value = self._suited["override_no_memory"]
+        controls = model | self._design_controls(names, usual) | service
+        if unknown := [name for name in (*names, *usual) if name not in controls]:
             raise BadInput(f"There is no choice {unknown[0]!r} here. See help(notebook.choices).")
-        with self.changing():
-            if "seeds" in names:
-                self.controls["seeds"].value = int(preset("SEEDS", self.seeds))
-            self.controls["override_no_memory"].value = self._design_values()["override_no_memory"]
-            self.adjust("model")
+        if "seeds" in names:
+            controls["seeds"].value = int(preset("SEEDS", controls["seeds"].value))
+        return self.lay_out(**controls)
 
     def more(self, *names: str, name: str = "more", **usual: Any) -> Panel:
         """Further widgets, for a section of the notebook. They begin as the chosen design has them."""
-        shape = names, usual, self._plan
-        panel = kept(f"{self.kept_as} {name}", lambda: Panel(**self._design_controls(names, usual)), shape)
+        panel = Panel.named(f"{self.kept_as} {name}")
         panel.parent = self
-        return panel
+        return panel.lay_out(**self._design_controls(names, usual))
 
     @property
     def kind(self) -> str:
@@ -88,7 +96,7 @@ class Choices(Panel):
     @property
     def options(self) -> dict[str, Any]:
         """For `lib.run`, from the controls that apply to this kind of model."""
-        options = {"readout": self.readout} if "readout" in self.controls else {}
+        options = {"readout": self.readout} if "readout" in self.controls and self.kind != "anthropic" else {}
         if self.kind not in (*HOSTED, "hf"):
             return options
         try:
@@ -126,56 +134,40 @@ class Choices(Panel):
                 raise BadInput(f"{self.model} costs money and no cap is set, so nothing was run: {work}. Set cap=.")
             yield
 
-    def adjust(self, name: str) -> None:
-        if name == "other" and self.other.strip():
-            self._offer_model(self.other.strip())
-            self.controls["model"].value, self.controls["other"].value = self.other.strip(), ""
-        hosted, real = self.kind in HOSTED, self.kind in (*HOSTED, "hf")
-        shown = dict.fromkeys(("cap", "price", "thinking", "timeout", "concurrency", "override_swapped_model"), hosted)
-        shown |= dict.fromkeys(("settings", "override_pilot", "override_no_memory"), real)
-        for control, visible in (shown | {"base_url": self.kind == "server", "quantize": self.kind == "hf"}).items():
-            self.controls[control].layout.display = None if visible else "none"
-        if name == "design_name":
-            self._follow(DESIGNS[self.design_name])
-        if readout := self.controls.get("readout"):
-            if hosted != self._hosted or self.kind == "anthropic":
-                readout.value = "sample" if hosted else self._plan.readout
-            readout.disabled = self.kind == "anthropic"  # it gives no probabilities
-        self._hosted = hosted
+    def adjust(self, name: str | None) -> None:
+        if name == "other" and (spec := self.other.strip()):
+            model = self.controls["model"]
+            model.options = list(dict.fromkeys([*model.options, spec]))
+            model.value, self.controls["other"].value = spec, ""
+        for control in _ONLY_FOR.keys() & self.controls:
+            self.controls[control].layout.display = None if self.kind in _ONLY_FOR[control] else "none"
+        # What the reader has chosen stays. The rest follows the design and the model, and is named.
+        plan = DESIGNS[self.value.get("design_name", "quick")]
+        before, self._suited = self._suited, _suited(plan, self.experiment, self.kind in HOSTED)
+        moved = [n for n, value in self._suited.items() if self.value.get(n) == before[n] != value]
+        for control in moved:
+            self.controls[control].value = self._suited[control]
+        if moved and name == "design_name":
+            labels = ", ".join(f"“{self.controls[control].description}”" for control in moved)
+            self.notice = f"Changed to suit the {plan.name} design: {labels}."
 
     def describe(self) -> str:
         lines = [super().describe()]
         if self.paid:
             lines.append(f"The folder's cap is {dollars(self.cap)}." if self.cap > 0 else "Set “Cap ($)” to run it.")
         if self.experiment == "both" and not has_gpu():
-            lines.append(f"{NO_GPU} As it is, this runs the {self._plan.name} design on {self.model}.")
+            lines.append(f"{NO_GPU} As it is, this runs the {self._suited['design_name']} design on {self.model}.")
         return "\n".join(lines)
 
-    def _design_values(self) -> dict[str, Any]:
-        plan, loop = self._plan, self.experiment == "loop"
-        return {
-            "seeds": len(plan.loop_seeds if loop else plan.seeds),
-            "conditions": plan.loop_conditions if loop else plan.conditions,
-            "trials": plan.trials,
-            "readout": "sample" if self._hosted else plan.readout,
-            # The study's own Qwen run tripped this rule, through a liking for one name on the very same seeds.
-            "override_no_memory": self.experiment == "both" and plan.name == "published",
-        }
-
-    def _follow(self, plan: Design) -> None:
-        """What the reader has chosen stays. The rest follows the design, and is named."""
-        before, self._plan = self._design_values(), plan
-        moved = {n: v for n, v in self._design_values().items() if self.value.get(n) == before[n] != v}
-        for name, value in moved.items():
-            self.controls[name].value = value
-        labels = ", ".join(f"“{self.controls[name].description}”" for name in moved)
-        self.notice = labels and f"Changed to suit the {plan.name} design: {labels}."
+    def remarks(self) -> list[str]:
+        """What to say under each result."""
+        return []
 
     def _design_controls(self, names: Sequence[str], usual: dict[str, Any]) -> dict[str, Any]:
         format = template_for(Routing().about, preset("FORMAT", None)).name
         conditions = [(called(n), n) for n in CONDITIONS if self.experiment != "loop" or n not in FIXED_ONLY]
         on_offer = {
-            "design_name": widgets.Dropdown(options=list(DESIGNS), value=self._plan.name, description="Design"),
+            "design_name": widgets.Dropdown(options=list(DESIGNS), description="Design"),
             "format": widgets.Dropdown(options=list(FORMATS), value=format, description="Format"),
             "size": slider("Memory size", HEADLINE_SIZE, 1, MAX_SIZE),
             "trials": slider("Loop length", 1, 1, 240),
@@ -185,21 +177,13 @@ class Choices(Panel):
             "conditions": widgets.SelectMultiple(options=conditions, rows=len(conditions), description="Conditions"),
         }
         own = {name: given for name, given in usual.items() if isinstance(given, widgets.Widget)}
-        for name, value in (self._design_values() | usual).items():
+        for name, value in (self._suited | usual).items():
             if name in on_offer and name not in own:
                 on_offer[name].value = value
         return own | {name: control for name, control in on_offer.items() if name in names}
 
-    def _offer_model(self, spec: str) -> None:
-        dropdown, chosen = self.controls["model"], self.model
-        dropdown.options = list(dict.fromkeys([*dropdown.options, spec]))
-        dropdown.value = chosen
-
     def _set(self, value: dict[str, Any]) -> None:
-        if isinstance(value.get("model"), str):
-            with self.changing():
-                self._offer_model(value["model"])
-        super()._set(value)
+        super()._set(value | {"other": value.get("model", "")})  # it may have been typed, and so not be on offer
 
     def _price(self) -> list[float] | None:
         try:
@@ -223,8 +207,23 @@ class _ChosenStudy(Study):
             yield ask
 
 
-def _model_controls(usual: str, first: str) -> tuple[dict[str, Any], dict[str, Any]]:
+def _suited(plan: Design, experiment: str, hosted: bool) -> dict[str, Any]:
+    """The values that go with a design."""
+    loop = experiment == "loop"
+    return {
+        "design_name": plan.name,
+        "seeds": len(plan.loop_seeds if loop else plan.seeds),
+        "conditions": plan.loop_conditions if loop else plan.conditions,
+        "trials": plan.trials,
+        "readout": "sample" if hosted else plan.readout,
+        # The study's own Qwen run tripped this rule, through a liking for one name on the very same seeds.
+        "override_no_memory": experiment == "both" and plan.name == "published",
+    }
+
+
+def _model_controls(usual: str) -> tuple[dict[str, Any], dict[str, Any]]:
     """Those that go first, and those that go last. Each is named after its flag, so that messages can name it."""
+    first = preset("MODEL", usual)
     on_offer = list(dict.fromkeys([usual, *MODELS, *REFERENCES, first]))
     model = {
         "model": widgets.Dropdown(options=on_offer, value=first, description="Model"),

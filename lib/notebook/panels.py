@@ -1,43 +1,45 @@
-"""A panel: widgets whose values are one plain value, which is kept beside the results."""
+"""A panel: widgets whose values are one plain value, which is kept beside the results, and the views that follow it."""
 
 import json
 import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from html import escape
+from inspect import unwrap
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Self
 
 import ipywidgets as widgets
 from IPython.core.getipython import get_ipython
+from IPython.display import DisplayHandle
 from traitlets import TraitError
 
 from ..common.notices import rewording
 from ..errors import BadInput, Stopped, brief_interrupt
-from .output import paragraph, show
+from .views import WORKING, View, paragraph, show
 from .workspace import folder
 
-RESET, WORKING = "Reset the choices", "Working…"
+RESET = "Reset the choices"
 STOPS = (BadInput, Stopped, KeyboardInterrupt)
-Kind = TypeVar("Kind", bound="Panel")
 _SETTING = re.compile(r"--set (\w+)=(\S+?)(?=[.,;]?(?:\s|$))")
 _OPTION = re.compile(r"(?<![\w-])(?:--(override [a-z-]+|[a-z-]+)|([a-z_]+)=(?=[.,;]?(?:\s|$)))")
+# JupyterLab reopens a saved widget as "model not found", in an output of this class.
+_NO_ERROR = "<style>.jp-OutputArea:has([data-panel]) .jp-OutputArea-output.jupyter-widgets {display:none}</style>"
 _panels: dict[str, Any] = {}
 
 
-def kept(name: str, make: Callable[[], Kind], shape: object = None) -> Kind:
-    """The same panel every time its cell runs, unless its `shape` was edited; after a restart, the same choices."""
-    shape = repr(shape)  # of widgets too, which are new each time
-    if name not in _panels or _panels[name].shape != shape:
-        panel = make()
-        panel.kept_as, panel.shape = name, shape
-        panel.keep_in(Path(os.environ.get("REWARDFLIP_CHOICES") or folder("choices"), f"{name}.json"))
-        _panels[name] = panel
-    if (shell := get_ipython()) and catch_up not in shell.events.callbacks["post_run_cell"]:
-        shell.events.register("post_run_cell", catch_up)
-    latest: Kind = _panels[name]
-    latest.halted = None
-    return latest
+def controls(name: str, **widgets_by_name: Any) -> "Panel":
+    """A notebook's own group of widgets."""
+    return Panel.named(name).lay_out(**widgets_by_name)
+
+
+def live(draw: Callable[[], Any], panel: "Panel") -> None:
+    """Show what `draw` returns, and again whenever the panel changes: a figure, text, a table, or a list of these."""
+    view = panel.views.setdefault(draw.__name__ if draw.__name__ != "<lambda>" else unwrap(draw).__code__, View())
+    view.draw = panel.speaking()(draw)
+    view.fill()
+    view.display()
 
 
 def catch_up(_cell: object = None) -> None:
@@ -50,12 +52,7 @@ def catch_up(_cell: object = None) -> None:
         panel.drawn_from = panel.inputs()
         panel.update_status()
         for view in panel.views.values():
-            view.redraw(panel)
-
-
-def controls(name: str, **widgets_by_name: Any) -> "Panel":
-    """A notebook's own group of widgets."""
-    return kept(name, lambda: Panel(**widgets_by_name), widgets_by_name)
+            view.redraw()
 
 
 def slider(description: str, value: int, low: int, high: int, step: int = 1) -> Any:
@@ -78,24 +75,43 @@ def take_upload(upload: Any) -> tuple[str, bytes] | None:
 class Panel:
     """`panel.size` is the value of the control named size, and `panel.value` holds them all."""
 
-    def __init__(self, **controls: Any) -> None:
-        self.controls: dict[str, Any] = controls
-        self.views: dict[object, Any] = {}
+    def __init__(self, name: str) -> None:
+        self.kept_as, self.notice = name, ""
+        self.controls: dict[str, Any] = {}
+        self.views: dict[object, View] = {}
+        # The words on each, what it does, and whether it is wanted on screen.
         self.buttons: dict[str, tuple[Callable[[], object], Callable[[], object]]] = {}
         self.status, self.log, self.button_row = widgets.HTML(), widgets.Output(), widgets.HBox()
+        self._box, self._still = widgets.Box(layout={"flex_flow": "row wrap"}), DisplayHandle()
         self.subject: Any = None  # what runs on these choices
-        self.parent: Panel | None = None  # whose choices these add to
-        self.halted: object = None  # the run that was stopped, until Run all or a button starts afresh
-        self.shape: object = None
+        self.parent: Any = self  # or the choices that these add to
         self.drawn_from: object = None
-        self.kept_as = self.notice = ""
-        self._file: Path | None = None
-        self._usual: dict[str, Any] = {}
+        self._chosen: dict[str, Any] = {}
         self._changing = False
+
+    @classmethod
+    def named(cls, name: str) -> Self:
+        """The same one every time its cell runs, so that the views below go on following it."""
+        if (shell := get_ipython()) and catch_up not in shell.events.callbacks["post_run_cell"]:
+            shell.events.register("post_run_cell", catch_up)
+        panel: Self = _panels[name] if type(_panels.get(name)) is cls else cls(name)
+        _panels[name] = panel
+        return panel
+
+    def lay_out(self, /, **controls: Any) -> Self:
+        """Takes new controls, and sets them as the reader last did, also before a restart."""
+        self.controls, self._box.children = controls, list(controls.values())
         for name, control in controls.items():
             control.style.description_width = "0" if isinstance(control, widgets.Checkbox) else "105px"
             control.layout.width = "380px"
             control.observe(lambda _, name=name: self._changed(name), "value")
+        with self._quietly():
+            self.adjust(None)
+        self._usual = self.value
+        with suppress(OSError, ValueError, TypeError):
+            self._set(self._chosen or dict(json.loads(self._file.read_text(encoding="utf-8"))))
+        self.button(RESET, self._reset, lambda: self.value != self._usual)
+        return self
 
     def __getattr__(self, name: str) -> Any:
         if name not in vars(self).get("controls", ()):
@@ -106,31 +122,24 @@ class Panel:
     def value(self) -> dict[str, Any]:
         return {name: c.value for name, c in self.controls.items() if not isinstance(c, widgets.FileUpload)}
 
-    def adjust(self, name: str) -> None:
-        """Bring other controls into line with the one that changed."""
+    def adjust(self, name: str | None) -> None:
+        """Bring other controls into line with the one that changed; or with None, set them up."""
 
     def describe(self) -> str:
         """What to say under the controls."""
         return self.subject.describe() if self.subject else ""
 
+    def source(self) -> object:
+        """Changes whenever what was chosen does."""
+        return self.value
+
     def inputs(self) -> object:
-        """All that its views are computed from."""
-        return self.value, self.subject and self.subject.inputs()
-
-    def keep_in(self, file: Path) -> None:
-        self._file, self._usual = file, self.value
-        with suppress(OSError, ValueError, TypeError):
-            self._set(dict(json.loads(file.read_text(encoding="utf-8"))))
-        self.button(RESET, self.reset, lambda: self.value != self._usual)
-
-    def reset(self) -> None:
-        self._set(self._usual)
-        if self._file:
-            self._file.unlink(missing_ok=True)
+        """All that its status and views are computed from."""
+        return self.source(), self.parent.source(), self.subject and self.subject.inputs(), list(self.buttons)
 
     def button(self, words: str, action: Callable[[], object], wanted: Callable[[], object] = lambda: True) -> None:
         """Adds a button, or replaces the one with these words. It is on screen only while it is `wanted`."""
-        self.buttons[words], self.drawn_from = (action, wanted), None
+        self.buttons[words] = action, wanted
 
     @contextmanager
     def speaking(self) -> Iterator[None]:
@@ -147,8 +156,8 @@ class Panel:
 
     def reworded(self, message: str) -> str:
         """`--base-url` and `base_url=` both become the label of the control named base_url, if there is one."""
-        labels = {name: control.description for name, control in self.controls.items()}
-        labels |= {words.lower().replace(" ", "_"): words for words in self.buttons}
+        labels = {name: control.description for name, control in (self.parent.controls | self.controls).items()}
+        labels |= {words.lower().replace(" ", "_"): words for words in self.parent.buttons | self.buttons}
 
         def label(option: re.Match[str]) -> str:
             name = re.sub(r"[ -]", "_", option[1] or option[2])
@@ -156,17 +165,7 @@ class Panel:
 
         if "settings" in labels:
             message = _SETTING.sub(r'--settings {"\1": "\2"}', message)
-        message = _OPTION.sub(label, message)
-        return self.parent.reworded(message) if self.parent else message
-
-    @contextmanager
-    def changing(self) -> Iterator[None]:
-        """Change several controls without a redraw for each."""
-        self._changing = True
-        try:
-            yield
-        finally:
-            self._changing = False
+        return _OPTION.sub(label, message)
 
     def update_status(self) -> None:
         try:
@@ -182,6 +181,52 @@ class Panel:
                     row.append(widgets.Button(description=words, button_style=style, layout={"width": "auto"}))
                     row[-1].on_click(self._pressed)
         self.button_row.children = row
+        self._still.update(self._in_words(), raw=True)
+
+    @property
+    def _file(self) -> Path:
+        return Path(os.environ.get("REWARDFLIP_CHOICES") or folder("choices"), f"{self.kept_as}.json")
+
+    @contextmanager
+    def _quietly(self) -> Iterator[None]:
+        """Change several controls without a redraw for each."""
+        self._changing = True
+        try:
+            yield
+        finally:
+            self._changing = False
+
+    def _set(self, value: dict[str, Any]) -> None:
+        """In the controls' order, since one may decide what the next offers. What is no longer on offer is skipped."""
+        with self._quietly():
+            for name, control in self.controls.items():
+                if name in value and control.value != value[name]:
+                    with suppress(TraitError, BadInput):
+                        control.value = value[name]
+                        self.adjust(name)
+        self.notice = ""
+
+    def _reset(self) -> None:
+        self._set(self._usual)
+        self._chosen = {}
+        self._file.unlink(missing_ok=True)
+
+    def _changed(self, name: str) -> None:
+        if self._changing:
+            return
+        for panel in _panels.values():
+            if self in (panel, panel.parent):
+                panel.log.clear_output()
+        self.notice, self.status.value, self.drawn_from = "", paragraph(WORKING), None
+        try:
+            with self._quietly():
+                self.adjust(name)
+            self._chosen = self.value
+            self._file.parent.mkdir(parents=True, exist_ok=True)
+            self._file.write_text(json.dumps(self.value, indent=1, default=str), encoding="utf-8")
+        except (BadInput, OSError) as error:
+            self.notice = str(error) if isinstance(error, BadInput) else f"This can't be kept: {error}."
+        catch_up()
 
     def _pressed(self, button: Any) -> None:
         if button.disabled:  # the second click of a double one, which has waited for the first to end
@@ -198,42 +243,22 @@ class Panel:
         self.update_status()
         catch_up()
 
-    def _set(self, value: dict[str, Any]) -> None:
-        """In the controls' order, since one may decide what the next offers. What is no longer on offer is skipped."""
-        with self.changing():
-            for name in self.value:
-                if name in value and self.value[name] != value[name]:
-                    with suppress(TraitError, BadInput):
-                        self.controls[name].value = value[name]
-                        self.adjust(name)
-        self.notice = ""
-
-    def _changed(self, name: str) -> None:
-        if self._changing:
-            return
-        for panel in (self, *(panel for panel in _panels.values() if panel.parent is self)):
-            panel.log.clear_output()
-        self.notice, self.status.value, self.drawn_from = "", paragraph(WORKING), None
-        try:
-            with self.changing():
-                self.adjust(name)
-            if self._file and self.value:
-                self._file.parent.mkdir(parents=True, exist_ok=True)
-                self._file.write_text(json.dumps(self.value, indent=1, default=str), encoding="utf-8")
-        except (BadInput, OSError) as error:
-            self.notice = str(error) if isinstance(error, BadInput) else f"This can't be kept: {error}."
-        catch_up()
-
-    def _ipython_display_(self) -> None:
-        self.log.clear_output()
-        self.update_status()
+    def _in_words(self) -> dict[str, str]:
+        """What a saved notebook shows in place of the widgets, in JupyterLab and on GitHub."""
         lines = [
-            f"{control.description}: {', '.join(map(str, shown)) if isinstance(shown, tuple) else shown}"
+            f"  {control.description}: {', '.join(map(str, shown)) if isinstance(shown, tuple) else shown}"
             for control in self.controls.values()
             if control.layout.display != "none" and not isinstance(control, widgets.FileUpload)
             if (shown := getattr(control, "label", control.value))
         ]
-        lines += [f"[{button.description}]" for button in self.button_row.children]
-        still = "\n".join(["Widgets, when the notebook runs:", *(f"  {line}" for line in lines)])
-        controls = widgets.Box(list(self.controls.values()), layout={"flex_flow": "row wrap"})
-        show(widgets.VBox([controls, self.button_row, self.status, self.log]), {"text/plain": still})
+        buttons = [f"  [{button.description}]" for button in self.button_row.children]
+        still = escape("\n".join(["Widgets, when the notebook runs:", *lines, *buttons]))
+        return {"text/html": f'{_NO_ERROR}<pre data-panel="{escape(self.kept_as)}">{still}</pre>'}
+
+    def _ipython_display_(self) -> None:
+        self.log.clear_output()
+        self.update_status()
+        # The words are hidden by a style inside the widgets, and so only while those are alive.
+        no_words = widgets.HTML(f'<style>[data-panel="{self.kept_as}"] {{display:none}}</style>')
+        show(widgets.VBox([self._box, self.button_row, self.status, self.log, no_words]), {})
+        self._still.display(self._in_words(), raw=True)

@@ -15,9 +15,12 @@ from ..reporting import figures
 from ..running.budget import Work
 from ..studies.open_questions import Answer, Question, ask, quote
 from .choosing import REFERENCES, Choices
+from .panels import live
 from .subjects import RUN, Subject
-from .views import Origin, live
+from .views import Origin
 from .workspace import SHIPPED_QUESTIONS, SMALL_MODEL, folder
+
+_once = lru_cache(maxsize=64)(ask)
 
 
 def section(
@@ -41,11 +44,12 @@ def section(
 
     def draw() -> list[Any]:
         real, ours = choice.kind != "ref", []
-        if not real and (shipped := _ours(question, k)):
+        if not real and SHIPPED_QUESTIONS.exists():  # an installed package has no data
+            shipped = _once(question, SMALL_MODEL, k=k, out=SHIPPED_QUESTIONS, template="lesson", saved_only=True)
             ours = [shipped if panel.size == k else Answer(pd.DataFrame(), False, f"It has memories of {k} only.")]
         own = [asked.saved()] if real else []
         agents = dict.fromkeys([*([] if real else [choice.model]), *REFERENCES[:2]])
-        simulated = [_simulate(question, name, design(), k=panel.size) for name in agents]
+        simulated = [_once(question, name, design(), k=panel.size) for name in agents]
         numbers = pd.concat([answer.numbers for answer in (*own, *ours, *simulated)])
         return [
             figures.variants(numbers, x_label, y_label, lines) if len(numbers) else None,
@@ -55,40 +59,21 @@ def section(
             Origin(f"Memories of {panel.size}. Seeds: {choice.seeds}, of {choice.orders} orders each."),
         ]
 
-    asked = _Question.on(panel, ask, arguments)
+    # Another section's calls would redraw all six, which takes seconds each, and change none.
+    asked = Subject(panel, _ask, arguments, follows_folder=False)
     panel.button(RUN, asked.press, lambda: choice.kind != "ref")
-    if choice.kind != "ref":
-        asked.run()
+    asked.run()
     display(panel)
     live(draw, panel)
 
 
-class _Question(Subject):
-    runs = 0
-
-    def describe(self) -> str:
-        return f"{self.choice.model}: {work}." if self.choice.kind != "ref" and (work := self._state[1]).calls else ""
-
-    def _source(self) -> object:
-        # Only its own runs count: another section's calls would redraw all six, and change none.
-        return self.arguments(), self.runs
-
-    def _look(self) -> tuple[Answer, Work]:
-        return ask(**self.arguments(), saved_only=True), quote(**self.arguments())
-
-    def _make(self, **how: Any) -> None:
-        self.runs += 1
-        calls = quote(**self.arguments(), **how).calls
-        with progress(calls, self.choice.model) if calls else nullcontext():
-            super()._make(**how)
-
-
-_simulate = lru_cache(maxsize=64)(ask)
-
-
-@lru_cache(maxsize=8)
-def _ours(question: Question, k: int) -> Answer | None:
-    if not SHIPPED_QUESTIONS.exists():  # an installed package has no data
-        return None
-    answer = ask(question, SMALL_MODEL, k=k, out=SHIPPED_QUESTIONS, template="lesson", saved_only=True)
-    return None if answer.missing else answer
+def _ask(dry_run: bool = False, saved_only: bool = False, **arguments: Any) -> Answer | Work:
+    if arguments["model"].startswith("ref:"):  # it is simulated as it is drawn, and so lacks nothing
+        return Work()
+    if saved_only:
+        return ask(**arguments, saved_only=True)
+    work = quote(**arguments)
+    if dry_run:
+        return work
+    with progress(work.calls, arguments["model"]) if work.calls else nullcontext():
+        return ask(**arguments)

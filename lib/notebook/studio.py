@@ -14,66 +14,42 @@ from ..reporting.figures.numbers import INTERVALS
 from ..reporting.names import in_order, labels
 from ..reporting.selection import FIGURES, Selection
 from ..reporting.terms import called
-from .output import export
-from .panels import Panel, kept
+from .panels import Panel
+from .transfer import EXPORT, export
 from .workspace import published_figures
 
 ALL = "all"
 
 
-def figure_studio(table: pd.DataFrame, beside: str | None = None) -> "Studio":
-    """`beside` names a model whose published figures to show from the start."""
-    studio = kept("studio", lambda: Studio(table, beside))
-    studio.offer(table)
-    return studio
-
-
-def offer(control: Any, options: list[Any], usual: Any) -> None:
-    """Give a control new options, and keep what was chosen wherever it is still on offer."""
-    values = [option[1] if isinstance(option, tuple) else option for option in options]
-    before, chosen = control.options, control.value
-    control.options = options
-    control.value = chosen if chosen in values and len(before) > 1 else usual
+def figure_studio(table: pd.DataFrame) -> "Studio":
+    studio = Studio.named("studio")
+    studio.whole, studio.drawn_from = table, None
+    studio.button(EXPORT, lambda: studio.export(fetch=True))
+    sizes = [ALL, *sorted(set(map(int, table.k.dropna())) - {0})]
+    conditions = {name: called(name) for name in in_order(table.condition[~table.k.isin([0])]) if name != NO_MEMORY}
+    published = list(published_figures().model.unique())
+    return studio.lay_out(
+        figure=widgets.Dropdown(options=FIGURES, value="accuracy", description="Figure"),
+        size=widgets.SelectionSlider(options=sizes, description="Memory size", continuous_update=False),
+        models=_all_of(labels(table), description="Models", rows=5),
+        conditions=_all_of(conditions, description="Conditions", rows=8),
+        interval=widgets.Dropdown(options=list(INTERVALS), description="Interval"),
+        published=widgets.SelectMultiple(options=published, rows=3, description="Published"),
+    )
 
 
 class Studio(Panel):
-    def __init__(self, table: pd.DataFrame, beside: str | None) -> None:
-        models = list(dict.fromkeys(published_figures().model))
-        super().__init__(
-            figure=widgets.Dropdown(options=FIGURES, value="accuracy", description="Figure"),
-            size=widgets.SelectionSlider(options=[ALL], description="Memory size", continuous_update=False),
-            models=widgets.SelectMultiple(description="Models", rows=5),
-            conditions=widgets.SelectMultiple(description="Conditions", rows=8),
-            interval=widgets.Dropdown(options=list(INTERVALS), description="Interval"),
-            published=widgets.SelectMultiple(
-                options=models, value=[beside] * bool(beside), rows=3, description="Published"
-            ),
-            # What was on offer when the choices were made. It is saved with them, so that anything newer is chosen.
-            seen=widgets.Text(layout={"display": "none"}),
-        )
-        self.offer(table)
-        self.button("Export and download", lambda: self.export(fetch=True))
+    whole: pd.DataFrame
 
-    def offer(self, table: pd.DataFrame) -> None:
-        self._table, seen = table, self.seen.split()
-        conditions = {name: called(name) for name in in_order(table.condition[~table.k.isin([0])]) if name != NO_MEMORY}
-        with self.changing():
-            for name, named in (("models", labels(table)), ("conditions", conditions)):
-                control = self.controls[name]
-                chosen = [value for value in named if value in control.value or value not in seen]
-                control.options = [(label, value) for value, label in named.items()]
-                control.value = chosen
-            self.controls["seen"].value = " ".join([*labels(table), *conditions])
-            offer(self.controls["size"], [ALL, *sorted(set(map(int, table.k.dropna())) - {0})], ALL)
-        self.drawn_from = None
-
-    def reset(self) -> None:
-        super().reset()
-        self.offer(self._table)
+    @property
+    def value(self) -> dict[str, Any]:
+        """It names what is left out, so that a model or a condition that is run later is chosen."""
+        offered = [value for name in ("models", "conditions") for _, value in self.controls[name].options]
+        return super().value | {"left_out": [value for value in offered if value not in self.models + self.conditions]}
 
     @property
     def table(self) -> pd.DataFrame:
-        return self._table[self._table.series.isin(self.models)]
+        return self.whole[self.whole.series.isin(self.models)]
 
     def draw(self, figure: str | None = None) -> Chart:
         return self._selection().chart(figure or self.figure, self.table)
@@ -86,7 +62,17 @@ class Studio(Panel):
     def describe(self) -> str:
         return "\n".join(self._selection().remarks(self.table, []))
 
+    def _set(self, value: dict[str, Any]) -> None:
+        left_out = value.get("left_out", ())
+        chosen = {name: [v for v in self._usual[name] if v not in left_out] for name in ("models", "conditions")}
+        super()._set(value | chosen)
+
     def _selection(self) -> Selection:
         published = published_figures(*self.published) if self.published else None
-        without = [label for series, label in labels(self._table).items() if series not in self.models]
+        without = [label for series, label in labels(self.whole).items() if series not in self.models]
         return Selection(None if self.size == ALL else self.size, self.conditions, self.interval, published, without)
+
+
+def _all_of(labelled: dict[str, str], **look: Any) -> Any:
+    options = [(label, value) for value, label in labelled.items()]
+    return widgets.SelectMultiple(options=options, value=list(labelled), **look)

@@ -1,56 +1,48 @@
-"""The form for a user's own table, and the flip test on it."""
+"""The form for a user's own table."""
 
 from contextlib import suppress
-from dataclasses import replace
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import ipywidgets as widgets
 import pandas as pd
 
-from ..common import designs
 from ..errors import BadInput
 from ..own.categories import tidy_categories
 from ..own.files import read_table, sheets
 from ..own.labelled import MOST_CATEGORIES
 from ..plain import counted
-from ..studies.flip import table_study
-from ..studies.study import Study
 from .choosing import Choices
-from .experiments import Experiment
-from .panels import kept, take_upload, text_box
+from .panels import take_upload, text_box
 from .workspace import EXAMPLE, folder
 
 GIVEN_CATEGORIES = (
     "A simulated agent never reads the texts: it is told which past attempts share the case's category. "
     "So it scores the same on any table, even one with random labels, and only shows what such a memory could teach."
 )
-_SOURCE = ("upload", "path", "sheet", "encoding")
+_NEW_FILE = (None, "upload", "path")
 
 
 def table_form(name: str, *names: str, example: Path = EXAMPLE, **usual: Any) -> "TableForm":
     """`choices`, with an upload and column pickers."""
-    return kept(name, lambda: TableForm(names, example, **usual), (names, example, usual))
+    form = TableForm.named(name)
+    form.example = example
+    source = {
+        "upload": widgets.FileUpload(description="Upload your table"),
+        "path": text_box("File", "or its path; leave empty for the example"),
+        "sheet": widgets.Dropdown(description="Sheet"),
+        "encoding": text_box("Encoding", "if its letters look wrong, such as cp1251"),
+        "input": widgets.Dropdown(description="Text column"),
+        "answer": widgets.Dropdown(description="Answer column"),
+        "categories": widgets.SelectMultiple(description="Only these", rows=6),
+    }
+    return form.offer(names, "fixed", source | usual)
 
 
 class TableForm(Choices):
     """The path is the one source: an upload is saved, and named there."""
 
-    def __init__(self, names: tuple[str, ...], example: Path, **usual: Any) -> None:
-        self.example, self.rows = example, pd.DataFrame()
-        source = {
-            "upload": widgets.FileUpload(description="Upload your table"),
-            "path": text_box("File", "or its path; leave empty for the example"),
-            "sheet": widgets.Dropdown(description="Sheet"),
-            "encoding": text_box("Encoding", "if its letters look wrong, such as cp1251"),
-            "input": widgets.Dropdown(description="Text column"),
-            "answer": widgets.Dropdown(description="Answer column"),
-            "categories": widgets.SelectMultiple(description="Only these", rows=6),
-        }
-        super().__init__(names, "fixed", **source, **usual)
-        with self.changing():
-            self.adjust("path")
+    example: Path
 
     @property
     def file(self) -> Path:
@@ -69,26 +61,26 @@ class TableForm(Choices):
     def names(self) -> tuple[str, ...]:
         return tuple(self.columns["categories"] or self.controls["categories"].options)
 
-    def adjust(self, name: str) -> None:
+    def adjust(self, name: str | None) -> None:
         super().adjust(name)
         if name == "upload" and (file := take_upload(self.controls["upload"])):
             path = folder("uploads") / Path(file[0]).name
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(file[1])
             self.controls["path"].value = str(path)
-        if name in ("upload", "path"):
+        if name in _NEW_FILE:
             self.controls["encoding"].value, names = "", []
             with suppress(BadInput):  # `columns` meets it again, and it is shown from there
                 names = sheets(self.file)
             self._offer("sheet", names, None)
             self.controls["sheet"].layout.display = None if names[1:] else "none"
-        if name in _SOURCE:
+        if name in (*_NEW_FILE, "sheet", "encoding"):
             self.rows = pd.DataFrame()
             with suppress(BadInput):
                 self.rows = self._read()
             for control, guess in zip(("input", "answer"), _guess(self.rows), strict=True):
                 self._offer(control, list(self.rows), guess)
-        if name in (*_SOURCE, "answer"):
+        if name in (*_NEW_FILE, "sheet", "encoding", "answer"):
             names = sorted(set(tidy_categories(list(self.rows.get(self.answer, [])))) - {""})
             self.controls["categories"].options = names if len(names) <= 10 * MOST_CATEGORIES else []
 
@@ -103,8 +95,11 @@ class TableForm(Choices):
         except BadInput as error:
             return f"{error}{' The workbook has other sheets: choose one under “Sheet”.' * bool(others)}"
 
-    def inputs(self) -> object:
-        return super().inputs(), _stamp(self.file)
+    def remarks(self) -> list[str]:
+        return [f"The table is {self.file.name}."] + [GIVEN_CATEGORIES] * (self.kind == "ref")
+
+    def source(self) -> object:
+        return self.value, self.file.exists() and self.file.stat().st_mtime_ns
 
     def _read(self) -> pd.DataFrame:
         return read_table(self.file, sheet=self.sheet, encoding=self.encoding.strip() or None)
@@ -112,47 +107,6 @@ class TableForm(Choices):
     def _offer(self, name: str, options: list[Any], value: Any) -> None:
         self.controls[name].options = options
         self.controls[name].value = value or next(iter(options), None)
-
-
-def table_test(form: TableForm) -> "TableTest":
-    """The flip test of `lib.flip_table`, on a form with size, seeds, hide_names and success_rate."""
-
-    def study() -> Study:
-        shape = {"sizes": (form.size,), "seeds": form.seeds, "success_rate": form.success_rate}
-        dealt = _dealt(form, form.file, _stamp(form.file), hide_names=form.hide_names, **form.columns, **shape)
-        # Seeds that share rows would count the same evidence again.
-        seeds = min(form.seeds, max(dealt.task.about.independent["fixed"], 1))
-        return form.study(dealt.task, designs.design(dealt.design, seeds=seeds), out="own")
-
-    test: TableTest = TableTest.on(form, lambda **how: test.study.run(**how), study)
-    return test
-
-
-class TableTest(Experiment):
-    def shortage(self) -> str | None:
-        seeds = len(self.study.design.seeds)
-        words = f"Too few rows: they fill {counted(seeds, 'seed')} of the {self.panel.seeds} chosen."
-        return f"{words} Add rows, or lower “Memory size”." if seeds < self.panel.seeds else None
-
-    def results(self, every_size: bool = False) -> tuple[pd.DataFrame | None, str]:
-        rows, origin = super().results(every_size)
-        given = f" {GIVEN_CATEGORIES}" * (self.panel.kind == "ref")
-        return rows, origin if rows is None else f"{origin} The table is {self.panel.file.name}.{given}"
-
-    def describe(self) -> str:
-        return f"{self.shortage() or ''} {super().describe()}".strip()
-
-
-@lru_cache(maxsize=1)
-def _dealt(form: TableForm, file: Path, _stamp: object, **arguments: Any) -> Study:
-    """For the task and the design, which no model changes."""
-    study = table_study(file, model="ref:reader", **arguments)
-    study.task.about = replace(study.task.about, notes=tuple(map(form.reworded, study.task.about.notes)))
-    return study
-
-
-def _stamp(file: Path) -> object:
-    return file.exists() and file.stat().st_mtime_ns
 
 
 def _guess(rows: pd.DataFrame) -> tuple[Any, Any]:

@@ -1,19 +1,19 @@
-"""Results that are redrawn whenever what they were computed from changes."""
+"""A result on screen, which can be drawn again in its place."""
 
 import base64
 import traceback
 from collections.abc import Callable
-from inspect import unwrap
+from html import escape
 from typing import Any
 
 import ipywidgets as widgets
-from IPython.display import DisplayHandle
+from IPython.display import DisplayHandle, display
 
 from ..errors import BadInput, Stopped
 from ..reporting.figures import Chart
-from .output import paragraph, show
-from .panels import WORKING, Panel
 from .workspace import on_colab
+
+WORKING = "Working…"
 
 
 class Origin(str):
@@ -29,21 +29,9 @@ class View:
         self.outputs, self.widget = (DisplayHandle(), DisplayHandle()), widgets.HTML() if on_colab() else None
         self.picture, self.width, self.words = "", 0, ""
 
-    def dim(self) -> None:
-        self._send("", f'{paragraph(WORKING)}<div style="opacity:.15">{self._image}{self.words}</div>')
-
-    def redraw(self, panel: Panel) -> None:
-        # An error in a callback is shown nowhere, and would leave the old figure under the new choices.
+    def fill(self) -> None:
         try:
-            self.fill(panel)
-        except Exception:
-            self.picture, self.words = "", paragraph(traceback.format_exc())
-        self._send(self.picture, self.words)
-
-    def fill(self, panel: Panel) -> None:
-        try:
-            with panel.speaking():
-                result = self.draw()
+            result = self.draw()
         except (BadInput, Stopped) as error:
             result = str(error)
         parts = [part for part in (result if isinstance(result, list) else [result]) if part is not None]
@@ -58,27 +46,35 @@ class View:
         if self.widget:
             show(self.widget, {"text/html": self.widget.value})
 
-    @property
-    def _image(self) -> str:
-        return self.picture and _image(self.picture, self.width)
+    def dim(self) -> None:
+        before = _image(self.picture, self.width) + self.words
+        self._send("", f'{paragraph(WORKING)}<div style="opacity:.15">{before}</div>')
+
+    def redraw(self) -> None:
+        # An error in a callback is shown nowhere, and would leave the old figure under the new choices.
+        try:
+            self.fill()
+        except Exception:
+            self.picture, self.words = "", paragraph(traceback.format_exc())
+        self._send(self.picture, self.words)
 
     def _send(self, picture: str, words: str, how: str = "update") -> None:
         if self.widget:
-            self.widget.value = (picture and self._image) + words
+            self.widget.value = _image(picture, self.width) + words
             return
-        for output, kind, data in zip(self.outputs, ("image/png", "text/html"), (picture, words), strict=True):
-            bundle = {kind: data} if data else {"text/html": ""}
-            getattr(output, how)(bundle, raw=True, metadata={kind: {"width": self.width}} if data is picture else {})
+        bundles = {"image/png": picture} if picture else {"text/html": ""}, {"text/html": words}
+        for output, bundle in zip(self.outputs, bundles, strict=True):
+            getattr(output, how)(bundle, raw=True, metadata={"image/png": {"width": self.width}})
 
 
-def live(draw: Callable[[], Any], panel: Panel) -> None:
-    """Show what `draw` returns, and again whenever the panel changes: a figure, text, a table, or a list of these."""
-    key = draw.__name__ if draw.__name__ != "<lambda>" else unwrap(draw).__code__
-    view = panel.views.get(key) or View()
-    view.draw = draw
-    view.fill(panel)
-    panel.views[key] = view
-    view.display()
+def show(widget: Any, still: dict[str, str]) -> None:
+    """Display a widget, with this in place of its repr."""
+    view = {"version_major": 2, "version_minor": 0, "model_id": widget.model_id}
+    display({"application/vnd.jupyter.widget-view+json": view, **still}, raw=True)
+
+
+def paragraph(words: str, style: str = "") -> str:
+    return f'<p style="white-space:pre-wrap;line-height:1.4;margin:.5em 0;{style}">{escape(words)}</p>'
 
 
 def _png(chart: Chart) -> tuple[str, int]:
@@ -87,7 +83,7 @@ def _png(chart: Chart) -> tuple[str, int]:
 
 
 def _image(png: str, width: int) -> str:
-    return f'<img src="data:image/png;base64,{png}" width="{width}" style="max-width:100%">'
+    return png and f'<img src="data:image/png;base64,{png}" width="{width}" style="max-width:100%">'
 
 
 def _html(part: Any) -> str:

@@ -3,10 +3,7 @@
 import hashlib
 import os
 import shutil
-import subprocess
 import sys
-import threading
-import urllib.request
 from contextlib import suppress
 from functools import cache, lru_cache
 from importlib import import_module
@@ -62,9 +59,7 @@ def use_drive() -> None:
 @cache
 def has_gpu() -> bool:
     # Asking torch takes seconds, so it is only asked where there is a driver.
-    if not shutil.which("nvidia-smi") or subprocess.run(["nvidia-smi", "-L"], capture_output=True).returncode:
-        return False
-    return bool(load_torch().cuda.is_available())
+    return bool(shutil.which("nvidia-smi") and load_torch().cuda.is_available())
 
 
 def contents(path: Path) -> object:
@@ -110,9 +105,9 @@ def published_figures(*models: str) -> pd.DataFrame:
 def banking77() -> Path:
     """Its test file, fetched once; or our generated tickets, where it can't be had whole."""
     file, url = folder("downloads") / "banking77.csv", os.environ.get("REWARDFLIP_BANKING77_URL", BANKING77)
-    if not file.exists() and _reachable(url):
+    if not file.exists():
         with suppress(BadInput):
-            if hashlib.sha256(data := fetch(url, timeout=10).encode()).hexdigest() == BANKING77_SHA256:
+            if hashlib.sha256(data := fetch(url, timeout=5).encode()).hexdigest() == BANKING77_SHA256:
                 file.parent.mkdir(parents=True, exist_ok=True)
                 file.write_bytes(data)
     if not file.exists():
@@ -124,31 +119,17 @@ def banking77() -> Path:
 
 def _study_replies() -> pd.DataFrame:
     out, base = folder("published"), os.environ.get("REWARDFLIP_STUDY_URL", STUDY_URL)
-    missing = [model for model in STUDY_FILES if not (out / f"{model}.whole").exists()]
-    if missing and not _reachable(f"{base}/gpt-6-sol/exp1.jsonl"):
-        say("The published study's replies can't be reached from here, so this goes on without them.")
-        return saved(out)
-    for model in missing:
+    problems = {}
+    for model, names in STUDY_FILES.items():
+        if (whole := out / f"{model}.whole").exists():
+            continue
         try:
-            files = (f"{base}/{model}/{name}" for name in STUDY_FILES[model])
-            if (found := len(import_replies(*files, out=out, timeout=10))) >= STUDY_CALLS[model]:
-                (out / f"{model}.whole").touch()
-            else:
-                say(f"Only {found:,} of the {STUDY_CALLS[model]:,} replies of {model} came. Run again for the rest.")
+            found = len(import_replies(*(f"{base}/{model}/{name}" for name in names), out=out, timeout=5))
+            if found < STUDY_CALLS[model]:
+                raise BadInput(f"Only {found:,} of the {STUDY_CALLS[model]:,} replies of {model} came.")
+            whole.touch()
         except BadInput as error:
-            say(f"Going on without the published replies of {model}. {error}")
+            problems[model] = str(error)
+    if problems:
+        say(f"Not all of the published replies of {', '.join(problems)} came. {next(iter(problems.values()))}")
     return saved(out)
-
-
-def _reachable(url: str, seconds: float = 4) -> bool:
-    reached = threading.Event()
-
-    def probe() -> None:
-        with suppress(OSError), urllib.request.urlopen(url, timeout=seconds):
-            reached.set()
-
-    # In a thread, since no timeout covers the look-up of a name.
-    thread = threading.Thread(target=probe, daemon=True)
-    thread.start()
-    thread.join(seconds)
-    return reached.is_set()
