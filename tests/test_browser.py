@@ -258,7 +258,7 @@ def test_after_an_interrupted_run_all_the_button_ends_in_results_that_a_saved_no
     expect(pictures(page)).to_have_count(1)
     sees(page, "Calls at once: 2")
     errors = page.get_by_text("model not found")
-    expect(errors).to_have_count(2)
+    expect(errors).to_have_count(3)  # of two panels and a progress bar
     expect(errors.locator("visible=true")).to_have_count(0)
 
 

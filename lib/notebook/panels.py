@@ -12,10 +12,11 @@ from typing import Any, Self
 
 import ipywidgets as widgets
 from IPython.core.getipython import get_ipython
-from IPython.display import DisplayHandle
+from IPython.display import DisplayHandle, display
 from traitlets import TraitError
 
 from ..common.notices import rewording
+from ..common.secrets import hidden
 from ..errors import BadInput, Stopped, brief_interrupt
 from .views import WORKING, View, paragraph, show
 from .workspace import folder
@@ -25,7 +26,7 @@ STOPS = (BadInput, Stopped, KeyboardInterrupt)
 _SETTING = re.compile(r"--set (\w+)=(\S+?)(?=[.,;]?(?:\s|$))")
 _OPTION = re.compile(r"(?<![\w-])(?:--(override [a-z-]+|[a-z-]+)|([a-z_]+)=(?=[.,;]?(?:\s|$)))")
 # JupyterLab reopens a saved widget as "model not found", in an output of this class.
-_NO_ERROR = "<style>.jp-OutputArea:has([data-panel]) .jp-OutputArea-output.jupyter-widgets {display:none}</style>"
+_NO_ERROR = "<style>.jp-Notebook:has([data-panel]) .jp-OutputArea-output.jupyter-widgets {display:none}</style>"
 _panels: dict[str, Any] = {}
 
 
@@ -82,7 +83,8 @@ class Panel:
         # The words on each, what it does, and whether it is wanted on screen.
         self.buttons: dict[str, tuple[Callable[[], object], Callable[[], object]]] = {}
         self.status, self.log, self.button_row = widgets.HTML(), widgets.Output(), widgets.HBox()
-        self._box, self._still = widgets.Box(layout={"flex_flow": "row wrap"}), DisplayHandle()
+        self._box = widgets.Box(layout={"flex_flow": "row wrap"})
+        self._still: DisplayHandle | None = None
         self.subject: Any = None  # what runs on these choices
         self.parent: Any = self  # or the choices that these add to
         self.drawn_from: object = None
@@ -181,7 +183,8 @@ class Panel:
                     row.append(widgets.Button(description=words, button_style=style, layout={"width": "auto"}))
                     row[-1].on_click(self._pressed)
         self.button_row.children = row
-        self._still.update(self._in_words(), raw=True)
+        if self._still:
+            self._still.update(self._in_words(), raw=True)
 
     @property
     def _file(self) -> Path:
@@ -252,7 +255,7 @@ class Panel:
             if (shown := getattr(control, "label", control.value))
         ]
         buttons = [f"  [{button.description}]" for button in self.button_row.children]
-        still = escape("\n".join(["Widgets, when the notebook runs:", *lines, *buttons]))
+        still = escape(hidden("\n".join(["Widgets, when the notebook runs:", *lines, *buttons])))
         return {"text/html": f'{_NO_ERROR}<pre data-panel="{escape(self.kept_as)}">{still}</pre>'}
 
     def _ipython_display_(self) -> None:
@@ -261,4 +264,4 @@ class Panel:
         # The words are hidden by a style inside the widgets, and so only while those are alive.
         no_words = widgets.HTML(f'<style>[data-panel="{self.kept_as}"] {{display:none}}</style>')
         show(widgets.VBox([self._box, self.button_row, self.status, self.log, no_words]), {})
-        self._still.display(self._in_words(), raw=True)
+        self._still = display(self._in_words(), raw=True, display_id=True)

@@ -83,7 +83,7 @@ class Subject:
     def press(self, **how: Any) -> None:
         self.choice.halted = None
         with self.panel.speaking(), self.choice.calling(lambda: self._found.work):
-            self._runs += not self._follows_folder
+            self._runs += 1
             self.function(**self.arguments(), **how)
 
     def saved(self) -> Any:
