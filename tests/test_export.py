@@ -193,7 +193,7 @@ def test_an_empty_selection_is_refused(two, tmp_path):
 def test_the_methods_are_two_paragraphs_of_what_was_run(two):
     done, measured = methods(two, 5)
     assert done.count("hidden rule") == 1 and "the flip" in done and "loop on 8 seeds of 12 cases" in done
-    assert "For ref:reader (simulated), a fixed memory of 8 and 16" in done
+    assert "For ref:reader, a fixed memory of 8 and 16" in done and done.count("For ref:reader") == 1
     assert "gap is" in measured and "lift is" in measured and measured.count("t intervals") == 1
     assert two.template.iloc[0] not in done + measured and two.template.iloc[0] in settings(two)
     fixed = " ".join(methods(two[two.k.isin([8]) & two.condition.isin(PAIR)], 5))

@@ -297,3 +297,9 @@ def test_a_questions_figure_names_each_format_and_keeps_them_apart():
     figure = figures.variants(pd.concat(answer.numbers for answer in answers), "Wording", "Gap (points)")
     shown = {text for text, _ in shown_texts(figure)}
     assert {"ref:reader, numbers format", "ref:reader, lesson format"} <= shown
+
+
+def test_seeds_that_have_only_answered_with_no_memory_are_counted_apart():
+    table = lib.run("ref:reader", lib.design("quick", only="fixed", seeds=12))
+    stopped = table[(table.k == 0) | (table.seed < table.seed.min() + 8)]
+    assert "8 seeds, 32 cases; 12 seeds with no memory" in " ".join(words(figures.accuracy(stopped)).split())

@@ -20,6 +20,7 @@ from .folder import replace_export
 from .methods import methods, settings
 from .pages import macros
 from .selection import FIGURES, Selection
+from .sentences import Verdict
 from .spelling import in_markdown
 from .terms import glossary
 
@@ -86,10 +87,15 @@ def _findings(report: "Report", selection: Selection) -> Iterator["Finding"]:
         # If leaving a condition out would change a verdict, the finding must be free to speak of it.
         finding = reworded.get(_outcomes(whole), whole)._replace(label=whole.label)
         shown = [v for v in finding.verdicts if selection.has(v.place.k)]
-        verdicts = [replace(v, role="headline") if v.place.k == (selection.k or 0) else v for v in shown]
+        verdicts = [_leading(v) if v.place.k == (selection.k or 0) else v for v in shown]
         if not all(selection.has(v.place.k) for v in finding.headlines):
             finding = finding._replace(difference="", changed=pd.DataFrame(), advice=None, diagnosis=None, controls=())
         yield finding._replace(verdicts=verdicts)
+
+
+def _leading(verdict: Verdict) -> Verdict:
+    aside = " This size is secondary: it wasn't the planned headline." if verdict.role == "secondary" else ""
+    return replace(verdict, role="headline", finding=verdict.finding + aside)
 
 
 def _outcomes(finding: "Finding") -> tuple[Any, ...]:

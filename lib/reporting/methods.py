@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 import pandas as pd
 
@@ -40,7 +40,7 @@ _GAPS = {
 }
 _READOUTS = {
     "exact": "accuracy is the probability of the right answer, with decoding held to the allowed answers.",
-    "sample": "each call gave one reply. An unreadable one counts as wrong; a failed call is left out with its pair.",
+    "sample": "each call gave one reply, which counts as wrong if unreadable; a failed call is left out with its pair.",
 }
 _INTERVALS = {
     "calibrated": "intervals are 95% t intervals over {}s, widened where sampling noise or a rare kind of {} could "
@@ -54,34 +54,24 @@ _INTERVALS = {
 
 def methods(table: pd.DataFrame, margin: float, interval: str = "calibrated") -> list[str]:
     """What was done, and what was measured. What several series share is said once."""
-    every, named = each_series(table), labels(table)
-
-    def said(describe: Callable[[Series], Iterable[str]]) -> list[str]:
-        holds_for: dict[str, list[str]] = {}
-        for series in every:
-            for sentence in dict.fromkeys(describe(series)):
-                holds_for.setdefault(sentence, []).append(named[series.identity["series"]])
-        return [
-            sentence[0].upper() + sentence[1:] if len(who) == len(named) else f"For {listed(who)}, {sentence}"
-            for sentence, who in holds_for.items()
-        ]
-
+    every = each_series(table)
     shown = table.drop_duplicates(["condition", "k"])
     conditions = in_order(map(shown_as, shown.condition, shown.k))
     done = [_SOURCES[str(source)].format(listed(map(short, of))) for source, of in table.groupby("source").model]
-    done += [*said(_task), *said(_design), *said(_memory)]
+    done += _said(table, {series: [*_task(series), *_design(series), *_memory(series)] for series in every})
     measured = []
     if set(PAIR) <= set(conditions):
         done.append("Each case was asked with the true rewards, and again with every reward reversed (the flip).")
-        measured = said(lambda series: [_GAPS[series.graded]])
+        measured = _said(table, {series: [_GAPS[series.graded]] for series in every})
         measured.append(f"A gap whose interval lies within ±{margin:g} points counts as negligible.")
     if others := [name for name in conditions if name not in PAIR or not measured]:
         kinds = listed(f"{words} ({meaning})" for words, meaning in map(explained, others))
         everyone = all(set(others) <= {shown_as(row.condition, row.k) for row in series.rows} for series in every)
-        done.append(f"{'We' if everyone else 'For some of these, we'} {'also ' * bool(measured)}ran {kinds}.")
+        done.append(f"{'We' if everyone else 'For some of these, we'} {'also ' * bool(measured)}tested with {kinds}.")
     if {"true", NO_MEMORY} <= set(conditions) and any(series.graded for series in every):
         measured.append("The lift is accuracy with true labels minus accuracy with no memory, on the same cases.")
-    return [" ".join(done), " ".join([*measured, *said(lambda series: _scoring(series, interval))])]
+    measured += _said(table, {series: _scoring(series, interval) for series in every})
+    return [" ".join(done), " ".join(measured)]
 
 
 def settings(table: pd.DataFrame) -> str:
@@ -99,6 +89,25 @@ def settings(table: pd.DataFrame) -> str:
             own |= {"software": dict(header.versions), "device": header.card.device, "last_run_began": header.started}
         facts[named[own["series"]]] = own
     return json.dumps(facts, indent=1)
+
+
+def _said(table: pd.DataFrame, sentences: Mapping[Series, Iterable[str]]) -> list[str]:
+    """Each once. Those that hold for the same few series are joined, under their model's name if that says it."""
+    holds_for: dict[str, list[str]] = {}
+    for series, own in sentences.items():
+        for sentence in dict.fromkeys(own):
+            holds_for.setdefault(sentence, []).append(series.identity["series"])
+    named, said = labels(table), []
+    for who in dict.fromkeys(map(tuple, holds_for.values())):
+        shared = [sentence for sentence, its in holds_for.items() if tuple(its) == who]
+        models = table.model[table.series.isin(who)].unique()
+        whole = set(table.series[table.model.isin(models)]) == set(who)
+        subject = listed(map(short, models) if whole else map(named.__getitem__, who))
+        if len(who) == len(named):
+            said += [sentence[0].upper() + sentence[1:] for sentence in shared]
+        else:
+            said.append(f"For {subject}, {'; '.join(sentence.rstrip('.') for sentence in shared)}.")
+    return said
 
 
 def _task(series: Series) -> Iterator[str]:

@@ -70,12 +70,16 @@ def titles(numbers: pd.DataFrame, table: pd.DataFrame, names: Names) -> dict[str
     named, about, titled = series_names(numbers, names) | series_names(table, names), abouts(table), {}
     for series, own in numbers.groupby("series", sort=False):
         rows = own.reindex(columns=["k", "seeds", "n", "added", "invalid"]).astype(float)
+        # A stopped run may have got no further on a seed than its calls with no memory.
+        unaided, rows = rows.seeds[rows.k == 0].max(), rows[(rows.k != 0) | (rows.k == 0).all()]
         over = "case" if all(unit(about.get(str(series)), k) == "case" for k in rows.k) else "seed"
         detail = f"{named[str(series)].kind}; {span(rows.seeds)} {over}{'s' * int(rows.seeds.max() != 1)}"
         if rows.added.max() > 0:
             detail += f" ({rows.added.max():.0f} added later)"
         if (rows.n > rows.seeds).any():
             detail += f", {span(rows.n)} cases"
+        if unaided > rows.seeds.max():
+            detail += f"; {unaided:.0f} {over}s with no memory"
         titled[str(series)] = Title(named[str(series)].model, detail, bool(rows.invalid.any()))
     return titled
 

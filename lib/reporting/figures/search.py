@@ -49,6 +49,6 @@ def search_figure(
 
 
 def _called(memory: Memory) -> str:
-    written = memory.format if isinstance(memory.format, str) else memory.format.name or "own format"
+    written = memory.format if isinstance(memory.format, str) else memory.format.name or "own"
     pick = "by shared words" if memory.pick == "similar" and memory.embed is None else memory.pick
-    return f"{_KEEP[memory.keep]}, {memory.size} {pick}" + f", {written}" * (written != DEFAULT)
+    return f"{_KEEP[memory.keep]}, {memory.size} {pick}" + f", in the {written} format" * (written != DEFAULT)
