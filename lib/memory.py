@@ -7,7 +7,7 @@ from array import array
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from importlib import import_module
 from numbers import Real
 from typing import Any, Generic, TypeVar
@@ -70,7 +70,7 @@ class Store(Generic[Past]):
         self.attempts: list[Past] = []
         self._words = {word: merit for merit, word in enumerate(scale) if isinstance(word, str)}
         self._scale = Scale() if self._words else Scale(*scale)
-        self._holders: dict[str, array[int]] = defaultdict(_places)
+        self._holders: dict[str, array[int]] = defaultdict(partial(array, "i"))
         self._vectors = np.empty((0, 0), np.float32)
         self.extend(past)
 
@@ -159,10 +159,6 @@ def terms(written: str) -> frozenset[str]:
         lengths = (1, 2) if _UNSPACED.search(run) else (3,) if len(runs) == 1 and len(run) > 8 else ()
         shareable.update(run[i : i + n] for n in lengths for i in range(len(run) - n + 1))
     return frozenset(shareable)
-
-
-def _places() -> "array[int]":
-    return array("i")
 
 
 def _embedded(embed: Embed, texts: list[str]) -> list[NDArray[np.float32]]:

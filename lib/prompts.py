@@ -124,10 +124,6 @@ class Template:
         """What the question calls the answer, where it ends in the likes of "Route:"."""
         return tuple(re.findall(r"(\w[\w ]*):\s*\Z", self.question))
 
-    @property
-    def in_words(self) -> bool:
-        return (self.success, self.failure) != (Template.success, Template.failure)
-
     def render(self, task: Task, memory: Attempts, input: Any, labelled: bool = True) -> Prompt:
         """One prompt, as a run on this task would send it."""
         return template_for(task.about, self).prompter(task, memory, labelled)(input)
@@ -135,28 +131,25 @@ class Template:
     def prompter(self, task: Task, memory: Attempts, labelled: bool) -> Callable[[Any], Prompt]:
         """From an input to its prompt. The memory is written out once, for all questions about it."""
         choices, scale = task.about.choices, task.about.scale
-        system, turns = self.instructions(choices, labelled), []
+        explanation = self.explanation.format(success=self.success, failure=self.failure) if labelled else ""
+        names = ", ".join(json.dumps(c, ensure_ascii=False) if "," in c else quoted(c) for c in choices)
+        system, turns = self.system.format(choices=names, explanation=explanation), []
         if self.layout == "turns":
             listing = self.empty
             for attempt in memory:
-                asked = self.prompt(listing, attempt.input, choices, task.topic)
+                asked = self._asked(listing, attempt.input, choices, task.topic)
                 turns.append((asked, self._line(attempt, task.topic, scale)))
                 listing = self._label(attempt.reward, scale)
         else:
             listing = self.listing(memory, task.topic, scale)
 
         def prompt_for(input: Any) -> Prompt:
-            words = self.prompt(listing, input, choices, task.topic)
+            words = self._asked(listing, input, choices, task.topic)
             opening = self.opening.format(success=self.success, **_case(self.opening, input, task.topic))
             shared = words.find(listing) + len(listing) if listing in words else 0
             return Prompt(system, words, tuple(turns), opening, shared, input, tuple(memory))
 
         return prompt_for
-
-    def instructions(self, choices: Sequence[str], labelled: bool) -> str:
-        explanation = self.explanation.format(success=self.success, failure=self.failure) if labelled else ""
-        names = ", ".join(json.dumps(c, ensure_ascii=False) if "," in c else quoted(c) for c in choices)
-        return self.system.format(choices=names, explanation=explanation)
 
     def listing(self, memory: Attempts, topic: Topic = text, scale: Scale = Scale()) -> str:  # noqa: B008
         if self.layout == "successes":
@@ -164,7 +157,7 @@ class Template:
         if self.layout in ("apart", "successes"):
             lines = self._under_headings(memory, topic, scale)
         elif self.layout == "turns":
-            turns = [(self.prompt("", a.input, (), topic), self._line(a, topic, scale), a.reward) for a in memory]
+            turns = [(self._asked("", a.input, (), topic), self._line(a, topic, scale), a.reward) for a in memory]
             lines = [f"{asked}\n{said}\n{self._label(reward, scale).strip()}" for asked, said, reward in turns]
         elif self.layout == "tally":
             lines = [self._line(mean, topic, scale, count) for mean, count in _tallied(memory, topic)]
@@ -172,7 +165,7 @@ class Template:
             lines = [self._line(attempt, topic, scale) for attempt in memory]
         return self.memory.format(attempts="\n".join(lines)) if lines else self.empty
 
-    def prompt(self, listing: str, input: Any, choices: Sequence[str], topic: Topic = text) -> str:
+    def _asked(self, listing: str, input: Any, choices: Sequence[str], topic: Topic) -> str:
         names = ", ".join(map(quoted, choices)) if "{choices" in self.question else ""
         case = _case(self.question, input, topic)
         return self.question.format(memory=listing, choices=names, success=self.success, **case)
@@ -195,7 +188,7 @@ class Template:
         if reward is None:
             return ""
         merit = scale.merit(reward)
-        if self.in_words and merit in (0, 1):
+        if merit in (0, 1) and (self.success, self.failure) != (Template.success, Template.failure):
             shown = self.success if merit else self.failure
         elif self.partial and merit not in (0, 1):
             shown = self.partial.format(percent=tidy_number(round(100 * merit, 2)), reward=reward)

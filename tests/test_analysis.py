@@ -48,7 +48,7 @@ def test_sentences_say_what_was_and_was_not_found():
     (one,) = lib.Report(lib.run("ref:reader", lib.design(FIXED, seeds=1))).verdicts
     assert one.verdict == "inconclusive" and "one seed, so no interval" in one.sentence and "simulated" in one.sentence
     (few,) = lib.Report(lib.run("ref:copier", lib.design(FIXED, seeds=4))).verdicts
-    assert "no clear advantage from true labels; at most 0.0 points" in few.sentence and few.seeds_needed == 8
+    assert "no clear advantage from true labels" in few.sentence and few.seeds_needed == 8
     everything = lib.design(only="fixed", sizes=[8])
     said = {
         name: lib.Report(lib.run(f"ref:{name}", everything)).summary().replace("\n", " ")

@@ -36,7 +36,7 @@ def null():
 
 def test_a_real_null_stays_negligible_and_says_what_it_cannot_know(null):
     assert null.verdict == "negligible"
-    for words in ("The answers didn't move", "rarer than about 3 in 24", "pass prompt=", "changed in one memory"):
+    for words in ("stops before the answer", "rarer than about 3 in 24", "pass prompt=", "changed in one memory"):
         assert words in said(null)
     seen = flip(copier, prompt=lambda input, memory: f"{memory} {input}")
     assert "prompt=" not in said(seen) and "changed in one prompt" in said(seen)
@@ -141,7 +141,7 @@ def test_the_trace_counts_pairs_at_each_stage():
     report = flip(changes_wrong_answers_about_refunds)
     assert report.trace.stage.tolist() == ["memory", "prompt", "answer", "score"]
     assert report.trace.share.fillna(-1).tolist() == [100, -1, 25, 0] and report.trace.pairs.tolist() == [72, 0, 72, 72]
-    assert "The answers moved and the score didn't" in said(report)
+    assert "25.0% of answers change under a flip" in said(report)
     assert report.findings[0].diagnosis.startswith("The signal stops before the score")
 
 
@@ -150,7 +150,7 @@ def test_the_trace_counts_pairs_at_each_stage():
     [
         (reader, "gets through"),
         (copier, "it uses its memory"),
-        (lambda input, memory: Random(input).choice(DESKS), "Nothing in its memory moves"),
+        (lambda input, memory: Random(input).choice(DESKS), "nothing in its memory moves"),
         (lambda input, memory: copier(input, memory if any(a.reward for a in memory) else []), "notices the labels"),
         (oracle, "too easy to need memory"),
         (lambda input, memory: "shipping", "stuck on 'shipping'"),

@@ -122,7 +122,8 @@ def test_the_diagnosis_fits_the_first_stage_that_is_seen():
     assert says(sampling, **forgetful).startswith("The signal stops at the memory")
     assert "parameter named seed" in says(sampling, **LIST)
     outputs = {"prompt": lambda input, db: [a.output for a in rows(db)]}
-    assert "at the prompt or before it" in says(lambda i, db: copier(i, rows(db)), **sql, **outputs)
+    unseen_store = says(lambda i, db: copier(i, rows(db)), **sql, **outputs)
+    assert "stops at the prompt" in unseen_store and "first check that remember() writes" in unseen_store
     assert "stops at the prompt, which the flip" in says(copier, **LIST, prompt=lambda i, m: [a.output for a in m])
     assert "retrieval finds anything" in says(lambda i, m: copier(i, []), **LIST, prompt=lambda input, store: input)
 
@@ -149,8 +150,9 @@ def test_an_early_stop_keeps_the_commonest_questions():
     def agent(input, memory):
         return (reader if input.startswith("usual") else copier)(input, memory)
 
-    gap = lib.flip_test(agent, cases, grade=same, history=history, stop_early=True).gap
-    assert gap.low <= 60 <= gap.high and gap.value > 40
+    result = lib.flip_test(agent, cases, grade=same, history=history, stop_early=True)
+    assert result.gap.low <= 60 <= result.gap.high and result.gap.value > 40
+    assert "too easy" not in result.findings[0].diagnosis  # though it is always right under true labels
 
 
 def test_a_lucky_store_is_the_unit_and_its_lift_has_no_interval():

@@ -135,7 +135,7 @@ def test_any_scale_shows_which_end_is_good(name, scale):
         lib.Attempt("c", "fair", Scale(*scale).reward(0.75)),
     ]
     prompt = written(name, memory, Free(scale), "d")
-    if not lib.FORMATS[name].in_words:
+    if lib.FORMATS[name].success == "1":
         assert f"from {worst} (the worst) to {best} (the best)" in prompt.system
         assert re.findall(r"eward: (\S+)", prompt.text) == [str(attempt.reward) for attempt in memory]
         return

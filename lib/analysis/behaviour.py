@@ -7,52 +7,46 @@ from statistics import fmean
 import pandas as pd
 
 from ..common.rows import Row
-from ..ideal import Evidence
 from .measures import Measure, evidence, shares
 from .series import Series
 
-Habit = Callable[[Row, Evidence], set[str] | None]  # the answers that would show it, or None where none could
+Habit = Callable[[Row], set[str] | None]  # the answers that would show it, or None where none could
 
 
-def shown(row: Row, seen: Evidence) -> set[str] | None:
-    return None if row.k == 0 else {answer for answer, _ in seen}
+def shown(row: Row) -> set[str] | None:
+    return None if row.k == 0 else {answer for answer, _ in evidence(row)}
 
 
-def labelled(label: int, row: Row, seen: Evidence) -> set[str] | None:
-    return {answer for answer, given in seen if given == label} or None
+def labelled(label: int, row: Row) -> set[str] | None:
+    return {answer for answer, given in evidence(row) if given == label} or None
+
+
+def latest(label: int, row: Row) -> set[str] | None:
+    earlier = evidence(row) if row.experiment == "loop" else []
+    return {answer for answer, given in earlier[-1:] if given == label} or None
 
 
 HABITS: dict[str, Habit] = {"reuse": shown, "picks_zero": partial(labelled, 0), "follows": partial(labelled, 1)}
 
 
-def behaviours(cell: Series, unaided: Iterable[Row]) -> dict[str, Measure]:
-    """Each habit at one place: of the answer, of a uniform guess, and of the model's own answer with no memory."""
+def behaviours(unaided: Iterable[Row]) -> dict[str, Measure]:
+    """Each habit: of the answer, of a uniform guess, and of the model's own answer with no memory."""
     twins = {(row.seed, row.trial): row for row in unaided}
-    known: dict[int, Evidence] = {}
 
-    def seen(row: Row) -> Evidence:
-        if id(row) not in known:  # every measure here would walk the same memory again
-            known[id(row)] = evidence(row)
-        return known[id(row)]
+    def given(habit: Habit, row: Row) -> float | None:
+        return _mass_on(habit(row), row)
 
     def uniform(habit: Habit, row: Row) -> float | None:
-        answers = habit(row, seen(row))
-        return None if answers is None else len(answers) / len(cell.about.choices)
+        answers = habit(row)
+        return None if answers is None else len(answers) / len(row.info.about.choices)
 
     def own(habit: Habit, row: Row) -> float | None:
         twin = twins.get((row.seed, row.trial)) if row.k else None
-        return _mass_on(habit(row, seen(row)), twin) if twin else None
-
-    def given(habit: Habit, row: Row) -> float | None:
-        return _mass_on(habit(row, seen(row)), row)
-
-    def repeat_after(label: int, row: Row) -> float | None:
-        earlier = seen(row) if row.experiment == "loop" else []
-        return shares(row).get(earlier[-1][0], 0) if earlier and earlier[-1][1] == label else None
+        return _mass_on(habit(row), twin) if twin else None
 
     kinds = {"": given, "_uniform": uniform, "_own": own}
     habits = {name + suffix: partial(kind, habit) for name, habit in HABITS.items() for suffix, kind in kinds.items()}
-    return {**habits, "repeat_after_1": partial(repeat_after, 1), "repeat_after_0": partial(repeat_after, 0)}
+    return {**habits, **{f"repeat_after_{label}": partial(given, partial(latest, label)) for label in (1, 0)}}
 
 
 def name_preferences(series: Series) -> tuple[pd.DataFrame, float]:

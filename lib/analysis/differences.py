@@ -1,20 +1,15 @@
 """One run against another, paired case by case."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from math import hypot
 from typing import Any, NamedTuple
 
-import numpy as np
-import pandas as pd
-
-from ..common.rows import Row
 from ..plain import digest
-from ..stats import Estimate, Sample
+from ..stats import Estimate
 from . import validity
 from .controls import pairs_of_stores
-from .estimator import Measurement
-from .measures import leaning_between, outcome
+from .estimator import Measurement, numbered, spans
+from .measures import gap_between
 from .series import Place, Series, tested
 from .verdicts import judgements
 
@@ -80,22 +75,18 @@ def at_one_place(news: Sequence[Scores], olds: Sequence[Scores]) -> Difference |
 
 
 def _scores(place: Place, scored: Series, flaw: validity.Flaw | None) -> Scores:
-    answered: list[tuple[Row, Row | None]] = [*scored.pairs()]
-    answered = answered or [(row, None) for row in scored.under("true")]
+    gaps = {(true.seed, true.trial): gap_between(true, flipped) for true, flipped in scored.pairs()}
+    rows = {(row.seed, row.trial): row for row in scored.under("true") if (row.seed, row.trial) in gaps or not gaps}
     # Where twin stores answer differently, all cases share the luck of the one store that they were asked of.
     lucky = bool(pairs_of_stores(scored))
-    units = pd.Series([lucky or scored.memories.get((row.seed, row.trial), row.seed) for row, _ in answered])
-    fixed = {id(row.memory): row.memory for row, _ in answered if place.k}  # a long one is shared, and hashed once
+    memories = numbered(lucky or scored.memories.get(at, row.seed) for at, row in rows.items())
+    fixed = {id(row.memory): row.memory for row in rows.values() if place.k}  # a long one is shared, and hashed once
     shown = {key: digest([place.k, *(entry[:3] for entry in memory)], 6) for key, memory in fixed.items()}
     questions = []
-    for (row, twin), memory in zip(answered, units.factorize()[0].tolist(), strict=True):
+    for (at, row), memory in zip(rows.items(), memories, strict=True):
         # A generated task makes up its cases, under a new rule in each seed, so there two are alike only by chance.
-        case = digest([row.input, row.gold, None if scored.about.independent else (row.seed, row.trial)], 12)
-        true, flipped = outcome(row), outcome(twin) if twin else None
-        gap = None if true is None or flipped is None else true - flipped
-        if twin and scored.filtered and not scored.graded:  # as in `estimator.gap`
-            gap = leaning_between(row, twin)
-        questions.append(Question(case, row.seed, row.trial, memory, shown.get(id(row.memory), ""), row.score, gap))
+        case = digest([row.input, row.gold, None if scored.about.independent else at], 12)
+        questions.append(Question(case, *at, memory, shown.get(id(row.memory), ""), row.score, gaps.get(at)))
     return Scores(scored.identity, place, scored.graded, scored.sampled, scored.info.stop_early, questions, flaw)
 
 
@@ -117,33 +108,23 @@ def _estimate(
     new: Scores, old: Scores, pairs: list[Pair], measure: Callable[[Question], float | None], reach: int = 1
 ) -> Estimate | None:
     """Questions that share a seed or a memory, in either run, are not independent. A gap's difference reaches 2."""
-    known = [
-        (pair, a - b) for pair in pairs if (a := measure(pair[0])) is not None and (b := measure(pair[1])) is not None
-    ]
+    known = [(a, b, x - y) for a, b in pairs if (x := measure(a)) is not None and (y := measure(b)) is not None]
     if not known:
         return None
-    values = np.array([value for _, value in known]) / reach
-    seeds, old_seeds = ([pair[side].seed for pair, _ in known] for side in (0, 1))
-    memories, old_memories = ([pair[side].memory for pair, _ in known] for side in (0, 1))
-    regrouped = _spans(seeds, old_seeds) or _spans(old_seeds, seeds)
+    news, olds, values = zip(*known, strict=True)
+    seeds, old_seeds = ([question.seed for question in side] for side in (news, olds))
+    memories, old_memories = ([question.memory for question in side] for side in (news, olds))
+    new_spans, old_spans = spans(seeds, old_seeds), spans(old_seeds, seeds)
+    sampled, early = new.sampled or old.sampled, new.stop_early or old.stop_early
+    kind = {"sampled": sampled, "contrast": True, "pooled": new_spans or old_spans}
 
-    def estimate(units: list[int], *others: list[int]) -> Estimate:
-        sample = partial(Sample.of, values, sampled=new.sampled or old.sampled, contrast=True)
-        by_seed = sample(units, pooled=regrouped)
-        wider = [sample(other, pooled=True) for other in others if _spans(other, units)]
-        return Measurement(
-            by_seed, wider, by_seed.by_seed if new.stop_early or old.stop_early else None, reach
-        ).estimate
+    def estimate(*units: list[int]) -> Estimate:
+        return Measurement(values, *units, early=early, reach=reach, **kind).estimate
 
-    if not (_spans(seeds, old_seeds) and _spans(old_seeds, seeds)):
-        return estimate(old_seeds if _spans(old_seeds, seeds) else seeds, memories, old_memories)
+    if not (new_spans and old_spans):
+        return estimate(old_seeds if old_spans else seeds, memories, old_memories)
     # The seeds of the two runs cut across each other, so the luck of each adds to the other's.
     both = estimate(seeds, memories), estimate(old_seeds, old_memories)
     mean = both[0].value / 100 / reach
     half = hypot(*(max(e.value - (e.low or 0), (e.high or 0) - e.value) for e in both)) / 100 / reach
     return Estimate.of(mean, mean - half, mean + half, min(e.seeds for e in both), True, reach)
-
-
-def _spans(units: Sequence[int], others: Sequence[int]) -> bool:
-    """Whether any of these units reaches into more than one of the others."""
-    return len(set(zip(units, others, strict=True))) > len(set(units))

@@ -1,83 +1,70 @@
 """From a value for each question to an estimate with its interval. Every number with an interval is made here."""
 
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from ..common.rows import Row
 from ..conditions import NO_MEMORY, REPEAT
-from ..stats import Estimate, Floats, Sample
+from ..stats import Estimate, Sample
 from . import betting
 from .controls import pairs_of_stores
-from .measures import Measure, answer_changed, leaning_between, outcome, score
+from .measures import Measure, answer_changed, gap_between, score
 from .series import Series
 
 Value = tuple[int, int, float]  # of one seed and trial
 
 
-@dataclass(frozen=True)
 class Measurement:
-    by_seed: Sample
-    by_memory: Sequence[Sample] = ()  # only where a memory recurs in several seeds
-    in_order: Floats | None = None  # only where the run stopped early: each seed's mean, in the planned order
-    reach: int = 1
+    """`units` are the seed of each value, and then the memories that it rests on. `kind` is as for a Sample.
 
-    @property
-    def seeds(self) -> int:
-        return len(self.by_seed.by_seed)
+    A difference of two gaps has a `reach` of 2. Where a run stopped `early`, its seeds are in the planned order.
+    """
 
-    @property
-    def questions(self) -> int:
-        return len(self.by_seed.values)
+    def __init__(
+        self, values: Sequence[float], *units: Sequence[Any], early: bool = False, reach: int = 1, **kind: bool
+    ) -> None:
+        seeds, *memories = units
+        shares, pooled = np.array(values, float) / reach, kind | {"pooled": True}
+        self.by_seed, self.early, self.reach = Sample.of(shares, seeds, **kind), early, reach
+        self.by_memory = [Sample.of(shares, numbered(shown), **pooled) for shown in memories if spans(shown, seeds)]
+        self.seeds, self.questions = len(self.by_seed.by_seed), len(values)
 
     @cached_property
     def estimate(self) -> Estimate:
         """Its `seeds` is the number of independent units: fewer than were run, where memories recur."""
-        mean = float(self.by_seed.by_seed.mean())
-        samples = [self.by_seed, *self.by_memory]
+        means, contrast, samples = self.by_seed.by_seed, self.by_seed.contrast, [self.by_seed, *self.by_memory]
         units = min(len(sample.by_seed) for sample in samples)
-        low, high = mean, mean
-        if self.in_order is not None:
-            samples = samples[1:]
-            low, high = betting.interval(self.in_order if self.by_seed.contrast else 2 * self.in_order - 1)
-            low, high = (low, high) if self.by_seed.contrast else ((low + 1) / 2, (high + 1) / 2)
+        low = high = mean = float(means.mean())
+        if self.early:
+            samples = self.by_memory
+            low, high = betting.interval(means if contrast else 2 * means - 1)
+            low, high = (low, high) if contrast else ((low + 1) / 2, (high + 1) / 2)
         if samples and units > 1:
             # All of a memory's cases move together, so two memories agree by luck too often.
             half = 2 if self.by_memory and units == 2 else max(each.half_width(len(each.by_seed)) for each in samples)
             low, high = min(low, mean - half), max(high, mean + half)
-        mean = min(max(mean, low), high)
-        return Estimate.of(mean, low, high, units, self.by_seed.contrast, self.reach)
+        return Estimate.of(min(max(mean, low), high), low, high, units, contrast, self.reach)
 
 
 def measured(
-    values: Sequence[Value],
-    *basis: Series,
-    contrast: bool = False,
-    pooled: bool = False,
-    of_replies: bool = True,
-    reach: int = 1,
-    as_shown: bool = False,
+    values: Sequence[Value], *basis: Series, of_replies: bool = True, as_shown: bool = False, **how: Any
 ) -> Measurement | None:
-    """`basis` holds the rows, at one place, that the values come from. A difference of two gaps has a `reach` of 2.
+    """`basis` holds the rows, at one place, that the values come from. `how` is for the Measurement.
 
     What isn't `of_replies` carries no sampling noise, and had no say in when a run stopped. `as_shown` counts
     a memory once even where a Memory picked it from one history.
     """
     if not values:
         return None
-    seeds, numbers = [seed for seed, _, _ in values], np.array([value for _, _, value in values], float) / reach
-    sampled = of_replies and any(series.sampled for series in basis)
-    by_seed = Sample.of(numbers, seeds, sampled=sampled, contrast=contrast, pooled=pooled)
+    seeds, _, numbers = zip(*values, strict=True)
     units = [series.shown if as_shown and series.about.memory else series.memories for series in basis]
     memories = [[unit.get((seed, trial), (seed,)) for seed, trial, _ in values] for unit in units]
-    recurring = [shown for shown in memories if len(set(zip(shown, seeds, strict=True))) > len(set(shown))]
-    by_memory = [
-        Sample.of(numbers, _numbered(shown), sampled=sampled, contrast=contrast, pooled=True) for shown in recurring
-    ]
+    sampled = of_replies and any(series.sampled for series in basis)
     early = of_replies and any(series.info.stop_early for series in basis)
-    return Measurement(by_seed, by_memory, by_seed.by_seed if early else None, reach)  # seeds are planned in order
+    return Measurement(numbers, seeds, *memories, sampled=sampled, early=early, **how)
 
 
 def values_of(rows: Iterable[Row], measure: Measure = score) -> list[Value]:
@@ -90,8 +77,9 @@ def paired(pairs: Iterable[tuple[Row, Row]], measure: Measure = score) -> list[V
     return [(row.seed, row.trial, a - b) for row, a, b in both if a is not None and b is not None]
 
 
-def accuracy(series: Series, condition: str) -> Measurement | None:
-    return measured(values_of(series.under(condition)), series)
+def level(series: Series, condition: str | None, measure: Measure = score, **how: bool) -> Measurement | None:
+    """The mean of a measure, under one condition or all."""
+    return measured(values_of(series.rows if condition is None else series.under(condition), measure), series, **how)
 
 
 def contrast(series: Series, first: str, second: str) -> Measurement | None:
@@ -102,7 +90,7 @@ def lift(series: Series, whole: Series, condition: str = "true") -> Measurement 
     """True labels minus no memory, on the questions at one place of the `whole` series."""
     leads = paired(series.unaided(whole, condition))
     if leads and pairs_of_stores(series):  # all share one store's luck
-        return Measurement(Sample.of([lead for *_, lead in leads], [0] * len(leads), sampled=True, contrast=True))
+        return Measurement([lead for *_, lead in leads], [0] * len(leads), sampled=True, contrast=True)
     return measured(leads, series, contrast=True)
 
 
@@ -114,14 +102,11 @@ def break_even(series: Series) -> int | None:
 
 
 def gap(series: Series) -> Measurement | None:
-    """True minus flipped at one place: in accuracy, or without right answers in leaning."""
+    """True minus flipped at one place."""
     if pairs := pairs_of_stores(series):  # the store is the unit
         numbers, differences = zip(*pairs, strict=True)
-        return Measurement(Sample.of(differences, numbers, sampled=True, contrast=True))
-    if series.filtered and not series.graded:  # the two memories differ, so both answers are held against both
-        values = [(true.seed, true.trial, leaning_between(true, flipped)) for true, flipped in series.pairs()]
-    else:
-        values = paired(series.pairs(), outcome)
+        return Measurement(differences, numbers, sampled=True, contrast=True)
+    values = [(row.seed, row.trial, d) for row, twin in series.pairs() if (d := gap_between(row, twin)) is not None]
     return measured(values, series, contrast=True, as_shown=True)
 
 
@@ -139,6 +124,11 @@ def changes(series: Series) -> dict[str, Measurement | None]:
     return changed
 
 
-def _numbered(memories: Sequence[Hashable]) -> list[int]:
+def spans(units: Sequence[Hashable], others: Sequence[Hashable]) -> bool:
+    """Whether any of these units reaches into more than one of the others."""
+    return len(set(zip(units, others, strict=True))) > len(set(units))
+
+
+def numbered(memories: Iterable[Hashable]) -> list[int]:
     numbers: dict[Hashable, int] = {}
     return [numbers.setdefault(memory, len(numbers)) for memory in memories]

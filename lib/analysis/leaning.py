@@ -16,6 +16,7 @@ from ..task import Scale
 
 
 def leaning_of(output: object, input: object, memory: Sequence[Shown], scale: Scale) -> float:
+    """1 if the output is like the memory's best outputs, 0 if like its worst, 0.5 if neither."""
     written = "" if output is None else text(output)
     memory = [entry for entry in memory if entry.reward is not None]
     likeness = [_likeness(written, text(entry.output)) for entry in memory]

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 
 from .. import ideal
 from ..common.rows import Row
-from ..task import Scale
+from ..task import About, Scale
 from .leaning import leaning_of, repeat_best
 
 Measure = Callable[[Row], float | None]
@@ -12,14 +12,6 @@ Measure = Callable[[Row], float | None]
 
 def score(row: Row) -> float | None:
     return row.score
-
-
-def mass(row: Row) -> float | None:
-    return row.mass
-
-
-def ended(status: str) -> Measure:
-    return lambda row: row.status == status
 
 
 def chance(row: Row) -> float:
@@ -39,25 +31,30 @@ def ceiling_one_to_one(row: Row) -> float | None:
     return ideal.one_to_one_reader(facts, row.group, row.info.about.choices)[row.gold]
 
 
-def leaning(row: Row) -> float:
-    """1 if the answer is like the memory's truly best outputs, 0 if like its worst, 0.5 if neither.
+def outcome(row: Row) -> float | None:
+    """What a gap is a difference of: the score, or without right answers the leaning toward the truly best outputs.
 
-    True minus flipped is then the movement toward what is shown as rewarded. For an agent blind to labels, both
-    answers are scored against the same memory and come from the same distribution, so it is 0 in expectation.
+    For an agent blind to labels, both answers are scored against the same memory and come from the same distribution,
+    so the gap in leaning is 0 in expectation.
     """
+    if row.info.about.measure == "accuracy":
+        return row.score
     return leaning_of(row.answer, row.input, row.memory, _true_scale(row))
 
 
-def leaning_between(true: Row, flipped: Row) -> float:
-    scale = true.info.about.scale
-    failures = [entry._replace(reward=scale.flip(entry.reward)) for entry in flipped.memory if entry.reward is not None]
-    first, second = (leaning_of(row.answer, row.input, [*true.memory, *failures], scale) for row in (true, flipped))
-    return first - second
+def gap_between(true: Row, flipped: Row) -> float | None:
+    about = true.info.about
+    if about.measure != "accuracy" and filtered(about):  # the memories differ, so both answers are held against both
+        failures = [e._replace(reward=about.scale.flip(e.reward)) for e in flipped.memory if e.reward is not None]
+        true = true._replace(memory=(*true.memory, *failures))
+        flipped = true._replace(answer=flipped.answer)
+    first, second = outcome(true), outcome(flipped)
+    return None if first is None or second is None else first - second
 
 
-def outcome(row: Row) -> float | None:
-    """What a gap is a difference of."""
-    return row.score if row.info.about.measure == "accuracy" else leaning(row)
+def filtered(about: About) -> bool:
+    """Does its Memory keep successes alone? The labels then act through what is kept."""
+    return "keep='successes'" in about.memory
 
 
 def reference(row: Row) -> float | None:

@@ -2,17 +2,18 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import partial
+from operator import attrgetter
 from statistics import fmean
 from typing import Any
 
 import pandas as pd
 
-from ..common.rows import no_collections
+from ..common.rows import Row, no_collections
 from ..errors import BadInput
 from ..stats import Estimate
 from . import estimator, measures
 from .behaviour import HABITS, behaviours
-from .estimator import Measurement, Value, measured, paired, values_of
+from .estimator import Measurement, Value, level, measured, paired, values_of
 from .measures import Measure
 from .series import IDENTITY, Place, Series, each_series, grouped, one_series
 
@@ -42,9 +43,10 @@ def metrics_of(every: Iterable[Series], names: Collection[str] | None = None, bo
         answered = series.answered()
         results = partial(_results, unaided=answered.where(lambda row: row.k == 0))
         for offers, source in ((results, answered), (_health, series)):
-            for place, scope, chosen in _cells(source):
+            cells = [(place, *part) for place, at_place in source.places().items() for part in at_place.scopes()]
+            for place, scope, cell in cells:
                 where = series.identity | place._asdict() | {"scope": scope}
-                for metric, condition, measure in offers(chosen):
+                for metric, condition, measure in offers(cell):
                     if (names is None or metric in names) and (measurement := measure()):
                         figures = _figures(measurement, metric in resampled)
                         rows.append(where | {"metric": metric, "condition": condition} | figures)
@@ -85,12 +87,6 @@ def estimate(values: pd.Series, *tables: pd.DataFrame, reach: int = 1, contrast:
     return measurement.estimate
 
 
-def _cells(series: Series) -> Iterator[tuple[Place, str, Series]]:
-    for place, at_place in series.places().items():
-        for scope, chosen in at_place.scopes():
-            yield place, scope, chosen
-
-
 def _results(series: Series, unaided: Series) -> Offers:
     yield "gap", None, partial(estimator.gap, series)
     if not series.graded:
@@ -101,30 +97,26 @@ def _results(series: Series, unaided: Series) -> Offers:
     for name, conditions in CONTRASTS.items():
         yield name, None, partial(estimator.contrast, series, *conditions)
     if series.about.choices:
-        yield "chance", None, partial(_level, series, None, measures.chance, of_replies=False)
-        for name, (condition, measure) in CEILINGS.items():
-            yield name, None, partial(_level, series, condition, measure, of_replies=False)
-    habits = behaviours(series, unaided.rows) if series.about.choices else {}
+        for name, (condition, measure) in {"chance": (None, measures.chance), **CEILINGS}.items():
+            yield name, None, partial(level, series, condition, measure, of_replies=False)
+    habits = behaviours(unaided.rows) if series.about.choices else {}
     for condition in sorted(series.conditions):
-        yield "accuracy", condition, partial(estimator.accuracy, series, condition)
+        yield "accuracy", condition, partial(level, series, condition)
         for name, habit in habits.items():
             of_replies = not name.endswith("_uniform")
-            yield name, condition, partial(_level, series, condition, habit, of_replies=of_replies, pooled=True)
+            yield name, condition, partial(level, series, condition, habit, of_replies=of_replies, pooled=True)
 
 
 def _health(series: Series) -> Offers:
     for condition, rows in sorted(series.conditions.items()):
-        yield "mass", condition, partial(_level, series, condition, measures.mass, of_replies=False)
+        yield "mass", condition, partial(level, series, condition, attrgetter("mass"), of_replies=False)
         statuses = {"unreadable", *(row.status for row in rows)} if series.sampled else set()
         for status in filter(statuses.__contains__, UNANSWERED):
-            yield status, condition, partial(_level, series, condition, measures.ended(status), pooled=True)
+            yield status, condition, partial(level, series, condition, partial(_ended, status), pooled=True)
 
 
-def _level(
-    series: Series, condition: str | None, measure: Measure, of_replies: bool = True, pooled: bool = False
-) -> Measurement | None:
-    rows = series.rows if condition is None else series.under(condition)
-    return measured(values_of(rows, measure), series, of_replies=of_replies, pooled=pooled)
+def _ended(status: str, row: Row) -> bool:
+    return row.status == status
 
 
 def _figures(measurement: Measurement, bootstrap: bool) -> dict[str, Any]:

@@ -80,20 +80,17 @@ class Series:
 
     @cached_property
     def shown(self) -> dict[tuple[int, int], Hashable]:
-        shown = {(row.seed, row.trial): attempts for row in self.under("true") if (attempts := attempts_of(row))}
-        one_of = {attempts: attempts for attempts in shown.values()}  # one object compares at once; two, entry by entry
-        return {at: one_of[attempts] for at, attempts in shown.items()}
+        """What tells one fixed memory from another. A loop's is its own, and a long history's unit is the case."""
+        rows = [row for row in self.under("true") if row.k and row.memory and (row.k <= MAX_SIZE or self.about.memory)]
+        shown = [frozenset((text(e.input), text(e.output), e.reward) for e in row.memory) for row in rows]
+        one_of = {attempts: attempts for attempts in shown}  # one object compares at once; two, entry by entry
+        return {(row.seed, row.trial): one_of[attempts] for row, attempts in zip(rows, shown, strict=True)}
 
     @property
     def uncounted(self) -> bool:
         """Did a service give no token counts? Then it may have cut prompts short unseen."""
         card = self.info.card
         return card.source == "real" and "openai" in card.software and not any(row.tokens_in for row in self.rows)
-
-    @property
-    def filtered(self) -> bool:
-        """Does its Memory keep successes alone? The labels then act through what is kept."""
-        return "keep='successes'" in self.about.memory
 
     def under(self, *conditions: str) -> list[Row]:
         return [row for name in conditions for row in self.conditions.get(name, ())]
@@ -201,13 +198,6 @@ def final_block(about: About, trials: int) -> int:
 
 def question(row: Row) -> tuple[int | None, int, int]:
     return row.k, row.seed, row.trial
-
-
-def attempts_of(row: Row) -> frozenset[Hashable] | None:
-    """What tells one fixed memory from another. A loop's is its own, and a long history's unit is the case."""
-    if not row.k or (row.k > MAX_SIZE and not row.info.about.memory):
-        return None
-    return frozenset((text(entry.input), text(entry.output), entry.reward) for entry in row.memory)
 
 
 def grouped(rows: Iterable[Row], key: Callable[[Row], Key]) -> dict[Key, list[Row]]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import pandas as pd
 
@@ -10,54 +11,54 @@ from ..conditions import PAIR
 from ..stats import Estimate
 from . import estimator, nulls, validity
 from .controls import AFTER, BEFORE, LUCKY, NULL, Probes, pairs_of_stores
-from .estimator import Measurement
 from .measures import answer_changed, outcome
 from .series import Place, Series, tested
 from .validity import Flaw
 
 DIRECTIONS = ("reads_labels", "opposes_labels")
 # An agent that uses no memory has no other prompt to show, and may have no right answer.
-_FROM_DISUSE = ("same_prompt", "all_wrong")
+_DISUSE = ("same_prompt", "all_wrong")
 
 
-@dataclass(frozen=True)
+@dataclass
 class Judgement:
     """The facts of a verdict, which `reporting.sentences` puts into words."""
 
     series: Series
     place: Place
-    scope: str  # planned, supplement or pooled
-    role: str  # headline, secondary, supplement or exploratory
+    scope: str
+    role: str
     asked: Series  # the calls at this place, failed ones included
-    scored: Series
-    measurement: Measurement | None  # None only if no pair of calls succeeded
-    margin: float
-    verdict: str
-    flaw: Flaw | None
-    unchecked: str  # about a null, if its memories could not be checked
     probes: Probes
+    margin: float
 
-    @property
-    def gap(self) -> Estimate | None:
-        return self.measurement.estimate if self.measurement else None
+    def __post_init__(self) -> None:
+        self.scored, self.calls = self.asked.answered(), validity.behind(self.asked, self.series)
+        self.measurement = estimator.gap(self.scored)  # None only if no pair of calls succeeded
+        self.gap = self.measurement.estimate if self.measurement else None
+        self.few_memories = bool(self.measurement and self.measurement.estimate.seeds < self.measurement.seeds)
+        self.verdict, self.flaw = "invalid", validity.broken(self.calls)
+        self.unchecked = ""  # about a null, if its memories could not be checked
+        if self.gap is None:
+            return
+        if not self.flaw or self.flaw.kind == "same_prompt":
+            self.flaw = validity.untrusted(self.scored, self.calls, self.probes) or self.flaw or self._doubt(self.gap)
+        self.verdict = self.flaw.verdict if self.flaw else judge(self.gap, self.margin)
+        sound = self.verdict == "negligible" or (_still(self.probes) and (not self.flaw or self.flaw.kind in _DISUSE))
+        if sound and nulls.unused(self.scored, self.series, self.probes):
+            self.verdict, self.flaw = "memory_unused", None
 
-    @property
+    @cached_property
     def lift(self) -> Estimate | None:
-        lift = estimator.lift(self.scored, self.series) if self.scored.rows else None
+        lift = estimator.lift(self.scored, self.series)
         return lift.estimate if lift else None
 
     @property
-    def few_memories(self) -> bool:
-        """Whether there were fewer distinct memories than seeds."""
-        return self.measurement is not None and self.measurement.estimate.seeds < self.measurement.seeds
-
-    @property
     def study_rule(self) -> str | None:
-        if self.measurement is None or self.place.k != HEADLINE_SIZE or not self.series.graded:
+        """It was registered for a fixed number of fresh seeds."""
+        if self.place.k != HEADLINE_SIZE or not self.series.graded or self.few_memories or self.series.info.stop_early:
             return None
-        if self.few_memories or self.series.info.stop_early:  # it was registered for a fixed number of fresh seeds
-            return None
-        return study_rule(self.measurement.by_seed.bootstrap())
+        return study_rule(self.measurement.by_seed.bootstrap()) if self.measurement else None
 
     @property
     def seeds_needed(self) -> int | None:
@@ -69,6 +70,22 @@ class Judgement:
         size = abs(self.measurement.estimate.value)
         enough = self.measurement.by_seed.seeds_for(max(size, self.margin - size))
         return max(enough or 24, (self.measurement.seeds // 4 + 1) * 4)
+
+    def _doubt(self, gap: Estimate) -> Flaw | None:
+        """Most checks guard a null: a direction has shown that the test works."""
+        scored, probes, margin = self.scored, self.probes, self.margin
+        verdict, low, high = judge(gap, margin), gap.low or 0, gap.high or 0
+        if verdict in DIRECTIONS:  # where the store is the unit, the first pair must lean the way of the further ones
+            first = sum(value for *_, value in estimator.paired(scored.pairs(), outcome))
+            return nulls.LUCK if pairs_of_stores(scored) and gap.value * first <= 0 else None
+        slack = margin - max(abs(low), abs(high)) if verdict == "negligible" else margin
+        flaw = nulls.unsound(scored, self.calls, probes, slack, margin)
+        if flaw or gap.seeds < FEWEST_SEEDS:  # so few seeds would leave the reference reader's gap open too
+            return flaw
+        if isinstance(room := nulls.room(scored, margin), Flaw):
+            return room
+        self.unchecked, unprobed = room, probes.card.controlled and "shifted" not in probes.steps
+        return validity.UNCONTROLLED if verdict == "negligible" and low <= 0 <= high and unprobed else None
 
 
 def judge(gap: Estimate, margin: float = MARGIN) -> str:
@@ -96,19 +113,9 @@ def judgements(series: Series, margin: float = MARGIN) -> Iterator[Judgement]:
             if scope == "planned" and place.experiment not in led:
                 role = "headline"
                 led.add(place.experiment)
-            scored = asked.answered()
-            measurement = estimator.gap(scored)
-            calls, probes = validity.behind(asked, series), Probes(at_place)
-            verdict, flaw, unchecked = "invalid", validity.broken(calls), ""
-            if measurement:
-                flaw, unchecked = _checked(measurement.estimate, scored, calls, probes, flaw, margin)
-                verdict = flaw.verdict if flaw else judge(measurement.estimate, margin)
-                sound = verdict == "negligible" or (_still(probes) and (not flaw or flaw.kind in _FROM_DISUSE))
-                if sound and nulls.unused(scored, series, probes):
-                    verdict, flaw = "memory_unused", None
-            if flaw or measurement:
-                facts = asked, scored, measurement, margin, verdict, flaw, unchecked, probes
-                yield Judgement(series, place, scope, role, *facts)
+            judgement = Judgement(series, place, scope, role, asked, Probes(at_place), margin)
+            if judgement.flaw or judgement.gap:
+                yield judgement
 
 
 def controls_due(series: Series, k: int | None, margin: float) -> set[str]:
@@ -140,29 +147,6 @@ def precision(every: Iterable[Series], half_widths: tuple[float, ...] = (10, 5, 
                     cost = {"calls": round(scale * len(calls)), "usd": scale * sum(row.usd for row in calls)}
                     needs.append(series.identity | place._asdict() | {"half_width": half_width, "seeds": seeds} | cost)
     return pd.DataFrame(needs)
-
-
-def _checked(
-    gap: Estimate, scored: Series, calls: Series, probes: Probes, flaw: Flaw | None, margin: float
-) -> tuple[Flaw | None, str]:
-    """The flaw, and what went unchecked. Most checks guard a null: a direction has shown that the test works."""
-    verdict, low, high = judge(gap, margin), gap.low or 0, gap.high or 0
-    if not flaw or flaw.kind == "same_prompt":
-        flaw = validity.untrusted(scored, calls, probes) or flaw
-    if flaw:
-        return flaw, ""
-    if verdict in DIRECTIONS:  # where the store is the unit, the first pair must lean the way of the further ones
-        first = sum(value for *_, value in estimator.paired(scored.pairs(), outcome))
-        return nulls.LUCK if pairs_of_stores(probes.asked) and gap.value * first <= 0 else None, ""
-    slack = margin - max(abs(low), abs(high)) if verdict == "negligible" else margin
-    flaw = nulls.unsound(scored, calls, probes, slack, margin)
-    if flaw or gap.seeds < FEWEST_SEEDS:  # so few seeds would leave the reference reader's gap open too
-        return flaw, ""
-    if isinstance(room := nulls.room(scored, margin), Flaw):
-        return room, ""
-    if verdict == "negligible" and low <= 0 <= high and probes.card.controlled and "shifted" not in probes.steps:
-        return validity.UNCONTROLLED, ""
-    return None, room
 
 
 def _still(probes: Probes) -> bool:

@@ -2,7 +2,7 @@
 
 import json
 import math
-from dataclasses import dataclass
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +12,10 @@ from ..analysis.differences import Difference, Question, Scores, at_one_place, d
 from ..analysis.series import Place, one_series
 from ..errors import BadInput
 from ..plain import counted
-from ..stats import Estimate, points
+from ..stats import points
 from ..storage.table import load
 from .report import Report, described, printable
-from .sentences import SOURCES
+from .sentences import setting, who
 
 Results = Report | pd.DataFrame | str | Path
 
@@ -25,18 +25,16 @@ _BASELINE = "rewardflip baseline 1"
 _STILL_SCORED = ("same_prompt", "same_store", "nothing_to_flip", "blank", "all_wrong")
 
 
-@dataclass(frozen=True, repr=False)
 class Comparison:
     """New minus old, in percentage points."""
 
-    gap: Estimate | None  # None where a run has only true labels
-    accuracy: Estimate | None  # under true labels; None where nothing grades the answers
-    place: Place  # in the new run
-    pairs: int  # cases that both answered
-    other_memories: int  # pairs in which the two were shown different attempts
-    new: dict[str, Any]  # which series each is
-    old: dict[str, Any]
-    sentence: str
+    def __init__(self, both: Difference) -> None:
+        self.gap = both.gap  # None where a run has only true labels
+        self.accuracy = both.accuracy  # under true labels; None where nothing grades the answers
+        self.new, self.old, self.place = both.new.identity, both.old.identity, both.new.place
+        self.pairs = len(both.pairs)  # cases that both answered
+        self.other_memories = sum(new.shown != old.shown for new, old in both.pairs)
+        self.sentence = "\n".join(self._lines(both.new, both.old))
 
     def drops(self, max_drop: float) -> list[str]:
         """A sentence for each of accuracy and the gap whose estimate has fallen by more than `max_drop` points."""
@@ -63,6 +61,26 @@ class Comparison:
     def __repr__(self) -> str:
         return printable(self.sentence)
 
+    def _lines(self, new: Scores, old: Scores) -> Iterator[str]:
+        where = _setting(new) + (f" against {old.place.k or 0:,}" if new.place != old.place else "")
+        yield f"{who(self.new)} minus {who(self.old)}, {where}, paired on {counted(self.pairs, 'case')}."
+        for what, by in (("The gap", self.gap), ("Accuracy with true labels", self.accuracy)):
+            if by:
+                way = "higher" if by.above_zero else "lower" if by.below_zero else "not clearly different"
+                yield f"{what} is {way}: {by} points."
+        if not self.gap:
+            yield "The gap is not compared: that takes flipped labels in both runs."
+        if self.other_memories:
+            cases = counted(self.other_memories, "case")
+            yield f"The two were shown other memories in {cases}, so a difference may come from those, not the agent."
+        for name, side in (("new", new), ("old", old)):
+            if left := len(side.questions) - self.pairs:
+                yield f"Pairing leaves out {left:,} of the {name} run's cases."
+            if side.flaw:
+                yield f"In the {name} run, {side.flaw.cause}."
+        if new.stop_early or old.stop_early:
+            yield "A run that stopped early gives wide intervals; runs without stop_early compare more sharply."
+
 
 def compare(new: Results, old: Results) -> Comparison:
     """How the gap and the accuracy changed. Each side is a Report, a table, a results folder or a baseline file.
@@ -76,11 +94,7 @@ def compare(new: Results, old: Results) -> Comparison:
             raise BadInput(f"The {name} run is invalid, so it can't be compared: {side.flaw.cause}.")
     if why := _unpaired(both):
         raise BadInput(f"These two runs can't be compared: {why}")
-    others = sum(a.shown != b.shown for a, b in both.pairs)
-    identities = both.new.identity, both.old.identity
-    return Comparison(
-        both.gap, both.accuracy, both.new.place, len(both.pairs), others, *identities, _told(both, others)
-    )
+    return Comparison(both)
 
 
 def save_baseline(result: Results, path: str | Path) -> Path:
@@ -88,18 +102,14 @@ def save_baseline(result: Results, path: str | Path) -> Path:
     places, path = _read("result", result), Path(path).expanduser()
     if flaw := places[0].flaw:
         raise BadInput(f"This run is invalid, so it is no baseline: {flaw.cause}.")
-    if path.exists() and not _is_baseline(path):
+    if path.exists() and not (path.is_file() and _BASELINE.encode() in path.read_bytes()[:80]):
         raise BadInput(f"{path} exists and is not a baseline. Give the name of a new file, such as baseline.json.")
     # The settings and the task's name may quote the user.
-    who = {name: places[0].identity[name] for name in ("series", "model", "source")} | {"settings": "{}"}
-    saved = [scores._replace(identity=who)._asdict() for scores in places if not scores.flaw]
+    named = {name: places[0].identity[name] for name in ("series", "model", "source")} | {"settings": "{}"}
+    saved = [scores._replace(identity=named)._asdict() for scores in places if not scores.flaw]
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(json.dumps({"format": _BASELINE, "places": saved}, separators=(",", ":")) + "\n", encoding="utf-8")
     return path
-
-
-def _is_baseline(path: Path) -> bool:
-    return path.is_file() and _BASELINE.encode() in path.read_bytes()[:80]
 
 
 def _read(name: str, results: Results) -> list[Scores]:
@@ -149,42 +159,5 @@ def _unpaired(both: Difference) -> str | None:
     return None if both.gap or both.accuracy else "without a grader, both need true and flipped labels."
 
 
-def _told(both: Difference, other_memories: int) -> str:
-    new, old = both.new, both.old
-    new_is, old_is = (f"{side.identity['model']} ({SOURCES[side.identity['source']]})" for side in (new, old))
-    setting = _setting(new) + (f" against {old.place.k or 0:,}" if new.place != old.place else "")
-    left = [
-        f"{n:,} of the {name} run"
-        for name, s in (("new", new), ("old", old))
-        if (n := len(s.questions) - len(both.pairs))
-    ]
-    lines = [
-        f"{new_is} minus {old_is}, {setting}, paired on {counted(len(both.pairs), 'case')}"
-        + (f"; that leaves out {' and '.join(left)}." if left else "."),
-        _shift("The gap", both.gap) if both.gap else "The gap is not compared: that takes flipped labels in both runs.",
-    ]
-    if both.accuracy:
-        lines.append(_shift("Accuracy with true labels", both.accuracy))
-    if other_memories:
-        lines.append(
-            f"The two were shown other memories in {counted(other_memories, 'case')}, so a difference may come from "
-            "those, and not from the agent."
-        )
-    for name, side in (("new", new), ("old", old)):
-        if side.flaw:
-            lines.append(f"In the {name} run, {side.flaw.cause}.")
-    if new.stop_early or old.stop_early:
-        lines.append("A run that stopped early gives wide intervals; runs without stop_early compare more sharply.")
-    return "\n".join(lines)
-
-
 def _setting(scores: Scores) -> str:
-    if scores.place.block is None:
-        return f"with {counted(scores.place.k or 0, 'past attempt')} in a fixed memory"
-    trials = [question.trial + 1 for question in scores.questions]
-    return f"in trials {min(trials)} to {max(trials)} of its own loop" if trials else "in a loop"
-
-
-def _shift(what: str, by: Estimate) -> str:
-    way = "is higher" if by.above_zero else "is lower" if by.below_zero else "is not clearly different"
-    return f"{what} {way}: {by} points."
+    return setting(scores.place, [question.trial for question in scores.questions])

@@ -19,7 +19,7 @@ from ..common.designs import MARGIN, check_margin
 from ..common.notices import say
 from ..errors import BadInput
 from ..stats import Estimate
-from . import diagnoses, export, remarks, sentences, tables
+from . import export, remarks, sentences, tables
 from .names import labels
 from .pages import NO_VERDICT, macros
 from .sentences import Verdict
@@ -34,9 +34,9 @@ class Finding(NamedTuple):
     difference: str  # between a true prompt and its flipped twin
     changed: pd.DataFrame  # a few answers that the flip changed
     advice: str | None
-    diagnosis: str | None = None  # where the signal stops, and what to try
-    difference_title: str = ""
-    controls: tuple[str, ...] = ()  # a line on each
+    diagnosis: str | None  # where the signal stops, and what to try
+    difference_title: str
+    controls: tuple[str, ...]  # a line on each
 
     @property
     def headlines(self) -> list[Verdict]:
@@ -133,13 +133,8 @@ class Report:
             | {"controls": list(finding.controls)}
             for series, finding in zip(self._judged, self.findings, strict=True)
         ]
-        return {
-            "margin": self.margin,
-            "verdicts": verdicts,
-            "metrics": _records(self.metrics),
-            "notes": notes,
-            "trace": _records(self.trace),
-        }
+        metrics, stages = _records(self.metrics), _records(self.trace)
+        return {"margin": self.margin, "verdicts": verdicts, "metrics": metrics, "notes": notes, "trace": stages}
 
     def export(
         self,
@@ -198,7 +193,7 @@ class Report:
             difference=prompt_difference(own.scored) if own else "",
             changed=changed_answers(own.scored) if own else pd.DataFrame(),
             advice=remarks.advice(own) if own else None,
-            diagnosis=diagnoses.diagnosis(headline) if headline else None,
+            diagnosis=remarks.diagnosis(headline) if headline else None,
             difference_title=f"What the flip changed in one {seen}",
             controls=remarks.controls(headline) if headline else (),
         )

@@ -1,6 +1,9 @@
 """What a search found, from its rows alone."""
 
-from collections.abc import Iterable, Mapping
+import io
+import json
+from base64 import b64encode
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from html import escape
 from pathlib import Path
@@ -10,7 +13,9 @@ import pandas as pd
 
 from ..analysis import validity
 from ..analysis.differences import difference, scores_of
-from ..analysis.series import one_series
+from ..analysis.series import each_series, one_series
+from ..analysis.verdicts import Judgement, judgements
+from ..common.calls import hashed_attempt
 from ..common.designs import MARGIN
 from ..common.secrets import hidden
 from ..formats import DEFAULT
@@ -19,17 +24,24 @@ from ..plain import counted
 from ..prompts import Template
 from ..stats import Estimate, points
 from ..task import Attempt
-from . import pasting, summary
+from . import pasting, spelling
 from .comparison import compare
 from .figures.canvas import Drawing
 from .figures.search import search_figure
+from .folder import replace_export
 from .report import printable
-from .sentences import SOURCES, Verdict, verdicts
+from .sentences import Verdict, who, worded
 
 NOTHING = Memory(keep="nothing")
+MOST_UNANSWERED = 0.25  # of a memory's few search cases, where no answer counts as a wrong one
 _UNSETTLED = f"It wasn't shown to read the labels in {DEFAULT}, and of the other formats none was better."
 _BLIND = ("negligible", "memory_unused", "opposes_labels")
-MOST_UNANSWERED = 0.25  # of a memory's few search cases, where no answer counts as a wrong one
+_HEAD = (
+    '<!doctype html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">'
+    "<title>Which memory to ship</title><style>body{font:16px/1.45 sans-serif;max-width:52em;margin:2em auto;"
+    "padding:0 1em;overflow-wrap:anywhere}img{max-width:100%}pre{background:#8882;padding:.8em;font-size:.8em}"
+    "td,th{text-align:left;padding:0 .6em}</style><h1>Which memory to ship</h1>"
+)
 
 
 class Search:
@@ -42,8 +54,9 @@ class Search:
     confirming: str
     baseline = ""  # a candidate that is never dropped
     columns: tuple[str, ...]
-    finding: str | None
+    finding: Any
     confirmation: Any
+    code: Any  # the text to paste, if there is any
 
     def __init__(
         self,
@@ -56,67 +69,63 @@ class Search:
         self.results, self.margin, self._lacking = results, margin, list(lacking)
         self.searched = results[results.design.str.startswith(self.searching)]
         self.confirmed = results[results.design.str.startswith(self.confirming)]
-        self._searched, self._confirmed = (
-            {str(name): calls for name, calls in rows.groupby(self._names(rows), sort=False)}
-            for rows in (self.searched, self.confirmed)
-        )
-        self.about, key = self.searched["info"].iloc[-1].about, self.columns[0]
+        self._searched, self._confirmed = _by_candidate(self.searched), _by_candidate(self.confirmed)
+        self.about, (key, *_, size, _) = self.searched["info"].iloc[-1].about, self.columns
         unfinished = {"status": "unfinished", "reason": "some of its calls are missing"}
         rows = [
             {key: name} | ((name in self._searched and self._row(name)) or unfinished)
             for name in dict.fromkeys([*self._searched, *self._lacking])
         ]
         rows += [{key: name, "status": "skipped", "reason": reason} for name, reason in (skipped or {}).items()]
-        size = self.columns[-2]
         self.table = pd.DataFrame(rows, columns=list(self.columns)).astype({size: "Int64", "accuracy": float})
         self.lacking = "unfinished" in set(self.table.status)
-        self._ranks = self.table.query("status == 'tried'").sort_values([size, "accuracy"], ascending=False)
+        tried = self.table.query("status == 'tried'").drop(columns=["status", "reason"])
         # The default comes first, and so wins a tie.
+        self._ranks = tried.sort_values([size, "accuracy"], ascending=False)
         self.ranked = [name for name in self._ranks[key] if name != self.baseline]
-
-    def _names(self, rows: pd.DataFrame) -> pd.Series:
-        raise NotImplementedError
 
     def _row(self, name: str) -> dict[str, Any] | None:
         """None while calls are missing."""
         raise NotImplementedError
 
-    def _prose(self) -> tuple[list[str], pd.DataFrame, str]:
-        """The finding and its figures; the table as it is shown; and the text to paste, if there is any."""
+    def _conclusion(self) -> Iterator[str]:
+        """The finding, and then its figures."""
         raise NotImplementedError
 
     @property
     def finished(self) -> bool:
         return not self.lacking and self.confirmation is not None
 
-    def _parts(self) -> tuple[list[str], str, pd.DataFrame, list[str]]:
-        first, (conclusion, shown, paste) = self.searched.iloc[0], self._prose()
-        if not self.finished:
-            conclusion = ["The search isn't finished. Run it again on this folder, and it goes on from here."]
+    def _parts(self) -> tuple[str, list[str], str, str]:
+        """The table's heading, the notes on it, the finding, and its figures."""
+        first = self.searched.iloc[0].to_dict()
         heading = (
-            f"All that {first.model} ({SOURCES[first.source]}) tried on {first.task}, in points. The best of several "
-            "looks better than it is, so quote only the confirmation."
+            f"All that {who(first)} tried on {first['task']}, in points. The best of several looks better than it is, "
+            "so quote only the confirmation."
         )
         unranked = self.table[self.table.status != "tried"].groupby(["status", "reason"], sort=False)
         notes = [f"{str(status).title()}, as {why}: {', '.join(rows.iloc[:, 0])}." for (status, why), rows in unranked]
         notes += [note for note in self.about.notes if not note.startswith(pasting.SPELLED)]
-        return [*conclusion, paste], heading, shown, [hidden(note) for note in notes]
+        unfinished = ["The search isn't finished. Run it again on this folder, and it goes on from here."]
+        finding, *figures = self._conclusion() if self.finished else unfinished
+        return heading, [hidden(note) for note in notes], finding, " ".join(figures)
 
     def __str__(self) -> str:
-        (*conclusion, paste), heading, shown, notes = self._parts()
-        table = shown.to_string(index=False)
-        return printable("\n\n".join(filter(None, [heading, table, "\n".join(notes), *conclusion, paste])))
+        heading, notes, finding, figures = self._parts()
+        table = self._ranks.to_string(index=False, float_format=points, na_rep="")
+        ending = [finding, figures, self.code] if self.code else [figures, finding]
+        return printable("\n\n".join(filter(None, [heading, table, "\n".join(notes), *ending])))
 
     __repr__ = __str__
 
     def _repr_html_(self, picture: str = "") -> str:
-        (finding, *conclusion, paste), heading, shown, notes = self._parts()
-        above, below = ("".join(f"<p>{escape(words)}</p>" for words in part) for part in (conclusion, notes))
-        code = f'<pre style="white-space: pre-wrap">{escape(paste)}</pre>' * bool(paste)
+        heading, notes, finding, figures = self._parts()
+        table = self._ranks.to_html(index=False, float_format=points, na_rep="", border=0)
+        code = f'<pre style="white-space: pre-wrap">{escape(self.code)}</pre>' if self.code else ""
         return (
-            f'<div class="tex2jax_ignore mathjax_ignore"><p><strong>{escape(finding)}</strong></p>{above}{code}'
-            f"{picture}<details><summary>{escape(heading)}</summary>{shown.to_html(index=False, border=0)}</details>"
-            f"{below}</div>"
+            f'<div class="tex2jax_ignore mathjax_ignore"><p><strong>{escape(finding)}</strong></p>'
+            f"<p>{escape(figures)}</p>{code}{picture}<details><summary>{escape(heading)}</summary>{table}</details>"
+            f"{''.join(f'<p>{escape(note)}</p>' for note in notes)}</div>"
         )
 
 
@@ -163,7 +172,7 @@ class MemorySearch(Search):
 
     @cached_property
     def confirmation(self) -> Confirmation | None:
-        if self.lacking or not self.ranked or not self._confirmed:
+        if self.lacking or not self.ranked:
             return None
         none, winner, default = self.baseline, self.ranked[0], self._default
         if not all(name in self._confirmed and _whole(self._confirmed[name]) for name in (none, winner, default)):
@@ -173,12 +182,11 @@ class MemorySearch(Search):
             difference(valid[new], valid[old]).accuracy if new != old and {new, old} <= valid.keys() else None
             for new, old in ((winner, none), (default, none), (winner, default))
         )
-        return Confirmation(
-            lift, default_lift, lead, 100 * float(self._confirmed[none].score.mean()), len(self._confirmed[none])
-        )
+        unaided = self._confirmed[none].score
+        return Confirmation(lift, default_lift, lead, 100 * float(unaided.mean()), len(unaided))
 
     @property
-    def finding(self) -> str | None:  # type: ignore[override]
+    def finding(self) -> str | None:
         return self.confirmation and self.confirmation.finding
 
     @property
@@ -189,14 +197,25 @@ class MemorySearch(Search):
 
     def figure(self, **options: Any) -> Drawing:
         """The confirmed lifts, above those of the search. It takes `ax` and `width`, as all figures do."""
-        check, first = self.confirmation, self.searched.iloc[0]
+        check, first = self.confirmation, self.searched.iloc[0].to_dict()
         fresh = {self.ranked[0]: check.winner_lift, self._default: check.default_lift} if check else {}
         searched = self._ranks[self._ranks.memory.isin(self.ranked)]
-        return search_figure(fresh, searched, self.memories, f"{first.model} ({SOURCES[first.source]})", **options)
+        return search_figure(fresh, searched, self.memories, who(first), **options)
 
     def export(self, folder: str | Path) -> Path:
         """Writes summary.html, with its figure, table, code and history. Returns the folder."""
-        return summary.export(self, Path(folder).expanduser())
+        folder, chart, png = Path(folder).expanduser(), self.figure(), io.BytesIO()
+        chart.savefig(png, format="png", dpi=150)
+        image = f'<img alt="{escape(chart.caption)}" src="data:image/png;base64,{b64encode(png.getvalue()).decode()}">'
+        texts = {"summary.html": _HEAD + self._repr_html_(image), "search.csv": spelling.csv(self.table)}
+        if self.code:
+            texts["memory.py"] = self.code + "\n"
+        if self.code and self.history:
+            saved = f"lib.read_log({str(folder / 'history.jsonl')!r}, 'input', 'output', 'reward')"
+            texts["memory.py"] = texts["memory.py"].replace("\nfor attempt in history:", f"\nfor attempt in {saved}:")
+            texts["history.jsonl"] = "".join(json.dumps(hidden(hashed_attempt(a))) + "\n" for a in self.history)
+        replace_export(folder, {**texts, "search.png": png.getvalue()})
+        return folder
 
     @property
     def _default(self) -> str:
@@ -211,46 +230,40 @@ class MemorySearch(Search):
             if (reason := _flaw(calls, validity.MOST_UNREADABLE, may_decline=name == self.baseline))
         }
 
-    def _names(self, rows: pd.DataFrame) -> pd.Series:
-        return rows["info"].map(lambda info: info.about.memory)
-
     def _row(self, name: str) -> dict[str, Any] | None:
         calls = self._searched[name]
         if name in self._lacking or self.baseline not in self._searched or not _whole(calls):
             return None
         if reason := _flaw(calls, MOST_UNANSWERED, may_decline=name == self.baseline):
             return {"status": "invalid", "reason": reason}
-        scores, unaided = (_scores(rows) for rows in (calls, self._searched[self.baseline]))
+        scores, unaided = (100 * c.score.fillna(0).set_axis(c.seed) for c in (calls, self._searched[self.baseline]))
         lift = (scores - unaided).mean()
         return {"status": "tried", "accuracy": scores.mean(), "lift": lift, "cases": len(calls), "reason": ""}
 
-    def _prose(self) -> tuple[list[str], pd.DataFrame, str]:
-        tried = self._ranks
-        shown = tried[["memory", "cases"]].assign(accuracy=tried.accuracy.map(points), lift=tried.lift.map(points))
-        if (check := self.confirmation) is None:
-            return [], shown, ""
-        winner, default = self.ranked[0], self._default
+    def _conclusion(self) -> Iterator[str]:
+        check, winner, default = self.confirmation, self.ranked[0], self._default
+        assert check is not None
         rivals = "the default, and than no memory" if _above(check.lead) else "no memory"
-        findings = {
+        yield {
             "better": f"{winner} is better than {rivals}: its lift is {check.lift} points.",
-            "default": f"The default already works: {default} beats no memory by {check.default_lift} points.",
+            "default": f"The default already works: {default} beats no memory by {check.lift} points.",
             "none": "None helps: no memory that was tried could be shown to beat having none.",
             None: "There is no finding, since the confirmation is invalid.",
-        }
-        words = f"On {counted(check.cases, 'fresh case')}, accuracy with no memory is {points(check.unaided)}%."
-        if check.winner_lift and self.finding != "better" and (winner != default or self.finding == "none"):
-            words += f" The search's winner, {winner}, has a lift of {_told(check.winner_lift)}."
-        if check.default_lift and self.finding != "default" and winner != default:
-            words += f" The default, {default}, has a lift of {_told(check.default_lift)}."
+        }[self.finding]
+        yield f"On {counted(check.cases, 'fresh case')}, accuracy with no memory is {points(check.unaided)}%."
+        lifts = {winner: ("search's winner", check.winner_lift), default: ("default", check.default_lift)}
+        for name, (role, lift) in lifts.items():
+            if lift and self.memories[name] != self.best:
+                yield f"The {role}, {name}, has a lift of {lift}{', so it hurts' if lift.below_zero else ''}."
         if check.lead:
-            words += f" The winner's lead over the default is {check.lead}"
-            words += "." if _above(check.lead) else ", so it wasn't shown to be ahead."
-        remarks = [f"With {name}, {reason}. Mend that, and ask again." for name, reason in self._invalid.items()]
+            unclear = "" if check.lead.above_zero else ", so it wasn't shown to be ahead"
+            yield f"The winner's lead over the default is {check.lead}{unclear}."
+        for name, reason in self._invalid.items():
+            yield hidden(f"With {name}, {reason}. Mend that, and ask again.")
         if self.finding == "none" and (self.results.groupby("seed").reply.nunique(dropna=False) == 1).all():
-            remarks.append("Memories changed no answer: check that the agent reads its memory, and has no cache.")
+            yield "Memories changed no answer: check that the agent reads its memory, and has no cache."
         elif self.finding == "none" and check.lift and (check.lift.high or 0) > self.margin:
-            remarks.append(f"A lift of up to {points(check.lift.high or 0)} isn't ruled out; more cases would tell.")
-        return [findings[self.finding], " ".join([words, *map(hidden, remarks)])], shown, self.code
+            yield f"A lift of up to {points(check.lift.high or 0)} isn't ruled out; more cases would tell."
 
 
 class FormatConfirmation(NamedTuple):
@@ -289,18 +302,19 @@ class FormatSearch(Search):
     def confirmation(self) -> FormatConfirmation | None:
         """None where the default won."""
         new, old = (self._confirmed.get(name, self.confirmed[:0]) for name in (self.winner, DEFAULT))
-        if self.winner == DEFAULT or not (verdict := self._verdict(new)) or not (default := self._verdict(old)):
+        if self.winner == DEFAULT or not (winner := self._judged(new)) or not (default := self._judged(old)):
             return None
-        lead = None if "invalid" in (verdict.verdict, default.verdict) else compare(new, old)
-        return FormatConfirmation(self.winner, *((lead.accuracy, lead.gap) if lead else (None, None)), verdict, default)
+        lead = None if "invalid" in (winner.verdict, default.verdict) else compare(new, old)
+        accuracy, gap = (lead.accuracy, lead.gap) if lead else (None, None)
+        return FormatConfirmation(self.winner, accuracy, gap, worded(winner), worded(default))
 
     @cached_property
-    def finding(self) -> str | None:  # type: ignore[override]
+    def finding(self) -> str | None:
         if not (self.finished and self.ranked):
             return None
         if (check := self.confirmation) and check.better:
             return "better"
-        default = check.default if check else self._verdict(self._searched[DEFAULT])
+        default = check.default if check else self._judged(self._searched[DEFAULT])
         return "default" if default and default.verdict == "reads_labels" else "none"
 
     @property
@@ -314,57 +328,54 @@ class FormatSearch(Search):
         call = self._searched[self.best].query("condition == 'true'").iloc[0]
         return f"[system]\n{call.system}\n\n[user]\n{call.prompt}"
 
-    def _names(self, rows: pd.DataFrame) -> pd.Series:
-        return rows.format
+    @property
+    def code(self) -> str:
+        return "\n\n".join([*pasting.key(self.about), self.prompt]) if self.finding == "better" else ""
 
     def _row(self, name: str) -> dict[str, Any] | None:
         calls = self._searched[name]
-        if (verdict := self._verdict(calls)) is None:
+        if (judged := self._judged(calls)) is None:
             return None
-        if verdict.verdict == "invalid" or verdict.gap is None:
-            return {"status": "invalid", "reason": verdict.finding.partition(": ")[2].rstrip(".")}
+        if judged.flaw and judged.verdict == "invalid":
+            return {"status": "invalid", "reason": judged.flaw.cause}
         accuracy = round(100 * calls.score[calls.condition == "true"].mean(), 9)
-        return dict(zip(self.columns[1:], ("tried", accuracy, *verdict.gap, ""), strict=True))
+        return dict(zip(self.columns[1:], ("tried", accuracy, *(judged.gap or ()), ""), strict=True))
 
-    def _verdict(self, calls: pd.DataFrame) -> Verdict | None:
+    def _judged(self, calls: pd.DataFrame) -> Judgement | None:
         """None while calls are missing, unless the replies were so bad that the run gave up."""
         if calls.empty or (calls.status == "failed").any():
             return None
-        verdict = next((verdict for verdict in verdicts(calls, self.margin) if verdict.role == "headline"), None)
-        gave_up = verdict and verdict.verdict == "invalid" and (calls.status != "ok").any()
-        return verdict if gave_up or _whole(calls) else None
+        every = (judged for series in each_series(calls) for judged in judgements(series, self.margin))
+        headline = next((judged for judged in every if judged.role == "headline"), None)
+        gave_up = headline and headline.verdict == "invalid" and (calls.status != "ok").any()
+        return headline if gave_up or _whole(calls) else None
 
-    def _prose(self) -> tuple[list[str], pd.DataFrame, str]:
-        tried, check = self._ranks, self.confirmation
-        gaps = [f"{points(low)} to {points(high)}" for low, high in tried[["gap_low", "gap_high"]].dropna().values]
-        shown = tried[["format", "seeds"]].assign(accuracy=tried.accuracy.map(points), gap=tried.gap.map(points))
-        shown = shown.assign(**{"95% interval": gaps} if len(gaps) == len(shown) else {})
-        blind = check.verdict.verdict in _BLIND if check else (tried.gap_high < self.margin).all()
-        findings = {
+    def _conclusion(self) -> Iterator[str]:
+        check = self.confirmation
+        blind = check.verdict.verdict in _BLIND if check else (self._ranks.gap_high < self.margin).all()
+        yield {
             "better": f"{self.best} is better.",
             "default": f"The default already works: it reads the labels in {DEFAULT}, and none was better.",
             "none": "It learns from none of these formats, so none was better." if blind else _UNSETTLED,
             None: "No format gave a valid test, so none was better.",
-        }
+        }[self.finding]
         if check and check.gap:
-            words = (
-                f"On {check.gap.seeds} fresh seeds, {check.format} has a gap of {check.verdict.gap}: "
-                f"{check.verdict.verdict}. Its lead over {DEFAULT} is {check.accuracy} in accuracy and "
-                f"{check.gap} in gap."
-            ) + " A better format must clearly raise both, and earn reads_labels." * (not check.better)
+            own = check.verdict
+            yield f"On {check.gap.seeds} fresh seeds, {check.format} has a gap of {own.gap}: {own.verdict}."
+            yield f"Its lead over {DEFAULT} is {check.accuracy} in accuracy and {check.gap} in gap."
         elif check:
-            sides = (check.format, check.verdict), (DEFAULT, check.default)
-            words = " ".join(f"On fresh seeds {name} is {v.verdict}. {v.sentence}" for name, v in sides)
-        if self.finding != "better":
-            return [words, findings[self.finding]] if check else [findings[self.finding]], shown, ""
-        advice = "Write your memory as in this prompt" + ", and begin the model's reply with its last line" * bool(
-            self.template.opening
-        )
-        return [findings["better"], f"{words} {advice}:"], shown, "\n\n".join([*pasting.key(self.about), self.prompt])
+            for name, verdict in ((check.format, check.verdict), (DEFAULT, check.default)):
+                yield f"On fresh seeds {name} is {verdict.verdict}. {verdict.sentence}"
+        if self.finding == "better":
+            begun = ", and begin the model's reply with its last line" if self.template.opening else ""
+            yield f"Write your memory as in this prompt{begun}:"
+        elif check:
+            yield "A better format must clearly raise both accuracy and the gap, and earn reads_labels."
 
 
-def _scores(calls: pd.DataFrame) -> pd.Series:
-    return 100 * calls.score.fillna(0).set_axis(calls.seed)
+def _by_candidate(rows: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    names = [info.about.memory or name for info, name in zip(rows["info"], rows.format, strict=True)]
+    return {str(name): calls for name, calls in rows.groupby(pd.Series(names, rows.index), sort=False)}
 
 
 def _whole(calls: pd.DataFrame) -> bool:
@@ -385,7 +396,3 @@ def _flaw(calls: pd.DataFrame, most: float, may_decline: bool) -> str | None:
 
 def _above(difference: Estimate | None) -> bool:
     return difference is not None and difference.above_zero
-
-
-def _told(lift: Estimate) -> str:
-    return str(lift) + ", so it hurts" * lift.below_zero

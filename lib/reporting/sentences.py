@@ -1,5 +1,6 @@
 """Verdicts in plain words, which say what was tested and no more."""
 
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,15 +8,14 @@ import pandas as pd
 
 from ..analysis import estimator
 from ..analysis.controls import pairs_of_stores
-from ..analysis.measures import chance
+from ..analysis.estimator import Measurement
+from ..analysis.measures import chance, filtered
 from ..analysis.series import Place, Series, each_series
-from ..analysis.trace import change
 from ..analysis.verdicts import DIRECTIONS, Judgement, judgements
 from ..common.designs import FEWEST_SEEDS, MARGIN, check_margin
 from ..plain import counted
 from ..stats import Estimate, points
-
-SOURCES = {"real": "real run", "simulated": "simulated", "imported": "imported from the published study"}
+from .names import SOURCES
 
 _SCOPES = {"supplement": "Supplement, on seeds added later. ", "pooled": "Exploratory, with seeds added later. "}
 _PREDICATES = {
@@ -38,8 +38,8 @@ class Verdict:
     lift: Estimate | None  # true labels minus no memory, where both were run
     study_rule: str | None  # used, partial or unused; at k = 8
     seeds_needed: int | None  # to settle an inconclusive one
-    sentence: str = ""
-    finding: str = ""  # in one short sentence
+    sentence: str
+    finding: str  # the same in short
 
 
 def verdicts(table: pd.DataFrame, margin: float = MARGIN) -> list[Verdict]:
@@ -48,6 +48,7 @@ def verdicts(table: pd.DataFrame, margin: float = MARGIN) -> list[Verdict]:
 
 
 def worded(judgement: Judgement) -> Verdict:
+    flaw = judgement.flaw
     return Verdict(
         setup=dict(judgement.series.identity),
         place=judgement.place,
@@ -59,118 +60,100 @@ def worded(judgement: Judgement) -> Verdict:
         study_rule=judgement.study_rule,
         seeds_needed=judgement.seeds_needed,
         sentence=" ".join(filter(None, _sentences(judgement))),
-        finding=_finding(judgement),
+        finding=f"The test is {flaw.verdict}: {flaw.cause}. {flaw.remedy}" if flaw else f"It {_predicate(judgement)}.",
     )
 
 
-def _finding(judgement: Judgement) -> str:
-    if judgement.flaw:
-        return f"The test is {judgement.verdict}: {judgement.flaw.cause}."
-    return f"It {_predicate(judgement)}."
+def who(identity: Mapping[Any, Any]) -> str:
+    return f"{identity['model']} ({SOURCES[identity['source']]})"
+
+
+def setting(place: Place, trials: Sequence[int]) -> str:
+    if place.block is None:
+        return f"with {counted(place.k or 0, 'past attempt')} in a fixed memory"
+    first, last = min(trials, default=0) + 1, max(trials, default=0) + 1
+    return f"in trial {first} of its own loop" if first == last else f"in trials {first} to {last} of its own loop"
 
 
 def _predicate(judgement: Judgement) -> str:
-    if judgement.verdict == "reads_labels" and judgement.series.filtered:
+    if judgement.verdict == "reads_labels" and filtered(judgement.series.about):
         return "does better with true labels. They act through what is kept, so this doesn't show that it reads them"
     return _PREDICATES[judgement.verdict].format(margin=judgement.margin)
 
 
-def _sentences(judgement: Judgement) -> list[str]:
-    series, gap, flaw = judgement.series, judgement.gap, judgement.flaw
-    opening = f"{_SCOPES.get(judgement.scope, '')}On the task “{series.about.name}”, {_setting(judgement)},"
+def _sentences(judgement: Judgement) -> Iterator[str]:
+    series, measurement, flaw = judgement.series, judgement.measurement, judgement.flaw
+    about, (experiment, k, _), trials = series.about, judgement.place, [row.trial for row in judgement.asked.rows]
+    where = f"on try {max(trials) + 1} at each case" if about.retries and not k else setting(judgement.place, trials)
+    yield f"{_SCOPES.get(judgement.scope, '')}On the task “{about.name}”, {where},"
     if flaw:
-        figure = f"{_figure(judgement)} Draw no conclusion from it." if gap else ""
-        words = [f"{opening} the test of {_who(series)} is {judgement.verdict}: {flaw.cause}."]
-        words += [flaw.example, flaw.remedy, figure]
-        return words if judgement.verdict == "invalid" else [*words, _holds_for(judgement)]
-    predicate = _predicate(judgement)
-    if judgement.verdict == "inconclusive" and gap and gap.high is not None and not judgement.few_memories:
-        predicate += f"; at most {points(max(gap.high, 0))} points"
-    words = [
-        f"{opening} {_who(series)} {predicate}.",
-        _figure(judgement),
-        _lift(judgement),
-        _extent(judgement),
-        _uneven(judgement.scored),
-    ]
-    if judgement.seeds_needed:
-        fresh = ", given enough data for each to have its own" if series.about.independent else ""
-        words.append(f"About {judgement.seeds_needed} seeds should settle it{fresh}.")
-    if judgement.verdict == "negligible":
-        words += _after_a_null(judgement)
-    if judgement.verdict not in (*DIRECTIONS, "memory_unused"):
-        words += [_ignores_memory(judgement), _unseen_prompt(series)]
-    return [*words, _holds_for(judgement)]
+        yield f"the test of {who(series.identity)} is {flaw.verdict}: {flaw.cause}."
+        yield from (flaw.example, flaw.remedy)
+    else:
+        yield f"{who(series.identity)} {_predicate(judgement)}."
+    if measurement is None:
+        return
+    yield from _figures(judgement, measurement)
+    yield from ["Draw no conclusion from it."] if flaw else _caveats(judgement, measurement)
+    if judgement.verdict == "invalid":
+        return
+    if k in about.shared_sizes:
+        yield "Every case had the same history behind it, so this holds for this history only."
+    elif measurement.seeds > about.independent.get(experiment, measurement.seeds):
+        yield f"Its seeds share their data, so this holds for {'this history and ' if k else ''}these cases only."
 
 
-def _who(series: Series) -> str:
-    return f"{series.identity['model']} ({SOURCES[series.identity['source']]})"
-
-
-def _setting(judgement: Judgement) -> str:
-    k, trials = judgement.place.k, [row.trial + 1 for row in judgement.asked.rows]
-    if k:
-        return f"with {counted(k, 'past attempt')} in {'memory' if judgement.series.about.memory else 'a fixed memory'}"
-    if judgement.series.about.retries:
-        return f"on try {max(trials)} at each case"
-    span = f"trial {min(trials)}" if min(trials) == max(trials) else f"trials {min(trials)} to {max(trials)}"
-    return f"in {span} of its own loop"
-
-
-def _figure(judgement: Judgement) -> str:
-    measurement, about = judgement.measurement, judgement.series.about
-    assert measurement is not None
-    gap = measurement.estimate
-    unit = "case" if about.retries or (about.independent and measurement.questions == measurement.seeds) else "seed"
-    size, over = str(gap), counted(measurement.seeds, unit)
+def _figures(judgement: Judgement, measurement: Measurement) -> Iterator[str]:
+    series, gap, lift = judgement.series, measurement.estimate, judgement.lift
+    by_case = series.about.retries or (series.about.independent and measurement.questions == measurement.seeds)
+    size, over = str(gap), counted(measurement.seeds, "case" if by_case else "seed")
     if pairs_of_stores(judgement.asked):
         over = f"{measurement.seeds} pairs of stores"
-    if judgement.few_memories and gap.seeds == 1:
+    elif judgement.few_memories and gap.seeds == 1:
         size, over = points(gap.value), f"{over} that all show one memory, so there is no interval"
     elif judgement.few_memories:
         over += f" that show only {gap.seeds} distinct memories"
-    if judgement.series.graded:
-        return f"True minus flipped accuracy is {size} points over {over}."
-    changes = {name: share.estimate for name, share in estimator.changes(judgement.scored).items() if share}
-    changed = (
-        f"{points(changes['changed'].value)}% of answers change under a flip" if changes else "No pair was repeated"
-    )
-    if "sensitivity" in changes and gap.low is not None:
-        changed += (
-            f", against {points(changes['changed_by_itself'].value)}% between two identical runs: "
-            f"{changes['sensitivity']} points more"
-        )
-    return (
-        f"Its answers move {size} points toward what is shown as rewarded, over {over}. {changed}. This is "
-        "sensitivity, and says nothing about whether the answers are right."
-    )
+    if series.graded:
+        yield f"True minus flipped accuracy is {size} points over {over}."
+    else:
+        yield f"Its answers move {size} points toward what is shown as rewarded, over {over}."
+        changes = {name: share.estimate for name, share in estimator.changes(judgement.scored).items() if share}
+        if "changed" in changes:
+            yield f"A flip changes {points(changes['changed'].value)}% of answers."
+        if "sensitivity" in changes and gap.low is not None:
+            yield f"Between two identical runs {points(changes['changed_by_itself'].value)}% change,"
+            yield f"so the flip adds {changes['sensitivity']} points."
+        yield "This is sensitivity, and says nothing about whether the answers are right."
+    if lift and not judgement.flaw:
+        yield f"Its lift, true labels minus no memory, is {lift} points."
+        if lift.above_zero and not judgement.place.k and (trials := estimator.break_even(series)):
+            yield f"The memory pays off after {counted(trials, 'trial')}."
 
 
-def _lift(judgement: Judgement) -> str:
-    if (lift := judgement.lift) is None:
-        return ""
-    words = f"Its lift, true labels minus no memory, is {lift} points."
-    if judgement.place.k or not lift.above_zero or not (trials := estimator.break_even(judgement.series)):
-        return words
-    return f"{words} The memory pays off after {counted(trials, 'trial')}."
+def _caveats(judgement: Judgement, measurement: Measurement) -> Iterator[str]:
+    """Where the evidence is less than it may seem."""
+    about, verdict, cases = judgement.series.about, judgement.verdict, judgement.scored.cases_by_seed().values()
+    if judgement.few_memories and verdict == "inconclusive":
+        yield f"A memory counts once, however often it is shown, and a negligible effect takes {FEWEST_SEEDS} or more."
+        recent = "pick='recent'" in about.memory
+        yield "Test it online, with learn." if recent else "Give a longer history, or smaller sizes."
+    elif not pairs_of_stores(judgement.asked):
+        yield _ending(judgement, measurement.seeds)
+    if 2 * min(cases) <= max(cases):  # more than a failed call or two
+        yield f"The seeds weigh the same, though they have from {min(cases)} to {max(cases)} cases each."
+    if judgement.seeds_needed:
+        fresh = ", given enough data for each to have its own" if about.independent else ""
+        yield f"About {judgement.seeds_needed} seeds should settle it{fresh}."
+    if verdict == "negligible":
+        yield f"A kind of memory rarer than about 3 in {measurement.estimate.seeds} can be missed."
+        yield judgement.unchecked
+    if verdict in ("negligible", "inconclusive") and abs(measurement.estimate.value) < 3 * judgement.margin:
+        yield _ignores_memory(judgement.scored, judgement.margin)  # a pure reader of labels scores chance there too
 
 
-def _extent(judgement: Judgement) -> str:
-    """Of the evidence, where it is less than it may seem."""
-    series, (experiment, k, _), measurement = judgement.series, judgement.place, judgement.measurement
-    assert measurement is not None
-    if judgement.few_memories and judgement.verdict == "inconclusive":
-        fewest = (
-            f"A negligible effect takes {FEWEST_SEEDS} or more. " if measurement.estimate.seeds < FEWEST_SEEDS else ""
-        )
-        remedy = (
-            "Test it online, with learn."
-            if "pick='recent'" in series.about.memory
-            else "Give a longer history, or smaller sizes."
-        )
-        return f"A memory counts once, however often it is shown. {fewest}{remedy}"
-    if pairs_of_stores(judgement.asked):
-        return ""
+def _ending(judgement: Judgement, seeds: int) -> str:
+    """If the run didn't go as far as its plan."""
+    series, (experiment, k, _) = judgement.series, judgement.place
     if series.info.stop_early and judgement.verdict == "inconclusive":
         return "The run ended before the verdict was settled; with more cases, seeds or budget it goes on from there."
     if series.info.stop_early:
@@ -179,58 +162,21 @@ def _extent(judgement: Judgement) -> str:
     if judgement.scope != "planned" or series.identity["source"] == "imported":
         return ""
     plan = series.info.plans.get((experiment, k))
-    seeds, trials = len(series.info.planned_seeds(experiment, k)), plan.trials if plan and not k else 0
-    if measurement.seeds >= seeds and max(row.trial for row in judgement.scored.rows) + 1 >= trials:
+    planned, trials = len(series.info.planned_seeds(experiment, k)), plan.trials if plan and not k else 0
+    if seeds >= planned and max(row.trial for row in judgement.scored.rows) + 1 >= trials:
         return ""
-    planned = counted(seeds, "seed") + (f" of {counted(trials, 'trial')}" if trials else "")
-    return f"That is short of the planned {planned}: if the run was cut short, run it again."
+    length = f" of {counted(trials, 'trial')}" if trials else ""
+    return f"That is short of the planned {counted(planned, 'seed')}{length}: if the run was cut short, run it again."
 
 
-def _uneven(scored: Series) -> str:
-    cases = scored.cases_by_seed().values()
-    if 2 * min(cases) > max(cases):  # a failed call or two
-        return ""
-    return f"The seeds weigh the same, though they have from {min(cases)} to {max(cases)} cases each."
-
-
-def _after_a_null(judgement: Judgement) -> list[str]:
-    assert judgement.gap is not None
-    moved = change(judgement.scored.pairs()).share or 0
-    what = "The answers didn't move" if moved < judgement.margin else "The answers moved and the score didn't"
-    if judgement.series.graded and moved:
-        what += f" ({points(moved)}% changed)"
-    rare = f"a kind of memory rarer than about 3 in {judgement.gap.seeds} can be missed"
-    return [f"{what}; {rare}.", judgement.unchecked]
-
-
-def _unseen_prompt(series: Series) -> str:
-    if series.info.card.prompt_seen or series.identity["template"] != "own":
-        return ""
-    return "The real prompt wasn't seen, so the labels may never have reached the model: pass prompt= to check."
-
-
-def _holds_for(judgement: Judgement) -> str:
-    about, (experiment, k, _), measurement = judgement.series.about, judgement.place, judgement.measurement
-    assert measurement is not None
-    if k in about.shared_sizes:
-        return "Every case had the same history behind it, so this holds for this history only."
-    if measurement.seeds > about.independent.get(experiment, measurement.seeds):
-        shared = "this history and these cases" if k else "these cases"
-        return f"Its seeds share their data, so this holds for {shared} only."
-    return ""
-
-
-def _ignores_memory(judgement: Judgement) -> str:
-    scored, margin = judgement.scored, judgement.margin
-    right_only = estimator.accuracy(scored, "success_only") if scored.about.choices else None
-    # success_only shows no labels, so a pure reader of labels scores chance there.
-    if right_only is None or judgement.gap is None or abs(judgement.gap.value) >= 3 * margin:
+def _ignores_memory(scored: Series, margin: float) -> str:
+    right_only = estimator.level(scored, "success_only") if scored.about.choices else None
+    if right_only is None:
         return ""
     score, guess = right_only.estimate, 100 * chance(scored.rows[0])
-    clear = score.low is not None and score.low > guess
-    if abs(score.value - guess) >= (margin if clear else 2 * margin):
+    if abs(score.value - guess) >= (margin if (score.low or 0) > guess else 2 * margin):
         return ""
     return (
         f"Even with only right answers in memory (success_only) it scores {score}, about chance ({points(guess)}): "
-        + ("it is hardly using its memory at all." if clear else "there is no sign that it is using its memory at all.")
+        "there is little sign that it is using its memory at all."
     )
