@@ -11,7 +11,7 @@ from helpers import agent, metric, mix
 from tickets import HISTORY, TOPICS, copier, make_cases, reader, same
 
 import lib
-from lib.analysis.differences import Question, Scores, difference, scores_of
+from lib.analysis.differences import Difference, Question, Scores, scores_of
 from lib.analysis.metrics import estimate, gaps, seed_means
 from lib.analysis.series import Place, one_series
 from lib.cli import main
@@ -62,7 +62,7 @@ def test_two_runs_of_one_noisy_agent_seldom_differ(stop_early):
             return (simulated.reader if rng.random() < 0.7 else simulated.copier)(request)
 
         tables = (lib.run(agent(noisy, "sample"), plan, stop_early=stop_early) for _ in range(2))
-        change = difference(*(scores_of(one_series(table))[0] for table in tables)).gap
+        change = Difference(*(scores_of(one_series(table))[0] for table in tables)).gap
         held.append(change.low <= 0 <= change.high)
     assert np.mean(held) >= 0.9
 
@@ -127,7 +127,7 @@ def test_the_interval_allows_for_the_luck_of_both_runs_seeds(new_hand, old_hand)
         asked = [Question(str(i), seed, i, seed, "", luck[seed], None) for i, seed in enumerate(seeds)]
         return Scores({}, Place("fixed", 8, None), True, False, False, asked)
 
-    changes = [difference(run(new_hand), run(old_hand)).accuracy for _ in range(200)]
+    changes = [Difference(run(new_hand), run(old_hand)).accuracy for _ in range(200)]
     assert np.mean([change.low <= 0 <= change.high for change in changes]) >= 0.92
     assert {change.seeds for change in changes} == {40}
 

@@ -41,14 +41,13 @@ class Scores(NamedTuple):
 Pair = tuple[Question, Question]
 
 
-class Difference(NamedTuple):
+class Difference:
     """New minus old."""
 
-    new: Scores
-    old: Scores
-    pairs: list[Pair]
-    gap: Estimate | None
-    accuracy: Estimate | None
+    def __init__(self, new: Scores, old: Scores) -> None:
+        self.new, self.old, self.pairs = new, old, _pairs(new.questions, old.questions)
+        self.gap = _estimate(new, old, self.pairs, lambda question: question.gap, reach=2)
+        self.accuracy = _estimate(new, old, self.pairs, lambda question: question.accuracy)
 
 
 def scores_of(series: Series) -> list[Scores]:
@@ -62,16 +61,10 @@ def scores_of(series: Series) -> list[Scores]:
     ]
 
 
-def difference(new: Scores, old: Scores) -> Difference:
-    pairs = _pairs(new.questions, old.questions)
-    gap = _estimate(new, old, pairs, lambda question: question.gap, reach=2)
-    return Difference(new, old, pairs, gap, _estimate(new, old, pairs, lambda question: question.accuracy))
-
-
 def at_one_place(news: Sequence[Scores], olds: Sequence[Scores]) -> Difference | None:
     """At the first place that both have, and where any cases pair."""
     alike = ((new, old) for new in news for old in olds if (new.place, new.graded) == (old.place, old.graded))
-    return next((both for sides in alike if (both := difference(*sides)).pairs), None)
+    return next((both for sides in alike if (both := Difference(*sides)).pairs), None)
 
 
 def _scores(place: Place, scored: Series, flaw: validity.Flaw | None) -> Scores:

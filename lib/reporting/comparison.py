@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from ..analysis.differences import Difference, Question, Scores, at_one_place, difference, scores_of
+from ..analysis.differences import Difference, Question, Scores, at_one_place, scores_of
 from ..analysis.series import Place, one_series
 from ..errors import BadInput
 from ..plain import counted
@@ -88,7 +88,7 @@ def compare(new: Results, old: Results) -> Comparison:
     They are compared at the new run's headline, or else the first size that both have, or else at their two headlines.
     """
     news, olds = _read("new", new), _read("old", old)
-    both = at_one_place(news, olds) or difference(news[0], olds[0])
+    both = at_one_place(news, olds) or Difference(news[0], olds[0])
     for name, side in (("new", both.new), ("old", both.old)):
         if side.flaw and side.flaw.kind not in _STILL_SCORED:
             raise BadInput(f"The {name} run is invalid, so it can't be compared: {side.flaw.cause}.")

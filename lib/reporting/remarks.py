@@ -124,7 +124,7 @@ def _at_the_answer(judgement: Judgement, moved: float) -> tuple[str, str]:
 
     right = 100 * min(fmean(row.score or 0 for row in scored.under(name)) for name in PAIR)
     if right >= NEARLY_ALL and (not unaided or 100 * fmean(twin.score or 0 for _, twin in unaided) >= right - margin):
-        fault = f"has little to add, since it scores {points(right)}% or more whatever the labels say"
+        fault = f"has little to add, since it scores {points(right)}% whatever the labels say"
         return fault, "the task may be too easy to need memory, so test cases that it gets wrong unaided"
     if moved >= margin or (moved and judgement.verdict == "inconclusive"):
         if (by_itself := trace.change(judgement.probes.repeats).share or 0) >= moved / 2:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from ..analysis import validity
-from ..analysis.differences import difference, scores_of
+from ..analysis.differences import Difference, scores_of
 from ..analysis.series import each_series, one_series
 from ..analysis.verdicts import Judgement, judgements
 from ..common.calls import hashed_attempt
@@ -179,7 +179,7 @@ class MemorySearch(Search):
             return None
         valid = {n: scores_of(one_series(calls))[0] for n, calls in self._confirmed.items() if n not in self._invalid}
         lift, default_lift, lead = (
-            difference(valid[new], valid[old]).accuracy if new != old and {new, old} <= valid.keys() else None
+            Difference(valid[new], valid[old]).accuracy if new != old and {new, old} <= valid.keys() else None
             for new, old in ((winner, none), (default, none), (winner, default))
         )
         unaided = self._confirmed[none].score
