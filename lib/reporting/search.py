@@ -70,14 +70,15 @@ class Search:
         self.searched = results[results.design.str.startswith(self.searching)]
         self.confirmed = results[results.design.str.startswith(self.confirming)]
         self._searched, self._confirmed = _by_candidate(self.searched), _by_candidate(self.confirmed)
-        self.about, (key, *_, size, _) = self.searched["info"].iloc[-1].about, self.columns
+        self.about, (key, _, *figures, size, _) = self.searched["info"].iloc[-1].about, self.columns
         unfinished = {"status": "unfinished", "reason": "some of its calls are missing"}
         rows = [
             {key: name} | ((name in self._searched and self._row(name)) or unfinished)
             for name in dict.fromkeys([*self._searched, *self._lacking])
         ]
         rows += [{key: name, "status": "skipped", "reason": reason} for name, reason in (skipped or {}).items()]
-        self.table = pd.DataFrame(rows, columns=list(self.columns)).astype({size: "Int64", "accuracy": float})
+        kinds = dict.fromkeys(figures, "float") | {size: "Int64"}
+        self.table = pd.DataFrame(rows, columns=list(self.columns)).astype(kinds)
         self.lacking = "unfinished" in set(self.table.status)
         tried = self.table.query("status == 'tried'").drop(columns=["status", "reason"])
         # The default comes first, and so wins a tie.
