@@ -6,7 +6,7 @@ from typing import Any
 class _Explained(Exception):
     def _render_traceback_(self) -> list[str]:
         """A notebook shows the message alone: it says all there is to say."""
-        return [f"{type(self).__name__}: {self}"]
+        return [f"{'Stopped' if isinstance(self, Stopped) else 'BadInput'}: {self}"]
 
 
 class BadInput(_Explained, ValueError):

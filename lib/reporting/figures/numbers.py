@@ -71,7 +71,8 @@ def titles(numbers: pd.DataFrame, table: pd.DataFrame, names: Names) -> dict[str
     for series, own in numbers.groupby("series", sort=False):
         rows = own.reindex(columns=["k", "seeds", "n", "added", "invalid"]).astype(float)
         # A stopped run may have got no further on a seed than its calls with no memory.
-        unaided, rows = rows.seeds[rows.k == 0].max(), rows[(rows.k != 0) | (rows.k == 0).all()]
+        unaided = rows.seeds[rows.k == 0].max()
+        rows = rows[rows.k != 0] if (rows.k != 0).any() else rows
         over = "case" if all(unit(about.get(str(series)), k) == "case" for k in rows.k) else "seed"
         detail = f"{named[str(series)].kind}; {span(rows.seeds)} {over}{'s' * int(rows.seeds.max() != 1)}"
         if rows.added.max() > 0:
