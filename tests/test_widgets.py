@@ -501,6 +501,20 @@ def test_a_hosted_search_on_long_category_names_shows_this_very_search_and_its_c
     assert said(choose(form, rated=0.2), "finding").startswith("Nothing is saved") and len(server.seen) == asked
 
 
+def test_a_function_s_loop_is_whole_though_its_quote_never_is():
+    def agent(note, memory):
+        return next((a.output for a in memory if a.reward and a.output in note), "cat")
+
+    table = {"table": pets("cat", "dog"), "input": "Note", "answer": "Pet", "out": notebook.folder()}
+    choice = notebook.choices("trials", trials=12)
+    online = notebook.Subject(choice, lib.learn, lambda: dict(table, agent=agent, version=1, trials=choice.trials))
+    online.run()
+    online.show(lib.Report)
+    assert choice.describe() == "Nothing is left to run." and "Gap" in said(choice, "Report")
+    assert "calls missing" in said(choose(choice, trials=18), "Report")
+    assert "a subset of what is saved" in said(choose(choice, trials=6), "Report") and "missing" not in said(choice)
+
+
 def test_the_studio_exports_its_selection_and_names_a_model_that_lacks_the_size(tmp_path):
     plan = lib.design("quick", only="fixed", seeds=2, conditions=[*PAIR, "none"])
     table = pd.concat([lib.run("ref:reader", lib.design(plan, sizes=[8, 16])), lib.run("ref:copier", plan)])
