@@ -128,6 +128,13 @@ def run_all(page):
     return page
 
 
+def wait_for_calls(page, server, calls):
+    deadline = time.monotonic() + PATIENCE / 1000
+    while len(server.seen) < calls:
+        assert time.monotonic() < deadline, "Run All never reached the server."
+        page.wait_for_timeout(100)
+
+
 def control(page, label):
     return page.locator(".widget-inline-hbox:visible", has=page.get_by_text(label, exact=True)).first
 
@@ -226,10 +233,7 @@ def test_after_an_interrupted_run_all_the_button_ends_in_results_that_a_saved_no
     kept = {"model": "server:mine", "base_url": f"{server.url}/v1"}
     page = open_notebook(6, ["curves", "gaps(", "show(figures.", ".export("], both=kept)
     menu(page, "Run", "Run All Cells")
-    deadline = time.monotonic() + PATIENCE / 1000
-    while not server.seen:
-        assert time.monotonic() < deadline, "Run All never reached the server."
-        page.wait_for_timeout(100)
+    wait_for_calls(page, server, 1)
     menu(page, "Kernel", "Interrupt Kernel")
     sees(page, "Finished calls are saved")
     finished(page)
@@ -262,6 +266,19 @@ def test_after_an_interrupted_run_all_the_button_ends_in_results_that_a_saved_no
     expect(errors.locator("visible=true")).to_have_count(0)
 
 
+def test_an_interrupt_in_a_plain_cell_says_to_run_all_again_which_goes_on(open_notebook, server):
+    server.script = lambda n, prompt: time.sleep(10) if n == 3 else None
+    kept = {"model": "server:mine", "base_url": f"{server.url}/v1", "concurrency": 1}
+    page = open_notebook(2, ["def extremes", "notebook.shipped", "sweep.", "knobs"], fixed=kept)
+    menu(page, "Run", "Run All Cells")
+    wait_for_calls(page, server, 3)
+    menu(page, "Kernel", "Interrupt Kernel")
+    sees(page, "To go on, run all again.")
+    expect(page.locator(IDLE)).to_be_visible()
+    run_all(page)
+    sees(page, "The gap, in points")
+
+
 def test_replies_are_read_in_plain_words(open_notebook, results):
     lib.run("ref:copier", lib.design("quick", seeds=2, loop_seeds=2), results / "study", readout="sample")
     page = run_all(open_notebook(4, ["figures.", "behaviour", "lib.run", "covers"]))
@@ -286,6 +303,13 @@ def test_the_export_is_the_selection_and_its_report_opens(open_notebook, results
     expect(
         page.frame_locator(".jp-HTMLViewer iframe").get_by_text("The planned headline for ref:reader")
     ).to_be_visible()
+    page.locator(".lm-TabBar-tabLabel", has_text=".ipynb").click()
+    pick(page, "Models", ["ref:reader (simulated)"])
+    downloaded(page, "Export and download")
+    page.get_by_role("link", name="Open the report").click()
+    expect(
+        page.frame_locator(".jp-HTMLViewer:visible iframe").get_by_text("Left out: ref:copier").first
+    ).to_be_visible()
 
 
 def test_a_table_has_one_source_its_own_export_and_no_stale_verdict(open_notebook, tmp_path):
@@ -300,7 +324,8 @@ def test_a_table_has_one_source_its_own_export_and_no_stale_verdict(open_noteboo
     pick(page, "Sheet", "Few")
     sees(page, "fees.xlsx, sheet Few: 80 rows")
     press(page, "Run what is missing")
-    sees(page, "The table is fees.xlsx. A simulated agent never reads the texts")
+    sees(page, "From your saved results")
+    sees(page, "A simulated agent never reads the texts")
     expect(page.locator(".rewardflip", has_text="$5 or $10")).to_have_count(1)
     expect(page.locator("mjx-container")).to_have_count(0)
     (tmp_path / "scan.pdf").write_bytes(b"%PDF-1.7 \0\0")

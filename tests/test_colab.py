@@ -63,9 +63,9 @@ EXPECTED = {
     "02": "your saved results",
     "03": "your saved results",
     "04": "runs, which ship with the project",
-    "05": "Not all of the published replies",
+    "05": "Going on without the published replies",
     "06": "From your saved results",
-    "07": "The table is generated_tickets.csv",
+    "07": "rows of generated_tickets.csv",
     "08": "ref:reader (simulated): the gap is",
     "09": "From your saved results",
 }

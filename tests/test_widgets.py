@@ -23,7 +23,7 @@ import pytest
 import lib
 from benchmarks.loopback import Error, Loopback, Reply
 from lib import notebook
-from lib.notebook import choosing, panels, workspace
+from lib.notebook import choosing, panels, transfer, workspace
 from lib.reporting.figures import Chart
 from lib.reporting.selection import FIGURES
 from lib.storage.published import STUDY_CALLS
@@ -199,6 +199,7 @@ def test_a_result_says_what_is_missing_and_one_seed_is_no_plan():
     press(knobs, "Run what is missing")
     report = lib.Report(opened["sweep"].saved())
     assert (report.verdict, report.gap.seeds) == ("negligible", 8) and "missing" not in said(knobs)
+    assert "Run what is missing" not in buttons(knobs)
 
 
 @pytest.mark.parametrize("number", [2, 3])
@@ -227,6 +228,14 @@ def test_a_plain_loop_spends_nothing_without_a_cap(server):
     assert not server.seen
 
 
+def test_a_stop_in_a_plain_cell_says_how_to_go_on(server):
+    server.script, opened = lambda n, prompt: Error(401), Opened(2)
+    choose(opened["choice"], other="server:mine", base_url=f"{server.url}/v1")
+    with pytest.raises(lib.Stopped) as stop:
+        opened.run_cells("choice.study(task, design", "def flip", "study.asking")
+    assert stop.value._render_traceback_() == [f"{stop.value}\nTo go on, run all again."]
+
+
 @pytest.mark.parametrize(("number", "more", "replies"), [(3, {"trials": 24}, 100), (2, {"seeds": 16}, 21)])
 def test_a_stopped_run_shows_the_command_lines_gap_and_what_it_rests_on(server, number, more, replies):
     knobs, opened = sweep(number, other="server:mine", base_url=f"{server.url}/v1", concurrency=1)
@@ -236,7 +245,8 @@ def test_a_stopped_run_shows_the_command_lines_gap_and_what_it_rests_on(server, 
     rows, whole = opened["sweep"].saved(), lib.load(notebook.folder())
     assert lib.Report(rows).gap == lib.Report(whole).gap and lib.Report(rows).gap.seeds == 8
     words = said(knobs, "accuracy" if number == 2 else "curves")
-    assert "calls missing" in words and "over 8 seeds" in words and (number == 2 or "trials 7 to 12" in words)
+    assert "calls missing" in words and "seeds came after" not in words, "a baseline alone is no seed"
+    assert "over 8 seeds" in words and (number == 2 or "trials 7 to 12" in words)
 
 
 def test_after_a_stop_run_all_sets_up_the_results_and_the_button_fills_them(server, capsys):
@@ -301,6 +311,8 @@ def test_saved_refusals_are_named_and_can_be_asked_again(server, capsys):
     assert (
         "saved replies" in stop and "“Ask again”" in stop and "“Go on if the pilot fails”" in stop and "--" not in stop
     )
+    overrides = [name for name in choosing.OVERRIDES if knobs.parent.controls[name].layout.display != "none"]
+    assert overrides == ["override_pilot"]
     server.script = lambda n, prompt: None
     press(knobs, "Ask again")
     assert set(knobs.subject.saved().status) == {"ok"} and said(knobs) == "Nothing is left to run."
@@ -381,6 +393,16 @@ def test_the_whole_study_goes_from_a_pilot_to_its_own_results_and_export(monkeyp
     assert said(choice, "exported") == "These results aren't exported: press “Export and download”."
 
 
+def test_a_link_to_another_report_is_another_file(monkeypatch, tmp_path):
+    monkeypatch.setattr(transfer, "ROOT", tmp_path)
+    (tmp_path / "figures").mkdir()
+    links = {}
+    for page in ("first", "second"):
+        (tmp_path / "figures" / "report.html").write_text(page)
+        links[page] = re.search('href="(.*?)"', transfer.link(tmp_path / "figures"))[1]
+    assert all(Path(link).read_text() == page for page, link in links.items())
+
+
 def test_a_gpu_brings_qwen_and_the_published_design(monkeypatch):
     monkeypatch.delenv("REWARDFLIP_MODEL")
     monkeypatch.setattr(choosing, "has_gpu", lambda: True)
@@ -410,6 +432,7 @@ def test_a_workbook_gets_a_sheet_chooser_and_there_is_one_source():
     table = Opened(7, "table_form")["form"]
     assert table.value == chosen and "120 rows, 2 of its 3 categories" in table.describe()
     assert "choose one under “Sheet”" in said(choose(table, sheet="Me"))
+    assert "~$pets.xlsx" in said(choose(table, path="~$pets.xlsx"))
     assert "(an example)" in said(choose(table, path=""))
 
 
@@ -421,7 +444,12 @@ def test_the_form_passes_over_a_yes_or_no_column_and_takes_in_new_categories(tmp
     write("cat", "dog", "eel")
     form = choose(Opened(7, "table_form")["form"], path=str(tmp_path / "pets.csv"))
     assert (form.input, form.answer) == ("Note", "Pet")
+    write("cat", "dog", "eel", "fox", "owl")
+    assert len(form.names) == 5 and "200 rows, all 5 categories" in form.describe()
+    choose(form, categories=("cat", "dog"))
     write("cat", "dog", "eel", "owl")
+    assert (len(form.columns["categories"]), len(form.rows)) == (2, 160)
+    choose(form, categories=())
     restart()
     assert Opened(7, "table_form", "table.run")["table"].saved().gold.nunique() == 4
 
@@ -439,7 +467,7 @@ def test_a_tables_result_is_cleared_by_a_refused_upload_and_has_its_own_export(t
     table = opened["form"]
     upload(table, "pets.csv", pets("$5 or $10", "<b>dog</b>").to_csv(index=False).encode())
     opened.run_cells("table.run", "table.show")
-    assert "pets.csv" in said(table, "Report") and "never reads the texts" in said(table, "Report")
+    assert "pets.csv" in said(table, "Report") and "never reads the texts" in said(table)
     assert "<b>dog" not in table.views["Report"].words and "mathjax_ignore" in table.views["Report"].words
     page = plain((opened.run_cells("table.export") and tmp_path / "exports/table/report.html").read_text("utf-8"))
     assert re.search(r"80 rows of pets\.csv, in 2 categories.*Hidden names: \w+ is \$5 or \$10", page, re.DOTALL)
@@ -604,12 +632,12 @@ def test_the_studys_replies_are_fetched_until_they_have_come_whole(monkeypatch, 
     cut = [CUTS[how]]
     with copy_of({f"/gpt-6-sol/{name}": text.encode() for name, text in lines.items()}, cut) as url:
         monkeypatch.setenv("REWARDFLIP_STUDY_URL", url)
-        notebook.results()
-        assert re.search("Not all of the published replies of .*gpt-6-sol", capsys.readouterr().err)
+        assert set(notebook.results().source) == {"simulated"}
+        assert re.search("without the published replies of .*gpt-6-sol", capsys.readouterr().err)
         cut.clear()
         fetched = notebook.results().query("source == 'imported'")
     assert list(fetched.answer) == list(made.answer) and list(fetched.score) == list(made.score)
-    assert "replies of claude-haiku-5-5, qwen3-4b-instruct-2507 came" in capsys.readouterr().err
+    assert "replies of claude-haiku-5-5, qwen3-4b-instruct-2507." in capsys.readouterr().err
     assert len(notebook.results().query("source == 'imported'")) == len(made)
 
 

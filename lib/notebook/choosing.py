@@ -12,7 +12,7 @@ import pandas as pd
 from ..common import designs
 from ..common.designs import DESIGNS, FIXED_ONLY, HEADLINE_SIZE, MAX_SIZE, Design
 from ..conditions import CONDITIONS
-from ..errors import BadInput
+from ..errors import BadInput, Stopped
 from ..models import HOSTED
 from ..plain import dollars
 from ..prompts import FORMATS, Template, template_for
@@ -129,18 +129,21 @@ class Choices(Panel):
     @contextmanager
     def calling(self, quote: Callable[[], Work]) -> Iterator[None]:
         """Every call on these choices is made within this, from a cell or from a button."""
-        with self.speaking():
-            if self.paid and not self.cap > 0 and (work := quote()).calls:
-                raise BadInput(f"{self.model} costs money and no cap is set, so nothing was run: {work}. Set cap=.")
-            yield
+        try:
+            with self.speaking():
+                if self.paid and not self.cap > 0 and (work := quote()).calls:
+                    raise BadInput(f"{self.model} costs money and no cap is set, so nothing was run: {work}. Set cap=.")
+                yield
+        except Stopped as stop:
+            if override := self.controls.get(f"override_{stop.guard}".replace("-", "_")):
+                override.layout.display = None
+            raise
 
     def adjust(self, name: str | None) -> None:
         if name == "other" and (spec := self.other.strip()):
             model = self.controls["model"]
             model.options = list(dict.fromkeys([*model.options, spec]))
             model.value, self.controls["other"].value = spec, ""
-        for control in _ONLY_FOR.keys() & self.controls:
-            self.controls[control].layout.display = None if self.kind in _ONLY_FOR[control] else "none"
         # What the reader has chosen stays. The rest follows the design and the model, and is named.
         plan = DESIGNS[self.value.get("design_name", "quick")]
         before, self._suited = self._suited, _suited(plan, self.experiment, self.kind in HOSTED)
@@ -150,6 +153,10 @@ class Choices(Panel):
         if moved and name == "design_name":
             labels = ", ".join(f"“{self.controls[control].description}”" for control in moved)
             self.notice = f"Changed to suit the {plan.name} design: {labels}."
+        for control in _ONLY_FOR.keys() & self.controls:
+            # An override is out of sight until its check has stopped a run.
+            shown = self.kind in _ONLY_FOR[control] and (control not in OVERRIDES or self.value[control])
+            self.controls[control].layout.display = None if shown else "none"
 
     def describe(self) -> str:
         lines = [super().describe()]
@@ -158,10 +165,6 @@ class Choices(Panel):
         if self.experiment == "both" and not has_gpu():
             lines.append(f"{NO_GPU} As it is, this runs the {self._suited['design_name']} design on {self.model}.")
         return "\n".join(lines)
-
-    def remarks(self) -> list[str]:
-        """What to say under each result."""
-        return []
 
     def _design_controls(self, names: Sequence[str], usual: dict[str, Any]) -> dict[str, Any]:
         format = template_for(Routing().about, preset("FORMAT", None)).name

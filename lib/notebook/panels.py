@@ -17,7 +17,7 @@ from traitlets import TraitError
 
 from ..common.notices import rewording
 from ..common.secrets import hidden
-from ..errors import BadInput, Stopped, brief_interrupt
+from ..errors import BadInput, Stopped
 from .views import WORKING, View, paragraph, show
 from .workspace import folder
 
@@ -25,8 +25,8 @@ RESET = "Reset the choices"
 STOPS = (BadInput, Stopped, KeyboardInterrupt)
 _SETTING = re.compile(r"--set (\w+)=(\S+?)(?=[.,;]?(?:\s|$))")
 _OPTION = re.compile(r"(?<![\w-])(?:--(override [a-z-]+|[a-z-]+)|([a-z_]+)=(?=[.,;]?(?:\s|$)))")
-# JupyterLab reopens a saved widget as "model not found", in an output of this class.
-_NO_ERROR = "<style>.jp-Notebook:has([data-panel]) .jp-OutputArea-output.jupyter-widgets {display:none}</style>"
+# Where a saved widget was, JupyterLab shows bare text: "Loading widget...", and then "model not found".
+_NO_ERROR = "<style>.jp-Notebook:has([data-panel]) [data-mime-type*=widget-view]:not(:has(*)) {display:none}</style>"
 _panels: dict[str, Any] = {}
 
 
@@ -94,10 +94,7 @@ class Panel:
     @classmethod
     def named(cls, name: str) -> Self:
         """The same one every time its cell runs, so that the views below go on following it."""
-        if (shell := get_ipython()) and catch_up not in shell.events.callbacks["post_run_cell"]:
-            shell.events.register("post_run_cell", catch_up)
         panel: Self = _panels[name] if type(_panels.get(name)) is cls else cls(name)
-        _panels[name] = panel
         return panel
 
     def lay_out(self, /, **controls: Any) -> Self:
@@ -113,6 +110,9 @@ class Panel:
         with suppress(OSError, ValueError, TypeError):
             self._set(self._chosen or dict(json.loads(self._file.read_text(encoding="utf-8"))))
         self.button(RESET, self._reset, lambda: self.value != self._usual)
+        _panels[self.kept_as] = self
+        if (shell := get_ipython()) and catch_up not in shell.events.callbacks["post_run_cell"]:
+            shell.events.register("post_run_cell", catch_up)
         return self
 
     def __getattr__(self, name: str) -> Any:
@@ -149,11 +149,10 @@ class Panel:
         try:
             with rewording(self.reworded):
                 yield
-        except (BadInput, Stopped) as error:
-            error.args = (self.reworded(str(error)),)
-            raise
-        except KeyboardInterrupt as interrupt:
-            brief_interrupt(interrupt, str(interrupt) or "Interrupted.")
+        except STOPS as stop:
+            stop.args = (self.reworded(str(stop)) or "Interrupted.",)
+            # What IPython shows if this ends a cell, and with it Run all, before there is any button to press.
+            vars(stop)["_render_traceback_"] = lambda words=stop.args[0]: [f"{words}\nTo go on, run all again."]
             raise
 
     def reworded(self, message: str) -> str:

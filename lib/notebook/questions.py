@@ -14,9 +14,9 @@ from ..common.notices import progress
 from ..reporting import figures
 from ..running.budget import Work
 from ..studies.open_questions import Answer, Question, ask, quote
-from .choosing import REFERENCES, Choices
+from .choosing import Choices
 from .panels import live
-from .subjects import RUN, Subject
+from .subjects import Subject
 from .views import Origin
 from .workspace import SHIPPED_QUESTIONS, SMALL_MODEL, folder
 
@@ -43,25 +43,18 @@ def section(
         return {"question": question, "model": choice.model, **shape, **choice.options}
 
     def draw() -> list[Any]:
-        real, ours = choice.kind != "ref", []
-        if not real and SHIPPED_QUESTIONS.exists():  # an installed package has no data
-            shipped = _once(question, SMALL_MODEL, k=k, out=SHIPPED_QUESTIONS, template="lesson", saved_only=True)
-            ours = [shipped if panel.size == k else Answer(pd.DataFrame(), False, f"It has memories of {k} only.")]
-        own = [asked.saved()] if real else []
-        agents = dict.fromkeys([*([] if real else [choice.model]), *REFERENCES[:2]])
-        simulated = [_once(question, name, design(), k=panel.size) for name in agents]
-        numbers = pd.concat([answer.numbers for answer in (*own, *ours, *simulated)])
+        real = choice.kind != "ref"
+        answers = {"Your run of ": asked.saved()} if real else _ours(question, k, panel.size)
+        answers[""] = _once(question, "ref:reader" if real else choice.model, design(), k=panel.size)
+        numbers = pd.concat([answer.numbers for answer in answers.values()])
         return [
             figures.variants(numbers, x_label, y_label, lines) if len(numbers) else None,
-            *(f"Your run of {answer.sentence}" for answer in own),
-            *(f"Our own run, on 24 seeds, ships with the project. {answer.sentence}" for answer in ours),
-            *(answer.sentence for answer in simulated),
+            *(whose + answer.sentence for whose, answer in answers.items()),
             Origin(f"Memories of {panel.size}. Seeds: {choice.seeds}, of {choice.orders} orders each."),
         ]
 
     # Another section's calls would redraw all six, which takes seconds each, and change none.
     asked = Subject(panel, _ask, arguments, follows_folder=False)
-    panel.button(RUN, asked.press, lambda: choice.kind != "ref")
     asked.run()
     display(panel)
     live(draw, panel)
@@ -77,3 +70,12 @@ def _ask(dry_run: bool = False, saved_only: bool = False, **arguments: Any) -> A
         return work
     with progress(work.calls, arguments["model"]) if work.calls else nullcontext():
         return ask(**arguments)
+
+
+def _ours(question: Question, k: int, size: int) -> dict[str, Answer]:
+    if not SHIPPED_QUESTIONS.exists():  # an installed package has no data
+        return {}
+    answer = Answer(pd.DataFrame(), False, f"It has memories of {k} only.")
+    if size == k:
+        answer = _once(question, SMALL_MODEL, k=k, out=SHIPPED_QUESTIONS, template="lesson", saved_only=True)
+    return {"Our own run, on 24 seeds, ships with the project. ": answer}

@@ -64,7 +64,7 @@ class Subject:
         self._follows_folder, self._runs = follows_folder, 0
         self._known: tuple[object, Found] | None = None
         panel.subject = self
-        panel.button(RUN, self.press)
+        panel.button(RUN, self.press, lambda: self.saved() is None or RUN in self.describe())
         panel.button(ASK_AGAIN, lambda: self.press(ask_again=True), self._unanswered)
         panel.button(REPLAN, lambda: self.press(replan=True), lambda: REPLAN in self.describe())
 
@@ -170,8 +170,7 @@ class Subject:
         if rows is None:
             return None, NOTHING
         calls = f", {plan.name} design; {counted(len(rows), 'call')}" if plan else ""
-        origin = f"From your saved results: {self.choice.model}{calls}."
-        return rows, " ".join([origin, *caveats, *self.choice.remarks()])
+        return rows, " ".join([f"From your saved results: {self.choice.model}{calls}.", *caveats])
 
     def _series(self, rows: pd.DataFrame) -> pd.DataFrame:
         whole = saved(self.arguments()["out"])
@@ -197,7 +196,7 @@ def _judged(rows: pd.DataFrame, series: pd.DataFrame, work: Work) -> Found:
         caveats.append(f"The rest were made under other choices: “{RUN}” takes them over, at no cost.")
     if subset:
         caveats.append("This is a subset of what is saved.")
-    if added := rows.seed[~rows.planned].nunique():
+    if added := rows.seed[~rows.planned & ~rows.k.isin([0]) & (rows.status != "failed")].nunique():
         caveats.append(f"{counted(added, 'seed')} came after the planned ones, as a supplement; or press “{REPLAN}”.")
     if none := _unanswered(rows):
         caveats.append(f"{none:,} of the saved replies gave no answer. If the cause is mended, press “{ASK_AGAIN}”.")

@@ -1,5 +1,6 @@
 """The form for a user's own table."""
 
+import os
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -46,11 +47,12 @@ class TableForm(Choices):
 
     @property
     def file(self) -> Path:
-        return Path(self.path.strip()).expanduser() if self.path.strip() else self.example
+        return Path(os.path.expanduser(self.path.strip())) if self.path.strip() else self.example
 
     @property
     def columns(self) -> dict[str, Any]:
         """How to read the file, as arguments. With no category picked, all count, also those that it gains later."""
+        self._follow_file()
         if self.input is None:
             self._read()
             raise BadInput(f"{self.file.name} has no columns.")
@@ -75,7 +77,7 @@ class TableForm(Choices):
             self._offer("sheet", names, None)
             self.controls["sheet"].layout.display = None if names[1:] else "none"
         if name in (*_NEW_FILE, "sheet", "encoding"):
-            self.rows = pd.DataFrame()
+            self.rows, self._read_at = pd.DataFrame(), self._changed_at()
             with suppress(BadInput):
                 self.rows = self._read()
             for control, guess in zip(("input", "answer"), _guess(self.rows), strict=True):
@@ -89,17 +91,28 @@ class TableForm(Choices):
         used = f"{len(self.categories)} of its {every}" if self.categories else f"all {every}"
         where = " (an example)" * (self.file == self.example) + f", sheet {self.sheet}" * bool(others)
         try:
-            return (
-                f"{self.file.name}{where}: {counted(len(self.rows), 'row')}, {used} categories.\n{super().describe()}"
-            )
+            lines = [
+                f"{self.file.name}{where}: {counted(len(self.rows), 'row')}, {used} categories.",
+                super().describe(),
+            ]
         except BadInput as error:
             return f"{error}{' The workbook has other sheets: choose one under “Sheet”.' * bool(others)}"
-
-    def remarks(self) -> list[str]:
-        return [f"The table is {self.file.name}."] + [GIVEN_CATEGORIES] * (self.kind == "ref")
+        return "\n".join(lines + [GIVEN_CATEGORIES] * (self.kind == "ref"))
 
     def source(self) -> object:
-        return self.value, self.file.exists() and self.file.stat().st_mtime_ns
+        self._follow_file()
+        return self.value, self._read_at
+
+    def _follow_file(self) -> None:
+        """Reads it again if it was edited, and keeps the choices that it still offers."""
+        if self._read_at != self._changed_at():
+            chosen = {name: value for name, value in self.value.items() if value}
+            with self._quietly():
+                self.adjust("path")
+            self._set(chosen)
+
+    def _changed_at(self) -> object:
+        return os.path.exists(self.file) and self.file.stat().st_mtime_ns
 
     def _read(self) -> pd.DataFrame:
         return read_table(self.file, sheet=self.sheet, encoding=self.encoding.strip() or None)

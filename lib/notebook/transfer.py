@@ -1,6 +1,7 @@
 """Files on their way out and in: exports, downloads, and results that go from one machine to the next as a zip."""
 
 import base64
+import hashlib
 import json
 import os
 from importlib import import_module
@@ -40,7 +41,12 @@ def link(out: Path) -> str:
     words = paragraph(f"Figures, tables, captions, methods and report.html are in {spelled(out)}.")
     if on_colab() or not out.is_relative_to(ROOT):
         return words
-    return f'{words}<a href="{quote(os.path.relpath(out / "report.html"))}">Open the report</a>'
+    # JupyterLab never reads a file again while it has a tab for it, so each report gets a name of its own.
+    page = (out / "report.html").read_bytes()
+    copy = folder("reports") / f"{out.name}-{hashlib.sha256(page).hexdigest()[:8]}.html"
+    copy.parent.mkdir(exist_ok=True)
+    copy.write_bytes(page)
+    return f'{words}<a href="{quote(os.path.relpath(copy))}">Open the report</a>'
 
 
 def download(path: Path) -> None:

@@ -72,7 +72,7 @@ def saved(path: str | Path) -> pd.DataFrame:
     return _saved(Path(path), contents(Path(path)))
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=8)
 def _saved(path: Path, _contents: object) -> pd.DataFrame:
     return tabulate(store.read(path))
 
@@ -92,8 +92,7 @@ def results() -> pd.DataFrame:
         table = shipped()
     else:
         say(f"From your saved results in {spelled(folder())}: {counted(len(table), 'call')}.")
-    published = _study_replies()
-    return pd.concat([table, published], ignore_index=True) if len(published) else table
+    return pd.concat([table, *_study_replies()], ignore_index=True)
 
 
 def published_figures(*models: str) -> pd.DataFrame:
@@ -117,19 +116,19 @@ def banking77() -> Path:
     return file
 
 
-def _study_replies() -> pd.DataFrame:
-    out, base = folder("published"), os.environ.get("REWARDFLIP_STUDY_URL", STUDY_URL)
-    problems = {}
+def _study_replies() -> list[pd.DataFrame]:
+    """Those of each model whose replies have all come, now or earlier."""
+    base, whole, problems = os.environ.get("REWARDFLIP_STUDY_URL", STUDY_URL), [], {}
     for model, names in STUDY_FILES.items():
-        if (whole := out / f"{model}.whole").exists():
-            continue
+        out = folder("published") / model
         try:
-            found = len(import_replies(*(f"{base}/{model}/{name}" for name in names), out=out, timeout=5))
-            if found < STUDY_CALLS[model]:
-                raise BadInput(f"Only {found:,} of the {STUDY_CALLS[model]:,} replies of {model} came.")
-            whole.touch()
+            if len(saved(out)) < STUDY_CALLS[model]:
+                import_replies(*(f"{base}/{model}/{name}" for name in names), out=out, timeout=5)
+            if len(saved(out)) < STUDY_CALLS[model]:
+                raise BadInput(f"Only {len(saved(out)):,} of {STUDY_CALLS[model]:,} came. Run again for the rest.")
+            whole.append(saved(out))
         except BadInput as error:
             problems[model] = str(error)
     if problems:
-        say(f"Not all of the published replies of {', '.join(problems)} came. {next(iter(problems.values()))}")
-    return saved(out)
+        say(f"Going on without the published replies of {', '.join(problems)}. {next(iter(problems.values()))}")
+    return whole
