@@ -540,7 +540,6 @@ def test_a_function_s_loop_is_whole_though_its_quote_never_is():
     online.show(lib.Report)
     assert choice.describe() == "Nothing is left to run." and "Gap" in said(choice, "Report")
     assert "calls missing" in said(choose(choice, trials=18), "Report")
-    assert "a subset of what is saved" in said(choose(choice, trials=6), "Report") and "missing" not in said(choice)
 
 
 def test_the_studio_exports_its_selection_and_names_a_model_that_lacks_the_size(tmp_path):

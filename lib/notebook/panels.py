@@ -26,7 +26,7 @@ STOPS = (BadInput, Stopped, KeyboardInterrupt)
 _SETTING = re.compile(r"--set (\w+)=(\S+?)(?=[.,;]?(?:\s|$))")
 _OPTION = re.compile(r"(?<![\w-])(?:--(override [a-z-]+|[a-z-]+)|([a-z_]+)=(?=[.,;]?(?:\s|$)))")
 # Where a saved widget was, JupyterLab shows bare text: "Loading widget...", and then "model not found".
-_NO_ERROR = "<style>.jp-Notebook:has([data-panel]) [data-mime-type*=widget-view]:not(:has(*)) {display:none}</style>"
+_HIDE = "<style>.jp-Notebook:has([data-panel]) .lm-Panel.jp-OutputArea-output:not(:has(*)) {display:none}</style>"
 _panels: dict[str, Any] = {}
 
 
@@ -255,7 +255,7 @@ class Panel:
         ]
         buttons = [f"  [{button.description}]" for button in self.button_row.children]
         still = escape(hidden("\n".join(["Widgets, when the notebook runs:", *lines, *buttons])))
-        return {"text/html": f'{_NO_ERROR}<pre data-panel="{escape(self.kept_as)}">{still}</pre>'}
+        return {"text/html": f'{_HIDE}<pre data-panel="{escape(self.kept_as)}">{still}</pre>'}
 
     def _ipython_display_(self) -> None:
         self.log.clear_output()

@@ -47,7 +47,7 @@ class TableForm(Choices):
 
     @property
     def file(self) -> Path:
-        return Path(os.path.expanduser(self.path.strip())) if self.path.strip() else self.example
+        return Path(os.path.expanduser(self.path.strip())).absolute() if self.path.strip() else self.example
 
     @property
     def columns(self) -> dict[str, Any]:
