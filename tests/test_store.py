@@ -169,3 +169,14 @@ def test_loading_and_reporting_leave_garbage_collection_as_it_was(tmp_path, coll
         assert gc.isenabled() == collecting
     finally:
         gc.enable()
+
+
+def test_a_shorter_loop_is_read_from_a_longer_one_that_has_controls(tmp_path):
+    def agent(order, memory):
+        return next((attempt.output for attempt in memory), "Fig")
+
+    def study(trials):
+        return lib.Study(agent, design=lib.design("quick", only="loop", trials=trials), out=tmp_path, version=1)
+
+    longer = study(12).run()
+    assert list(study(6).saved().reply) == list(longer.reply[longer.trial < 6])

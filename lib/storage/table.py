@@ -109,7 +109,7 @@ def rows_of(info: Info, calls: Collection[Call]) -> Iterator[Row]:
         "format": next((later.format for later in reversed(info.headers) if later.format), None),
     }
     planned = {size: set(info.planned_seeds(*size)) for size in info.plans}
-    blocks = _blocks(info, {call.slot for call in calls if call.slot.k is None})
+    blocks = dict(enumerate(_blocks(info, {call.slot for call in calls if call.slot.k is None})))
     for call in sorted(calls, key=_order):
         slot, reply = call.slot, call.reply
         yield Row(
@@ -118,7 +118,7 @@ def rows_of(info: Info, calls: Collection[Call]) -> Iterator[Row]:
             **{name: getattr(call, name) for name in _OF_CALL},
             **{name: getattr(reply, name) for name in _OF_REPLY},
             planned=slot.seed in planned.get((slot.experiment, slot.k), (slot.seed,)),
-            block=blocks[slot.trial] if slot.k is None else None,
+            block=blocks.get(slot.trial) if slot.k is None else None,  # a longer loop's controls have none
             reply=None if reply.output is None else text(reply.output),
             second_reply=reply.second,
             answer=None if reply.answer is None else text(reply.answer),
