@@ -22,19 +22,19 @@ from ..studies.flip import SHAPE, flip_test, table_study
 from ..studies.learn import learn
 from ..studies.memories import find_memory
 from ..studies.search import find_format
-from ..studies.study import Study
+from ..studies.study import Study, take
 
 _LOG_ONLY = ("rewards", "reward_range", "lower_is_better")
 _TABLE_ONLY = ("categories", "hide_names", "success_rate", "design", "only", "loop_seeds", "trials", "template")
 
 
 def run(**options: Any) -> None:
-    plan = design(options.pop("design", "balanced"), **_take(options, *SHAPE))
+    plan = design(options.pop("design", "balanced"), **take(options, *SHAPE))
     _carry_out(partial(Study, design=plan), **options)
 
 
 def flip(file: str, input: str, **options: Any) -> None:
-    columns = _take(options, "answer", "output", "reward")
+    columns = take(options, "answer", "output", "reward")
     if list(columns) not in (["answer"], ["output", "reward"]):
         raise BadInput("Give --answer for a labelled table, or both --output and --reward for a log.")
     job, unfit = ("a labelled table", _LOG_ONLY) if "answer" in columns else ("a log", _TABLE_ONLY)
@@ -43,19 +43,19 @@ def flip(file: str, input: str, **options: Any) -> None:
     if "answer" in columns:
         _carry_out(partial(table_study, file, input, **columns), **options)
         return
-    log = read_log(file, input, **columns, **_take(options, "rewards", "sheet", "encoding"))
+    log = read_log(file, input, **columns, **take(options, "rewards", "sheet", "encoding"))
     memory, template = _memory(options), options.pop("format", None)
     _show(flip_test(options.pop("model"), history=log, memory=memory, template=template, **options), options["out"])
 
 
 def learn_online(model: str, **options: Any) -> None:
-    memory = Memory(**_take(options, "keep", "pick", "size", "embed", "format"))
-    feedback = Feedback(**_take(options, "rated", "wrong"))
+    memory = Memory(**take(options, "keep", "pick", "size", "embed", "format"))
+    feedback = Feedback(**take(options, "rated", "wrong"))
     _show(learn(model, memory=memory, feedback=feedback, **options), options["out"])
 
 
 def memories(model: str, **options: Any) -> None:
-    feedback = Feedback(**_take(options, "rated", "wrong"))
+    feedback = Feedback(**take(options, "rated", "wrong"))
     search = find_memory(model, feedback=feedback, **options)
     print(search)
     if "dry_run" not in options:
@@ -98,7 +98,7 @@ def _checked(result: Any, as_json: bool, faults: Sequence[str]) -> int:
 def _carry_out(
     build: Callable[..., Study], format: str | None = None, template: str = "", dry_run: bool = False, **options: Any
 ) -> None:
-    how, memory = _take(options, "pilot_only", "ask_again"), _memory(options)
+    how, memory = take(options, "pilot_only", "ask_again"), _memory(options)
     study = build(template=format, memory=memory, **options)
     if template:
         usual = template_for(study.task.about, format)
@@ -113,10 +113,5 @@ def _show(outcome: object, out: str) -> None:
 
 
 def _memory(options: dict[str, Any]) -> Memory | None:
-    chosen = _take(options, "keep", "pick", "size", "embed")
+    chosen = take(options, "keep", "pick", "size", "embed")
     return Memory(**chosen) if chosen else None
-
-
-def _take(options: dict[str, Any], *names: str) -> dict[str, Any]:
-    """Removes those of these options that were given, and returns them."""
-    return {name: options.pop(name) for name in names if name in options}

@@ -8,7 +8,7 @@ from typing import Any
 from ..plain import text
 from ..task import Case, Entry
 
-_BETWEEN_NUMBERS = re.compile(r"(\d)\s+(?=\d)")
+_BETWEEN_NUMBERS = re.compile(r" (?<=\d )(?=\d)")  # the space first, since that is quick to search for
 
 
 def folded(value: Any) -> str:
@@ -25,8 +25,8 @@ def without_repeats(memory: list[Entry], case: Case) -> list[Entry]:
 @lru_cache(maxsize=65_536)
 def _folded(written: str) -> str:
     words = unicodedata.normalize("NFKC", written).casefold()
-    bare = _punctuation().sub(" ", words)
-    return "".join(_BETWEEN_NUMBERS.sub(r"\1_", bare).split()) or words
+    bare = " ".join(_punctuation().sub(" ", words).split())
+    return _BETWEEN_NUMBERS.sub("_", bare).replace(" ", "") or words
 
 
 @cache

@@ -27,18 +27,24 @@ def same(case: Case, output: Any) -> float:
     return float(output == case.answer)
 
 
-class _Cases(Task):
-    """Deals cases to the seeds, each its own for as long as they last."""
+def noted(about: About, *notes: str) -> About:
+    return replace(about, notes=(*about.notes, *notes))
 
-    def __init__(self, cases: Sequence[Case], grader: Grader | None, seeds: Sequence[int], hand: int) -> None:
-        self._grader, self._cases = grader, dict[int, list[Case]]()
-        deck: list[Case] = []
-        dealt = 0
-        for seed in seeds:
-            while len(deck) - dealt < hand:  # shuffled anew each time round
-                deck, dealt = deck[dealt:], 0
-                deck += Random(f"cases-{seed}-{len(deck)}").sample(cases, len(cases))
-            self._cases[seed], dealt = deck[dealt : dealt + hand], dealt + hand
+
+def _hands(cases: Sequence[Case], seeds: Sequence[int], n: int) -> dict[int, list[Case]]:
+    """n cases for each seed, its own for as long as they last."""
+    hands, deck, dealt = {}, list[Case](), 0
+    for seed in seeds:
+        while len(deck) - dealt < n:  # shuffled anew each time round
+            deck, dealt = deck[dealt:], 0
+            deck += Random(f"cases-{seed}-{len(deck)}").sample(cases, len(cases))
+        hands[seed], dealt = deck[dealt : dealt + n], dealt + n
+    return hands
+
+
+class _Cases(Task):
+    _cases: dict[int, list[Case]]  # by seed
+    _grader: Grader | None
 
     def questions(self, seed: int, n: int) -> list[Case]:
         return self._cases[seed][:n]
@@ -78,10 +84,11 @@ class OwnLoop(_Cases):
     ) -> None:
         hand = 1 if about.retries else design.trials
         streams = streams or hand > MAX_SIZE
-        super().__init__(cases, grader, () if streams else design.loop_seeds, hand)
-        for seed in design.loop_seeds if streams else ():
-            self._cases |= _Cases(cases, grader, [seed], hand)._cases
-        self._repeats = retry or about.retries
+        self._grader, self._repeats = grader, retry or about.retries
+        if streams:
+            self._cases = {seed: _hands(cases, [seed], hand)[seed] for seed in design.loop_seeds}
+        else:
+            self._cases = _hands(cases, design.loop_seeds, hand)
         dealt_by = [about.scale, 0 if streams else design.trials, about.retries, retry]
         fingerprint = digest([list(map(hashed_case, cases)), dealt_by], 12)
         self.about = replace(about, fingerprint=fingerprint, independent={"loop": self._independent({})})
@@ -109,13 +116,11 @@ class OwnHistory(_Cases):
         design: Design,
         draw: str,
     ) -> None:
-        super().__init__(cases, grader, design.seeds, design.orders)
+        self._grader, self._cases = grader, _hands(cases, design.seeds, design.orders)
         self._history, self._draw, self._shared = list(history), draw, about.shared_sizes
         self._spelling, self._dealer, self._dealt = Spelling(history), cache(self._new_dealer), cache(self._deal)
         size = min(design.sizes, key=lambda k: (not k, abs(k - HEADLINE_SIZE)))
-        pasts = (
-            {} if size in self._shared else {seed: self.pasts(seed, size, asked) for seed, asked in self._cases.items()}
-        )
+        pasts = {seed: self.pasts(seed, size, asked) for seed, asked in self._cases.items() if size not in self._shared}
         written = {str(entry.original.reward) for entry in history if entry.original}
         data = [list(map(hashed_case, cases)), MemoryHash().extend(history), sorted(written)]
         self.about = replace(

@@ -6,16 +6,17 @@ from dataclasses import replace
 from itertools import cycle, islice, product
 from pathlib import Path
 from random import Random
-from typing import Any
 
 import pandas as pd
 
 from ..common.designs import HEADLINE_SIZE, Design
 from ..common.likeness import folded, without_repeats
 from ..common.notices import say
+from ..common.rows import no_collections
 from ..errors import BadInput
 from ..plain import counted, digest
 from ..task import About, Case, Entry, Task
+from .cases import noted
 from .categories import category_notes, tidy_categories
 from .files import read_table
 
@@ -25,11 +26,7 @@ READING = ("categories", "hide_names", "sheet", "encoding")  # the options of `r
 CATEGORIES_A_SEED = 4  # as the study has regions; a memory spread over all categories would teach nothing
 
 
-def reading_options(options: dict[str, Any]) -> dict[str, Any]:
-    """Takes those of `read_cases` out of the options."""
-    return {name: options.pop(name) for name in READING if name in options}
-
-
+@no_collections()
 def read_cases(
     source: str | Path | pd.DataFrame,
     input: str | None = None,
@@ -69,7 +66,10 @@ def read_cases(
     cases = [Case(words, name, group=name) for words, name in sorted(map(min, agreed))]
     origin = "a DataFrame" if isinstance(source, pd.DataFrame) else Path(source).name
     names = sorted({case.answer for case in cases})
-    notes = [f"Used {len(cases):,} of the {counted(len(table), 'row')} of {origin}, in {_listed(names, 'categories')}."]
+    listed = ", ".join(names[:MOST_LISTED]) + " and others" * (len(names) > MOST_LISTED)
+    notes = [
+        f"Used {len(cases):,} of the {counted(len(table), 'row')} of {origin}, in {len(names)} categories: {listed}."
+    ]
     for note in (*table.attrs["notes"], *category_notes(list(table[answer]))):
         notes.append(note)
         say(note)  # before any call is paid for
@@ -93,6 +93,14 @@ def attempts(cases: Sequence[Case], choices: Sequence[str], success_rate: float,
     return [Entry(case, case.answer if i in right else wrong[i], int(i in right)) for i, case in enumerate(cases)]
 
 
+def by_category(cases: list[Case], rng: Random, fewest: int) -> dict[str, list[Case]]:
+    """Shuffled, and without the categories that have too few rows."""
+    rows = defaultdict(list)
+    for case in rng.sample(cases, len(cases)):
+        rows[case.answer].append(case)
+    return {name: kept for name, kept in rows.items() if len(kept) >= fewest}
+
+
 def _with_hidden_names(cases: Sequence[Case]) -> tuple[list[Case], str]:
     """Nonsense words for category names, so that only the memory can tell which is which; and the key to them."""
     nonsense = ["".join(letters).title() for letters in product("bdfgkmnprstvz", "aeiou", "klmrv", ("ek", "ox", "up"))]
@@ -100,10 +108,6 @@ def _with_hidden_names(cases: Sequence[Case]) -> tuple[list[Case], str]:
     code = dict(zip(names, Random("names").sample(nonsense, len(names)), strict=True))
     key = "; ".join(f"{hidden} is {name}" for name, hidden in code.items())
     return [Case(case.input, code[case.answer], group=case.group) for case in cases], f"Hidden names: {key}."
-
-
-def _listed(names: Sequence[str], noun: str) -> str:
-    return f"{len(names)} {noun}: {', '.join(names[:MOST_LISTED])}{' and others' if len(names) > MOST_LISTED else ''}"
 
 
 class _Decks:
@@ -126,14 +130,12 @@ class _Decks:
 class Labelled(Task):
     """Each seed takes a few categories: some of their rows to test, and others to make past attempts from."""
 
+    @no_collections()
     def __init__(self, about: About, cases: list[Case], design: Design, success_rate: float) -> None:
-        attempts([], (), success_rate, Random())
-        rows: dict[str, list[Case]] = defaultdict(list)
-        for case in Random("rows").sample(cases, len(cases)):
-            rows[case.answer].append(case)
+        attempts([], (), success_rate, Random())  # which checks the rate
         # Rows are dealt for the headline's size alone, so that running another changes nothing at that one.
         self.success_rate, size = success_rate, HEADLINE_SIZE
-        rows = {name: kept for name, kept in rows.items() if len(kept) > 1}
+        rows = by_category(cases, Random("rows"), fewest=2)
         if len(rows) < 2:
             raise BadInput("At least two categories need two or more different texts: one to remember, one to test.")
         # A row is for testing or for memory, in every seed.
@@ -145,11 +147,11 @@ class Labelled(Task):
         self._fixed, fixed = _deal(design.seeds, [(tests, design.orders), (pasts, size)])
         self._loops, loops = _deal(design.loop_seeds, [(_Decks(rows), design.trials)])
         dealt_by = [[(case.input, case.answer) for case in cases], design.orders, size, design.trials, success_rate]
-        made = (f"Fixed memories were made from held-apart rows, {success_rate:.0%} of them right.",) * bool(
-            design.seeds
-        )
-        independent = {"fixed": fixed, "loop": loops}
-        self.about = replace(about, fingerprint=digest(dealt_by, 12), independent=independent, notes=about.notes + made)
+        self.about = replace(about, fingerprint=digest(dealt_by, 12), independent={"fixed": fixed, "loop": loops})
+        if design.seeds:
+            self.about = noted(
+                self.about, f"Fixed memories were made from held-apart rows, {success_rate:.0%} of them right."
+            )
 
     def questions(self, seed: int, n: int) -> list[Case]:
         return self._fixed[seed][0][:n]

@@ -9,6 +9,7 @@ from ..common.designs import BLOCK, DESIGNS, FEWEST_SEEDS, HEADLINE_SIZE, MAX_SI
 from ..conditions import NO_MEMORY, PAIR, REPEAT, OwnCondition
 from ..errors import BadInput
 from ..plain import whole
+from ..task import MOST_ORDERS
 
 # The flip itself, and two other ways to design a memory.
 _CONDITIONS = (*PAIR, "none", "success_filtered")
@@ -33,6 +34,7 @@ class Shape(NamedTuple):
     orders: int | None
     trials: int | None
     stop_early: bool
+    retry: bool = False  # a memory may hold attempts at the very case
 
 
 def memory_sizes(sizes: Sizes, given: int, usable: int) -> tuple[list[int], list[int]]:
@@ -46,48 +48,43 @@ def memory_sizes(sizes: Sizes, given: int, usable: int) -> tuple[list[int], list
     return every, sorted(shared)
 
 
-def history_design(
-    cases: int, history: int, sizes: list[int], shared: list[int], shape: Shape, *, retry: bool
-) -> Design:
+def history_design(cases: int, history: int, sizes: list[int], shared: list[int], shape: Shape) -> Design:
     """Where all seeds have one history, or every case is tested, a seed is a single case."""
     plan = replace(designs.design(FLIP, only="fixed"), sizes=tuple(sorted({0, *sizes})))
     if shape.stop_early:
         return designs.design(designs.stopping_early(plan), seeds=_one_a_case(cases, shape))
     if shape.seeds == "all" or (set(sizes) <= {0, *shared} and shape.orders is None):
         return designs.design(plan, seeds=_one_a_case(cases, shape), orders=1)
+    asked = None if shape.orders is None else whole("orders", shape.orders, 1, MOST_ORDERS)
     memories = history // min(HEADLINE_SIZE, history)
-    usual = min(len(FLIP.seeds), max(cases // (shape.orders or 1), 1))
+    usual = min(len(FLIP.seeds), max(cases // (asked or 1), 1))
     if memories >= FEWEST_SEEDS:  # else seeds must share history, and the verdict says so
         usual = min(usual, memories)
     # Never from `seeds`: more of them must keep the earlier ones as they were, to count as a supplement.
-    orders = min(shape.orders or min(-(-USUAL_CASES // usual), cases // usual), cases)
-    plan = designs.design(
-        plan, seeds=_seeds(shape, usual), orders=shape.orders and whole("orders", shape.orders, 1, 1000)
-    )
-    if len(plan.seeds) > (most := max(cases // orders, memories)) and not retry:
+    orders = min(asked or min(-(-USUAL_CASES // usual), cases // usual), cases)
+    seeds = _seeds(shape, usual)
+    if seeds > (most := max(cases // orders, memories)) and not shape.retry:
         raise BadInput(
-            f"{len(plan.seeds)} seeds would share both their cases and their history, and count the same evidence "
+            f"{seeds} seeds would share both their cases and their history, and count the same evidence "
             f"again. These data allow {most} with orders={orders}. Give more data, or retry=True to retry cases."
         )
-    return designs.design(plan, orders=orders)
+    return designs.design(plan, seeds=seeds, orders=orders)
 
 
-def loop_design(cases: int, shape: Shape, *, retry: bool) -> Design:
-    fewest, trials = 12, shape.trials  # with six trials in the last block, fewer seeds could never show `negligible`
-    if trials is None:
-        trials = min(max(cases // fewest // BLOCK, 2) * BLOCK, FLIP.trials)
-        trials = trials if retry else min(trials, cases)
+def loop_design(cases: int, attempts: int | None, shape: Shape) -> Design:
+    """With so many `attempts` at each case, a loop for each."""
+    fewest = 12  # with six trials in the last block, fewer seeds could never show `negligible`
+    if attempts is not None:
+        trials, seeds = whole("attempts_per_case", attempts, 2, MAX_SIZE), _one_a_case(cases, shape)
+    else:
+        trials = min(max(cases // fewest // BLOCK, 2) * BLOCK, FLIP.trials, FLIP.trials if shape.retry else cases)
+        trials = trials if shape.trials is None else whole("trials", shape.trials, 1, designs.MAX_TRIALS)
+        if trials < 2:
+            raise BadInput("A loop needs at least two trials: give more cases, or retry=True to repeat one.")
+        usual = EARLY_LOOPS if shape.stop_early else min(max(cases // trials, fewest), len(FLIP.loop_seeds))
+        seeds = -(-cases // trials) if shape.seeds == "all" else _seeds(shape, usual)
     plan = designs.design(FLIP, only="loop", trials=trials)
-    if trials < 2:
-        raise BadInput("A loop needs at least two trials: give more cases, or retry=True to repeat one.")
-    usual = EARLY_LOOPS if shape.stop_early else min(max(cases // trials, fewest), len(FLIP.loop_seeds))
-    return _loops(plan, -(-cases // trials) if shape.seeds == "all" else _seeds(shape, usual), shape)
-
-
-def retries_design(cases: int, attempts: int, shape: Shape) -> Design:
-    """A loop for each case."""
-    plan = designs.design(FLIP, only="loop", trials=whole("attempts_per_case", attempts, 2, MAX_SIZE))
-    return _loops(plan, _one_a_case(cases, shape), shape)
+    return designs.design(designs.stopping_early(plan) if shape.stop_early else plan, loop_seeds=seeds)
 
 
 def with_conditions(plan: Design, conditions: Iterable[str | OwnCondition] | None, graded: bool) -> Design:
@@ -111,12 +108,5 @@ def _seeds(shape: Shape, usual: int, most: int = designs.MAX_SEEDS) -> int:
 
 def _one_a_case(cases: int, shape: Shape) -> int:
     most = min(cases, designs.MAX_SEEDS)
-    return (
-        most
-        if shape.seeds == "all"
-        else _seeds(shape, min(cases, MOST_EARLY_SEEDS if shape.stop_early else USUAL_CASES), most)
-    )
-
-
-def _loops(plan: Design, seeds: int, shape: Shape) -> Design:
-    return designs.design(designs.stopping_early(plan) if shape.stop_early else plan, loop_seeds=seeds)
+    usual = min(cases, MOST_EARLY_SEEDS if shape.stop_early else USUAL_CASES)
+    return most if shape.seeds == "all" else _seeds(shape, usual, most)

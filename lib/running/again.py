@@ -4,7 +4,8 @@ from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ..analysis.controls import AGAIN
+from ..analysis.controls import AGAIN, Probes
+from ..analysis.series import each_series, tested
 from ..common.calls import CONTROL, Reply, Request
 from ..common.notices import say
 from ..common.secrets import hidden
@@ -14,7 +15,6 @@ from ..memory import terms
 from ..plain import dollars, plain, text
 from .asker import Asked
 from .budget import Work
-from .guards import Guards
 from .runner import Runner
 
 REPEATED = 8  # saved calls that are asked again
@@ -28,44 +28,36 @@ def to_replay(runner: Runner, saved: Sequence[Asked], lacking: Sequence[Request]
     return [asked.id for asked in saved if asked.request.owner in unfinished]
 
 
-def chosen(runner: Runner, saved: Sequence[Asked], finished: bool) -> list[Asked]:
+def chosen(runner: Runner, saved: Sequence[Asked]) -> list[Asked]:
     """A few questions under both labels: a reader of labels can't give what a blind agent gave to both."""
     both: dict[tuple[object, ...], list[Asked]] = {}
     for asked in saved:
         question = asked.question
         if question.condition in PAIR:
             both.setdefault((question.k, question.seed, question.trial), []).append(asked)
-    pairs, replies, loops = list(both.values()), runner.record.replies, all(k is None for k, _, _ in both)
-    if runner.model.keeps_state and pairs:  # as few stores as can be, asked in their first order
-        from_start = _writes(runner) or (finished and not loops)
-        owner = pairs[0 if from_start else -1][0].request.owner
-        pairs = [pair for pair in pairs if pair[0].request.owner == owner]
-        if from_start or not loops:
-            return [
-                asked for pair in (pairs[: REPEATED // 2] if from_start else pairs[-REPEATED // 2 :]) for asked in pair
-            ]
-    if loops:  # whose two memories differ, and in the end a copier gives what a reader does
-        telling = sorted(
-            (asked for pair in pairs for asked in pair), key=lambda asked: not _after_a_failure(runner, asked)
-        )
-        return sorted(telling[:REPEATED], key=lambda asked: asked.question.trial)
-    pairs.sort(key=lambda pair: -len({_said(replies[asked.id]) for asked in pair}))  # those that the flip changed
-    return [asked for pair in pairs[: REPEATED // 2] for asked in pair]
+    pairs, loop = list(both.values()), all(k is None for k, _, _ in both)
+    if runner.model.keeps_state:  # as few stores as can be
+        pairs = [pair for pair in pairs if pair[0].request.owner == pairs[0][0].request.owner]
+    if loop:  # whose two memories differ, so that each call stands alone
+        pairs = [[asked] for pair in pairs for asked in pair]
+    if not runner.model.keeps_state or (loop and not _writes(runner)):  # else the store is asked as it was at first
+        pairs.sort(key=lambda pair: _telling(runner, pair), reverse=True)
+    return sorted([asked for pair in pairs for asked in pair][:REPEATED], key=lambda asked: asked.question.trial)
 
 
 def quote(runner: Runner, again: Sequence[Asked]) -> Work:
     requests = [asked.request for asked in again]
-    return replace(runner.priced([], requests + requests[-1:] * CHANGED * STEADY), at_most=bool(again))
+    return replace(runner.priced(requests + requests[-1:] * CHANGED * STEADY), at_most=bool(again))
 
 
-def check(runner: Runner, again: Sequence[Asked], guards: Guards, lucky_stores: bool) -> None:
-    record, budget, needed = runner.record, runner.allowance.budget, runner.priced([], [a.request for a in again]).most
-    if not budget.fits(needed):
+def check(runner: Runner, again: Sequence[Asked]) -> None:
+    record, needed = runner.record, runner.priced([asked.request for asked in again]).most
+    if not runner.budget.fits(needed):
         raise Stopped(
             f"A rerun first checks that the agent hasn't changed, which needs {dollars(needed)} of room under the cap. "
             "Raise the cap, or read the saved results with load()."
         )
-    changed, noisy = list[tuple[Asked, Reply]](), lucky_stores
+    changed, noisy = list[tuple[Asked, Reply]](), runner.model.keeps_state and _stores_are_lucky(runner)
     for asked in again:
         saved, now = record.replies[asked.id], _ask(runner, asked)
         control = asked.question._replace(condition=f"{CONTROL}{AGAIN} {asked.question.condition}")
@@ -80,7 +72,7 @@ def check(runner: Runner, again: Sequence[Asked], guards: Guards, lucky_stores: 
     counts = f"{len(changed)} of {len(again)} saved calls got another output or grade when asked again"
     if len(changed) >= min(CHANGED, len(again)) > 0 and not noisy:
         asked, now = changed[0]
-        guards.stop(
+        runner.guards.stop(
             "changed-agent",
             f"This is not the agent that was saved under this version: {counts}, and steadily so. For "
             f"{text(asked.question.case.input)[:80]!r} it gave {_said(record.replies[asked.id]):.80}, and now gives "
@@ -91,14 +83,20 @@ def check(runner: Runner, again: Sequence[Asked], guards: Guards, lucky_stores: 
         say(f"{counts}, which may be noise. If the agent has changed, give a new version=.")
 
 
-def _after_a_failure(runner: Runner, asked: Asked) -> bool:
-    """Is the attempt most like the case shown as a failure?"""
-    asking = terms(text(asked.question.case.input))
-    likest = max(reversed(asked.memory), key=lambda shown: len(terms(text(shown.input)) & asking), default=None)
-    scale = runner.record.task.about.scale
-    return (
-        likest is not None and len(asked.memory) > 3 and likest.reward is not None and scale.merit(likest.reward) < 0.5
-    )
+def _telling(runner: Runner, pair: Sequence[Asked]) -> tuple[int, int]:
+    """A change shows where the flip moved the answer, and where the likest attempt is shown as a failure."""
+    scale, failures = runner.record.task.about.scale, 0
+    for asked in pair:
+        asking = terms(text(asked.question.case.input))
+        likest = max(reversed(asked.memory), key=lambda shown: len(terms(text(shown.input)) & asking), default=None)
+        if likest and len(asked.memory) > 3 and likest.reward is not None:
+            failures += scale.merit(likest.reward) < 0.5
+    return len({_said(runner.record.replies[asked.id]) for asked in pair}), failures
+
+
+def _stores_are_lucky(runner: Runner) -> bool:
+    every = each_series(runner.record.table())
+    return any(Probes(asked).failed("twin") for series in every for asked in tested(series).values())
 
 
 def _writes(runner: Runner) -> bool:
@@ -106,7 +104,7 @@ def _writes(runner: Runner) -> bool:
 
 
 def _ask(runner: Runner, asked: Asked) -> Reply:
-    ((_, reply),) = runner.model.answer(deque([asked.request]), runner.allowance.budget)
+    ((_, reply),) = runner.model.answer(deque([asked.request]), runner.budget)
     return runner.asker.read(reply)
 
 

@@ -45,8 +45,8 @@ class Asking:
         return Said(chances, reply.answer, reply.output or "")
 
     def _follow(self, strands: list[Strand]) -> None:
-        for strand, question in missing(strands, self._known):
-            self._stuck[self.runner.asker.ask(question).id].append(strand)
+        for strand in missing(strands, self._known):
+            self._stuck[self.runner.asker.ask(strand.question).id].append(strand)
 
     def _known(self, question: Question) -> Outcome | None:
         asked = self.runner.asker.ask(question)
@@ -58,10 +58,8 @@ class Asking:
 
     def _beside_the_design(self, prompt: Prompt) -> Asked:
         """Saved with the controls, so that it is in no figure."""
-        topic, place = (
-            self.runner.record.task.topic,
-            crc32((prompt.system + prompt.transcript).encode(errors="replace")),
-        )
+        topic = self.runner.record.task.topic
+        place = crc32((prompt.system + prompt.transcript).encode(errors="replace"))
         memory = [Entry(Case(a.input, group=topic(a.input)), a.output, a.reward) for a in prompt.memory]
         case = Case(prompt.input, group=topic(prompt.input))
         return self.runner.asker.as_it_is(Question("asked", 0, f"{CONTROL}asked", 0, place, case, memory), prompt)

@@ -20,7 +20,7 @@ from ..analysis.controls import (
 from ..analysis.series import Series, each_series, final_block
 from ..analysis.verdicts import controls_due
 from ..common.calls import CONTROL, Slot
-from ..common.designs import Design, block
+from ..common.designs import block
 from ..conditions import PAIR, flipped
 from ..experiments import Question
 from ..models.agent.function import Function
@@ -33,7 +33,8 @@ Place = int | None  # a memory size, or None for the loop
 
 
 class Controls:
-    def __init__(self, runner: Runner, agent: Function, design: Design, margin: float) -> None:
+    def __init__(self, runner: Runner, agent: Function, margin: float) -> None:
+        design = runner.record.header.design
         self.runner, self.agent, self.design, self.margin = runner, agent, design, margin
         self.task, self._tested = runner.record.task, False
         places: list[Place] = [k for k in design.sizes if k and design.seeds and set(PAIR) <= set(design.conditions)]

@@ -1,13 +1,13 @@
 """Cheap checks that stop a run before it wastes time or money, or mixes two models."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from statistics import fmean
 
 import pandas as pd
 
 from ..analysis.validity import LEAST_MASS, MOST_UNREADABLE, above_chance
-from ..common.calls import Reply
+from ..common.calls import Call, Reply
 from ..common.notices import say
 from ..common.rows import Row
 from ..errors import BadInput, Stopped
@@ -27,9 +27,9 @@ _ADVICE = {
 class Guards:
     """Each check applies only if the model asks for it, and only warns if the user has overridden it."""
 
-    def __init__(self, wanted: Collection[str], overridden: Collection[str], served_by: Collection[str]) -> None:
+    def __init__(self, wanted: Collection[str], overridden: Collection[str], saved: Iterable[Call]) -> None:
         self.wanted, self.overridden = wanted, overridden
-        self._served_by = set(served_by)
+        self._served_by = {call.reply.served_by for call in saved if call.reply.served_by}
 
     def check_pilot(self, rows: Sequence[Row], reused: bool) -> None:
         answered = [row for row in rows if row.status != "failed"]

@@ -1,8 +1,7 @@
 """Feeds seeds to a model, saving each reply as it comes and asking for none twice."""
 
-import heapq
-from collections import Counter, deque
-from collections.abc import Callable, Iterable, Sequence
+from collections import deque
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from ..common.calls import Reply, Request, Slot
@@ -10,13 +9,15 @@ from ..common.notices import count_call
 from ..errors import Stopped
 from ..experiments import MAX_SIZE, Question
 from ..models.base import Model
+from ..models.cost import Budget
 from ..plain import dollars
 from .asker import Asked, Asker
-from .budget import Allowance, Work
+from .budget import Work
+from .guards import Guards
 from .record import Record
 from .walk import Outcome, Seed, Strand, Unit, Walk, missing
 
-LONGEST = 32  # requests that a model is shown before a run
+SLACK = 1.1  # on a seed's likely cost, in judging whether all of it fits under the cap
 
 
 class CapReached(Stopped):
@@ -24,11 +25,16 @@ class CapReached(Stopped):
 
 
 class Runner:
-    def __init__(self, model: Model, walk: Walk, asker: Asker, record: Record, allowance: Allowance) -> None:
-        self.model, self.walk, self.asker, self.record, self.allowance = model, walk, asker, record, allowance
-        self.check: Callable[[Reply], None] = lambda reply: None  # may stop the run before a reply is saved
+    """Its `budget` is what holds the cap. It only judges what should fit, so that a capped run leaves whole seeds."""
+
+    def __init__(self, model: Model, walk: Walk, asker: Asker, record: Record) -> None:
+        self.model, self.walk, self.asker, self.record = model, walk, asker, record
+        self.budget = Budget(record.header.cap, record.spent, record.writer.book)
+        self.guards = Guards(model.guards, record.header.overrides, record.calls.values())
         self.failures: dict[Slot, str] = {}
         self.watched: dict[Slot, Asked | None] = {}  # slots whose questions are kept as a run passes them
+        self.tight = False  # pricing each seed delays its calls, and is needless if even their worst case fits
+        self._slack = SLACK  # rises where calls turn out dearer than was likely
 
     def survey(self, units: Iterable[Unit]) -> tuple[list[Asked], list[Request]]:
         """The questions that have a saved reply, and the requests still to make.
@@ -61,123 +67,119 @@ class Runner:
             missing(self.walk.strands([unit]), known)
         return saved, requests
 
-    def quote(self, units: Iterable[Unit]) -> Work:
-        return self.priced(*self.survey(units))
-
-    def priced(self, saved: Sequence[Asked], requests: Sequence[Request]) -> Work:
+    def priced(self, requests: Sequence[Request]) -> Work:
         twice = self.model.priced and self.asker.wants_name(rambling := Reply("unreadable", "-" * 500))
         seconds = [self.asker.for_the_name(request, rambling) for request in requests if twice]
-        most = self.model.quote(seconds).most
-        cost, longest = self.model.quote(requests), heapq.nlargest(LONGEST, requests, key=lambda request: request.size)
-        return Work(
-            len(requests), cost.usd, len({a.id for a in saved}), cost.remembers, most=most + cost.most, longest=longest
-        )
+        cost = self.model.quote(requests)
+        return Work(len(requests), cost.usd, remembers=cost.remembers, most=cost.most + self.model.quote(seconds).most)
+
+    def needs(self, units: Iterable[Unit]) -> float:
+        """The dollars that must be left under the cap for these to begin."""
+        requests = self.survey(units)[1] if self.tight else []
+        work = self.priced(requests)
+        # The last call is only sent if its worst case fits too.
+        dearest = self.model.at_most(max(requests, key=lambda request: request.size)) if requests else 0
+        return min(self._slack * work.usd + dearest, work.most)
+
+    def check_room(self, unit: Unit) -> float:
+        """What it `needs`, if that is left."""
+        if not self.budget.fits(needed := self.needs([unit])):
+            raise CapReached(
+                f"The next {'whole seed' if isinstance(unit, Seed) else 'control'} needs {dollars(needed)} of room "
+                f"under the cap, but {dollars(self.budget.spent)} of ${self.budget.cap:g} is spent. Raise the cap to "
+                "go on."
+            )
+        return needed
 
     def run(self, units: Sequence[Unit], keep_stores: bool = False) -> list[Slot]:
         """Returns the slots that were walked. A seed's own stores are let go after it, unless it is to go on."""
-        return _Pass(self, units, keep_stores).finish()
+        left, walked = deque(units), []
+        while left:
+            spent, needed = self.budget.spent, self.check_room(left[0])
+            batch = deque([left.popleft()])
+            # Only half of the room is staked at a time, since the likely cost may be wrong.
+            while left and self.budget.fits(2 * (more := needed + self.needs([left[0]]))):
+                batch.append(left.popleft())
+                needed = more
+            walked += _Pass(self, keep_stores).through(batch)
+            if needed:
+                self._slack *= max((self.budget.spent - spent) / needed, 1)
+        return walked
 
 
 class _Pass:
-    """One run over some seeds: which are yet to begin, and which strands wait for which call."""
+    """One run over some seeds: which strands wait for which call."""
 
-    def __init__(self, runner: Runner, units: Sequence[Unit], keep_stores: bool) -> None:
-        self.runner, self.units, self.keep_stores = runner, deque(units), keep_stores
+    def __init__(self, runner: Runner, keep_stores: bool) -> None:
+        self.runner, self.record, self.asker, self.keep_stores = runner, runner.record, runner.asker, keep_stores
         self.queue: deque[Request] = deque()
         self.ids: dict[Request, str] = {}
         self.waiting: dict[str, list[tuple[Strand, Asked]]] = {}
-        self.asked: dict[Slot, Asked] = {}  # for the questions that the walk has just found missing
+        self.stuck = 0  # strands that are waiting
         self.walked: list[Slot] = []
-        self.active = Counter[str]()  # strands, by the owner of their memory
-        self.passing: set[str] = set()  # owners whose memory may be let go once no strand waits on it
-        self.next_work: Work | None = None
+        self.owners: set[str] = set()  # whose memory may be let go once no strand waits on it
 
-    def finish(self) -> list[Slot]:
-        runner, budget = self.runner, self.runner.allowance.budget
-        self._begin_units()
+    def through(self, units: deque[Unit]) -> list[Slot]:
+        self._begin(units)
         if self.queue:
-            for request, reply in runner.model.answer(self.queue, budget):
+            for request, reply in self.runner.model.answer(self.queue, self.runner.budget):
                 self._land(request, reply)
-                self._begin_units()
-        if self.units:
-            needed = runner.allowance.needs(runner.quote([self.units[0]]))
-            what = "whole seed" if isinstance(self.units[0], Seed) else "control"
-            raise CapReached(
-                f"The next {what} needs {dollars(needed)} of room under the cap, but {dollars(budget.spent)} of "
-                f"${budget.cap:g} is spent. Raise the cap to go on."
-            )
+                self._begin(units)
+        self._let_go()
         return self.walked
 
-    def _begin_units(self) -> None:
-        """As many as the model has room and the cap has money for."""
-        runner = self.runner
-        while self.units and self.active.total() < runner.model.width:
-            if runner.allowance.tight:
-                if self.next_work is None or not self.active:
-                    self.next_work = runner.quote([self.units[0]])
-                if not runner.allowance.admit(self.next_work, idle=not self.active):
-                    return
-                self.next_work = None
-            self._follow(runner.walk.strands([self.units.popleft()]))
-            self._let_go(list(self.passing))
+    def _begin(self, units: deque[Unit]) -> None:
+        """As many as the model has room for."""
+        while units and self.stuck < self.runner.model.width:
+            self._let_go()
+            for strand in self.runner.walk.strands([units.popleft()]):
+                self._follow(strand)
 
-    def _follow(self, strands: Iterable[Strand]) -> None:
-        for strand, question in missing(strands, self._known):
-            asked = self.asked.pop(Slot.of(question))
-            if asked.id not in self.waiting:
-                self._send(asked)
-            self.waiting.setdefault(asked.id, []).append((strand, asked))
-            self.active[asked.request.owner] += 1
+    def _follow(self, strand: Strand | None) -> None:
+        """Through the saved replies, to the first call that is missing."""
+        while strand:
+            slot, asked = Slot.of(strand.question), self.asker.ask(strand.question)
+            self.walked.append(slot)
+            if not (strand.question.store or self.keep_stores):
+                self.owners.add(asked.request.owner)
+            if slot in self.runner.watched:
+                self.runner.watched[slot] = asked
+            if not (reply := self.record.reply_to(asked)):
+                if asked.id not in self.waiting:
+                    self._send(asked)
+                self.waiting.setdefault(asked.id, []).append((strand, asked))
+                self.stuck += 1
+                return
+            strand = strand.after(self.record.save(asked, self.asker.with_prompt(asked.request, reply)))
 
     def _send(self, asked: Asked) -> None:
-        first = self.runner.record.unnamed.get(asked.id)
-        request = self.runner.asker.for_the_name(asked.request, first) if first else asked.request
+        first = self.record.unnamed.get(asked.id)
+        request = self.asker.for_the_name(asked.request, first) if first else asked.request
         self.ids[request] = asked.id
         self.queue.append(request)
 
-    def _known(self, question: Question) -> Outcome | None:
-        runner, slot = self.runner, Slot.of(question)
-        asked = runner.asker.ask(question)
-        self.walked.append(slot)
-        if not (question.store or self.keep_stores):
-            self.passing.add(asked.request.owner)
-        if slot in runner.watched:
-            runner.watched[slot] = asked
-        if reply := runner.record.reply_to(asked):
-            return runner.record.save(asked, runner.asker.with_prompt(asked.request, reply))
-        self.asked[slot] = asked
-        return None
-
     def _land(self, request: Request, reply: Reply) -> None:
-        runner, id = self.runner, self.ids.pop(request)
+        id = self.ids.pop(request)
         _, asked = self.waiting[id][0]
-        runner.check(reply)
+        self.runner.guards.check_server(reply)
         if request.names_only:
-            reply = runner.asker.both(asked.request, replace(runner.record.unnamed[id], unnamed=False), reply)
-        elif runner.asker.wants_name(reply := runner.asker.read(reply)):
-            runner.record.save(asked, replace(reply, unnamed=True))  # so that a stop here loses nothing
+            reply = self.asker.both(asked.request, replace(self.record.unnamed[id], unnamed=False), reply)
+        elif self.asker.wants_name(reply := self.asker.read(reply)):
+            self.record.save(asked, replace(reply, unnamed=True))  # so that a stop here loses nothing
             return self._send(asked)
-        runner.allowance.landed(reply)
-        waiting = self.waiting.pop(id)
         # Rows that share a call are all saved before any strand goes on.
-        outcomes = [runner.record.save(asked, reply) for _, asked in waiting]
-        for (strand, asked), outcome in zip(waiting, outcomes, strict=True):
-            slot, owner = Slot.of(asked.question), asked.request.owner
-            if reply.status == "failed" and runner.model.retried:
+        for strand, outcome in [(strand, self.record.save(asked, reply)) for strand, asked in self.waiting.pop(id)]:
+            self.stuck -= 1
+            if reply.status == "failed" and self.runner.model.retried:
                 # The next run picks the loop up here, and so ends as an unbroken one would.
-                runner.failures[slot] = reply.error or ""
+                self.runner.failures[Slot.of(strand.question)] = reply.error or ""
             else:
-                runner.failures.pop(slot, None)
-                strand.advance(outcome)
-                self._follow([strand])
-            self.active[owner] -= 1
-            if not self.active[owner]:
-                del self.active[owner]
-                self._let_go([owner])
+                self.runner.failures.pop(Slot.of(strand.question), None)
+                self._follow(strand.after(outcome))
         count_call()
 
-    def _let_go(self, owners: list[str]) -> None:
-        for owner in owners:
-            if owner in self.passing and owner not in self.active:
-                self.passing.remove(owner)
-                self.runner.asker.let_go(owner)
+    def _let_go(self) -> None:
+        busy = {asked.request.owner for strands in self.waiting.values() for _, asked in strands}
+        for owner in self.owners - busy:
+            self.asker.let_go(owner)
+        self.owners &= busy

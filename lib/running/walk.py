@@ -12,7 +12,7 @@ from ..common.designs import Design
 from ..conditions import IRRELEVANT, PERFECT, Feedback, condition, stream
 from ..experiments import LATEST, Question
 from ..memory import Memory, Store
-from ..task import Entry, Task
+from ..task import Entry, Scale, Task
 
 
 class Seed(NamedTuple):
@@ -31,28 +31,22 @@ class Outcome(NamedTuple):
     grade: float | None  # None for a reply that can't be used
 
 
-Known = Callable[[Question], Outcome | None]  # None where the call is missing
-
-
-class Strand:
+class Strand(NamedTuple):
     """Questions that wait for one another: a whole loop, or a single question about a fixed memory."""
 
-    def __init__(
-        self, task: Task, question: Question, rest: Generator[Question, Entry | None, None] | None = None
-    ) -> None:
-        self._scale, self._rest = task.about.scale, rest
-        self.question: Question | None = question  # the one that it stands at
+    question: Question  # the one that it stands at
+    loop: Generator[Question, Entry | None, None] | None = None
+    scale: Scale = Scale()
 
-    def advance(self, outcome: Outcome) -> None:
-        if self._rest is None or self.question is None:
-            self.question = None
-            return
+    def after(self, outcome: Outcome) -> "Strand | None":
+        if self.loop is None:
+            return None
         answer, grade = outcome
-        entry = None if grade is None else Entry(self.question.case, answer, self._scale.reward(grade))
+        entry = None if grade is None else Entry(self.question.case, answer, self.scale.reward(grade))
         try:
-            self.question = self._rest.send(entry)
+            return Strand(self.loop.send(entry), self.loop, self.scale)
         except StopIteration:
-            self.question = None
+            return None
 
 
 class Walk:
@@ -63,17 +57,15 @@ class Walk:
     def strands(self, units: Iterable[Unit]) -> Iterator[Strand]:
         for unit in units:
             if not isinstance(unit, Seed):
-                yield from (Strand(self.task, question) for question in unit)
+                yield from map(Strand, unit)
             elif unit.experiment == "fixed":
                 for k, name in unit.design.cells:
-                    yield from (
-                        Strand(self.task, question) for question in self.fixed(unit.design, unit.number, k, name)
-                    )
+                    yield from map(Strand, self.fixed(unit.design, unit.number, k, name))
             else:
                 for labels in map(unit.design.labels, unit.design.loop_conditions):
                     memory, trials = self._memory or LATEST, unit.design.trials
                     loop = experiments.loop(self.task, unit.number, labels, trials, memory, self._feedback)
-                    yield Strand(self.task, next(loop), loop)
+                    yield Strand(next(loop), loop, self.task.about.scale)
 
     def fixed(self, design: Design, seed: int, k: int, name: str) -> Iterable[Question]:
         if k in self.task.about.shared_sizes:
@@ -102,12 +94,12 @@ def seeds_of(design: Design) -> list[Seed]:
     return fixed + [Seed(design, "loop", number) for number in design.loop_seeds]
 
 
-def missing(strands: Iterable[Strand], known: Known) -> list[tuple[Strand, Question]]:
+def missing(strands: Iterable[Strand | None], known: Callable[[Question], Outcome | None]) -> list[Strand]:
     """Follows each strand through the calls that are known, to its first missing one."""
     stuck = []
     for strand in strands:
-        while strand.question and (outcome := known(strand.question)):
-            strand.advance(outcome)
-        if strand.question:
-            stuck.append((strand, strand.question))
+        while strand and (outcome := known(strand.question)):
+            strand = strand.after(outcome)
+        if strand:
+            stuck.append(strand)
     return stuck

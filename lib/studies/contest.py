@@ -1,22 +1,19 @@
 """What every search does: try the candidates, drop the worse half as the cases double, and confirm the winner."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Literal
 
 import pandas as pd
 
-from ..common.calls import Call
 from ..common.designs import Design
 from ..common.notices import progress, say
-from ..common.rows import as_table
 from ..errors import Stopped
 from ..models.base import Model
 from ..plain import counted
-from ..reporting.search import Search
+from ..reporting.search import FormatSearch, Search
 from ..running.budget import Work
-from ..running.stages import Stages
 from ..storage import table
 from ..storage.format1 import Part
 from ..task import About, Task
@@ -27,165 +24,136 @@ SKIPPED = "Skipped: "  # the note on a trial that the model can't take
 NO_OPENING = "it begins the reply, and this model can't go on from a begun reply"
 
 
-class Trial(Study):
-    """One candidate at one stage. A search's trials have one cap, and only the first checks for a changed agent."""
+class Trial:
+    """What is saved of one candidate at one stage."""
 
-    spare = False  # the search can do without it
-    may_change = False  # its saved rows, once the run that was quoted has asked some again
-
-    def __init__(self, contest: "Contest", stage: Stage, **candidate: Any) -> None:
-        super().__init__(contest.model, stage[0], stage[1], shelf=contest.shelf, **contest.options, **candidate)
-        self.contest = contest
-
-    def _stages(self, *args: Any) -> Stages:
-        stages = super()._stages(*args)
-        self.record = stages.record
-        stages.controls = None if self.contest.checked else stages.controls
-        stages.guards.wanted = [guard for guard in stages.guards.wanted if guard not in self.contest.unguarded]
-        return stages
-
-    def _going_on(self, quoted: bool) -> str:
-        return super()._going_on(quoted=False)  # the quote would be of this trial alone
-
-    def look(self, ask_again: bool = False) -> bool:
-        """Whether it is to be run. A function's failed calls stand, or a rerun would take another path, and pay."""
-        self._stages()
-        failed = any(call.reply.status == "failed" for call in self._calls())
-        return ask_again or not (self.refused or (self.complete and failed))
-
-    def work(self, ask_again: bool) -> Work:
-        if not self.look(ask_again):
-            return Work()
-        work, self.contest.checked = self.quote(ask_again=ask_again), True
-        self.may_change = ask_again and any(call.reply.status != "ok" for call in self._calls())
-        return work
-
-    def make(self, ask_again: bool) -> None:
-        """Replies that can't be read rule out one candidate, not the search. Calls that fail would fail in any."""
-        if not self.look(ask_again):
-            return
-        try:
-            self.run(ask_again=ask_again)
-        except Stopped as stop:
-            if self.spare and stop.guard in ("opening", "request"):  # on record, so that the saved search is finished
-                header, writer = self.record.header, self.record.writer
-                reason = NO_OPENING if stop.guard == "opening" else str(stop).splitlines()[0].rstrip(".")
-                writer.header = replace(header, about=replace(header.about, notes=(SKIPPED + reason,)))
-                writer.book(0)
-                self.contest.shelf.append(Part(writer.header, []))
-            elif stop.guard != "pilot" or (stop.results.status == "failed").any():
-                raise
-        self.contest.checked = True
+    def __init__(self, study: Study) -> None:
+        self.design, self.record = study.design, study.runner().record
+        statuses = [call.reply.status for slot, call in self.record.calls.items() if self.design.holds(slot)]
+        self.failed, self.unanswered = "failed" in statuses, any(status != "ok" for status in statuses)
+        self.complete = len(statuses) >= self.design.calls and not (self.failed and study.model.retried)
+        # Why the model can't take it, if its latest run found so.
+        self.refused = skipped(self.record.earlier[-1].header.about) if self.record.earlier else ""
 
     def rows(self) -> pd.DataFrame:
-        return table.within(self.design, [*self.record.earlier, Part(self.record.header, self.record.added)])
-
-    @property
-    def refused(self) -> str:
-        """Why the model can't take it, if its latest run found so."""
-        latest = [part.header for part in self.contest.shelf if part.header.series == self.record.header.series][-1:]
-        return next((skipped(header.about) for header in latest), "")
-
-    @property
-    def complete(self) -> bool:
-        calls = self._calls()
-        lost = self.model.retried and any(call.reply.status == "failed" for call in calls)
-        return len(calls) >= self.design.calls and not (lost or self.may_change)
-
-    def _calls(self) -> list[Call]:
-        return [call for slot, call in self.record.calls.items() if self.design.holds(slot)]
+        return table.within(self.design, [*self.record.earlier, Part(self.record.header, [])])
 
 
+@dataclass
 class Contest:
-    """`candidates` has each one's options for a Study, by name. The `rivals` are those that the winner must beat."""
+    """A search over formats, as it stands. One over memories adds a history, and makes its stages from that."""
 
-    unguarded: tuple[str, ...] = ()
-    kind: type[Search]
-    stages: Sequence[Stage]  # the rounds, each on further cases, and then the confirmation
+    model: Model
+    candidates: dict[str, dict[str, Any]]  # each one's options for a Study, by name
+    rivals: list[str]  # those that the winner must beat
+    skipped: dict[str, str]  # why each of these can't be tried
+    options: dict[str, Any]  # for every Study
+    stages: Sequence[Stage] = ()  # the rounds, each on further cases, and then the confirmation
 
-    def __init__(self, model: Model, candidates: Mapping[str, Any], rivals: list[str], **options: Any) -> None:
-        self.model, self.candidates, self.rivals, self.options = model, candidates, rivals, options
-        self.shelf, self.checked = shelved(options["out"]), False
-        self.skipped: dict[str, str] = {}
+    kind: ClassVar[type[Search]] = FormatSearch
+    unguarded: ClassVar[frozenset[str]] = frozenset()
 
     def carry_out(self, dry_run: bool, saved_only: bool, ask_again: bool) -> Any:
-        if saved_only:
-            return self._walk(Trial.look, lambda stage, names, n: None)
-        quotes: list[Work] = []
-        saved = self._walk(
-            lambda trial: quotes.append(trial.work(ask_again)),
-            lambda stage, names, n: quotes.append(self._at_most(stage, names, n, ask_again)),
-        )
-        work = sum(quotes, Work())
-        if dry_run:
-            return work
+        self.shelf, self.ask_again = shelved(self.options["out"]), ask_again
+        saved = self._walk("look" if saved_only else "quote")
+        work = self.work
+        if saved_only or dry_run:
+            return saved if saved_only else work
         if not work.calls and saved and saved.finished and self.stages[0][0].about.choices:  # else a grader may be new
             return saved
         trying = counted(len(self.candidates), "candidate")
         say(f"{self.model.name}: trying {trying}, then confirming the best; {work}.")
         with nullcontext() if self.model.instant and not self.options["out"] else progress(work.calls, "search"):
-            return self._walk(lambda trial: trial.make(ask_again), lambda stage, names, n: None)
+            return self._walk("run")
 
-    def prepare(self, visit: Callable[[Trial], object]) -> bool:
-        """Whatever comes before the first round, and whether it is done."""
-        return True
-
-    def trial(self, stage: Stage, name: str) -> Trial:
-        return Trial(self, stage, **self.candidates[name])
+    def prepare(self) -> None:
+        """Whatever comes before the first round."""
 
     def check(self, search: Search) -> None:
         """Raises if the first round shows that no finding could be trusted."""
 
-    def _walk(self, visit: Callable[[Trial], object], unknown: Callable[[Stage, list[str], int], None]) -> Any:
-        """Visits each trial that is known to be needed. Beyond those, it is `unknown` which n of some names are."""
-        self.checked, tables, search = False, list[pd.DataFrame](), None
-        known = self.prepare(visit)
+    def found(self, rows: pd.DataFrame, lacking: list[str]) -> Search:
+        return self.kind(rows, self.skipped, self.options["margin"], lacking)
+
+    def study(self, stage: Stage, name: str, **more: Any) -> Study:
+        task, plan = stage
+        study = Study(self.model, task, plan, shelf=self.shelf, **self.options, **self.candidates[name], **more)
+        study.unguarded = self._unguarded
+        return study
+
+    def visit(self, study: Study, spare: bool = False) -> Trial:
+        """Quotes or makes its missing calls, if that is the walk's job. The search can do without a `spare` one."""
+        trial = Trial(study)
+        # A function's failed calls stand, or a rerun would take another path, and pay.
+        closed = trial.refused or (trial.complete and trial.failed)
+        if self.job == "look" or (closed and not self.ask_again):
+            return trial
+        self._unguarded |= {"changed-agent"}  # for the later ones: once is enough
+        if self.job == "quote":
+            self.work += study.quote(ask_again=self.ask_again)
+            self.known &= not (self.ask_again and trial.unanswered)
+            return trial
+        try:
+            study.run(ask_again=self.ask_again)
+        except Stopped as stop:
+            if spare and stop.guard in ("opening", "request"):
+                self._skip(study, NO_OPENING if stop.guard == "opening" else str(stop).splitlines()[0].rstrip("."))
+            # Replies that can't be read rule out one candidate, not the search. Calls that fail would fail in any.
+            elif stop.guard != "pilot" or (stop.results.status == "failed").any():
+                raise
+        return Trial(study)
+
+    def _walk(self, job: Literal["look", "quote", "run"]) -> Search | None:
+        """Visits each trial for as long as it is `known` which are needed. Beyond those, only their number is."""
+        self.job, self.known, self.work, self._unguarded = job, True, Work(), self.unguarded
+        self.prepare()
+        tables, search = list[pd.DataFrame](), None
         always = [name for name in self.rivals if name == self.kind.baseline]
         alive = [name for name in self.candidates if name not in always]
         n = len(alive)
         for number, stage in enumerate(self.stages):
             if confirming := stage is self.stages[-1]:
-                always, n = list(self.rivals), 1
+                always, n = self.rivals, 1
             elif number:
                 n = max(-(-n // 2), 2)
-            if not known:
-                unknown(stage, always, len(always))
-                unknown(stage, [name for name in alive if name not in always], n)
+            if not self.known:
+                others = [name for name in alive if name not in always]
+                self.work += self._at_most(stage, always, len(always)) + self._at_most(stage, others, n)
                 continue
             if search:
                 alive = [name for name in search.ranked if name in alive][:n]
             names = [name for name in self.candidates if name in (*always, *alive)]
             if confirming and len(names) == 1:
                 break
-            trials = {name: self.trial(stage, name) for name in names}
-            for name, trial in trials.items():
-                trial.spare = not number and name not in self.rivals
-                visit(trial)
+            lacking = []
+            for name in names:
+                trial = self.visit(self.study(stage, name), spare=not number and name not in self.rivals)
+                if trial.refused:
+                    self.skipped[name] = trial.refused
+                    continue
                 self.skipped.pop(name, None)
-                self.skipped |= {name: trial.refused} if trial.refused else {}
-            tables += [rows for trial in trials.values() if not trial.refused and len(rows := trial.rows())]
-            lacking = [name for name, trial in trials.items() if not (trial.complete or trial.refused)]
-            search = self.found(joined(tables), [] if confirming else lacking) if tables else None
-            known = search is not None and not (search.lacking or any(t.may_change for t in trials.values()))
-            if search and known and not number:
+                tables += [rows] if len(rows := trial.rows()) else []
+                lacking += [] if trial.complete or confirming else [name]
+            search = self.found(pd.concat(tables, ignore_index=True), lacking) if tables else None
+            self.known &= search is not None and not search.lacking
+            if search and self.known and not number:
                 self.check(search)
         return search
 
-    def found(self, rows: pd.DataFrame, lacking: list[str]) -> Search:
-        return self.kind(rows, self.skipped, self.options["margin"], lacking)
+    def _at_most(self, stage: Stage, names: list[str], n: int) -> Work:
+        """As if the n dearest went on. Where calls have no price, they need only be counted."""
+        priced = self.model.priced and self.job == "quote"
+        quotes = [self.study(stage, name).quote(ask_again=self.ask_again) for name in names if priced]
+        dearest = sorted(quotes, key=lambda work: work.usd, reverse=True)[:n]
+        return replace(sum(dearest, Work(at_most=True)), calls=min(n, len(names)) * stage[1].calls)
 
-    def _at_most(self, stage: Stage, names: list[str], n: int, ask_again: bool) -> Work:
-        """As if the dearest went on. Where calls have no price, they need only be counted."""
-        if not self.model.priced:
-            return Work(min(n, len(names)) * stage[1].calls, at_most=True)
-        quotes = [self.trial(stage, name).quote(ask_again=ask_again) for name in names]
-        dearest = sum(sorted(quotes, key=lambda work: work.usd, reverse=True)[:n], Work(at_most=True))
-        return replace(dearest, calls=min(n, len(names)) * stage[1].calls)
+    def _skip(self, study: Study, reason: str) -> None:
+        """Puts it on record, so that the saved search is finished."""
+        writer = study.runner().record.writer
+        writer.header = replace(writer.header, about=replace(writer.header.about, notes=(SKIPPED + reason,)))
+        writer.book(0)
+        self.shelf.append(Part(writer.header, []))
 
 
 def skipped(about: About) -> str:
     return next((note.removeprefix(SKIPPED) for note in about.notes if note.startswith(SKIPPED)), "")
-
-
-def joined(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
-    return pd.concat(tables, ignore_index=True) if tables else as_table([])

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from random import Random
 from statistics import fmean
@@ -16,12 +17,12 @@ from ..conditions import NO_MEMORY, PAIR, PERFECT, Feedback
 from ..errors import BadInput
 from ..memory import Memory
 from ..own import labelled, plans
-from ..own.cases import Grader, OwnLoop, same
+from ..own.cases import Grader, OwnLoop, noted, same
 from ..own.history import of_kind, scale_of
 from ..running.walk import Outcome, Walk, missing, seeds_of
 from ..task import About, Attempt, Case, Entry, Task
-from .flip import carry_out, given
-from .study import AnyModel
+from .flip import carry_out
+from .study import AnyModel, Study, given, take
 
 USUAL_TRIALS = 2000
 
@@ -56,14 +57,12 @@ def learn(
     """
     if options.pop("stop_early", False):
         raise BadInput("learn plays every trial, to draw the whole curve. For stop_early=True, use flip_test.")
-    scale = scale_of([], options.pop("reward_range", None), options.pop("lower_is_better", False))
-    about, asked, grade = cases_of(cases, grade, table, input, answer, options)
-    about = replace(about, scale=scale)
+    about, asked, grade = cases_of(cases, grade, table, input, answer, [], options)
     trials = min(len(asked), USUAL_TRIALS) if trials is None else trials
     shape = {"only": "loop", "loop_seeds": seeds, "trials": trials, "conditions": [*PAIR, NO_MEMORY]}
     plan = designs.design(replace(plans.FLIP, name="learning"), **shape)  # type: ignore[arg-type]
     if trials > len(asked):
-        about = replace(about, notes=(*about.notes, f"There are {len(asked):,} cases, so each comes up again."))
+        about = noted(about, f"There are {len(asked):,} cases, so each comes up again.")
     task = OwnLoop(about, asked, grade, plan, retry=retry, streams=True)
     memory = Memory() if memory is None and remember is None else memory
     if about.choices and not (dry_run or saved_only) and isinstance(feedback, Feedback):
@@ -71,7 +70,7 @@ def learn(
         task.about = replace(task.about, baseline=_nearest_success(task, plan, Memory(size=32, embed=embed), feedback))
     options |= given(new_memory=new_memory, remember=remember, version=version)
     options |= {"memory": memory, "feedback": feedback, "out": out, "cap": cap}
-    return carry_out(agent, task, plan, dry_run, saved_only=saved_only, **options)
+    return carry_out(partial(Study, agent, task, plan), dry_run, saved_only, **options)
 
 
 def cases_of(
@@ -80,13 +79,16 @@ def cases_of(
     table: str | Path | pd.DataFrame | None,
     input: str | None,
     answer: str | None,
+    past: list[Entry],
     options: dict[str, Any],
 ) -> tuple[About, list[Case], Grader]:
-    """Takes a table's reading options out of the options."""
+    """Takes the scale and a table's reading options out of the options."""
+    scale = scale_of(past, options.pop("reward_range", None), options.pop("lower_is_better", False))
     if table is not None and cases is None and grade is None:
-        return *labelled.read_cases(table, input, answer, **labelled.reading_options(options)), same
+        about, rows = labelled.read_cases(table, input, answer, **take(options, *labelled.READING))
+        return replace(about, scale=scale), rows, same
     if table is None and cases is not None and callable(grade):
-        return About("own cases"), of_kind(cases, Case, "cases"), grade
+        return About("own cases", scale=scale), of_kind(cases, Case, "cases"), grade
     raise BadInput("Give cases and grade=, or else table= with input= and answer=.")
 
 

@@ -1,8 +1,8 @@
 """Which memory should be shipped? The candidates share one history, so that each costs one call a case."""
 
 import ast
-from collections.abc import Callable, Iterable
-from dataclasses import replace
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from itertools import product
 from math import ceil, log2
 from pathlib import Path
@@ -19,20 +19,20 @@ from ..conditions import PERFECT, Feedback
 from ..errors import BadInput, Stopped
 from ..memory import KEEP, PICK, Embed, Memory
 from ..models import open_model
-from ..own.cases import Grader, OwnHistory, OwnLoop
-from ..own.history import Spelling, entries_of, of_kind, scale_of
+from ..own.cases import Grader, OwnHistory, OwnLoop, noted
+from ..own.history import Spelling, entries_of, of_kind
 from ..own.plans import FLIP, MOST_STORED
 from ..plain import counted, digest, whole
 from ..prompts import DEFAULT, FORMATS, template_for
 from ..reporting.pasting import SPELLED
 from ..reporting.search import NOTHING, MemorySearch, Search
 from ..task import About, Attempt, Case, Entry
-from .contest import NO_OPENING, Contest, Stage, Trial
-from .flip import given
+from .contest import NO_OPENING, Contest, Stage
 from .learn import cases_of
-from .study import AnyModel
+from .study import AnyModel, Study, given
 
 SIZES = (8, 16, 4)  # the earlier candidate wins a tie
+GRID = list(product(PICK, SIZES, KEEP[:-1]))
 FIRST_ROUND = 24  # cases at least, where there are that many: on fewer, luck would drop the best
 MOST_ROUNDS = 4  # a fifth, on half as many cases, lost a memory 15 points ahead in one search of eight
 FEWEST_CASES = 40
@@ -69,16 +69,15 @@ def find_memory(
     if not isinstance(feedback, Feedback):
         raise BadInput(f"feedback= takes a Feedback, such as Feedback(rated=0.2), not {feedback!r}.")
     past = [] if history is None else entries_of(history)
-    scale = scale_of(past, options.pop("reward_range", None), options.pop("lower_is_better", False))
-    about, asked, grade = cases_of(cases, grade, table, input, answer, options)
-    about = replace(about, scale=scale, notes=(*about.notes, *getattr(history, "notes", ())))
+    about, asked, grade = cases_of(cases, grade, table, input, answer, past, options)
+    about = noted(about, *getattr(history, "notes", ()))
     tested, rest = _split(asked, past, whole("most_cases", most_cases, FEWEST_CASES, designs.MAX_SEEDS))
     model = open_model(agent, about.choices, FLIP.readout, **options, **given(version=version))
     if model.keeps_state:
         raise BadInput("A search hands each memory to the agent as a list, so it takes no new_memory= or remember=.")
     default = Memory(embed=embed)
     if memories is None:
-        memories = [Memory(keep, pick, size, embed if pick == "similar" else None) for pick, size, keep in _GRID]
+        memories = [Memory(keep, pick, size, embed if pick == "similar" else None) for pick, size, keep in GRID]
         memories += [replace(default, format=name) for name in FORMATS if model.speaks]
     candidates, skipped = dict[str, Any](), {}
     for memory in (default, NOTHING, *of_kind(memories, Memory, "memories")):
@@ -90,13 +89,9 @@ def find_memory(
         elif candidates.setdefault(repr(memory), {"memory": memory})["memory"] != memory:
             raise BadInput(f"Two candidates are both written {memory!r}. Give their embed functions different names.")
     how = {"out": out, "cap": cap, "override": override, "margin": MARGIN}
-    contest = _Memories(model, candidates, [repr(NOTHING), repr(default)], **how)
-    contest.skipped = skipped
-    contest.set(about, tested, grade, past or rest, feedback)
+    data: dict[str, Any] = {"about": about, "tested": tested, "grade": grade, "past": past, "rest": rest}
+    contest = _Memories(model, candidates, [repr(NOTHING), repr(default)], skipped, how, feedback=feedback, **data)
     return contest.carry_out(dry_run, saved_only, ask_again)
-
-
-_GRID = list(product(PICK, SIZES, KEEP[:-1]))
 
 
 def _split(cases: list[Case], past: list[Entry], most: int) -> tuple[list[Case], list[Case]]:
@@ -114,20 +109,23 @@ def _split(cases: list[Case], past: list[Entry], most: int) -> tuple[list[Case],
     return tested, distinct[len(tested) :][: min(2 * len(tested), MOST_STORED)]
 
 
+@dataclass(kw_only=True)
 class _Memories(Contest):
+    about: About
+    tested: list[Case]
+    grade: Grader
+    feedback: Feedback
+    past: list[Entry]  # the history that was given
+    rest: list[Case]  # or else, the cases to make one from
+
     kind = MemorySearch
-    unguarded = ("pilot",)  # the first round is one, and an agent may rightly give nothing with no memory
+    unguarded = frozenset({"pilot"})  # the first round is one, and an agent may rightly give nothing with no memory
 
-    def set(self, about: About, tested: list[Case], grade: Grader, source: list[Any], feedback: Feedback) -> None:
-        """`source` is a history, or cases to make one from."""
-        self.about, self.tested, self.grade, self.source, self.feedback = about, tested, grade, source, feedback
-        self.made = isinstance(source[0], Case)
-
-    def prepare(self, visit: Callable[[Trial], object]) -> bool:
-        past, known = self._own_history(visit) if self.made else (self.source, True)
+    def prepare(self) -> None:
+        past, made = self.past or self._own_history(), not self.past
         spelled, asked = Spelling(past), {folded(case.input) for case in self.tested}
         rated = self.feedback.given(past, self.about.scale, Random("feedback-0"))  # as the loop's raters did
-        kept = [e for e, true in zip(rated, past, strict=True) if not (self.made and true.reward is None)]
+        kept = [e for e, true in zip(rated, past, strict=True) if not (made and true.reward is None)]
         self.history = [e._replace(original=spelled(e)) for e in kept if folded(e.input) not in asked]
         if not self.history:
             raise Stopped(f"The agent gave no answer that could be remembered. {self._fault}\n{RETRY}")
@@ -136,22 +134,22 @@ class _Memories(Contest):
         rewards = [self.about.scale.merit(entry.reward) for entry in self.history if entry.reward is not None]
         note = (
             f"All pick from one history of {counted(len(self.history), 'attempt')}"
-            f"{', which the agent made itself with the default memory' * self.made}"
+            f"{', which the agent made itself with the default memory' * made}"
             f"{f', under simulated {self.feedback}' * (self.feedback != PERFECT)}: {len(rewards):,} are rated, "
             f"{sum(merit > 0.5 for merit in rewards):,} of them as successes."
         )
         spelling = [SPELLED + repr(words)] if words else []
-        self.stages = self._stages(replace(self.about, notes=(*self.about.notes, note, *spelling)))
-        return known
+        self.stages = self._stages(noted(self.about, note, *spelling))
 
-    def _own_history(self, visit: Callable[[Trial], object]) -> tuple[list[Entry], bool]:
+    def _own_history(self) -> list[Entry]:
         """Until its loop has ended, the right answers stand in for it."""
-        plan = designs.design(FLIP, only="loop", conditions="true", trials=len(self.source))
+        plan = designs.design(FLIP, only="loop", conditions="true", trials=len(self.rest))
         plan = replace(plan, name="history for a search", loop_seeds=range(1))
-        task = OwnLoop(self.about, self.source, self.grade, plan, retry=False, streams=True)
-        visit(loop := Trial(self, (task, plan), **self.candidates[self.rivals[-1]], feedback=self.feedback))
-        if not loop.complete:
-            return [Entry(case, case.answer, self.about.scale.best) for case in self.source], False
+        task = OwnLoop(self.about, self.rest, self.grade, plan, retry=False, streams=True)
+        loop = self.visit(super().study((task, plan), self.rivals[-1], feedback=self.feedback))
+        self.known &= loop.complete
+        if not self.known:
+            return [Entry(case, case.answer, self.about.scale.best) for case in self.rest]
         past = []
         for trial, case in enumerate(task.sequence(0, plan.trials)):
             call = loop.record.calls[Slot("loop", 0, "true", None, trial)]
@@ -159,7 +157,7 @@ class _Memories(Contest):
             output = ast.literal_eval(reply.literal) if reply.literal else reply.answer
             past.append(Entry(case, output, None if call.grade is None else self.about.scale.reward(call.grade)))
             self._fault = f"Its last reply was:\n{reply.error or reply.output}"
-        return past, True
+        return past
 
     def _stages(self, about: About) -> list[Stage]:
         n, sizes = len(self.tested), {each["memory"].size for each in self.candidates.values()}
@@ -173,9 +171,9 @@ class _Memories(Contest):
         names = [*[f"{self.kind.searching} {name}"] * rounds, f"{self.kind.confirming} {name}"]
         return [(task, replace(plan, name=names[i], seeds=range(*ends[i : i + 2]))) for i in range(rounds + 1)]
 
-    def trial(self, stage: Stage, name: str) -> Trial:
-        memory = self.candidates[name]["memory"]
-        return Trial(self, (stage[0], replace(stage[1], sizes=(memory.size,))), memory=memory)
+    def study(self, stage: Stage, name: str, **more: Any) -> Study:
+        task, plan = stage
+        return super().study((task, replace(plan, sizes=(self.candidates[name]["memory"].size,))), name)
 
     def check(self, search: Search) -> None:
         reasons = dict(zip(search.table.memory, search.table.reason, strict=True))

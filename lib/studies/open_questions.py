@@ -24,7 +24,7 @@ from ..routing import Routing
 from ..running.budget import Work
 from ..stats import Estimate, points
 from ..task import About, Attempt, Entry
-from .study import AnyModel, Study, shelved
+from .study import HOW, AnyModel, Study, shelved, take
 
 WORDINGS = {"1 / 0": ("1", "0"), "+1 / −1": ("+1", "-1"), "correct / wrong": ("correct", "wrong")}
 # For a format whose label is part of a sentence, where a number would make no sense.
@@ -36,41 +36,42 @@ WORDS = {
 
 
 class _CallsMissing(Exception):
-    pass
+    """Its argument is the number of rows that are lacking. Several may share one call."""
 
 
 class Studies:
-    """The studies of one question. Unless `calling`, it reads saved calls, and adds up in `work` what they lack."""
+    """The studies of one question, under one cap. Unless `calling`, it only reads saved calls."""
 
     def __init__(self, model: AnyModel, design: str | Design, calling: bool, options: dict[str, Any]) -> None:
-        self.design, self.calling = designs.design(design), calling
-        self.how = {name: options.pop(name) for name in ("pilot_only", "ask_again", "replan") if name in options}
+        self.design, self.calling, self.how = designs.design(design), calling, take(options, *HOW)
         self.study = partial(Study, model, shelf=shelved(options.get("out")), **options)
         self.template = template_for(Routing().about, options.get("template"))
         self.tables: list[pd.DataFrame] = []
-        self.work, self.lacking = Work(), 0  # rows are lacking; several may share one call
+        self.work = Work()
 
-    def plan(self, k: int, conditions: Sequence[str] = PAIR, **changes: Any) -> Design:
-        return replace(designs.design(self.design, only="fixed", conditions=conditions), sizes=(k,), **changes)
+    def fixed(self, k: int, conditions: Sequence[str] = PAIR, **variation: Any) -> Study:
+        plan = designs.design(self.design, only="fixed", conditions=conditions)
+        return self.study(design=replace(plan, sizes=(k,), **take(variation, "seeds", "orders")), **variation)
 
-    def loops(self, length: int) -> Design:
-        return designs.design(self.design, only="loop", conditions=PAIR, trials=length)
+    def loops(self, length: int, **variation: Any) -> Study:
+        return self.study(design=designs.design(self.design, only="loop", conditions=PAIR, trials=length), **variation)
 
-    def results(self, plan: Design, **variation: Any) -> pd.DataFrame:
-        study = self.study(design=plan, **variation)
-        if self.calling:
-            study.run(**self.how)
-        table = study.saved()
-        if not self.calling:
-            self.work += study.quote(ask_again=self.how.get("ask_again", False))
-            self.lacking += plan.calls - int((table.status != "failed").sum())
-        self.tables.append(table)
-        return table
+    def results(self, *studies: Study) -> list[pd.DataFrame]:
+        """A table for each. If calls are missing the question ends here, and `work` has them."""
+        for study in studies:
+            if self.calling:
+                study.run(**self.how)
+            else:
+                self.work += study.quote(ask_again=self.how.get("ask_again", False))
+        tables = [study.saved() for study in studies]
+        lacking = sum(study.design.calls for study in studies) - sum(sum(t.status != "failed") for t in tables)
+        if lacking and not self.calling:
+            raise _CallsMissing(lacking)
+        self.tables += tables
+        return tables
 
-    def needs_all(self) -> None:
-        """A question calls this once it has asked for its results, and before it reads them."""
-        if self.lacking:
-            raise _CallsMissing
+    def by_name(self, studies: Mapping[str, Study]) -> dict[str, pd.DataFrame]:
+        return dict(zip(studies, self.results(*studies.values()), strict=True))
 
     def estimate(self, values: pd.Series, reach: int = 1) -> Estimate:
         """From values by (seed, trial). A difference of two gaps has twice the `reach` of one."""
@@ -122,8 +123,8 @@ def ask(
     who = f"{study.model.name} ({kind})"
     try:
         rows, found, words = question(studies, designs.whole("k", k, 1, designs.MAX_SIZE))
-    except _CallsMissing:
-        missing = studies.work.calls or studies.lacking
+    except _CallsMissing as lacking:
+        missing = studies.work.calls or lacking.args[0]
         return Answer(pd.DataFrame(), False, f"{who}: {counted(missing, 'call')} missing.", missing)
     if not rows:
         return Answer(pd.DataFrame(), found, f"{who}: {words}")
@@ -147,8 +148,7 @@ def quote(
 def label_noise(studies: Studies, k: int) -> Finding:
     """Does a labelled memory beat an unlabelled one, and up to what share of wrong labels?"""
     levels = (0, 10, 25, 50, 75, 100)
-    rows = studies.results(studies.plan(k, ["none", *(f"noise_{level}" for level in levels)]))
-    studies.needs_all()
+    (rows,) = studies.results(studies.fixed(k, ["none", *(f"noise_{level}" for level in levels)]))
     leads = {level: studies.estimate(scores(rows, f"noise_{level}") - scores(rows, "none")) for level in levels}
     ends = next((i for i, level in enumerate(levels) if not leads[level].above_zero), len(levels))
     words = f"even true labels don't clearly beat none: the lead is {leads[0]} points."
@@ -173,8 +173,7 @@ def wording(studies: Studies, k: int) -> Finding:
     prompts = {each.render(Routing(), past, past[0].input) for each in templates.values()}
     if template.layout == "tally" or len(prompts) < len(templates):
         return [], False, "the question doesn't apply, since this format spells out no single reward."
-    tables = {name: studies.results(studies.plan(k), template=each) for name, each in templates.items()}
-    studies.needs_all()
+    tables = studies.by_name({name: studies.fixed(k, template=each) for name, each in templates.items()})
     by_wording = {name: gaps(table) for name, table in tables.items()}
     shifts = {
         name: studies.estimate(gap - by_wording[usual], reach=2) for name, gap in by_wording.items() if name != usual
@@ -187,9 +186,8 @@ def wording(studies: Studies, k: int) -> Finding:
 
 def position(studies: Studies, k: int) -> Finding:
     """Does it matter more where the evidence stands than how it is labelled?"""
-    plan = studies.plan(k, [*PAIR, "success_only"])
-    first, last = (studies.results(plan, task=Routing(evidence=where)) for where in ("first", "last"))
-    studies.needs_all()
+    shown = [*PAIR, "success_only"]
+    first, last = studies.results(*(studies.fixed(k, shown, task=Routing(evidence=at)) for at in ("first", "last")))
     reward = studies.estimate((gaps(first) + gaps(last)) / 2)
     labelled, right = (studies.estimate(scores(last, name) - scores(first, name)) for name in ("true", "success_only"))
     words = (
@@ -202,13 +200,16 @@ def position(studies: Studies, k: int) -> Finding:
 
 def harder_rules(studies: Studies, k: int) -> Finding:
     """Does it still read labels with more routes, a rule on two fields, or a rule that changes mid-loop?"""
-    tasks = {"4 routes": Routing(), "8 routes": Routing(routes=8), "two fields": Routing(two_fields=True)}
-    orders = {name: max(studies.design.orders, 4 if name == "4 routes" else 8) for name in tasks}  # one for each group
-    tables = {name: studies.results(studies.plan(k, orders=orders[name]), task=task) for name, task in tasks.items()}
+    orders = studies.design.orders  # and at least one for each group
     change = max(3 * k // 4, 1)  # so that the trials after it have memories of about k attempts
-    changed = studies.results(studies.loops(2 * change), task=Routing(change_at=change))
-    studies.needs_all()
-    tables["after a change"] = changed[changed.trial >= change]
+    rules = {
+        "4 routes": studies.fixed(k, orders=max(orders, 4), task=Routing()),
+        "8 routes": studies.fixed(k, orders=max(orders, 8), task=Routing(routes=8)),
+        "two fields": studies.fixed(k, orders=max(orders, 8), task=Routing(two_fields=True)),
+        "after a change": studies.loops(2 * change, task=Routing(change_at=change)),
+    }
+    tables = studies.by_name(rules)
+    tables["after a change"] = tables["after a change"].query(f"trial >= {change}")
     by_rule = {name: studies.estimate(gaps(table)) for name, table in tables.items()}
     listed = "; ".join(f"{name}, {gap}" for name, gap in by_rule.items())
     harder = [name for name in list(by_rule)[1:] if by_rule[name].above_zero]
@@ -218,8 +219,7 @@ def harder_rules(studies: Studies, k: int) -> Finding:
 
 def beliefs(studies: Studies, k: int) -> Finding:
     """When names suggest an answer, does the suggestion move it, and can labels overrule it?"""
-    agrees, disagrees = (studies.results(studies.plan(k), task=Routing(beliefs=b)) for b in ("agrees", "disagrees"))
-    studies.needs_all()
+    agrees, disagrees = studies.results(*(studies.fixed(k, task=Routing(beliefs=b)) for b in ("agrees", "disagrees")))
     pull = studies.estimate(scores(agrees, "true") - scores(disagrees, "true"))
     with_it, against = studies.estimate(gaps(agrees)), studies.estimate(gaps(disagrees))
     words = (
@@ -249,11 +249,12 @@ class Frozen(Routing):
 
 def frozen_memories(studies: Studies, k: int) -> Finding:
     """Does it read labels less well in memories that it wrote itself than in random ones of the same size?"""
-    loops = studies.results(studies.loops(max(studies.design.trials, k)))
-    if studies.lacking:  # the loops' memories aren't written yet, and will cost what random ones do
-        study = partial(studies.study, design=studies.plan(k, seeds=studies.design.loop_seeds))
+    try:
+        (loops,) = studies.results(studies.loops(max(studies.design.trials, k)))
+    except _CallsMissing:  # the loops' memories aren't written yet, and will cost what random ones do
+        study = partial(studies.fixed, k, seeds=studies.design.loop_seeds)
         studies.work += study().quote() + study(shelf=[]).quote() + study(shelf=[]).quote()
-    studies.needs_all()
+        raise
     read = loops[loops.status == "ok"]
     written: dict[Any, Any] = {
         key: list(zip(rows.trial, rows.answer, strict=True))[:k] for key, rows in read.groupby(["condition", "seed"])
@@ -264,8 +265,7 @@ def frozen_memories(studies: Studies, k: int) -> Finding:
     tasks: dict[str, Routing] = {"random": Routing()}
     for name in PAIR:
         tasks[f"its {name} loop"] = Frozen(written_under=name, answers={seed: written[name, seed] for seed in seeds})
-    tables = {name: studies.results(studies.plan(k, seeds=seeds), task=task) for name, task in tasks.items()}
-    studies.needs_all()
+    tables = studies.by_name({name: studies.fixed(k, seeds=seeds, task=task) for name, task in tasks.items()})
     own = {name: gaps(table) for name, table in tables.items()}
     ideal = {name: gaps(table, ceiling) for name, table in tables.items()}
     # A loop's memories may simply hold less to learn, so a drop counts only beyond the ideal reader's own.

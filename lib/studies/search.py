@@ -1,6 +1,5 @@
 """Which memory format can a model learn from? Search on some seeds, then confirm the winner on fresh ones."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -15,19 +14,19 @@ from ..errors import BadInput
 from ..formats import DEFAULT
 from ..models import open_model
 from ..own import labelled
+from ..own.cases import noted
 from ..plain import counted, whole
 from ..prompts import FORMATS, Template, template_for
 from ..reporting.search import FormatSearch, MemorySearch
 from ..routing import Routing
 from ..storage.table import load
-from ..task import MOST_ORDERS, Case, Task
-from .contest import NO_OPENING, Contest, joined, skipped
-from .study import AnyModel
+from ..task import MOST_ORDERS, Task
+from .contest import NO_OPENING, Contest, skipped
+from .study import AnyModel, take
 
 # Clear of every named design's seeds, however many of those are asked for.
 FIRST_SEARCH_SEED = 30_001
 FIRST_CONFIRMATION_SEED = 40_001
-_TABLE_OPTIONS = ("input", "answer", "success_rate", *labelled.READING)
 
 Formats = Iterable[str | Template] | Mapping[str, Template]
 
@@ -61,7 +60,7 @@ def find_format(
     searching = _design(FormatSearch.searching, FIRST_SEARCH_SEED, whole("seeds", seeds, 1, MAX_SEEDS), orders, k)
     fresh = whole("confirm_seeds", confirm_seeds, FEWEST_SEEDS, MAX_SEEDS)
     confirming = _design(FormatSearch.confirming, FIRST_CONFIRMATION_SEED, fresh, orders, k)
-    reading = {name: options.pop(name) for name in _TABLE_OPTIONS if name in options}
+    reading = take(options, "input", "answer", "success_rate", *labelled.READING)
     if table is None and reading:
         raise BadInput(f"{next(iter(reading))} is for a labelled table, and none was given.")
     if table is None:
@@ -77,9 +76,8 @@ def find_format(
         raise BadInput(f"{opened.name} writes its own prompt, so no format of ours would reach it. Give a model.")
     templates, unfit = _candidates(formats, stages[0][0], opened.opens_replies)
     how = {"out": out, "cap": cap, "override": override, "margin": margin}
-    contest = Contest(opened, {each.name: {"template": each} for each in templates}, [DEFAULT], **how)
-    contest.kind, contest.stages, contest.skipped = FormatSearch, stages, unfit
-    return contest.carry_out(dry_run, saved_only, ask_again)
+    candidates = {each.name: {"template": each} for each in templates}
+    return Contest(opened, candidates, [DEFAULT], unfit, how, stages).carry_out(dry_run, saved_only, ask_again)
 
 
 def load_search(folder: str | Path, model: str | None = None, *, margin: float = MARGIN) -> Any:
@@ -95,7 +93,7 @@ def load_search(folder: str | Path, model: str | None = None, *, margin: float =
     if last.design.startswith(MemorySearch.searching):
         return MemorySearch(rows[rows.design.str.endswith(last.design.removeprefix(MemorySearch.searching))])
     stages = [rows[rows.design.str.startswith(stage)] for stage in (FormatSearch.searching, FormatSearch.confirming)]
-    return FormatSearch(joined([_latest(stage) for stage in stages if len(stage)]), margin=margin)
+    return FormatSearch(pd.concat([_latest(each) for each in stages if len(each)], ignore_index=True), margin=margin)
 
 
 def _latest(rows: pd.DataFrame) -> pd.DataFrame:
@@ -143,32 +141,23 @@ def _table_stages(
 ) -> list[tuple[Task, Design]]:
     """A quarter of each category's rows to search on, and the rest to confirm on."""
     about, cases = labelled.read_cases(source, **reading)
-    notes = list(about.notes)
-    by_category: dict[str, list[Case]] = defaultdict(list)
-    for case in Random("search rows").sample(cases, len(cases)):
-        by_category[case.answer].append(case)
     # Both stages must offer the same answers, and each needs a row to remember and a row to test.
-    kept = [rows for rows in by_category.values() if len(rows) >= 4]
+    kept = labelled.by_category(cases, Random("search rows"), fewest=4)
     if len(kept) < 2:
         raise BadInput("A format search needs at least two categories with four or more different texts each.")
-    if rare := len(by_category) - len(kept):
-        notes = [*notes, f"Left out the categories with fewer than four texts: {rare:,} of {len(by_category):,}."]
-    cuts = [max(len(rows) // 4, 2) for rows in kept]
-    early = [case for rows, cut in zip(kept, cuts, strict=True) for case in rows[:cut]]
-    late = [case for rows, cut in zip(kept, cuts, strict=True) for case in rows[cut:]]
-    about = replace(about, notes=tuple(notes), choices=tuple(sorted(rows[0].answer for rows in kept)))
-    trial, check = (
-        labelled.Labelled(about, part, plan, success_rate) for part, plan in ((early, searching), (late, confirming))
-    )
+    if rare := len(about.choices) - len(kept):
+        about = noted(about, f"Left out the categories with fewer than four texts: {rare:,} of {len(about.choices):,}.")
+    about = replace(about, choices=tuple(sorted(kept)))
+    early = [case for rows in kept.values() for case in rows[: max(len(rows) // 4, 2)]]
+    late = [case for rows in kept.values() for case in rows[max(len(rows) // 4, 2) :]]
+    check = labelled.Labelled(about, late, confirming, success_rate)
     # Seeds that share rows would count the same evidence again, and the confirmation is all that is claimed.
-    apart = check.about.independent["fixed"]
+    apart, orders, k = check.about.independent["fixed"], confirming.orders, confirming.sizes[0]
     if apart < FEWEST_SEEDS:
-        needed = FEWEST_SEEDS * (confirming.orders + confirming.sizes[0]) * 4 // 3
+        needed = FEWEST_SEEDS * (orders + k) * 4 // 3
         raise BadInput(
             f"These {len(cases):,} rows give {counted(apart, 'confirmation seed')} with rows of their own, and a claim "
             f"needs {FEWEST_SEEDS}. Give over {needed} rows, spread over the categories, or a smaller k or orders."
         )
-    confirming = _design(
-        FormatSearch.confirming, FIRST_CONFIRMATION_SEED, apart, confirming.orders, confirming.sizes[0]
-    )
-    return [(trial, searching), (check, confirming)]
+    confirming = _design(FormatSearch.confirming, FIRST_CONFIRMATION_SEED, apart, orders, k)
+    return [(labelled.Labelled(about, early, searching, success_rate), searching), (check, confirming)]

@@ -19,13 +19,12 @@ from ..errors import BadInput, Stopped, brief_interrupt
 from ..memory import Memory
 from ..models import open_model
 from ..models.base import Model
-from ..models.cost import Budget
 from ..prompts import DEFAULT, Template, template_for
 from ..routing import Routing
 from ..running.asker import Asker
 from ..running.asking import Asking
-from ..running.budget import Allowance, Work
-from ..running.guards import GUARDS, Guards
+from ..running.budget import Work
+from ..running.guards import GUARDS
 from ..running.record import Record, new_header
 from ..running.runner import Runner
 from ..running.stages import Stages
@@ -35,10 +34,20 @@ from ..storage.format1 import Part
 from ..task import Task
 
 AnyModel = str | Model | Callable[..., Any]
+HOW = ("pilot_only", "ask_again", "replan")  # the options of `Study.run`
 
 
 def shelved(out: str | Path | None) -> list[Part]:
     return list(store.read(None if out is None else Path(out).expanduser()))
+
+
+def take(options: dict[str, Any], *names: str) -> dict[str, Any]:
+    """Removes those of these options that were given, and returns them."""
+    return {name: options.pop(name) for name in names if name in options}
+
+
+def given(**options: Any) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
 
 
 class Study:
@@ -50,6 +59,8 @@ class Study:
     its verdict is settled at this `margin`. Studies that are given one `shelf`, from `shelved`, share their calls and
     their cap even without a folder. The `model_options` are those of `models.open_model`.
     """
+
+    unguarded: frozenset[str] = frozenset()  # checks that are left out altogether
 
     def __init__(
         self,
@@ -88,12 +99,9 @@ class Study:
                 raise BadInput("Give the format in the memory or as template=, not both.")
             template = memory.format
         most = self.design.orders + max(self.design.sizes)
-        if type(self.task).history is Task.history and any(
-            len(self.task.questions(seed, most)) < most for seed in self.design.seeds[:1]
-        ):
-            raise BadInput(
-                f"A seed needs {most} cases, so that none that is tested is in its memory too. Ask for fewer."
-            )
+        usual_history = type(self.task).history is Task.history
+        if usual_history and self.design.seeds and len(self.task.questions(self.design.seeds[0], most)) < most:
+            raise BadInput(f"A seed needs {most} cases, so that its memory holds none that is tested. Ask for fewer.")
         self.use(template)
 
     def use(self, template: Template | str | None) -> None:
@@ -106,7 +114,7 @@ class Study:
 
     def quote(self, *, pilot_only: bool = False, ask_again: bool = False) -> Work:
         """The `calls` that `run` would make and their likely cost in `usd`. Needs no key, and changes nothing."""
-        return self._stages(ask_again).quote(pilot_only)
+        return Stages(self.runner(ask_again), self.margin).quote(pilot_only)
 
     def run(self, *, pilot_only: bool = False, ask_again: bool = False, replan: bool = False) -> pd.DataFrame:
         """Make the calls that the folder still lacks, and return all that it holds of this series.
@@ -114,16 +122,17 @@ class Study:
         `pilot_only` stops after the first few calls. `ask_again` repeats the saved calls that gave no answer.
         `replan` makes this design's seeds the planned ones, though others were planned before; the report says so.
         """
-        with self._running(ask_again, replan) as stages:
-            try:
-                stages[-1].run(pilot_only)
-            except Stopped:
-                if self.model.card == stages[-1].record.header.card:
-                    raise
-                # The model has given up a default that its server rejects, and so is another series.
-                stages.append(self._stages(ask_again, replan))
-                stages[-1].run(pilot_only)
-        return stages[-1].record.table()
+        stages = None
+        try:
+            with self._running(ask_again, replan) as stages:
+                stages.run(pilot_only)
+        except Stopped:
+            if stages is None or self.model.card == stages.record.header.card:
+                raise
+            # The model has given up a default that its server rejects, and so is another series.
+            with self._running(ask_again, replan) as stages:
+                stages.run(pilot_only)
+        return stages.record.table()
 
     @contextmanager
     def asking(self) -> Iterator[Asking]:
@@ -131,32 +140,33 @@ class Study:
         if not self.template:
             raise BadInput("A function writes its own prompt, so call it yourself.")
         with self._running() as stages:
-            yield Asking(stages[-1].runner, self.design)
+            yield Asking(stages.runner, self.design)
 
     def saved(self) -> pd.DataFrame:
         """The saved calls that this very design holds, as if no others had been planned. It makes none."""
-        stages = self._stages()
+        runner = self.runner()
         if self.design.own_conditions:  # which are refused if they no longer show what was saved
-            stages.runner.survey(seeds_of(self.design))
-        return table.within(self.design, stages.record.earlier)
+            runner.survey(seeds_of(self.design))
+        return table.within(self.design, runner.record.earlier)
 
     @contextmanager
-    def _running(self, ask_again: bool = False, replan: bool = False) -> Iterator[list[Stages]]:
+    def _running(self, ask_again: bool = False, replan: bool = False) -> Iterator[Stages]:
         with store.locked(self.folder):
-            stages = [self._stages(ask_again, replan)]
+            runner = self.runner(ask_again, replan)
+            record = runner.record
             store.keep_cap(self.folder, self.cap)
             try:
                 try:
-                    yield stages
+                    yield Stages(runner, self.margin)
                 finally:
                     self.model.release()
                     if self._shelf is not None:
-                        self._shelf += [each.part for each in stages]
+                        self._shelf.append(Part(record.header, record.added, runner.budget.spent - record.spent))
             except (BadInput, Stopped) as error:
                 if (safe := hidden(str(error))) != str(error):
                     error.args, error.__cause__ = (safe,), None
                 if isinstance(error, Stopped):
-                    self._explain(error, stages[-1].record.table())
+                    self._explain(error, record.table())
                 raise
             except Exception as error:  # from the user's embed=, say
                 if hidden(words := repr(error)) != words:
@@ -179,11 +189,13 @@ class Study:
             return ". But without version= nothing says that a rerun has the same agent, so it pays for all again."
         words = "; the same run goes on from there"
         words += ", and builds the agent's stores again" * self.model.keeps_state
-        with suppress(BadInput):
-            words += f": {self.quote()}" if quoted else ""
+        if quoted and self._shelf is None:  # else the quote would be of one study among several
+            with suppress(BadInput):
+                words += f": {self.quote()}"
         return f"{words}."
 
-    def _stages(self, ask_again: bool = False, replan: bool = False) -> Stages:
+    def runner(self, ask_again: bool = False, replan: bool = False) -> Runner:
+        """On what is saved now."""
         parts = shelved(self.folder) if self._shelf is None else self._shelf
         answered = [part for part in parts if any(call.reply.status != "failed" for call in part.calls)]
         replies = (call.reply for part in parts if part.header.card.name == self.model.name for call in part.calls)
@@ -198,21 +210,19 @@ class Study:
         about = replace(self.task.about, **{name: repr(value) for name, value in chosen.items() if value})  # type: ignore[arg-type]
         header = new_header(self.model.card, about, self.design, self.template or "own")
         header = replace(header, overrides=self.override, cap=cap, replans=replan)
-        walk, asker = (
-            Walk(self.task, self.memory, self.feedback),
-            Asker(self.model, self.task, self.template, self.memory),
-        )
+        runner = self._in_its_series(header, parts, ask_again)
+        runner.guards.wanted = set(runner.guards.wanted) - self.unguarded
+        return runner
+
+    def _in_its_series(self, header: Header, parts: Sequence[Part], ask_again: bool) -> Runner:
+        """The saved one with this setup; or with this setup but for the data's fingerprint, and these very calls."""
+        walk = Walk(self.task, self.memory, self.feedback)
+        asker = Asker(self.model, self.task, self.template, self.memory)
 
         def runner_of(series: str) -> Runner:
             record = Record(self.task, replace(header, series=series), self.folder, parts, asker.former_id, ask_again)
-            return Runner(self.model, walk, asker, record, Allowance(Budget(cap, record.spent, record.writer.book)))
+            return Runner(self.model, walk, asker, record)
 
-        runner = self._in_its_series(header, parts, runner_of)
-        served_by = {call.reply.served_by for call in runner.record.calls.values() if call.reply.served_by}
-        return Stages(runner, self.design, Guards(self.model.guards, self.override, served_by), self.margin)
-
-    def _in_its_series(self, header: Header, parts: Sequence[Part], runner_of: Callable[[str], Runner]) -> Runner:
-        """The saved one with this setup; or with this setup but for the data's fingerprint, and these very calls."""
         setups = [(h.series, setup(h.card, h.design.name, h.template, h.about)) for h, _, _ in reversed(parts)]
         ours = setup(header.card, header.design.name, header.template, header.about)
         if same := [series for series, saved in setups if saved == ours]:
