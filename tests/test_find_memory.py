@@ -132,6 +132,20 @@ def test_without_a_history_the_agent_makes_one_on_other_cases():
     assert search.best != NOTHING and all(isinstance(attempt.output, tuple) for attempt in search.history)
 
 
+def test_a_history_that_the_agent_makes_holds_its_own_objects():
+    class Team:
+        def __init__(self, name):
+            self.name = name
+
+    def in_an_object(ticket, memory):
+        return next(
+            (Team(a.output.name) for a in alike(ticket, memory) if a.reward), Team(Random(ticket).choice(TEAMS))
+        )
+
+    search = find(in_an_object, history=None, grade=lambda case, output: output.name == case.answer)
+    assert search.best != NOTHING and all(isinstance(attempt.output, Team) for attempt in search.history)
+
+
 def test_a_history_of_the_cases_themselves_gives_nothing_away():
     search = find(copier, history=[Attempt(case.input, case.answer, 1) for case in CASES])
     assert not set(search.results.input) & {entry.input for memory in search.results.memory for entry in memory}

@@ -151,3 +151,8 @@ def test_one_cap_holds_for_all_the_studies_of_a_question_without_a_folder():
     with pytest.raises(lib.Stopped, match="cap"):
         q.ask(q.position, priced, SMALL, cost_per_call=1, cap=(cap := q.quote(q.position, priced, SMALL).calls // 2))
     assert 0 < len(asked) <= cap
+
+
+def test_a_stop_quotes_no_single_study_as_the_cost_of_going_on(tmp_path):
+    with pytest.raises(lib.Stopped, match=r"goes on from there\.$"):
+        q.ask(q.position, lambda order, memory: "Fig", SMALL, cost_per_call=1, cap=15, version=1, out=tmp_path)

@@ -6,6 +6,8 @@ import pytest
 from tickets import CASES, HISTORY, counting, reader, same
 
 import lib
+from lib.common.calls import Reply
+from lib.models.base import Cost, Model
 
 JOB = {"cases": CASES, "grade": same, "history": HISTORY, "seeds": 4, "orders": 4, "conditions": []}
 KEY = "q7Zr81-made-up-0042xyz"
@@ -95,3 +97,30 @@ def test_a_key_in_the_users_data_or_in_a_failing_embedder_is_hidden_too(tmp_path
 def test_an_early_stop_just_ends_where_the_cap_cuts_off_its_controls():
     job = {"cases": CASES, "grade": same, "history": HISTORY, "stop_early": True, "cost_per_call": 1}
     assert lib.flip_test(lambda input, memory: memory[0].output, **job, cap=200).verdict == "inconclusive"
+
+
+class Dear(Model):
+    """A call is likely to cost $1, and costs $2."""
+
+    name, priced, free, width = "dear", True, False, 256
+
+    def quote(self, requests):
+        return Cost(len(requests), 8 * len(requests))
+
+    def at_most(self, request):
+        return 8
+
+    def answer(self, queue, budget):
+        while queue:
+            if not budget.hold(8):
+                raise lib.Stopped("The next call would pass the cap.")
+            budget.settle(8, 2)
+            yield queue.popleft(), Reply("ok", "Fig")
+
+
+@pytest.mark.parametrize("cap", range(100, 500, 67))
+def test_calls_that_are_dearer_than_quoted_still_leave_whole_seeds(cap):
+    with pytest.raises(lib.Stopped, match="whole seed") as stop:
+        lib.run(Dear(), lib.design("quick", only="fixed"), cap=cap)
+    rows = stop.value.results
+    assert set(rows.groupby("seed").size()) == {36} and cap - 90 < 2 * len(rows) <= cap

@@ -34,7 +34,7 @@ class Runner:
         self.failures: dict[Slot, str] = {}
         self.watched: dict[Slot, Asked | None] = {}  # slots whose questions are kept as a run passes them
         self.tight = False  # pricing each seed delays its calls, and is needless if even their worst case fits
-        self._slack = SLACK  # rises where calls turn out dearer than was likely
+        self._dearer = 1.0  # what the latest calls cost, over what was likely
 
     def survey(self, units: Iterable[Unit]) -> tuple[list[Asked], list[Request]]:
         """The questions that have a saved reply, and the requests still to make.
@@ -79,7 +79,7 @@ class Runner:
         work = self.priced(requests)
         # The last call is only sent if its worst case fits too.
         dearest = self.model.at_most(max(requests, key=lambda request: request.size)) if requests else 0
-        return min(self._slack * work.usd + dearest, work.most)
+        return min(SLACK * self._dearer * work.usd + dearest, work.most)
 
     def check_room(self, unit: Unit) -> float:
         """What it `needs`, if that is left."""
@@ -101,9 +101,10 @@ class Runner:
             while left and self.budget.fits(2 * (more := needed + self.needs([left[0]]))):
                 batch.append(left.popleft())
                 needed = more
+            likely = self.priced(self.survey(batch)[1]).usd if needed else 0
             walked += _Pass(self, keep_stores).through(batch)
-            if needed:
-                self._slack *= max((self.budget.spent - spent) / needed, 1)
+            if likely:
+                self._dearer = max((self.budget.spent - spent) / likely, 1)
         return walked
 
 

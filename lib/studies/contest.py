@@ -14,6 +14,7 @@ from ..models.base import Model
 from ..plain import counted
 from ..reporting.search import FormatSearch, Search
 from ..running.budget import Work
+from ..running.record import Record
 from ..storage import table
 from ..storage.format1 import Part
 from ..task import About, Task
@@ -25,18 +26,18 @@ NO_OPENING = "it begins the reply, and this model can't go on from a begun reply
 
 
 class Trial:
-    """What is saved of one candidate at one stage."""
+    """What is known of one candidate at one stage."""
 
-    def __init__(self, study: Study) -> None:
-        self.design, self.record = study.design, study.runner().record
-        statuses = [call.reply.status for slot, call in self.record.calls.items() if self.design.holds(slot)]
+    def __init__(self, study: Study, record: Record, shelf: Sequence[Part]) -> None:
+        self.design, self.record = study.design, record
+        statuses = [call.reply.status for slot, call in record.calls.items() if self.design.holds(slot)]
         self.failed, self.unanswered = "failed" in statuses, any(status != "ok" for status in statuses)
         self.complete = len(statuses) >= self.design.calls and not (self.failed and study.model.retried)
-        # Why the model can't take it, if its latest run found so.
-        self.refused = skipped(self.record.earlier[-1].header.about) if self.record.earlier else ""
+        runs = [part.header for part in shelf if part.header.series == record.header.series]
+        self.refused = skipped(runs[-1].about) if runs else ""  # why the model can't take it
 
     def rows(self) -> pd.DataFrame:
-        return table.within(self.design, [*self.record.earlier, Part(self.record.header, [])])
+        return table.within(self.design, [*self.record.earlier, Part(self.record.header, self.record.added)])
 
 
 @dataclass
@@ -83,7 +84,7 @@ class Contest:
 
     def visit(self, study: Study, spare: bool = False) -> Trial:
         """Quotes or makes its missing calls, if that is the walk's job. The search can do without a `spare` one."""
-        trial = Trial(study)
+        trial = Trial(study, study.runner().record, self.shelf)
         # A function's failed calls stand, or a rerun would take another path, and pay.
         closed = trial.refused or (trial.complete and trial.failed)
         if self.job == "look" or (closed and not self.ask_again):
@@ -101,7 +102,7 @@ class Contest:
             # Replies that can't be read rule out one candidate, not the search. Calls that fail would fail in any.
             elif stop.guard != "pilot" or (stop.results.status == "failed").any():
                 raise
-        return Trial(study)
+        return Trial(study, study.latest, self.shelf)
 
     def _walk(self, job: Literal["look", "quote", "run"]) -> Search | None:
         """Visits each trial for as long as it is `known` which are needed. Beyond those, only their number is."""
@@ -149,7 +150,7 @@ class Contest:
 
     def _skip(self, study: Study, reason: str) -> None:
         """Puts it on record, so that the saved search is finished."""
-        writer = study.runner().record.writer
+        writer = study.latest.writer
         writer.header = replace(writer.header, about=replace(writer.header.about, notes=(SKIPPED + reason,)))
         writer.book(0)
         self.shelf.append(Part(writer.header, []))

@@ -61,6 +61,7 @@ class Study:
     """
 
     unguarded: frozenset[str] = frozenset()  # checks that are left out altogether
+    latest: Record  # of its latest run, which still has the outputs that can't be saved
 
     def __init__(
         self,
@@ -122,16 +123,16 @@ class Study:
         `pilot_only` stops after the first few calls. `ask_again` repeats the saved calls that gave no answer.
         `replan` makes this design's seeds the planned ones, though others were planned before; the report says so.
         """
-        stages = None
-        try:
-            with self._running(ask_again, replan) as stages:
+        with self._running(ask_again, replan) as stages:
+            try:
                 stages.run(pilot_only)
-        except Stopped:
-            if stages is None or self.model.card == stages.record.header.card:
-                raise
-            # The model has given up a default that its server rejects, and so is another series.
-            with self._running(ask_again, replan) as stages:
-                stages.run(pilot_only)
+                return stages.record.table()
+            except Stopped:
+                if self.model.card == stages.record.header.card:
+                    raise
+        # The model has given up a default that its server rejects, and so is another series.
+        with self._running(ask_again, replan) as stages:
+            stages.run(pilot_only)
         return stages.record.table()
 
     @contextmanager
@@ -153,7 +154,7 @@ class Study:
     def _running(self, ask_again: bool = False, replan: bool = False) -> Iterator[Stages]:
         with store.locked(self.folder):
             runner = self.runner(ask_again, replan)
-            record = runner.record
+            record = self.latest = runner.record
             store.keep_cap(self.folder, self.cap)
             try:
                 try:
