@@ -92,6 +92,7 @@ def test_the_export_is_the_selection_and_replaces_an_earlier_one(two, exported, 
     assert not (out / "learning_curves.png").exists() and not (out / "tables/learning.tex").exists()
     report = json.loads((out / "report.json").read_text())
     assert [(v["model"], v["k"], v["role"]) for v in report["verdicts"]] == [("ref:reader", 16, "secondary")]
+    assert "This size is secondary" in visible((out / "report.html").read_text(), folded=False)
     rows = pd.read_csv(out / "accuracy.csv", dtype={"condition": str}, keep_default_na=False)
     assert set(rows.k) == {0, 16} and set(rows.condition) == {"", "true", "flipped", "none", "no_memory"}
     assert set(pd.read_csv(out / "tables/metrics.csv").k) == {0, 16}
@@ -367,3 +368,14 @@ def test_the_page_hides_nothing_on_a_phone(exported):
         assert page.evaluate("document.documentElement.scrollWidth") == 390
         hidden = "e => e.getBoundingClientRect().right > 390 || e.clientWidth && e.scrollWidth > e.clientWidth + 1"
         assert page.evaluate(f"[...document.querySelectorAll('body *')].filter({hidden}).map(e => e.tagName)") == []
+
+
+def test_a_released_export_is_set_aside_whole(tmp_path):
+    old = {"report.html": b"<title>Flip test report</title>", "captions.md": b"**gaps.** By model.", "gaps.png": b"old"}
+    old |= {"methods.md": b"perhaps edited", "tables/verdicts.tex": b"old"}
+    (tmp_path / "tables").mkdir()
+    for name, content in (old | {"trace.png": b"mine"}).items():
+        (tmp_path / name).write_bytes(content)
+    folder.replace_export(tmp_path, {"report.html": b"new", "methods.md": b"new"})
+    assert contents(next(tmp_path.glob("earlier-export-*"))) == old
+    assert (tmp_path / "trace.png").read_bytes() == b"mine" and (tmp_path / "methods.md").read_bytes() == b"new"

@@ -209,6 +209,8 @@ def test_counts_that_cant_show_a_cut_get_one_notice(server, capsys, count):
     server.count = lambda text: count
     run(server, SERVER, LONG)
     assert capsys.readouterr().err.count("would go unnoticed") == 1
+    lib.find_format(SERVER, formats=["words"], seeds=1, base_url=server.url, override=["pilot"])
+    assert capsys.readouterr().err.count("would go unnoticed") <= 1, "not one for each trial of a search"
 
 
 def test_dropped_turns_are_a_cut_prompt_too(server):

@@ -147,3 +147,4 @@ def test_a_changed_word_keeps_the_tables_own_prompt_and_few_rows_are_said_first(
     row = result.table[result.table.k == 8].iloc[0]
     assert "route" not in (row.system + row.prompt).lower() and "right" in row.prompt and row["format"] == "plain words"
     assert result.verdict == "inconclusive" and "too few rows" in result.verdicts[0].finding
+    assert "Advice" not in result.summary()

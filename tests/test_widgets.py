@@ -330,6 +330,14 @@ def test_messages_name_controls_and_leave_other_text_alone():
     )
 
 
+def test_a_failed_pilot_advises_only_what_the_screen_offers(server, capsys):
+    server.script = lambda n, prompt: Reply("Hm, hard to say.", "length")
+    sweep(other="server:mine", base_url=f"{server.url}/v1", seeds=2)
+    told = capsys.readouterr().err
+    assert "Try another model. Or raise the token limit" in told and "with no memory" in told
+    assert "template" not in told and "--" not in told
+
+
 def test_every_flag_that_a_run_can_advise_has_a_control():
     knobs, _ = sweep(seeds=1)
     code = "".join(

@@ -20,6 +20,11 @@ def in_notebook() -> bool:
 
 
 def say(message: str) -> None:
+    """Once for each bar, though each run of a search may have the same to say."""
+    if (bar := _bar.get()) is not None:
+        if message in bar.said:
+            return
+        bar.said.add(message)
     tqdm.write(hidden(_reword.get()(message)), file=sys.stdout if in_notebook() else sys.stderr)
 
 
@@ -63,6 +68,7 @@ def progress(total: int, name: str) -> Iterator[None]:
     with tqdm(
         total=total, desc=name, unit="call", smoothing=0.02, mininterval=interval, miniters=1, leave=leave
     ) as bar:
+        vars(bar)["said"] = set()
         token = _bar.set(bar)
         try:
             yield

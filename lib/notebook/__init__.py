@@ -3,24 +3,36 @@
 The choices are one plain value. Everything on screen is computed from that value and the saved calls, and says so.
 """
 
-from .browser import reply_browser as reply_browser
-from .choosing import choices as choices
-from .panels import controls as controls
-from .panels import live as live
-from .questions import section as section
-from .studio import figure_studio as figure_studio
-from .subjects import Subject as Subject
-from .subjects import experiment as experiment
-from .tables import table_form as table_form
-from .transfer import download as download
-from .transfer import export as export
-from .transfer import results_box as results_box
-from .workspace import DATA as DATA
-from .workspace import banking77 as banking77
-from .workspace import folder as folder
-from .workspace import has_gpu as has_gpu
-from .workspace import published_figures as published_figures
-from .workspace import results as results
-from .workspace import shipped as shipped
-from .workspace import spelled as spelled
-from .workspace import use_drive as use_drive
+from .browser import reply_browser
+from .choosing import choices
+from .panels import controls, live
+from .questions import section
+from .studio import figure_studio
+from .subjects import Subject, experiment
+from .tables import table_form
+from .transfer import download, export, results_box
+from .workspace import DATA, banking77, folder, has_gpu, published_figures, results, shipped, spelled, use_drive
+
+__all__ = [
+    "DATA",
+    "Subject",
+    "banking77",
+    "choices",
+    "controls",
+    "download",
+    "experiment",
+    "export",
+    "figure_studio",
+    "folder",
+    "has_gpu",
+    "live",
+    "published_figures",
+    "reply_browser",
+    "results",
+    "results_box",
+    "section",
+    "shipped",
+    "spelled",
+    "table_form",
+    "use_drive",
+]

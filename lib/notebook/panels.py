@@ -24,6 +24,7 @@ from .workspace import folder
 RESET = "Reset the choices"
 STOPS = (BadInput, Stopped, KeyboardInterrupt)
 _SETTING = re.compile(r"--set (\w+)=(\S+?)(?=[.,;]?(?:\s|$))")
+_ALTERNATIVE = re.compile(r"(?<=\.) Or\b[^.\n]*\.")
 _OPTION = re.compile(r"(?<![\w-])(?:--(override [a-z-]+|[a-z-]+)|([a-z_]+)=(?=[.,;]?(?:\s|$)))")
 # Where a saved widget was, JupyterLab shows bare text: "Loading widget...", and then "model not found".
 _HIDE = "<style>.jp-Notebook:has([data-panel]) .lm-Panel.jp-OutputArea-output:not(:has(*)) {display:none}</style>"
@@ -156,7 +157,10 @@ class Panel:
             raise
 
     def reworded(self, message: str) -> str:
-        """`--base-url` and `base_url=` both become the label of the control named base_url, if there is one."""
+        """`--base-url` and `base_url=` both become the label of the control named base_url, if there is one.
+
+        An alternative, in a sentence that begins with "Or", is left out if there is none.
+        """
         labels = {name: control.description for name, control in (self.parent.controls | self.controls).items()}
         labels |= {words.lower().replace(" ", "_"): words for words in self.parent.buttons | self.buttons}
 
@@ -166,7 +170,8 @@ class Panel:
 
         if "settings" in labels:
             message = _SETTING.sub(r'--settings {"\1": "\2"}', message)
-        return _OPTION.sub(label, message)
+        message = _OPTION.sub(label, message)
+        return _ALTERNATIVE.sub(lambda sentence: "" if _OPTION.search(sentence[0]) else sentence[0], message)
 
     def update_status(self) -> None:
         try:

@@ -64,7 +64,7 @@ def controls(judgement: Judgement) -> tuple[str, ...]:
 def advice(headline: Judgement) -> str | None:
     """On memory design, at the headline's place. Only a memory that beat none is advised."""
     series, scored = headline.series, headline.scored
-    if headline.verdict == "invalid" or headline.lift is None:
+    if headline.flaw or headline.lift is None:
         return None
     unaided = series.where(lambda row: row.k == 0) if headline.place.k else headline.calls
     if flaw := validity.broken(unaided, ["none" if headline.place.k else NO_MEMORY]):

@@ -101,8 +101,8 @@ class Search:
         """The table's heading, the notes on it, the finding, and its figures."""
         first = self.searched.iloc[0].to_dict()
         heading = (
-            f"All that {who(first)} tried on {first['task']}, in points. The best of several looks better than it is, "
-            "so quote only the confirmation."
+            f"All that {who(first)} tried on the task “{first['task']}”, in points. The best of several looks "
+            "better than it is, so quote only the confirmation."
         )
         unranked = self.table[self.table.status != "tried"].groupby(["status", "reason"], sort=False)
         notes = [f"{str(status).title()}, as {why}: {', '.join(rows.iloc[:, 0])}." for (status, why), rows in unranked]

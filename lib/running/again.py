@@ -28,21 +28,29 @@ def to_replay(runner: Runner, saved: Sequence[Asked], lacking: Sequence[Request]
     return [asked.id for asked in saved if asked.request.owner in unfinished]
 
 
-def chosen(runner: Runner, saved: Sequence[Asked]) -> list[Asked]:
+def chosen(runner: Runner, saved: Sequence[Asked], finished: bool) -> list[Asked]:
     """A few questions under both labels: a reader of labels can't give what a blind agent gave to both."""
     both: dict[tuple[object, ...], list[Asked]] = {}
     for asked in saved:
         question = asked.question
         if question.condition in PAIR:
             both.setdefault((question.k, question.seed, question.trial), []).append(asked)
-    pairs, loop = list(both.values()), all(k is None for k, _, _ in both)
-    if runner.model.keeps_state:  # as few stores as can be
-        pairs = [pair for pair in pairs if pair[0].request.owner == pairs[0][0].request.owner]
-    if loop:  # whose two memories differ, so that each call stands alone
-        pairs = [[asked] for pair in pairs for asked in pair]
-    if not runner.model.keeps_state or (loop and not _writes(runner)):  # else the store is asked as it was at first
-        pairs.sort(key=lambda pair: _telling(runner, pair), reverse=True)
-    return sorted([asked for pair in pairs for asked in pair][:REPEATED], key=lambda asked: asked.question.trial)
+    pairs, replies, loops = list(both.values()), runner.record.replies, all(k is None for k, _, _ in both)
+    if runner.model.keeps_state and pairs:  # as few stores as can be, asked in their first order
+        from_start = _writes(runner) or (finished and not loops)
+        owner = pairs[0 if from_start else -1][0].request.owner
+        pairs = [pair for pair in pairs if pair[0].request.owner == owner]
+        if from_start or not loops:
+            return [
+                asked for pair in (pairs[: REPEATED // 2] if from_start else pairs[-REPEATED // 2 :]) for asked in pair
+            ]
+    if loops:  # whose two memories differ, and in the end a copier gives what a reader does
+        telling = sorted(
+            (asked for pair in pairs for asked in pair), key=lambda asked: not _after_a_failure(runner, asked)
+        )
+        return sorted(telling[:REPEATED], key=lambda asked: asked.question.trial)
+    pairs.sort(key=lambda pair: -len({_said(replies[asked.id]) for asked in pair}))  # those that the flip changed
+    return [asked for pair in pairs[: REPEATED // 2] for asked in pair]
 
 
 def quote(runner: Runner, again: Sequence[Asked]) -> Work:
@@ -83,15 +91,14 @@ def check(runner: Runner, again: Sequence[Asked]) -> None:
         say(f"{counts}, which may be noise. If the agent has changed, give a new version=.")
 
 
-def _telling(runner: Runner, pair: Sequence[Asked]) -> tuple[int, int]:
-    """A change shows where the flip moved the answer, and where the likest attempt is shown as a failure."""
-    scale, failures = runner.record.task.about.scale, 0
-    for asked in pair:
-        asking = terms(text(asked.question.case.input))
-        likest = max(reversed(asked.memory), key=lambda shown: len(terms(text(shown.input)) & asking), default=None)
-        if likest and len(asked.memory) > 3 and likest.reward is not None:
-            failures += scale.merit(likest.reward) < 0.5
-    return len({_said(runner.record.replies[asked.id]) for asked in pair}), failures
+def _after_a_failure(runner: Runner, asked: Asked) -> bool:
+    """Is the attempt most like the case shown as a failure?"""
+    asking = terms(text(asked.question.case.input))
+    likest = max(reversed(asked.memory), key=lambda shown: len(terms(text(shown.input)) & asking), default=None)
+    scale = runner.record.task.about.scale
+    return (
+        likest is not None and len(asked.memory) > 3 and likest.reward is not None and scale.merit(likest.reward) < 0.5
+    )
 
 
 def _stores_are_lucky(runner: Runner) -> bool:

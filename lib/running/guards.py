@@ -14,14 +14,11 @@ from ..errors import BadInput, Stopped
 
 GUARDS = ("pilot", "no-memory", "swapped-model", "changed-agent")
 
-_ADVICE = {
-    "refused": "Make the template say more firmly that a guess is wanted.",
-    "cut_off": "Raise the token limit in the model's settings, or turn thinking off. If it is declining to answer, "
-    "make the template ask more firmly for a guess. If it rambles, a local model can use the exact readout instead.",
-    "empty": "A model that thinks may be using up its tokens: raise the limit, or turn thinking off.",
-    "unreadable": "Make the template ask for the name alone, and for a guess when unsure. A local model can use the "
-    "exact readout instead.",
-}
+# A notebook leaves out a sentence that begins with "Or" if it has no control for its flag.
+_ROOM = "Or raise the token limit in its settings, or turn thinking off."
+_FIRMER = "Or make the template ask more firmly for the name alone, and for a guess when unsure (--template)."
+_EXACT = "Or, on a local model, choose --readout exact."
+_ADVICE = {"refused": [_FIRMER], "cut_off": [_ROOM, _FIRMER, _EXACT], "empty": [_ROOM], "unreadable": [_FIRMER, _EXACT]}
 
 
 class Guards:
@@ -44,10 +41,13 @@ class Guards:
         counts = ", ".join(f"{n} {kind.replace('_', ' ')}" for kind, n in kinds.most_common())
         distinct = list({row.reply: row for row in reversed(bad)}.values())[::-1]
         lines = [f"The pilot could not read {len(bad)} of {len(answered)} replies ({counts})."]
-        lines += [f"  {row.status} under {row.condition}: {(row.reply or '')[:160]!r}" for row in distinct[:3]]
+        for row in distinct[:3]:
+            where = "with no memory" if row.k == 0 else f"under {row.condition}"
+            lines.append(f"  {row.status} {where}: {(row.reply or '')[:160]!r}")
         if reused:
             lines.append("These are saved replies. If you have mended the cause since, ask again (--ask-again).")
-        self.stop("pilot", "\n".join([*lines, " ".join(_ADVICE[kind] for kind in kinds)]))
+        remedies = dict.fromkeys(remedy for kind in kinds for remedy in _ADVICE[kind])
+        self.stop("pilot", "\n".join([*lines, " ".join(["Try another model.", *remedies])]))
 
     def check_no_memory(self, rows: Sequence[Row], chance: float) -> None:
         scores = pd.Series([row.score for row in rows], dtype=float)

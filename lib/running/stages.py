@@ -64,7 +64,7 @@ class Stages:
             saved, self._lacking = runner.survey(seeds)
         work = replace(runner.priced(self._lacking), saved=len({asked.id for asked in saved}), at_most=early)
         if "changed-agent" in self.guards.wanted:
-            self._again = again.chosen(runner, saved)
+            self._again = again.chosen(runner, saved, finished=not self._lacking)
             work += again.quote(runner, self._again)
         if self.controls and not pilot_only:
             work += self.controls.quote(test_is_saved=not self._lacking)

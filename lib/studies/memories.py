@@ -36,7 +36,7 @@ GRID = list(product(PICK, SIZES, KEEP[:-1]))
 FIRST_ROUND = 24  # cases at least, where there are that many: on fewer, luck would drop the best
 MOST_ROUNDS = 4  # a fifth, on half as many cases, lost a memory 15 points ahead in one search of eight
 FEWEST_CASES = 40
-RETRY = "Once that is mended, ask again (--ask-again), or give a new version=."
+RETRY = "Once that is mended, ask again (--ask-again). Or give a function a new version=."
 
 
 def find_memory(

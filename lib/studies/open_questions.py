@@ -151,10 +151,12 @@ def label_noise(studies: Studies, k: int) -> Finding:
     (rows,) = studies.results(studies.fixed(k, ["none", *(f"noise_{level}" for level in levels)]))
     leads = {level: studies.estimate(scores(rows, f"noise_{level}") - scores(rows, "none")) for level in levels}
     ends = next((i for i, level in enumerate(levels) if not leads[level].above_zero), len(levels))
-    words = f"even true labels don't clearly beat none: the lead is {leads[0]} points."
+    words = f"even true labels don't clearly beat no labels: the lead is {leads[0]} points."
     if ends:
         last = levels[ends - 1]
-        words = f"labels clearly beat none with up to {last}% of them flipped, where the lead is {leads[last]} points"
+        words = (
+            f"labels clearly beat no labels with up to {last}% of them flipped, where the lead is {leads[last]} points"
+        )
         words += f"; at {levels[ends]}% it is {leads[levels[ends]]}." if ends < len(levels) else "."
     return _rows({f"{level}%": lead for level, lead in leads.items()}), bool(ends), words
 
@@ -194,7 +196,7 @@ def position(studies: Studies, k: int) -> Finding:
         f"moving the evidence from first to last changes accuracy by {labelled} points with true labels and by "
         f"{right} with right answers only; flipping the labels costs {reward}."
     )
-    effects = {"true − flipped": reward, "last − first, true": labelled, "last − first, success_only": right}
+    effects = {"true − flipped": reward, "last − first, true labels": labelled, "last − first, right answers": right}
     return _rows(effects), _clear(labelled) or _clear(right), words
 
 
@@ -214,6 +216,7 @@ def harder_rules(studies: Studies, k: int) -> Finding:
     listed = "; ".join(f"{name}, {gap}" for name, gap in by_rule.items())
     harder = [name for name in list(by_rule)[1:] if by_rule[name].above_zero]
     words = f"it clearly reads labels on {len(harder)} of the 3 harder rules. The gaps: {listed}."
+    words += "".join(f" It goes against the labels: {name}." for name, gap in by_rule.items() if gap.below_zero)
     return _rows(by_rule, tables), bool(harder), words
 
 
