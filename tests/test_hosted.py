@@ -256,14 +256,14 @@ def test_a_kill_repeats_only_the_calls_in_flight(server, tmp_path, sign, at):
 @pytest.mark.parametrize(
     ("reply", "advice"),
     [
-        (Reply("I can't", "refusal"), "guess is wanted"),
+        (Reply("I can't", "refusal"), "a guess when unsure"),
         (Reply(""), "using up its tokens"),
         (Reply("Hm", "length"), "token limit"),
     ],
 )
 def test_the_pilot_stops_shows_examples_and_is_reused(server, tmp_path, reply, advice):
     server.script = lambda n, prompt: reply if "no past attempts" in prompt else None
-    with pytest.raises(lib.Stopped, match=f"(?s)under none: {reply.text!r}.*{advice}.*--override pilot"):
+    with pytest.raises(lib.Stopped, match=f"(?s)with no memory: {reply.text!r}.*{advice}.*--override pilot"):
         run(server, design="quick", out=tmp_path)
     assert sum(not schema_of(seen.body) for seen in server.seen) <= 36
     run(server, design=lib.design("quick", only="fixed"), out=tmp_path, override=["pilot"])

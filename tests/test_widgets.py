@@ -343,6 +343,7 @@ def test_every_flag_that_a_run_can_advise_has_a_control():
     code = "".join(
         p.read_text("utf-8") for d in ("models", "running") for p in NOTEBOOKS.parent.glob(f"lib/{d}/**/*.py")
     )
+    code = re.sub(r'"Or .*', "", code)  # an alternative is left out where it has none
     flags = set(re.findall(r"(?<=[ (])--[a-z-]+", code)) - {"--set", "--override"}
     assert "--timeout" in flags and [flag for flag in flags if "--" in knobs.reworded(flag)] == []
 

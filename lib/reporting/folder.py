@@ -33,7 +33,7 @@ def _replace(folder: Path, files: Mapping[str, bytes]) -> None:
             f"Nothing was exported, since that would replace files in {folder} that are yours, or that you have "
             f"edited: {listed(taken)}. Move or rename them, or export to another folder."
         )
-    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "tables").mkdir(parents=True, exist_ok=True)
     if unrecorded:  # there is no telling which of them were edited
         aside = Path(tempfile.mkdtemp(prefix="earlier-export-", dir=folder))
         for name in unrecorded:
@@ -45,9 +45,10 @@ def _replace(folder: Path, files: Mapping[str, bytes]) -> None:
     for name in ours:
         (folder / name).unlink(missing_ok=True)
     for name, content in files.items():
-        (folder / name).parent.mkdir(exist_ok=True)
         (folder / name).write_bytes(content)
     ledger.write_text("\n".join(lines) + "\n", encoding="utf-8")
+    if not any((folder / "tables").iterdir()):
+        (folder / "tables").rmdir()
 
 
 def _line(name: str, content: bytes) -> str:

@@ -15,7 +15,7 @@ from ..errors import BadInput, Stopped
 GUARDS = ("pilot", "no-memory", "swapped-model", "changed-agent")
 
 # A notebook leaves out a sentence that begins with "Or" if it has no control for its flag.
-_ROOM = "Or raise the token limit in its settings, or turn thinking off."
+_ROOM = "Or raise the token limit in its settings, or turn thinking off, which may be using up its tokens."
 _FIRMER = "Or make the template ask more firmly for the name alone, and for a guess when unsure (--template)."
 _EXACT = "Or, on a local model, choose --readout exact."
 _ADVICE = {"refused": [_FIRMER], "cut_off": [_ROOM, _FIRMER, _EXACT], "empty": [_ROOM], "unreadable": [_FIRMER, _EXACT]}
