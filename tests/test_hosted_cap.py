@@ -141,3 +141,9 @@ def test_the_quote_covers_the_requests_that_checks_make(server):
     most = model.quote(requests).most
     replies(model, requests)
     assert sum(map(model.at_most, requests)) < 2 * server.tokens_in / 1e6 <= most
+
+
+def test_a_request_that_cannot_be_written_stops_at_once_and_costs_nothing(server, tmp_path):
+    with pytest.raises(lib.Stopped, match="can't be sent"):
+        run(server, SERVER, out=tmp_path, settings={"temperature": float("nan")}, price=(1, 5), cap=1)
+    assert float((tmp_path / "spent.txt").read_text()) == 0

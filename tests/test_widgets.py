@@ -551,6 +551,35 @@ def test_a_function_s_loop_is_whole_though_its_quote_never_is():
     assert "calls missing" in said(choose(choice, trials=18), "Report")
 
 
+def test_a_function_that_is_interrupted_in_its_controls_can_go_on():
+    asked = []
+
+    def copier(note, memory):
+        asked.append(note)
+        if len(asked) == breaks_at:
+            raise KeyboardInterrupt
+        return next((a.output for a in memory), "cat")
+
+    how = {"agent": copier, "table": pets("cat", "dog"), "input": "Note", "answer": "Pet", "version": 1, "trials": 12}
+    breaks_at = None
+    lib.learn(**how)
+    breaks_at = 2 * len(asked) - 3
+    choice = notebook.choices()
+    notebook.Subject(choice, lib.learn, lambda: dict(how, out=notebook.folder())).run()
+    assert "missing" in choice.describe()
+    press(choice, "Run what is missing")
+    assert choice.describe() == "Nothing is left to run."
+
+
+def test_with_nothing_saved_an_experiment_has_an_empty_table():
+    plan, choice = lib.design("quick"), notebook.choices()
+    assert (
+        notebook.experiment(choice, lambda: {"model": "ref:reader", "design": plan, "out": notebook.folder()})
+        .saved()
+        .empty
+    )
+
+
 def test_the_studio_exports_its_selection_and_names_a_model_that_lacks_the_size(tmp_path):
     plan = lib.design("quick", only="fixed", seeds=2, conditions=[*PAIR, "none"])
     table = pd.concat([lib.run("ref:reader", lib.design(plan, sizes=[8, 16])), lib.run("ref:copier", plan)])

@@ -49,6 +49,10 @@ class Found(NamedTuple):
     caveats: list[str]
     design: Design | None = None  # of a table
 
+    @property
+    def nothing(self) -> bool:
+        return self.results is None or (isinstance(self.results, pd.DataFrame) and self.results.empty)
+
 
 class Subject:
     """A function that takes `saved_only` and `dry_run`, such as `lib.find_memory`, on arguments from widgets.
@@ -64,7 +68,7 @@ class Subject:
         self._follows_folder, self._runs = follows_folder, 0
         self._known: tuple[object, Found] | None = None
         panel.subject = self
-        panel.button(RUN, self.press, lambda: self.saved() is None or RUN in self.describe())
+        panel.button(RUN, self.press, lambda: self._found.nothing or RUN in self.describe())
         panel.button(ASK_AGAIN, lambda: self.press(ask_again=True), self._unanswered)
         panel.button(REPLAN, lambda: self.press(replan=True), lambda: REPLAN in self.describe())
 
@@ -87,7 +91,7 @@ class Subject:
             self.function(**self.arguments(), **how)
 
     def saved(self) -> Any:
-        """What the folder holds for these very choices, or None. Of a report, it is the table."""
+        """What the folder holds for these very choices. Of a report, it is the table."""
         return self._found.results
 
     def show(self, draw: Callable[[Any], Any], every_size: bool = False) -> None:
@@ -110,7 +114,7 @@ class Subject:
 
         def calls() -> str:
             rows = self.panel.subject.saved()
-            return "" if rows is None else str(rows[["series", "planned", "status", *_SLOT]].to_csv())
+            return "" if rows is None or rows.empty else str(rows[["series", "planned", "status", *_SLOT]].to_csv())
 
         def write(fetch: bool) -> None:
             out = Report(self.panel.subject.saved()).export(folder(name), **options)
@@ -129,7 +133,7 @@ class Subject:
         live(exported, self.panel)
 
     def describe(self) -> str:
-        if self.saved() is None:
+        if self._found.nothing:
             return f"Nothing is saved for these choices: {self._found.work}."
         return " ".join(self._found.caveats) or "Nothing is left to run."
 
@@ -154,7 +158,7 @@ class Subject:
         found = found.table if isinstance(found, Report) else found
         if not isinstance(found, pd.DataFrame):
             return Found(found, work, [] if getattr(found, "finished", not work.calls) else [_missing(work)])
-        return _judged(found, self._series(found), work) if len(found) else Found(None, work, [])
+        return _judged(found, self._series(found), work) if len(found) else Found(found, work, [])
 
     def _shown(self, every_size: bool) -> tuple[Any, str]:
         rows, _, caveats, plan = self._found
@@ -167,7 +171,7 @@ class Subject:
             rows = rows[rows.k.isin([0, size])] if rows.k.isin([size]).any() else None
             if size != HEADLINE_SIZE and HEADLINE_SIZE in plan.sizes:
                 caveats = [*caveats, f"This size is secondary: the planned headline is at {HEADLINE_SIZE}."]
-        if rows is None:
+        if rows is None or self._found.nothing:
             return None, NOTHING
         calls = f", {plan.name} design; {counted(len(rows), 'call')}" if plan else ""
         return rows, " ".join([f"From your saved results: {self.choice.model}{calls}.", *caveats])
@@ -185,7 +189,7 @@ def _judged(rows: pd.DataFrame, series: pd.DataFrame, work: Work) -> Found:
     """The rows are the folder's own, as `report` reads them. Only a finished subset is cut into blocks anew."""
     plan, caveats = rows["info"].iloc[-1].headers[-1].design, []
     short = (rows.status != "failed").sum() < plan.calls
-    partial = work.calls and (short or not work.at_most)  # a function's quote always holds a few calls to ask again
+    partial = work.calls > work.checks
     cells = ["experiment", "condition", "k"]
     subset = len(series.merge(rows[cells].drop_duplicates())) > len(rows)
     if partial or not subset:

@@ -7,6 +7,7 @@ import sys
 from contextlib import suppress
 from functools import cache, lru_cache
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 
 import pandas as pd
@@ -59,7 +60,7 @@ def use_drive() -> None:
 @cache
 def has_gpu() -> bool:
     # Asking torch takes seconds, so it is only asked where there is a driver.
-    return bool(shutil.which("nvidia-smi") and load_torch().cuda.is_available())
+    return bool(shutil.which("nvidia-smi") and find_spec("torch") and load_torch().cuda.is_available())
 
 
 def contents(path: Path) -> object:

@@ -55,7 +55,8 @@ def chosen(runner: Runner, saved: Sequence[Asked], finished: bool) -> list[Asked
 
 def quote(runner: Runner, again: Sequence[Asked]) -> Work:
     requests = [asked.request for asked in again]
-    return replace(runner.priced(requests + requests[-1:] * CHANGED * STEADY), at_most=bool(again))
+    work = runner.priced(requests + requests[-1:] * CHANGED * STEADY)
+    return replace(work, checks=work.calls, at_most=bool(again))
 
 
 def check(runner: Runner, again: Sequence[Asked]) -> None:

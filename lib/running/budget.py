@@ -13,6 +13,7 @@ class Work:
     usd: float = 0.0
     saved: int = 0  # calls that it can reuse
     remembers: int = 0  # calls to an agent's remember(), whose cost is in `usd` too
+    checks: int = field(default=0, repr=False)  # of the calls, those that only see whether a function has changed
     at_most: bool = False  # the run may need fewer
     most: float = field(default=0.0, repr=False)  # dollars, if every call cost the most, and had to be asked twice
 

@@ -12,7 +12,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 from ...common.calls import Card, Reply, Request, Usage
 from ...common.secrets import hidden, secret
-from ...errors import BadInput
+from ...errors import BadInput, Stopped
 from ...plain import plain, text, whole
 from ..base import Answers, Cost, Model, Options
 from ..cost import Budget, price_of
@@ -276,6 +276,8 @@ class Hosted(Model):
                         break
         except self.sdk.APIStatusError as error:
             return http_error(self.name, error.status_code, self.hide(error.response.text), error.response.headers)
+        except (TypeError, ValueError) as error:  # it could not even be written as JSON
+            return Fault(self.hide(f"The request to {self.name} can't be sent; check its settings ({error})."), Stopped)
         except Exception as error:  # a body that breaks off raises the HTTP library's own error, not the SDK's
             cause = error.__cause__ if isinstance(error, self.sdk.APIConnectionError) and error.__cause__ else error
             kind = type(cause).__name__
