@@ -68,6 +68,7 @@ def call_rate() -> None:
                 f"{model}, {experiment}: {len(calls):,} calls, {ideal / calling:.1%} of the ideal rate from the first "
                 f"call to the last, {ideal / seconds:.1%} with planning and loading the results"
             )
+    pipe.send(False)
 
 
 if __name__ == "__main__":
