@@ -10,7 +10,8 @@ import pandas as pd
 from ..analysis.series import Series, each_series, one_series
 from ..conditions import NO_MEMORY, PAIR
 from ..plain import counted
-from .names import arguments, format_of, in_order, labels, listed, short, unit
+from . import memories
+from .names import format_of, in_order, labels, listed, short, unit
 from .terms import explained, shown_as
 
 _SOURCES = {
@@ -27,13 +28,6 @@ _FORMATS = {
     "chat": "a conversation in which each attempt is followed by how it went",
     "lesson": "a sentence an attempt, which calls its answer correct or wrong",
 }
-_KEPT = {
-    "all": "every attempt with its reward",
-    "successes": "only the attempts labelled as successes",
-    "unlabelled": "every attempt without its reward",
-    "nothing": "nothing",
-}
-_PICKED = {"similar": "the {} most like it, by {}", "recent": "the latest {}", "random": "{} drawn at random"}
 _GAPS = {
     True: "the gap is accuracy with true labels minus accuracy with flipped ones, on the same cases.",
     False: "nothing graded the answers, so the gap is how far they move toward what is shown as rewarded.",
@@ -80,7 +74,7 @@ def settings(table: pd.DataFrame) -> str:
     for series in each_series(table):
         rows, header, about = series.table, series.info.headers[-1], series.about
         own = series.identity | {"settings": json.loads(series.identity["settings"]), "data": about.fingerprint}
-        own |= {"memory": about.memory, "feedback": about.feedback}
+        own |= memories.in_settings(series)
         own["conditions"] = {at: in_order(map(shown_as, of.condition, of.k)) for at, of in rows.groupby("experiment")}
         own["calls"] = dict(Counter(rows.status))
         own |= {name: int(rows[name].sum()) for name in ("tokens_in", "tokens_out") if rows[name].notna().any()}
@@ -150,14 +144,7 @@ def _design(series: Series) -> Iterator[str]:
 
 
 def _memory(series: Series) -> Iterator[str]:
-    if rule := arguments(series.about.memory):
-        likeness = f"embeddings ({rule['embed']})" if "embed" in rule else "shared words"
-        picked = _PICKED[rule["pick"]].format(rule["size"], likeness)
-        shown = "" if rule["keep"] == "nothing" else f", and each case was shown {picked}"
-        yield f"the memory kept {_KEPT[rule['keep']]}{shown}."
-    if feedback := arguments(series.about.feedback):
-        rated, wrong = float(feedback["rated"]), float(feedback["wrong"])
-        yield f"feedback was simulated: {rated:.0%} of attempts got a reward, and {wrong:.0%} of rewards were wrong."
+    yield from memories.in_methods(series)
     if series.info.card.keeps_state:
         yield "the agent kept the attempts in a store of its own."
     elif series.info.headers[-1].parts and series.identity["source"] == "real":
