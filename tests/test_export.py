@@ -117,6 +117,14 @@ def test_one_interval_stands_everywhere(two, tmp_path, monkeypatch, no_pictures)
     assert "bootstrap" in page and "t intervals" not in page
 
 
+def test_the_figures_are_as_wide_as_asked(two, tmp_path, monkeypatch):
+    monkeypatch.setattr(export, "FIGURES", ("gaps",))
+    lib.Report(two).export(tmp_path, width=3.3)
+    assert f'width="{3.3 * 72:.1f}pt"' in (tmp_path / "gaps.svg").read_text()
+    with pytest.raises(lib.BadInput, match="inches"):
+        lib.Report(two).export(tmp_path, width=600)
+
+
 def contents(path):
     return {str(file.relative_to(path)): file.read_bytes() for file in path.rglob("*") if file.is_file()}
 

@@ -31,14 +31,14 @@ _PHONE = 3.9  # inches: each figure is drawn again for a narrow screen
 _UNDATED = {"png": {}, "svg": {"Date": None}, "pdf": {"CreationDate": None}}
 
 
-def export(report: "Report", folder: Path, **choices: Any) -> None:
-    """`choices` are those of a Selection."""
+def export(report: "Report", folder: Path, width: float | None = None, **choices: Any) -> None:
+    """Writes the export. `width` is that of its figures, in inches, and `choices` are those of a Selection."""
     selection = Selection(**choices)
     calls, remarks = selection.calls(report.table), selection.remarks(report.table, report.verdicts)
     files: dict[str, Any] = {}
     pictures, captions = {}, list(map(in_markdown, remarks))
     for name in tqdm(FIGURES, "Exporting", unit="figure", file=sys.stdout if in_notebook() else sys.stderr):
-        chart = selection.chart(name, report.table, report.margin)
+        chart = selection.chart(name, report.table, report.margin, width)
         if chart.numbers.empty:
             continue
         small = selection.chart(name, report.table, report.margin, _PHONE)

@@ -140,14 +140,15 @@ class Report:
         self,
         folder: str | Path,
         *,
+        width: float | None = None,
         k: int | None = None,
         conditions: Iterable[str] | None = None,
         interval: str = "calibrated",
         published: pd.DataFrame | None = None,
     ) -> Path:
-        """Figures as PNG, SVG and PDF with their numbers; tables; captions; methods; and report.html."""
+        """Writes figures that are `width` inches wide, their numbers, tables, captions, methods and report.html."""
         folder, conditions = Path(folder).expanduser(), None if conditions is None else list(conditions)
-        export.export(self, folder, k=k, conditions=conditions, interval=interval, published=published)
+        export.export(self, folder, width, k=k, conditions=conditions, interval=interval, published=published)
         return folder
 
     def summary(self) -> str:
