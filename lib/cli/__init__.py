@@ -15,7 +15,10 @@ def main(words: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         getattr(stream, "reconfigure", lambda **_: None)(errors="replace")  # a console that lacks a character
     try:
-        return int(options.pop("command")(**options) or 0)
+        from . import commands  # only now, since it loads pandas and matplotlib
+
+        command = getattr(commands, options.pop("command"))
+        return int(command(**options) or 0)
     except (BadInput, Stopped) as error:
         print(f"{'Error' if isinstance(error, BadInput) else 'Stopped'}: {hidden(str(error))}", file=sys.stderr)
         return 2 if isinstance(error, BadInput) else 3

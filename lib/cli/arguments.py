@@ -1,4 +1,4 @@
-"""The commands and their flags."""
+"""The commands and their flags. This module imports nothing slow, so that --help answers at once."""
 
 import argparse
 import json
@@ -9,8 +9,6 @@ from .. import __version__
 from ..common.designs import DESIGNS
 from ..memory import KEEP, PICK
 from ..prompts import FORMATS
-from ..running.guards import GUARDS
-from . import commands
 
 VERDICTS = ("reads_labels", "opposes_labels", "negligible", "memory_unused", "inconclusive", "invalid")
 _SPECS = "ref:reader, ref:copier, ref:random, hf:NAME_OR_FOLDER, anthropic:NAME, openai:NAME or server:NAME"
@@ -62,7 +60,7 @@ def _add_model_options(parser: argparse.ArgumentParser) -> None:
     add("--set", dest="settings", type=_setting, action="append", metavar="NAME=VALUE", help="a setting: JSON or text")
     add("--timeout", type=float, metavar="SECONDS", help="the most that one hosted call may take (default 120)")
     add("--concurrency", type=int, metavar="N", help="hosted calls at once (default 16, or 8 for a server)")
-    add("--override", type=_names, action="extend", metavar=",".join(GUARDS), help="go on though this check fails")
+    add("--override", type=_names, action="extend", metavar="CHECK", help="go on past the check that a stop names")
 
 
 def _add_memory_options(parser: argparse.ArgumentParser) -> None:
@@ -122,16 +120,17 @@ def parser() -> argparse.ArgumentParser:
     main.add_argument("--version", action="version", version=__version__)
     subparsers = main.add_subparsers(required=True, metavar="COMMAND")
 
-    def command(name: str, action: Callable[..., int | None], purpose: str) -> argparse.ArgumentParser:
+    def command(name: str, function: str, purpose: str) -> argparse.ArgumentParser:
+        """`function` names the one in commands.py that carries it out."""
         # No abbreviations: an option added later could make one that a script relies on ambiguous.
         subparser = subparsers.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
         subparser.argument_default = argparse.SUPPRESS  # a flag that isn't given keeps the library's default
-        subparser.set_defaults(command=action)
+        subparser.set_defaults(command=function)
         return subparser
 
-    _add_run_options(command("run", commands.run, "run the study on a model"))
+    _add_run_options(command("run", "run", "run the study on a model"))
 
-    flip = command("flip", commands.flip, "the flip test on your labelled table or log")
+    flip = command("flip", "flip", "the flip test on your labelled table or log")
     flip.add_argument("file", help="CSV, TSV, Excel, JSON or JSON Lines")
     _add_file_options(flip, required=("input",))
     _add_run_options(flip)
@@ -142,18 +141,18 @@ def parser() -> argparse.ArgumentParser:
     add("--reward-range", type=_numbers, metavar="LOW,HIGH", help="write --reward-range=-1,1")
     add("--lower-is-better", action="store_true")
 
-    learn = command("learn", commands.learn_online, "does it get better on your table from right and wrong alone?")
+    learn = command("learn", "learn_online", "does it get better on your table from right and wrong alone?")
     _add_learning_options(learn)
     _add_memory_options(learn)
     learn.add_argument("--trials", type=int, metavar="N", help="of each stream (default every row, up to 2,000)")
     learn.add_argument("--seeds", type=int, metavar="N", help="streams (default 5)")
 
-    memories = command("memories", commands.memories, "find the memory to ship, and confirm it on fresh rows")
+    memories = command("memories", "memories", "find the memory to ship, and confirm it on fresh rows")
     _add_learning_options(memories)
     memories.add_argument("--embed", metavar="MODEL", help="the Hugging Face model that says what is similar")
     memories.add_argument("--most-cases", type=int, metavar="N", help="to search and confirm on (default 1,000)")
 
-    formats = command("formats", commands.formats, "find the memory format that a model can learn from")
+    formats = command("formats", "formats", "find the memory format that a model can learn from")
     formats.add_argument("table", nargs="?", help="your labelled table; without one, the routing task")
     _add_file_options(formats, required=())
     _add_model_options(formats)
@@ -164,17 +163,17 @@ def parser() -> argparse.ArgumentParser:
     add("--k", type=int, metavar="N", help="the memory's size (default 8)")
     add("--orders", type=int, metavar="N", help="questions about each memory (default 4)")
 
-    add = command("import", commands.import_results, "read replies in the published study's format").add_argument
+    add = command("import", "import_results", "read replies in the published study's format").add_argument
     add("files", nargs="+", metavar="FILE_OR_URL")
     add("--out", required=True, metavar="DIR")
 
-    add = command("compare", commands.compare_results, "new minus old, paired case by case").add_argument
+    add = command("compare", "compare_results", "new minus old, paired case by case").add_argument
     add("new", metavar="NEW", help="a results folder or a baseline file")
     add("old", metavar="OLD", help="a results folder or a baseline file")
     add("--max-drop", type=float, metavar="POINTS", help="exit with 1 if accuracy or the gap has fallen by more")
     add("--json", dest="as_json", action="store_true", help="print one JSON object")
 
-    add = command("report", commands.report, "verdicts and tables").add_argument
+    add = command("report", "report", "verdicts and tables").add_argument
     add("folders", nargs="+", metavar="DIR")
     add("--json", dest="as_json", action="store_true", help="print one JSON object")
     add("--require", choices=VERDICTS, metavar="VERDICT", help="exit with 1 unless every headline has this verdict")
