@@ -1,9 +1,26 @@
 """The two ways a command ends early."""
 
+import sys
 from typing import Any
+
+from .hiding import hidden
 
 
 class _Explained(Exception):
+    """Its message holds no secret, whatever it quotes."""
+
+    def __init__(self, *args: object) -> None:
+        super().__init__(*hidden(args))
+        # A traceback also prints the errors that led to this one.
+        earlier = sys.exception()
+        while earlier is not None:
+            if (safe := hidden(earlier.args)) is not earlier.args:
+                earlier.args = safe
+            earlier = earlier.__context__
+
+    def __str__(self) -> str:
+        return str(hidden(super().__str__()))  # a caller may have added to the message
+
     def _render_traceback_(self) -> list[str]:
         """A notebook shows the message alone: it says all there is to say."""
         return [f"{'Stopped' if isinstance(self, Stopped) else 'BadInput'}: {self}"]

@@ -76,6 +76,20 @@ def test_from_a_url_in_parts_and_twice(original, tmp_path, capsys):
     assert list(lib.load(tmp_path / "out").memory) == list(original.memory)
 
 
+def test_a_failed_import_names_its_address_without_the_token(tmp_path):
+    (tmp_path / "bad.jsonl").write_text("not JSON\n{}\n")
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        host, messages = f"127.0.0.1:{server.server_port}", []
+        for rest in ("{}/bad.jsonl?t=sesame", "{}/absent.jsonl?t=sesame", "{}/a b.jsonl?t=sesame", "ann:sesame@{}/a"):
+            with pytest.raises(lib.BadInput) as raised:
+                lib.import_replies(f"http://{rest.format(host)}", out=tmp_path / "out")
+            messages.append(str(raised.value))
+        server.shutdown()
+    assert all(host in message and "sesame" not in message for message in messages)
+
+
 def test_a_loop_with_a_hole_keeps_what_comes_before(original, tmp_path, capsys):
     rows = [row for row in in_study_format(original) if row.get("t") != 20]
     table = lib.import_replies(write(tmp_path / "r.jsonl", rows), out=tmp_path / "out")

@@ -2,13 +2,16 @@
 
 import json
 import sys
+import traceback
 from types import SimpleNamespace
 from urllib.parse import quote, quote_plus
 
 import pytest
 
+import lib
 from lib.common import notices
-from lib.common.secrets import hidden, secret
+from lib.common.secrets import secret
+from lib.hiding import hidden
 
 TOKEN = "q7Rw2mZx9Lk4Vb8Nc3Hs6Td1"
 
@@ -82,3 +85,17 @@ def test_ordinary_text_is_left_alone(monkeypatch, value):
 def test_a_notice_shows_no_secret(capsys):
     notices.say(f"Sent sk-{TOKEN} twice.")
     assert capsys.readouterr().err == "Sent [hidden] twice.\n"
+
+
+@pytest.mark.parametrize("kind", [lib.BadInput, lib.Stopped])
+def test_an_error_shows_no_secret_nor_do_the_errors_behind_it(kind):
+    key = f"sk-{TOKEN}"
+    with pytest.raises(kind) as raised:
+        try:
+            raise ConnectionError(f"sent {key}")
+        except ConnectionError as error:
+            raise kind(f"The grader raised {error!r}.") from error
+    error = raised.value
+    assert TOKEN not in "".join([repr(error), *traceback.format_exception(error), *error._render_traceback_()])
+    error.args = (f"It was saved in {key}.",)
+    assert str(error) == "It was saved in [hidden]."

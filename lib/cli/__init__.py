@@ -4,7 +4,6 @@ import os
 import sys
 from collections.abc import Sequence
 
-from ..common.secrets import hidden
 from ..errors import BadInput, Stopped
 from .arguments import parser
 
@@ -20,7 +19,7 @@ def main(words: Sequence[str] | None = None) -> int:
         command = getattr(commands, options.pop("command"))
         return int(command(**options) or 0)
     except (BadInput, Stopped) as error:
-        print(f"{'Error' if isinstance(error, BadInput) else 'Stopped'}: {hidden(str(error))}", file=sys.stderr)
+        print(f"{'Error' if isinstance(error, BadInput) else 'Stopped'}: {error}", file=sys.stderr)
         return 2 if isinstance(error, BadInput) else 3
     except KeyboardInterrupt:
         print("Interrupted. Finished calls are saved; the same command goes on from there.", file=sys.stderr)

@@ -4,7 +4,7 @@ import json
 import re
 import urllib.request
 from collections.abc import Iterator
-from http.client import HTTPException, IncompleteRead
+from http.client import HTTPException, IncompleteRead, InvalidURL
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -39,6 +39,8 @@ class Published(NamedTuple):
 
 def fetch(source: str, timeout: float) -> str:
     """The whole text of a file or an address."""
+    if re.match(r"https?://[^/?#]*@", source):
+        raise BadInput(f"Can't log in to {_shown(source)}. Download the file, and give its path.")
     try:
         with urllib.request.urlopen(source, timeout=timeout) if _remote(source) else Path(source).open("rb") as file:
             data = file.read(MOST_BYTES + 1)
@@ -47,17 +49,24 @@ def fetch(source: str, timeout: float) -> str:
             file.read()  # only a read to the end notices that fewer bytes came than were announced
         return str(data.decode(json.detect_encoding(data)))
     except IncompleteRead:
-        raise BadInput(f"The download of {source} was cut short. Try again.") from None
+        raise BadInput(f"The download of {_shown(source)} was cut short. Try again.") from None
+    except InvalidURL:  # its message quotes the query
+        raise BadInput(f"Can't read {_shown(source)}: the address has a space, or a port that is no number.") from None
     except (OSError, ValueError, HTTPException) as error:
-        raise BadInput(f"Can't read {source}: {getattr(error, 'strerror', None) or error}.") from None
+        raise BadInput(f"Can't read {_shown(source)}: {getattr(error, 'strerror', None) or error}.") from None
 
 
 def _remote(source: str) -> bool:
     return source.startswith(("http://", "https://", "file://"))
 
 
+def _shown(source: str) -> str:
+    """An address is named without its query, since a token there may have any name and any shape."""
+    return re.sub(r"[?#].*", "", source) if _remote(source) else source
+
+
 def read_replies(source: str, timeout: float) -> Iterator[Published]:
-    content = fetch(source, timeout)
+    content, source = fetch(source, timeout), _shown(source)
     if not content.strip():
         raise BadInput(f"{source} holds no replies.")
     lines = re.split("\r\n|\r|\n", content)

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from ...common.secrets import HIDDEN, hidden, keep_secret
 from ...errors import BadInput
+from ...hiding import HIDDEN, hidden, keep_secret
 from ...plain import digest
 
 THINKING_TOKENS = 4096
