@@ -6,7 +6,9 @@ from functools import partial
 
 import pandas as pd
 import pytest
+import tokenizers
 import torch
+import transformers
 from scipy import stats
 from tiny_models import CHATML, Plain, save_tiny
 
@@ -166,6 +168,45 @@ def test_a_closing_backtick_ends_a_name_that_starts_another(tiny):
         odds["1"] += reach * float(p[[plain.tokenizer.eos_token_id, *encode("."), *encode("\n"), *encode("`")]].sum())
         odds["12"] += reach * float(p[encode("2")])
     assert reply.mass == pytest.approx(odds.total(), abs=1e-6)
+
+
+@pytest.fixture
+def joining(tmp_path):
+    """A model whose tokenizer, like Qwen's, writes a space, a backtick and a following symbol as one token."""
+    core = tokenizers.ByteLevelBPETokenizer()
+    core.train_from_iterator(["is `-1 `1 `$ -1 1"] * 9, 280, special_tokens=["<|im_start|>", "<|im_end|>"])
+    transformers.PreTrainedTokenizerFast(
+        tokenizer_object=tokenizers.Tokenizer.from_str(core.to_str()), eos_token="<|im_end|>", chat_template=CHATML
+    ).save_pretrained(save_tiny(tmp_path))
+    return tmp_path
+
+
+@pytest.mark.parametrize("parts", [{}, {"opening": "It is `"}])
+def test_a_name_that_joins_the_backtick_is_read_in_the_tokens_that_the_model_would_write(joining, monkeypatch, parts):
+    monkeypatch.setattr(spellings, "RARE", 0)
+    asked, plain = request(("-1", "1"), **parts), Plain(joining)
+    model = open_model(f"hf:{joining}", asked.choices, "exact")
+    (reply,) = replies(model, asked)
+    bare, minus, dollar, one, spaced_minus, spaced_one = (
+        token for words in (" `", " `-", " `$", "1", " -", " 1") for token in plain.tokenizer.encode(words)
+    )
+    start = plain.tokenizer.encode(model.chat(asked).removesuffix(" `"))
+    first, then = plain.next_token(start), plain.next_token([*start, bare])
+    negative = float(first[minus] + first[bare] * then[spaced_minus])
+    positive = float(first[bare] * (then[one] + then[spaced_one]))
+    assert reply.probs["-1"] == pytest.approx(negative / (negative + positive), abs=1e-5)
+    assert reply.mass == pytest.approx((negative + positive) / float(first[[bare, minus, dollar]].sum()), abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("choices", "begun", "kept"), [(("-1", "1"), None, False), (("-1", "1"), "", True), (("2", "1"), None, True)]
+)
+def test_only_a_series_that_misread_such_names_is_begun_anew(joining, capsys, choices, begun, kept):
+    old = open_model(f"hf:{joining}", ("yes", "no"), "exact", settings={} if begun is None else {"reply_start": begun})
+    model = open_model(f"hf:{joining}", choices, "exact")
+    model.resume([old.card])
+    model.prepare([request(choices)])
+    assert (model.card == old.card) == kept == ("misread" not in capsys.readouterr().err)
 
 
 @pytest.mark.parametrize("temperature", [0, 0.5])

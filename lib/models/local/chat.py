@@ -10,6 +10,7 @@ from ...common.calls import Request
 
 # Left to itself, a small model makes up names. After a backtick, it is far likelier to copy one from the list.
 BEGUN = "The {answer} is `"
+_OPENING_MARKS = tuple("`\"'*([{<")  # an answer follows these with no space
 _CUE = re.compile(r"(?:^|\| )(\w[\w ]{0,30}):\Z", re.MULTILINE)  # what the prompt calls the answer
 _CLOCK = re.compile(r"""strftime_now\(\s*(["'])(?P<format>.*?)\1\s*\)""")
 
@@ -52,6 +53,23 @@ class Chat:
         """The tokens of `words` as they follow `before`, which some tokenizers spell differently than alone."""
         start, joined = self.encode(before), self.encode(before + words)
         return tuple(joined[len(start) :] if joined[: len(start)] == start else self.encode(words))
+
+    def joins(self, before: str, words: str) -> bool:
+        """Whether `before` ends in an opening mark that the tokenizer writes as one token with the start of `words`."""
+        if not before.endswith(_OPENING_MARKS):
+            return False
+        start = self.encode(before)
+        return self.encode(before + words)[: len(start)] != start
+
+    def from_last_token(self, before: str, words: str) -> tuple[int, ...]:
+        """The tokens that take the place of the last one of `before`, when `words` follow it."""
+        (*start, last), joined = self.encode(before), self.encode(before + words)
+        return tuple(joined[len(start) :]) if joined[: len(start)] == start else (last, *self.encode(words))
+
+    def starting_like(self, token: int) -> set[int]:
+        """This token, and the longer ones that begin with its text."""
+        start = self.tokenizer.convert_ids_to_tokens(token)
+        return {other for piece, other in self.tokenizer.get_vocab().items() if piece.startswith(start)}
 
     def _defused(self, words: str) -> str:
         """A control token in a user's text is broken up by a zero-width space, and so stays text."""

@@ -25,11 +25,12 @@ from .chat import BEGUN, Chat, reads_the_clock
 from .checkpoint import DTYPES, default_dtype, open_checkpoint
 from .engine import Job, PlainEngine, TreeEngine, out_of_memory, shares_prefixes
 from .room import free_memory, plan_memory
-from .spellings import Spellings, one_spelling, usual_spellings
+from .spellings import Spellings, joins_a_name, one_spelling, usual_spellings
 
 _SETTINGS = {"exact": ("spellings",), "sample": ("temperature", "max_tokens")}
 _ALLOWED = {"dtype": tuple(DTYPES), "quantize": (None, "8bit", "4bit"), "spellings": ("usual", "one")}
 _DATE = "2026-01-01"  # any day would do, so long as it stays
+_JOINED = "joined_names"  # marks a series in which the begun reply's last token is read as part of the names
 _FOLLOW_UP = 128  # tokens that asking again for the name alone may add, besides the first reply
 
 
@@ -65,6 +66,8 @@ class Local(Model):
         self._wanted = steady | varying | settings | found
         if self._wanted.get("spellings") == "one":  # which is saved as no such setting
             del self._wanted["spellings"]
+        self._choices = choices
+        self._wanted = self._marked(self._wanted)
         self._unset = varying.keys() - settings.keys()
         if self.checkpoint.on_hub and not settings.get("revision"):  # a folder's earlier weights are gone
             self._unset |= found.keys()
@@ -75,7 +78,9 @@ class Local(Model):
     def resume(self, saved: Sequence[Card], replies: Iterable[Reply] = ()) -> None:
         """Goes on with the latest series that differs from today's only in defaults that vary."""
         alike = [dict(card.settings) for card in saved if (card.name, card.readout) == (self.name, self.readout)]
-        fitting = [old for old in alike if _differences(old, self._wanted) <= self._unset]
+        close = [old for old in alike if _differences(old, self._wanted) <= self._unset | {_JOINED}]
+        fitting = [old for old in close if old == self._marked(old)]
+        self._leaves_misread = bool(close) and not fitting
         self.settings = fitting[-1] if fitting and self._wanted not in fitting else self._wanted
         if self.settings["revision"] != self.checkpoint.revision:
             self.checkpoint = open_checkpoint(self.checkpoint.name, self.settings["revision"])
@@ -85,6 +90,12 @@ class Local(Model):
         self.chat = self._chat.text
         self._spellings = lru_cache(maxsize=64)(self._spell)
 
+    def _marked(self, settings: dict[str, Any]) -> dict[str, Any]:
+        """Such names were once misread, so those calls are a series apart. All other series are left as they are."""
+        chat = Chat(self.checkpoint.tokenizer, None, "")
+        joined = "spellings" in settings and joins_a_name(chat, settings.get("reply_start", ""), self._choices)
+        return settings | {_JOINED: True} if joined else settings
+
     @property
     def width(self) -> int:  # type: ignore[override]
         """As many loops as can keep their whole memory cached from one trial to the next."""
@@ -93,7 +104,12 @@ class Local(Model):
         return max(int(0.7 * self.engine.plan.capacity / self._longest), 1)
 
     def prepare(self, longest: Sequence[Request]) -> None:
-        if kept := sorted(_differences(self.settings, self._wanted) - {"chat_template"}):
+        if self._leaves_misread:
+            say(
+                f"The calls of {self.name} that an earlier version saved here misread answers that start with a "
+                "symbol. A new series is begun; don't use the old one."
+            )
+        if kept := sorted(_differences(self.settings, self._wanted) - {"chat_template", _JOINED}):
             old, new = (", ".join(f"{n}={each.get(n)!r}" for n in kept) for each in (self.settings, self._wanted))
             say(f"{self.name} goes on as its series was saved, with {old}. To start a new series, set {new}.")
         if "date" in kept and "date" not in self.settings:
@@ -158,6 +174,8 @@ class Local(Model):
             # Only the last word can change how an answer is cut into tokens, so most questions share their spellings.
             last_word = re.findall(r" ?\S*\s*\Z", chat[-64:])[0]
             spellings = self._spellings(request.choices, last_word, bool(request.opening))
+            if spellings.replacing:
+                prompt = prompt[:-1]
             reply = spellings.longest
             start = partial(readouts.exact, spellings, request.key)
             if self.readout == "sample":

@@ -29,6 +29,8 @@ def exact(spellings: Spellings, key: str) -> Readout:
     while forks:
         logits = yield [fork.tokens for fork in forks]
         for fork, row in zip(forks, logits, strict=True):
+            if fork is spellings.root and spellings.replacing:  # the mark is given, in whichever token it comes
+                reached[fork] = Reached(0.0, -float(row.log_softmax(0)[spellings.replacing].logsumexp(0)))
             reached |= _onward(fork, reached.pop(fork), row, spellings.ends)
         held = torch.tensor([chance.held for chance in reached.values()], dtype=torch.float64)
         shares = dict(zip(reached, held.softmax(0).tolist(), strict=True))

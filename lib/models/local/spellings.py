@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 
 from ..answer_forms import spelled
 from .chat import Chat
@@ -38,6 +38,8 @@ class Spellings:
         self, choices: Sequence[str], meant: Mapping[Tokens, Collection[str]], ends: Collection[int], rare: float
     ) -> None:
         self.choices, self.ends, self.rare = choices, set(ends), rare
+        # Where the spellings take the place of the prompt's last token: all tokens that begin with its text.
+        self.replacing: list[int] = []
         self.longest = max(map(len, meant))
         self.root = Branch((), set(choices), blank=True)
         self.branches = [self.root]
@@ -66,13 +68,24 @@ def one_spelling(chat: Chat, before: str, choices: Sequence[str], stops: Collect
 
 def usual_spellings(chat: Chat, before: str, choices: Sequence[str], stops: Collection[int]) -> Spellings:
     leads = dict.fromkeys(["", " ", chat.indent])
-    meant = spelled(choices, lambda form: [chat.continuation(before, lead + form) for lead in leads])
+    # After a bare backtick, a model whose tokenizer has "`-" all but never writes "-": it would have chosen that token.
+    steps_back = joins_a_name(chat, before, choices)
+    tokens_of = chat.from_last_token if steps_back else chat.continuation
+    meant = spelled(choices, lambda form: [tokens_of(before, lead + form) for lead in leads])
     # Where one name starts another, these show that the shorter was meant.
     marks = [".", "\n", *(["`", "`.", "`,"] if before.endswith("`") else [])]
     ends = {*stops, *(token for mark in marks for token in chat.continuation("word", mark)[:1])}
     spellings = Spellings(choices, meant, ends, RARE)
+    decode, mark = partial(chat.tokenizer.decode, clean_up_tokenization_spaces=False), ""
+    if steps_back:
+        last = chat.encode(before)[-1]
+        spellings.replacing = sorted(chat.starting_like(last) | {tokens[0] for tokens in meant})
+        mark = decode([last])
     for branch in spellings.branches:
         if branch.onward and None not in branch.onward:
-            words = chat.tokenizer.decode(branch.tokens, clean_up_tokenization_spaces=False)
-            branch.blank = not words.replace('"', "").strip()
+            branch.blank = not decode(branch.tokens).removeprefix(mark).replace('"', "").strip()
     return spellings
+
+
+def joins_a_name(chat: Chat, before: str, choices: Sequence[str]) -> bool:
+    return any(chat.joins(before, choice) for choice in choices)
