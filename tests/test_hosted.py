@@ -55,7 +55,8 @@ from lib.routing import Routing
 def test_what_is_sent_is_what_is_saved(server, tmp_path, model, options, sent):
     table = run(server, model, ONE_SEED, tmp_path, **options)
     body = server.seen[-1].body
-    assert {name: body[name] for name in body.keys() - {"model", "messages", "system", "input", "instructions"}} == sent
+    no_settings = {"model", "messages", "system", "input", "instructions", "service_tier"}
+    assert {name: body[name] for name in body.keys() - no_settings} == sent
     assert {
         name: value for name, value in saved_lines(tmp_path)[0]["setup"]["settings"].items() if name != "base_url"
     } == sent
@@ -143,7 +144,9 @@ def test_lasting_faults_stop_at_once_without_the_key(server, tmp_path, capsys, m
     monkeypatch.setenv("REWARDFLIP_SERVER_KEY", KEY)
     server.script = lambda n, prompt: error
     status, out, err = cli(capsys, "run", "--model", model, "--base-url", server.url, "--out", tmp_path, *TINY)
-    tries = 2 if model == SERVER and cause == "unknown parameter" else 1  # once more, without the optional settings
+    tries = 1
+    if cause == "unknown parameter":  # a one-word prompt follows, and a server gets each without the optional settings
+        tries = 4 if model == SERVER else 2
     assert (status, len(server.seen)) == (3, tries) and cause in err
     assert KEY[:12] not in out + err + str(saved_lines(tmp_path))
 

@@ -1,11 +1,11 @@
 """Prompt caches, on a loopback server that bills by the documented rules."""
 
 import pytest
-from loopback_runs import GPT, HAIKU, SMALL, loopback, run  # noqa: F401
+from loopback_runs import GPT, HAIKU, SMALL, asking, loopback, opened, replies, run  # noqa: F401
 
 import lib
 from benchmarks.hosted import LONG_MEMORY, LONG_TEMPLATE, bill
-from benchmarks.loopback import Error
+from benchmarks.loopback import ROUTES, Error
 
 VENDORS = [HAIKU, GPT]
 
@@ -47,6 +47,21 @@ def test_a_memory_that_is_used_once_pays_for_no_write(server, model):
 def test_the_studys_own_prompts_are_not_marked(server, model):
     run(server, model, lib.design("published", seeds=1, loop_seeds=1, orders=2, conditions=["true"]))
     assert "cache" not in str([seen.body for seen in server.seen])
+
+
+@pytest.mark.parametrize("model", VENDORS)
+def test_a_reply_that_is_held_to_the_names_is_quoted_and_billed_uncached(server, model):
+    memory, service = "word " * 4000, opened(server, model, ROUTES, price=(1, 0, 0.1, 1.25))
+    prompts = [f"{memory}Question {i}?" for i in range(4)]
+    first, again = (asking(ROUTES, *prompts, shared=len(memory), names_only=held) for held in (False, True))
+    service.quote(first)
+    replies(service, first)
+    assert server.billed["cache_read"]
+    server.billed.clear()
+    quoted = service.quote(again).usd
+    replies(service, again)
+    assert server.billed["fresh"] == server.billed.total()
+    assert 1 < quoted / (server.billed["fresh"] / 1e6) < 1.3
 
 
 def test_the_cap_holds_when_the_cache_never_hits(server):

@@ -123,12 +123,31 @@ def test_a_setting_that_changes_the_price_needs_a_given_one(server, spec, other,
     assert opened(server, SERVER, ROUTES, settings=other).free
 
 
+@pytest.mark.parametrize(
+    ("settings", "sent"), [({}, "default"), ({"service_tier": "auto"}, "auto"), ({"service_tier": None}, None)]
+)
+def test_openai_is_asked_for_the_tier_whose_price_is_booked(server, settings, sent):
+    replies(opened(server, GPT, ROUTES, settings=settings), asking(ROUTES))
+    assert server.seen[-1].body.get("service_tier") == sent
+
+
+def test_calls_that_were_made_without_a_tier_are_not_paid_for_again(server, tmp_path):
+    run(server, GPT, ONE_SEED, tmp_path, settings={"service_tier": None})
+    assert lib.dry_run(GPT, ONE_SEED, tmp_path).calls == 0
+
+
+def test_a_gateway_that_has_no_tiers_is_asked_without_one(server):
+    refusal = Error(400, "Unknown parameter: service_tier")
+    server.script = lambda n, prompt: refusal if "service_tier" in server.seen[n - 1].body else None
+    assert set(run(server, GPT, ONE_SEED).status) == {"ok"} and len(server.seen) == ONE_SEED.calls + 1
+
+
 def test_long_prompts_get_their_higher_price(server):
     haiku, gpt = price_of(HAIKU, None), price_of(GPT, (1, 10))
     assert [haiku.usd(100_000, 0), haiku.usd(200_000, 0), haiku.usd(1, 1000, cache_read=200_000)] == pytest.approx(
         [0.01, 0.1, 0.0125005]
     )
-    assert [gpt.usd(272_000, 1000), gpt.usd(300_000, 1000)] == pytest.approx([0.282, 0.61])
+    assert [gpt.usd(272_000, 1000), gpt.usd(300_000, 1000)] == pytest.approx([0.282, 0.615])
     model, requests = opened(server, HAIKU, ROUTES), asking(ROUTES, "long " * 120_000)
     assert 0.1 < replies(model, requests)[0].usage.usd < model.at_most(requests[0])
 

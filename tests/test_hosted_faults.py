@@ -50,10 +50,39 @@ def test_a_200_without_a_reply_is_retried_and_never_scored(server, model, reply,
     ],
 )
 def test_a_stop_says_whether_another_request_might_pass(server, error, guard):
-    server.script = lambda n, prompt: error
+    server.script = lambda n, prompt: error if "region" in prompt else None
     with pytest.raises(lib.Stopped) as stop:
         run(server, SERVER, ONE_SEED)
     assert stop.value.guard == guard
+
+
+@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize(
+    ("error", "cause"),
+    [
+        (Error(400, "You have reached your specified workspace API usage limits."), "spending limit"),
+        (Error(400, details={"code": "billing_hard_limit_reached"}), "spending limit"),
+        (Error(400, "This organization has been disabled."), "disabled this account"),
+        (Error(429, details={"code": "access_terminated"}), "disabled this account"),
+        (Error(400, "API key not valid: abc***xyz"), "key was rejected"),
+        (Error(403, "Your account has been flagged for review."), "key was rejected"),
+        (Error(400, "欠费"), "check the account"),
+        (Error(422, "Your trial is over."), "check the account"),
+        (Reply("", changes={"error": {"code": "account_deactivated"}}), "disabled this account"),
+    ],
+)
+def test_an_error_about_the_account_is_never_blamed_on_the_request(server, model, error, cause):
+    server.script = lambda n, prompt: error if n > 5 else None
+    with pytest.raises(lib.Stopped, match=cause) as stop:
+        run(server, model, ONE_SEED)
+    assert stop.value.guard is None and set(stop.value.results.status) == {"ok"} and "xyz" not in str(stop.value)
+
+
+def test_an_account_that_ends_as_a_begun_reply_is_tried_is_not_blamed_on_the_format(server):
+    server.script = lambda n, prompt: Error(400, "Your trial is over.") if n > 1 else None
+    with pytest.raises(lib.Stopped, match="check the account") as stop:
+        run(server, SERVER, ONE_SEED, settings={"reply_start": "It is"})
+    assert stop.value.guard is None
 
 
 def test_a_402_for_the_calls_in_flight_passes(server):

@@ -11,9 +11,20 @@ from ...errors import Stopped
 from .wire import Fault, Heard, Rejected, Unfit
 
 _FLAGGED = re.compile(r'"(invalid_prompt|content_filter)"')  # OpenAI's code, and Azure's
-_MODERATED = re.compile("flagged|moderation|guardrail", re.IGNORECASE)
+_MODERATED = re.compile(
+    r"flagged_input|(input|prompt|content|message) (was |is |has been )?flagged|moderation|guardrail", re.IGNORECASE
+)  # not "flagged" alone, which an account can be too
+# Services send these three with any status, 400 included. For other wordings, see Hosted.check_account.
 _OUT_OF_CREDIT = re.compile(
-    "credit balance|credit_balance|billing_error|billing_not_active|insufficient_quota|spend_limit", re.IGNORECASE
+    "credit[ _]balance|billing_(error|not_active|hard_limit)|insufficient_quota|spend_limit|API usage limits"
+    "|budget_exceeded",
+    re.IGNORECASE,
+)
+_CLOSED = re.compile(
+    "organi[sz]ation has been (disabled|restricted|suspended)|account_deactivated|access_terminated", re.IGNORECASE
+)
+_BAD_KEY = re.compile(
+    "(invalid|incorrect)[ _](x-)?api[ _-]key|api[ _]key[ _](not valid|invalid|expired)", re.IGNORECASE
 )
 _TOO_LONG = re.compile(r"context[ _](size|length|window)|prompt is too long", re.IGNORECASE)
 _BROKE_OFF = {
@@ -33,7 +44,9 @@ def http_error(name: str, status: int, said: str, headers: Mapping[str, str]) ->
         return Fault(f"The calls in flight have taken up the account's credit {detail}", slow_down=True, wait=wait)
     if status == 402 or _OUT_OF_CREDIT.search(said):
         return Fault(f"The account is out of credit, or has reached its spending limit {detail}", Stopped)
-    if status in (401, 403):
+    if _CLOSED.search(said):
+        return Fault(f"The service has disabled this account {detail}", Stopped)
+    if status in (401, 403) or _BAD_KEY.search(said):
         # Services quote part of a rejected key, which no rule for secrets can recognise.
         return Fault(f"The key was rejected, or may not use this model ({name}, HTTP {status}).", Stopped)
     if status in (429, 529):
@@ -46,8 +59,9 @@ def http_error(name: str, status: int, said: str, headers: Mapping[str, str]) ->
         return Fault(f"This key needs a workspace: set ANTHROPIC_WORKSPACE_ID to its id {detail}", Stopped)
     if _TOO_LONG.search(said):
         return Fault(f"The model's context is too small: enlarge it, or use a smaller memory {detail}", Unfit)
-    advice = "The request was rejected; check the model's name, the address and the settings"
-    return Fault(f"{advice} {detail}", Rejected if status in (400, 422) else Stopped)
+    if status in (400, 422):
+        return Fault(f"The request was rejected {detail}", Rejected)
+    return Fault(f"The request was rejected; check the model's name, the address and the settings {detail}", Stopped)
 
 
 def error_of(answer: dict[str, Any]) -> Any:
@@ -60,7 +74,8 @@ def error_of(answer: dict[str, Any]) -> Any:
 
 def error_in_reply(name: str, code: Any, said: str) -> Heard | Fault:
     """A service that has already sent its 200 can only report a failure in the body, and may have begun to answer."""
-    if code not in (401, 402, 403, 429) and not (_FLAGGED.search(said) or _OUT_OF_CREDIT.search(said)):
+    known = any(wording.search(said) for wording in (_FLAGGED, _OUT_OF_CREDIT, _CLOSED, _BAD_KEY))
+    if code not in (401, 402, 403, 429) and not known:
         return Fault(f"The service failed while it answered ({name}: {said[:500]}).", maybe_billed=True)
     outcome = http_error(name, code if code in (401, 402, 403, 429) else 400, said, {})
     return outcome._replace(maybe_billed=True) if isinstance(outcome, Fault) else outcome

@@ -11,8 +11,9 @@ from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
 from ...common.calls import Card, Reply, Request, Usage
-from ...common.secrets import hidden, secret
+from ...common.secrets import secret
 from ...errors import BadInput, Stopped
+from ...hiding import hidden
 from ...plain import plain, text, whole
 from ..base import Answers, Cost, Model, Options
 from ..cost import Budget, price_of
@@ -32,6 +33,7 @@ SECOND_REPLY = 128  # tokens that a saved call may have had besides, when it was
 CHECKS = 8  # requests that one call may make to learn, once, whether the service caches, cuts or continues
 TIMEOUT = 120.0  # seconds for a short reply
 _RESERVED = ("model", "messages", "input", "instructions", "system", "stream", "n", "api_key", "base_url")
+_PLAINEST = Request(input=None, memory=(), choices=(), key="", system="Reply in one word.", prompt="Hello")
 
 
 class Hosted(Model):
@@ -131,7 +133,8 @@ class Hosted(Model):
         for request in requests:
             start = self.cached_start(request)
             shared = len(start.encode(errors="replace")) / BYTES_A_TOKEN
-            fresh = _size(request) / BYTES_A_TOKEN - shared
+            size = self.post(request).size if self._held(request) else _size(request)  # the schema is billed too
+            fresh = size / BYTES_A_TOKEN - shared
             if start in written:
                 usd += self.price.usd(fresh, tokens_out, cache_read=shared)
             else:
@@ -224,6 +227,26 @@ class Hosted(Model):
         self.exact.report()
 
     def call(self, request: Request) -> Exchange[Reply]:
+        try:
+            return (yield from self.reply(request))
+        except Rejected:
+            yield from self.check_account()
+            raise
+
+    def check_account(self) -> Exchange[None]:
+        """A rejection is only blamed on what a request holds if the plainest request still passes.
+
+        Services word errors about an account as they like, and a search would rule a candidate out for each.
+        """
+        try:
+            yield from self.ask(_PLAINEST)
+        except Rejected as rejection:
+            raise Stopped(
+                f"{rejection} Even a prompt of one word is rejected, so check the account, the model's name and the "
+                "settings."
+            ) from None
+
+    def reply(self, request: Request) -> Exchange[Reply]:
         heard = None
         if self._held(request):
             try:

@@ -104,7 +104,7 @@ class Server(Hosted):
         reply = Reply(status, words or str(message.get("refusal") or ""))
         return Heard(reply, tokens_of(answer.get("usage")), likeliest_of((choice.get("logprobs") or {}).get("content")))
 
-    def call(self, request: Request) -> Exchange[Reply]:
+    def reply(self, request: Request) -> Exchange[Reply]:
         opening = "" if request.names_only else request.opening or self.sent.get("reply_start") or ""
         request = replace(request, opening=opening)
         if opening and not (yield from self._can_continue(request)):
@@ -112,7 +112,7 @@ class Server(Hosted):
                 f"{self.name} can't be seen to go on from a begun reply: it rejects one, starts a new message, or "
                 "doesn't count its tokens. Use a format that doesn't begin the reply, and no reply_start."
             )
-        return (yield from super().call(request))
+        return (yield from super().reply(request))
 
     def ask(self, request: Request) -> Exchange[Heard]:
         heard = yield from self._settle(request)
@@ -181,6 +181,7 @@ class Server(Hosted):
             try:
                 begun = yield from self.context.count(replace(request, opening="This"))
             except Rejected:
+                yield from self.check_account()
                 begun = None
             yield from self.context.check(replace(request, opening=""), plain)
             self._continues = bool(plain.tokens and begun and 1 <= begun - plain.tokens.prompt <= 2)

@@ -38,13 +38,16 @@ class _Vendor(Hosted):
 
     def quote(self, requests: Sequence[Request]) -> Cost:
         """Writing to the cache costs extra, so a start is only marked once a quote has shown two calls to share it."""
-        counts = Counter(start for start in map(_start, requests) if len(start.encode(errors="replace")) >= SHORTEST)
+        starts = (_start(request) for request in requests if not self._held(request))
+        counts = Counter(start for start in starts if len(start.encode(errors="replace")) >= SHORTEST)
         self._shared |= {start for start, count in counts.items() if count > 1}
         return super().quote(requests)
 
     def cached_start(self, request: Request) -> str:
+        if not self._caches or self._held(request):  # a schema comes before the start, so no cached one would match
+            return ""
         start = _start(request)
-        return start if self._caches and start in self._shared else ""
+        return start if start in self._shared else ""
 
     def ask(self, request: Request) -> Exchange[Heard]:
         try:
@@ -96,6 +99,7 @@ class OpenAI(_Vendor):
     off: ClassVar = {"gpt-6-sol": {"effort": "none"}}
 
     def defaults(self, thinking: bool, reply_tokens: int, given: dict[str, Any]) -> dict[str, Any]:
+        self._names_tier = "service_tier" not in given
         defaults = super().defaults(thinking, reply_tokens, given) | {"store": False}
         if self.readout == "sample":
             return defaults
@@ -114,7 +118,19 @@ class OpenAI(_Vendor):
         if self._caches and request.size >= SHORTEST:
             # Else OpenAI caches each whole prompt, at a surcharge, and no later call reads it.
             settings = {"prompt_cache_options": {"mode": "explicit"}} | settings
+        if self._names_tier:
+            # A project may default to a dearer tier. This changes no reply, so it is no saved setting.
+            settings = {"service_tier": "default"} | settings
         return {"instructions": request.system, "input": chat}, settings
+
+    def ask(self, request: Request) -> Exchange[Heard]:
+        try:
+            return (yield from super().ask(request))
+        except Rejected as rejection:
+            if not (self._names_tier and "service_tier" in str(rejection)):
+                raise
+        self._names_tier = False  # a gateway that has no tiers
+        return (yield from super().ask(request))
 
     def held_to(self, schema: dict[str, Any]) -> dict[str, Any]:
         held = {"format": {"type": "json_schema", "name": "answer", "schema": schema, "strict": True}}
