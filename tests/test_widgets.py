@@ -151,13 +151,8 @@ def test_the_manuals_notebook_of_your_own():
     names = {"lib": lib, "notebook": notebook}
     exec(re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1], names)
     assert "From your saved results: ref:reader" in said(names["choice"], "Report")
-
-    def arguments():
-        return {"model": "ref:copier", "design": lib.design("quick", only="fixed"), "out": notebook.folder()}
-
-    copier = notebook.experiment(names["choice"], arguments, lambda **how: lib.run(**arguments(), **how))
-    copier.run()
-    assert lib.Report(copier.saved()).verdict == "negligible"
+    with pytest.raises(lib.BadInput, match=r"returns choice\.study"):
+        notebook.experiment(names["choice"], lambda: {"model": "ref:copier"}).saved()
 
 
 def test_an_installed_copy_writes_under_the_current_folder(tmp_path):
@@ -494,6 +489,12 @@ def test_the_stateful_walk_goes_from_quote_to_comparison(capsys):
     assert (shares["memory"], shares["answer"]) == (100, 0) and lib.compare(opened["new"], opened["old"]).gap.high < 0
 
 
+def test_the_cache_cell_takes_an_async_agent():
+    opened = Opened(7, "def grade", "def learner", "dry_run")
+    opened.run("plain = learner\nasync def learner(ticket, store):\n    return plain(ticket, store)")
+    assert opened.run_cells("def cached")["broken"].verdict == "memory_unused"
+
+
 def test_a_question_is_answered_from_saved_calls_and_its_slider_makes_none(server):
     opened = Opened(8)
     choice = choose(opened["choice"], seeds=2, orders=4)
@@ -573,11 +574,7 @@ def test_a_function_that_is_interrupted_in_its_controls_can_go_on():
 
 def test_with_nothing_saved_an_experiment_has_an_empty_table():
     plan, choice = lib.design("quick"), notebook.choices()
-    assert (
-        notebook.experiment(choice, lambda: {"model": "ref:reader", "design": plan, "out": notebook.folder()})
-        .saved()
-        .empty
-    )
+    assert notebook.experiment(choice, lambda: choice.study(lib.Routing(), plan)).saved().empty
 
 
 def test_the_studio_exports_its_selection_and_names_a_model_that_lacks_the_size(tmp_path):

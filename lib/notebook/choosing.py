@@ -115,12 +115,12 @@ class Choices(Panel):
         return options | ({"base_url": self.base_url.strip()} if self.kind == "server" else {})
 
     def study(self, task: Task, design: Design, template: Template | str | None = None, out: str = "study") -> Study:
-        """A `lib.Study` of the chosen model, saved in the results folder under `out`."""
-        return self.open(model=self.model, task=task, design=design, template=template, out=folder(out), **self.options)
+        """A `lib.Study` of the chosen model, saved in the results folder under `out`.
 
-    def open(self, **arguments: Any) -> Study:
-        """The same Study for as long as the arguments are the same, so that a view and a run share one."""
-        key = arguments | {"task": (arguments.get("task") or Routing()).about}
+        It is the same one for as long as the arguments are, so that a view and a run share it.
+        """
+        arguments = dict(model=self.model, task=task, design=design, template=template, out=folder(out), **self.options)
+        key = arguments | {"task": task.about}
         if self._opened is None or self._opened[0] != key:
             with self.speaking():
                 self._opened = key, _ChosenStudy(self, **arguments)

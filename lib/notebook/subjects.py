@@ -12,6 +12,7 @@ from IPython.display import HTML
 
 from ..common.designs import HEADLINE_SIZE, Design
 from ..common.notices import say
+from ..errors import BadInput
 from ..plain import counted, dollars
 from ..reporting import Report
 from ..running.budget import Work
@@ -27,18 +28,18 @@ NOTHING = f"Nothing is saved for these choices: press “{RUN}”."
 _SLOT = ["experiment", "seed", "condition", "k", "trial"]
 
 
-def experiment(choice: Panel, arguments: Callable[[], Any], run: Callable[..., object] | None = None) -> "Subject":
-    """`arguments()` gives `choice.study(...)`, or the arguments of `lib.run`. `run(**how)` replaces the study's own."""
+def experiment(choice: Panel, arguments: Callable[[], Study]) -> "Subject":
+    """`arguments()` gives the study of the present choices, as `choice.study(...)` does."""
 
     def opened() -> dict[str, Any]:
-        given = arguments()
-        study = given if isinstance(given, Study) else choice.parent.open(**given)
+        if not isinstance(study := arguments(), Study):
+            raise BadInput("notebook.experiment takes a function that returns choice.study(task, design, template).")
         return {"study": study, "out": study.folder or folder()}
 
     def carry_out(study: Study, out: Path, saved_only: bool = False, dry_run: bool = False, **how: Any) -> object:
         if dry_run:
-            return study.quote()
-        return study.saved() if saved_only else (run or study.run)(**how)
+            return study.quote(**how)
+        return study.saved() if saved_only else study.run(**how)
 
     return Subject(choice, carry_out, opened)
 
