@@ -3,52 +3,103 @@
 import hashlib
 import os
 import re
-import tempfile
-from collections.abc import Mapping
+import shutil
+import uuid
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from ..common.notices import say
+from ..common.writing import PARTIAL, replacing
 from ..errors import BadInput
 from .names import listed
 
 LEDGER = ".rewardflip-export"  # a line for each file that we wrote, as sha256sum prints it
+_JOURNALS = (
+    "-wal",
+    "-shm",
+    "-journal",
+)  # SQLite keeps these beside a database, whose own bytes may not have changed yet
+
+
+def write_whole(path: Path, content: str | bytes) -> None:
+    """Writes one file, and any folder that it lacks. A failure leaves the earlier file as it was."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        _write(path, _encoded(content))
+    except OSError as error:
+        raise BadInput(f"Can't write {path}: {error.strerror or error}.") from None
 
 
 def replace_export(folder: Path, files: Mapping[str, str | bytes]) -> None:
-    encoded = {name: x if isinstance(x, bytes) else x.encode(errors="backslashreplace") for name, x in files.items()}
+    """All files are written aside before any is moved in, so a failure leaves the earlier export as it was."""
+    encoded = {name: _encoded(content) for name, content in files.items()}
+    staging = folder / PARTIAL
     try:
-        _replace(folder, encoded)
+        shutil.rmtree(staging, ignore_errors=True)  # of an export that was killed
+        for side in ("new", "old"):
+            (staging / side / "tables").mkdir(parents=True)
+        for name, content in encoded.items():
+            _write(staging / "new" / name, content)
+        _move_in(folder, staging, encoded)
     except OSError as error:
         raise BadInput(f"Can't write to the folder {folder}: {error.strerror or error}.") from None
+    finally:
+        shutil.rmtree(staging, ignore_errors=True)
 
 
-def _replace(folder: Path, files: Mapping[str, bytes]) -> None:
+def _encoded(content: str | bytes) -> bytes:
+    return content if isinstance(content, bytes) else content.encode(errors="backslashreplace")
+
+
+def _write(path: Path, content: bytes) -> None:
+    with replacing(path) as file:
+        file.write(content)
+
+
+def _move_in(folder: Path, staging: Path, files: Mapping[str, bytes]) -> None:
     """A file is ours only while it holds the very bytes that the ledger records, so an edited one is the user's."""
-    ledger = folder / LEDGER
-    recorded = _text(ledger).splitlines()
-    ours = [line[66:] for line in recorded if _holds(folder, line)]
-    unrecorded = [] if recorded else _of_a_release(folder)
-    if taken := [name for name in files if os.path.lexists(folder / name) and name not in (*ours, *unrecorded)]:
+    recorded = _text(folder / LEDGER).splitlines()
+    ours = list(dict.fromkeys(line[66:] for line in recorded if _holds(folder, line)))
+    unrecorded = [] if ours else _of_a_release(folder)
+    present = [name + ending for name in files for ending in ("", *_JOURNALS)]
+    if taken := [name for name in present if os.path.lexists(folder / name) and name not in (*ours, *unrecorded)]:
         raise BadInput(
             f"Nothing was exported, since that would replace files in {folder} that are yours, or that you have "
-            f"edited: {listed(taken)}. Move or rename them, or export to another folder."
+            f"edited or are using: {listed(taken)}. Move or rename them, or export to another folder."
         )
-    (folder / "tables").mkdir(parents=True, exist_ok=True)
-    if unrecorded:  # there is no telling which of them were edited
-        aside = Path(tempfile.mkdtemp(prefix="earlier-export-", dir=folder))
-        for name in unrecorded:
-            (aside / name).parent.mkdir(exist_ok=True)
-            (folder / name).rename(aside / name)
-        say(f"The export that an earlier version left here is now in {aside}.")
     lines = [_line(name, content) for name, content in files.items()]
-    ledger.write_text("\n".join([*recorded, *lines]), encoding="utf-8")  # first, in case we are interrupted
-    for name in ours:
-        (folder / name).unlink(missing_ok=True)
-    for name, content in files.items():
-        (folder / name).write_bytes(content)
-    ledger.write_text("\n".join(lines) + "\n", encoding="utf-8")
-    if not any((folder / "tables").iterdir()):
-        (folder / "tables").rmdir()
+    _write(staging / LEDGER, _encoded("\n".join(lines) + "\n"))
+    # While files move, the ledger lists both exports, so that even after a kill each is known as ours.
+    _write(folder / LEDGER, _encoded("\n".join(dict.fromkeys([*recorded, *lines])) + "\n"))
+    aside = folder / f"earlier-export-{uuid.uuid4().hex[:8]}"  # there is no telling which of those were edited
+    moves = [(folder / name, aside / name) for name in unrecorded]
+    moves += [(folder / name, staging / "old" / name) for name in ours]
+    moves += [(staging / "new" / name, folder / name) for name in files]
+    try:
+        _move_all(moves)
+    finally:
+        for emptied in (folder / "tables", aside / "tables", aside):
+            with suppress(OSError):  # it holds something, or was never made
+                emptied.rmdir()
+    (staging / LEDGER).replace(folder / LEDGER)
+    if unrecorded:
+        say(f"The export that an earlier version left here is now in {aside}.")
+
+
+def _move_all(moves: Sequence[tuple[Path, Path]]) -> None:
+    """After a failure or an interrupt, each file goes back to where it was."""
+    begun = []
+    try:
+        for source, target in moves:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            begun.append((source, target))
+            source.replace(target)
+    except BaseException:
+        for source, target in reversed(begun):
+            if not source.exists():
+                target.replace(source)
+        raise
 
 
 def _line(name: str, content: bytes) -> str:
@@ -58,6 +109,8 @@ def _line(name: str, content: bytes) -> str:
 def _holds(folder: Path, line: str) -> bool:
     name = line[66:]
     if not re.fullmatch(r"(tables/)?\w+\.\w+", name) or not (folder / name).is_file():
+        return False
+    if any(os.path.lexists(folder / (name + ending)) for ending in _JOURNALS):
         return False
     return _line(name, (folder / name).read_bytes()) == line
 

@@ -6,6 +6,7 @@ import tempfile
 import zipfile
 from pathlib import Path
 
+from ..common.writing import PARTIAL, replacing
 from ..errors import BadInput
 from . import store
 
@@ -13,10 +14,15 @@ MOST_BYTES = 4_000_000_000
 
 
 def pack(folder: Path, archive: Path) -> Path:
-    with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED) as zipped:
-        for path in sorted(folder.rglob("*")):
-            if path.is_file() and path.name != ".lock" and path != archive:
-                zipped.write(path, path.relative_to(folder))
+    """A failure leaves the earlier zip as it was."""
+    try:
+        with replacing(archive) as file, zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as zipped:
+            for path in sorted(folder.rglob("*")):
+                name = path.relative_to(folder)
+                if path.is_file() and path.name != ".lock" and path != archive and PARTIAL not in str(name):
+                    zipped.write(path, name)
+    except OSError as error:
+        raise BadInput(f"Can't write {archive}: {error.strerror or error}.") from None
     return archive
 
 
@@ -44,6 +50,7 @@ def unpack(data: bytes, folder: Path) -> int:
                 target = folder / "calls" / path.name
                 # Files only grow, so the longer copy holds all of the shorter.
                 if not target.exists() or target.stat().st_size < path.stat().st_size:
-                    target.write_bytes(path.read_bytes())
+                    with replacing(target) as file:
+                        file.write(path.read_bytes())
                     added += 1
     return added
