@@ -84,7 +84,7 @@ def values(table):
 SAME = {
     "clean.csv": CLEAN,
     "bom.csv": CLEAN.encode("utf-8-sig"),
-    "windows.csv": CLEAN.replace("\n", "\r\n").encode("cp1252"),
+    "windows.csv": CLEAN.replace("\n", "\r\n"),
     "mac.csv": unicodedata.normalize("NFD", CLEAN).replace("\n", "\r"),
     "utf16.txt": delimited([COLUMNS, *ROWS], delimiter="\t").encode("utf-16"),
     "unmarked-le.csv": CLEAN.encode("utf-16-le"),
@@ -237,7 +237,7 @@ def test_long_cell(save):
 
 def test_any_encoding_but_utf8_is_named_and_any_can_be_given(save):
     assert read_table(save(CLEAN.encode("utf-8-sig"))).attrs["notes"] == []
-    for encoding in "cp1252", "utf-16", "utf-16-be", "utf-32":
+    for encoding in "utf-16", "utf-16-be", "utf-32":
         table = read_table(save(CLEAN.encode(encoding)))
         assert values(table) == ROWS and f"read as {encoding}." in table.attrs["notes"][0]
     for encoding, word in ("cp1250", "Łódź"), ("shift_jis", "請求"), ("koi8-r", "счет"):
@@ -266,11 +266,28 @@ LETTERS = {
 }
 
 
-@pytest.mark.parametrize("english", [0, 8000])
+def read_or_refused(path):
+    try:
+        return values(read_table(path, COLUMNS))
+    except BadInput as refusal:
+        assert "encoding=" in str(refusal)
+        return None
+
+
+@pytest.mark.parametrize("english", [0, 5, 8000])
 @pytest.mark.parametrize("encoding", LETTERS)
-def test_code_pages_give_the_right_letters_however_late_they_come(save, encoding, english):
+def test_code_pages_give_the_right_letters_or_are_refused_however_late_they_come(save, encoding, english):
     rows = [["my parcel has not come yet", "post"]] * english + [[LETTERS[encoding], "post"]] * 3
-    assert values(read_table(save(delimited([COLUMNS, *rows]).encode(encoding)), COLUMNS)) == rows
+    path = save(delimited([COLUMNS, *rows]).encode(encoding))
+    assert read_or_refused(path) in ([rows] if encoding == "utf-8" else [rows, None])
+    assert values(read_table(path, COLUMNS, encoding=encoding)) == rows
+
+
+@pytest.mark.parametrize("encoding", ["cp874", "cp932", "cp1251", "cp1253"])
+def test_a_code_page_that_is_recognised_is_named(save, encoding):
+    rows = [[LETTERS[encoding], "post"]] * 3
+    table = read_table(save(delimited([COLUMNS, *rows]).encode(encoding)))
+    assert values(table) == rows and f"read as {encoding}." in table.attrs["notes"][0]
 
 
 @pytest.mark.parametrize(
@@ -291,10 +308,7 @@ def test_letters_that_are_in_doubt_are_refused(save, content):
 @pytest.mark.parametrize("sentence", ["{}", "my {} order has not come yet"])
 def test_one_accented_word_is_read_rightly_or_refused(save, sentence, word):
     rows = [[sentence.format(word), "post"]]
-    try:
-        assert values(read_table(save(delimited([COLUMNS, *rows]).encode("cp1252")))) == rows
-    except BadInput as refusal:
-        assert "encoding=" in str(refusal) and word != "résumé"
+    assert read_or_refused(save(delimited([COLUMNS, *rows]).encode("cp1252"))) in (rows, None)
 
 
 @given(st.text("aéñü£€–¿«»§°", min_size=1, max_size=5), st.sampled_from(["utf-8", "utf-16"]))

@@ -10,7 +10,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from io import BytesIO, TextIOWrapper
-from itertools import islice
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -25,10 +24,10 @@ from .workbooks import opened
 
 _ZIP = b"PK\x03\x04"
 _PACKED: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"BZh": bz2, b"\xfd7zXZ": lzma}
-_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
-_ENCODINGS += ["koi8-r", "cp874", "cp932", "cp949", "gb18030", "big5hkscs", *(f"cp{n}" for n in range(1250, 1259))]
-_LEAST_CONFIDENCE = 0.02  # chardet gives sentences in the right code page 0.03 to 0.6
-_CLOSE_RIVAL = 0.8  # of the best confidence; on whole sentences, a wrong code page gets under 0.6 of it
+_UNICODE = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
+_CODE_PAGES = ["cp850", "cp866", "cp874", "cp932", "cp949", *(f"cp{n}" for n in range(1250, 1259))]
+_CODE_PAGES += ["big5hkscs", "euc_jis_2004", "gb18030", "iso8859-2", "koi8-r", "mac-roman"]
+_JUDGED = 16_384  # chardet tells code pages apart by so many bytes at the start
 _FENCED = re.compile(rb"(\s*)```\w* *(\r?\n.*\n)```\s*", re.DOTALL)
 _NAME_IT = "Name its encoding, as in encoding='cp1252' or 'shift_jis', or save it as UTF-8 (in Excel: CSV UTF-8)."
 
@@ -123,21 +122,17 @@ def _unpacked(name: str, data: bytes) -> tuple[str, bytes]:
 
 
 def _encoding(data: bytes) -> str:
-    # Lines of plain ASCII say nothing about the encoding, and many of them would outvote the rest.
-    lines = BytesIO(data)
-    telling = (line for line in lines if not (line.isascii() and line.endswith(b"\n")))
-    sample = lines.readline() + b"".join(islice(telling, 100_000))
-    ranked = chardet.detect_all(
-        sample, ignore_threshold=True, include_encodings=_ENCODINGS, compat_names=False, no_match_encoding=None
+    found = chardet.detect(
+        data, max_bytes=len(data), include_encodings=_UNICODE + _CODE_PAGES, compat_names=False, no_match_encoding=None
     )
-    best, confidence = ranked[0]["encoding"], ranked[0]["confidence"]
-    if best is None and confidence:
+    encoding, confidence = found["encoding"], found["confidence"]
+    if encoding is None and confidence:
         raise BadInput("This is a binary file. Save the table as CSV, .xlsx or JSON; if it is text, give encoding=.")
-    close = [found["encoding"] for found in ranked if found["confidence"] > _CLOSE_RIVAL * confidence]
-    readings = {sample.decode(name, "replace") for name in close if name}
-    if best is None or confidence < _LEAST_CONFIDENCE or len(readings) > 1:
-        raise BadInput(f"It is not UTF-8, and its letters don't show what it is. {_NAME_IT}")
-    return "utf-8" if best == "ascii" else best
+    # English and plain ASCII are the same in every code page, so a guess from them says nothing about other letters.
+    baseless = encoding in _CODE_PAGES and (found["language"] == "en" or data[:_JUDGED].isascii())
+    if encoding is None or confidence < chardet.MINIMUM_THRESHOLD or baseless:
+        raise BadInput(f"It is not UTF-8, and its letters don't show for sure what it is. {_NAME_IT}")
+    return "utf-8" if encoding == "ascii" else encoding
 
 
 def _text(data: bytes, encoding: str) -> TextIO:
