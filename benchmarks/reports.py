@@ -1,6 +1,8 @@
-"""Seconds for a redraw; and how the time to load and to report grows with ten times the calls."""
+"""Seconds for the commands that users wait on, for a redraw, and to load and report on ten times the calls."""
 
 import resource
+import subprocess
+import sys
 import tempfile
 import time
 import timeit
@@ -11,13 +13,40 @@ from statistics import median
 import pandas as pd
 
 import lib
-from lib.notebook.workspace import SHIPPED
+from lib.notebook.workspace import ROOT, SHIPPED
 from lib.reporting.selection import FIGURES, Selection
 
 
 def seconds(work: Callable[[], object], repeat: int = 3) -> float:
-    """Of processor time, the median."""
+    """Gives the median of processor time."""
     return median(timeit.repeat(work, "gc.enable()", time.process_time, repeat=repeat, number=1))
+
+
+def command(*arguments: object) -> float:
+    """Gives the seconds of processor time that `python -m lib` takes with these arguments, imports included."""
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    subprocess.run([sys.executable, "-m", "lib", *map(str, arguments)], cwd=ROOT, capture_output=True, check=True)
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+
+def waits() -> None:
+    table = lib.load(SHIPPED)
+    with tempfile.TemporaryDirectory() as out:
+        commands: dict[str, list[object]] = {
+            "--help": ["--help"],
+            "a dry run of the default design": ["run", "--model", "ref:reader", "--out", f"{out}/run", "--dry-run"],
+            "report --out, on the shipped balanced run": ["report", SHIPPED, "--out", f"{out}/export"],
+        }
+        for name, arguments in commands.items():
+            print(f"{name}: {median(command(*arguments) for _ in range(3)):.2f} s")
+        for width in (3.3, 6.5):
+            exporting = seconds(partial(export, table, f"{out}/export", width))
+            print(f"That export alone, in a running Python, at {width} inches: {exporting:.2f} s")
+
+
+def export(table: pd.DataFrame, folder: str, width: float) -> None:
+    lib.Report(table).export(folder, width=width)
 
 
 def redraw(name: str, table: pd.DataFrame) -> None:
@@ -48,6 +77,7 @@ def growth() -> None:
 
 
 def main() -> None:
+    waits()
     table = pd.concat([lib.load(SHIPPED), lib.run("ref:reader", "published"), lib.run("ref:copier", "published")])
     print(f"A redraw on {len(table):,} calls of three models:")
     for name in FIGURES:

@@ -1,4 +1,5 @@
 import json
+import pickle
 from functools import cache
 from itertools import combinations
 
@@ -275,6 +276,31 @@ def test_the_trace_marks_what_cant_be_seen():
     chart = figures.trace(report.table)
     pd.testing.assert_frame_equal(chart.numbers.drop(columns="invalid"), report.trace)
     assert [text.get_text() for text in chart.axes[0].texts[1:5]] == ["100.0", "unseen", "0.0", "0.0"]
+
+
+def test_the_trace_that_finds_a_broken_store_is_not_called_invalid():
+    cases = [lib.Case(f"case {n}", "yes") for n in range(40)]
+    history = [lib.Attempt(f"past {n}", "yes" if n % 2 else "no", n % 2) for n in range(40)]
+    store = {"new_memory": list, "remember": lambda memory, attempt: memory.append(attempt.output)}
+    report = lib.flip_test(lambda _, memory: "yes", cases, grade=lambda c, o: o == c.answer, history=history, **store)
+    chart = figures.trace(report.table)
+    assert report.verdict == "invalid" and "INVALID" in words(figures.gaps(report.table))
+    assert chart.numbers.share[0] == 0 and "INVALID" not in words(chart) and "no conclusion" not in chart.caption
+
+
+@pytest.mark.parametrize("name", OF_A_TABLE)
+def test_a_part_of_a_figure_shows_its_own_series_under_their_whole_names(two, name):
+    chart = getattr(figures, name)(two.assign(model="twin", design=two.model.str[4:]), width=3.3)
+    first, second = (chart.plot._replace(series=[series]).drawn(None, 3.3) for series in chart.plot.series)
+    assert "simulated, reader" in words(first) and "simulated, copier" not in words(first)
+    assert "simulated, copier" in words(second) and "simulated, reader" not in words(second)
+    assert second.get_figheight() < chart.get_figheight()
+    assert_legible(second)
+
+
+def test_a_figure_can_be_pickled(reader):
+    chart = figures.accuracy(reader)
+    assert words(pickle.loads(pickle.dumps(chart))) == words(chart)
 
 
 def test_formats_are_named_and_not_hashed(reader):

@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from ..common.rows import Row, no_collections
+from ..conditions import NO_MEMORY
 from ..errors import BadInput
 from ..stats import Estimate
 from . import estimator, measures
@@ -18,13 +19,15 @@ from .measures import Measure
 from .series import IDENTITY, Place, Series, each_series, grouped, one_series
 
 CONTRASTS = {"help": ("true", "none"), "harm": ("none", "flipped")}
+MINUS_TRUE = "minus_true"  # accuracy under a condition minus accuracy with true labels
+_NAMED = ("true", "flipped", "none", NO_MEMORY)  # their differences are the gap, the help and the lift
 CEILINGS = {
     "ceiling": ("true", measures.ceiling),
     "ceiling_one_to_one": ("true", measures.ceiling_one_to_one),
     "elimination": ("failure_only", measures.ceiling),
 }
 UNANSWERED = ("unreadable", "refused", "cut_off", "failed")
-BOOTSTRAPPED = ("accuracy", "gap", "lift", *CONTRASTS)
+BOOTSTRAPPED = ("accuracy", "gap", "lift", *CONTRASTS, MINUS_TRUE)
 _FIGURES = ("metric", "condition", "k", "block", *Estimate._fields, "n", "bootstrap_low", "bootstrap_high")
 
 # A metric, its condition, and how to measure it if it is wanted.
@@ -33,7 +36,7 @@ Offers = Iterator[tuple[str, str | None, Callable[[], Measurement | None]]]
 
 @no_collections()
 def metrics_of(every: Iterable[Series], names: Collection[str] | None = None, bootstrap: bool = True) -> pd.DataFrame:
-    """In percentage points, with the calibrated 95% interval. `names` chooses among the metrics.
+    """Gives the metrics in percentage points, with its 95% interval. `names` chooses among the metrics.
 
     Accuracy and the contrasts have the study's bootstrap too, and so does a habit that is asked for by name.
     """
@@ -55,7 +58,7 @@ def metrics_of(every: Iterable[Series], names: Collection[str] | None = None, bo
 
 
 def seed_means(table: pd.DataFrame) -> pd.DataFrame:
-    """Accuracy in percent, for each series, place, condition and seed."""
+    """Gives accuracy in percent for each series, place, condition and seed."""
     means = [
         (*series.identity.values(), *place, *key, 100 * fmean(row.score or 0 for row in rows))
         for series in each_series(table)
@@ -68,17 +71,17 @@ def seed_means(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def scores(table: pd.DataFrame, condition: str, measure: Measure = measures.score) -> pd.Series:
-    """By seed and trial, for a table of one series at one size or in a loop."""
+    """Gives the scores by seed and trial, for a table of one series at one size or in a loop."""
     return _by_question(values_of(one_series(table).answered().under(condition), measure))
 
 
 def gaps(table: pd.DataFrame, measure: Measure = measures.score) -> pd.Series:
-    """True minus flipped, by seed and trial."""
+    """Gives true minus flipped, by seed and trial."""
     return _by_question(paired(one_series(table).answered().pairs(), measure))
 
 
 def estimate(values: pd.Series, *tables: pd.DataFrame, reach: int = 1, contrast: bool = True) -> Estimate:
-    """From values by seed and trial that come from these tables. A difference of two gaps has a `reach` of 2."""
+    """Estimates the mean of values by seed and trial from these tables. A difference of gaps has a `reach` of 2."""
     known = values.dropna().sort_index()
     listed = [(seed, trial, value) for (seed, trial), value in zip(known.index, known, strict=True)]
     measurement = measured(listed, *map(one_series, tables), contrast=contrast, reach=reach)
@@ -102,6 +105,8 @@ def _results(series: Series, unaided: Series) -> Offers:
     habits = behaviours(unaided.rows) if series.about.choices else {}
     for condition in sorted(series.conditions):
         yield "accuracy", condition, partial(level, series, condition)
+        if condition not in _NAMED:
+            yield MINUS_TRUE, condition, partial(estimator.contrast, series, condition, "true")
         for name, habit in habits.items():
             of_replies = not name.endswith("_uniform")
             yield name, condition, partial(level, series, condition, habit, of_replies=of_replies, pooled=True)

@@ -1,64 +1,65 @@
 """Everything for a write-up, in one folder."""
 
-import io
 import json
 import re
 import sys
-from base64 import b64encode
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import pandas as pd
 from tqdm import tqdm
 
 from ..analysis.series import each_series
 from ..common.notices import in_notebook
-from . import spelling, tables
-from .folder import replace_export
-from .methods import methods, settings
+from ..common.rows import no_collections
+from . import latex, paper, spelling, tables
+from .figures.canvas import check_width, for_print
+from .folder import check_free, in_the_way, replace_export
+from .methods import choices_made, methods, settings
 from .pages import macros
+from .pictures import Picture, figure_of, picture
 from .selection import FIGURES, Selection
 from .sentences import Verdict
+from .sources import CITED
 from .spelling import in_markdown
 from .terms import glossary
 
-if TYPE_CHECKING:
-    from .report import Finding, Report
-
-_PHONE = 3.9  # inches: each figure is drawn again for a narrow screen
-_UNDATED = {"png": {}, "svg": {"Date": None}, "pdf": {"CreationDate": None}}
+_TEXTS = ("report.html", "report.json", "settings.json", "methods.md", "captions.md", "tables/metrics.csv")
 
 
-def export(report: "Report", folder: Path, width: float | None = None, **choices: Any) -> None:
-    """Writes the export. `width` is that of its figures, in inches, and `choices` are those of a Selection."""
-    selection = Selection(**choices)
+class Judged(Protocol):
+    """What an export needs of a Report."""
+
+    table: pd.DataFrame
+    margin: float
+    verdicts: list[Verdict]
+
+    @property
+    def metrics(self) -> pd.DataFrame: ...
+
+    def as_json(self) -> dict[str, Any]: ...
+
+    def findings_in(self, selection: Selection) -> Sequence[object]: ...
+
+
+@no_collections()
+def export(report: Judged, folder: Path, width: float | None = None, **choices: Any) -> None:
+    """Writes the export. `width` is that of its figures and tables, in inches. `choices` are those of a Selection."""
+    selection, width = Selection(**choices), paper.COLUMN if width is None else width
+    check_width(width)
     calls, remarks = selection.calls(report.table), selection.remarks(report.table, report.verdicts)
-    files: dict[str, Any] = {}
-    pictures, captions = {}, list(map(in_markdown, remarks))
-    for name in tqdm(FIGURES, "Exporting", unit="figure", file=sys.stdout if in_notebook() else sys.stderr):
-        chart = selection.chart(name, report.table, report.margin, width)
-        if chart.numbers.empty:
-            continue
-        small = selection.chart(name, report.table, report.margin, _PHONE)
-        pictures[name] = chart, *(b64encode(drawn._repr_png_()[0]).decode() for drawn in (chart, small))
-        chart.set_layout_engine(None)  # it was laid out for the page, and need not be again for each file
-        for kind, metadata in _UNDATED.items():
-            buffer = io.BytesIO()
-            chart.savefig(buffer, format=kind, metadata=metadata)
-            files[f"{name}.{kind}"] = buffer.getvalue()
-        files[f"{name}.csv"] = spelling.csv(chart.numbers)
-        captions.append(f"**{name}.** {in_markdown(chart.caption)}")
-
     every = report.metrics
     metrics = every.loc[list(map(selection.has, every.k, every.condition, every.metric))]
     verdicts = [verdict for verdict in report.verdicts if selection.has(verdict.place.k)]
     made = tables.tables(calls, each_series(calls), metrics, verdicts, selection.interval)
-    for name, cells in made.items():
-        parts = {f"tables/{name}{f'_{n}' * (n > 1)}.tex": part for n, part in enumerate(spelling.latex(cells), 1)}
-        files |= parts | {f"tables/{name}.md": spelling.markdown(cells)}
-        captions.append(f"**{', '.join(parts)}.** {tables.TITLES[name]}. {tables.key(cells)}")
+    files, floats = _tables(made, width, report.margin)
+
+    check_free(folder, [*files, *_TEXTS, *paper.FILES, *_pictures_in_the_way(report, selection, folder)])
+    pictures = _pictures(report, selection, width)
+    for each in pictures.values():
+        files |= each.files
+    floats = [*(each.in_paper for each in pictures.values()), *floats]
 
     data: dict[str, Any] = report.as_json() | {"selection": remarks}
     data |= {part: [row for row in data[part] if selection.has(**row)] for part in ("verdicts", "metrics", "trace")}
@@ -66,37 +67,68 @@ def export(report: "Report", folder: Path, width: float | None = None, **choices
     files["settings.json"] = settings(calls)
     files["tables/metrics.csv"] = spelling.csv(metrics)
 
-    method = methods(calls, report.margin, selection.interval)
+    method = methods(calls, report.margin, selection.interval, _published_models(pictures))
     terms = glossary(made.values(), calls.condition.unique(), report.margin)
-    prose = {
-        "report.html": macros().page(_findings(report, selection), remarks, pictures, made, method, terms, calls),
-        "methods.md": "\n\n".join(map(in_markdown, [*method, " ".join(remarks)])).strip() + "\n",
-        "captions.md": "\n\n".join(captions) + "\n",
-    }
+    page = macros().page(report.findings_in(selection), remarks, pictures, made, method, CITED, terms, calls)
+    method += choices_made(selection, report.table, report.verdicts)
     if selection.interval != "calibrated":  # which sentences quote, so beside another they give values alone
-        prose = {name: re.sub(r" \(95% interval [^)]*\)", "", text) for name, text in prose.items()}
-    replace_export(folder, files | prose)
+        page, method, remarks = _values_alone(page), [*map(_values_alone, method)], [*map(_values_alone, remarks)]
+    files["report.html"] = page
+    files["methods.md"] = _methods_in_markdown(method)
+    files["captions.md"] = _captions_in_markdown(remarks, floats)
+    replace_export(folder, files | paper.files(method, floats, width))
 
 
-def _findings(report: "Report", selection: Selection) -> Iterator["Finding"]:
-    """Led by the chosen size, and silent on what is left out."""
-    chosen = replace(selection, k=None).calls(report.table)
-    fewer = report if len(chosen) == len(report.table) else type(report)(chosen, report.margin)
-    reworded = {_outcomes(finding): finding for finding in fewer.findings if finding.verdicts}
-    for whole in report.findings:
-        # If leaving a condition out would change a verdict, the finding must be free to speak of it.
-        finding = reworded.get(_outcomes(whole), whole)._replace(label=whole.label)
-        shown = [v for v in finding.verdicts if selection.has(v.place.k)]
-        verdicts = [_leading(v) if v.place.k == (selection.k or 0) else v for v in shown]
-        if not all(selection.has(v.place.k) for v in finding.headlines):
-            finding = finding._replace(difference="", changed=pd.DataFrame(), advice=None, diagnosis=None, controls=())
-        yield finding._replace(verdicts=verdicts)
+def _tables(
+    made: Mapping[str, pd.DataFrame], width: float, margin: float
+) -> tuple[dict[str, str | bytes], list[paper.Float]]:
+    files: dict[str, str | bytes] = {}
+    floats = []
+    for name, cells in made.items():
+        parts = latex.tabulars(cells, width)
+        names = [f"tables/{name}.tex", *(f"tables/{name}_{n}.tex" for n in range(2, len(parts) + 1))]
+        files |= dict(zip(names, parts, strict=True)) | {f"tables/{name}.md": spelling.markdown(cells)}
+        floats.append(paper.Float("table", name, tables.caption(name, cells, margin), names))
+    return files, floats
 
 
-def _leading(verdict: Verdict) -> Verdict:
-    aside = " This size is secondary: it wasn't the planned headline." if verdict.role == "secondary" else ""
-    return replace(verdict, role="headline", finding=verdict.finding + aside)
+def _pictures_in_the_way(report: Judged, selection: Selection, folder: Path) -> list[str]:
+    """Names the user's files that a figure would replace. A figure with nothing to show replaces none."""
+    named = [path.name for path in sorted(folder.glob("*")) if figure_of(path.name) in FIGURES]
+    taken = [name for name in in_the_way(folder, named) if name in named]
+    blocked = set(map(figure_of, taken))
+    shown = {name for name in blocked if len(selection.chart(name, report.table, report.margin).numbers)}
+    return [name for name in taken if figure_of(name) in shown]
 
 
-def _outcomes(finding: "Finding") -> tuple[Any, ...]:
-    return tuple((v.setup["series"], v.place, v.scope, v.verdict) for v in finding.verdicts)
+def _pictures(report: Judged, selection: Selection, width: float) -> dict[str, Picture]:
+    pictures = {}
+    with for_print():
+        for name in tqdm(FIGURES, "Exporting", unit="figure", file=sys.stdout if in_notebook() else sys.stderr):
+            chart = selection.chart(name, report.table, report.margin, width)
+            if len(chart.numbers):
+                pictures[name] = picture(name, chart)
+    return pictures
+
+
+def _published_models(pictures: Mapping[str, Picture]) -> list[str]:
+    """Names the models whose published figures were drawn."""
+    drawn = (each.chart.numbers for each in pictures.values())
+    return [model for rows in drawn if "source" in rows for model in rows.model[rows.source == "published"].unique()]
+
+
+def _values_alone(words: str) -> str:
+    return re.sub(r" \(95% interval [^)]*\)", "", words)
+
+
+def _methods_in_markdown(paragraphs: Sequence[str]) -> str:
+    references = "\n".join(f"- {in_markdown(source.reference)} <{source.url}>" for source in CITED)
+    return "\n\n".join([*map(in_markdown, paragraphs), "**References**", references]) + "\n"
+
+
+def _captions_in_markdown(remarks: Sequence[str], floats: Sequence[paper.Float]) -> str:
+    lines = list(map(in_markdown, remarks))
+    for each in floats:
+        name = each.name if each.kind == "figure" else ", ".join(each.files)
+        lines.append(f"**{name}.** {in_markdown(each.caption)}")
+    return "\n\n".join(lines) + "\n"

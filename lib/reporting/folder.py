@@ -5,7 +5,7 @@ import os
 import re
 import shutil
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -57,17 +57,36 @@ def _write(path: Path, content: bytes) -> None:
         file.write(content)
 
 
-def _move_in(folder: Path, staging: Path, files: Mapping[str, bytes]) -> None:
-    """A file is ours only while it holds the very bytes that the ledger records, so an edited one is the user's."""
-    recorded = _text(folder / LEDGER).splitlines()
-    ours = list(dict.fromkeys(line[66:] for line in recorded if _holds(folder, line)))
-    unrecorded = [] if ours else _of_a_release(folder)
-    present = [name + ending for name in files for ending in ("", *_JOURNALS)]
-    if taken := [name for name in present if os.path.lexists(folder / name) and name not in (*ours, *unrecorded)]:
+def in_the_way(folder: Path, names: Iterable[str]) -> list[str]:
+    """Names the user's files that writing these would replace."""
+    try:
+        _, ours, unrecorded = _exported(folder)
+    except OSError as error:
+        raise BadInput(f"Can't read the folder {folder}: {error.strerror or error}.") from None
+    present = [name + ending for name in names for ending in ("", *_JOURNALS)]
+    return [name for name in present if os.path.lexists(folder / name) and name not in (*ours, *unrecorded)]
+
+
+def check_free(folder: Path, names: Iterable[str]) -> None:
+    """Refuses to write these files if that would replace any of the user's."""
+    if taken := in_the_way(folder, names):
         raise BadInput(
             f"Nothing was exported, since that would replace files in {folder} that are yours, or that you have "
             f"edited or are using: {listed(taken)}. Move or rename them, or export to another folder."
         )
+
+
+def _exported(folder: Path) -> tuple[list[str], list[str], list[str]]:
+    """Gives the ledger's lines, the files that are still as they record, and those of an export that kept none."""
+    recorded = _text(folder / LEDGER).splitlines()
+    ours = list(dict.fromkeys(line[66:] for line in recorded if _holds(folder, line)))
+    return recorded, ours, [] if ours else _of_a_release(folder)
+
+
+def _move_in(folder: Path, staging: Path, files: Mapping[str, bytes]) -> None:
+    """A file is ours only while it holds the very bytes that the ledger records, so an edited one is the user's."""
+    check_free(folder, files)
+    recorded, ours, unrecorded = _exported(folder)
     lines = [_line(name, content) for name, content in files.items()]
     _write(staging / LEDGER, _encoded("\n".join(lines) + "\n"))
     # While files move, the ledger lists both exports, so that even after a kill each is known as ours.

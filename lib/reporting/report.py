@@ -4,6 +4,7 @@ import json
 import re
 import textwrap
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,7 +22,9 @@ from ..errors import BadInput
 from ..stats import Estimate
 from . import export, remarks, sentences, tables
 from .names import labels
+from .own_conditions import own_conditions
 from .pages import NO_VERDICT, macros
+from .selection import Selection
 from .sentences import Verdict
 
 
@@ -37,6 +40,7 @@ class Finding(NamedTuple):
     diagnosis: str | None  # where the signal stops, and what to try
     difference_title: str
     controls: tuple[str, ...]  # a line on each
+    own_conditions: tuple[str, ...]  # how far each is from true labels
 
     @property
     def headlines(self) -> list[Verdict]:
@@ -91,13 +95,33 @@ class Report:
         named = labels(self.table)
         return [self._finding(series, named[series.identity["series"]]) for series in self._judged]
 
+    def findings_in(self, selection: Selection) -> list[Finding]:
+        """Gives the findings led by the chosen size, and silent on what is left out."""
+        chosen = replace(selection, k=None).calls(self.table)
+        fewer = self if len(chosen) == len(self.table) else Report(chosen, self.margin)
+        reworded = {_outcomes(finding): finding for finding in fewer.findings if finding.verdicts}
+        findings = []
+        for series, whole in zip(self._judged, self.findings, strict=True):
+            # If leaving a condition out would change a verdict, the finding must be free to speak of it.
+            finding = reworded.get(_outcomes(whole), whole)._replace(label=whole.label)
+            if not all(selection.has(v.place.k) for v in finding.headlines):
+                silent: dict[str, Any] = {"advice": None, "diagnosis": None, "controls": ()}
+                finding = finding._replace(difference="", changed=pd.DataFrame(), **silent)
+            if whole.own_conditions:
+                calls = series.where(lambda row: selection.has(row.k, row.condition))
+                finding = finding._replace(own_conditions=own_conditions(calls))
+            shown = [v for v in finding.verdicts if selection.has(v.place.k)]
+            leading = [_leading(v) for v in shown if v.place.k == (selection.k or 0)]
+            findings.append(finding._replace(verdicts=leading + [v for v in shown if v.place.k != (selection.k or 0)]))
+        return findings
+
     @cached_property
     def trace(self) -> pd.DataFrame:
         """For each stage (memory, prompt, answer, score), the `share` of pairs, in percent, that the flip changed."""
         return trace(self._judged)
 
     def contrast(self, first: str, second: str, *, k: int | None = None) -> Estimate:
-        """Accuracy under `first` minus that under `second`, paired, on the planned seeds.
+        """Gives accuracy under `first` minus that under `second`, paired, on the planned seeds.
 
         It is taken at the size `k`, or else where a headline would be.
         """
@@ -146,21 +170,27 @@ class Report:
         interval: str = "calibrated",
         published: pd.DataFrame | None = None,
     ) -> Path:
-        """Writes figures that are `width` inches wide, their numbers, tables, captions, methods and report.html."""
+        """Writes figures with their numbers, tables, captions, methods, paper.tex and report.html.
+
+        Figures and LaTeX tables are made for a `width` in inches: by default 3.3, a column of a paper.
+        """
         folder, conditions = Path(folder).expanduser(), None if conditions is None else list(conditions)
         export.export(self, folder, width, k=k, conditions=conditions, interval=interval, published=published)
         return folder
 
     def summary(self) -> str:
-        """The headline verdicts and what goes with them, without the tables."""
+        """Gives the headline verdicts and what goes with them, without the tables."""
         parts = []
         for finding in self.findings:
             parts += [_wrapped(f"{v.verdict}: {v.sentence}") for v in finding.headlines]
-            parts += [f"{finding.label}: {NO_VERDICT}"] * (not finding.verdicts)
+            if not finding.verdicts:
+                parts.append(f"{finding.label}: {NO_VERDICT}")
+            parts += map(_wrapped, finding.own_conditions)
             titled = {"Diagnosis": finding.diagnosis, "Advice": finding.advice}
             parts += [_wrapped(f"{title}: {words}") for title, words in titled.items() if words]
             for title, lines in {"Controls": finding.controls, "Notes": finding.notes}.items():
-                parts += ["\n".join([f"{title}:", *(_wrapped(f"- {line}") for line in lines)])] * bool(lines)
+                if lines:
+                    parts.append("\n".join([f"{title}:", *(_wrapped(f"- {line}") for line in lines)]))
             if finding.difference:
                 parts.append(f"{finding.difference_title}:\n{finding.difference}")
             if len(finding.changed):
@@ -197,11 +227,21 @@ class Report:
             diagnosis=remarks.diagnosis(headline) if headline else None,
             difference_title=f"What the flip changed in one {seen}",
             controls=remarks.controls(headline) if headline else (),
+            own_conditions=own_conditions(series),
         )
 
 
+def _leading(verdict: Verdict) -> Verdict:
+    aside = " This size is secondary: it wasn't the planned headline." if verdict.role == "secondary" else ""
+    return replace(verdict, role="headline", finding=verdict.finding + aside)
+
+
+def _outcomes(finding: Finding) -> tuple[Any, ...]:
+    return tuple((v.setup["series"], v.place, v.scope, v.verdict) for v in finding.verdicts)
+
+
 def described(row: Mapping[Any, Any]) -> dict[str, Any]:
-    """For JSON, with its settings as an object."""
+    """Readies a row for JSON, with its settings as an object."""
     return {**row, "settings": json.loads(row["settings"])}
 
 

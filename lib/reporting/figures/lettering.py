@@ -11,7 +11,7 @@ from matplotlib.textpath import text_to_path
 
 from ...common.notices import say
 
-SMALL, FINE = 0.88, 0.8  # of the font size: for labels within a panel, and for notes
+SMALL, FINE = 0.88, 0.82  # of the font size: for labels within a panel, and for notes
 LINE = 1.25
 
 
@@ -48,6 +48,8 @@ def depth(*texts: str, size: float = 1) -> float:
 def set_fonts(drawing: Artist) -> None:
     for text in drawing.findobj(Text):
         text.set_usetex(False)
+        if hasattr(text, "set_fontfeatures"):  # since matplotlib 3.11, which embeds a font again for its ligatures
+            text.set_fontfeatures(["-liga"])
         if not text.get_text().isascii():
             text.set_fontfamily(_families(text.get_text()))
 
