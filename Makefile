@@ -16,7 +16,7 @@ notebooks: .venv/.study
 	@$(RUN) -m scripts.run_notebooks
 
 saved-outputs: .venv/.study
-	$(RUN) -m scripts.save_outputs
+	$(RUN) -m scripts.save_outputs $(NOTEBOOKS)
 
 lab: .venv/.study
 	.venv/bin/jupyter lab --LabApp.default_url=/lab/tree/notebooks

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 import tomllib
+import warnings
 from importlib import metadata
 from pathlib import Path
 
@@ -18,6 +19,8 @@ KEPT = ("torch", "numpy", "pandas", "ipywidgets", "ipython", "ipykernel")
 def prepare(*extras: str, drive: bool = False) -> None:
     """Make `import lib` work. `extras` are those of pyproject.toml."""
     install_missing(extras)
+    # Colab pins a `requests` that warns of the newer chardet that we need, and works with it all the same.
+    warnings.filterwarnings("ignore", r"urllib3 \(.*\) or chardet \(")
     if str(ROOT) not in sys.path:
         sys.path.insert(0, str(ROOT))
     if drive:
@@ -31,7 +34,7 @@ def install_missing(extras: tuple[str, ...]) -> None:
     names = [Requirement(line).name for line in missing]
     print(f"Installing {', '.join(names)}.")
     for module in [module for module in sys.modules if module.partition(".")[0] in names]:
-        del sys.modules[module]  # an old copy that the kernel imported for itself, as `requests` does chardet
+        del sys.modules[module]  # an old copy that is already imported, as chardet is by `requests`
     with tempfile.TemporaryDirectory() as scratch:
         constraints = Path(scratch, "constraints.txt")
         constraints.write_text("\n".join(pins()))

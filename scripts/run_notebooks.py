@@ -57,7 +57,10 @@ def execute(notebook: Any, where: Path, presets: dict[str, str]) -> None:
 
 
 def chosen(numbers: list[str]) -> list[Path]:
-    return [path for path in sorted(NOTEBOOKS.glob("*.ipynb")) if not numbers or path.name[:2] in numbers]
+    paths = {path.name[:2]: path for path in sorted(NOTEBOOKS.glob("*.ipynb"))}
+    if unknown := [number for number in numbers if number.zfill(2) not in paths]:
+        raise lib.BadInput(f"There is no notebook {unknown[0]}. Choose from {', '.join(paths)}.")
+    return [paths[number.zfill(2)] for number in numbers or paths]
 
 
 def main(numbers: list[str]) -> int:

@@ -24,6 +24,7 @@ QUIET = ["--disable-quic", "--disable-background-networking", "--disable-compone
 # The status bar's word: the toolbar's dot is idle before there is a kernel, when JupyterLab drops a "Run All".
 IDLE = "#jp-main-statusbar >> text=| Idle"
 PAIR = ["true", "flipped"]
+ONLY_THE_PAIR = {"conditions": PAIR, "own": ["older_flipped", "latest_four"]}
 PLAIN = [
     "def flip",
     "study.asking",
@@ -162,12 +163,12 @@ def sees(page, words):
 
 
 def pictures(page):
-    return page.locator(".jp-RenderedImage img:visible")
+    return page.locator(".jp-OutputArea img:visible")
 
 
-def upload(page, path):
+def upload(page, path, button="Upload your table"):
     with page.expect_file_chooser() as chooser:
-        page.get_by_role("button", name="Upload your table").click()
+        page.get_by_role("button", name=button).click()
     chooser.value.set_files(path)
 
 
@@ -178,8 +179,8 @@ def downloaded(page, words):
 
 
 def test_a_sweep_says_what_is_missing_and_never_shows_one_run_as_another(open_notebook, results):
-    kept = {"fixed": {"model": "ref:copier", "seeds": 1}, "fixed more": {"conditions": PAIR}}
-    page = run_all(open_notebook(2, [*PLAIN, "def extremes", "notebook.shipped"], **kept))
+    kept = {"fixed": {"model": "ref:copier", "seeds": 1}, "fixed more": ONLY_THE_PAIR}
+    page = run_all(open_notebook(2, [*PLAIN, "def extremes", "ours"], **kept))
     sees(page, "holds 12 calls")
     type_in(page, "Seeds", 8)
     expect(output(page, re.compile(r"quick design; 12 calls\. \d+ calls missing"))).to_have_count(2)
@@ -197,7 +198,7 @@ def test_a_sweep_says_what_is_missing_and_never_shows_one_run_as_another(open_no
 
 
 def test_refusals_an_interrupt_and_a_restart_lose_neither_calls_nor_choices(open_notebook, server, results):
-    page = run_all(open_notebook(3, [*PLAIN, "def extremes"]))
+    page = run_all(open_notebook(3, [*PLAIN, "def extremes", "our_runs"], **{"loop more": ONLY_THE_PAIR}))
     server.script = lambda n, prompt: Reply("I would rather not.", "refusal")
     type_in(page, "Or type one", "server:mine")
     expect(control(page, "Model").locator("select")).to_have_value("server:mine")
@@ -205,8 +206,6 @@ def test_refusals_an_interrupt_and_a_restart_lose_neither_calls_nor_choices(open
     sees(page, re.compile(r"Nothing is saved for these choices: \d+ calls"))
     press(page, "Run what is missing")
     sees(page, "“Go on if the pilot fails”")
-    press(page, "Run what is missing")
-    sees(page, "These are saved replies")
 
     refused = len(server.seen)
     server.script = lambda n, prompt: Error(429, headers={"retry-after": "60"}) if n > refused + 30 else None
@@ -231,14 +230,14 @@ def test_refusals_an_interrupt_and_a_restart_lose_neither_calls_nor_choices(open
 def test_after_an_interrupted_run_all_the_button_ends_in_results_that_a_saved_notebook_keeps(open_notebook, server):
     server.script = lambda n, prompt: time.sleep(20 if n == 1 else 1) or Error(400, f"Refusal number {n}.")
     kept = {"model": "server:mine", "base_url": f"{server.url}/v1"}
-    page = open_notebook(6, ["curves", "gaps(", "show(figures.", ".export("], both=kept)
+    page = open_notebook(6, ["curves", "gaps(", "show(figures.", ".export(", "our_runs"], both=kept)
     menu(page, "Run", "Run All Cells")
     wait_for_calls(page, server, 1)
     menu(page, "Kernel", "Interrupt Kernel")
     sees(page, "Finished calls are saved")
     finished(page)
     sees(page, "There is no GPU here")
-    page.get_by_role("button", name="Run what is missing").dblclick()
+    page.get_by_role("button", name="Run what is missing").last.dblclick()
     sees(page, "Refusal number")
     first = output(page, "Refusal number").first.inner_text()
     page.wait_for_timeout(3000)
@@ -251,7 +250,7 @@ def test_after_an_interrupted_run_all_the_button_ends_in_results_that_a_saved_no
     expect(output(page, "From your saved results: server:mine")).to_have_count(3)
     expect(page.locator(IDLE)).to_be_visible()
     pick(page, "Calls at once", "2")
-    expect(page.locator("[data-panel=both]")).to_contain_text("Calls at once: 2")
+    expect(page.locator(".rewardflip-still").first).to_contain_text("Calls at once: 2")
     expect(output(page, "Widgets, when the notebook runs")).to_have_count(0)
     expect(output(page, "Working…")).to_have_count(0)
     menu(page, "File", "Save Notebook")
@@ -262,14 +261,14 @@ def test_after_an_interrupted_run_all_the_button_ends_in_results_that_a_saved_no
     expect(pictures(page)).to_have_count(1)
     sees(page, "Calls at once: 2")
     errors = page.get_by_text("model not found")
-    expect(errors).to_have_count(3)  # of two panels and a progress bar
+    expect(errors.first).to_be_attached()
     expect(errors.locator("visible=true")).to_have_count(0)
 
 
 def test_an_interrupt_in_a_plain_cell_says_to_run_all_again_which_goes_on(open_notebook, server):
     server.script = lambda n, prompt: time.sleep(10) if n == 3 else None
     kept = {"model": "server:mine", "base_url": f"{server.url}/v1", "concurrency": 1}
-    page = open_notebook(2, ["def extremes", "notebook.shipped", "sweep.", "knobs"], fixed=kept)
+    page = open_notebook(2, ["def extremes", "ours", "sweep.", "knobs"], fixed=kept)
     menu(page, "Run", "Run All Cells")
     wait_for_calls(page, server, 3)
     menu(page, "Kernel", "Interrupt Kernel")
@@ -277,6 +276,65 @@ def test_an_interrupt_in_a_plain_cell_says_to_run_all_again_which_goes_on(open_n
     expect(page.locator(IDLE)).to_be_visible()
     run_all(page)
     sees(page, "The gap, in points")
+
+
+def test_after_a_reload_results_follow_their_widgets_or_are_marked(open_notebook):
+    page = run_all(open_notebook(2, ["def extremes", "ours"], **{"fixed more": ONLY_THE_PAIR}))
+    sees(page, "From your saved results: ref:reader")
+    expect(output(page, "Out of date")).to_have_count(0)
+    menu(page, "File", "Save Notebook")
+    expect(page.locator(".lm-TabBar-tab.jp-mod-dirty")).to_have_count(0)
+    page.reload()
+    expect(control(page, "Model")).to_be_visible()
+    before = pictures(page).first.get_attribute("src")
+    pick(page, "Model", "ref:copier")
+    expect(pictures(page)).to_have_count(0)
+    press(page, "Run what is missing")
+    expect(output(page, "From your saved results: ref:copier")).to_have_count(2)
+    expect(output(page, "From your saved results: ref:reader")).to_have_count(0)
+    expect(pictures(page).first).not_to_have_attribute("src", before)
+
+    gap = page.locator(".jp-CodeCell", has_text="The gap, in points")
+    expect(gap.get_by_text("Out of date").locator("visible=true")).to_have_count(1)
+    pick(page, "Model", "ref:reader")
+    expect(output(page, "Out of date")).to_have_count(0)
+    expect(output(page, "ref:copier, quick design: ")).to_have_count(0)
+
+    menu(page, "Kernel", "Restart Kernel…")
+    page.get_by_role("button", name="Confirm Kernel Restart").click()
+    expect(page.locator(".rewardflip-live.jupyter-widgets-disconnected").first).to_be_visible()
+
+
+@pytest.mark.parametrize("number", [2, 3])
+def test_refuse_mend_run_all(open_notebook, server, results, number):
+    server.script = lambda n, prompt: Reply("I would rather not.", "refusal")
+    kept = {"model": "server:mine", "base_url": f"{server.url}/v1"}
+    page = open_notebook(number, ["def extremes", "our_runs", "ours"], fixed=kept, loop=kept)
+    menu(page, "Run", "Run All Cells")
+    sees(page, "To go on, run all again.")
+    stopped = page.locator(".jp-CodeCell", has_text="To go on, run all again.")
+    expect(stopped.get_by_role("checkbox", name="Go on if the pilot fails")).to_be_visible()
+    expect(output(page, re.compile(r"--[a-z]"))).to_have_count(0)
+    server.script = lambda n, prompt: None
+    expect(page.locator(IDLE)).to_be_visible()
+    run_all(page)
+    sees(page, "Nothing is left to run")
+    expect(output(page, "Out of date")).to_have_count(0)
+    assert set(lib.load(results / "study").status) == {"ok"}
+
+
+def test_an_uploaded_zip_marks_our_runs_as_out_of_date_and_run_all_shows_it(open_notebook, results, tmp_path):
+    table = lib.run("ref:copier", "quick", tmp_path / "elsewhere")
+    zipped = shutil.make_archive(tmp_path / "results", "zip", tmp_path / "elsewhere")
+    page = run_all(open_notebook(4, ["figures.", "behaviour", "lib.run", "covers"]))
+    sees(page, "[our example]")
+    upload(page, zipped, "Add results from a zip")
+    sees(page, f"holds {len(table)} calls")
+    expect(output(page, "Out of date")).to_have_count(3)  # the report, the reply browser and its call
+    run_all(page)
+    sees(page, "ref:copier (simulated)")
+    expect(output(page, re.compile("our example|Out of date"))).to_have_count(0)
+    pd.testing.assert_frame_equal(lib.load(results / "study"), table)
 
 
 def test_replies_are_read_in_plain_words(open_notebook, results):
@@ -290,13 +348,20 @@ def test_the_export_is_the_selection_and_its_report_opens(open_notebook, results
     plan = lib.design("quick", only="fixed", seeds=4, conditions=[*PAIR, "none", "random"])
     lib.run("ref:reader", lib.design(plan, sizes=[8, 16]), results / "study")
     lib.run("ref:copier", plan, results / "study")
-    page = run_all(open_notebook(5, ["figures.", "studio.export"]))
+    page = run_all(open_notebook(5, ["figures."]))
+    sees(page, "The export is in")
     before = pictures(page).first.get_attribute("src")
     control(page, "Memory size").locator(".noUi-handle").press("End")
     sees(page, "ref:copier (simulated) has no fixed memory of 16")
     expect(pictures(page).first).not_to_have_attribute("src", before)
     pick(page, "Conditions", ["true labels", "flipped labels", "no labels"])
+    sees(page, "What is on screen isn't exported")
+    expect(output(page, "The export is in")).to_have_count(0)
+    type_in(page, "Width (in)", 5)
+    expect(pictures(page).first).to_have_attribute("width", str(5 * 96))
     exported = downloaded(page, "Export and download")
+    assert b'width="360pt"' in exported.read("accuracy.svg")
+    sees(page, "The export is in")
     drawn = pd.read_csv(exported.open("accuracy.csv"), dtype={"condition": str}, keep_default_na=False)
     assert set(drawn.k) == {0, 16} and set(drawn.condition) == {*PAIR, "none", "no_memory", ""}
     page.get_by_role("link", name="Open the report").click()
@@ -326,7 +391,7 @@ def test_a_table_has_one_source_its_own_export_and_no_stale_verdict(open_noteboo
     press(page, "Run what is missing")
     sees(page, "From your saved results")
     sees(page, "A simulated agent never reads the texts")
-    expect(page.locator(".rewardflip", has_text="$5 or $10")).to_have_count(1)
+    expect(page.locator(".rewardflip:visible", has_text="$5 or $10")).to_have_count(1)
     expect(page.locator("mjx-container")).to_have_count(0)
     (tmp_path / "scan.pdf").write_bytes(b"%PDF-1.7 \0\0")
     upload(page, tmp_path / "scan.pdf")

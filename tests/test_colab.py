@@ -75,7 +75,7 @@ EXPECTED = {
 def test_a_notebook_stands_alone(colab, path, repository, tiny, tmp_path, monkeypatch):
     number = path.name[:2]
     monkeypatch.setenv("REWARDFLIP_MODEL", "hf:HuggingFaceTB/SmolLM2-135M-Instruct" if number == "02" else f"hf:{tiny}")
-    if number == "07":  # it reads files, which needs a newer one than a runtime may have imported
+    if number in ("07", "09"):  # they read files, which needs a newer one than Colab's `requests` likes
         pip("install", "chardet==5.2.0")
     if number == "09":
         monkeypatch.delenv("REWARDFLIP_MODEL")  # its usual agent is the cheap one
@@ -86,6 +86,17 @@ def test_a_notebook_stands_alone(colab, path, repository, tiny, tmp_path, monkey
     if number in ("05", "06"):
         names = zipfile.ZipFile(tmp_path / "downloads" / "rewardflip-figures.zip").namelist()
         assert {"accuracy.pdf", "report.html", "tables/verdicts.tex"} <= set(names)
+
+
+@pytest.mark.parametrize("imported", [False, True])
+def test_colabs_requests_stays_quiet_beside_the_chardet_that_the_set_up_installs(kernels, imported):
+    pip("install", "chardet==5.2.0")
+    program = "import runpy; runpy.run_path('scripts/prepare_notebook.py')['prepare']()\n"
+    program += "import chardet, datasets, requests; print(requests.__version__, chardet.__version__)"
+    command = [PYTHON, "-c", f"import requests\n{program}" if imported else program]
+    ran = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True)
+    requests, chardet = ran.stdout.split()[-2:]
+    assert (ran.stderr, requests) == ("", "2.32.4") and chardet != "5.2.0"
 
 
 def test_without_an_address_it_takes_a_zip_or_says_what_to_do(colab, repository, tmp_path):

@@ -9,6 +9,7 @@ import nbformat
 import pandas as pd
 import pytest
 from conftest import ROOT
+from nbclient.exceptions import CellExecutionError
 
 import lib
 from lib.notebook.workspace import BANKING77_SHA256
@@ -51,9 +52,31 @@ def test_every_link_between_files_leads_somewhere():
             assert (path.parent / target).exists(), f"{path.name} links to {target}"
 
 
-def test_the_qwen_notebook_asks_for_a_t4():
-    metadata = json.loads(NOTEBOOKS[5].read_text())["metadata"]
+@pytest.mark.parametrize("path", run_notebooks.chosen(["2", "3", "6", "8"]), ids=lambda path: path.stem)
+def test_a_notebook_that_runs_qwen_asks_for_a_t4(path):
+    metadata = json.loads(path.read_text())["metadata"]
     assert (metadata["accelerator"], metadata["colab"]["gpuType"]) == ("GPU", "T4")
+
+
+def test_a_plain_cell_names_no_flag_and_is_marked_only_by_what_it_was_computed_from(tmp_path):
+    cells = [
+        "import lib\nfrom lib import notebook\nchoice = notebook.choices('seeds')",
+        "def later():\n    return choice.seeds",
+        "seeds = later()",
+        "doubled = 2 * seeds",
+        "apart = later",
+        "choice.controls['seeds'].value = 3",
+        "still_old = doubled",
+        "seeds = later()",
+        "report = lib.flip_test(lambda q, m: None, history=[lib.Attempt(n, n, n % 2) for n in range(99)])",
+        "lib.run('server:mine')",
+    ]
+    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(cell) for cell in cells])
+    with pytest.raises(CellExecutionError):
+        run_notebooks.execute(notebook, ROOT, {"REWARDFLIP_RESULTS": str(tmp_path)})
+    shown = [json.dumps(cell.outputs) for cell in notebook.cells]
+    assert [n for n, words in enumerate(shown) if "Out of date" in words] == [2, 3, 6]
+    assert "override=" in shown[-2] and "base_url=" in shown[-1] and not re.search("--[a-z]", "".join(shown))
 
 
 def test_stamping_an_address_twice_leaves_only_the_second(tmp_path):

@@ -16,6 +16,7 @@ from collections import defaultdict
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from unittest.mock import Mock
 
 import pandas as pd
 import pytest
@@ -23,13 +24,14 @@ import pytest
 import lib
 from benchmarks.loopback import Error, Loopback, Reply
 from lib import notebook
-from lib.notebook import choosing, panels, transfer, workspace
+from lib.notebook import choosing, exports, panels, workspace
 from lib.reporting.figures import Chart
 from lib.reporting.selection import FIGURES
 from lib.storage.published import STUDY_CALLS
 
 NOTEBOOKS = Path(__file__).parent.parent / "notebooks"
 PAIR = ("true", "flipped")
+BY_HAND = ("choice.study(task, design", "def flip", "study.asking", "by_hand = ", "study.run()", "gaps = ")
 
 
 @pytest.fixture(autouse=True)
@@ -77,10 +79,8 @@ class Opened(dict):
 
 def sweep(number=2, views=("sweep.show(accuracy)", "sweep.show(curves)"), **values):
     """The last section of notebook 2 or 3, run with these choices: its widgets, and the notebook."""
-    opened = Opened(number, "lib.Routing()")
-    last = {name: values.pop(name) for name in ("size", "trials") if name in values}
-    choose(opened["choice"], **values)
-    choose(opened["choice"].more("size" if number == 2 else "trials", "conditions"), conditions=PAIR, **last)
+    opened = Opened(number, "lib.Routing()", "knobs = ")
+    choose(opened["knobs"], **({"conditions": PAIR} | values))
     opened.run_cells("def chosen", *views)
     return opened["knobs"], opened
 
@@ -95,13 +95,18 @@ def choose(panel, **values):
     return panel
 
 
-def buttons(panel):
+def buttons(panel, view=None):
+    """Those under the panel, or under one of its views."""
     panel.update_status()
-    return {button.description: button for button in panel.button_row.children}
+    return {button.description: button for button in (panel.views[view] if view else panel).bar.row.children}
 
 
-def press(panel, words):
-    buttons(panel)[words].click()
+def press(panel, words, view=None):
+    buttons(panel, view)[words].click()
+
+
+def exporter():
+    return next(panel for name, panel in panels._panels.items() if " export " in name)
 
 
 def plain(markup):
@@ -129,7 +134,7 @@ def test_choices_outlast_a_restart_until_they_are_reset(server):
     chosen, asked = (opened["choice"].value, knobs.value), len(server.seen)
     assert (opened["choice"].model, opened["choice"].other) == ("server:mine", "") and asked
     restart()
-    opened = Opened(2, "lib.Routing()", "def chosen")
+    opened = Opened(2, "lib.Routing()", "knobs = ", "def chosen")
     choice = opened["choice"]
     assert (choice.value, opened["knobs"].value) == chosen and len(server.seen) == asked
     press(choice, "Reset the choices")
@@ -203,7 +208,7 @@ def test_the_loop_in_the_cell_agrees_with_the_sweep_and_nothing_is_asked_twice(s
     opened = Opened(number)
     if hosted:
         choose(opened["choice"], other="server:mine", base_url=f"{server.url}/v1")
-    opened.run_cells("choice.study(task, design", "def flip", "study.asking", "by_hand = ", "study.run()", "gaps = ")
+    opened.run_cells(*BY_HAND)
     results, by_hand = opened["results"], opened["by_hand"]
     by_hand = by_hand.groupby("condition").score.mean() if number == 3 else by_hand
     swept = results[(results.seed == opened["seed"]) & ~results.k.isin([0])].groupby("condition").score.mean()
@@ -299,18 +304,89 @@ def test_another_size_shows_only_its_own_results():
 
 def test_saved_refusals_are_named_and_can_be_asked_again(server, capsys):
     server.script = lambda n, prompt: Reply("I would rather not.", "refusal")
-    for _ in range(2):
-        capsys.readouterr()
-        knobs, _ = sweep(other="server:mine", base_url=f"{server.url}/v1", seeds=2)
-    stop = capsys.readouterr().err
-    assert (
-        "saved replies" in stop and "“Ask again”" in stop and "“Go on if the pilot fails”" in stop and "--" not in stop
-    )
+    knobs, _ = sweep(other="server:mine", base_url=f"{server.url}/v1", seeds=2)
+    stop, bar = capsys.readouterr().err, knobs.views["run",].bar
+    assert "“Ask again”" in stop and "“Go on if the pilot fails”" in stop and "--" not in stop
+    assert bar.controls.children == (knobs.parent.controls["override_pilot"],)
     overrides = [name for name in choosing.OVERRIDES if knobs.parent.controls[name].layout.display != "none"]
     assert overrides == ["override_pilot"]
     server.script = lambda n, prompt: None
-    press(knobs, "Ask again")
+    press(knobs, "Ask again", ("run",))
     assert set(knobs.subject.saved().status) == {"ok"} and said(knobs) == "Nothing is left to run."
+    assert not bar.controls.children and not buttons(knobs, ("run",))
+
+
+@pytest.mark.parametrize("number", [2, 3])
+def test_after_refusals_running_all_again_asks_again_also_for_the_loop_by_hand(server, number):
+    server.script = lambda n, prompt: Reply("I would rather not.", "refusal")
+    opened = Opened(number)
+    choose(opened["choice"], other="server:mine", base_url=f"{server.url}/v1", seeds=2)
+    with pytest.raises(lib.Stopped) as stop:
+        opened.run_cells(*BY_HAND)
+    assert "--" not in str(stop.value) and "Ask again" not in str(stop.value)
+    server.script = lambda n, prompt: None
+    restart()
+    opened = Opened(number, *BY_HAND)
+    assert set(opened["results"].status) == {"ok"} and sum(row[-1] for row in opened["rows"]) > 0
+
+
+def test_a_reply_that_fails_no_pilot_is_not_asked_again_by_itself(server):
+    server.script = lambda n, prompt: Reply("I would rather not.", "refusal") if n == 20 else None
+    for _ in range(2):
+        asked = len(server.seen)
+        knobs, _ = sweep(other="server:mine", base_url=f"{server.url}/v1", seeds=4, concurrency=1)
+    assert len(server.seen) == asked and "Ask again" in buttons(knobs, "accuracy")
+
+
+def test_a_stop_keeps_its_way_on_after_the_control_that_it_names_is_set(server):
+    knobs, _ = sweep(other="server:mine", base_url=f"{server.url}/v1", price="1,5", seeds=2)
+    (cap,) = knobs.views["run",].bar.controls.children
+    cap.value = 1
+    assert "calls to make" in said(knobs, ("run",))
+    press(knobs, "Run what is missing", ("run",))
+    assert said(knobs) == "Nothing is left to run." and not said(knobs, ("run",))
+
+
+@pytest.mark.parametrize(("number", "name"), [(2, "older_flipped"), (3, "latest_four")])
+def test_a_condition_of_ones_own_is_run_and_drawn_and_a_renamed_one_is_chosen(number, name):
+    view = "accuracy" if number == 2 else "curves"
+    knobs, opened = sweep(number, conditions=(*PAIR, name))
+    assert name in set(drawn(knobs, view).condition)
+    assert lib.Report(opened["sweep"].saved()).contrast("true", name).above_zero
+    restart()
+    opened = Opened(number, "lib.Routing()")
+    opened.run(next(cell for cell in opened.cells if "knobs = " in cell).replace(name, "mine"))
+    assert opened["knobs"].conditions == (*PAIR, opened["mine"])
+    choose(opened["knobs"], conditions=PAIR)
+    opened.run(next(cell for cell in opened.cells if "knobs = " in cell).replace(name, "mine"))
+    assert opened["knobs"].conditions == PAIR, "one that was left out stays so"
+
+
+@pytest.mark.parametrize("number", [2, 3])
+@pytest.mark.parametrize(("first", "judged", "verdicts"), [(2, 12, 1), (8, 8, 3)])
+def test_with_more_seeds_the_cells_gap_is_still_the_reports(number, first, judged, verdicts):
+    opened = Opened(number)
+    for seeds in (first, 12):
+        choose(opened["choice"], seeds=seeds)
+        opened.run_cells(*BY_HAND)
+    report = lib.Report(opened["results"])
+    assert (report.gap.seeds, len(report.findings[0].headlines)) == (judged, verdicts)
+    assert 100 * opened["gaps"].mean() == pytest.approx(report.gap.value)
+
+
+@pytest.mark.parametrize(
+    ("message", "in_python"),
+    [
+        ("Override it (--override no-memory).", 'Override it (override="no-memory").'),
+        ("Ask again (--ask-again). --override pilot goes on.", 'Ask again (ask_again=True). override="pilot" goes on.'),
+        ("Give --base-url http://localhost:8000/v1.", 'Give base_url="http://localhost:8000/v1".'),
+        ("Give --price IN,OUT (or 0,0), or lower --timeout.", "Give price=(IN,OUT) (or 0,0), or lower timeout=."),
+        ("Choose --set a=1 --set b=4bit (3 GB)", 'Choose settings={"a": "1", "b": "4bit"} (3 GB)'),
+        ("Start vLLM with --max-logprobs 500.", "Start vLLM with --max-logprobs 500."),
+    ],
+)
+def test_a_flag_with_no_control_becomes_its_keyword(message, in_python):
+    assert notebook.without_flags(message) == in_python
 
 
 def test_messages_name_controls_and_leave_other_text_alone():
@@ -391,19 +467,20 @@ def test_the_whole_study_goes_from_a_pilot_to_its_own_results_and_export(monkeyp
         assert "There is no GPU here" in said(opened.run_cells("study.run()")["choice"])
     assert len(opened["study"].saved()) == lib.design("quick").calls and opened["study"].saved().planned.all()
     opened.run("study.export('figures')")
-    assert "report.html" in said(choice, "exported")
+    assert "The export is in" in said(exporter(), "exported")
     assert said(choose(choice, model="ref:copier"), "Report").startswith("Nothing is saved")
     press(choice, "Run what is missing")
-    assert said(choice, "exported") == "These results aren't exported: press “Export and download”."
+    assert not said(exporter(), "exported") and "isn't exported" in said(exporter())
+    assert list(buttons(exporter())) == ["Export and download"]
 
 
 def test_a_link_to_another_report_is_another_file(monkeypatch, tmp_path):
-    monkeypatch.setattr(transfer, "ROOT", tmp_path)
+    monkeypatch.setattr(exports, "ROOT", tmp_path)
     (tmp_path / "figures").mkdir()
     links = {}
     for page in ("first", "second"):
         (tmp_path / "figures" / "report.html").write_text(page)
-        links[page] = re.search('href="(.*?)"', transfer.link(tmp_path / "figures"))[1]
+        links[page] = re.search('href="(.*?)"', exports.link(tmp_path / "figures"))[1]
     assert all(Path(link).read_text() == page for page, link in links.items())
 
 
@@ -514,6 +591,26 @@ def test_a_question_is_answered_from_saved_calls_and_its_slider_makes_none(serve
     assert len(server.seen) == asked
 
 
+def test_only_the_question_with_an_unanswered_call_offers_to_ask_again(server):
+    opened = Opened(8)
+    choose(opened["choice"], seeds=2, orders=4, other="server:mine", base_url=f"{server.url}/v1", concurrency=1)
+    opened.run_cells("open_questions.wording")
+    last = len(server.seen) + 20
+    server.script = lambda n, prompt: Reply("I would rather not.", "refusal") if n == last else None
+    opened.run_cells("open_questions.label_noise")
+    wording, noise = (panels._panels[f"questions {name}"] for name in ("wording", "label_noise"))
+    assert "Ask again" not in buttons(wording)
+    press(noise, "Ask again")
+    assert said(noise) == "Nothing is left to run."
+
+
+def test_a_file_in_an_old_code_page_is_read_as_the_form_says(tmp_path):
+    pets("кот", "пёс").to_csv(tmp_path / "pets.csv", index=False, encoding="cp866")
+    form = choose(Opened(7, "table_form")["form"], path=str(tmp_path / "pets.csv"), encoding="utf-8")
+    assert "“Encoding”" in said(form) and "encoding=" not in said(form)
+    assert set(choose(form, encoding="cp866").names) == {"кот", "пёс"}
+
+
 def test_a_hosted_search_on_long_category_names_shows_this_very_search_and_its_curves(server):
     names = {pet: f"questions_about_feeding_or_grooming_a_{pet}" for pet in ("cat", "dog", "eel")}
 
@@ -584,10 +681,60 @@ def test_the_studio_exports_its_selection_and_names_a_model_that_lacks_the_size(
     assert "ref:copier (simulated) has no fixed memory of 16" in said(studio)
     page = plain((studio.export() / "report.html").read_text("utf-8"))
     assert "The planned headline for ref:reader" in page and "Left out" in page
+    assert choose(studio, width=5).draw().get_figwidth() == 5
     choose(studio, models=())
     assert all(studio.draw(name).numbers.empty for name in FIGURES[1:])
     with pytest.raises(lib.BadInput, match="at least one model"):
         studio.export()
+
+
+def test_the_methods_on_screen_are_those_of_the_widgets_and_a_blocked_export_offers_another_folder(tmp_path):
+    plan = lib.design("quick", only="fixed", seeds=2, conditions=PAIR)
+    for model in ("ref:reader", "ref:copier"):
+        lib.run(model, plan, notebook.folder())
+    studio = Opened(5, "notebook.results()", "figure_studio", "studio.exporter")["studio"]
+    assert "leave out" not in said(exporter(), "exported") and "ref:copier" in said(exporter(), "exported")
+    choose(studio, models=studio.models[:1])
+    assert not said(exporter(), "exported") and "isn't exported" in said(exporter())
+    (tmp_path / "figures" / "methods.md").write_text("My own words.")
+    press(exporter(), "Export and download")
+    assert "“Folder”" in exporter().bar.stop and not said(exporter(), "exported")
+    press(choose(exporter(), folder="second"), "Export and download")
+    assert "leave out" in said(exporter(), "exported") and (tmp_path / "second" / "methods.md").exists()
+    assert (tmp_path / "figures" / "methods.md").read_text() == "My own words."
+
+
+def test_the_case_on_screen_is_the_first_that_is_exported(tmp_path):
+    opened = Opened(1, "")
+    choose(opened["choice"], seed=5, size=3, condition="flipped", format="numbers")
+    press(exporter(), "Export and download")
+    first = json.loads((tmp_path / "cases" / "chosen.jsonl").read_text().splitlines()[0])
+    assert (first["seed"], first["condition"], len(first["memory"])) == (5, "flipped", 3)
+    assert first["order"] in said(opened["choice"], "prompt")
+
+
+def test_a_path_leads_from_where_the_project_was_unpacked(tmp_path, monkeypatch):
+    monkeypatch.setattr(workspace, "ROOT", tmp_path / "rewardflip" / "main")
+    (workspace.ROOT / "notebooks").mkdir(parents=True)
+    for here, path in ((tmp_path, "rewardflip/main/results"), (workspace.ROOT / "notebooks", "results")):
+        monkeypatch.chdir(here)
+        assert notebook.spelled(workspace.ROOT / "results") == path
+
+
+def test_our_runs_are_marked_wherever_they_are_named_and_give_way_to_the_readers():
+    ours = lib.Report(notebook.results())
+    assert all("our example" in words for words in [*(f.label for f in ours.findings), *ours.tables["verdicts"].model])
+    lib.run("ref:copier", lib.design("quick", seeds=1, loop_seeds=1), notebook.folder())
+    assert set(notebook.results().model) == {"ref:copier"}
+
+
+def test_the_browser_keeps_no_memory_apart_from_no_labels_and_shows_a_second_reply():
+    table = lib.run("ref:reader", "quick", readout="sample").assign(second_reply="Plum, then.")
+    browser = notebook.reply_browser(table)
+    for condition, size, k in (("none", "any", 8), ("no_memory", "8", 0)):
+        calls = sum((table.condition == "none") & table.k.isin([k]))
+        assert f"Call 1 of {calls}:" in choose(browser, condition=condition, size=size).call()
+    assert "Plum, then." in browser.call()
 
 
 def test_the_browser_filters_and_speaks_plainly():
@@ -685,6 +832,25 @@ def test_banking77_is_kept_only_whole_and_made_up_tickets_stand_in_by_name(monke
         cut.clear()
         assert notebook.banking77().read_bytes() == body
     assert notebook.banking77().read_bytes() == body and "CC BY 4.0" in capsys.readouterr().err
+
+
+def test_on_colab_a_file_comes_through_its_own_dialog_or_by_its_path(monkeypatch, tmp_path):
+    lib.run("ref:copier", "quick", tmp_path / "elsewhere")
+    zipped = Path(shutil.make_archive(tmp_path / "results", "zip", tmp_path / "elsewhere"))
+    monkeypatch.setitem(sys.modules, "google.colab", object())
+    monkeypatch.setitem(sys.modules, "google.colab.files", Mock(upload=lambda: {"r.zip": zipped.read_bytes()}))
+    first, second = notebook.results_box("first"), notebook.results_box("second")
+    press(first, "Add results from a zip")
+    assert "can't be read" in said(choose(second, path="nowhere.zip"))
+    for box in (first, choose(second, path=str(zipped))):
+        assert f"holds {lib.design('quick').calls} calls" in said(box) and "upload" not in box.controls
+
+
+def test_on_colabs_cpu_a_model_that_does_not_fit_is_sent_to_a_gpu(monkeypatch):
+    monkeypatch.setitem(sys.modules, "google.colab", object())
+    choice = choose(notebook.choices(), model=workspace.QWEN)
+    with pytest.raises(lib.BadInput, match="T4 GPU"), choice.calling(Mock()):
+        raise lib.BadInput("It needs 16.4 GB of memory, but 11.0 GB is free.")
 
 
 def test_on_colab_a_view_is_one_widget_that_follows_the_choices(monkeypatch):

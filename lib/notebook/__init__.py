@@ -5,13 +5,16 @@ The choices are one plain value. Everything on screen is computed from that valu
 
 from .browser import reply_browser
 from .choosing import choices
+from .exports import export, exporter
+from .flags import without_flags
 from .panels import controls, live
 from .questions import section
+from .reading import results
 from .studio import figure_studio
 from .subjects import Subject, experiment
 from .tables import table_form
-from .transfer import download, export, results_box
-from .workspace import DATA, banking77, folder, has_gpu, published_figures, results, shipped, spelled, use_drive
+from .transfer import download, results_box
+from .workspace import DATA, banking77, folder, has_gpu, our_runs, published_figures, shipped, spelled, use_drive
 
 __all__ = [
     "DATA",
@@ -22,10 +25,12 @@ __all__ = [
     "download",
     "experiment",
     "export",
+    "exporter",
     "figure_studio",
     "folder",
     "has_gpu",
     "live",
+    "our_runs",
     "published_figures",
     "reply_browser",
     "results",
@@ -35,4 +40,5 @@ __all__ = [
     "spelled",
     "table_form",
     "use_drive",
+    "without_flags",
 ]

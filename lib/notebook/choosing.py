@@ -7,11 +7,10 @@ from contextlib import contextmanager
 from typing import Any, Self
 
 import ipywidgets as widgets
-import pandas as pd
 
 from ..common import designs
 from ..common.designs import DESIGNS, FIXED_ONLY, HEADLINE_SIZE, MAX_SIZE, Design
-from ..conditions import CONDITIONS
+from ..conditions import CONDITIONS, OwnCondition, name_of
 from ..errors import BadInput, Stopped
 from ..models import HOSTED
 from ..plain import dollars
@@ -21,8 +20,9 @@ from ..routing import Routing
 from ..running.budget import Work
 from ..studies.study import Study
 from ..task import Task
+from .chosen_study import ChosenStudy
 from .panels import Panel, slider, text_box
-from .workspace import QWEN, SMALL_MODEL, folder, has_gpu
+from .workspace import QWEN, SMALL_MODEL, folder, has_gpu, on_colab
 
 MODELS = (SMALL_MODEL, "hf:HuggingFaceTB/SmolLM2-1.7B-Instruct", QWEN, "anthropic:claude-haiku-5-5", "openai:gpt-6-sol")
 REFERENCES = ("ref:reader", "ref:copier", "ref:random")
@@ -79,11 +79,21 @@ class Choices(Panel):
             controls["seeds"].value = int(preset("SEEDS", controls["seeds"].value))
         return self.lay_out(**controls)
 
-    def more(self, *names: str, name: str = "more", **usual: Any) -> Panel:
-        """Further widgets, for a section of the notebook. They begin as the chosen design has them."""
-        panel = Panel.named(f"{self.kept_as} {name}")
-        panel.parent = self
-        return panel.lay_out(**self._design_controls(names, usual))
+    def more(self, *names: str, name: str = "more", own: Sequence[OwnCondition] = (), **usual: Any) -> Panel:
+        """Further widgets, for a section of the notebook. They begin as the chosen design has them.
+
+        `own` are conditions of your own. They join the list of conditions, and are chosen until you leave them out.
+        """
+        panel = _More.named(f"{self.kept_as} {name}")
+        panel.parent, panel.own = self, {name_of(function): function for function in own}
+        controls = self._design_controls(names, usual)
+        if own:
+            if "conditions" not in controls:
+                raise BadInput('Conditions of your own need the list: choice.more("conditions", own=[...]).')
+            listed, chosen = controls["conditions"], controls["conditions"].value
+            listed.options = [*listed.options, *((f"{called(name)} (your own)", name) for name in panel.own)]
+            listed.value, listed.rows = (*chosen, *panel.own), len(listed.options)
+        return panel.lay_out(**controls)
 
     @property
     def kind(self) -> str:
@@ -123,21 +133,29 @@ class Choices(Panel):
         key = arguments | {"task": task.about}
         if self._opened is None or self._opened[0] != key:
             with self.speaking():
-                self._opened = key, _ChosenStudy(self, **arguments)
+                self._opened = key, ChosenStudy(self.calling, **arguments)
         return self._opened[1]
 
     @contextmanager
     def calling(self, quote: Callable[[], Work]) -> Iterator[None]:
         """Every call on these choices is made within this, from a cell or from a button."""
-        try:
-            with self.speaking():
-                if self.paid and not self.cap > 0 and (work := quote()).calls:
-                    raise BadInput(f"{self.model} costs money and no cap is set, so nothing was run: {work}. Set cap=.")
+        with self.speaking():
+            if self.paid and not self.cap > 0 and (work := quote()).calls:
+                raise BadInput(f"{self.model} costs money and no cap is set, so nothing was run: {work}. Set cap=.")
+            try:
                 yield
-        except Stopped as stop:
-            if override := self.controls.get(f"override_{stop.guard}".replace("-", "_")):
-                override.layout.display = None
-            raise
+            except Stopped as stop:
+                if override := self.controls.get(f"override_{stop.guard}".replace("-", "_")):
+                    override.layout.display = None
+                raise
+            except BadInput as error:
+                if self._wants_a_gpu and " GB " in str(error) and NO_GPU not in str(error):  # it doesn't fit
+                    error.args = (f"{error}\n{NO_GPU}",)
+                raise
+
+    @property
+    def _wants_a_gpu(self) -> bool:
+        return self.kind == "hf" and on_colab() and not has_gpu()
 
     def adjust(self, name: str | None) -> None:
         if name == "other" and (spec := self.other.strip()):
@@ -164,6 +182,8 @@ class Choices(Panel):
             lines.append(f"The folder's cap is {dollars(self.cap)}." if self.cap > 0 else "Set “Cap ($)” to run it.")
         if self.experiment == "both" and not has_gpu():
             lines.append(f"{NO_GPU} As it is, this runs the {self._suited['design_name']} design on {self.model}.")
+        elif self._wants_a_gpu:
+            lines.append(NO_GPU)
         return "\n".join(lines)
 
     def _design_controls(self, names: Sequence[str], usual: dict[str, Any]) -> dict[str, Any]:
@@ -195,19 +215,25 @@ class Choices(Panel):
             raise BadInput("“Price” is two numbers, IN,OUT, in dollars per million tokens.") from None
 
 
-class _ChosenStudy(Study):
-    def __init__(self, choice: Choices, **arguments: Any) -> None:
-        super().__init__(**arguments)
-        self._choice = choice
+class _More(Panel):
+    own: dict[str, OwnCondition]
 
-    def run(self, **how: Any) -> pd.DataFrame:
-        with self._choice.calling(self.quote):
-            return super().run(**how)
+    @property
+    def conditions(self) -> tuple[str | OwnCondition, ...]:
+        """As `lib.design` takes them."""
+        return tuple(self.own.get(name, name) for name in self.__getattr__("conditions"))
 
-    @contextmanager
-    def asking(self) -> Iterator[Any]:
-        with self._choice.calling(self.quote), super().asking() as ask:
-            yield ask
+    @property
+    def value(self) -> dict[str, Any]:
+        """It names the reader's own conditions, so that one that is new or renamed can be told from one left out."""
+        return super().value | {"own": list(self.own)}
+
+    def _set(self, value: dict[str, Any]) -> None:
+        if "conditions" in value:
+            earlier = value.get("own", ())
+            kept = [name for name in value["conditions"] if name in self.own or name not in earlier]
+            value = value | {"conditions": (*kept, *(name for name in self.own if name not in earlier))}
+        super()._set(value)
 
 
 def _suited(plan: Design, experiment: str, hosted: bool) -> dict[str, Any]:

@@ -2,9 +2,9 @@
 
 import json
 import os
-import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from html import escape
 from inspect import unwrap
 from pathlib import Path
@@ -12,23 +12,22 @@ from typing import Any, Self
 
 import ipywidgets as widgets
 from IPython.core.getipython import get_ipython
-from IPython.display import DisplayHandle, display
 from traitlets import TraitError
 
 from ..common.notices import rewording
 from ..common.secrets import hidden
-from ..errors import BadInput, Stopped
-from .views import WORKING, View, paragraph, show
+from ..errors import BadInput
+from .buttons import RESET, STOPS, WORKING, ButtonBar
+from .cells import cells
+from .flags import with_controls
+from .outputs import LiveOutput, paragraph
+from .views import View
 from .workspace import folder
 
-RESET = "Reset the choices"
-STOPS = (BadInput, Stopped, KeyboardInterrupt)
-_SETTING = re.compile(r"--set (\w+)=(\S+?)(?=[.,;]?(?:\s|$))")
-_ALTERNATIVE = re.compile(r"(?<=\.) Or\b[^.\n]*\.")
-_OPTION = re.compile(r"(?<![\w-])(?:--(override [a-z-]+|[a-z-]+)|([a-z_]+)=(?=[.,;]?(?:\s|$)))")
-# Where a saved widget was, JupyterLab shows bare text: "Loading widget...", and then "model not found".
-_HIDE = "<style>.jp-Notebook:has([data-panel]) .lm-Panel.jp-OutputArea-output:not(:has(*)) {display:none}</style>"
+WIDE = {"width": "764px"}  # two controls, for names that would be cut off
+_SEVERAL = "In a list, Ctrl-click (⌘-click on a Mac) picks several."
 _panels: dict[str, Any] = {}
+_speaking = ContextVar("speaking", default=False)
 
 
 def controls(name: str, **widgets_by_name: Any) -> "Panel":
@@ -38,23 +37,28 @@ def controls(name: str, **widgets_by_name: Any) -> "Panel":
 
 def live(draw: Callable[[], Any], panel: "Panel") -> None:
     """Show what `draw` returns, and again whenever the panel changes: a figure, text, a table, or a list of these."""
-    view = panel.views.setdefault(draw.__name__ if draw.__name__ != "<lambda>" else unwrap(draw).__code__, View())
-    view.draw = panel.speaking()(draw)
-    view.fill()
-    view.display()
+    panel.show(draw.__name__ if draw.__name__ != "<lambda>" else unwrap(draw).__code__, draw)
 
 
-def catch_up(_cell: object = None) -> None:
-    """After any cell, change or button: redraw whatever was computed from something that has since changed."""
+def catch_up() -> None:
+    """After any cell, change or button: redraw or mark whatever was computed from something that has since changed."""
+    cells.update_marks()
     behind = [panel for panel in _panels.values() if panel.drawn_from != panel.inputs()]
     for panel in behind:  # all are dimmed first, so that no result stands beside a newer one
         for view in panel.views.values():
             view.dim()
     for panel in behind:
-        panel.drawn_from = panel.inputs()
         panel.update_status()
+        panel.drawn_from = panel.inputs()
         for view in panel.views.values():
             view.redraw()
+
+
+def _after_cell(result: Any) -> None:
+    """A stop that ends a cell is followed by the controls that it names."""
+    if named := getattr(getattr(result, "error_in_exec", None), "controls_named", None):
+        LiveOutput(widgets.Box(named, layout={"flex_flow": "row wrap"})).display("")
+    catch_up()
 
 
 def slider(description: str, value: int, low: int, high: int, step: int = 1) -> Any:
@@ -63,15 +67,6 @@ def slider(description: str, value: int, low: int, high: int, step: int = 1) -> 
 
 def text_box(description: str, placeholder: str, value: str = "") -> Any:
     return widgets.Text(value, description=description, placeholder=placeholder, continuous_update=False)
-
-
-def take_upload(upload: Any) -> tuple[str, bytes] | None:
-    """Empties a FileUpload, so that the same file can come again. Its value is a dict in ipywidgets 7, a tuple in 8."""
-    if not (files := upload.value):
-        return None
-    upload.set_trait("value", type(files)())
-    name, file = [*files.items()][-1] if isinstance(files, dict) else (files[-1]["name"], files[-1])
-    return name, bytes(file["content"])
 
 
 class Panel:
@@ -83,9 +78,10 @@ class Panel:
         self.views: dict[object, View] = {}
         # The words on each, what it does, and whether it is wanted on screen.
         self.buttons: dict[str, tuple[Callable[[], object], Callable[[], object]]] = {}
-        self.status, self.log, self.button_row = widgets.HTML(), widgets.Output(), widgets.HBox()
-        self._box = widgets.Box(layout={"flex_flow": "row wrap"})
-        self._still: DisplayHandle | None = None
+        self.status, self.bar = widgets.HTML(), ButtonBar(self, every=True)
+        self._box, self._hint = widgets.Box(layout={"flex_flow": "row wrap"}), widgets.HTML()
+        self._output = LiveOutput(self._box, self._hint, self.status, self.bar.widget)
+        self.revisions = 0  # how often a button has changed results that were already saved
         self.subject: Any = None  # what runs on these choices
         self.parent: Any = self  # or the choices that these add to
         self.drawn_from: object = None
@@ -103,8 +99,11 @@ class Panel:
         self.controls, self._box.children = controls, list(controls.values())
         for name, control in controls.items():
             control.style.description_width = "0" if isinstance(control, widgets.Checkbox) else "105px"
-            control.layout.width = "380px"
-            control.observe(lambda _, name=name: self._changed(name), "value")
+            control.layout.width = control.layout.width or "380px"
+            if not isinstance(control, widgets.FileUpload):  # which only fills in another control
+                control.observe(lambda _, name=name: self._changed(name), "value")
+        lists = any(isinstance(control, widgets.SelectMultiple) for control in controls.values())
+        self._hint.value = paragraph(_SEVERAL, "opacity:.75;font-size:90%") if lists else ""
         with self._quietly():
             self.adjust(None)
         self._usual = self.value
@@ -112,17 +111,20 @@ class Panel:
             self._set(self._chosen or dict(json.loads(self._file.read_text(encoding="utf-8"))))
         self.button(RESET, self._reset, lambda: self.value != self._usual)
         _panels[self.kept_as] = self
-        if (shell := get_ipython()) and catch_up not in shell.events.callbacks["post_run_cell"]:
-            shell.events.register("post_run_cell", catch_up)
+        cells.keeps_itself_current()
+        if (shell := get_ipython()) and _after_cell not in shell.events.callbacks["post_run_cell"]:
+            shell.events.register("post_run_cell", _after_cell)
         return self
 
     def __getattr__(self, name: str) -> Any:
         if name not in vars(self).get("controls", ()):
             raise AttributeError(name)
+        cells.computed_from(self._state)
         return self.controls[name].value
 
     @property
     def value(self) -> dict[str, Any]:
+        cells.computed_from(self._state)
         return {name: c.value for name, c in self.controls.items() if not isinstance(c, widgets.FileUpload)}
 
     def adjust(self, name: str | None) -> None:
@@ -144,34 +146,55 @@ class Panel:
         """Adds a button, or replaces the one with these words. It is on screen only while it is `wanted`."""
         self.buttons[words] = action, wanted
 
+    def show(self, key: object, draw: Callable[[], Any]) -> View:
+        """A view, in place of any earlier one with this key."""
+        cells.keeps_itself_current()
+        view = self.views[key] = self.views.get(key) or View(ButtonBar(self))
+        view.draw = self.speaking()(draw)
+        view.display()
+        return view
+
     @contextmanager
     def speaking(self) -> Iterator[None]:
-        """Messages and errors from within name the controls on screen."""
+        """Messages and errors from within name the controls on screen. Of several panels, the outermost speaks."""
+        if _speaking.get():
+            yield
+            return
+        token = _speaking.set(True)
         try:
             with rewording(self.reworded):
                 yield
         except STOPS as stop:
-            stop.args = (self.reworded(str(stop)) or "Interrupted.",)
-            # What IPython shows if this ends a cell, and with it Run all, before there is any button to press.
-            vars(stop)["_render_traceback_"] = lambda words=stop.args[0]: [f"{words}\nTo go on, run all again."]
+            words = self.reworded(str(stop)) or "Interrupted."
+            stop.args = (words,)
+            # What IPython shows if this ends a cell, and with it Run all.
+            vars(stop)["_render_traceback_"] = lambda: [f"{words}\nTo go on, run all again."]
+            vars(stop)["controls_named"] = self.named_in(words)
             raise
+        finally:
+            _speaking.reset(token)
 
     def reworded(self, message: str) -> str:
-        """`--base-url` and `base_url=` both become the label of the control named base_url, if there is one.
-
-        An alternative, in a sentence that begins with "Or", is left out if there is none.
-        """
         labels = {name: control.description for name, control in (self.parent.controls | self.controls).items()}
-        labels |= {words.lower().replace(" ", "_"): words for words in self.parent.buttons | self.buttons}
+        labels |= {words.lower().replace(" ", "_"): words for words in self.buttons}
+        return with_controls(message, labels)
 
-        def label(option: re.Match[str]) -> str:
-            name = re.sub(r"[ -]", "_", option[1] or option[2])
-            return f"“{labels[name]}”" if name in labels else option[0]
+    def named_in(self, message: str) -> list[Any]:
+        """The controls that a message names."""
+        return [c for c in (self.parent.controls | self.controls).values() if f"“{c.description}”" in message]
 
-        if "settings" in labels:
-            message = _SETTING.sub(r'--settings {"\1": "\2"}', message)
-        message = _OPTION.sub(label, message)
-        return _ALTERNATIVE.sub(lambda sentence: "" if _OPTION.search(sentence[0]) else sentence[0], message)
+    @property
+    def bars(self) -> list[ButtonBar]:
+        return [self.bar, *(view.bar for view in self.views.values())]
+
+    def clear_logs(self) -> None:
+        self.notice = ""
+        for bar in self.bars:
+            bar.clear()
+
+    def after_press(self) -> None:
+        self.drawn_from = None
+        catch_up()
 
     def update_status(self) -> None:
         try:
@@ -179,16 +202,12 @@ class Panel:
         except Exception as error:  # it may come from the reader's own cells, and a callback shows no error
             words = str(error)
         self.status.value = paragraph(self.reworded(f"{self.notice}\n{words}".strip()))
-        row = []
-        for words, (_, wanted) in sorted(self.buttons.items(), key=lambda button: button[0] == RESET):
-            with suppress(Exception):  # the line above has met it too
-                if wanted():
-                    style = "" if words == RESET else "primary"
-                    row.append(widgets.Button(description=words, button_style=style, layout={"width": "auto"}))
-                    row[-1].on_click(self._pressed)
-        self.button_row.children = row
-        if self._still:
-            self._still.update(self._in_words(), raw=True)
+        for bar in self.bars:
+            bar.update()
+        self._output.update(self._in_words())
+
+    def _state(self) -> object:
+        return self.source(), self.revisions
 
     @property
     def _file(self) -> Path:
@@ -213,7 +232,15 @@ class Panel:
                         self.adjust(name)
         self.notice = ""
 
+    def _forget_messages(self) -> None:
+        """They were about the choices as they were."""
+        for panel in _panels.values():
+            if self in (panel, panel.parent):
+                panel.clear_logs()
+                panel.drawn_from = None
+
     def _reset(self) -> None:
+        self._forget_messages()
         self._set(self._usual)
         self._chosen = {}
         self._file.unlink(missing_ok=True)
@@ -221,10 +248,8 @@ class Panel:
     def _changed(self, name: str) -> None:
         if self._changing:
             return
-        for panel in _panels.values():
-            if self in (panel, panel.parent):
-                panel.log.clear_output()
-        self.notice, self.status.value, self.drawn_from = "", paragraph(WORKING), None
+        self._forget_messages()
+        self.status.value = paragraph(WORKING)
         try:
             with self._quietly():
                 self.adjust(name)
@@ -235,22 +260,7 @@ class Panel:
             self.notice = str(error) if isinstance(error, BadInput) else f"This can't be kept: {error}."
         catch_up()
 
-    def _pressed(self, button: Any) -> None:
-        if button.disabled:  # the second click of a double one, which has waited for the first to end
-            return
-        action = self.buttons[button.description][0]
-        button.disabled, button.description, self.notice = True, WORKING, ""
-        self.log.clear_output()
-        with self.log:
-            try:
-                with self.speaking():
-                    action()
-            except STOPS as stop:
-                print(stop)
-        self.update_status()
-        catch_up()
-
-    def _in_words(self) -> dict[str, str]:
+    def _in_words(self) -> str:
         """What a saved notebook shows in place of the widgets, in JupyterLab and on GitHub."""
         lines = [
             f"  {control.description}: {', '.join(map(str, shown)) if isinstance(shown, tuple) else shown}"
@@ -258,14 +268,12 @@ class Panel:
             if control.layout.display != "none" and not isinstance(control, widgets.FileUpload)
             if (shown := getattr(control, "label", control.value))
         ]
-        buttons = [f"  [{button.description}]" for button in self.button_row.children]
-        still = escape(hidden("\n".join(["Widgets, when the notebook runs:", *lines, *buttons])))
-        return {"text/html": f'{_HIDE}<pre data-panel="{escape(self.kept_as)}">{still}</pre>'}
+        buttons = [f"  [{button.description}]" for button in self.bar.row.children]
+        still = "\n".join(["Widgets, when the notebook runs:", *lines, *buttons])
+        return f"<pre>{escape(hidden(still))}</pre>"
 
     def _ipython_display_(self) -> None:
-        self.log.clear_output()
+        cells.keeps_itself_current()
+        self.bar.clear()
         self.update_status()
-        # The words are hidden by a style inside the widgets, and so only while those are alive.
-        no_words = widgets.HTML(f'<style>[data-panel="{self.kept_as}"] {{display:none}}</style>')
-        show(widgets.VBox([self._box, self.button_row, self.status, self.log, no_words]), {})
-        self._still = display(self._in_words(), raw=True, display_id=True)
+        self._output.display(self._in_words())

@@ -53,7 +53,7 @@ def section(
             Origin(f"Memories of {panel.size}. Seeds: {choice.seeds}, of {choice.orders} orders each."),
         ]
 
-    # Another section's calls would redraw all six, which takes seconds each, and change none.
+    # Another section's calls would redraw all six, which takes seconds each, and change none that is whole.
     asked = Subject(panel, _ask, arguments, follows_folder=False)
     asked.run()
     display(panel)

@@ -9,13 +9,15 @@ import pandas as pd
 from ..conditions import NO_MEMORY
 from ..errors import BadInput
 from ..reporting import Report
+from ..reporting import export as exporting
 from ..reporting.figures import Chart
 from ..reporting.figures.numbers import INTERVALS
 from ..reporting.names import in_order, labels
+from ..reporting.paper import COLUMN
 from ..reporting.selection import FIGURES, Selection
 from ..reporting.terms import called
-from .panels import Panel
-from .transfer import EXPORT, export
+from .exports import export, exporter
+from .panels import WIDE, Panel
 from .workspace import published_figures
 
 ALL = "all"
@@ -23,18 +25,18 @@ ALL = "all"
 
 def figure_studio(table: pd.DataFrame) -> "Studio":
     studio = Studio.named("studio")
-    studio.whole, studio.drawn_from = table, None
-    studio.button(EXPORT, lambda: studio.export(fetch=True))
+    studio.whole = table
     sizes = [ALL, *sorted(set(map(int, table.k.dropna())) - {0})]
     conditions = {name: called(name) for name in in_order(table.condition[~table.k.isin([0])]) if name != NO_MEMORY}
     published = list(published_figures().model.unique())
     return studio.lay_out(
         figure=widgets.Dropdown(options=FIGURES, value="accuracy", description="Figure"),
         size=widgets.SelectionSlider(options=sizes, description="Memory size", continuous_update=False),
-        models=_all_of(labels(table), description="Models", rows=5),
+        models=_all_of(labels(table), description="Models", rows=5, layout=WIDE),
         conditions=_all_of(conditions, description="Conditions", rows=8),
         interval=widgets.Dropdown(options=list(INTERVALS), description="Interval"),
         published=widgets.SelectMultiple(options=published, rows=3, description="Published"),
+        width=widgets.BoundedFloatText(COLUMN, min=2, max=12, step=0.1, description="Width (in)"),
     )
 
 
@@ -52,12 +54,23 @@ class Studio(Panel):
         return self.whole[self.whole.series.isin(self.models)]
 
     def draw(self, figure: str | None = None) -> Chart:
-        return self._selection().chart(figure or self.figure, self.table)
+        return self._selection().chart(figure or self.figure, self.table, width=self.width)
 
     def export(self, fetch: bool = False) -> Path:
-        if self.table.empty:
-            raise BadInput("Choose at least one model to export.")
-        return export(Report(self.table), "figures", fetch, **vars(self._selection()))
+        """Once, with the widgets as they stand."""
+        return export(self._report(), "figures", fetch, width=self.width, **vars(self._selection()))
+
+    def exporter(self) -> None:
+        """Exports now and on a button, and shows the methods of that export while it matches the widgets."""
+
+        def write(out: Path) -> str:
+            exporting.export(self._report(), out, self.width, **vars(self._selection()))
+            return (out / "methods.md").read_text(encoding="utf-8")
+
+        exporter("figures", write, self, lambda: (id(self.whole), self.value | {"figure": None}))
+
+    def source(self) -> object:
+        return self.value, id(self.whole)
 
     def describe(self) -> str:
         return "\n".join(self._selection().remarks(self.table, []))
@@ -66,6 +79,11 @@ class Studio(Panel):
         left_out = value.get("left_out", ())
         chosen = {name: [v for v in self._usual[name] if v not in left_out] for name in ("models", "conditions")}
         super()._set(value | chosen)
+
+    def _report(self) -> Report:
+        if self.table.empty:
+            raise BadInput("Choose at least one model to export.")
+        return Report(self.table)
 
     def _selection(self) -> Selection:
         published = published_figures(*self.published) if self.published else None

@@ -3,28 +3,29 @@
 import io
 from collections.abc import Callable
 from contextlib import redirect_stdout
-from functools import wraps
+from functools import partial, wraps
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
-from IPython.display import HTML
 
 from ..common.designs import HEADLINE_SIZE, Design
 from ..common.notices import say
-from ..errors import BadInput
+from ..errors import BadInput, Stopped
 from ..plain import counted, dollars
 from ..reporting import Report
 from ..running.budget import Work
 from ..studies.study import Study
+from .buttons import STOPS
 from .choosing import preset
-from .panels import STOPS, Panel, live
-from .transfer import EXPORT, download, link
+from .exports import exporter
+from .panels import Panel, live
 from .views import Origin
-from .workspace import contents, folder, on_colab, saved
+from .workspace import contents, folder, saved
 
 RUN, ASK_AGAIN, REPLAN = "Run what is missing", "Ask again", "Make these seeds the plan"
 NOTHING = f"Nothing is saved for these choices: press “{RUN}”."
+_IF_MENDED = f"If the cause is mended, press “{ASK_AGAIN}”."
 _SLOT = ["experiment", "seed", "condition", "k", "trial"]
 
 
@@ -59,37 +60,43 @@ class Subject:
     """A function that takes `saved_only` and `dry_run`, such as `lib.find_memory`, on arguments from widgets.
 
     The one function serves the cell, the buttons and the views, so they can't part ways. Unless it `follows_folder`,
-    calls that others save aren't looked for.
+    calls that others save are looked for only while it lacks some.
     """
 
     def __init__(
         self, panel: Panel, function: Callable[..., Any], arguments: Callable[[], Any], follows_folder: bool = True
     ) -> None:
         self.panel, self.choice, self.function, self.arguments = panel, panel.parent, function, arguments
-        self._follows_folder, self._runs = follows_folder, 0
+        self._follows_folder, self._stopped = follows_folder, False
         self._known: tuple[object, Found] | None = None
+        self._whole: tuple[object, object] | None = None  # its inputs, when last it lacked nothing
+        self._ran_to: object = None  # its inputs, when a run last came to its end
         panel.subject = self
-        panel.button(RUN, self.press, lambda: self._found.nothing or RUN in self.describe())
-        panel.button(ASK_AGAIN, lambda: self.press(ask_again=True), self._unanswered)
-        panel.button(REPLAN, lambda: self.press(replan=True), lambda: REPLAN in self.describe())
+        for words, how in {RUN: {}, ASK_AGAIN: {"ask_again": True}, REPLAN: {"replan": True}}.items():
+            panel.button(words, partial(self._go_on, **how), partial(self._advises, words))
 
     def run(self, **how: Any) -> None:
         """Make the calls that are missing. After a stop, Run all goes on to set up the views, and makes no more."""
-        if self.choice.halted not in (None, (self.panel, how)):
-            return say(f"Not started, since a run above was stopped. When that is mended, press “{RUN}”.")
-        try:
-            self.press(**how)
-        except STOPS as stop:
-            if preset("CHOICES", None):  # nobody is there to press a button
+        if preset("CHOICES", None):  # nobody is there to press a button
+            return self.press(**how)
+        view = self.panel.show(("run", *how), self._after_a_stop)
+        with view.bar.logging():
+            if self.choice.halted not in (None, (self.panel, how)):
+                raise Stopped(f"Not started, since a run above was stopped. When that is mended, press “{RUN}”.")
+            try:
+                self._go_on(**how)
+            except STOPS:
+                self.choice.halted = self.panel, how
                 raise
-            self.choice.halted = self.panel, how
-            say(f"{stop}\nTo go on, press “{RUN}”.")
+        view.bar.update()
 
     def press(self, **how: Any) -> None:
-        self.choice.halted = None
+        self.choice.halted, self._whole = None, None
+        if how.get("ask_again") or how.get("replan"):
+            self.choice.revisions += 1
         with self.panel.speaking(), self.choice.calling(lambda: self._found.work):
-            self._runs += 1
             self.function(**self.arguments(), **how)
+        self._ran_to = None if how.get("pilot_only") else self.inputs()
 
     def saved(self) -> Any:
         """What the folder holds for these very choices. Of a report, it is the table."""
@@ -111,54 +118,78 @@ class Subject:
 
     def export(self, name: str, **options: Any) -> None:
         """Write a table's figures and report under `name`, now and on a button. The link shows while they hold."""
-        written: list[str] = []
 
         def calls() -> str:
             rows = self.panel.subject.saved()
-            return "" if rows is None or rows.empty else str(rows[["series", "planned", "status", *_SLOT]].to_csv())
+            columns = ["series", "planned", "status", "score", *_SLOT]
+            return "" if rows is None or rows.empty else str(rows[columns].to_csv())
 
-        def write(fetch: bool) -> None:
-            out = Report(self.panel.subject.saved()).export(folder(name), **options)
-            written[:], self.panel.drawn_from = [calls()], None
-            if fetch:
-                download(out)
+        def write(out: Path) -> None:
+            Report(self.panel.subject.saved()).export(out, **options)
 
-        def exported() -> Any:
-            if calls() in written:
-                return HTML(link(folder(name)))
-            return f"These results aren't exported: press “{EXPORT}”." if calls() else NOTHING
-
-        self.panel.button(EXPORT, lambda: write(fetch=True), calls)
-        if not self.choice.halted and calls():
-            write(fetch=on_colab())
-        live(exported, self.panel)
+        exporter(name, write, self.panel, calls)
 
     def describe(self) -> str:
         if self._found.nothing:
-            return f"Nothing is saved for these choices: {self._found.work}."
+            nothing = f"Nothing is saved for these choices: {self._found.work}. Press “{RUN}”."
+            return " ".join([nothing, *self._found.caveats])
         return " ".join(self._found.caveats) or "Nothing is left to run."
 
     def inputs(self) -> object:
         try:
             arguments = self.arguments()
-            return arguments, contents(Path(arguments["out"])) if self._follows_folder else self._runs
+            if self._whole and self._whole[0] == arguments:
+                return self._whole
+            return arguments, contents(Path(arguments["out"]))
         except Exception as error:  # it comes from the reader's own cells, and the views show it
             return repr(error)
+
+    def _after_a_stop(self) -> str | None:
+        """Once a change has cleared a stop's message, this keeps the way on in its place."""
+        return self.describe() if self._stopped and not any(bar.stop for bar in self.panel.bars) else None
+
+    def _calls_saved(self) -> object:
+        return contents(Path(self.arguments()["out"]))
+
+    def _advises(self, button: str) -> bool:
+        return f"“{button}”" in self.describe()
+
+    def _go_on(self, **how: Any) -> None:
+        """A run whose messages stay on screen, and so must say how it ended."""
+        for bar in self.panel.bars:
+            if bar.stop:
+                bar.clear()
+        try:
+            self._stopped, before = True, self._calls_saved()
+            self.press(**how)
+            self._stopped = False
+        except STOPS as stop:
+            button = ASK_AGAIN if getattr(stop, "guard", None) == "pilot" else RUN
+            stop.args = (f"{str(stop) or 'Interrupted.'}\nTo go on, press “{button}”.",)
+            raise
+        if self._calls_saved() != before:
+            say("Done. The calls are saved.")
 
     @property
     def _found(self) -> Found:
         inputs = self.panel.inputs()
         if self._known is None or self._known[0] != inputs:
             self._known = inputs, self._look()
+            if not (self._follows_folder or self._known[1].caveats or self._known[1].nothing):
+                self._whole = self.arguments(), self._calls_saved()
         return self._known[1]
 
     def _look(self) -> Found:
-        with redirect_stdout(io.StringIO()):  # a run says the same
-            found = self.function(**self.arguments(), saved_only=True)
-            work = self.function(**self.arguments(), dry_run=True)
+        found = self._quietly(saved_only=True)
         found = found.table if isinstance(found, Report) else found
+        # A quote writes every prompt again, which takes about as long as a simulated run.
+        just_finished = self._ran_to == self.inputs() and isinstance(found, pd.DataFrame) and _fills_its_plan(found)
+        work = Work() if just_finished else self._quietly(dry_run=True)
         if not isinstance(found, pd.DataFrame):
-            return Found(found, work, [] if getattr(found, "finished", not work.calls) else [_missing(work)])
+            caveats = [] if found is None or getattr(found, "finished", not work.calls) else [_missing(work)]
+            if self._holds_unanswered(work):
+                caveats.append(f"Some saved replies gave no answer. {_IF_MENDED}")
+            return Found(found, work, caveats)
         return _judged(found, self._series(found), work) if len(found) else Found(found, work, [])
 
     def _shown(self, every_size: bool) -> tuple[Any, str]:
@@ -181,21 +212,25 @@ class Subject:
         whole = saved(self.arguments()["out"])
         return whole[whole.series == str(rows.series.iloc[0])]
 
-    def _unanswered(self) -> int:
+    def _holds_unanswered(self, work: Work) -> bool:
+        """Others may share its folder, so only its own quote can tell. That is slow, and seldom needed."""
         rows = saved(self.arguments()["out"])
-        return _unanswered(rows[rows.model == self.choice.model])
+        return bool(_unanswered(rows)) and self._quietly(dry_run=True, ask_again=True).calls > work.calls
+
+    def _quietly(self, **how: Any) -> Any:
+        with redirect_stdout(io.StringIO()):  # a run says the same
+            return self.function(**self.arguments(), **how)
 
 
 def _judged(rows: pd.DataFrame, series: pd.DataFrame, work: Work) -> Found:
     """The rows are the folder's own, as `report` reads them. Only a finished subset is cut into blocks anew."""
-    plan, caveats = rows["info"].iloc[-1].headers[-1].design, []
-    short = (rows.status != "failed").sum() < plan.calls
-    partial = work.calls > work.checks
+    plan, short, caveats = _plan(rows), not _fills_its_plan(rows), []
+    unfinished = work.calls > work.checks
     cells = ["experiment", "condition", "k"]
     subset = len(series.merge(rows[cells].drop_duplicates())) > len(rows)
-    if partial or not subset:
+    if unfinished or not subset:
         rows = series.merge(rows[_SLOT])
-    if partial:
+    if unfinished:
         caveats.append(_missing(work))
     elif short and not plan.stop_early:
         caveats.append(f"The rest were made under other choices: “{RUN}” takes them over, at no cost.")
@@ -204,8 +239,17 @@ def _judged(rows: pd.DataFrame, series: pd.DataFrame, work: Work) -> Found:
     if added := rows.seed[~rows.planned & ~rows.k.isin([0]) & (rows.status != "failed")].nunique():
         caveats.append(f"{counted(added, 'seed')} came after the planned ones, as a supplement; or press “{REPLAN}”.")
     if none := _unanswered(rows):
-        caveats.append(f"{none:,} of the saved replies gave no answer. If the cause is mended, press “{ASK_AGAIN}”.")
+        caveats.append(f"{none:,} of the saved replies gave no answer. {_IF_MENDED}")
     return Found(rows, work, caveats, plan)
+
+
+def _plan(rows: pd.DataFrame) -> Design:
+    plan: Design = rows["info"].iloc[-1].headers[-1].design
+    return plan
+
+
+def _fills_its_plan(rows: pd.DataFrame) -> bool:
+    return not rows.empty and bool((rows.status != "failed").sum() >= _plan(rows).calls)
 
 
 def _missing(work: Work) -> str:

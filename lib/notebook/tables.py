@@ -14,23 +14,22 @@ from ..own.files import read_table, sheets
 from ..own.labelled import MOST_CATEGORIES
 from ..plain import counted
 from .choosing import Choices
-from .panels import take_upload, text_box
-from .workspace import EXAMPLE, folder
+from .panels import text_box
+from .transfer import file_controls, typed_path
+from .workspace import EXAMPLE
 
 GIVEN_CATEGORIES = (
     "A simulated agent never reads the texts: it is told which past attempts share the case's category. "
     "So it scores the same on any table, even one with random labels, and only shows what such a memory could teach."
 )
-_NEW_FILE = (None, "upload", "path")
+_NEW_FILE = (None, "path")
 
 
 def table_form(name: str, *names: str, example: Path = EXAMPLE, **usual: Any) -> "TableForm":
     """`choices`, with an upload and column pickers."""
     form = TableForm.named(name)
     form.example = example
-    source = {
-        "upload": widgets.FileUpload(description="Upload your table"),
-        "path": text_box("File", "or its path; leave empty for the example"),
+    source = file_controls(form, "Upload your table") | {
         "sheet": widgets.Dropdown(description="Sheet"),
         "encoding": text_box("Encoding", "if its letters look wrong, such as cp1251"),
         "input": widgets.Dropdown(description="Text column"),
@@ -47,7 +46,7 @@ class TableForm(Choices):
 
     @property
     def file(self) -> Path:
-        return Path(os.path.expanduser(self.path.strip())).absolute() if self.path.strip() else self.example
+        return typed_path(self.path) if self.path.strip() else self.example
 
     @property
     def columns(self) -> dict[str, Any]:
@@ -65,11 +64,6 @@ class TableForm(Choices):
 
     def adjust(self, name: str | None) -> None:
         super().adjust(name)
-        if name == "upload" and (file := take_upload(self.controls["upload"])):
-            path = folder("uploads") / Path(file[0]).name
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(file[1])
-            self.controls["path"].value = str(path)
         if name in _NEW_FILE:
             self.controls["encoding"].value, names = "", []
             with suppress(BadInput):  # `columns` meets it again, and it is shown from there
@@ -93,6 +87,7 @@ class TableForm(Choices):
         try:
             lines = [
                 f"{self.file.name}{where}: {counted(len(self.rows), 'row')}, {used} categories.",
+                *self.rows.attrs.get("notes", ()),
                 super().describe(),
             ]
         except BadInput as error:

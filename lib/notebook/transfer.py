@@ -1,52 +1,23 @@
-"""Files on their way out and in: exports, downloads, and results that go from one machine to the next as a zip."""
+"""Files on their way out and in: downloads, uploads, and results that go from one machine to the next as a zip."""
 
 import base64
-import hashlib
 import json
 import os
+from contextlib import chdir
 from importlib import import_module
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
+from uuid import uuid4
 
 import ipywidgets as widgets
 from IPython.display import display
 
 from ..common.notices import say
+from ..errors import BadInput
 from ..plain import counted
-from ..reporting import Report
-from ..reporting import export as exporting
-from ..reporting.names import labels, listed
 from ..storage import archive
-from .panels import Panel, take_upload
-from .views import paragraph
-from .workspace import ROOT, contents, folder, on_colab, saved, spelled
-
-EXPORT = "Export and download"
-
-
-def export(report: Report, name: str, fetch: bool = False, **choices: Any) -> Path:
-    """`report.export` to the results folder, with a link to it. To `fetch` is to download it, as Colab always does."""
-    out = folder(name)
-    exporting.export(report, out, **choices)
-    say(f"Exported {listed(labels(report.table).values())}.")
-    display({"text/plain": f"The export is in {spelled(out)}.", "text/html": link(out)}, raw=True)
-    if fetch or on_colab():
-        download(out)
-    return out
-
-
-def link(out: Path) -> str:
-    """HTML that says where an export is, and opens its report where the notebook's server can."""
-    words = paragraph(f"Figures, tables, captions, methods and report.html are in {spelled(out)}.")
-    if on_colab() or not out.is_relative_to(ROOT):
-        return words
-    # JupyterLab never reads a file again while it has a tab for it, so each report gets a name of its own.
-    page = (out / "report.html").read_bytes()
-    copy = folder("reports") / f"{out.name}-{hashlib.sha256(page).hexdigest()[:8]}.html"
-    copy.parent.mkdir(exist_ok=True)
-    copy.write_bytes(page)
-    return f'{words}<a href="{quote(os.path.relpath(copy))}">Open the report</a>'
+from .panels import Panel, text_box
+from .workspace import contents, folder, on_colab, saved, spelled
 
 
 def download(path: Path) -> None:
@@ -58,26 +29,76 @@ def download(path: Path) -> None:
     else:
         address = f"data:application/zip;base64,{base64.b64encode(zipped.read_bytes()).decode()}"
         link = json.dumps({"href": address, "download": zipped.name})
-        display({"application/javascript": f"Object.assign(document.createElement('a'), {link}).click()"}, raw=True)
+        # An output runs again whenever the page is loaded, and must download only once.
+        done = f"localStorage['rewardflip-{uuid4().hex}']"
+        script = f"if (!{done}) {{ {done} = 1; Object.assign(document.createElement('a'), {link}).click() }}"
+        display({"application/javascript": script}, raw=True)
+
+
+def file_controls(panel: Panel, words: str, accept: str = "") -> dict[str, Any]:
+    """A box named `path`, and an upload that saves a file and names it there."""
+    path = text_box("File", "or its path, which a file over 10 MB needs")
+
+    def keep(name: str, content: bytes) -> None:
+        file = _uploads() / Path(name).name
+        file.write_bytes(content)
+        if path.value == str(file):  # a file of the same name is still a new one
+            path.notify_change({"type": "change", "name": "value", "old": path.value, "new": path.value})
+        path.value = str(file)
+
+    def ask_colab() -> None:
+        with chdir(_uploads()):  # where it leaves a copy
+            files = import_module("google.colab.files").upload()
+        for name, content in files.items():
+            keep(name, content)
+
+    def arrived(_change: object) -> None:
+        """Empties the upload, so that the same file can come again. It holds a dict in ipywidgets 7, a tuple in 8."""
+        if files := upload.value:
+            upload.set_trait("value", type(files)())
+            name, file = [*files.items()][-1] if isinstance(files, dict) else (files[-1]["name"], files[-1])
+            keep(name, bytes(file["content"]))
+
+    if on_colab():  # where a FileUpload loses files over about 1 MB
+        panel.button(words, ask_colab)
+        return {"path": path}
+    upload = widgets.FileUpload(accept=accept, description=words)
+    upload.observe(arrived, "value")
+    return {"upload": upload, "path": path}
+
+
+def typed_path(words: str) -> Path:
+    return Path(os.path.expanduser(words.strip())).absolute()
 
 
 def results_box(name: str = "study") -> Panel:
     box = _ResultsBox.named(f"results {name}")
     box.out = folder(name)
     box.button("Download the results", lambda: download(box.out), lambda: len(saved(box.out)))
-    return box.lay_out(upload=widgets.FileUpload(accept=".zip", description="Add results from a zip"))
+    return box.lay_out(**file_controls(box, "Add results from a zip", accept=".zip"))
 
 
 class _ResultsBox(Panel):
     out: Path
 
     def adjust(self, name: str | None) -> None:
-        if file := take_upload(self.controls["upload"]):
-            archive.unpack(file[1], self.out)
-            self.notice = f"{file[0]} was added: run the cells below again."
+        if name != "path" or not self.path.strip():
+            return
+        file, self.controls["path"].value = typed_path(self.path), ""
+        try:
+            data = file.read_bytes()
+        except OSError as error:
+            raise BadInput(f"{file} can't be read: {error.strerror}.") from None
+        archive.unpack(data, self.out)
+        self.notice = f"{file.name} was added."
 
     def source(self) -> object:
         return contents(self.out)
 
     def describe(self) -> str:
         return f"{spelled(self.out)} holds {counted(len(saved(self.out)), 'call')}."
+
+
+def _uploads() -> Path:
+    folder("uploads").mkdir(parents=True, exist_ok=True)
+    return folder("uploads")

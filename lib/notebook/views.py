@@ -3,17 +3,19 @@
 import base64
 import traceback
 from collections.abc import Callable
-from html import escape
 from typing import Any
 
 import ipywidgets as widgets
-from IPython.display import DisplayHandle, display
 
+from ..common.secrets import hidden
 from ..errors import BadInput, Stopped
 from ..reporting.figures import Chart
+from .buttons import WORKING, ButtonBar
+from .outputs import LiveOutput, paragraph
 from .workspace import on_colab
 
-WORKING = "Working…"
+_ASIDE = "opacity:.75;font-size:90%;border-left:3px solid #8886;padding-left:.6em"
+SAVED_COPY = paragraph("This is a saved copy. Run all, and it follows the widgets again.", _ASIDE)
 
 
 class Origin(str):
@@ -21,15 +23,34 @@ class Origin(str):
 
 
 class View:
-    """Two ordinary outputs, a picture and words, which a saved notebook keeps. Colab keeps widgets, and gets one."""
+    """A picture and words, above the buttons that the words name."""
 
     draw: Callable[[], Any]
 
-    def __init__(self) -> None:
-        self.outputs, self.widget = (DisplayHandle(), DisplayHandle()), widgets.HTML() if on_colab() else None
+    def __init__(self, bar: ButtonBar) -> None:
+        # JupyterLab styles tables and opens links only in an Output. Colab is only known to keep an HTML current.
+        self.widget, self.bar = widgets.HTML() if on_colab() else widgets.Output(), bar
+        self._output = LiveOutput(self.widget, bar.widget)
         self.picture, self.width, self.words = "", 0, ""
 
-    def fill(self) -> None:
+    def display(self) -> None:
+        self.bar.clear()
+        self._fill()
+        self._output.display(self._send())
+
+    def dim(self) -> None:
+        if before := _image(self.picture, self.width) + self.words:
+            self._show(f'{paragraph(WORKING)}<div style="opacity:.15">{before}</div>')
+
+    def redraw(self) -> None:
+        # An error in a callback is shown nowhere, and would leave the old figure under the new choices.
+        try:
+            self._fill()
+        except Exception:
+            self.picture, self.words = "", paragraph(hidden(traceback.format_exc()))
+        self._output.update(self._send())
+
+    def _fill(self) -> None:
         try:
             result = self.draw()
         except (BadInput, Stopped) as error:
@@ -41,40 +62,19 @@ class View:
         html = "".join(_html(part) for part in parts if part is not chart)
         self.words = html and f'<div class="rewardflip tex2jax_ignore mathjax_ignore">{html}</div>'
 
-    def display(self) -> None:
-        self._send(self.picture, self.words, how="display")
-        if self.widget:
-            show(self.widget, {"text/html": self.widget.value})
+    def _send(self) -> str:
+        """Returns the still copy."""
+        self._show(html := _image(self.picture, self.width) + self.words)
+        self.bar.message = self.words
+        self.bar.update()
+        return html and html + SAVED_COPY
 
-    def dim(self) -> None:
-        before = _image(self.picture, self.width) + self.words
-        self._send("", f'{paragraph(WORKING)}<div style="opacity:.15">{before}</div>')
-
-    def redraw(self) -> None:
-        # An error in a callback is shown nowhere, and would leave the old figure under the new choices.
-        try:
-            self.fill()
-        except Exception:
-            self.picture, self.words = "", paragraph(traceback.format_exc())
-        self._send(self.picture, self.words)
-
-    def _send(self, picture: str, words: str, how: str = "update") -> None:
-        if self.widget:
-            self.widget.value = _image(picture, self.width) + words
-            return
-        bundles = {"image/png": picture} if picture else {"text/html": ""}, {"text/html": words}
-        for output, bundle in zip(self.outputs, bundles, strict=True):
-            getattr(output, how)(bundle, raw=True, metadata={"image/png": {"width": self.width}})
-
-
-def show(widget: Any, still: dict[str, str]) -> None:
-    """Display a widget, with this in place of its repr."""
-    view = {"version_major": 2, "version_minor": 0, "model_id": widget.model_id}
-    display({"application/vnd.jupyter.widget-view+json": view, **still}, raw=True)
-
-
-def paragraph(words: str, style: str = "") -> str:
-    return f'<p style="white-space:pre-wrap;line-height:1.4;margin:.5em 0;{style}">{escape(words)}</p>'
+    def _show(self, html: str) -> None:
+        if isinstance(self.widget, widgets.HTML):
+            self.widget.value = html
+        else:
+            output = {"output_type": "display_data", "data": {"text/html": html}, "metadata": {}}
+            self.widget.outputs = (output,) if html else ()
 
 
 def _png(chart: Chart) -> tuple[str, int]:
@@ -88,7 +88,7 @@ def _image(png: str, width: int) -> str:
 
 def _html(part: Any) -> str:
     if isinstance(part, Origin):
-        return paragraph(part, "opacity:.75;font-size:90%;border-left:3px solid #8886;padding-left:.6em")
+        return paragraph(part, _ASIDE)
     if isinstance(part, Chart):
         return _image(*_png(part))
     return str(part._repr_html_()) if hasattr(part, "_repr_html_") else paragraph(str(part))

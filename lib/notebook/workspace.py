@@ -15,10 +15,8 @@ import pandas as pd
 from ..common.notices import say
 from ..errors import BadInput
 from ..models.local.threads import load_torch
-from ..plain import counted
-from ..running.importing import import_replies
 from ..storage import store
-from ..storage.published import STUDY_CALLS, STUDY_FILES, STUDY_URL, fetch
+from ..storage.published import fetch
 from ..storage.table import tabulate
 
 _HOME = Path(__file__).resolve().parents[2]
@@ -32,6 +30,7 @@ SMALL_MODEL = "hf:HuggingFaceTB/SmolLM2-360M-Instruct"
 QWEN = "hf:Qwen/Qwen3-4B-Instruct-2507"
 BANKING77 = "https://raw.githubusercontent.com/PolyAI-LDN/task-specific-datasets/57ec275/banking_data/test.csv"
 BANKING77_SHA256 = "d12d6e3bc4c3103966ae786dc435913c0c563dfa328f5a3646d0e62cfeeb474d"
+OURS = " [our example]"
 _RESULTS = "REWARDFLIP_RESULTS"
 
 
@@ -40,8 +39,9 @@ def folder(name: str = "study") -> Path:
 
 
 def spelled(path: Path) -> str:
-    """From the project's root where it can be, so that a saved notebook names no one's home folder."""
-    return str(path.relative_to(ROOT) if path.is_relative_to(ROOT) else path)
+    """From the project's root, or from the notebook's folder if the project was unpacked there. It names no home."""
+    start = Path.cwd() if ROOT.is_relative_to(Path.cwd()) else ROOT
+    return str(path.relative_to(start) if path.is_relative_to(start) else path)
 
 
 def on_colab() -> bool:
@@ -85,15 +85,9 @@ def shipped() -> pd.DataFrame:
     return tabulate(part for path in folders for part in store.read(path))
 
 
-def results() -> pd.DataFrame:
-    """Your runs, or else those that ship with the project; and the study's own replies if they can be had."""
-    table = saved(folder())
-    if table.empty:
-        say("You have no results here yet, so this shows our own runs, which ship with the project.")
-        table = shipped()
-    else:
-        say(f"From your saved results in {spelled(folder())}: {counted(len(table), 'call')}.")
-    return pd.concat([table, *_study_replies()], ignore_index=True)
+def our_runs() -> pd.DataFrame:
+    """The same, with a mark on each model's name, so that no figure, table or export passes one off as yours."""
+    return shipped().assign(model=shipped().model + OURS)
 
 
 def published_figures(*models: str) -> pd.DataFrame:
@@ -115,21 +109,3 @@ def banking77() -> Path:
         return EXAMPLE
     say("The example is Banking77, by Casanueva, Temčinas, Gerz, Henderson and Vulić (PolyAI, 2020), under CC BY 4.0.")
     return file
-
-
-def _study_replies() -> list[pd.DataFrame]:
-    """Those of each model whose replies have all come, now or earlier."""
-    base, whole, problems = os.environ.get("REWARDFLIP_STUDY_URL", STUDY_URL), [], {}
-    for model, names in STUDY_FILES.items():
-        out = folder("published") / model
-        try:
-            if len(saved(out)) < STUDY_CALLS[model]:
-                import_replies(*(f"{base}/{model}/{name}" for name in names), out=out, timeout=5)
-            if len(saved(out)) < STUDY_CALLS[model]:
-                raise BadInput(f"Only {len(saved(out)):,} of {STUDY_CALLS[model]:,} came. Run again for the rest.")
-            whole.append(saved(out))
-        except BadInput as error:
-            problems[model] = str(error)
-    if problems:
-        say(f"Going on without the published replies of {', '.join(problems)}. {next(iter(problems.values()))}")
-    return whole
