@@ -298,6 +298,12 @@ def test_a_part_of_a_figure_shows_its_own_series_under_their_whole_names(two, na
     assert_legible(second)
 
 
+def test_a_tight_box_keeps_the_note(reader):
+    chart = figures.gaps(reader)
+    chart.draw_without_rendering()
+    assert chart.get_tightbbox().y0 <= chart.note.get_window_extent().y0 / chart.dpi
+
+
 def test_a_figure_can_be_pickled(reader):
     chart = figures.accuracy(reader)
     assert words(pickle.loads(pickle.dumps(chart))) == words(chart)

@@ -30,7 +30,7 @@ HABITS: dict[str, Habit] = {"reuse": shown, "picks_zero": partial(labelled, 0), 
 
 
 def behaviours(unaided: Iterable[Row]) -> dict[str, Measure]:
-    """Each habit: of the answer, of a uniform guess, and of the model's own answer with no memory."""
+    """Measures each habit of the answer, of a uniform guess, and of the model's own answer with no memory."""
     twins = {(row.seed, row.trial): row for row in unaided}
 
     def given(habit: Habit, row: Row) -> float | None:
@@ -50,7 +50,7 @@ def behaviours(unaided: Iterable[Row]) -> dict[str, Measure]:
 
 
 def name_preferences(series: Series) -> tuple[pd.DataFrame, float]:
-    """Each group's answers with no memory, in percent; and the accuracy these likings alone earn on the rules drawn."""
+    """Gives each group's answers with no memory, in percent, and the accuracy that these likings alone earn."""
     unaided = [row for row in series.rows if row.k == 0 and row.status != "failed" and row.group is not None]
     answers = pd.DataFrame([shares(row) for row in unaided], [row.group for row in unaided], [*series.about.choices])
     liking = 100 * answers.astype(float).fillna(0).groupby(level=0).mean()

@@ -24,7 +24,7 @@ MOST_LIKINGS = 12  # with more answers than this, there are too few questions to
 
 
 def choice_weights(table: pd.DataFrame) -> pd.DataFrame:
-    """`copy` and `read` in log odds for each series, with 95% intervals from a jackknife over seeds."""
+    """Fits `copy` and `read` in log odds for each series, with 95% intervals from a jackknife over seeds."""
     weights = []
     for series in each_series(table):
         readable = series.answered().where(lambda row: row.k and row.status == "ok")
@@ -38,7 +38,7 @@ def choice_weights(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _tally(rows: list[Row], choices: tuple[str, ...]) -> tuple[Floats, Floats]:
-    """Features (pattern, answer, weight) of each distinct pattern of evidence, and picks (seed, pattern, answer)."""
+    """Gives the features (pattern, answer, weight) of each pattern of evidence, and picks (seed, pattern, answer)."""
     named = len(choices) <= MOST_LIKINGS
     picks: dict[tuple[tuple[int, int], ...], dict[int, Floats]] = defaultdict(dict)
     for row in rows:

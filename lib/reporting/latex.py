@@ -175,7 +175,8 @@ def _tabular(page: pd.DataFrame, widths: list[float], goes_on: bool) -> str:
     lines += [rf"\noindent{{\fontsize{{8}}{{9.5}}\selectfont\setlength{{\tabcolsep}}{{{_GUTTER / 2:g}pt}}%"]
     lines += [rf"\begin{{tabular}}{{@{{}}{columns}@{{}}}}", r"\toprule", _row(page.columns[1:])]
     for model, rows in page.groupby("model", sort=False):
-        lines += [r"\midrule", across(str(model)), *map(_row, rows.iloc[:, 1:].to_numpy())]
+        lines += [r"\midrule", across(str(model))]
+        lines += [rf"\addlinespace[2pt] {_row(cells)}" for cells in rows.iloc[:, 1:].to_numpy()]
     lines.append(r"\bottomrule")
     if goes_on:
         lines.append(across("Continued in the next table."))
@@ -185,4 +186,4 @@ def _tabular(page: pd.DataFrame, widths: list[float], goes_on: bool) -> str:
 def _row(cells: Iterable[str]) -> str:
     # An interval is broken only where it can't stand whole.
     spelled = (re.sub(r"(?<=\d,) (?=[\d$])", r"\\nolinebreak[3] ", in_latex(cell)) for cell in cells)
-    return " & ".join(rf"\raggedright {cell}" for cell in spelled) + r" \tabularnewline[1.5pt]"
+    return " & ".join(rf"\raggedright {cell}" for cell in spelled) + r" \tabularnewline"

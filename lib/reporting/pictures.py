@@ -29,7 +29,7 @@ def picture(name: str, chart: Chart) -> Picture:
     png, svg = _saved(chart, "png", pil_kwargs={"compress_level": 3}), _saved(chart, "svg")
     files: dict[str, str | bytes] = {f"{name}.png": png, f"{name}.svg": svg, f"{name}.csv": spelling.csv(chart.numbers)}
     files[f"{name}.pdf"] = _without_its_note(chart)
-    parts = list(_parts(chart, paper.room_for_a_figure(chart.caption, width)))
+    parts = _parts(chart, paper.room_for_a_figure(chart.caption, width))
     used = [f"{name}.pdf"]
     if len(parts) > 1:
         used = [f"{name}_part{n}.pdf" for n in range(1, len(parts) + 1)]
@@ -45,16 +45,15 @@ def figure_of(file: str) -> str:
     return found[1] or found[2] if found else ""
 
 
-def _parts(chart: Chart, tallest: float) -> Iterator[Chart]:
+def _parts(chart: Chart, tallest: float) -> list[Chart]:
     """Deals the series of a chart that is too tall to several. Shrinking it would make its lettering too small."""
-    plot, height = chart.plot, chart.above_note.height
-    if height <= tallest or len(plot.series) < 2:
-        yield chart
-        return
-    size = math.ceil(len(plot.series) / math.ceil(height / tallest))
-    for start in range(0, len(plot.series), size):
-        part = plot._replace(series=plot.series[start : start + size])
-        yield from _parts(part.drawn(None, chart.get_figwidth()), tallest)
+    plot, parts, size = chart.plot, [chart], len(chart.plot.series)
+    while size > 1 and (height := max(part.above_note.height for part in parts)) > tallest:
+        size = min(size - 1, math.ceil(size * tallest / height))
+        size = math.ceil(len(plot.series) / math.ceil(len(plot.series) / size))  # as even as that many parts can be
+        dealt = (plot.series[start : start + size] for start in range(0, len(plot.series), size))
+        parts = [plot._replace(series=series).drawn(None, chart.get_figwidth()) for series in dealt]
+    return parts
 
 
 def _saved(chart: Chart, kind: str, **options: Any) -> bytes:

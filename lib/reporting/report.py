@@ -44,7 +44,7 @@ class Finding(NamedTuple):
 
     @property
     def headlines(self) -> list[Verdict]:
-        """Each with its supplement and pooled verdict, where seeds were added."""
+        """Each comes with its supplement and pooled verdict, where seeds were added."""
         led = {v.place for v in self.verdicts if v.role == "headline"}
         return [v for v in self.verdicts if v.place in led]
 

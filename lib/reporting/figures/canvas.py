@@ -165,7 +165,7 @@ class Canvas:
             drawing.above_note = Bbox.from_bounds(0, beneath, width, height)
             share = beneath / (height + beneath)
             look: dict[str, Any] = {"size": pt(FINE), "weight": "normal", "color": MUTED, "va": "top"}
-            drawing.note = drawing.text(0.5 / self.width, share, foot, in_layout=False, **look)
+            drawing.note = drawing.text(0.5 / self.width, share, foot, **look)
             pads = {"h_pad": pt(0.45) / 72, "w_pad": pt(0.4) / 72, "hspace": 0, "wspace": _GUTTER}
             drawing.set_layout_engine("constrained", rect=(0, share, 1, 1 - share), **pads)
         drawing.numbers, drawing.caption, drawing.heading = numbers, f"{caption} {note}".strip(), caption

@@ -26,7 +26,7 @@ def length(words: str, size: float = 1, weight: str = "normal") -> float:
 
 
 def fitted(words: object, room: float, size: float = 1, weight: str = "normal", most: int | None = 3) -> str:
-    """Wrapped to `room`. Beyond `most` lines the middle goes, since like names tend to differ at an end."""
+    """Wraps words to `room`. Beyond `most` lines the middle goes, since like names tend to differ at an end."""
     text = "".join(letter if _font_with(letter) else ascii(letter)[1:-1] for letter in " ".join(str(words).split()))
     characters, lines = len(text), [text]
     while characters > 4 and (longest := length("\n".join(lines), size, weight)) > room:
@@ -41,7 +41,7 @@ def fitted(words: object, room: float, size: float = 1, weight: str = "normal", 
 
 
 def depth(*texts: str, size: float = 1) -> float:
-    """The height of the one with the most lines."""
+    """Gives the height of the text with the most lines."""
     return LINE * size * max(len(text.splitlines()) for text in texts)
 
 
@@ -55,7 +55,7 @@ def set_fonts(drawing: Artist) -> None:
 
 
 def _families(words: str) -> list[str]:
-    """The user's fonts, then installed ones, which matplotlib tries for any character that those lack."""
+    """Lists the user's fonts, then installed ones, which matplotlib tries for any character that those lack."""
     return list(dict.fromkeys([*mpl.rcParams["font.family"], *filter(None, map(_font_with, words.replace("\n", "")))]))
 
 

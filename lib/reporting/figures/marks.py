@@ -54,7 +54,8 @@ def dot_rows(
     least = 99 if above else max(length(words, SMALL) for words in marks.words) + 13
     stacked, by_panel = canvas.across(len(panels), left, least) == 1, dict(list(marks.groupby("panel")))
     # Side by side, panels share their rows. One above another, each has only its own.
-    layouts = [_laid_out(labels, marks, by_panel[panel] if stacked else marks, above) for panel in panels]
+    shared = marks[marks.panel.isin(list(panels))]
+    layouts = [_laid_out(labels, marks, by_panel[panel] if stacked else shared, above) for panel in panels]
     axes, _ = canvas.panels(list(panels.values()), [layout.height for layout in layouts], left=left, least=least)
     for panel, ax, (placed, heights, height) in zip(panels, axes, layouts, strict=True):
         own, scale = by_panel[panel].assign(y=heights), min(1, canvas.tallest / height)
