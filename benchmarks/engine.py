@@ -72,17 +72,9 @@ def ours(name: str, experiment: str, readout: str) -> tuple[Timing, Met]:
     return timing, Met(model.tokenizer(chats)["input_ids"], routes, last_probs)
 
 
-def with_our_kernels(name: str) -> tuple[Any, Any]:
-    model, network = loaded(name)
-    from lib.models.local import cpu  # only once `loaded` has started torch's threads as a run would
-
-    cpu.tune(network)
-    return model, network
-
-
 def floor(name: str) -> Timing:
     """The decoder's linear layers alone, in full passes."""
-    torch, (_, network) = load_torch(), with_our_kernels(name)
+    torch, (_, network) = load_torch(), loaded(name)
     layers = [layer for layer in network.model.modules() if isinstance(layer, torch.nn.Linear)]
     inputs = {layer.in_features: torch.randn(PASS, layer.in_features) for layer in layers}
 
@@ -97,7 +89,7 @@ def floor(name: str) -> Timing:
 
 def generate(name: str, prompts: Prompts) -> Timing:
     """One batch of prompts of middling length, which needs the least padding. Counts the prompts' tokens."""
-    model, network = with_our_kernels(name)
+    model, network = loaded(name)
     chosen = sorted(prompts, key=len)[len(prompts) // 2 :][:BATCH]
     batch = model.tokenizer.pad({"input_ids": chosen}, padding_side="left", return_tensors="pt")
 

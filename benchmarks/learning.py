@@ -23,7 +23,7 @@ import lib
 from lib.models.local.threads import load_torch
 from tests.helpers import serving
 
-from .engine import Prompts, Timing, thread_count, timed, with_our_kernels, write_gguf
+from .engine import Prompts, Timing, thread_count, timed, write_gguf
 from .measuring import alone, loaded, tokens_a_pass
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -67,7 +67,7 @@ def ours(options: argparse.Namespace) -> tuple[Timing, Met]:
 
 def plain_passes(name: str, prompts: Prompts) -> Timing:
     """Each gives the logits of the last position alone."""
-    torch, (_, network) = load_torch(), with_our_kernels(name)
+    torch, (_, network) = load_torch(), loaded(name)
     sample = sorted(prompts, key=len)[:: max(len(prompts) // PLAIN_PASSES, 1)]
 
     def forward(prompts: Prompts) -> int:

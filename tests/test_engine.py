@@ -108,6 +108,17 @@ def test_each_distinct_token_is_computed_about_once(tiny, monkeypatch, name):
     assert distinct <= sum(computed) <= 1.1 * distinct
 
 
+def test_long_instructions_take_their_room_in_the_cache_once(tiny, monkeypatch):
+    monkeypatch.setattr(local, "plan_memory", lambda *_: MemoryPlan(4096, 4096))
+    model = open_model(f"hf:{tiny}", ROUTES[:4], "exact", settings={"spellings": "one"})
+    asked = [Request("", (), ROUTES[:4], "key", system="Guess. " * 200, prompt=f"Order {i}:") for i in range(100)]
+    model.prepare(asked)
+    at_once, passes = asked[: model.width], []
+    with model.engine.network.lm_head.register_forward_pre_hook(lambda *_: passes.append(1)):
+        replies = [reply for _, reply in model.answer(deque(at_once), None)]
+    assert len(passes) == 1 and sum(reply.usage.tokens_in for reply in replies) > 2 * 4096
+
+
 def test_running_out_of_memory_shrinks_and_goes_on(tiny, monkeypatch, capsys):
     expected, layout = run(tiny, readout="sample"), attention.Layout
 
@@ -267,10 +278,18 @@ class TestRealWeights:
 
 
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="this torch has no oneDNN")
-def test_the_kernels_for_amd_change_no_probability(tmp_path, monkeypatch):
-    monkeypatch.setattr(cpu, "_is_amd", lambda: True)
-    folder = save_tiny(tmp_path, attention_bias=True)
+@pytest.mark.parametrize("amd", [True, False])
+@pytest.mark.parametrize(
+    ("kind", "changes"),
+    [("Qwen3", {"attention_bias": True}), ("Granite", {"attention_multiplier": 0.4, "tie_word_embeddings": True})],
+)
+def test_the_kernels_for_amd_change_no_probability(tmp_path, monkeypatch, capsys, amd, kind, changes):
+    monkeypatch.setattr(cpu, "_is_amd", lambda: amd)
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "AVX512")
+    folder = save_tiny(tmp_path, kind, **changes)
     with torch.profiler.profile() as profile:
         table = run(folder, lib.design(SMALL, only="fixed", seeds=1))
-    assert "mkldnn::_linear_pointwise" in {event.key for event in profile.key_averages()}
+    kernels = {"mkldnn::_linear_pointwise", "mkldnn::_reorder_linear_weight", "aten::mkldnn_convolution"}
+    assert kernels & {event.key for event in profile.key_averages()} == (kernels if amd else set())
+    assert "plain" not in capsys.readouterr().err
     assert_matches(table, Plain(folder))

@@ -15,6 +15,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface
 
+from . import cpu
 from .tree import Node
 
 NAME = "rewardflip_tree"
@@ -22,6 +23,8 @@ NAME = "rewardflip_tree"
 KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 # Masked-out pairs worth computing to save a block's overhead, which on a GPU is several kernel launches.
 TOLERATED_PAIRS = {"cpu": 5_000, "gpu": 60_000}
+# On a CPU a long run is cut into blocks, whose scores then fit the processor's cache and leave out later tokens.
+LONGEST_RUN = {"cpu": 96, "gpu": 4096}
 
 
 class Pool:
@@ -47,7 +50,7 @@ class Block:
     def mask(self, groups: int, dtype: torch.dtype) -> torch.Tensor:
         if self.bias is None:  # built once, used by every layer
             bias = torch.zeros_like(self.visible, dtype=dtype).masked_fill_(~self.visible, -torch.inf)
-            self.bias = bias.repeat(groups, 1)[None, None]
+            self.bias = bias.repeat(groups, 1)
         return self.bias
 
 
@@ -57,16 +60,19 @@ class Layout:
     def __init__(self, nodes: Sequence[Node], pool: Pool, device: torch.device) -> None:
         self.pool, self.blocks = pool, list[Block]()
         self.slots = torch.tensor([node.slot for node in nodes], device=device)
-        tolerated = TOLERATED_PAIRS["cpu" if device.type == "cpu" else "gpu"]
+        kind = "cpu" if device.type == "cpu" else "gpu"
         members: list[tuple[list[int], int]] = []
         columns: set[int] = set()
         rows = 0
         # A run is a stretch of tokens of which each follows the one before.
-        ends = [i for i in range(1, len(nodes)) if nodes[i].parent is not nodes[i - 1]]
-        for start, end in pairwise([0, *ends, len(nodes)]):
+        starts = [0]
+        for i in range(1, len(nodes)):
+            if nodes[i].parent is not nodes[i - 1] or i - starts[-1] == LONGEST_RUN[kind]:
+                starts.append(i)
+        for start, end in pairwise([*starts, len(nodes)]):
             slots, new = [node.slot for node in nodes[end - 1].lineage()][::-1], end - start
             shared = len(columns.intersection(slots))
-            if rows * (len(slots) - shared) + new * (len(columns) - shared) > tolerated:
+            if rows * (len(slots) - shared) + new * (len(columns) - shared) > TOLERATED_PAIRS[kind]:
                 self._add(members, columns)
                 members, columns, rows = [], set(), 0
             members.append((slots, new))
@@ -108,15 +114,23 @@ def attend(
     for block in tree_layout.blocks:
         # Query heads that share keys become extra rows. That copies no keys, and on a T4, which has no fused
         # kernel for grouped heads, it keeps the memory-efficient one.
-        mixed = scaled_dot_product_attention(
-            query[0, :, block.rows].reshape(1, len(keys), -1, size),
-            keys.index_select(1, block.columns)[None],
-            values.index_select(1, block.columns)[None],
-            attn_mask=block.mask(groups, query.dtype),
-            scale=scaling,
+        mixed = _attention(
+            query[0, :, block.rows].reshape(len(keys), -1, size),
+            keys.index_select(1, block.columns),
+            values.index_select(1, block.columns),
+            block.mask(groups, query.dtype),
+            size**-0.5 if scaling is None else scaling,
         )
         output[block.rows] = mixed.reshape(heads, -1, values.shape[2]).transpose(0, 1)
     return output[None], None
+
+
+def _attention(
+    query: torch.Tensor, keys: torch.Tensor, values: torch.Tensor, bias: torch.Tensor, scale: float
+) -> torch.Tensor:
+    if cpu.attends_faster(query):
+        return cpu.attention(query, keys, values, bias, scale)
+    return scaled_dot_product_attention(query[None], keys[None], values[None], bias[None, None], scale=scale)[0]
 
 
 AttentionInterface.register(NAME, attend)

@@ -19,6 +19,7 @@ from transformers.utils.hub import cached_file
 from ...common.notices import in_notebook
 from ...errors import BadInput
 from ..extras import require
+from . import cpu
 from .room import check_fit, cures, weight_bytes
 
 DTYPES = {"float32": torch.float32, "float16": torch.float16, "bfloat16": torch.bfloat16}
@@ -100,6 +101,7 @@ class Checkpoint:
             network = transformers.AutoModelForCausalLM.from_pretrained(
                 self.name, dtype=DTYPES[dtype], device_map=device_map, **self._pin, **options
             )
+        cpu.tune(network)
         return network.eval()
 
     @contextmanager

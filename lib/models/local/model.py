@@ -20,7 +20,7 @@ from ...plain import digest, whole
 from ...routing import ROUTES, SUGGESTED
 from ..base import Answers, Model
 from ..cost import Budget
-from . import cpu, readouts
+from . import readouts
 from .chat import BEGUN, Chat, reads_the_clock
 from .checkpoint import DTYPES, default_dtype, open_checkpoint
 from .engine import Job, PlainEngine, TreeEngine, out_of_memory, shares_prefixes
@@ -101,7 +101,8 @@ class Local(Model):
         """As many loops as can keep their whole memory cached from one trial to the next."""
         if not isinstance(self.engine, TreeEngine):
             return 1
-        return max(int(0.7 * self.engine.plan.capacity / self._longest), 1)
+        slots = 0.7 * self.engine.plan.capacity - self._instructions
+        return max(int(slots / (self._longest - self._instructions)), 1)
 
     def prepare(self, longest: Sequence[Request]) -> None:
         if self._leaves_misread:
@@ -115,8 +116,9 @@ class Local(Model):
         if "date" in kept and "date" not in self.settings:
             say("With no date set, its prompts hold the day of each run.")
         self._longest = max(map(self._most_tokens, longest))
+        # All prompts start with these tokens, which are cached once. A list of many names makes them most of a prompt.
+        self._instructions = min(len(self._chat.encode(request.system)) for request in longest)
         network = self.checkpoint.load(self.settings["dtype"], self.settings["quantize"], self._longest)
-        cpu.tune(network)
         gpu = network.device.type == "cuda"
         self._free = free_memory(gpu)
         with self._explained():
