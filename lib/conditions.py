@@ -52,7 +52,7 @@ def success_only(past: list[Entry], task: Task, rng: Random) -> list[Entry]:
 
 def success_filtered(past: list[Entry], task: Task, rng: Random) -> list[Entry]:
     """The true memory less its failures."""
-    return [entry for entry in past if entry.reward is not None and task.about.scale.merit(entry.reward) > 0.5]
+    return [entry for entry in past if task.about.scale.succeeded(entry.reward)]
 
 
 def failure_only(past: list[Entry], task: Task, rng: Random) -> list[Entry]:

@@ -92,8 +92,14 @@ def lesson(about: About) -> Parts:
     return numbers(about) | _WORDS | sentences
 
 
+def examples(about: About) -> Parts:
+    """Each success is a plain exchange: the user gives the case, and the model its answer. Failures are left out."""
+    turns = {"layout": "examples", "explanation": "", "attempt": "{output}", "label": "", "empty": ""}
+    return numbers(about) | turns | {"question": "{input}"}
+
+
 WRITERS: dict[str, Callable[[About], Parts]] = {
-    writer.__name__: writer for writer in (numbers, words, apart, successes, tally, chat, lesson)
+    writer.__name__: writer for writer in (numbers, words, apart, successes, tally, chat, lesson, examples)
 }
 
 

@@ -18,7 +18,7 @@ from .plain import digest, text
 from .routing import Routing
 from .task import About, Attempt, Entry, Scale, Task, tidy_number
 
-LAYOUTS = ("", "sentences", "apart", "successes", "tally", "turns")
+LAYOUTS = ("", "sentences", "apart", "successes", "tally", "turns", "examples")
 _PLACEHOLDERS = {
     "system": {"choices", "explanation"},
     "explanation": {"success", "failure"},
@@ -45,6 +45,14 @@ class Prompt(NamedTuple):
     shared: int = 0  # how many characters of `text` every question about this memory starts with
     input: Any = None  # these two are what a simulated model reads in place of the text
     memory: tuple[Attempt | Entry, ...] = ()
+    bare: bool = False  # the reply is to be the answer alone, so no words of ours should begin it
+
+    @property
+    def messages(self) -> list[dict[str, str]]:
+        """As a chat API takes it. If the format begins the reply, the last message is that beginning."""
+        said = [words for turn in self.turns for words in turn] + [self.text] + ([self.opening] if self.opening else [])
+        turns = [{"role": "assistant" if i % 2 else "user", "content": words} for i, words in enumerate(said)]
+        return [{"role": "system", "content": self.system}, *turns]
 
     @property
     def transcript(self) -> str:
@@ -124,39 +132,43 @@ class Template:
         """What the question calls the answer, where it ends in the likes of "Route:"."""
         return tuple(re.findall(r"(\w[\w ]*):\s*\Z", self.question))
 
+    @property
+    def hides_failures(self) -> bool:
+        """Rewards then act through what is left out, and the model need not read them."""
+        return self.layout in ("successes", "examples")
+
     def render(self, task: Task, memory: Attempts, input: Any, labelled: bool = True) -> Prompt:
         """One prompt, as a run on this task would send it."""
-        return template_for(task.about, self).prompter(task, memory, labelled)(input)
+        return template_for(task.about, self).prompter(task.about, memory, labelled, task.topic)(input)
 
-    def prompter(self, task: Task, memory: Attempts, labelled: bool) -> Callable[[Any], Prompt]:
+    def prompter(self, about: About, memory: Attempts, labelled: bool, topic: Topic = text) -> Callable[[Any], Prompt]:
         """From an input to its prompt. The memory is written out once, for all questions about it."""
-        choices, scale = task.about.choices, task.about.scale
+        choices, scale = about.choices, about.scale
         explanation = self.explanation.format(success=self.success, failure=self.failure) if labelled else ""
         names = ", ".join(json.dumps(c, ensure_ascii=False) if "," in c else quoted(c) for c in choices)
         system, turns = self.system.format(choices=names, explanation=explanation), []
-        if self.layout == "turns":
+        if self.layout in ("turns", "examples"):
             listing = self.empty
-            for attempt in memory:
-                asked = self._asked(listing, attempt.input, choices, task.topic)
-                turns.append((asked, self._line(attempt, task.topic, scale)))
+            for attempt in self._written(memory, scale, labelled):
+                asked = self._asked(listing, attempt.input, choices, topic)
+                turns.append((asked, self._line(attempt, topic, scale)))
                 listing = self._label(attempt.reward, scale)
         else:
-            listing = self.listing(memory, task.topic, scale)
+            listing = self.listing(memory, topic, scale)
 
         def prompt_for(input: Any) -> Prompt:
-            words = self._asked(listing, input, choices, task.topic)
-            opening = self.opening.format(success=self.success, **_case(self.opening, input, task.topic))
+            words = self._asked(listing, input, choices, topic)
+            opening = self.opening.format(success=self.success, **_case(self.opening, input, topic))
             shared = words.find(listing) + len(listing) if listing in words else 0
-            return Prompt(system, words, tuple(turns), opening, shared, input, tuple(memory))
+            return Prompt(system, words, tuple(turns), opening, shared, input, tuple(memory), self.layout == "examples")
 
         return prompt_for
 
     def listing(self, memory: Attempts, topic: Topic = text, scale: Scale = Scale()) -> str:  # noqa: B008
-        if self.layout == "successes":
-            memory = [attempt for attempt in memory if attempt.reward is None or scale.merit(attempt.reward) > 0.5]
+        memory = self._written(memory, scale)
         if self.layout in ("apart", "successes"):
             lines = self._under_headings(memory, topic, scale)
-        elif self.layout == "turns":
+        elif self.layout in ("turns", "examples"):
             turns = [(self._asked("", a.input, (), topic), self._line(a, topic, scale), a.reward) for a in memory]
             lines = [f"{asked}\n{said}\n{self._label(reward, scale).strip()}" for asked, said, reward in turns]
         elif self.layout == "tally":
@@ -164,6 +176,12 @@ class Template:
         else:
             lines = [self._line(attempt, topic, scale) for attempt in memory]
         return self.memory.format(attempts="\n".join(lines)) if lines else self.empty
+
+    def _written(self, memory: Attempts, scale: Scale, labelled: bool = False) -> Attempts:
+        """The attempts that this layout shows. Among `labelled` ones, an unrated example would pass for a success."""
+        if not self.hides_failures:
+            return memory
+        return [a for a in memory if scale.succeeded(a.reward) or (a.reward is None and not labelled)]
 
     def _asked(self, listing: str, input: Any, choices: Sequence[str], topic: Topic) -> str:
         names = ", ".join(map(quoted, choices)) if "{choices" in self.question else ""

@@ -76,6 +76,11 @@ def tidy_number(value: float) -> float:
     return int(value) if value.is_integer() else value
 
 
+def is_success(merit: float) -> bool:
+    """The better half of a scale succeeds."""
+    return merit > 0.5
+
+
 class Scale(NamedTuple):
     """The worst and the best reward. Where lower is better, `worst` is the larger."""
 
@@ -87,6 +92,9 @@ class Scale(NamedTuple):
 
     def merit(self, reward: float) -> float:
         return (reward - self.worst) / (self.best - self.worst)
+
+    def succeeded(self, reward: float | None) -> bool:
+        return reward is not None and is_success(self.merit(reward))
 
     def reward(self, merit: float) -> float:
         return tidy_number(self.worst + merit * (self.best - self.worst))

@@ -17,7 +17,7 @@ from matplotlib.figure import Figure
 
 import lib
 from examples import minilm_router
-from lib.common.likeness import folded
+from lib.memory.words import folded
 from lib.storage import format1, store
 
 ROOT = Path(__file__).resolve().parent.parent

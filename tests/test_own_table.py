@@ -9,7 +9,7 @@ from helpers import agent, cli
 
 import lib
 from benchmarks.loopback import Loopback, Reply
-from lib.common.likeness import folded
+from lib.memory.words import folded
 from lib.ideal import evenly
 
 TICKETS = ROOT / "data" / "generated_tickets.csv"

@@ -10,7 +10,7 @@ from statistics import fmean
 from typing import Any
 
 from ..common.calls import Shown
-from ..memory import terms
+from ..memory.words import terms
 from ..plain import text
 from ..task import Scale
 

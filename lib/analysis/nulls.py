@@ -2,7 +2,7 @@
 
 from statistics import fmean
 
-from ..common.likeness import folded
+from ..memory.words import folded
 from ..common.rows import Row
 from ..conditions import NO_MEMORY, PAIR
 from ..plain import text

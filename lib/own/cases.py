@@ -12,7 +12,7 @@ import numpy as np
 
 from ..common.calls import MemoryHash, hashed_case
 from ..common.designs import HEADLINE_SIZE, MAX_SIZE, Design
-from ..common.likeness import folded, without_repeats
+from ..memory.words import folded
 from ..errors import BadInput
 from ..plain import copied, digest, text
 from ..task import About, Attempt, Case, Entry, Task

@@ -10,7 +10,7 @@ from random import Random
 import pandas as pd
 
 from ..common.designs import HEADLINE_SIZE, Design
-from ..common.likeness import folded, without_repeats
+from ..memory.words import folded
 from ..common.notices import say
 from ..common.rows import no_collections
 from ..errors import BadInput

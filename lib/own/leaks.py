@@ -8,7 +8,7 @@ from random import Random
 import pandas as pd
 from scipy import special
 
-from ..memory import terms
+from ..memory.words import terms
 from ..plain import plain, text
 from ..task import Entry
 

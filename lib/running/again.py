@@ -11,7 +11,7 @@ from ..common.notices import say
 from ..common.secrets import hidden
 from ..conditions import PAIR
 from ..errors import BadInput, Stopped
-from ..memory import terms
+from ..memory.words import terms
 from ..plain import dollars, plain, text
 from .asker import Asked
 from .budget import Work

@@ -145,7 +145,9 @@ class Asker:
         if prompt is None and self._template:
             kept = self._memory.keep if self._memory else "all"
             labelled = question.condition not in UNLABELLED and kept in ("all", "successes")
-            memory.prompter = memory.prompter or self._template.prompter(self._task, memory.attempts, labelled)
+            memory.prompter = memory.prompter or self._template.prompter(
+                self._task.about, memory.attempts, labelled, self._task.topic
+            )
             prompt = memory.prompter(case.input)
         elif prompt is None:
             prompt = self._described(

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from ..common.calls import Call, Card, Reply, Shown, Slot, Usage, setup
 from ..common.designs import Design
-from ..common.likeness import folded
+from ..memory.words import folded
 from ..common.rows import Header
 from ..plain import plain
 from ..scoring import read, without_thinking

@@ -11,7 +11,7 @@ import pandas as pd
 
 from ..common import designs
 from ..common.designs import FEWEST_SEEDS, HEADLINE_SIZE, MARGIN, Design
-from ..common.likeness import folded
+from ..memory.words import folded
 from ..conditions import NO_MEMORY, OwnCondition
 from ..errors import BadInput
 from ..memory import Memory

@@ -14,10 +14,11 @@ import pandas as pd
 from ..common import designs
 from ..common.calls import Slot
 from ..common.designs import MARGIN
-from ..common.likeness import folded
+from ..memory.words import folded
 from ..conditions import PERFECT, Feedback
 from ..errors import BadInput, Stopped
-from ..memory import KEEP, PICK, Embed, Memory
+from ..memory import KEEP, PICK, Memory
+from ..memory.embedding import Embed
 from ..models import open_model
 from ..own.cases import Grader, OwnHistory, OwnLoop, noted
 from ..own.history import Spelling, entries_of, of_kind
