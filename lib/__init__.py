@@ -28,6 +28,7 @@ _ELSEWHERE = {
     "studies.learn": ("learn",),
     "studies.memories": ("find_memory",),
     "studies.search": ("find_format", "load_search"),
+    "studies.serving": ("open_asker",),
     "studies.study": ("Study", "dry_run", "run"),
     "": ("notebook",),
 }
@@ -35,7 +36,7 @@ __all__ = [
     "FORMATS", "About", "Attempt", "BadInput", "Case", "Entry", "Feedback", "Memory", "Report", "Routing", "Scale",
     "Stopped", "Study", "Task", "Template", "__version__", "compare", "conditions", "design", "dry_run", "experiments",
     "figures", "find_format", "find_memory", "flip_table", "flip_test", "ideal", "import_replies", "learn", "load",
-    "load_search", "open_questions", "read_log", "run", "save_baseline", "scoring", "stats",
+    "load_search", "open_asker", "open_questions", "read_log", "run", "save_baseline", "scoring", "stats",
 ]  # fmt: skip
 
 if TYPE_CHECKING:
@@ -50,6 +51,7 @@ if TYPE_CHECKING:
     from .studies.learn import learn
     from .studies.memories import find_memory
     from .studies.search import find_format, load_search
+    from .studies.serving import open_asker
     from .studies.study import Study, dry_run, run
 else:
 

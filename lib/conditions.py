@@ -105,6 +105,9 @@ class Feedback:
     def __repr__(self) -> str:
         return f"Feedback(rated={self.rated:g}, wrong={self.wrong:g})"
 
+    def as_data(self) -> dict[str, float]:
+        return {"rated": float(self.rated), "wrong": float(self.wrong)}
+
     def given(self, past: list[Entry], scale: Scale, rng: Random) -> list[Entry]:
         """The past as such users would have rated it. Conditions come after."""
         draws = [(rng.random() < self.rated, rng.random() < self.wrong) for _ in past]

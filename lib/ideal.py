@@ -3,10 +3,19 @@
 from collections.abc import Iterable, Sequence
 from functools import cache, lru_cache
 from itertools import permutations
+from typing import Any
 
 import numpy as np
 
+from .task import Scale
+
 Evidence = Sequence[tuple[str, float | None]]  # (answer, label) for cases like the one asked, oldest first
+
+
+def evidence(memory: Iterable[Any], group: str | None, scale: Scale) -> list[tuple[str, float | None]]:
+    """What a memory says for a case: the outputs of the attempts in its group, with their rewards from 0 to 1."""
+    alike = [entry for entry in memory if entry.group == group] if group is not None else []
+    return [(entry.output, None if entry.reward is None else scale.merit(entry.reward)) for entry in alike]
 
 
 def evenly(answers: Iterable[str], choices: Sequence[str]) -> dict[str, float]:

@@ -61,6 +61,10 @@ class Entry(NamedTuple):
     def input(self) -> Any:
         return self.case.input
 
+    @property
+    def group(self) -> str | None:
+        return self.case.group
+
     def relabelled(self, reward: float | None) -> "Entry":
         return Entry(self.case, self.output, reward, self.original)
 
@@ -117,17 +121,18 @@ class About:
     nouns: tuple[str, str] = ("input", "output")  # what a prompt calls a case and an answer
     retries: bool = False  # a loop tries one case again and again, so each trial is a block
     shared_sizes: tuple[int, ...] = ()  # at which all seeds have one history, so that the case is the unit
-    memory: str = ""  # the Memory, if one was chosen, as code
-    feedback: str = ""  # the same for simulated Feedback
+    online: bool = False  # every loop meets the same cases, and recalls its earlier attempts at a repeated one
+    rewards: dict[str, float] = field(default_factory=dict)  # the number for each word that a history uses as a reward
     fields: tuple[str, ...] = ()  # that the attempts have of their own
     leaks: tuple[str, ...] = ()  # parts of the attempts whose words give the reward away
-    baseline: tuple[float, ...] = ()  # by block of a loop: a nearest-success rule's accuracy, in percent
+    baseline: tuple[float, ...] = ()  # by block of a loop: the accuracy of a vote with no model, in percent
 
 
 class Task:
     """A source of cases. A subclass needs `about` and `questions`; every method must depend on its arguments alone."""
 
     about: About
+    hides_repeats = False  # an attempt at the very case would give its answer away
 
     def questions(self, seed: int, n: int) -> list[Case]:
         """The cases on which a fixed memory is tested. A larger n keeps the earlier ones."""
@@ -147,9 +152,17 @@ class Task:
         tried = [(case, rng.choice(self.about.choices)) for case in cases]
         return [Entry(case, output, self.about.scale.reward(self.grade(case, output) or 0)) for case, output in tried]
 
-    def pasts(self, seed: int, k: int, cases: list[Case]) -> list[list[Entry]]:
-        """The history behind each of the seed's cases. By default all share one."""
-        return [self.history(seed, k)] * len(cases)
+    def shares_history(self, k: int) -> bool:
+        """Whether every seed has the same history at this size. That history may be longer than k."""
+        return False
+
+    def attempts_before(self, case: Case) -> int | None:
+        """Where a shared history is dated: how many of its attempts were made before this case came."""
+        return None
+
+    def sample(self, n: int) -> list[Case]:
+        """Up to n different cases, which are the same whatever the design."""
+        return self.questions(0, n)
 
     def unrelated(self, seed: int, k: int, cases: list[Case]) -> list[list[Entry]]:
         """For each case, k attempts that say nothing about it. By default, another seed's at other groups."""

@@ -40,6 +40,7 @@ class Probes:
 
     def __init__(self, asked: Series) -> None:
         self.asked, self.card, first = asked, asked.info.card, asked.rows[0]
+        self.controlled = asked.info.controlled
         trials = {row.trial for row in asked.rows}
         here = [row for row in asked.info.controls if row.k == first.k and (row.k or row.trial in trials)]
         steps = grouped([*asked.under("true", "flipped"), *here], lambda row: row.condition.removeprefix(CONTROL))

@@ -36,6 +36,7 @@ class Scores(NamedTuple):
     stop_early: bool
     questions: list[Question]
     flaw: validity.Flaw | None = None  # what makes the run's own test invalid
+    lift: Estimate | None = None  # where it was also run with no memory
 
 
 Pair = tuple[Question, Question]
@@ -53,7 +54,8 @@ class Difference:
 def scores_of(series: Series) -> list[Scores]:
     """At each place that has true labels, headlines first."""
     if judged := [judgement for judgement in judgements(series) if judgement.scope == "planned"]:
-        return [_scores(j.place, j.scored, j.flaw if j.verdict == "invalid" else None) for j in judged]
+        flaws = (j.flaw if j.verdict == "invalid" else None for j in judged)
+        return [_scores(j.place, j.scored, flaw)._replace(lift=j.lift) for j, flaw in zip(judged, flaws, strict=True)]
     true = series.where(lambda row: row.planned and row.condition == "true")
     return [
         _scores(place, asked.answered(), validity.broken(validity.behind(asked, true), ["true"]))
@@ -75,6 +77,8 @@ def _scores(place: Place, scored: Series, flaw: validity.Flaw | None) -> Scores:
     memories = numbered(lucky or scored.memories.get(at, row.seed) for at, row in rows.items())
     fixed = {id(row.memory): row.memory for row in rows.values() if place.k}  # a long one is shared, and hashed once
     shown = {key: digest([place.k, *(entry[:3] for entry in memory)], 6) for key, memory in fixed.items()}
+    if place.k in scored.about.shared_sizes and not scored.info.memory:  # what is saved is only an excerpt
+        shown = {}
     questions = []
     for (at, row), memory in zip(rows.items(), memories, strict=True):
         # A generated task makes up its cases, under a new rule in each seed, so there two are alike only by chance.
@@ -107,6 +111,7 @@ def _estimate(
     news, olds, values = zip(*known, strict=True)
     seeds, old_seeds = ([question.seed for question in side] for side in (news, olds))
     memories, old_memories = ([question.memory for question in side] for side in (news, olds))
+    cases = numbered(question.case for question in news) if new.place.k else seeds  # a repeated one counts once
     new_spans, old_spans = spans(seeds, old_seeds), spans(old_seeds, seeds)
     sampled, early = new.sampled or old.sampled, new.stop_early or old.stop_early
     kind = {"sampled": sampled, "contrast": True, "pooled": new_spans or old_spans}
@@ -115,7 +120,7 @@ def _estimate(
         return Measurement(values, *units, early=early, reach=reach, **kind).estimate
 
     if not (new_spans and old_spans):
-        return estimate(old_seeds if old_spans else seeds, memories, old_memories)
+        return estimate(old_seeds if old_spans else seeds, memories, old_memories, cases)
     # The seeds of the two runs cut across each other, so the luck of each adds to the other's.
     both = estimate(seeds, memories), estimate(old_seeds, old_memories)
     mean = both[0].value / 100 / reach

@@ -2,13 +2,14 @@
 
 from collections.abc import Hashable, Iterable, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+from scipy import special
 
 from ..common.rows import Row
 from ..conditions import NO_MEMORY, REPEAT
-from ..stats import Estimate, Sample
+from ..stats import Estimate, Floats, Sample
 from . import betting
 from .controls import pairs_of_stores
 from .measures import Measure, answer_changed, gap_between, score
@@ -49,18 +50,15 @@ class Measurement:
         return Estimate.of(min(max(mean, low), high), low, high, units, contrast, self.reach)
 
 
-def measured(
-    values: Sequence[Value], *basis: Series, of_replies: bool = True, as_shown: bool = False, **how: Any
-) -> Measurement | None:
+def measured(values: Sequence[Value], *basis: Series, of_replies: bool = True, **how: Any) -> Measurement | None:
     """`basis` holds the rows, at one place, that the values come from. `how` is for the Measurement.
 
-    What isn't `of_replies` carries no sampling noise, and had no say in when a run stopped. `as_shown` counts
-    a memory once even where a Memory picked it from one history.
+    What isn't `of_replies` carries no sampling noise, and had no say in when a run stopped.
     """
     if not values:
         return None
     seeds, _, numbers = zip(*values, strict=True)
-    units = [series.shown if as_shown and series.about.memory else series.memories for series in basis]
+    units = [unit for series in basis for unit in (series.memories, series.repeats) if unit]
     memories = [[unit.get((seed, trial), (seed,)) for seed, trial, _ in values] for unit in units]
     sampled = of_replies and any(series.sampled for series in basis)
     early = of_replies and any(series.info.stop_early for series in basis)
@@ -94,11 +92,53 @@ def lift(series: Series, whole: Series, condition: str = "true") -> Measurement 
     return measured(leads, series, contrast=True)
 
 
-def break_even(series: Series) -> int | None:
-    """The trials of a loop after which it has got more right with its memory than without, and stays ahead."""
+def lift_on_new(series: Series) -> Measurement | None:
+    """In a loop that meets cases again, the lift on those that it meets for the first time. The rest may be memorised."""
+    pairs = series.where(lambda row: row.k is None).pairs("true", NO_MEMORY)
+    firsts: dict[tuple[int, Hashable], tuple[Row, Row]] = {}
+    for true, unaided in pairs:
+        firsts.setdefault((true.seed, series.repeats.get((true.seed, true.trial), true.trial)), (true, unaided))
+    return measured(paired(firsts.values()), series, contrast=True) if len(firsts) < len(pairs) else None
+
+
+class Trials(int):
+    """A number of trials, with its 95% interval. An end is None where the run was too short, or had one seed."""
+
+    low: int | None = None
+    high: int | None = None
+
+    @property
+    def value(self) -> int:
+        return int(self)
+
+    def within(self, low: int | None, high: int | None) -> Self:
+        self.low, self.high = low, high
+        return self
+
+
+def break_even(series: Series) -> Trials | None:
+    """The trials of a loop after which it has got more right with its memory than without, and stays ahead.
+
+    Its interval is where the two ends of the interval of that lead, over the seeds, get ahead for good.
+    """
     leads = paired(series.where(lambda row: row.k is None).pairs("true", NO_MEMORY))
-    ahead = np.cumsum(np.bincount([trial for _, trial, _ in leads], [lead for _, _, lead in leads])) > 1e-9
-    return int(np.flatnonzero(~ahead).max(initial=-1)) + 2 if len(leads) and ahead[-1] else None
+    if not leads:
+        return None
+    seeds, trials, values = zip(*leads, strict=True)
+    by_seed = np.zeros((len(set(seeds)), max(trials) + 1))
+    by_seed[numbered(seeds), trials] = values
+    totals, n = by_seed.cumsum(axis=1), len(by_seed)
+    if (value := _ahead_from(totals.mean(axis=0))) is None or n < 2:
+        return None if value is None else Trials(value)
+    # Seeds that meet the cases in one order can agree exactly, so the luck of single trials sets a floor.
+    by_trial = 1.96 * np.sqrt(np.cumsum(by_seed.mean(axis=0) ** 2))
+    half = np.maximum(special.stdtrit(n - 1, 0.975) * totals.std(axis=0, ddof=1) / np.sqrt(n), by_trial)
+    return Trials(value).within(_ahead_from(totals.mean(axis=0) + half), _ahead_from(totals.mean(axis=0) - half))
+
+
+def _ahead_from(leads: Floats) -> int | None:
+    ahead = leads > 1e-9
+    return int(np.flatnonzero(~ahead).max(initial=-1)) + 2 if ahead[-1] else None
 
 
 def gap(series: Series) -> Measurement | None:
@@ -107,7 +147,7 @@ def gap(series: Series) -> Measurement | None:
         numbers, differences = zip(*pairs, strict=True)
         return Measurement(differences, numbers, sampled=True, contrast=True)
     values = [(row.seed, row.trial, d) for row, twin in series.pairs() if (d := gap_between(row, twin)) is not None]
-    return measured(values, series, contrast=True, as_shown=True)
+    return measured(values, series, contrast=True)
 
 
 def changes(series: Series) -> dict[str, Measurement | None]:

@@ -1,16 +1,12 @@
 """Where outputs have no list: which one would a reader of rewards repeat, and which is an output most like?"""
 
-import math
-import re
-from collections import Counter
 from collections.abc import Sequence
-from functools import lru_cache
-from itertools import pairwise
 from statistics import fmean
 from typing import Any
 
 from ..common.calls import Shown
-from ..memory.words import terms
+from ..memory import voting
+from ..memory.words import WordIndex
 from ..plain import text
 from ..task import Scale
 
@@ -19,12 +15,11 @@ def leaning_of(output: object, input: object, memory: Sequence[Shown], scale: Sc
     """1 if the output is like the memory's best outputs, 0 if like its worst, 0.5 if neither."""
     written = "" if output is None else text(output)
     memory = [entry for entry in memory if entry.reward is not None]
-    likeness = [_likeness(written, text(entry.output)) for entry in memory]
-    if not any(likeness):
+    nearest = _most_similar(written, {i: text(entry.output) for i, entry in enumerate(memory)})
+    if not nearest:
         return 0.5
-    nearest = _greatest(dict(enumerate(likeness)))
-    # One output may be right for one input and wrong for another: trust the entries about the likest input.
-    nearest = _greatest({i: _likeness(text(input), text(memory[i].input)) for i in nearest})
+    # One output may be right for one input and wrong for another: trust the entries about the most similar input.
+    nearest = _most_similar(text(input), {i: text(memory[i].input) for i in nearest}) or nearest
     merits = [round(scale.merit(entry.reward or 0), 9) for entry in memory]
     low, high = min(merits), max(merits)
     if low == high:
@@ -34,43 +29,26 @@ def leaning_of(output: object, input: object, memory: Sequence[Shown], scale: Sc
 
 
 def repeat_best(input: Any, memory: Sequence[Shown], scale: Scale) -> int | None:
-    """Where outputs have no list: the place of the rewarded attempt most like the case, if there is one to repeat.
+    """Gives the place of an attempt whose output a vote with no model would repeat, if any has the votes for that.
 
-    It passes over an output that failed on a likelier attempt. It costs no model call, so it shows what a memory can
-    teach before a null result is trusted.
+    It costs no model call, so it shows what a memory can teach before a null result is trusted.
     """
     merits = {i: scale.merit(entry.reward) for i, entry in enumerate(memory) if entry.reward is not None}
     if not merits:
         return None
     low, high = min(merits.values()), max(merits.values())
-    middle = (low + high) / 2 if low < high else 0.5
-    asked = terms(text(input))
-    shared = {i: sorted(terms(text(memory[i].input)) & asked) for i in merits}
-    holders = Counter(term for some in shared.values() for term in some)
-    likeness = {i: round(sum(math.log((len(merits) + 1) / holders[t]) for t in shared[i]), 9) for i in merits}
-    failed = []
-    for i in sorted(merits, key=lambda i: (-likeness[i], -merits[i])):
-        if merits[i] <= middle:
-            failed.append(memory[i].output)
-        elif memory[i].output not in failed:
-            return i
-    return None
+    relative = [(merit - low) / (high - low) if low < high else merit for merit in merits.values()]
+    outputs, inputs = [memory[i].output for i in merits], [text(memory[i].input) for i in merits]
+    similarities = WordIndex(inputs).similarities(text(input)).tolist()
+    totals = voting.totals(zip(outputs, relative, similarities, strict=True), voting.WORDS_POWER)
+    best = max(merits, key=lambda i: (totals[voting.key_of(memory[i].output)], merits[i]))
+    return best if totals[voting.key_of(memory[best].output)] > 0 else None
 
 
-def _greatest(values: dict[int, float]) -> list[int]:
-    top = max(values.values())
-    return [i for i, value in values.items() if value == top]
-
-
-def _likeness(first: str, second: str) -> float:
-    if first == second:
-        return 2.0 if first else 0.0
-    a, b = _terms(first), _terms(second)
-    return len(a & b) / len(a | b) if a and b else 0.0
-
-
-@lru_cache(maxsize=8192)
-def _terms(written: str) -> frozenset[object]:
-    """Words, and pairs of them so that order counts. Scripts without spaces go by character."""
-    words = re.findall(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+", written.casefold())
-    return frozenset([*words, *pairwise(words)])
+def _most_similar(written: str, texts: dict[int, str]) -> list[int]:
+    """Gives the places of the very same text, or else of those most similar to it, if any share a word with it."""
+    if same := [place for place, other in texts.items() if written and other == written]:
+        return same
+    similarities = WordIndex(texts.values()).similarities(written).round(9)
+    best = similarities.max(initial=0)
+    return [place for place, similarity in zip(texts, similarities, strict=True) if similarity == best > 0]

@@ -3,8 +3,9 @@
 from collections.abc import Callable, Mapping
 
 from .. import ideal
-from ..common.rows import Row
-from ..task import About, Scale
+from ..common.rows import Info, Row
+from ..prompts import Template
+from ..task import Scale
 from .leaning import leaning_of, repeat_best
 
 Measure = Callable[[Row], float | None]
@@ -21,7 +22,9 @@ def chance(row: Row) -> float:
 def ceiling(row: Row) -> float | None:
     """The ideal reader's expected score on the very memory shown."""
     about = row.info.about
-    return ideal.reader(evidence(row), about.choices, about.changing)[row.gold] if row.gold in about.choices else None
+    if row.group is None or row.gold not in about.choices:
+        return None
+    return ideal.reader(evidence(row), about.choices, about.changing)[row.gold]
 
 
 def ceiling_one_to_one(row: Row) -> float | None:
@@ -44,7 +47,9 @@ def outcome(row: Row) -> float | None:
 
 def gap_between(true: Row, flipped: Row) -> float | None:
     about = true.info.about
-    if about.measure != "accuracy" and filtered(about):  # the memories differ, so both answers are held against both
+    memory = true.info.memory
+    if about.measure != "accuracy" and memory and memory.keep == "successes":
+        # The memories differ, so both answers are held against both.
         failures = [e._replace(reward=about.scale.flip(e.reward)) for e in flipped.memory if e.reward is not None]
         true = true._replace(memory=(*true.memory, *failures))
         flipped = true._replace(answer=flipped.answer)
@@ -52,9 +57,13 @@ def gap_between(true: Row, flipped: Row) -> float | None:
     return None if first is None or second is None else first - second
 
 
-def filtered(about: About) -> bool:
-    """Does its Memory keep successes alone? The labels then act through what is kept."""
-    return "keep='successes'" in about.memory
+def unread(info: Info) -> str | None:
+    """Says how rewards act, if that needs no reading: through what is "kept", or through a "vote"."""
+    parts = info.headers[-1].parts
+    if info.votes:
+        return "vote"
+    hidden = parts is not None and Template(layout=parts.get("layout", "")).hides_failures
+    return "kept" if hidden or (info.memory and info.memory.keep == "successes") else None
 
 
 def reference(row: Row) -> float | None:
@@ -80,8 +89,7 @@ def shares(row: Row) -> Mapping[str, float]:
 
 def evidence(row: Row) -> list[tuple[str, float | None]]:
     """The outputs that the memory shows for cases like this one, with their rewards from 0 to 1."""
-    merit = row.info.about.scale.merit
-    return [(e.output, None if e.reward is None else merit(e.reward)) for e in row.memory if e.group == row.group]
+    return ideal.evidence(row.memory, row.group, row.info.about.scale)
 
 
 def _true_scale(row: Row) -> Scale:

@@ -93,7 +93,7 @@ def _misgraded(scored: Series, calls: Series, slack: float) -> Flaw | None:
 
 def _no_choice(scored: Series) -> Flaw | None:
     # What a Memory picks is the user's choice, and the check on room says whether it can teach.
-    rows = [row for row in scored.under("true") if row.k and not scored.about.memory]
+    rows = [row for row in scored.under("true") if row.k and not scored.info.memory]
     rewards = [{entry.reward for entry in row.memory} - {None} for row in rows]
     alike = [row for row, held in zip(rows, rewards, strict=True) if len(held) < 2]
     if 2 * len(alike) <= len(rows):
@@ -128,7 +128,7 @@ def _bypassed(scored: Series, calls: Series, probes: Probes, margin: float) -> F
         cause = "it follows the rewards of attempts that are new to it, but not a flip of those that it has met before"
         remedy = "Look for a cache, index or check for duplicates that is shared, and whose key lacks the reward."
         return Flaw("invalid", cause, remedy)
-    if scored.rows[0].k is None and probes.card.controlled and (_learnt(scored, calls).low or 0) > margin:
+    if scored.rows[0].k is None and probes.controlled and (_learnt(scored, calls).low or 0) > margin:
         cause = "it improves as much under flipped labels, so the real outcomes may be reaching it some other way"
         remedy = "Look for anything that the true and the flipped loop share, such as a cache or an index."
         return Flaw("inconclusive", cause, remedy)

@@ -13,6 +13,7 @@ from ..common.designs import MAX_SIZE, block, nearest
 from ..common.rows import SETUP, Info, Row, as_rows, as_table, no_collections
 from ..conditions import NO_MEMORY, PAIR
 from ..errors import BadInput
+from ..memory.words import folded
 from ..plain import text
 from ..task import About
 
@@ -57,7 +58,8 @@ class Series:
 
     @property
     def sampled(self) -> bool:
-        return bool(self.identity["readout"] != "exact")
+        """Whether each call is scored by one answer, and not by the chance of the right one."""
+        return bool(self.identity["readout"] != "exact") or self.info.votes or self.info.headers[-1].likeliest
 
     @property
     def table(self) -> pd.DataFrame:
@@ -69,22 +71,23 @@ class Series:
 
     @cached_property
     def memories(self) -> dict[tuple[int, int], Hashable]:
-        """At one size, by seed and trial: what makes two questions the same evidence.
+        """At one size, by seed and trial: the memory that a question stands or falls with. A loop's is its own.
 
-        That is the attempts shown under `true`. Where every case has all of one history behind it, it is the case.
+        That is the attempts picked under `true`. Where every case is handed all of one long history, it is the case.
         """
-        k = self.rows[0].k if self.rows else None
-        if k and k in self.about.shared_sizes and (k > MAX_SIZE or self.about.memory):
-            return {(row.seed, row.trial): text(row.input) for row in self.under("true")}
-        return self.shown
-
-    @cached_property
-    def shown(self) -> dict[tuple[int, int], Hashable]:
-        """What tells one fixed memory from another. A loop's is its own, and a long history's unit is the case."""
-        rows = [row for row in self.under("true") if row.k and row.memory and (row.k <= MAX_SIZE or self.about.memory)]
+        rows = [row for row in self.under("true") if row.k]
+        if rows and (rows[0].k or 0) > MAX_SIZE and not self.info.memory:
+            return {(row.seed, row.trial): text(row.input) for row in rows}
+        rows = [row for row in rows if row.memory]
         shown = [frozenset((text(e.input), text(e.output), e.reward) for e in row.memory) for row in rows]
         one_of = {attempts: attempts for attempts in shown}  # one object compares at once; two, entry by entry
         return {(row.seed, row.trial): one_of[attempts] for row, attempts in zip(rows, shown, strict=True)}
+
+    @cached_property
+    def repeats(self) -> dict[tuple[int, int], Hashable]:
+        """By seed and trial, the question, where one that is asked again is no new evidence."""
+        traffic = self.about.online or (self.info.memory and self.about.shared_sizes)
+        return {(row.seed, row.trial): folded(row.input) for row in self.rows} if traffic else {}
 
     @property
     def uncounted(self) -> bool:

@@ -48,7 +48,7 @@ class StopRule:
         if gap := estimator.gap(scored):
             self._rows += scored.rows
             self._differences.append(fmean(gap.by_seed.by_seed))
-            memories = set((scored.shown if scored.about.memory else scored.memories).values())
+            memories = set(scored.memories.values())
             again = bool(memories & self._memories)
             self._repeats, self._in_a_row = self._repeats + again, (self._in_a_row + 1) * again
             self._memories |= memories

@@ -28,7 +28,7 @@ def memory_changed(true: Row, flipped: Row) -> bool | None:
 
 
 def prompt_changed(true: Row, flipped: Row) -> bool | None:
-    if true.prompt is None or not true.info.card.prompt_seen:
+    if true.prompt is None or not true.info.card.prompt_seen or true.info.votes:
         return None
     return (true.system, true.prompt) != (flipped.system, flipped.prompt)
 
@@ -63,7 +63,7 @@ def stages(probes: Probes) -> dict[str, Changed]:
 
     def seen(name: str) -> bool:
         theirs = probes.card.keeps_state if name == "memory" else name == "prompt"  # else we wrote it ourselves
-        if not (theirs and probes.card.controlled):
+        if not (theirs and probes.controlled):
             return True
         moved = [*probes.both("same", "shifted"), *probes.asked.pairs()]
         return change(probes.twins(), STAGES[name]).share == 0 and bool(change(moved, STAGES[name]).share)

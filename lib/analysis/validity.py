@@ -48,7 +48,7 @@ def untrusted(scored: Series, calls: Series, probes: Probes) -> Flaw | None:
         remedy = "Make new_memory() build a store that shares nothing: its own table, collection or user id."
         cause = f"its stores aren't apart, since {probes.found['carry-over'].words}"
         return Flaw("invalid", cause, remedy, kind="shared_store")
-    if probes.card.controlled and probes.card.keeps_state:
+    if probes.controlled and probes.card.keeps_state:
         if flaw := same_store(calls, probes):
             return flaw
         by_store = probes.failed("twin") and k in about.shared_sizes
@@ -64,7 +64,7 @@ def same_store(calls: Series, probes: Probes) -> Flaw | None:
     seen = [(true, twin) for true, twin in _twins(calls) if true.store and twin.store]
     if not seen or any(true.store != twin.store for true, twin in seen):
         return None
-    blind = "memory" in stages(probes) if probes.card.controlled else not any(answer_changed(*pair) for pair in seen)
+    blind = "memory" in stages(probes) if probes.controlled else not any(answer_changed(*pair) for pair in seen)
     cause = "flipping the labels left the agent's store unchanged"
     remedy = "Make remember() keep the reward in the store, or act on it."
     return Flaw("invalid", cause, remedy, offered(seen[0][0]), "same_store") if blind else None
@@ -128,7 +128,7 @@ def _unanswered(calls: Series, conditions: Sequence[str]) -> Flaw | None:
             remedy = "Mend the cause, then run it again; saved replies are repeated only if you ask again."
             return Flaw("invalid", cause, remedy, replied(bad[0]), "unanswered")
         # With nothing to go by a model makes up names. Its answer is held to the list all the same.
-        masses = [row.mass for row in rows if row.mass is not None and row.memory]
+        masses = [row.mass for row in rows if row.mass is not None and row.memory and not calls.info.votes]
         if masses and fmean(masses) < LEAST_MASS:
             cause = f"only {fmean(masses):.0%} of its probability fell on allowed answers under {name}"
             return Flaw("invalid", cause, "Try fewer answers, a larger model or the sample readout.")
@@ -145,13 +145,17 @@ def _same_prompt(calls: Series) -> Flaw | None:
     if not any(true.memory or twin.memory for true, twin in pairs):
         remedy = "Give more cases or trials, or retry=True if repeating a case is the point."
         return Flaw("invalid", "every memory was empty, so there was nothing to flip", remedy, kind="nothing_to_flip")
-    if not twins or any((true.system, true.prompt) != (twin.system, twin.prompt) for true, twin in twins):
+    if not twins or any(_what_is_flipped(true) != _what_is_flipped(twin) for true, twin in twins):
         return None
     if all(true.memory == twin.memory for true, twin in twins):
         return one_reward(twins[0][0])
     cause, remedy = "flipping the labels left the prompts unchanged", "Put each attempt's reward in the prompt."
     example = f"Under both labels, one ends {(twins[0][0].prompt or '')[-160:]!r}."
     return Flaw("invalid", cause, remedy, example, "same_prompt")
+
+
+def _what_is_flipped(row: Row) -> object:
+    return row.memory if row.info.votes else (row.system, row.prompt)
 
 
 def _twins(calls: Series) -> list[tuple[Row, Row]]:

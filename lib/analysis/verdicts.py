@@ -45,7 +45,9 @@ class Judgement:
             self.flaw = validity.untrusted(self.scored, self.calls, self.probes) or self.flaw or self._doubt(self.gap)
         self.verdict = self.flaw.verdict if self.flaw else judge(self.gap, self.margin)
         sound = self.verdict == "negligible" or (_still(self.probes) and (not self.flaw or self.flaw.kind in _DISUSE))
-        if sound and nulls.unused(self.scored, self.series, self.probes):
+        # Whatever the few probes show, an agent that the labels or the memory clearly move does use its memory.
+        moved = sound and any(by and (by.above_zero or by.below_zero) for by in (self.gap, self.lift))
+        if sound and not moved and nulls.unused(self.scored, self.series, self.probes):
             self.verdict, self.flaw = "memory_unused", None
 
     @cached_property
@@ -84,7 +86,7 @@ class Judgement:
             return flaw
         if isinstance(room := nulls.room(scored, margin), Flaw):
             return room
-        self.unchecked, unprobed = room, probes.card.controlled and "shifted" not in probes.steps
+        self.unchecked, unprobed = room, probes.controlled and "shifted" not in probes.steps
         return validity.UNCONTROLLED if verdict == "negligible" and low <= 0 <= high and unprobed else None
 
 

@@ -11,10 +11,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from ..experiments import Question
+from ..ideal import Evidence
 from ..plain import digest, plain
 from ..prompts import Prompt as Prompt
-from ..task import About, Attempt, Case, Entry, tidy_number
+from ..route import Question
+from ..task import About, Attempt, Case, Entry, Scale, tidy_number
 
 CONTROL = "control: "  # how the condition of a control's call begins
 
@@ -54,20 +55,23 @@ class Request:
     memory: Sequence[Attempt]
     choices: tuple[str, ...]
     key: str  # seeds every random draw; the conditions share it
-    alike: Sequence[bool] = ()  # which attempts are about cases like this one
+    evidence: Evidence = ()  # what the memory says for cases like this one, which a simulated model reads
     changing: bool = False  # may the rule have changed?
     system: str = ""
-    prompt: str = ""  # the last user turn; the next three are as in Prompt
+    prompt: str = ""  # the last user turn; the next four are as in Prompt
     turns: tuple[tuple[str, str], ...] = ()
     opening: str = ""
     shared: int = 0
+    bare: bool = False
     names_only: bool = False  # the reply is to be held to `choices`, where the model allows that
     owner: str = ""  # whose memory this is: requests with one owner see the same memory, or in a loop a growing one
     held: int = 0  # how many attempts of `memory` count: a long loop's list grows on, and isn't copied
 
-    @property
-    def evidence(self) -> list[tuple[str, float | None]]:
-        return [(a.output, a.reward) for a, alike in zip(self.memory, self.alike, strict=False) if alike]
+    @classmethod
+    def of(cls, prompt: Prompt, *fields: Any, **more: Any) -> "Request":
+        """Takes the texts from a prompt, and the other fields as they are given."""
+        texts = {name: getattr(prompt, name) for name in ("system", "turns", "opening", "shared", "bare")}
+        return cls(*fields, **more, **texts, prompt=prompt.text)
 
     @property
     def size(self) -> int:
@@ -116,6 +120,7 @@ class Call:
     reply: Reply
     grade: float | None = None
     reference: float | None = None  # the grade of `leaning.repeat_best` on this memory, where only a grader can tell
+    decided: Any = None  # the final answer, where a vote or the likeliest of the reply's chances made it
 
 
 @dataclass(frozen=True)
@@ -133,6 +138,7 @@ class Card:
     software: tuple[str, ...] = ()  # the libraries that its replies depend on
     keeps_state: bool = False  # it has a store of its own, and is handed no list of attempts
     controlled: bool = False  # its verdicts wait for their controls
+    lacks_address: bool = False  # its settings may leave out an address that came from the environment
 
 
 def hashed_case(case: Case) -> dict[str, Any]:
@@ -171,28 +177,11 @@ class MemoryHash:
 
 
 def model_hash(card: Card, about: About) -> str:
-    return digest([card.name, card.readout, dict(card.settings), about.choices, about.changing])
+    scale = [about.scale] if card.source == "simulated" and about.scale != Scale() else []  # others see it in a prompt
+    return digest([card.name, card.readout, dict(card.settings), about.choices, about.changing, *scale])
 
 
 def call_id(model: str, prompt: Prompt, memory: str, input: Any, key: str, sample: int | str) -> str:
     """From the hashes of the model and the memory. `sample` tells apart calls that are alike in all else."""
     later = [prompt.turns, prompt.opening] if prompt.turns or prompt.opening else []
     return digest([model, prompt.system, prompt.text, memory, plain(input), key, sample, *later])
-
-
-def setup(card: Card, design: str, template: str, about: About) -> dict[str, Any]:
-    """All that sets one series apart from another, given the design's name and the template's hash."""
-    return {
-        "model": card.name,
-        "source": card.source,
-        "readout": card.readout,
-        "settings": plain(card.settings),
-        "design": design,
-        "template": template,
-        "task": about.name,
-        "data": about.fingerprint,
-    } | {name: value for name in ("memory", "feedback") if (value := getattr(about, name))}
-
-
-def series_id(card: Card, design: str, template: str, about: About) -> str:
-    return digest(setup(card, design, template, about), 12)

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 from ..conditions import CONDITIONS, IRRELEVANT, PAIR, OwnCondition, condition, name_of
 from ..errors import BadInput
-from ..experiments import MAX_SIZE as MAX_SIZE
 from ..plain import whole as whole
+from ..route import MAX_SIZE as MAX_SIZE
 from ..routing import FIRST_DEALT_SEED
 from ..task import MOST_ORDERS
 from .calls import Slot

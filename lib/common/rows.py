@@ -8,6 +8,10 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from ..conditions import PERFECT, Feedback
+from ..errors import BadInput
+from ..memory import Memory
+from ..plain import plain
 from ..task import About
 from .calls import Card, Shown
 from .designs import Design
@@ -32,6 +36,31 @@ class Header:
     overrides: tuple[str, ...] = ()
     cap: float | None = None
     replans: bool = False  # its seeds become the planned ones, though others were planned before
+    memory: Memory | None = None  # if one was chosen
+    feedback: Feedback = PERFECT
+    embedder: tuple[float, ...] = ()  # the signature of the memory's embedder
+    likeliest: bool = False  # a model's chances were scored by their likeliest answer
+    migrated: bool = False  # it was saved in an earlier format
+
+    @property
+    def setup(self) -> dict[str, Any]:
+        """All that sets one series apart from another. Its hash is the series' id, so later keys count only if set."""
+        later = {
+            "memory": self.memory and self.memory.as_data(),
+            "feedback": self.feedback != PERFECT and self.feedback.as_data(),
+            "embedder": list(self.embedder),
+            "likeliest": self.likeliest,
+        }
+        return {
+            "model": self.card.name,
+            "source": self.card.source,
+            "readout": self.card.readout,
+            "settings": plain(self.card.settings),
+            "design": self.design.name,
+            "template": self.template,
+            "task": self.about.name,
+            "data": self.about.fingerprint,
+        } | {name: value for name, value in later.items() if value}
 
 
 @dataclass(eq=False)
@@ -47,6 +76,23 @@ class Info:
     @property
     def card(self) -> Card:
         return self.headers[-1].card
+
+    @property
+    def memory(self) -> Memory | None:
+        return self.headers[-1].memory
+
+    @property
+    def feedback(self) -> Feedback:
+        return self.headers[-1].feedback
+
+    @property
+    def votes(self) -> bool:
+        return self.memory is not None and self.memory.votes
+
+    @property
+    def controlled(self) -> bool:
+        """Whether its verdicts wait for controls. Those vary what an agent is shown, and a vote shows it nothing."""
+        return self.card.controlled and not self.votes
 
     @property
     def stop_early(self) -> bool:
@@ -135,5 +181,11 @@ def as_table(rows: Iterable[Row]) -> pd.DataFrame:
 
 def as_rows(table: pd.DataFrame) -> list[Row]:
     """With None for whatever is missing."""
+    known = isinstance(table, pd.DataFrame) and set(Row._fields) <= set(table)
+    if not (known and all(isinstance(info, Info) for info in table["info"])):
+        raise BadInput(
+            "This isn't a whole results table. One that went through a file such as CSV, or lost columns, lacks what "
+            "the analysis needs. Get it from its folder with load(folder), and filter its rows only."
+        )
     columns = (table[name].to_numpy(object, na_value=None) for name in Row._fields)  # type: ignore[call-overload]
     return list(map(Row, *columns))

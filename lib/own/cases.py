@@ -1,12 +1,12 @@
 """A user's cases, history and grader as a task."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
-from functools import cache
+from itertools import cycle, islice
 from numbers import Real
 from random import Random
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,6 @@ from ..memory.words import folded
 from ..errors import BadInput
 from ..plain import copied, digest, text
 from ..task import About, Attempt, Case, Entry, Task
-from .deal import Dealer
 from .history import Spelling
 from .leaks import leaks
 
@@ -29,6 +28,12 @@ def same(case: Case, output: Any) -> float:
 
 def noted(about: About, *notes: str) -> About:
     return replace(about, notes=(*about.notes, *notes))
+
+
+def spread(cases: Sequence[Case], n: int) -> list[Case]:
+    """Takes up to n different cases, from all parts of the list."""
+    distinct = list({text(case.input): case for case in cases[:: max(len(cases) // (4 * n), 1)]}.values())
+    return Random("sample").sample(distinct, min(n, len(distinct)))
 
 
 def _hands(cases: Sequence[Case], seeds: Sequence[int], n: int) -> dict[int, list[Case]]:
@@ -44,10 +49,14 @@ def _hands(cases: Sequence[Case], seeds: Sequence[int], n: int) -> dict[int, lis
 
 class _Cases(Task):
     _cases: dict[int, list[Case]]  # by seed
+    _every: Sequence[Case]
     _grader: Grader | None
 
     def questions(self, seed: int, n: int) -> list[Case]:
         return self._cases[seed][:n]
+
+    def sample(self, n: int) -> list[Case]:
+        return spread(self._every, n)
 
     def grade(self, case: Case, output: Any) -> float | None:
         if self._grader is None:
@@ -62,11 +71,11 @@ class _Cases(Task):
             raise BadInput(f"The grader must return a number from 0 to 1, but gave {grade!r} on {_both(case, output)}.")
         return float(grade)
 
-    def _independent(self, pasts: dict[int, list[list[Entry]]]) -> int:
+    def _independent(self, pasts: dict[int, list[Entry]]) -> int:
         """How many seeds come before the first that shares a case or an attempt with an earlier one."""
         seen: set[str | int] = set()
         for n, (seed, cases) in enumerate(self._cases.items()):
-            used = {folded(case.input) for case in cases} | {id(e) for past in pasts.get(seed, ()) for e in past}
+            used = {folded(case.input) for case in cases} | set(map(id, pasts.get(seed, ())))
             if seen & used:
                 return n
             seen |= used
@@ -76,78 +85,99 @@ class _Cases(Task):
 class OwnLoop(_Cases):
     """The agent builds its own memory: over several cases, or if `about.retries` over one case again and again.
 
-    Short loops share the cases out. With `streams`, and in a long loop, each seed has all of them in its own order.
+    Short loops share the cases out. If `about.online`, and in a long loop, each seed has all of them in an order of its
+    own, unless they are `dated`. With `retry`, and online, a case is shown its own earlier attempts too.
     """
 
     def __init__(
-        self, about: About, cases: Sequence[Case], grader: Grader, design: Design, *, retry: bool, streams: bool = False
+        self, about: About, cases: Sequence[Case], grader: Grader, design: Design, retry: bool = False, dated: bool = False
     ) -> None:
         hand = 1 if about.retries else design.trials
-        streams = streams or hand > MAX_SIZE
-        self._grader, self._repeats = grader, retry or about.retries
-        if streams:
+        streams = about.online or hand > MAX_SIZE
+        self._every, self._grader, self.hides_repeats = cases, grader, not (retry or about.retries or about.online)
+        if dated:
+            self._cases = dict.fromkeys(design.loop_seeds, list(islice(cycle(cases), hand)))
+        elif streams:
             self._cases = {seed: _hands(cases, [seed], hand)[seed] for seed in design.loop_seeds}
         else:
             self._cases = _hands(cases, design.loop_seeds, hand)
         dealt_by = [about.scale, 0 if streams else design.trials, about.retries, retry]
+        dealt_by += ["online", dated] if about.online else []
         fingerprint = digest([list(map(hashed_case, cases)), dealt_by], 12)
         self.about = replace(about, fingerprint=fingerprint, independent={"loop": self._independent({})})
 
     def sequence(self, seed: int, n: int) -> list[Case]:
         return self._cases[seed] * n if self.about.retries else self.questions(seed, n)
 
-    def arrange(self, memory: list[Entry], case: Case) -> list[Entry]:
-        return memory if self._repeats else without_repeats(memory, case)
+
+class Pasts(NamedTuple):
+    """A user's history, and what it is at each memory size."""
+
+    whole: Sequence[Entry]
+    picked: Collection[int]  # the sizes at which a case's attempts are picked from the whole of it
+    apart: Sequence[Entry] = ()  # at any other size k, the history is a random k of these
+    pick: str = "memory"  # tells one kind of test from another
+    before: Mapping[int, int] | None = None  # if it is dated: by the id() of a case, how many attempts came earlier
 
 
 class OwnHistory(_Cases):
-    """Pasts are drawn from a history, and never depend on which other sizes are run.
+    """Cases to test on, and a history that never depends on which other sizes are run.
 
-    `draw` is "similar" or "random" for a past of each case's own. For an agent's own "store", a seed's cases share
-    one that is drawn without a look at them; at `about.shared_sizes`, all seeds do. A "memory" picks from all of it.
+    The cases are dealt out at random, or `in_order` one to a seed. With `retry`, a case is shown its own attempts too.
     """
 
     def __init__(
         self,
         about: About,
         cases: Sequence[Case],
-        history: Sequence[Entry],
+        pasts: Pasts,
         grader: Grader | None,
         design: Design,
-        draw: str,
+        *,
+        retry: bool = False,
+        in_order: bool = False,
     ) -> None:
-        self._grader, self._cases = grader, _hands(cases, design.seeds, design.orders)
-        self._history, self._draw, self._shared = list(history), draw, about.shared_sizes
-        self._spelling, self._dealer, self._dealt = Spelling(history), cache(self._new_dealer), cache(self._deal)
+        self._every, self._grader, self._pasts, self.hides_repeats = cases, grader, pasts, not retry
+        if in_order:
+            self._cases = {seed: [case] for seed, case in zip(design.seeds, cases, strict=True)}
+        else:
+            self._cases = _hands(cases, design.seeds, design.orders)
+        history, self._shared = pasts.whole, {*about.shared_sizes, *pasts.picked}
+        self._spelling = Spelling(history)
         size = min(design.sizes, key=lambda k: (not k, abs(k - HEADLINE_SIZE)))
-        pasts = {seed: self.pasts(seed, size, asked) for seed, asked in self._cases.items() if size not in self._shared}
+        samples = {} if size in self._shared else {seed: self.history(seed, size) for seed in self._cases}
         written = {str(entry.original.reward) for entry in history if entry.original}
         data = [list(map(hashed_case, cases)), MemoryHash().extend(history), sorted(written)]
+        # A short history that is handed over whole has the same size as a memory that is picked from it.
+        handed_whole = len(pasts.apart) <= MAX_SIZE and len(pasts.apart) in self._shared - set(pasts.picked)
+        dealt_by = [about.scale, pasts.pick, design.orders, handed_whole]
+        if pasts.pick != "store":
+            dealt_by += [retry, pasts.before and [pasts.before[id(case)] for case in cases]]
         self.about = replace(
             about,
             measure="accuracy" if grader else "sensitivity",
-            fingerprint=digest([data, about.scale, draw, design.orders, len(history) in self._shared[:2]], 12),
-            independent={"fixed": self._independent(pasts) if pasts else 1},
+            fingerprint=digest([data, *dealt_by], 12),
+            independent={"fixed": self._independent(samples) if samples else 1},
             fields=tuple({name: None for e in history if e.original for name in e.original.own_fields()}),
             leaks=leaks(history),
+            rewards=self._spelling.words,
         )
 
-    def history(self, seed: int, k: int) -> list[Entry]:
-        if self._draw == "memory" or k == len(self._history):
-            return self._history
-        rng = Random("history" if k in self._shared else f"history-{seed}")
-        return [self._history[i] for i in sorted(rng.sample(range(len(self._history)), k))]
+    def shares_history(self, k: int) -> bool:
+        return k in self._shared
 
-    def pasts(self, seed: int, k: int, cases: list[Case]) -> list[list[Entry]]:
-        """At a shared size, only the few attempts of it that are most like each case."""
-        if not k or (self._draw == "store" and k not in self._shared):
-            return [self.history(seed, k) if k else []] * len(cases)
-        return self._dealt(k)[seed][: len(cases)]
+    def history(self, seed: int, k: int) -> list[Entry]:
+        whole, picked, apart, *_ = self._pasts
+        if k and k in picked:
+            return list(whole)
+        rng = Random("history" if k in self._shared else f"history-{seed}")
+        return [apart[i] for i in sorted(rng.sample(range(len(apart)), k))]
+
+    def attempts_before(self, case: Case) -> int | None:
+        return None if self._pasts.before is None else self._pasts.before[id(case)]
 
     def unrelated(self, seed: int, k: int, cases: list[Case]) -> list[list[Entry]]:
-        if k not in self._shared:
-            return [self._dealer(0).least_like(seed, case, k) for case in cases]
-        # A whole history has no other attempts to offer, so each outcome is put beside another attempt's input.
+        """A history has no other attempts to offer, so each outcome is put beside another attempt's input."""
         moved, past = [], self.history(seed, k)
         for entry, other in zip(past, Random("unrelated").sample(past, len(past)), strict=True):
             attempt = other.attempt()
@@ -157,13 +187,6 @@ class OwnHistory(_Cases):
 
     def written(self, entry: Entry) -> Attempt:
         return self._spelling(entry)
-
-    def _new_dealer(self, shared_size: int) -> Dealer:
-        return Dealer(self.history(0, shared_size) if shared_size else self._history, self._draw != "random")
-
-    def _deal(self, k: int) -> dict[int, list[list[Entry]]]:
-        shared = k in self._shared
-        return self._dealer(k if shared else 0).deal(self._cases, min(k, HEADLINE_SIZE) if shared else k)
 
 
 def _copy_of(case: Case) -> Case:

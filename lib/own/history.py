@@ -37,6 +37,7 @@ class Spelling:
         counts = Counter((entry.reward, *_typed(entry.original)) for entry in rated)
         self._known = set(counts)
         self._usual = {number: written for (number, _, written), _ in reversed(counts.most_common())}
+        self.words = {word: number for number, _, word in counts if isinstance(word, str) and number is not None}
 
     def __call__(self, entry: Entry) -> Attempt:
         if entry.reward is None or not self._usual:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import cycle, islice, product
 from pathlib import Path
 from random import Random
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -16,54 +17,72 @@ from ..common.rows import no_collections
 from ..errors import BadInput
 from ..plain import counted, digest
 from ..task import About, Case, Entry, Task
-from .cases import noted
+from .cases import noted, spread
 from .categories import category_notes, tidy_categories
+from .dates import read_dates
 from .files import read_table
 
 MOST_CATEGORIES = 500
 MOST_LISTED = 20
-READING = ("categories", "hide_names", "sheet", "encoding")  # the options of `read_cases`
+READING = ("categories", "hide_names", "sheet", "encoding")  # the options of `read_rows`
 CATEGORIES_A_SEED = 4  # as the study has regions; a memory spread over all categories would teach nothing
 
 
+class _Row(NamedTuple):
+    text: str
+    category: str
+    place: int  # in the table
+
+
+def read_cases(source: str | Path | pd.DataFrame, *columns: str | None, **reading: Any) -> tuple[About, list[Case]]:
+    """Gives one case for each distinct text."""
+    about, cases, _ = read_rows(source, *columns, **reading, distinct=True)
+    return about, cases
+
+
 @no_collections()
-def read_cases(
+def read_rows(
     source: str | Path | pd.DataFrame,
     input: str | None = None,
     answer: str | None = None,
+    *,
     categories: Iterable[str] | None = None,
     hide_names: bool = False,
     sheet: str | None = None,
     encoding: str | None = None,
-) -> tuple[About, list[Case]]:
-    """One case for each distinct text. The notes say which rows were used and left out."""
+    time: str | None = None,
+    distinct: bool = False,
+) -> tuple[About, list[Case], pd.Series | None]:
+    """Gives a case for each row, and their dates if the column `time` is named. The notes say which rows were used."""
     if input is None or answer is None:
         raise BadInput("A table needs input= and answer=: the names of its two columns.")
     if input.strip().casefold() == answer.strip().casefold():
         raise BadInput(f"The input and the answer are both the column {input!r}, which would give the answer away.")
-    table = read_table(source, [input, answer], sheet=sheet, encoding=encoding)
-    rows = [row for row in zip(table[input], tidy_categories(list(table[answer])), strict=True) if all(row)]
+    table = read_table(source, [input, answer, *([time] if time else [])], sheet=sheet, encoding=encoding)
+    every = zip(table[input], tidy_categories(list(table[answer])), range(len(table)), strict=True)
+    rows = [_Row(*row) for row in every if row[0] and row[1]]
     skipped = {"with no text or no category": len(table) - len(rows)}
     if categories is not None:
-        known = {" ".join(name.casefold().split()): name for _, name in rows}
-        wanted = {" ".join(str(name).casefold().split()) for name in categories}
-        if unknown := sorted(wanted - known.keys()):
-            raise BadInput(f"There is no category {unknown[0]!r}. There are: {', '.join(sorted(known.values())[:30])}.")
-        chosen = {known[name] for name in wanted}
-        rows = [row for row in rows if row[1] in chosen]
-    if not 2 <= (n := len({name for _, name in rows})) <= MOST_CATEGORIES:
+        rows = _of_categories(rows, categories)
+    if not 2 <= (n := len({row.category for row in rows})) <= MOST_CATEGORIES:
         raise BadInput(
             f"The test needs 2 to {MOST_CATEGORIES} categories, but {answer!r} gives {n:,}. Check the column, or "
             f"choose categories. {' '.join(category_notes(list(table[answer])))}".strip()
         )
-    alike: dict[str, list[tuple[str, str]]] = defaultdict(list)
-    for row in rows:
-        alike[folded(row[0])].append(row)
-    agreed = [same for same in alike.values() if len({name for _, name in same}) == 1]
-    skipped["that repeat another's text"] = sum(len(same) - 1 for same in agreed)
-    skipped["whose text stands under two categories"] = len(rows) - sum(map(len, agreed))
-    # Sorted, so that the order of a file's rows decides nothing.
-    cases = [Case(words, name, group=name) for words, name in sorted(map(min, agreed))]
+    if distinct:
+        alike: dict[str, list[_Row]] = defaultdict(list)
+        for row in rows:
+            alike[folded(row.text)].append(row)
+        agreed = [same for same in alike.values() if len({row.category for row in same}) == 1]
+        skipped["that repeat another's text"] = sum(len(same) - 1 for same in agreed)
+        skipped["whose text stands under two categories"] = len(rows) - sum(map(len, agreed))
+        rows = list(map(min, agreed))
+    rows, dates = sorted(rows), None  # so that the order of a file's rows decides nothing
+    if time:
+        by_place = {row.place: row for row in rows}
+        dates = read_dates(table[time]).reset_index(drop=True).iloc[sorted(by_place)].dropna().sort_values(kind="stable")
+        skipped["with no date"], rows = len(rows) - len(dates), [by_place[place] for place in dates.index]
+    cases = [Case(row.text, row.category, group=row.category) for row in rows]
     origin = "a DataFrame" if isinstance(source, pd.DataFrame) else Path(source).name
     names = sorted({case.answer for case in cases})
     listed = ", ".join(names[:MOST_LISTED]) + " and others" * (len(names) > MOST_LISTED)
@@ -79,7 +98,16 @@ def read_cases(
         cases, key = _with_hidden_names(cases)
         name, notes = f"{name}, names hidden", [*notes, key]
     choices = tuple(sorted({case.answer for case in cases}))
-    return About(name, choices, notes=tuple(notes), nouns=("text", "category")), cases
+    return About(name, choices, notes=tuple(notes), nouns=("text", "category")), cases, dates
+
+
+def _of_categories(rows: list[_Row], categories: Iterable[str]) -> list[_Row]:
+    known = {" ".join(row.category.casefold().split()): row.category for row in rows}
+    wanted = {" ".join(str(name).casefold().split()) for name in categories}
+    if unknown := sorted(wanted - known.keys()):
+        raise BadInput(f"There is no category {unknown[0]!r}. There are: {', '.join(sorted(known.values())[:30])}.")
+    chosen = {known[name] for name in wanted}
+    return [row for row in rows if row.category in chosen]
 
 
 def attempts(cases: Sequence[Case], choices: Sequence[str], success_rate: float, rng: Random) -> list[Entry]:
@@ -130,6 +158,8 @@ class _Decks:
 class Labelled(Task):
     """Each seed takes a few categories: some of their rows to test, and others to make past attempts from."""
 
+    hides_repeats = True
+
     @no_collections()
     def __init__(self, about: About, cases: list[Case], design: Design, success_rate: float) -> None:
         attempts([], (), success_rate, Random())  # which checks the rate
@@ -176,8 +206,8 @@ class Labelled(Task):
         (cases,) = self._loops[seed]
         return Random(f"online-{seed}").sample(cases, len(cases))[:n]
 
-    def arrange(self, memory: list[Entry], case: Case) -> list[Entry]:
-        return without_repeats(memory, case)
+    def sample(self, n: int) -> list[Case]:
+        return spread(self._pasts, n)
 
 
 def _deal(seeds: Sequence[int], wants: list[tuple[_Decks, int]]) -> tuple[dict[int, list[list[Case]]], int]:

@@ -30,22 +30,32 @@ Sizes = Iterable[int | str] | int | str | None
 class Shape(NamedTuple):
     """What the user asked for. None leaves it to the amount of data; seeds="all" tests every case."""
 
-    seeds: int | str | None
-    orders: int | None
-    trials: int | None
-    stop_early: bool
+    seeds: int | str | None = None
+    sizes: Sizes = None
+    orders: int | None = None
+    trials: int | None = None
+    attempts_per_case: int | None = None
+    stop_early: bool = False
     retry: bool = False  # a memory may hold attempts at the very case
 
 
-def memory_sizes(sizes: Sizes, given: int, usable: int) -> tuple[list[int], list[int]]:
-    """All sizes, and those at which every case has one and the same past."""
-    asked = list(sizes) if isinstance(sizes, Iterable) and not isinstance(sizes, str) else [sizes]
+def memory_sizes(sizes: Sizes, given: int, usable: int, apart: int) -> tuple[list[int], list[int]]:
+    """Gives all sizes, and those at which every case is handed one and the same past, from the attempts set `apart`."""
+    asked = _listed(sizes)
     numbers = [whole('A memory size other than "all"', k, 0, given) for k in asked if k != "all"]
-    shared = {min(k, usable) for k in numbers if k > MAX_SIZE} | ({usable} if "all" in asked else set())
+    shared = {min(k, apart) for k in numbers if k > MAX_SIZE} | ({apart} if "all" in asked else set())
     every = sorted({*(k for k in numbers if k <= MAX_SIZE), *shared})
     if not 0 < (size := max(every, default=0)) <= usable:
         raise BadInput(f"A memory must hold from 1 attempt to the {usable} that the history has, not {size}.")
     return every, sorted(shared)
+
+
+def hands_over(sizes: Sizes) -> bool:
+    return any(k == "all" or (isinstance(k, int) and k > MAX_SIZE) for k in _listed(sizes))
+
+
+def _listed(sizes: Sizes) -> list[int | str | None]:
+    return list(sizes) if isinstance(sizes, Iterable) and not isinstance(sizes, str) else [sizes]
 
 
 def history_design(cases: int, history: int, sizes: list[int], shared: list[int], shape: Shape) -> Design:
@@ -71,11 +81,11 @@ def history_design(cases: int, history: int, sizes: list[int], shared: list[int]
     return designs.design(plan, seeds=seeds, orders=orders)
 
 
-def loop_design(cases: int, attempts: int | None, shape: Shape) -> Design:
-    """With so many `attempts` at each case, a loop for each."""
+def loop_design(cases: int, shape: Shape) -> Design:
+    """With several attempts at each case, every case has a loop of its own."""
     fewest = 12  # with six trials in the last block, fewer seeds could never show `negligible`
-    if attempts is not None:
-        trials, seeds = whole("attempts_per_case", attempts, 2, MAX_SIZE), _one_a_case(cases, shape)
+    if shape.attempts_per_case is not None:
+        trials, seeds = whole("attempts_per_case", shape.attempts_per_case, 2, MAX_SIZE), _one_a_case(cases, shape)
     else:
         trials = min(max(cases // fewest // BLOCK, 2) * BLOCK, FLIP.trials, FLIP.trials if shape.retry else cases)
         trials = trials if shape.trials is None else whole("trials", shape.trials, 1, designs.MAX_TRIALS)

@@ -12,8 +12,9 @@ from ..analysis.differences import Difference, Question, Scores, at_one_place, s
 from ..analysis.series import Place, one_series
 from ..errors import BadInput
 from ..plain import counted
-from ..stats import points
+from ..stats import Estimate, points
 from ..storage.table import load
+from .folder import write_whole
 from .report import Report, described, printable
 from .sentences import setting, who
 
@@ -33,18 +34,24 @@ class Comparison:
         self.accuracy = both.accuracy  # under true labels; None where nothing grades the answers
         self.new, self.old, self.place = both.new.identity, both.old.identity, both.new.place
         self.pairs = len(both.pairs)  # cases that both answered
-        self.other_memories = sum(new.shown != old.shown for new, old in both.pairs)
+        self.other_memories = sum(new.shown != old.shown for new, old in both.pairs if new.shown and old.shown)
+        self._lifts = both.new.lift, both.old.lift
         self.sentence = "\n".join(self._lines(both.new, both.old))
 
     def drops(self, max_drop: float) -> list[str]:
-        """A sentence for each of accuracy and the gap whose estimate has fallen by more than `max_drop` points."""
+        """Gives a sentence if accuracy or the gap fell by over `max_drop` points, or if the memory has begun to hurt."""
         if not 0 <= max_drop < math.inf:
             raise BadInput(f"The largest drop to allow is a number of points, from 0 up, not {max_drop}.")
-        return [
+        falls = [
             f"{name} has fallen by {points(-change.value)} points, and the limit is {max_drop:g}."
             for name, change in (("Accuracy", self.accuracy), ("The gap", self.gap))
             if change and change.value < -max_drop
         ]
+        new, old = self._lifts
+        # Without the old lift, a fall in accuracy stands for it.
+        if new and new.below_zero and (not old.below_zero if old else self.accuracy and self.accuracy.below_zero):
+            falls.append(f"The memory now hurts: its lift is {new} points{f', and was {old}' if old else ''}.")
+        return falls
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -107,8 +114,7 @@ def save_baseline(result: Results, path: str | Path) -> Path:
     # The settings and the task's name may quote the user.
     named = {name: places[0].identity[name] for name in ("series", "model", "source")} | {"settings": "{}"}
     saved = [scores._replace(identity=named)._asdict() for scores in places if not scores.flaw]
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(json.dumps({"format": _BASELINE, "places": saved}, separators=(",", ":")) + "\n", encoding="utf-8")
+    write_whole(path, json.dumps({"format": _BASELINE, "places": saved}, separators=(",", ":")) + "\n")
     return path
 
 
@@ -121,7 +127,7 @@ def _read(name: str, results: Results) -> list[Scores]:
             raise BadInput(f"There is no results folder or baseline file {path}.")
         results = load(path)
     table = results.table if isinstance(results, Report) else results
-    if not isinstance(table, pd.DataFrame) or "info" not in table:
+    if not isinstance(table, pd.DataFrame):
         raise BadInput(f"{name} must be a Report, a results table, or the path of a results folder or a baseline.")
     if scores := scores_of(one_series(table, f"The {name} run")):
         return scores
@@ -132,13 +138,15 @@ def _read_baseline(path: Path) -> list[Scores]:
     try:
         saved = json.loads(path.read_bytes())
         if saved["format"] == _BASELINE and saved["places"]:
-            return [
-                Scores(**at)._replace(place=Place(*at["place"]), questions=[Question(*q) for q in at["questions"]])
-                for at in saved["places"]
-            ]
+            return list(map(_scores_in, saved["places"]))
     except (ValueError, TypeError, KeyError):
         pass
     raise BadInput(f"{path} is not a baseline, or it is damaged. Write one with save_baseline(result, path).")
+
+
+def _scores_in(saved: dict[str, Any]) -> Scores:
+    lift, questions = saved.get("lift"), [Question(*question) for question in saved["questions"]]
+    return Scores(**saved)._replace(place=Place(*saved["place"]), questions=questions, lift=lift and Estimate(*lift))
 
 
 def _unpaired(both: Difference) -> str | None:

@@ -1,7 +1,6 @@
 """What a series is called, so that no figure or table can pass one kind of result off as another."""
 
 import json
-import re
 from collections.abc import Iterable, Mapping
 from pathlib import PurePath
 from typing import Any, NamedTuple
@@ -9,9 +8,11 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from ..analysis.series import READOUT_SETTINGS, of_the_model
+from ..common.rows import Info
 from ..plain import digest
-from ..prompts import DEFAULT, Template
+from ..prompts import DEFAULT
 from ..task import About
+from . import memories
 from .terms import CONDITIONS
 
 SOURCES = {
@@ -47,8 +48,8 @@ def series_names(rows: pd.DataFrame, names: Names = None) -> dict[str, Name]:
         str(series): (given.get(str(series)) or given.get(model) or given.get(short(model), short(model)), source)
         for series, model, source in setups[["model", "source"]].itertuples()
     }
-    about = abouts(rows)
-    facts = {str(series): _facts(setup, about.get(str(series))) for series, setup in setups.iterrows()}
+    info = infos(rows)
+    facts = {str(series): _facts(setup, info.get(str(series))) for series, setup in setups.iterrows()}
     named = {}
     for series, (model, source) in who.items():
         twins = [facts[other] for other in who if who[other] == (model, source)]
@@ -70,22 +71,20 @@ def labels(rows: pd.DataFrame, names: Names = None) -> dict[str, str]:
     return {series: str(name) for series, name in series_names(rows, names).items()}
 
 
-def abouts(rows: pd.DataFrame) -> dict[str, About]:
+def infos(rows: pd.DataFrame) -> dict[str, Info]:
     """By series. Published figures have none."""
     last = rows.drop_duplicates("series", keep="last")
-    return {series: info.about for series, info in zip(last.series, last.get("info", ()), strict=False)}
+    return dict(zip(last.series, last.get("info", ()), strict=False))
+
+
+def abouts(rows: pd.DataFrame) -> dict[str, About]:
+    return {series: info.about for series, info in infos(rows).items()}
 
 
 def unit(about: About | None, k: Any) -> str:
     """What an interval at this size is taken over."""
     shared = about and about.shared_sizes and pd.notna(k) and k in (0, *about.shared_sizes)
     return "case" if shared or (about and about.retries) else "seed"
-
-
-def arguments(call: str) -> dict[str, str]:
-    """Of a repr, such as Memory(keep='all', size=8), up to its format, which the series names."""
-    named = call.partition("format=")[0]
-    return {name: value.strip("'") for name, value in re.findall(r"(\w+)=('[^']*'|[^,)]+)", named)}
 
 
 def placed(rows: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
@@ -120,33 +119,31 @@ def by_format(table: pd.DataFrame) -> pd.DataFrame:
 
     It is empty unless some model was run in several.
     """
-    setups, about = table.drop_duplicates("series").set_index("series", drop=False), abouts(table)
+    setups, info = table.drop_duplicates("series").set_index("series", drop=False), infos(table)
     if not (setups.groupby(["model", "source"]).template.nunique() > 1).any():
         return pd.DataFrame(columns=["model", "format"])
     formats = setups.apply(lambda setup: format_of(setup) or f"template {setup.template[:10]}", axis=1)
     bare = setups.assign(template="", format=None, settings=setups.settings.map(of_the_model))
-    others = bare.apply(lambda setup: digest([setup.model, setup.source, _facts(setup, about[setup.series])]), axis=1)
+    others = bare.apply(lambda setup: digest([setup.model, setup.source, _facts(setup, info[setup.series])]), axis=1)
     twin = others.groupby([others, formats]).cumcount()  # the same in all that we can see, as on other data
     bare["series"] = [digest(pair) for pair in zip(others, twin, strict=True)]
     named = labels(bare.reset_index(drop=True))
     return pd.DataFrame({"model": bare.series.map(named), "format": formats})
 
 
-def _facts(setup: pd.Series, about: About | None) -> dict[str, str]:
+def _facts(setup: pd.Series, info: Info | None) -> dict[str, str]:
     """What might tell a series from another of the same model, in words."""
     if setup.source == "published":
         return {}
     facts = {fact: str(setup[fact]) for fact in ("design", "readout", "task")}
     others = {"template": setup.template} | json.loads(setup.get("settings", "{}"))
     facts |= {fact: f"{fact} {str(value)[:12]}" for fact, value in others.items()}
-    kept = arguments(f"{about.feedback} {about.memory}") if about else {}
-    facts |= {fact: f"{fact} {PurePath(value).name}" for fact, value in kept.items()}
+    facts |= memories.facts(info) if info else {}
     if name := format_of(setup):
         facts["format"] = f"{name} format"
     return facts
 
 
 def format_of(setup: pd.Series) -> str | None:
-    """The first release saved no format's name, but its default is known by its hash."""
     name = setup.get("format")
-    return name if isinstance(name, str) else DEFAULT if setup.template == Template().hash else None
+    return name if isinstance(name, str) else None

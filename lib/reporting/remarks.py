@@ -51,9 +51,9 @@ def remarks(series: Series) -> list[str]:
 def controls(judgement: Judgement) -> tuple[str, ...]:
     """A line on each control that a function was asked."""
     probes = judgement.probes
-    if judgement.series.identity["template"] != "own":
+    if judgement.series.identity["template"] != "own" or judgement.series.info.votes:
         return ()
-    if not probes.card.controlled:
+    if not probes.controlled:
         return ("This run was saved without controls, and keeps the verdict that it had. Run it again to add them.",)
     lines = [f"{name.capitalize()}: {found.words}." for name, found in probes.found.items()]
     if pairs_of_stores(judgement.asked):
@@ -85,6 +85,8 @@ def advice(headline: Judgement) -> str | None:
 def diagnosis(judgement: Judgement) -> str | None:
     """The first stage at which the flip was seen to stop, and what to try. A failed check says that itself."""
     if judgement.flaw and judgement.flaw.kind not in ("same_prompt", "same_store"):
+        return None
+    if judgement.series.info.votes:  # the rewards never go through the agent
         return None
     seen = {name: stage.share for name, stage in trace.shares(judgement.asked).items()}
     memory, prompt, answer = seen["memory"], seen["prompt"], seen["answer"] or 0

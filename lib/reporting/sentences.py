@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from statistics import fmean
 from typing import Any
 
 import pandas as pd
 
 from ..analysis import estimator
 from ..analysis.controls import pairs_of_stores
-from ..analysis.estimator import Measurement
-from ..analysis.measures import chance, filtered
+from ..analysis.estimator import Measurement, Trials
+from ..analysis.measures import chance, unread
 from ..analysis.series import Place, Series, each_series
 from ..analysis.verdicts import DIRECTIONS, Judgement, judgements
 from ..common.designs import FEWEST_SEEDS, MARGIN, check_margin
@@ -25,6 +26,7 @@ _PREDICATES = {
     "memory_unused": "doesn't use its memory: other remembered outputs leave its answers as they are",
     "inconclusive": "shows no clear advantage from true labels",
 }
+_WAYS = {"kept": "which attempts are kept for it", "vote": "a vote on its answers"}
 
 
 @dataclass(frozen=True)
@@ -75,9 +77,20 @@ def setting(place: Place, trials: Sequence[int]) -> str:
     return f"in trial {first} of its own loop" if first == last else f"in trials {first} to {last} of its own loop"
 
 
+def paying_off(trials: Trials) -> str:
+    words = f"pays off after {counted(trials, 'trial')}"
+    if trials.low is None:
+        return words
+    return f"{words} (95% interval {trials.low:,} to {f'{trials.high:,}' if trials.high else 'beyond this run'})"
+
+
 def _predicate(judgement: Judgement) -> str:
-    if judgement.verdict == "reads_labels" and filtered(judgement.series.about):
-        return "does better with true labels. They act through what is kept, so this doesn't show that it reads them"
+    gap, way = judgement.gap, unread(judgement.series.info)
+    if judgement.verdict in DIRECTIONS and way:
+        better = "better" if judgement.verdict == "reads_labels" else "worse"
+        return f"does {better} with true labels, which act through {_WAYS[way]}, and need not be read"
+    if judgement.verdict == "inconclusive" and gap and (gap.low is None or gap.above_zero or gap.below_zero):
+        return "was tested on too few seeds or different memories to tell whether the labels matter"
     return _PREDICATES[judgement.verdict].format(margin=judgement.margin)
 
 
@@ -100,7 +113,7 @@ def _sentences(judgement: Judgement) -> Iterator[str]:
     if k in about.shared_sizes:
         yield "Every case had the same history behind it, so this holds for this history only."
     elif measurement.seeds > about.independent.get(experiment, measurement.seeds):
-        yield f"Its seeds share their data, so this holds for {'this history and ' if k else ''}these cases only."
+        yield f"This holds for {'this history and ' if k else ''}these cases only, since some of the data recur."
 
 
 def _figures(judgement: Judgement, measurement: Measurement) -> Iterator[str]:
@@ -127,7 +140,13 @@ def _figures(judgement: Judgement, measurement: Measurement) -> Iterator[str]:
     if lift and not judgement.flaw:
         yield f"Its lift, true labels minus no memory, is {lift} points."
         if lift.above_zero and not judgement.place.k and (trials := estimator.break_even(series)):
-            yield f"The memory pays off after {counted(trials, 'trial')}."
+            yield f"The memory {paying_off(trials)}."
+        if not judgement.place.k and (new := estimator.lift_on_new(series)):
+            yield f"Some cases come again, and may be memorised. On first sightings the lift is {new.estimate} points."
+    if series.info.votes and series.about.baseline and not judgement.flaw:
+        both = fmean(row.score or 0 for row in judgement.scored.under("true"))
+        alone = series.about.baseline[min(judgement.place.block or 1, len(series.about.baseline)) - 1]
+        yield f"The vote gets {points(100 * both)}% right with the agent, and {points(alone)}% with no model."
 
 
 def _caveats(judgement: Judgement, measurement: Measurement) -> Iterator[str]:
@@ -135,8 +154,7 @@ def _caveats(judgement: Judgement, measurement: Measurement) -> Iterator[str]:
     about, verdict, cases = judgement.series.about, judgement.verdict, judgement.scored.cases_by_seed().values()
     if judgement.few_memories and verdict == "inconclusive":
         yield f"A memory counts once, however often it is shown, and a negligible effect takes {FEWEST_SEEDS} or more."
-        recent = "pick='recent'" in about.memory
-        yield "Test it online, with learn." if recent else "Give a longer history, or smaller sizes."
+        yield "Give a longer history, or smaller sizes."
     elif not pairs_of_stores(judgement.asked):
         yield _ending(judgement, measurement.seeds)
     if 2 * min(cases) <= max(cases):  # more than a failed call or two

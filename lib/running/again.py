@@ -11,7 +11,7 @@ from ..common.notices import say
 from ..common.secrets import hidden
 from ..conditions import PAIR
 from ..errors import BadInput, Stopped
-from ..memory.words import terms
+from ..memory.words import WordIndex
 from ..plain import dollars, plain, text
 from .asker import Asked
 from .budget import Work
@@ -33,9 +33,9 @@ def chosen(runner: Runner, saved: Sequence[Asked], finished: bool) -> list[Asked
     both: dict[tuple[object, ...], list[Asked]] = {}
     for asked in saved:
         question = asked.question
-        if question.condition in PAIR:
+        if question.condition in PAIR and not (question.voted and question.condition == "flipped"):  # the same call
             both.setdefault((question.k, question.seed, question.trial), []).append(asked)
-    pairs, replies, loops = list(both.values()), runner.record.replies, all(k is None for k, _, _ in both)
+    pairs, replies, loops = list(both.values()), runner.record.saved.replies, all(k is None for k, _, _ in both)
     if runner.model.keeps_state and pairs:  # as few stores as can be, asked in their first order
         from_start = _writes(runner) or (finished and not loops)
         owner = pairs[0 if from_start else -1][0].request.owner
@@ -61,14 +61,14 @@ def quote(runner: Runner, again: Sequence[Asked]) -> Work:
 
 def check(runner: Runner, again: Sequence[Asked]) -> None:
     record, needed = runner.record, runner.priced([asked.request for asked in again]).most
-    if not runner.budget.fits(needed):
+    if not runner.record.saved.budget.fits(needed):
         raise Stopped(
             f"A rerun first checks that the agent hasn't changed, which needs {dollars(needed)} of room under the cap. "
             "Raise the cap, or read the saved results with load()."
         )
     changed, noisy = list[tuple[Asked, Reply]](), runner.model.keeps_state and _stores_are_lucky(runner)
     for asked in again:
-        saved, now = record.replies[asked.id], _ask(runner, asked)
+        saved, now = record.saved.replies[asked.id], _ask(runner, asked)
         control = asked.question._replace(condition=f"{CONTROL}{AGAIN} {asked.question.condition}")
         grade = record.save(asked._replace(id=f"{asked.id}-{AGAIN}", question=control), now).grade
         regraded = saved.literal == "" and grade != record.outcome(asked, saved).grade
@@ -84,7 +84,7 @@ def check(runner: Runner, again: Sequence[Asked]) -> None:
         runner.guards.stop(
             "changed-agent",
             f"This is not the agent that was saved under this version: {counts}, and steadily so. For "
-            f"{text(asked.question.case.input)[:80]!r} it gave {_said(record.replies[asked.id]):.80}, and now gives "
+            f"{text(asked.question.case.input)[:80]!r} it gave {_said(record.saved.replies[asked.id]):.80}, and now gives "
             f"{_said(now):.80}. Give a new version=, or a name= if this is another agent.",
             BadInput,
         )
@@ -94,12 +94,12 @@ def check(runner: Runner, again: Sequence[Asked]) -> None:
 
 def _after_a_failure(runner: Runner, asked: Asked) -> bool:
     """Is the attempt most like the case shown as a failure?"""
-    asking = terms(text(asked.question.case.input))
-    likest = max(reversed(asked.memory), key=lambda shown: len(terms(text(shown.input)) & asking), default=None)
-    scale = runner.record.task.about.scale
-    return (
-        likest is not None and len(asked.memory) > 3 and likest.reward is not None and scale.merit(likest.reward) < 0.5
-    )
+    if len(asked.memory) <= 3:
+        return False
+    latest_first = asked.memory[::-1]
+    similarities = WordIndex(text(shown.input) for shown in latest_first).similarities(text(asked.question.case.input))
+    reward = latest_first[similarities.argmax()].reward
+    return reward is not None and not runner.record.task.about.scale.succeeded(reward)
 
 
 def _stores_are_lucky(runner: Runner) -> bool:
@@ -112,7 +112,7 @@ def _writes(runner: Runner) -> bool:
 
 
 def _ask(runner: Runner, asked: Asked) -> Reply:
-    ((_, reply),) = runner.model.answer(deque([asked.request]), runner.budget)
+    ((_, reply),) = runner.model.answer(deque([asked.request]), runner.record.saved.budget)
     return runner.asker.read(reply)
 
 

@@ -6,29 +6,30 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from ..common.calls import CONTROL, MemoryHash, Reply, Request, Shown, Slot, Usage, call_id, hashed_attempt, model_hash
-from ..conditions import REPEAT, UNLABELLED
-from ..experiments import MAX_SIZE, Question
-from ..memory import Memory
+from ..conditions import REPEAT
+from ..ideal import evidence
+from ..memory.voting import is_chances, likeliest
 from ..models.agent.function import Function
 from ..models.agent.stores import own_copy
 from ..models.base import Model
 from ..plain import as_json, text
 from ..prompts import Prompt, Template, quoted
+from ..route import Question
 from ..scoring import parse, read
 from ..task import Attempt, Entry, Task
 
 NAME_ALONE = (
     "Your reply was {reply}. Now give the name of your {noun} alone, exactly as it is listed. If unsure, guess."
 )
-_LIKEST = Memory()
 
 
 class Asked(NamedTuple):
     id: str
-    question: Question  # whose `past` is what was handed over, if that is more than its `memory`
+    question: Question
     request: Request
     memory: tuple[Shown, ...]
     prompt: Prompt
+    memory_hash: str
 
 
 class _Written:
@@ -36,7 +37,7 @@ class _Written:
 
     def __init__(self, entries: Sequence[Entry]) -> None:
         self.entries, self.attempts, self._hash = entries, list[Attempt](), MemoryHash()
-        self.hash, self.likest = self._hash.extend([]), _LIKEST.store(list[Entry]())
+        self.hash = self._hash.extend([])
         self.prompter: Callable[[Any], Prompt] | None = None
 
     def catch_up(self, write: Callable[[Entry], Attempt]) -> None:
@@ -46,10 +47,8 @@ class _Written:
 
 
 class Asker:
-    """Without a chosen `memory`, a function in a loop is handed all of its past."""
-
-    def __init__(self, model: Model, task: Task, template: Template | None, memory: Memory | None) -> None:
-        self._model, self._task, self._template, self._memory = model, task, template, memory
+    def __init__(self, model: Model, task: Task, template: Template | None) -> None:
+        self._model, self._task, self._template = model, task, template
         self._model_hash = model_hash(model.card, task.about)
         self._cues = (task.about.nouns[1], "answer", *(template.cues if template else ()))
         self._labels = tuple(re.findall(r"(\w[\w ]*):", (template or Template).label))
@@ -69,29 +68,35 @@ class Asker:
         self._fixed[Slot.of(question)] = self._asked(question, prompt)
         return self.ask(question)
 
-    def former_id(self, asked: Asked) -> str | None:
-        """Calls with prompt= and no store were once saved under that prompt's text, which may hold a clock."""
-        request, prompt = asked.request, self.with_prompt(asked.request, Reply("ok")).prompt
-        if prompt is None:
-            return None
-        hash, sample = MemoryHash().extend(asked.question.past or asked.question.memory), self._sample(asked.question)
-        return call_id(self._model_hash, Prompt("", prompt), hash, request.input, request.key, sample)
+    def id_under(self, description: str, asked: Asked) -> str:
+        """Gives the id that a function's call would have with this text in place of its prompt."""
+        return self._id(Prompt("", description), asked.memory_hash, asked.question)
 
-    def with_prompt(self, request: Request, saved: Reply) -> Reply:
+    def own_prompt(self, request: Request) -> str | None:
         """Without a store prompt= costs nothing, so it may be given, or mended, after the calls were made."""
         model = self._model
         if not (isinstance(model, Function) and model.prompt and not model.keeps_state):
-            return saved
-        return replace(
-            saved, prompt=model.prompt_for(request.input, list(map(own_copy, request.memory[: request.held])))
-        )
+            return None
+        return model.prompt_for(request.input, list(map(own_copy, request.memory[: request.held])))
+
+    def with_prompt(self, request: Request, saved: Reply) -> Reply:
+        prompt = self.own_prompt(request)
+        return saved if prompt is None else replace(saved, prompt=prompt)
+
+    def described(self, input: Any, shown: Sequence[Entry]) -> str:
+        """Stands in for the prompt of a function: what it is given, a line each."""
+        lines = [*(as_json(hashed_attempt(self._task.written(entry))) for entry in shown), text({"input": input})]
+        if self._model.keeps_state and self._model.prompt_seen:
+            lines.append("with prompt=")
+        return "\n".join(lines)
 
     def read(self, reply: Reply) -> Reply:
         """With its outcome and its answer. A function's output is its answer, unless there is a list to find it in."""
         choices = self._task.about.choices
         if not (self._model.speaks or choices):
             return reply
-        said = None if reply.output is None else text(reply.output)
+        output = likeliest(reply.output) if is_chances(reply.output, choices) else reply.output
+        said = None if output is None else text(output)
         status, answer = read(reply.status, said, choices, self._cues, self._labels)
         return replace(reply, status=status, answer=answer)
 
@@ -128,56 +133,39 @@ class Asker:
         self._model.let_go(owner)
 
     def _asked(self, question: Question, prompt: Prompt | None = None) -> Asked:
-        case, about, speaks = question.case, self._task.about, self._model.speaks
+        case, about = question.case, self._task.about
         owner = question.store or f"{question.experiment}-{question.seed}-{question.condition}-{question.k}"
-        write = Entry.attempt if speaks else self._task.written
-        growing = question.k is None and not question.store
-        if growing and (speaks or self._memory or len(question.past) <= MAX_SIZE):
-            question = question._replace(past=())
-        if not question.past:
-            memory = _Written(question.memory)
-        elif owner not in self._pasts or (memory := self._pasts[owner]).entries is not question.past:
-            memory = self._pasts[owner] = _Written(question.past)
-        memory.catch_up(write)
-        if growing and question.past:  # only the attempts most like the case are saved with it
-            memory.likest.extend(question.past[len(memory.likest.attempts) :])
-            question = question._replace(memory=memory.likest.recall(case.input))
+        shown = [] if question.voted else question.memory
+        memory = self._written(owner, question.past) if question.past else _Written(shown)
+        memory.catch_up(Entry.attempt if self._model.speaks else self._task.written)
         if prompt is None and self._template:
-            kept = self._memory.keep if self._memory else "all"
-            labelled = question.condition not in UNLABELLED and kept in ("all", "successes")
-            memory.prompter = memory.prompter or self._template.prompter(
-                self._task.about, memory.attempts, labelled, self._task.topic
-            )
+            if memory.prompter is None:
+                memory.prompter = self._template.prompter(about, memory.attempts, question.labelled, self._task.topic)
             prompt = memory.prompter(case.input)
-        elif prompt is None:
-            prompt = self._described(
-                case.input, list(map(write, question.memory)) if question.past else memory.attempts
-            )
-        handed = question.past or question.memory
-        request = Request(
+        hashed = prompt = prompt or Prompt("", self.described(case.input, shown))
+        if question.past and not self._template:  # the excerpt that is saved of a whole history decides nothing
+            hashed = Prompt("", self.described(case.input, []))
+        request = Request.of(
+            prompt,
             input=case.input,
             memory=memory.attempts,
             choices=about.choices,
             key=question.key,
-            alike=[entry.case.group == case.group for entry in handed] if speaks and case.group is not None else (),
+            evidence=evidence(memory.entries, case.group, about.scale) if self._model.speaks else (),
             changing=about.changing,
-            system=prompt.system,
-            prompt=prompt.text,
-            turns=prompt.turns,
-            opening=prompt.opening,
-            shared=prompt.shared,
             owner=owner,
             held=len(memory.attempts),
         )
-        identity = call_id(self._model_hash, prompt, memory.hash, case.input, question.key, self._sample(question))
-        return Asked(identity, question, request, tuple(map(Shown.of, question.memory)), prompt)
+        saved_memory = tuple(map(Shown.of, question.memory))
+        return Asked(self._id(hashed, memory.hash, question), question, request, saved_memory, prompt, memory.hash)
 
-    def _described(self, input: Any, attempts: Sequence[Attempt]) -> Prompt:
-        """Stands in for the prompt of a function: what it is given, a line each."""
-        lines = [*(as_json(hashed_attempt(attempt)) for attempt in attempts), text({"input": input})]
-        return Prompt("", "\n".join(lines + ["with prompt="] * (self._model.keeps_state and self._model.prompt_seen)))
+    def _written(self, owner: str, past: Sequence[Entry]) -> _Written:
+        if owner not in self._pasts or self._pasts[owner].entries is not past:
+            self._pasts[owner] = _Written(past)
+        return self._pasts[owner]
 
-    def _sample(self, question: Question) -> int | str:
+    def _id(self, prompt: Prompt, memory_hash: str, question: Question) -> str:
         """Two conditions share a call where they ask the same, unless each has its own store or is there to repeat."""
         apart = self._model.keeps_state or question.condition.startswith(CONTROL)
-        return question.condition if apart else int(question.condition == REPEAT)
+        sample = question.condition if apart else int(question.condition == REPEAT)
+        return call_id(self._model_hash, prompt, memory_hash, question.case.input, question.key, sample)

@@ -7,12 +7,13 @@ from zlib import crc32
 from ..common.calls import CONTROL, Request, Slot
 from ..common.designs import Design
 from ..errors import BadInput, Stopped
-from ..experiments import Question
 from ..prompts import Prompt
+from ..route import Question
 from ..task import Case, Entry
 from .asker import Asked
 from .runner import Runner
-from .walk import Outcome, Strand, missing, seeds_of
+from .scheduler import Scheduler
+from .walk import Chain, Outcome, chains, missing, seeds_of
 
 
 class Said(NamedTuple):
@@ -22,11 +23,11 @@ class Said(NamedTuple):
 
 
 class Asking:
-    def __init__(self, runner: Runner, design: Design) -> None:
-        self.runner, self._prepared = runner, False
+    def __init__(self, runner: Runner, scheduler: Scheduler, design: Design) -> None:
+        self.runner, self._scheduler, self._prepared = runner, scheduler, False
         self._questions: dict[tuple[str, str], deque[Asked]] = {}
-        self._stuck: dict[str, list[Strand]] = defaultdict(list)  # loops, by the call that they wait for
-        self._follow(list(runner.walk.strands(seeds_of(design))))
+        self._stuck: dict[str, list[Chain]] = defaultdict(list)  # loops, by the call that they wait for
+        self._follow(list(chains(runner.route, seeds_of(design))))
 
     def __call__(self, prompt: Prompt) -> Said:
         if not isinstance(prompt, Prompt):
@@ -37,24 +38,23 @@ class Asking:
         alike.rotate(-1)
         if not runner.record.reply_to(asked):
             self._prepare(asked.request)
-        runner.run([[asked.question]])
+        self._scheduler.run(runner, [[asked.question]])
         if not (reply := runner.record.reply_to(asked)):
             raise Stopped(f"The call failed after all retries. {runner.failures[Slot.of(asked.question)]}")
         self._follow(self._stuck.pop(asked.id, []))
         chances = reply.probs or {choice: float(choice == reply.answer) for choice in asked.request.choices}
         return Said(chances, reply.answer, reply.output or "")
 
-    def _follow(self, strands: list[Strand]) -> None:
-        for strand in missing(strands, self._known):
-            self._stuck[self.runner.asker.ask(strand.question).id].append(strand)
+    def _follow(self, begun: list[Chain]) -> None:
+        for chain in missing(begun, self._known):
+            self._stuck[self.runner.ask(chain.question).id].append(chain)
 
     def _known(self, question: Question) -> Outcome | None:
-        asked = self.runner.asker.ask(question)
+        asked = self.runner.ask(question)
         alike = self._questions.setdefault((asked.prompt.system, asked.prompt.transcript), deque())
         if not alike or alike[0].request.owner == asked.request.owner:  # a seed's cases that read alike take turns
             alike.append(asked)
-        reply = self.runner.record.reply_to(asked)
-        return self.runner.record.outcome(asked, reply) if reply else None
+        return self.runner.known(question)
 
     def _beside_the_design(self, prompt: Prompt) -> Asked:
         """Saved with the controls, so that it is in no figure."""

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from random import Random
 from typing import Any
 
+from .. import experiments
 from ..analysis.controls import (
     AFTER,
     BEFORE,
@@ -22,21 +23,22 @@ from ..analysis.verdicts import controls_due
 from ..common.calls import CONTROL, Slot
 from ..common.designs import block
 from ..conditions import PAIR, flipped
-from ..experiments import Question
 from ..models.agent.function import Function
 from ..plain import text
+from ..route import Question
 from ..task import Entry
 from .budget import Work
 from .runner import Runner
+from .scheduler import Scheduler
 
 Place = int | None  # a memory size, or None for the loop
 
 
 class Controls:
-    def __init__(self, runner: Runner, agent: Function, margin: float) -> None:
+    def __init__(self, runner: Runner, scheduler: Scheduler, agent: Function, margin: float) -> None:
         design = runner.record.header.design
         self.runner, self.agent, self.design, self.margin = runner, agent, design, margin
-        self.task, self._tested = runner.record.task, False
+        self.scheduler, self.task, self._tested = scheduler, runner.record.task, False
         places: list[Place] = [k for k in design.sizes if k and design.seeds and set(PAIR) <= set(design.conditions)]
         places += [None] if design.loop_seeds and set(PAIR) <= set(design.loop_conditions) else []
         self.probes = {k: self._slots(k) for k in places}
@@ -94,7 +96,7 @@ class Controls:
         else:
             units = [self._questions(step, k) for step in steps]
         for questions in units:
-            self.runner.run([questions])
+            self.scheduler.run(self.runner, [questions])
             for owner in {question.store for question in questions if "twin" not in question.store.split("/")}:
                 self.runner.asker.let_go(owner)
 
@@ -118,7 +120,7 @@ class Controls:
         firsts: dict[int, Question] = {}
         for at in self._asked_at(step, k):
             if k:
-                yield list(self.runner.walk.fixed(self.design, at.seed, k, "true"))[at.trial]
+                yield list(experiments.fixed(self.runner.route, at.seed, k, "true", self.design.orders))[at.trial]
             elif step.memory == "empty":
                 yield Question(*at, self.task.sequence(at.seed, self.design.trials)[at.trial], [])
             elif asked := self.runner.watched.get(at):

@@ -82,7 +82,7 @@ class Guards:
 
 
 def _warn_of_low_mass(rows: Sequence[Row]) -> None:
-    masses = [row.mass for row in rows if row.mass is not None and row.memory]
+    masses = [row.mass for row in rows if row.mass is not None and row.memory and not row.info.votes]
     if masses and fmean(masses) < LEAST_MASS:
         say(
             f"Warning: only {fmean(masses):.0%} of this model's probability falls on an allowed answer, so its "

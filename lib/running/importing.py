@@ -9,12 +9,12 @@ from ..common.calls import Call, Card, Shown, Slot
 from ..common.designs import design
 from ..common.notices import say
 from ..errors import BadInput
-from ..experiments import Question
+from ..route import Question, Route
 from ..storage import store
 from ..storage.published import DESIGN, TASK, Published, read_replies
 from ..storage.table import latest, tabulate
 from .record import new_header
-from .walk import Outcome, Seed, Walk, missing
+from .walk import Outcome, Seed, chains, missing
 
 
 def import_replies(*sources: str | Path, out: str | Path, timeout: float = 30) -> pd.DataFrame:
@@ -35,10 +35,10 @@ def import_replies(*sources: str | Path, out: str | Path, timeout: float = 30) -
                 raise BadInput(f"{row.where} differs from the reply already in {out}.")
         batches.append((header, [call for call in _calls(replies, saved) if call.slot not in saved]))
     with store.locked(folder):
+        writer = store.Writer(folder)
         for header, calls in batches:
-            writer = store.Writer(folder, header)
             for call in calls:
-                writer.add(call)
+                writer.add(header, call)
     imported = {header.series for header, _ in batches}
     return tabulate(part for part in store.read(folder) if part.header.series in imported)
 
@@ -60,7 +60,7 @@ def _calls(replies: dict[Slot, Published], saved: dict[Slot, Call]) -> list[Call
         Seed(design(DESIGN, sizes=[k or 0], conditions=[condition]), experiment, seed)
         for experiment, seed, condition, k in cells
     ]
-    missing(Walk(TASK).strands(seeds), known)
+    missing(chains(Route(TASK), seeds), known)
     if left := [row for slot, row in replies.items() if slot not in calls]:
         say(
             f"Left out {len(left)} loop replies, the first at {left[0].where}: the trials that wrote their memory are "

@@ -1,110 +1,97 @@
-"""What a folder knows: every reply that can be reused, and the calls of the series being run."""
+"""The calls of the series that is being run: what is saved of it, and how a reply is graded and added."""
 
 import ast
 import platform
 import secrets
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cache
 from importlib import metadata
-from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from .. import __version__
 from ..analysis.leaning import repeat_best
-from ..common.calls import CONTROL, Call, Card, Reply, Shown, Slot, Usage, series_id
+from ..common.calls import CONTROL, Call, Card, Reply, Shown, Slot, Usage
 from ..common.designs import Design
+from ..common.notices import say
 from ..common.rows import Header, Info, Row
 from ..common.secrets import hidden
 from ..conditions import PAIR
 from ..errors import BadInput
-from ..experiments import Question
-from ..plain import plain, text
+from ..memory.voting import is_chances
+from ..plain import digest, plain, text
 from ..prompts import Template
-from ..storage import store, table
-from ..storage.format1 import Part
-from ..task import About, Task
+from ..route import Question
+from ..storage import table
+from ..storage.lines import Part
+from ..task import About, Case, Task
 from .asker import Asked
+from .saved import SavedRuns, counts, same_reply
 from .walk import Outcome
 
+REGRADES = 300  # of one output, which must all agree before a new grade counts as a changed grader
 _LIBRARIES = ("numpy", "pandas", "scipy", "torch", "transformers", "bitsandbytes", "anthropic", "openai")
 
 
-def new_header(card: Card, about: About, design: Design, template: Template | str) -> Header:
-    """A `template` given as text is only named."""
-    named = template if isinstance(template, str) else template.hash
-    return Header(
-        series=series_id(card, design.name, named, about),
+def new_header(card: Card, about: About, design: Design, template: Template | str, **settings: Any) -> Header:
+    """A `template` given as text is only named. The `settings` are further fields of the header."""
+    header = Header(
+        series="",
         run=secrets.token_hex(4),
         card=card,
         about=about,
         design=design,
-        template=named,
+        template=template if isinstance(template, str) else template.hash,
         parts=None if isinstance(template, str) else template.parts,
         started=datetime.now(UTC).isoformat(timespec="seconds"),
         versions=_versions(),
         format=None if isinstance(template, str) else template.name or None,
+        **settings,
     )
+    return replace(header, series=digest(header.setup, 12))
 
 
 class Record:
-    """`ask_again` forgets the saved replies that gave no answer. `former_id` is another id to look a call up by."""
-
-    def __init__(
-        self,
-        task: Task,
-        header: Header,
-        folder: Path | None,
-        parts: Sequence[Part],
-        former_id: Callable[[Asked], str | None],
-        ask_again: bool = False,
-    ) -> None:
-        self.task, self.header, self._ask_again = task, header, ask_again
-        self.spent = store.spent(folder, sum(part.usd for part in parts))
-        self.writer = store.Writer(folder, header, self.spent)
-        self.earlier = [part for part in parts if part.header.series == header.series]
-        tests = {(part.header.card.name, part.header.design.name, part.header.about.name) for part in parts}
-        self.beside = not self.earlier and (header.card.name, header.design.name, header.about.name) in tests
+    def __init__(self, task: Task, header: Header, saved: SavedRuns) -> None:
+        self.task, self.header, self.saved = task, header, saved
+        self.info, self.earlier = Info(header.about, [header], {}), saved.of_series(header.series)
         self.added: list[Call] = []
-        self.replies: dict[str, Reply] = {}  # by call id, from any run in the folder
-        self.unnamed: dict[str, Reply] = {}  # first replies, after which the name alone is yet to be asked for
-        self._grades: dict[str, float | None] = {}  # of outputs that can't be brought back to be graded anew
-        self._former_id = former_id if not all(part.header.card.controlled for part in parts) else lambda asked: None
-        for part in parts:
-            for call in part.calls:
-                if not ask_again or call.reply.status == "ok":
-                    self._keep_reply(call)
         self.calls = table.latest(self.earlier)
         # Of the rows that share a call, only one carries its usage.
-        self._accounted = {call.id for call in self.calls.values() if any(call.reply.usage) and call.id in self.replies}
+        self._accounted = {c.id for c in self.calls.values() if any(c.reply.usage) and c.id in saved.replies}
+        self._graded: dict[Slot, tuple[str, Any, float | None]] = {}  # by this run: a call's id, answer and grade
+
+    @property
+    def beside(self) -> bool:
+        """Whether this is a new series of a test that the folder already holds with other data or settings."""
+        ours = self.header.card.name, self.header.design.name, self.header.about.name
+        headers = (part.header for part in self.saved.parts)
+        return not self.earlier and any((h.card.name, h.design.name, h.about.name) == ours for h in headers)
 
     def reply_to(self, asked: Asked) -> Reply | None:
         question, before = asked.question, self.calls.get(Slot.of(asked.question))
         own = callable(self.header.design.labels(question.condition))
-        if (
-            own
-            and before
-            and before.id
-            and before.memory != asked.memory
-            and before.id != asked.id
-            and (question.k or not self._ask_again)
-        ):
+        differs = before and before.id and before.memory != asked.memory and before.id != asked.id
+        if own and differs and (question.k or not self.saved.ask_again):
             raise BadInput(f"The condition {question.condition} shows other memories than it saved here. Rename it.")
-        if asked.id not in self.replies and (former := self._former_id(asked)) in self.replies:
-            self.replies[asked.id] = self.replies[former or ""]
-        # A loop's next trial needs the output itself.
-        lost = question.k is None and asked.id in self._grades and not question.condition.startswith(CONTROL)
-        return None if lost else self.replies.get(asked.id)
+        needs_output = (question.k is None or question.voted) and not question.condition.startswith(CONTROL)
+        return None if needs_output and asked.id in self.saved.grades else self.saved.replies.get(asked.id)
 
     def outcome(self, asked: Asked, reply: Reply) -> Outcome:
         if reply.literal == "":
-            return Outcome(reply.answer, self._grades.get(asked.id))
+            return Outcome(reply.answer, self.saved.grades.get(asked.id))
         answer = ast.literal_eval(reply.literal) if reply.literal else reply.answer
+        if reply.status != "ok":
+            return Outcome(answer, None)
+        if decide := asked.question.decide:
+            chances = reply.probs or (is_chances(reply.output, self.task.about.choices) and reply.output)
+            answer = decide(chances if chances and self.task.about.choices else answer)
         try:
-            return Outcome(answer, self.task.grade(asked.question.case, answer) if reply.status == "ok" else None)
+            return Outcome(answer, self._grade(asked, answer))
         except BadInput:
             if asked.question.condition.startswith(CONTROL):  # an odd memory may get an odd output
                 return Outcome(answer, 0.0)
@@ -112,63 +99,83 @@ class Record:
 
     def save(self, asked: Asked, reply: Reply) -> Outcome:
         """Grades a reply, new or reused, and writes it unless it already stands in its slot."""
-        case, saved = asked.question.case, _as_saved(reply, self.task.about.choices)
+        case, choices = asked.question.case, self.task.about.choices
+        saved = _as_saved(reply, choices)
         input, memory, prompt = plain(case.input), asked.memory, hidden(sent := asked.prompt.transcript)
-        if prompt is not sent:  # a secret in the user's data, or in an output that a loop shows again
+        if prompt is not sent or asked.question.voted:  # a secret in the user's data, or in an output of a loop
             input, memory = hidden(input), tuple(Shown(*hidden(tuple(shown))) for shown in memory)
         where = Slot.of(asked.question), asked.id, input, case.group, plain(case.answer)
         call = Call(*where, memory, asked.prompt.system, prompt if saved.prompt is None else saved.prompt, saved)
         try:
             outcome = self.outcome(asked, reply)
             call.grade = outcome.grade
+            if asked.question.decide and reply.status == "ok":
+                call.decided = outcome.answer if choices else hidden(plain(outcome.answer))
         finally:  # a grader that fails must not cost the reply
             self._write(call, asked.question)
         if saved.literal == "" and reply.literal is None:  # this run still has the output itself
-            self.replies[asked.id] = reply
-            self._grades.pop(asked.id, None)
+            self.saved.replies[asked.id] = reply
+            self.saved.grades.pop(asked.id, None)
         return outcome
 
-    def forget(self, ids: Iterable[str]) -> None:
-        for id in ids:
-            self.replies.pop(id, None)
-
     def rows(self, slots: Iterable[Slot]) -> list[Row]:
-        calls = [self.calls[slot] for slot in slots if slot in self.calls]
-        return list(table.rows_of(Info(self.header.about, [self.header], {}), calls))
+        return list(table.rows_of(self.info, [self.calls[slot] for slot in slots if slot in self.calls]))
+
+    @property
+    def parts(self) -> list[Part]:
+        noteworthy = self.added or self.header.replans
+        return [*self.earlier, Part(self.header, self.added)] if noteworthy else self.earlier
 
     def table(self) -> pd.DataFrame:
         """All that the series holds."""
-        noteworthy = self.added or self.header.replans
-        return table.tabulate([*self.earlier, Part(self.header, self.added)] if noteworthy else self.earlier)
+        return table.tabulate(self.parts)
+
+    def _grade(self, asked: Asked, answer: Any) -> float | None:
+        """Grades a saved answer anew, once a run, unless the grader turns out to disagree with itself."""
+        slot, case, graded = Slot.of(asked.question), asked.question.case, (asked.id, plain(answer))
+        if slot in self._graded and self._graded[slot][:2] == graded:
+            return self._graded[slot][2]
+        before, saved_grade = self.calls.get(slot), None
+        if before and (before.id, before.reply.answer if before.decided is None else before.decided) == graded:
+            saved_grade = before.grade
+        grade = saved_grade
+        if saved_grade is None or not self.saved.unsteady_grader:
+            grade = self.task.grade(case, answer)
+            if saved_grade not in (None, grade) and self._is_unsteady(case, answer, grade):
+                grade = saved_grade
+        self._graded[slot] = (*graded, grade)
+        return grade
+
+    def _is_unsteady(self, case: Case, answer: Any, grade: float | None) -> bool:
+        """A new grade would send a loop down another path, all of which is then paid for. Luck must not do that."""
+        if self.saved.changed_grader:
+            return False
+        if all(self.task.grade(case, answer) == grade for _ in range(REGRADES)):
+            self.saved.changed_grader = True
+            return False
+        say("The grader gives one output different grades, so the saved grades stand.")
+        self.saved.unsteady_grader = True
+        return True
 
     def _write(self, call: Call, question: Question) -> None:
         before = self.calls.get(call.slot)
-        if before and before.id == call.id and _alike(before.reply, call):
-            if before.grade == call.grade:
-                return self._keep_reply(call)
+        if before and before.id == call.id and same_reply(before.reply, call):
+            same_votes = not question.voted or before.memory == call.memory
+            if same_votes and (before.grade, before.decided) == (call.grade, call.decided):
+                return self.saved.keep_reply(call)
             call.reply.usage = before.reply.usage
         elif call.id in self._accounted:
             call.reply.usage = Usage()
         call.reference = self._reference(call, question)
-        self.writer.add(call)
+        self.saved.writer.add(self.header, call)
+        if not self.added:
+            self.saved.parts.append(Part(self.header, self.added))
         self.added.append(call)
-        self._keep_reply(call)
-        if _counts(call) or not before:
+        self.saved.keep_reply(call)
+        if counts(call) or not before:
             self.calls[call.slot] = call
-        if call.id in self.replies and any(call.reply.usage):
+        if call.id in self.saved.replies and any(call.reply.usage):
             self._accounted.add(call.id)
-
-    def _keep_reply(self, call: Call) -> None:
-        """The latest stands. Among the copies of one reply, that is the one with its usage."""
-        if not call.id or not _counts(call):
-            return
-        earlier = self.replies.get(call.id)
-        if call.reply.unnamed:
-            self.unnamed[call.id] = call.reply
-        elif not earlier or any(call.reply.usage) or not _alike(earlier, call):
-            self.replies[call.id] = call.reply
-            if call.reply.literal == "":
-                self._grades[call.id] = call.grade
 
     def _reference(self, call: Call, question: Question) -> float | None:
         """Where groups and a list of answers are known, the analysis has the ideal reader instead."""
@@ -185,17 +192,6 @@ class Record:
         with suppress(BadInput):
             return self.task.grade(question.case, output)
         return None if call.gold is None else 0.0
-
-
-def _counts(call: Call) -> bool:
-    """In a control, an exception is an answer."""
-    return call.reply.status != "failed" or call.slot.condition.startswith(CONTROL)
-
-
-def _alike(reply: Reply, call: Call) -> bool:
-    other = call.reply
-    same = (reply.status, reply.second, reply.prompt) == (other.status, other.second, other.prompt)
-    return same and _counts(call) and bool(plain(reply.output) == other.output)
 
 
 def _as_saved(reply: Reply, choices: tuple[str, ...]) -> Reply:

@@ -6,6 +6,7 @@ import time
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -14,8 +15,8 @@ from ..common.calls import Call
 from ..common.notices import say
 from ..common.rows import Header
 from ..errors import BadInput, Stopped
-from . import format1
-from .format1 import FORMAT, Line, Part
+from . import lines, migration
+from .lines import FORMAT, Line, Part
 
 MARKER = "rewardflip.json"
 SPENT = "spent.txt"  # repeats the sum of all bookings, so that a lost file of calls can't lift the cap
@@ -32,10 +33,12 @@ def read(folder: Path | None) -> Iterator[Part]:
     _check_format(folder)
     for path in _files(folder):
         damaged: list[bytes] = []
-        lines = _lines(path, damaged)
-        first = next(lines, {})
-        if format1.version_of(first):
-            yield format1.read_part(first, lines)
+        rest = _lines(path, damaged)
+        first = next(rest, {})
+        if lines.version_of(first) == FORMAT:
+            yield from lines.read_parts(chain([first], rest))
+        elif lines.version_of(first):
+            yield from lines.read_parts(migration.upgraded(first, rest))
         elif first or not path.stat().st_size:
             damaged.append(b"")
         if damaged:
@@ -73,7 +76,7 @@ def locked(folder: Path | None) -> Iterator[None]:
         try:
             (folder / "calls").mkdir(parents=True, exist_ok=True)
             held.enter_context(FileLock(folder / ".lock", timeout=0))
-            (folder / MARKER).write_text(json.dumps(format1.MARKER_LINE) + "\n")
+            (folder / MARKER).write_text(json.dumps(lines.MARKER_LINE) + "\n")
         except Timeout:
             raise BadInput(f"Another run is using {folder}. Wait for it, or choose another folder.") from None
         except OSError as error:
@@ -82,42 +85,50 @@ def locked(folder: Path | None) -> Iterator[None]:
 
 
 class Writer:
-    """Adds one run's lines to a locked folder. With no folder, it writes nothing."""
+    """Adds lines to a locked folder, each under the header of its run. With no folder, it writes nothing."""
 
-    def __init__(self, folder: Path | None, header: Header, spent: float = 0.0) -> None:
-        self.folder, self.header, self._spent = folder, header, spent
+    def __init__(self, folder: Path | None, spent: float = 0.0) -> None:
+        self.folder, self._spent = folder, spent
         self._path: Path | None = None
+        self._runs: list[str] = []  # whose headers are in that file
         self._opened, self._size = 0.0, 0
         numbers = [path.name.partition("-")[0] for path in _files(folder)] if folder else []
         self._number = max((int(number) for number in numbers if number.isdigit()), default=0)
 
-    def add(self, call: Call) -> None:
+    def add(self, header: Header, call: Call) -> None:
         if self.folder:
-            self._append(self.folder, format1.call_line(call))
+            self._append(self.folder, header, lines.call_line(call))
 
-    def book(self, usd: float) -> None:
+    def add_search(self, header: Header, manifest: Line) -> None:
+        if self.folder:
+            self._append(self.folder, header, lines.search_line(manifest))
+
+    def book(self, header: Header, usd: float) -> None:
         """Even no dollars put the run's header on record."""
         if not self.folder:
             return
-        self._append(self.folder, format1.booking_line(usd))
+        self._append(self.folder, header, lines.booking_line(usd))
         self._spent += usd
         # Overwritten in place at a fixed width, so that a kill can't leave it empty.
         path = self.folder / SPENT
         with _explained(self.folder), path.open("r+b" if path.exists() else "wb") as file:
             file.write(f"{self._spent:24.12f}\n".encode())
 
-    def _append(self, folder: Path, line: Line) -> None:
-        lines = json.dumps(line, separators=(",", ":")) + "\n"
-        path = self._path
+    def _append(self, folder: Path, header: Header, line: Line) -> None:
+        path, written = self._path, ""
         full = self._size > PART_BYTES or time.monotonic() - self._opened > PART_SECONDS
         if path is None or full or not path.exists():
             self._number += 1
-            path = folder / "calls" / f"{self._number:06}-{self.header.run}.jsonl"
-            self._opened, self._size = time.monotonic(), 0
-            lines = json.dumps(format1.header_line(self.header)) + "\n" + lines
+            path = folder / "calls" / f"{self._number:06}-{header.run}.jsonl"
+            self._opened, self._size, self._runs = time.monotonic(), 0, []
+        if header.run not in self._runs:
+            self._runs.append(header.run)
+            written = json.dumps(lines.header_line(header)) + "\n"
+        line = line if header.run == self._runs[0] else lines.of_run(line, header.run)
+        written += json.dumps(line, separators=(",", ":")) + "\n"
         self._path = None  # never write after half a line
         with _explained(folder), path.open("ab") as file:
-            self._size += file.write(lines.encode())
+            self._size += file.write(written.encode())
         self._path = path
 
 
@@ -160,8 +171,8 @@ def _check_format(folder: Path) -> None:
     firsts = [next(_lines(path, []), {}) for path in _files(folder)]
     with suppress(OSError, ValueError):  # every file repeats the version
         firsts.append(json.loads((folder / MARKER).read_bytes()))
-    for version in map(format1.version_of, firsts):
-        if version not in (None, FORMAT):
+    for version in map(lines.version_of, firsts):
+        if version not in (None, *range(1, FORMAT + 1)):
             raise BadInput(
                 f"{folder} holds results of format {version}, which is newer than this rewardflip reads ({FORMAT}). "
                 "Upgrade rewardflip. Nothing was changed."

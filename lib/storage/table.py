@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from ..common.calls import CONTROL, Call, Slot, setup
+from ..common.calls import CONTROL, Call, Slot
 from ..common.designs import Design, block
 from ..common.notices import say
 from ..common.rows import SETUP, Info, Row, as_table, no_collections
@@ -19,11 +19,11 @@ from ..errors import BadInput
 from ..plain import digest, text
 from ..task import About
 from . import store
-from .format1 import Part
+from .lines import Part
 
 # The columns that are a call's or a reply's field as it stands.
 _OF_CALL = ("input", "group", "gold", "memory", "system", "prompt", "reference")
-_OF_REPLY = ("status", "probs", "mass", "served_by", "store", "wrote")
+_OF_REPLY = ("status", "mass", "served_by", "store", "wrote")
 
 
 @no_collections()
@@ -31,15 +31,21 @@ def load(*folders: str | Path) -> pd.DataFrame:
     """The results in these folders, a row a call."""
     parts: list[Part] = []
     for folder in map(Path, folders):
-        new = list(store.read(folder.expanduser()))
-        if not any(part.calls for part in new):
-            inner = sorted(str(marker.parent) for marker in folder.glob(f"*/{store.MARKER}"))
-            hint = f"Did you mean {', '.join(inner)}?" if inner else "Run or import into it first."
-            raise BadInput(f"{folder} holds no results. {hint}" if folder.exists() else f"No folder {folder}.")
+        new = parts_in(folder)
         parts += _apart(new, parts, folder) if parts else new
     if len(folders) > 1:  # so that the order of the folders can't decide which seeds were planned
         parts.sort(key=lambda part: part.header.started)
     return tabulate(parts)
+
+
+def parts_in(folder: Path) -> list[Part]:
+    """Reads a folder that must hold results."""
+    parts = list(store.read(folder.expanduser()))
+    if not any(part.calls for part in parts):
+        inner = sorted(str(marker.parent) for marker in folder.glob(f"*/{store.MARKER}"))
+        hint = f"Did you mean {', '.join(inner)}?" if inner else "Run or import into it first."
+        raise BadInput(f"{folder} holds no results. {hint}" if folder.exists() else f"No folder {folder}.")
+    return parts
 
 
 def tabulate(parts: Iterable[Part]) -> pd.DataFrame:
@@ -68,8 +74,9 @@ def latest(parts: Iterable[Part]) -> dict[Slot, Call]:
     """The call that stands in each slot of one series: the last, unless that one failed."""
     standing: dict[Slot, Call] = {}
     regraded = set()
-    for header, calls, _ in parts:
-        for call in calls:
+    for part in parts:
+        header = part.header
+        for call in part.calls:
             before = standing.get(call.slot)
             if before and header.run not in regraded and _regrades(call, before):
                 # The grader has changed. This run regrades all of its design, and older grades beyond that are stale.
@@ -83,8 +90,8 @@ def latest(parts: Iterable[Part]) -> dict[Slot, Call]:
 def info_of(parts: Sequence[Part]) -> Info:
     """Of one series."""
     plans: dict[tuple[str, int | None], Design] = {}
-    for header, calls, _ in parts:
-        answered = {(call.slot.experiment, call.slot.k) for call in _answered(calls)}
+    for part in parts:
+        header, answered = part.header, {(call.slot.experiment, call.slot.k) for call in _answered(part.calls)}
         for size in answered | plans.keys():
             seeds = _seeds(header.design, size[1])
             # One seed gives no interval, so nobody can have added seeds after seeing a verdict. A run that stops
@@ -97,13 +104,13 @@ def info_of(parts: Sequence[Part]) -> Info:
     about = headers[-1].about
     # A run only finds out how far the data go for as many seeds as it deals.
     independent = {name: max(h.about.independent.get(name, 0) for h in headers) for name in about.independent}
-    return Info(replace(about, independent=independent), headers, plans)
+    shared = tuple(sorted({k for header in headers for k in header.about.shared_sizes}))
+    return Info(replace(about, independent=independent, shared_sizes=shared), headers, plans)
 
 
 def rows_of(info: Info, calls: Collection[Call]) -> Iterator[Row]:
     header, about = info.headers[0], info.about
-    described = setup(header.card, header.design.name, header.template, about)
-    shared: dict[str, Any] = {name: described[name] for name in SETUP} | {
+    shared: dict[str, Any] = {name: header.setup[name] for name in SETUP} | {
         "series": header.series,
         "settings": json.dumps(hidden(header.card.settings), sort_keys=True),
         "format": next((later.format for later in reversed(info.headers) if later.format), None),
@@ -112,6 +119,7 @@ def rows_of(info: Info, calls: Collection[Call]) -> Iterator[Row]:
     blocks = dict(enumerate(_blocks(info, {call.slot for call in calls if call.slot.k is None})))
     for call in sorted(calls, key=_order):
         slot, reply = call.slot, call.reply
+        answer = reply.answer if call.decided is None else call.decided
         yield Row(
             **shared,
             **slot._asdict(),
@@ -121,7 +129,8 @@ def rows_of(info: Info, calls: Collection[Call]) -> Iterator[Row]:
             block=blocks.get(slot.trial) if slot.k is None else None,  # a longer loop's controls have none
             reply=None if reply.output is None else text(reply.output),
             second_reply=reply.second,
-            answer=None if reply.answer is None else text(reply.answer),
+            answer=None if answer is None else text(answer),
+            probs=reply.probs if call.decided is None else None,
             score=_score(call, about),
             tokens_in=reply.usage.tokens_in,
             tokens_out=reply.usage.tokens_out,
@@ -146,7 +155,7 @@ def _score(call: Call, about: About) -> float | None:
     reply = call.reply
     if reply.status == "failed" or about.measure != "accuracy":
         return None
-    if not about.choices or call.gold not in about.choices:  # only the task's own grader can tell
+    if call.decided is not None or not about.choices or call.gold not in about.choices:  # only a grader can tell
         return call.grade if reply.status == "ok" else 0
     return reply.probs[call.gold] if reply.probs else float(reply.answer == call.gold)
 
@@ -164,7 +173,7 @@ def _regrades(call: Call, before: Call) -> bool:
     if call.grade is None or before.grade is None or call.grade == before.grade:
         return False
     new, old = call.reply, before.reply
-    return bool((new.output, new.answer, call.gold) == (old.output, old.answer, before.gold))
+    return bool((new.output, new.answer, call.decided, call.gold) == (old.output, old.answer, before.decided, before.gold))
 
 
 def _blocks(info: Info, slots: Collection[Slot]) -> list[int]:
@@ -192,7 +201,7 @@ def _apart(new: list[Part], earlier: list[Part], folder: Path) -> list[Part]:
             renamed[series] = digest([series, sorted({part.header.run for part in new})], 12)
             say(f"{folder} repeats a setup with other results, so it is reported apart, as {renamed[series][:6]}.")
     headers = (replace(part.header, series=renamed.get(part.header.series, part.header.series)) for part in new)
-    return [part._replace(header=header) for part, header in zip(new, headers, strict=True)]
+    return [replace(part, header=header) for part, header in zip(new, headers, strict=True)]
 
 
 def _replies(parts: list[Part]) -> dict[tuple[str, Slot], Any]:

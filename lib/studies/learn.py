@@ -3,13 +3,9 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
-from random import Random
 from statistics import fmean
 from typing import Any
-
-import pandas as pd
 
 from ..common import designs
 from ..common.designs import Design, block
@@ -17,14 +13,17 @@ from ..conditions import NO_MEMORY, PAIR, PERFECT, Feedback
 from ..errors import BadInput
 from ..memory import Memory
 from ..own import labelled, plans
-from ..own.cases import Grader, OwnLoop, noted, same
-from ..own.history import of_kind, scale_of
-from ..running.walk import Outcome, Walk, missing, seeds_of
-from ..task import About, Attempt, Case, Entry, Task
+from ..own.cases import Grader, OwnLoop, noted
+from ..own.history import scale_of
+from ..own.traffic import Table, traffic_of
+from ..route import Question, Route
+from ..running.walk import Outcome, chains, missing, seeds_of
+from ..task import Attempt, Case
 from .flip import carry_out
 from .study import AnyModel, Study, given, take
 
 USUAL_TRIALS = 2000
+VOTERS = 16
 
 
 def learn(
@@ -32,16 +31,16 @@ def learn(
     cases: Iterable[Case] | None = None,
     *,
     grade: Grader | None = None,
-    table: str | Path | pd.DataFrame | None = None,
+    table: Table | None = None,
     input: str | None = None,
     answer: str | None = None,
+    time: str | bool | None = None,
     memory: Memory | None = None,
     new_memory: Callable[[], Any] | None = None,
     remember: Callable[[Any, Attempt], Any] | None = None,
     feedback: Feedback = PERFECT,
     trials: int | None = None,
     seeds: int = 5,
-    retry: bool = False,
     out: str | Path | None = None,
     version: object = None,
     cap: float | None = None,
@@ -52,65 +51,59 @@ def learn(
     """Does it get better from right and wrong alone? It returns a Report, or with `dry_run` only its quote.
 
     Give `cases` and `grade`, or a `table` with `input`, `answer` and the reading options of `flip_table`. Each seed
-    meets them in its own order, up to 2,000 unless `trials` is given. The other `options` are those of `flip_test`,
-    but for `stop_early`. With `saved_only` it makes no call, and reports as much as `out` holds, or returns None.
+    meets up to 2,000 of them, unless `trials` is given: in an order of its own, or if the table is dated, the latest in
+    the order of the column `time`. The other `options` are those of `flip_test`, but for `stop_early` and `retry`.
+    With `saved_only` it makes no call, and reports as much as `out` holds, or returns None.
     """
     if options.pop("stop_early", False):
         raise BadInput("learn plays every trial, to draw the whole curve. For stop_early=True, use flip_test.")
-    about, asked, grade = cases_of(cases, grade, table, input, answer, [], options)
+    scale = scale_of([], options.pop("reward_range", None), options.pop("lower_is_better", False))
+    reading = take(options, *labelled.READING)
+    about, asked, grade, dates = traffic_of(cases, grade, table, (input, answer), time, scale, **reading)
     trials = min(len(asked), USUAL_TRIALS) if trials is None else trials
-    shape = {"only": "loop", "loop_seeds": seeds, "trials": trials, "conditions": [*PAIR, NO_MEMORY]}
-    plan = designs.design(replace(plans.FLIP, name="learning"), **shape)  # type: ignore[arg-type]
+    plan = replace(plans.FLIP, name="learning")
+    plan = designs.design(plan, only="loop", loop_seeds=seeds, trials=trials, conditions=[*PAIR, NO_MEMORY])
     if trials > len(asked):
         about = noted(about, f"There are {len(asked):,} cases, so each comes up again.")
-    task = OwnLoop(about, asked, grade, plan, retry=retry, streams=True)
+    dated = dates is not None
+    task = OwnLoop(replace(about, online=True), asked[-trials:] if dated else asked, grade, plan, dated=dated)
     memory = Memory() if memory is None and remember is None else memory
-    if about.choices and not (dry_run or saved_only) and isinstance(feedback, Feedback):
-        embed = memory.embed if isinstance(memory, Memory) else None
-        task.about = replace(task.about, baseline=_nearest_success(task, plan, Memory(size=32, embed=embed), feedback))
     options |= given(new_memory=new_memory, remember=remember, version=version)
-    options |= {"memory": memory, "feedback": feedback, "out": out, "cap": cap}
-    return carry_out(partial(Study, agent, task, plan), dry_run, saved_only, **options)
+
+    def build(**settings: Any) -> Study:
+        study = Study(agent, task, plan, memory=memory, feedback=feedback, out=out, cap=cap, **settings)
+        if about.choices and not (dry_run or saved_only):
+            task.about = replace(task.about, baseline=_vote_alone(study.route, plan))
+        return study
+
+    return carry_out(build, dry_run, saved_only, **options)
 
 
-def cases_of(
-    cases: Iterable[Case] | None,
-    grade: Grader | None,
-    table: str | Path | pd.DataFrame | None,
-    input: str | None,
-    answer: str | None,
-    past: list[Entry],
-    options: dict[str, Any],
-) -> tuple[About, list[Case], Grader]:
-    """Takes the scale and a table's reading options out of the options."""
-    scale = scale_of(past, options.pop("reward_range", None), options.pop("lower_is_better", False))
-    if table is not None and cases is None and grade is None:
-        about, rows = labelled.read_cases(table, input, answer, **take(options, *labelled.READING))
-        return replace(about, scale=scale), rows, same
-    if table is None and cases is not None and callable(grade):
-        return About("own cases", scale=scale), of_kind(cases, Case, "cases"), grade
-    raise BadInput("Give cases and grade=, or else table= with input= and answer=.")
+def _vote_of(route: Route) -> Route:
+    """Gives the route of a vote with no model, on the same task and feedback. A memory that votes is that vote."""
+    memory = route.memory
+    if not (memory and memory.votes):
+        memory = Memory(size=VOTERS, embed=memory.embed if memory else None, use="vote")
+    return Route(route.task, memory, route.feedback)
 
 
-def _nearest_success(task: Task, plan: Design, memory: Memory, feedback: Feedback) -> tuple[float, ...]:
-    """By block, the accuracy in percent of a rule with no language model, on the same streams and feedback."""
+def without_a_model(route: Route, plan: Design) -> list[tuple[Question, float]]:
+    """Runs a design under true labels with nothing but the vote, and gives each question with its grade."""
+    graded, route = [], _vote_of(route)
+
+    def answer(question: Question) -> Outcome:
+        assert question.decide is not None
+        output = question.decide(None)
+        graded.append((question, (output is not None and route.task.grade(question.case, output)) or 0.0))
+        return Outcome(output, graded[-1][1])
+
+    missing(chains(route, seeds_of(replace(plan, conditions=("true",), loop_conditions=("true",)))), answer)
+    return graded
+
+
+def _vote_alone(route: Route, plan: Design) -> tuple[float, ...]:
+    """By block, the accuracy in percent of the vote with no model, which shows what the agent itself adds."""
     scores = defaultdict(list)
-
-    def answer(question: Any) -> Outcome:
-        output = _likest_that_worked(question.memory, task.about.choices, Random(question.key))
-        scores[block(question.trial, plan.trials)].append(grade := same(question.case, output))
-        return Outcome(output, grade)
-
-    missing(Walk(task, memory, feedback).strands(seeds_of(replace(plan, loop_conditions=("true",)))), answer)
+    for question, grade in without_a_model(route, plan):
+        scores[block(question.trial, plan.trials)].append(grade)
     return tuple(round(100 * fmean(scores[number]), 2) for number in sorted(scores))
-
-
-def _likest_that_worked(recalled: list[Entry], choices: tuple[str, ...], rng: Random) -> str:
-    """Unless that answer has failed on a likelier case. With none, a guess among those that haven't failed."""
-    failed = set()
-    for entry in reversed(recalled):
-        if entry.reward == 1 and entry.output not in failed:
-            return str(entry.output)
-        if entry.reward == 0:
-            failed.add(entry.output)
-    return rng.choice([choice for choice in choices if choice not in failed] or choices)

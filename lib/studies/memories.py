@@ -1,12 +1,10 @@
 """Which memory should be shipped? The candidates share one history, so that each costs one call a case."""
 
-import ast
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import product
-from math import ceil, log2
+from math import ceil, log
 from pathlib import Path
-from random import Random
+from statistics import fmean
 from typing import Any
 
 import pandas as pd
@@ -14,30 +12,39 @@ import pandas as pd
 from ..common import designs
 from ..common.calls import Slot
 from ..common.designs import MARGIN
-from ..memory.words import folded
-from ..conditions import PERFECT, Feedback
+from ..conditions import PAIR, PERFECT, Feedback
 from ..errors import BadInput, Stopped
-from ..memory import KEEP, PICK, Memory
+from ..memory import Memory
 from ..memory.embedding import Embed
+from ..memory.voting import key_of
 from ..models import open_model
-from ..own.cases import Grader, OwnHistory, OwnLoop, noted
-from ..own.history import Spelling, entries_of, of_kind
-from ..own.plans import FLIP, MOST_STORED
+from ..models.base import Model
+from ..own import labelled
+from ..own.cases import Grader, OwnHistory, OwnLoop, Pasts, noted
+from ..own.cells import cell_text
+from ..own.dates import read_dates
+from ..own.history import entries_of, of_kind, scale_of
+from ..own.plans import FLIP
+from ..own.splitting import FEWEST_CASES, Split, split
+from ..own.traffic import Table, Traffic, traffic_of
 from ..plain import counted, digest, whole
-from ..prompts import DEFAULT, FORMATS, template_for
-from ..reporting.pasting import SPELLED
-from ..reporting.search import NOTHING, MemorySearch, Search
-from ..task import About, Attempt, Case, Entry
-from .contest import NO_OPENING, Contest, Stage
-from .learn import cases_of
-from .study import AnyModel, Study, given
+from ..prompts import DEFAULT
+from ..reporting.memory_search import RETRY, MemorySearch
+from ..route import Question, Route
+from ..running.budget import Work
+from ..running.saved import SavedRuns
+from ..running.walk import Outcome, chains, missing, seeds_of
+from ..storage import manifest
+from ..storage.manifest import Candidate, Manifest
+from ..task import Attempt, Case, Entry
+from .candidates import PLAIN, SharedEmbedders, candidates_of, usual_memories
+from .contest import SURVIVORS, Contest, Stage, announced, saved_runs
+from .learn import VOTERS, without_a_model
+from .study import AnyModel, Study, check_memory, given, quote_together, run_together, take
 
-SIZES = (8, 16, 4)  # the earlier candidate wins a tie
-GRID = list(product(PICK, SIZES, KEEP[:-1]))
 FIRST_ROUND = 24  # cases at least, where there are that many: on fewer, luck would drop the best
-MOST_ROUNDS = 4  # a fifth, on half as many cases, lost a memory 15 points ahead in one search of eight
-FEWEST_CASES = 40
-RETRY = "Once that is mended, ask again (--ask-again). Or give a function a new version=."
+MOST_ROUNDS = 4
+FLIPPED_CASES = 96  # of the confirmation's, on which the default is also asked with flipped rewards
 
 
 def find_memory(
@@ -45,9 +52,10 @@ def find_memory(
     cases: Iterable[Case] | None = None,
     *,
     grade: Grader | None = None,
-    table: str | Path | pd.DataFrame | None = None,
+    table: Table | None = None,
     input: str | None = None,
     answer: str | None = None,
+    time: str | bool | None = None,
     history: Iterable[Attempt] | None = None,
     feedback: Feedback = PERFECT,
     memories: Iterable[Memory] | None = None,
@@ -67,130 +75,192 @@ def find_memory(
     The cases are given as to `learn`. Without a `history`, the agent first makes one on other cases. It returns a
     Search; with `dry_run` its quote; with `saved_only` as much of it as `out` holds, or None.
     """
-    if not isinstance(feedback, Feedback):
-        raise BadInput(f"feedback= takes a Feedback, such as Feedback(rated=0.2), not {feedback!r}.")
+    check_memory(None, feedback)
     past = [] if history is None else entries_of(history)
-    about, asked, grade = cases_of(cases, grade, table, input, answer, past, options)
-    about = noted(about, *getattr(history, "notes", ()))
-    tested, rest = _split(asked, past, whole("most_cases", most_cases, FEWEST_CASES, designs.MAX_SEEDS))
-    model = open_model(agent, about.choices, FLIP.readout, **options, **given(version=version))
+    scale = scale_of(past, options.pop("reward_range", None), options.pop("lower_is_better", False))
+    traffic = traffic_of(cases, grade, table, (input, answer), time, scale, **take(options, *labelled.READING))
+    traffic = traffic._replace(about=noted(traffic.about, *getattr(history, "notes", ())))
+    most = whole("most_cases", most_cases, FEWEST_CASES, designs.MAX_SEEDS)
+    parts = split(traffic.cases, most, needs_history=not past, dated=traffic.dates is not None)
+    model = open_model(agent, traffic.about.choices, FLIP.readout, **options, **given(version=version))
     if model.keeps_state:
         raise BadInput("A search hands each memory to the agent as a list, so it takes no new_memory= or remember=.")
-    default = Memory(embed=embed)
     if memories is None:
-        memories = [Memory(keep, pick, size, embed if pick == "similar" else None) for pick, size, keep in GRID]
-        memories += [replace(default, format=name) for name in FORMATS if model.speaks]
-    candidates, skipped = dict[str, Any](), {}
-    for memory in (default, NOTHING, *of_kind(memories, Memory, "memories")):
-        memory = NOTHING if memory.keep == "nothing" else memory
-        if memory.format != DEFAULT and not model.speaks:
-            raise BadInput(f"{model.name} writes its own prompt, so the format of {memory!r} would never reach it.")
-        if template_for(about, memory.format).opening and not model.opens_replies:
-            skipped[repr(memory)] = NO_OPENING
-        elif candidates.setdefault(repr(memory), {"memory": memory})["memory"] != memory:
-            raise BadInput(f"Two candidates are both written {memory!r}. Give their embed functions different names.")
-    how = {"out": out, "cap": cap, "override": override, "margin": MARGIN}
-    data: dict[str, Any] = {"about": about, "tested": tested, "grade": grade, "past": past, "rest": rest}
-    contest = _Memories(model, candidates, [repr(NOTHING), repr(default)], skipped, how, feedback=feedback, **data)
-    return contest.carry_out(dry_run, saved_only, ask_again)
+        unrated = feedback.rated < 1 or any(entry.reward is None for entry in past)
+        memories = usual_memories(embed, model.speaks, _has_fixed_answers(traffic), unrated)
+    candidates = candidates_of([Memory(embed=embed), *of_kind(memories, Memory, "memories")], model, traffic.about)
+    shared = {"cap": cap, "override": override, "margin": MARGIN, "feedback": feedback}
+    with saved_runs(out, cap, ask_again, calling=not (dry_run or saved_only)) as saved:
+        search = _MemoryContest(model, saved, traffic, parts, past, candidates, shared, SharedEmbedders())
+        return search.look() if saved_only else search.quote() if dry_run else search.run()
 
 
-def _split(cases: list[Case], past: list[Entry], most: int) -> tuple[list[Case], list[Case]]:
-    """The cases to test on, each once so that the confirmation's are fresh; and those to make a history from."""
-    distinct = list({folded(case.input): case for case in cases}.values())
-    distinct, tried = Random("search").sample(distinct, len(distinct)), {folded(entry.input) for entry in past}
-    # A tested case's attempts leave the history, of which half must stay.
-    spared = {id(case) for case in [case for case in distinct if folded(case.input) in tried][len(tried) // 2 :]}
-    tested = [case for case in distinct if id(case) not in spared][: most if past else min(most, len(distinct) // 2)]
-    if len(tested) < FEWEST_CASES:
-        raise BadInput(
-            f"A search needs {FEWEST_CASES} different cases to test on, besides those of the history, but these "
-            f"{len(cases):,} leave {len(tested)}. Give more; a few hundred can show a lift of ten points."
-        )
-    return tested, distinct[len(tested) :][: min(2 * len(tested), MOST_STORED)]
+def _has_fixed_answers(traffic: Traffic) -> bool:
+    """A vote chooses among answers that have been given before, so those must recur."""
+    answers = {key_of(case.answer) for case in traffic.cases if case.answer is not None}
+    return bool(traffic.about.choices) or 2 <= len(answers) <= len(traffic.cases) // 4
 
 
-@dataclass(kw_only=True)
-class _Memories(Contest):
-    about: About
-    tested: list[Case]
-    grade: Grader
-    feedback: Feedback
-    past: list[Entry]  # the history that was given
-    rest: list[Case]  # or else, the cases to make one from
+@dataclass
+class _MemoryContest:
+    """Sets up the Contest, once there is a history: the one that was `given`, or else one that the agent makes."""
 
-    kind = MemorySearch
-    unguarded = frozenset({"pilot"})  # the first round is one, and an agent may rightly give nothing with no memory
+    model: Model
+    saved: SavedRuns
+    traffic: Traffic
+    split: Split
+    given: list[Entry]
+    candidates: dict[str, Candidate]  # the default first
+    options: dict[str, Any]  # for every Study
+    with_embedder: SharedEmbedders
 
-    def prepare(self) -> None:
-        past, made = self.past or self._own_history(), not self.past
-        spelled, asked = Spelling(past), {folded(case.input) for case in self.tested}
-        rated = self.feedback.given(past, self.about.scale, Random("feedback-0"))  # as the loop's raters did
-        kept = [e for e, true in zip(rated, past, strict=True) if not (made and true.reward is None)]
-        self.history = [e._replace(original=spelled(e)) for e in kept if folded(e.input) not in asked]
-        if not self.history:
-            raise Stopped(f"The agent gave no answer that could be remembered. {self._fault}\n{RETRY}")
-        written = [(entry.original.reward, entry.reward) for entry in (*past, *self.history) if entry.original]
-        words = {word: number for word, number in written if isinstance(word, str) and number is not None}
-        rewards = [self.about.scale.merit(entry.reward) for entry in self.history if entry.reward is not None]
-        note = (
-            f"All pick from one history of {counted(len(self.history), 'attempt')}"
-            f"{', which the agent made itself with the default memory' * made}"
-            f"{f', under simulated {self.feedback}' * (self.feedback != PERFECT)}: {len(rewards):,} are rated, "
-            f"{sum(merit > 0.5 for merit in rewards):,} of them as successes."
-        )
-        spelling = [SPELLED + repr(words)] if words else []
-        self.stages = self._stages(noted(self.about, note, *spelling))
+    def __post_init__(self) -> None:
+        self._loop = None if self.given else self._history_loop()
+        self._made: list[Entry] = []
+        self._contests: dict[bool, Contest] = {}
 
-    def _own_history(self) -> list[Entry]:
-        """Until its loop has ended, the right answers stand in for it."""
-        plan = designs.design(FLIP, only="loop", conditions="true", trials=len(self.rest))
+    def look(self) -> MemorySearch | None:
+        history = self._history()
+        return self._completed(self._contest(history).look(), history) if history else None
+
+    def quote(self) -> Work:
+        history = self._history()
+        if not history and self._loop:  # the right answers are placeholders for those that the agent will give
+            placeholders = [Entry(case, case.answer, self.traffic.about.scale.best) for case in self.split.history]
+            return quote_together([self._loop], self.saved) + self._contest(placeholders, real=False).quote()
+        return self._contest(history or []).quote()
+
+    def run(self) -> MemorySearch | None:
+        with announced(self.model, self.saved, len(self.candidates), self.quote()):
+            if (history := self._history()) is None and self._loop:
+                run_together([self._loop], self.saved)
+                history = self._history(just_made=True)
+            if not history:
+                reply = self.saved.parts[-1].calls[-1].reply if self.saved.parts[-1].calls else None
+                fault = f" Its last reply was:\n{reply.error or reply.output}" if reply else ""
+                raise Stopped(f"The agent gave no answer that could be remembered.{fault}\n{RETRY}")
+            return self._completed(self._contest(history).run(), history)
+
+    def _history_loop(self) -> Study:
+        """Among a table's categories a vote finds successes soonest, and with the shortest prompts."""
+        about, cases, memory = self.traffic.about, self.split.history, self._default
+        if about.choices:
+            memory = replace(memory, size=VOTERS, use="vote", format=PLAIN if self.model.speaks else DEFAULT)
+        plan = designs.design(FLIP, only="loop", conditions="true", trials=len(cases))
         plan = replace(plan, name="history for a search", loop_seeds=range(1))
-        task = OwnLoop(self.about, self.rest, self.grade, plan, retry=False, streams=True)
-        loop = self.visit(super().study((task, plan), self.rivals[-1], feedback=self.feedback))
-        self.known &= loop.complete
-        if not self.known:
-            return [Entry(case, case.answer, self.about.scale.best) for case in self.rest]
-        past = []
-        for trial, case in enumerate(task.sequence(0, plan.trials)):
-            call = loop.record.calls[Slot("loop", 0, "true", None, trial)]
-            reply = loop.record.replies.get(call.id or "", call.reply)
-            output = ast.literal_eval(reply.literal) if reply.literal else reply.answer
-            past.append(Entry(case, output, None if call.grade is None else self.about.scale.reward(call.grade)))
-            self._fault = f"Its last reply was:\n{reply.error or reply.output}"
-        return past
+        task = OwnLoop(replace(about, online=True), cases, self.traffic.grade, plan, dated=True)
+        study = Study(self.model, task, plan, memory=self.with_embedder(memory), **self.options)
+        study.unguarded = frozenset({"pilot"})
+        return study
 
-    def _stages(self, about: About) -> list[Stage]:
-        n, sizes = len(self.tested), {each["memory"].size for each in self.candidates.values()}
-        plan = replace(FLIP, seeds=range(n), sizes=(max(sizes),), conditions=("true",), orders=1, loop_seeds=())
-        about = replace(about, shared_sizes=(0, *sorted(sizes)))
-        task = OwnHistory(about, self.tested, self.history, self.grade, plan, "memory")
-        rounds = max(min(ceil(log2(len(self.candidates) - 1)), int(log2(n / 2 / FIRST_ROUND)) + 1, MOST_ROUNDS), 1)
-        ends = [0, *(n // 2 >> later for later in reversed(range(rounds))), n]
+    def _history(self, just_made: bool = False) -> list[Entry] | None:
+        """Gives the history with its real rewards, or None while calls that make it are missing."""
+        if self._loop is None or self._made:
+            return self.given or self._made
+        runner, scale, history = self._loop.runner(self.saved), self.traffic.about.scale, []
+
+        def known(question: Question) -> Outcome | None:
+            outcome, call = runner.known(question), runner.record.calls.get(Slot.of(question))
+            stands = just_made or not (self.model.retried or self.saved.ask_again)  # a function's failure is its answer
+            if outcome is None and call and call.reply.status == "failed" and stands:
+                return Outcome(None, None)
+            if outcome and outcome.grade is not None:
+                history.append(Entry(question.case, outcome.answer, scale.reward(outcome.grade)))
+            return outcome
+
+        if missing(chains(runner.route, seeds_of(self._loop.design)), known):
+            return None
+        self._made = history
+        return history
+
+    def _contest(self, history: list[Entry], real: bool = True) -> Contest:
+        if real in self._contests:
+            return self._contests[real]
+        memories = {name: candidate.memory for name, candidate in self.candidates.items() if candidate.memory}
+        searched, tested = len(self.split.search), [*self.split.search, *self.split.confirmation]
+        sizes = sorted({memory.size for memory in memories.values()})
+        plan = replace(FLIP, seeds=range(len(tested)), sizes=(sizes[-1],), conditions=("true",), orders=1, loop_seeds=())
+        about = replace(noted(self.traffic.about, self._note(history)), shared_sizes=(0, *sizes))
+        task = OwnHistory(about, tested, self._pasts(history, sizes), self.traffic.grade, plan, in_order=True)
+        ends = _round_ends(searched, len(memories))
         # A search with other candidates is another search, though it finds the calls that they share.
-        name = digest([list(self.candidates), task.about.fingerprint, ends], 6)
-        names = [*[f"{self.kind.searching} {name}"] * rounds, f"{self.kind.confirming} {name}"]
-        return [(task, replace(plan, name=names[i], seeds=range(*ends[i : i + 2]))) for i in range(rounds + 1)]
+        which = digest([list(memories), task.about.fingerprint, ends], 6)
 
-    def study(self, stage: Stage, name: str, **more: Any) -> Study:
-        task, plan = stage
-        return super().study((task, replace(plan, sizes=(self.candidates[name]["memory"].size,))), name)
+        def stage(name: str, start: int, end: int, conditions: tuple[str, ...] = ("true",)) -> Stage:
+            design = replace(plan, name=f"memory {name} {which}", seeds=range(start, end), conditions=conditions)
+            return Stage(name, task, design)
 
-    def check(self, search: Search) -> None:
-        reasons = dict(zip(search.table.memory, search.table.reason, strict=True))
-        if reason := reasons[repr(NOTHING)]:
-            raise Stopped(f"A lift is measured from an empty memory, but with one {reason}. {RETRY}")
-        if not search.ranked:
-            raise Stopped(f"No memory could be tested. With the default, {reasons[self.rivals[-1]]}. {RETRY}")
-        if not search.results.score.any():
-            row = search.results.iloc[-1]
-            raise Stopped(
-                f"No answer was graded right, with any memory or none, so check the grader. For {row.input!r:.80} the "
-                f"answer was {row.answer!r:.80}, and {row.gold!r:.80} was expected."
-            )
+        # A program takes a model's likeliest answer, so that is what is scored.
+        likeliest = self.model.readout == "exact" or any(memory.votes for memory in memories.values())
+        self._contests[real] = Contest(
+            self.model,
+            self.saved,
+            Manifest("", MemorySearch.kind, self.model.name, self.candidates, default=repr(self._default)),
+            settings={name: {"memory": self.with_embedder(memory)} for name, memory in memories.items()},
+            options=self.options | {"likeliest": likeliest},
+            kind=MemorySearch,
+            rounds=[stage(manifest.SEARCH, start, end) for start, end in zip([0, *ends], ends, strict=False)],
+            confirmation=stage(manifest.CONFIRMATION, searched, len(tested)),
+            flip=stage(manifest.FLIP, searched, min(searched + FLIPPED_CASES, len(tested)), PAIR),
+            unguarded=frozenset({"pilot"}),  # the first round is one, and an agent may rightly give nothing unaided
+        )
+        self._contests[real].manifest.vote_alone = self._vote_alone(self._contests[real]) if real else None
+        return self._contests[real]
 
-    def found(self, rows: pd.DataFrame, lacking: list[str]) -> Search:
-        search = MemorySearch(rows, self.skipped, MARGIN, lacking)
-        search.memories = {name: each["memory"] for name, each in self.candidates.items()}
-        search.history = [entry.original for entry in self.history if entry.original]
-        return search
+    def _pasts(self, history: list[Entry], sizes: Sequence[int]) -> Pasts:
+        """With dates, a case recalls only what came before it. A history that has none came before all cases."""
+        dates, cases = self.traffic.dates, self.traffic.cases
+        if dates is None:
+            return Pasts(history, sizes)
+        if not self.given:
+            place = {id(case): n for n, case in enumerate(cases)}
+            dates, made = pd.Series(range(len(cases))), pd.Series([place[id(entry.case)] for entry in history])
+        elif all(hasattr(entry.original, str(dates.name)) for entry in history):
+            cells = [cell_text(getattr(entry.original, str(dates.name))) for entry in history]
+            made = read_dates(pd.Series(cells, pd.RangeIndex(1, len(cells) + 1, name="attempt"), name=dates.name))
+            made = made.reset_index(drop=True).sort_values(kind="stable", na_position="first").fillna(dates.min())
+            history = [history[n] for n in made.index]
+        else:
+            return Pasts(history, sizes)
+        before = pd.Index(made).searchsorted(pd.Index(dates)).tolist()
+        return Pasts(history, sizes, before=dict(zip(map(id, cases), before, strict=True)))
+
+    def _note(self, history: list[Entry]) -> str:
+        scale, feedback = self.traffic.about.scale, self.options["feedback"]
+        rewards = [entry.reward for entry in history if entry.reward is not None]
+        note = f"All memories pick from one history of {counted(len(history), 'attempt')}"
+        if self._loop:
+            how = "a vote" if self.traffic.about.choices else "the default memory"
+            note += f", which the agent made itself with {how}"
+        note += f". Of these, {len(rewards):,} are rated, {sum(map(scale.succeeded, rewards)):,} of them as successes."
+        if feedback != PERFECT:
+            note += f" The test simulated users who rate {feedback.rated:.0%} of those, {feedback.wrong:.0%} wrongly."
+        return note
+
+    def _vote_alone(self, contest: Contest) -> float | None:
+        """The accuracy of a vote with no model on the confirmation's cases, where votes are tried."""
+        votes = [each["memory"] for each in contest.settings.values() if each["memory"].votes]
+        if not votes:
+            return None
+        _, task, plan = contest.confirmation
+        graded = without_a_model(Route(task, votes[0], self.options["feedback"]), replace(plan, sizes=(votes[0].size,)))
+        return round(100 * fmean(grade for _, grade in graded), 2)
+
+    def _completed(self, search: Any, history: list[Entry]) -> MemorySearch | None:
+        if search is not None:
+            search.memories = {name: each.memory for name, each in self.candidates.items()}  # with their own embed=
+            search.history = [entry.original or entry.attempt() for entry in history]
+        return search  # type: ignore[no-any-return]
+
+    @property
+    def _default(self) -> Memory:
+        memory = next(iter(self.candidates.values())).memory
+        assert memory is not None
+        return memory
+
+
+def _round_ends(cases: int, candidates: int) -> list[int]:
+    """Gives the number of cases after each round. They double, for as long as there are candidates to drop."""
+    to_drop = ceil(log(max(candidates - 1, 2) / 2, 1 / SURVIVORS)) + 1
+    rounds = max(min(to_drop, int(log(max(cases / FIRST_ROUND, 1), 2)) + 1, MOST_ROUNDS), 1)
+    return [cases >> later for later in reversed(range(rounds))]

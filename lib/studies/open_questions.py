@@ -1,7 +1,7 @@
 """What the study left open. Each question only varies the task, a condition or the template of an ordinary study."""
 
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
@@ -22,9 +22,10 @@ from ..plain import counted, digest
 from ..prompts import template_for
 from ..routing import Routing
 from ..running.budget import Work
+from ..running.saved import SavedRuns
 from ..stats import Estimate, points
 from ..task import About, Attempt, Entry
-from .study import HOW, AnyModel, Study, shelved, take
+from .study import AnyModel, Study, quote_together, run_together, take
 
 WORDINGS = {"1 / 0": ("1", "0"), "+1 / −1": ("+1", "-1"), "correct / wrong": ("correct", "wrong")}
 # For a format whose label is part of a sentence, where a number would make no sense.
@@ -42,12 +43,22 @@ class _CallsMissing(Exception):
 class Studies:
     """The studies of one question, under one cap. Unless `calling`, it only reads saved calls."""
 
-    def __init__(self, model: AnyModel, design: str | Design, calling: bool, options: dict[str, Any]) -> None:
-        self.design, self.calling, self.how = designs.design(design), calling, take(options, *HOW)
-        self.study = partial(Study, model, shelf=shelved(options.get("out")), **options)
+    def __init__(
+        self, model: AnyModel, design: str | Design, saved: SavedRuns, calling: bool, options: dict[str, Any]
+    ) -> None:
+        self.design, self.saved, self.calling = designs.design(design), saved, calling
+        self.how = take(options, "pilot_only", "replan")
+        self.study = partial(Study, model, **options)
         self.template = template_for(Routing().about, options.get("template"))
         self.tables: list[pd.DataFrame] = []
         self.work = Work()
+
+    @classmethod
+    @contextmanager
+    def opened(cls, model: AnyModel, design: str | Design, calling: bool, **options: Any) -> Iterator["Studies"]:
+        folder = options.pop("out", None), options.get("cap"), options.pop("ask_again", False)
+        with SavedRuns.locked(*folder) if calling else nullcontext(SavedRuns(*folder)) as saved:
+            yield cls(model, design, saved, calling, options)
 
     def fixed(self, k: int, conditions: Sequence[str] = PAIR, **variation: Any) -> Study:
         plan = designs.design(self.design, only="fixed", conditions=conditions)
@@ -58,12 +69,18 @@ class Studies:
 
     def results(self, *studies: Study) -> list[pd.DataFrame]:
         """A table for each. If calls are missing the question ends here, and `work` has them."""
+        # Variants that offer the same answers can share one opened model, and so be asked together.
+        alike: dict[tuple[str, ...], list[Study]] = {}
         for study in studies:
+            group = alike.setdefault(study.task.about.choices, [])
+            group.append(study)
+            study.model = group[0].model
+        for group in alike.values():
             if self.calling:
-                study.run(**self.how)
+                run_together(group, self.saved, **self.how)
             else:
-                self.work += study.quote(ask_again=self.how.get("ask_again", False))
-        tables = [study.saved() for study in studies]
+                self.work += quote_together(group, self.saved)
+        tables = [study.saved(self.saved) for study in studies]
         lacking = sum(study.design.calls for study in studies) - sum(sum(t.status != "failed") for t in tables)
         if lacking and not self.calling:
             raise _CallsMissing(lacking)
@@ -113,9 +130,13 @@ def ask(
     With `saved_only` it makes no call: it answers from the folder `out`, or says how many calls are missing.
     """
     if saved_only and options.keys() <= {"out", "template"}:
-        cards = [part.header.card for part in shelved(options.get("out"))]
+        cards = [part.header.card for part in SavedRuns(options.get("out")).parts]
         model = {card.name: _AsSaved(card) for card in cards}.get(str(model), model)
-    studies = Studies(model, design, not saved_only, options)
+    with Studies.opened(model, design, not saved_only, **options) as studies:
+        return _answer(question, studies, k)
+
+
+def _answer(question: Question, studies: Studies, k: int) -> Answer:
     study = studies.study(design=studies.design)
     kind = "simulated" if study.model.source == "simulated" else "real run"
     if study.template and study.template.name not in ("", "numbers"):
@@ -139,8 +160,7 @@ def quote(
     question: Question, model: AnyModel, design: str | Design = "balanced", *, k: int = 8, **options: Any
 ) -> Work:
     """The `calls` that `ask` would make and their likely cost in `usd`. Needs no key, and changes nothing."""
-    studies = Studies(model, design, False, options)
-    with suppress(_CallsMissing):
+    with Studies.opened(model, design, False, **options) as studies, suppress(_CallsMissing):
         question(studies, designs.whole("k", k, 1, designs.MAX_SIZE))
     return studies.work
 
@@ -255,8 +275,8 @@ def frozen_memories(studies: Studies, k: int) -> Finding:
     try:
         (loops,) = studies.results(studies.loops(max(studies.design.trials, k)))
     except _CallsMissing:  # the loops' memories aren't written yet, and will cost what random ones do
-        study = partial(studies.fixed, k, seeds=studies.design.loop_seeds)
-        studies.work += study().quote() + study(shelf=[]).quote() + study(shelf=[]).quote()
+        study = studies.fixed(k, seeds=studies.design.loop_seeds)
+        studies.work += quote_together([study], studies.saved) + quote_together([study, study], SavedRuns(None))
         raise
     read = loops[loops.status == "ok"]
     written: dict[Any, Any] = {

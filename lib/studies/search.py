@@ -17,11 +17,14 @@ from ..own import labelled
 from ..own.cases import noted
 from ..plain import counted, whole
 from ..prompts import FORMATS, Template, template_for
-from ..reporting.search import FormatSearch, MemorySearch
+from ..reporting.format_search import FormatSearch
+from ..reporting.memory_search import MemorySearch
+from ..reporting.search import saved_manifests
 from ..routing import Routing
-from ..storage.table import load
+from ..storage.manifest import CONFIRMATION, SEARCH, Candidate, Manifest
+from ..storage.table import parts_in
 from ..task import MOST_ORDERS, Task
-from .contest import NO_OPENING, Contest, skipped
+from .contest import NO_OPENING, Contest, Stage, announced, saved_runs
 from .study import AnyModel, take
 
 # Clear of every named design's seeds, however many of those are asked for.
@@ -57,9 +60,9 @@ def find_format(
     `encoding`, as in `flip_table`. The other arguments and the model's `options` are as in `run`.
     """
     k, orders = whole("k", k, 1, MAX_SIZE), whole("orders", orders, 1, MOST_ORDERS)
-    searching = _design(FormatSearch.searching, FIRST_SEARCH_SEED, whole("seeds", seeds, 1, MAX_SEEDS), orders, k)
+    searching = _design(SEARCH, FIRST_SEARCH_SEED, whole("seeds", seeds, 1, MAX_SEEDS), orders, k)
     fresh = whole("confirm_seeds", confirm_seeds, FEWEST_SEEDS, MAX_SEEDS)
-    confirming = _design(FormatSearch.confirming, FIRST_CONFIRMATION_SEED, fresh, orders, k)
+    confirming = _design(CONFIRMATION, FIRST_CONFIRMATION_SEED, fresh, orders, k)
     reading = take(options, "input", "answer", "success_rate", *labelled.READING)
     if table is None and reading:
         raise BadInput(f"{next(iter(reading))} is for a labelled table, and none was given.")
@@ -75,37 +78,36 @@ def find_format(
     if not opened.speaks:
         raise BadInput(f"{opened.name} writes its own prompt, so no format of ours would reach it. Give a model.")
     templates, unfit = _candidates(formats, stages[0][0], opened.opens_replies)
-    how = {"out": out, "cap": cap, "override": override, "margin": margin}
-    candidates = {each.name: {"template": each} for each in templates}
-    return Contest(opened, candidates, [DEFAULT], unfit, how, stages).carry_out(dry_run, saved_only, ask_again)
+    candidates = {each.name: Candidate() for each in templates}
+    candidates |= {name: Candidate(skipped=reason) for name, reason in unfit.items()}
+    with saved_runs(out, cap, ask_again, calling=not (dry_run or saved_only)) as saved:
+        contest = Contest(
+            *(opened, saved, Manifest("", FormatSearch.kind, opened.name, candidates, default=DEFAULT)),
+            settings={each.name: {"template": each} for each in templates},
+            options={"cap": cap, "override": override, "margin": margin},
+            kind=FormatSearch,
+            rounds=[Stage(SEARCH, *stages[0])],
+            confirmation=Stage(CONFIRMATION, *stages[1]),
+        )
+        if saved_only or dry_run:
+            return contest.look() if saved_only else contest.quote()
+        with announced(opened, saved, len(templates), contest.quote()):
+            return contest.run()
 
 
 def load_search(folder: str | Path, model: str | None = None, *, margin: float = MARGIN) -> Any:
     """The latest search that a folder holds, of any model or of this one. It needs no model and makes no call."""
-    rows = load(folder)
-    rows = rows[[not skipped(info.about) for info in rows["info"]]]
-    rows = rows if model is None else rows[rows.model == model]
-    searches = rows[rows.design.str.startswith((FormatSearch.searching, MemorySearch.searching))]
-    if searches.empty:
-        raise BadInput(f"{folder} holds no search{f' of {model}' if model else ''}.")
-    last, subject = searches.iloc[-1], ["model", "settings", "readout", "task"]
-    rows = rows[(rows[subject] == last[subject]).all(axis=1)]
-    if last.design.startswith(MemorySearch.searching):
-        return MemorySearch(rows[rows.design.str.endswith(last.design.removeprefix(MemorySearch.searching))])
-    stages = [rows[rows.design.str.startswith(stage)] for stage in (FormatSearch.searching, FormatSearch.confirming)]
-    return FormatSearch(pd.concat([_latest(each) for each in stages if len(each)], ignore_index=True), margin=margin)
-
-
-def _latest(rows: pd.DataFrame) -> pd.DataFrame:
-    """Of the runs of one stage, those with the last one's sizes and data."""
-    data = rows["info"].map(lambda info: info.about.fingerprint)
-    latest: pd.Series[bool] = (rows.design == rows.design.iloc[-1]) & (data == data.iloc[-1])
-    return rows[latest]
+    parts = parts_in(Path(folder))
+    for manifest in reversed(saved_manifests(parts)):
+        kind = MemorySearch if manifest.kind == MemorySearch.kind else FormatSearch
+        if model in (None, manifest.model) and (search := kind.of(manifest, parts, margin)):
+            return search
+    raise BadInput(f"{folder} holds no search{f' of {model}' if model else ''}.")
 
 
 def _design(stage: str, first: int, seeds: int, orders: int, k: int) -> Design:
     # Its sizes are in its name, so that a larger search is no supplement to a smaller one. Calls are still shared.
-    name = f"{stage}, {seeds} × {orders} at k = {k}"
+    name = f"format {stage}, {seeds} × {orders} at k = {k}"
     plan = replace(DESIGNS["balanced"], name=name, seeds=range(first, first + seeds), loop_seeds=())
     return replace(plan, sizes=(k,), conditions=PAIR, orders=orders)
 
@@ -140,7 +142,7 @@ def _table_stages(
     source: str | Path | pd.DataFrame, searching: Design, confirming: Design, success_rate: float = 0.5, **reading: Any
 ) -> list[tuple[Task, Design]]:
     """A quarter of each category's rows to search on, and the rest to confirm on."""
-    about, cases = labelled.read_cases(source, **reading)
+    about, cases = labelled.read_cases(source, reading.pop("input", None), reading.pop("answer", None), **reading)
     # Both stages must offer the same answers, and each needs a row to remember and a row to test.
     kept = labelled.by_category(cases, Random("search rows"), fewest=4)
     if len(kept) < 2:
@@ -159,5 +161,5 @@ def _table_stages(
             f"These {len(cases):,} rows give {counted(apart, 'confirmation seed')} with rows of their own, and a claim "
             f"needs {FEWEST_SEEDS}. Give over {needed} rows, spread over the categories, or a smaller k or orders."
         )
-    confirming = _design(FormatSearch.confirming, FIRST_CONFIRMATION_SEED, apart, orders, k)
+    confirming = _design(CONFIRMATION, FIRST_CONFIRMATION_SEED, apart, orders, k)
     return [(labelled.Labelled(about, early, searching, success_rate), searching), (check, confirming)]

@@ -10,16 +10,19 @@ from typing import Any
 import pandas as pd
 
 from ..common import designs
-from ..common.calls import Slot, setup
+from ..common.calls import Slot
 from ..common.designs import MARGIN, Design
 from ..common.rows import Header
 from ..common.secrets import hidden
 from ..conditions import PERFECT, Feedback
 from ..errors import BadInput, Stopped, brief_interrupt
 from ..memory import Memory
+from ..memory.embedding import Embedder, same_signature
 from ..models import open_model
 from ..models.base import Model
+from ..plain import text
 from ..prompts import DEFAULT, Template, template_for
+from ..route import Route
 from ..routing import Routing
 from ..running.asker import Asker
 from ..running.asking import Asking
@@ -27,18 +30,16 @@ from ..running.budget import Work
 from ..running.guards import GUARDS
 from ..running.record import Record, new_header
 from ..running.runner import Runner
-from ..running.stages import Stages
-from ..running.walk import Walk, seeds_of
-from ..storage import store, table
-from ..storage.format1 import Part
+from ..running.saved import SavedRuns, folder_of
+from ..running.scheduler import Scheduler
+from ..running.stages import Stages, run_stages
+from ..running.walk import seeds_of
+from ..storage import migration, store, table
 from ..task import Task
 
 AnyModel = str | Model | Callable[..., Any]
 HOW = ("pilot_only", "ask_again", "replan")  # the options of `Study.run`
-
-
-def shelved(out: str | Path | None) -> list[Part]:
-    return list(store.read(None if out is None else Path(out).expanduser()))
+SIGNATURE_TEXTS = 16  # of a task's cases, by whose vectors an embedder is known
 
 
 def take(options: dict[str, Any], *names: str) -> dict[str, Any]:
@@ -50,18 +51,23 @@ def given(**options: Any) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
 
 
+def check_memory(memory: object, feedback: object = PERFECT) -> None:
+    if not isinstance(memory, Memory | None):
+        raise BadInput(f"memory= takes a Memory, such as Memory(keep='successes'), not a {type(memory).__name__}.")
+    if not isinstance(feedback, Feedback):
+        raise BadInput(f"feedback= takes a Feedback, such as Feedback(rated=0.2), not {feedback!r}.")
+
+
 class Study:
     """Without `out`, nothing is saved.
 
-    `template` may be the name of a format. A `memory` picks what each case is shown of its past; without one it sees
-    all. `feedback` is for the loop. `cap` is the most dollars that the folder may ever spend, until it is given
-    another. `override` names guards that should only warn. `stop_early` runs the headline alone, seed by seed, until
-    its verdict is settled at this `margin`. Studies that are given one `shelf`, from `shelved`, share their calls and
-    their cap even without a folder. The `model_options` are those of `models.open_model`.
+    `template` may be the name of a format. `memory`, `feedback`, `pick` and `likeliest` set up the Route by which each
+    case is shown its past. `cap` is the most dollars that the folder may ever spend, until it is given another.
+    `override` names guards that should only warn. `stop_early` runs the headline alone, seed by seed, until its verdict
+    is settled at this `margin`. The `model_options` are those of `models.open_model`.
     """
 
     unguarded: frozenset[str] = frozenset()  # checks that are left out altogether
-    latest: Record  # of its latest run, which still has the outputs that can't be saved
 
     def __init__(
         self,
@@ -77,22 +83,21 @@ class Study:
         override: Iterable[str] = (),
         stop_early: bool = False,
         margin: float = MARGIN,
-        shelf: list[Part] | None = None,
+        pick: str = "recent",
+        likeliest: bool = False,
         **model_options: Any,
     ) -> None:
         designs.check_margin(margin)
-        self.task, self.margin, self.cap, self._shelf = task or Routing(), margin, cap, shelf
+        self.task, self.margin, self.cap = task or Routing(), margin, cap
         self.design = designs.stopping_early(designs.design(design)) if stop_early else designs.design(design)
-        self.folder = None if out is None else Path(out).expanduser()
+        self.folder = folder_of(out)
         self.override = tuple(sorted({override} if isinstance(override, str) else set(override)))
         if unknown := [name for name in self.override if name not in GUARDS]:
             raise BadInput(f"There is no {unknown[0]!r} check to override. Choose from {', '.join(GUARDS)}.")
         if cap is not None and not (isinstance(cap, int | float) and cap >= 0):
             raise BadInput(f"The cap must be a number of dollars, 0 or more, not {cap}.")
         self.model = open_model(model, self.task.about.choices, self.design.readout, **model_options)
-        self.memory, self.feedback = memory, feedback
-        if not isinstance(memory, Memory | None) or not isinstance(feedback, Feedback):
-            raise BadInput("memory= takes a Memory, such as Memory(keep='successes'), and feedback= a Feedback.")
+        check_memory(memory, feedback)
         if memory and self.model.keeps_state:
             raise BadInput("Give memory=, or a store of your own with new_memory= and remember=, but not both.")
         if memory and memory.format != DEFAULT and self.model.speaks:
@@ -103,6 +108,7 @@ class Study:
         usual_history = type(self.task).history is Task.history
         if usual_history and self.design.seeds and len(self.task.questions(self.design.seeds[0], most)) < most:
             raise BadInput(f"A seed needs {most} cases, so that its memory holds none that is tested. Ask for fewer.")
+        self.route = Route(self.task, memory, feedback, pick=pick, recalls_itself=not self.model.speaks, likeliest=likeliest)
         self.use(template)
 
     def use(self, template: Template | str | None) -> None:
@@ -115,7 +121,7 @@ class Study:
 
     def quote(self, *, pilot_only: bool = False, ask_again: bool = False) -> Work:
         """The `calls` that `run` would make and their likely cost in `usd`. Needs no key, and changes nothing."""
-        return Stages(self.runner(ask_again), self.margin).quote(pilot_only)
+        return quote_together([self], SavedRuns(self.folder, self.cap, ask_again), pilot_only)
 
     def run(self, *, pilot_only: bool = False, ask_again: bool = False, replan: bool = False) -> pd.DataFrame:
         """Make the calls that the folder still lacks, and return all that it holds of this series.
@@ -123,121 +129,150 @@ class Study:
         `pilot_only` stops after the first few calls. `ask_again` repeats the saved calls that gave no answer.
         `replan` makes this design's seeds the planned ones, though others were planned before; the report says so.
         """
-        with self._running(ask_again, replan) as stages:
-            try:
-                stages.run(pilot_only)
-                return stages.record.table()
-            except Stopped:
-                if self.model.card == stages.record.header.card:
-                    raise
-        # The model has given up a default that its server rejects, and so is another series.
-        with self._running(ask_again, replan) as stages:
-            stages.run(pilot_only)
-        return stages.record.table()
+        with SavedRuns.locked(self.folder, self.cap, ask_again) as saved:
+            (runner,) = run_together([self], saved, pilot_only, replan)
+        return runner.record.table()
 
     @contextmanager
     def asking(self) -> Iterator[Asking]:
         """Gives `ask(prompt)`, for a loop of your own. Its calls are saved and capped, and `run` reuses them."""
         if not self.template:
             raise BadInput("A function writes its own prompt, so call it yourself.")
-        with self._running() as stages:
-            yield Asking(stages.runner, self.design)
+        with SavedRuns.locked(self.folder, self.cap) as saved, _running([self], saved) as (stages,):
+            saved.paying = stages.record.header
+            yield Asking(stages.runner, stages.scheduler, self.design)
 
-    def saved(self) -> pd.DataFrame:
+    def saved(self, runs: SavedRuns | None = None) -> pd.DataFrame:
         """The saved calls that this very design holds, as if no others had been planned. It makes none."""
-        runner = self.runner()
+        runner = self.runner(runs or SavedRuns(self.folder, self.cap))
         if self.design.own_conditions:  # which are refused if they no longer show what was saved
             runner.survey(seeds_of(self.design))
         return table.within(self.design, runner.record.earlier)
 
-    @contextmanager
-    def _running(self, ask_again: bool = False, replan: bool = False) -> Iterator[Stages]:
-        with store.locked(self.folder):
-            runner = self.runner(ask_again, replan)
-            record = self.latest = runner.record
-            store.keep_cap(self.folder, self.cap)
-            try:
-                try:
-                    yield Stages(runner, self.margin)
-                finally:
-                    self.model.release()
-                    if self._shelf is not None:
-                        self._shelf.append(Part(record.header, record.added, runner.budget.spent - record.spent))
-            except (BadInput, Stopped) as error:
-                if (safe := hidden(str(error))) != str(error):
-                    error.args, error.__cause__ = (safe,), None
-                if isinstance(error, Stopped):
-                    self._explain(error, record.table())
-                raise
-            except Exception as error:  # from the user's embed=, say
-                if hidden(words := repr(error)) != words:
-                    raise BadInput(hidden(words)) from None
-                raise
-            except KeyboardInterrupt as interrupt:
-                if self.folder:
-                    brief_interrupt(interrupt, f"Interrupted. Finished calls are saved{self._going_on(quoted=False)}")
-                raise
-
-    def _explain(self, stop: Stopped, results: pd.DataFrame) -> None:
-        stop.results = results
-        if self.folder is None:
-            stop.add_note("Without out= nothing is saved, but this error's .results has the calls made.")
-        elif self.folder.exists():
-            stop.args = (f"{stop}\nThe calls so far are saved in {self.folder}{self._going_on(quoted=not stop.guard)}",)
-
-    def _going_on(self, quoted: bool) -> str:
-        if "run" in self.model.settings and not self.model.speaks:
-            return ". But without version= nothing says that a rerun has the same agent, so it pays for all again."
-        words = "; the same run goes on from there"
-        words += ", and builds the agent's stores again" * self.model.keeps_state
-        if quoted and self._shelf is None:  # else the quote would be of one study among several
-            with suppress(BadInput):
-                words += f": {self.quote()}"
-        return f"{words}."
-
-    def runner(self, ask_again: bool = False, replan: bool = False) -> Runner:
-        """On what is saved now."""
-        parts = shelved(self.folder) if self._shelf is None else self._shelf
+    def runner(self, saved: SavedRuns, replan: bool = False) -> Runner:
+        parts, route = saved.parts, self.route
         answered = [part for part in parts if any(call.reply.status != "failed" for call in part.calls)]
         replies = (call.reply for part in parts if part.header.card.name == self.model.name for call in part.calls)
         self.model.resume([p.header.card for p in answered if p.header.about.name == self.task.about.name], replies)
-        cap = store.cap(self.folder, parts) if self.cap is None else self.cap
-        if cap is not None and cap < math.inf and not (self.model.free or self.model.priced):
+        if saved.cap is not None and saved.cap < math.inf and not (self.model.free or self.model.priced):
             raise BadInput(
-                f"The cap of ${cap:g} needs the price of {self.model.name}: give --price IN,OUT (0,0 if it is free), "
-                "or for a function cost_per_call=. A cap of inf lifts it."
+                f"The cap of ${saved.cap:g} needs the price of {self.model.name}: give --price IN,OUT (0,0 if it is "
+                "free), or for a function cost_per_call=. A cap of inf lifts it."
             )
-        chosen = {"memory": self.memory, "feedback": None if self.feedback == PERFECT else self.feedback}
-        about = replace(self.task.about, **{name: repr(value) for name, value in chosen.items() if value})  # type: ignore[arg-type]
-        header = new_header(self.model.card, about, self.design, self.template or "own")
-        header = replace(header, overrides=self.override, cap=cap, replans=replan)
-        runner = self._in_its_series(header, parts, ask_again)
+        header = new_header(
+            *(self.model.card, self.task.about, self.design, self.template or "own"),
+            overrides=self.override,
+            cap=saved.cap,
+            replans=replan,
+            memory=route.memory,
+            feedback=route.feedback,
+            embedder=self._signature(saved),
+            likeliest=route.likeliest,
+        )
+        runner = self._in_its_series(header, saved)
         runner.guards.wanted = set(runner.guards.wanted) - self.unguarded
         return runner
 
-    def _in_its_series(self, header: Header, parts: Sequence[Part], ask_again: bool) -> Runner:
-        """The saved one with this setup; or with this setup but for the data's fingerprint, and these very calls."""
-        walk = Walk(self.task, self.memory, self.feedback)
-        asker = Asker(self.model, self.task, self.template, self.memory)
+    def _signature(self, saved: SavedRuns) -> tuple[float, ...]:
+        """Tells the memory's embedder by its vectors. If a saved run had this embedder, its signature goes on."""
+        memory = self.route.memory
+        if not (memory and memory.compares_texts and isinstance(memory.embed, Embedder)):
+            return ()
+        ours = memory.embed.signature([text(case.input) for case in self.task.sample(SIGNATURE_TEXTS)])
+        return next((part.header.embedder for part in saved.parts if same_signature(part.header.embedder, ours)), ours)
+
+    def _in_its_series(self, header: Header, saved: SavedRuns) -> Runner:
+        """That is the saved series with this setup, or an old one that holds these very calls, or else a new one."""
+        asker = Asker(self.model, self.task, self.template)
 
         def runner_of(series: str) -> Runner:
-            record = Record(self.task, replace(header, series=series), self.folder, parts, asker.former_id, ask_again)
-            return Runner(self.model, walk, asker, record)
+            return Runner(self.model, self.route, asker, Record(self.task, replace(header, series=series), saved))
 
-        setups = [(h.series, setup(h.card, h.design.name, h.template, h.about)) for h, _, _ in reversed(parts)]
-        ours = setup(header.card, header.design.name, header.template, header.about)
-        if same := [series for series, saved in setups if saved == ours]:
-            return runner_of(same[0])
-        for series in dict.fromkeys(series for series, saved in setups if saved | {"data": ours["data"]} == ours):
-            runner = runner_of(series)
-            found = {Slot.of(asked.question): asked for asked in runner.survey(seeds_of(self.design))[0]}
-            calls = [call for slot, call in runner.record.calls.items() if self.design.holds(slot)]
-            calls = [call for call in calls if call.id and call.reply.status != "failed"]
-            if any(call.memory for call in calls) and all(
-                call.slot in found and found[call.slot].memory == call.memory for call in calls
-            ):
+        earlier = list({part.header.run: part.header for part in reversed(saved.parts)}.values())
+        for run in earlier:
+            if run.design.name == header.design.name and run.setup == header.setup and not migration.picked_otherwise(run):
+                return runner_of(run.series)
+        for series in dict.fromkeys(run.series for run in earlier if migration.may_continue(run, header)):
+            if _holds_these_calls(runner := runner_of(series)):
                 return runner
         return runner_of(header.series)
+
+
+def quote_together(studies: Sequence[Study], saved: SavedRuns, pilot_only: bool = False) -> Work:
+    return sum((stages.quote(pilot_only) for stages in _stages(studies, saved)), Work())
+
+
+def run_together(
+    studies: Sequence[Study], saved: SavedRuns, pilot_only: bool = False, replan: bool = False
+) -> list[Runner]:
+    """Runs studies of one Model under one cap. Where they have a seed in common, its arms are asked together."""
+    with _running(studies, saved, replan) as every:
+        try:
+            run_stages(every, pilot_only)
+            return [stages.runner for stages in every]
+        except Stopped:
+            if studies[0].model.card == every[0].record.header.card:
+                raise
+    # The model has given up a default that its server rejects, and so is another series.
+    with _running(studies, saved, replan) as every:
+        run_stages(every, pilot_only)
+    return [stages.runner for stages in every]
+
+
+def _stages(studies: Sequence[Study], saved: SavedRuns, replan: bool = False) -> list[Stages]:
+    scheduler = Scheduler(studies[0].model, saved)
+    return [Stages(study.runner(saved, replan), scheduler, study.margin) for study in studies]
+
+
+@contextmanager
+def _running(studies: Sequence[Study], saved: SavedRuns, replan: bool = False) -> Iterator[list[Stages]]:
+    """Lets the model go afterwards, and says of any stop how to go on."""
+    every, study = _stages(studies, saved, replan), studies[0]
+    store.keep_cap(saved.folder, study.cap)
+    try:
+        try:
+            yield every
+        finally:
+            study.model.release()
+    except (BadInput, Stopped) as error:
+        if (safe := hidden(str(error))) != str(error):
+            error.args, error.__cause__ = (safe,), None
+        if isinstance(error, Stopped):
+            error.results = table.tabulate(part for stages in every for part in stages.record.parts)
+            if saved.folder is None:
+                error.add_note("Without out= nothing is saved, but this error's .results has the calls made.")
+            elif saved.folder.exists():
+                quoted = study.folder is not None and not error.guard  # else it is one study among several
+                error.args = (f"{error}\nThe calls so far are saved in {saved.folder}{_going_on(study, quoted)}",)
+        raise
+    except Exception as error:  # from the user's embed=, say
+        if hidden(words := repr(error)) != words:
+            raise BadInput(hidden(words)) from None
+        raise
+    except KeyboardInterrupt as interrupt:
+        if saved.folder:
+            brief_interrupt(interrupt, f"Interrupted. Finished calls are saved{_going_on(study, quoted=False)}")
+        raise
+
+
+def _going_on(study: Study, quoted: bool) -> str:
+    if "run" in study.model.settings and not study.model.speaks:
+        return ". But without version= nothing says that a rerun has the same agent, so it pays for all again."
+    words = "; the same run goes on from there"
+    if study.model.keeps_state:
+        words += ", and builds the agent's stores again"
+    if quoted:
+        with suppress(BadInput):
+            words += f": {study.quote()}"
+    return f"{words}."
+
+
+def _holds_these_calls(runner: Runner) -> bool:
+    design = runner.record.header.design
+    found = {Slot.of(asked.question): asked.id for asked in runner.survey(seeds_of(design))[0]}
+    calls = [call for slot, call in runner.record.calls.items() if design.holds(slot)]
+    calls = [call for call in calls if call.id and call.reply.status != "failed"]
+    return any(call.memory for call in calls) and all(found.get(call.slot) == call.id for call in calls)
 
 
 def run(

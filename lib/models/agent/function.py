@@ -12,7 +12,7 @@ from typing import Any
 from ...common.calls import Reply, Request, Usage
 from ...common.secrets import hidden
 from ...errors import BadInput, Stopped
-from ...experiments import MAX_SIZE
+from ...route import MAX_SIZE
 from ...plain import copied, text, whole
 from ..base import Answers, Cost, Model
 from ..cost import Budget

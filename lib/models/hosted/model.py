@@ -191,8 +191,7 @@ class Hosted(Model):
         fitting = []
         for card in saved:
             lacks = set(self.optional - card.settings.keys())
-            # Cards from before the price of long prompts don't hold an address that came from the environment.
-            unrecorded = {"base_url"} if self._preset and "long_above" not in (card.price or {}) else set()
+            unrecorded = {"base_url"} if self._preset and card.lacks_address else set()
             alike = [without(self.settings, lacks | more) for more in (set(), unrecorded)]
             if (card.name, card.readout) == (self.name, self.readout) and as_saved(card.settings, self._key) in alike:
                 fitting.append((card, lacks))

@@ -6,17 +6,17 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from ...memory import Memory
-from ...prompts import DEFAULT
 from ...stats import Estimate
+from ..memories import in_words
 from .canvas import MUTED, Canvas, Drawing, Title, nothing
 from .marks import BLUE, COLOURS, GREEN, dot_rows, x_axis
 
 MOST_ROWS = 8
-_KEEP = {"all": "all attempts", "successes": "successes", "unlabelled": "no labels"}
 
 
 def search_figure(
     fresh: Mapping[str, Estimate | None],
+    cases: int,
     searched: pd.DataFrame,
     memories: Mapping[str, Memory],
     who: str,
@@ -30,25 +30,24 @@ def search_figure(
     rows, marks = {}, []
     for name, lift in fresh.items():
         if lift:
-            rows["fresh"] = Title(f"Confirmed on {lift.seeds:,} fresh cases", weight="bold")
-            rows[f"fresh {name}"] = Title(_called(memories[name]) + " (default)" * (name == [*fresh][-1]))
+            rows["fresh"] = Title(f"Confirmed on {cases:,} fresh cases", weight="bold")
+            rows[f"fresh {name}"] = Title(_called(memories[name]) + (" (default)" if name == [*fresh][-1] else ""))
             colour = GREEN if (lift.low or 0) > 0 else COLOURS["flipped"] if (lift.high or 0) < 0 else BLUE
-            marks.append(("fresh", name, lift.value, lift.low, lift.high, lift.seeds, colour, ""))
+            marks.append(("fresh", name, lift.value, lift.low, lift.high, cases, colour, ""))
     rows["search"] = Title("In the search, not to be quoted", weight="bold")
-    for name, value, cases in searched.head(MOST_ROWS)[["memory", "lift", "cases"]].itertuples(index=False):
+    for name, value, n in searched.head(MOST_ROWS)[["memory", "lift", "cases"]].itertuples(index=False):
         rows[f"search {name}"] = Title(_called(memories[name]))
-        marks.append(("search", name, value, None, None, cases, MUTED, f"{cases:,} cases:"))
+        marks.append(("search", name, value, None, None, n, MUTED, f"{n:,} cases:"))
     numbers = pd.DataFrame(marks, columns=["stage", "memory", "value", "low", "high", "cases", "colour", "word"])
     drawn = numbers.assign(row=numbers.stage + " " + numbers.memory, panel=0, source="")
     canvas = Canvas(ax, width, 52)
     for _, axes, own in dot_rows(canvas, drawn, rows, {0: Title("")}):
         x_axis(axes, "Lift over no memory (points)", own[["value", "low", "high"]])
-    note = f"{who}. Bars: 95% intervals. The worse half was dropped each time the cases doubled."
-    note += f" The table has {len(searched) - MOST_ROWS} more that were dropped." * (len(searched) > MOST_ROWS)
+    note = f"{who}. Bars: 95% intervals. The worse ones were dropped each time the cases doubled."
+    if len(searched) > MOST_ROWS:
+        note += f" The table has {len(searched) - MOST_ROWS} more that were dropped."
     return canvas.finish(numbers.drop(columns=["colour", "word"]), "The lift of each memory.", note)
 
 
 def _called(memory: Memory) -> str:
-    written = memory.format if isinstance(memory.format, str) else memory.format.name or "own"
-    pick = "by shared words" if memory.pick == "similar" and memory.embed is None else memory.pick
-    return f"{_KEEP[memory.keep]}, {memory.size} {pick}" + f", in the {written} format" * (written != DEFAULT)
+    return in_words(memory, briefly=True).replace("the ", "").replace(" in agent", "").removeprefix("a ")
