@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from . import conditions, experiments, ideal, scoring, stats
 from .conditions import Feedback
 from .errors import BadInput, Stopped
-from .memory import Memory
+from .memory import Memory, open_store
 from .prompts import FORMATS, Template
 from .routing import Routing
 from .task import About, Attempt, Case, Entry, Scale, Task
@@ -36,7 +36,8 @@ __all__ = [
     "FORMATS", "About", "Attempt", "BadInput", "Case", "Entry", "Feedback", "Memory", "Report", "Routing", "Scale",
     "Stopped", "Study", "Task", "Template", "__version__", "compare", "conditions", "design", "dry_run", "experiments",
     "figures", "find_format", "find_memory", "flip_table", "flip_test", "ideal", "import_replies", "learn", "load",
-    "load_search", "open_asker", "open_questions", "read_log", "run", "save_baseline", "scoring", "stats",
+    "load_search", "open_asker", "open_questions", "open_store", "read_log", "run", "save_baseline", "scoring",
+    "stats",
 ]  # fmt: skip
 
 if TYPE_CHECKING:

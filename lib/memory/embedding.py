@@ -1,17 +1,18 @@
-"""Compares texts by their embeddings."""
+"""Turns texts into vectors, with whatever embedder the user has."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, partial
-from importlib import import_module
+from hashlib import blake2b
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ..errors import BadInput
+from .sentence_models import encoder_for
+from .vectors import Vector
 
 Embed = str | Callable[[list[str]], Any]
-Vectors = NDArray[np.float32]
 
 MOST_CACHED = 100_000  # texts, so that the stores of one test embed each once
 
@@ -19,55 +20,56 @@ MOST_CACHED = 100_000  # texts, so that the stores of one test embed each once
 class Embedder:
     """Turns texts into vectors of length 1, with whatever the user has `given` as embed=."""
 
-    def __init__(self, given: Embed | None, name: str = "") -> None:
+    def __init__(self, given: Embed | None, name: str = "", most_cached: int = MOST_CACHED) -> None:
         """Saved settings hold only the `name` of a function, and nothing that could be called."""
-        self.given = given
+        self.given, self.most_cached = given, most_cached
         self.__name__ = name_of(given) if given is not None else name
-        self._cache: dict[str, Vectors] = {}
+        self._cache: dict[bytes, Vector] = {}  # by a hash, so that it holds no text
 
-    def __call__(self, texts: Sequence[str]) -> Vectors:
-        known = {words: vector for words in texts if (vector := self._cache.get(words)) is not None}
+    def __call__(self, texts: Sequence[str]) -> Any:
+        """Gives a row for each text: an array, or a SciPy array if the embedder's vectors are sparse."""
+        vectors = self.vectors(texts)
+        if not vectors or vectors[0].columns is None:
+            return np.array([vector.values for vector in vectors])
+        from scipy.sparse import csr_array
+
+        _, values, columns = zip(*vectors, strict=True)
+        starts = np.cumsum([0, *map(len, values)])
+        return csr_array((np.concatenate(values), np.concatenate(columns), starts), (len(texts), vectors[0].width))
+
+    def vectors(self, texts: Sequence[str]) -> list[Vector]:
+        known = {words: vector for words in texts if (vector := self._cache.get(_key(words)))}
         if new := [words for words in dict.fromkeys(texts) if words not in known]:
-            fresh = dict(zip(new, self._embed(new), strict=True))
-            if len(self._cache) > MOST_CACHED:
+            known |= zip(new, self._embed(new), strict=True)
+            if len(self._cache) + len(new) > self.most_cached:
                 self._cache.clear()
-            self._cache |= fresh
-            known |= fresh
-        return np.array([known[words] for words in texts])
+            self._cache |= {_key(words): known[words] for words in new[-self.most_cached :]}
+        return [known[words] for words in texts]
+
+    def forget(self, written: str) -> None:
+        self._cache.pop(_key(written), None)
 
     def signature(self, texts: Sequence[str]) -> tuple[float, ...]:
         """Gives a number for each text, by which this embedder can be told from another."""
-        vectors = self(texts)
-        direction = np.random.default_rng(0).normal(size=vectors.shape[1])
-        return tuple(round(float(length), 4) for length in vectors @ direction)
+        return tuple(round(float(vector.values @ _direction(vector)), 4) for vector in self.vectors(texts))
 
-    def _embed(self, texts: list[str]) -> Vectors:
+    def _embed(self, texts: list[str]) -> list[Vector]:
         if self.given is None:
             raise BadInput(f"Only the name of the function {self.__name__} was saved. Give the function as embed=.")
-        function = _encoder(self.given) if isinstance(self.given, str) else self.given
-        vectors = np.asarray(function(texts), np.float32)
-        if vectors.ndim != 2 or len(vectors) != len(texts) or not np.isfinite(vectors).all():
-            raise BadInput(f"embed must give a row of numbers a text, but gave shape {vectors.shape} for {len(texts)}.")
-        lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
-        return np.asarray(vectors / np.where(lengths > 0, lengths, 1), np.float32)
-
-
-class VectorIndex:
-    """Gives the cosine of a text with each of those added."""
-
-    def __init__(self, embedder: Embedder) -> None:
-        self.embedder, self._count = embedder, 0
-        self._vectors: Vectors = np.empty((0, 0), np.float32)
-
-    def extend(self, texts: Sequence[str]) -> None:
-        new = self.embedder(texts)
-        end = self._count + len(new)
-        if end > len(self._vectors):  # doubled, so that adding seldom copies
-            self._vectors = np.resize(self._vectors, (max(end, 2 * self._count), new.shape[1]))
-        self._vectors[self._count : end], self._count = new, end
-
-    def similarities(self, written: str, among: NDArray[np.bool_] | None = None) -> NDArray[np.float64]:
-        return np.asarray(self._vectors[: self._count] @ self.embedder([written])[0], np.float64)
+        result = encoder_for(self.given)(list(texts))
+        wanted = f"embed must give a row of numbers a text, but for {len(texts)} gave"
+        try:
+            matrix = _as_matrix(result)
+        except (TypeError, ValueError):  # the error would quote the result
+            raise BadInput(f"{wanted} a {type(result).__name__} of something else.") from None
+        if matrix.ndim != 2 or matrix.shape[0] != len(texts) or not matrix.shape[1]:
+            raise BadInput(f"{wanted} shape {matrix.shape}.")
+        dense, width = isinstance(matrix, np.ndarray), int(matrix.shape[1])
+        if not np.isfinite(matrix if dense else matrix.data).all():
+            raise BadInput(f"{wanted} NaN or infinity.")
+        if dense:
+            return [Vector.unit(width, row) for row in matrix]
+        return [Vector.unit(width, matrix.data[a:b], matrix.indices[a:b]) for a, b in pairwise(matrix.indptr)]
 
 
 def embedder_for(embed: Embed) -> Embedder:
@@ -94,9 +96,40 @@ def _named(name: str) -> Embedder:
     return Embedder(name)
 
 
-@cache
-def _encoder(name: str) -> Any:
-    try:
-        return import_module("sentence_transformers").SentenceTransformer(name).encode
-    except (ImportError, OSError) as error:
-        raise BadInput(f"Can't embed with {name}, which needs sentence-transformers installed: {error}") from None
+def _key(written: str) -> bytes:
+    return blake2b(written.encode(errors="surrogatepass"), digest_size=16).digest()
+
+
+def _direction(vector: Vector) -> Iterable[float]:
+    """Draws the same random number for a column every time. A sparse vector may have billions of columns."""
+    if vector.columns is None:
+        return np.random.default_rng(0).normal(size=vector.width)
+    return np.array([np.random.default_rng(column).normal() for column in vector.columns.tolist()])
+
+
+def _as_matrix(result: Any) -> Any:
+    """Gives a NumPy array, or a sparse matrix in rows that has each column once."""
+    if isinstance(result, list | tuple | Iterator):
+        result = [_without_torch(row) for row in result]
+        if result and hasattr(result[0], "tocsr"):
+            from scipy.sparse import vstack
+
+            result = vstack([row.reshape(1, -1) for row in result])
+    result = _without_torch(result)
+    if not hasattr(result, "tocsr"):
+        return np.asarray(result, np.float32)
+    rows = result.tocsr().astype(np.float32)  # a copy, since the next line changes it
+    rows.sum_duplicates()
+    return rows
+
+
+def _without_torch(value: Any) -> Any:
+    if not hasattr(value, "detach"):
+        return value
+    tensor = value.detach().cpu().float()
+    if not (tensor.is_sparse or tensor.is_sparse_csr):
+        return tensor.numpy()
+    from scipy.sparse import coo_array
+
+    cells = tensor.to_sparse_coo().coalesce()
+    return coo_array((cells.values().numpy(), tuple(cells.indices().numpy())), tuple(cells.shape))

@@ -1,15 +1,17 @@
 """The settings of a memory."""
 
 import math
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import Any, cast
 
 from ..errors import BadInput
 from ..plain import whole
 from ..prompts import DEFAULT, Template, template_for
 from ..task import About
 from .embedding import Embed, Embedder, name_of
+from .file_store import FileStore
 from .store import Past, Store
 
 KEEP = ("all", "rated", "successes", "unlabelled", "nothing")
@@ -70,19 +72,24 @@ class Memory:
         *,
         choices: Iterable[Any] = (),
         rewards: Mapping[str, float] | None = None,
+        path: str | os.PathLike[str] | None = None,
     ) -> Store[Past]:
-        """Makes a store that holds these attempts.
+        """Makes a store that holds these attempts: in this process, or in a new file at `path`, for `open_store`.
 
         `scale` is the worst and the best reward, such as (1, 5) or ("fail", "pass"), and `rewards` gives the number for
         any further word. `choices` are the possible answers. `nouns` are what a prompt calls a case and an answer.
         """
         store: Store[Past] = Store(self, scale, nouns, choices, rewards)
+        if path is not None:
+            return cast(Store[Past], FileStore.create(store, past, path))
         store.extend(past)
         return store
 
     def as_data(self) -> dict[str, Any]:
         """Gives the settings as JSON can hold them. Of an embedding function, only the name is kept."""
-        embed = self.embed.given if isinstance(self.embed, Embedder) and self.embed.given else self.embed
+        embed = self.embed
+        if isinstance(embed, Embedder) and embed.given is not None:
+            embed = embed.given
         return {
             "keep": self.keep,
             "pick": self.pick,

@@ -6,8 +6,8 @@ from array import array
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
-from numbers import Real
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
+from numbers import Integral, Real
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +17,8 @@ from ..plain import text
 from ..prompts import Prompt, template_for
 from ..task import About, Attempt, Entry, Scale, is_success, tidy_number
 from . import picking, voting
-from .embedding import VectorIndex, embedder_for
+from .embedding import Embedder, embedder_for
+from .vectors import Vector, VectorIndex
 from .words import WordIndex
 
 if TYPE_CHECKING:
@@ -59,8 +60,12 @@ class Store(Generic[Past]):
         self._held: list[Past | None] = []
         self._merits, self._kept = array("d"), array("b")
         self._index: WordIndex | VectorIndex | None = None
-        if memory.compares_texts:
-            self._index = WordIndex() if memory.embed is None else VectorIndex(embedder_for(memory.embed))
+        self._embedder: Embedder | None = None
+        self._shares_index = False
+        if memory.compares_texts and memory.embed is None:
+            self._index = WordIndex()
+        elif memory.compares_texts and memory.embed is not None:
+            self._index, self._embedder = VectorIndex(), embedder_for(memory.embed)
         # The possible answers of a vote, by their keys; and without choices, how many attempts gave each.
         self._answers, self._given = {voting.key_of(choice): choice for choice in self.choices}, Counter[str]()
 
@@ -68,6 +73,7 @@ class Store(Generic[Past]):
     def attempts(self) -> list[Past]:
         """Those that it keeps, in order. Changing this list changes nothing."""
         with self._lock:
+            self._catch_up()
             return self._at(np.flatnonzero(self._mask(EVERYTHING)))
 
     def add(self, attempt: Past) -> int:
@@ -77,31 +83,21 @@ class Store(Generic[Past]):
     def extend(self, attempts: Iterable[Past]) -> list[int]:
         """Adds all of these, or if one is refused, none."""
         new = list(attempts)
-        merits = list(map(self._merit_of, new))
+        vectors = self._vectors_for(new)
         with self._lock:
-            if self._index and new:
-                self._index.extend([text(attempt.input) for attempt in new])
-            self._append(new, merits)
+            self._take(new, vectors)
             return list(range(len(self._held) - len(new) + 1, len(self._held) + 1))
 
     def rate(self, id: int, reward: Any) -> None:
         """Gives an attempt its reward, or another one. None takes it back."""
         with self._lock:
-            attempt = self._held[id - 1] if isinstance(id, int) and 0 < id <= len(self._held) else None
-            if attempt is None:
-                raise BadInput(f"The store holds no attempt with the id {id!r}. It may have been forgotten.")
+            attempt = self._attempt_with(id)
             self._put(id - 1, attempt.relabelled(reward))
 
     def forget(self, id: int | None = None, **fields: Any) -> int:
         """Removes the attempt with this id, or all whose fields have these values. Returns how many there were."""
-        if id is None and not fields:
-            raise BadInput('Say what to forget: an id, or a field such as user="u17".')
         with self._lock:
-            places = [
-                place
-                for place, attempt in enumerate(self._held)
-                if attempt is not None and id in (None, place + 1) and has_fields(attempt, fields)
-            ]
+            places = self._places_of(id, fields)
             for place in places:
                 self._put(place, None)
             return len(places)
@@ -127,13 +123,17 @@ class Store(Generic[Past]):
     def likeness(self, input: Any) -> NDArray[np.int64]:
         """Gives the similarity of each kept attempt to this input, in hundred-thousandths."""
         with self._lock:
+            self._catch_up()
             mask = self._mask(EVERYTHING)
             return self._likeness(text(input), mask)[mask]
 
     def consult(self, input: Any, view: View = EVERYTHING) -> tuple[list[Past], Callable[[Any], Any]]:
         """Picks the attempts for a case, and gives with them the function that makes its final answer."""
         written, memory = text(input), self.memory
+        if self._embedder and 1 in self._kept:
+            self._embedder.vectors([written])  # into its cache, so that other threads needn't wait for a slow embedder
         with self._lock:
+            self._catch_up()
             mask = self._mask(view)
             if memory.votes:
                 mask &= ~np.isnan(self._merits) & (memory.keep != "unlabelled")
@@ -152,17 +152,48 @@ class Store(Generic[Past]):
         """Makes a store like this one, for a test. At the same inputs they share an index, so neither may grow."""
         twin: Store[Past] = Store(self.memory, self.scale, self.nouns, self.choices, self.rewards)
         if [attempt.input for attempt in attempts] == [attempt and attempt.input for attempt in self._held]:
-            twin._index = self._index
-            twin._append(attempts, list(map(twin._merit_of, attempts)))
+            twin._index, twin._embedder = self._index, self._embedder
+            twin._shares_index = self._shares_index = True
+            twin._append(attempts)
         else:
             twin.extend(attempts)
         return twin
+
+    def close(self) -> None:
+        """Lets go of the store's file, if it has one. All that was added is saved already."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_lock"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _lock=threading.RLock())
+
+    def _catch_up(self) -> None:
+        """A store in a file reads here what has been written since it last looked."""
+
+    def _attempt_with(self, id: int) -> Past:
+        for place in self._place_of(id):
+            if (attempt := self._held[place]) is not None:
+                return attempt
+        raise BadInput(f"The store holds no attempt with the id {id!r}. It may have been forgotten.")
+
+    def _place_of(self, id: object) -> list[int]:
+        """Gives the one place of an id, or none if that id was never given out."""
+        if isinstance(id, bool) or not isinstance(id, Integral):
+            raise BadInput(f"An id is the whole number that add() returned, not {id!r}.")
+        return [int(id) - 1] if 0 < int(id) <= len(self._held) else []
+
+    def _places_of(self, id: int | None, fields: Mapping[str, Any]) -> list[int]:
+        if id is None and not fields:
+            raise BadInput('Say what to forget: an id, or a field such as user="u17".')
+        places = range(len(self._held)) if id is None else self._place_of(id)
+        return [place for place in places if (held := self._held[place]) is not None and has_fields(held, fields)]
 
     def _pick(
         self, written: str, places: picking.Places, likeness: NDArray[np.int64], earlier: float
@@ -178,7 +209,12 @@ class Store(Generic[Past]):
     def _likeness(self, written: str, among: NDArray[np.bool_]) -> NDArray[np.int64]:
         if self._index is None or not among.any():
             return np.zeros(len(among), np.int64)
-        return np.asarray(np.rint(SAME * self._index.similarities(written, among)), np.int64)
+        if isinstance(self._index, WordIndex):
+            similarities = self._index.similarities(written, among)
+        else:
+            assert self._embedder
+            similarities = self._index.similarities(self._embedder.vectors([written])[0])
+        return np.asarray(np.rint(SAME * similarities), np.int64)
 
     def _mask(self, view: View) -> NDArray[np.bool_]:
         mask = np.array(self._kept, np.bool_)
@@ -191,20 +227,50 @@ class Store(Generic[Past]):
         attempts = [attempt for place in places.tolist() if (attempt := self._held[place]) is not None]
         return [attempt.relabelled(None) for attempt in attempts] if self.memory.keep == "unlabelled" else attempts
 
-    def _append(self, attempts: Sequence[Past], merits: Sequence[float]) -> None:
+    def _vectors_for(self, attempts: Sequence[Past]) -> Sequence[Vector | None]:
+        """Checks new attempts, and then embeds them. This takes no lock, since an embedder can be slow."""
+        for attempt in attempts:
+            self._merit_of(attempt)
+        if self._embedder is None:
+            return [None] * len(attempts)
+        return self._embedder.vectors([text(attempt.input) for attempt in attempts])
+
+    def _take(self, attempts: Sequence[Past | None], vectors: Sequence[Vector | None]) -> None:
+        """Gives each attempt the next place. None stands for one that was forgotten before it was read."""
+        if isinstance(self._index, WordIndex):
+            self._index.extend(["" if attempt is None else text(attempt.input) for attempt in attempts])
+        elif self._index:
+            self._index.extend(vectors)
+        self._append(attempts)
+
+    def _append(self, attempts: Sequence[Past | None]) -> None:
+        merits = [math.nan if attempt is None else self._merit_of(attempt) for attempt in attempts]
         self._held += attempts
         self._merits.extend(merits)
-        self._kept.extend(map(self._keeps, merits))
-        for attempt in attempts if self.memory.votes else ():
+        self._kept.extend(it is not None and self._keeps(merit) for it, merit in zip(attempts, merits, strict=True))
+        for attempt in filter(None, attempts) if self.memory.votes else ():
             self._count_answer(attempt.output, 1)
 
     def _put(self, place: int, attempt: Past | None) -> None:
         """Replaces the attempt at a place by the same one with another reward, or by none."""
         merit, before = math.nan if attempt is None else self._merit_of(attempt), self._held[place]
-        if attempt is None and before is not None and self.memory.votes:
-            self._count_answer(before.output, -1)
+        if attempt is None and before is not None:
+            self._drop_traces(place, before)
         self._held[place], self._merits[place] = attempt, merit
         self._kept[place] = attempt is not None and self._keeps(merit)
+
+    def _drop_traces(self, place: int, forgotten: Past) -> None:
+        written = text(forgotten.input)
+        if self.memory.votes:
+            self._count_answer(forgotten.output, -1)
+        if self._embedder:
+            self._embedder.forget(written)
+        if self._shares_index:
+            return
+        if isinstance(self._index, WordIndex):
+            self._index.remove(place, written)
+        elif self._index:
+            self._index.remove(place)
 
     def _count_answer(self, output: Any, change: int) -> None:
         if self.choices or output is None:

@@ -5,6 +5,7 @@ import re
 import string
 import unicodedata
 from array import array
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cache, lru_cache, partial
@@ -38,6 +39,17 @@ class WordIndex:
             for term in own:
                 self._holders[term].append(place)
             self._lengths.append(max(len(own), 1))
+
+    def remove(self, place: int, written: str) -> None:
+        """Drops a text's words, but keeps its place."""
+        for term in terms(written) & self._holders.keys():
+            holders = self._holders[term]
+            slot = bisect_left(holders, place)
+            if place in holders[slot : slot + 1]:
+                del holders[slot]
+            if not holders:
+                del self._holders[term]
+        terms.cache_clear()  # which holds whole texts
 
     def similarities(self, written: str, among: NDArray[np.bool_] | None = None) -> NDArray[np.float64]:
         """From 0 to 1, which only the same words reach. Rarity is judged `among` the texts that may be picked."""
