@@ -9,7 +9,7 @@ import sqlite3
 import sys
 import threading
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 from weakref import WeakSet
@@ -20,9 +20,11 @@ from ..errors import BadInput, Stopped
 APPLICATION = int.from_bytes(b"RFLP")
 VERSION = 1
 PATIENCE = 60  # seconds to wait for another process's write
-BATCH = 1000  # rows to a read, so that opening a large file doesn't hold up writers
+BATCH = 1000  # rows to a read, so that writers get a turn while a large file is read
 
-_TABLES = (
+_SCHEMA = (
+    f"PRAGMA application_id = {APPLICATION}",
+    f"PRAGMA user_version = {VERSION}",
     "CREATE TABLE settings (id INTEGER PRIMARY KEY, settings BLOB, checksum BLOB)",
     "CREATE TABLE attempts (id INTEGER PRIMARY KEY, attempt BLOB, vector BLOB, checksum BLOB)",
     "CREATE TABLE changes (id INTEGER PRIMARY KEY, attempt_id INTEGER, reward BLOB, checksum BLOB)",
@@ -53,20 +55,16 @@ class Database:
             refuse_existing(path)
             problem = BadInput if isinstance(error, FileNotFoundError | NotADirectoryError) else Stopped
             raise problem(f"Can't make {path}: {error.strerror}.") from None
-        try:
+        with ExitStack() as undo:
+            undo.callback(os.unlink, path)
             database = cls(path)
+            undo.callback(database.close)
             with database.lock, database.writing():
-                for statement in (
-                    f"PRAGMA application_id = {APPLICATION}",
-                    f"PRAGMA user_version = {VERSION}",
-                    *_TABLES,
-                ):
+                for statement in _SCHEMA:
                     database._run(statement)
                 database.append("settings", [(settings,)])
                 database.append("attempts", attempts)
-        except BaseException:
-            Path(path).unlink()
-            raise
+            undo.pop_all()
         return database
 
     def settings(self) -> bytes:
@@ -84,6 +82,11 @@ class Database:
                 "Upgrade rewardflip."
             )
 
+    def check_pages(self) -> None:
+        """A broken page can hide a table's last rows, which no checksum would show."""
+        if self._run("PRAGMA quick_check(1)") != [("ok",)]:
+            raise self._damaged()
+
     def counts(self) -> tuple[int, int]:
         """Gives how many attempts and how many changes there have ever been."""
         [(attempts, changes)] = self._run("SELECT (SELECT max(id) FROM attempts), (SELECT max(id) FROM changes)")
@@ -96,7 +99,7 @@ class Database:
             rows = self._run(f"SELECT * FROM {table} WHERE id > ? AND id <= ? ORDER BY id", start, end)
             in_order = [row[0] for row in rows] == list(range(start + 1, end + 1))
             if not in_order or any(_checksum(row[:-1]) != row[-1] for row in rows):
-                raise self.damaged()
+                raise self._damaged()
             yield [row[1:-1] for row in rows]
 
     @contextmanager
@@ -120,9 +123,8 @@ class Database:
             emptied = _checksum((id, None, None))
             self._run("UPDATE attempts SET attempt = NULL, vector = NULL, checksum = ? WHERE id = ?", emptied, id)
             for (change,) in self._run("SELECT id FROM changes WHERE attempt_id = ?", id):
-                self._run(
-                    "UPDATE changes SET reward = NULL, checksum = ? WHERE id = ?", _checksum((change, id, None)), change
-                )
+                emptied = _checksum((change, id, None))
+                self._run("UPDATE changes SET reward = NULL, checksum = ? WHERE id = ?", emptied, change)
         self.append("changes", [(id, None) for id in ids])
 
     def close(self) -> None:
@@ -130,7 +132,7 @@ class Database:
             self.closed = True
             self._connection.close()
 
-    def damaged(self) -> BadInput:
+    def _damaged(self) -> BadInput:
         return BadInput(f"{self.path} is damaged. Restore it from a copy.")
 
     def replaced(self) -> Stopped:
@@ -146,6 +148,7 @@ class Database:
             raise self.replaced()
         with self._explained():
             if self._process != os.getpid():  # SQLite forbids using a connection on both sides of a fork
+                self._connection.close()
                 self._connection, self._process = self._connect(), os.getpid()
             return self._connection.execute(statement, values).fetchall()
 
@@ -170,7 +173,7 @@ class Database:
         try:
             yield
         except UnicodeDecodeError:  # SQLite's message quotes a damaged table's name
-            raise self.damaged() from None
+            raise self._damaged() from None
         except sqlite3.Error as error:
             raise self._explain(error) from None
 
@@ -179,7 +182,7 @@ class Database:
             case sqlite3.SQLITE_NOTADB:
                 return self._foreign()
             case sqlite3.SQLITE_CORRUPT | sqlite3.SQLITE_ERROR:  # the second is a missing table or column
-                return self.damaged()
+                return self._damaged()
             case sqlite3.SQLITE_TOOBIG:
                 return BadInput("An attempt in a memory's file must be smaller than 1 GB.")
             case sqlite3.SQLITE_FULL | sqlite3.SQLITE_IOERR:

@@ -1,12 +1,13 @@
 """Turns texts into vectors, with whatever embedder the user has."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 from hashlib import blake2b
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..errors import BadInput
 from .sentence_models import encoder_for
@@ -100,7 +101,7 @@ def _key(written: str) -> bytes:
     return blake2b(written.encode(errors="surrogatepass"), digest_size=16).digest()
 
 
-def _direction(vector: Vector) -> Iterable[float]:
+def _direction(vector: Vector) -> NDArray[np.float64]:
     """Draws the same random number for a column every time. A sparse vector may have billions of columns."""
     if vector.columns is None:
         return np.random.default_rng(0).normal(size=vector.width)

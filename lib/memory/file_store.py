@@ -30,13 +30,14 @@ FIXED_TEXTS = ("My order has not arrived.", "How do I change the password of my 
 class FileStore(Store[Attempt]):
     """Writes to the file alone. Before each use it reads what is new there, and then recalls as any store does."""
 
+    _probed: list[int]  # the places of the attempts by which the embedder was last checked
+
     def __init__(self, memory: "Memory", database: Database) -> None:
         with database.lock:
             settings = values.load(database.settings())
             super().__init__(memory, settings["scale"], settings["nouns"], settings["choices"], settings["rewards"])
             self.path, self._database, self._lock = database.path, database, database.lock
-            self._signature, self._changes_read = settings["signature"], 0
-            self._probed: list[int] = []
+            self._signature = settings["signature"]
             if self._embedder:
                 self._embedder = Embedder(self._embedder.given, self._embedder.__name__, MOST_CACHED)
             self._catch_up()
@@ -90,7 +91,7 @@ class FileStore(Store[Attempt]):
         self._database.close()
 
     def check_embedder(self) -> None:
-        """Refuses an embedder that doesn't give the file's vectors. The probes are attempts, and so can be forgotten."""
+        """Refuses an embedder that doesn't give the file's vectors. The probes are attempts that it holds."""
         with self._lock:
             embedder, index = self._embedder, self._index
             if not (embedder and isinstance(index, VectorIndex)) or any(self._held[place] for place in self._probed):
@@ -135,14 +136,28 @@ class FileStore(Store[Attempt]):
             raise self._database.replaced()
         for rows in self._database.read("attempts", len(self._held), attempts):
             new = [saved and values.load_attempt(saved) for saved, _ in rows]
-            self._take(new, [saved and Vector.from_bytes(saved) for _, saved in rows])
+            with self._cleared_if_interrupted():
+                self._take(new, [saved and Vector.from_bytes(saved) for _, saved in rows])
         for rows in self._database.read("changes", self._changes_read, changes):
-            for id, reward in rows:
-                if id > len(self._held):
-                    raise self._database.damaged()
-                if attempt := self._held[id - 1]:
-                    self._put(id - 1, reward and attempt.relabelled(values.load(reward)))
-                self._changes_read += 1
+            with self._cleared_if_interrupted():
+                for id, reward in rows:  # a change without a reward is a forget
+                    if attempt := self._held[id - 1]:
+                        self._put(id - 1, reward and attempt.relabelled(values.load(reward)))
+                self._changes_read += len(rows)
+
+    @contextmanager
+    def _cleared_if_interrupted(self) -> Iterator[None]:
+        """Ctrl-C or a time limit could leave the index out of step with the attempts, so all is then read again."""
+        try:
+            yield
+        except BaseException:
+            self._clear()
+            raise
+
+    def _clear(self) -> None:
+        super()._clear()
+        self._changes_read = 0
+        self._probed = []
 
     def _likeness(self, written: str, among: NDArray[np.bool_]) -> NDArray[np.int64]:
         if among.any():

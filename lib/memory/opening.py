@@ -20,6 +20,7 @@ def open_store(path: str | os.PathLike[str], embed: Embed | None = None) -> File
     try:
         with database.lock:
             memory = Memory.from_data(values.load(database.settings())["memory"])
+            database.check_pages()
         store = FileStore(_with_embedder(memory, embed), database)
         if not isinstance(memory.embed, str):  # a named model is loaded, and checked, when it is first needed
             store.check_embedder()

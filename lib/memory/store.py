@@ -56,16 +56,19 @@ class Store(Generic[Past]):
         self.memory, self.nouns, self.choices = memory, nouns, tuple(choices)
         self.scale, self.rewards = Scale() if words else Scale(*scale), words | dict(rewards or {})
         self._lock = threading.RLock()
+        self._embedder: Embedder | None = None
+        if memory.compares_texts and memory.embed is not None:
+            self._embedder = embedder_for(memory.embed)
+        self._clear()
+
+    def _clear(self) -> None:
         # These have an item for each place. An attempt that is forgotten leaves None, so that no place ever moves.
         self._held: list[Past | None] = []
         self._merits, self._kept = array("d"), array("b")
         self._index: WordIndex | VectorIndex | None = None
-        self._embedder: Embedder | None = None
+        if self.memory.compares_texts:
+            self._index = VectorIndex() if self._embedder else WordIndex()
         self._shares_index = False
-        if memory.compares_texts and memory.embed is None:
-            self._index = WordIndex()
-        elif memory.compares_texts and memory.embed is not None:
-            self._index, self._embedder = VectorIndex(), embedder_for(memory.embed)
         # The possible answers of a vote, by their keys; and without choices, how many attempts gave each.
         self._answers, self._given = {voting.key_of(choice): choice for choice in self.choices}, Counter[str]()
 

@@ -25,7 +25,10 @@ def dump(value: Any) -> bytes:
 
 
 def load(saved: bytes) -> Any:
-    return _decode(saved.decode(errors="surrogatepass"))
+    try:
+        return _decode(saved.decode(errors="surrogatepass"))
+    except (KeyError, TypeError, ValueError) as error:  # such as a time zone that this machine doesn't know
+        raise BadInput(f"The memory's file holds a value that can't be read here: {error}") from None
 
 
 def dump_attempt(attempt: Any) -> bytes:
