@@ -88,17 +88,12 @@ def test_nested_values_come_back(value):
 def test_some_values_come_back_plainer_but_equal(path):
     @dataclasses.dataclass
     class Ticket(Attempt):
-        user: str = "u1"
+        user: int = 0
 
     moment = pd.Timestamp("2026-01-02 03:04", tz="Europe/Paris")
-    with Memory().store([Ticket(np.str_("a"), [moment, pd.Timedelta("1h"), -(10**5000)])], path=path) as store:
+    with Memory().store([Ticket(np.str_("a"), [moment, pd.Timedelta("1h")], user=-(10**5000))], path=path) as store:
         (back,) = store.attempts
-    assert vars(back) == {
-        "input": "a",
-        "output": [moment, timedelta(hours=1), -(10**5000)],
-        "reward": None,
-        "user": "u1",
-    }
+    assert vars(back) == {"input": "a", "output": [moment, timedelta(hours=1)], "reward": None, "user": -(10**5000)}
 
 
 class Shouting(Attempt):
@@ -113,7 +108,14 @@ ODD += [pd.Timestamp(1), np.array([None])]
 
 
 @pytest.mark.parametrize(
-    "bad", [*(Attempt("a", "b", own=[odd]) for odd in ODD), Shouting("a", "b"), Attempt("a", "b", 7), "a"]
+    "bad",
+    [
+        *(Attempt("a", "b", own=[odd]) for odd in ODD),
+        Shouting("a", "b"),
+        Attempt(10**5000, "b"),
+        Attempt("a", "b", 7),
+        "a",
+    ],
 )
 def test_what_could_not_come_back_is_refused_and_nothing_is_written(bad, path):
     memory = Memory(keep="rated")
@@ -158,6 +160,8 @@ def test_a_copy_of_the_file_alone_has_the_settings_and_reading_changes_no_byte(p
     assert copy.read_bytes() == path.read_bytes() and set(tmp_path.iterdir()) == {path, copy}
     with pytest.raises(lib.BadInput, match="closed"):
         store.recall("a")
+    with pytest.raises(lib.BadInput, match="closed"):
+        store.add(past[0])
 
 
 @pytest.mark.parametrize("embed", [None, letters])
@@ -254,6 +258,13 @@ def test_a_file_that_is_replaced_while_open_is_noticed(path, tmp_path):
         for use in (lambda: store.recall("a"), lambda: store.add(PAST[0])):
             with pytest.raises(lib.Stopped, match="replaced"):
                 use()
+
+
+def test_a_file_that_a_newer_release_upgrades_while_open_takes_no_write(path):
+    with Memory().store(PAST, path=path) as store:
+        run_sql(path, "PRAGMA user_version = 2")
+        with pytest.raises(lib.BadInput, match="newer release"):
+            store.add(PAST[0])
 
 
 def test_an_interrupted_read_is_made_up_for(path, monkeypatch):

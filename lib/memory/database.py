@@ -68,14 +68,14 @@ class Database:
         return database
 
     def settings(self) -> bytes:
-        self.check_version()
+        if self._run("PRAGMA application_id") != [(APPLICATION,)]:
+            raise self._foreign()
+        self._check_version()
         [[(settings,)]] = self.read("settings", 0, 1)
         return bytes(settings)
 
-    def check_version(self) -> None:
-        [(application,)], [(version,)] = self._run("PRAGMA application_id"), self._run("PRAGMA user_version")
-        if application != APPLICATION:
-            raise self._foreign()
+    def _check_version(self) -> None:
+        [(version,)] = self._run("PRAGMA user_version")
         if version > VERSION:
             raise BadInput(
                 f"{self.path} is from a newer release: it has format {version}, and this one reads up to {VERSION}. "
@@ -84,7 +84,8 @@ class Database:
 
     def check_pages(self) -> None:
         """A broken page can hide a table's last rows, which no checksum would show."""
-        if self._run("PRAGMA quick_check(1)") != [("ok",)]:
+        gaps = [self._run(f"SELECT count(*) - coalesce(max(id), 0) FROM {table}") for table in ("attempts", "changes")]
+        if gaps != [[(0,)], [(0,)]] or self._run("PRAGMA quick_check(1)") != [("ok",)]:
             raise self._damaged()
 
     def counts(self) -> tuple[int, int]:
@@ -105,9 +106,9 @@ class Database:
     @contextmanager
     def writing(self) -> Iterator[None]:
         """Keeps other writers out, and saves all that is done within, or none of it."""
-        self._run("PRAGMA journal_mode = DELETE")  # another tool may have chosen a log, which would keep old pages
-        with self._explained(), self._connection:
+        with self._explained(), self._connected():
             self._run("BEGIN IMMEDIATE")
+            self._check_version()  # a newer release may have upgraded the file since it was opened
             yield
 
     def append(self, table: str, rows: Iterable[Row]) -> list[int]:
@@ -116,6 +117,10 @@ class Database:
         for row in numbered:
             self._connection.execute(f"INSERT INTO {table} VALUES ({'?, ' * len(row)}?)", (*row, _checksum(row)))
         return [row[0] for row in numbered]
+
+    def drop_log(self) -> None:
+        """Another tool may have turned on SQLite's write-ahead log, which would keep the pages that `erase` empties."""
+        self._run("PRAGMA journal_mode = DELETE")
 
     def erase(self, ids: Sequence[int]) -> None:
         """Empties these attempts and their ratings, and tells other readers by a change without a reward."""
@@ -142,15 +147,18 @@ class Database:
         return Database, (self.path,)
 
     def _run(self, statement: str, *values: Any) -> list[Any]:
+        with self._explained():
+            return self._connected().execute(statement, values).fetchall()
+
+    def _connected(self) -> sqlite3.Connection:
         if self.closed:
             raise BadInput(f"The store at {self.path} was closed. Open it again with open_store.")
         if self._identify() != self._identity:  # else it would recall from a file that nobody else sees
             raise self.replaced()
-        with self._explained():
-            if self._process != os.getpid():  # SQLite forbids using a connection on both sides of a fork
-                self._connection.close()
-                self._connection, self._process = self._connect(), os.getpid()
-            return self._connection.execute(statement, values).fetchall()
+        if self._process != os.getpid():  # SQLite forbids using a connection on both sides of a fork
+            self._connection.close()
+            self._connection, self._process = self._connect(), os.getpid()
+        return self._connection
 
     def _connect(self) -> sqlite3.Connection:
         address = f"{self.path.as_uri()}?mode=rw"  # never makes a file, and falls back to reading a protected one
@@ -205,7 +213,7 @@ def _checksum(row: Row) -> bytes:
     """SQLite notices a broken page, but not a changed byte. The length is fixed, so that emptying never grows a row."""
     total = 0
     for part in row:
-        total = crc32(part if isinstance(part, bytes) else str(part).encode(), total)
+        total = crc32(part if isinstance(part, bytes) else ascii(part).encode(), total)
     return total.to_bytes(4)
 
 

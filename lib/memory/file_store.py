@@ -76,10 +76,11 @@ class FileStore(Store[Attempt]):
             self._database.append("changes", [(int(id), values.dump(reward))])
 
     def forget(self, id: int | None = None, **fields: Any) -> int:
-        with self._writing():
-            places = self._places_of(id, fields)
-            self._database.erase([place + 1 for place in places])
         with self._lock:
+            self._database.drop_log()
+            with self._writing():
+                places = self._places_of(id, fields)
+                self._database.erase([place + 1 for place in places])
             self._catch_up()  # so that this process lets go of the texts too
         return len(places)
 
@@ -123,12 +124,9 @@ class FileStore(Store[Attempt]):
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
-        with self._lock:
-            self._catch_up()  # most of it, before other writers are kept waiting
-            with self._database.writing():
-                self._database.check_version()
-                self._catch_up()
-                yield
+        with self._lock, self._database.writing():
+            self._catch_up()
+            yield
 
     def _catch_up(self) -> None:
         attempts, changes = self._database.counts()
@@ -173,5 +171,10 @@ def _rows(store: Store[Any], attempts: Sequence[Any]) -> tuple[list[Row], Sequen
     """Refuses whatever a reader couldn't take, before anything is written."""
     saved = list(map(values.dump_attempt, attempts))
     read_back = list(map(values.load_attempt, saved))
+    try:
+        for attempt in read_back:  # every reader writes these out, and one that failed would block the whole file
+            text([attempt.input, attempt.output, attempt.reward])
+    except (ValueError, RecursionError) as error:  # such as a number of 5,000 digits
+        raise BadInput(f"An attempt's input, output and reward must be fit to write as text: {error}") from None
     vectors = store._vectors_for(read_back)
     return [(it, vector and vector.as_bytes()) for it, vector in zip(saved, vectors, strict=True)], vectors

@@ -1,5 +1,6 @@
 """Opens a memory's file."""
 
+import gc
 import os
 from dataclasses import replace
 
@@ -16,7 +17,8 @@ def open_store(path: str | os.PathLike[str], embed: Embed | None = None) -> File
 
     A file can't hold a function, so if the memory embeds with one, give that same one as `embed`.
     """
-    database = Database(path)
+    database, collecting = Database(path), gc.isenabled()
+    gc.disable()  # it would search all attempts again and again while they are read
     try:
         with database.lock:
             memory = Memory.from_data(values.load(database.settings())["memory"])
@@ -27,6 +29,9 @@ def open_store(path: str | os.PathLike[str], embed: Embed | None = None) -> File
     except BaseException:
         database.close()
         raise
+    finally:
+        if collecting:
+            gc.enable()
     return store
 
 

@@ -49,7 +49,8 @@ def _encode(model: Any, encode: Callable[..., Any], prompt: str, texts: list[str
 def _pieces(model: Any, prompt: str, written: str) -> list[str]:
     """Halves a text, at a space if one is near, until the model reads all of each piece."""
     limit = model.max_seq_length or np.inf
-    if limit == np.inf or len(written) < 2 or len(model.tokenizer.encode(prompt + written, verbose=False)) <= limit:
+    short = len(written) < 2 or 4 * len(prompt + written) + 8 < limit  # a character is at most four tokens
+    if short or len(model.tokenizer.encode(prompt + written, verbose=False)) <= limit:
         return [written]
     middle = len(written) // 2
     cut = written.rfind(" ", middle // 2, middle) + 1 or middle
