@@ -1,10 +1,12 @@
 """Any value as JSON, as text, as a count and as a hash."""
 
 import dataclasses
+import gc
 import hashlib
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from copy import deepcopy
 from numbers import Integral
 from typing import Any
@@ -74,3 +76,15 @@ _as_sorted_json = json.JSONEncoder(sort_keys=True, default=plain).encode
 
 def digest(value: Any, length: int = 24) -> str:
     return hashlib.sha256(_as_sorted_json(value).encode()).hexdigest()[:length]
+
+
+@contextmanager
+def gc_paused() -> Iterator[None]:
+    """Rows and attempts hold no cycles, yet among many of them Python's search for them takes half of the time."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if collecting:
+            gc.enable()

@@ -54,7 +54,7 @@ class Route:
     """Takes a task's histories along the route.
 
     Without a chosen `memory`, k attempts are picked by `pick` from a history that is longer than k, and a function that
-    `recalls_itself` is handed all of a long loop. With `likeliest`, an agent's chances count for their likeliest answer.
+    `recalls_itself` is handed all of a long loop. With `likeliest`, only a model's likeliest answer is scored.
     """
 
     def __init__(

@@ -1,5 +1,8 @@
 """A memory search finds a planted memory, claims none where none helps, and its lines really run."""
 
+import contextlib
+import html
+import re
 from collections import Counter
 from random import Random
 
@@ -11,7 +14,7 @@ import lib
 from lib import Attempt, Case, Memory
 from lib.common.calls import Reply
 from lib.models.base import Model
-from lib.reporting.search import Confirmation
+from lib.reporting.memory_search import Confirmation, Result
 from lib.stats import Estimate
 
 TEAMS = ["red", "green", "blue", "gold"]
@@ -64,13 +67,18 @@ class Counted:
 
 def test_a_planted_memory_is_found_among_all_and_confirmed_on_fresh_cases():
     search = find(agent := Counted(copier), memories=None)
-    assert (search.finding, search.best.keep, search.best.pick) == ("better", "successes", "similar")
-    assert len(search.table) == 28 and agent.calls < 28 * len(CASES) / 3
-    assert sorted(Counter(search.table.cases).items()) == [(25, 13), (50, 7), (100, 8)]
+    assert (search.finding, search.best.pick) == ("better", "similar") and (
+        search.best.votes or search.best.keep == "successes"
+    )
+    assert len(search.table) == 26 and agent.calls < 26 * len(CASES) / 3
+    assert sorted(Counter(search.table.cases).items()) == [(25, 15), (50, 6), (100, 5)]
     fresh = set(search.confirmed.input)
     assert len(fresh) == 100 and not fresh & set(search.searched.input)
     store = search.best.store(history())
-    leads = [grade(c, copier(c.input, store.recall(c.input))) - grade(c, copier(c.input, [])) for c in CASES]
+    leads = [
+        grade(c, store.decide(c.input, copier(c.input, store.recall(c.input)))) - grade(c, copier(c.input, []))
+        for c in CASES
+    ]
     lead = sum(lead for lead, case in zip(leads, CASES, strict=True) if case.input in fresh)
     assert search.confirmation.lift.value == pytest.approx(lead) and search.confirmation.lead.low > 0
 
@@ -88,16 +96,19 @@ def test_the_default_already_works():
         (3, 1, 2, "better", 3),
         (1, 3, -2, "default", 3),
         (1, -9, 10, "none", 1),
+        (1, 1.5, -1, "none", 1),
     ],
 )
 def test_the_lift_that_is_quoted_is_that_of_the_memory_that_is_advised(winner, default, lead, finding, lift):
-    check = Confirmation(*(Estimate(value, value - 2, value + 2, 100) for value in (winner, default, lead)), 50, 100)
+    winner, default, lead = (Estimate(value, value - 2, value + 2, 100) for value in (winner, default, lead))
+    check = Confirmation(Result(winner, None), Result(default, None), lead, 50, 100, margin=5)
     assert (check.finding, check.lift.value) == (finding, lift)
 
 
 def test_a_memory_that_hurts_is_never_advised():
     search = find(spoiled)
-    assert (search.finding, search.best, search.code) == ("none", NOTHING, "") and "it hurts" in str(search)
+    assert (search.finding, search.best) == ("none", NOTHING) and "it hurts" in str(search)
+    assert "open_store" not in str(search)
 
 
 def test_an_agent_that_never_sees_its_memory_is_told_so():
@@ -148,7 +159,7 @@ def test_a_history_that_the_agent_makes_holds_its_own_objects():
 
 def test_a_history_of_the_cases_themselves_gives_nothing_away():
     search = find(copier, history=[Attempt(case.input, case.answer, 1) for case in CASES])
-    assert not set(search.results.input) & {entry.input for memory in search.results.memory for entry in memory}
+    assert not any(entry.input == row.input for row in search.results.itertuples() for entry in row.memory)
 
 
 @pytest.mark.parametrize("past", [history(), None])
@@ -183,7 +194,10 @@ def test_a_memory_that_breaks_the_agent_is_listed_and_not_asked_again(tmp_path):
     agent = Counted(lambda ticket, memory: copier(ticket, [a for a in memory if a.reward > 0]))
     options = {"memories": [Memory(keep="unlabelled")], "out": tmp_path, "version": 1}
     search = find(agent, **options)
-    assert "TypeError" in search.table.reason.iloc[-1] and search.best == Memory()
+    assert (
+        "TypeError" in search.table.set_index("memory").reason[repr(Memory(keep="unlabelled"))]
+        and search.best == Memory()
+    )
     assert find(agent, dry_run=True, **options).calls < 20
 
 
@@ -206,29 +220,39 @@ def test_a_search_that_could_find_nothing_says_why(options, cause):
         find(**{"agent": copier} | options)
 
 
-def pasted(search, **names):
-    exec(search.code, names)
+def shipped(search, folder, **names):
+    """Runs the lines of an export's summary in its folder."""
+    page = (search.export(folder) / "summary.html").read_text(encoding="utf-8")
+    lines = html.unescape(re.search(r"<pre.*?>(.*?)</pre>", page, re.S)[1])
+    with contextlib.chdir(folder):
+        exec(lines.replace("import rewardflip as lib", "import lib"), names)
     return names
 
 
 @pytest.mark.parametrize(
-    ("good", "bad", "options"), [("pass", "fail", {}), (5, 1, {}), (0, 1, {"lower_is_better": True})]
+    ("good", "bad", "options"), [("pass", "fail", {}), (5, 1, {}), (0, 1, {"lower_is_better": True}), (True, False, {})]
 )
-def test_the_lines_to_paste_give_the_agent_what_the_search_did(tmp_path, good, bad, options):
+def test_the_shipped_file_gives_the_agent_what_the_search_did(tmp_path, good, bad, options):
     seen, embed = {}, lambda texts: [[topic in text for topic in TOPICS] for text in texts]
 
     def watcher(ticket, memory):
         seen.setdefault(ticket, []).append(memory)
         return copier(ticket, memory)
 
-    memories = [Memory(keep="successes", embed=embed)]
-    search = find(watcher, history=history(good, bad), memories=memories, out=tmp_path, **options)
-    assert search.best == memories[0] and lib.load_search(tmp_path).code == search.code
-    program = pasted(search, agent=lambda ticket, memory: memory, history=history(good, bad), embed=embed)
+    memories, past = [Memory(keep="successes", embed=embed)], [*history(good, bad), Attempt("pin 0", "red", user="u1")]
+    search = find(watcher, history=past, memories=memories, out=tmp_path / "run", **options)
+    assert search.best == memories[0] and str(lib.load_search(tmp_path / "run")) == str(search)
+    program = shipped(search, tmp_path / "export", agent=lambda ticket, memory: memory, embed=embed)
     assert all(program["answer"](ticket) in seen[ticket] for ticket in search.confirmed.input)
     for reward in (bad, good):
-        program["remember"](Attempt("new", "red", reward))
+        program["store"].rate(program["remember"]("new", "red"), reward)
     assert [a.reward for a in program["store"].attempts if a.input == "new"] == [good]
+    assert program["store"].forget(user="u1") == 1
+
+
+def test_the_shipped_file_holds_the_real_ratings_and_not_the_simulated_ones(tmp_path):
+    search = find(reader, memories=[Memory()], feedback=lib.Feedback(rated=0.8, wrong=0.05))
+    assert shipped(search, tmp_path)["store"].attempts == history()
 
 
 class ReadsWords(Model):
@@ -250,26 +274,29 @@ def table(tmp_path_factory):
 
 
 @pytest.mark.parametrize("options", [{"hide_names": True}, {"history": history("pass", "fail")}])
-def test_a_models_format_is_searched_and_its_prompt_can_be_pasted(table, options):
+def test_a_models_format_is_searched_and_its_prompt_is_shipped(table, options, tmp_path):
     search = lib.find_memory(ReadsWords(), **table, **options, memories=[Memory(format=f) for f in ("words", "lesson")])
-    assert search.best == Memory(format="words") and search.table.status.iloc[-1] == "skipped"
-    assert (" is red" in search.code) == ("hide_names" in options)
-    program = pasted(search, history=search.history)
+    assert search.best == Memory(format="words") and list(search.table.status).count("skipped") == 1
+    assert (" is red" in str(search)) == ("hide_names" in options)
+    store = shipped(search, tmp_path)["store"]
     for row in search.confirmed.query("format == 'words'").itertuples():
-        prompt = program["prompt"](row.input)
-        assert (prompt.system, prompt.transcript) == (row.system, row.prompt)
+        system, user = store.prompt(row.input).messages
+        assert (system["content"], user["content"]) == (row.system, row.prompt)
 
 
-def test_an_export_is_one_page_and_spares_the_users_files(table, tmp_path):
+def test_an_export_is_one_page_and_spares_a_memory_that_has_been_used(table, tmp_path):
     search = lib.find_memory(copier, **table, memories=FEW)
-    page = (search.export(tmp_path) / "summary.html").read_text(encoding="utf-8")
+    online = lib.learn(copier, **table, memory=search.best, seeds=3)
+    page = (search.export(tmp_path, online) / "summary.html").read_text(encoding="utf-8")
     assert str(search.confirmation.lift) in page and "data:image/png" in page and "<b>tickets" not in page
+    assert f"after {online.break_even} trials" in page and str(search.verdict.gap) in page
     assert search.figure().numbers.value.iloc[0] == search.confirmation.lift.value
-    exec((tmp_path / "memory.py").read_text(encoding="utf-8"), program := {"agent": copier})
-    store = search.best.store(search.history)
-    assert all(program["answer"](case.input) == copier(case.input, store.recall(case.input)) for case in CASES)
-    (tmp_path / "memory.py").write_text("mine")
-    with pytest.raises(lib.BadInput, match=r"memory\.py"):
+    program = shipped(search, tmp_path, agent=copier)
+    confirmed = search.confirmed[[info.memory == search.best for info in search.confirmed["info"]]]
+    assert list(map(program["answer"], confirmed.input)) == list(confirmed.answer)
+    program["remember"]("new", "red")
+    program["store"].close()
+    with pytest.raises(lib.BadInput, match=r"memory\.db"):
         search.export(tmp_path)
 
 
@@ -278,4 +305,4 @@ def test_the_command(capsys, table, tmp_path):
     command += ("--out", tmp_path, "--most-cases", "40", "--rated", "0.9", "--cap", "inf")
     assert "at most" in cli(capsys, *command, "--dry-run")[1]
     status, out, _ = cli(capsys, *command)
-    assert status == 0 and "rated=0.9" in out and (tmp_path / "summary/summary.html").exists()
+    assert status == 0 and "who rate 90%" in out and (tmp_path / "summary/summary.html").exists()

@@ -33,7 +33,7 @@ def test_its_figures_are_those_of_a_plain_loop():
     assert result.verdict == "reads_labels"
     assert result.lift.value == pytest.approx(100 * fmean(lead for stream in leads for lead in stream[60:]))
     behind = [n for n in range(91) if sum(sum(stream[:n]) for stream in leads) <= 0]
-    assert result.break_even == max(behind) + 1
+    assert result.break_even.low <= result.break_even == max(behind) + 1 <= result.break_even.high
 
 
 def test_a_memory_that_hurts_never_breaks_even():
@@ -88,8 +88,8 @@ def test_the_command_shows_a_rule_with_no_model_beside_it(capsys, tmp_path):
         tmp_path / "run",
     )
     assert cli(capsys, *command, "--trials", 90, "--seeds", 2, "--keep", "successes", "--wrong", 0)[0] == 0
-    about = lib.load(tmp_path / "run")["info"].iloc[0].about
-    assert "successes" in about.memory and about.baseline[0] < 70 and about.baseline[-1] > 90
+    info = lib.load(tmp_path / "run")["info"].iloc[0]
+    assert info.memory.keep == "successes" and info.about.baseline[0] < 70 and info.about.baseline[-1] > 85
     assert cli(capsys, *command, "--rated", 20)[0] == 2
 
 

@@ -125,11 +125,11 @@ def test_feedback_rates_and_errs_as_often_as_it_says():
     assert rewards.count(None) == pytest.approx(3200, abs=80) and rewards.count(0) == pytest.approx(120, abs=35)
 
 
-def test_the_core_loads_no_sub_package():
+def test_the_core_loads_no_sub_package_but_the_memory():
     program = (
         "import lib, sys; lib.Memory().store([lib.Attempt('a', 'b', 1)]).text('a');"
         "print([name for name, module in sys.modules.items() if name in ('torch', 'pandas')"
-        " or (name[:4] == 'lib.' and hasattr(module, '__path__'))])"
+        " or (name[:4] == 'lib.' and name != 'lib.memory' and hasattr(module, '__path__'))])"
     )
     assert subprocess.check_output([sys.executable, "-c", program], cwd=ROOT, text=True) == "[]\n"
     assert all(getattr(lib, name) is not None for name in lib.__all__)

@@ -19,7 +19,8 @@ def reads_only_words(request):
 
 
 def sees_only_the_end(request):
-    recent = replace(request, memory=request.memory[-2:], alike=request.alike[-2:])
+    region = request.input.split(",")[0]
+    recent = replace(request, evidence=[(a.output, a.reward) for a in request.memory[-2:] if region in a.input])
     return mix(0.5, reader(recent), copier(recent))
 
 

@@ -9,8 +9,8 @@ from helpers import agent, cli
 
 import lib
 from benchmarks.loopback import Loopback, Reply
-from lib.memory.words import folded
 from lib.ideal import evenly
+from lib.memory.words import folded
 
 TICKETS = ROOT / "data" / "generated_tickets.csv"
 

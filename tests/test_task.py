@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 import lib
 from lib import experiments, ideal
 from lib.conditions import CONDITIONS
+from lib.route import Route
 from lib.routing import ROUTES, Routing
 
 TASK = Routing()
@@ -17,7 +18,7 @@ FOUR = ROUTES[:4]
 
 
 def memory(task, seed, k, name):
-    return next(experiments.fixed(task, seed, k, name, 1)).memory
+    return next(experiments.fixed(Route(task), seed, k, name, 1)).memory
 
 
 def test_the_studys_check_values():
@@ -103,7 +104,7 @@ def test_conditions_change_only_what_they_should(seed, k):
 
 
 def test_an_unreadable_reply_adds_nothing_but_uses_up_its_random_label():
-    strand, outcome = experiments.loop(TASK, 101, "random", 24), None
+    strand, outcome = experiments.loop(Route(TASK), 101, "random", 24), None
     for trial in range(24):
         question = strand.send(outcome)
         outcome = lib.Entry(question.case, "Fig", 0) if trial % 3 else None

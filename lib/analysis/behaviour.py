@@ -14,7 +14,7 @@ Habit = Callable[[Row], set[str] | None]  # the answers that would show it, or N
 
 
 def shown(row: Row) -> set[str] | None:
-    return None if row.k == 0 else {answer for answer, _ in evidence(row)}
+    return None if row.k == 0 or row.group is None else {answer for answer, _ in evidence(row)}
 
 
 def labelled(label: int, row: Row) -> set[str] | None:

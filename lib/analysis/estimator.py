@@ -93,7 +93,7 @@ def lift(series: Series, whole: Series, condition: str = "true") -> Measurement 
 
 
 def lift_on_new(series: Series) -> Measurement | None:
-    """In a loop that meets cases again, the lift on those that it meets for the first time. The rest may be memorised."""
+    """In a loop that meets cases again, the lift on first sightings. The rest may be memorised."""
     pairs = series.where(lambda row: row.k is None).pairs("true", NO_MEMORY)
     firsts: dict[tuple[int, Hashable], tuple[Row, Row]] = {}
     for true, unaided in pairs:

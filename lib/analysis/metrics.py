@@ -8,9 +8,10 @@ from typing import Any
 
 import pandas as pd
 
-from ..common.rows import Row, no_collections
+from ..common.rows import Row
 from ..conditions import NO_MEMORY
 from ..errors import BadInput
+from ..plain import gc_paused
 from ..stats import Estimate
 from . import estimator, measures
 from .behaviour import HABITS, behaviours
@@ -34,7 +35,7 @@ _FIGURES = ("metric", "condition", "k", "block", *Estimate._fields, "n", "bootst
 Offers = Iterator[tuple[str, str | None, Callable[[], Measurement | None]]]
 
 
-@no_collections()
+@gc_paused()
 def metrics_of(every: Iterable[Series], names: Collection[str] | None = None, bootstrap: bool = True) -> pd.DataFrame:
     """Gives the metrics in percentage points, with its 95% interval. `names` chooses among the metrics.
 

@@ -2,9 +2,9 @@
 
 from statistics import fmean
 
-from ..memory.words import folded
 from ..common.rows import Row
 from ..conditions import NO_MEMORY, PAIR
+from ..memory.words import folded
 from ..plain import text
 from ..stats import Estimate, Sample
 from .controls import Probes

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple, TypeVar
 import pandas as pd
 
 from ..common.designs import MAX_SIZE, block, nearest
-from ..common.rows import SETUP, Info, Row, as_rows, as_table, no_collections
+from ..common.rows import SETUP, Info, Row, as_rows, as_table
 from ..conditions import NO_MEMORY, PAIR
 from ..errors import BadInput
 from ..memory.words import folded
-from ..plain import text
+from ..plain import gc_paused, text
 from ..task import About
 
 IDENTITY = ("series", *SETUP, "settings", "format")
@@ -153,7 +153,7 @@ class Series:
         return Series(rows, self.info, self.identity)
 
 
-@no_collections()
+@gc_paused()
 def each_series(table: pd.DataFrame) -> list[Series]:
     """Results that differ in model, settings, source, design, readout, template or task are never pooled."""
     return [Series.of(rows) for rows in grouped(as_rows(table), lambda row: row.series).values()]

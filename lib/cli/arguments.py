@@ -7,7 +7,7 @@ from typing import Any
 
 from .. import __version__
 from ..common.designs import DESIGNS
-from ..memory import KEEP, PICK
+from ..memory import KEEP, PICK, USE
 from ..prompts import FORMATS
 
 VERDICTS = ("reads_labels", "opposes_labels", "negligible", "memory_unused", "inconclusive", "invalid")
@@ -69,12 +69,17 @@ def _add_memory_options(parser: argparse.ArgumentParser) -> None:
     add("--pick", choices=PICK, help="which of them a case is shown (default similar)")
     add("--size", type=int, metavar="N", help="how many (default 8)")
     add("--embed", metavar="MODEL", help="the Hugging Face model that says what is similar (default shared words)")
+    add("--use", choices=USE, help="show them in the prompt, or let them vote on the answer (default prompt)")
+    add("--trust", type=float, metavar="N", help="in a vote, multiplies the weight of the model's answer (default 1)")
     add("--format", metavar="NAME", help="how the memory is written, such as lesson (default numbers)")
 
 
 def _add_learning_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("table", help="your labelled table: CSV, TSV, Excel, JSON or JSON Lines")
     _add_file_options(parser, required=("input", "answer"))
+    order = parser.add_mutually_exclusive_group()
+    order.add_argument("--time", metavar="COLUMN", help="take the rows in its order (default the one column of dates)")
+    order.add_argument("--shuffle", dest="time", action="store_false", help="ignore the rows' dates")
     _add_model_options(parser)
     add = parser.add_argument_group("simulated feedback").add_argument
     add("--rated", type=float, metavar="SHARE", help="of the attempts, that get a reward (default 1)")
@@ -170,7 +175,12 @@ def parser() -> argparse.ArgumentParser:
     add = command("compare", "compare_results", "new minus old, paired case by case").add_argument
     add("new", metavar="NEW", help="a results folder or a baseline file")
     add("old", metavar="OLD", help="a results folder or a baseline file")
-    add("--max-drop", type=float, metavar="POINTS", help="exit with 1 if accuracy or the gap has fallen by more")
+    add(
+        "--max-drop",
+        type=float,
+        metavar="POINTS",
+        help="exit with 1 if accuracy or the gap falls by more, or the memory hurts",
+    )
     add("--json", dest="as_json", action="store_true", help="print one JSON object")
 
     add = command("report", "report", "verdicts and tables").add_argument
@@ -178,6 +188,7 @@ def parser() -> argparse.ArgumentParser:
     add("--json", dest="as_json", action="store_true", help="print one JSON object")
     add("--require", choices=VERDICTS, metavar="VERDICT", help="exit with 1 unless every headline has this verdict")
     add("--out", metavar="DIR", help="write figures, tables and an HTML report here")
+    add("--width", type=float, metavar="INCHES", help="of the figures that --out writes, such as 3.3 for a column")
     for name in ("run", "flip", "learn", "formats", "report"):
         add = subparsers.choices[name].add_argument
         add("--margin", type=float, metavar="POINTS", help="the largest negligible gap (default 5)")

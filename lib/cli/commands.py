@@ -24,6 +24,7 @@ from ..studies.memories import find_memory
 from ..studies.search import find_format
 from ..studies.study import Study, take
 
+_MEMORY = ("keep", "pick", "size", "embed", "use", "trust")
 _LOG_ONLY = ("rewards", "reward_range", "lower_is_better")
 _TABLE_ONLY = ("categories", "hide_names", "success_rate", "design", "only", "loop_seeds", "trials", "template")
 
@@ -49,7 +50,7 @@ def flip(file: str, input: str, **options: Any) -> None:
 
 
 def learn_online(model: str, **options: Any) -> None:
-    memory = Memory(**take(options, "keep", "pick", "size", "embed", "format"))
+    memory = Memory(**take(options, *_MEMORY, "format"))
     feedback = Feedback(**take(options, "rated", "wrong"))
     _show(learn(model, memory=memory, feedback=feedback, **options), options["out"])
 
@@ -71,10 +72,19 @@ def import_results(files: list[str], out: str) -> None:
         print(f"{out} holds {len(rows):,} replies of {model}.")
 
 
-def report(folders: list[str], margin: float = MARGIN, out: str = "", require: str = "", as_json: bool = False) -> int:
+def report(
+    folders: list[str],
+    margin: float = MARGIN,
+    out: str = "",
+    width: float | None = None,
+    require: str = "",
+    as_json: bool = False,
+) -> int:
     report = Report(load(*folders), margin)
+    if width is not None and not out:
+        raise BadInput("--width is for the figures that --out writes.")
     if out:
-        say(f"Figures, tables and report.html are in {report.export(out)}.")
+        say(f"Figures, tables and report.html are in {report.export(out, width=width)}.")
     unmet = []
     for finding in report.findings if require else ():
         found = [verdict.verdict for verdict in finding.verdicts if verdict.role == "headline"] or ["without a verdict"]
@@ -113,5 +123,5 @@ def _show(outcome: object, out: str) -> None:
 
 
 def _memory(options: dict[str, Any]) -> Memory | None:
-    chosen = take(options, "keep", "pick", "size", "embed")
+    chosen = take(options, *_MEMORY)
     return Memory(**chosen) if chosen else None

@@ -68,10 +68,10 @@ class Request:
     held: int = 0  # how many attempts of `memory` count: a long loop's list grows on, and isn't copied
 
     @classmethod
-    def of(cls, prompt: Prompt, *fields: Any, **more: Any) -> "Request":
+    def of(cls, prompt: Prompt, **fields: Any) -> "Request":
         """Takes the texts from a prompt, and the other fields as they are given."""
         texts = {name: getattr(prompt, name) for name in ("system", "turns", "opening", "shared", "bare")}
-        return cls(*fields, **more, **texts, prompt=prompt.text)
+        return cls(**fields, **texts, prompt=prompt.text)
 
     @property
     def size(self) -> int:

@@ -8,7 +8,7 @@ from typing import Any
 
 from tqdm.auto import tqdm
 
-from .secrets import hidden
+from ..hiding import hidden
 
 _bar: ContextVar[Any] = ContextVar("bar", default=None)
 _reword: ContextVar[Callable[[str], str]] = ContextVar("reword", default=str)

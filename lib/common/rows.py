@@ -1,8 +1,6 @@
 """The results table, a row a call, and what its rows know about the runs that made them."""
 
-import gc
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -161,18 +159,6 @@ class Row(NamedTuple):
 
 _NUMBERS = dict.fromkeys(("mass", "score", "tokens_in", "tokens_out", "usd", "reference"), "float64")
 _KINDS = {"seed": "int64", "trial": "int64", "planned": "bool", "k": "Int64", "block": "Int64", **_NUMBERS}
-
-
-@contextmanager
-def no_collections() -> Iterator[None]:
-    """Rows hold no cycles, yet on a large table Python's search for them takes up to half of the time."""
-    collecting = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if collecting:
-            gc.enable()
 
 
 def as_table(rows: Iterable[Row]) -> pd.DataFrame:

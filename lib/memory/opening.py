@@ -1,10 +1,10 @@
 """Opens a memory's file."""
 
-import gc
 import os
 from dataclasses import replace
 
 from ..errors import BadInput
+from ..plain import gc_paused
 from . import values
 from .database import Database
 from .embedding import Embed, Embedder
@@ -12,13 +12,13 @@ from .file_store import FileStore
 from .settings import Memory
 
 
+@gc_paused()
 def open_store(path: str | os.PathLike[str], embed: Embed | None = None) -> FileStore:
     """Opens the file that an export or `Memory.store(path=...)` made.
 
     A file can't hold a function, so if the memory embeds with one, give that same one as `embed`.
     """
-    database, collecting = Database(path), gc.isenabled()
-    gc.disable()  # it would search all attempts again and again while they are read
+    database = Database(path)
     try:
         with database.lock:
             memory = Memory.from_data(values.load(database.settings())["memory"])
@@ -29,9 +29,6 @@ def open_store(path: str | os.PathLike[str], embed: Embed | None = None) -> File
     except BaseException:
         database.close()
         raise
-    finally:
-        if collecting:
-            gc.enable()
     return store
 
 

@@ -60,6 +60,7 @@ class Model:
     def card(self) -> Card:
         price = asdict(self.price) if self.price else None
         derived: dict[str, Any] = {"settings": plain(self.settings), "price": price, "controlled": not self.speaks}
+        derived["lacks_address"] = False
         declared = {field.name: getattr(self, field.name) for field in fields(Card) if field.name not in derived}
         return Card(**declared, **derived)
 

@@ -12,8 +12,8 @@ import numpy as np
 
 from ..common.calls import MemoryHash, hashed_case
 from ..common.designs import HEADLINE_SIZE, MAX_SIZE, Design
-from ..memory.words import folded
 from ..errors import BadInput
+from ..memory.words import folded
 from ..plain import copied, digest, text
 from ..task import About, Attempt, Case, Entry, Task
 from .history import Spelling
@@ -90,13 +90,19 @@ class OwnLoop(_Cases):
     """
 
     def __init__(
-        self, about: About, cases: Sequence[Case], grader: Grader, design: Design, retry: bool = False, dated: bool = False
+        self,
+        about: About,
+        cases: Sequence[Case],
+        grader: Grader,
+        design: Design,
+        retry: bool = False,
+        dated: bool = False,
     ) -> None:
         hand = 1 if about.retries else design.trials
         streams = about.online or hand > MAX_SIZE
         self._every, self._grader, self.hides_repeats = cases, grader, not (retry or about.retries or about.online)
         if dated:
-            self._cases = dict.fromkeys(design.loop_seeds, list(islice(cycle(cases), hand)))
+            self._cases = {seed: list(islice(cycle(cases), hand)) for seed in design.loop_seeds}
         elif streams:
             self._cases = {seed: _hands(cases, [seed], hand)[seed] for seed in design.loop_seeds}
         else:

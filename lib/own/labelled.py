@@ -11,11 +11,10 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from ..common.designs import HEADLINE_SIZE, Design
-from ..memory.words import folded
 from ..common.notices import say
-from ..common.rows import no_collections
 from ..errors import BadInput
-from ..plain import counted, digest
+from ..memory.words import folded
+from ..plain import counted, digest, gc_paused
 from ..task import About, Case, Entry, Task
 from .cases import noted, spread
 from .categories import category_notes, tidy_categories
@@ -40,7 +39,7 @@ def read_cases(source: str | Path | pd.DataFrame, *columns: str | None, **readin
     return about, cases
 
 
-@no_collections()
+@gc_paused()
 def read_rows(
     source: str | Path | pd.DataFrame,
     input: str | None = None,
@@ -80,7 +79,9 @@ def read_rows(
     rows, dates = sorted(rows), None  # so that the order of a file's rows decides nothing
     if time:
         by_place = {row.place: row for row in rows}
-        dates = read_dates(table[time]).reset_index(drop=True).iloc[sorted(by_place)].dropna().sort_values(kind="stable")
+        dates = (
+            read_dates(table[time]).reset_index(drop=True).iloc[sorted(by_place)].dropna().sort_values(kind="stable")
+        )
         skipped["with no date"], rows = len(rows) - len(dates), [by_place[place] for place in dates.index]
     cases = [Case(row.text, row.category, group=row.category) for row in rows]
     origin = "a DataFrame" if isinstance(source, pd.DataFrame) else Path(source).name
@@ -160,7 +161,7 @@ class Labelled(Task):
 
     hides_repeats = True
 
-    @no_collections()
+    @gc_paused()
     def __init__(self, about: About, cases: list[Case], design: Design, success_rate: float) -> None:
         attempts([], (), success_rate, Random())  # which checks the rate
         # Rows are dealt for the headline's size alone, so that running another changes nothing at that one.

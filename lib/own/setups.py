@@ -35,7 +35,7 @@ def on_a_history(data: Data, shape: Shape, pick: str, memory: Memory | None) -> 
         raise BadInput("trials is for a loop, as is attempts_per_case, and a loop starts with no history.")
     about, history = data.about, data.history
     cases = _from_the_log(history, shape.retry) if data.cases is None else data.cases
-    # An agent that is handed one history for all cases can't have each case's own attempts left out, so all of those go.
+    # One history that is handed over for all cases must lack the attempts at any of them.
     apart = history if shape.retry else _apart(history, cases)
     sizes, stored, repeats = shape.sizes, pick == "store", len(history) - len(apart)
     if memory:
@@ -62,7 +62,9 @@ def on_a_history(data: Data, shape: Shape, pick: str, memory: Memory | None) -> 
     picked = [] if stored else every if memory else [k for k in every if k not in shared]
     if repeats and data.cases is not None:
         whom = "that case" if picked == every else "the agent"
-        about = noted(about, f"{repeats:,} attempts match a test case, and are kept from {whom}; retry=True shows them.")
+        about = noted(
+            about, f"{repeats:,} attempts match a test case, and are kept from {whom}; retry=True shows them."
+        )
     plan = plans.history_design(len(cases), len(apart if stored else history), every, shared, shape)
     about = replace(about, shared_sizes=(0, *shared) if shared else ())
     about = _untested(about, len(cases), len(plan.seeds) * plan.orders, plan)

@@ -48,7 +48,9 @@ def traffic_of(
     column = found[0] if len(found) == 1 else time or None
     about, rows, dates = labelled.read_rows(table, *columns, time=column, **reading)
     if column:
-        about = noted(about, f"The rows are taken in the order of their dates, in “{column}”; time=False shuffles them.")
+        about = noted(
+            about, f"The rows are taken in the order of their dates, in “{column}”; time=False shuffles them."
+        )
     elif found:
         about = noted(about, f"The rows are shuffled, since several columns hold dates; time={found[0]!r} takes one.")
     return Traffic(replace(about, scale=scale), rows, same, dates)

@@ -39,7 +39,7 @@ class Comparison:
         self.sentence = "\n".join(self._lines(both.new, both.old))
 
     def drops(self, max_drop: float) -> list[str]:
-        """Gives a sentence if accuracy or the gap fell by over `max_drop` points, or if the memory has begun to hurt."""
+        """Gives a sentence if accuracy or the gap fell by over `max_drop` points, or if the memory now hurts."""
         if not 0 <= max_drop < math.inf:
             raise BadInput(f"The largest drop to allow is a number of points, from 0 up, not {max_drop}.")
         falls = [

@@ -12,7 +12,7 @@ from tqdm import tqdm
 
 from ..analysis.series import each_series
 from ..common.notices import in_notebook
-from ..common.rows import no_collections
+from ..plain import gc_paused
 from . import latex, paper, spelling, tables
 from .figures.canvas import check_width, for_print
 from .folder import check_free, in_the_way, replace_export
@@ -43,7 +43,7 @@ class Judged(Protocol):
     def findings_in(self, selection: Selection) -> Sequence[object]: ...
 
 
-@no_collections()
+@gc_paused()
 def export(report: Judged, folder: Path, width: float | None = None, **choices: Any) -> None:
     """Writes the export. `width` is that of its figures and tables, in inches. `choices` are those of a Selection."""
     selection, width = Selection(**choices), paper.COLUMN if width is None else width

@@ -1,6 +1,7 @@
 """A run's Memory and Feedback, in words."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import PurePath
 from typing import Any
 
@@ -42,7 +43,7 @@ def in_words(memory: Memory, briefly: bool = False) -> str:
 def in_methods(series: Series) -> Iterator[str]:
     memory, feedback = series.info.memory, series.info.feedback
     if memory:
-        plain = Memory(**vars(memory) | {"format": DEFAULT})  # the methods describe the format themselves
+        plain = replace(memory, format=DEFAULT)  # the methods describe the format themselves
         by = ", by the TF-IDF cosine of their words" if memory.embed is None and memory.compares_texts else ""
         if memory.votes:
             yield f"the agent answered with no memory, and its answer was corrected by {in_words(plain)}{by}."

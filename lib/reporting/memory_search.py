@@ -12,8 +12,8 @@ from ..analysis import categories, validity
 from ..analysis.differences import Difference, scores_of
 from ..analysis.series import each_series, one_series
 from ..analysis.verdicts import judgements
-from ..common.secrets import hidden
 from ..errors import Stopped
+from ..hiding import hidden
 from ..memory import NOTHING, Memory
 from ..plain import counted
 from ..stats import Estimate, points
@@ -193,10 +193,10 @@ class MemorySearch(Search):
     def _tokens(calls: pd.DataFrame) -> int | None:
         """A call's input on average: as the model counted it, or else estimated from the length of the text."""
         if calls.tokens_in.notna().any():
-            return round(calls.tokens_in.mean())
+            return round(float(calls.tokens_in.mean()))
         if calls.prompt.isna().all():
             return None
-        return round((calls.system.fillna("") + calls.prompt.fillna("")).str.len().mean() / CHARACTERS_A_TOKEN)
+        return round(float((calls.system.fillna("") + calls.prompt.fillna("")).str.len().mean()) / CHARACTERS_A_TOKEN)
 
     def _flaw(self, name: str, calls: pd.DataFrame, most: float) -> str | None:
         """With no memory a model may well decline to answer, and that only counts as wrong."""

@@ -72,8 +72,11 @@ class Report:
         return self._headline.lift if self._headline else None
 
     @property
-    def break_even(self) -> int | None:
-        """In a loop whose memory clearly helps: the trials after which it is ahead of no memory, for good."""
+    def break_even(self) -> estimator.Trials | None:
+        """In a loop whose memory clearly helps: the trials after which it is ahead of no memory, for good.
+
+        It is a whole number that also has the `low` and `high` of its interval.
+        """
         helps = self.lift is not None and self.lift.above_zero
         return estimator.break_even(next(iter(self._judged))) if helps else None
 

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 
 import pandas as pd
 
-from ..common.secrets import hidden
+from ..hiding import hidden
 from ..stats import Estimate, points
 from ..storage import migration
 from ..storage.lines import Part
@@ -109,7 +109,9 @@ class Search:
         return bool(made.sum() >= header.design.calls)
 
     def _of_stage(self, stage: str) -> pd.DataFrame:
-        return self.results[self.results.series.isin([rows.series.iloc[0] for rows in self._calls.get(stage, {}).values()])]
+        return self.results[
+            self.results.series.isin([rows.series.iloc[0] for rows in self._calls.get(stage, {}).values()])
+        ]
 
     def _parts(self) -> tuple[str, list[str], str, str]:
         """The table's heading, the notes on it, the finding, and its figures."""
@@ -127,7 +129,9 @@ class Search:
     def __str__(self) -> str:
         heading, notes, finding, figures = self._parts()
         table = self._ranks.to_string(index=False, float_format=points, na_rep="")
-        return printable("\n\n".join(filter(None, [heading, table, "\n".join(notes), finding, figures, self._ending()])))
+        return printable(
+            "\n\n".join(filter(None, [heading, table, "\n".join(notes), finding, figures, self._ending()]))
+        )
 
     __repr__ = __str__
 

@@ -28,7 +28,7 @@ _HEAD = (
     "td,th{text-align:left;padding:0 .6em}dt{font-weight:bold;margin-top:.6em}dd{margin:0}</style>"
     "<h1>Which memory to ship</h1>"
 )
-_LINES = '''import rewardflip as lib
+_LINES = """import rewardflip as lib
 
 store = lib.open_store("{file}"{embed})
 {agent}
@@ -38,7 +38,7 @@ def answer(input):
 
 
 def remember(input, output):  # gives an id, for store.rate(id, reward) and store.forget(id)
-    return store.add(lib.Attempt(input, output))'''
+    return store.add(lib.Attempt(input, output))"""
 
 
 def export(search: "MemorySearch", folder: Path, online: Report | None) -> Path:
@@ -73,10 +73,12 @@ def lines(search: "MemorySearch") -> str:
 
 
 def _as_a_file(search: "MemorySearch") -> bytes:
-    about, settings = search.about, {"choices": search.about.choices, "rewards": search.about.rewards}
+    about, history = search.about, search.history or []
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch, FILE)
-        search.best.store(search.history or [], about.scale, about.nouns, **settings, path=path).close()  # type: ignore[arg-type]
+        search.best.store(
+            history, about.scale, about.nouns, choices=about.choices, rewards=about.rewards, path=path
+        ).close()
         return path.read_bytes()
 
 
@@ -107,5 +109,7 @@ def _when(search: "MemorySearch", online: Report | None) -> str:
     if tested is None or tested.as_data() != search.best.as_data():
         raise BadInput(f"online= was run with {tested!r}, but the search advises {search.best!r}.")
     if online.break_even is None:
-        return f"{words} From an empty start it wasn't shown to pay: its lift in the last trials is {online.lift} points."
+        return (
+            f"{words} From an empty start it wasn't shown to pay: its lift in the last trials is {online.lift} points."
+        )
     return f"{words} From an empty start, it {paying_off(online.break_even)}."

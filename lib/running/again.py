@@ -8,9 +8,9 @@ from ..analysis.controls import AGAIN, Probes
 from ..analysis.series import each_series, tested
 from ..common.calls import CONTROL, Reply, Request
 from ..common.notices import say
-from ..common.secrets import hidden
 from ..conditions import PAIR
 from ..errors import BadInput, Stopped
+from ..hiding import hidden
 from ..memory.words import WordIndex
 from ..plain import dollars, plain, text
 from .asker import Asked
@@ -84,8 +84,8 @@ def check(runner: Runner, again: Sequence[Asked]) -> None:
         runner.guards.stop(
             "changed-agent",
             f"This is not the agent that was saved under this version: {counts}, and steadily so. For "
-            f"{text(asked.question.case.input)[:80]!r} it gave {_said(record.saved.replies[asked.id]):.80}, and now gives "
-            f"{_said(now):.80}. Give a new version=, or a name= if this is another agent.",
+            f"{text(asked.question.case.input)[:80]!r} it gave {_said(record.saved.replies[asked.id]):.80}, and now "
+            f"gives {_said(now):.80}. Give a new version=, or a name= if this is another agent.",
             BadInput,
         )
     elif changed:

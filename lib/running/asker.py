@@ -105,7 +105,7 @@ class Asker:
         return sampled and bool(self._task.about.choices) and reply.status in ("unreadable", "cut_off")
 
     def for_the_name(self, request: Request, first: Reply) -> Request:
-        """One turn that starts as the first did, so that a cache serves it and any chat format takes it."""
+        """One turn that starts as the first did, so that any chat format takes it."""
         again = NAME_ALONE.format(reply=quoted((first.output or "")[-500:]), noun=self._task.about.nouns[1])
         return replace(request, opening="", prompt=f"{request.prompt}\n\n{again}", names_only=True)
 

@@ -19,9 +19,9 @@ from ..common.calls import CONTROL, Call, Card, Reply, Shown, Slot, Usage
 from ..common.designs import Design
 from ..common.notices import say
 from ..common.rows import Header, Info, Row
-from ..common.secrets import hidden
 from ..conditions import PAIR
 from ..errors import BadInput
+from ..hiding import hidden
 from ..memory.voting import is_chances
 from ..plain import digest, plain, text
 from ..prompts import Template

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from .. import experiments
 from ..common.designs import Design
+from ..conditions import NO_MEMORY
 from ..route import Question, Route
 from ..task import Entry, Scale
 
@@ -59,7 +60,11 @@ def chains(route: Route, units: Iterable[Unit]) -> Iterator[Chain]:
         else:
             for name in design.loop_conditions:
                 loop = experiments.loop(route, unit.number, design.labels(name), design.trials)
-                yield Chain(next(loop), loop, route.task.about.scale)
+                if name == NO_MEMORY and route.memory and route.memory.votes:
+                    # These wait for nothing, and are all the calls that the votes need, so they go out at once.
+                    yield from map(Chain, loop)
+                else:
+                    yield Chain(next(loop), loop, route.task.about.scale)
 
 
 def seeds_of(design: Design) -> list[Seed]:

@@ -1,6 +1,6 @@
 """What a search saves beside its calls: its candidates, and where the calls of each stage are."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..memory import Memory
@@ -42,4 +42,4 @@ class Manifest:
             name: Candidate(**each | {"memory": each["memory"] and Memory.from_data(each["memory"])})
             for name, each in data["candidates"].items()
         }
-        return cls(**data | {"candidates": candidates})
+        return replace(cls(**data), candidates=candidates)

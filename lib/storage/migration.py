@@ -42,7 +42,7 @@ def picked_otherwise(header: Header) -> bool:
 
 
 def may_continue(saved: Header, header: Header) -> bool:
-    """An old series of these settings goes on if it holds the very same calls, though its hashes were made otherwise."""
+    """An old series of these settings goes on if it holds the very same calls, though it was hashed otherwise."""
     unknown = {"data": None, "embedder": None}
     return saved.migrated and saved.setup | unknown == header.setup | unknown
 

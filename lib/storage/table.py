@@ -12,11 +12,11 @@ import pandas as pd
 from ..common.calls import CONTROL, Call, Slot
 from ..common.designs import Design, block
 from ..common.notices import say
-from ..common.rows import SETUP, Info, Row, as_table, no_collections
-from ..common.secrets import hidden
+from ..common.rows import SETUP, Info, Row, as_table
 from ..conditions import PAIR
 from ..errors import BadInput
-from ..plain import digest, text
+from ..hiding import hidden
+from ..plain import digest, gc_paused, text
 from ..task import About
 from . import store
 from .lines import Part
@@ -26,7 +26,7 @@ _OF_CALL = ("input", "group", "gold", "memory", "system", "prompt", "reference")
 _OF_REPLY = ("status", "mass", "served_by", "store", "wrote")
 
 
-@no_collections()
+@gc_paused()
 def load(*folders: str | Path) -> pd.DataFrame:
     """The results in these folders, a row a call."""
     parts: list[Part] = []
@@ -173,7 +173,9 @@ def _regrades(call: Call, before: Call) -> bool:
     if call.grade is None or before.grade is None or call.grade == before.grade:
         return False
     new, old = call.reply, before.reply
-    return bool((new.output, new.answer, call.decided, call.gold) == (old.output, old.answer, before.decided, before.gold))
+    return bool(
+        (new.output, new.answer, call.decided, call.gold) == (old.output, old.answer, before.decided, before.gold)
+    )
 
 
 def _blocks(info: Info, slots: Collection[Slot]) -> list[int]:

@@ -88,8 +88,10 @@ class Contest:
             work += self._at_most(stage, baselines, n_baselines) + self._at_most(stage, others, n_others)
         if number < len(self.rounds):
             default, challengers = [self.manifest.default], [name for name in others if name != self.manifest.default]
-            work += sum((self._at_most(self.confirmation, some, 1) for some in (baselines, default, challengers)), Work())
-            work += quote_together([self._run_of(*default, self.flip).study], self.saved) if self.flip else Work()
+            work += sum(
+                (self._at_most(self.confirmation, some, 1) for some in (baselines, default, challengers)), Work()
+            )
+            work += quote_together([self._run_of(default[0], self.flip).study], self.saved) if self.flip else Work()
         return work
 
     def run(self) -> Search:
@@ -126,7 +128,9 @@ class Contest:
     def _start(self, calling: bool) -> Manifest:
         """Clears what an earlier walk noted, but for the candidates that a finished search has skipped."""
         manifest = self.manifest
-        manifest.id = digest([self._first_header().series, self.confirmation.design.name, list(manifest.candidates)], 12)
+        manifest.id = digest(
+            [self._first_header().series, self.confirmation.design.name, list(manifest.candidates)], 12
+        )
         manifest.rounds, manifest.finished = [], False
         earlier = [each for each in saved_manifests(self.saved.parts) if each.id == manifest.id and each.finished]
         for name, candidate in manifest.candidates.items():

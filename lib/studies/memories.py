@@ -12,7 +12,7 @@ import pandas as pd
 from ..common import designs
 from ..common.calls import Slot
 from ..common.designs import MARGIN
-from ..conditions import PAIR, PERFECT, Feedback
+from ..conditions import NO_MEMORY, PAIR, PERFECT, Feedback
 from ..errors import BadInput, Stopped
 from ..memory import Memory
 from ..memory.embedding import Embed
@@ -146,7 +146,8 @@ class _MemoryContest:
         about, cases, memory = self.traffic.about, self.split.history, self._default
         if about.choices:
             memory = replace(memory, size=VOTERS, use="vote", format=PLAIN if self.model.speaks else DEFAULT)
-        plan = designs.design(FLIP, only="loop", conditions="true", trials=len(cases))
+        conditions = ["true", NO_MEMORY] if memory.votes else ["true"]  # the second lets a vote's calls go out at once
+        plan = designs.design(FLIP, only="loop", conditions=conditions, trials=len(cases))
         plan = replace(plan, name="history for a search", loop_seeds=range(1))
         task = OwnLoop(replace(about, online=True), cases, self.traffic.grade, plan, dated=True)
         study = Study(self.model, task, plan, memory=self.with_embedder(memory), **self.options)
@@ -168,7 +169,7 @@ class _MemoryContest:
                 history.append(Entry(question.case, outcome.answer, scale.reward(outcome.grade)))
             return outcome
 
-        if missing(chains(runner.route, seeds_of(self._loop.design)), known):
+        if missing(chains(runner.route, seeds_of(replace(self._loop.design, loop_conditions=("true",)))), known):
             return None
         self._made = history
         return history
@@ -179,7 +180,9 @@ class _MemoryContest:
         memories = {name: candidate.memory for name, candidate in self.candidates.items() if candidate.memory}
         searched, tested = len(self.split.search), [*self.split.search, *self.split.confirmation]
         sizes = sorted({memory.size for memory in memories.values()})
-        plan = replace(FLIP, seeds=range(len(tested)), sizes=(sizes[-1],), conditions=("true",), orders=1, loop_seeds=())
+        plan = replace(
+            FLIP, seeds=range(len(tested)), sizes=(sizes[-1],), conditions=("true",), orders=1, loop_seeds=()
+        )
         about = replace(noted(self.traffic.about, self._note(history)), shared_sizes=(0, *sizes))
         task = OwnHistory(about, tested, self._pasts(history, sizes), self.traffic.grade, plan, in_order=True)
         ends = _round_ends(searched, len(memories))

@@ -38,7 +38,8 @@ def open_asker(model: str, store: Store[Any], **options: Any) -> Callable[[Promp
         return reply
 
     def ask(prompt: Prompt) -> Any:
-        request = Request.of(prompt, prompt.input, (), task.about.choices, digest(prompt.transcript))
+        key = digest(prompt.transcript)
+        request = Request.of(prompt, input=prompt.input, memory=(), choices=task.about.choices, key=key)
         with lock:
             reply = asker.read(reply_to(request))
             if asker.wants_name(reply):

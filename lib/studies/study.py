@@ -13,9 +13,9 @@ from ..common import designs
 from ..common.calls import Slot
 from ..common.designs import MARGIN, Design
 from ..common.rows import Header
-from ..common.secrets import hidden
 from ..conditions import PERFECT, Feedback
 from ..errors import BadInput, Stopped, brief_interrupt
+from ..hiding import hidden
 from ..memory import Memory
 from ..memory.embedding import Embedder, same_signature
 from ..models import open_model
@@ -108,7 +108,9 @@ class Study:
         usual_history = type(self.task).history is Task.history
         if usual_history and self.design.seeds and len(self.task.questions(self.design.seeds[0], most)) < most:
             raise BadInput(f"A seed needs {most} cases, so that its memory holds none that is tested. Ask for fewer.")
-        self.route = Route(self.task, memory, feedback, pick=pick, recalls_itself=not self.model.speaks, likeliest=likeliest)
+        self.route = Route(
+            self.task, memory, feedback, pick=pick, recalls_itself=not self.model.speaks, likeliest=likeliest
+        )
         self.use(template)
 
     def use(self, template: Template | str | None) -> None:
@@ -190,7 +192,11 @@ class Study:
 
         earlier = list({part.header.run: part.header for part in reversed(saved.parts)}.values())
         for run in earlier:
-            if run.design.name == header.design.name and run.setup == header.setup and not migration.picked_otherwise(run):
+            if (
+                run.design.name == header.design.name
+                and run.setup == header.setup
+                and not migration.picked_otherwise(run)
+            ):
                 return runner_of(run.series)
         for series in dict.fromkeys(run.series for run in earlier if migration.may_continue(run, header)):
             if _holds_these_calls(runner := runner_of(series)):
@@ -234,16 +240,13 @@ def _running(studies: Sequence[Study], saved: SavedRuns, replan: bool = False) -
             yield every
         finally:
             study.model.release()
-    except (BadInput, Stopped) as error:
-        if (safe := hidden(str(error))) != str(error):
-            error.args, error.__cause__ = (safe,), None
-        if isinstance(error, Stopped):
-            error.results = table.tabulate(part for stages in every for part in stages.record.parts)
-            if saved.folder is None:
-                error.add_note("Without out= nothing is saved, but this error's .results has the calls made.")
-            elif saved.folder.exists():
-                quoted = study.folder is not None and not error.guard  # else it is one study among several
-                error.args = (f"{error}\nThe calls so far are saved in {saved.folder}{_going_on(study, quoted)}",)
+    except Stopped as stop:
+        stop.results = table.tabulate(part for stages in every for part in stages.record.parts)
+        if saved.folder is None:
+            stop.add_note("Without out= nothing is saved, but this error's .results has the calls made.")
+        elif saved.folder.exists():
+            quoted = study.folder is not None and not stop.guard  # else it is one study among several
+            stop.args = (f"{stop}\nThe calls so far are saved in {saved.folder}{_going_on(study, quoted)}",)
         raise
     except Exception as error:  # from the user's embed=, say
         if hidden(words := repr(error)) != words:

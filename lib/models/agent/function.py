@@ -10,10 +10,10 @@ from functools import partial
 from typing import Any
 
 from ...common.calls import Reply, Request, Usage
-from ...common.secrets import hidden
 from ...errors import BadInput, Stopped
-from ...route import MAX_SIZE
+from ...hiding import hidden
 from ...plain import copied, text, whole
+from ...route import MAX_SIZE
 from ..base import Answers, Cost, Model
 from ..cost import Budget
 from .calling import Failed, call, is_async, joined, seeded

@@ -43,6 +43,8 @@ class Chat:
         if request.opening:
             # A last space belongs to the answer's first token: alone, it is a token that models seldom see.
             return chat + self.indent + self._defused(request.opening).rstrip(" ")
+        if request.bare and self.reply_start == BEGUN:  # as in the examples that it is shown
+            return chat
         cue = _CUE.search(request.prompt)
         return chat + self.reply_start.replace("{answer}", cue[1].lower() if cue else "answer")
 

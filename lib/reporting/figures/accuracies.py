@@ -16,7 +16,8 @@ from ...conditions import NO_MEMORY, PAIR
 from ...plain import counted
 from ...routing import Routing
 from ...stats import points
-from ..names import Names, abouts, in_order, placed, unit
+from ..memories import in_a_caption
+from ..names import Names, abouts, in_order, infos, placed, unit
 from ..tables import figured
 from ..terms import called
 from .canvas import COLUMN, MUTED, PAGE, X_AXIS, Canvas, Drawing, Plot, Title, nothing
@@ -44,7 +45,7 @@ _LINES: dict[str, tuple[str, Any, str]] = {
         (0, (5, 2, 1, 2)),
         "1-to-1: if it also knew that no route is shared.",
     ),
-    "baseline": ("nearest success", (0, (4, 2)), "Nearest success: a rule with no language model, on the same cases."),
+    "baseline": ("vote, no model", (0, (4, 2)), "Vote, no model: the similar rated attempts alone, on the same cases."),
 }
 
 
@@ -144,7 +145,7 @@ def learning_curves(
     x_label = "Trial, in blocks of " + numbers.series.map({series: span(each) for series, each in lengths})
     marks = numbers.assign(x=(numbers.first_trial + numbers.last_trial) / 2, x_label=x_label, n=None)
     titled = _titles(numbers, table, names, _outcomes(table, numbers))
-    rules = {f"{about.memory} {about.feedback}".strip() for about in abouts(table).values()}
+    rules = set(map(in_a_caption, infos(table).values()))
     shared = f"With {rules.pop()}." if len(rules) == 1 and all(rules) else ""  # else the titles tell them apart
     note = _note(table, numbers, "Bands", interval, names)
     heading = "Accuracy as the agent builds its own memory."

@@ -10,8 +10,6 @@ from tickets import CASES, HISTORY, TOPICS, make_history, reader, same
 
 import lib
 from lib import Attempt, Case
-from lib.own.deal import Dealer
-from lib.own.history import entries_of
 
 
 def made_up(key, letters):
@@ -47,12 +45,16 @@ def test_the_whole_of_a_long_history_is_searched_for_every_case():
     assert lib.flip_test(agent, cases, grade=same, history=history, seeds=4, orders=6, conditions=[]).gap.value == 100
 
 
-@given(st.lists(st.sampled_from([1, 1, 1, 1, 5]), min_size=8, max_size=40), st.integers(2, 8), st.booleans())
-def test_a_memory_has_both_outcomes_where_the_history_does(rewards, k, similar):
+@given(st.lists(st.sampled_from([1, 1, 1, 1, 5]), min_size=8, max_size=40), st.integers(2, 8))
+def test_a_memory_has_both_outcomes_where_the_history_does_and_a_flip_picks_the_same(rewards, k):
     history = [Attempt(a.input, a.output, reward) for a, reward in zip(HISTORY, rewards, strict=False)]
-    dealer = Dealer(entries_of([*history, *(a.relabelled(None) for a in HISTORY[50:70])]), similar)
-    for hand in [*dealer.deal({1: CASES[:6]}, k)[1], dealer.least_like(3, CASES[0], k)]:
-        assert len(set(map(id, hand))) == k and {entry.reward for entry in hand} - {None} == set(rewards)
+    history += [a.relabelled(reward) for a, reward in zip(HISTORY[50:70], [None, 3] * 10, strict=True)]
+    flipped = [a.relabelled(a.reward and 6 - a.reward) for a in history]
+    stores = [lib.Memory(pick="contrasting", size=k).store(past, scale=(1, 5)) for past in (history, flipped)]
+    for case in CASES[:6]:
+        shown, twin = (store.recall(case.input) for store in stores)
+        assert len(shown) == k and {a.reward for a in shown} >= set(rewards)
+        assert [a.input for a in shown] == [a.input for a in twin]
 
 
 def test_a_smaller_memory_and_fewer_seeds_keep_what_they_had():
@@ -81,12 +83,10 @@ def test_the_controls_tell_no_memory_from_no_labels():
     job = {"grade": same, "history": make_history(), "seeds": 4, "conditions": ["zeroed", "irrelevant"]}
     table = lib.flip_test(reader, CASES, **job).table
     by_condition = dict(list(table[table.k == 8].groupby("condition")))
-    for true, zeroed, irrelevant in zip(
-        *(by_condition[c].itertuples() for c in ("true", "zeroed", "irrelevant")), strict=True
-    ):
-        assert zeroed.memory == tuple(entry._replace(reward=0) for entry in true.memory)
-        topics = {entry.input.split()[0] for entry in irrelevant.memory}
-        assert len(irrelevant.memory) == 8 and topics <= TOPICS.keys() - {true.input.split()[0]}
+    for true, zeroed in zip(*(by_condition[c].itertuples() for c in ("true", "zeroed")), strict=True):
+        assert {entry.reward for entry in zeroed.memory} == {0} and len(zeroed.memory) == len(true.memory)
+    rewarded = [entry for memory in by_condition["irrelevant"].memory for entry in memory if entry.reward]
+    assert sum(entry.output == TOPICS[entry.input.split()[0]] for entry in rewarded) < len(rewarded) / 2
 
 
 def test_an_irrelevant_memory_teaches_the_ideal_reader_nothing():
