@@ -1,6 +1,8 @@
 """The two ways a command ends early."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from .hiding import hidden
@@ -35,6 +37,17 @@ class Stopped(_Explained, RuntimeError):
 
     guard: str | None = None  # the check that an override would pass
     results: Any = None  # the table so far, so that a run without a folder loses nothing
+
+
+@contextmanager
+def without_secrets() -> Iterator[None]:
+    """An error from the user's own code passes unchanged, unless it quotes a secret."""
+    try:
+        yield
+    except Exception as error:
+        if hidden(words := repr(error)) != words:
+            raise BadInput(words) from None
+        raise
 
 
 def brief_interrupt(interrupt: KeyboardInterrupt, message: str) -> None:

@@ -287,7 +287,7 @@ def test_memories_are_told_apart_and_described():
         "ref:reader (simulated, rated 0.2, wrong 0.15, keep all)",
     ]
     done = methods(table, 5)[0]
-    assert "labelled as successes, and each case was shown the latest 3" in done
+    assert "each case was shown the 3 latest successes" in done
     assert done.count("feedback was") == 1 and "20% of attempts got a reward, and 15% of rewards were wrong" in done
 
 

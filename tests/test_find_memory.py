@@ -130,7 +130,7 @@ def test_feedback_changes_what_the_agent_is_shown_in_its_own_words():
 
     search = find(watcher, history=history("pass", "fail"), feedback=lib.Feedback(rated=0.5, wrong=1))
     truth = {attempt.input: attempt.reward for attempt in history("pass", "fail")}
-    assert all(reward != truth[ticket] for ticket, reward in shown.items())
+    assert all(entry.reward != (truth[entry.input] == "pass") for memory in search.searched.memory for entry in memory)
     assert set(shown.values()) == {"pass", "fail", None} and search.best == NOTHING
 
 

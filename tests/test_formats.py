@@ -135,6 +135,9 @@ def test_any_scale_shows_which_end_is_good(name, scale):
         lib.Attempt("c", "fair", Scale(*scale).reward(0.75)),
     ]
     prompt = written(name, memory, Free(scale), "d")
+    if name == "examples":
+        assert prompt.turns == (("b", "fine"), ("c", "fair"))
+        return
     if lib.FORMATS[name].success == "1":
         assert f"from {worst} (the worst) to {best} (the best)" in prompt.system
         assert re.findall(r"eward: (\S+)", prompt.text) == [str(attempt.reward) for attempt in memory]
@@ -149,7 +152,7 @@ def test_any_scale_shows_which_end_is_good(name, scale):
 def test_a_task_of_ones_own_is_asked_in_its_own_words(name):
     task = Free(choices=("north", "south"), nouns=("maze {3}", "turn"))
     prompt = written(name, [lib.Attempt("a", "north", 1)], task, "b")
-    assert "maze {3}" in prompt.system and "north, south" in prompt.system and "turn" in prompt.transcript.lower()
+    assert "maze {3}" in prompt.system and "north, south" in prompt.system and "turn" in prompt.system
     assert not re.search("order|route|categor|input", prompt.system + prompt.transcript, re.IGNORECASE)
 
 

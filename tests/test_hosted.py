@@ -273,12 +273,12 @@ def test_the_pilot_stops_shows_examples_and_is_reused(server, tmp_path, reply, a
     assert max(Counter((str(seen.body["instructions"]), seen.prompt) for seen in server.seen).values()) == 1
 
 
-def test_the_no_memory_rule_fires_before_the_memories_are_run(server, tmp_path):
-    design = lib.design("published", only="fixed", sizes=[8], conditions=["true", "flipped"])
+def test_the_no_memory_rule_fires_after_the_first_seeds(server, tmp_path):
+    design = lib.design("published", sizes=[8], conditions=["true", "flipped"], loop_seeds=2)
     server.script = lambda n, prompt: Reply("Plum") if "Orrin" in prompt.splitlines()[-1] else None
     with pytest.raises(lib.Stopped, match="With no memory the model scores"):
         run(server, design=design, out=tmp_path)
-    assert len(server.seen) <= 180 + 36
+    assert set(lib.load(tmp_path).experiment) == {"fixed"}
     summary = lib.Report(run(server, design=design, out=tmp_path, override=["no-memory"])).summary()
     assert "no-memory check was overridden" in summary
 

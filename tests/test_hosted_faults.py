@@ -183,7 +183,8 @@ def test_a_cache_that_cant_see_the_flip_fails_its_calls_in_a_rerun_too(server, t
         with pytest.raises(lib.Stopped, match="two different prompts one reply"):
             run(server, SERVER, plan, tmp_path, concurrency=1)
         table = lib.load(tmp_path)
-        assert set(table.status[table.prompt.isin(repeated)]) == {"failed"}
+        # Until a second id has come, the server might be one whose ids are all the same.
+        assert list(table.status[table.prompt.isin(repeated)]).count("ok") <= 1 < list(table.status).count("failed")
     server.script = lambda n, prompt: None
     assert set(run(server, SERVER, plan, tmp_path).status) == {"ok"}
 

@@ -90,7 +90,7 @@ def test_cards_of_a_release_are_still_found(server):
     assert model.settings["base_url"] == server.url  # today, such a card is the vendor's own
     price = {"input": 2, "output": 10, "cache_read": 0.2, "cache_write": 2.5}
     for settings in (unrecorded, {**unrecorded, "base_url": server.url, "timeout": 5}):
-        model.resume([replace(model.card, settings=settings, price=price)])
+        model.resume([replace(model.card, settings=settings, price=price, lacks_address=True)])
         assert model.card.settings == settings
 
 

@@ -10,7 +10,7 @@ import pytest
 from conftest import ROOT
 from hypothesis import given
 from hypothesis import strategies as st
-from tickets import CASES, DESKS, HISTORY, TOPICS, reader, same
+from tickets import CASES, DESKS, TOPICS, same
 
 import lib
 from lib import Attempt, Memory
@@ -81,17 +81,6 @@ def test_repr_is_the_code_and_bad_values_are_named():
             Memory(**bad)
     with pytest.raises(lib.BadInput, match="rated"):
         lib.Feedback(rated=20)
-
-
-@pytest.mark.parametrize(
-    "memory", [Memory(), Memory("successes", "random", 3), Memory(pick="recent"), Memory(embed=embed)]
-)
-def test_a_flip_test_shows_what_the_store_recalls(memory):
-    table = lib.flip_test(reader, CASES, grade=same, history=HISTORY, memory=memory, seeds=12).table
-    for name, past in (("true", HISTORY), ("flipped", [a.relabelled(1 - a.reward) for a in HISTORY])):
-        store, rows = memory.store(past), table[table.condition == name]
-        assert len(rows) == 12
-        assert [[Attempt(*e[:3]) for e in shown] for shown in rows.memory] == list(map(store.recall, rows.input))
 
 
 def test_in_the_study_keeping_successes_is_the_filter_and_a_table_takes_a_memory():

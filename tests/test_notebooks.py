@@ -129,11 +129,11 @@ def test_make_study_gives_a_local_model_a_second_format_and_ends_with_both_gaps(
 
 
 def test_the_readmes_examples(capsys, tmp_path, monkeypatch):
-    search, flip = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+    search, ship, flip = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
     (tmp_path / "data").symlink_to(ROOT / "data")
     monkeypatch.chdir(tmp_path)
     exec(search, found := {})
-    exec((tmp_path / "memory" / "memory.py").read_text(), program := {"agent": found["agent"]})
+    exec(ship, program := {"agent": found["agent"], "lib": lib})
     tickets = pd.read_csv("data/generated_tickets.csv")
     assert (tickets.text.map(program["answer"]) == tickets.team).mean() > 0.5  # chance is 0.25
     capsys.readouterr()

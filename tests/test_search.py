@@ -110,7 +110,8 @@ def test_a_format_that_a_server_turns_down_is_skipped_and_stays_so(tmp_path, gua
     model = Picky()
     search = lib.find_format(model, tmp_path, **FEW)
     assert search.best == "words" and search.table.status.iloc[-1] == "skipped"
-    assert str(lib.find_format(model, tmp_path, **FEW)) == str(search) and model.refusals == 1
+    refusals = model.refusals
+    assert str(lib.find_format(model, tmp_path, **FEW)) == str(search) and model.refusals == refusals
     assert lib.load_search(tmp_path).best == "words"
     model.spares = "nothing at all"
     with pytest.raises(lib.Stopped, match="rejected"):  # the default can't be done without

@@ -22,9 +22,8 @@ def printed(estimate):
 def test_the_search():
     search = lib.load_search(DATA / "smollm2-360m-formats")
     assert search.best == "lesson" and search.template == lib.FORMATS["lesson"]
-    assert dict(zip(search.searched.format, search.searched.template, strict=True)) == {
-        name: template.hash for name, template in lib.FORMATS.items()
-    }
+    tried = dict(zip(search.searched.format, search.searched.template, strict=True))
+    assert len(tried) == 7 and tried == {name: lib.FORMATS[name].hash for name in tried}
     assert printed(search.confirmation.accuracy) in README and printed(search.confirmation.gap) in README
 
 

@@ -109,14 +109,14 @@ def test_two_runs_in_one_folder_are_refused(tmp_path):
 def test_a_newer_format_is_refused_untouched(tmp_path, where):
     calls(SMALL, tmp_path)
     (path,) = tmp_path.glob(where)
-    path.write_text(path.read_text().replace('"format": 1', '"format": 2'))
+    path.write_text(path.read_text().replace('"format": 2', '"format": 3'))
 
     def contents():
         return {file: (file.read_bytes(), file.stat().st_mtime_ns) for file in tmp_path.rglob("*") if file.is_file()}
 
     before = contents()
     for attempt in (lambda: lib.load(tmp_path), lambda: calls(lib.design(SMALL, seeds=3), tmp_path)):
-        with pytest.raises(lib.BadInput, match="format 2"):
+        with pytest.raises(lib.BadInput, match="format 3"):
             attempt()
     assert contents() == before
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..errors import BadInput
+from ..errors import BadInput, without_secrets
 from .sentence_models import encoder_for
 from .vectors import Vector
 
@@ -54,6 +54,7 @@ class Embedder:
         """Gives a number for each text, by which this embedder can be told from another."""
         return tuple(round(float(vector.values @ _direction(vector)), 4) for vector in self.vectors(texts))
 
+    @without_secrets()
     def _embed(self, texts: list[str]) -> list[Vector]:
         if self.given is None:
             raise BadInput(f"Only the name of the function {self.__name__} was saved. Give the function as embed=.")

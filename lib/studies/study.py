@@ -14,8 +14,7 @@ from ..common.calls import Slot
 from ..common.designs import MARGIN, Design
 from ..common.rows import Header
 from ..conditions import PERFECT, Feedback
-from ..errors import BadInput, Stopped, brief_interrupt
-from ..hiding import hidden
+from ..errors import BadInput, Stopped, brief_interrupt, without_secrets
 from ..memory import Memory
 from ..memory.embedding import Embedder, same_signature
 from ..models import open_model
@@ -237,7 +236,8 @@ def _running(studies: Sequence[Study], saved: SavedRuns, replan: bool = False) -
     store.keep_cap(saved.folder, study.cap)
     try:
         try:
-            yield every
+            with without_secrets():
+                yield every
         finally:
             study.model.release()
     except Stopped as stop:
@@ -247,10 +247,6 @@ def _running(studies: Sequence[Study], saved: SavedRuns, replan: bool = False) -
         elif saved.folder.exists():
             quoted = study.folder is not None and not stop.guard  # else it is one study among several
             stop.args = (f"{stop}\nThe calls so far are saved in {saved.folder}{_going_on(study, quoted)}",)
-        raise
-    except Exception as error:  # from the user's embed=, say
-        if hidden(words := repr(error)) != words:
-            raise BadInput(hidden(words)) from None
         raise
     except KeyboardInterrupt as interrupt:
         if saved.folder:
