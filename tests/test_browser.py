@@ -327,7 +327,7 @@ def test_an_uploaded_zip_marks_our_runs_as_out_of_date_and_run_all_shows_it(open
     table = lib.run("ref:copier", "quick", tmp_path / "elsewhere")
     zipped = shutil.make_archive(tmp_path / "results", "zip", tmp_path / "elsewhere")
     page = run_all(open_notebook(4, ["figures.", "behaviour", "lib.run", "covers"]))
-    sees(page, "[our example]")
+    sees(page, "(our example)")
     upload(page, zipped, "Add results from a zip")
     sees(page, f"holds {len(table)} calls")
     expect(output(page, "Out of date")).to_have_count(3)  # the report, the reply browser and its call
@@ -431,6 +431,6 @@ def test_a_memory_is_found_on_an_uploaded_table(open_notebook, tmp_path):
     expect(pictures(page)).to_have_count(0)
     press(page, "Run what is missing")
     sees(page, "rows of pets.csv")
-    assert "memory.py" in downloaded(page, "Export and download").namelist()
+    assert "memory.db" in downloaded(page, "Export and download").namelist()
     page.get_by_role("button", name="Run what is missing").last.click()
     expect(pictures(page)).to_have_count(2)

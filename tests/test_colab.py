@@ -82,7 +82,7 @@ def test_a_notebook_stands_alone(colab, path, repository, tiny, tmp_path, monkey
     shown = colab(path, repository.as_uri(), drive=number == "03")
     assert EXPECTED[number] in shown and "plain, slower path" not in shown
     if number == "03":
-        assert len(lib.load(tmp_path / "drive" / "MyDrive" / "rewardflip" / "study")) == 2 * 2 * 12
+        assert len(lib.load(tmp_path / "drive" / "MyDrive" / "rewardflip" / "study")) == 2 * 3 * 12
     if number in ("05", "06"):
         names = zipfile.ZipFile(tmp_path / "downloads" / "rewardflip-figures.zip").namelist()
         assert {"accuracy.pdf", "report.html", "tables/verdicts.tex"} <= set(names)

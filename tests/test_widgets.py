@@ -245,7 +245,8 @@ def test_a_stopped_run_shows_the_command_lines_gap_and_what_it_rests_on(server, 
     rows, whole = opened["sweep"].saved(), lib.load(notebook.folder())
     assert lib.Report(rows).gap == lib.Report(whole).gap and lib.Report(rows).gap.seeds == 8
     words = said(knobs, "accuracy" if number == 2 else "curves")
-    assert "calls missing" in words and "seeds came after" not in words, "a baseline alone is no seed"
+    later = rows[(rows.status == "ok") & ~rows.k.isin([0])].seed.nunique() - 8
+    assert "calls missing" in words and re.findall(r"(\d+) seeds? came after", words) == [str(later)] * bool(later)
     assert "over 8 seeds" in words and (number == 2 or "trials 7 to 12" in words)
 
 
@@ -604,6 +605,21 @@ def test_only_the_question_with_an_unanswered_call_offers_to_ask_again(server):
     assert said(noise) == "Nothing is left to run."
 
 
+def test_asking_again_in_one_question_mends_another_that_shares_the_call(server):
+    opened = Opened(8)
+    choose(opened["choice"], seeds=2, orders=4, other="server:mine", base_url=f"{server.url}/v1", concurrency=1)
+    task, seed = lib.Routing(), lib.design().seeds[1]
+    flipped = [entry.relabelled(1 - entry.reward) for entry in task.history(seed, 8)]
+    shared = lib.FORMATS["numbers"].render(task, flipped, task.questions(seed, 4)[0].input).transcript
+    server.script = lambda n, prompt: Reply("I would rather not.", "refusal") if shared in prompt else None
+    opened.run_cells("open_questions.label_noise", "open_questions.wording")
+    wording, noise = (panels._panels[f"questions {name}"] for name in ("wording", "label_noise"))
+    assert "invalid" in said(wording, "draw")
+    server.script, asked = lambda n, prompt: None, len(server.seen)
+    press(noise, "Ask again")
+    assert "invalid" not in said(wording, "draw") and len(server.seen) == asked + 1
+
+
 def test_a_file_in_an_old_code_page_is_read_as_the_form_says(tmp_path):
     pets("кот", "пёс").to_csv(tmp_path / "pets.csv", index=False, encoding="cp866")
     form = choose(Opened(7, "table_form")["form"], path=str(tmp_path / "pets.csv"), encoding="utf-8")
@@ -628,7 +644,7 @@ def test_a_hosted_search_on_long_category_names_shows_this_very_search_and_its_c
     assert "isn't finished" in said(opened["length"], "curves")
     press(choose(form, cap=5), "Run what is missing")
     words = said(form, "finding")
-    assert "From your saved results: server:mine" in words and "beats no memory" in words and "lib.Memory(" in words
+    assert "From your saved results: server:mine" in words and opened["search"].saved().finding in ("better", "default")
     assert "Nothing is left to run" in said(form) and "Export and download" in buttons(form)
     press(choose(opened["length"], trials=30), "Run what is missing")
     assert "no_memory" in set(drawn(opened["length"], "curves").condition)

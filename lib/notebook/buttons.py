@@ -17,6 +17,7 @@ STOPS = (BadInput, Stopped, KeyboardInterrupt)
 class Owner(Protocol):
     """The panel whose buttons these are."""
 
+    controls: dict[str, Any]
     buttons: dict[str, tuple[Callable[[], object], Callable[[], object]]]
 
     def named_in(self, message: str) -> list[Any]: ...
@@ -36,7 +37,8 @@ class ButtonBar:
         self.widget = widgets.VBox([self.log, self.controls, self.row])
 
     def update(self) -> None:
-        self.controls.children = self._panel.named_in(self.stop)
+        above = self._panel.controls.values() if self._every else ()
+        self.controls.children = [control for control in self._panel.named_in(self.stop) if control not in above]
         row = []
         for words in sorted(filter(self._offers, self._panel.buttons), key=lambda words: words == RESET):
             style = "" if words == RESET else "primary"

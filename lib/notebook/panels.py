@@ -268,7 +268,8 @@ class Panel:
             if control.layout.display != "none" and not isinstance(control, widgets.FileUpload)
             if (shown := getattr(control, "label", control.value))
         ]
-        buttons = [f"  [{button.description}]" for button in self.bar.row.children]
+        uploads = [control for control in self.controls.values() if isinstance(control, widgets.FileUpload)]
+        buttons = [f"  [{button.description}]" for button in (*uploads, *self.bar.row.children)]
         still = "\n".join(["Widgets, when the notebook runs:", *lines, *buttons])
         return f"<pre>{escape(hidden(still))}</pre>"
 

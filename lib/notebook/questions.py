@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -18,7 +19,7 @@ from .choosing import Choices
 from .panels import live
 from .subjects import Subject
 from .views import Origin
-from .workspace import SHIPPED_QUESTIONS, SMALL_MODEL, folder
+from .workspace import OURS, SHIPPED_QUESTIONS, SMALL_MODEL, folder, saved
 
 _once = lru_cache(maxsize=64)(ask)
 
@@ -64,12 +65,21 @@ def _ask(dry_run: bool = False, saved_only: bool = False, **arguments: Any) -> A
     if arguments["model"].startswith("ref:"):  # it is simulated as it is drawn, and so lacks nothing
         return Work()
     if saved_only:
-        return ask(**arguments, saved_only=True)
+        return _from_saved_calls(**arguments)
     work = quote(**arguments)
     if dry_run:
         return work
     with progress(work.calls, arguments["model"]) if work.calls else nullcontext():
         return ask(**arguments)
+
+
+def _from_saved_calls(**arguments: Any) -> Answer:
+    """Questions share calls. One that another section has made, or asked again, is taken over at no cost."""
+    answer = ask(**arguments, saved_only=True)
+    if (answer.missing or (saved(arguments["out"]).status != "ok").any()) and not quote(**arguments).calls:
+        arguments["cap"] = None  # which leaves the folder's as it is
+        return ask(**arguments)
+    return answer
 
 
 def _ours(question: Question, k: int, size: int) -> dict[str, Answer]:
@@ -78,4 +88,5 @@ def _ours(question: Question, k: int, size: int) -> dict[str, Answer]:
     answer = Answer(pd.DataFrame(), False, f"It has memories of {k} only.")
     if size == k:
         answer = _once(question, SMALL_MODEL, k=k, out=SHIPPED_QUESTIONS, template="lesson", saved_only=True)
+        answer = replace(answer, numbers=answer.numbers.assign(model=SMALL_MODEL + OURS))
     return {"Our own run, on 24 seeds, ships with the project. ": answer}

@@ -10,7 +10,7 @@ from ..plain import counted
 from ..running.importing import import_replies
 from ..storage.published import STUDY_CALLS, STUDY_FILES, STUDY_URL
 from .cells import cells
-from .workspace import OURS, contents, folder, our_runs, saved, spelled
+from .workspace import contents, folder, our_runs, saved, spelled
 
 
 def results() -> pd.DataFrame:
@@ -18,7 +18,7 @@ def results() -> pd.DataFrame:
     cells.computed_from(_your_calls)
     table = saved(folder())
     if table.empty:
-        say(f"You have no results here yet, so this shows our own runs, which ship with the project, marked{OURS}.")
+        say("You have no results here yet, so this shows our own runs, which ship with the project and are marked so.")
         table = our_runs()
     else:
         say(f"From your saved results in {spelled(folder())}: {counted(len(table), 'call')}.")

@@ -164,8 +164,10 @@ class Subject:
             self.press(**how)
             self._stopped = False
         except STOPS as stop:
-            button = ASK_AGAIN if getattr(stop, "guard", None) == "pilot" else RUN
-            stop.args = (f"{str(stop) or 'Interrupted.'}\nTo go on, press “{button}”.",)
+            way_on = f"To go on, press “{RUN}”."
+            if getattr(stop, "guard", None) == "pilot":
+                way_on = f"Once the cause is mended, press “{ASK_AGAIN}”."
+            stop.args = (f"{str(stop) or 'Interrupted.'}\n{way_on}",)
             raise
         if self._calls_saved() != before:
             say("Done. The calls are saved.")

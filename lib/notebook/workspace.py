@@ -30,7 +30,7 @@ SMALL_MODEL = "hf:HuggingFaceTB/SmolLM2-360M-Instruct"
 QWEN = "hf:Qwen/Qwen3-4B-Instruct-2507"
 BANKING77 = "https://raw.githubusercontent.com/PolyAI-LDN/task-specific-datasets/57ec275/banking_data/test.csv"
 BANKING77_SHA256 = "d12d6e3bc4c3103966ae786dc435913c0c563dfa328f5a3646d0e62cfeeb474d"
-OURS = " [our example]"
+OURS = " (our example)"
 _RESULTS = "REWARDFLIP_RESULTS"
 
 
