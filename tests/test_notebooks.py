@@ -36,6 +36,12 @@ def test_a_saved_notebook_reads_well_on_github(path):
     assert own == first, "one set-up cell for all"
 
 
+@pytest.mark.parametrize("path", NOTEBOOKS[1:6], ids=lambda path: path.stem)
+def test_a_saved_study_notebook_says_whose_runs_it_shows_and_meets_no_network_error(path):
+    outputs = json.dumps([cell["outputs"] for cell in code_cells(path)])
+    assert "our own run" in outputs and not re.search("your saved results|Going on without|Out of date", outputs)
+
+
 def test_no_saved_notebook_holds_a_text_of_banking77(reference_data):
     file = reference_data / "banking77" / "test.csv"
     assert hashlib.sha256(file.read_bytes()).hexdigest() == BANKING77_SHA256
