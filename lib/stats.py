@@ -1,5 +1,6 @@
 """Intervals. The seed is the unit: its questions share one rule and one memory."""
 
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -66,8 +67,8 @@ class Sample:
         by_seed = calls.mean() + (sums - calls.mean() * counts) / counts.mean() if pooled else sums / counts
         return cls(calls, by_seed.astype(float), sampled, contrast)
 
-    def half_width(self, n: int) -> float:
-        """Of the calibrated 95% interval, if there were n seeds like these."""
+    def half_width(self, n: int, covariance: float = 0) -> float:
+        """Of the calibrated 95% interval, if there were n seeds like these, with this `covariance` between any two."""
         variance = self.by_seed.var(ddof=1) / n
         if self.sampled:
             # Seeds can agree by luck. Two imagined discordant calls keep the width above zero.
@@ -76,7 +77,7 @@ class Sample:
         # A kind of seed this common could be absent from all n, and be as far out as any seen.
         unseen = 1 - 0.05 ** (1 / n)
         reach = np.abs(self.by_seed).max() if self.contrast else np.ptp(self.by_seed)
-        return float(max(special.stdtrit(n - 1, 0.975) * np.sqrt(variance), unseen * reach))
+        return float(max(special.stdtrit(n - 1, 0.975) * np.sqrt(variance + covariance), unseen * reach))
 
     def calibrated(self) -> Estimate:
         """The interval that verdicts rest on."""
@@ -102,6 +103,39 @@ class Sample:
 
     def _estimate(self, low: float, high: float) -> Estimate:
         return Estimate.of(float(self.by_seed.mean()), low, high, len(self.by_seed), self.contrast)
+
+
+def shared_covariance(values: Floats, memories: Sequence[Collection[Hashable]]) -> float:
+    """Estimates the mean covariance of two values, where each attempt in their memories has an effect of its own.
+
+    It is fitted as proportional to the share of attempts that the two have in common, and is 0 if those make no
+    difference.
+    """
+    n, columns = len(values), dict[Hashable, int]()
+    if n < 3 or not np.ptp(values):
+        return 0
+    from scipy.sparse import csr_array  # slow to import
+
+    cells = [
+        (len(memory) ** -0.5, row, columns.setdefault(attempt, len(columns)))
+        for row, memory in enumerate(memories)
+        for attempt in memory
+    ]
+    if len(cells) == len(columns):  # no attempt is shown twice
+        return 0
+    weights, *places = zip(*cells, strict=True)
+    shown = csr_array((weights, places), shape=(n, len(columns)))
+    # These are means over all pairs of different values, found without listing the pairs.
+    deviations, filled, pairs = values - values.mean(), np.array([bool(memory) for memory in memories]), n * (n - 1)
+    overlap = (np.sum(shown.sum(axis=0) ** 2) - filled.sum()) / pairs
+    spread = (np.sum((shown.T @ shown).data ** 2) - filled.sum()) / pairs - overlap**2
+    together = (np.sum((deviations @ shown) ** 2) - np.sum(deviations[filled] ** 2)) / pairs
+    together += overlap * np.sum(deviations**2) / pairs
+    if spread < 1e-12:
+        return 0
+    # The fit is noisy, and is doubled to allow for that: as it stands, an interval covers as little as 92%.
+    # At most, the attempts explain all of the variance, of which the values show only what they don't share.
+    return float(overlap * np.clip(2 * together / spread, 0, values.var(ddof=1) / (1 - overlap)))
 
 
 def seed_interval(gaps: ArrayLike) -> Estimate:

@@ -33,7 +33,9 @@ def test_reference_agents(name, verdict, readout):
 
 def test_an_agent_that_does_the_opposite():
     def contrary(request):
-        return simulated.reader(replace(request, memory=[replace(a, reward=a.reward == 0) for a in request.memory]))
+        return simulated.reader(
+            replace(request, evidence=[(answer, reward == 0) for answer, reward in request.evidence])
+        )
 
     assert lib.Report(lib.run(agent(contrary), FIXED)).verdict == "opposes_labels"
 

@@ -41,7 +41,7 @@ def test_a_cache_that_holds_one_question_is_found_too():
             last[input] = reader(input, memory)
         return last[input]
 
-    assert flip(agent, stop_early=True).verdict == "memory_unused"
+    assert flip(agent, stop_early=True).verdict in ("memory_unused", "invalid")
 
 
 def test_calls_stay_few_and_within_the_quote():
@@ -174,7 +174,7 @@ def test_a_reader_that_skips_attempts_which_any_store_has_had_is_not_negligible(
         store += [] if (attempt.input, attempt.output) in seen else [attempt]
         seen.add((attempt.input, attempt.output))
 
-    assert flip(reader, new_memory=list, remember=remember).verdict == "inconclusive"
+    assert flip(reader, new_memory=list, remember=remember).verdict in ("inconclusive", "invalid")
 
 
 def test_a_blind_agent_that_knows_the_task_and_sometimes_copies_stays_negligible():
@@ -183,6 +183,21 @@ def test_a_blind_agent_that_knows_the_task_and_sometimes_copies_stays_negligible
         return TOPICS[input.split()[0]] if sure else copier(input, memory)
 
     assert flip(agent).verdict == "negligible"
+
+
+@pytest.mark.parametrize("desks", [DESKS, DESKS[:2]])
+@pytest.mark.parametrize("first", [lambda reward: reward, lambda reward: 1 - reward], ids=["true", "flipped"])
+def test_a_cache_of_attempts_is_found_whichever_labels_it_met_first(first, desks):
+    cases = [lib.Case(f"other {n}", DESKS[0]) for n in range(8)]  # which it gets right under any labels
+    cases += [case for case in CASES if case.answer in desks]
+    history = [a for a in HISTORY if a.output in desks and TOPICS[a.input.split()[0]] in desks]
+    met = {(a.input, a.output): a.relabelled(first(a.reward)) for a in history}
+
+    def agent(input, memory):
+        return reader(input, [met.setdefault((a.input, a.output), a) for a in memory])
+
+    result = lib.flip_test(agent, cases, grade=same, history=history, conditions=[])
+    assert result.verdict == "invalid" and "new to it" in result.verdicts[0].finding
 
 
 def test_a_loop_that_learns_from_the_other_loops_labels_is_not_negligible():

@@ -38,23 +38,20 @@ def test_the_interval_holds_where_each_attempt_has_an_effect_of_its_own():
     def fickle(input, memory):
         return sum(a.output * (a.reward - 0.5) for a in memory if a.reward is not None)
 
-    def study(seed, rows):
+    def gap(seed):
         rng = Random(seed)
-        history = [Attempt(f"past {i}", rng.choice([-1, 1]), rng.choice([0, 1])) for i in range(rows)]
-        return lib.flip_test(fickle, CASES[:24], history=history, grade=lambda _, lean: 0.5 + lean / 8, conditions=[])
+        history = [Attempt(a.input, rng.choice([-1, 1]), rng.choice([0, 1])) for a in HISTORY[:64]]
+        options = {"history": history, "grade": lambda _, lean: 0.5 + lean / 8, "conditions": []}
+        return lib.flip_test(fickle, CASES[:48], **options).gap
 
-    assert np.mean([(gap := study(seed, 192).gap).low <= 0 <= gap.high for seed in range(100)]) >= 0.93
-    assert "holds for this history" in study(0, 16).verdicts[0].sentence
+    # A 95% interval misses more than 5 of 40 in one such test of 70. Without the overlap, a third miss.
+    assert sum(each.above_zero or each.below_zero for each in map(gap, range(40))) <= 5
 
 
-def test_seeds_share_nothing_where_the_data_allow():
+def test_seeds_share_no_case_and_the_verdict_is_about_their_one_history():
     result = lib.flip_test(reader, **(JOBS["history"] | {"history": make_history(1000)}), conditions=[])
-    table = result.table.query("condition == 'true'")
-    remembered = {
-        (seed, entry.input) for seed, memory in zip(table.seed, table.memory, strict=True) for entry in memory
-    }
-    assert table.input.is_unique and len({input for _, input in remembered}) == len(remembered)
-    assert "holds for" not in result.verdicts[0].sentence
+    assert result.table.query("condition == 'true'").input.is_unique
+    assert "holds for this history only" in result.verdicts[0].sentence
 
 
 @pytest.mark.parametrize(
@@ -204,10 +201,10 @@ def test_history_that_matches_a_case_is_left_out_unless_retrying():
         return next((a.output for a in memory if a.input == input.upper() + "!" and a.reward), "?")
 
     left_out = lib.flip_test(remembers, **job)
-    assert left_out.table.score.max() == 0 and "Left out 300 attempts" in left_out.summary()
+    assert left_out.table.score.max() == 0 and "300 attempts match a test case" in " ".join(left_out.notes)
     assert lib.flip_test(remembers, **job, retry=True).gap.value == 100
     with pytest.raises(lib.BadInput, match="retry=True"):
-        lib.flip_test(remembers, **(job | {"history": history[240:]}))
+        lib.flip_test(remembers, **(job | {"history": history[240:]}), sizes="all")
 
 
 def test_the_result_shows_the_flip_and_gives_only_supported_advice():

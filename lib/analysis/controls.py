@@ -14,6 +14,7 @@ from scipy import special
 
 from ..common.calls import CONTROL, Card
 from ..common.rows import Row
+from ..task import Scale
 from .leaning import leaning_of
 from .measures import answer_changed, outcome
 from .series import Series, grouped
@@ -26,7 +27,7 @@ AGAIN, FIELD = "again", "shuffled "
 class Step(NamedTuple):
     name: str
     store: str
-    memory: str  # true, flipped, empty, shifted or fields
+    memory: str  # true, flipped, empty, shifted, renewed or fields
 
 
 class Found(NamedTuple):
@@ -68,16 +69,9 @@ class Probes:
     def failed(self, name: str) -> bool:
         return name in self.found and self.found[name].failed
 
-    def follows_new_attempts(self) -> bool:
-        """The shifted attempts are new to it, and come flipped. Does it follow those labels, as it does the true ones?
-
-        A blind agent that changes its answer takes a shown failure about as often as the memory offers one.
-        """
-        scale, moved = self.asked.about.scale, [pair for pair in self.both("same", "shifted") if answer_changed(*pair)]
-        leanings = [[leaning_of(row.answer, row.input, row.memory, scale) for row in pair] for pair in moved]
-        follows, defies = sum(min(both) > 0.75 for both in leanings), sum(new < 0.25 for _, new in leanings)
-        shown = [scale.merit(e.reward) for _, row in moved for e in row.memory if e.reward is not None]
-        return follows > 0 and bool(special.bdtrc(follows - 1, follows + defies, max(fmean(shown), 0.25)) < 0.01)
+    def may_follow_new_attempts(self) -> bool:
+        """The shifted attempts are new to it, and come flipped. Do its answers lean to those shown as successes?"""
+        return _follows([(row,) for row in self.steps.get("shifted", {}).values()], self.asked.about.scale)
 
 
 def pairs_of_stores(asked: Series) -> list[tuple[int, float]]:
@@ -134,9 +128,11 @@ def _carry_over(probes: Probes) -> Found | None:
     if not any(row.wrote for row in probes.steps.get("twin", {}).values()):  # else its own answers move it
         tests["the first store"] = probes.both("twin again", "twin after"), probes.repeats
     steady = not any(any(_changed(repeats)) for _, repeats in tests.values())
-    enough = 3 if any(_changed(probes.asked.pairs())) else 2  # a flip that changed nothing rules out more noise
+    flips = _changed(probes.asked.pairs())
     for who, (across, repeats) in tests.items():
         changed, noise = _changed(across), _changed(repeats)
+        # A flip that changed next to nothing rules out more noise.
+        enough = 2 if not any(flips) or _beyond(changed, noise + flips, 0.05) else 3
         if sum(changed) >= min(enough, len(changed)) > 0 if steady else _beyond(changed, noise, 0.01):
             return Found(True, f"{who} answers differently once another is written ({_counts(changed, noise)})")
     return Found(False, "writing to one store changes no other's answers")
@@ -151,6 +147,24 @@ def _shifted(probes: Probes) -> Found | None:
     moves = _beyond(changed, noise, 0.01) or _beyond(changed, flips, 0.01) if any(noise + flips) else any(changed)
     words = f"other outputs in memory {'move' if moves else 'don’t move'} it ({_counts(changed, noise)})"
     return Found(not moves and not _beyond(flips, noise, 0.01), words)  # labels that move it are memory too
+
+
+def _renewed(probes: Probes) -> Found | None:
+    """A blind agent may happen to favour the attempts that are shown as successes, but not under both labels."""
+    if not (both := probes.both("shifted", "renewed")):
+        return None
+    follows = _follows([pair for pair in both if answer_changed(*pair)], probes.asked.about.scale)
+    return Found(follows, f"it {'follows' if follows else 'doesn’t follow'} the labels of attempts that are new to it")
+
+
+def _follows(cases: Sequence[Sequence[Row]], scale: Scale) -> bool:
+    """Does it take a shown success in all calls of a case, far more often than a shown failure in the first?"""
+    leanings = [[leaning_of(row.answer, row.input, row.memory, scale) for row in calls] for calls in cases]
+    follows, defies = sum(min(each) > 0.75 for each in leanings), sum(each[0] < 0.25 for each in leanings)
+    if not follows:
+        return False
+    shown = fmean(scale.merit(e.reward) for first, *_ in cases for e in first.memory if e.reward is not None)
+    return bool(special.bdtrc(follows - 1, follows + defies, min(max(shown, 0.25), 0.5)) < 0.01)
 
 
 def _shuffled(probes: Probes) -> Found | None:
@@ -178,7 +192,9 @@ class Control(NamedTuple):
     check: Callable[[Probes], Found | None]
 
 
-ORDER = BEFORE, AFTER, LUCKY, NULL = "before any write", "after the test", "if twin stores differ", "after a null"
+BEFORE, AFTER, LUCKY, NULL = "before any write", "after the test", "if twin stores differ", "after a null"
+FOLLOWED = "if it follows the shifted labels"
+ORDER = BEFORE, AFTER, LUCKY, NULL, FOLLOWED
 CONTROLS = (
     Control(
         "twin",
@@ -209,6 +225,8 @@ CONTROLS = (
         {NULL: (Step("same", "twin", "true"), Step("shifted", "shifted", "shifted"))},
         _shifted,
     ),
+    # The test's own attempts won't do for this: a cache may hold them under whichever label came first.
+    Control("new attempts", lambda card: True, {FOLLOWED: (Step("renewed", "renewed", "renewed"),)}, _renewed),
     Control("shuffled fields", lambda card: True, {NULL: (Step(FIELD, FIELD, "fields"),)}, _shuffled),
     Control("ask again", lambda card: True, {}, _again),  # on every rerun, of saved calls: `running.again`
 )

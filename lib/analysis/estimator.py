@@ -1,6 +1,6 @@
 """From a value for each question to an estimate with its interval. Every number with an interval is made here."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from functools import cached_property
 from typing import Any, Self
 
@@ -9,7 +9,7 @@ from scipy import special
 
 from ..common.rows import Row
 from ..conditions import NO_MEMORY, REPEAT
-from ..stats import Estimate, Floats, Sample
+from ..stats import Estimate, Floats, Sample, shared_covariance
 from . import betting
 from .controls import pairs_of_stores
 from .measures import Measure, answer_changed, gap_between, score
@@ -32,6 +32,7 @@ class Measurement:
         self.by_seed, self.early, self.reach = Sample.of(shares, seeds, **kind), early, reach
         self.by_memory = [Sample.of(shares, numbered(shown), **pooled) for shown in memories if spans(shown, seeds)]
         self.seeds, self.questions = len(self.by_seed.by_seed), len(values)
+        self.attempts: Sequence[Collection[Hashable]] = ()  # behind each value, where memories may overlap
 
     @cached_property
     def estimate(self) -> Estimate:
@@ -46,6 +47,9 @@ class Measurement:
         if samples and units > 1:
             # All of a memory's cases move together, so two memories agree by luck too often.
             half = 2 if self.by_memory and units == 2 else max(each.half_width(len(each.by_seed)) for each in samples)
+            low, high = min(low, mean - half), max(high, mean + half)
+        if self.attempts and units > 1 and (covariance := shared_covariance(self.by_seed.values, self.attempts)):
+            half = self.by_seed.half_width(self.seeds, covariance)
             low, high = min(low, mean - half), max(high, mean + half)
         return Estimate.of(min(max(mean, low), high), low, high, units, contrast, self.reach)
 
@@ -62,7 +66,17 @@ def measured(values: Sequence[Value], *basis: Series, of_replies: bool = True, *
     memories = [[unit.get((seed, trial), (seed,)) for seed, trial, _ in values] for unit in units]
     sampled = of_replies and any(series.sampled for series in basis)
     early = of_replies and any(series.info.stop_early for series in basis)
-    return Measurement(numbers, seeds, *memories, sampled=sampled, early=early, **how)
+    measurement = Measurement(numbers, seeds, *memories, sampled=sampled, early=early, **how)
+    if picks_from_one_history(basis[0]):
+        shown = (basis[0].memories.get((seed, trial)) for seed, trial, _ in values)
+        measurement.attempts = [memory if isinstance(memory, frozenset) else () for memory in shown]
+    return measurement
+
+
+def picks_from_one_history(series: Series) -> bool:
+    """Did the test itself pick each case's attempts from one history? A chosen Memory is judged on just that one."""
+    about, k = series.about, series.rows[0].k if series.rows else None
+    return bool(k) and k not in about.shared_sizes and about.independent.get("fixed") == 1
 
 
 def values_of(rows: Iterable[Row], measure: Measure = score) -> list[Value]:

@@ -124,7 +124,7 @@ def _bypassed(scored: Series, calls: Series, probes: Probes, margin: float) -> F
     if field := _telling_field(scored, probes, margin):
         remedy = "If that tells the real outcome, take it out of the attempts. If not, make it part of the input."
         return Flaw("inconclusive", f"its score rests on {field!r}, which the flip leaves as it was", remedy)
-    if probes.follows_new_attempts():
+    if probes.failed("new attempts"):
         cause = "it follows the rewards of attempts that are new to it, but not a flip of those that it has met before"
         remedy = "Look for a cache, index or check for duplicates that is shared, and whose key lacks the reward."
         return Flaw("invalid", cause, remedy)

@@ -23,7 +23,7 @@ class StopRule:
         self._rows: list[Row] = []
         self._differences: list[float] = []
         self._memories: set[Hashable] = set()
-        self._repeats = self._in_a_row = 0
+        self._in_a_row = 0
         self._asked, self._unanswered = Counter[str](), Counter[str]()  # by condition
 
     def add(self, rows: Sequence[Row]) -> None:
@@ -36,10 +36,10 @@ class StopRule:
         self.done = self._in_a_row >= MOST_REPEATS or (not waiting and self._settled())
 
     def _settled(self) -> bool:
-        """Every case counts, which keeps their mix. Where memories recur, the interval by memory must agree."""
+        """Every case counts, which keeps their mix. Where memories recur or overlap, the wider interval must agree."""
         if not settled(self._differences, self.margin):
             return False
-        gap = estimator.gap(Series.of(self._rows)) if self._repeats else None
+        gap = estimator.gap(Series.of(self._rows))
         return gap is None or judge(gap.estimate, self.margin) != "inconclusive"
 
     def _add_seed(self, seed: Series) -> None:
@@ -50,5 +50,5 @@ class StopRule:
             self._differences.append(fmean(gap.by_seed.by_seed))
             memories = set(scored.memories.values())
             again = bool(memories & self._memories)
-            self._repeats, self._in_a_row = self._repeats + again, (self._in_a_row + 1) * again
+            self._in_a_row = self._in_a_row + 1 if again else 0
             self._memories |= memories

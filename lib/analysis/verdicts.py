@@ -10,7 +10,7 @@ from ..common.designs import FEWEST_SEEDS, HEADLINE_SIZE, MARGIN
 from ..conditions import PAIR
 from ..stats import Estimate
 from . import estimator, nulls, validity
-from .controls import AFTER, BEFORE, LUCKY, NULL, Probes, pairs_of_stores
+from .controls import AFTER, BEFORE, FOLLOWED, LUCKY, NULL, Probes, pairs_of_stores
 from .measures import answer_changed, outcome
 from .series import Place, Series, tested
 from .validity import Flaw
@@ -86,7 +86,9 @@ class Judgement:
             return flaw
         if isinstance(room := nulls.room(scored, margin), Flaw):
             return room
-        self.unchecked, unprobed = room, probes.controlled and "shifted" not in probes.steps
+        self.unchecked = room
+        last_step = "renewed" if probes.may_follow_new_attempts() else "shifted"
+        unprobed = probes.controlled and last_step not in probes.steps
         return validity.UNCONTROLLED if verdict == "negligible" and low <= 0 <= high and unprobed else None
 
 
@@ -129,7 +131,7 @@ def controls_due(series: Series, k: int | None, margin: float) -> set[str]:
             continue
         due |= {LUCKY} if probes.failed("twin") and not (flaw and flaw.kind == "same_store") else set()
         if judge(judgement.gap, margin) not in DIRECTIONS:
-            due.add(NULL)
+            due |= {NULL, FOLLOWED} if probes.may_follow_new_attempts() else {NULL}
     return due
 
 

@@ -110,7 +110,7 @@ def _sentences(judgement: Judgement) -> Iterator[str]:
     yield from ["Draw no conclusion from it."] if flaw else _caveats(judgement, measurement)
     if judgement.verdict == "invalid":
         return
-    if k in about.shared_sizes:
+    if k in about.shared_sizes or estimator.picks_from_one_history(judgement.asked):
         yield "Every case had the same history behind it, so this holds for this history only."
     elif measurement.seeds > about.independent.get(experiment, measurement.seeds):
         yield f"This holds for {'this history and ' if k else ''}these cases only, since some of the data recur."

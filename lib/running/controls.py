@@ -1,6 +1,7 @@
 """Makes the calls of the controls that `analysis.controls` lists."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from random import Random
 from typing import Any
 
@@ -134,15 +135,20 @@ class Controls:
             return lambda past: {"true": past, "flipped": flipped(past, self.task, Random()), "empty": []}[memory]
         pasts = {id(past): past for probe in probes for past in (probe.past, probe.memory)}.values()
         entries = list({id(entry): entry for past in pasts for entry in past}.values())
-        if memory == "shifted":
+        if memory in ("shifted", "renewed"):
             outputs = {text(entry.output): entry.output for entry in entries}
             if len(outputs) < 2:  # the agent may accept only outputs that it knows
                 outputs |= {text(p.case.answer): p.case.answer for p in probes if p.case.answer is not None}
-            others = [*outputs.values()][1:] + [*outputs.values()][:1] if len(outputs) > 1 else ["?"]
-            after = dict(zip(outputs, others, strict=False))
-            return lambda past: flipped(
-                [_altered(e, "output", after[text(e.output)]) for e in past], self.task, Random()
-            )
+            known = [*outputs.values()]
+            by = 2 if memory == "renewed" and len(known) > 2 else 1
+            after = dict(zip(outputs, known[by:] + known[:by] if len(known) > 1 else ["?"], strict=False))
+
+            def shifted(entry: Entry) -> Entry:
+                return _altered(entry, "output", after[text(entry.output)])
+
+            if memory == "shifted":
+                return lambda past: flipped(list(map(shifted, past)), self.task, Random())
+            return lambda past: [shifted(entry) if by == 2 else _respaced(shifted(entry)) for entry in past]
         # No value stays itself: a plain shuffle leaves enough in place for an agent that needs only one.
         held = {id(entry): getattr(entry.original, memory, None) for entry in entries}
         values = list({text(value): value for value in held.values()}.values())
@@ -179,6 +185,14 @@ class Controls:
     @staticmethod
     def _slot(step: Step, at: Slot) -> Slot:
         return at._replace(condition=CONTROL + step.name)
+
+
+def _respaced(entry: Entry) -> Entry:
+    """Makes an attempt new where no third output is left for that."""
+    if not isinstance(entry.input, str):
+        return entry
+    spaced = f"{entry.input} "
+    return _altered(entry, "input", spaced)._replace(case=replace(entry.case, input=spaced))
 
 
 def _altered(entry: Entry, field: str, value: Any) -> Entry:
