@@ -26,7 +26,7 @@ def _model() -> Any:
 
 
 def minilm(texts: list[str]) -> Any:
-    """A vector of length 1 a text. The router and its memory both use it, so that each text is encoded once."""
+    """A vector of length 1 a text. Each text is encoded once."""
     if new := [text for text in texts if text not in _vectors]:
         _vectors.update(zip(new, _model().encode(new, normalize_embeddings=True), strict=True))
     return np.array([_vectors[text] for text in texts])
@@ -50,7 +50,7 @@ def router(categories: Iterable[str], embed: Callable[[list[str]], Any] = minilm
 def search(table: str, input: str, answer: str, **options: Any) -> Any:
     rows = pd.read_csv(table).dropna(subset=[input, answer])
     minilm(list(rows[input].str.strip()))  # in batches, which is far quicker than one by one
-    return lib.find_memory(router(rows[answer]), table=table, input=input, answer=answer, embed=minilm, **options)
+    return lib.find_memory(router(rows[answer]), table=table, input=input, answer=answer, embed=MINILM, **options)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """What a results folder holds, read once. The runs that share one share its calls and its cap."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 
 from ..common.calls import CONTROL, Call, Reply
@@ -15,11 +15,14 @@ Out = str | Path | None
 
 
 class SavedRuns:
-    """Without `out`, they are kept in this process alone. `ask_again` forgets the replies that gave no answer."""
+    """Without `out`, they are kept in this process alone. `ask_again` forgets the replies that gave no answer.
 
-    def __init__(self, out: Out, cap: float | None = None, ask_again: bool = False) -> None:
+    Where no call will be made, it is quicker to read only the runs of one `model`.
+    """
+
+    def __init__(self, out: Out, cap: float | None = None, ask_again: bool = False, model: str | None = None) -> None:
         self.folder, self.ask_again = folder_of(out), ask_again
-        self.parts = list(store.read(self.folder))
+        self.parts = list(store.read(self.folder, model))
         self.cap = store.cap(self.folder, self.parts) if cap is None else cap
         spent = store.spent(self.folder, sum(part.usd for part in self.parts))
         self.writer, self.budget = store.Writer(self.folder, spent), Budget(self.cap, spent, self._book)
@@ -32,6 +35,12 @@ class SavedRuns:
             for call in part.calls:
                 if not ask_again or call.reply.status == "ok":
                     self.keep_reply(call)
+
+    @classmethod
+    def opened(
+        cls, out: Out, cap: float | None, ask_again: bool, model: str | None, calling: bool
+    ) -> AbstractContextManager["SavedRuns"]:
+        return cls.locked(out, cap, ask_again) if calling else nullcontext(cls(out, cap, ask_again, model))
 
     @classmethod
     @contextmanager

@@ -51,6 +51,10 @@ def version_of(line: Any) -> Any:
     return line.get("format") if isinstance(line, dict) else None
 
 
+def model_of(header: Line) -> str:
+    return str(header["setup"]["model"])
+
+
 def booking_line(usd: float) -> Line:
     return {"booked": usd}
 

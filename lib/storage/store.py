@@ -26,8 +26,8 @@ PART_BYTES = 1_000_000
 PART_SECONDS = 30.0
 
 
-def read(folder: Path | None) -> Iterator[Part]:
-    """Oldest first. A torn line is skipped, so the next run simply asks again."""
+def read(folder: Path | None, model: str | None = None) -> Iterator[Part]:
+    """Reads all files, or those of one model, oldest first. A torn line is skipped, so the next run asks again."""
     if folder is None:
         return
     _check_format(folder)
@@ -35,6 +35,8 @@ def read(folder: Path | None) -> Iterator[Part]:
         damaged: list[bytes] = []
         rest = _lines(path, damaged)
         first = next(rest, {})
+        if model and lines.version_of(first) and lines.model_of(first) != model:
+            continue
         if lines.version_of(first) == FORMAT:
             yield from lines.read_parts(chain([first], rest))
         elif lines.version_of(first):
@@ -91,6 +93,7 @@ class Writer:
         self.folder, self._spent = folder, spent
         self._path: Path | None = None
         self._runs: list[str] = []  # whose headers are in that file
+        self._model = ""  # a file holds the runs of one, so that a reader can pass over it
         self._opened, self._size = 0.0, 0
         numbers = [path.name.partition("-")[0] for path in _files(folder)] if folder else []
         self._number = max((int(number) for number in numbers if number.isdigit()), default=0)
@@ -117,7 +120,8 @@ class Writer:
     def _append(self, folder: Path, header: Header, line: Line) -> None:
         path, written = self._path, ""
         full = self._size > PART_BYTES or time.monotonic() - self._opened > PART_SECONDS
-        if path is None or full or not path.exists():
+        if path is None or full or header.card.name != self._model or not path.exists():
+            self._model = header.card.name
             self._number += 1
             path = folder / "calls" / f"{self._number:06}-{header.run}.jsonl"
             self._opened, self._size, self._runs = time.monotonic(), 0, []

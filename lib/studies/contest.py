@@ -1,7 +1,7 @@
 """The one search: try the candidates, drop most of them each time the cases double, and confirm the winner."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from math import ceil
 from typing import Any, NamedTuple
@@ -16,7 +16,7 @@ from ..plain import counted, digest
 from ..reporting.search import Search, saved_manifests
 from ..running.budget import Work
 from ..running.runner import Runner
-from ..running.saved import Out, SavedRuns
+from ..running.saved import SavedRuns
 from ..storage.manifest import FLIP, SEARCH, Manifest
 from ..task import Task
 from .study import Study, quote_together, run_together
@@ -38,11 +38,6 @@ class Run(NamedTuple):
     candidate: str
     stage: Stage
     study: Study
-
-
-def saved_runs(out: Out, cap: float | None, ask_again: bool, calling: bool) -> AbstractContextManager[SavedRuns]:
-    """A search that makes calls holds its folder's lock from the first read to the last call."""
-    return SavedRuns.locked(out, cap, ask_again) if calling else nullcontext(SavedRuns(out, cap, ask_again))
 
 
 @contextmanager
@@ -75,10 +70,13 @@ class Contest:
 
     def quote(self) -> Work:
         """Beyond the first stage that lacks calls, only the number of candidates is known."""
-        _, number, runs = self._walk(calling=False)
+        search, number, runs = self._walk(calling=False)
         first = [] if number == 0 else [self._run_of(self.manifest.default, self.rounds[0])]  # for its check on a rerun
         studies = [run.study for run in (*first, *runs) if not self._is_closed(run)]
-        work = quote_together(studies, self.saved) if studies else Work()
+        if search is None and not self.model.priced:  # nothing is saved, so the calls need only be counted
+            work = Work(sum(study.design.calls for study in studies), at_most=True)
+        else:
+            work = quote_together(studies, self.saved) if studies else Work()
         names = [run.candidate for run in runs]
         baselines = [name for name in names if self.manifest.candidates[name].baseline]
         others = [name for name in names if name not in baselines]

@@ -38,7 +38,7 @@ from ..storage import manifest
 from ..storage.manifest import Candidate, Manifest
 from ..task import Attempt, Case, Entry
 from .candidates import PLAIN, SharedEmbedders, candidates_of, usual_memories
-from .contest import SURVIVORS, Contest, Stage, announced, saved_runs
+from .contest import SURVIVORS, Contest, Stage, announced
 from .learn import VOTERS, without_a_model
 from .study import AnyModel, Study, check_memory, given, quote_together, run_together, take
 
@@ -90,7 +90,7 @@ def find_memory(
         memories = usual_memories(embed, model.speaks, _has_fixed_answers(traffic), unrated)
     candidates = candidates_of([Memory(embed=embed), *of_kind(memories, Memory, "memories")], model, traffic.about)
     shared = {"cap": cap, "override": override, "margin": MARGIN, "feedback": feedback}
-    with saved_runs(out, cap, ask_again, calling=not (dry_run or saved_only)) as saved:
+    with SavedRuns.opened(out, cap, ask_again, model.name, calling=not (dry_run or saved_only)) as saved:
         search = _MemoryContest(model, saved, traffic, parts, past, candidates, shared, SharedEmbedders())
         return search.look() if saved_only else search.quote() if dry_run else search.run()
 

@@ -1,7 +1,7 @@
 """What the study left open. Each question only varies the task, a condition or the template of an ordinary study."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
@@ -57,7 +57,7 @@ class Studies:
     @contextmanager
     def opened(cls, model: AnyModel, design: str | Design, calling: bool, **options: Any) -> Iterator["Studies"]:
         folder = options.pop("out", None), options.get("cap"), options.pop("ask_again", False)
-        with SavedRuns.locked(*folder) if calling else nullcontext(SavedRuns(*folder)) as saved:
+        with SavedRuns.opened(*folder, model=None, calling=calling) as saved:
             yield cls(model, design, saved, calling, options)
 
     def fixed(self, k: int, conditions: Sequence[str] = PAIR, **variation: Any) -> Study:

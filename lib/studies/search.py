@@ -21,10 +21,11 @@ from ..reporting.format_search import FormatSearch
 from ..reporting.memory_search import MemorySearch
 from ..reporting.search import saved_manifests
 from ..routing import Routing
+from ..running.saved import SavedRuns
 from ..storage.manifest import CONFIRMATION, SEARCH, Candidate, Manifest
 from ..storage.table import parts_in
 from ..task import MOST_ORDERS, Task
-from .contest import NO_OPENING, Contest, Stage, announced, saved_runs
+from .contest import NO_OPENING, Contest, Stage, announced
 from .study import AnyModel, take
 
 # Clear of every named design's seeds, however many of those are asked for.
@@ -80,7 +81,7 @@ def find_format(
     templates, unfit = _candidates(formats, stages[0][0], opened.opens_replies)
     candidates = {each.name: Candidate() for each in templates}
     candidates |= {name: Candidate(skipped=reason) for name, reason in unfit.items()}
-    with saved_runs(out, cap, ask_again, calling=not (dry_run or saved_only)) as saved:
+    with SavedRuns.opened(out, cap, ask_again, opened.name, calling=not (dry_run or saved_only)) as saved:
         contest = Contest(
             *(opened, saved, Manifest("", FormatSearch.kind, opened.name, candidates, default=DEFAULT)),
             settings={each.name: {"template": each} for each in templates},

@@ -67,6 +67,7 @@ class Study:
     """
 
     unguarded: frozenset[str] = frozenset()  # checks that are left out altogether
+    _embedded = False
 
     def __init__(
         self,
@@ -122,7 +123,7 @@ class Study:
 
     def quote(self, *, pilot_only: bool = False, ask_again: bool = False) -> Work:
         """The `calls` that `run` would make and their likely cost in `usd`. Needs no key, and changes nothing."""
-        return quote_together([self], SavedRuns(self.folder, self.cap, ask_again), pilot_only)
+        return quote_together([self], SavedRuns(self.folder, self.cap, ask_again, self.model.name), pilot_only)
 
     def run(self, *, pilot_only: bool = False, ask_again: bool = False, replan: bool = False) -> pd.DataFrame:
         """Make the calls that the folder still lacks, and return all that it holds of this series.
@@ -145,7 +146,7 @@ class Study:
 
     def saved(self, runs: SavedRuns | None = None) -> pd.DataFrame:
         """The saved calls that this very design holds, as if no others had been planned. It makes none."""
-        runner = self.runner(runs or SavedRuns(self.folder, self.cap))
+        runner = self.runner(runs or SavedRuns(self.folder, self.cap, model=self.model.name))
         if self.design.own_conditions:  # which are refused if they no longer show what was saved
             runner.survey(seeds_of(self.design))
         return table.within(self.design, runner.record.earlier)
@@ -179,6 +180,12 @@ class Study:
         memory = self.route.memory
         if not (memory and memory.compares_texts and isinstance(memory.embed, Embedder)):
             return ()
+        if not self._embedded:  # one batch is far quicker than a text for each question
+            design, task = self.design, self.task
+            cases = [case for seed in design.seeds for case in task.questions(seed, design.orders)]
+            cases += [case for seed in design.loop_seeds for case in task.sequence(seed, design.trials)]
+            memory.embed(list({text(case.input): None for case in cases}))
+            self._embedded = True
         ours = memory.embed.signature([text(case.input) for case in self.task.sample(SIGNATURE_TEXTS)])
         return next((part.header.embedder for part in saved.parts if same_signature(part.header.embedder, ours)), ours)
 
