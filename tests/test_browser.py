@@ -420,7 +420,7 @@ def test_a_question_marks_what_its_slider_leaves_missing_and_its_button_runs_it(
 
 
 def test_a_memory_is_found_on_an_uploaded_table(open_notebook, tmp_path):
-    kept = {"embed": "shared words", "cases": 40, "keep": ["successes"], "pick": ["similar"], "sizes": [8]}
+    kept = {"embed": None, "cases": 100}
     page = run_all(open_notebook(9, memory=kept, **{"memory more": {"trials": 30}}))
     sees(page, "made-up tickets")
     expect(pictures(page)).to_have_count(2)

@@ -1,8 +1,18 @@
+import html
 import json
+import re
+import shutil
 import subprocess
 import sys
+import sysconfig
+import zipfile
 
 import pytest
+from conftest import ROOT
+from test_widgets import Opened, choose
+
+from lib import notebook
+from lib.notebook import panels
 
 pytestmark = pytest.mark.packaging
 
@@ -14,13 +24,26 @@ def venv(tmp_path_factory):
     return folder / "bin"
 
 
+@pytest.fixture(scope="module")
+def wheel(repository, tmp_path_factory):
+    dist = tmp_path_factory.mktemp("dist")
+    subprocess.run([sys.executable, "-m", "build", "--outdir", dist, repository], check=True, capture_output=True)
+    return next(dist.glob("*.whl"))
+
+
+@pytest.fixture(scope="module")
+def server(wheel, tmp_path_factory):
+    """The Python of another place, which has the wheel. It borrows our libraries, since torch is large."""
+    folder = tmp_path_factory.mktemp("server")
+    subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+    subprocess.run([folder / "bin" / "pip", "install", "-q", "--no-deps", wheel], check=True, capture_output=True)
+    (next(folder.glob("lib/*/site-packages")) / "libraries.pth").write_text(sysconfig.get_path("purelib"))
+    return folder / "bin" / "python"
+
+
 @pytest.fixture(params=["wheel", "git"])
-def installed(request, venv, repository, tmp_path_factory):
-    source = f"git+{repository.as_uri()}"
-    if request.param == "wheel":
-        dist = tmp_path_factory.mktemp("dist")
-        subprocess.run([sys.executable, "-m", "build", "--outdir", dist, repository], check=True, capture_output=True)
-        (source,) = dist.glob("*.whl")
+def installed(request, venv, wheel, repository):
+    source = wheel if request.param == "wheel" else f"git+{repository.as_uri()}"
     subprocess.run([venv / "pip", "uninstall", "-qy", "rewardflip"], check=True, capture_output=True)
     subprocess.run([venv / "pip", "install", "-q", source], check=True, capture_output=True)
     return venv
@@ -46,3 +69,30 @@ def test_the_installed_command_works_beside_a_users_own_lib(installed, tmp_path)
         missing = call("rewardflip", "run", "--model", model, "--out", "out")
         assert missing.returncode == 2 and f"pip install {package}" in missing.stderr
         assert "Traceback" not in missing.stderr
+
+
+@pytest.mark.parametrize("agent", ["router", "language model"])
+def test_notebook_9s_download_gives_the_confirmed_answers_elsewhere(agent, server, tiny, tmp_path, monkeypatch):
+    monkeypatch.setenv("REWARDFLIP_RESULTS", str(tmp_path / "results"))
+    monkeypatch.setenv("REWARDFLIP_BANKING77_URL", (tmp_path / "absent.csv").as_uri())
+    monkeypatch.setattr(panels, "_panels", {})
+    opened = Opened(9)
+    choose(opened["form"], cases=100, **({} if agent == "router" else {"other": f"hf:{tiny}"}))
+    opened.run_cells("def agent", "def setting", "def searching", "lengths =")
+    choose(opened["length"], trials=30)
+    opened.run_cells("def learning", "def summary")
+    search = opened["search"].saved()
+    notebook.download(notebook.folder("exports/memory"))
+    zipfile.ZipFile(notebook.folder("exports/rewardflip-memory.zip")).extractall(tmp_path / "service")
+    shutil.rmtree(tmp_path / "results")
+
+    page = (tmp_path / "service" / "summary.html").read_text(encoding="utf-8")
+    lines = html.unescape(re.search(r"<pre.*?>(.*?)</pre>", page, re.S)[1])
+    router = (ROOT / "examples" / "minilm_router.py").read_text().replace("import lib", "import rewardflip as lib")
+    (tmp_path / "service" / "mine.py").write_text(router)
+    own = f"import mine\nagent = mine.router({opened['form'].names})\n" if agent == "router" else ""
+    rows = search.confirmed[[info.memory.as_data() == search.best.as_data() for info in search.confirmed["info"]]]
+    program = f"{own}{lines}\n\nimport json\nprint(json.dumps([answer(text) for text in {list(rows.input)}]))"
+    said = subprocess.run([server, "-c", program], cwd=tmp_path / "service", capture_output=True, text=True)
+    assert said.returncode == 0, said.stderr
+    assert len(rows) >= 50 and json.loads(said.stdout) == list(rows.answer)

@@ -637,15 +637,16 @@ def test_a_hosted_search_on_long_category_names_shows_this_very_search_and_its_c
     server.script, opened = copies_a_success, Opened(9)
     form = opened["form"]
     upload(form, "pets.csv", pets(*names).replace({"Pet": names}).to_csv(index=False).encode())
-    choose(form, other="server:mine", base_url=f"{server.url}/v1", price="1,5", embed="shared words", cases=40)
-    choose(form, keep=("successes",), pick=("similar",), sizes=(8,))
-    opened.run_cells("def setting", "def candidates", "def searching", "def finding", "def learning", "def curves")
+    choose(form, other="server:mine", base_url=f"{server.url}/v1", price="1,5", embed=None, cases=100)
+    opened.run_cells(
+        "def agent", "def setting", "def searching", "def finding", "lengths =", "def learning", "def curves"
+    )
     assert said(form, "finding").startswith("Nothing is saved") and "about $" in said(form) and not server.seen
     assert "isn't finished" in said(opened["length"], "curves")
     press(choose(form, cap=5), "Run what is missing")
     words = said(form, "finding")
-    assert "From your saved results: server:mine" in words and opened["search"].saved().finding in ("better", "default")
-    assert "Nothing is left to run" in said(form) and "Export and download" in buttons(form)
+    assert "From your saved results: server:mine" in words and "lib.open_store(" in words
+    assert "Nothing is left to run" in said(form)
     press(choose(opened["length"], trials=30), "Run what is missing")
     assert "no_memory" in set(drawn(opened["length"], "curves").condition)
     asked = len(server.seen)

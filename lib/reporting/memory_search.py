@@ -245,7 +245,7 @@ class MemorySearch(Search):
         }.items():
             if lift and name != self._advised:
                 hurts = ", so it hurts" if lift.below_zero else ""
-                yield f"The {role} ({in_words(self.memories[name])}) has a lift of {lift}{hurts}."
+                yield f"The {role} ({in_words(self.memories[name], briefly=True)}) has a lift of {lift}{hurts}."
         if lead := check.lead:
             how = "ahead of" if lead.above_zero else "behind" if lead.below_zero else "not clearly different from"
             yield f"The search's winner is {how} the default: {lead} points."

@@ -50,13 +50,13 @@ def series_names(rows: pd.DataFrame, names: Names = None) -> dict[str, Name]:
     }
     info = infos(rows)
     facts = {str(series): _facts(setup, info.get(str(series))) for series, setup in setups.iterrows()}
-    formats, named = {own["format"] for own in facts.values() if "format" in own}, {}
+    named = {}
     for series, (model, source) in who.items():
         twins = [facts[other] for other in who if who[other] == (model, source)]
         own = facts[series]
         differing = {fact: words for fact, words in own.items() if any(twin.get(fact) != words for twin in twins)}
-        # A result holds for its format only. So even the default is named, wherever several formats are in sight.
-        if "format" in own and ("format" in differing or formats != {f"{DEFAULT} format"}):
+        # A real model's result holds for its format only, so even the default is named.
+        if "format" in own and (source == "real" or "format" in differing or own["format"] != f"{DEFAULT} format"):
             model += f", {own['format']}"
         if len({twin.get("format") for twin in twins}) == len(twins):
             for fact in ("template", *READOUT_SETTINGS):  # the format's name tells them apart

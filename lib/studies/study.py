@@ -180,14 +180,17 @@ class Study:
         memory = self.route.memory
         if not (memory and memory.compares_texts and isinstance(memory.embed, Embedder)):
             return ()
-        if not self._embedded:  # one batch is far quicker than a text for each question
-            design, task = self.design, self.task
-            cases = [case for seed in design.seeds for case in task.questions(seed, design.orders)]
-            cases += [case for seed in design.loop_seeds for case in task.sequence(seed, design.trials)]
-            memory.embed(list({text(case.input): None for case in cases}))
-            self._embedded = True
+        self._embed_cases(memory.embed)
         ours = memory.embed.signature([text(case.input) for case in self.task.sample(SIGNATURE_TEXTS)])
         return next((part.header.embedder for part in saved.parts if same_signature(part.header.embedder, ours)), ours)
+
+    def _embed_cases(self, embedder: Embedder) -> None:
+        """Embeds them ahead, once, since a batch is far quicker than a text for each question."""
+        if not self._embedded:
+            cases = [case for seed in self.design.seeds for case in self.task.questions(seed, self.design.orders)]
+            cases += [case for seed in self.design.loop_seeds for case in self.task.sequence(seed, self.design.trials)]
+            embedder(list({text(case.input): None for case in cases}))
+            self._embedded = True
 
     def _in_its_series(self, header: Header, saved: SavedRuns) -> Runner:
         """That is the saved series with this setup, or an old one that holds these very calls, or else a new one."""
