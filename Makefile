@@ -7,7 +7,7 @@ PRESETS := MODEL DESIGN FORMAT SEEDS CAP BASE_URL RESULTS
 $(foreach name,$(PRESETS),$(if $(filter command line,$(origin $(name))),$(eval export REWARDFLIP_$(name) := $($(name)))))
 
 .PHONY: study notebooks saved-outputs lab address test test-weights test-browser test-latex test-packaging test-colab \
-	test-servers lint benchmarks benchmark-verdicts benchmark-engine
+	test-servers lint benchmarks benchmark-verdicts benchmark-engine benchmark-store
 
 study: .venv/.study
 	@$(RUN) -m scripts.run_notebooks 01 02 03 04 05
@@ -54,6 +54,10 @@ benchmark-verdicts: .venv/.study
 
 benchmark-engine: .venv/.benchmarks
 	$(RUN) -m benchmarks.engine
+
+# LangGraph's store needs a Python whose sqlite3 can load extensions, as Debian's can.
+benchmark-store: .venv/.benchmarks
+	OMP_NUM_THREADS=1 $(RUN) -m benchmarks.stores
 
 $(RUN):
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed: set PYTHON=.")'

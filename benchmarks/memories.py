@@ -4,6 +4,7 @@ The agents are simulated. Times are processor time.
 """
 
 import io
+import itertools
 import sys
 import tempfile
 from collections import Counter
@@ -18,6 +19,7 @@ import lib
 from lib import Attempt, Case, Memory
 
 WORDS = [f"{a}{b}{c}" for a in "bdfgklmnpr" for b in "aeiou" for c in "stvxz"]
+ANSWERS = ("red", "green", "blue", "gold")
 FOUR = [Memory(size=size) for size in (1, 2, 3, 4)]
 
 
@@ -33,37 +35,72 @@ def grade(case: Case, output: str) -> bool:
     return bool(output == case.answer)
 
 
-def search(luck: int, chance: Callable[[list[Attempt]], float], cases: int, memories: list[Memory] | None) -> Any:
-    """The agent is right by a chance that depends on its memory, and by luck that differs with every memory."""
+Chance = Callable[[list[Attempt]], float]
+Agent = Callable[[str, list[Attempt]], str]
+
+
+def lucky(luck: int, chance: Chance) -> Agent:
+    """Is right by a chance that depends on its memory, and by luck that differs with every memory."""
 
     def agent(ticket: str, memory: list[Attempt]) -> str:
         shown = [(attempt.input, attempt.reward) for attempt in memory]
         return "right" if Random(f"{luck}{ticket}{shown}").random() < chance(memory) else "wrong"
 
-    return lib.find_memory(agent, tickets(cases), grade=grade, history=history(40), memories=memories)
+    return agent
+
+
+def unsteady(luck: int, skill: Callable[[int], float]) -> Agent:
+    """Is blind to its memory, answers afresh each time, and is right by a chance that depends on the call's number."""
+    rng, calls = Random(luck), itertools.count()
+    return lambda ticket, memory: "right" if rng.random() < skill(next(calls)) else "wrong"
+
+
+# No memory is better than the default for any of these, and only the second gains from a memory at all.
+EQUALS: dict[str, Callable[[int], Agent]] = {
+    "no memory helps": lambda luck: lucky(luck, lambda memory: 0.5),
+    "all help alike, by 30 points": lambda luck: lucky(luck, lambda memory: 0.8 if memory else 0.5),
+    "all help alike, by 8 points": lambda luck: lucky(luck, lambda memory: 0.58 if memory else 0.5),
+    "it answers afresh when asked again": lambda luck: unsteady(luck, lambda call: 0.5),
+    "it drifts": lambda luck: unsteady(luck, lambda call: 0.9 - call / 1400),
+    "it alternates between deployments": lambda luck: unsteady(luck, lambda n: 0.9 if n % (2 + luck % 3) else 0.3),
+    "its quota ends": lambda luck: unsteady(luck, lambda call: 0.9 if call < 450 + 5 * luck else 0.1),
+}
+
+
+def search(agent: Agent, cases: list[Case], memories: list[Memory] | None) -> Any:
+    return lib.find_memory(agent, cases, grade=grade, history=history(40), memories=memories)
 
 
 def planted(memory: list[Attempt]) -> float:
-    """16 successes are 15 points better than any other memory, however they are picked."""
-    return 0.5 if not memory else 0.75 if len(memory) == 16 and all(a.reward for a in memory) else 0.6
+    """The 4 most similar successes are 15 points better than any other memory."""
+    return 0.5 if not memory else 0.75 if len(memory) == 4 and all(a.reward for a in memory) else 0.6
 
 
 def equals(n: int) -> None:
-    for title, helped in (("no memory helps", 0.5), ("all help alike", 0.8)):
-        found = [search(luck, lambda m, p=helped: p if m else 0.5, 200, FOUR) for luck in range(n)]  # type: ignore[misc]
+    for title, agent in EQUALS.items():
+        found = [search(agent(luck), tickets(200), FOUR) for luck in range(n)]
         print(f"Where {title}, of {n} searches: {dict(Counter(each.finding for each in found))}", flush=True)
 
 
 def one_best(n: int) -> None:
-    # Only one of the three ways to pick is a candidate with 16 successes, so that there is a single best.
-    others = [
-        Memory(keep, pick, size) for keep in lib.memory.KEEP[:3] for pick in lib.memory.PICK for size in (4, 8, 12)
-    ]
-    best = Memory("successes", "random", 16)
-    found = [search(luck, planted, 1000, [*others[:-1], best]) for luck in range(n)]
-    print(f"One of 27 planted 15 points ahead, on 1,000 cases: found in {[e.best for e in found].count(best)} of {n}")
-    share = max(len(each.results) / (1000 * len(each.table)) for each in found)
-    print(f"Calls, over trying every candidate on every case: {share:.2f}", flush=True)
+    rng = Random(0)
+    cases = [Case(case.input, rng.choice(ANSWERS)) for case in tickets(1000)]  # they recur, so votes are tried too
+    truth = {case.input: case.answer for case in cases}
+    found, share = 0, 0.0
+    for luck in range(n):
+        agent, calls = lucky(luck, planted), list[str]()
+
+        def counted(ticket: str, memory: list[Attempt], agent: Agent = agent, calls: list[str] = calls) -> str:
+            calls.append(ticket)
+            return str(truth[ticket]) if agent(ticket, memory) == "right" else "wrong"
+
+        result = search(counted, cases, None)
+        found += result.best == Memory("successes", size=4)
+        share = max(share, len(calls) / (len(cases) * len(result.table)))
+    print(
+        f"One of the {len(result.table)} usual memories planted 15 points ahead, on 1,000 cases: found in {found} of {n}"
+    )
+    print(f"Calls, over trying every candidate on every case: at most {share:.2f}", flush=True)
 
 
 def learning(trials: int) -> tuple[float, int, int]:
@@ -87,26 +124,8 @@ def scaling() -> None:
     print(f"Our own time a call, saved to disk and judged: {1000 * long / calls:.2f} ms", flush=True)
 
 
-def stores() -> None:
-    def embed(texts: list[str]) -> list[list[float]]:
-        return [[hash(text) % (i + 2) for i in range(384)] for text in texts]
-
-    past, asked = history(10_500), [case.input for case in tickets(500)]
-    for memory in (Memory(), Memory(embed=embed)):
-        memory.store([*past, *(Attempt(text, "", 0) for text in asked)])  # so that embedding isn't timed
-        store, started = memory.store(past[:10_000]), process_time()
-        for attempt in past[10_000:]:
-            store.add(attempt)
-        added = process_time()
-        for text in asked:
-            store.recall(text)
-        add, recall = 2 * (added - started), 2 * (process_time() - added)
-        print(f"{memory} at 10,000 attempts: add {add:.3f} ms, recall {recall:.2f} ms")
-
-
 if __name__ == "__main__":
     with redirect_stderr(io.StringIO()):
         equals(searches := int(sys.argv[1]) if len(sys.argv) > 1 else 90)
         one_best(-(-searches // 3))
         scaling()
-        stores()

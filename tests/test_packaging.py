@@ -7,6 +7,7 @@ import sys
 import sysconfig
 import zipfile
 
+import pandas as pd
 import pytest
 from conftest import ROOT
 from test_widgets import Opened, choose
@@ -76,7 +77,11 @@ def test_notebook_9s_download_gives_the_confirmed_answers_elsewhere(agent, serve
     monkeypatch.setenv("REWARDFLIP_RESULTS", str(tmp_path / "results"))
     monkeypatch.setenv("REWARDFLIP_BANKING77_URL", (tmp_path / "absent.csv").as_uri())
     monkeypatch.setattr(panels, "_panels", {})
+    # Under these names no agent can know the teams, so it needs a memory.
+    tickets = pd.read_csv(ROOT / "data" / "generated_tickets.csv")
+    tickets.assign(team="desk " + tickets.team.str.len().astype(str) + tickets.team.str[1]).to_csv(tmp_path / "t.csv")
     opened = Opened(9)
+    choose(opened["form"], path=str(tmp_path / "t.csv"), input="text", answer="team")
     choose(opened["form"], cases=100, **({} if agent == "router" else {"other": f"hf:{tiny}"}))
     opened.run_cells("def agent", "def setting", "def searching", "lengths =")
     choose(opened["length"], trials=30)
