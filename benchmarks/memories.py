@@ -97,9 +97,7 @@ def one_best(n: int) -> None:
         result = search(counted, cases, None)
         found += result.best == Memory("successes", size=4)
         share = max(share, len(calls) / (len(cases) * len(result.table)))
-    print(
-        f"One of the {len(result.table)} usual memories planted 15 points ahead, on 1,000 cases: found in {found} of {n}"
-    )
+    print(f"One of the {len(result.table)} usual memories 15 points ahead, on 1,000 cases: found in {found} of {n}")
     print(f"Calls, over trying every candidate on every case: at most {share:.2f}", flush=True)
 
 

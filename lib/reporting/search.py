@@ -52,10 +52,13 @@ class Search:
     @classmethod
     def of(cls, manifest: Manifest, parts: Sequence[Part], margin: float) -> Self | None:
         """Gives None if none of its calls is saved yet."""
-        calls: Calls = {}
-        for name, candidate in manifest.candidates.items():
-            for stage, series in candidate.series.items() if not candidate.skipped else ():
-                rows = tabulate(part for part in parts if part.header.series == series and part.calls)
+        tried = {name: candidate for name, candidate in manifest.candidates.items() if not candidate.skipped}
+        wanted = {series for candidate in tried.values() for series in candidate.series.values()}
+        table = tabulate(part for part in parts if part.header.series in wanted and part.calls)
+        by_series, calls = dict(list(table.groupby("series"))), Calls()
+        for name, candidate in tried.items():
+            for stage, series in candidate.series.items():
+                rows = by_series.get(series, table[:0])
                 rows = rows[rows.seed < candidate.seeds] if stage == SEARCH and candidate.seeds else rows
                 if len(rows):
                     calls.setdefault(stage, {})[name] = rows
