@@ -149,7 +149,10 @@ class Store(Generic[Past]):
             outputs, merits = [attempt.output for attempt in picked], [self._merits[place] for place in places[chosen]]
             power = voting.WORDS_POWER if memory.embed is None else voting.VECTORS_POWER
             totals = voting.totals(zip(outputs, merits, (likeness[chosen] / SAME).tolist(), strict=True), power)
-            return picked, voting.Vote(written, dict(self._answers), bool(self.choices), totals, memory.trust)
+            unseen = self._held[view.end :] if view.end is not None and not self.choices else []
+            later = Counter(voting.key_of(attempt.output) for attempt in unseen if attempt)
+            answers = {key: it for key, it in self._answers.items() if not later or later[key] < self._given[key]}
+            return picked, voting.Vote(written, answers, bool(self.choices), totals, memory.trust)
 
     def relabelled(self, attempts: Sequence[Past]) -> "Store[Past]":
         """Makes a store like this one, for a test. At the same inputs they share an index, so neither may grow."""
