@@ -21,23 +21,25 @@ _ELSEWHERE = {
     "own.logs": ("read_log",),
     "reporting": ("Report", "compare", "figures"),
     "reporting.comparison": ("save_baseline",),
+    "reporting.replay": ("Replay",),
     "running.importing": ("import_replies",),
     "storage.table": ("load",),
     "studies": ("open_questions",),
     "studies.flip": ("flip_table", "flip_test"),
     "studies.learn": ("learn",),
     "studies.memories": ("find_memory",),
+    "studies.replay": ("replay",),
     "studies.search": ("find_format", "load_search"),
     "studies.serving": ("open_asker",),
     "studies.study": ("Study", "dry_run", "run"),
     "": ("notebook",),
 }
 __all__ = [
-    "FORMATS", "About", "Attempt", "BadInput", "Case", "Entry", "Feedback", "Memory", "Report", "Routing", "Scale",
-    "Stopped", "Study", "Task", "Template", "__version__", "compare", "conditions", "design", "dry_run", "experiments",
-    "figures", "find_format", "find_memory", "flip_table", "flip_test", "ideal", "import_replies", "learn", "load",
-    "load_search", "open_asker", "open_questions", "open_store", "read_log", "run", "save_baseline", "scoring",
-    "stats",
+    "FORMATS", "About", "Attempt", "BadInput", "Case", "Entry", "Feedback", "Memory", "Replay", "Report", "Routing",
+    "Scale", "Stopped", "Study", "Task", "Template", "__version__", "compare", "conditions", "design", "dry_run",
+    "experiments", "figures", "find_format", "find_memory", "flip_table", "flip_test", "ideal", "import_replies",
+    "learn", "load", "load_search", "open_asker", "open_questions", "open_store", "read_log", "replay", "run",
+    "save_baseline", "scoring", "stats",
 ]  # fmt: skip
 
 if TYPE_CHECKING:
@@ -45,12 +47,14 @@ if TYPE_CHECKING:
     from .own.logs import read_log
     from .reporting import Report, compare, figures
     from .reporting.comparison import save_baseline
+    from .reporting.replay import Replay
     from .running.importing import import_replies
     from .storage.table import load
     from .studies import open_questions
     from .studies.flip import flip_table, flip_test
     from .studies.learn import learn
     from .studies.memories import find_memory
+    from .studies.replay import replay
     from .studies.search import find_format, load_search
     from .studies.serving import open_asker
     from .studies.study import Study, dry_run, run

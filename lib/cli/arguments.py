@@ -103,16 +103,44 @@ def _add_run_options(parser: argparse.ArgumentParser) -> None:
     add("--template", metavar="FILE", help="a TOML file that replaces parts of the prompt")
 
 
-def _add_file_options(parser: argparse.ArgumentParser, required: tuple[str, ...]) -> None:
-    parser.add_argument("--input", required="input" in required, metavar="COLUMN")
+def _add_reading_options(parser: argparse.ArgumentParser, required: bool) -> None:
+    parser.add_argument("--input", required=required, metavar="COLUMN")
     parser.add_argument("--sheet", help="of an Excel workbook")
     parser.add_argument("--encoding", help="of a text file, where it isn't recognised")
+
+
+def _add_file_options(parser: argparse.ArgumentParser, required: tuple[str, ...]) -> None:
+    _add_reading_options(parser, "input" in required)
     add = parser.add_argument_group("a labelled table").add_argument
     add("--answer", required="answer" in required, metavar="COLUMN", help="the right category")
     add("--categories", type=_names, metavar="A,B", help="use only these")
     add("--hide-names", action="store_true", help="replace category names with nonsense words")
     if "answer" not in required:  # else the model makes the past attempts itself
         add("--success-rate", type=float, metavar="SHARE", help="of the past attempts (default 0.5)")
+
+
+def _add_log_options(parser: argparse.ArgumentParser, required: bool) -> None:
+    add = parser.add_argument_group("a log, with no right answers").add_argument
+    add("--output", required=required, metavar="COLUMN")
+    add("--reward", required=required, metavar="COLUMN")
+    add("--rewards", type=_listed(_setting, "pairs"), metavar="solved=1,open=0", help="numbers for other spellings")
+    add("--reward-range", type=_numbers, metavar="LOW,HIGH", help="write --reward-range=-1,1")
+    add("--lower-is-better", action="store_true")
+
+
+def _add_replay_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", help="your log: CSV, TSV, Excel, JSON or JSON Lines")
+    _add_reading_options(parser, required=True)
+    _add_log_options(parser, required=True)
+    _add_model_options(parser)
+    _add_memory_options(parser)
+    add = parser.add_argument_group("replay").add_argument
+    add("--time", metavar="COLUMN", help="take the rows in its order (default the file's, oldest first)")
+    add("--most-cases", type=int, metavar="N", help="of the latest rows, to ask again (default 1,000)")
+    add("--choices", type=_names, metavar="A,B", help="the answers, or '' for free text (default outputs that recur)")
+    add("--rows", type=int, metavar="N", help="of the sheet to judge (default 100)")
+    add("--to-label", metavar="FILE", help="where to write that sheet, as .csv or .xlsx (default DIR/to_label.csv)")
+    add("--lift", metavar="FILE", help="read the judged sheet and print the lift; this makes no calls")
 
 
 def parser() -> argparse.ArgumentParser:
@@ -139,12 +167,7 @@ def parser() -> argparse.ArgumentParser:
     flip.add_argument("file", help="CSV, TSV, Excel, JSON or JSON Lines")
     _add_file_options(flip, required=("input",))
     _add_run_options(flip)
-    add = flip.add_argument_group("a log, with no right answers").add_argument
-    add("--output", metavar="COLUMN")
-    add("--reward", metavar="COLUMN")
-    add("--rewards", type=_listed(_setting, "pairs"), metavar="solved=1,open=0", help="numbers for other spellings")
-    add("--reward-range", type=_numbers, metavar="LOW,HIGH", help="write --reward-range=-1,1")
-    add("--lower-is-better", action="store_true")
+    _add_log_options(flip, required=False)
 
     learn = command("learn", "learn_online", "does it get better on your table from right and wrong alone?")
     _add_learning_options(learn)
@@ -156,6 +179,8 @@ def parser() -> argparse.ArgumentParser:
     _add_learning_options(memories)
     memories.add_argument("--embed", metavar="MODEL", help="the Hugging Face model that says what is similar")
     memories.add_argument("--most-cases", type=int, metavar="N", help="to search and confirm on (default 1,000)")
+
+    _add_replay_options(command("replay", "replay_log", "would a memory have helped? Needs a log, and no answers"))
 
     formats = command("formats", "formats", "find the memory format that a model can learn from")
     formats.add_argument("table", nargs="?", help="your labelled table; without one, the routing task")

@@ -8,19 +8,22 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ..common.designs import MARGIN, design
+from ..common.designs import MARGIN, MAX_SEEDS, design
 from ..common.notices import say
 from ..conditions import Feedback
 from ..errors import BadInput
 from ..memory import Memory
 from ..own.logs import read_log
+from ..plain import whole
 from ..prompts import template_for
 from ..reporting import Report, compare
+from ..reporting.replay import USUAL_ROWS
 from ..running.importing import import_replies
 from ..storage.table import load
 from ..studies.flip import SHAPE, flip_test, table_study
 from ..studies.learn import learn
 from ..studies.memories import find_memory
+from ..studies.replay import replay
 from ..studies.search import find_format
 from ..studies.study import Study, take
 
@@ -61,6 +64,25 @@ def memories(model: str, **options: Any) -> None:
     print(search)
     if "dry_run" not in options:
         print(f"\nA one-page summary is in {search.export(Path(options['out'], 'summary'))}.")
+
+
+def replay_log(file: str, model: str, out: str, to_label: str = "", lift: str = "", **options: Any) -> None:
+    reading = take(options, "input", "output", "reward", "rewards", "sheet", "encoding")
+    log = read_log(file, **reading, fields=options.get("time", ()))
+    rows = whole("--rows", options.pop("rows", USUAL_ROWS), 1, MAX_SEEDS)
+    options["memory"] = Memory(**take(options, *_MEMORY, "format"))
+    if "choices" in options:
+        options["choices"] = list(filter(None, options["choices"]))
+    if options.pop("dry_run", False):
+        print(replay(model, log, dry_run=True, out=out, **options))
+    elif lift:
+        if (saved := replay(model, log, saved_only=True, out=out, **options)) is None:
+            raise BadInput(f"{out} holds no replay of this log with these options. Give those that made the sheet.")
+        print(f"The memory's lift, in points, is {saved.lift(lift)}.")
+    else:
+        print(replayed := replay(model, log, out=out, **options))
+        sheet = replayed.sheet(to_label or Path(out, "to_label.csv"), rows)
+        print(f"\nIn {sheet}, write A, B or same under 'better'. Then run this command again with --lift {sheet}")
 
 
 def formats(**options: Any) -> None:

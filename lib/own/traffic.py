@@ -43,7 +43,10 @@ def traffic_of(
             raise BadInput(f"{'time' if time else next(iter(reading))} is for a table, and none was given.")
         return Traffic(About("own cases", scale=scale), of_kind(cases, Case, "cases"), grade)
     if table is None or cases is not None or grade is not None:
-        raise BadInput("Give cases and grade=, or else table= with input= and answer=.")
+        raise BadInput(
+            "Give cases and grade=, or else table= with input= and answer=. If you have a log and no right answers, "
+            "use replay(agent, log)."
+        )
     found = _dated_columns(table, [name for name in columns if name], reading) if time is None else []
     column = found[0] if len(found) == 1 else time or None
     about, rows, dates = labelled.read_rows(table, *columns, time=column, **reading)
