@@ -6,6 +6,7 @@ from typing import Any
 
 from ..common.calls import Shown
 from ..memory import voting
+from ..memory.answers import key_of
 from ..memory.words import WordIndex
 from ..plain import text
 from ..task import Scale
@@ -40,9 +41,9 @@ def repeat_best(input: Any, memory: Sequence[Shown], scale: Scale) -> int | None
     relative = [(merit - low) / (high - low) if low < high else merit for merit in merits.values()]
     outputs, inputs = [memory[i].output for i in merits], [text(memory[i].input) for i in merits]
     similarities = WordIndex(inputs).similarities(text(input)).tolist()
-    totals = voting.totals(zip(outputs, relative, similarities, strict=True), voting.WORDS_POWER)
-    best = max(merits, key=lambda i: (totals[voting.key_of(memory[i].output)], merits[i]))
-    return best if totals[voting.key_of(memory[best].output)] > 0 else None
+    totals = voting.totals(zip(map(key_of, outputs), relative, similarities, strict=True), voting.WORDS_POWER)
+    best = max(merits, key=lambda i: (totals[key_of(memory[i].output)], merits[i]))
+    return best if totals[key_of(memory[best].output)] > 0 else None
 
 
 def _most_similar(written: str, texts: dict[int, str]) -> list[int]:

@@ -5,7 +5,6 @@ import threading
 from array import array
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import partial
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Self, TypeVar
 
@@ -17,6 +16,7 @@ from ..plain import text
 from ..prompts import Prompt, template_for
 from ..task import About, Attempt, Entry, Scale, is_success, tidy_number
 from . import picking, voting
+from .answers import Answers, among, key_of
 from .embedding import Embedder, embedder_for
 from .vectors import Vector, VectorIndex
 from .words import WordIndex
@@ -55,7 +55,7 @@ class Store(Generic[Past]):
         words = {word: merit for merit, word in enumerate(scale) if isinstance(word, str)}
         self.memory, self.nouns, self.choices = memory, nouns, tuple(choices)
         self.scale, self.rewards = Scale() if words else Scale(*scale), words | dict(rewards or {})
-        self._lock = threading.RLock()
+        self._listed, self._lock = among(self.choices), threading.RLock()
         self._embedder: Embedder | None = None
         if memory.compares_texts and memory.embed is not None:
             self._embedder = embedder_for(memory.embed)
@@ -69,8 +69,9 @@ class Store(Generic[Past]):
         if self.memory.compares_texts:
             self._index = VectorIndex() if self._embedder else WordIndex()
         self._shares_index = False
-        # The possible answers of a vote, by their keys; and without choices, how many attempts gave each.
-        self._answers, self._given = {voting.key_of(choice): choice for choice in self.choices}, Counter[str]()
+        # Without choices, a vote is among the attempts' outputs: by key, where each first came and how often.
+        self._outputs: dict[str, tuple[int, Any]] = {}
+        self._given = Counter[str]()
 
     @property
     def attempts(self) -> list[Past]:
@@ -111,7 +112,7 @@ class Store(Generic[Past]):
 
     def decide(self, input: Any, own: Any) -> Any:
         """Gives the final answer, from the agent's `own` answer or a dict of its chances. Only a vote changes it."""
-        return self.consult(input)[1](own) if self.memory.votes else voting.unvoted(self.choices, own)
+        return self.consult(input)[1](own) if self.memory.votes else self._listed.likeliest(own)
 
     def text(self, input: Any) -> str:
         """Writes out what `recall` gives, for a prompt of your own."""
@@ -145,14 +146,12 @@ class Store(Generic[Past]):
             chosen = self._pick(written, places, likeness, view.earlier)
             picked = self._at(places[chosen])
             if not memory.votes:
-                return picked, partial(voting.unvoted, self.choices)
-            outputs, merits = [attempt.output for attempt in picked], [self._merits[place] for place in places[chosen]]
+                return picked, self._listed.likeliest
+            answers = self._listed if self.choices else self._answers_in(view)
+            keys, merits = [answers.key(it.output) for it in picked], [self._merits[place] for place in places[chosen]]
             power = voting.WORDS_POWER if memory.embed is None else voting.VECTORS_POWER
-            totals = voting.totals(zip(outputs, merits, (likeness[chosen] / SAME).tolist(), strict=True), power)
-            unseen = self._held[view.end :] if view.end is not None and not self.choices else []
-            later = Counter(voting.key_of(attempt.output) for attempt in unseen if attempt)
-            answers = {key: it for key, it in self._answers.items() if not later or later[key] < self._given[key]}
-            return picked, voting.Vote(written, answers, bool(self.choices), totals, memory.trust)
+            totals = voting.totals(zip(keys, merits, (likeness[chosen] / SAME).tolist(), strict=True), power)
+            return picked, voting.Vote(written, answers, totals, memory.trust)
 
     def relabelled(self, attempts: Sequence[Past]) -> "Store[Past]":
         """Makes a store like this one, for a test. At the same inputs they share an index, so neither may grow."""
@@ -254,8 +253,9 @@ class Store(Generic[Past]):
         self._held += attempts
         self._merits.extend(merits)
         self._kept.extend(it is not None and self._keeps(merit) for it, merit in zip(attempts, merits, strict=True))
-        for attempt in filter(None, attempts) if self.memory.votes else ():
-            self._count_answer(attempt.output, 1)
+        for place, attempt in enumerate(attempts if self.memory.votes else (), len(self._held) - len(attempts)):
+            if attempt:
+                self._count_answer(place, attempt.output, 1)
 
     def _put(self, place: int, attempt: Past | None) -> None:
         """Replaces the attempt at a place by the same one with another reward, or by none."""
@@ -268,7 +268,7 @@ class Store(Generic[Past]):
     def _drop_traces(self, place: int, forgotten: Past) -> None:
         written = text(forgotten.input)
         if self.memory.votes:
-            self._count_answer(forgotten.output, -1)
+            self._count_answer(place, forgotten.output, -1)
         if self._embedder:
             self._embedder.forget(written)
         if self._shares_index:
@@ -278,15 +278,19 @@ class Store(Generic[Past]):
         elif self._index:
             self._index.remove(place)
 
-    def _count_answer(self, output: Any, change: int) -> None:
+    def _count_answer(self, place: int, output: Any, change: int) -> None:
         if self.choices or output is None:
             return
-        key = voting.key_of(output)
+        key = key_of(output)
         self._given[key] += change
         if self._given[key]:
-            self._answers.setdefault(key, output)
+            self._outputs.setdefault(key, (place, output))
         else:
-            del self._answers[key], self._given[key]
+            del self._outputs[key], self._given[key]
+
+    def _answers_in(self, view: View) -> Answers:
+        end = len(self._held) if view.end is None else view.end
+        return Answers({key: output for key, (place, output) in self._outputs.items() if place < end})
 
     def _keeps(self, merit: float) -> bool:
         if self.memory.keep == "successes":

@@ -36,7 +36,7 @@ def spread(cases: Sequence[Case], n: int) -> list[Case]:
     return Random("sample").sample(distinct, min(n, len(distinct)))
 
 
-def _hands(cases: Sequence[Case], seeds: Sequence[int], n: int) -> dict[int, list[Case]]:
+def hands(cases: Sequence[Case], seeds: Sequence[int], n: int) -> dict[int, list[Case]]:
     """n cases for each seed, its own for as long as they last."""
     hands, deck, dealt = {}, list[Case](), 0
     for seed in seeds:
@@ -104,9 +104,9 @@ class OwnLoop(_Cases):
         if dated:
             self._cases = {seed: list(islice(cycle(cases), hand)) for seed in design.loop_seeds}
         elif streams:
-            self._cases = {seed: _hands(cases, [seed], hand)[seed] for seed in design.loop_seeds}
+            self._cases = {seed: hands(cases, [seed], hand)[seed] for seed in design.loop_seeds}
         else:
-            self._cases = _hands(cases, design.loop_seeds, hand)
+            self._cases = hands(cases, design.loop_seeds, hand)
         dealt_by = [about.scale, 0 if streams else design.trials, about.retries, retry]
         dealt_by += ["online", dated] if about.online else []
         fingerprint = digest([list(map(hashed_case, cases)), dealt_by], 12)
@@ -147,7 +147,7 @@ class OwnHistory(_Cases):
         if in_order:
             self._cases = {seed: [case] for seed, case in zip(design.seeds, cases, strict=True)}
         else:
-            self._cases = _hands(cases, design.seeds, design.orders)
+            self._cases = hands(cases, design.seeds, design.orders)
         history, self._shared = pasts.whole, {*about.shared_sizes, *pasts.picked}
         self._spelling = Spelling(history)
         size = min(design.sizes, key=lambda k: (not k, abs(k - HEADLINE_SIZE)))

@@ -5,9 +5,11 @@ import warnings
 from collections.abc import Collection
 
 import pandas as pd
+from pandas.api.types import is_numeric_dtype
 
 from ..errors import BadInput
-from .cells import fold, quoted
+from ..task import Entry
+from .cells import cell_text, fold, quoted
 
 LEAST_DATED = 0.9  # of a column's cells, for it to be taken as the table's dates unasked
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\\.?"
@@ -47,6 +49,30 @@ def read_dates(cells: pd.Series) -> pd.Series:
             "order of the rows. Write dates as YYYY-MM-DD, or give time=False to shuffle the rows."
         )
     return readings[0].reindex(cells.index)
+
+
+def in_date_order(history: list[Entry], dates: pd.Series | None) -> tuple[list[Entry], pd.Series | None]:
+    """If the attempts have a field named as the cases' `dates` are, sorts them by it, blank first, and gives it too."""
+    field = "" if dates is None else str(dates.name)
+    if dates is None or not history or not all(hasattr(entry.original, field) for entry in history):
+        return history, None
+    cells = [cell_text(getattr(entry.original, field)) for entry in history]
+    made = read_dates(pd.Series(cells, pd.RangeIndex(1, len(cells) + 1, name="attempt"), name=field))
+    if made.isna().all():
+        return history, None
+    if is_numeric_dtype(made) != is_numeric_dtype(dates):
+        raise BadInput(
+            f"“{field}” is a number on one side and a date on the other, in the history and the table. Write both "
+            "alike, or give time=False to ignore them."
+        )
+    made = made.reset_index(drop=True).sort_values(kind="stable", na_position="first")
+    return [history[n] for n in made.index], made
+
+
+def attempts_before(dates: pd.Series, made: pd.Series) -> list[int]:
+    """For each date, how many of the sorted dates in `made` are earlier or blank."""
+    earlier: list[int] = (pd.Index(made.dropna()).searchsorted(pd.Index(dates)) + made.isna().sum()).tolist()
+    return earlier
 
 
 def _mostly_dates(cells: pd.Series) -> bool:

@@ -2,12 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import chain
 from random import Random
 from typing import NamedTuple
 
 from ..errors import BadInput
 from ..memory.words import folded
 from ..task import Case
+from .cases import hands
 from .plans import MOST_STORED
 
 FEWEST_CASES = 40  # different ones
@@ -29,10 +31,11 @@ def split(cases: Sequence[Case], most: int, needs_history: bool, dated: bool) ->
     if dated:  # the agent meets the tested cases too, since each is in the past of the later ones
         tested, history = list(cases[len(cases) - n :]), list(cases[-n - earlier :]) if needs_history else []
         search, confirmation = _by_time(tested)
+        Random("rounds").shuffle(search)
     else:
         shuffled = Random("search").sample(cases, len(cases))
         tested, history = shuffled[:n], shuffled[n : n + earlier]
-        search, confirmation = _by_question(tested)
+        search, confirmation = _by_question(hands(tested, [0], n)[0])
     different = [len({folded(case.input) for case in side}) for side in (search, confirmation)]
     if sum(different) < FEWEST_CASES or min(different) < FEWEST_CASES // 4:
         raise BadInput(
@@ -40,7 +43,7 @@ def split(cases: Sequence[Case], most: int, needs_history: bool, dated: bool) ->
             f"{len(cases):,} leave {different[0]} to search on and {different[1]} to confirm on. Give more; a few "
             "hundred can show a lift of ten points."
         )
-    return Split(Random("rounds").sample(search, len(search)), confirmation, history)
+    return Split(search, confirmation, history)
 
 
 def _by_time(tested: list[Case]) -> tuple[list[Case], list[Case]]:
@@ -50,16 +53,21 @@ def _by_time(tested: list[Case]) -> tuple[list[Case], list[Case]]:
 
 
 def _by_question(tested: list[Case]) -> tuple[list[Case], list[Case]]:
-    """Every other question goes to each side. Stock questions are all confirmed, with half of their rows.
+    """Of the questions that come equally often, half go to each side.
 
-    So each keeps its share of the confirmation, which has half of the others.
+    Stock questions are all confirmed, with half of their rows, so each keeps its share of the confirmation.
     """
-    rows = defaultdict(list)
-    for case in tested:
-        rows[folded(case.input)].append(case)
-    stock = [same for same in rows.values() if len(same) > max(STOCK * len(tested), 2)]
-    others = sorted((same for same in rows.values() if len(same) <= max(STOCK * len(tested), 2)), key=len, reverse=True)
-    confirmation = [case for same in others[::2] for case in same]
-    confirmation += [case for same in stock for case in same[::2]]
-    search = [case for same in others[1::2] for case in same]
-    return search, Random("confirmation").sample(confirmation, len(confirmation))
+    rows, by_count = defaultdict(list), defaultdict(list)
+    for place, case in enumerate(tested):
+        rows[folded(case.input)].append(place)
+    for places in rows.values():
+        by_count[len(places)].append(places)
+    search, confirmation = list[int](), list[int]()
+    for count, questions in sorted(by_count.items(), reverse=True):
+        if count > max(STOCK * len(tested), 2):
+            confirmation += chain.from_iterable(places[::2] for places in questions)
+        else:
+            half = (len(questions) + (len(search) < len(confirmation))) // 2
+            search += chain.from_iterable(questions[:half])
+            confirmation += chain.from_iterable(questions[half:])
+    return [tested[place] for place in sorted(search)], [tested[place] for place in sorted(confirmation)]

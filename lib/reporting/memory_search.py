@@ -58,6 +58,7 @@ class Confirmation(NamedTuple):
     unaided: float  # the accuracy with no memory
     cases: int
     margin: float
+    hidden_repeats: float = 0  # as in the Manifest. Recalling those could gain up to so many points
 
     @property
     def winner_lift(self) -> Estimate | None:
@@ -80,7 +81,7 @@ class Confirmation(NamedTuple):
             return "better"
         if default_helps or self.winner is None:
             return "default" if default_helps else None
-        return "inconclusive" if self.open_lead else "none"
+        return "inconclusive" if self.open_lead or self.hidden_repeats >= self.margin else "none"
 
     @property
     def open_lead(self) -> Estimate | None:
@@ -128,8 +129,10 @@ class MemorySearch(Search):
         unaided = self._confirmed[none].score.fillna(0)
         lead = self._lead(winner, default) if winner != default else None
         accuracy = 100 * float(unaided.mean())
-        results = (self._result(name, accuracy) for name in (winner, default))
-        return Confirmation(next(results), next(results), lead, accuracy, len(unaided), self.margin)
+        results = (self._result(name) for name in (winner, default))
+        return Confirmation(
+            next(results), next(results), lead, accuracy, len(unaided), self.margin, self.manifest.hidden_repeats
+        )
 
     @property
     def finding(self) -> str | None:
@@ -155,7 +158,7 @@ class MemorySearch(Search):
         """
         return shipping.export(self, Path(folder).expanduser(), online)
 
-    def check_first_round(self) -> None:
+    def check_round(self) -> None:
         reasons = dict(zip(self.table.memory, self.table.reason, strict=True))
         if not self.baselines:
             raise Stopped(f"A lift is measured from an empty memory, but with one {reasons[repr(NOTHING)]}. {RETRY}")
@@ -222,7 +225,7 @@ class MemorySearch(Search):
     def _commonest(self) -> str | None:
         return categories.commonest(one_series(self._searched[self.baselines[0]]).rows)
 
-    def _result(self, name: str, unaided: float) -> Result | None:
+    def _result(self, name: str) -> Result | None:
         if (lift := self._lead(name, self.baselines[0])) is None:
             return None
         rows = one_series(self._confirmed[name]).rows
@@ -252,6 +255,11 @@ class MemorySearch(Search):
         if self.best.votes and self.manifest.vote_alone is not None and check.lift:
             both = points(check.unaided + check.lift.value)
             yield f"The vote gets {both}% right with the agent, and {points(self.manifest.vote_alone)}% with no model."
+        if check.hidden_repeats >= self.margin:
+            yield (
+                f"{check.hidden_repeats:.0f}% of those cases ask a question that recurs, and none was shown attempts "
+                "at its own question. To test recalling those too, give retry=True."
+            )
         for name, reason in self._invalid.items():
             yield hidden(f"With {name}, {reason}. Mend that, and ask again.")
         if not self._advised and (self.results.groupby("seed").answer.nunique(dropna=False) == 1).all():
@@ -267,6 +275,8 @@ class MemorySearch(Search):
             return f"None helps: the best memory that was tried gains less than {self.margin:g} points."
         if check.finding is None:
             return "There is no finding, since the confirmation is invalid."
+        if not check.open_lead:
+            return "The search is inconclusive: no memory helps on a new question, but repeated ones weren't tested."
         more = f"About {2 * check.cases_needed:,} cases to test on" if check.cases_needed else "More different cases"
         return (
             f"The search is inconclusive: no memory was shown to help, but a gain of {self.margin:g} points or more "

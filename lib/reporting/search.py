@@ -68,8 +68,8 @@ class Search:
     def finished(self) -> bool:
         return not self.lacking and self.manifest.finished is not False and self.confirmation is not None
 
-    def check_first_round(self) -> None:
-        """Raises if the first round shows that no finding could be trusted."""
+    def check_round(self) -> None:
+        """Raises if a round shows that no finding could be trusted."""
 
     def _row(self, name: str) -> dict[str, Any]:
         if reason := self.manifest.candidates[name].skipped:

@@ -53,6 +53,11 @@ def export(search: "MemorySearch", folder: Path, online: Report | None) -> Path:
     }
     if search.best.keep != "nothing" and search.history:
         files[FILE] = _as_a_file(search)
+    elif search.history is None and (folder / FILE).exists():
+        raise BadInput(
+            f"{folder} holds a {FILE}, and a reopened search has no history to replace it with. Export to another "
+            "folder, or run the search again, which reuses every call."
+        )
     replace_export(folder, files)
     return folder
 

@@ -1,14 +1,14 @@
 """From a question to the request that a model gets and the id that its reply is saved under; and back to an answer."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from ..common.calls import CONTROL, MemoryHash, Reply, Request, Shown, Slot, Usage, call_id, hashed_attempt, model_hash
 from ..conditions import REPEAT
 from ..ideal import evidence
-from ..memory.voting import is_chances, likeliest
+from ..memory.answers import among
 from ..models.agent.function import Function
 from ..models.agent.stores import own_copy
 from ..models.base import Model
@@ -95,7 +95,7 @@ class Asker:
         choices = self._task.about.choices
         if not (self._model.speaks or choices):
             return reply
-        output = likeliest(reply.output) if is_chances(reply.output, choices) else reply.output
+        output = among(choices).likeliest(reply.output) if isinstance(reply.output, Mapping) else reply.output
         said = None if output is None else text(output)
         status, answer = read(reply.status, said, choices, self._cues, self._labels)
         return replace(reply, status=status, answer=answer)

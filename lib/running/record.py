@@ -3,7 +3,7 @@
 import ast
 import platform
 import secrets
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -22,7 +22,6 @@ from ..common.rows import Header, Info, Row
 from ..conditions import PAIR
 from ..errors import BadInput
 from ..hiding import hidden
-from ..memory.voting import is_chances
 from ..plain import digest, plain, text
 from ..prompts import Template
 from ..route import Question
@@ -63,7 +62,7 @@ class Record:
         self.calls = table.latest(self.earlier)
         # Of the rows that share a call, only one carries its usage.
         self._accounted = {c.id for c in self.calls.values() if any(c.reply.usage) and c.id in saved.replies}
-        self._graded: dict[Slot, tuple[str, Any, float | None]] = {}  # by this run: a call's id, answer and grade
+        self._graded = saved.graded.setdefault(header.series, {})
 
     @property
     def beside(self) -> bool:
@@ -85,11 +84,12 @@ class Record:
         if reply.literal == "":
             return Outcome(reply.answer, self.saved.grades.get(asked.id))
         answer = ast.literal_eval(reply.literal) if reply.literal else reply.answer
-        if reply.status != "ok":
+        if not self._leads_to_answer(asked.question, reply):
             return Outcome(answer, None)
-        if decide := asked.question.decide:
-            chances = reply.probs or (is_chances(reply.output, self.task.about.choices) and reply.output)
-            answer = decide(chances if chances and self.task.about.choices else answer)
+        if (decide := asked.question.decide) and self.task.about.choices:
+            answer = text(decide(reply.probs or (reply.output if isinstance(reply.output, Mapping) else answer)))
+        elif decide:
+            answer = decide(answer)
         try:
             return Outcome(answer, self._grade(asked, answer))
         except BadInput:
@@ -109,7 +109,7 @@ class Record:
         try:
             outcome = self.outcome(asked, reply)
             call.grade = outcome.grade
-            if asked.question.decide and reply.status == "ok":
+            if asked.question.decide and self._leads_to_answer(asked.question, reply):
                 call.decided = outcome.answer if choices else hidden(plain(outcome.answer))
         finally:  # a grader that fails must not cost the reply
             self._write(call, asked.question)
@@ -129,6 +129,11 @@ class Record:
     def table(self) -> pd.DataFrame:
         """All that the series holds."""
         return table.tabulate(self.parts)
+
+    def _leads_to_answer(self, question: Question, reply: Reply) -> bool:
+        """A function that gives None leaves the answer to the vote."""
+        abstains = reply.status == "unreadable" and reply.output is None and self.header.template == "own"
+        return reply.status == "ok" or (abstains and question.voted)
 
     def _grade(self, asked: Asked, answer: Any) -> float | None:
         """Grades a saved answer anew, once a run, unless the grader turns out to disagree with itself."""

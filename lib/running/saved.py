@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
+from typing import Any
 
-from ..common.calls import CONTROL, Call, Reply
+from ..common.calls import CONTROL, Call, Reply, Slot
 from ..common.rows import Header
 from ..models.cost import Budget
 from ..plain import plain
@@ -30,6 +31,8 @@ class SavedRuns:
         self.replies: dict[str, Reply] = {}  # by call id
         self.awaiting_second_ask: dict[str, Reply] = {}  # first replies, after which the name alone is to be asked for
         self.grades: dict[str, float | None] = {}  # of outputs that can't be brought back to be graded anew
+        # What this run has graded, by series and slot: the call's id, its answer and the grade.
+        self.graded: dict[str, dict[Slot, tuple[str, Any, float | None]]] = {}
         self.unsteady_grader = self.changed_grader = False  # as found when a saved output got another grade
         for part in self.parts:
             for call in part.calls:

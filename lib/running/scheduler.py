@@ -15,6 +15,7 @@ from typing import NamedTuple
 from ..common.calls import Reply, Request, Slot
 from ..common.notices import count_call
 from ..errors import Stopped
+from ..hiding import hidden
 from ..models.base import Model
 from ..plain import dollars
 from ..route import Question
@@ -25,6 +26,7 @@ from .saved import SavedRuns
 from .walk import Chain, Outcome, Seed, Unit, chains, missing
 
 SLACK = 1.1  # on a seed's likely cost, in judging whether all of it fits under the cap
+OUTAGE = 8  # cases in a row on which a function fails, whatever its memory
 
 Bundle = list[tuple[Runner, Unit]]  # what several series ask of one seed
 
@@ -39,6 +41,7 @@ class Scheduler:
     def __init__(self, model: Model, saved: SavedRuns) -> None:
         self.model, self.saved, self.budget = model, saved, saved.budget
         self.cap_may_bind = False  # pricing each seed delays its calls, and is needless if even their worst case fits
+        self.stops_at_outage = False  # elsewhere, a function that fails is a finding of the test
         self._cost_overrun = 1.0  # what the latest calls cost, over what was likely
 
     def run(self, runner: Runner, units: Iterable[Unit], keep_stores: bool = False) -> list[Slot]:
@@ -55,7 +58,7 @@ class Scheduler:
                 batch.append(left.popleft())
                 needed = more
             likely = self._priced(batch)[0].usd if needed else 0
-            walked += _Flight(self.model, self.saved, keep_stores).through(batch)
+            walked += _Flight(self.model, self.saved, keep_stores, self.stops_at_outage).through(batch)
             if likely:
                 self._cost_overrun = max((self.budget.spent - spent) / likely, 1)
         return walked
@@ -108,8 +111,9 @@ class _Waiting(NamedTuple):
 class _Flight:
     """One run over some bundles: which chains wait for which call."""
 
-    def __init__(self, model: Model, saved: SavedRuns, keep_stores: bool) -> None:
-        self.model, self.saved, self.keep_stores = model, saved, keep_stores
+    def __init__(self, model: Model, saved: SavedRuns, keep_stores: bool, stops_at_outage: bool) -> None:
+        self.model, self.saved, self.keep_stores, self.stops_at_outage = model, saved, keep_stores, stops_at_outage
+        self.failing: set[tuple[int, int]] = set()  # the cases since the last call that worked
         self.queue: deque[Request] = deque()
         self.ids: dict[Request, str] = {}
         self.waiting: dict[str, list[tuple[_Round, _Waiting]]] = {}
@@ -180,8 +184,11 @@ class _Flight:
         elif asker.wants_name(reply := asker.read(reply)):
             first.runner.record.save(first.asked, replace(reply, unnamed=True))  # so that a stop here loses nothing
             return self._send(first)
+        is_new = Slot.of(first.asked.question) not in first.runner.record.calls
         # Rows that share a call are all saved before any chain goes on.
         saved = [(out, arm, arm.runner.record.save(arm.asked, reply)) for out, arm in self.waiting.pop(call)]
+        if self.stops_at_outage and is_new:
+            self._check_outage(first.asked.question, reply)
         for out, (runner, chain, _), outcome in saved:
             if reply.status == "failed" and self.model.retried:
                 # The next run picks the loop up here, and so ends as an unbroken one would.
@@ -195,6 +202,19 @@ class _Flight:
                 del self.rounds[id(out)]
                 self._send_round(out.onward)
         count_call()
+
+    def _check_outage(self, question: Question, reply: Reply) -> None:
+        """A spent quota would otherwise rule out whichever candidates met it."""
+        if reply.status != "failed":
+            self.failing.clear()
+        elif question.k is None or question.voted or not question.memory:  # no candidate can be blamed for these
+            self.failing.add((question.seed, question.trial))
+        if len(self.failing) >= OUTAGE:
+            cause = hidden((reply.error or "").strip().rpartition("\n")[2])
+            raise Stopped(
+                f"The agent failed on {OUTAGE} cases in a row, whatever its memory: {cause}\n"
+                "Once that is mended, run the search again. With out=, it goes on from here."
+            )
 
     def _let_go(self) -> None:
         busy = set().union(*self.rounds.values())

@@ -28,6 +28,7 @@ class Manifest:
     rounds: list[list[str]] = field(default_factory=list)  # the candidates of each that has begun
     finished: bool | None = None  # None where only the calls can tell
     vote_alone: float | None = None  # the accuracy of a vote with no model on the confirmation's cases, in percent
+    hidden_repeats: float = 0  # the percentage of those cases whose question recurs, if its attempts were left out
 
     def as_data(self) -> dict[str, Any]:
         candidates = {

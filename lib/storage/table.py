@@ -23,7 +23,7 @@ from .lines import Part
 
 # The columns that are a call's or a reply's field as it stands.
 _OF_CALL = ("input", "group", "gold", "memory", "system", "prompt", "reference")
-_OF_REPLY = ("status", "mass", "served_by", "store", "wrote")
+_OF_REPLY = ("mass", "served_by", "store", "wrote")
 
 
 @gc_paused()
@@ -125,6 +125,7 @@ def rows_of(info: Info, calls: Collection[Call]) -> Iterator[Row]:
             **slot._asdict(),
             **{name: getattr(call, name) for name in _OF_CALL},
             **{name: getattr(reply, name) for name in _OF_REPLY},
+            status=reply.status if call.decided is None else "ok",
             planned=slot.seed in planned.get((slot.experiment, slot.k), (slot.seed,)),
             block=blocks.get(slot.trial) if slot.k is None else None,  # a longer loop's controls have none
             reply=None if reply.output is None else text(reply.output),
@@ -156,7 +157,7 @@ def _score(call: Call, about: About) -> float | None:
     if reply.status == "failed" or about.measure != "accuracy":
         return None
     if call.decided is not None or not about.choices or call.gold not in about.choices:  # only a grader can tell
-        return call.grade if reply.status == "ok" else 0
+        return call.grade if reply.status == "ok" or call.decided is not None else 0
     return reply.probs[call.gold] if reply.probs else float(reply.answer == call.gold)
 
 

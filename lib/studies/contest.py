@@ -116,8 +116,8 @@ class Contest:
             search = self.kind.of(manifest, self.saved.parts, self.options["margin"])
             if not calling and (search is None or search.lacking or any(map(self._is_reopened, runs))):
                 return search, number, runs
-            if search and calling and not number:
-                search.check_first_round()
+            if search and calling and stage is not self.confirmation:
+                search.check_round()
         manifest.finished = True
         if calling:
             self._save()
@@ -145,6 +145,7 @@ class Contest:
             study = Study(self.model, stage.task, design, **self.options, **self.settings[name])
             checks_agent = name == self.manifest.default and stage is self.rounds[0]  # once a search is enough
             study.unguarded = self.unguarded | (set() if checks_agent else {"changed-agent"})
+            study.in_search = True
             self._runs[name, id(stage)] = Run(name, stage, study)
         return self._runs[name, id(stage)]
 

@@ -1,6 +1,7 @@
 """Which memory should be shipped? The candidates share one history, so that each costs one call a case."""
 
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from math import ceil, log
 from pathlib import Path
@@ -15,14 +16,14 @@ from ..common.designs import MARGIN
 from ..conditions import NO_MEMORY, PAIR, PERFECT, Feedback
 from ..errors import BadInput, Stopped
 from ..memory import Memory
+from ..memory.answers import key_of
 from ..memory.embedding import Embed
-from ..memory.voting import key_of
+from ..memory.words import folded
 from ..models import open_model
 from ..models.base import Model
 from ..own import labelled
 from ..own.cases import Grader, OwnHistory, OwnLoop, Pasts, noted
-from ..own.cells import cell_text
-from ..own.dates import read_dates
+from ..own.dates import attempts_before, in_date_order
 from ..own.history import entries_of, of_kind, scale_of
 from ..own.plans import FLIP
 from ..own.splitting import FEWEST_CASES, Split, split
@@ -57,6 +58,7 @@ def find_memory(
     answer: str | None = None,
     time: str | bool | None = None,
     history: Iterable[Attempt] | None = None,
+    retry: bool = False,
     feedback: Feedback = PERFECT,
     memories: Iterable[Memory] | None = None,
     embed: Embed | None = None,
@@ -72,8 +74,9 @@ def find_memory(
 ) -> Any:
     """Search on half of the cases, and confirm the winner on the rest, against no memory and against the default.
 
-    The cases are given as to `learn`. Without a `history`, the agent first makes one on other cases. It returns a
-    Search; with `dry_run` its quote; with `saved_only` as much of it as `out` holds, or None.
+    The cases are given as to `learn`. Without a `history`, the agent first makes one on other cases. Unless they are
+    dated, a case is shown attempts at its own question only with `retry`. It returns a Search; with `dry_run` its
+    quote; with `saved_only` as much of it as `out` holds, or None.
     """
     check_memory(None, feedback)
     past = [] if history is None else entries_of(history)
@@ -81,6 +84,7 @@ def find_memory(
     traffic = traffic_of(cases, grade, table, (input, answer), time, scale, **take(options, *labelled.READING))
     traffic = traffic._replace(about=noted(traffic.about, *getattr(history, "notes", ())))
     most = whole("most_cases", most_cases, FEWEST_CASES, designs.MAX_SEEDS)
+    past, past_dates = in_date_order(past, traffic.dates)
     parts = split(traffic.cases, most, needs_history=not past, dated=traffic.dates is not None)
     model = open_model(agent, traffic.about.choices, FLIP.readout, **options, **given(version=version))
     if model.keeps_state:
@@ -91,7 +95,9 @@ def find_memory(
     candidates = candidates_of([Memory(embed=embed), *of_kind(memories, Memory, "memories")], model, traffic.about)
     shared = {"cap": cap, "override": override, "margin": MARGIN, "feedback": feedback}
     with SavedRuns.opened(out, cap, ask_again, model.name, calling=not (dry_run or saved_only)) as saved:
-        search = _MemoryContest(model, saved, traffic, parts, past, candidates, shared, SharedEmbedders())
+        search = _MemoryContest(
+            model, saved, traffic, parts, past, past_dates, retry, candidates, shared, SharedEmbedders()
+        )
         return search.look() if saved_only else search.quote() if dry_run else search.run()
 
 
@@ -110,6 +116,8 @@ class _MemoryContest:
     traffic: Traffic
     split: Split
     given: list[Entry]
+    given_dates: pd.Series | None
+    retry: bool
     candidates: dict[str, Candidate]  # the default first
     options: dict[str, Any]  # for every Study
     with_embedder: SharedEmbedders
@@ -150,8 +158,9 @@ class _MemoryContest:
         plan = designs.design(FLIP, only="loop", conditions=conditions, trials=len(cases))
         plan = replace(plan, name="history for a search", loop_seeds=range(1))
         task = OwnLoop(replace(about, online=True), cases, self.traffic.grade, plan, dated=True)
-        study = Study(self.model, task, plan, memory=self.with_embedder(memory), **self.options)
-        study.unguarded = frozenset({"pilot"})
+        likeliest = self._scores_likeliest and not memory.votes
+        study = Study(self.model, task, plan, memory=self.with_embedder(memory), likeliest=likeliest, **self.options)
+        study.unguarded, study.in_search = frozenset({"pilot"}), True
         return study
 
     def _history(self, just_made: bool = False) -> list[Entry] | None:
@@ -184,7 +193,9 @@ class _MemoryContest:
             FLIP, seeds=range(len(tested)), sizes=(sizes[-1],), conditions=("true",), orders=1, loop_seeds=()
         )
         about = replace(noted(self.traffic.about, self._note(history)), shared_sizes=(0, *sizes))
-        task = OwnHistory(about, tested, self._pasts(history, sizes), self.traffic.grade, plan, in_order=True)
+        pasts = Pasts(history, sizes, before=self._attempts_before(history))
+        retry = self.retry or pasts.before is not None  # an earlier attempt can't be the case's own
+        task = OwnHistory(about, tested, pasts, self.traffic.grade, plan, retry=retry, in_order=True)
         ends = _round_ends(searched, len(memories))
         # A search with other candidates is another search, though it finds the calls that they share.
         which = digest([list(memories), task.about.fingerprint, ends], 6)
@@ -193,40 +204,43 @@ class _MemoryContest:
             design = replace(plan, name=f"memory {name} {which}", seeds=range(start, end), conditions=conditions)
             return Stage(name, task, design)
 
-        # A program takes a model's likeliest answer, so that is what is scored.
-        likeliest = self.model.readout == "exact" or any(memory.votes for memory in memories.values())
         self._contests[real] = Contest(
             self.model,
             self.saved,
             Manifest("", MemorySearch.kind, self.model.name, self.candidates, default=repr(self._default)),
             settings={name: {"memory": self.with_embedder(memory)} for name, memory in memories.items()},
-            options=self.options | {"likeliest": likeliest},
+            options=self.options | {"likeliest": self._scores_likeliest},
             kind=MemorySearch,
             rounds=[stage(manifest.SEARCH, start, end) for start, end in zip([0, *ends], ends, strict=False)],
             confirmation=stage(manifest.CONFIRMATION, searched, len(tested)),
             flip=stage(manifest.FLIP, searched, min(searched + FLIPPED_CASES, len(tested)), PAIR),
             unguarded=frozenset({"pilot"}),  # the first round is one, and an agent may rightly give nothing unaided
         )
+        self._contests[real].manifest.hidden_repeats = 0 if retry else self._repeats()
         self._contests[real].manifest.vote_alone = self._vote_alone(self._contests[real]) if real else None
         return self._contests[real]
 
-    def _pasts(self, history: list[Entry], sizes: Sequence[int]) -> Pasts:
+    def _attempts_before(self, history: list[Entry]) -> dict[int, int] | None:
         """With dates, a case recalls only what came before it. A history that has none came before all cases."""
-        dates, cases = self.traffic.dates, self.traffic.cases
-        if dates is None:
-            return Pasts(history, sizes)
-        if not self.given:
+        dates, made, cases = self.traffic.dates, self.given_dates, self.traffic.cases
+        if dates is not None and not self.given:
             place = {id(case): n for n, case in enumerate(cases)}
             dates, made = pd.Series(range(len(cases))), pd.Series([place[id(entry.case)] for entry in history])
-        elif all(hasattr(entry.original, str(dates.name)) for entry in history):
-            cells = [cell_text(getattr(entry.original, str(dates.name))) for entry in history]
-            made = read_dates(pd.Series(cells, pd.RangeIndex(1, len(cells) + 1, name="attempt"), name=dates.name))
-            made = made.reset_index(drop=True).sort_values(kind="stable", na_position="first").fillna(dates.min())
-            history = [history[n] for n in made.index]
-        else:
-            return Pasts(history, sizes)
-        before = pd.Index(made).searchsorted(pd.Index(dates)).tolist()
-        return Pasts(history, sizes, before=dict(zip(map(id, cases), before, strict=True)))
+        if dates is None or made is None:
+            return None
+        before = dict(zip(map(id, cases), attempts_before(dates, made), strict=True))
+        confirmed = self.split.confirmation
+        if 2 * (bare := sum(not before[id(case)] for case in confirmed)) > len(confirmed):
+            raise BadInput(
+                f"{bare:,} of the {len(confirmed):,} latest cases are dated before every attempt of the history, so "
+                "they would have nothing to recall. Give later cases, or time=False to ignore the dates."
+            )
+        return before
+
+    def _repeats(self) -> float:
+        """The share of the confirmation's cases whose question comes more than once, in percent."""
+        times = Counter(folded(case.input) for case in self.traffic.cases)
+        return round(100 * fmean(times[folded(case.input)] > 1 for case in self.split.confirmation), 2)
 
     def _note(self, history: list[Entry]) -> str:
         scale, feedback = self.traffic.about.scale, self.options["feedback"]
@@ -252,8 +266,16 @@ class _MemoryContest:
     def _completed(self, search: Any, history: list[Entry]) -> MemorySearch | None:
         if search is not None:
             search.memories = {name: each.memory for name, each in self.candidates.items()}  # with their own embed=
-            search.history = [entry.original or entry.attempt() for entry in history]
+            search.history = [
+                entry.attempt() if entry.reward is None else entry.original or entry.attempt() for entry in history
+            ]
         return search  # type: ignore[no-any-return]
+
+    @property
+    def _scores_likeliest(self) -> bool:
+        """A program takes a model's likeliest answer, so that is what is scored."""
+        votes = any(each.memory and each.memory.votes for each in self.candidates.values())
+        return self.model.readout == "exact" or votes
 
     @property
     def _default(self) -> Memory:

@@ -67,6 +67,7 @@ class Study:
     """
 
     unguarded: frozenset[str] = frozenset()  # checks that are left out altogether
+    in_search = False
     _embedded = False
 
     def __init__(
@@ -236,6 +237,7 @@ def run_together(
 
 def _stages(studies: Sequence[Study], saved: SavedRuns, replan: bool = False) -> list[Stages]:
     scheduler = Scheduler(studies[0].model, saved)
+    scheduler.stops_at_outage = studies[0].in_search and not studies[0].model.retried
     return [Stages(study.runner(saved, replan), scheduler, study.margin) for study in studies]
 
 
