@@ -206,7 +206,7 @@ def test_a_memory_that_breaks_the_agent_is_listed_and_not_asked_again(tmp_path):
     [
         ({"agent": lambda ticket, memory: memory[0].output}, "empty memory.*IndexError"),
         ({"grade": lambda case, output: output == case.input}, "check the grader"),
-        ({"agent": lambda ticket, memory: 1 / 0, "history": None}, "(?s)no answer that could.*ZeroDivision"),
+        ({"agent": lambda ticket, memory: 1 / 0, "history": None}, "8 cases in a row.*ZeroDivision"),
         ({"most_cases": 10}, "most_cases"),
         ({"memories": ["successes"]}, "list of Memory"),
         ({"memories": [Memory(format="words")]}, "its own prompt"),
