@@ -27,6 +27,7 @@ from lib import notebook
 from lib.notebook import choosing, exports, panels, workspace
 from lib.reporting.figures import Chart
 from lib.reporting.selection import FIGURES
+from lib.storage import lines, store
 from lib.storage.published import STUDY_CALLS
 
 NOTEBOOKS = Path(__file__).parent.parent / "notebooks"
@@ -651,6 +652,26 @@ def test_a_hosted_search_on_long_category_names_shows_this_very_search_and_its_c
     assert "no_memory" in set(drawn(opened["length"], "curves").condition)
     asked = len(server.seen)
     assert said(choose(form, rated=0.2), "finding").startswith("Nothing is saved") and len(server.seen) == asked
+
+
+def test_a_change_of_model_reads_only_that_model_s_calls_and_those_once(monkeypatch):
+    table = {"table": pets("cat", "dog"), "input": "Note", "answer": "Pet", "out": notebook.folder()}
+    choice = notebook.choices("trials", trials=12)
+    online = notebook.Subject(choice, lib.learn, lambda: dict(table, agent=choice.model, trials=choice.trials))
+    online.run()
+    choose(choice, model="ref:copier")
+    online.run()
+    monkeypatch.setattr(lines, "read_parts", files := Mock(wraps=lines.read_parts))
+    assert "Nothing is saved" in said(choose(choice, model="ref:random")) and not files.called
+    assert "Nothing is left" in said(choose(choice, model="ref:reader"))
+    assert files.call_count == sum('"ref:reader"' in path.read_text() for path in notebook.folder().glob("calls/*"))
+
+
+def test_a_folder_that_changes_while_it_is_read_once_is_read_again(tmp_path):
+    with store.reading_once():
+        assert not list(store.read(tmp_path))
+        calls = len(lib.run("ref:reader", lib.design("quick", only="fixed", seeds=1), tmp_path))
+        assert len(lib.load(tmp_path)) == calls
 
 
 def test_a_function_s_loop_is_whole_though_its_quote_never_is():

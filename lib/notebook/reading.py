@@ -9,8 +9,9 @@ from ..errors import BadInput
 from ..plain import counted
 from ..running.importing import import_replies
 from ..storage.published import STUDY_CALLS, STUDY_FILES, STUDY_URL
+from ..storage.store import contents
 from .cells import cells
-from .workspace import contents, folder, our_runs, saved, spelled
+from .workspace import folder, our_runs, saved, spelled
 
 
 def results() -> pd.DataFrame:

@@ -3,7 +3,7 @@
 import io
 from collections.abc import Callable
 from contextlib import redirect_stdout
-from functools import partial, wraps
+from functools import cache, partial, wraps
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,20 +12,23 @@ import pandas as pd
 from ..common.designs import HEADLINE_SIZE, Design
 from ..common.notices import say
 from ..errors import BadInput, Stopped
-from ..plain import counted, dollars
+from ..plain import counted, dollars, gc_paused
 from ..reporting import Report
 from ..running.budget import Work
+from ..storage.store import Readings, contents, reading_once
+from ..storage.table import by_series, latest
 from ..studies.study import Study
 from .buttons import STOPS
 from .choosing import preset
 from .exports import exporter
 from .panels import Panel, live
 from .views import Origin
-from .workspace import contents, folder, saved
+from .workspace import folder, saved
 
 RUN, ASK_AGAIN, REPLAN = "Run what is missing", "Ask again", "Make these seeds the plan"
 NOTHING = f"Nothing is saved for these choices: press “{RUN}”."
 _IF_MENDED = f"If the cause is mended, press “{ASK_AGAIN}”."
+_OK_OR_FAILED = ("ok", "failed")  # any other reply came, and gave no answer
 _SLOT = ["experiment", "seed", "condition", "k", "trial"]
 
 
@@ -47,7 +50,7 @@ def experiment(choice: Panel, arguments: Callable[[], Study]) -> "Subject":
 
 class Found(NamedTuple):
     results: Any  # a table of calls, a search or an answer; or None
-    work: Work
+    quote: Callable[[], Work]  # which is slow, and so is made only if it is needed
     caveats: list[str]
     design: Design | None = None  # of a table
 
@@ -94,7 +97,7 @@ class Subject:
         self.choice.halted, self._whole = None, None
         if how.get("ask_again") or how.get("replan"):
             self.choice.revisions += 1
-        with self.panel.speaking(), self.choice.calling(lambda: self._found.work):
+        with self.panel.speaking(), self.choice.calling(lambda: self._found.quote()):
             self.function(**self.arguments(), **how)
         self._ran_to = None if how.get("pilot_only") else self.inputs()
 
@@ -131,7 +134,7 @@ class Subject:
 
     def describe(self) -> str:
         if self._found.nothing:
-            nothing = f"Nothing is saved for these choices: {self._found.work}. Press “{RUN}”."
+            nothing = f"Nothing is saved for these choices: {self._found.quote()}. Press “{RUN}”."
             return " ".join([nothing, *self._found.caveats])
         return " ".join(self._found.caveats) or "Nothing is left to run."
 
@@ -176,23 +179,26 @@ class Subject:
     def _found(self) -> Found:
         inputs = self.panel.inputs()
         if self._known is None or self._known[0] != inputs:
-            self._known = inputs, self._look()
+            with gc_paused(), reading_once() as readings:
+                self._known = inputs, self._look(readings)
             if not (self._follows_folder or self._known[1].caveats or self._known[1].nothing):
                 self._whole = self.arguments(), self._calls_saved()
         return self._known[1]
 
-    def _look(self) -> Found:
+    def _look(self, readings: Readings) -> Found:
         found = self._quietly(saved_only=True)
         found = found.table if isinstance(found, Report) else found
         # A quote writes every prompt again, which takes about as long as a simulated run.
-        just_finished = self._ran_to == self.inputs() and isinstance(found, pd.DataFrame) and _fills_its_plan(found)
-        work = Work() if just_finished else self._quietly(dry_run=True)
-        if not isinstance(found, pd.DataFrame):
-            caveats = [] if found is None or getattr(found, "finished", not work.calls) else [_missing(work)]
-            if self._holds_unanswered(work):
-                caveats.append(f"Some saved replies gave no answer. {_IF_MENDED}")
-            return Found(found, work, caveats)
-        return _judged(found, self._series(found), work) if len(found) else Found(found, work, [])
+        quote = cache(partial(self._quietly, dry_run=True))
+        if isinstance(found, pd.DataFrame):
+            work = Work() if self._ran_to == self.inputs() and _fills_its_plan(found) else quote()
+            return _judged(found, self._series(found), work) if len(found) else Found(found, quote, [])
+        finished = found.finished if hasattr(found, "finished") else not quote().calls
+        caveats = [] if found is None or finished else [_missing(quote())]
+        # Others may share its calls, so only its own quote can tell. That is slow, and seldom needed.
+        if _any_unanswered(readings) and self._quietly(dry_run=True, ask_again=True).calls > quote().calls:
+            caveats.append(f"Some saved replies gave no answer. {_IF_MENDED}")
+        return Found(found, quote, caveats)
 
     def _shown(self, every_size: bool) -> tuple[Any, str]:
         rows, _, caveats, plan = self._found
@@ -211,13 +217,7 @@ class Subject:
         return rows, " ".join([f"From your saved results: {self.choice.model}{calls}.", *caveats])
 
     def _series(self, rows: pd.DataFrame) -> pd.DataFrame:
-        whole = saved(self.arguments()["out"])
-        return whole[whole.series == str(rows.series.iloc[0])]
-
-    def _holds_unanswered(self, work: Work) -> bool:
-        """Others may share its folder, so only its own quote can tell. That is slow, and seldom needed."""
-        rows = saved(self.arguments()["out"])
-        return bool(_unanswered(rows)) and self._quietly(dry_run=True, ask_again=True).calls > work.calls
+        return saved(self.arguments()["out"], str(rows.model.iloc[0]), str(rows.series.iloc[0]))
 
     def _quietly(self, **how: Any) -> Any:
         with redirect_stdout(io.StringIO()):  # a run says the same
@@ -242,7 +242,7 @@ def _judged(rows: pd.DataFrame, series: pd.DataFrame, work: Work) -> Found:
         caveats.append(f"{counted(added, 'seed')} came after the planned ones, as a supplement; or press “{REPLAN}”.")
     if none := _unanswered(rows):
         caveats.append(f"{none:,} of the saved replies gave no answer. {_IF_MENDED}")
-    return Found(rows, work, caveats, plan)
+    return Found(rows, lambda: work, caveats, plan)
 
 
 def _plan(rows: pd.DataFrame) -> Design:
@@ -260,4 +260,9 @@ def _missing(work: Work) -> str:
 
 
 def _unanswered(rows: pd.DataFrame) -> int:
-    return int((~rows.status.isin(["ok", "failed"])).sum())
+    return int((~rows.status.isin(_OK_OR_FAILED)).sum())
+
+
+def _any_unanswered(readings: Readings) -> bool:
+    every = (series for parts in readings.values() for series in by_series(parts))
+    return any(call.reply.status not in _OK_OR_FAILED for series in every for call in latest(series).values())

@@ -16,8 +16,9 @@ from ..common.notices import say
 from ..errors import BadInput
 from ..plain import counted
 from ..storage import archive
+from ..storage.store import contents
 from .panels import Panel, text_box
-from .workspace import contents, folder, on_colab, saved, spelled
+from .workspace import folder, on_colab, saved, spelled
 
 
 def download(path: Path) -> None:

@@ -63,19 +63,14 @@ def has_gpu() -> bool:
     return bool(shutil.which("nvidia-smi") and find_spec("torch") and load_torch().cuda.is_available())
 
 
-def contents(path: Path) -> object:
-    """Changes whenever the folder's calls do."""
-    return tuple((file.name, file.stat().st_size) for file in sorted(path.glob("calls/*")))
-
-
-def saved(path: str | Path) -> pd.DataFrame:
-    """What a folder holds, which may be nothing. It is read again only when it has changed."""
-    return _saved(Path(path), contents(Path(path)))
+def saved(path: str | Path, model: str | None = None, series: str | None = None) -> pd.DataFrame:
+    """What a folder holds, or one series of one model; maybe nothing. It is read again only when it has changed."""
+    return _saved(Path(path), model, series, store.contents(Path(path)))
 
 
 @lru_cache(maxsize=8)
-def _saved(path: Path, _contents: object) -> pd.DataFrame:
-    return tabulate(store.read(path))
+def _saved(path: Path, model: str | None, series: str | None, _contents: object) -> pd.DataFrame:
+    return tabulate(part for part in store.read(path, model) if series in (None, part.header.series))
 
 
 @cache

@@ -2,10 +2,12 @@
 
 import gzip
 import json
+import os
 import time
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from itertools import chain
 from pathlib import Path
 
@@ -25,11 +27,41 @@ CAP = "cap.txt"
 PART_BYTES = 1_000_000
 PART_SECONDS = 30.0
 
+Readings = dict[object, list[Part]]
+_readings = ContextVar[Readings | None]("readings", default=None)
+
+
+def contents(folder: Path) -> object:
+    """Changes whenever the folder's calls do."""
+    try:
+        return tuple(sorted((file.name, file.stat().st_size) for file in os.scandir(folder / "calls")))
+    except OSError:  # it isn't there yet, or `read` will say what is wrong
+        return ()
+
+
+@contextmanager
+def reading_once() -> Iterator[Readings]:
+    """Within this, a folder is read again only if it has changed. It gives all that has been read."""
+    readings: Readings = {}
+    token = _readings.set(readings)
+    try:
+        yield readings
+    finally:
+        _readings.reset(token)
+
 
 def read(folder: Path | None, model: str | None = None) -> Iterator[Part]:
     """Reads all files, or those of one model, oldest first. A torn line is skipped, so the next run asks again."""
     if folder is None:
-        return
+        return iter(())
+    if (readings := _readings.get()) is None:
+        return _read(folder, model)
+    if (key := (folder, model, contents(folder))) not in readings:
+        readings[key] = list(_read(folder, model))
+    return iter(readings[key])
+
+
+def _read(folder: Path, model: str | None) -> Iterator[Part]:
     _check_format(folder)
     for path in _files(folder):
         damaged: list[bytes] = []

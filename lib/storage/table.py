@@ -49,10 +49,14 @@ def parts_in(folder: Path) -> list[Part]:
 
 
 def tabulate(parts: Iterable[Part]) -> pd.DataFrame:
-    by_series: dict[str, list[Part]] = defaultdict(list)
+    return as_table(row for series in by_series(parts) for row in _rows(info_of(series), latest(series).values()))
+
+
+def by_series(parts: Iterable[Part]) -> list[list[Part]]:
+    grouped: dict[str, list[Part]] = defaultdict(list)
     for part in parts:
-        by_series[part.header.series].append(part)
-    return as_table(row for series in by_series.values() for row in _rows(info_of(series), latest(series).values()))
+        grouped[part.header.series].append(part)
+    return list(grouped.values())
 
 
 def within(design: Design, parts: Sequence[Part]) -> pd.DataFrame:
