@@ -6,6 +6,7 @@ import tomllib
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
+from functools import lru_cache
 from pathlib import Path
 from statistics import fmean
 from string import Formatter
@@ -145,8 +146,7 @@ class Template:
         """From an input to its prompt. The memory is written out once, for all questions about it."""
         choices, scale = about.choices, about.scale
         explanation = self.explanation.format(success=self.success, failure=self.failure) if labelled else ""
-        names = ", ".join(json.dumps(c, ensure_ascii=False) if "," in c else quoted(c) for c in choices)
-        system, turns = self.system.format(choices=names, explanation=explanation), []
+        system, turns = self.system.format(choices=_listed(tuple(choices)), explanation=explanation), []
         if self.layout in ("turns", "examples"):
             listing = self.empty
             for attempt in self._written(memory, scale, labelled):
@@ -219,6 +219,11 @@ class Template:
             return {name for _, name, _, _ in Formatter().parse(getattr(self, part)) if name is not None}
         except ValueError as error:
             raise BadInput(f"The template's {part} has a stray brace; write {{{{ for one ({error}).") from None
+
+
+@lru_cache(maxsize=64)
+def _listed(choices: tuple[str, ...]) -> str:
+    return ", ".join(json.dumps(c, ensure_ascii=False) if "," in c else quoted(c) for c in choices)
 
 
 def _case(part: str, input: Any, topic: Topic) -> dict[str, str]:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import scipy  # which loads scipy.special on first use
 from numpy.typing import ArrayLike, NDArray
-from scipy import special
 
 from .errors import BadInput
 
@@ -77,7 +77,7 @@ class Sample:
         # A kind of seed this common could be absent from all n, and be as far out as any seen.
         unseen = 1 - 0.05 ** (1 / n)
         reach = np.abs(self.by_seed).max() if self.contrast else np.ptp(self.by_seed)
-        return float(max(special.stdtrit(n - 1, 0.975) * np.sqrt(variance + covariance), unseen * reach))
+        return float(max(scipy.special.stdtrit(n - 1, 0.975) * np.sqrt(variance + covariance), unseen * reach))
 
     def calibrated(self) -> Estimate:
         """The interval that verdicts rest on."""

@@ -10,7 +10,7 @@ from math import comb
 from statistics import fmean
 from typing import NamedTuple
 
-from scipy import special
+import scipy
 
 from ..common.calls import CONTROL, Card
 from ..common.rows import Row
@@ -164,7 +164,7 @@ def _follows(cases: Sequence[Sequence[Row]], scale: Scale) -> bool:
     if not follows:
         return False
     shown = fmean(scale.merit(e.reward) for first, *_ in cases for e in first.memory if e.reward is not None)
-    return bool(special.bdtrc(follows - 1, follows + defies, min(max(shown, 0.25), 0.5)) < 0.01)
+    return bool(scipy.special.bdtrc(follows - 1, follows + defies, min(max(shown, 0.25), 0.5)) < 0.01)
 
 
 def _shuffled(probes: Probes) -> Found | None:

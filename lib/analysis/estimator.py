@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from scipy import special
+import scipy
 
 from ..common.rows import Row
 from ..conditions import NO_MEMORY, REPEAT
@@ -146,7 +146,7 @@ def break_even(series: Series) -> Trials | None:
         return None if value is None else Trials(value)
     # Seeds that meet the cases in one order can agree exactly, so the luck of single trials sets a floor.
     by_trial = 1.96 * np.sqrt(np.cumsum(by_seed.mean(axis=0) ** 2))
-    half = np.maximum(special.stdtrit(n - 1, 0.975) * totals.std(axis=0, ddof=1) / np.sqrt(n), by_trial)
+    half = np.maximum(scipy.special.stdtrit(n - 1, 0.975) * totals.std(axis=0, ddof=1) / np.sqrt(n), by_trial)
     return Trials(value).within(_ahead_from(totals.mean(axis=0) + half), _ahead_from(totals.mean(axis=0) - half))
 
 

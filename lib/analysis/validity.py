@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 import pandas as pd
-from scipy import special
+import scipy
 
 from ..common.rows import Row
 from ..conditions import PAIR
@@ -89,7 +89,7 @@ def above_chance(scores: pd.Series, chance: float) -> bool:
     scores = scores.dropna()
     if scores.empty or scores.mean() <= chance + MOST_ABOVE_CHANCE:
         return False
-    return bool(special.bdtrc(round(scores.sum()) - 1, len(scores), chance) < 0.01)
+    return bool(scipy.special.bdtrc(round(scores.sum()) - 1, len(scores), chance) < 0.01)
 
 
 def is_blank(row: Row) -> bool:

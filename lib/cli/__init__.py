@@ -1,10 +1,13 @@
 """The command line: a thin shell around studies and reports."""
 
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Sequence
 
 from ..errors import BadInput, Stopped
+from ..plain import gc_paused
 from .arguments import parser
 
 
@@ -13,8 +16,10 @@ def main(words: Sequence[str] | None = None) -> int:
     options |= {name: dict(options[name]) for name in ("settings", "rewards") if name in options}  # given as pairs
     for stream in (sys.stdout, sys.stderr):
         getattr(stream, "reconfigure", lambda **_: None)(errors="replace")  # a console that lacks a character
+    atexit.register(gc.freeze)  # else Python ends by searching all that was imported for cycles
     try:
-        from . import commands  # only now, since it loads pandas and matplotlib
+        with gc_paused():
+            from . import commands  # only now, since it loads pandas
 
         command = getattr(commands, options.pop("command"))
         return int(command(**options) or 0)

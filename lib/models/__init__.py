@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from ..errors import BadInput
+from ..plain import gc_paused
 from .agent.function import Function
 from .base import Model, Options
 from .extras import require
@@ -55,9 +56,10 @@ def _from_spec(spec: str, choices: Sequence[str], usual_readout: str, options: O
     readout = options.readout or (usual_readout if choices else "sample")
     if kind == "ref":
         return Simulated(spec, REFERENCE[name], readout)
-    load_torch()
-    for module in ("transformers", "accelerate"):
-        require(module, "local")
-    from .local.model import Local
+    with gc_paused():  # these imports make many objects that stay
+        load_torch()
+        for module in ("transformers", "accelerate"):
+            require(module, "local")
+        from .local.model import Local
 
-    return Local(name, readout, dict(options.settings or {}), reply_tokens, choices)
+        return Local(name, readout, dict(options.settings or {}), reply_tokens, choices)

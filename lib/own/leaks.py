@@ -6,7 +6,7 @@ from collections.abc import Sequence, Set
 from random import Random
 
 import pandas as pd
-from scipy import special
+import scipy
 
 from ..memory.words import terms
 from ..plain import plain, text
@@ -45,4 +45,4 @@ def _predicts(words: Sequence[Set[str]], success: Sequence[bool]) -> bool:
         strongest = max((leaning(word, good) for word in sorted(row)), key=abs, default=0)
         right[good] += abs(strongest) > 1e-9 and (strongest > 0) == good
     accuracy = (right[True] / rows[True] + right[False] / rows[False]) / 2
-    return accuracy >= 0.85 and bool(special.bdtrc(right.total() - 1, len(success), 0.5) < 0.01)
+    return accuracy >= 0.85 and bool(scipy.special.bdtrc(right.total() - 1, len(success), 0.5) < 0.01)

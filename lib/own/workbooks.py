@@ -8,7 +8,6 @@ from io import BytesIO
 from itertools import islice
 from typing import Any
 
-import openpyxl
 import pandas as pd
 
 from ..errors import BadInput
@@ -77,6 +76,8 @@ class Workbook:
         return [*fitting, *tops, *names][0]
 
     def _open(self, *, data_only: bool) -> Any:
+        import openpyxl  # slow to import
+
         return openpyxl.load_workbook(BytesIO(self._data), read_only=True, data_only=data_only, keep_links=False)
 
     def _rows(self, sheet: str, most: int | None = None) -> list[Row]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from math import ceil
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pandas as pd
 
@@ -20,13 +20,14 @@ from ..stats import Estimate, points
 from ..storage.manifest import CONFIRMATION, FLIP, SEARCH
 from ..task import Attempt
 from . import shipping
-from .figures.canvas import Drawing
-from .figures.search import search_figure
 from .memories import in_words
 from .names import listed
 from .report import Report
 from .search import Search, is_above
 from .sentences import Verdict, who, worded
+
+if TYPE_CHECKING:
+    from .figures.canvas import Drawing
 
 MOST_UNANSWERED = 0.25  # of a memory's few search cases, where no answer counts as a wrong one
 CHARACTERS_A_TOKEN = 4  # where no call has a count
@@ -144,8 +145,10 @@ class MemorySearch(Search):
         tested = [series for rows in self._calls.get(FLIP, {}).values() for series in each_series(rows)]
         return next((worded(judged) for series in tested for judged in judgements(series, self.margin)), None)
 
-    def figure(self, **options: Any) -> Drawing:
+    def figure(self, **options: Any) -> "Drawing":
         """Draws the confirmed lifts, above those of the search. It takes `ax` and `width`, as all figures do."""
+        from .figures.search import search_figure  # only now, since it loads matplotlib
+
         check, first = self.confirmation, self.searched.iloc[0].to_dict()
         fresh = {self.ranked[0]: check.winner_lift, self.manifest.default: check.default_lift} if check else {}
         searched = self._ranks[self._ranks.memory.isin(self.ranked)]

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pandas as pd
 
@@ -20,12 +20,14 @@ from ..common.designs import MARGIN, check_margin
 from ..common.notices import say
 from ..errors import BadInput
 from ..stats import Estimate
-from . import export, remarks, sentences, tables
+from . import remarks, sentences, tables
 from .names import labels
 from .own_conditions import own_conditions
 from .pages import NO_VERDICT, macros
-from .selection import Selection
 from .sentences import Verdict
+
+if TYPE_CHECKING:
+    from .selection import Selection
 
 
 class Finding(NamedTuple):
@@ -98,7 +100,7 @@ class Report:
         named = labels(self.table)
         return [self._finding(series, named[series.identity["series"]]) for series in self._judged]
 
-    def findings_in(self, selection: Selection) -> list[Finding]:
+    def findings_in(self, selection: "Selection") -> list[Finding]:
         """Gives the findings led by the chosen size, and silent on what is left out."""
         chosen = replace(selection, k=None).calls(self.table)
         fewer = self if len(chosen) == len(self.table) else Report(chosen, self.margin)
@@ -177,8 +179,10 @@ class Report:
 
         Figures and LaTeX tables are made for a `width` in inches: by default 3.3, a column of a paper.
         """
+        from .export import export  # only now, since it loads matplotlib
+
         folder, conditions = Path(folder).expanduser(), None if conditions is None else list(conditions)
-        export.export(self, folder, width, k=k, conditions=conditions, interval=interval, published=published)
+        export(self, folder, width, k=k, conditions=conditions, interval=interval, published=published)
         return folder
 
     def summary(self) -> str:

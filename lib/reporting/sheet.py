@@ -5,10 +5,7 @@ from contextlib import suppress
 from io import BytesIO
 from pathlib import Path
 
-import openpyxl
 import pandas as pd
-from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
-from openpyxl.styles import Alignment
 
 from ..analysis.judging import BETTER, SAME, WORSE, Change
 from ..errors import BadInput
@@ -73,13 +70,18 @@ def _texts(change: Change) -> tuple[str, ...]:
 
 
 def _fitted(text: str) -> str:
+    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE  # slow to import
+
     if len(text) > LONGEST:
         text = f"{text[: LONGEST // 2]} […] {text[-LONGEST // 2 :]}"
     return ILLEGAL_CHARACTERS_RE.sub("\ufffd", text)
 
 
 def _workbook(table: pd.DataFrame) -> bytes:
-    book, content = openpyxl.Workbook(), BytesIO()
+    from openpyxl import Workbook  # slow to import
+    from openpyxl.styles import Alignment
+
+    book, content = Workbook(), BytesIO()
     page = book.worksheets[0]
     for number, texts in enumerate([COLUMNS, *table.itertuples(index=False)], 1):
         for column, text in enumerate(texts, 1):

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
+from operator import is_
 from typing import Any, NamedTuple
 
 from ..common.calls import CONTROL, MemoryHash, Reply, Request, Shown, Slot, Usage, call_id, hashed_attempt, model_hash
@@ -40,6 +42,14 @@ class _Written:
         self.hash = self._hash.extend([])
         self.prompter: Callable[[Any], Prompt] | None = None
 
+    @cached_property
+    def saved(self) -> tuple[Shown, ...]:
+        return tuple(map(Shown.of, self.entries))
+
+    def holds(self, entries: Sequence[Entry]) -> bool:
+        """The very same ones, since equal ones may be written differently, as 1 and 1.0 are."""
+        return len(entries) == len(self.entries) and all(map(is_, entries, self.entries))
+
     def catch_up(self, write: Callable[[Entry], Attempt]) -> None:
         if new := self.entries[len(self.attempts) :]:
             self.attempts += map(write, new)
@@ -54,6 +64,7 @@ class Asker:
         self._labels = tuple(re.findall(r"(\w[\w ]*):", (template or Template).label))
         self._pasts: dict[str, _Written] = {}
         self._fixed: dict[Slot, Asked] = {}
+        self._latest: dict[bool, _Written] = {}  # by whether its rewards are explained
 
     def ask(self, question: Question) -> Asked:
         if question.k is None:
@@ -136,7 +147,7 @@ class Asker:
         case, about = question.case, self._task.about
         owner = question.store or f"{question.experiment}-{question.seed}-{question.condition}-{question.k}"
         shown = [] if question.voted else question.memory
-        memory = self._written(owner, question.past) if question.past else _Written(shown)
+        memory = self._written(owner, question.past) if question.past else self._picked(shown, question.labelled)
         memory.catch_up(Entry.attempt if self._model.speaks else self._task.written)
         if prompt is None and self._template:
             if memory.prompter is None:
@@ -156,8 +167,16 @@ class Asker:
             owner=owner,
             held=len(memory.attempts),
         )
-        saved_memory = tuple(map(Shown.of, question.memory))
+        saved_memory = memory.saved if shown and not question.past else tuple(map(Shown.of, question.memory))
         return Asked(self._id(hashed, memory.hash, question), question, request, saved_memory, prompt, memory.hash)
+
+    def _picked(self, shown: Sequence[Entry], labelled: bool) -> _Written:
+        """The cases of a fixed memory come one after another, and share its writing."""
+        if not self._model.speaks:  # a function's own objects may change between its calls
+            return _Written(shown)
+        if labelled not in self._latest or not self._latest[labelled].holds(shown):
+            self._latest[labelled] = _Written(shown)
+        return self._latest[labelled]
 
     def _written(self, owner: str, past: Sequence[Entry]) -> _Written:
         if owner not in self._pasts or self._pasts[owner].entries is not past:

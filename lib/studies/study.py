@@ -19,7 +19,7 @@ from ..memory import Memory
 from ..memory.embedding import Embedder, same_signature
 from ..models import open_model
 from ..models.base import Model
-from ..plain import text
+from ..plain import gc_paused, text
 from ..prompts import DEFAULT, Template, template_for
 from ..route import Route
 from ..routing import Routing
@@ -214,6 +214,7 @@ class Study:
         return runner_of(header.series)
 
 
+@gc_paused()
 def quote_together(studies: Sequence[Study], saved: SavedRuns, pilot_only: bool = False) -> Work:
     return sum((stages.quote(pilot_only) for stages in _stages(studies, saved)), Work())
 

@@ -84,7 +84,6 @@ class Hosted(Model):
         self.timeout = (TIMEOUT if self.limit < 1000 else LONGEST_SILENCE) if timeout is None else timeout
         if not (isinstance(self.timeout, int | float) and 0 < self.timeout <= 86_400):
             raise BadInput(f"The timeout must be a number of seconds, above 0 and up to a day, not {timeout!r}.")
-        self.sdk = require(self.sdk_name, self.sdk_name)
         self.exact = ExactReadout(self.name)
         self.repeats = RepeatCheck(self.name, self.probe)
         self.resumed = self.settled = False  # a saved run, or this one, has had answers under these settings
@@ -129,18 +128,18 @@ class Hosted(Model):
         if not self.price:
             return Cost()
         tokens_out = min(self.limit, 8) if self.limit < 1000 else self.limit / 8
-        usd, written = 0.0, set()
+        usd, written, worst = 0.0, set(), []
         for request in requests:
-            start = self.cached_start(request)
+            start, post = self.cached_start(request), self.post(request)
             shared = len(start.encode(errors="replace")) / BYTES_A_TOKEN
-            size = self.post(request).size if self._held(request) else _size(request)  # the schema is billed too
+            size = post.size if self._held(request) else _size(request)  # the schema is billed too
             fresh = size / BYTES_A_TOKEN - shared
             if start in written:
                 usd += self.price.usd(fresh, tokens_out, cache_read=shared)
             else:
                 usd += self.price.usd(fresh, tokens_out, cache_write=shared)
             written.add(start)
-        worst = [self.at_most(request) for request in requests]
+            worst.append(self.worst(post))
         # Any call may be sent again to see if it was cut, and the first few in flight may make all other checks.
         most = sum((2 + self.follow_ups(request)) * one for request, one in zip(requests, worst, strict=True))
         return Cost(usd, most + CHECKS * sum(sorted(worst)[-self.at_once :]))
@@ -201,6 +200,7 @@ class Hosted(Model):
             self.settings, self.resumed, self.exact.works = card.settings, True, True
 
     def prepare(self, longest: Sequence[Request]) -> None:
+        self.sdk = require(self.sdk_name, self.sdk_name)  # only now: it takes seconds, and a quote needs none
         key = secret(self.key_name)
         if self.vendor and not key:
             raise BadInput(
@@ -277,7 +277,7 @@ class Hosted(Model):
         (body, settings), size = self.write(request), _size(request)
         if request.names_only and request.choices:
             limits = [name for name, value in settings.items() if LIMIT.fullmatch(name) and amount(value)]
-            settings = settings | {name: settings[name] + names.room(request.choices) for name in limits}
+            settings = settings | {name: settings[name] + names.room(tuple(request.choices)) for name in limits}
         if self._held(request):
             settings, size = settings | self.held_to(names.schema(request.choices)), size + SCHEMA_PROMPT
         # A schema or a list of tools is billed as part of the prompt.

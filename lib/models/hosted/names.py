@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 from ...common.calls import Reply
@@ -17,7 +18,8 @@ def schema(names: Sequence[str]) -> dict[str, Any]:
     return {"type": "object", "properties": {"answer": answer}, "required": ["answer"], "additionalProperties": False}
 
 
-def room(names: Sequence[str]) -> int:
+@lru_cache(maxsize=64)
+def room(names: tuple[str, ...]) -> int:
     """Tokens for the longest, even if it is escaped and written a character at a time."""
     return max(len(json.dumps({"answer": name}, indent=4)) for name in names)
 

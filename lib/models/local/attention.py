@@ -13,7 +13,6 @@ import numpy as np
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import scaled_dot_product_attention
-from transformers import AttentionInterface
 
 from . import cpu
 from .tree import Node
@@ -133,7 +132,11 @@ def _attention(
     return scaled_dot_product_attention(query[None], keys[None], values[None], bias[None, None], scale=scale)[0]
 
 
-AttentionInterface.register(NAME, attend)
+def give_to(network: Any) -> None:
+    from transformers import AttentionInterface  # only now: it takes seconds, and a quote needs no network
+
+    AttentionInterface.register(NAME, attend)
+    network.set_attn_implementation(NAME)
 
 
 @torch.inference_mode()

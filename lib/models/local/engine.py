@@ -163,7 +163,7 @@ def shares_prefixes(network: Any) -> bool:
     if obstacle:
         say(f"This model can't share prefixes ({obstacle}), so it takes the plain, slower path.")
         return False
-    network.set_attn_implementation(attention.NAME)
+    attention.give_to(network)
     return True
 
 
@@ -185,7 +185,7 @@ def _disagreement(network: Any) -> str | None:
     with torch.inference_mode(), sdpa_kernel(KERNELS):
         batch = torch.tensor(prompts, device=network.device)
         expected = network(input_ids=batch, use_cache=False).logits[:, -1].float()
-    network.set_attn_implementation(attention.NAME)
+    attention.give_to(network)
     tree, pool, nodes = Tree(32), Pool(32), list[Node]()
     tips = [tree.extend(tree.root, prompt, nodes) for prompt in prompts]
     logits = attention.forward(network, nodes, tips, pool)
