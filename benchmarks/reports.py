@@ -1,5 +1,8 @@
-"""Seconds for the commands that users wait on, for a redraw, and to load and report on ten times the calls."""
+"""Seconds for the commands that users wait on, for redraws, and to load and report on ten times the calls."""
 
+import io
+import json
+import os
 import resource
 import subprocess
 import sys
@@ -7,14 +10,20 @@ import tempfile
 import time
 import timeit
 from collections.abc import Callable
+from contextlib import redirect_stderr, redirect_stdout
 from functools import partial
 from statistics import median
+from typing import Any
+from unittest import mock
 
 import pandas as pd
 
 import lib
-from lib.notebook.workspace import ROOT, SHIPPED
+from lib.notebook.panels import catch_up
+from lib.notebook.workspace import ROOT, SHIPPED, folder, saved
 from lib.reporting.selection import FIGURES, Selection
+
+HOSTED = "anthropic:claude-haiku-5-5"
 
 
 def seconds(work: Callable[[], object], repeat: int = 3) -> float:
@@ -36,6 +45,7 @@ def waits() -> None:
         commands: dict[str, list[object]] = {
             "--help": ["--help"],
             "a dry run of the default design": ["run", "--model", "ref:reader", "--out", f"{out}/run", "--dry-run"],
+            "the same for a hosted model": ["run", "--model", HOSTED, "--out", f"{out}/run", "--dry-run"],
             "report --out, on the shipped balanced run": ["report", SHIPPED, "--out", f"{out}/export"],
         }
         for name, arguments in commands.items():
@@ -45,8 +55,46 @@ def waits() -> None:
             print(f"That export alone, in a running Python, at {width} inches: {exporting:.2f} s")
 
 
-def export(table: pd.DataFrame, folder: str, width: float) -> None:
-    lib.Report(table).export(folder, width=width)
+def notebook_9() -> Any:
+    """Runs all of it with a simulated model, at the sizes that the MiniLM router has, and gives its form."""
+    cells = json.loads((ROOT / "notebooks" / "09_find_a_memory.ipynb").read_text(encoding="utf-8"))["cells"]
+    names: dict[str, Any] = {}
+    for source in ["".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"][1:]:  # after the set-up
+        exec(source, names)
+        for panel, control, value in (("form", "embed", None), ("form", "cases", 1000), ("length", "trials", 2000)):
+            if panel in names:
+                names[panel].controls[control].value = value
+    return names["form"]
+
+
+def changes_of_model() -> list[str]:
+    form, out, lines = notebook_9(), folder("memory"), []
+    own, a_seed = len(saved(out)), lib.design(seeds=1, loop_seeds=1).calls
+    models = {"ref:copier": "a free model", HOSTED: "a priced one", "ref:reader": f"one that made {own:,} of them"}
+    for calls in (55_000, 110_000):
+        n = (calls - own) // a_seed + 1
+        lib.run("ref:random", lib.design(seeds=n, loop_seeds=n), out)
+        catch_up()  # as after any cell
+        lines.append(f"A change of model in notebook 9, on {form.file.name}, with {len(saved(out)):,} calls saved:")
+        for model, which in models.items():
+            change = partial(setattr, form.controls["model"], "value", model)
+            lines.append(f"  to {which}: {seconds(change, repeat=1):.2f} s")
+    return lines
+
+
+def notebook_waits() -> None:
+    with (
+        tempfile.TemporaryDirectory() as results,
+        mock.patch.dict(os.environ, REWARDFLIP_RESULTS=results, REWARDFLIP_MODEL="ref:reader"),
+        redirect_stdout(io.StringIO()),  # where the widgets go without a notebook
+        redirect_stderr(io.StringIO()),
+    ):
+        lines = changes_of_model()
+    print(*lines, sep="\n")
+
+
+def export(table: pd.DataFrame, out: str, width: float) -> None:
+    lib.Report(table).export(out, width=width)
 
 
 def redraw(name: str, table: pd.DataFrame) -> None:
@@ -83,6 +131,7 @@ def main() -> None:
     for name in FIGURES:
         print(f"  {name}: {seconds(partial(redraw, name, table)):.2f} s")
     growth()
+    notebook_waits()
 
 
 if __name__ == "__main__":
