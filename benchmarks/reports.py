@@ -70,13 +70,18 @@ def notebook_9() -> Any:
 def changes_of_model() -> list[str]:
     form, out, lines = notebook_9(), folder("memory"), []
     own, a_seed = len(saved(out)), lib.design(seeds=1, loop_seeds=1).calls
-    models = {"ref:copier": "a free model", HOSTED: "a priced one", "ref:reader": f"one that made {own:,} of them"}
+    changes = [
+        (HOSTED, "usual", "a priced model"),
+        ("ref:copier", "usual", "a free one"),
+        ("ref:reader", 1000, f"the one that made {own:,} of them"),
+    ]
     for calls in (55_000, 110_000):
         n = (calls - own) // a_seed + 1
         lib.run("ref:random", lib.design(seeds=n, loop_seeds=n), out)
         catch_up()  # as after any cell
         lines.append(f"A change of model in notebook 9, on {form.file.name}, with {len(saved(out)):,} calls saved:")
-        for model, which in models.items():
+        for model, cases, which in changes:
+            form.controls["cases"].value = cases
             change = partial(setattr, form.controls["model"], "value", model)
             lines.append(f"  to {which}: {seconds(change, repeat=1):.2f} s")
     return lines
@@ -85,7 +90,10 @@ def changes_of_model() -> list[str]:
 def notebook_waits() -> None:
     with (
         tempfile.TemporaryDirectory() as results,
-        mock.patch.dict(os.environ, REWARDFLIP_RESULTS=results, REWARDFLIP_MODEL="ref:reader"),
+        # With CHOICES set, a run that stops raises, and doesn't wait for a button.
+        mock.patch.dict(
+            os.environ, REWARDFLIP_RESULTS=results, REWARDFLIP_CHOICES=results, REWARDFLIP_MODEL="ref:reader"
+        ),
         redirect_stdout(io.StringIO()),  # where the widgets go without a notebook
         redirect_stderr(io.StringIO()),
     ):
