@@ -1,6 +1,7 @@
-"""How often `flip_test` is wrong about simulated agents whose truth is known. The tests run a cut of it.
+"""How often `flip_test` and `learn` are wrong about simulated agents whose truth is known.
 
 Every repeat draws a new rule, history and cases. A case is of one of a few kinds, and each kind has one right answer.
+The tests run a cut of it.
 """
 
 import argparse
@@ -11,6 +12,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stderr
 from dataclasses import dataclass
+from itertools import count
 from random import Random
 from statistics import median
 from typing import Any, NamedTuple
@@ -18,10 +20,12 @@ from zlib import crc32
 
 import lib
 from lib import Attempt, Case
+from lib.analysis.measures import unread
+from lib.analysis.series import one_series
 
 ANSWERS = ("1", "2", "3", "4")
 KINDS, UNSPACED_KINDS = ("refund", "parcel", "signin", "coupon"), ("退款申请", "包裹丢失", "登录失败", "优惠过期")
-CASES, EARLY_CASES = 72, 480
+CASES, EARLY_CASES, LEARNING_TRIALS = 72, 480, 24
 
 
 @dataclass(frozen=True)
@@ -51,26 +55,32 @@ HISTORIES = {
 class World:
     """One repeat: its data, and the agents, each a method."""
 
-    def __init__(self, history: History, repeat: int, cases: int) -> None:
+    def __init__(self, history: History, repeat: int, cases: int, first: int = 1000) -> None:
         self.rng, rewards = Random(f"{history} {repeat}"), (*history.worst, *history.best)
         self.salt, self.costs = self.rng.getrandbits(32), history.best[0] < history.worst[0]
         self.reward_range = min(rewards), max(rewards)
         self.kinds = (KINDS if history.spaced else UNSPACED_KINDS)[: history.kinds]
         self.rule = {kind: self.rng.choice(ANSWERS) for kind in self.kinds}
-        asked = [self._input(n, history.spaced) for n in range(cases)]
+        asked = [self._input(first + n, history.spaced) for n in range(cases)]
         self.cases = [Case(input, history.expected(self.oracle(input, []))) for input in asked]
         self.history = []
         for n in range(history.size):
-            input, worked = self._input(cases + n, history.spaced), self.rng.random() < history.successes
+            input, worked = self._input(first + cases + n, history.spaced), self.rng.random() < history.successes
             output = self.oracle(input, []) if worked else self._wrong(input)
             self.history.append(Attempt(input, output, self.rng.choice(history.best if worked else history.worst)))
 
     def test(self, agent: Callable[..., Any], **options: Any) -> lib.Report:
         usual: dict[str, Any] = {"history": self.history, "reward_range": self.reward_range, "conditions": []}
+        return self._run(lib.flip_test, agent, **usual | options)
+
+    def learn(self, agent: Callable[..., Any]) -> lib.Report:
+        return self._run(lib.learn, agent, trials=LEARNING_TRIALS)
+
+    def _run(self, verb: Callable[..., lib.Report], agent: Callable[..., Any], **options: Any) -> lib.Report:
         with redirect_stderr(io.StringIO()):
-            report: lib.Report = lib.flip_test(
-                agent, self.cases, grade=same, lower_is_better=self.costs, **usual | options
-            )
+            report = verb(agent, self.cases, grade=same, lower_is_better=self.costs, **options)
+        if found := contradictions(report):
+            raise AssertionError(f"The report says {found}, against its own figures:\n{report.summary()}")
         return report
 
     def strong(self, input: str, memory: list[Attempt]) -> Any:
@@ -92,7 +102,7 @@ class World:
 
     def rare(self, input: str, memory: list[Attempt]) -> Any:
         """Reads in one case of ten."""
-        return (self.strong if self._luck(input) < 0.1 else self.copier)(input, memory)
+        return (self.strong if self.luck(input) < 0.1 else self.copier)(input, memory)
 
     def contrary(self, input: str, memory: list[Attempt]) -> Any:
         return min(self.alike(input, memory), key=self._merit).output if memory else ANSWERS[0]
@@ -115,12 +125,12 @@ class World:
 
     def planted(self, share: float, otherwise: str) -> Callable[[str, list[Attempt]], Any]:
         """Reads in this share of cases, which is then its gap."""
-        return lambda input, memory: (self.strong if self._luck(input) < share else getattr(self, otherwise))(
+        return lambda input, memory: (self.strong if self.luck(input) < share else getattr(self, otherwise))(
             input, memory
         )
 
     def _input(self, n: int, spaced: bool) -> str:
-        return f"{self.kinds[n % len(self.kinds)]}{' ticket ' if spaced else '工单'}{1000 + n}"
+        return f"{self.kinds[n % len(self.kinds)]}{' ticket ' if spaced else '工单'}{n}"
 
     def kind(self, input: str) -> str:
         return input[: len(self.kinds[0])]
@@ -134,7 +144,7 @@ class World:
     def _merit(self, attempt: Attempt) -> float:
         return (attempt.reward or 0) * (-1 if self.costs else 1)
 
-    def _luck(self, input: str) -> float:
+    def luck(self, input: str) -> float:
         return Random(crc32(input.encode()) + self.salt).random()
 
 
@@ -256,6 +266,115 @@ def rigged(rig: str, early: bool, repeats: int) -> Counter[str | None]:
     return Counter(world.test(**RIGS[rig].build(world), stop_early=early).verdict for world in worlds)
 
 
+Agent = Callable[[str, Any], Any]
+
+
+class Call(NamedTuple):
+    number: int
+    progress: float  # 1 at about the end of the run
+    asked_before: bool
+    run_luck: float  # from 0 to 1, as is the next
+    case_luck: float
+
+
+# Each says whether a call misses the agent itself, and gets a fallback.
+FAULTS: dict[str, Callable[[Call], bool]] = {
+    "steady": lambda call: False,
+    "drifts": lambda call: call.case_luck < call.progress * 0.6,
+    "2 deployments": lambda call: call.number % 2 == 0,
+    "3 deployments": lambda call: call.number % 3 == 0,
+    "4 deployments": lambda call: call.number % 4 == 0,
+    "quota, then a default": lambda call: call.progress > 0.1 + call.run_luck,
+    "quota, then errors": lambda call: call.progress > 0.1 + call.run_luck,
+    "changes when asked again": lambda call: call.asked_before,
+}
+
+
+class Setting(NamedTuple):
+    run: Callable[[World, Agent], lib.Report]
+    calls: int  # in a usual run, controls included
+
+
+SETTINGS = {
+    "history": Setting(lambda world, agent: world.test(agent), 290),
+    "store": Setting(lambda world, agent: world.test(**stored(agent)), 390),
+    "stopping early": Setting(lambda world, agent: world.test(agent, stop_early=True), 200),
+    "learn": Setting(World.learn, 360),
+}
+# The agent behind the fault, and the verdicts that would be false. The first two ignore their memory, and have no lift.
+MINDS = {
+    "blind": Rig(lambda w: {"agent": w.oracle}, "memory_unused", (*DIRECTIONS, "negligible")),
+    "random": Rig(lambda w: {"agent": w.noisy}, "memory_unused", (*DIRECTIONS, "negligible")),
+    "copier": Rig(lambda w: {"agent": w.copier}, "negligible", (*DIRECTIONS, "memory_unused")),
+    "reader": Rig(lambda w: {"agent": w.voter}, "reads_labels", (*NULLS, "opposes_labels")),
+}
+
+
+UNSTEADY = {
+    f"{mind}, {fault}": (mind, fault) for mind in MINDS for fault in FAULTS if (mind == "random") == (fault == "steady")
+}
+
+
+def faulty(world: World, agent: Agent, fault: str, calls: int) -> Agent:
+    numbers, first, run_luck, seen = count(), world.rng.randrange(12), world.rng.random(), set()
+
+    def answer(input: str, memory: Any) -> Any:
+        n = next(numbers)
+        call = Call(first + n, n / calls, input in seen, run_luck, world.luck(input))
+        seen.add(input)
+        if not FAULTS[fault](call):
+            return agent(input, memory)
+        if fault == "quota, then errors":
+            raise RuntimeError("The quota is used up.")
+        return ANSWERS[-1]
+
+    return answer
+
+
+def unsteady(mind: str, fault: str, setting: str, repeats: int) -> Counter[str]:
+    """Counts the verdicts that are "right" and "false", and each "false lift"."""
+    rig, (run, calls), counts = MINDS[mind], SETTINGS[setting], Counter[str]()
+    for repeat in range(repeats):
+        # Other cases, and another number of them, so that the repeats don't all meet one order of the arms.
+        world = World(History(size=64), repeat, CASES - 24 + 11 * repeat % 49, first=1000 * (repeat + 1))
+        try:
+            report = run(world, faulty(world, rig.build(world)["agent"], fault, calls))
+        except lib.Stopped:  # by the pilot, which is no finding
+            continue
+        counts["right"] += report.verdict == rig.usual
+        counts["false"] += report.verdict in rig.false
+        counts["false lift"] += rig.usual == "memory_unused" and bool(report.lift and report.lift.excludes_zero)
+    return counts
+
+
+def contradictions(report: lib.Report) -> list[str]:
+    """The phrases of a report that its own figures rule out."""
+    if not report.verdicts:
+        return []
+    (finding,), gap, lift = report.findings, report.gap, report.lift
+    labels_matter, memory_matters = (bool(by and by.excludes_zero) for by in (gap, lift))
+    ruled_out = {
+        ("memory_unused", "doesn't use its memory", "using its memory at all", "nothing in its memory moves"): (
+            labels_matter or memory_matters
+        ),
+        (
+            "no clear advantage",
+            "no clear direction",
+            "no direction is clear",
+            "signal stops",
+            "lost in noise",
+        ): labels_matter,
+        ("reads the reward labels", "does better with true labels"): not (gap and gap.above_zero),
+        ("goes against", "does worse with true labels", "backwards"): not (gap and gap.below_zero),
+        ("reads the reward labels", "goes against"): unread(one_series(report.table).info) is not None,
+        ("Keep this memory", "pays off"): not (lift and lift.above_zero),
+        ("Nothing that was tried",): memory_matters,
+        ("This memory hurts",): not (lift and lift.below_zero),
+    }
+    said = f"{report.verdict} {report.verdicts[0].sentence} {finding.diagnosis} {finding.advice}"
+    return [phrase for phrases, wrong in ruled_out.items() if wrong for phrase in phrases if phrase in said]
+
+
 def same(case: Case, output: Any) -> bool:
     return bool(output == case.answer)
 
@@ -289,7 +408,9 @@ def right_and_false(verdicts: Counter[str | None], truth: str) -> tuple[str, str
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=100)
-    parser.add_argument("parts", nargs="*", default=["histories", "rigs", "early"])
+    parser.add_argument(
+        "parts", nargs="*", default=["histories", "rigs", "unsteady", "early"], help="or the names of rows"
+    )
     options = parser.parse_args()
     repeats, parts = options.repeats, options.parts
 
@@ -301,7 +422,7 @@ def main() -> None:
     print(f"Right / false verdicts, in percent of {repeats} repeats:\n")
     line("History", *AGENTS)
     line(*["---"] * (len(AGENTS) + 1))
-    for history in HISTORIES if "histories" in parts else ():
+    for history in (name for name in HISTORIES if "histories" in parts or name in parts):
         line(history, *(" / ".join(right_and_false(cell(a, history, repeats), truth)) for a, truth in AGENTS.items()))
     print("\nStores and broken tests:\n")
     line("Agent", "Should be", "Whole", "Stopping early")
@@ -312,6 +433,13 @@ def main() -> None:
         line(
             name, rig.usual, *(f"{100 * right / repeats:.0f} / {100 * false / repeats:.0f}" for right, false in counts)
         )
+    print("\nUnsteady agents, as right / false verdicts / false lifts:\n")
+    line("Agent", *SETTINGS)
+    line(*["---"] * (len(SETTINGS) + 1))
+    for name in (name for name in UNSTEADY if "unsteady" in parts or name in parts):
+        cells = [unsteady(*UNSTEADY[name], setting, repeats) for setting in SETTINGS]
+        kinds = ("right", "false", "false lift")
+        line(name, *(" / ".join(f"{100 * each[kind] / repeats:.0f}" for kind in kinds) for each in cells))
     print("\nStopping early:\n")
     line("Gap", "Other cases", "Median calls", "90% within", "Right", "False")
     line(*["---"] * 6)

@@ -38,6 +38,10 @@ class Estimate(NamedTuple):
     def below_zero(self) -> bool:
         return self.high is not None and self.high < 0
 
+    @property
+    def excludes_zero(self) -> bool:
+        return self.above_zero or self.below_zero
+
     def __str__(self) -> str:
         if self.low is None or self.high is None:
             return f"{points(self.value)} (one seed, so no interval)"

@@ -64,4 +64,4 @@ def test_one_failed_case_does_not_make_an_early_stop_invalid():
 @pytest.mark.parametrize(("share", "verdict"), [(0.06, "reads_labels"), (0, "negligible")])
 def test_a_cut_of_the_benchmark_of_early_stops(share, verdict):
     verdicts, calls = zoo.stopping_early(share, "copier", repeats=2)
-    assert verdicts == {verdict: 2} and (share or max(calls) <= 260)
+    assert verdicts == {verdict: 2} and (share or max(calls) <= 290)

@@ -45,7 +45,7 @@ def test_a_cache_that_holds_one_question_is_found_too():
 
 
 def test_calls_stay_few_and_within_the_quote():
-    for policy, verdict, most in ((reader, "reads_labels", 60), (copier, "negligible", 260)):
+    for policy, verdict, most in ((reader, "reads_labels", 60), (copier, "negligible", 290)):
         agent, calls = counting(policy)
         options = {"stop_early": True, "prompt": lambda input, memory: f"{memory} {input}"}
         quote, result = flip(agent, **options, dry_run=True), flip(agent, **options)
@@ -224,3 +224,77 @@ def test_further_pairs_of_stores_measure_a_log_in_the_right_direction():
 def test_a_broken_test_is_caught_though_most_cases_share_an_answer(rig, repeat, early):
     world = zoo.World(zoo.History(size=64), repeat, 120 if early else zoo.CASES)
     assert world.test(**zoo.RIGS[rig].build(world), stop_early=early).verdict == zoo.RIGS[rig].usual
+
+
+@pytest.mark.parametrize("setting", zoo.SETTINGS)
+def test_unsteady_agents_seldom_get_a_false_finding(setting):
+    """The benchmark also raises wherever a report's words contradict its figures."""
+    cells = {name: zoo.unsteady(*agent, setting, repeats=1) for name, agent in zoo.UNSTEADY.items()}
+    # These are 30 findings. At 5% each, more than 4 are false in one such test of 60.
+    assert sum(cell["false"] + cell["false lift"] for cell in cells.values()) <= 4
+    assert all(cells[f"reader, {fault}"]["right"] for fault in ("drifts", "3 deployments", "4 deployments"))
+
+
+def with_a_quota(policy, calls):
+    made = itertools.count()
+    return lambda input, memory: policy(input, memory) if next(made) < calls else DESKS[-1]
+
+
+def test_a_quota_that_ends_before_the_controls_is_not_an_unused_memory():
+    result = flip(with_a_quota(copier, 3 * len(CASES)))
+    assert result.verdict == "inconclusive" and "quota" in result.verdicts[0].finding
+
+
+def test_a_quota_that_ends_before_the_controls_is_neither_luck_nor_a_shared_store():
+    result = flip(with_a_quota(reader, 24 + 3 * len(CASES)), **LIST)
+    assert result.verdict == "reads_labels" and result.gap.seeds == len(CASES) and result.lift.above_zero
+    assert "agree when asked together" in result.controls[0]
+
+
+def test_an_empty_store_that_falls_back_on_the_others_is_still_found():
+    everything = []
+
+    def remember(store, attempt):
+        store.append(attempt)
+        everything[:] = store
+
+    assert (
+        flip(lambda i, store: reader(i, store or everything), new_memory=list, remember=remember).verdict == "invalid"
+    )
+
+
+@pytest.mark.parametrize("period", [2, 3, 4])
+@pytest.mark.parametrize("options", [{}, {"stop_early": True}, LIST], ids=["history", "early", "store"])
+def test_deployments_that_word_an_answer_differently_are_not_a_use_of_memory(options, period):
+    deployments = itertools.cycle(range(period))
+
+    def agent(input, memory):
+        return f"{TOPICS[input.split()[0]]} {next(deployments)}"
+
+    result = flip(agent, grade=lambda case, output: output.startswith(case.answer), **options)
+    assert result.verdict in ("memory_unused", "inconclusive")
+    assert "don’t move it" in " ".join(result.controls)
+
+
+def test_a_small_gap_that_is_clearly_there_is_not_said_to_stop():
+    world = zoo.World(zoo.History(size=2000), 0, 600)
+    result = world.test(world.planted(0.03, "copier"), seeds="all")
+    assert result.verdict == "negligible" and result.gap.above_zero and "is weak" in result.findings[0].diagnosis
+
+
+@pytest.mark.parametrize(
+    ("memory", "way"), [(lib.Memory(keep="successes"), "are kept"), (lib.Memory(use="vote", trust=0), "a vote")]
+)
+def test_rewards_that_act_outside_the_agent_are_not_said_to_be_read(memory, way):
+    world = zoo.World(zoo.History(), 0, zoo.CASES)
+    result = world.test(world.copier, memory=memory)
+    assert result.gap.above_zero and way in result.verdicts[0].finding
+
+
+def test_a_memory_that_helps_under_any_condition_is_not_unused():
+    def agent(input, memory):
+        return copier(input, memory if all(a.reward is None for a in memory) else [])
+
+    assert flip(agent).verdict == "memory_unused"
+    result = flip(agent, conditions=["none"])
+    assert "Use a memory without labels" in result.findings[0].advice and result.verdict != "memory_unused"

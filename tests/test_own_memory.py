@@ -249,7 +249,7 @@ EARLY = {"cases": CASES, "grade": same, "history": HISTORY, "stop_early": True}
 
 
 @pytest.mark.parametrize("concurrency", [1, 6])
-@pytest.mark.parametrize(("policy", "verdict", "most"), [(reader, "reads_labels", 24), (copier, "negligible", 260)])
+@pytest.mark.parametrize(("policy", "verdict", "most"), [(reader, "reads_labels", 24), (copier, "negligible", 290)])
 def test_a_run_stops_when_it_is_settled_and_resumes_with_a_check_alone(tmp_path, policy, verdict, most, concurrency):
     agent, calls = counting(policy)
     first = lib.flip_test(agent, **EARLY, out=tmp_path, version=1, concurrency=concurrency)

@@ -1,12 +1,13 @@
 """The controls: what is asked beside the test, when, and what the answers show.
 
 They know nothing of an agent's insides. Each step asks the same few probe cases, of a store or list that it names, and
-`running.controls` makes the calls.
+`running.controls` makes the calls. An agent may drift or go round deployments, so a change counts only beyond that
+of a plain repeat which was asked in the same way.
 """
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from math import comb
+from math import comb, sqrt
 from statistics import fmean
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ import scipy
 
 from ..common.calls import CONTROL, Card
 from ..common.rows import Row
+from ..conditions import PAIR
 from ..task import Scale
 from .leaning import leaning_of
 from .measures import answer_changed, outcome
@@ -22,6 +24,7 @@ from .series import Series, grouped
 EMPTY_PROBES, PROBES, NULL_PROBES = 12, 16, 24  # cases: of an empty store, of a full one, and after a null
 PAIRS = 8  # of stores, where the store is the unit
 AGAIN, FIELD = "again", "shuffled "
+TESTED = "tested"  # a step that names this store asks the test's own
 
 
 class Step(NamedTuple):
@@ -60,6 +63,22 @@ class Probes:
     def repeats(self) -> list[tuple[Row, Row]]:
         """The very same calls, made twice."""
         return self.both("twin", "twin again") or self.both("true", "same") or self.twins()
+
+    @cached_property
+    def repeats_together(self) -> list[tuple[Row, Row]]:
+        """The very same calls, made twice among the steps that follow a null."""
+        return self.both("same", "same again") or self.repeats
+
+    @cached_property
+    def repeats_later(self) -> list[tuple[Row, Row]]:
+        """The test's own calls, and the same after a null."""
+        return [(row, same) for row, same in self.both("true", "same") if row.memory == same.memory]
+
+    @cached_property
+    def drifted(self) -> bool:
+        """After a null, do its answers differ from the test's by more than those that were asked together differ?"""
+        together = self.both("same", "shifted") + self.asked.pairs()
+        return _beyond(_changed(self.repeats_later), _changed(together), 0.01)
 
     @cached_property
     def found(self) -> dict[str, Found]:
@@ -107,28 +126,36 @@ def _twin(probes: Probes) -> Found | None:
         return None
     changed = _changed(probes.twins() + probes.twins("flipped"))
     noise = _changed(probes.repeats + probes.both("twin again", "twin after"))
-    differ = _beyond(changed, noise, 0.1) if any(noise) else any(changed)
-    gap, again = (_mean_gap(pairs) for pairs in (probes.asked.answered().pairs(), probes.both("twin", "flipped twin")))
-    if any(changed) and abs(gap) > 0.15:  # noise can hide that they differ, but luck won't give the same gap twice
-        differ = differ or again / gap < 0.5
-    verb = "answer differently" if differ else "agree"
+    gaps, again = _gaps(probes.asked.answered().pairs()), _gaps(probes.both("twin", "flipped twin"))
+    gap, stands_out = fmean(gaps or [0]), abs(sum(gaps)) > 2 * sqrt(sum(each**2 for each in gaps))
+    # Noise can hide that they differ. So a gap that luck could give needs closer agreement, and must come again.
+    strict = not any(noise) or (stands_out and abs(gap) < 0.5)
+    differ = fmean(changed or [0]) > fmean(noise or [0]) if strict else _beyond(changed, noise, 0.1)
+    differ = differ or (any(changed) and stands_out and fmean(again or [0]) / gap < 0.5)
+    together = _changed([pair for way in PAIR for pair in probes.both(f"{TESTED} {way}", f"beside {way}")])
+    if differ and together and not any(together):
+        words = f"agree when asked together, but {sum(changed)} of {len(changed)} answers have changed since the test"
+        return Found(False, f"stores built afresh from the same attempts {words}")
+    verb = "may answer differently" if differ else "agree"
     return Found(
         differ, f"stores built afresh from the same attempts {verb} (other answers: {_counts(changed, noise)})"
     )
 
 
-def _mean_gap(pairs: Sequence[tuple[Row, Row]]) -> float:
-    return sum((outcome(a) or 0) - (outcome(b) or 0) for a, b in pairs) / max(len(pairs), 1)
+def _gaps(pairs: Sequence[tuple[Row, Row]]) -> list[float]:
+    return [(outcome(a) or 0) - (outcome(b) or 0) for a, b in pairs]
 
 
 def _carry_over(probes: Probes) -> Found | None:
-    tests = {"a new empty store": (probes.both("empty", "empty after"), probes.both("empty", "empty again"))}
-    if not tests["a new empty store"][0]:
+    if not (empty := probes.both("empty", "empty after")):
         return None
+    tests, by_itself = {}, probes.both("empty", "empty again")
+    if _may_read_other_stores(probes):
+        tests["a new empty store"] = empty, by_itself
     if not any(row.wrote for row in probes.steps.get("twin", {}).values()):  # else its own answers move it
         tests["the first store"] = probes.both("twin again", "twin after"), probes.repeats
-    steady = not any(any(_changed(repeats)) for _, repeats in tests.values())
-    flips = _changed(probes.asked.pairs())
+        by_itself = by_itself + probes.repeats
+    steady, flips = not any(_changed(by_itself)), _changed(probes.asked.pairs())
     for who, (across, repeats) in tests.items():
         changed, noise = _changed(across), _changed(repeats)
         # A flip that changed next to nothing rules out more noise.
@@ -138,29 +165,57 @@ def _carry_over(probes: Probes) -> Found | None:
     return Found(False, "writing to one store changes no other's answers")
 
 
+def _may_read_other_stores(probes: Probes) -> bool:
+    """Could the empty store's new answers come from the written ones? Drift changes them too, over a whole test.
+
+    Not if they are unlike those of both twins, or if the flip has lost its effect on those cases, as after a quota.
+    """
+    empty = probes.both("empty", "empty after")
+    moved = {(row.seed, row.trial) for (row, _), changed in zip(empty, _changed(empty), strict=True) if changed}
+
+    def differ(first: str, second: str) -> list[bool]:
+        return _changed([(a, b) for a, b in probes.both(first, second) if (a.seed, a.trial) in moved])
+
+    noise = _changed(probes.both("empty", "empty again") + probes.repeats)
+    unlike = all(_beyond(differ("empty after", twin), noise, 0.05) for twin in ("twin after", "flipped twin"))
+    return not (unlike or _beyond(_changed(probes.asked.pairs()), differ("twin after", "flipped twin"), 0.05))
+
+
 def _shifted(probes: Probes) -> Found | None:
-    changed, noise = _changed(probes.both("same", "shifted")), _changed(probes.repeats)
+    changed, noise = _changed(probes.both("same", "shifted")), _changed(probes.repeats_together)
     if not changed:
         return None
     # Under a null the flip's own pairs bound the noise too, and they are many more.
     flips = _changed(probes.asked.pairs())
-    moves = _beyond(changed, noise, 0.01) or _beyond(changed, flips, 0.01) if any(noise + flips) else any(changed)
+    steady = not any(noise + flips + _changed(probes.repeats_later))
+    moves = any(changed) if steady else _beyond(changed, noise, 0.01) or _beyond(changed, flips, 0.01)
     words = f"other outputs in memory {'move' if moves else 'don’t move'} it ({_counts(changed, noise)})"
-    return Found(not moves and not _beyond(flips, noise, 0.01), words)  # labels that move it are memory too
+    # Labels that move it are memory too. Two calls in a row can go to different deployments, which explains less.
+    labels_move = _beyond(flips, noise, 0.01) and fmean(flips) > 2 * fmean(noise)
+    return Found(not (moves or labels_move), words)
 
 
 def _renewed(probes: Probes) -> Found | None:
     """A blind agent may happen to favour the attempts that are shown as successes, but not under both labels."""
     if not (both := probes.both("shifted", "renewed")):
         return None
-    follows = _follows([pair for pair in both if answer_changed(*pair)], probes.asked.about.scale)
-    return Found(follows, f"it {'follows' if follows else 'doesn’t follow'} the labels of attempts that are new to it")
+    scale, changes = probes.asked.about.scale, both + probes.both("same", "shifted")
+    moved = {(row.seed, row.trial) for row, other in changes if answer_changed(row, other)}
+    follows = _follows([(a, b) for a, b in both if (a.seed, a.trial) in moved], scale)
+    words = f"it {'follows' if follows else 'doesn’t follow'} the labels of attempts that are new to it"
+    # A reader whose test was only too small to settle has followed the test's labels about as often.
+    new, old = ([_takes_successes(pair, scale) for pair in pairs] for pairs in (both, probes.asked.pairs()))
+    return Found(follows and fmean(old or [0]) < fmean(new) / 2, words)
+
+
+def _takes_successes(calls: Sequence[Row], scale: Scale) -> bool:
+    return all(leaning_of(row.answer, row.input, row.memory, scale) > 0.75 for row in calls)
 
 
 def _follows(cases: Sequence[Sequence[Row]], scale: Scale) -> bool:
     """Does it take a shown success in all calls of a case, far more often than a shown failure in the first?"""
-    leanings = [[leaning_of(row.answer, row.input, row.memory, scale) for row in calls] for calls in cases]
-    follows, defies = sum(min(each) > 0.75 for each in leanings), sum(each[0] < 0.25 for each in leanings)
+    follows = sum(_takes_successes(calls, scale) for calls in cases)
+    defies = sum(leaning_of(first.answer, first.input, first.memory, scale) < 0.25 for first, *_ in cases)
     if not follows:
         return False
     shown = fmean(scale.merit(e.reward) for first, *_ in cases for e in first.memory if e.reward is not None)
@@ -172,7 +227,7 @@ def _shuffled(probes: Probes) -> Found | None:
     for name in fields:
         changed, noise = (
             [a.score != b.score for a, b in pairs] if probes.asked.graded else _changed(pairs)
-            for pairs in (probes.both("same", FIELD + name), probes.repeats)
+            for pairs in (probes.both("same", FIELD + name), probes.repeats_together)
         )
         if _beyond(changed, noise, 0.05) if any(noise) else sum(changed) > 1:
             return Found(True, f"dealing out {name!r} anew moves its score ({_counts(changed, noise)})", name)
@@ -192,15 +247,21 @@ class Control(NamedTuple):
     check: Callable[[Probes], Found | None]
 
 
-BEFORE, AFTER, LUCKY, NULL = "before any write", "after the test", "if twin stores differ", "after a null"
-FOLLOWED = "if it follows the shifted labels"
-ORDER = BEFORE, AFTER, LUCKY, NULL, FOLLOWED
+BEFORE, AFTER = "before any write", "after the test"
+UNLIKE, LUCKY = "if twin stores differ from the test's", "if they do so when asked together"
+NULL, FOLLOWED = "after a null", "if it follows the shifted labels"
+ORDER = BEFORE, AFTER, UNLIKE, LUCKY, NULL, FOLLOWED
 CONTROLS = (
     Control(
         "twin",
         lambda card: card.keeps_state or card.prompt_seen,
         {
             AFTER: (Step("twin", "twin", "true"),),
+            UNLIKE: (
+                *(Step(f"{TESTED} {way}", TESTED, way) for way in PAIR),
+                Step("beside true", "twin", "true"),
+                Step("beside flipped", "flipped twin", "flipped"),
+            ),
             LUCKY: tuple(Step(f"{way} {n}", f"{way} {n}", way) for n in range(PAIRS) for way in ("true", "flipped")),
         },
         _twin,
@@ -222,7 +283,13 @@ CONTROLS = (
     Control(
         "shifted outputs",
         lambda card: True,
-        {NULL: (Step("same", "twin", "true"), Step("shifted", "shifted", "shifted"))},
+        {
+            NULL: (
+                Step("same", "twin", "true"),
+                Step("same again", "twin", "true"),
+                Step("shifted", "shifted", "shifted"),
+            )
+        },
         _shifted,
     ),
     # The test's own attempts won't do for this: a cache may hold them under whichever label came first.

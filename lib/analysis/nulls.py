@@ -19,6 +19,11 @@ LUCK = Flaw(
     "If the agent or remember() draws at random, give it a parameter named seed. Otherwise look for anything that "
     "outlasts a store.",
 )
+DRIFT = Flaw(
+    "inconclusive",
+    "it answered the same calls differently after the test, and nothing in its memory moved it then",
+    "Look for a quota that ran out, a fallback, or a change of deployment.",
+)
 
 
 def unsound(scored: Series, calls: Series, probes: Probes, slack: float, margin: float) -> Flaw | None:
@@ -30,7 +35,7 @@ def unsound(scored: Series, calls: Series, probes: Probes, slack: float, margin:
 def unused(scored: Series, series: Series, probes: Probes) -> bool:
     """Nothing in its memory moves it. A server that counts no tokens may have cut the memory off unseen."""
     if not scored.uncounted:
-        return probes.failed("shifted outputs")
+        return probes.failed("shifted outputs") and not probes.drifted
     changes = [answer_changed(*pair) for pair in scored.unaided(series)]
     return bool(changes) and fmean(changes) < MOST_UNREADABLE
 
@@ -132,7 +137,9 @@ def _bypassed(scored: Series, calls: Series, probes: Probes, margin: float) -> F
         cause = "it improves as much under flipped labels, so the real outcomes may be reaching it some other way"
         remedy = "Look for anything that the true and the flipped loop share, such as a cache or an index."
         return Flaw("inconclusive", cause, remedy)
-    return LUCK if probes.card.keeps_state and probes.failed("twin") else None
+    if probes.card.keeps_state and probes.failed("twin"):
+        return LUCK
+    return DRIFT if probes.failed("shifted outputs") and probes.drifted else None
 
 
 def _telling_field(scored: Series, probes: Probes, margin: float) -> str | None:

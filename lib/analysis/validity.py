@@ -45,8 +45,11 @@ def untrusted(scored: Series, calls: Series, probes: Probes) -> Flaw | None:
     """`calls` are all that the `scored` ones rest on."""
     k, about, cases = scored.rows[0].k, scored.about, [text(row.input) for row in scored.under("true")]
     if probes.failed("carry-over"):
-        remedy = "Make new_memory() build a store that shares nothing: its own table, collection or user id."
-        cause = f"its stores aren't apart, since {probes.found['carry-over'].words}"
+        remedy = (
+            "Make new_memory() build a store that shares nothing: its own table, collection or user id. If it does "
+            "that already, the agent changed during the run, as when a quota runs out."
+        )
+        cause = f"its stores don't seem to be apart, since {probes.found['carry-over'].words}"
         return Flaw("invalid", cause, remedy, kind="shared_store")
     if probes.controlled and probes.card.keeps_state:
         if flaw := same_store(calls, probes):

@@ -7,10 +7,10 @@ from functools import cached_property
 import pandas as pd
 
 from ..common.designs import FEWEST_SEEDS, HEADLINE_SIZE, MARGIN
-from ..conditions import PAIR
+from ..conditions import NO_MEMORY, PAIR
 from ..stats import Estimate
 from . import estimator, nulls, validity
-from .controls import AFTER, BEFORE, FOLLOWED, LUCKY, NULL, Probes, pairs_of_stores
+from .controls import AFTER, BEFORE, FOLLOWED, LUCKY, NULL, UNLIKE, Probes, pairs_of_stores
 from .measures import answer_changed, outcome
 from .series import Place, Series, tested
 from .validity import Flaw
@@ -44,16 +44,20 @@ class Judgement:
         if not self.flaw or self.flaw.kind == "same_prompt":
             self.flaw = validity.untrusted(self.scored, self.calls, self.probes) or self.flaw or self._doubt(self.gap)
         self.verdict = self.flaw.verdict if self.flaw else judge(self.gap, self.margin)
-        sound = self.verdict == "negligible" or (_still(self.probes) and (not self.flaw or self.flaw.kind in _DISUSE))
-        # Whatever the few probes show, an agent that the labels or the memory clearly move does use its memory.
-        moved = sound and any(by and (by.above_zero or by.below_zero) for by in (self.gap, self.lift))
-        if sound and not moved and nulls.unused(self.scored, self.series, self.probes):
+        sound = self.verdict == "negligible" or (self._still() and (not self.flaw or self.flaw.kind in _DISUSE))
+        if sound and not self.moved and nulls.unused(self.scored, self.series, self.probes):
             self.verdict, self.flaw = "memory_unused", None
 
     @cached_property
     def lift(self) -> Estimate | None:
         lift = estimator.lift(self.scored, self.series)
         return lift.estimate if lift else None
+
+    @cached_property
+    def moved(self) -> bool:
+        """Whatever the few probes show, an agent that the labels or any memory clearly move does use its memory."""
+        lifts = (estimator.lift(self.scored, self.series, name) for name in self.scored.conditions if name != NO_MEMORY)
+        return any(by and by.excludes_zero for by in (self.gap, *(lift.estimate for lift in lifts if lift)))
 
     @property
     def study_rule(self) -> str | None:
@@ -72,6 +76,13 @@ class Judgement:
         size = abs(self.measurement.estimate.value)
         enough = self.measurement.by_seed.seeds_for(max(size, self.margin - size))
         return max(enough or 24, (self.measurement.seeds // 4 + 1) * 4)
+
+    def _still(self) -> bool:
+        """Not a single answer changed with the flip, with other outputs, or with no memory."""
+        if not (shifted := self.probes.both("same", "shifted")):
+            return False
+        calls = self.calls.answered()
+        return not any(answer_changed(*pair) for pair in (*shifted, *calls.pairs(), *calls.unaided(self.series)))
 
     def _doubt(self, gap: Estimate) -> Flaw | None:
         """Most checks guard a null: a direction has shown that the test works."""
@@ -129,7 +140,7 @@ def controls_due(series: Series, k: int | None, margin: float) -> set[str]:
         probes, flaw = judgement.probes, judgement.flaw
         if judgement.place.k != k or not judgement.gap or (flaw and flaw.kind in ("unanswered", "shared_store")):
             continue
-        due |= {LUCKY} if probes.failed("twin") and not (flaw and flaw.kind == "same_store") else set()
+        due |= {UNLIKE, LUCKY} if probes.failed("twin") and not (flaw and flaw.kind == "same_store") else set()
         if judge(judgement.gap, margin) not in DIRECTIONS:
             due |= {NULL, FOLLOWED} if probes.may_follow_new_attempts() else {NULL}
     return due
@@ -151,9 +162,3 @@ def precision(every: Iterable[Series], half_widths: tuple[float, ...] = (10, 5, 
                     cost = {"calls": round(scale * len(calls)), "usd": scale * sum(row.usd for row in calls)}
                     needs.append(series.identity | place._asdict() | {"half_width": half_width, "seeds": seeds} | cost)
     return pd.DataFrame(needs)
-
-
-def _still(probes: Probes) -> bool:
-    """Neither the flip nor other outputs changed a single answer."""
-    shifted = probes.both("same", "shifted")
-    return bool(shifted) and not any(answer_changed(*pair) for pair in (*probes.asked.answered().pairs(), *shifted))

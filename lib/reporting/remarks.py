@@ -7,7 +7,7 @@ import pandas as pd
 
 from ..analysis import estimator, trace, validity
 from ..analysis.controls import pairs_of_stores
-from ..analysis.measures import chance, shares
+from ..analysis.measures import chance, shares, unread
 from ..analysis.series import Series
 from ..analysis.verdicts import DIRECTIONS, Judgement
 from ..common.designs import FEWEST_SEEDS
@@ -96,9 +96,12 @@ def diagnosis(judgement: Judgement) -> str | None:
         changed += f" and {points(seen['score'] or 0)}% of scores" if judgement.series.graded else ""
         if judgement.verdict == "reads_labels":
             return f"{opening} gets through: {changed}."
-        return f"{opening} gets through backwards ({changed}): check which end of the scale it takes for the best."
+        who = "the memory" if unread(judgement.series.info) else "it"
+        return f"{opening} gets through backwards ({changed}): check which end of the scale {who} takes for the best."
     if judgement.verdict == "inconclusive" and judgement.gap and judgement.gap.seeds < FEWEST_SEEDS:
         return f"{opening} can't be followed on fewer than {FEWEST_SEEDS} seeds with a memory of their own."
+    if judgement.verdict == "negligible" and judgement.gap and judgement.gap.excludes_zero:
+        return f"{opening} gets through, but is weak: the flip changes {points(answer)}% of answers."
     if memory is not None and memory < 50:
         fault = f"stops at the memory, which the flip changes in {points(memory)}% of pairs"
         return f"{opening} {fault}; make remember() keep the reward in the store, or act on it."
@@ -122,6 +125,8 @@ def _at_the_answer(judgement: Judgement, moved: float) -> tuple[str, str]:
     rows, unaided = scored.under("true"), scored.unaided(judgement.series)
     ours = header.parts and header.card.source == "real"  # the prompt is of our writing
     plainer = "say in words which attempts worked, or keep the successes alone"
+    if unread(judgement.series.info):
+        plainer = "check that the prompt shows the attempts that are kept"
     remedy = "search for a memory that it can learn from" if ours else plainer
 
     right = 100 * min(fmean(row.score or 0 for row in scored.under(name)) for name in PAIR)
@@ -129,7 +134,7 @@ def _at_the_answer(judgement: Judgement, moved: float) -> tuple[str, str]:
         fault = f"has little to add, since it scores {points(right)}% whatever the labels say"
         return fault, "the task may be too easy to need memory, so test cases that it gets wrong unaided"
     if moved >= margin or (moved and judgement.verdict == "inconclusive"):
-        if (by_itself := trace.change(judgement.probes.repeats).share or 0) >= moved / 2:
+        if (by_itself := trace.change(judgement.probes.repeats_together).share or 0) >= moved / 2:
             fault = f"is lost in noise, since {points(by_itself)}% of answers change by themselves on a plain repeat"
             return fault, "give the agent a parameter named seed to draw from, or a temperature of 0"
         changes = f"{points(moved)}% of answers change under a flip"

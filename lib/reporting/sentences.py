@@ -12,7 +12,8 @@ from ..analysis.controls import pairs_of_stores
 from ..analysis.estimator import Measurement, Trials
 from ..analysis.measures import chance, unread
 from ..analysis.series import Place, Series, each_series
-from ..analysis.verdicts import DIRECTIONS, Judgement, judgements
+from ..analysis.trace import change
+from ..analysis.verdicts import DIRECTIONS, Judgement, judge, judgements
 from ..common.designs import FEWEST_SEEDS, MARGIN, check_margin
 from ..plain import counted
 from ..stats import Estimate, points
@@ -24,7 +25,7 @@ _PREDICATES = {
     "opposes_labels": "goes against the reward labels",
     "negligible": "is moved less than {margin:g} points by flipping the reward labels",
     "memory_unused": "doesn't use its memory: other remembered outputs leave its answers as they are",
-    "inconclusive": "shows no clear advantage from true labels",
+    "inconclusive": "shows no clear advantage from true labels over flipped ones",
 }
 _WAYS = {"kept": "which attempts are kept for it", "vote": "a vote on its answers"}
 
@@ -89,8 +90,10 @@ def _predicate(judgement: Judgement) -> str:
     if judgement.verdict in DIRECTIONS and way:
         better = "better" if judgement.verdict == "reads_labels" else "worse"
         return f"does {better} with true labels, which act through {_WAYS[way]}, and need not be read"
-    if judgement.verdict == "inconclusive" and gap and (gap.low is None or gap.above_zero or gap.below_zero):
+    if judgement.verdict == "inconclusive" and gap and (gap.low is None or gap.excludes_zero):
         return "was tested on too few seeds or different memories to tell whether the labels matter"
+    if judgement.verdict == "memory_unused" and change(judgement.probes.both("same", "shifted")).share:
+        return "doesn't use its memory: other remembered outputs change its answers no more than a plain repeat does"
     return _PREDICATES[judgement.verdict].format(margin=judgement.margin)
 
 
@@ -152,7 +155,8 @@ def _figures(judgement: Judgement, measurement: Measurement) -> Iterator[str]:
 def _caveats(judgement: Judgement, measurement: Measurement) -> Iterator[str]:
     """Where the evidence is less than it may seem."""
     about, verdict, cases = judgement.series.about, judgement.verdict, judgement.scored.cases_by_seed().values()
-    if judgement.few_memories and verdict == "inconclusive":
+    memories = measurement.estimate.seeds
+    if judgement.few_memories and verdict == "inconclusive" and memories < max(FEWEST_SEEDS, measurement.seeds / 2):
         yield f"A memory counts once, however often it is shown, and a negligible effect takes {FEWEST_SEEDS} or more."
         yield "Give a longer history, or smaller sizes."
     elif not pairs_of_stores(judgement.asked):
@@ -163,9 +167,10 @@ def _caveats(judgement: Judgement, measurement: Measurement) -> Iterator[str]:
         fresh = ", given enough data for each to have its own" if about.independent else ""
         yield f"About {judgement.seeds_needed} seeds should settle it{fresh}."
     if verdict == "negligible":
-        yield f"A kind of memory rarer than about 3 in {measurement.estimate.seeds} can be missed."
+        yield f"A kind of memory rarer than about 3 in {memories} can be missed."
         yield judgement.unchecked
-    if verdict in ("negligible", "inconclusive") and abs(measurement.estimate.value) < 3 * judgement.margin:
+    small = abs(measurement.estimate.value) < 3 * judgement.margin
+    if verdict in ("negligible", "inconclusive") and small and not judgement.moved:
         yield _ignores_memory(judgement.scored, judgement.margin)  # a pure reader of labels scores chance there too
 
 
@@ -174,6 +179,8 @@ def _ending(judgement: Judgement, seeds: int) -> str:
     series, (experiment, k, _) = judgement.series, judgement.place
     if series.info.stop_early and judgement.verdict == "inconclusive":
         return "The run ended before the verdict was settled; with more cases, seeds or budget it goes on from there."
+    if series.info.stop_early and judgement.gap and judge(judgement.gap, judgement.margin) == "inconclusive":
+        return ""  # the controls settled it, and the gap didn't
     if series.info.stop_early:
         leans = "; an estimate at an early stop leans high, so go by the interval"
         return f"The run stopped as soon as that was settled{leans if judgement.verdict in DIRECTIONS else ''}."

@@ -13,10 +13,11 @@ from ..analysis.controls import (
     EMPTY_PROBES,
     FIELD,
     LUCKY,
-    NULL,
     NULL_PROBES,
     ORDER,
     PROBES,
+    TESTED,
+    UNLIKE,
     Step,
 )
 from ..analysis.series import Series, each_series, final_block
@@ -84,7 +85,7 @@ class Controls:
 
     def _steps(self, when: str, k: Place) -> list[Step]:
         card = self.agent.card
-        if when == LUCKY and not (card.keeps_state and k in self.task.about.shared_sizes):
+        if when in (UNLIKE, LUCKY) and not (card.keeps_state and k in self.task.about.shared_sizes):
             return []  # each seed has a store of its own, so their luck is in the interval already
         steps = [step for control in CONTROLS if control.applies(card) for step in control.steps.get(when, ())]
         fields = [Step(FIELD + name, FIELD + name, name) for name in (self.task.about.fields if k else ())]
@@ -92,13 +93,15 @@ class Controls:
 
     def _ask(self, when: str, k: Place) -> None:
         steps = self._steps(when, k)
-        if when == NULL:  # case by case, as the test was: a cache that hid the flip then hides these too
-            units = [[q for case in zip(*(self._questions(step, k) for step in steps), strict=False) for q in case]]
-        else:
-            units = [self._questions(step, k) for step in steps]
-        for questions in units:
+        # Steps that are compared go case by case, as the test did. Before and after are steps of their own.
+        together = {BEFORE: 1, AFTER: 1, LUCKY: len(PAIR)}.get(when, len(steps))
+        kept = {self._owner(step, at) for step in steps for at in self.probes[k] if step.store.endswith("twin")}
+        for start in range(0, len(steps), together):
+            questions = [question for step in steps[start : start + together] for question in self._questions(step, k)]
+            if steps[start].name.endswith(("again", "after")):  # or a repeat could meet the very same deployments
+                Random(steps[start].name).shuffle(questions)
             self.scheduler.run(self.runner, [questions])
-            for owner in {question.store for question in questions if "twin" not in question.store.split("/")}:
+            for owner in {question.store for question in questions} - kept:
                 self.runner.asker.let_go(owner)
 
     def _questions(self, step: Step, k: Place) -> list[Question]:
@@ -121,7 +124,7 @@ class Controls:
         firsts: dict[int, Question] = {}
         for at in self._asked_at(step, k):
             if k:
-                yield list(experiments.fixed(self.runner.route, at.seed, k, "true", self.design.orders))[at.trial]
+                yield self._in_the_test(at, "true")
             elif step.memory == "empty":
                 yield Question(*at, self.task.sequence(at.seed, self.design.trials)[at.trial], [])
             elif asked := self.runner.watched.get(at):
@@ -129,6 +132,9 @@ class Controls:
                 first = firsts.setdefault(at.seed, question)
                 frozen = self.agent.keeps_state or question.past
                 yield question._replace(memory=first.memory, past=first.past) if frozen else question
+
+    def _in_the_test(self, at: Slot, labels: str) -> Question:
+        return list(experiments.fixed(self.runner.route, at.seed, at.k or 0, labels, self.design.orders))[at.trial]
 
     def _change(self, memory: str, probes: Sequence[Question]) -> Callable[[list[Entry]], list[Entry]]:
         if memory in ("true", "flipped", "empty"):
@@ -173,12 +179,14 @@ class Controls:
             return self._slots(k, skip=PROBES * int(pair))[:PROBES]
         if step.memory == "empty":
             return self.probes[k][:EMPTY_PROBES]
-        if step.name == "same" or step.memory not in PAIR:
+        if step.name.startswith("same") or step.memory not in PAIR:
             return self.probes[k]
         saved, stopped = self.runner.record.calls, self.design.stop_early and not self.agent.keeps_state
         return [at for at in self.probes[k][:PROBES] if not (stopped and self._tested) or at in saved]
 
     def _owner(self, step: Step, at: Slot) -> str:
+        if step.store == TESTED:
+            return self._in_the_test(at, step.memory).store
         shared = step.memory == "empty" or at.k in self.task.about.shared_sizes
         return f"{step.store}/{at.k}/{'' if shared else at.seed}"
 
