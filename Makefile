@@ -46,6 +46,7 @@ benchmarks: .venv/.study
 	$(RUN) -m benchmarks.coverage
 	$(RUN) -m benchmarks.hosted
 	OMP_NUM_THREADS=1 $(RUN) -m benchmarks.memories
+	OMP_NUM_THREADS=1 $(RUN) -m benchmarks.replay
 	$(RUN) -m benchmarks.reports
 	$(RUN) -m benchmarks.scaling
 

@@ -14,7 +14,7 @@ from .prompts import FORMATS, Template
 from .routing import Routing
 from .task import About, Attempt, Case, Entry, Scale, Task
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 _ELSEWHERE = {
     "common.designs": ("design",),

@@ -51,17 +51,16 @@ def vote_on_all(table: Path, out: Path) -> None:
     print(lib.learn(SMALL, **rows_of(table, None), memory=VOTE, trials=3080, seeds=3, out=out).summary())
 
 
-def search(memories: list[lib.Memory] | None, table: Path, out: Path) -> None:
-    print(lib.find_memory(SMALL, **rows_of(table, 10), memories=memories, embed=MINILM, out=out))
+def examples(table: Path, out: Path) -> None:
+    print(lib.find_memory(SMALL, **rows_of(table, 10), memories=[EXAMPLES], embed=MINILM, out=out))
 
 
 RUNS: dict[str, Callable[[Path, Path], None]] = {
     "banking77-vote": votes,
     "clinc150-vote": votes,
-    "banking77-examples": partial(search, [EXAMPLES]),
-    "clinc150-examples": partial(search, [EXAMPLES]),
+    "banking77-examples": examples,
+    "clinc150-examples": examples,
     "banking77-all-vote": vote_on_all,
-    "banking77-search": partial(search, None),
     "banking77-router": partial(router, lib.Feedback()),
     "banking77-router-noisy": partial(router, SCARCE),
 }

@@ -80,6 +80,8 @@ def save_figures() -> None:
             shutil.copy(path, ROOT / "figures")
     headline = lib.figures.gaps(table.query("experiment == 'fixed'"), published=published.query("k == 8"))
     headline.savefig(ROOT / "figures" / "headline.png")
+    votes = lib.load(DATA / "banking77-vote", DATA / "clinc150-vote")
+    lib.figures.learning_curves(votes).savefig(ROOT / "figures" / "votes.png")
 
 
 def downloads() -> dict[str, str]:

@@ -1,10 +1,7 @@
-"""The example router, and the real runs on Banking77."""
-
-import re
+"""The example router."""
 
 import numpy as np
 import pytest
-from test_shipped import DATA, README, printed
 
 import lib
 from examples.minilm_router import router
@@ -20,18 +17,3 @@ def test_rewards_outvote_a_close_guess():
 @pytest.mark.weights
 def test_minilm_guesses_from_the_names_alone():
     assert router(["lost_card", "exchange_rate"])("How many euros do I get for a pound?", []) == "exchange_rate"
-
-
-@pytest.mark.parametrize("name", ["minilm-banking77", "minilm-banking77-noisy"])
-def test_the_searches_reopen_with_the_figures_that_are_quoted(name):
-    search = lib.load_search(DATA / name)
-    assert repr(search.best) in README and printed(search.confirmation.lift) in README
-    assert printed(search.confirmation.default_lift) in README
-
-
-def test_no_run_holds_a_text_of_the_data_set():
-    folders = sorted(DATA.glob("*banking77*"))
-    assert folders
-    for rows in map(lib.load, folders):
-        texts = {*rows.input, *(entry.input for memory in rows.memory for entry in memory)}
-        assert all(re.fullmatch(r"row \d+", text) for text in texts) and rows.prompt.isna().all()

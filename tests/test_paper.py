@@ -141,7 +141,7 @@ EXPORTS = {
     "shipped, with published figures": lambda: (shipped(*SHIPPED), {"published": PUBLISHED}),
     "as wide as a page": lambda: (shipped(*SHIPPED), {"published": PUBLISHED, "width": 6.5}),
     "narrow, at a chosen size": lambda: (shipped(SHIPPED[1]), {"k": 16, "conditions": PAIR, "width": 2.5}),
-    "learning on a table": lambda: (shipped("smollm2-360m-banking77"), {"interval": "bootstrap"}),
+    "learning on a table": lambda: (shipped("banking77-vote"), {"interval": "bootstrap"}),
     "awkward names": lambda: (with_awkward_names(), {}),
 }
 

@@ -45,3 +45,10 @@ def test_the_json_report_keeps_its_keys_and_figures(name, capsys):
             figures = {key: value for key, value in row.items() if key not in (*ignored, "settings")}
             assert row.keys() <= now[part][0].keys()
             assert pytest.approx(figures) in [{key: other[key] for key in figures} for other in now[part]]
+
+
+def test_a_search_in_format_1_reopens_with_its_finding():
+    search = lib.load_search(RELEASED / "search")
+    assert (search.finding, search.best, len(search.results)) == ("better", lib.Memory(keep="successes", size=2), 240)
+    assert str(search.confirmation.lift) == "80.0 (95% interval 65.3 to 94.7)"
+    assert list(search.table.accuracy) == pytest.approx([17.5, 30, 100])

@@ -33,6 +33,27 @@ def test_the_gaps(folder):
         assert verdict.scope == "planned" and printed(verdict.gap) in README
 
 
+@pytest.mark.parametrize("folder", ["banking77-vote", "clinc150-vote", "banking77-all-vote"])
+def test_the_votes_on_real_tables(folder):
+    for verdict in verdicts(rows := lib.load(DATA / folder)):
+        assert printed(verdict.lift) in README
+    assert_no_texts(rows)
+
+
+@pytest.mark.parametrize(
+    "folder", ["banking77-examples", "clinc150-examples", "banking77-router", "banking77-router-noisy"]
+)
+def test_the_searches_on_real_tables(folder):
+    search = lib.load_search(DATA / folder)
+    assert printed(search.confirmation.winner_lift) in README and printed(search.confirmation.default_lift) in README
+    assert_no_texts(search.results)
+
+
+def assert_no_texts(rows):
+    texts = {*rows.input, *(entry.input for memory in rows.memory for entry in memory)}
+    assert all(re.fullmatch(r"row \d+", text) for text in texts) and rows.prompt.isna().all()
+
+
 @pytest.mark.parametrize("name", ["label_noise", "wording", "position", "harder_rules", "beliefs", "frozen_memories"])
 def test_the_open_questions(name):
     question, k = getattr(open_questions, name), int(re.search(rf"q\.{name}: (\d+)", README)[1])

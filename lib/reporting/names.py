@@ -58,6 +58,9 @@ def series_names(rows: pd.DataFrame, names: Names = None) -> dict[str, Name]:
         # A real model's result holds for its format only, so even the default is named.
         if "format" in own and (source == "real" or "format" in differing or own["format"] != f"{DEFAULT} format"):
             model += f", {own['format']}"
+        if series in info and info[series].votes:
+            model += ", with a vote"
+            differing.pop("use", None)
         if len({twin.get("format") for twin in twins}) == len(twins):
             for fact in ("template", *READOUT_SETTINGS):  # the format's name tells them apart
                 differing.pop(fact, None)
