@@ -15,7 +15,7 @@ from IPython.core.getipython import get_ipython
 from traitlets import TraitError
 
 from ..common.notices import rewording
-from ..common.secrets import hidden
+from ..hiding import hidden
 from ..errors import BadInput
 from .buttons import RESET, STOPS, WORKING, ButtonBar
 from .cells import cells

@@ -7,7 +7,7 @@ from typing import Any
 
 import ipywidgets as widgets
 
-from ..common.secrets import hidden
+from ..hiding import hidden
 from ..errors import BadInput, Stopped
 from ..reporting.figures import Chart
 from .buttons import WORKING, ButtonBar

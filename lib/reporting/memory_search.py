@@ -167,7 +167,7 @@ class MemorySearch(Search):
             raise Stopped(f"A lift is measured from an empty memory, but with one {reasons[repr(NOTHING)]}. {RETRY}")
         if not self.ranked:
             raise Stopped(f"No memory could be tested. With the default, {reasons[self.manifest.default]}. {RETRY}")
-        if not self.results.score.any():
+        if not (self.about.choices or self.results.score.any()):  # a table has no grader to blame
             row = self.results.iloc[-1]
             raise Stopped(
                 f"No answer was graded right, with any memory or none, so check the grader. For {row.input!r:.80} the "
