@@ -5,7 +5,6 @@ import sys
 from importlib import import_module
 
 from ..errors import BadInput
-from ..hiding import hidden as hidden
 from ..hiding import keep_secret
 
 

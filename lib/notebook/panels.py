@@ -15,8 +15,8 @@ from IPython.core.getipython import get_ipython
 from traitlets import TraitError
 
 from ..common.notices import rewording
-from ..hiding import hidden
 from ..errors import BadInput
+from ..hiding import hidden
 from .buttons import RESET, STOPS, WORKING, ButtonBar
 from .cells import cells
 from .flags import with_controls

@@ -7,8 +7,8 @@ from typing import Any
 
 import ipywidgets as widgets
 
-from ..hiding import hidden
 from ..errors import BadInput, Stopped
+from ..hiding import hidden
 from ..reporting.figures import Chart
 from .buttons import WORKING, ButtonBar
 from .outputs import LiveOutput, paragraph
