@@ -107,12 +107,12 @@ def lift(series: Series, whole: Series, condition: str = "true") -> Measurement 
 
 
 def lift_on_new(series: Series) -> Measurement | None:
-    """In a loop that meets cases again, the lift on first sightings. The rest may be memorised."""
+    """Where over 2% of a loop's cases have come before, the lift on first sightings. The rest may be memorised."""
     pairs = series.where(lambda row: row.k is None).pairs("true", NO_MEMORY)
     firsts: dict[tuple[int, Hashable], tuple[Row, Row]] = {}
     for true, unaided in pairs:
         firsts.setdefault((true.seed, series.repeats.get((true.seed, true.trial), true.trial)), (true, unaided))
-    return measured(paired(firsts.values()), series, contrast=True) if len(firsts) < len(pairs) else None
+    return measured(paired(firsts.values()), series, contrast=True) if len(firsts) < 0.98 * len(pairs) else None
 
 
 class Trials(int):

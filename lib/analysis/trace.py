@@ -93,9 +93,10 @@ def prompt_difference(scored: Series) -> str:
 
 
 def changed_answers(scored: Series, most: int = 5) -> pd.DataFrame:
-    """From as many seeds as there are answers."""
+    """Each from another seed, and at another input."""
     by_seed: dict[int, tuple[str, str, str]] = {}
     for true, flipped in scored.pairs():
         if true.answer is not None and flipped.answer is not None and true.answer != flipped.answer:
             by_seed.setdefault(true.seed, (text(true.input), true.answer, flipped.answer))
-    return pd.DataFrame(list(by_seed.values())[:most], columns=["input", "true", "flipped"])
+    by_input = {changed[0]: changed for changed in by_seed.values()}
+    return pd.DataFrame(list(by_input.values())[:most], columns=["input", "true", "flipped"])

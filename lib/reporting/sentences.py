@@ -145,7 +145,8 @@ def _figures(judgement: Judgement, measurement: Measurement) -> Iterator[str]:
         if lift.above_zero and not judgement.place.k and (trials := estimator.break_even(series)):
             yield f"The memory {paying_off(trials)}."
         if not judgement.place.k and (new := estimator.lift_on_new(series)):
-            yield f"Some cases come again, and may be memorised. On first sightings the lift is {new.estimate} points."
+            yield "Some cases come again, and may be memorised."
+            yield f"On first sightings the lift is {new.estimate} points, over all trials."
     if series.info.votes and series.about.baseline and not judgement.flaw:
         both = fmean(row.score or 0 for row in judgement.scored.under("true"))
         alone = series.about.baseline[min(judgement.place.block or 1, len(series.about.baseline)) - 1]
