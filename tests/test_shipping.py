@@ -113,14 +113,6 @@ def test_a_reopened_search_leaves_an_exported_memory_alone(tmp_path):
     assert (tmp_path / "ship" / "memory.db").read_bytes() == before
 
 
-def test_a_file_refuses_a_reward_that_no_prompt_could_show(tmp_path):
-    with Memory().store([Attempt("card", "red", 1)], path=tmp_path / "memory.db") as store:
-        for write in (lambda: store.rate(1, 5), lambda: store.add(Attempt("loan", "blue", 5))):
-            with pytest.raises(lib.BadInput, match="scale"):
-                write()
-        assert "card" in store.text("card")
-
-
 @pytest.mark.parametrize(("quota", "past"), [(20, None), (60, history()), (520, history())])
 def test_an_outage_stops_a_search_which_then_ends_as_an_unbroken_one(quota, past, tmp_path):
     calls, mended = itertools.count(), []

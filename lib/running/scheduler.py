@@ -1,7 +1,7 @@
 """Feeds seeds to a model, saving each reply as it comes and asking for none twice.
 
 Agents drift, quotas end, and requests go round several deployments. So all the arms of a case are asked together, in an
-order that is drawn from the seed and the case: the conditions of a test, the candidates of a search, and the streams of
+order that is drawn from the seed and the trial: the conditions of a test, the candidates of a search, and the streams of
 a loop, trial by trial.
 """
 
@@ -17,7 +17,7 @@ from ..common.notices import count_call
 from ..errors import Stopped
 from ..hiding import hidden
 from ..models.base import Model
-from ..plain import digest, dollars
+from ..plain import dollars
 from ..route import Question
 from .asker import Asked
 from .budget import Work
@@ -149,7 +149,7 @@ class _Flight:
         out = _Round(sum(map(len, cases.values())))
         for (seed, trial), arms in cases.items():
             arms.sort(key=lambda arm: (arm.asked.question.condition, arm.asked.question.k or 0))  # not as they landed
-            Random(f"order-{seed}-{trial}-{digest(arms[0].asked.question.case.input)}").shuffle(arms)
+            Random(f"order-{seed}-{trial}").shuffle(arms)
             for arm in arms:
                 if arm.asked.id not in self.waiting:
                     self._send(arm)
