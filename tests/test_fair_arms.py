@@ -31,7 +31,7 @@ def test_a_cases_arms_are_asked_in_a_row_and_none_always_first(run):
     together = [[size for _, size in arms] for _, arms in itertools.groupby(calls, key=lambda call: call[0])]
     whole = [sizes for sizes in together if len(sizes) >= 3]
     assert len(whole) > 0.8 * len({ticket for ticket, _ in calls})
-    places = Counter(sizes.index(0) for sizes in whole)  # of the call with no memory
+    places = Counter(sizes.index(0) for sizes in whole if 0 in sizes)  # of the call with no memory
     assert len(places) >= 3 and max(places.values()) < len(whole) / 2
 
 

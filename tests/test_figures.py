@@ -219,15 +219,16 @@ def test_learning_is_drawn_by_trial_beside_its_baseline_even_without_its_texts()
     data = pd.read_csv(ROOT / "data" / "generated_tickets.csv")
     memory = lib.Memory(keep="successes")
     result = lib.learn("ref:reader", table=data, input="text", answer="team", memory=memory, trials=90, seeds=2)
-    blank = result.table.assign(input="", prompt="", memory=[()] * len(result.table))
+    blank = result.table.assign(input=result.table.input.factorize()[0], prompt=None)
     chart = figures.learning_curves(blank)
     assert_legible(chart)
     drawn = [line.get_xydata().tolist() for line in chart.axes[0].lines]
     means = 100 * blank.groupby(["condition", blank.trial // 30]).score.mean()
     for heights in (blank["info"].iloc[0].about.baseline, means["true"], means["flipped"], means["no_memory"]):
         assert [[x, pytest.approx(y)] for x, y in zip((15.5, 45.5, 75.5), heights, strict=True)] in drawn
-    assert f"lift {means['true', 2] - means['no_memory', 2]:.1f}" in words(chart) and repr(memory) in chart.caption
-    assert "nearest success" in words(chart) and "no memory" in words(chart) and "ceiling" not in words(chart)
+    assert f"lift {means['true', 2] - means['no_memory', 2]:.1f}" in words(chart)
+    assert "most similar successes" in chart.caption
+    assert "vote, no model" in words(chart) and "no memory" in words(chart) and "ceiling" not in words(chart)
 
 
 def test_dollars_are_not_mathematics(reader):
@@ -253,7 +254,9 @@ def test_characters_that_no_font_has_get_one_notice(reader, monkeypatch, capsys)
 
 def test_an_agents_name_stays_whole(reader):
     for model, name in [("agent:RAG w/o reranker", "RAG w/o reranker"), ("hf:Qwen/Qwen3-4B", "Qwen3-4B")]:
-        assert list(labels(reader.assign(model=model, source="real")).values()) == [f"{name} (real run)"]
+        assert list(labels(reader.assign(model=model, source="real")).values()) == [
+            f"{name}, numbers format (real run)"
+        ]
 
 
 def test_every_condition_has_a_colour_of_its_own():

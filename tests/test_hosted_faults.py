@@ -324,7 +324,7 @@ def test_a_folder_goes_on_under_the_defaults_that_it_was_begun_with(server, tmp_
 def test_earlier_exchanges_are_sent_as_turns(server, model):
     plan = lib.design(ONE_SEED, sizes=[4], conditions=["true"], orders=1)
     table = run(server, model, plan, template="chat", override="pilot")
-    body = server.seen[-1].body
+    body = max(server.seen, key=lambda seen: len(seen.prompt)).body  # the other call has no memory
     chat = [message for message in body.get("messages") or body["input"] if message["role"] != "system"]
     assert [message["role"] for message in chat] == ["user", "assistant"] * 4 + ["user"]
     assert all(message["content"] in table.prompt[table.k == 4].iloc[0] for message in chat)

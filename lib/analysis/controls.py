@@ -199,6 +199,8 @@ def _renewed(probes: Probes) -> Found | None:
     """A blind agent may happen to favour the attempts that are shown as successes, but not under both labels."""
     if not (both := probes.both("shifted", "renewed")):
         return None
+    if probes.asked.info.card.keeps_state and (twin := _twin(probes)) and twin.failed:
+        return None  # these are two stores, which differ by their luck alone
     scale, changes = probes.asked.about.scale, both + probes.both("same", "shifted")
     moved = {(row.seed, row.trial) for row, other in changes if answer_changed(row, other)}
     follows = _follows([(a, b) for a, b in both if (a.seed, a.trial) in moved], scale)

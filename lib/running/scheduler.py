@@ -1,8 +1,8 @@
 """Feeds seeds to a model, saving each reply as it comes and asking for none twice.
 
 Agents drift, quotas end, and requests go round several deployments. So all the arms of a case are asked together, in an
-order that is drawn from the seed and the trial: the conditions of a test, the candidates of a search, and the streams of
-a loop, trial by trial.
+order that is drawn from the seed and the trial: the conditions of a test, the candidates of a search, and the streams
+of a loop, trial by trial.
 """
 
 from collections import deque
