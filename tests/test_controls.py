@@ -298,3 +298,20 @@ def test_a_memory_that_helps_under_any_condition_is_not_unused():
     assert flip(agent).verdict == "memory_unused"
     result = flip(agent, conditions=["none"])
     assert "Use a memory without labels" in result.findings[0].advice and result.verdict != "memory_unused"
+
+
+def test_outputs_that_all_differ_are_really_shifted():
+    cases = [lib.Case(f"{letter}{n}", letter.upper()) for letter in "ab" for n in range(100)]
+    tries = [
+        (f"{letter}-past{n}", guess, guess == letter.upper()) for n in range(50) for letter in "ab" for guess in "AB"
+    ]
+    history = [
+        lib.Attempt(x, {"lesson": f"{'Use' if ok else 'Avoid'} {guess} for {x}"}, int(ok)) for x, guess, ok in tries
+    ]
+
+    def follows_lessons(question, memory):
+        lessons = [a.output["lesson"].split() for a in memory if a.input[0] == question[0]]
+        return next((words[1] for words in lessons if words[0] == "Use"), "?")
+
+    result = lib.flip_test(follows_lessons, cases, grade=lambda case, output: output == case.answer, history=history)
+    assert result.verdict == "inconclusive" and "output.lesson" in result.summary()

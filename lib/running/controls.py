@@ -145,6 +145,8 @@ class Controls:
             outputs = {text(entry.output): entry.output for entry in entries}
             if len(outputs) < 2:  # the agent may accept only outputs that it knows
                 outputs |= {text(p.case.answer): p.case.answer for p in probes if p.case.answer is not None}
+            # In their own order, outputs that are all different would only move along within one memory.
+            outputs = dict(Random("shift").sample(list(outputs.items()), len(outputs)))
             known = [*outputs.values()]
             by = 2 if memory == "renewed" and len(known) > 2 else 1
             after = dict(zip(outputs, known[by:] + known[:by] if len(known) > 1 else ["?"], strict=False))
