@@ -509,3 +509,11 @@ def test_labels_written_as_lists():
     assert category_notes(written) == []
     (note,) = category_notes(written + several)
     assert "several labels" in note and ".0" in note
+
+
+@pytest.mark.parametrize(
+    ("said", "encoding"), [("\x1b[32mall good\x1b[0m", "ascii"), ("カードをなくした", "iso2022_jp")]
+)
+def test_escape_codes_in_ascii_bytes(said, encoding, tmp_path):
+    (path := tmp_path / "log.csv").write_text(f"text,team\n{said},cards\n" + "a refund,billing\n" * 30, encoding)
+    assert read_table(path).text.iloc[0] == said

@@ -25,6 +25,7 @@ from .workbooks import opened
 _ZIP = b"PK\x03\x04"
 _PACKED: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"BZh": bz2, b"\xfd7zXZ": lzma}
 _UNICODE = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
+_ESCAPED = ["iso2022_jp_2", "iso2022_kr"]  # which are all ASCII bytes
 _CODE_PAGES = ["cp850", "cp866", "cp874", "cp932", "cp949", *(f"cp{n}" for n in range(1250, 1259))]
 _CODE_PAGES += ["big5hkscs", "euc_jis_2004", "gb18030", "iso8859-2", "koi8-r", "mac-roman"]
 _JUDGED = 16_384  # chardet tells code pages apart by so many bytes at the start
@@ -123,7 +124,11 @@ def _unpacked(name: str, data: bytes) -> tuple[str, bytes]:
 
 def _encoding(data: bytes) -> str:
     found = chardet.detect(
-        data, max_bytes=len(data), include_encodings=_UNICODE + _CODE_PAGES, compat_names=False, no_match_encoding=None
+        data,
+        max_bytes=len(data),
+        include_encodings=_UNICODE + _ESCAPED + _CODE_PAGES,
+        compat_names=False,
+        no_match_encoding=None,
     )
     encoding, confidence = found["encoding"], found["confidence"]
     if encoding is None and confidence:
@@ -131,6 +136,8 @@ def _encoding(data: bytes) -> str:
     # English and plain ASCII are the same in every code page, so a guess from them says nothing about other letters.
     baseless = encoding in _CODE_PAGES and (found["language"] == "en" or data[:_JUDGED].isascii())
     if encoding is None or confidence < chardet.MINIMUM_THRESHOLD or baseless:
+        if data.isascii():  # with control characters, such as a log's colour codes
+            return "utf-8"
         raise BadInput(f"It is not UTF-8, and its letters don't show for sure what it is. {_NAME_IT}")
     return "utf-8" if encoding == "ascii" else encoding
 
