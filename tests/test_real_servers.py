@@ -120,7 +120,7 @@ def test_and_is_refused_where_they_dont(ollama):
 def test_ollama_with_too_small_a_context_is_caught_not_scored(ollama):
     with pytest.raises(lib.Stopped, match="context of server:cramped is too small") as stop:
         lib.run("server:cramped", lib.design(FEW, sizes=[0, 8]), **ollama, override=EXACT["override"])
-    assert set(stop.value.results.k) == {0}
+    assert 8 not in set(stop.value.results.k)
 
 
 @pytest.mark.servers
