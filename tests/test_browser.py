@@ -399,7 +399,7 @@ def test_a_table_has_one_source_its_own_export_and_no_stale_verdict(open_noteboo
     expect(pictures(page)).to_have_count(0)
     type_in(page, "File", "")
     sees(page, "(an example)")
-    page.get_by_role("link", name="manual").click()
+    page.get_by_role("link", name="manual").first.click()
     expect(page.locator(".lm-TabBar-tabLabel", has_text="your-own-agent.md")).to_be_visible()
 
 
