@@ -16,8 +16,8 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 import lib
-from lib.common.calls import Request
 from lib.models.local.threads import load_torch
+from lib.schema.calls import Request
 
 from .measuring import alone, loaded, peak_bytes, tokens_a_pass
 

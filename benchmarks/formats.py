@@ -5,8 +5,8 @@ from collections import Counter
 from random import Random
 
 import lib
-from lib.common.calls import Request
 from lib.models.simulated import Simulated, copier, reader
+from lib.schema.calls import Request
 
 FORMATS = ("words", "apart", "lesson")
 

@@ -21,7 +21,7 @@ import pandas as pd
 
 import lib
 from lib.models.local.threads import load_torch
-from tests.helpers import serving
+from tests.support.helpers import serving
 
 from .engine import Prompts, Timing, thread_count, timed, write_gguf
 from .measuring import alone, loaded, tokens_a_pass

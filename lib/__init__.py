@@ -17,8 +17,8 @@ from .task import About, Attempt, Case, Entry, Scale, Task
 __version__ = "0.4.0"
 
 _ELSEWHERE = {
-    "common.designs": ("design",),
-    "own.logs": ("read_log",),
+    "schema.designs": ("design",),
+    "user_data.logs": ("read_log",),
     "reporting": ("Report", "compare", "figures"),
     "reporting.comparison": ("save_baseline",),
     "reporting.replay": ("Replay",),
@@ -43,12 +43,11 @@ __all__ = [
 ]  # fmt: skip
 
 if TYPE_CHECKING:
-    from .common.designs import design
-    from .own.logs import read_log
     from .reporting import Report, compare, figures
     from .reporting.comparison import save_baseline
     from .reporting.replay import Replay
     from .running.importing import import_replies
+    from .schema.designs import design
     from .storage.table import load
     from .studies import open_questions
     from .studies.flip import flip_table, flip_test
@@ -58,6 +57,7 @@ if TYPE_CHECKING:
     from .studies.search import find_format, load_search
     from .studies.serving import open_asker
     from .studies.study import Study, dry_run, run
+    from .user_data.logs import read_log
 else:
 
     def __getattr__(name: str) -> object:

@@ -21,7 +21,7 @@ import lib
 from examples import minilm_router
 from examples.minilm_router import MINILM
 from lib.memory.words import folded
-from lib.storage import lines, store
+from lib.storage import lines, results_folder
 
 ROOT = Path(__file__).resolve().parent.parent
 SMALL = "hf:HuggingFaceTB/SmolLM2-360M-Instruct"
@@ -70,7 +70,7 @@ def without_texts(run: Path, table: Path, copy: Path) -> None:
     """Each text becomes its row's number, from 1. Prompts go, and with them the ids by which calls are reused."""
     rows = {folded(text): f"row {n}" for n, text in enumerate(pd.read_csv(table).iloc[:, 0], 1)}
     files: dict[str, list[lines.Line]] = defaultdict(list)
-    for part in store.read(run):
+    for part in results_folder.read(run):
         own = files[part.header.run]
         own += [] if own else [lines.header_line(part.header)]
         own += map(lines.search_line, part.searches)
@@ -82,7 +82,7 @@ def without_texts(run: Path, table: Path, copy: Path) -> None:
             own.append(lines.call_line(call))
     shutil.rmtree(copy, ignore_errors=True)
     (copy / "calls").mkdir(parents=True)
-    shutil.copy(run / store.MARKER, copy)
+    shutil.copy(run / results_folder.MARKER, copy)
     for number, (name, own) in enumerate(files.items(), 1):
         written = "".join(json.dumps(line, separators=(",", ":")) + "\n" for line in own)
         (copy / "calls" / f"{number:06}-{name}.jsonl.gz").write_bytes(gzip.compress(written.encode(), mtime=0))

@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from tests.support import ROOT
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
-
-ROOT = Path(__file__).parent.parent
 
 
 @pytest.fixture(scope="session")
@@ -38,7 +38,7 @@ def no_real_keys_or_presets(monkeypatch):
 @pytest.fixture(scope="session")
 def tiny(tmp_path_factory):
     """The folder of a small, randomly initialised Qwen3."""
-    from tiny_models import save_tiny
+    from tests.support.tiny_models import save_tiny
 
     return save_tiny(tmp_path_factory.mktemp("tiny"))
 

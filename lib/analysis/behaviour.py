@@ -6,7 +6,7 @@ from statistics import fmean
 
 import pandas as pd
 
-from ..common.rows import Row
+from ..schema.rows import Row
 from .measures import Measure, evidence, shares
 from .series import Series
 

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ..common.rows import Row
 from ..plain import text
+from ..schema.rows import Row
 from ..stats import Estimate
 from .estimator import Measurement, numbered
 

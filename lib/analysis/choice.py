@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 from scipy import optimize, special
 
-from ..common.rows import Row
 from ..conditions import PAIR
+from ..schema.rows import Row
 from ..stats import Floats
 from .measures import evidence, shares
 from .series import each_series

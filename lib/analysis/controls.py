@@ -13,9 +13,9 @@ from typing import NamedTuple
 
 import scipy
 
-from ..common.calls import CONTROL, Card
-from ..common.rows import Row
 from ..conditions import PAIR
+from ..schema.calls import CONTROL, Card
+from ..schema.rows import Row
 from ..task import Scale
 from .leaning import leaning_of
 from .measures import answer_changed, outcome

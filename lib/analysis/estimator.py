@@ -7,8 +7,8 @@ from typing import Any, Self
 import numpy as np
 import scipy
 
-from ..common.rows import Row
 from ..conditions import NO_MEMORY, REPEAT
+from ..schema.rows import Row
 from ..stats import Estimate, Floats, Sample, shared_covariance
 from . import betting
 from .controls import pairs_of_stores

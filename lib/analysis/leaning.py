@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
 
-from ..common.calls import Shown
 from ..memory import voting
 from ..memory.answers import key_of
 from ..memory.words import WordIndex
 from ..plain import text
+from ..schema.calls import Shown
 from ..task import Scale
 
 

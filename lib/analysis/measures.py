@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping
 
 from .. import ideal
-from ..common.rows import Info, Row
 from ..prompts import Template
+from ..schema.rows import Info, Row
 from ..task import Scale
 from .leaning import leaning_of, repeat_best
 

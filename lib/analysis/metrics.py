@@ -8,10 +8,10 @@ from typing import Any
 
 import pandas as pd
 
-from ..common.rows import Row
 from ..conditions import NO_MEMORY
 from ..errors import BadInput
 from ..plain import gc_paused
+from ..schema.rows import Row
 from ..stats import Estimate
 from . import estimator, measures
 from .behaviour import HABITS, behaviours

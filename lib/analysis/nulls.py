@@ -2,10 +2,10 @@
 
 from statistics import fmean
 
-from ..common.rows import Row
 from ..conditions import NO_MEMORY, PAIR
 from ..memory.words import folded
 from ..plain import text
+from ..schema.rows import Row
 from ..stats import Estimate, Sample
 from .controls import Probes
 from .estimator import measured, paired
@@ -18,11 +18,13 @@ LUCK = Flaw(
     "stores built from the same attempts disagree",
     "If the agent or remember() draws at random, give it a parameter named seed. Otherwise look for anything that "
     "outlasts a store.",
+    kind="stores_disagree",
 )
 DRIFT = Flaw(
     "inconclusive",
     "it answered the same calls differently after the test, and nothing in its memory moved it then",
     "Look for a quota that ran out, a fallback, or a change of deployment.",
+    kind="drift",
 )
 
 
@@ -55,7 +57,7 @@ def room(scored: Series, margin: float) -> Flaw | str:
     worst = min(pairs, key=lambda pair: (reference(pair[0]) or 0) - (reference(pair[1]) or 0))[0]
     cause = f"these memories can't teach, since a reference reader shows no clear gap on them either: {gap} points"
     remedy = "It needs successes at cases like those tested: a longer history or loop, or larger memories."
-    return Flaw("inconclusive", cause, remedy, offered(worst))
+    return Flaw("inconclusive", cause, remedy, offered(worst), "cannot_teach")
 
 
 def _blank(scored: Series) -> Flaw | None:
@@ -76,7 +78,7 @@ def _misgraded(scored: Series, calls: Series, slack: float) -> Flaw | None:
     def look_right(rows: list[Row]) -> list[Row]:
         return [row for row in failed(rows) if row.gold is not None and folded(row.answer) == folded(row.gold)]
 
-    def flaw(cause: str, row: Row, kind: str = "") -> Flaw:
+    def flaw(cause: str, row: Row, kind: str = "misgraded") -> Flaw:
         example = (
             f"For the input {cited(row.input)} the output, written as text, was {cited(row.answer)}, and the expected "
             f"answer is {row.gold!r:.80} ({type(row.gold).__name__})."
@@ -108,7 +110,7 @@ def _no_choice(scored: Series) -> Flaw | None:
         return one_reward(alike[0])
     cause = f"these memories can't teach, since {len(alike) / len(rows):.0%} of them hold one reward value only"
     remedy = "Use larger memories, or a history with more of the rarer outcome."
-    return Flaw("inconclusive", cause, remedy, offered(alike[0]))
+    return Flaw("inconclusive", cause, remedy, offered(alike[0]), "one_reward_each")
 
 
 def _undirected(scored: Series, margin: float) -> Flaw | None:
@@ -121,22 +123,27 @@ def _undirected(scored: Series, margin: float) -> Flaw | None:
         f"{len(moved) / len(pairs):.1%} of answers change without coming closer to a better or a worse remembered "
         "output, so their direction can't be measured"
     )
-    return Flaw("inconclusive", cause, "A grader would settle it.", replied(moved[0]))
+    return Flaw("inconclusive", cause, "A grader would settle it.", replied(moved[0]), "no_direction")
 
 
 def _bypassed(scored: Series, calls: Series, probes: Probes, margin: float) -> Flaw | None:
     """Could the flip have been undone: by something that it left alone, or that outlasts a store?"""
     if field := _telling_field(scored, probes, margin):
         remedy = "If that tells the real outcome, take it out of the attempts. If not, make it part of the input."
-        return Flaw("inconclusive", f"its score rests on {field!r}, which the flip leaves as it was", remedy)
+        return Flaw(
+            "inconclusive",
+            f"its score rests on {field!r}, which the flip leaves as it was",
+            remedy,
+            kind="leaking_field",
+        )
     if probes.failed("new attempts"):
         cause = "it follows the rewards of attempts that are new to it, but not a flip of those that it has met before"
         remedy = "Look for a cache, index or check for duplicates that is shared, and whose key lacks the reward."
-        return Flaw("invalid", cause, remedy)
+        return Flaw("invalid", cause, remedy, kind="cached_attempts")
     if scored.rows[0].k is None and probes.controlled and (_learnt(scored, calls).low or 0) > margin:
         cause = "it improves as much under flipped labels, so the real outcomes may be reaching it some other way"
         remedy = "Look for anything that the true and the flipped loop share, such as a cache or an index."
-        return Flaw("inconclusive", cause, remedy)
+        return Flaw("inconclusive", cause, remedy, kind="learns_when_flipped")
     if probes.card.keeps_state and probes.failed("twin"):
         return LUCK
     return DRIFT if probes.failed("shifted outputs") and probes.drifted else None

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple, TypeVar
 
 import pandas as pd
 
-from ..common.designs import MAX_SIZE, block, nearest
-from ..common.rows import SETUP, Info, Row, as_rows, as_table
 from ..conditions import NO_MEMORY, PAIR
 from ..errors import BadInput
 from ..memory.words import folded
 from ..plain import gc_paused, text
+from ..schema.designs import MAX_SIZE, block, nearest
+from ..schema.rows import SETUP, Info, Row, as_rows, as_table
 from ..task import About
 
 IDENTITY = ("series", *SETUP, "settings", "format")

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Hashable, Sequence
 from statistics import fmean
 
-from ..common.rows import Row
+from ..schema.rows import Row
 from . import estimator
 from .betting import settled
 from .series import Series, final_block, grouped

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from ..common.rows import Row
 from ..plain import text
+from ..schema.rows import Row
 from .controls import Probes
 from .measures import answer_changed
 from .series import IDENTITY, Place, Series, headline_calls

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import pandas as pd
 import scipy
 
-from ..common.rows import Row
 from ..conditions import PAIR
 from ..plain import text
+from ..schema.rows import Row
 from .controls import PAIRS, Probes
 from .measures import answer_changed
 from .series import Series
@@ -29,10 +29,15 @@ class Flaw(NamedTuple):
     cause: str
     remedy: str
     example: str = ""
-    kind: str = ""  # for the few that others treat apart
+    kind: str = ""  # the name of the check, which programs read in place of the words
 
 
-UNCONTROLLED = Flaw("inconclusive", "its controls haven't all been run", "Run it again, and it goes on with them.")
+UNCONTROLLED = Flaw(
+    "inconclusive",
+    "its controls haven't all been run",
+    "Run it again, and it goes on with them.",
+    kind="controls_missing",
+)
 
 
 def broken(calls: Series, conditions: Sequence[str] = PAIR) -> Flaw | None:
@@ -59,7 +64,7 @@ def untrusted(scored: Series, calls: Series, probes: Probes) -> Flaw | None:
             return UNCONTROLLED
     if k and about.independent and about.choices and len(set(cases)) < min(len(cases), FEWEST_ROWS):
         cause = f"there are too few rows, of which only {len(set(cases))} are tested"
-        return Flaw("inconclusive", cause, "Give a few hundred rows.")
+        return Flaw("inconclusive", cause, "Give a few hundred rows.", kind="too_few_rows")
     return None
 
 
@@ -134,7 +139,7 @@ def _unanswered(calls: Series, conditions: Sequence[str]) -> Flaw | None:
         masses = [row.mass for row in rows if row.mass is not None and row.memory and not calls.info.votes]
         if masses and fmean(masses) < LEAST_MASS:
             cause = f"only {fmean(masses):.0%} of its probability fell on allowed answers under {name}"
-            return Flaw("invalid", cause, "Try fewer answers, a larger model or the sample readout.")
+            return Flaw("invalid", cause, "Try fewer answers, a larger model or the sample readout.", kind="low_mass")
     if all(map(is_blank, calls.rows)):
         remedy = "Make the agent return its answer, and let its errors be raised."
         return Flaw("invalid", "every output was empty", remedy, replied(calls.rows[0]), "blank")

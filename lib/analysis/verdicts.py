@@ -6,8 +6,8 @@ from functools import cached_property
 
 import pandas as pd
 
-from ..common.designs import FEWEST_SEEDS, HEADLINE_SIZE, MARGIN
 from ..conditions import NO_MEMORY, PAIR
+from ..schema.designs import FEWEST_SEEDS, HEADLINE_SIZE, MARGIN
 from ..stats import Estimate
 from . import estimator, nulls, validity
 from .controls import AFTER, BEFORE, FOLLOWED, LUCKY, NULL, UNLIKE, Probes, pairs_of_stores

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from typing import Any
 
 from .. import __version__
-from ..common.designs import DESIGNS
 from ..memory import KEEP, PICK, USE
 from ..prompts import FORMATS
+from ..schema.designs import DESIGNS
 
 VERDICTS = ("reads_labels", "opposes_labels", "negligible", "memory_unused", "inconclusive", "invalid")
 _SPECS = "ref:reader, ref:copier, ref:random, hf:NAME_OR_FOLDER, anthropic:NAME, openai:NAME or server:NAME"

@@ -8,17 +8,16 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ..common.designs import MARGIN, MAX_SEEDS, design
-from ..common.notices import say
 from ..conditions import Feedback
 from ..errors import BadInput
+from ..io.messages import say
 from ..memory import Memory
-from ..own.logs import read_log
 from ..plain import whole
 from ..prompts import template_for
 from ..reporting import Report, compare
 from ..reporting.replay import USUAL_ROWS
 from ..running.importing import import_replies
+from ..schema.designs import MARGIN, MAX_SEEDS, design
 from ..storage.table import load
 from ..studies.flip import SHAPE, flip_test, table_study
 from ..studies.learn import learn
@@ -26,6 +25,7 @@ from ..studies.memories import find_memory
 from ..studies.replay import replay
 from ..studies.search import find_format
 from ..studies.study import Study, take
+from ..user_data.logs import read_log
 
 _MEMORY = ("keep", "pick", "size", "embed", "use", "trust")
 _LOG_ONLY = ("rewards", "reward_range", "lower_is_better")

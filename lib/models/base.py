@@ -6,8 +6,8 @@ from dataclasses import asdict, fields
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
-from ..common.calls import Card, Reply, Request
 from ..plain import plain
+from ..schema.calls import Card, Reply, Request
 from .cost import Budget, Price
 
 Answers = Generator[tuple[Request, Reply], None, None]

@@ -3,10 +3,10 @@
 from collections import deque
 from collections.abc import Callable, Sequence
 
-from ..common.calls import Reply, Request
 from ..errors import BadInput
 from ..ideal import evenly
 from ..ideal import reader as ideal_reader
+from ..schema.calls import Reply, Request
 from ..scoring import draw
 from .base import Answers, Model
 from .cost import Budget

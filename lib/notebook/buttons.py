@@ -7,8 +7,8 @@ from typing import Any, Protocol
 
 import ipywidgets as widgets
 
-from ..common.notices import say
 from ..errors import BadInput, Stopped
+from ..io.messages import say
 
 RESET, WORKING = "Reset the choices", "Working…"
 STOPS = (BadInput, Stopped, KeyboardInterrupt)

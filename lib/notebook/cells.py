@@ -8,8 +8,8 @@ from typing import Any
 import ipywidgets as widgets
 from IPython.core.getipython import get_ipython
 
-from ..common.notices import rewording
 from ..errors import BadInput, Stopped
+from ..io.messages import rewording
 from .flags import without_flags
 from .outputs import LiveOutput, paragraph
 

@@ -8,8 +8,6 @@ from typing import Any, Self
 
 import ipywidgets as widgets
 
-from ..common import designs
-from ..common.designs import DESIGNS, FIXED_ONLY, HEADLINE_SIZE, MAX_SIZE, Design
 from ..conditions import CONDITIONS, OwnCondition, name_of
 from ..errors import BadInput, Stopped
 from ..models import HOSTED
@@ -18,6 +16,8 @@ from ..prompts import FORMATS, Template, template_for
 from ..reporting.terms import called
 from ..routing import Routing
 from ..running.budget import Work
+from ..schema import designs
+from ..schema.designs import DESIGNS, FIXED_ONLY, HEADLINE_SIZE, MAX_SIZE, Design
 from ..studies.study import Study
 from ..task import Task
 from .chosen_study import ChosenStudy

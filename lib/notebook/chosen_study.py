@@ -8,10 +8,10 @@ from typing import Any
 
 import pandas as pd
 
-from ..common.designs import FEWEST_SEEDS
-from ..common.notices import say
 from ..errors import Stopped
+from ..io.messages import say
 from ..running.budget import Work
+from ..schema.designs import FEWEST_SEEDS
 from ..studies.study import Study
 from .workspace import folder
 

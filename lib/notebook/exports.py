@@ -9,8 +9,8 @@ from urllib.parse import quote
 
 from IPython.display import HTML, display
 
-from ..common.notices import say
 from ..errors import BadInput
+from ..io.messages import say
 from ..reporting import Report
 from ..reporting import export as exporting
 from ..reporting.names import labels, listed

@@ -14,9 +14,9 @@ import ipywidgets as widgets
 from IPython.core.getipython import get_ipython
 from traitlets import TraitError
 
-from ..common.notices import rewording
 from ..errors import BadInput
 from ..hiding import hidden
+from ..io.messages import rewording
 from .buttons import RESET, STOPS, WORKING, ButtonBar
 from .cells import cells
 from .flags import with_controls

@@ -9,11 +9,11 @@ from typing import Any
 import pandas as pd
 from IPython.display import display
 
-from ..common import designs
-from ..common.designs import HEADLINE_SIZE, Design
-from ..common.notices import progress
+from ..io.messages import progress
 from ..reporting import figures
 from ..running.budget import Work
+from ..schema import designs
+from ..schema.designs import HEADLINE_SIZE, Design
 from ..studies.open_questions import Answer, Question, ask, quote
 from .choosing import Choices
 from .panels import live

@@ -4,12 +4,12 @@ import os
 
 import pandas as pd
 
-from ..common.notices import say
 from ..errors import BadInput
+from ..io.messages import say
 from ..plain import counted
 from ..running.importing import import_replies
 from ..storage.published import STUDY_CALLS, STUDY_FILES, STUDY_URL
-from ..storage.store import contents
+from ..storage.results_folder import contents
 from .cells import cells
 from .workspace import folder, our_runs, saved, spelled
 

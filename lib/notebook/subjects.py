@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from ..common.designs import HEADLINE_SIZE, Design
-from ..common.notices import say
 from ..errors import BadInput, Stopped
+from ..io.messages import say
 from ..plain import counted, dollars, gc_paused
 from ..reporting import Report
 from ..running.budget import Work
-from ..storage.store import Readings, contents, reading_once
+from ..schema.designs import HEADLINE_SIZE, Design
+from ..storage.results_folder import Readings, contents, reading_once
 from ..storage.table import by_series, latest
 from ..studies.study import Study
 from .buttons import STOPS

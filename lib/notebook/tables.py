@@ -9,10 +9,10 @@ import ipywidgets as widgets
 import pandas as pd
 
 from ..errors import BadInput
-from ..own.categories import tidy_categories
-from ..own.files import read_table, sheets
-from ..own.labelled import MOST_CATEGORIES
 from ..plain import counted
+from ..table_files.reading import read_table, sheets
+from ..user_data.categories import tidy_categories
+from ..user_data.labelled import MOST_CATEGORIES
 from .choosing import Choices
 from .panels import text_box
 from .transfer import file_controls, typed_path

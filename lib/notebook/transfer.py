@@ -12,11 +12,11 @@ from uuid import uuid4
 import ipywidgets as widgets
 from IPython.display import display
 
-from ..common.notices import say
 from ..errors import BadInput
+from ..io.messages import say
 from ..plain import counted
 from ..storage import archive
-from ..storage.store import contents
+from ..storage.results_folder import contents
 from .panels import Panel, text_box
 from .workspace import folder, on_colab, saved, spelled
 

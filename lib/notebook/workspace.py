@@ -12,10 +12,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from ..common.notices import say
 from ..errors import BadInput
+from ..io.messages import say
 from ..models.local.threads import load_torch
-from ..storage import store
+from ..storage import results_folder
 from ..storage.published import fetch
 from ..storage.table import tabulate
 
@@ -65,19 +65,19 @@ def has_gpu() -> bool:
 
 def saved(path: str | Path, model: str | None = None, series: str | None = None) -> pd.DataFrame:
     """What a folder holds, or one series of one model; maybe nothing. It is read again only when it has changed."""
-    return _saved(Path(path), model, series, store.contents(Path(path)))
+    return _saved(Path(path), model, series, results_folder.contents(Path(path)))
 
 
 @lru_cache(maxsize=8)
 def _saved(path: Path, model: str | None, series: str | None, _contents: object) -> pd.DataFrame:
-    return tabulate(part for part in store.read(path, model) if series in (None, part.header.series))
+    return tabulate(part for part in results_folder.read(path, model) if series in (None, part.header.series))
 
 
 @cache
 def shipped() -> pd.DataFrame:
     """Our real runs of the study, which ship with the project."""
     folders = SHIPPED, DATA / "smollm2-360m-lesson", DATA / "smollm3-3b"
-    return tabulate(part for path in folders for part in store.read(path))
+    return tabulate(part for path in folders for part in results_folder.read(path))
 
 
 def our_runs() -> pd.DataFrame:

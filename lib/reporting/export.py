@@ -11,7 +11,7 @@ import pandas as pd
 from tqdm import tqdm
 
 from ..analysis.series import each_series
-from ..common.notices import in_notebook
+from ..io.messages import in_notebook
 from ..plain import gc_paused
 from . import latex, paper, spelling, tables
 from .figures.canvas import check_width, for_print

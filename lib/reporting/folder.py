@@ -9,9 +9,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from ..common.notices import say
-from ..common.writing import PARTIAL, replacing
 from ..errors import BadInput
+from ..io.atomic import PARTIAL, replacing
+from ..io.messages import say
 from .names import listed
 
 LEDGER = ".rewardflip-export"  # a line for each file that we wrote, as sha256sum prints it

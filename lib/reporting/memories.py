@@ -6,11 +6,11 @@ from pathlib import PurePath
 from typing import Any
 
 from ..analysis.series import Series
-from ..common.rows import Info
 from ..conditions import PERFECT
 from ..memory import Memory
 from ..memory.embedding import name_of
 from ..prompts import DEFAULT
+from ..schema.rows import Info
 
 _KEPT = {
     "all": ("attempt", "attempts"),

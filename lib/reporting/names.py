@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from ..analysis.series import READOUT_SETTINGS, of_the_model
-from ..common.rows import Info
 from ..plain import digest
 from ..prompts import DEFAULT
+from ..schema.rows import Info
 from ..task import About
 from . import memories
 from .terms import CONDITIONS

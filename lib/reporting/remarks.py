@@ -10,9 +10,9 @@ from ..analysis.controls import pairs_of_stores
 from ..analysis.measures import chance, shares, unread
 from ..analysis.series import Series
 from ..analysis.verdicts import DIRECTIONS, Judgement
-from ..common.designs import FEWEST_SEEDS
 from ..conditions import NO_MEMORY, PAIR
 from ..plain import counted, text
+from ..schema.designs import FEWEST_SEEDS
 from ..stats import points
 
 NEARLY_ALL = 90  # percent

@@ -9,14 +9,14 @@ import pandas as pd
 
 from ..analysis.judging import BETTER, SAME, WORSE, Changes, Pair
 from ..analysis.series import one_series
-from ..common.designs import MAX_SEEDS
-from ..common.notices import say
-from ..common.rows import Row
 from ..errors import BadInput
+from ..io.messages import say
 from ..memory.words import folded
-from ..own.cells import cell_text
 from ..plain import counted, digest, text, whole
+from ..schema.designs import MAX_SEEDS
+from ..schema.rows import Row
 from ..stats import Estimate, points
+from ..table_files.cells import cell_text
 from .memories import in_words
 from .report import printable
 from .sheet import read_sheet, write_sheet

@@ -16,9 +16,9 @@ from ..analysis.metrics import metrics_of
 from ..analysis.series import Series, each_series, headline_calls, one_series
 from ..analysis.trace import changed_answers, prompt_difference, trace
 from ..analysis.verdicts import judgements
-from ..common.designs import MARGIN, check_margin
-from ..common.notices import say
 from ..errors import BadInput
+from ..io.messages import say
+from ..schema.designs import MARGIN, check_margin
 from ..stats import Estimate
 from . import remarks, sentences, tables
 from .names import labels
@@ -63,6 +63,11 @@ class Report:
     @property
     def verdict(self) -> str | None:
         return self._headline.verdict if self._headline else None
+
+    @property
+    def failed_check(self) -> str | None:
+        """Names the check that made the verdict invalid or inconclusive, if one did."""
+        return self._headline.failed_check if self._headline else None
 
     @property
     def gap(self) -> Estimate | None:
@@ -150,7 +155,7 @@ class Report:
         verdicts = [
             described(v.setup)
             | v.place._asdict()
-            | {"scope": v.scope, "role": v.role, "verdict": v.verdict}
+            | {"scope": v.scope, "role": v.role, "verdict": v.verdict, "failed_check": v.failed_check}
             | (v.gap._asdict() if v.gap else dict.fromkeys(Estimate._fields))
             | {"lift": v.lift and v.lift._asdict(), "study_rule": v.study_rule, "seeds_needed": v.seeds_needed}
             | {"sentence": v.sentence, "finding": v.finding}

@@ -9,9 +9,9 @@ from typing import Any
 import pandas as pd
 
 from ..analysis.metrics import CONTRASTS, MINUS_TRUE
-from ..common.designs import MARGIN
 from ..conditions import NO_MEMORY, PAIR
 from ..errors import BadInput
+from ..schema.designs import MARGIN
 from . import figures
 from .figures.canvas import Drawing, for_print, nothing
 from .names import Names, abouts, by_format, in_order, labels, listed

@@ -14,8 +14,8 @@ from ..analysis.measures import chance, unread
 from ..analysis.series import Place, Series, each_series
 from ..analysis.trace import change
 from ..analysis.verdicts import DIRECTIONS, Judgement, judge, judgements
-from ..common.designs import FEWEST_SEEDS, MARGIN, check_margin
 from ..plain import counted
+from ..schema.designs import FEWEST_SEEDS, MARGIN, check_margin
 from ..stats import Estimate, points
 from .names import SOURCES
 
@@ -37,6 +37,7 @@ class Verdict:
     scope: str  # planned, supplement or pooled
     role: str  # headline, secondary, supplement or exploratory
     verdict: str
+    failed_check: str | None  # the name of the check that made it invalid or inconclusive
     gap: Estimate | None  # None only if no pair of calls succeeded
     lift: Estimate | None  # true labels minus no memory, where both were run
     study_rule: str | None  # used, partial or unused; at k = 8
@@ -58,6 +59,7 @@ def worded(judgement: Judgement) -> Verdict:
         scope=judgement.scope,
         role=judgement.role,
         verdict=judgement.verdict,
+        failed_check=flaw.kind if flaw else None,
         gap=judgement.gap,
         lift=judgement.lift,
         study_rule=judgement.study_rule,

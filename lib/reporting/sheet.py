@@ -9,8 +9,8 @@ import pandas as pd
 
 from ..analysis.judging import BETTER, SAME, WORSE, Change
 from ..errors import BadInput
-from ..own.cells import NO_ROWS, fold, quoted
-from ..own.files import read_table
+from ..table_files.cells import NO_ROWS, fold, quoted
+from ..table_files.reading import read_table
 from . import spelling
 from .folder import write_whole
 

@@ -6,13 +6,13 @@ from dataclasses import replace
 
 from ..analysis.controls import AGAIN, Probes
 from ..analysis.series import each_series, tested
-from ..common.calls import CONTROL, Reply, Request
-from ..common.notices import say
 from ..conditions import PAIR
 from ..errors import BadInput, Stopped
 from ..hiding import hidden
+from ..io.messages import say
 from ..memory.words import WordIndex
 from ..plain import dollars, plain, text
+from ..schema.calls import CONTROL, Reply, Request
 from .asker import Asked
 from .budget import Work
 from .runner import Runner

@@ -7,7 +7,6 @@ from functools import cached_property
 from operator import is_
 from typing import Any, NamedTuple
 
-from ..common.calls import CONTROL, MemoryHash, Reply, Request, Shown, Slot, Usage, call_id, hashed_attempt, model_hash
 from ..conditions import REPEAT
 from ..ideal import evidence
 from ..memory.answers import among
@@ -17,6 +16,7 @@ from ..models.base import Model
 from ..plain import as_json, text
 from ..prompts import Prompt, Template, quoted
 from ..route import Question
+from ..schema.calls import CONTROL, MemoryHash, Reply, Request, Shown, Slot, Usage, call_id, hashed_attempt, model_hash
 from ..scoring import parse, read
 from ..task import Attempt, Entry, Task
 

@@ -4,11 +4,11 @@ from collections import defaultdict, deque
 from typing import NamedTuple
 from zlib import crc32
 
-from ..common.calls import CONTROL, Request, Slot
-from ..common.designs import Design
 from ..errors import BadInput, Stopped
 from ..prompts import Prompt
 from ..route import Question
+from ..schema.calls import CONTROL, Request, Slot
+from ..schema.designs import Design
 from ..task import Case, Entry
 from .asker import Asked
 from .runner import Runner

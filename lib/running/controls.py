@@ -22,12 +22,12 @@ from ..analysis.controls import (
 )
 from ..analysis.series import Series, each_series, final_block
 from ..analysis.verdicts import controls_due
-from ..common.calls import CONTROL, Slot
-from ..common.designs import block
 from ..conditions import PAIR, flipped
 from ..models.agent.function import Function
 from ..plain import text
 from ..route import Question
+from ..schema.calls import CONTROL, Slot
+from ..schema.designs import block
 from ..task import Entry
 from .budget import Work
 from .runner import Runner

@@ -7,10 +7,10 @@ from statistics import fmean
 import pandas as pd
 
 from ..analysis.validity import LEAST_MASS, MOST_UNREADABLE, above_chance
-from ..common.calls import Call, Reply
-from ..common.notices import say
-from ..common.rows import Row
 from ..errors import BadInput, Stopped
+from ..io.messages import say
+from ..schema.calls import Call, Reply
+from ..schema.rows import Row
 
 GUARDS = ("pilot", "no-memory", "swapped-model", "changed-agent")
 

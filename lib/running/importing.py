@@ -5,12 +5,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from ..common.calls import Call, Card, Shown, Slot
-from ..common.designs import design
-from ..common.notices import say
 from ..errors import BadInput
+from ..io.messages import say
 from ..route import Question, Route
-from ..storage import store
+from ..schema.calls import Call, Card, Shown, Slot
+from ..schema.designs import design
+from ..storage import results_folder
 from ..storage.published import DESIGN, TASK, Published, read_replies
 from ..storage.table import latest, tabulate
 from .record import new_header
@@ -26,7 +26,7 @@ def import_replies(*sources: str | Path, out: str | Path, timeout: float = 30) -
             if (earlier.reply.output, earlier.reply.answer) != (row.reply.output, row.reply.answer):
                 raise BadInput(f"{row.where} answers the same question as {earlier.where}, differently.")
     folder = Path(out).expanduser()
-    parts, batches = list(store.read(folder)), []
+    parts, batches = list(results_folder.read(folder)), []
     for model, replies in by_model.items():
         header = new_header(Card(model, source="imported"), TASK.about, DESIGN, "published")
         saved = latest(part for part in parts if part.header.series == header.series)
@@ -34,13 +34,13 @@ def import_replies(*sources: str | Path, out: str | Path, timeout: float = 30) -
             if slot in saved and saved[slot].reply.answer != row.reply.answer:
                 raise BadInput(f"{row.where} differs from the reply already in {out}.")
         batches.append((header, [call for call in _calls(replies, saved) if call.slot not in saved]))
-    with store.locked(folder):
-        writer = store.Writer(folder)
+    with results_folder.locked(folder):
+        writer = results_folder.Writer(folder)
         for header, calls in batches:
             for call in calls:
                 writer.add(header, call)
     imported = {header.series for header, _ in batches}
-    return tabulate(part for part in store.read(folder) if part.header.series in imported)
+    return tabulate(part for part in results_folder.read(folder) if part.header.series in imported)
 
 
 def _calls(replies: dict[Slot, Published], saved: dict[Slot, Call]) -> list[Call]:

@@ -15,16 +15,16 @@ import pandas as pd
 
 from .. import __version__
 from ..analysis.leaning import repeat_best
-from ..common.calls import CONTROL, Call, Card, Reply, Shown, Slot, Usage
-from ..common.designs import Design
-from ..common.notices import say
-from ..common.rows import Header, Info, Row
 from ..conditions import PAIR
 from ..errors import BadInput
 from ..hiding import hidden
+from ..io.messages import say
 from ..plain import digest, plain, text
 from ..prompts import Template
 from ..route import Question
+from ..schema.calls import CONTROL, Call, Card, Reply, Shown, Slot, Usage
+from ..schema.designs import Design
+from ..schema.rows import Header, Info, Row
 from ..storage import table
 from ..storage.lines import Part
 from ..task import About, Case, Task

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 
-from ..common.calls import Reply, Request, Slot
 from ..models.base import Model
 from ..route import MAX_SIZE, Question, Route
+from ..schema.calls import Reply, Request, Slot
 from ..storage.migration import FormerPrompts
 from .asker import Asked, Asker
 from .budget import Work

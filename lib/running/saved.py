@@ -5,11 +5,11 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
-from ..common.calls import CONTROL, Call, Reply, Slot
-from ..common.rows import Header
 from ..models.cost import Budget
 from ..plain import plain
-from ..storage import store
+from ..schema.calls import CONTROL, Call, Reply, Slot
+from ..schema.rows import Header
+from ..storage import results_folder
 from ..storage.lines import Line, Part
 
 Out = str | Path | None
@@ -23,10 +23,10 @@ class SavedRuns:
 
     def __init__(self, out: Out, cap: float | None = None, ask_again: bool = False, model: str | None = None) -> None:
         self.folder, self.ask_again = folder_of(out), ask_again
-        self.parts = list(store.read(self.folder, model))
-        self.cap = store.cap(self.folder, self.parts) if cap is None else cap
-        spent = store.spent(self.folder, sum(part.usd for part in self.parts))
-        self.writer, self.budget = store.Writer(self.folder, spent), Budget(self.cap, spent, self._book)
+        self.parts = list(results_folder.read(self.folder, model))
+        self.cap = results_folder.cap(self.folder, self.parts) if cap is None else cap
+        spent = results_folder.spent(self.folder, sum(part.usd for part in self.parts))
+        self.writer, self.budget = results_folder.Writer(self.folder, spent), Budget(self.cap, spent, self._book)
         self.paying: Header | None = None  # the run under which costs are booked
         self.replies: dict[str, Reply] = {}  # by call id
         self.awaiting_second_ask: dict[str, Reply] = {}  # first replies, after which the name alone is to be asked for
@@ -49,7 +49,7 @@ class SavedRuns:
     @contextmanager
     def locked(cls, out: Out, cap: float | None = None, ask_again: bool = False) -> Iterator["SavedRuns"]:
         """For making calls. The folder is read under its lock, so no other run can be paying for the same ones."""
-        with store.locked(folder_of(out)):
+        with results_folder.locked(folder_of(out)):
             yield cls(out, cap, ask_again)
 
     def of_series(self, series: str) -> list[Part]:

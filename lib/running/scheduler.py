@@ -12,13 +12,13 @@ from functools import partial
 from random import Random
 from typing import NamedTuple
 
-from ..common.calls import Reply, Request, Slot
-from ..common.notices import count_call
 from ..errors import Stopped
 from ..hiding import hidden
+from ..io.messages import count_call
 from ..models.base import Model
 from ..plain import dollars
 from ..route import Question
+from ..schema.calls import Reply, Request, Slot
 from .asker import Asked
 from .budget import Work
 from .runner import Runner

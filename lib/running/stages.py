@@ -9,14 +9,14 @@ from math import inf
 
 from ..analysis.controls import PROBES
 from ..analysis.stopping import StopRule
-from ..common.calls import CONTROL, Request, Slot
-from ..common.designs import FEWEST_SEEDS, Design
-from ..common.notices import progress, say, under_way
-from ..common.rows import Row
 from ..conditions import PAIR
 from ..errors import Stopped
+from ..io.messages import progress, say, under_way
 from ..models.agent.function import Function
 from ..plain import counted, dollars
+from ..schema.calls import CONTROL, Request, Slot
+from ..schema.designs import FEWEST_SEEDS, Design
+from ..schema.rows import Row
 from . import again
 from .asker import Asked
 from .budget import Work

@@ -8,9 +8,9 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from .. import experiments
-from ..common.designs import Design
 from ..conditions import NO_MEMORY
 from ..route import Question, Route
+from ..schema.designs import Design
 from ..task import Entry, Scale
 
 

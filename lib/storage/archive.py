@@ -6,9 +6,9 @@ import tempfile
 import zipfile
 from pathlib import Path
 
-from ..common.writing import PARTIAL, replacing
 from ..errors import BadInput
-from . import store
+from ..io.atomic import PARTIAL, replacing
+from . import results_folder
 
 MOST_BYTES = 4_000_000_000
 
@@ -38,14 +38,14 @@ def unpack(data: bytes, folder: Path) -> int:
                 for name in zipped.namelist():
                     if found := re.search(r"(?:^|/)calls/(\d+-\w+\.jsonl(?:\.gz)?)$", name):
                         (calls / found[1]).write_bytes(zipped.read(name))
-                    elif Path(name).name == store.MARKER:
-                        Path(scratch, store.MARKER).write_bytes(zipped.read(name))
+                    elif Path(name).name == results_folder.MARKER:
+                        Path(scratch, results_folder.MARKER).write_bytes(zipped.read(name))
         except zipfile.BadZipFile as error:
             raise BadInput(f"That isn't a whole zip file ({error}).") from None
-        if not list(store.read(Path(scratch))):
+        if not list(results_folder.read(Path(scratch))):
             raise BadInput("That zip holds no rewardflip results.")
         added = 0
-        with store.locked(folder):
+        with results_folder.locked(folder):
             for path in sorted(calls.iterdir()):
                 target = folder / "calls" / path.name
                 # Files only grow, so the longer copy holds all of the shorter.

@@ -8,12 +8,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..common.calls import Call, Card, Reply, Shown, Slot, Usage
-from ..common.designs import Design
-from ..common.rows import Header
 from ..conditions import Feedback
 from ..memory import Memory
 from ..plain import plain
+from ..schema.calls import Call, Card, Reply, Shown, Slot, Usage
+from ..schema.designs import Design
+from ..schema.rows import Header
 from ..task import About, Scale
 
 FORMAT = 2

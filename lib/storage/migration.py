@@ -9,13 +9,13 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from ..common.calls import Call, Shown
-from ..common.rows import Header
 from ..conditions import PERFECT
 from ..memory import NOTHING, Memory
 from ..memory.words import folded
 from ..plain import text
 from ..prompts import DEFAULT, Template
+from ..schema.calls import Call, Shown
+from ..schema.rows import Header
 from ..scoring import read, without_thinking
 from ..task import Entry
 from .lines import Line, Part

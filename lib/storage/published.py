@@ -8,11 +8,11 @@ from http.client import HTTPException, IncompleteRead, InvalidURL
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..common.calls import Reply, Slot, Usage
-from ..common.designs import DESIGNS
-from ..common.notices import say
 from ..errors import BadInput
+from ..io.messages import say
 from ..routing import FIRST_DEALT_SEED, Routing
+from ..schema.calls import Reply, Slot, Usage
+from ..schema.designs import DESIGNS
 
 STUDY_URL = (
     "https://raw.githubusercontent.com/abduldattijo/reward-labels-in-context-test/"

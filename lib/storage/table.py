@@ -9,16 +9,16 @@ from typing import Any
 
 import pandas as pd
 
-from ..common.calls import CONTROL, Call, Slot
-from ..common.designs import Design, block
-from ..common.notices import say
-from ..common.rows import SETUP, Info, Row, as_table
 from ..conditions import PAIR
 from ..errors import BadInput
 from ..hiding import hidden
+from ..io.messages import say
 from ..plain import digest, gc_paused, text
+from ..schema.calls import CONTROL, Call, Slot
+from ..schema.designs import Design, block
+from ..schema.rows import SETUP, Info, Row, as_table
 from ..task import About
-from . import store
+from . import results_folder
 from .lines import Part
 
 # The columns that are a call's or a reply's field as it stands.
@@ -40,9 +40,9 @@ def load(*folders: str | Path) -> pd.DataFrame:
 
 def parts_in(folder: Path) -> list[Part]:
     """Reads a folder that must hold results."""
-    parts = list(store.read(folder.expanduser()))
+    parts = list(results_folder.read(folder.expanduser()))
     if not any(part.calls for part in parts):
-        inner = sorted(str(marker.parent) for marker in folder.glob(f"*/{store.MARKER}"))
+        inner = sorted(str(marker.parent) for marker in folder.glob(f"*/{results_folder.MARKER}"))
         hint = f"Did you mean {', '.join(inner)}?" if inner else "Run or import into it first."
         raise BadInput(f"{folder} holds no results. {hint}" if folder.exists() else f"No folder {folder}.")
     return parts

@@ -6,10 +6,8 @@ from dataclasses import dataclass, field, replace
 from math import ceil
 from typing import Any, NamedTuple
 
-from ..common.designs import Design
-from ..common.notices import progress, say
-from ..common.rows import Header
 from ..errors import Stopped
+from ..io.messages import progress, say
 from ..memory import NOTHING
 from ..models.base import Model
 from ..plain import counted, digest
@@ -17,6 +15,8 @@ from ..reporting.search import Search, saved_manifests
 from ..running.budget import Work
 from ..running.runner import Runner
 from ..running.saved import SavedRuns
+from ..schema.designs import Design
+from ..schema.rows import Header
 from ..storage.manifest import FLIP, SEARCH, Manifest
 from ..task import Task
 from .study import Study, quote_together, run_together

@@ -9,17 +9,17 @@ from typing import Any
 
 import pandas as pd
 
-from ..common import designs
-from ..common.designs import FEWEST_SEEDS, MARGIN, Design
 from ..conditions import NO_MEMORY, OwnCondition
 from ..errors import BadInput
 from ..memory import Memory
-from ..own import labelled, plans, setups
-from ..own.cases import Grader, noted, same
-from ..own.history import entries_of, of_kind, scale_of
-from ..own.plans import FLIP, MOST_STORED, USUAL_CASES, Shape, Sizes
 from ..reporting import Report
+from ..schema import designs
+from ..schema.designs import FEWEST_SEEDS, MARGIN, Design
 from ..task import About, Attempt, Case
+from ..user_data import labelled, plans, setups
+from ..user_data.cases import Grader, noted, same
+from ..user_data.history import entries_of, of_kind, scale_of
+from ..user_data.plans import FLIP, MOST_STORED, USUAL_CASES, Shape, Sizes
 from .study import HOW, AnyModel, Study, check_memory, given, take
 
 SHAPE = ("only", "seeds", "loop_seeds", "sizes", "conditions", "orders", "trials")

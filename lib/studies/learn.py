@@ -7,18 +7,18 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from ..common import designs
-from ..common.designs import Design, block
 from ..conditions import NO_MEMORY, PAIR, PERFECT, Feedback
 from ..errors import BadInput
 from ..memory import Memory
-from ..own import labelled, plans
-from ..own.cases import Grader, OwnLoop, noted
-from ..own.history import scale_of
-from ..own.traffic import Table, traffic_of
 from ..route import Question, Route
 from ..running.walk import Outcome, chains, missing, seeds_of
+from ..schema import designs
+from ..schema.designs import Design, block
 from ..task import Attempt, Case
+from ..user_data import labelled, plans
+from ..user_data.cases import Grader, OwnLoop, noted
+from ..user_data.history import scale_of
+from ..user_data.traffic import Table, traffic_of
 from .flip import carry_out
 from .study import AnyModel, Study, given, take
 

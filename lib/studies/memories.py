@@ -10,9 +10,6 @@ from typing import Any
 
 import pandas as pd
 
-from ..common import designs
-from ..common.calls import Slot
-from ..common.designs import MARGIN
 from ..conditions import NO_MEMORY, PAIR, PERFECT, Feedback
 from ..errors import BadInput, Stopped
 from ..memory import Memory
@@ -21,13 +18,6 @@ from ..memory.embedding import Embed
 from ..memory.words import folded
 from ..models import open_model
 from ..models.base import Model
-from ..own import labelled
-from ..own.cases import Grader, OwnHistory, OwnLoop, Pasts, noted
-from ..own.dates import attempts_before, in_date_order
-from ..own.history import entries_of, of_kind, scale_of
-from ..own.plans import FLIP
-from ..own.splitting import FEWEST_CASES, Split, split
-from ..own.traffic import Table, Traffic, traffic_of
 from ..plain import counted, digest, whole
 from ..prompts import DEFAULT
 from ..reporting.memory_search import RETRY, MemorySearch
@@ -35,9 +25,19 @@ from ..route import Question, Route
 from ..running.budget import Work
 from ..running.saved import SavedRuns
 from ..running.walk import Outcome, chains, missing, seeds_of
+from ..schema import designs
+from ..schema.calls import Slot
+from ..schema.designs import MARGIN
 from ..storage import manifest
 from ..storage.manifest import Candidate, Manifest
 from ..task import Attempt, Case, Entry
+from ..user_data import labelled
+from ..user_data.cases import Grader, OwnHistory, OwnLoop, Pasts, noted
+from ..user_data.dates import attempts_before, in_date_order
+from ..user_data.history import entries_of, of_kind, scale_of
+from ..user_data.plans import FLIP
+from ..user_data.splitting import FEWEST_CASES, Split, split
+from ..user_data.traffic import Table, Traffic, traffic_of
 from .candidates import PLAIN, SharedEmbedders, candidates_of, usual_memories
 from .contest import SURVIVORS, Contest, Stage, announced
 from .learn import VOTERS, without_a_model

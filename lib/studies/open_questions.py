@@ -12,9 +12,6 @@ from ..analysis.measures import ceiling
 from ..analysis.metrics import estimate, gaps, scores
 from ..analysis.series import one_series
 from ..analysis.validity import broken
-from ..common import designs
-from ..common.calls import Card
-from ..common.designs import Design
 from ..conditions import PAIR
 from ..errors import BadInput
 from ..models.base import Model
@@ -23,6 +20,9 @@ from ..prompts import template_for
 from ..routing import Routing
 from ..running.budget import Work
 from ..running.saved import SavedRuns
+from ..schema import designs
+from ..schema.calls import Card
+from ..schema.designs import Design
 from ..stats import Estimate, points
 from ..task import About, Attempt, Entry
 from .study import AnyModel, Study, quote_together, run_together, take

@@ -8,20 +8,20 @@ from typing import Any, Literal, overload
 
 import pandas as pd
 
-from ..common.designs import MAX_SEEDS, Design
 from ..errors import BadInput
 from ..memory import Memory
 from ..models import open_model
-from ..own.cases import OwnHistory, Pasts, noted
-from ..own.cells import cell_text, listing, quoted
-from ..own.dates import read_dates
-from ..own.history import entries_of, scale_of
-from ..own.labelled import MOST_CATEGORIES, MOST_LISTED
-from ..own.plans import FLIP
 from ..plain import counted, text, whole
 from ..reporting.replay import DESIGN, Replay, asked_twice
 from ..running.budget import Work
+from ..schema.designs import MAX_SEEDS, Design
+from ..table_files.cells import cell_text, listing, quoted
 from ..task import About, Attempt, Entry
+from ..user_data.cases import OwnHistory, Pasts, noted
+from ..user_data.dates import read_dates
+from ..user_data.history import entries_of, scale_of
+from ..user_data.labelled import MOST_CATEGORIES, MOST_LISTED
+from ..user_data.plans import FLIP
 from .study import AnyModel, Study, check_memory, given, take
 
 MOST_UNIQUE = 0.05  # of a log's rows may have an output that no other has, for its outputs to be a list of answers

@@ -8,13 +8,10 @@ from typing import Any
 
 import pandas as pd
 
-from ..common.designs import DESIGNS, FEWEST_SEEDS, HEADLINE_SIZE, MARGIN, MAX_SEEDS, MAX_SIZE, Design
 from ..conditions import PAIR
 from ..errors import BadInput
 from ..formats import DEFAULT
 from ..models import open_model
-from ..own import labelled
-from ..own.cases import noted
 from ..plain import counted, whole
 from ..prompts import FORMATS, Template, template_for
 from ..reporting.format_search import FormatSearch
@@ -22,9 +19,12 @@ from ..reporting.memory_search import MemorySearch
 from ..reporting.search import saved_manifests
 from ..routing import Routing
 from ..running.saved import SavedRuns
+from ..schema.designs import DESIGNS, FEWEST_SEEDS, HEADLINE_SIZE, MARGIN, MAX_SEEDS, MAX_SIZE, Design
 from ..storage.manifest import CONFIRMATION, SEARCH, Candidate, Manifest
 from ..storage.table import parts_in
 from ..task import MOST_ORDERS, Task
+from ..user_data import labelled
+from ..user_data.cases import noted
 from .contest import NO_OPENING, Contest, Stage, announced
 from .study import AnyModel, take
 

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from ..common.calls import Reply, Request
 from ..errors import Stopped
 from ..memory import Store
 from ..models import open_model
@@ -14,6 +13,7 @@ from ..models.cost import Budget
 from ..plain import digest, text
 from ..prompts import Prompt, template_for
 from ..running.asker import Asker
+from ..schema.calls import Reply, Request
 from ..task import About, Task
 
 

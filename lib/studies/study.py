@@ -9,10 +9,6 @@ from typing import Any
 
 import pandas as pd
 
-from ..common import designs
-from ..common.calls import Slot
-from ..common.designs import MARGIN, Design
-from ..common.rows import Header
 from ..conditions import PERFECT, Feedback
 from ..errors import BadInput, Stopped, brief_interrupt, without_secrets
 from ..memory import Memory
@@ -33,7 +29,11 @@ from ..running.saved import SavedRuns, folder_of
 from ..running.scheduler import Scheduler
 from ..running.stages import Stages, run_stages
 from ..running.walk import seeds_of
-from ..storage import migration, store, table
+from ..schema import designs
+from ..schema.calls import Slot
+from ..schema.designs import MARGIN, Design
+from ..schema.rows import Header
+from ..storage import migration, results_folder, table
 from ..task import Task
 
 AnyModel = str | Model | Callable[..., Any]
@@ -246,7 +246,7 @@ def _stages(studies: Sequence[Study], saved: SavedRuns, replan: bool = False) ->
 def _running(studies: Sequence[Study], saved: SavedRuns, replan: bool = False) -> Iterator[list[Stages]]:
     """Lets the model go afterwards, and says of any stop how to go on."""
     every, study = _stages(studies, saved, replan), studies[0]
-    store.keep_cap(saved.folder, study.cap)
+    results_folder.keep_cap(saved.folder, study.cap)
     try:
         try:
             with without_secrets():

@@ -9,11 +9,11 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from functools import partial
 from typing import Any
 
-from ...common.calls import Reply, Request, Usage
 from ...errors import BadInput, Stopped
 from ...hiding import hidden
 from ...plain import copied, text, whole
 from ...route import MAX_SIZE
+from ...schema.calls import Reply, Request, Usage
 from ..base import Answers, Cost, Model
 from ..cost import Budget
 from .calling import Failed, call, is_async, joined, seeded

@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from ...common.calls import Request, hashed_attempt
 from ...errors import BadInput, Stopped
 from ...plain import copied, text
+from ...schema.calls import Request, hashed_attempt
 from ...task import Attempt
 from .calling import Failed, call, seeded, waited_for
 

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from ...common.calls import Reply, Request
-from ...common.notices import say
 from ...errors import Stopped
+from ...io.messages import say
 from ...plain import digest
+from ...schema.calls import Reply, Request
 from .wire import Exchange, Heard, Post, Unfit
 
 USUAL_RATE, DENSEST_RATE = 0.25, 0.45  # tokens a byte

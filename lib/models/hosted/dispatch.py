@@ -8,10 +8,10 @@ from queue import Empty, SimpleQueue
 from threading import Thread, current_thread
 from typing import TYPE_CHECKING
 
-from ...common import notices
-from ...common.calls import Reply, Request
 from ...errors import Stopped
+from ...io import messages
 from ...plain import dollars
+from ...schema.calls import Reply, Request
 from ..base import Answers
 from ..cost import Budget
 from .wire import Exchange, Fault, Heard, Post, Rejected
@@ -67,7 +67,7 @@ class Dispatcher:
             if (landing := self._next_landing()) and (reply := self._land(*landing)):
                 yield landing[0].request, reply
                 self.heard_at = time.monotonic() if reply.status != "failed" else self.heard_at
-        notices.status("")
+        messages.status("")
         if self.stops:
             raise self.stops[0]
 
@@ -114,7 +114,7 @@ class Dispatcher:
             self.allowed = max(self.allowed / 2, 1)  # it may have waited in the server's own queue
             message = f"No whole reply from {self.name} within {self.timeout:g} s."
             return self.flying.pop(overdue), Fault(message, maybe_billed=True)
-        notices.status(self._waiting_for())
+        messages.status(self._waiting_for())
         try:
             thread, outcome = self.landed.get(timeout=0.02 if self.due or not self.flying else 0.2)
         except Empty:
@@ -132,7 +132,7 @@ class Dispatcher:
         waited = now - self.flying[oldest].sent_at if oldest else 0.0
         if waited >= REPORT_AFTER and not self.reported:
             self.reported = True
-            notices.say(
+            messages.say(
                 f"{self.name} has kept a call waiting for {REPORT_AFTER:g} s. A call may take {self.timeout:g} s "
                 f"(--timeout), and the run stops after {self.longest_silence:g} s with no reply at all."
             )

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
 from typing import Any
 
-from ...common.calls import Reply
 from ...errors import Stopped
+from ...schema.calls import Reply
 from .wire import Fault, Heard, Rejected, Unfit
 
 _FLAGGED = re.compile(r'"(invalid_prompt|content_filter)"')  # OpenAI's code, and Azure's

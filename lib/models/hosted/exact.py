@@ -11,10 +11,10 @@ from dataclasses import dataclass, field, replace
 from itertools import accumulate
 from typing import NamedTuple
 
-from ...common.calls import Reply, Request
-from ...common.notices import say
 from ...errors import Stopped
+from ...io.messages import say
 from ...plain import counted
+from ...schema.calls import Reply, Request
 from ...scoring import draw
 from ..answer_forms import spelled
 from .wire import Exchange, Heard

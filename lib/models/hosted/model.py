@@ -10,11 +10,11 @@ from functools import cache, partial
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
-from ...common.calls import Card, Reply, Request, Usage
-from ...common.secrets import secret
 from ...errors import BadInput, Stopped
 from ...hiding import hidden
+from ...io.api_keys import secret
 from ...plain import plain, text, whole
+from ...schema.calls import Card, Reply, Request, Usage
 from ..base import Answers, Cost, Model, Options
 from ..cost import Budget, price_of
 from ..extras import require

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
-from ...common.calls import Reply
+from ...schema.calls import Reply
 
 # A server that only half obeys may think first, or fence the object; one that pads it may be cut off before the brace.
 _HELD = re.compile(r'\{\s*"answer"\s*:\s*("(?:[^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*")[\s}`]*$')

@@ -7,9 +7,9 @@ from dataclasses import replace
 from random import Random
 from typing import Any
 
-from ...common.calls import Reply, Request
-from ...common.notices import say
 from ...errors import BadInput, Stopped
+from ...io.messages import say
+from ...schema.calls import Reply, Request
 from .exact import TOP, Spelling, as_lines, spellings_of, tokenized
 from .model import Hosted, messages
 from .settings import THINKING_TOKENS, without

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
-from ...common.calls import Reply, Request
-from ...common.notices import say
-from ...common.secrets import secret
 from ...errors import BadInput
+from ...io.api_keys import secret
+from ...io.messages import say
+from ...schema.calls import Reply, Request
 from ..base import Cost
 from .exact import TOP
 from .model import Hosted, messages

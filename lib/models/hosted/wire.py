@@ -4,8 +4,8 @@ import math
 from collections.abc import Generator
 from typing import Any, NamedTuple, TypeVar
 
-from ...common.calls import Reply
 from ...errors import Stopped
+from ...schema.calls import Reply
 
 _FRESH, _OUTPUT = ("prompt_tokens", "input_tokens"), ("completion_tokens", "output_tokens")
 _READ, _WRITTEN = ("cached_tokens", "cache_read_input_tokens"), ("cache_write_tokens", "cache_creation_input_tokens")

@@ -6,7 +6,7 @@ from typing import Any
 
 import jinja2
 
-from ...common.calls import Request
+from ...schema.calls import Request
 
 # Left to itself, a small model makes up names. After a backtick, it is far likelier to copy one from the list.
 BEGUN = "The {answer} is `"

@@ -16,11 +16,11 @@ import torch
 import transformers
 from transformers.utils.hub import cached_file
 
-from ...common.notices import in_notebook
 from ...errors import BadInput
+from ...io.messages import in_notebook
 from ..extras import require
 from . import cpu
-from .room import check_fit, cures, weight_bytes
+from .capacity import check_fit, cures, weight_bytes
 
 DTYPES = {"float32": torch.float32, "float16": torch.float16, "bfloat16": torch.bfloat16}
 _loaded: dict[tuple[str | None, ...], Any] = {}

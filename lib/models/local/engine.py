@@ -9,14 +9,14 @@ from typing import Any
 import torch
 from torch.nn.attention import sdpa_kernel
 
-from ...common.calls import Reply, Request
-from ...common.notices import say
 from ...errors import Stopped
+from ...io.messages import say
+from ...schema.calls import Reply, Request
 from ..base import Answers
 from . import attention
 from .attention import KERNELS, Pool
+from .capacity import MOST_LOGITS, MemoryPlan
 from .readouts import Readout
-from .room import MOST_LOGITS, MemoryPlan
 from .tree import Node, Tree
 
 

@@ -13,18 +13,18 @@ from typing import Any
 
 import torch
 
-from ...common.calls import Card, Reply, Request
-from ...common.notices import say
 from ...errors import BadInput, Stopped
+from ...io.messages import say
 from ...plain import digest, whole
 from ...routing import ROUTES, SUGGESTED
+from ...schema.calls import Card, Reply, Request
 from ..base import Answers, Model
 from ..cost import Budget
 from . import readouts
+from .capacity import free_memory, plan_memory
 from .chat import BEGUN, Chat, reads_the_clock
 from .checkpoint import DTYPES, default_dtype, open_checkpoint
 from .engine import Job, PlainEngine, TreeEngine, out_of_memory, shares_prefixes
-from .room import free_memory, plan_memory
 from .spellings import Spellings, joins_a_name, one_spelling, usual_spellings
 
 _SETTINGS = {"exact": ("spellings",), "sample": ("temperature", "max_tokens")}

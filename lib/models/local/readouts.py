@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import torch
 
-from ...common.calls import Reply, Usage
+from ...schema.calls import Reply, Usage
 from ...scoring import draw
 from .spellings import Branch, Spellings, Tokens
 

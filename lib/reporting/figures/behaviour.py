@@ -13,8 +13,8 @@ from ...analysis.behaviour import name_preferences as preferences
 from ...analysis.choice import choice_weights
 from ...analysis.measures import evidence
 from ...analysis.series import each_series, nearest_size
-from ...common.rows import as_rows
 from ...plain import counted
+from ...schema.rows import as_rows
 from ..names import Names
 from ..terms import MEASURES, called
 from .canvas import ALARM, COLUMN, MUTED, PAGE, X_AXIS, Canvas, Drawing, Plot, Title, nothing

@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from ...analysis.metrics import MINUS_TRUE
 from ...analysis.series import each_series, nearest_size
 from ...analysis.trace import trace as traced
-from ...common.designs import MARGIN
 from ...plain import counted
+from ...schema.designs import MARGIN
 from ..names import Names, abouts, in_order, listed, placed, series_names
 from ..sentences import verdicts
 from ..tables import with_verdicts

@@ -9,7 +9,7 @@ from matplotlib.artist import Artist
 from matplotlib.text import Text
 from matplotlib.textpath import text_to_path
 
-from ...common.notices import say
+from ...io.messages import say
 
 SMALL, FINE = 0.88, 0.82  # of the font size: for labels within a panel, and for notes
 LINE = 1.25

@@ -1,1 +1,0 @@
-"""The flip test on a user's own table, agent or log."""

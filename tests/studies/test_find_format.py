@@ -1,0 +1,199 @@
+"""A format search claims a winner where one is planted, and none where all are alike."""
+
+import re
+
+import pandas as pd
+import pytest
+
+import lib
+from benchmarks.formats import lucky_reader
+from lib.models.base import Model
+from lib.models.simulated import copier, random, reader
+from lib.schema.calls import Reply
+from tests.support.helpers import agent, cli, mix
+
+FEW = {"formats": ["words", "lesson"], "seeds": 4, "confirm_seeds": 12}
+
+
+def reads_lessons(request):
+    return reader(request) if request.opening else copier(request)
+
+
+class Talker(Model):
+    """Reads labels in words, rambles at a tally, and can't go on from a begun reply."""
+
+    name = "talker"
+
+    def __init__(self, fails=False, rambles_at="Tries:"):
+        self.calls, self.fails, self.rambles_at = 0, fails, rambles_at
+
+    def answer(self, queue, budget):
+        while queue:
+            request = queue.popleft()
+            self.calls += 1
+            probs = reader(request) if "Result:" in request.prompt else random(request)
+            words = "Hard to say" if self.rambles_at in request.prompt else max(probs, key=probs.get)
+            yield request, Reply("failed", error="no such key") if self.fails else Reply("ok", words)
+
+
+@pytest.fixture(scope="module")
+def planted(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("search")
+    return lib.find_format(agent(reads_lessons), out=folder), folder
+
+
+def test_a_planted_format_is_found_and_confirmed_on_fresh_seeds(planted):
+    search, _ = planted
+    assert search.best == "lesson" and search.template == lib.FORMATS["lesson"]
+    assert list(search.table.format) == list(lib.FORMATS)
+    searched, confirmed = set(search.searched.seed), set(search.confirmed.seed)
+    assert len(searched) == 8 and len(confirmed) == 24 and not searched & confirmed
+    assert not (searched | confirmed) & {*lib.design(seeds=5000).seeds, *lib.design(loop_seeds=5000).loop_seeds}
+    means = 100 * search.confirmed.pivot_table("score", "format", "condition")
+    lead = means.loc["lesson"] - means.loc["numbers"]
+    assert search.confirmation.accuracy.value == pytest.approx(lead["true"])
+    assert search.confirmation.gap.value == pytest.approx(lead["true"] - lead["flipped"])
+    assert re.search(r"The correct route for \w+ is$", str(search))
+
+
+def test_a_search_reopens_without_its_model(planted):
+    search, folder = planted
+    assert str(lib.load_search(folder)) == str(search)
+    with pytest.raises(lib.BadInput, match="no search of other"):
+        lib.load_search(folder, "other")
+
+
+@pytest.mark.parametrize(("model", "finding"), [("ref:reader", "already works"), ("ref:copier", "from none of these")])
+def test_a_model_blind_to_format_keeps_the_default(model, finding):
+    search = lib.find_format(model, **FEW | {"seeds": 8})
+    assert finding in str(search)
+    assert search.best == "numbers" and search.confirmation is None and str(search).endswith("none was better.")
+
+
+def test_a_winner_by_luck_is_not_confirmed():
+    searches = [lib.find_format(lucky_reader(luck), **FEW) for luck in range(12)]
+    assert sum(search.winner != "numbers" for search in searches) >= 5
+    assert sum(search.best != "numbers" for search in searches) <= 1
+
+
+def test_accuracy_that_owes_nothing_to_the_labels_is_no_cure():
+    def knows_the_rule_in_lessons(request):
+        rule = lib.Routing().rule(int(request.key.split("-")[1]))
+        right = {route: float(route == rule[lib.Routing().topic(request.input)]) for route in request.choices}
+        return mix(0.5 if request.opening else 0, right, random(request))
+
+    search = lib.find_format(agent(knows_the_rule_in_lessons), **FEW)
+    assert search.winner == "lesson" and search.confirmation.accuracy.low > 0 and search.best == "numbers"
+
+
+def test_formats_that_cannot_be_tested_are_listed_and_cannot_win():
+    search = lib.find_format(Talker(), formats=["tally", "lesson", "words"], seeds=4)
+    table = search.table.set_index("format")
+    assert dict(table.status) == {"numbers": "tried", "tally": "invalid", "words": "tried", "lesson": "skipped"}
+    assert "no answer" in table.reason["tally"] and "begun reply" in table.reason["lesson"]
+    assert search.best == "words" and table.reason["tally"] in str(search)
+
+
+@pytest.mark.parametrize("guard", ["opening", "request"])
+def test_a_format_that_a_server_turns_down_is_skipped_and_stays_so(tmp_path, guard):
+    class Picky(Talker):
+        opens_replies, refusals, spares = True, 0, "Reward:"
+
+        def answer(self, queue, budget):
+            if self.spares not in queue[0].prompt and "Result:" not in queue[0].prompt:
+                self.refusals += 1
+                stop = lib.Stopped("It was rejected.")
+                stop.guard = guard
+                raise stop
+            yield from super().answer(queue, budget)
+
+    model = Picky()
+    search = lib.find_format(model, tmp_path, **FEW)
+    assert search.best == "words" and search.table.status.iloc[-1] == "skipped"
+    refusals = model.refusals
+    assert str(lib.find_format(model, tmp_path, **FEW)) == str(search) and model.refusals == refusals
+    assert lib.load_search(tmp_path).best == "words"
+    model.spares = "nothing at all"
+    with pytest.raises(lib.Stopped, match="rejected"):  # the default can't be done without
+        lib.find_format(model, **FEW)
+
+
+def test_failing_calls_stop_the_search():
+    with pytest.raises(lib.Stopped, match="no such key"):
+        lib.find_format(Talker(fails=True), **FEW)
+
+
+def test_it_quotes_first_and_pays_for_no_call_twice(tmp_path):
+    model, sizes = Talker(), {"out": tmp_path / "run", **FEW}
+    quote = lib.find_format(model, dry_run=True, **sizes)
+    assert lib.find_format(model, saved_only=True, **sizes) is None
+    assert model.calls == 0 and not sizes["out"].exists()
+    lib.find_format(model, **sizes)
+    assert model.calls == quote.calls == 2 * (4 + 12) * 4 * 2
+    assert lib.find_format(model, dry_run=True, **sizes).calls == 0
+    assert lib.find_format(model, saved_only=True, **sizes).best == "words"
+    assert "isn't finished" in str(lib.find_format(model, saved_only=True, **sizes | {"formats": ["words", "chat"]}))
+    lib.find_format(model, **sizes | {"seeds": 5})
+    assert model.calls == quote.calls + 2 * 4 * 2
+
+
+def test_an_interrupted_search_says_so_and_resumes(tmp_path):
+    left = [150]
+
+    def reads_lessons_a_while(request):
+        left[0] -= 1
+        if left[0] == 0:
+            raise KeyboardInterrupt
+        return reads_lessons(request)
+
+    with pytest.raises(KeyboardInterrupt):
+        lib.find_format(agent(reads_lessons_a_while), tmp_path, **FEW)
+    assert "isn't finished" in str(lib.load_search(tmp_path)) and lib.load_search(tmp_path).best == "numbers"
+    assert lib.find_format(agent(reads_lessons_a_while), tmp_path, **FEW).best == "lesson"
+
+
+def tickets(n):
+    return pd.DataFrame({"text": [f"<b>ticket</b> {i}" for i in range(n)], "label": list("ABCD") * (n // 4)})
+
+
+def test_on_a_table_the_confirmation_has_rows_of_its_own():
+    search = lib.find_format(agent(reads_lessons), table=tickets(240), input="text", answer="label", **FEW)
+
+    def texts(rows):
+        return set(rows.input) | {entry.input for memory in rows.memory for entry in memory}
+
+    assert search.best == "lesson" and not texts(search.searched) & texts(search.confirmed)
+    assert "The correct category for" in search.prompt and "<b>" not in search._repr_html_()
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"table": tickets(60), "input": "text", "answer": "label"}, "a claim needs 8"),
+        ({"table": tickets(60)}, "needs input="),
+        ({"formats": ["numbers"]}, "no format to try"),
+        ({"formats": [lib.Template(success="yes")]}, "needs a name"),
+        ({"formats": ["lessons"]}, "Unknown format"),
+        ({"confirm_seeds": 4}, "from 8"),
+    ],
+)
+def test_bad_searches(options, cause):
+    with pytest.raises(lib.BadInput, match=cause):
+        lib.find_format("ref:reader", **options)
+
+
+def test_a_function_writes_its_own_prompt():
+    with pytest.raises(lib.BadInput, match="its own prompt"):
+        lib.find_format(lambda input, memory: "Fig")
+
+
+def test_the_command(capsys, tmp_path):
+    command = ("formats", "--model", "ref:reader", "--out", tmp_path, "--formats", "words,chat", "--seeds", "2")
+    assert "at most 432 calls" in cli(capsys, *command, "--dry-run")[1]
+    status, out, _ = cli(capsys, *command)
+    assert status == 0 and "chat" in out and out.strip().endswith("none was better.")
+
+
+def test_a_format_that_works_beats_a_default_that_gets_no_answer():
+    search = lib.find_format(Talker(rambles_at="Reward:"), **FEW)
+    assert search.best == "words" and search.confirmation.gap is None and "numbers is invalid" in str(search)
