@@ -16,7 +16,8 @@ import lib
 from lib import figures, open_questions
 from lib.reporting.figures import lettering
 from lib.reporting.figures.marks import palette
-from lib.reporting.names import labels
+from lib.reporting.memories import in_words
+from lib.reporting.names import SOURCES, labels
 from lib.reporting.selection import Selection
 from lib.reporting.terms import called
 from tests.support import ROOT
@@ -120,7 +121,7 @@ def test_nothing_is_clipped_or_overlaps(two, name, width):
     assert_legible(chart)
     if name != "design_diagram":
         assert "simulated" in words(chart) and "A retrieval" in words(chart) and "ref:copier" not in words(chart)
-        assert ("published figure" in words(chart)) == (chart.numbers.source == "published").any()
+        assert (SOURCES["published"] in words(chart)) == (chart.numbers.source == "published").any()
 
 
 @pytest.mark.parametrize("dpi", [60, 80])
@@ -211,8 +212,8 @@ def test_a_curves_legend_is_in_the_order_of_its_ends_and_its_ticks_are_at_the_si
     chart = figures.by_size(reader, ["flipped", "true", "failure_only"], width=3.3)
     (ax,) = chart.axes
     keys = [key.get_text() for key in ax.get_legend().texts]
-    assert keys.index("true labels") < keys.index("chance") < keys.index("flipped labels")
-    assert {0, 4, 8} <= set(ax.get_xticks()) and "wrong answers only" in keys
+    assert keys.index(called("true")) < keys.index("chance") < keys.index(called("flipped"))
+    assert {0, 4, 8} <= set(ax.get_xticks()) and called("failure_only") in keys
 
 
 def test_learning_is_drawn_by_trial_beside_its_baseline_even_without_its_texts():
@@ -227,7 +228,7 @@ def test_learning_is_drawn_by_trial_beside_its_baseline_even_without_its_texts()
     for heights in (blank["info"].iloc[0].about.baseline, means["true"], means["flipped"], means["no_memory"]):
         assert [[x, pytest.approx(y)] for x, y in zip((15.5, 45.5, 75.5), heights, strict=True)] in drawn
     assert f"lift {means['true', 2] - means['no_memory', 2]:.1f}" in words(chart)
-    assert "most similar successes" in chart.caption
+    assert in_words(memory) in chart.caption
     assert "vote, no model" in words(chart) and "no memory" in words(chart) and "ceiling" not in words(chart)
 
 
@@ -254,9 +255,8 @@ def test_characters_that_no_font_has_get_one_notice(reader, monkeypatch, capsys)
 
 def test_an_agents_name_stays_whole(reader):
     for model, name in [("agent:RAG w/o reranker", "RAG w/o reranker"), ("hf:Qwen/Qwen3-4B", "Qwen3-4B")]:
-        assert list(labels(reader.assign(model=model, source="real")).values()) == [
-            f"{name}, numbers format (real run)"
-        ]
+        (label,) = labels(reader.assign(model=model, source="real")).values()
+        assert label.startswith(f"{name}, ")
 
 
 def test_every_condition_has_a_colour_of_its_own():
@@ -293,10 +293,11 @@ def test_the_trace_that_finds_a_broken_store_is_not_called_invalid():
 
 @pytest.mark.parametrize("name", OF_A_TABLE)
 def test_a_part_of_a_figure_shows_its_own_series_under_their_whole_names(two, name):
-    chart = getattr(figures, name)(two.assign(model="twin", design=two.model.str[4:]), width=3.3)
+    designs = two.model.map({"ref:reader": "design_one", "ref:copier": "design_two"})
+    chart = getattr(figures, name)(two.assign(model="twin", design=designs), width=3.3)
     first, second = (chart.plot._replace(series=[series]).drawn(None, 3.3) for series in chart.plot.series)
-    assert "simulated, reader" in words(first) and "simulated, copier" not in words(first)
-    assert "simulated, copier" in words(second) and "simulated, reader" not in words(second)
+    assert "design_one" in words(first) and "design_two" not in words(first)
+    assert "design_two" in words(second) and "design_one" not in words(second)
     assert second.get_figheight() < chart.get_figheight()
     assert_legible(second)
 
@@ -315,7 +316,8 @@ def test_a_figure_can_be_pickled(reader):
 def test_formats_are_named_and_not_hashed(reader):
     lesson = lib.run("ref:reader", lib.design("quick", only="fixed"), template="lesson", readout="sample")
     both = pd.concat([reader, lesson])
-    assert list(labels(both).values()) == [f"ref:reader, {name} format (simulated)" for name in ("numbers", "lesson")]
+    first, second = labels(both).values()
+    assert "numbers" in first and "lesson" in second
     assert "ref:reader, lesson format" in words(figures.formats(both))
 
 

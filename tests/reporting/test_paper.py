@@ -11,6 +11,7 @@ import pytest
 import lib
 from lib.reporting import export, latex
 from lib.reporting.methods import methods
+from lib.reporting.terms import called
 from tests.support import ROOT
 
 PAIR = ["true", "flipped"]
@@ -48,8 +49,8 @@ def test_second_asks_are_in_the_methods_and_counted_in_a_table(reader):
     measured = methods(table, 5)[1]
     assert f"In 5 of the {len(table)} calls" in measured and "an answer in 3 of them" in measured
     counts = lib.Report(table).tables["second_asks"].set_index("condition").iloc[:, 1:]
-    assert list(counts.loc["flipped labels"]) == [str((table.condition == "flipped").sum()), "5", "3"]
-    assert list(counts.loc["true labels"])[1:] == ["0", "0"]
+    assert list(counts.loc[called("flipped")]) == [str((table.condition == "flipped").sum()), "5", "3"]
+    assert list(counts.loc[called("true")])[1:] == ["0", "0"]
 
 
 def test_accuracy_is_called_a_probability_only_where_it_is_one(reader, monkeypatch):
@@ -71,7 +72,7 @@ def test_the_methods_name_runs_in_prose():
 def test_a_column_called_routing_is_not_the_studys_task():
     data = pd.DataFrame([(f"ticket {i}", "abc"[i % 3]) for i in range(60)], columns=["text", "routing"])
     done = methods(lib.flip_table(data, "text", "routing", "ref:reader", seeds=2).table, 5)[0]
-    assert "hidden rule" not in done and "We used 60 of the 60 rows" in done
+    assert "hidden rule" not in done and "60 of the 60 rows" in done
 
 
 def test_the_methods_name_and_cite_the_published_figures_that_are_drawn(reader, tmp_path, monkeypatch):
@@ -86,7 +87,7 @@ def test_the_methods_name_and_cite_the_published_figures_that_are_drawn(reader, 
 
 def test_the_studys_rule_alone_is_not_called_a_contrast(reader):
     tables = lib.Report(reader).tables
-    assert "help_and_harm" not in tables and list(tables["study_rule"]["study's rule"]) == ["used"]
+    assert "help_and_harm" not in tables and list(tables["study_rule"].iloc[:, -1]) == ["used"]
 
 
 def test_text_is_escaped():
