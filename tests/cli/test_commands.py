@@ -25,15 +25,15 @@ def test_json_is_the_only_output_and_has_the_fixed_shape(tmp_path, capsys):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        (["--model", "gpt"], "Unknown model"),
-        (["--conditions", "true,flip"], "Unknown condition"),
-        (["--sizes", "99"], "0 to 64"),
+        (["--model", "gpt"], "'gpt'"),
+        (["--conditions", "true,flip"], "'flip'"),
+        (["--sizes", "99"], "99"),
         (["--sizes", "a"], "whole numbers"),
-        (["--seeds", "0"], "seeds must"),
+        (["--seeds", "0"], "seeds"),
         (["--margin", "0"], "margin"),
-        (["--override", "all"], "no 'all' check"),
+        (["--override", "all"], "'all'"),
         (["--out", __file__ + "/x"], "Can't write"),
-        (["--model", f"hf:{ROOT / 'docs'}"], "Can't load the model"),
+        (["--model", f"hf:{ROOT / 'docs'}"], str(ROOT / "docs")),
     ],
 )
 def test_bad_input_exits_2_before_any_work(tmp_path, capsys, arguments, cause):

@@ -1,6 +1,7 @@
 """The arms of a case are asked together, in a drawn order, and nothing is paid for twice."""
 
 import itertools
+import re
 import threading
 from collections import Counter
 from random import Random
@@ -9,6 +10,7 @@ import pytest
 
 import lib
 from lib import Attempt, Memory
+from lib.analysis.measures import unread
 from tests.support.teams import CASES, FEW, TEAMS, Counted, copier, find, grade, history, reader
 
 
@@ -105,6 +107,9 @@ def test_the_check_for_ci_fails_once_a_memory_that_helped_hurts(tmp_path):
 
 
 def test_rewards_that_act_through_what_is_kept_are_not_said_to_be_read():
-    for memory in (Memory(keep="successes"), Memory(use="vote")):
+    for memory, way in ((Memory(keep="successes"), "kept"), (Memory(use="vote"), "vote")):
         result = lib.flip_test(copier, CASES, grade=grade, history=history(), memory=memory)
-        assert result.gap.above_zero and "need not be read" in result.verdicts[0].sentence.split(". ")[0]
+        assert result.gap.above_zero and unread(result.table["info"][0]) == way
+        assert not re.search(
+            r"\breads (the|its) (reward )?(labels|rewards)", result.verdicts[0].sentence.split(". ")[0]
+        )

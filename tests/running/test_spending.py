@@ -46,7 +46,7 @@ def test_a_folder_keeps_its_cap_until_it_is_given_another(tmp_path):
         with pytest.raises(lib.Stopped, match="cap"):
             lib.flip_test(agent, **job, cap=cap)
     assert len(calls) <= 20
-    with pytest.raises(lib.BadInput, match=r"cap of \$20 needs the price"):
+    with pytest.raises(lib.BadInput, match=r"(?s)\$20.*cost_per_call"):
         lib.flip_test(agent, **JOB, out=tmp_path)
     assert len(lib.flip_test(agent, **job, cap=math.inf).table) == 48 == len(lib.flip_test(agent, **job).table)
 
@@ -54,13 +54,14 @@ def test_a_folder_keeps_its_cap_until_it_is_given_another(tmp_path):
 def test_a_stop_says_what_going_on_costs(tmp_path):
     agent, calls = counting(reader)
     job = JOB | {"cost_per_call": 1, "out": tmp_path}
-    with pytest.raises(lib.Stopped, match=r"without version=.*pays for all again"):
+    with pytest.raises(lib.Stopped, match="version="):
         lib.flip_test(agent, **job, cap=20)
     with pytest.raises(lib.Stopped) as stop:
         lib.flip_test(agent, **job, cap=40, version=1)
     quote = lib.flip_test(agent, **job, version=1, dry_run=True)
     calls.clear()
     lib.flip_test(agent, **job, cap=1000, version=1)
+    assert "version=" not in str(stop.value)
     assert str(quote) in str(stop.value) and 0 < len(calls) <= quote.calls
 
 
@@ -79,7 +80,7 @@ def test_any_output_is_paid_for_once(tmp_path, wrap, unwrap):
 @pytest.mark.parametrize("value", [0, None, False, ""])
 def test_an_unknown_option_is_refused_whatever_its_value(value):
     for model in ("ref:reader", reader):
-        with pytest.raises(lib.BadInput, match="takes no temperature"):
+        with pytest.raises(lib.BadInput, match="temperature"):
             lib.dry_run(model, temperature=value)
 
 
