@@ -70,9 +70,9 @@ async def exits_in_a_task(input, memory):
 @pytest.mark.parametrize("history", [HISTORY, None])
 def test_an_agent_that_always_fails_is_stopped_by_the_pilot(broken, concurrency, history):
     agent, calls = counting(broken)
-    with pytest.raises(lib.Stopped, match=r"(?s)pilot failed.*Traceback.*(choices|no key)"):
+    with pytest.raises(lib.Stopped, match=r"(?s)Traceback.*(choices|no key)") as stop:
         lib.flip_test(agent, CASES, grade=same, history=history, concurrency=concurrency)
-    assert len(calls) <= 36
+    assert stop.value.guard == "pilot" and len(calls) <= 36
 
 
 def test_the_event_loop_outlives_an_exit():
@@ -163,7 +163,7 @@ def test_an_agent_that_changed_under_the_same_version_is_refused(tmp_path, monke
     flip(by_global, out=tmp_path / "global", version=1, **options)
     monkeypatch.setitem(SETTINGS, "policy", copier)
     for agent, folder in ((Configured(copier), "object"), (by_global, "global")):
-        with pytest.raises(lib.BadInput, match="not the agent that was saved"):
+        with pytest.raises(lib.BadInput, match="changed-agent"):
             flip(agent, out=tmp_path / folder, version=1, **options)
 
 
@@ -173,7 +173,7 @@ def test_a_list_of_settings_counts_as_a_change(tmp_path):
 
     early = {"out": tmp_path, "version": 1, "stop_early": True, "seeds": None, "orders": None}
     flip(showing(["reward"]), **early)
-    with pytest.raises(lib.BadInput, match="not the agent"):
+    with pytest.raises(lib.BadInput, match="changed-agent"):
         flip(showing([]), **early)
 
 

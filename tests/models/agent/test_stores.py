@@ -55,7 +55,8 @@ def test_a_long_history_is_written_once_for_each_condition(tmp_path):
     assert sum(path.stat().st_size for path in tmp_path.glob("calls/*")) < 3e6
     again = Agent(agent.policy)
     assert again.test(**(options | {"sizes": [2000]})).gap == result.gap and len(again.calls) == 8
-    assert "latest 2,000 of 2,100" in agent.test(history=make_history(2100), seeds=1, conditions=[]).notes[0]
+    too_long = agent.test(history=make_history(2100), seeds=1, conditions=[])
+    assert too_long.verdicts[0].place.k == 2000 and any("2,000" in note and "2,100" in note for note in too_long.notes)
 
 
 def test_the_cases_of_a_seed_share_a_store_and_nothing_else_does():

@@ -163,8 +163,9 @@ def test_the_usual_deadlines_report_within_30_seconds_and_stop_within_5_minutes(
 def test_a_model_that_is_swapped_mid_run_is_not_pooled(server, tmp_path):
     server.script = lambda n, prompt: Reply("Fig", changes={"model": "first" if n <= 10 else "second"})
     for _ in range(2):
-        with pytest.raises(lib.Stopped, match=r"now answers with second.*first"):
+        with pytest.raises(lib.Stopped, match="second") as stop:
             run(server, SERVER, out=tmp_path, concurrency=1)
+        assert stop.value.guard == "swapped-model" and "first" in str(stop.value)
     assert set(lib.load(tmp_path).served_by) == {"first"}
 
 

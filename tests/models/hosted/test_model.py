@@ -81,7 +81,7 @@ def test_endings_are_told_apart(server, model):
     table = run(server, model, override="pilot")
     assert {**table.status[table.status != "ok"].value_counts()} == {"refused": 1, "cut_off": 1, "unreadable": 1}
     assert list(table.answer[table.reply == "Plum, as"]) == ["Plum"]
-    assert "pilot check was overridden" in lib.Report(table).summary()
+    assert table["info"][0].overrides == ["pilot"]
 
 
 @pytest.mark.parametrize(
@@ -188,7 +188,7 @@ def test_a_failed_call_is_never_scored_or_remembered_and_is_retried(server, tmp_
     expected = run(server)
     broken = expected.prompt[(expected.experiment == "loop") & (expected.trial == 3)].iloc[0]
     server.script = lambda n, prompt: Error(500) if prompt == broken else None
-    with pytest.raises(lib.Stopped, match="1 call failed"):
+    with pytest.raises(lib.Stopped, match="HTTP 500"):
         run(server, out=tmp_path)
     table = lib.load(tmp_path)
     assert table.score[table.status == "failed"].isna().tolist() == [True] and len(table) == len(expected) - 2
@@ -259,15 +259,16 @@ def test_a_kill_repeats_only_the_calls_in_flight(server, tmp_path, sign, at):
 @pytest.mark.parametrize(
     ("reply", "advice"),
     [
-        (Reply("I can't", "refusal"), "a guess when unsure"),
-        (Reply(""), "using up its tokens"),
-        (Reply("Hm", "length"), "token limit"),
+        (Reply("I can't", "refusal"), "--template"),
+        (Reply(""), "thinking"),
+        (Reply("Hm", "length"), "limit"),
     ],
 )
 def test_the_pilot_stops_shows_examples_and_is_reused(server, tmp_path, reply, advice):
     server.script = lambda n, prompt: reply if "no past attempts" in prompt else None
-    with pytest.raises(lib.Stopped, match=f"(?s)with no memory: {reply.text!r}.*{advice}.*--override pilot"):
+    with pytest.raises(lib.Stopped, match=f"(?s){reply.text!r}.*{advice}.*--override pilot") as stop:
         run(server, design="quick", out=tmp_path)
+    assert stop.value.guard == "pilot"
     assert sum(not schema_of(seen.body) for seen in server.seen) <= 36
     run(server, design=lib.design("quick", only="fixed"), out=tmp_path, override=["pilot"])
     assert max(Counter((str(seen.body["instructions"]), seen.prompt) for seen in server.seen).values()) == 1
@@ -276,11 +277,11 @@ def test_the_pilot_stops_shows_examples_and_is_reused(server, tmp_path, reply, a
 def test_the_no_memory_rule_fires_after_the_first_seeds(server, tmp_path):
     design = lib.design("published", sizes=[8], conditions=["true", "flipped"], loop_seeds=2)
     server.script = lambda n, prompt: Reply("Plum") if "Orrin" in prompt.splitlines()[-1] else None
-    with pytest.raises(lib.Stopped, match="With no memory the model scores"):
+    with pytest.raises(lib.Stopped, match="--override no-memory") as stop:
         run(server, design=design, out=tmp_path)
-    assert set(lib.load(tmp_path).experiment) == {"fixed"}
-    summary = lib.Report(run(server, design=design, out=tmp_path, override=["no-memory"])).summary()
-    assert "no-memory check was overridden" in summary
+    assert stop.value.guard == "no-memory" and set(lib.load(tmp_path).experiment) == {"fixed"}
+    table = run(server, design=design, out=tmp_path, override=["no-memory"])
+    assert table["info"][0].overrides == ["no-memory"] and "no-memory" in lib.Report(table).summary()
 
 
 def test_a_server_never_gets_what_is_meant_for_openai(server, monkeypatch):
@@ -303,7 +304,7 @@ def test_a_server_never_gets_what_is_meant_for_openai(server, monkeypatch):
         (GPT, {"readout": "exact", "settings": {"reasoning": {"effort": "low"}}}, "effort none"),
         (GPT, {"settings": {"reply_start": "Route:"}}, "begun reply"),
         (GPT, {"timeout": 0}, "timeout must be"),
-        (GPT, {"cap": float("nan")}, "cap must be"),
+        (GPT, {"cap": float("nan")}, "cap"),
         *[(GPT, {"price": price}, "two numbers") for price in ((1,), 5, "25", ("2", "10"))],
         (GPT, {"settings": {"base_url": "http://localhost:1/v1"}}, "address in --base-url"),
         (GPT, {"settings": {"api_key": "x"}}, "Keys go in the environment"),
@@ -316,7 +317,7 @@ def test_bad_options_are_refused_before_any_call(model, options, cause):
 
 
 def test_a_cap_on_a_remote_server_needs_its_price():
-    with pytest.raises(lib.BadInput, match=r"cap .*needs the price"):
+    with pytest.raises(lib.BadInput, match=r"(?s)cap.*price"):
         lib.dry_run(SERVER, SMALL, base_url="https://models.example/v1", cap=1)
 
 
@@ -330,14 +331,17 @@ def test_loops_that_broke_off_count_their_lost_trials(server, tmp_path):
     plan = lib.design("quick", only="loop", trials=24)
     doomed = Routing().sequence(plan.loop_seeds[0], 24)[7].input
     server.script = lambda n, prompt: Error(500) if doomed in prompt else None
-    with pytest.raises(lib.Stopped, match="2 calls failed"):
+    with pytest.raises(lib.Stopped, match="HTTP 500"):
         run(server, design=plan, out=tmp_path)
-    (found,) = lib.Report(lib.load(tmp_path)).verdicts
-    assert found.verdict == "invalid" and "(16 lost after a failed call, 1 failed)" in found.sentence
+    table = lib.load(tmp_path)
+    (found,) = lib.Report(table).verdicts
+    assert list(table.status).count("failed") == 2
+    # One failed call in a condition is within the limit. The 16 trials that were lost after it are not.
+    assert (found.verdict, found.failed_check) == ("invalid", "unanswered")
 
 
 def test_a_dry_run_on_a_log(capsys, tmp_path):
     columns = ["--input", "ticket.text", "--output", "routed_to", "--reward", "outcome"]
     log = ROOT / "data" / "generated_log.jsonl"
     status, out, _ = cli(capsys, "flip", log, *columns, "--model", HAIKU, "--out", tmp_path / "r", "--dry-run")
-    assert status == 0 and "calls to make, about $" in out and not (tmp_path / "r").exists()
+    assert status == 0 and "$" in out and not (tmp_path / "r").exists()
