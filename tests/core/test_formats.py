@@ -195,7 +195,11 @@ def test_bad_formats():
         lib.Template(layout="table")
     with pytest.raises(lib.BadInput, match="can only use"):
         lib.Template(opening="{answer}")
-    with pytest.raises(lib.BadInput, match="begun reply"):
+
+
+def test_a_format_that_begins_the_reply_is_refused_for_a_model_that_cannot_continue_one():
+    lib.dry_run("openai:any", "quick", template="words", price=(1, 1))
+    with pytest.raises(lib.BadInput, match="openai:any"):
         lib.dry_run("openai:any", "quick", template="lesson", price=(1, 1))
 
 
@@ -203,6 +207,6 @@ def test_a_template_file_is_named_and_checked_like_any_other(capsys, tmp_path):
     (tmp_path / "t.toml").write_text("opening = 'Route:'")
     run = ("run", "--template", tmp_path / "t.toml", "--seeds", 1, "--only", "fixed", "--out", tmp_path / "run")
     status, _, error = cli(capsys, *run, "--model", "openai:any", "--price", "1,1", "--dry-run")
-    assert status == 2 and "begun reply" in error
+    assert status == 2 and "openai:any" in error
     assert cli(capsys, *run, "--model", "ref:random", "--design", "quick")[0] == 0
     assert set(lib.load(tmp_path / "run").format) == {"numbers, edited"}

@@ -162,5 +162,5 @@ def test_a_small_task_never_remembers_a_case_that_it_tests():
 
     table = lib.run("ref:reader", lib.design("quick", only="fixed", sizes=[4], orders=8), task=Dozen())
     assert not any(row.input in [entry.input for entry in row.memory] for row in table.itertuples())
-    with pytest.raises(lib.BadInput, match="needs 14 cases"):
+    with pytest.raises(lib.BadInput, match=r"\b14\b"):
         lib.run("ref:reader", lib.design("quick", sizes=[6], orders=8), task=Dozen())

@@ -12,14 +12,15 @@ from tests.support.tickets import CASES, HISTORY, copier, reader, same
 
 def test_the_agent_that_writes_lessons(capsys):
     assert runpy.run_module("examples.lessons")["result"].verdict == "reads_labels"
-    assert "calls to remember()" in capsys.readouterr().out
+    assert "remember()" in capsys.readouterr().out  # the cost estimate counts these calls too
 
 
 @pytest.mark.weights
 @pytest.mark.parametrize("name", ["langgraph_store", "mem0_store"])
 def test_real_stores_with_real_embeddings(name):
-    done = subprocess.run([sys.executable, "-m", f"examples.{name}"], cwd=ROOT, capture_output=True, text=True)
-    assert done.returncode == 0 and "reads_labels" in done.stdout, done.stderr
+    program = f"from examples.{name} import result; assert result.verdict == 'reads_labels', result.verdict"
+    done = subprocess.run([sys.executable, "-c", program], cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
 
 
 def manual_example(containing):
