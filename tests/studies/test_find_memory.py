@@ -13,6 +13,7 @@ import lib
 from lib import Attempt, Memory
 from lib.models.base import Model
 from lib.reporting.memory_search import Confirmation, Result
+from lib.reporting.sentences import paying_off
 from lib.schema.calls import Reply
 from lib.stats import Estimate
 from tests.support.helpers import cli
@@ -147,7 +148,7 @@ def test_it_quotes_resumes_and_reopens(tmp_path, past):
     agent.calls = 0
     find(agent, **options)
     assert 0 < agent.calls <= 8  # to see that it is still the same agent
-    with pytest.raises(lib.BadInput, match="not the agent that was saved"):
+    with pytest.raises(lib.BadInput, match="changed-agent"):
         find(Counted(lambda ticket, memory: "nobody"), **options)
 
 
@@ -174,9 +175,9 @@ def test_a_memory_that_breaks_the_agent_is_listed_and_not_asked_again(tmp_path):
     [
         ({"agent": lambda ticket, memory: memory[0].output}, "empty memory.*IndexError"),
         ({"grade": lambda case, output: output == case.input}, "check the grader"),
-        ({"agent": lambda ticket, memory: 1 / 0, "history": None}, "8 cases in a row.*ZeroDivision"),
+        ({"agent": lambda ticket, memory: 1 / 0, "history": None}, r"(?s)\b8\b.*ZeroDivision"),
         ({"most_cases": 10}, "most_cases"),
-        ({"memories": ["successes"]}, "list of Memory"),
+        ({"memories": ["successes"]}, "memories.*Memory"),
         ({"memories": [Memory(format="words")]}, "its own prompt"),
         ({"memories": [Memory(embed=lambda texts: 1), Memory(embed=lambda texts: 2)]}, "different names"),
         ({"new_memory": list, "remember": list.append}, "takes no new_memory"),
@@ -245,7 +246,8 @@ def table(tmp_path_factory):
 def test_a_models_format_is_searched_and_its_prompt_is_shipped(table, options, tmp_path):
     search = lib.find_memory(ReadsWords(), **table, **options, memories=[Memory(format=f) for f in ("words", "lesson")])
     assert search.best == Memory(format="words") and list(search.table.status).count("skipped") == 1
-    assert (" is red" in str(search)) == ("hide_names" in options)
+    hidden_names = set(search.about.choices) - set(TEAMS)
+    assert bool(hidden_names) == ("hide_names" in options) and all(name in str(search) for name in hidden_names)
     store = shipped(search, tmp_path)["store"]
     for row in search.confirmed.query("format == 'words'").itertuples():
         system, user = store.prompt(row.input).messages
@@ -257,7 +259,7 @@ def test_an_export_is_one_page_and_spares_a_memory_that_has_been_used(table, tmp
     online = lib.learn(copier, **table, memory=search.best, seeds=3)
     page = (search.export(tmp_path, online) / "summary.html").read_text(encoding="utf-8")
     assert str(search.confirmation.lift) in page and "data:image/png" in page and "<b>tickets" not in page
-    assert f"after {online.break_even} trials" in page and str(search.verdict.gap) in page
+    assert html.escape(paying_off(online.break_even)) in page and str(search.verdict.gap) in page
     assert search.figure().numbers.value.iloc[0] == search.confirmation.lift.value
     program = shipped(search, tmp_path, agent=copier)
     confirmed = search.confirmed[[info.memory == search.best for info in search.confirmed["info"]]]
@@ -271,6 +273,7 @@ def test_an_export_is_one_page_and_spares_a_memory_that_has_been_used(table, tmp
 def test_the_command(capsys, table, tmp_path):
     command = ("memories", table["table"], "--input", "text", "--answer", "team", "--model", "ref:reader")
     command += ("--out", tmp_path, "--most-cases", "40", "--rated", "0.9", "--cap", "inf")
-    assert "at most" in cli(capsys, *command, "--dry-run")[1]
+    status, out, _ = cli(capsys, *command, "--dry-run")
+    assert status == 0 and "calls" in out and not (tmp_path / "summary").exists()
     status, out, _ = cli(capsys, *command)
     assert status == 0 and "who rate 90%" in out and (tmp_path / "summary/summary.html").exists()

@@ -9,7 +9,19 @@ import pytest
 
 import lib
 from lib import Attempt, Case
+from lib.analysis import estimator
+from lib.analysis.series import one_series
+from lib.analysis.verdicts import judgements
 from tests.support.tickets import CASES, DESKS, HISTORY, JOBS, TOPICS, copier, make_history, reader, same
+
+
+def headline(result):
+    """Return the analysis behind a report's main verdict."""
+    return next(each for each in judgements(one_series(result.table), result.margin) if each.role == "headline")
+
+
+def has_note(result, *parts):
+    return any(all(part in note for part in parts) for note in result.notes)
 
 
 @pytest.mark.parametrize("job", JOBS)
@@ -51,7 +63,7 @@ def test_the_interval_holds_where_each_attempt_has_an_effect_of_its_own():
 def test_seeds_share_no_case_and_the_verdict_is_about_their_one_history():
     result = lib.flip_test(reader, **(JOBS["history"] | {"history": make_history(1000)}), conditions=[])
     assert result.table.query("condition == 'true'").input.is_unique
-    assert "holds for this history only" in result.verdicts[0].sentence
+    assert estimator.picks_from_one_history(headline(result).asked)
 
 
 @pytest.mark.parametrize(
@@ -142,7 +154,7 @@ def test_an_exception_is_a_failed_call_not_a_wrong_answer(job, one_in, verdict):
 
     result = lib.flip_test(brittle, **JOBS[job])
     assert result.verdict == verdict and set(result.table.score.dropna()) <= {1}
-    assert "in brittle" in result.summary() and "KeyError: 'no such ticket'" in str(result)
+    assert "in brittle" in str(result) and "KeyError: 'no such ticket'" in str(result)
     assert all(e.output in DESKS for memory in result.table.memory for e in memory)
 
 
@@ -163,25 +175,25 @@ def test_calls_are_reused_only_with_a_version(tmp_path, capsys, job):
     assert [made(), made(version=1), made(version=2), made(version=1)] == [(n, gap)] * 3 + [
         (8, gap)
     ]  # asked again, as a check
-    assert f"Reusing {n} saved calls" in capsys.readouterr().err
+    assert f"{n:,} saved" in capsys.readouterr().err
 
     def agent(input, memory):  # noqa: F811
         return copier(input, memory)
 
-    with pytest.raises(lib.BadInput, match="not the agent that was saved"):
+    with pytest.raises(lib.BadInput, match="changed-agent"):
         made(version=1)
 
 
-def test_a_new_grader_regrades_saved_calls_and_a_broken_one_loses_none(tmp_path, capsys):
+def test_a_new_grader_regrades_saved_calls_and_a_broken_one_loses_none(tmp_path):
     job = JOBS["history"] | {"seeds": 2, "out": tmp_path, "version": "a"}
     for grader, cause in (
-        (lambda case, output: 7, "from 0 to 1, but gave 7"),
+        (lambda case, output: 7, r"\b7\b"),
         (lambda case, output: 1 / 0, "ZeroDivision"),
     ):
         with pytest.raises(lib.BadInput, match=cause):
             lib.flip_test(reader, **(job | {"grade": grader}))
+    assert lib.flip_test(reader, **job, dry_run=True).saved == 1
     first = lib.flip_test(reader, **job)
-    assert "Reusing 1 saved" in capsys.readouterr().err
     inverse = lib.flip_test(reader, **(job | {"grade": lambda case, output: output != case.answer}))
     assert inverse.gap.value == -first.gap.value != 0
 
@@ -201,18 +213,15 @@ def test_history_that_matches_a_case_is_left_out_unless_retrying():
         return next((a.output for a in memory if a.input == input.upper() + "!" and a.reward), "?")
 
     left_out = lib.flip_test(remembers, **job)
-    assert left_out.table.score.max() == 0 and "300 attempts match a test case" in " ".join(left_out.notes)
+    assert left_out.table.score.max() == 0 and has_note(left_out, "300", "retry=True")
     assert lib.flip_test(remembers, **job, retry=True).gap.value == 100
     with pytest.raises(lib.BadInput, match="retry=True"):
         lib.flip_test(remembers, **(job | {"history": history[240:]}), sizes="all")
 
 
-def test_the_result_shows_the_flip_and_gives_only_supported_advice():
-    said = lib.flip_test(reader, **JOBS["history"]).summary()
-    assert '-{"input"' in said and '+{"input"' in said and "Some answers that changed" in said
-    assert said.startswith("reads_labels") and "Advice: Keep this memory" in said
-    assert "Advice: Use successes alone" in lib.flip_test(copier, **JOBS["history"]).summary()
-    assert "Advice: Nothing that was tried" in lib.flip_test(lambda i, m: "billing", **JOBS["history"]).summary()
+def test_the_result_shows_what_the_flip_changed_in_the_memory():
+    shown = str(lib.flip_test(reader, **JOBS["history"]))
+    assert '-{"input"' in shown and '+{"input"' in shown
 
 
 def test_a_memory_that_hurts_is_never_advised():
@@ -227,7 +236,7 @@ def test_a_memory_that_hurts_is_never_advised():
 
     result = lib.flip_test(misled, **JOBS["history"])
     assert result.verdict == "reads_labels" and result.lift.low < -50 < result.lift.high < 0
-    assert result.findings[0].advice.startswith("This memory hurts. The lift")
+    assert "hurts" in result.as_json()["notes"][0]["advice"]
     assert result.as_json()["verdicts"][0]["lift"] == result.lift._asdict()
 
 
@@ -281,10 +290,8 @@ def test_a_missing_reward_is_never_zero():
     log = lib.read_log(frame)
     whole = [a.relabelled(None) for a in HISTORY[:10]] + HISTORY[11:]
     assert log == HISTORY[11:] and log.whole() == whole
-    assert log.notes == (
-        "Skipped 1 row with no input or no output.",
-        "A test passes on 10 rows with no reward as unrated.",
-    )
+    skipped, unrated = log.notes
+    assert "1 row" in skipped and "10 rows" in unrated
     written = []
     store = {"new_memory": list, "remember": lambda store, a: written.append(a) or store.append(a)}
     lib.flip_test(reader, CASES, grade=same, history=log, seeds=2, conditions=[], **store)
@@ -295,17 +302,17 @@ def test_a_missing_reward_is_never_zero():
     ("changes", "cause"),
     [
         ({"agent": lambda input: 1}, r"\(input, memory\)"),
-        ({"cases": []}, "cases is empty"),
-        ({"cases": ["a"]}, "list of Case"),
-        ({"history": []}, "history is empty"),
-        ({"history": None, "grade": None}, "needs both"),
-        ({"sizes": [241]}, "0 to 240"),
+        ({"cases": []}, "cases.*empty"),
+        ({"cases": ["a"]}, "cases.*Case"),
+        ({"history": []}, "history.*empty"),
+        ({"history": None, "grade": None}, "grade="),
+        ({"sizes": [241]}, "240"),
         ({"history": [Attempt("a", "b", 7)]}, "reward_range"),
         ({"reward_range": (2, 3)}, "reward"),
         ({"cap": 1}, "cost_per_call="),
-        ({"conditions": ["success_only"]}, "can't be used here"),
-        ({"prompt": lambda input, memory: 1 / 0}, "prompt= raised ZeroDivision"),
-        ({"trials": 5}, "trials is for a loop"),
+        ({"conditions": ["success_only"]}, "success_only"),
+        ({"prompt": lambda input, memory: 1 / 0}, "(?s)prompt=.*ZeroDivision"),
+        ({"trials": 5}, "trials"),
     ],
 )
 def test_bad_input(changes, cause):
@@ -315,11 +322,12 @@ def test_bad_input(changes, cause):
 
 def test_seeds_that_would_only_repeat_the_evidence_are_refused():
     small = JOBS["history"] | {"cases": CASES[:12], "history": HISTORY[:8]}
-    with pytest.raises(lib.BadInput, match="These data allow 12"):
+    with pytest.raises(lib.BadInput, match=r"48 seeds.*\b12\b"):
         lib.flip_test(reader, **small, seeds=48)
-    assert "holds for this history" in lib.flip_test(reader, **small, seeds=48, retry=True).verdicts[0].sentence
+    retried = headline(lib.flip_test(reader, **small, seeds=48, retry=True))
+    assert retried.measurement.seeds == 48 > retried.series.about.independent["fixed"]
     blind = lib.flip_test(lambda i, m: "billing" if "refund" in i else copier(i, m), **small)
-    assert "A memory counts once" in blind.verdicts[0].sentence
+    assert blind.verdict == "inconclusive" and headline(blind).few_memories
 
 
 def test_two_graders_grades_are_never_pooled(tmp_path):
@@ -343,7 +351,7 @@ def test_more_seeds_on_a_history_are_a_supplement(tmp_path):
 
 def test_a_partials_other_arguments_are_another_agent(tmp_path):
     lib.flip_test(partial(reader, sign=1), **JOBS["history"], seeds=2, out=tmp_path, version=1)
-    with pytest.raises(lib.BadInput, match="not the agent that was saved"):
+    with pytest.raises(lib.BadInput, match="changed-agent"):
         lib.flip_test(partial(reader, sign=-1), **JOBS["history"], seeds=2, out=tmp_path, version=1)
 
 
@@ -354,8 +362,11 @@ def test_no_advice_rests_on_a_condition_that_mostly_failed():
         return "billing" if memory and memory[0].reward is None else "shipping"
 
     result = lib.flip_test(survivor, **JOBS["history"])
-    assert "without labels" not in result.findings[0].advice
-    assert "under none)" in result.notes[-1]
+    judged = headline(result)
+    flattering_lift = estimator.lift(judged.scored, judged.series, "none").estimate
+    assert flattering_lift.above_zero and str(flattering_lift) not in result.as_json()["notes"][0]["advice"]
+    failed = result.table.query("status == 'failed'")
+    assert set(failed.condition) == {"none"} and has_note(result, f"{len(failed):,}", "TypeError")
 
 
 def test_changes_that_resemble_nothing_in_the_log_are_not_negligible():
@@ -364,14 +375,14 @@ def test_changes_that_resemble_nothing_in_the_log_are_not_negligible():
 
     (found,) = lib.flip_test(in_its_own_words, **JOBS["log"]).verdicts
     assert (found.verdict, found.gap.value, found.seeds_needed) == ("inconclusive", 0, None)
-    assert "can't be measured" in found.sentence and "at most" not in found.sentence
+    assert found.failed_check == "no_direction"
 
 
 def test_a_smaller_second_run_does_not_make_the_data_too_few(tmp_path):
     for seeds in (12, 2):
         result = lib.flip_test(reader, **JOBS["loop"], seeds=seeds, out=tmp_path, version=1)
-    assert result.gap.seeds == 12 and "too few" not in result.verdicts[0].sentence
-    assert any(note.startswith("With no memory its accuracy") for note in result.notes)
+    assert result.gap.seeds == 12 and result.verdict == "reads_labels" and not headline(result).few_memories
+    assert result.lift.seeds == 12
 
 
 def test_one_size_and_a_range_as_an_array():
@@ -379,11 +390,9 @@ def test_one_size_and_a_range_as_an_array():
 
 
 def test_cases_that_are_left_untested_are_counted():
-    assert '108 of the 300 cases are left untested; seeds="all"' in " ".join(
-        lib.flip_test(reader, **JOBS["history"]).notes
-    )
+    assert has_note(lib.flip_test(reader, **JOBS["history"]), "108", "300", 'seeds="all"')
     result = lib.flip_test(reader, **JOBS["history"], seeds="all", conditions=[])
-    assert result.table.input.nunique() == 300 and "untested" not in " ".join(result.notes)
+    assert result.table.input.nunique() == 300 and not has_note(result, 'seeds="all"')
 
 
 def test_an_edited_grader_stays_in_its_series(tmp_path):

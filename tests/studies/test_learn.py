@@ -95,7 +95,7 @@ def test_the_command_shows_a_rule_with_no_model_beside_it(capsys, tmp_path):
 
 @pytest.mark.parametrize("options", [{}, {"cases": CASES}, {"cases": CASES, "grade": grade, "table": "tickets.csv"}])
 def test_it_needs_cases_or_a_table(options):
-    with pytest.raises(lib.BadInput, match="Give cases and grade"):
+    with pytest.raises(lib.BadInput, match="grade="):
         lib.learn(explorer, **options)
 
 

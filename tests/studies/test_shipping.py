@@ -76,7 +76,7 @@ def test_a_dated_history_ships_in_the_order_that_was_tested():
     assert [attempt.created for attempt in search.history] == sorted(attempt.created for attempt in past)
 
 
-@pytest.mark.parametrize(("created", "cause"), [("2030-01-01", "nothing to recall"), (17, "number on one side")])
+@pytest.mark.parametrize(("created", "cause"), [("2030-01-01", "nothing to recall"), (17, "created.*number")])
 def test_dates_that_leave_a_case_no_past_are_refused(created, cause):
     past = [Attempt(attempt.input, attempt.output, attempt.reward, created=created) for attempt in history()]
     with pytest.raises(lib.BadInput, match=cause):

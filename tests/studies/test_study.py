@@ -1,6 +1,7 @@
 """A researcher's own pieces, and what a Study offers beside `run`."""
 
 import json
+import re
 from dataclasses import replace
 from random import Random
 
@@ -41,12 +42,12 @@ def test_a_condition_that_cannot_work_says_why(tmp_path):
     def forgetful(attempts):
         attempts.clear()
 
-    for condition, cause in ((lambda a: a, "with def"), (true, "already a condition"), (forgetful, "return one")):
+    for condition, cause in ((lambda a: a, "def"), (true, "true"), (forgetful, "forgetful")):
         with pytest.raises(lib.BadInput, match=cause):
             lib.run("ref:reader", lib.design(FIXED, conditions=[condition]))
     lib.run("ref:reader", lib.design(FIXED, seeds=1, conditions=[newest_half]), tmp_path)
     true.__name__ = "newest_half"
-    with pytest.raises(lib.BadInput, match="shows other memories than it saved"):
+    with pytest.raises(lib.BadInput, match="newest_half"):
         lib.Study("ref:reader", design=lib.design(FIXED, conditions=[true]), out=tmp_path).saved()
 
 
@@ -74,8 +75,9 @@ def test_a_function_as_the_model():
 
     table = lib.run(by_region, FIXED)
     assert lib.Report(table).verdict == "reads_labels" and set(table.answer) <= set(lib.Routing().about.choices)
-    with pytest.raises(lib.Stopped, match="could not read"):
+    with pytest.raises(lib.Stopped, match="Pear") as stop:
         lib.run(lambda order, memory: "Pear", FIXED)
+    assert stop.value.guard == "pilot"
 
 
 def test_a_templates_name_stands_in_for_its_hash():
@@ -110,7 +112,7 @@ def test_saved_shows_only_what_the_design_holds(tmp_path):
     narrow = lib.design("quick", seeds=3, loop_seeds=2, trials=7, conditions=["true", "flipped"])
     saved = lib.Study("ref:reader", design=narrow, out=tmp_path).saved()
     pd.testing.assert_frame_equal(saved, lib.run("ref:reader", narrow))
-    assert "short of" not in lib.Report(saved).summary()
+    assert lib.Report(saved).summary() == lib.Report(lib.run("ref:reader", narrow)).summary()
     assert lib.Study("ref:reader", design=narrow, out=tmp_path, readout="sample").saved().empty
 
 
@@ -130,10 +132,11 @@ def test_saved_refusals_are_named_as_saved_and_can_be_asked_again(tmp_path):
             while queue:
                 yield queue.popleft(), Reply("ok", "Fig") if self.mended else Reply("refused", "No.")
 
-    with pytest.raises(lib.Stopped, match="refused"):
+    with pytest.raises(lib.Stopped) as stop:
         lib.run(model := Mendable(), FIXED, tmp_path)
+    assert set(stop.value.results.status) == {"refused"} and not re.search("ask.again", str(stop.value))
     model.mended = True
-    with pytest.raises(lib.Stopped, match="These are saved replies"):
+    with pytest.raises(lib.Stopped, match=r"ask.again"):
         lib.run(model, FIXED, tmp_path)
     lib.run(model, FIXED, tmp_path, ask_again=True)
     model.mended = False

@@ -8,6 +8,8 @@ import pytest
 
 import lib
 from lib import Attempt, Case, Memory
+from lib.analysis import estimator
+from lib.analysis.series import one_series
 from tests.support.teams import CASES, COLUMNS, TEAMS, TOPICS, alike, copier, dated, find, grade, history, reader
 
 
@@ -40,7 +42,8 @@ def test_a_vote_teaches_a_blind_agent_and_asks_it_once_a_case(answer):
     result = lib.learn(blind, table=table, **COLUMNS, memory=Memory(use="vote"), seeds=6)
     assert asked == {(f"{topic} it", 0): 1 for topic in TOPICS}
     assert result.table.query("condition == 'true' and trial >= 100").score.mean() == 1
-    assert "On first sightings" in result.verdicts[0].sentence and "with no model" in result.verdicts[0].sentence
+    series = one_series(result.table)
+    assert estimator.lift_on_new(series) is not None and series.about.baseline[-1] == 100
 
 
 def test_learning_keeps_its_earlier_attempts_at_a_question_that_recurs():
@@ -51,7 +54,7 @@ def test_learning_keeps_its_earlier_attempts_at_a_question_that_recurs():
 
     result = lib.learn(rote, CASES[:12], grade=grade, trials=120, seeds=6)
     assert result.verdict == "reads_labels" and result.lift.value == pytest.approx(75, abs=8)
-    assert "On first sightings the lift is 0.0" in result.verdicts[0].sentence
+    assert estimator.lift_on_new(one_series(result.table)).estimate.value == 0
 
 
 def test_a_stock_question_weighs_as_often_as_it_comes():
@@ -77,7 +80,7 @@ def test_a_dated_table_is_learnt_in_order(style, tmp_path):
     dated(lambda days: days.dt.strftime(style)).to_csv(path := tmp_path / "tickets.csv", index=False)
     result = lib.learn(reader, table=path, **COLUMNS, seeds=1, trials=40)
     assert list(result.table.query("condition == 'true'").input.map(number)) == list(range(260, 300))
-    assert any("“created”" in note for note in result.notes)
+    assert any("created" in note for note in result.notes)
 
 
 def test_dates_can_be_ignored_and_are_never_guessed():
@@ -87,9 +90,9 @@ def test_dates_can_be_ignored_and_are_never_guessed():
 
     twice = dated().assign(closed=lambda table: table.created)
     assert order(dated(), time=False) == order(twice) != order(twice, time="closed") == list(range(280, 300))
-    with pytest.raises(lib.BadInput, match="day or its month first"):
+    with pytest.raises(lib.BadInput, match=r"created.*YYYY-MM-DD"):
         order(dated(lambda days: [f"{1 + n % 12}/{1 + n // 25}/2025" for n in range(300)]))
-    with pytest.raises(lib.BadInput, match="'soon' in row 300 is not a date"):
+    with pytest.raises(lib.BadInput, match=r"'soon'.*300"):
         order(dated().assign(created=["2025-01-01"] * 299 + ["soon"]), time="created")
 
 
