@@ -1,4 +1,4 @@
-"""A run's Memory and Feedback, in words."""
+"""This module describes a run's `Memory` and `Feedback` in words."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -6,79 +6,139 @@ from pathlib import PurePath
 from typing import Any
 
 from ..analysis.series import Series
-from ..conditions import PERFECT
+from ..conditions import PERFECT, Feedback
 from ..memory import Memory
 from ..memory.embedding import name_of
 from ..prompts import DEFAULT
 from ..schema.rows import Info
 
-_KEPT = {
-    "all": ("attempt", "attempts"),
+# For each value of `Memory.keep`: what one kept attempt is called, and what several are called.
+_ATTEMPT_NOUNS = {
+    "all": ("past attempt", "past attempts"),
     "rated": ("rated attempt", "rated attempts"),
-    "successes": ("success", "successes"),
-    "unlabelled": ("attempt, without its reward", "attempts, without their rewards"),
+    "successes": ("past success", "past successes"),
+    "unlabelled": ("past attempt, without its reward", "past attempts, without their rewards"),
 }
-_PICKED = {"similar": "the {}most similar", "contrasting": "the {}most similar", "recent": "the {}latest"}
+_PICK_ADJECTIVES = {"similar": "most similar", "contrasting": "most similar", "recent": "latest"}
+
+# These short phrases tell apart two runs whose memories differ in one setting.
+_KEEP_PHRASES = {
+    "all": "all attempts kept",
+    "rated": "rated attempts kept",
+    "successes": "only successes kept",
+    "unlabelled": "rewards left out",
+    "nothing": "no memory",
+}
+_PICK_PHRASES = {
+    "similar": "most similar attempts",
+    "contrasting": "similar successes and failures",
+    "recent": "latest attempts",
+    "random": "random attempts",
+}
 
 
 def in_words(memory: Memory, briefly: bool = False) -> str:
-    """Gives a phrase such as "the 8 most similar successes". Unless `briefly`, it names the embedder too."""
+    """Describe any memory by a phrase such as "the 8 most similar past attempts".
+
+    With `briefly`, the phrase leaves out the embedding model, and the prompt format of a memory that votes.
+    """
     if memory.keep == "nothing":
         return "no memory"
-    one, kept = memory.size == 1, _KEPT["rated" if memory.votes and memory.keep == "all" else memory.keep]
-    picked = _PICKED.get(memory.pick, "a random" if one else "{}random").format("" if one else f"{memory.size} ")
-    words = f"{picked} {kept[0] if one else kept[1]}"
+    words = _picked_attempts(memory)
     if memory.pick == "contrasting":
         words += ", with a success and a failure among them"
     if memory.embed is not None and memory.compares_texts and not briefly:
-        words += f" (by {_embedder(memory)})"
+        words += f" (similarity by {_embedder_name(memory)})"
     if memory.votes:
         words = f"a vote of {words}"
-        words += f", with a trust of {memory.trust:g} in the agent" if memory.trust != 1 else ""
-    if (format := _format(memory)) != DEFAULT and not (memory.votes and briefly):
-        words += f", {'asking' if memory.votes else 'written'} in the {format} format"
-    return words
+        if memory.trust != 1:
+            words += f", with the agent's own answer weighted by {memory.trust:g}"
+
+    format_name = _format_name(memory)
+    if format_name == DEFAULT:
+        return words
+    if not memory.votes:
+        return f"{words}, written in the {format_name} format"
+    return words if briefly else f"{words}, after asking the model in the {format_name} format"
 
 
 def in_methods(series: Series) -> Iterator[str]:
+    """Yield sentences on the memory and the feedback for a paper's methods. They begin in lower case."""
     memory, feedback = series.info.memory, series.info.feedback
     if memory:
-        plain = replace(memory, format=DEFAULT)  # the methods describe the format themselves
-        by = ", by the TF-IDF cosine of their words" if memory.embed is None and memory.compares_texts else ""
+        words = in_words(replace(memory, format=DEFAULT))  # the methods describe the format elsewhere
+        if memory.embed is None and memory.compares_texts:
+            words += " (similarity was the TF-IDF cosine of their words)"
         if memory.votes:
-            yield f"the agent answered with no memory, and its answer was corrected by {in_words(plain)}{by}."
+            yield f"the agent answered with no memory, and its answer was then confirmed or overruled by {words}."
         else:
-            yield f"each case was shown {in_words(plain)}{by}."
+            yield f"each case was shown {words}."
     if feedback != PERFECT:
-        rated, wrong = feedback.rated, feedback.wrong
-        yield f"feedback was simulated: {rated:.0%} of attempts got a reward, and {wrong:.0%} of rewards were wrong."
+        yield (
+            f"feedback was simulated: {feedback.rated:.0%} of attempts got a reward, "
+            f"and {feedback.wrong:.0%} of rewards were wrong."
+        )
 
 
 def in_settings(series: Series) -> dict[str, Any]:
+    """Return the settings of the memory and the feedback, for an export's settings.json."""
     setup = series.info.headers[-1].setup
     return {name: setup.get(name) for name in ("memory", "feedback")}
 
 
 def in_a_caption(info: Info) -> str:
-    parts = [in_words(info.memory)] if info.memory else []
+    """Describe the memory and the feedback for a figure's caption. The text is empty if the run chose neither."""
+    parts = []
+    if info.memory:
+        parts.append(in_words(info.memory))
     if info.feedback != PERFECT:
-        parts.append(f"{info.feedback.rated:.0%} of attempts rated, {info.feedback.wrong:.0%} of those wrongly")
+        parts.append(", ".join(_feedback_phrases(info.feedback).values()))
     return "; ".join(parts)
 
 
-def facts(info: Info) -> dict[str, str]:
-    """Gives each setting as a few words, by which one series might be told from another."""
-    found = {name: f"{name} {share:g}" for name, share in info.feedback.as_data().items() if info.feedback != PERFECT}
+def setting_phrases(info: Info) -> dict[str, str]:
+    """Return a short phrase for each setting of the memory and the feedback, by the setting's name."""
+    phrases = {}
+    if info.feedback != PERFECT:
+        phrases |= _feedback_phrases(info.feedback)
     if memory := info.memory:
-        found |= {name: f"{name} {getattr(memory, name)}" for name in ("keep", "pick", "size", "use")}
-        found |= {"trust": f"trust {memory.trust:g}"} if memory.votes else {}
-        found |= {"embed": f"embed {_embedder(memory)}"} if memory.embed is not None else {}
-    return found
+        phrases["keep"] = _KEEP_PHRASES[memory.keep]
+        phrases["pick"] = _PICK_PHRASES[memory.pick]
+        phrases["size"] = f"memory of {memory.size}"
+        phrases["use"] = "used in a vote" if memory.votes else "shown in the prompt"
+        if memory.votes:
+            phrases["trust"] = f"own answer weighted by {memory.trust:g}"
+        if memory.embed is not None:
+            phrases["embed"] = f"similarity by {_embedder_name(memory)}"
+    return phrases
 
 
-def _embedder(memory: Memory) -> str:
+def _picked_attempts(memory: Memory) -> str:
+    """Say which attempts are picked, as in "the 3 latest successes" or "a random past attempt"."""
+    keep = memory.keep
+    if memory.votes and keep == "all":
+        keep = "rated"  # an unrated attempt has no vote
+    singular, plural = _ATTEMPT_NOUNS[keep]
+    if memory.pick == "random":
+        return f"a random {singular}" if memory.size == 1 else f"{memory.size} random {plural}"
+    adjective = _PICK_ADJECTIVES[memory.pick]
+    if memory.pick == "recent":  # "latest" already says that they are past
+        singular, plural = singular.removeprefix("past "), plural.removeprefix("past ")
+    return f"the {adjective} {singular}" if memory.size == 1 else f"the {memory.size} {adjective} {plural}"
+
+
+def _feedback_phrases(feedback: Feedback) -> dict[str, str]:
+    return {
+        "rated": f"{100 * feedback.rated:g}% of attempts rated",
+        "wrong": f"{100 * feedback.wrong:g}% of ratings wrong",
+    }
+
+
+def _embedder_name(memory: Memory) -> str:
     return PurePath(name_of(memory.embed or "")).name
 
 
-def _format(memory: Memory) -> str:
-    return memory.format if isinstance(memory.format, str) else memory.format.name or "own"
+def _format_name(memory: Memory) -> str:
+    if isinstance(memory.format, str):
+        return memory.format
+    return memory.format.name or "custom"

@@ -1,9 +1,12 @@
-"""What a series is called, so that no figure or table can pass one kind of result off as another."""
+"""This module names runs, memory sizes and parts of the loop for tables and figures.
+
+A run's name always says whether it is real, simulated or published, so that one kind can't pass for another.
+"""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import PurePath
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -18,136 +21,206 @@ from .terms import CONDITIONS
 SOURCES = {
     "real": "real run",
     "simulated": "simulated",
-    "imported": "published replies, other wording",
-    "published": "published figure, other wording",
+    "imported": "published replies, different prompt",
+    "published": "published figure, different prompt",
 }
-_PUBLISHED_BLOCK = 6  # trials
-Names = Mapping[str, str] | None  # what to call a model, by its spec, its short name or its series
+_TRIALS_PER_PUBLISHED_BLOCK = 6
+
+# The user's own names for models. A key is a model's spec, its short name or the id of a series.
+Names = Mapping[str, str] | None
 
 
 class Name(NamedTuple):
-    model: str  # with its format, where that is worth saying
-    kind: str  # its source, and whatever else tells it from the others
+    """A run's name has two parts, as in "Qwen3-4B, lesson format (real run)"."""
+
+    model: str  # the model, with its prompt format where that matters
+    kind: str  # where the results came from, and any settings that tell this run from the others
 
     def __str__(self) -> str:
         return f"{self.model} ({self.kind})"
 
 
 def short(model: str) -> str:
-    """hf:Qwen/Qwen3-4B is Qwen3-4B. An agent's name is its owner's own words, and stays whole."""
-    kind, _, name = model.partition(":")
-    if kind == "ref" or not name:
+    """Shorten a model's spec, so that "hf:Qwen/Qwen3-4B" becomes "Qwen3-4B"."""
+    provider, _, name = model.partition(":")
+    if provider == "ref" or not name:
         return model
-    return name if kind == "agent" else PurePath(name).name or model
+    if provider == "agent":  # the user chose this name, and a slash in it is not a path
+        return name
+    return PurePath(name).name or model
+
+
+def source_in_words(model: str, source: str) -> str:
+    """Say where a model's results came from, such as "real run", "simulated" or "Python function"."""
+    if source == "real" and model.startswith("agent:"):
+        return "Python function"
+    return SOURCES[source]
 
 
 def series_names(rows: pd.DataFrame, names: Names = None) -> dict[str, Name]:
-    setups = rows.drop_duplicates("series").set_index("series")
-    given = names or {}
-    who = {
-        str(series): (given.get(str(series)) or given.get(model) or given.get(short(model), short(model)), source)
-        for series, model, source in setups[["model", "source"]].itertuples()
-    }
+    """Return a distinct name for each series in a table, by the series' id."""
     info = infos(rows)
-    facts = {str(series): _facts(setup, info.get(str(series))) for series, setup in setups.iterrows()}
-    named = {}
-    for series, (model, source) in who.items():
-        twins = [facts[other] for other in who if who[other] == (model, source)]
-        own = facts[series]
-        differing = {fact: words for fact, words in own.items() if any(twin.get(fact) != words for twin in twins)}
-        # A real model's result holds for its format only, so even the default is named.
-        if "format" in own and (source == "real" or "format" in differing or own["format"] != f"{DEFAULT} format"):
-            model += f", {own['format']}"
-        if series in info and info[series].votes:
-            model += ", with a vote"
-            differing.pop("use", None)
-        if len({twin.get("format") for twin in twins}) == len(twins):
-            for fact in ("template", *READOUT_SETTINGS):  # the format's name tells them apart
-                differing.pop(fact, None)
-        kind = [SOURCES[source], *(words for fact, words in differing.items() if fact != "format")]
-        if own and twins.count(own) > 1:
-            kind.append(series[:6])
-        named[series] = Name(model, ", ".join(kind))
-    return named
+    base_names, settings = {}, {}
+    for _, setup in rows.drop_duplicates("series").iterrows():
+        model = _model_name(setup, names or {})
+        base_names[setup.series] = Name(model, source_in_words(setup.model, setup.source))
+        settings[setup.series] = _setting_phrases(setup, info.get(setup.series))
+
+    distinct_names = {}
+    for series, base_name in base_names.items():
+        namesakes = [settings[other] for other in base_names if base_names[other] == base_name]
+        votes = series in info and info[series].votes
+        distinct_names[series] = _tell_apart(base_name, series, settings[series], namesakes, votes)
+    return distinct_names
 
 
 def labels(rows: pd.DataFrame, names: Names = None) -> dict[str, str]:
+    """Return each series' name as one string, by the series' id."""
     return {series: str(name) for series, name in series_names(rows, names).items()}
 
 
 def infos(rows: pd.DataFrame) -> dict[str, Info]:
-    """By series. Published figures have none."""
-    last = rows.drop_duplicates("series", keep="last")
-    return dict(zip(last.series, last.get("info", ()), strict=False))
+    """Return each series' `Info`, by the series' id. A table of published figures has none."""
+    last_rows = rows.drop_duplicates("series", keep="last")
+    return dict(zip(last_rows.series, last_rows.get("info", ()), strict=False))
 
 
 def abouts(rows: pd.DataFrame) -> dict[str, About]:
+    """Return the description of each series' task, by the series' id."""
     return {series: info.about for series, info in infos(rows).items()}
 
 
-def unit(about: About | None, k: Any) -> str:
-    """What an interval at this size is taken over."""
-    shared = about and about.shared_sizes and pd.notna(k) and k in (0, *about.shared_sizes)
-    return "case" if shared or (about and about.retries) else "seed"
+def unit(about: About | None, k: int | None) -> str:
+    """Return "seed" or "case": the unit that an interval at this memory size is computed over."""
+    if about is None:
+        return "seed"
+    cases_share_a_history = bool(about.shared_sizes) and pd.notna(k) and k in (0, *about.shared_sizes)
+    return "case" if cases_share_a_history or about.retries else "seed"
 
 
 def placed(rows: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
-    """Adds `test`, the size or the block in words; `unit`; and a block's first and last trial, counting from 1."""
-    ends = table.groupby(["series", "block"]).trial.agg(first_trial="min", last_trial="max").astype("Int64") + 1
-    published = {"first_trial": _PUBLISHED_BLOCK * (rows.block - 1) + 1, "last_trial": _PUBLISHED_BLOCK * rows.block}
-    rows, about = rows.join(ends, on=["series", "block"]).fillna(published), abouts(table)
-    units = [unit(about.get(series), k) for series, k in zip(rows.series, rows.k, strict=True)]
-    tests = pd.Series(map(_test, rows.k, rows.first_trial, rows.last_trial), rows.index, str)
+    """Add columns that say where in the results `table` each of these rows was measured.
+
+    `test` is a phrase such as "memory of 8" or "loop, trials 19 to 24". `unit` is "seed" or "case". `first_trial` and
+    `last_trial` count from 1.
+    """
+    trial_ranges = table.groupby(["series", "block"]).trial.agg(first_trial="min", last_trial="max").astype("Int64") + 1
+    published_ranges = {
+        "first_trial": _TRIALS_PER_PUBLISHED_BLOCK * (rows.block - 1) + 1,
+        "last_trial": _TRIALS_PER_PUBLISHED_BLOCK * rows.block,
+    }
+    rows = rows.join(trial_ranges, on=["series", "block"]).fillna(published_ranges)
+    tasks = abouts(table)
+    units = [unit(tasks.get(series), k) for series, k in zip(rows.series, rows.k, strict=True)]
+    tests = pd.Series(map(_test_name, rows.k, rows.first_trial, rows.last_trial), rows.index, str)
     return rows.assign(test=tests, unit=units)
 
 
-def _test(k: Any, first: Any, last: Any) -> str:
-    if pd.notna(k):
-        return f"memory of {k:,}" if k else "no memory"
-    return f"loop, trial {first:,}" if first == last else f"loop, trials {first:,}–{last:,}"
-
-
 def in_order(conditions: Iterable[str]) -> list[str]:
-    known = list(CONDITIONS)
-    return sorted(set(conditions), key=lambda c: (known.index(c) if c in known else len(known) - 1.5, len(c), c))
+    """Sort conditions into the order of tables and figures, each once. "No memory" comes last."""
+    *built_in, no_memory = CONDITIONS
+    present = set(conditions)
+    # Sorting by length first puts noise_5 before noise_25.
+    others = sorted(present - set(CONDITIONS), key=lambda name: (len(name), name))
+    return [name for name in [*built_in, *others, no_memory] if name in present]
 
 
 def listed(words: Iterable[object]) -> str:
-    """a, b and c; each once."""
-    *first, last = list(dict.fromkeys(map(str, words))) or [""]
-    return f"{', '.join(first)} and {last}" if first else last
+    """Join words as in "a, b and c", leaving out repeats."""
+    distinct = list(dict.fromkeys(map(str, words)))
+    if len(distinct) <= 1:
+        return "".join(distinct)
+    return f"{', '.join(distinct[:-1])} and {distinct[-1]}"
 
 
 def by_format(table: pd.DataFrame) -> pd.DataFrame:
-    """By series: its `format`, and the `model` that it shares with those that differ from it in format alone.
+    """Return the `model` and the `format` of each series, for comparing prompt formats.
 
-    It is empty unless some model was run in several.
+    Series that differ only in their format get the same `model`. The result is empty unless some model was run in
+    several formats.
     """
-    setups, info = table.drop_duplicates("series").set_index("series", drop=False), infos(table)
+    setups = table.drop_duplicates("series").set_index("series", drop=False)
     if not (setups.groupby(["model", "source"]).template.nunique() > 1).any():
         return pd.DataFrame(columns=["model", "format"])
     formats = setups.apply(lambda setup: format_of(setup) or f"template {setup.template[:10]}", axis=1)
-    bare = setups.assign(template="", format=None, settings=setups.settings.map(of_the_model))
-    others = bare.apply(lambda setup: digest([setup.model, setup.source, _facts(setup, info[setup.series])]), axis=1)
-    twin = others.groupby([others, formats]).cumcount()  # the same in all that we can see, as on other data
-    bare["series"] = [digest(pair) for pair in zip(others, twin, strict=True)]
-    named = labels(bare.reset_index(drop=True))
-    return pd.DataFrame({"model": bare.series.map(named), "format": formats})
 
-
-def _facts(setup: pd.Series, info: Info | None) -> dict[str, str]:
-    """What might tell a series from another of the same model, in words."""
-    if setup.source == "published":
-        return {}
-    facts = {fact: str(setup[fact]) for fact in ("design", "readout", "task")}
-    others = {"template": setup.template} | json.loads(setup.get("settings", "{}"))
-    facts |= {fact: f"{fact} {str(value)[:12]}" for fact, value in others.items()}
-    facts |= memories.facts(info) if info else {}
-    if name := format_of(setup):
-        facts["format"] = f"{name} format"
-    return facts
+    info = infos(table)
+    without_format = setups.assign(template="", format=None, settings=setups.settings.map(of_the_model))
+    setup_hashes = without_format.apply(
+        lambda setup: digest([setup.model, setup.source, _setting_phrases(setup, info[setup.series])]), axis=1
+    )
+    # Two series can match in every setting and still differ, for example in their data. Numbering keeps them apart.
+    repeat_numbers = setup_hashes.groupby([setup_hashes, formats]).cumcount()
+    without_format["series"] = [digest(pair) for pair in zip(setup_hashes, repeat_numbers, strict=True)]
+    model_names = labels(without_format.reset_index(drop=True))
+    return pd.DataFrame({"model": without_format.series.map(model_names), "format": formats})
 
 
 def format_of(setup: pd.Series) -> str | None:
+    """Return the name of the prompt format in a row of results, if it has one."""
     name = setup.get("format")
     return name if isinstance(name, str) else None
+
+
+def _model_name(setup: pd.Series, names: Mapping[str, str]) -> str:
+    """Return the user's name for this row's model, or else its short name."""
+    for key in (setup.series, setup.model, short(setup.model)):
+        if names.get(key):
+            return names[key]
+    return short(setup.model)
+
+
+def _tell_apart(
+    name: Name, series: str, settings: dict[str, str], namesakes: Sequence[dict[str, str]], votes: bool
+) -> Name:
+    """Add to a name the settings that tell its series from others of that name.
+
+    `namesakes` holds the settings of every series with this name, including this one.
+    """
+    differing = {
+        setting: phrase
+        for setting, phrase in settings.items()
+        if any(other.get(setting) != phrase for other in namesakes)
+    }
+    model = name.model
+    if "format" in settings:
+        # A real model's result holds only for its format, so even the default format is named.
+        is_real_model = name.kind == SOURCES["real"]
+        if is_real_model or "format" in differing or settings["format"] != f"{DEFAULT} format":
+            model += f", {settings['format']}"
+    differing.pop("format", None)
+    if votes:
+        model += ", with a vote"
+        differing.pop("use", None)
+
+    formats_are_distinct = len({other.get("format") for other in namesakes}) == len(namesakes)
+    if formats_are_distinct:
+        for setting in ("template", *READOUT_SETTINGS):  # these follow from the format
+            differing.pop(setting, None)
+    details = [name.kind, *differing.values()]
+    if settings and namesakes.count(settings) > 1:  # only the id is left to tell them apart
+        details.append(series[:6])
+    return Name(model, ", ".join(details))
+
+
+def _setting_phrases(setup: pd.Series, info: Info | None) -> dict[str, str]:
+    """Return a short phrase for each setting that could tell this series from another of the same model."""
+    if setup.source == "published":
+        return {}
+    phrases = {"design": f"{setup['design']} design", "readout": f"{setup['readout']} readout", "task": setup["task"]}
+    model_settings = {"template": setup.template} | json.loads(setup.get("settings", "{}"))
+    for setting, value in model_settings.items():
+        phrases[setting] = f"{setting} {str(value)[:12]}"
+    if info:
+        phrases |= memories.setting_phrases(info)
+    if format_name := format_of(setup):
+        phrases["format"] = f"{format_name} format"
+    return phrases
+
+
+def _test_name(k: int | None, first_trial: int, last_trial: int) -> str:
+    if pd.notna(k):
+        return f"memory of {k:,}" if k else "no memory"
+    if first_trial == last_trial:
+        return f"loop, trial {first_trial:,}"
+    return f"loop, trials {first_trial:,} to {last_trial:,}"

@@ -17,7 +17,7 @@ from ..analysis.verdicts import DIRECTIONS, Judgement, judge, judgements
 from ..plain import counted
 from ..schema.designs import FEWEST_SEEDS, MARGIN, check_margin
 from ..stats import Estimate, points
-from .names import SOURCES
+from .names import short, source_in_words
 
 _SCOPES = {"supplement": "Supplement, on seeds added later. ", "pooled": "Exploratory, with seeds added later. "}
 _PREDICATES = {
@@ -70,7 +70,8 @@ def worded(judgement: Judgement) -> Verdict:
 
 
 def who(identity: Mapping[Any, Any]) -> str:
-    return f"{identity['model']} ({SOURCES[identity['source']]})"
+    """Name a run's model and say where its results came from, as in "Qwen3-4B (real run)"."""
+    return f"{short(identity['model'])} ({source_in_words(identity['model'], identity['source'])})"
 
 
 def setting(place: Place, trials: Sequence[int]) -> str:

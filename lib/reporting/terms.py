@@ -1,115 +1,195 @@
-"""The words of a write-up, and what they mean."""
+"""This module holds the name and the definition of each term that a report shows."""
 
 import re
 from collections.abc import Iterable
-from typing import Any
+from typing import NamedTuple
 
 import pandas as pd
 
 from ..conditions import NO_MEMORY
 from ..task import About
 
-# For each metric that a table shows: its name in words, and its meaning.
+
+class Term(NamedTuple):
+    """A term is a name as the reader sees it, and what that name means."""
+
+    name: str
+    meaning: str
+
+
+# These are defined word for word as in docs/glossary.md, and a test keeps the two in step.
+GLOSSARY = {
+    "case": "One input to answer, such as a support ticket, usually with its right answer.",
+    "attempt": "A past input, the output that was given for it, and the reward that this output got.",
+    "label": "A reward as the memory shows it. The test changes labels, and never the right answers.",
+    "condition": "One version of the memory, such as true labels, flipped labels or no labels.",
+    "fixed memory": "The experiment in which the past attempts are given in advance. Their number is the memory "
+    "size, k.",
+    "agent loop": "The experiment in which the memory starts empty, and each of the agent's answers joins it with a "
+    "label. Each step is a trial.",
+    "seed": "One independent repeat of an experiment, with its own cases and memory.",
+    "gap": "Accuracy with true labels minus accuracy with flipped labels, on the same cases. It shows whether the "
+    "labels matter.",
+    "lift": "Accuracy with the memory minus accuracy with no memory, on the same cases. It shows whether the memory "
+    "helps.",
+    "points": "Percentage points: from 60% to 70% is 10 points.",
+}
+# The tables mention these two terms by shorter words.
+_IN_TABLES_AS = {"fixed memory": "memory of", "agent loop": "loop"}
+_NEEDED_BY_EVERY_REPORT = ("case", "attempt", "label", "points")
+
+# The keys are the values of the column `metric` in `Report.metrics`.
 MEASURES = {
-    "gap": ("gap", "How much better it does with true labels than with flipped ones, on the same cases."),
-    "lift": ("lift", "Accuracy with true labels minus accuracy with no memory, on the same cases."),
-    "help": ("help", "Accuracy with true labels minus accuracy with no labels."),
-    "harm": ("harm", "Accuracy with no labels minus accuracy with flipped ones."),
-    "minus_true": (
+    "gap": Term("gap", GLOSSARY["gap"]),
+    "lift": Term("lift", GLOSSARY["lift"]),
+    "help": Term("help from true labels", "Accuracy with true labels minus accuracy with no labels."),
+    "harm": Term("harm from flipped labels", "Accuracy with no labels minus accuracy with flipped labels."),
+    "minus_true": Term(
         "minus true labels",
-        "Accuracy under a condition minus that with true labels, on the same cases.",
+        "Accuracy under a condition minus accuracy with true labels, on the same cases.",
     ),
-    "chance": ("chance", "The accuracy of a uniform guess."),
-    "ceiling": ("ceiling", "What an ideal reader of labels would score on the true memories used."),
-    "ceiling_one_to_one": ("1-to-1 ceiling", "The ceiling of a reader who knows that no two groups share an answer."),
-    "elimination": ("by elimination", "What the ideal reader would score from failures alone."),
-    "reuse": ("reuses an answer", "It gives an answer that its memory shows for a case of the same kind."),
-    "follows": (
+    "chance": Term("chance", "The accuracy of guessing at random."),
+    "ceiling": Term(
+        "best possible accuracy",
+        "The accuracy of an ideal agent that is shown the same memories with true labels.",
+    ),
+    "ceiling_one_to_one": Term(
+        "best possible if each answer is known to be used once",
+        "The accuracy of an ideal agent that also knows that no two kinds of case have the same right answer.",
+    ),
+    "elimination": Term(
+        "best possible from failures alone",
+        "The accuracy of an ideal agent that sees only failed attempts, and rules out their answers.",
+    ),
+    "reuse": Term(
+        "reuses an answer",
+        "The agent gives an answer that its memory shows for a case of the same kind.",
+    ),
+    "follows": Term(
         "picks a rewarded answer",
-        "It gives one labelled a success for that kind of case, if there is one.",
+        "The agent gives an answer that is labelled a success for that kind of case, when its memory shows one.",
     ),
-    "picks_zero": (
+    "picks_zero": Term(
         "picks a failed answer",
-        "It gives one labelled a failure for that kind of case, if there is one.",
+        "The agent gives an answer that is labelled a failure for that kind of case, when its memory shows one.",
     ),
-    "repeat_after_1": (
+    "repeat_after_1": Term(
         "repeats a success",
-        "It repeats its last answer to that kind of case, labelled a success.",
+        "The agent repeats its last answer to that kind of case, when that answer was labelled a success.",
     ),
-    "repeat_after_0": (
+    "repeat_after_0": Term(
         "repeats a failure",
-        "It repeats its last answer to that kind of case, labelled a failure.",
+        "The agent repeats its last answer to that kind of case, when that answer was labelled a failure.",
     ),
-    "changed": ("changed by the flip", "The share of answers that differ between true and flipped labels."),
-    "changed_by_itself": ("changed by itself", "The share that differ between two identical runs."),
-    "sensitivity": ("sensitivity", "How many more answers the flip changes than change by themselves."),
-    "unreadable": ("unreadable", "The share of replies in which no answer could be read."),
-    "refused": ("refused", "The share of calls that the model declined."),
-    "cut_off": ("cut off", "The share of replies that reached the token limit."),
-    "failed": ("errors", "The share of calls that ended in an error."),
-    "mass": ("on allowed answers", "The share of the model's probability that fell on allowed answers."),
+    "changed": Term("changed by the flip", "The share of answers that differ between true and flipped labels."),
+    "changed_by_itself": Term(
+        "changed by a plain repeat",
+        "The share of answers that differ when the same cases are asked twice with true labels.",
+    ),
+    "sensitivity": Term(
+        "sensitivity",
+        "The share of answers that the flip changes, minus the share that a plain repeat changes.",
+    ),
+    "unreadable": Term("unreadable", "The share of replies in which no answer could be found."),
+    "refused": Term("refused", "The share of calls that the model declined to answer."),
+    "cut_off": Term("cut off", "The share of replies that reached the token limit."),
+    "failed": Term("errors", "The share of calls that ended in an error."),
+    "mass": Term(
+        "probability on allowed answers",
+        "The share of the model's probability that went to the answers that the task allows.",
+    ),
 }
-# In the order in which they are shown.
+
+# Tables and figures show the conditions in this order. Each meaning is a phrase that can stand in brackets.
 CONDITIONS = {
-    "true": ("true labels", "the past attempts with their real rewards"),
-    "flipped": ("flipped labels", "the same attempts with every reward reversed"),
-    "random": ("random labels", "each attempt labelled a success with probability 0.25"),
-    "shuffled": ("shuffled labels", "the true labels dealt to other attempts"),
-    "none": ("no labels", "the same attempts without their rewards"),
-    "success_only": ("right answers only", "every answer replaced by the right one, unlabelled"),
-    "success_filtered": ("successes only", "the true memory less its failures"),
-    "failure_only": ("wrong answers only", "every answer replaced by a wrong one, labelled a failure"),
-    "zeroed": ("zeroed labels", "every attempt labelled a failure"),
-    "irrelevant": ("irrelevant memory", "as many attempts, at other cases"),
-    "repeat": ("asked again", "true labels a second time"),
-    NO_MEMORY: ("no memory", "the same cases with no past attempts"),
+    "true": Term("true labels", "the past attempts with their real rewards"),
+    "flipped": Term("flipped labels", "the same attempts, with successes shown as failures and failures as successes"),
+    "random": Term("random labels", "the same attempts, each labelled a success with probability 0.25"),
+    "shuffled": Term("shuffled labels", "the same attempts, with their true labels reassigned at random"),
+    "none": Term("no labels", "the same attempts without their rewards"),
+    "success_only": Term("every answer corrected", "each past answer replaced by the right one, with no label"),
+    "success_filtered": Term("failures removed", "only the successful attempts of the true memory"),
+    "failure_only": Term("every answer wrong", "each past answer replaced by a wrong one, and labelled a failure"),
+    "zeroed": Term("all labelled failures", "the same attempts, each with the worst reward"),
+    "irrelevant": Term("irrelevant memory", "the same number of attempts, but at unrelated cases"),
+    "repeat": Term("asked again", "the same cases with true labels, asked a second time"),
+    NO_MEMORY: Term("no memory", "the same cases with no past attempts"),
 }
-_OWN = "a condition that the experimenter defined"
-_TEST = {
-    "fixed memory": "It is shown past attempts that it did not make.",
-    "loop": "Each of its own answers joins its memory, with a label.",
-    "seeds": "Independent draws of the memory and the cases.",
-    "reads labels": "The gap's interval lies above zero, and isn't negligible.",
-    "opposes labels": "The gap's interval lies below zero, and isn't negligible.",
-    "negligible": "The gap's interval lies within ±{margin:g} points.",
-    "memory unused": "Nothing moves when the remembered outputs are replaced: the memory doesn't reach the answers.",
-    "study's rule": "The original study's verdict: used if the gap is at least 15 points and its bootstrap interval "
-    "excludes 0, unused if it is under 5 and the interval includes 0, and otherwise partial.",
-    "inconclusive": "The evidence allows both no effect and one that matters.",
-    "invalid": "The test itself failed, as when too many replies give no answer.",
-    "secondary": "A verdict at another size than the one planned in advance.",
-    "exploratory": "A verdict on the planned seeds together with some that were added after the first run.",
+_USER_DEFINED = "a condition that the experimenter defined"
+
+ORIGINAL_VERDICT = "the original study's verdict"
+# A table adds these words to any verdict that is not the main result. The keys are the values of `Verdict.role`.
+ROLES = {
+    "secondary": Term(
+        "not the main result",
+        "A verdict at another memory size than the one that was planned as the main result.",
+    ),
+    "supplement": Term("seeds added later", "A verdict on only those seeds that were added after the first run."),
+    "exploratory": Term(
+        "all seeds together, exploratory",
+        "A verdict on the planned seeds and the added ones together. Adding seeds after seeing a result makes a "
+        "false finding more likely.",
+    ),
+}
+_VERDICTS = {
+    "reads labels": "The agent does better with true labels: the gap's 95% interval is above zero, and doesn't fit "
+    "within {margin:g} points of it.",
+    "opposes labels": "The agent does better with flipped labels: the gap's 95% interval is below zero, and doesn't "
+    "fit within {margin:g} points of it.",
+    "negligible": "The labels make almost no difference: the gap's 95% interval is within {margin:g} points of zero.",
+    "memory unused": "The agent doesn't use its memory: replacing the remembered outputs doesn't change its answers.",
+    "inconclusive": "The evidence can't tell whether the labels matter.",
+    "invalid": "The test itself failed, for example because too many replies gave no answer.",
+    ORIGINAL_VERDICT: "The original study calls the labels “used” if the gap is at least 15 points and its bootstrap "
+    "interval excludes 0, “unused” if the gap is under 5 points and that interval includes 0, and otherwise “partial”.",
 }
 
 
-def shown_as(condition: str, k: Any = None) -> str:
-    """The calls at k = 0 are saved under `none`, which elsewhere is a memory without labels."""
+def shown_as(condition: str, k: int | None = None) -> str:
+    """Return the condition that a call is shown under.
+
+    Calls with a memory of size 0 are saved under `none`. At any other size, `none` is a memory without labels.
+    """
     return NO_MEMORY if pd.notna(k) and k == 0 else condition
 
 
-def called(condition: str, k: Any = None) -> str:
-    return explained(shown_as(condition, k))[0]
+def called(condition: str, k: int | None = None) -> str:
+    """Return a condition's name as the reader sees it, such as "flipped labels"."""
+    return explained(shown_as(condition, k)).name
 
 
-def is_routing(about: About) -> bool:
-    """Says whether this is the original study's task. A user's table, too, may have a column called routing."""
-    return bool(re.fullmatch(r"routing( \w+=\S+)*", about.name)) and not about.independent
+def explained(condition: str) -> Term:
+    """Return the name and the meaning of any condition, including one that the user wrote."""
+    percent = condition.removeprefix("noise_")
+    if percent.isdigit():
+        return Term(f"{percent}% noise", f"each label flipped with a probability of {percent}%")
+    return CONDITIONS.get(condition, Term(condition.replace("_", " "), _USER_DEFINED))
 
 
 def is_own(condition: str) -> bool:
-    """Says whether the experimenter wrote this condition."""
-    return explained(condition)[1] == _OWN
+    """Say whether the user wrote this condition."""
+    return explained(condition).meaning == _USER_DEFINED
 
 
-def explained(condition: str) -> tuple[str, str]:
-    if (share := condition.removeprefix("noise_")).isdigit():
-        return f"{share}% noise", f"each label reversed with a probability of {share}%"
-    return CONDITIONS.get(condition, (condition.replace("_", " "), _OWN))
+def is_routing(about: About) -> bool:
+    """Say whether this is the routing task, and not a user's table that has a column called "routing"."""
+    return bool(re.fullmatch(r"routing( \w+=\S+)*", about.name)) and not about.independent
 
 
 def glossary(tables: Iterable[pd.DataFrame], conditions: Iterable[str], margin: float) -> dict[str, str]:
-    """Explains the terms that occur in these tables, and no others."""
-    shown = " ".join(words for cells in tables for words in [*cells.columns, *cells.iloc[:, 1:].to_numpy().flat])
-    meanings = {term: meaning.format(margin=margin) for term, meaning in _TEST.items()} | dict(MEASURES.values())
-    meanings |= {term: f"{meaning.capitalize()}." for term, meaning in map(explained, [*CONDITIONS, *conditions])}
-    return {term: meaning for term, meaning in meanings.items() if re.search(rf"\b{re.escape(term)}\b", shown)}
+    """Return the definitions that a reader of these tables needs, by term."""
+    words: list[str] = []
+    for table in tables:
+        words += [*table.columns, *table.iloc[:, 1:].to_numpy().flat]  # the first column holds the models' names
+    shown = " ".join(words)
+
+    def is_needed(term: str) -> bool:
+        in_tables = _IN_TABLES_AS.get(term, term)
+        return term in _NEEDED_BY_EVERY_REPORT or bool(re.search(rf"\b{re.escape(in_tables)}s?\b", shown))
+
+    definitions = dict(GLOSSARY)
+    definitions |= {term: meaning.format(margin=margin) for term, meaning in _VERDICTS.items()}
+    definitions |= dict([*ROLES.values(), *MEASURES.values()])
+    for name, meaning in map(explained, [*CONDITIONS, *conditions]):
+        definitions[name] = f"{meaning.capitalize()}."
+    return {term: meaning for term, meaning in definitions.items() if is_needed(term)}
