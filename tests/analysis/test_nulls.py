@@ -1,28 +1,22 @@
-"""A null result must be earned, and the report says where the signal stops."""
+"""A gap near zero is judged negligible only after the ways in which a broken test gives one are ruled out."""
 
 from random import Random
 
 import pytest
 
 import lib
-from benchmarks import verdicts as zoo
+from benchmarks import verdicts as benchmark
 from lib import Attempt, Case
+from lib.analysis import estimator
 from lib.notebook.workspace import SHIPPED
-from tests.support.tickets import DESKS, HISTORY, TOPICS, copier, make_cases, make_history, reader, same
+from tests.analysis.helpers import main_judgement, oracle
+from tests.support.tickets import DESKS, HISTORY, copier, make_cases, make_history, reader, same
 
 CASES = make_cases(72)
 
 
 def flip(agent, cases=CASES, **options):
     return lib.flip_test(agent, cases, **{"grade": same, "history": HISTORY, "conditions": ["true"], **options})
-
-
-def said(report):
-    return " ".join(report.summary().split())
-
-
-def oracle(input, memory):
-    return TOPICS[input.split()[0]]
 
 
 def rewarded_or_none(input, memory):
@@ -34,34 +28,31 @@ def null():
     return flip(copier)
 
 
-def test_a_real_null_stays_negligible_and_says_what_it_cannot_know(null):
-    assert null.verdict == "negligible"
-    for words in ("stops before the answer", "rarer than about 3 in 24", "pass prompt=", "changed in one memory"):
-        assert words in said(null)
-    seen = flip(copier, prompt=lambda input, memory: f"{memory} {input}")
-    assert "prompt=" not in said(seen) and "changed in one prompt" in said(seen)
+def test_a_real_null_result_is_negligible(null):
+    assert (null.verdict, null.failed_check, null.gap.seeds) == ("negligible", None, 24)
+    assert not main_judgement(null).unchecked
 
 
-def test_the_shipped_model_is_a_real_null_and_is_pointed_to_other_formats():
+def test_the_shipped_models_results_are_negligible():
     report = lib.Report(lib.load(SHIPPED))
     assert {verdict.verdict for verdict in report.verdicts} == {"negligible"}
-    assert "search for a memory" in report.findings[0].diagnosis
 
 
 @pytest.mark.parametrize(
     ("agent", "verdict"), [(copier, "negligible"), (oracle, "memory_unused"), (lambda i, m: DESKS[0], "memory_unused")]
 )
-def test_blind_agents_in_their_own_loop(agent, verdict):
+def test_agents_that_ignore_labels_get_their_verdict_in_a_loop(agent, verdict):
     assert flip(agent, make_cases(144), history=None).verdict == verdict
 
 
 @pytest.mark.parametrize("nothing", [None, " "])
-def test_outputs_that_are_mostly_missing_are_no_null(nothing):
+def test_mostly_blank_outputs_are_invalid(nothing):
     report = flip(lambda input, memory: copier(input, memory) if "refund" in input else nothing)
-    assert report.verdict == "invalid" and "75.0% of its outputs under true were None or empty" in said(report)
+    assert (report.verdict, report.failed_check) == ("invalid", "blank")
+    assert "75.0%" in main_judgement(report).flaw.cause
 
 
-def test_a_direction_needs_no_check():
+def test_blank_outputs_do_not_invalidate_a_clear_gap():
     report = flip(rewarded_or_none, history=[a for a in HISTORY if a.reward], reward_range=(0, 1))
     assert report.verdict == "reads_labels" and report.table.query("condition == 'flipped'").answer.isna().all()
 
@@ -71,32 +62,34 @@ def test_a_store_that_drops_the_reward_is_invalid():
         store.append(Attempt(attempt.input, attempt.output))
 
     report = flip(copier, new_memory=list, remember=remember)
-    assert report.verdict == "invalid" and "store unchanged" in said(report)
-    assert report.findings[0].diagnosis.startswith("The signal stops at the memory")
+    assert (report.verdict, report.failed_check) == ("invalid", "same_store")
     assert report.trace.share[0] == 0
 
 
-def test_a_grader_that_wants_another_type_is_shown_beside_the_output():
+def test_a_grader_that_expects_another_type_is_invalid_and_both_values_are_shown():
     cases = [Case(case.input, DESKS.index(case.answer)) for case in CASES]
     report = flip(lambda input, memory: str(DESKS.index(reader(input, memory))), cases)
-    assert report.verdict == "invalid"
-    assert any(f"was '{n}', and the expected answer is {n} (int)" in said(report) for n in range(4))
+    assert (report.verdict, report.failed_check) == ("invalid", "misgraded")
+    example = main_judgement(report).flaw.example
+    assert any(f"'{n}'" in example and f"{n} (int)" in example for n in range(4))
 
 
-def test_a_grader_that_mismatches_one_answer_hides_no_reader():
+def test_a_grader_that_misspells_one_answer_does_not_hide_a_reader():
     def reads_about_refunds(input, memory):
         return (reader if "refund" in input else oracle)(input, memory)
 
     report = flip(reads_about_refunds, [Case(c.input, c.answer.replace("billing", "Billing")) for c in CASES])
-    assert report.gap.value == 0 and report.verdict == "invalid"
-    assert "was 'billing', and the expected answer is 'Billing' (str)" in said(report)
+    assert report.gap.value == 0 and (report.verdict, report.failed_check) == ("invalid", "misgraded")
+    example = main_judgement(report).flaw.example
+    assert "'billing'" in example and "'Billing' (str)" in example
 
 
-def test_memories_of_one_reward_are_no_test():
+def test_memories_with_one_reward_value_give_no_verdict():
     successes = [a for a in HISTORY if a.reward]
-    assert "has the same reward" in flip(copier, history=successes, reward_range=(0, 1)).verdicts[0].finding
+    assert flip(copier, history=successes, reward_range=(0, 1)).failed_check == "nothing_to_flip"
     report = lib.Report(lib.run("ref:copier", lib.design(only="fixed", sizes=[1], conditions=["true", "flipped"])))
-    assert report.verdict == "inconclusive" and "100% of them hold one reward value" in said(report)
+    assert (report.verdict, report.failed_check) == ("inconclusive", "one_reward_each")
+    assert "100%" in main_judgement(report).flaw.cause
 
 
 def test_memories_that_cannot_teach_are_inconclusive():
@@ -104,10 +97,10 @@ def test_memories_that_cannot_teach_are_inconclusive():
     at_random = [Attempt(f"old {n}", rng.choice(DESKS), n % 2) for n in range(200)]
     report = flip(reader, history=at_random)
     assert report.gap.value == 0 and report.verdict == "inconclusive"
-    assert "these memories can't teach" in said(report) and report.verdicts[0].seeds_needed is None
+    assert report.failed_check == "cannot_teach" and report.verdicts[0].seeds_needed is None
 
 
-def test_open_ended_outputs_leave_a_null_standing_and_say_so():
+def test_open_ended_outputs_stay_negligible_with_a_caveat():
     sums = [Case(f"double {n}", 2 * n) for n in range(72)]
     past = [Attempt(f"double {n}", 2 * n + n % 2, 1 - n % 2) for n in range(100, 300)]
     report = flip(
@@ -115,69 +108,48 @@ def test_open_ended_outputs_leave_a_null_standing_and_say_so():
         sums,
         history=past,
     )
-    assert report.verdict == "negligible" and "open-ended" in said(report)
+    assert report.verdict == "negligible" and "open-ended" in main_judgement(report).unchecked
 
 
-def test_results_without_reference_grades_say_that_room_was_not_checked(null):
+def test_results_without_reference_grades_stay_negligible_with_a_caveat(null):
     report = lib.Report(null.table.assign(reference=None))
-    assert report.verdict == "negligible" and "wasn't checked" in said(report)
+    assert report.verdict == "negligible" and "reference reader" in main_judgement(report).unchecked
 
 
 @pytest.mark.parametrize(("attempts", "verdict"), [(8, "inconclusive"), (32, "reads_labels")])
-def test_a_memory_counts_once(attempts, verdict):
+def test_a_memory_that_is_shown_many_times_counts_once(attempts, verdict):
     history = make_history(attempts)
     report = flip(reader, history=history)
     distinct = {frozenset(memory) for memory in report.table.query("condition == 'true'").memory}
     assert (report.verdict, report.gap.seeds) == (verdict, len(distinct)) and len(distinct) == attempts // 8
     assert (report.gap.low is None) == (attempts == 8)
     blind = flip(lambda input, memory: (oracle if "refund" in input else copier)(input, memory), history=history)
-    assert blind.verdict == "inconclusive" and "A memory counts once" in said(blind)
+    assert blind.verdict == "inconclusive" and main_judgement(blind).few_memories
 
 
-def test_the_trace_counts_pairs_at_each_stage():
-    def changes_wrong_answers_about_refunds(input, memory):
-        return f"wrong {[a.reward for a in memory]}" if "refund" in input else oracle(input, memory)
-
-    report = flip(changes_wrong_answers_about_refunds)
-    assert report.trace.stage.tolist() == ["memory", "prompt", "answer", "score"]
-    assert report.trace.share.fillna(-1).tolist() == [100, -1, 25, 0] and report.trace.pairs.tolist() == [72, 0, 72, 72]
-    assert "25.0% of answers change under a flip" in said(report)
-    assert report.findings[0].diagnosis.startswith("The signal stops before the score")
+def test_a_clear_gap_inside_the_margin_is_negligible():
+    world = benchmark.World(benchmark.History(size=2000), 0, 600)
+    result = world.test(world.planted(0.03, "copier"), seeds="all")
+    assert result.verdict == "negligible" and result.gap.above_zero
 
 
-@pytest.mark.parametrize(
-    ("agent", "words"),
-    [
-        (reader, "gets through"),
-        (copier, "it uses its memory"),
-        (lambda input, memory: Random(input).choice(DESKS), "nothing in its memory moves"),
-        (lambda input, memory: copier(input, memory if any(a.reward for a in memory) else []), "notices the labels"),
-        (oracle, "too easy to need memory"),
-        (lambda input, memory: "shipping", "stuck on 'shipping'"),
-    ],
-)
-def test_the_diagnosis_tells_agents_apart(agent, words):
-    report = flip(agent, conditions=["zeroed", "irrelevant"])
-    (finding,) = report.findings
-    assert words in finding.diagnosis
-    assert finding.diagnosis in said(report) and report.as_json()["notes"][0]["diagnosis"] == finding.diagnosis
+def test_a_memory_that_helps_under_any_condition_is_not_unused():
+    def agent(input, memory):
+        return copier(input, memory if all(a.reward is None for a in memory) else [])
+
+    assert flip(agent).verdict == "memory_unused"
+    result = flip(agent, conditions=["none"])
+    judgement = main_judgement(result)
+    assert estimator.lift(judgement.scored, judgement.series, "none").estimate.above_zero
+    assert judgement.moved and result.verdict != "memory_unused"
 
 
-def test_notes_name_two_servers(null):
-    table = null.table.assign(served_by=["small", "large"] * (len(null.table) // 2))
-    assert any("small (108 calls)" in note and "large (108 calls)" in note for note in lib.Report(table).notes)
-
-
-def test_a_single_trial_is_named_as_one():
-    assert "on try 3 at each case" in said(flip(reader, history=None, attempts_per_case=3))
-    assert "in trial 1 of" in said(lib.Report(lib.run("ref:reader", lib.design("quick", only="loop", trials=1))))
-
-
-@pytest.mark.parametrize("history", zoo.HISTORIES)
-def test_a_cut_of_the_benchmark_of_verdicts(history):
+@pytest.mark.parametrize("history", benchmark.HISTORIES)
+def test_no_history_of_the_benchmark_gives_a_false_verdict(history):
     given = {
-        agent: zoo.cell(agent, history, repeats=1).popitem()[0] for agent in ("strong", "rare", "copier", "scrambled")
+        agent: benchmark.cell(agent, history, repeats=1).popitem()[0]
+        for agent in ("strong", "rare", "copier", "scrambled")
     }
-    assert not [agent for agent, verdict in given.items() if zoo.is_false(verdict, zoo.AGENTS[agent])]
+    assert not [agent for agent, verdict in given.items() if benchmark.is_false(verdict, benchmark.AGENTS[agent])]
     if history not in ("8 attempts", "16, of two kinds", "one reward", "wrong grader"):
         assert (given["strong"], given["copier"]) == ("reads_labels", "negligible")

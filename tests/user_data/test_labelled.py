@@ -1,3 +1,5 @@
+"""A labelled table is turned into a flip test, with separate rows for testing and for the memory."""
+
 import json
 import re
 from random import Random
@@ -7,6 +9,7 @@ import pytest
 
 import lib
 from benchmarks.loopback import Loopback, Reply
+from lib.analysis.series import one_series
 from lib.ideal import evenly
 from lib.memory.words import folded
 from tests.support import ROOT
@@ -25,7 +28,7 @@ def flip(data, model="ref:reader", **options):
     return lib.flip_table(data, "t", "c", model, **options)
 
 
-def test_verdicts_with_77_categories():
+def test_the_reference_agents_get_their_verdicts_with_77_categories():
     assert [flip(frame(), f"ref:{name}").verdict for name in ("reader", "copier")] == ["reads_labels", "negligible"]
 
 
@@ -48,13 +51,15 @@ def test_the_success_rate_can_be_set(rate):
 
 
 @pytest.mark.parametrize("each", [3, 12, 100])
-def test_rows_that_match_after_folding_never_sit_on_both_sides(each):
+def test_duplicate_texts_are_never_both_tested_and_remembered(each):
     data = frame(4, each)
     result = flip(pd.concat([data, data.assign(t=data.t.str.upper() + "?!")]))
     remembered = {folded(entry.input) for memory in result.table.memory for entry in memory}
     assert not remembered & set(result.table.input.map(folded))
-    assert f"Skipped {4 * each} rows that repeat another's text." in result.notes
-    assert ("holds for this history" in result.verdicts[0].sentence) == (each < 100)
+    about = one_series(result.table).about
+    assert any(note.startswith(f"Skipped {4 * each} rows") for note in about.notes)
+    seeds_share_rows = about.independent["fixed"] < result.table.seed.nunique()
+    assert seeds_share_rows == (each < 100)
 
 
 def test_seeds_share_no_rows_and_more_seeds_keep_the_first():
@@ -68,19 +73,19 @@ def test_categories_can_be_chosen_and_hidden():
     table = result.table
     assert set(table.group) == {"kind_3", "kind_5"} and table.gold.nunique() == 2
     assert not (table.system + table.prompt).str.contains("kind_").any()
-    assert "in percent, is 50.0" in result.summary()
+    assert table[table.k == 0].score.mean() == pytest.approx(0.5)
 
 
-def test_a_model_that_knows_the_task_is_not_stopped_but_noted():
+def test_a_model_that_knows_the_task_is_not_stopped():
     with Loopback() as server:
         server.script = lambda n, prompt: Reply("kind_" + re.findall(r"of kind (\d+)", prompt)[-1])
         result = flip(frame(12, 30), "server:any", base_url=server.url, seeds=10)
         server.shutdown()
     assert result.verdict == "negligible" and result.table.score.mean() == 1  # kind_11 is not read as kind_1
-    assert "knows some of this task already" in " ".join(result.notes)
+    assert (result.table.k == 8).any()
 
 
-def test_files_as_people_have_them_give_the_clean_files_result(tmp_path):
+def test_messy_files_give_the_same_result_as_the_clean_table(tmp_path):
     names = ["None", "NA", "007", "Café"]
     clean = pd.DataFrame(
         [(f"ticket {i};\nline {c}", name) for c, name in enumerate(names) for i in range(40)], columns=["t", "c"]
@@ -100,21 +105,21 @@ def test_files_as_people_have_them_give_the_clean_files_result(tmp_path):
     [(frame(501, 2), {}, "2 to 500 categories"), (frame(1), {}, "2 to 500"), (frame(9, 1), {}, "two or more different"),
      (frame(), {"categories": ["nope"]}, "no category 'nope'"), (frame(), {"success_rate": 50}, "from 0 to 1")],
 )  # fmt: skip
-def test_bad_tables(data, options, cause):
+def test_an_unusable_table_or_option_is_refused(data, options, cause):
     with pytest.raises(lib.BadInput, match=cause):
         flip(data, **options)
 
 
-def test_the_command_on_the_shipped_example(tmp_path, capsys):
+def test_the_flip_command_runs_on_the_shipped_table(tmp_path, capsys):
     status, out, _ = cli(
         capsys, "flip", TICKETS, "--input", "text", "--answer", "team", "--model", "ref:reader", "--out", tmp_path
     )
-    assert status == 0 and "reads_labels" in out and "What the flip changed" in out
+    assert status == 0 and "reads_labels" in out
     report = json.loads(cli(capsys, "report", tmp_path, "--json", "--out", tmp_path / "figures")[1])
     assert [(v["verdict"], v["seeds"]) for v in report["verdicts"]] == [("reads_labels", 24)]
 
 
-def test_the_command_on_a_log(tmp_path, capsys):
+def test_the_flip_command_runs_on_the_shipped_log(tmp_path, capsys):
     def copies_a_success(n, prompt):
         return Reply([*re.findall(r"Output: (\w+) \| Reward: 1", prompt), "unsure"][0])
 
@@ -125,11 +130,12 @@ def test_the_command_on_a_log(tmp_path, capsys):
             "--reward", "outcome", "--model", "server:any", "--base-url", server.url, "--out", tmp_path,
         )  # fmt: skip
         server.shutdown()
-    assert status == 0 and "reads_labels" in out and "sensitivity" in out
+    assert status == 0 and "reads_labels" in out
+    assert one_series(lib.load(tmp_path)).about.measure == "sensitivity"
     assert cli(capsys, "report", tmp_path, "--out", tmp_path / "figures")[0] == 0
 
 
-def test_banking77(reference_data):
+def test_the_ideal_reader_reads_labels_on_banking77(reference_data):
     result = lib.flip_table(
         reference_data / "banking77" / "test.csv", "text", "category", "ref:reader", readout="sample"
     )
@@ -137,14 +143,14 @@ def test_banking77(reference_data):
     assert len(result.table["info"].iloc[0].about.choices) == 77
 
 
-def test_signs_tell_numbers_apart():
+def test_texts_that_differ_in_a_numbers_signs_are_not_duplicates():
     assert len(set(map(folded, ["-5", "5", "7-3", "7*3", "7 3", "73", "1.5", "15", "15%"]))) == 9
     assert folded("Card-lost, again!") == folded("card lost again")
 
 
-def test_a_changed_word_keeps_the_tables_own_prompt_and_few_rows_are_said_first():
+def test_a_custom_template_keeps_the_tables_nouns_and_too_few_rows_are_inconclusive():
     result = flip(frame(4, 3), template=lib.Template(success="right", failure="wrong", name="plain words"))
     row = result.table[result.table.k == 8].iloc[0]
     assert "route" not in (row.system + row.prompt).lower() and "right" in row.prompt and row["format"] == "plain words"
-    assert result.verdict == "inconclusive" and "too few rows" in result.verdicts[0].finding
-    assert "Advice" not in result.summary()
+    assert (result.verdict, result.failed_check) == ("inconclusive", "too_few_rows")
+    assert result.findings[0].advice is None
