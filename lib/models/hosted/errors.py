@@ -14,6 +14,11 @@ _FLAGGED = re.compile(r'"(invalid_prompt|content_filter)"')  # OpenAI's code, an
 _MODERATED = re.compile(
     r"flagged_input|(input|prompt|content|message) (was |is |has been )?flagged|moderation|guardrail", re.IGNORECASE
 )  # not "flagged" alone, which an account can be too
+_CONTENT_FILTER = re.compile(
+    r"content[ _-]?(filter|policy|management policy|exists risk)|ResponsibleAIPolicyViolation|data_inspection_failed"
+    rf"|prohibited_content|{_MODERATED.pattern}",
+    re.IGNORECASE,
+)
 # Services send these three with any status, 400 included. For other wordings, see Hosted.check_account.
 _OUT_OF_CREDIT = re.compile(
     "credit[ _]balance|billing_(error|not_active|hard_limit)|insufficient_quota|spend_limit|API usage limits"
@@ -34,7 +39,7 @@ _BROKE_OFF = {
 }
 
 
-def http_error(name: str, status: int, said: str, headers: Mapping[str, str]) -> Heard | Fault:
+def http_error(name: str, status: int, said: str, headers: Mapping[str, str], sent: str = "") -> Heard | Fault:
     detail = f"({name}, HTTP {status}: {said[:500]})."
     # This comes first, since the error may quote the user's own text.
     if (status == 400 and _FLAGGED.search(said)) or (status == 403 and _MODERATED.search(said)):
@@ -59,6 +64,8 @@ def http_error(name: str, status: int, said: str, headers: Mapping[str, str]) ->
         return Fault(f"This key needs a workspace: set ANTHROPIC_WORKSPACE_ID to its id {detail}", Stopped)
     if _TOO_LONG.search(said):
         return Fault(f"The model's context is too small: enlarge it, or use a smaller memory {detail}", Unfit)
+    if status == 400 and any(found[0].lower() not in sent.lower() for found in _CONTENT_FILTER.finditer(said)):
+        return Heard(Reply("refused", f"[The service flagged this prompt: {said[:300]}]"))
     if status in (400, 422):
         return Fault(f"The request was rejected {detail}", Rejected)
     return Fault(f"The request was rejected; check the model's name, the address and the settings {detail}", Stopped)

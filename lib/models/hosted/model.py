@@ -297,7 +297,8 @@ class Hosted(Model):
                     if time.monotonic() > deadline:  # the dispatcher has given up; this frees the server too
                         break
         except self.sdk.APIStatusError as error:
-            return http_error(self.name, error.status_code, self.hide(error.response.text), error.response.headers)
+            said = self.hide(error.response.text)
+            return http_error(self.name, error.status_code, said, error.response.headers, text(post.body))
         except (TypeError, ValueError) as error:  # it could not even be written as JSON
             return Fault(self.hide(f"The request to {self.name} can't be sent; check its settings ({error})."), Stopped)
         except Exception as error:  # a body that breaks off raises the HTTP library's own error, not the SDK's

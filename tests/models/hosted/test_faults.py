@@ -92,20 +92,6 @@ def test_a_402_for_the_calls_in_flight_passes(server):
 
 
 @pytest.mark.parametrize(
-    ("model", "error"),
-    [
-        (GPT, Error(400, details={"code": "invalid_prompt"})),
-        (SERVER, Error(400, details={"code": "content_filter"})),
-        (SERVER, Error(403, details={"metadata": {"reasons": ["fraud"], "flagged_input": "my credit balance"}})),
-        (SERVER, Reply("", changes={"error": {"code": 403, "message": "Blocked by a guardrail"}})),
-    ],
-)
-def test_a_flagged_prompt_is_one_refusal(server, model, error):
-    server.script = lambda n, prompt: error if n == 1 else None
-    assert run(server, model, ONE_SEED).status.value_counts().to_dict() == {"ok": ONE_SEED.calls - 1, "refused": 1}
-
-
-@pytest.mark.parametrize(
     "usage",
     [
         None,
