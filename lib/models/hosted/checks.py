@@ -13,6 +13,7 @@ USUAL_RATE, DENSEST_RATE = 0.25, 0.45  # tokens a byte
 SHORTFALL = 0.8  # a count under this share of the expected one is suspect
 MOST_REPEATS = 8  # before the run stops
 _PADDING = "the " * 16
+PLAINEST = Request(input=None, memory=(), choices=(), key="", system="Reply in one word.", prompt="Hello")
 
 
 class ContextCheck:
@@ -98,7 +99,7 @@ class RepeatCheck:
         reply_id, prompt, reply = receipt.split(":")
         first_prompt, first_reply = self._first.setdefault(reply_id, (prompt, reply))
         self._meaningless |= reply != first_reply
-        return prompt != first_prompt and len(self._first) > 1 and not self._meaningless
+        return prompt != first_prompt and not self._meaningless
 
     def failure(self, request: Request, heard: Heard) -> Exchange[Reply | None]:
         if not heard.id:
@@ -109,8 +110,9 @@ class RepeatCheck:
         self._latest = dict([*others, (heard.id, request)])
         if not self.note(heard.reply.receipt):
             return None
-        for asked in [] if self._repeats else [*(other for _, other in others), request, request]:
-            if ((yield self.probe(asked)).id == heard.id) != (asked is request):
+        other = others[0][1] if others else PLAINEST
+        for asked in [] if self._repeats else [other, request, request]:
+            if ((yield self.probe(asked)).id in ("", heard.id)) != (asked is request):
                 self._meaningless = True
                 return None
         self._repeats += 1

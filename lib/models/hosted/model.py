@@ -19,7 +19,7 @@ from ..base import Answers, Cost, Model, Options
 from ..cost import Budget, price_of
 from ..extras import require
 from . import names
-from .checks import ContextCheck, RepeatCheck
+from .checks import PLAINEST, ContextCheck, RepeatCheck
 from .dispatch import LONGEST_SILENCE, Dispatcher
 from .errors import error_in_reply, error_of, http_error
 from .exact import DRAWS, ExactReadout, Spelling, spellings_of
@@ -33,7 +33,6 @@ SECOND_REPLY = 128  # tokens that a saved call may have had besides, when it was
 CHECKS = 8  # requests that one call may make to learn, once, whether the service caches, cuts or continues
 TIMEOUT = 120.0  # seconds for a short reply
 _RESERVED = ("model", "messages", "input", "instructions", "system", "stream", "n", "api_key", "base_url")
-_PLAINEST = Request(input=None, memory=(), choices=(), key="", system="Reply in one word.", prompt="Hello")
 
 
 class Hosted(Model):
@@ -238,7 +237,7 @@ class Hosted(Model):
         Services word errors about an account as they like, and a search would rule a candidate out for each.
         """
         try:
-            yield from self.ask(_PLAINEST)
+            yield from self.ask(PLAINEST)
         except Rejected as rejection:
             raise Stopped(
                 f"{rejection} Even a prompt of one word is rejected, so check the account, the model's name and the "

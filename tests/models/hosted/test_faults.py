@@ -9,10 +9,10 @@ import pandas as pd
 import pytest
 
 import lib
-from benchmarks.loopback import Error, Reply, reads_labels
+from benchmarks.loopback import ROUTES, Error, Reply, reads_labels
 from lib.models.hosted import dispatch
 from tests.support.helpers import STABLE
-from tests.support.loopback_runs import GPT, HAIKU, MODELS, ONE_SEED, SERVER, SMALL, billed, loopback, run  # noqa: F401
+from tests.support.loopback_runs import GPT, HAIKU, MODELS, ONE_SEED, SERVER, SMALL, asking, billed, loopback, opened, replies, run  # noqa: F401
 
 LOST = {"code": 502, "message": "the provider hung up"}
 HALF_A_REPLY = {"message": {"content": "Plum"}, "finish_reason": "error"}
@@ -170,10 +170,15 @@ def test_a_cache_that_cant_see_the_flip_fails_its_calls_in_a_rerun_too(server, t
         with pytest.raises(lib.Stopped, match="two different prompts one reply"):
             run(server, SERVER, plan, tmp_path, concurrency=1)
         table = lib.load(tmp_path)
-        # Until a second id has come, the server might be one whose ids are all the same.
-        assert list(table.status[table.prompt.isin(repeated)]).count("ok") <= 1 < list(table.status).count("failed")
+        assert set(table.status[table.prompt.isin(repeated)]) == {"failed"}
     server.script = lambda n, prompt: None
     assert set(run(server, SERVER, plan, tmp_path).status) == {"ok"}
+
+
+def test_a_proxys_cache_is_caught_on_the_very_first_pair_of_prompts(server):
+    server.script = lambda n, prompt: Reply("Fig", changes={"id": "stored"}) if "Reward" in prompt else None
+    first, second = replies(opened(server, SERVER, ROUTES), asking(ROUTES, "Fig | Reward: 1", "Fig | Reward: 0"))
+    assert (first.status, second.status) == ("ok", "failed")
 
 
 @pytest.mark.parametrize("varied", [False, True])
