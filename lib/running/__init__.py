@@ -1,1 +1,37 @@
-"""From a study to its calls: what is missing, what it costs, and in which order it runs."""
+"""This package makes the calls of a study: it finds which are missing, estimates their cost, sends them and saves them.
+
+Read `stages` first, which gives the order of a run. These terms are used throughout:
+
+- A question is one case to ask, with the memory that it is shown under one condition.
+- A series is all the saved calls of one model with the same task, prompt and settings.
+- A slot is a question's place in its series: the experiment, seed, condition, memory size and trial.
+- A call id is a hash of everything that decides a reply. Slots with the same call id share one paid call.
+
+The order of a run:
+
+- `stages` runs the checks before the test, the test itself, and the controls after it.
+- `pilot` chooses the first few calls, which show early whether the model's replies are usable.
+- `guards` stops a run that would waste money or mix two models.
+- `rerun` checks that a Python function is still the agent whose calls were saved.
+- `controls` makes the extra calls that check the test itself, with the memories that `control_memories` builds.
+
+From a design to a reply:
+
+- `walk` lists the questions of a design, and follows each agent loop to its first missing call.
+- `runner` ties together the model and the saved calls of one series, and finds the missing calls.
+- `asker` turns a question into a request, and a reply into an answer.
+- `budget` holds the cost estimate.
+- `scheduler` splits the work into batches of whole seeds that fit under the spending cap.
+- `batch` sends the calls of one batch, and handles each reply.
+
+Saving:
+
+- `saved` holds a results folder's calls and its spending cap while a run is going on.
+- `record` grades and saves the calls of one series.
+- `regrading` decides whether a saved output keeps its saved grade.
+
+Other ways to add calls:
+
+- `asking` asks prompts that the user has written, one at a time.
+- `importing` saves the original study's published replies as results.
+"""

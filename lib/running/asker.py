@@ -1,4 +1,4 @@
-"""From a question to the request that a model gets and the id that its reply is saved under; and back to an answer."""
+"""This module turns a question into a request for a model, and the model's reply into an answer."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -16,175 +16,259 @@ from ..models.base import Model
 from ..plain import as_json, text
 from ..prompts import Prompt, Template, quoted
 from ..route import Question
-from ..schema.calls import CONTROL, MemoryHash, Reply, Request, Shown, Slot, Usage, call_id, hashed_attempt, model_hash
+from ..schema.calls import MemoryHash, Reply, Request, Shown, Slot, Usage, call_id, hashed_attempt, model_hash
 from ..scoring import parse, read
+from ..storage.table import is_control
 from ..task import Attempt, Entry, Task
 
-NAME_ALONE = (
+# If no listed answer can be read in a sampled reply, the model is asked once more. This is called the second ask.
+SECOND_ASK = (
     "Your reply was {reply}. Now give the name of your {noun} alone, exactly as it is listed. If unsure, guess."
 )
+MAX_QUOTED_CHARACTERS = 500  # the second ask quotes at most this much from the end of the first reply
 
 
-class Asked(NamedTuple):
-    id: str
+class PreparedCall(NamedTuple):
+    """A prepared call holds all that is needed to send a question, and to save or look up its reply."""
+
+    id: str  # a hash of everything that decides the reply
     question: Question
     request: Request
-    memory: tuple[Shown, ...]
-    prompt: Prompt
+    memory: tuple[Shown, ...]  # the memory in the form that is saved
+    prompt: Prompt  # for a Python function, a text that describes its arguments
     memory_hash: str
 
 
-class _Written:
-    """A memory as a model gets it. A long loop's grows, and only what is new is written out."""
+class _RenderedMemory:
+    """A rendered memory caches the attempts that a model is given, with their hash, so that calls can share them."""
 
     def __init__(self, entries: Sequence[Entry]) -> None:
-        self.entries, self.attempts, self._hash = entries, list[Attempt](), MemoryHash()
-        self.hash = self._hash.extend([])
-        self.prompter: Callable[[Any], Prompt] | None = None
+        self.entries = entries
+        self.attempts: list[Attempt] = []
+        self._running_hash = MemoryHash()
+        self.hash = self._running_hash.extend([])
+        self.build_prompt: Callable[[Any], Prompt] | None = None  # takes a case's input
 
     @cached_property
-    def saved(self) -> tuple[Shown, ...]:
+    def saved_form(self) -> tuple[Shown, ...]:
+        """Return the memory as plain values that can be saved."""
         return tuple(map(Shown.of, self.entries))
 
-    def holds(self, entries: Sequence[Entry]) -> bool:
-        """The very same ones, since equal ones may be written differently, as 1 and 1.0 are."""
+    def has_entries(self, entries: Sequence[Entry]) -> bool:
+        """Return whether these are the very same objects. Equal ones may be written differently, as 1 and 1.0 are."""
         return len(entries) == len(self.entries) and all(map(is_, entries, self.entries))
 
-    def catch_up(self, write: Callable[[Entry], Attempt]) -> None:
-        if new := self.entries[len(self.attempts) :]:
-            self.attempts += map(write, new)
-            self.hash = self._hash.extend(new)
+    def render_new_entries(self, render: Callable[[Entry], Attempt]) -> None:
+        """Render and hash the entries that were added since the last call, as happens at each trial of a long loop."""
+        if new_entries := self.entries[len(self.attempts) :]:
+            self.attempts += map(render, new_entries)
+            self.hash = self._running_hash.extend(new_entries)
 
 
 class Asker:
+    """An asker builds the requests and reads the replies for one model, task and prompt template.
+
+    `template` is None for a Python function, which is given the attempts themselves.
+    """
+
     def __init__(self, model: Model, task: Task, template: Template | None) -> None:
-        self._model, self._task, self._template = model, task, template
+        self._model = model
+        self._task = task
+        self._template = template
         self._model_hash = model_hash(model.card, task.about)
-        self._cues = (task.about.nouns[1], "answer", *(template.cues if template else ()))
-        self._labels = tuple(re.findall(r"(\w[\w ]*):", (template or Template).label))
-        self._pasts: dict[str, _Written] = {}
-        self._fixed: dict[Slot, Asked] = {}
-        self._latest: dict[bool, _Written] = {}  # by whether its rewards are explained
+        self._answer_noun = task.about.nouns[1]
+        # In a reply, these words may introduce the answer ("Route: Fig") or a reward ("Reward: 1").
+        self._answer_cues = (self._answer_noun, "answer", *(template.cues if template else ()))
+        self._reward_cues = tuple(re.findall(r"(\w[\w ]*):", template.label if template else Template.label))
+        self._fixed_memory_calls: dict[Slot, PreparedCall] = {}
+        self._histories: dict[str, _RenderedMemory] = {}  # whole histories, by the id of their store
+        self._last_memory: dict[bool, _RenderedMemory] = {}  # by whether the prompt explains the rewards
 
-    def ask(self, question: Question) -> Asked:
-        if question.k is None:
-            return self._asked(question)
-        # A fixed slot always holds the same question, and a quote walks each before the run does.
-        if (slot := Slot.of(question)) not in self._fixed:
-            self._fixed[slot] = self._asked(question)
-        return self._fixed[slot]
+    # From a question to a request
 
-    def as_it_is(self, question: Question, prompt: Prompt) -> Asked:
-        """A question that the user has written out."""
-        self._fixed[Slot.of(question)] = self._asked(question, prompt)
-        return self.ask(question)
+    def prepare(self, question: Question) -> PreparedCall:
+        """Return the question's request and call id."""
+        if question.k is None:  # a loop's question depends on earlier answers, so its slot doesn't determine it
+            return self._build_call(question)
+        # The cost estimate and the run both prepare every question, so the result is kept.
+        slot = Slot.of(question)
+        if slot not in self._fixed_memory_calls:
+            self._fixed_memory_calls[slot] = self._build_call(question)
+        return self._fixed_memory_calls[slot]
 
-    def id_under(self, description: str, asked: Asked) -> str:
-        """Gives the id that a function's call would have with this text in place of its prompt."""
-        return self._id(Prompt("", description), asked.memory_hash, asked.question)
+    def prepare_with_prompt(self, question: Question, prompt: Prompt) -> PreparedCall:
+        """Prepare a question whose prompt the user has written. From now on, `prepare` returns the same call."""
+        self._fixed_memory_calls[Slot.of(question)] = self._build_call(question, prompt)
+        return self.prepare(question)
 
-    def own_prompt(self, request: Request) -> str | None:
-        """Without a store prompt= costs nothing, so it may be given, or mended, after the calls were made."""
-        model = self._model
-        if not (isinstance(model, Function) and model.prompt and not model.keeps_state):
-            return None
-        return model.prompt_for(request.input, list(map(own_copy, request.memory[: request.held])))
+    def describe_arguments(self, input: Any, memory: Sequence[Entry]) -> str:
+        """Return the text that takes the place of a Python function's prompt: one line for each attempt and the input.
 
-    def with_prompt(self, request: Request, saved: Reply) -> Reply:
-        prompt = self.own_prompt(request)
-        return saved if prompt is None else replace(saved, prompt=prompt)
-
-    def described(self, input: Any, shown: Sequence[Entry]) -> str:
-        """Stands in for the prompt of a function: what it is given, a line each."""
-        lines = [*(as_json(hashed_attempt(self._task.written(entry))) for entry in shown), text({"input": input})]
+        Call ids are computed from this text, so changing it would orphan saved calls.
+        """
+        lines = [as_json(hashed_attempt(self._task.written(entry))) for entry in memory]
+        lines.append(text({"input": input}))
         if self._model.keeps_state and self._model.prompt_seen:
             lines.append("with prompt=")
         return "\n".join(lines)
 
+    def id_with_description(self, call: PreparedCall, description: str) -> str:
+        """Return the id that a Python function's call would have if its arguments were described by this text."""
+        return self._call_id(Prompt("", description), call.memory_hash, call.question)
+
+    def agent_prompt(self, request: Request) -> str | None:
+        """Return what the user's prompt= function gives for this request, or None if it can't be called by itself.
+
+        It can't if the agent has a store of its own, because that store would have to be built, and paid for, first.
+        """
+        model = self._model
+        if not isinstance(model, Function) or not model.prompt or model.keeps_state:
+            return None
+        attempts = [own_copy(attempt) for attempt in request.memory[: request.held]]
+        return model.prompt_for(request.input, attempts)
+
+    def refresh_agent_prompt(self, request: Request, saved_reply: Reply) -> Reply:
+        """Return a saved reply with the current result of prompt=, which the user may have added or fixed since."""
+        prompt = self.agent_prompt(request)
+        return saved_reply if prompt is None else replace(saved_reply, prompt=prompt)
+
+    def release_store(self, store_id: str) -> None:
+        """Free a history, and the agent's store that was built from it, once no more calls need them."""
+        self._histories.pop(store_id, None)
+        self._model.let_go(store_id)
+
+    # From a reply to an answer
+
     def read(self, reply: Reply) -> Reply:
-        """With its outcome and its answer. A function's output is its answer, unless there is a list to find it in."""
+        """Return the reply with its `answer` filled in, or with a `status` that says why it has none."""
         choices = self._task.about.choices
-        if not (self._model.speaks or choices):
+        if not self._model.speaks and not choices:  # a function's output is then its answer already
             return reply
-        output = among(choices).likeliest(reply.output) if isinstance(reply.output, Mapping) else reply.output
-        said = None if output is None else text(output)
-        status, answer = read(reply.status, said, choices, self._cues, self._labels)
+        output = reply.output
+        if isinstance(output, Mapping):  # a function may return a probability for each answer
+            output = among(choices).likeliest(output)
+        reply_text = None if output is None else text(output)
+        status, answer = read(reply.status, reply_text, choices, self._answer_cues, self._reward_cues)
         return replace(reply, status=status, answer=answer)
 
     def wants_name(self, reply: Reply) -> bool:
-        sampled = self._model.speaks and self._model.readout == "sample"
-        return sampled and bool(self._task.about.choices) and reply.status in ("unreadable", "cut_off")
+        """Return whether a reply needs a second ask: it is sampled text in which no listed answer could be read."""
+        is_sampled_text = self._model.speaks and self._model.readout == "sample"
+        return is_sampled_text and bool(self._task.about.choices) and reply.status in ("unreadable", "cut_off")
 
     def for_the_name(self, request: Request, first: Reply) -> Request:
-        """One turn that starts as the first did, so that any chat format takes it."""
-        again = NAME_ALONE.format(reply=quoted((first.output or "")[-500:]), noun=self._task.about.nouns[1])
-        return replace(request, opening="", prompt=f"{request.prompt}\n\n{again}", names_only=True)
+        """Return the request for the second ask, which quotes the first reply and asks for the answer alone.
+
+        It extends the original message and adds no turn, so that every chat format accepts it.
+        """
+        ending = (first.output or "")[-MAX_QUOTED_CHARACTERS:]
+        follow_up = SECOND_ASK.format(reply=quoted(ending), noun=self._answer_noun)
+        return replace(request, opening="", prompt=f"{request.prompt}\n\n{follow_up}", names_only=True)
 
     def both(self, request: Request, first: Reply, second: Reply) -> Reply:
-        """The first reply with the answer of the second, which may have a cue of its own, in any language."""
+        """Merge the replies to both asks into one, with both texts, the second's answer and the total cost."""
         if second.status == "failed":
             return second
+        answer = self._read_second_answer(request, second)
+        return replace(
+            first,
+            status="ok" if answer else first.status,
+            answer=answer,
+            second=second.output or "",
+            usage=_total_usage(first.usage, second.usage),
+        )
+
+    def _read_second_answer(self, request: Request, second: Reply) -> Any:
+        """Read the answer in a second reply, which may start with a cue in another language, as in "Rota: Lime"."""
         second = self.read(second)
         cue, colon, rest = (second.output or "").partition(":")
-        if (
-            second.status == "unreadable"
-            and colon
-            and cue.isalpha()
-            and cue.casefold() not in request.prompt.casefold()
-        ):
-            second.answer = parse(rest, request.choices)
-        usage: Any = (
-            None if a is b is None else (a or 0) + (b or 0) for a, b in zip(first.usage, second.usage, strict=True)
+        # A word from the prompt may be an answer that is being rejected, as in "Fig: no".
+        starts_with_new_cue = colon and cue.isalpha() and cue.casefold() not in request.prompt.casefold()
+        if second.status == "unreadable" and starts_with_new_cue:
+            return parse(rest, request.choices)
+        return second.answer
+
+    # The steps of preparing a call
+
+    def _build_call(self, question: Question, prompt: Prompt | None = None) -> PreparedCall:
+        store_id = question.store or f"{question.experiment}-{question.seed}-{question.condition}-{question.k}"
+        shown = [] if question.voted else question.memory  # under a vote, the agent answers without memory
+        memory = self._render_memory(question, shown, store_id)
+        if prompt is None:
+            prompt = self._build_prompt(question, shown, memory)
+
+        hashed_prompt = prompt
+        if question.past and not self._template:
+            # The agent gets a whole history, which `memory.hash` covers. The excerpt in the prompt is only saved.
+            hashed_prompt = Prompt("", self.describe_arguments(question.case.input, []))
+
+        # Under a vote, the attempts that vote are saved. Of a whole history, only an excerpt is.
+        saves_what_is_shown = bool(shown) and not question.past
+        saved_memory = memory.saved_form if saves_what_is_shown else tuple(map(Shown.of, question.memory))
+
+        return PreparedCall(
+            id=self._call_id(hashed_prompt, memory.hash, question),
+            question=question,
+            request=self._build_request(question, prompt, memory, store_id),
+            memory=saved_memory,
+            prompt=prompt,
+            memory_hash=memory.hash,
         )
-        status = "ok" if second.answer else first.status
-        return replace(first, status=status, answer=second.answer, second=second.output or "", usage=Usage(*usage))
 
-    def let_go(self, owner: str) -> None:
-        self._pasts.pop(owner, None)
-        self._model.let_go(owner)
+    def _render_memory(self, question: Question, shown: Sequence[Entry], store_id: str) -> _RenderedMemory:
+        """Return the attempts that the model is given, reusing an earlier rendering where that is safe."""
+        if question.past:
+            memory = self._histories.get(store_id)
+            if memory is None or memory.entries is not question.past:
+                memory = self._histories[store_id] = _RenderedMemory(question.past)
+        elif self._model.speaks:
+            # The cases that share a fixed memory are prepared one after another, so keeping the last one is enough.
+            memory = self._last_memory.get(question.labelled)
+            if memory is None or not memory.has_entries(shown):
+                memory = self._last_memory[question.labelled] = _RenderedMemory(shown)
+        else:  # a function is given the user's own objects, which may change between calls
+            memory = _RenderedMemory(shown)
+        memory.render_new_entries(Entry.attempt if self._model.speaks else self._task.written)
+        return memory
 
-    def _asked(self, question: Question, prompt: Prompt | None = None) -> Asked:
-        case, about = question.case, self._task.about
-        owner = question.store or f"{question.experiment}-{question.seed}-{question.condition}-{question.k}"
-        shown = [] if question.voted else question.memory
-        memory = self._written(owner, question.past) if question.past else self._picked(shown, question.labelled)
-        memory.catch_up(Entry.attempt if self._model.speaks else self._task.written)
-        if prompt is None and self._template:
-            if memory.prompter is None:
-                memory.prompter = self._template.prompter(about, memory.attempts, question.labelled, self._task.topic)
-            prompt = memory.prompter(case.input)
-        hashed = prompt = prompt or Prompt("", self.described(case.input, shown))
-        if question.past and not self._template:  # the excerpt that is saved of a whole history decides nothing
-            hashed = Prompt("", self.described(case.input, []))
-        request = Request.of(
+    def _build_prompt(self, question: Question, shown: Sequence[Entry], memory: _RenderedMemory) -> Prompt:
+        if not self._template:
+            return Prompt("", self.describe_arguments(question.case.input, shown))
+        if memory.build_prompt is None:
+            task = self._task
+            memory.build_prompt = self._template.prompter(task.about, memory.attempts, question.labelled, task.topic)
+        return memory.build_prompt(question.case.input)
+
+    def _build_request(self, question: Question, prompt: Prompt, memory: _RenderedMemory, store_id: str) -> Request:
+        about = self._task.about
+        return Request.of(
             prompt,
-            input=case.input,
+            input=question.case.input,
             memory=memory.attempts,
             choices=about.choices,
             key=question.key,
-            evidence=evidence(memory.entries, case.group, about.scale) if self._model.speaks else (),
+            evidence=evidence(memory.entries, question.case.group, about.scale) if self._model.speaks else (),
             changing=about.changing,
-            owner=owner,
+            owner=store_id,
             held=len(memory.attempts),
         )
-        saved_memory = memory.saved if shown and not question.past else tuple(map(Shown.of, question.memory))
-        return Asked(self._id(hashed, memory.hash, question), question, request, saved_memory, prompt, memory.hash)
 
-    def _picked(self, shown: Sequence[Entry], labelled: bool) -> _Written:
-        """The cases of a fixed memory come one after another, and share its writing."""
-        if not self._model.speaks:  # a function's own objects may change between its calls
-            return _Written(shown)
-        if labelled not in self._latest or not self._latest[labelled].holds(shown):
-            self._latest[labelled] = _Written(shown)
-        return self._latest[labelled]
-
-    def _written(self, owner: str, past: Sequence[Entry]) -> _Written:
-        if owner not in self._pasts or self._pasts[owner].entries is not past:
-            self._pasts[owner] = _Written(past)
-        return self._pasts[owner]
-
-    def _id(self, prompt: Prompt, memory_hash: str, question: Question) -> str:
-        """Two conditions share a call where they ask the same, unless each has its own store or is there to repeat."""
-        apart = self._model.keeps_state or question.condition.startswith(CONTROL)
-        sample = question.condition if apart else int(question.condition == REPEAT)
+    def _call_id(self, prompt: Prompt, memory_hash: str, question: Question) -> str:
+        """Return the call id. Conditions that would send identical requests normally get one id, and share a call."""
+        sample: int | str
+        if self._model.keeps_state or is_control(question.condition):
+            sample = question.condition  # each store may hold something different, and a control must really be asked
+        elif question.condition == REPEAT:
+            sample = 1  # this condition exists to ask the same thing a second time
+        else:
+            sample = 0
         return call_id(self._model_hash, prompt, memory_hash, question.case.input, question.key, sample)
+
+
+def _total_usage(first: Usage, second: Usage) -> Usage:
+    """Add up the tokens and dollars of two calls. An amount that neither call reported stays None."""
+    totals: list[Any] = []
+    for amounts in zip(first, second, strict=True):
+        reported = [amount for amount in amounts if amount is not None]
+        totals.append(sum(reported) if reported else None)
+    return Usage(*totals)

@@ -1,4 +1,4 @@
-"""Prompts that a reader has written out, asked one by one. One that the design asks too is that very call."""
+"""This module asks a model prompts that the user has written, one at a time, as the notebooks' own loops do."""
 
 from collections import defaultdict, deque
 from typing import NamedTuple
@@ -10,62 +10,98 @@ from ..route import Question
 from ..schema.calls import CONTROL, Request, Slot
 from ..schema.designs import Design
 from ..task import Case, Entry
-from .asker import Asked
+from .asker import PreparedCall
 from .runner import Runner
 from .scheduler import Scheduler
-from .walk import Chain, Outcome, chains, missing, seeds_of
+from .walk import CallChain, Outcome, chains, missing, seeds_of
+
+_LONGEST_REQUESTS = 8  # how many of the design's longest requests a model is shown, so that it can plan its RAM
 
 
-class Said(NamedTuple):
-    chances: dict[str, float]  # of each answer; for a sampled reply, 1 on the one that it gave
-    answer: str | None  # drawn from the chances, or read from the reply
+class ModelAnswer(NamedTuple):
+    """This holds a model's answer to one prompt."""
+
+    chances: dict[str, float]  # the probability of each answer; a sampled reply has 1 for the answer that it gave
+    answer: str | None  # sampled from the probabilities, or read from the reply
     text: str
 
 
 class Asking:
+    """This is the `ask` function of `Study.asking()`. Call it with a prompt to get the model's answer.
+
+    If the study's design has a question with the same prompt, the call is saved as that question's, and a later run of
+    the study reuses it. Any other prompt is saved too, but is left out of the results.
+    """
+
     def __init__(self, runner: Runner, scheduler: Scheduler, design: Design) -> None:
-        self.runner, self._scheduler, self._prepared = runner, scheduler, False
-        self._questions: dict[tuple[str, str], deque[Asked]] = {}
-        self._stuck: dict[str, list[Chain]] = defaultdict(list)  # loops, by the call that they wait for
-        self._follow(list(chains(runner.route, seeds_of(design))))
+        self.runner = runner
+        self._scheduler = scheduler
+        self._model_is_prepared = False
+        self._design_calls: dict[tuple[str, str], deque[PreparedCall]] = {}  # by the text of their prompt
+        self._blocked_chains: dict[str, list[CallChain]] = defaultdict(list)  # by the id of the call that they need
+        self._index_design_calls(list(chains(runner.route, seeds_of(design))))
 
-    def __call__(self, prompt: Prompt) -> Said:
+    def __call__(self, prompt: Prompt) -> ModelAnswer:
+        """Return the model's answer to the prompt, from a saved call if there is one."""
         if not isinstance(prompt, Prompt):
-            raise BadInput("ask takes what template.render(task, attempts, input) gives.")
+            raise BadInput(
+                f"ask() needs a prompt, not a {type(prompt).__name__}. Build one with "
+                "template.render(task, attempts, input)."
+            )
         runner = self.runner
-        alike = self._questions.get((prompt.system, prompt.transcript)) or deque([self._beside_the_design(prompt)])
-        asked = alike[0]
-        alike.rotate(-1)
-        if not runner.record.reply_to(asked):
-            self._prepare(asked.request)
-        self._scheduler.run(runner, [[asked.question]])
-        if not (reply := runner.record.reply_to(asked)):
-            raise Stopped(f"The call failed after all retries. {runner.failures[Slot.of(asked.question)]}")
-        self._follow(self._stuck.pop(asked.id, []))
-        chances = reply.probs or {choice: float(choice == reply.answer) for choice in asked.request.choices}
-        return Said(chances, reply.answer, reply.output or "")
+        call = self._call_for(prompt)
+        if not runner.record.saved_reply(call):
+            self._prepare_model(call.request)
+        self._scheduler.run(runner, [[call.question]])
+        reply = runner.record.saved_reply(call)
+        if reply is None:
+            raise Stopped(f"The call failed after all retries. {runner.failures[Slot.of(call.question)]}")
+        # This answer reveals the next prompt of any loop that was waiting for it.
+        self._index_design_calls(self._blocked_chains.pop(call.id, []))
+        probabilities = reply.probs
+        if not probabilities:
+            probabilities = {choice: float(choice == reply.answer) for choice in call.request.choices}
+        return ModelAnswer(probabilities, reply.answer, reply.output or "")
 
-    def _follow(self, begun: list[Chain]) -> None:
-        for chain in missing(begun, self._known):
-            self._stuck[self.runner.ask(chain.question).id].append(chain)
+    def _call_for(self, prompt: Prompt) -> PreparedCall:
+        """Return the design's call that has this prompt, or else a call outside the design."""
+        matches = self._design_calls.get((prompt.system, prompt.transcript))
+        if not matches:
+            return self._call_outside_design(prompt)
+        call = matches[0]
+        matches.rotate(-1)  # several cases of a seed may have the same prompt, and they take turns
+        return call
 
-    def _known(self, question: Question) -> Outcome | None:
-        asked = self.runner.ask(question)
-        alike = self._questions.setdefault((asked.prompt.system, asked.prompt.transcript), deque())
-        if not alike or alike[0].request.owner == asked.request.owner:  # a seed's cases that read alike take turns
-            alike.append(asked)
+    def _index_design_calls(self, started: list[CallChain]) -> None:
+        """Follow these chains as far as the saved replies go, and index each call on the way by its prompt."""
+        for chain in missing(started, self._index_and_look_up):
+            self._blocked_chains[self.runner.prepare(chain.question).id].append(chain)
+
+    def _index_and_look_up(self, question: Question) -> Outcome | None:
+        call = self.runner.prepare(question)
+        matches = self._design_calls.setdefault((call.prompt.system, call.prompt.transcript), deque())
+        # If several seeds or conditions have this prompt, it goes to the first of them.
+        if not matches or matches[0].request.owner == call.request.owner:
+            matches.append(call)
         return self.runner.known(question)
 
-    def _beside_the_design(self, prompt: Prompt) -> Asked:
-        """Saved with the controls, so that it is in no figure."""
+    def _call_outside_design(self, prompt: Prompt) -> PreparedCall:
+        """Prepare the prompt as a control's call, so that it is saved but appears in no result or figure."""
         topic = self.runner.record.task.topic
-        place = crc32((prompt.system + prompt.transcript).encode(errors="replace"))
-        memory = [Entry(Case(a.input, group=topic(a.input)), a.output, a.reward) for a in prompt.memory]
+        memory = [
+            Entry(Case(attempt.input, group=topic(attempt.input)), attempt.output, attempt.reward)
+            for attempt in prompt.memory
+        ]
         case = Case(prompt.input, group=topic(prompt.input))
-        return self.runner.asker.as_it_is(Question("asked", 0, f"{CONTROL}asked", 0, place, case, memory), prompt)
+        trial = crc32((prompt.system + prompt.transcript).encode(errors="replace"))  # gives each prompt its own slot
+        question = Question("asked", seed=0, condition=f"{CONTROL}asked", k=0, trial=trial, case=case, memory=memory)
+        return self.runner.asker.prepare_with_prompt(question, prompt)
 
-    def _prepare(self, request: Request) -> None:
-        if not self._prepared:
-            longest = sorted((alike[0].request for alike in self._questions.values()), key=lambda each: each.size)[-8:]
-            self.runner.model.prepare([request, *longest])
-            self._prepared = True
+    def _prepare_model(self, request: Request) -> None:
+        """Get the model ready, once, just before the first call that isn't saved."""
+        if self._model_is_prepared:
+            return
+        design_requests = [matches[0].request for matches in self._design_calls.values()]
+        design_requests.sort(key=lambda design_request: design_request.size)
+        self.runner.model.prepare([request, *design_requests[-_LONGEST_REQUESTS:]])
+        self._model_is_prepared = True

@@ -1,9 +1,15 @@
-"""Makes the calls of the controls that `analysis.controls` lists."""
+"""This module makes the calls of the controls, the extra calls that check a test of a Python function.
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+`analysis.controls` defines the controls and judges their answers. Each control has steps, and each step asks a few of
+the test's own cases, called probes, with one store and one kind of memory. The steps are grouped in phases: one before
+the test, one after it, and others that are asked only if the results so far call for them.
+
+Throughout, `k` is the memory size whose test is being checked, or None for the agent loop.
+"""
+
+import math
+from collections.abc import Iterator
 from random import Random
-from typing import Any
 
 from .. import experiments
 from ..analysis.controls import (
@@ -20,192 +26,264 @@ from ..analysis.controls import (
     UNLIKE,
     Step,
 )
-from ..analysis.series import Series, each_series, final_block
+from ..analysis.series import each_series, final_block
 from ..analysis.verdicts import controls_due
-from ..conditions import PAIR, flipped
+from ..conditions import PAIR
 from ..models.agent.function import Function
-from ..plain import text
 from ..route import Question
 from ..schema.calls import CONTROL, Slot
 from ..schema.designs import block
 from ..task import Entry
 from .budget import Work
+from .control_memories import memory_change
 from .runner import Runner
 from .scheduler import Scheduler
 
-Place = int | None  # a memory size, or None for the loop
+MIN_PROBES_PER_LOOP = 6  # this many final trials of a loop are probed before another loop's are used
 
 
-class Controls:
+class ControlRunner:
+    """A control runner estimates and makes the controls' calls for one series."""
+
     def __init__(self, runner: Runner, scheduler: Scheduler, agent: Function, margin: float) -> None:
-        design = runner.record.header.design
-        self.runner, self.agent, self.design, self.margin = runner, agent, design, margin
-        self.scheduler, self.task, self._tested = scheduler, runner.record.task, False
-        places: list[Place] = [k for k in design.sizes if k and design.seeds and set(PAIR) <= set(design.conditions)]
-        places += [None] if design.loop_seeds and set(PAIR) <= set(design.loop_conditions) else []
-        self.probes = {k: self._slots(k) for k in places}
-        runner.watched |= dict.fromkeys(slot for slots in self.probes.values() for slot in slots)
+        self._runner = runner
+        self._scheduler = scheduler
+        self._agent = agent
+        self._margin = margin
+        self._design = runner.record.header.design
+        self._task = runner.record.task
+        self._test_has_run = False
+        # For each k, the slots of the test whose cases the controls ask again.
+        self._probes = {k: self._choose_probes(k) for k in self._sizes_to_check()}
+        for slots in self._probes.values():
+            runner.probe_calls |= dict.fromkeys(slots)
 
-    def quote(self, test_is_saved: bool) -> Work:
-        """All that may be needed, unless the saved calls already show which are."""
-        calls = writes = 0
-        self._tested = test_is_saved
-        for k, slots in self.probes.items():
-            due = self._due(k) if test_is_saved else None
-            stores = set()
-            for when in ORDER:
-                before = calls
-                for step in self._steps(when, k) if due is None or when in due else ():
-                    saved = [self._slot(step, at) in self.runner.record.calls for at in self._asked_at(step, k)]
-                    lacking = len(saved) - (sum(saved) if test_is_saved or k else 0)
-                    calls += lacking
-                    stores |= {step.store} if lacking and step.memory != "empty" else set()
-                due = None if calls > before else due  # what these show decides what comes after
-            each = 1 if k in self.task.about.shared_sizes else len({slot.seed for slot in slots})
-            writes += len(stores) * each * (k or self.design.trials)
-        cost = self.agent.cost(calls, writes)
-        return Work(calls, cost.usd, remembers=cost.remembers, at_most=bool(calls), most=cost.most)
+    def estimate_cost(self, test_is_complete: bool) -> Work:
+        """Return the most that the controls can cost. For a complete test, only the phases it needs count."""
+        self._test_has_run = test_is_complete
+        calls = 0
+        writes = 0
+        for k in self._probes:
+            missing_calls, stores = self._count_missing_calls(k)
+            calls += missing_calls
+            writes += len(stores) * self._writes_per_store(k)
+        cost = self._agent.cost(calls, writes)
+        return Work(calls, cost.usd, remembers=cost.remembers, at_most=calls > 0, most=cost.most)
 
-    def before(self) -> None:
-        for k in self.probes:
-            self._ask(BEFORE, k)
+    def run_before_test(self) -> None:
+        """Ask the controls that must come before anything is written to a store."""
+        for k in self._probes:
+            self._run_phase(BEFORE, k)
 
-    def after(self) -> None:
-        self._tested = True
-        for k in self.probes:
-            for when in ORDER[1:]:
-                if self._steps(when, k) and when in self._due(k):
-                    self._ask(when, k)
-            for owner in {self._owner(step, at) for step in self._steps(AFTER, k) for at in self.probes[k]}:
-                self.runner.asker.let_go(owner)
+    def run_after_test(self) -> None:
+        """Ask each later phase that the results so far call for, and then free the rebuilt stores."""
+        self._test_has_run = True
+        for k, probes in self._probes.items():
+            for phase in ORDER:
+                if phase != BEFORE and self._steps(phase, k) and phase in self._phases_due(k):
+                    self._run_phase(phase, k)
+            for store_id in {self._store_id(step, probe) for step in self._steps(AFTER, k) for probe in probes}:
+                self._runner.asker.release_store(store_id)
 
-    def _due(self, k: Place) -> set[str]:
-        series: Series | None = next(iter(each_series(self.runner.record.table())), None)
-        return controls_due(series, k, self.margin) if series else {BEFORE, AFTER}
+    # Which steps are asked
 
-    def _steps(self, when: str, k: Place) -> list[Step]:
-        card = self.agent.card
-        if when in (UNLIKE, LUCKY) and not (card.keeps_state and k in self.task.about.shared_sizes):
-            return []  # each seed has a store of its own, so their luck is in the interval already
-        steps = [step for control in CONTROLS if control.applies(card) for step in control.steps.get(when, ())]
-        fields = [Step(FIELD + name, FIELD + name, name) for name in (self.task.about.fields if k else ())]
-        return [each for step in steps for each in (fields if step.memory == "fields" else [step])]
+    def _sizes_to_check(self) -> list[int | None]:
+        """Return each k at which the design compares true with flipped labels."""
+        design = self._design
+        sizes: list[int | None] = []
+        if design.seeds and set(PAIR) <= set(design.conditions):
+            sizes += [k for k in design.sizes if k > 0]
+        if design.loop_seeds and set(PAIR) <= set(design.loop_conditions):
+            sizes.append(None)
+        return sizes
 
-    def _ask(self, when: str, k: Place) -> None:
-        steps = self._steps(when, k)
-        # Steps that are compared go case by case, as the test did. Before and after are steps of their own.
-        together = {BEFORE: 1, AFTER: 1, LUCKY: len(PAIR)}.get(when, len(steps))
-        kept = {self._owner(step, at) for step in steps for at in self.probes[k] if step.store.endswith("twin")}
-        for start in range(0, len(steps), together):
-            questions = [question for step in steps[start : start + together] for question in self._questions(step, k)]
-            if steps[start].name.endswith(("again", "after")):  # or a repeat could meet the very same deployments
-                Random(steps[start].name).shuffle(questions)
-            self.scheduler.run(self.runner, [questions])
-            for owner in {question.store for question in questions} - kept:
-                self.runner.asker.let_go(owner)
+    def _phases_due(self, k: int | None) -> set[str]:
+        """Return the phases that the saved results call for."""
+        series = next(iter(each_series(self._runner.record.table())), None)
+        return controls_due(series, k, self._margin) if series else {BEFORE, AFTER}
 
-    def _questions(self, step: Step, k: Place) -> list[Question]:
-        probes = list(self._probes(step, k))
-        change = self._change(step.memory, probes)
-        pasts: dict[str, list[Entry]] = {}
+    def _steps(self, phase: str, k: int | None) -> list[Step]:
+        """Return the steps of this phase that apply to the agent."""
+        card = self._agent.card
+        all_seeds_share_a_store = card.keeps_state and k in self._task.about.shared_sizes
+        if phase in (UNLIKE, LUCKY) and not all_seeds_share_a_store:
+            return []  # with a store for each seed, the interval already covers random differences between stores
+        user_fields = () if k is None else self._task.about.fields
+        steps = []
+        for control in CONTROLS:
+            if not control.applies(card):
+                continue
+            for step in control.steps.get(phase, ()):
+                if step.memory == "fields":  # this stands for one step for each of the user's own fields
+                    steps += [Step(FIELD + name, FIELD + name, name) for name in user_fields]
+                else:
+                    steps.append(step)
+        return steps
+
+    # Which cases they ask
+
+    def _choose_probes(self, k: int | None, skip: int = 0) -> list[Slot]:
+        """Return the slots to probe: a fixed memory's first cases after `skip`, or the last trials of the loops."""
+        if k is None:
+            return self._choose_loop_probes()
+        design = self._design
+        slots = [Slot("fixed", seed, "true", k, trial) for seed in design.seeds for trial in range(design.orders)]
+        return [slots[(skip + index) % len(slots)] for index in range(min(NULL_PROBES, len(slots)))]
+
+    def _choose_loop_probes(self) -> list[Slot]:
+        """Return slots from the last block of trials, which is the block that a loop's verdict is based on."""
+        design = self._design
+        about = self._task.about
+
+        def block_of(trial: int) -> int:
+            return trial + 1 if about.retries else block(trial, design.trials)
+
+        last_block = final_block(about, design.trials)
+        final_trials = [trial for trial in range(design.trials) if block_of(trial) == last_block]
+        trials_per_loop = max(MIN_PROBES_PER_LOOP, math.ceil(NULL_PROBES / len(design.loop_seeds)))
+        slots = [
+            Slot("loop", seed, "true", None, trial)
+            for seed in design.loop_seeds[:NULL_PROBES]
+            for trial in final_trials[-trials_per_loop:]
+        ]
+        return slots[:NULL_PROBES]
+
+    def _probes_of_step(self, step: Step, k: int | None) -> list[Slot]:
+        """Return the slots of the test whose cases this step asks."""
+        probes = self._probes[k]
+        if step.memory == "empty":
+            return probes[:EMPTY_PROBES]
+        follows_null_result = step.name.startswith("same") or step.memory not in PAIR
+        if follows_null_result:
+            return probes
+        # Steps such as "true 3" and "flipped 3" build a further pair of stores, and each pair gets its own cases.
+        pair_number = step.name.rpartition(" ")[2]
+        if pair_number.isdigit():
+            return self._choose_probes(k, skip=PROBES * int(pair_number))[:PROBES]
+        if self._design.stop_early and self._test_has_run and not self._agent.keeps_state:
+            # The step is compared with the test, which may have stopped before it reached every probe.
+            return [probe for probe in probes[:PROBES] if probe in self._runner.record.calls]
+        return probes[:PROBES]
+
+    def _store_id(self, step: Step, probe: Slot) -> str:
+        """Return the id of the store on which this step asks this probe."""
+        if step.store == TESTED:
+            return self._test_question(probe, step.memory).store
+        all_seeds_have_one_history = step.memory == "empty" or probe.k in self._task.about.shared_sizes
+        if all_seeds_have_one_history:
+            return f"{step.store}/{probe.k}/"
+        return f"{step.store}/{probe.k}/{probe.seed}"
+
+    # What they cost
+
+    def _count_missing_calls(self, k: int | None) -> tuple[int, set[str]]:
+        """Return how many calls the controls may still need, and the names of the stores to be filled for them."""
+        # While it is unknown which phases are needed, all are counted.
+        phases_needed = self._phases_due(k) if self._test_has_run else set(ORDER)
+        calls = 0
+        stores = set()
+        for phase in ORDER:
+            if phase not in phases_needed:
+                continue
+            for step in self._steps(phase, k):
+                missing_calls = self._count_missing_calls_of_step(step, k)
+                calls += missing_calls
+                if missing_calls and step.memory != "empty":
+                    stores.add(step.store)
+            if calls:  # their answers may call for any later phase
+                phases_needed = set(ORDER)
+        return calls, stores
+
+    def _count_missing_calls_of_step(self, step: Step, k: int | None) -> int:
+        probes = self._probes_of_step(step, k)
+        if k is None and not self._test_has_run:  # the loops' memories may yet change, so saved calls may not match
+            return len(probes)
+        return sum(probe._replace(condition=CONTROL + step.name) not in self._runner.record.calls for probe in probes)
+
+    def _writes_per_store(self, k: int | None) -> int:
+        """Return how many attempts are written to fill one of a step's stores, for all the seeds that are probed."""
+        attempts = self._design.trials if k is None else k
+        if k in self._task.about.shared_sizes:
+            return attempts
+        return attempts * len({probe.seed for probe in self._probes[k]})
+
+    # Making the calls
+
+    def _run_phase(self, phase: str, k: int | None) -> None:
+        steps = self._steps(phase, k)
+        # The rebuilt stores, whose names end in "twin", are used again by later steps.
+        stores_to_keep = {
+            self._store_id(step, probe) for step in steps if step.store.endswith("twin") for probe in self._probes[k]
+        }
+        group_size = _steps_asked_together(phase, len(steps))
+        for start in range(0, len(steps), group_size):
+            group = steps[start : start + group_size]
+            questions = [question for step in group for question in self._questions(step, k)]
+            is_repeat = group[0].name.endswith(("again", "after"))
+            if is_repeat:
+                # If requests rotate between deployments, the same order would reach the same ones and hide that noise.
+                Random(group[0].name).shuffle(questions)
+            self._scheduler.run(self._runner, [questions])
+            for store_id in {question.store for question in questions} - stores_to_keep:
+                self._runner.asker.release_store(store_id)
+
+    def _questions(self, step: Step, k: int | None) -> list[Question]:
+        """Return the step's questions: its probes, with the step's own store and kind of memory."""
+        probes = list(self._probe_questions(step, k))
+        change = memory_change(step.memory, probes, self._task)
+        histories: dict[str, list[Entry]] = {}  # by store id
         questions = []
         for probe in probes:
-            owner = self._owner(step, Slot.of(probe))
-            if owner not in pasts:
-                pasts[owner] = change(list(probe.past))
-            shown = change(probe.memory)
-            questions.append(
-                probe._replace(condition=CONTROL + step.name, memory=shown, past=pasts[owner], store=owner)
+            store_id = self._store_id(step, Slot.of(probe))
+            if store_id not in histories:
+                histories[store_id] = change(list(probe.past))
+            question = probe._replace(
+                condition=CONTROL + step.name, memory=change(probe.memory), past=histories[store_id], store=store_id
             )
+            questions.append(question)
         return questions
 
-    def _probes(self, step: Step, k: Place) -> Iterator[Question]:
-        """The test's own questions under `true`. A loop's store or long list stops growing at its first probe."""
-        firsts: dict[int, Question] = {}
-        for at in self._asked_at(step, k):
-            if k:
-                yield self._in_the_test(at, "true")
-            elif step.memory == "empty":
-                yield Question(*at, self.task.sequence(at.seed, self.design.trials)[at.trial], [])
-            elif asked := self.runner.watched.get(at):
-                question = asked.question._replace(past=asked.question.past[: asked.request.held])
-                first = firsts.setdefault(at.seed, question)
-                frozen = self.agent.keeps_state or question.past
-                yield question._replace(memory=first.memory, past=first.past) if frozen else question
+    def _probe_questions(self, step: Step, k: int | None) -> Iterator[Question]:
+        """Yield the step's probes as the test asks them with true labels."""
+        slots = self._probes_of_step(step, k)
+        if k is not None:
+            for slot in slots:
+                yield self._test_question(slot, "true")
+        elif step.memory == "empty":  # this may come before the loops have run, and needs only their cases
+            for slot in slots:
+                case = self._task.sequence(slot.seed, self._design.trials)[slot.trial]
+                yield Question(*slot, case, [])
+        else:
+            yield from self._loop_questions(slots)
 
-    def _in_the_test(self, at: Slot, labels: str) -> Question:
-        return list(experiments.fixed(self.runner.route, at.seed, at.k or 0, labels, self.design.orders))[at.trial]
+    def _test_question(self, slot: Slot, condition: str) -> Question:
+        """Return the fixed-memory question that the test asks for this slot's case under this condition."""
+        assert slot.k is not None
+        questions = list(experiments.fixed(self._runner.route, slot.seed, slot.k, condition, self._design.orders))
+        return questions[slot.trial]
 
-    def _change(self, memory: str, probes: Sequence[Question]) -> Callable[[list[Entry]], list[Entry]]:
-        if memory in ("true", "flipped", "empty"):
-            return lambda past: {"true": past, "flipped": flipped(past, self.task, Random()), "empty": []}[memory]
-        pasts = {id(past): past for probe in probes for past in (probe.past, probe.memory)}.values()
-        entries = list({id(entry): entry for past in pasts for entry in past}.values())
-        if memory in ("shifted", "renewed"):
-            outputs = {text(entry.output): entry.output for entry in entries}
-            if len(outputs) < 2:  # the agent may accept only outputs that it knows
-                outputs |= {text(p.case.answer): p.case.answer for p in probes if p.case.answer is not None}
-            # In their own order, outputs that are all different would only move along within one memory.
-            outputs = dict(Random("shift").sample(list(outputs.items()), len(outputs)))
-            known = [*outputs.values()]
-            by = 2 if memory == "renewed" and len(known) > 2 else 1
-            after = dict(zip(outputs, known[by:] + known[:by] if len(known) > 1 else ["?"], strict=False))
+    def _loop_questions(self, slots: list[Slot]) -> Iterator[Question]:
+        """Yield the questions that the loops asked in these slots.
 
-            def shifted(entry: Entry) -> Entry:
-                return _altered(entry, "output", after[text(entry.output)])
-
-            if memory == "shifted":
-                return lambda past: flipped(list(map(shifted, past)), self.task, Random())
-            return lambda past: [shifted(entry) if by == 2 else _respaced(shifted(entry)) for entry in past]
-        # No value stays itself: a plain shuffle leaves enough in place for an agent that needs only one.
-        held = {id(entry): getattr(entry.original, memory, None) for entry in entries}
-        values = list({text(value): value for value in held.values()}.values())
-        Random(memory).shuffle(values)
-        dealt = dict(zip(map(text, values), values[1:] + values[:1], strict=True))
-        return lambda past: [_altered(entry, memory, dealt[text(held[id(entry)])]) for entry in past]
-
-    def _slots(self, k: Place, skip: int = 0) -> list[Slot]:
-        design = self.design
-        if k:
-            slots = [Slot("fixed", seed, "true", k, trial) for seed in design.seeds for trial in range(design.orders)]
-            return [slots[(skip + i) % len(slots)] for i in range(min(NULL_PROBES, len(slots)))]
-        last, retries = final_block(self.task.about, design.trials), self.task.about.retries
-        trials = [t for t in range(design.trials) if (t + 1 if retries else block(t, design.trials)) == last]
-        trials = trials[-max(6, -(-NULL_PROBES // len(design.loop_seeds))) :]
-        seeds = design.loop_seeds[:NULL_PROBES]
-        return [Slot("loop", seed, "true", None, trial) for seed in seeds for trial in trials][:NULL_PROBES]
-
-    def _asked_at(self, step: Step, k: Place) -> list[Slot]:
-        """Each further pair of stores has cases of its own. A list is asked only what the test has asked."""
-        if (pair := step.name.rpartition(" ")[2]).isdigit() and step.memory in PAIR:
-            return self._slots(k, skip=PROBES * int(pair))[:PROBES]
-        if step.memory == "empty":
-            return self.probes[k][:EMPTY_PROBES]
-        if step.name.startswith("same") or step.memory not in PAIR:
-            return self.probes[k]
-        saved, stopped = self.runner.record.calls, self.design.stop_early and not self.agent.keeps_state
-        return [at for at in self.probes[k][:PROBES] if not (stopped and self._tested) or at in saved]
-
-    def _owner(self, step: Step, at: Slot) -> str:
-        if step.store == TESTED:
-            return self._in_the_test(at, step.memory).store
-        shared = step.memory == "empty" or at.k in self.task.about.shared_sizes
-        return f"{step.store}/{at.k}/{'' if shared else at.seed}"
-
-    @staticmethod
-    def _slot(step: Step, at: Slot) -> Slot:
-        return at._replace(condition=CONTROL + step.name)
+        A store or a whole history is built only once for each loop, as it stood at that loop's first probe.
+        """
+        first_by_seed: dict[int, Question] = {}
+        for slot in slots:
+            call = self._runner.probe_calls.get(slot)
+            if call is None:  # the loop didn't get this far
+                continue
+            # The loop's history has grown since, so it is cut back to the attempts that this call was given.
+            question = call.question._replace(past=call.question.past[: call.request.held])
+            first = first_by_seed.setdefault(slot.seed, question)
+            if self._agent.keeps_state or question.past:
+                question = question._replace(memory=first.memory, past=first.past)
+            yield question
 
 
-def _respaced(entry: Entry) -> Entry:
-    """Makes an attempt new where no third output is left for that."""
-    if not isinstance(entry.input, str):
-        return entry
-    spaced = f"{entry.input} "
-    return _altered(entry, "input", spaced)._replace(case=replace(entry.case, input=spaced))
-
-
-def _altered(entry: Entry, field: str, value: Any) -> Entry:
-    attempt = (entry.original or entry.attempt()).relabelled(entry.original.reward if entry.original else entry.reward)
-    setattr(attempt, field, value)
-    return Entry(entry.case, attempt.output, entry.reward, attempt)
+def _steps_asked_together(phase: str, step_count: int) -> int:
+    """Return how many consecutive steps of a phase are sent together, case by case, as the test's conditions are."""
+    if phase in (BEFORE, AFTER):  # these compare answers before and after a store is written, so order matters
+        return 1
+    if phase == LUCKY:  # each pair of stores, one with true labels and one with flipped
+        return len(PAIR)
+    return step_count

@@ -1,6 +1,10 @@
-"""Saves the published study's replies as results, rebuilding from the seeds what its models saw."""
+"""This module saves the original study's published replies as results.
+
+The published files don't include the memory that each model was shown, so it is rebuilt from the seeds.
+"""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 
 import pandas as pd
@@ -10,76 +14,117 @@ from ..io.messages import say
 from ..route import Question, Route
 from ..schema.calls import Call, Card, Shown, Slot
 from ..schema.designs import design
+from ..schema.rows import Header
 from ..storage import results_folder
-from ..storage.published import DESIGN, TASK, Published, read_replies
+from ..storage.published import DESIGN, TASK, PublishedReply, read_replies
 from ..storage.table import latest, tabulate
+from ..storage.writer import ResultsWriter
 from .record import new_header
-from .walk import Outcome, Seed, chains, missing
+from .walk import ExperimentSeed, Outcome, chains, missing
 
 
 def import_replies(*sources: str | Path, out: str | Path, timeout: float = 30) -> pd.DataFrame:
-    """Files or URLs in the study's format. Nothing is saved unless every row agrees with its seed."""
-    by_model: dict[str, dict[Slot, Published]] = defaultdict(dict)
-    for source in sources:
-        for row in read_replies(str(source), timeout):
-            earlier = by_model[row.line["model"]].setdefault(row.slot, row)
-            if (earlier.reply.output, earlier.reply.answer) != (row.reply.output, row.reply.answer):
-                raise BadInput(f"{row.where} answers the same question as {earlier.where}, differently.")
+    """Import files or URLs in the original study's format into the folder `out`, and return their results table.
+
+    Nothing is saved unless every reply agrees with the case and the memory that its seed generates.
+    """
+    replies_by_model = _read_sources(sources, timeout)
     folder = Path(out).expanduser()
-    parts, batches = list(results_folder.read(folder)), []
-    for model, replies in by_model.items():
+    saved_parts = list(results_folder.read(folder))
+
+    to_save: list[tuple[Header, list[Call]]] = []
+    for model, replies in replies_by_model.items():
         header = new_header(Card(model, source="imported"), TASK.about, DESIGN, "published")
-        saved = latest(part for part in parts if part.header.series == header.series)
-        for slot, row in replies.items():
-            if slot in saved and saved[slot].reply.answer != row.reply.answer:
-                raise BadInput(f"{row.where} differs from the reply already in {out}.")
-        batches.append((header, [call for call in _calls(replies, saved) if call.slot not in saved]))
+        saved = latest(part for part in saved_parts if part.header.series == header.series)
+        for slot, published in replies.items():
+            if slot in saved and saved[slot].reply.answer != published.reply.answer:
+                raise BadInput(
+                    f"{published.location} differs from the reply that {out} already holds for the same case. Import "
+                    "it into another folder."
+                )
+        new_calls = [call for call in _rebuild_calls(replies, saved) if call.slot not in saved]
+        to_save.append((header, new_calls))
+
     with results_folder.locked(folder):
-        writer = results_folder.Writer(folder)
-        for header, calls in batches:
+        writer = ResultsWriter(folder)
+        for header, calls in to_save:
             for call in calls:
-                writer.add(header, call)
-    imported = {header.series for header, _ in batches}
-    return tabulate(part for part in results_folder.read(folder) if part.header.series in imported)
+                writer.add_call(header, call)
+    imported_series = {header.series for header, _ in to_save}
+    return tabulate(part for part in results_folder.read(folder) if part.header.series in imported_series)
 
 
-def _calls(replies: dict[Slot, Published], saved: dict[Slot, Call]) -> list[Call]:
+def _read_sources(sources: Iterable[str | Path], timeout: float) -> dict[str, dict[Slot, PublishedReply]]:
+    """Return the published replies by model and slot. A reply may be repeated, but not contradicted."""
+    replies_by_model: dict[str, dict[Slot, PublishedReply]] = defaultdict(dict)
+    for source in sources:
+        for published in read_replies(str(source), timeout):
+            first = replies_by_model[published.line["model"]].setdefault(published.slot, published)
+            if (first.reply.output, first.reply.answer) != (published.reply.output, published.reply.answer):
+                raise BadInput(
+                    f"{published.location} and {first.location} answer the same case differently. Nothing was imported."
+                )
+    return replies_by_model
+
+
+def _rebuild_calls(replies: dict[Slot, PublishedReply], saved: dict[Slot, Call]) -> list[Call]:
+    """Replay the experiments with the published answers, and return a call for each reply that the replay reaches."""
     calls: dict[Slot, Call] = {}
 
-    def known(question: Question) -> Outcome | None:
+    def published_outcome(question: Question) -> Outcome | None:
         slot = Slot.of(question)
         if slot in replies:
-            calls[slot] = _call(question, replies[slot])
-        if not (call := calls.get(slot) or saved.get(slot)):
+            _check_against_seed(question, replies[slot])
+            calls[slot] = _as_call(question, replies[slot])
+            answer = replies[slot].reply.answer
+        elif slot in saved:  # an earlier import may hold the start of this loop
+            answer = saved[slot].reply.answer
+        else:
             return None
-        answer = call.reply.answer
         return Outcome(answer, TASK.grade(question.case, answer) if answer else None)
 
-    cells = dict.fromkeys((slot.experiment, slot.seed, slot.condition, slot.k) for slot in replies)
-    seeds = [
-        Seed(design(DESIGN, sizes=[k or 0], conditions=[condition]), experiment, seed)
-        for experiment, seed, condition, k in cells
+    seeds_and_conditions = dict.fromkeys((slot.experiment, slot.seed, slot.condition, slot.k) for slot in replies)
+    units = [
+        ExperimentSeed(design(DESIGN, sizes=[k or 0], conditions=[condition]), experiment, seed)
+        for experiment, seed, condition, k in seeds_and_conditions
     ]
-    missing(chains(Route(TASK), seeds), known)
-    if left := [row for slot, row in replies.items() if slot not in calls]:
+    missing(chains(Route(TASK), units), published_outcome)
+    if unreached := [published for slot, published in replies.items() if slot not in calls]:
         say(
-            f"Left out {len(left)} loop replies, the first at {left[0].where}: the trials that wrote their memory are "
-            "missing."
+            f"Left out {len(unreached)} loop replies, because earlier trials of their loops are missing and their "
+            f"memories can't be rebuilt. The first is at {unreached[0].location}."
         )
     return list(calls.values())
 
 
-def _call(question: Question, row: Published) -> Call:
-    case, answer = question.case, row.reply.answer
-    ones = {entry.output for entry in question.memory if entry.case.group == case.group and entry.reward == 1}
+def _check_against_seed(question: Question, published: PublishedReply) -> None:
+    """Raise BadInput unless the published line agrees with the case and the memory that were rebuilt for it."""
+    case = question.case
+    answer = published.reply.answer
     expected: dict[str, object] = {"region": case.group, "gold": case.answer, "correct": int(answer == case.answer)}
     if answer:
-        expected["follows"] = answer in ones if ones else None
+        # `follows` says whether the answer is one that the memory shows as a success in this region.
+        successes = {entry.output for entry in question.memory if entry.case.group == case.group and entry.reward == 1}
+        expected["follows"] = answer in successes if successes else None
     for name, value in expected.items():
-        if row.line.get(name, value) != value:
+        if published.line.get(name, value) != value:
             raise BadInput(
-                f"{row.where} disagrees with seed {question.seed}: its {name} is {row.line[name]!r}, where the "
-                f"seed gives {value!r}. Nothing was imported."
+                f"{published.location} disagrees with seed {question.seed}: the field {name!r} is "
+                f"{published.line[name]!r}, but the seed gives {value!r}. Nothing was imported."
             )
-    memory = tuple(map(Shown.of, question.memory))
-    return Call(row.slot, None, case.input, case.group, case.answer, memory, system=None, prompt=None, reply=row.reply)
+
+
+def _as_call(question: Question, published: PublishedReply) -> Call:
+    """Return the call to save. The prompt wasn't published, so the call has no id and no run can reuse it."""
+    case = question.case
+    return Call(
+        slot=published.slot,
+        id=None,
+        input=case.input,
+        group=case.group,
+        gold=case.answer,
+        memory=tuple(map(Shown.of, question.memory)),
+        system=None,
+        prompt=None,
+        reply=published.reply,
+    )

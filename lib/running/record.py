@@ -1,13 +1,13 @@
-"""The calls of the series that is being run: what is saved of it, and how a reply is graded and added."""
+"""This module looks up, grades and saves the calls of the series that is being run."""
 
 import ast
 import platform
 import secrets
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
-from functools import cache
+from functools import cache, partial
 from importlib import metadata
 from typing import Any
 
@@ -18,180 +18,243 @@ from ..analysis.leaning import repeat_best
 from ..conditions import PAIR
 from ..errors import BadInput
 from ..hiding import hidden
-from ..io.messages import say
 from ..plain import digest, plain, text
 from ..prompts import Template
 from ..route import Question
-from ..schema.calls import CONTROL, Call, Card, Reply, Shown, Slot, Usage
+from ..schema.calls import Call, Card, Reply, Shown, Slot, Usage
 from ..schema.designs import Design
 from ..schema.rows import Header, Info, Row
 from ..storage import table
 from ..storage.lines import Part
-from ..task import About, Case, Task
-from .asker import Asked
-from .saved import SavedRuns, counts, same_reply
+from ..storage.table import SERIES_ID_LENGTH, counts_as_result, is_control
+from ..task import About, Task
+from .asker import PreparedCall
+from .saved import UNRESTORABLE, CachedGrade, SavedRuns, has_same_reply
 from .walk import Outcome
 
-REGRADES = 300  # of one output, which must all agree before a new grade counts as a changed grader
-_LIBRARIES = ("numpy", "pandas", "scipy", "torch", "transformers", "bitsandbytes", "anthropic", "openai")
+_RECORDED_LIBRARIES = ("numpy", "pandas", "scipy", "torch", "transformers", "bitsandbytes", "anthropic", "openai")
 
 
 def new_header(card: Card, about: About, design: Design, template: Template | str, **settings: Any) -> Header:
-    """A `template` given as text is only named. The `settings` are further fields of the header."""
+    """Return the header of a new run, with a random run id and the series id that its settings hash to.
+
+    Where rewardflip doesn't write the prompt, `template` is a word: "own" for a Python function, or "published" for
+    imported replies. `settings` are any further fields of the header.
+    """
+    if isinstance(template, str):
+        template_id, template_parts, format_name = template, None, None
+    else:
+        template_id, template_parts, format_name = template.hash, template.parts, template.name or None
     header = Header(
         series="",
         run=secrets.token_hex(4),
         card=card,
         about=about,
         design=design,
-        template=template if isinstance(template, str) else template.hash,
-        parts=None if isinstance(template, str) else template.parts,
+        template=template_id,
+        parts=template_parts,
+        format=format_name,
         started=datetime.now(UTC).isoformat(timespec="seconds"),
-        versions=_versions(),
-        format=None if isinstance(template, str) else template.name or None,
+        versions=_software_versions(),
         **settings,
     )
-    return replace(header, series=digest(header.setup, 12))
+    return replace(header, series=digest(header.setup, SERIES_ID_LENGTH))
 
 
 class Record:
+    """A record holds the calls of one series: those that earlier runs saved, and those that this run adds."""
+
     def __init__(self, task: Task, header: Header, saved: SavedRuns) -> None:
-        self.task, self.header, self.saved = task, header, saved
-        self.info, self.earlier = Info(header.about, [header], {}), saved.of_series(header.series)
-        self.added: list[Call] = []
-        self.calls = table.latest(self.earlier)
-        # Of the rows that share a call, only one carries its usage.
-        self._accounted = {c.id for c in self.calls.values() if any(c.reply.usage) and c.id in saved.replies}
-        self._graded = saved.graded.setdefault(header.series, {})
-
-    @property
-    def beside(self) -> bool:
-        """Whether this is a new series of a test that the folder already holds with other data or settings."""
-        ours = self.header.card.name, self.header.design.name, self.header.about.name
-        headers = (part.header for part in self.saved.parts)
-        return not self.earlier and any((h.card.name, h.design.name, h.about.name) == ours for h in headers)
-
-    def reply_to(self, asked: Asked) -> Reply | None:
-        question, before = asked.question, self.calls.get(Slot.of(asked.question))
-        own = callable(self.header.design.labels(question.condition))
-        differs = before and before.id and before.memory != asked.memory and before.id != asked.id
-        if own and differs and (question.k or not self.saved.ask_again):
-            raise BadInput(f"The condition {question.condition} shows other memories than it saved here. Rename it.")
-        needs_output = (question.k is None or question.voted) and not question.condition.startswith(CONTROL)
-        return None if needs_output and asked.id in self.saved.grades else self.saved.replies.get(asked.id)
-
-    def outcome(self, asked: Asked, reply: Reply) -> Outcome:
-        if reply.literal == "":
-            return Outcome(reply.answer, self.saved.grades.get(asked.id))
-        answer = ast.literal_eval(reply.literal) if reply.literal else reply.answer
-        if not self._leads_to_answer(asked.question, reply):
-            return Outcome(answer, None)
-        if (decide := asked.question.decide) and self.task.about.choices:
-            answer = text(decide(reply.probs or (reply.output if isinstance(reply.output, Mapping) else answer)))
-        elif decide:
-            answer = decide(answer)
-        try:
-            return Outcome(answer, self._grade(asked, answer))
-        except BadInput:
-            if asked.question.condition.startswith(CONTROL):  # an odd memory may get an odd output
-                return Outcome(answer, 0.0)
-            raise
-
-    def save(self, asked: Asked, reply: Reply) -> Outcome:
-        """Grades a reply, new or reused, and writes it unless it already stands in its slot."""
-        case, choices = asked.question.case, self.task.about.choices
-        saved = _as_saved(reply, choices)
-        input, memory, prompt = plain(case.input), asked.memory, hidden(sent := asked.prompt.transcript)
-        if prompt is not sent or asked.question.voted:  # a secret in the user's data, or in an output of a loop
-            input, memory = hidden(input), tuple(Shown(*hidden(tuple(shown))) for shown in memory)
-        where = Slot.of(asked.question), asked.id, input, case.group, plain(case.answer)
-        call = Call(*where, memory, asked.prompt.system, prompt if saved.prompt is None else saved.prompt, saved)
-        try:
-            outcome = self.outcome(asked, reply)
-            call.grade = outcome.grade
-            if asked.question.decide and self._leads_to_answer(asked.question, reply):
-                call.decided = outcome.answer if choices else hidden(plain(outcome.answer))
-        finally:  # a grader that fails must not cost the reply
-            self._write(call, asked.question)
-        if saved.literal == "" and reply.literal is None:  # this run still has the output itself
-            self.saved.replies[asked.id] = reply
-            self.saved.grades.pop(asked.id, None)
-        return outcome
-
-    def rows(self, slots: Iterable[Slot]) -> list[Row]:
-        return list(table.rows_of(self.info, [self.calls[slot] for slot in slots if slot in self.calls]))
+        self.task = task
+        self.header = header
+        self.saved = saved
+        self.info = Info(header.about, [header], {})
+        self.earlier = saved.parts_of_series(header.series)  # what earlier runs saved
+        self.added: list[Call] = []  # what this run has saved
+        self.calls = table.latest(self.earlier)  # the current call in each slot
+        # Several slots may share one call. Only one of them records its cost, so that the table's total is right.
+        self._ids_with_recorded_cost = {
+            call.id for call in self.calls.values() if any(call.reply.usage) and call.id in saved.replies
+        }
+        self._grade_cache = saved.grade_cache.setdefault(header.series, {})
 
     @property
     def parts(self) -> list[Part]:
-        noteworthy = self.added or self.header.replans
-        return [*self.earlier, Part(self.header, self.added)] if noteworthy else self.earlier
+        """Return all that the series holds, including this run if it has added a call or changed the planned seeds."""
+        if self.added or self.header.replans:
+            return [*self.earlier, Part(self.header, self.added)]
+        return self.earlier
 
     def table(self) -> pd.DataFrame:
-        """All that the series holds."""
+        """Return the results table of the whole series."""
         return table.tabulate(self.parts)
 
+    def rows(self, slots: Iterable[Slot]) -> list[Row]:
+        """Return the table rows for those of the slots that have a saved call."""
+        return list(table.build_rows(self.info, [self.calls[slot] for slot in slots if slot in self.calls]))
+
+    def differs_from_saved_test(self) -> bool:
+        """Return whether this series is new, though the folder holds the same test with other data or settings."""
+        if self.earlier:
+            return False
+        return any(_test_identity(part.header) == _test_identity(self.header) for part in self.saved.parts)
+
+    def saved_reply(self, call: PreparedCall) -> Reply | None:
+        """Return the saved reply that this call can reuse, or None if the call has to be made."""
+        question = call.question
+        self._check_custom_condition_unchanged(call)
+        # A loop's memory and a vote need the output itself. Elsewhere its saved grade is enough.
+        needs_output = (question.k is None or question.voted) and not is_control(question.condition)
+        if needs_output and call.id in self.saved.unrestorable_grades:
+            return None
+        return self.saved.replies.get(call.id)
+
+    def grade_reply(self, call: PreparedCall, reply: Reply) -> Outcome:
+        """Return the final answer that a reply leads to, after any vote, and its grade. Nothing is written."""
+        question = call.question
+        if reply.literal == UNRESTORABLE:
+            return Outcome(reply.answer, self.saved.unrestorable_grades.get(call.id))
+        answer = ast.literal_eval(reply.literal) if reply.literal else reply.answer
+        if not self._leads_to_answer(question, reply):
+            return Outcome(answer, None)
+        if question.decide:
+            answer = self._final_answer(question.decide, reply, answer)
+        try:
+            return Outcome(answer, self._grade(call, answer))
+        except BadInput:
+            if is_control(question.condition):  # a control's odd memory may cause an output that the grader rejects
+                return Outcome(answer, 0.0)
+            raise
+
+    def save(self, call: PreparedCall, reply: Reply) -> Outcome:
+        """Grade a new or reused reply, save it unless its slot already holds it, and return the graded answer."""
+        question = call.question
+        to_save = self._saveable_call(call, reply)
+        try:
+            outcome = self.grade_reply(call, reply)
+            to_save.grade = outcome.grade
+            if question.decide and self._leads_to_answer(question, reply):
+                to_save.decided = _saveable_answer(outcome.answer, self.task.about.choices)
+        finally:  # the reply has been paid for, so it is saved even if the grader raises
+            self._write(to_save, question)
+        if to_save.reply.literal == UNRESTORABLE and reply.literal is None:
+            # The file can't restore this output, but this run still has the object and can reuse it.
+            self.saved.replies[call.id] = reply
+            self.saved.unrestorable_grades.pop(call.id, None)
+        return outcome
+
+    def _check_custom_condition_unchanged(self, call: PreparedCall) -> None:
+        """Raise BadInput if a condition function that the user wrote was edited after its calls were saved."""
+        question = call.question
+        if not callable(self.header.design.labels(question.condition)):
+            return
+        if self.saved.ask_again and not question.k:  # new answers rightly change the later memories of a loop
+            return
+        previous = self.calls.get(Slot.of(question))
+        if previous and previous.id and previous.id != call.id and previous.memory != call.memory:
+            raise BadInput(
+                f"The condition {question.condition} now shows other memories than it saved in this folder, so its "
+                "function seems to have changed. Give the function a new name, to keep the two versions apart."
+            )
+
     def _leads_to_answer(self, question: Question, reply: Reply) -> bool:
-        """A function that gives None leaves the answer to the vote."""
-        abstains = reply.status == "unreadable" and reply.output is None and self.header.template == "own"
+        """Return whether there is an answer to grade. If a function returns None, a vote can still supply one."""
+        is_function = self.header.template == "own"
+        abstains = is_function and reply.status == "unreadable" and reply.output is None
         return reply.status == "ok" or (abstains and question.voted)
 
-    def _grade(self, asked: Asked, answer: Any) -> float | None:
-        """Grades a saved answer anew, once a run, unless the grader turns out to disagree with itself."""
-        slot, case, graded = Slot.of(asked.question), asked.question.case, (asked.id, plain(answer))
-        if slot in self._graded and self._graded[slot][:2] == graded:
-            return self._graded[slot][2]
-        before, saved_grade = self.calls.get(slot), None
-        if before and (before.id, before.reply.answer if before.decided is None else before.decided) == graded:
-            saved_grade = before.grade
-        grade = saved_grade
-        if saved_grade is None or not self.saved.unsteady_grader:
-            grade = self.task.grade(case, answer)
-            if saved_grade not in (None, grade) and self._is_unsteady(case, answer, grade):
-                grade = saved_grade
-        self._graded[slot] = (*graded, grade)
+    def _final_answer(self, decide: Callable[[Any], Any], reply: Reply, answer: Any) -> Any:
+        """Apply the vote, or take the most probable answer. The reply's probabilities are used if it has any."""
+        if not self.task.about.choices:
+            return decide(answer)
+        if reply.probs:
+            return text(decide(reply.probs))
+        if isinstance(reply.output, Mapping):
+            return text(decide(reply.output))
+        return text(decide(answer))
+
+    def _grade(self, call: PreparedCall, answer: Any) -> float | None:
+        """Return the answer's grade. It is cached for the run, so the cost estimate and the test see the same one."""
+        slot = Slot.of(call.question)
+        plain_answer = plain(answer)
+        cached = self._grade_cache.get(slot)
+        if cached and (cached.call_id, cached.answer) == (call.id, plain_answer):
+            return cached.grade
+        run_grader = partial(self.task.grade, call.question.case, answer)
+        grade = self.saved.regrader.grade(run_grader, self._saved_grade(slot, call.id, plain_answer))
+        self._grade_cache[slot] = CachedGrade(call.id, plain_answer, grade)
         return grade
 
-    def _is_unsteady(self, case: Case, answer: Any, grade: float | None) -> bool:
-        """A new grade would send a loop down another path, all of which is then paid for. Luck must not do that."""
-        if self.saved.changed_grader:
-            return False
-        if all(self.task.grade(case, answer) == grade for _ in range(REGRADES)):
-            self.saved.changed_grader = True
-            return False
-        say("The grader gives one output different grades, so the saved grades stand.")
-        self.saved.unsteady_grader = True
-        return True
+    def _saved_grade(self, slot: Slot, call_id: str, answer: Any) -> float | None:
+        """Return the grade that is saved in this slot, if it was given for the same call and the same answer."""
+        previous = self.calls.get(slot)
+        if previous is None:
+            return None
+        previous_answer = previous.reply.answer if previous.decided is None else previous.decided
+        return previous.grade if (previous.id, previous_answer) == (call_id, answer) else None
+
+    def _saveable_call(self, call: PreparedCall, reply: Reply) -> Call:
+        """Return the call as plain values without secrets, and as yet without a grade."""
+        case = call.question.case
+        saveable_reply = _saveable_reply(reply, self.task.about.choices)
+        input = plain(case.input)
+        memory = call.memory
+        transcript = call.prompt.transcript
+        prompt = hidden(transcript)
+        # Searching a memory for secrets is slow. It is needed only if the prompt had one, or doesn't show the memory.
+        if prompt is not transcript or call.question.voted:
+            input = hidden(input)
+            memory = tuple(Shown(*hidden(tuple(attempt))) for attempt in memory)
+        return Call(
+            slot=Slot.of(call.question),
+            id=call.id,
+            input=input,
+            group=case.group,
+            gold=plain(case.answer),
+            memory=memory,
+            system=call.prompt.system,
+            prompt=prompt if saveable_reply.prompt is None else saveable_reply.prompt,
+            reply=saveable_reply,
+        )
 
     def _write(self, call: Call, question: Question) -> None:
-        before = self.calls.get(call.slot)
-        if before and before.id == call.id and same_reply(before.reply, call):
-            same_votes = not question.voted or before.memory == call.memory
-            if same_votes and (before.grade, before.decided) == (call.grade, call.decided):
-                return self.saved.keep_reply(call)
-            call.reply.usage = before.reply.usage
-        elif call.id in self._accounted:
+        """Append a call to the folder, unless its slot already holds the same reply with the same grade."""
+        previous = self.calls.get(call.slot)
+        if previous and previous.id == call.id and has_same_reply(call, previous.reply):
+            same_voters = not question.voted or previous.memory == call.memory
+            if same_voters and (previous.grade, previous.decided) == (call.grade, call.decided):
+                self.saved.index_reply(call)
+                return
+            call.reply.usage = previous.reply.usage  # the new line replaces the old one, and so takes over its cost
+        elif call.id in self._ids_with_recorded_cost:
             call.reply.usage = Usage()
-        call.reference = self._reference(call, question)
-        self.saved.writer.add(self.header, call)
+        call.reference = self._reference_grade(call, question)
+        self.saved.writer.add_call(self.header, call)
+
         if not self.added:
-            self.saved.parts.append(Part(self.header, self.added))
+            self.saved.parts.append(Part(self.header, self.added))  # it shares the list, and so gets later calls too
         self.added.append(call)
-        self.saved.keep_reply(call)
-        if counts(call) or not before:
+        self.saved.index_reply(call)
+        if previous is None or counts_as_result(call):
             self.calls[call.slot] = call
         if call.id in self.saved.replies and any(call.reply.usage):
-            self._accounted.add(call.id)
+            self._ids_with_recorded_cost.add(call.id)
 
-    def _reference(self, call: Call, question: Question) -> float | None:
-        """Where groups and a list of answers are known, the analysis has the ideal reader instead."""
+    def _reference_grade(self, call: Call, question: Question) -> float | None:
+        """Return the grade of the reference reader, a rule with no model that repeats the best-rated similar output.
+
+        It shows whether this memory could have taught the right answer. It is saved now because the analysis has no
+        grader. With listed answers and grouped cases it isn't needed: the analysis computes the best possible accuracy.
+        """
         about = self.task.about
-        if question.condition not in PAIR or about.measure != "accuracy" or (about.choices and call.group is not None):
+        best_accuracy_is_known = bool(about.choices) and call.group is not None
+        if question.condition not in PAIR or about.measure != "accuracy" or best_accuracy_is_known:
             return None
-        place = repeat_best(call.input, call.memory, about.scale)
-        if place is None:
+        best_index = repeat_best(call.input, call.memory, about.scale)
+        if best_index is None:
             return 0.0
-        output = question.memory[place].output
-        # The grader may only understand the agent's own kind of output, and not the history's.
+        output = question.memory[best_index].output
+        # The grader may only understand the agent's kind of output, and raise on the history's. So compare texts first.
         if call.gold is not None and text(output) == text(call.gold):
             return 1.0
         with suppress(BadInput):
@@ -199,26 +262,52 @@ class Record:
         return None if call.gold is None else 0.0
 
 
-def _as_saved(reply: Reply, choices: tuple[str, ...]) -> Reply:
-    """In plain values, and without secrets. A name is never hidden, nor is what a grader gets."""
-    answer = reply.answer if choices else hidden(plain(reply.answer))
+def _test_identity(header: Header) -> tuple[str, str, str]:
+    return header.card.name, header.design.name, header.about.name
+
+
+def _saveable_answer(answer: Any, choices: tuple[str, ...]) -> Any:
+    """Return an answer as plain values without secrets. One of the listed `choices` is never altered."""
+    return answer if choices else hidden(plain(answer))
+
+
+def _saveable_reply(reply: Reply, choices: tuple[str, ...]) -> Reply:
+    """Return a copy of the reply as plain values without secrets. The grader still gets the original."""
+    answer = _saveable_answer(reply.answer, choices)
     output = answer if reply.output is reply.answer else hidden(plain(reply.output))
     literal = reply.literal
     if literal is None and answer is not reply.answer:
-        literal = ""
-        with suppress(ValueError, SyntaxError, RecursionError):
-            if repr(answer) == repr(reply.answer) or (isinstance(answer, str | int | float) and answer == reply.answer):
-                literal = None
-            elif repr(ast.literal_eval(written := repr(reply.answer))) == written == hidden(written):
-                literal = written
-    texts = {name: hidden(getattr(reply, name)) for name in ("error", "second", "prompt")}
-    return replace(reply, output=output, answer=answer, literal=literal, **texts)
+        literal = _literal_to_restore(reply.answer, answer)
+    return replace(
+        reply,
+        output=output,
+        answer=answer,
+        literal=literal,
+        error=hidden(reply.error),
+        second=hidden(reply.second),
+        prompt=hidden(reply.prompt),
+    )
+
+
+def _literal_to_restore(original: Any, saved: Any) -> str | None:
+    """Return Python source that restores an answer which saving has changed, such as a tuple that became a list.
+
+    Return None if the saved answer is as good as the original, and UNRESTORABLE if no literal can restore it.
+    """
+    with suppress(ValueError, SyntaxError, RecursionError):
+        source = repr(original)
+        if repr(saved) == source or (isinstance(saved, str | int | float) and saved == original):
+            return None
+        round_trips = repr(ast.literal_eval(source)) == source
+        if round_trips and hidden(source) == source:
+            return source
+    return UNRESTORABLE
 
 
 @cache
-def _versions() -> dict[str, str]:
+def _software_versions() -> dict[str, str]:
     versions = {"rewardflip": __version__, "python": platform.python_version()}
-    for name in _LIBRARIES:
+    for name in _RECORDED_LIBRARIES:
         with suppress(metadata.PackageNotFoundError):
             versions[name] = metadata.version(name)
     return versions

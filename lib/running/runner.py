@@ -1,80 +1,120 @@
-"""One series as it is run: its questions, what is saved of them, and what the rest would cost."""
+"""A runner ties together the model and the saved calls of one series, and finds the calls that are still missing."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
+from typing import NamedTuple
 
 from ..models.base import Model
 from ..route import MAX_SIZE, Question, Route
 from ..schema.calls import Reply, Request, Slot
-from ..storage.migration import FormerPrompts
-from .asker import Asked, Asker
+from ..storage.migration import LegacyDescriptions
+from .asker import MAX_QUOTED_CHARACTERS, Asker, PreparedCall
 from .budget import Work
 from .guards import Guards
 from .record import Record
-from .walk import Outcome, Seed, Unit, chains, missing
+from .walk import ExperimentSeed, Outcome, WorkUnit, chains, missing
+
+_LONGEST_UNREADABLE_REPLY = Reply("unreadable", "-" * MAX_QUOTED_CHARACTERS)  # leads to the costliest second ask
+
+
+class CallSurvey(NamedTuple):
+    """A survey divides the calls of some work into those that are saved and those that are still to be made."""
+
+    saved: list[PreparedCall]
+    missing: list[Request]
 
 
 class Runner:
-    def __init__(self, model: Model, route: Route, asker: Asker, record: Record) -> None:
-        self.model, self.route, self.asker, self.record = model, route, asker, record
-        self.guards = Guards(model.guards, record.header.overrides, record.calls.values())
-        self.failures: dict[Slot, str] = {}
-        self.watched: dict[Slot, Asked | None] = {}  # slots whose questions are kept as a run passes them
-        migrated = not model.speaks and any(part.header.migrated for part in record.earlier)
-        self._former = FormerPrompts(asker.described) if migrated else None
+    """A runner holds everything that is needed to make the calls of one series. The scheduler sends them."""
 
-    def ask(self, question: Question) -> Asked:
-        """Gives the question's request, and the id that its reply has or will get."""
-        asked = self.asker.ask(question)
-        saved = self.record.calls.get(Slot.of(question)) if self._former else None
-        if self._former and saved and saved.id not in (None, asked.id):
-            own_prompt = partial(self.asker.own_prompt, asked.request)
-            for prompt in self._former.of(saved, question.case.input, question.past, own_prompt):
-                if self.asker.id_under(prompt, asked) == saved.id:
-                    return asked._replace(id=saved.id)
-        return asked
+    def __init__(self, model: Model, route: Route, asker: Asker, record: Record) -> None:
+        self.model = model
+        self.route = route
+        self.asker = asker
+        self.record = record
+        self.guards = Guards(model.guards, record.header.overrides, record.calls.values())
+        self.failures: dict[Slot, str] = {}  # the error of each call that failed after all retries
+        # The controls repeat some questions of the test. They add those slots here, and the run fills in the calls.
+        self.probe_calls: dict[Slot, PreparedCall | None] = {}
+        self._legacy_descriptions: LegacyDescriptions | None = None
+        if not model.speaks and any(part.header.migrated for part in record.earlier):
+            self._legacy_descriptions = LegacyDescriptions(asker.describe_arguments)
+
+    def prepare(self, question: Question) -> PreparedCall:
+        """Return the question's request, with the id under which its reply is, or will be, saved."""
+        call = self.asker.prepare(question)
+        if self._legacy_descriptions is not None:
+            return self._with_legacy_id(call, question, self._legacy_descriptions)
+        return call
 
     def known(self, question: Question) -> Outcome | None:
-        """Gives the outcome of a question whose reply is saved, and writes nothing."""
-        asked = self.ask(question)
-        reply = self.record.reply_to(asked)
-        return self.record.outcome(asked, reply) if reply else None
+        """Return the graded answer to a question if its reply is saved, or else None. Nothing is written."""
+        call = self.prepare(question)
+        reply = self.record.saved_reply(call)
+        return self.record.grade_reply(call, reply) if reply else None
 
-    def survey(self, units: Iterable[Unit]) -> tuple[list[Asked], list[Request]]:
-        """Gives the questions that have a saved reply, and the requests still to make.
-
-        A loop's unknown answers are stood in for by the longest one, as a success, which no condition leaves out.
-        """
-        saved: list[Asked] = []
-        requests: list[Request] = []
-        seen: set[str] = set()
-        stand_in = Outcome(max(self.record.task.about.choices, key=len, default="a reply of a few words"), 1)
-
-        def known(question: Question) -> Outcome | None:
-            asked = self.ask(question)
-            new = asked.id not in seen
-            seen.add(asked.id)
-            adaptive = question.k is None and not question.voted  # what it is asked depends on its earlier answers
-            if reply := self.record.reply_to(asked):
-                saved.append(asked)
-                return self.record.outcome(asked, reply) if adaptive else stand_in
-            # Loops part ways once they have answered, though their stand-ins agree.
-            if new or (adaptive and question.trial):
-                requests.append(asked.request)
-            long = adaptive and question.trial > MAX_SIZE and not self.model.speaks
-            if long and isinstance(unit, Seed) and not callable(unit.design.labels(question.condition)):
-                rest = range(1, unit.design.trials - question.trial)  # a call and a write a trial, from here on
-                requests.extend(replace(asked.request, held=asked.request.held + n) for n in rest)
-                return None
-            return stand_in
-
+    def survey(self, units: Iterable[WorkUnit]) -> CallSurvey:
+        """Find which calls of this work are saved and which are missing, without making any."""
+        survey = CallSurvey(saved=[], missing=[])
+        seen_ids: set[str] = set()
         for unit in units:
-            missing(chains(self.route, [unit]), known)
-        return saved, requests
+            missing(chains(self.route, [unit]), partial(self._survey_question, survey, seen_ids, unit))
+        return survey
 
-    def priced(self, requests: Sequence[Request]) -> Work:
-        twice = self.model.priced and self.asker.wants_name(rambling := Reply("unreadable", "-" * 500))
-        seconds = [self.asker.for_the_name(request, rambling) for request in requests if twice]
+    def estimate_cost(self, requests: Sequence[Request]) -> Work:
+        """Return the cost estimate for these requests. Its worst case includes a second ask for every one."""
+        second_asks = []
+        if self.model.priced and self.asker.wants_name(_LONGEST_UNREADABLE_REPLY):
+            second_asks = [self.asker.for_the_name(request, _LONGEST_UNREADABLE_REPLY) for request in requests]
         cost = self.model.quote(requests)
-        return Work(len(requests), cost.usd, remembers=cost.remembers, most=cost.most + self.model.quote(seconds).most)
+        worst_case = cost.most + self.model.quote(second_asks).most
+        return Work(len(requests), cost.usd, remembers=cost.remembers, most=worst_case)
+
+    def _survey_question(
+        self, survey: CallSurvey, seen_ids: set[str], unit: WorkUnit, question: Question
+    ) -> Outcome | None:
+        """Add one question to the survey. Return the answer with which its loop goes on, or None to end the loop."""
+        call = self.prepare(question)
+        is_new_id = call.id not in seen_ids
+        seen_ids.add(call.id)
+        depends_on_answers = question.k is None and not question.voted
+
+        if reply := self.record.saved_reply(call):
+            survey.saved.append(call)
+            # Grading may cost money, so it is done only where the next question depends on the grade.
+            return self.record.grade_reply(call, reply) if depends_on_answers else self._placeholder
+
+        # Placeholders can make two loops look identical, but real answers will make them differ after the first trial.
+        if is_new_id or (depends_on_answers and question.trial > 0):
+            survey.missing.append(call.request)
+
+        is_long_function_loop = depends_on_answers and question.trial > MAX_SIZE and not self.model.speaks
+        if is_long_function_loop and isinstance(unit, ExperimentSeed):
+            has_custom_condition = callable(unit.design.labels(question.condition))
+            if not has_custom_condition:
+                # Each remaining trial costs one call and one write, so there is no need to simulate them.
+                for steps_ahead in range(1, unit.design.trials - question.trial):
+                    survey.missing.append(replace(call.request, held=call.request.held + steps_ahead))
+                return None
+        return self._placeholder
+
+    @cached_property
+    def _placeholder(self) -> Outcome:
+        """Return the stand-in for an answer that isn't known yet.
+
+        It is the longest answer, graded as a success. No condition drops a success from the memory, so the estimate
+        errs on the high side.
+        """
+        return Outcome(max(self.record.task.about.choices, key=len, default="a reply of a few words"), 1)
+
+    def _with_legacy_id(self, call: PreparedCall, question: Question, legacy: LegacyDescriptions) -> PreparedCall:
+        """Return the call under the id that an old release gave it, if that release saved this very call."""
+        saved = self.record.calls.get(Slot.of(question))
+        if saved is None or saved.id is None or saved.id == call.id:
+            return call
+        agent_prompt = partial(self.asker.agent_prompt, call.request)
+        for description in legacy.candidates(saved, question.case.input, question.past, agent_prompt):
+            if self.asker.id_with_description(call, description) == saved.id:
+                return call._replace(id=saved.id)
+        return call

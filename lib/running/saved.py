@@ -1,95 +1,125 @@
-"""What a results folder holds, read once. The runs that share one share its calls and its cap."""
+"""This module holds the contents of a results folder while a run is going on: its replies, spending and cap."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..models.cost import Budget
 from ..plain import plain
-from ..schema.calls import CONTROL, Call, Reply, Slot
+from ..schema.calls import Call, Reply, Slot
 from ..schema.rows import Header
 from ..storage import results_folder
 from ..storage.lines import Line, Part
+from ..storage.table import counts_as_result
+from ..storage.writer import ResultsWriter
+from .regrading import Regrader
 
-Out = str | Path | None
+Out = str | Path | None  # the `out` argument of the public functions: a results folder, or None to save nothing
+
+# `Reply.literal` has this value if the output is an object that can't be rebuilt from what was saved.
+UNRESTORABLE = ""
+
+
+class CachedGrade(NamedTuple):
+    """This holds a grade that was given during this run, with the call and the answer that it was for."""
+
+    call_id: str
+    answer: Any
+    grade: float | None
 
 
 class SavedRuns:
-    """Without `out`, they are kept in this process alone. `ask_again` forgets the replies that gave no answer.
+    """This class reads a results folder once, and keeps it up to date as new calls are saved.
 
-    Where no call will be made, it is quicker to read only the runs of one `model`.
+    Studies that share one of these reuse each other's calls, and share one spending cap. If `out` is None, calls are
+    kept only in this process. With `ask_again`, saved replies that had no usable answer are treated as missing. With
+    `model`, only that model's files are read, which is faster, but safe only if no call will be made.
     """
 
     def __init__(self, out: Out, cap: float | None = None, ask_again: bool = False, model: str | None = None) -> None:
-        self.folder, self.ask_again = folder_of(out), ask_again
+        self.folder = folder_of(out)
+        self.ask_again = ask_again
         self.parts = list(results_folder.read(self.folder, model))
-        self.cap = results_folder.cap(self.folder, self.parts) if cap is None else cap
-        spent = results_folder.spent(self.folder, sum(part.usd for part in self.parts))
-        self.writer, self.budget = results_folder.Writer(self.folder, spent), Budget(self.cap, spent, self._book)
-        self.paying: Header | None = None  # the run under which costs are booked
-        self.replies: dict[str, Reply] = {}  # by call id
-        self.awaiting_second_ask: dict[str, Reply] = {}  # first replies, after which the name alone is to be asked for
-        self.grades: dict[str, float | None] = {}  # of outputs that can't be brought back to be graded anew
-        # What this run has graded, by series and slot: the call's id, its answer and the grade.
-        self.graded: dict[str, dict[Slot, tuple[str, Any, float | None]]] = {}
-        self.unsteady_grader = self.changed_grader = False  # as found when a saved output got another grade
+
+        self.cap = results_folder.read_cap(self.folder, self.parts) if cap is None else cap
+        spent = results_folder.read_spent(self.folder, self.parts)
+        self.writer = ResultsWriter(self.folder, spent)
+        self.budget = Budget(self.cap, spent, self._save_spending)
+        self.paying: Header | None = None  # the run under whose header spending is saved
+
+        self.regrader = Regrader()
+        self.grade_cache: dict[str, dict[Slot, CachedGrade]] = {}  # by series and slot
+
+        # These three are keyed by call id.
+        self.replies: dict[str, Reply] = {}
+        self.awaiting_second_ask: dict[str, Reply] = {}  # first replies in which no answer could be read
+        self.unrestorable_grades: dict[str, float | None] = {}  # for outputs that can't be rebuilt and graded again
         for part in self.parts:
             for call in part.calls:
                 if not ask_again or call.reply.status == "ok":
-                    self.keep_reply(call)
+                    self.index_reply(call)
 
     @classmethod
     def opened(
         cls, out: Out, cap: float | None, ask_again: bool, model: str | None, calling: bool
     ) -> AbstractContextManager["SavedRuns"]:
-        return cls.locked(out, cap, ask_again) if calling else nullcontext(cls(out, cap, ask_again, model))
+        """Open a folder for a `with` block. It is locked if calls will be made, and otherwise only read."""
+        if calling:
+            return cls.locked(out, cap, ask_again)
+        return nullcontext(cls(out, cap, ask_again, model))
 
     @classmethod
     @contextmanager
     def locked(cls, out: Out, cap: float | None = None, ask_again: bool = False) -> Iterator["SavedRuns"]:
-        """For making calls. The folder is read under its lock, so no other run can be paying for the same ones."""
+        """Lock a folder and then read it, so that no other run can pay for the same calls at the same time."""
         with results_folder.locked(folder_of(out)):
             yield cls(out, cap, ask_again)
 
-    def of_series(self, series: str) -> list[Part]:
+    def parts_of_series(self, series: str) -> list[Part]:
+        """Return what the runs of one series saved, leaving out entries that hold only a search's manifest."""
         return [part for part in self.parts if part.header.series == series and (part.calls or not part.searches)]
 
-    def keep_reply(self, call: Call) -> None:
-        """The latest stands. Among the copies of one reply, that is the one with its usage."""
-        if not call.id or not counts(call):
+    def index_reply(self, call: Call) -> None:
+        """Make a call's reply available for reuse. It replaces any different reply that has the same call id."""
+        if not call.id or not counts_as_result(call):
             return
-        earlier = self.replies.get(call.id)
         if call.reply.unnamed:
             self.awaiting_second_ask[call.id] = call.reply
-        elif not earlier or any(call.reply.usage) or not same_reply(earlier, call):
-            self.replies[call.id] = call.reply
-            if call.reply.literal == "":
-                self.grades[call.id] = call.grade
+            return
+        # Slots that share a call each save a copy of its reply. Keep the one copy that records the cost.
+        earlier = self.replies.get(call.id)
+        if earlier and not any(call.reply.usage) and has_same_reply(call, earlier):
+            return
+        self.replies[call.id] = call.reply
+        if call.reply.literal == UNRESTORABLE:
+            self.unrestorable_grades[call.id] = call.grade
+
+    def forget_replies(self, call_ids: Iterable[str]) -> None:
+        """Treat these calls as missing, so that this run makes them again. The files don't change."""
+        for call_id in call_ids:
+            self.replies.pop(call_id, None)
 
     def add_search(self, header: Header, manifest: Line) -> None:
+        """Save the manifest of a search."""
         self.writer.add_search(header, manifest)
         self.parts.append(Part(header, searches=[manifest]))
 
-    def forget(self, ids: Iterable[str]) -> None:
-        for id in ids:
-            self.replies.pop(id, None)
-
-    def _book(self, usd: float) -> None:
+    def _save_spending(self, usd: float) -> None:
         assert self.paying is not None
-        self.writer.book(self.paying, usd)
+        self.writer.add_spending(self.paying, usd)
 
 
 def folder_of(out: Out) -> Path | None:
+    """Return the path of the results folder that an `out` argument names, or None if it names none."""
     return None if out is None else Path(out).expanduser()
 
 
-def counts(call: Call) -> bool:
-    """A failed call is yet to be made. But in a control, an exception is an answer."""
-    return call.reply.status != "failed" or call.slot.condition.startswith(CONTROL)
-
-
-def same_reply(reply: Reply, call: Call) -> bool:
-    other = call.reply
-    same = (reply.status, reply.second, reply.prompt) == (other.status, other.second, other.prompt)
-    return same and counts(call) and bool(plain(reply.output) == other.output)
+def has_same_reply(call: Call, reply: Reply) -> bool:
+    """Return whether a finished call holds a copy of this reply."""
+    saved = call.reply
+    if not counts_as_result(call):
+        return False
+    if (reply.status, reply.second, reply.prompt) != (saved.status, saved.second, saved.prompt):
+        return False
+    return bool(plain(reply.output) == saved.output)

@@ -1,11 +1,19 @@
-"""The order of a run: a pilot; the test, whole or seed by seed until it is settled; and for a function, controls."""
+"""This module sets the order of a run. `run_stages` is the entry point.
+
+1. Find the missing calls, and print their cost estimate.
+2. Before the test: ask the controls that need empty stores, check that a saved agent hasn't changed, and run the pilot.
+3. Run the test: all its seeds, or with `stop_early`, one seed after another until the verdict is settled.
+4. After the test: ask the remaining controls.
+
+Only a Python function is given controls, or is checked for changes.
+"""
 
 import heapq
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import replace
-from math import inf
 
 from ..analysis.controls import PROBES
 from ..analysis.stopping import StopRule
@@ -13,203 +21,267 @@ from ..conditions import PAIR
 from ..errors import Stopped
 from ..io.messages import progress, say, under_way
 from ..models.agent.function import Function
+from ..models.base import Model
 from ..plain import counted, dollars
-from ..schema.calls import CONTROL, Request, Slot
+from ..schema.calls import Request, Slot
 from ..schema.designs import FEWEST_SEEDS, Design
 from ..schema.rows import Row
-from . import again
-from .asker import Asked
+from ..storage.table import is_control
+from . import rerun
+from .asker import PreparedCall
+from .batch import SeedGroup
 from .budget import Work
-from .controls import Controls
+from .controls import ControlRunner
+from .guards import how_to_override
+from .pilot import pilot_design
 from .runner import Runner
-from .scheduler import Bundle, CapReached, Scheduler
-from .walk import Seed, seeds_of
+from .scheduler import CapReached, Scheduler
+from .walk import ExperimentSeed, seeds_of
 
-LONGEST = 32  # requests that a model is shown before a run
-PILOT_CALLS = 36
-PILOT_QUESTIONS = 8  # where each seed has only one
-SILENT_QUESTIONS = 32  # with no output at all, before a run ends as invalid
-
-
-def pilot(design: Design, wide: bool = False) -> Design:
-    """A few calls of the first seed, with no memory and with the largest. The run reuses them.
-
-    A loop's trials wait for one another, so where every seed will be run, a `wide` pilot starts several.
-    """
-    if not design.seeds:
-        seeds, trials = (8, 2) if wide and len(design.loop_seeds) >= 8 else (1, 6)
-        trials = min(trials, PILOT_CALLS // (seeds * len(design.loop_conditions)) or 1, design.trials)
-        return replace(design, loop_seeds=design.loop_seeds[:seeds], trials=trials)
-    small = replace(design, sizes=tuple(sorted({min(design.sizes), max(design.sizes)})), loop_seeds=())
-    questions = max(PILOT_CALLS // len(small.cells), 4)
-    if design.orders == 1:
-        return replace(small, seeds=design.seeds[: min(questions, PILOT_QUESTIONS)])
-    return replace(small, seeds=design.seeds[:1], orders=min(design.orders, questions))
+LONGEST_REQUESTS = 32  # before a run, the model checks that it can handle this many of the longest requests
+MAX_CASES_WITHOUT_OUTPUT = 32  # a run ends if the agent returns nothing for this many cases from the start
+WHOLE_RUN_SAFETY_FACTOR = 1.2  # multiplies the run's cost, in judging whether every seed will fit under the cap
 
 
-def run_stages(every: Sequence["Stages"], pilot_only: bool = False) -> None:
-    """Runs one study, or several of one model that share a scheduler. Their arms are asked together, seed by seed."""
-    scheduler, first = every[0].scheduler, every[0]
-    model, saved = scheduler.model, scheduler.saved
-    saved.paying = first.record.header
-    work = sum((stages.plan(pilot_only) for stages in every), Work())
-    if not (under_way() or first.unquoted):
-        say(first.announcement(work))
-    scheduler.cap_may_bind = not saved.budget.fits(work.most)
-    if lacking := [request for stages in every for request in stages.lacking]:
-        model.prepare(heapq.nlargest(LONGEST, lacking, key=lambda request: request.size))
-    with progress(work.calls, model.name) if work.calls else nullcontext():
+def run_stages(studies: Sequence["Stages"], pilot_only: bool = False) -> None:
+    """Run one study, or several that share a model and a scheduler. A seed that they share is asked for all at once."""
+    first = studies[0]
+    scheduler = first.scheduler
+    model = scheduler.model
+    scheduler.saved.paying = first.record.header
+
+    estimate = sum((study.plan(pilot_only) for study in studies), Work())
+    # Inside a search, the search has already printed the estimate for all its runs.
+    if not under_way() and not first.skips_estimate:
+        say(first.describe_estimate(estimate))
+    scheduler.cap_may_bind = not scheduler.budget.fits(estimate.most)
+    if requests := [request for study in studies for request in study.missing_requests]:
+        model.prepare(heapq.nlargest(LONGEST_REQUESTS, requests, key=lambda request: request.size))
+
+    with progress(estimate.calls, _display_name(model)) if estimate.calls else nullcontext():
         try:
-            going = [stages for stages in every if stages.begin(pilot_only)]
-            _ask_together([stages for stages in going if not stages.design.stop_early], scheduler)
-            for stages in going:
-                stages.finish()
+            _make_calls(studies, scheduler, pilot_only)
         except CapReached as stop:
-            asked = any(not slot.condition.startswith(CONTROL) for slot in first.record.calls)
-            if not (first.design.stop_early and asked):  # whose interval holds wherever it ends
+            # The interval of a run that stops early is valid wherever the run ends, so it can still be reported.
+            has_results = any(not is_control(slot.condition) for slot in first.record.calls)
+            if not (first.design.stop_early and has_results):
                 raise
             say(f"The verdict isn't settled yet. {stop}")
-    if failures := [error for stages in every for error in stages.runner.failures.values()]:
-        raise Stopped(f"{counted(len(failures), 'call')} failed after all retries; none is scored. {failures[0]}")
+
+    if errors := [error for study in studies for error in study.runner.failures.values()]:
+        raise Stopped(
+            f"{counted(len(errors), 'call')} failed after all retries. Failed calls aren't scored, and the next run "
+            f"makes them again. The first error was: {errors[0]}"
+        )
 
 
-def _ask_together(every: Sequence["Stages"], scheduler: Scheduler) -> None:
-    bundles: dict[str, dict[int, Bundle]] = {"fixed": defaultdict(list), "loop": defaultdict(list)}
-    for stages in every:
-        for seed in seeds_of(stages.design):
-            bundles[seed.experiment][seed.number].append((stages.runner, seed))
-    fixed, guarded = list(bundles["fixed"].values()), [stages for stages in every if stages.checks_no_memory]
-    # The check looks once early, before much is spent, and once at the end.
-    for batch in filter(None, [fixed[:FEWEST_SEEDS], fixed[FEWEST_SEEDS:]] if guarded else [fixed]):
-        scheduler.run_bundles(batch)
-        for stages in guarded:
-            stages.check_no_memory()
-    # One experiment after the other, so that a local model's cache serves one at a time.
-    scheduler.run_bundles(list(bundles["loop"].values()))
+def _make_calls(studies: Sequence["Stages"], scheduler: Scheduler, pilot_only: bool) -> None:
+    continuing = []
+    for study in studies:
+        if study.run_before_test(pilot_only):
+            continuing.append(study)
+    _run_all_seeds([study for study in continuing if not study.design.stop_early], scheduler)
+    for study in continuing:
+        if study.design.stop_early:
+            study.seeds_until_settled(make_calls=True)
+        if study.controls:
+            study.controls.run_after_test()
+
+
+def _run_all_seeds(studies: Sequence["Stages"], scheduler: Scheduler) -> None:
+    """Run the fixed-memory experiment and then the agent loop, so that a local model's cache serves one at a time."""
+    fixed_groups = _group_by_seed(studies, "fixed")
+    checked_studies = [study for study in studies if study.needs_no_memory_check]
+    # The no-memory check is made once early, before much is spent, and again at the end.
+    batches = [fixed_groups[:FEWEST_SEEDS], fixed_groups[FEWEST_SEEDS:]] if checked_studies else [fixed_groups]
+    for batch in batches:
+        if not batch:
+            continue
+        scheduler.run_groups(batch)
+        for study in checked_studies:
+            study.check_no_memory()
+    scheduler.run_groups(_group_by_seed(studies, "loop"))
+
+
+def _group_by_seed(studies: Sequence["Stages"], experiment: str) -> list[SeedGroup]:
+    """Return, for each seed of this experiment, the work of all the studies that have that seed."""
+    groups: dict[int, SeedGroup] = defaultdict(list)
+    for study in studies:
+        for seed in seeds_of(study.design):
+            if seed.experiment == experiment:
+                groups[seed.number].append((study.runner, seed))
+    return list(groups.values())
+
+
+def _display_name(model: Model) -> str:
+    """Return the name that the user knows: the model as they typed it, or the name of their function."""
+    return model.name.removeprefix("agent:")
 
 
 class Stages:
-    """What one study does before and after its test."""
+    """This class holds the steps of one study's run. `run_stages` calls them in order."""
 
     def __init__(self, runner: Runner, scheduler: Scheduler, margin: float) -> None:
-        self.runner, self.model, self.record, self.guards = runner, runner.model, runner.record, runner.guards
-        self.scheduler, self.design, self.margin = scheduler, self.record.header.design, margin
-        self.controls: Controls | None = None
+        self.runner = runner
+        self.scheduler = scheduler
+        self.margin = margin
+        self.model = runner.model
+        self.record = runner.record
+        self.guards = runner.guards
+        self.design = runner.record.header.design
+        self.controls: ControlRunner | None = None
         if isinstance(self.model, Function) and self.record.info.controlled:
-            self.controls = Controls(runner, scheduler, self.model, margin)
-        self.unquoted = self.model.instant and not self.record.saved.folder  # not worth a quote
-        self.lacking: list[Request] = []  # of the test itself
-        self._again: list[Asked] = []
+            self.controls = ControlRunner(runner, scheduler, self.model, margin)
+        # A simulated model with no folder finishes about as fast as its cost could be estimated.
+        self.skips_estimate = self.model.instant and not self.record.saved.folder
+        # `quote` fills in these two.
+        self.missing_requests: list[Request] = []  # of the test itself, without the controls
+        self._calls_to_repeat: list[PreparedCall] = []  # saved calls that will show whether the agent has changed
 
     def quote(self, pilot_only: bool) -> Work:
-        runner, early = self.runner, self.design.stop_early and not pilot_only
-        seeds = seeds_of(pilot(self.design) if pilot_only else self.design)
-        if early:
-            seeds = self._until_settled(calling=False)
-        saved, self.lacking = runner.survey(seeds)
-        if replay := again.to_replay(runner, saved, self.lacking):
-            self.record.saved.forget(replay)
-            saved, self.lacking = runner.survey(seeds)
-        work = replace(runner.priced(self.lacking), saved=len({asked.id for asked in saved}), at_most=early)
+        """Find the missing calls, and return their cost estimate, including any checks and controls."""
+        runner = self.runner
+        stops_early = self.design.stop_early and not pilot_only
+        if pilot_only:
+            seeds = seeds_of(pilot_design(self.design))
+        elif stops_early:
+            seeds = self.seeds_until_settled(make_calls=False)
+        else:
+            seeds = seeds_of(self.design)
+
+        survey = runner.survey(seeds)
+        if call_ids := rerun.calls_needed_to_rebuild_stores(runner, survey):
+            self.record.saved.forget_replies(call_ids)
+            survey = runner.survey(seeds)
+        self.missing_requests = survey.missing
+
+        reused = len({call.id for call in survey.saved})
+        estimate = replace(runner.estimate_cost(survey.missing), saved=reused, at_most=stops_early)
         if "changed-agent" in self.guards.wanted:
-            self._again = again.chosen(runner, saved, finished=not self.lacking)
-            work += again.quote(runner, self._again)
+            self._calls_to_repeat = rerun.choose_calls_to_repeat(runner, survey)
+            estimate += rerun.estimate_check_cost(runner, self._calls_to_repeat)
         if self.controls and not pilot_only:
-            work += self.controls.quote(test_is_saved=not self.lacking)
-        return work
+            estimate += self.controls.estimate_cost(test_is_complete=not survey.missing)
+        return estimate
 
     def plan(self, pilot_only: bool) -> Work:
-        """Finds what is lacking, just before a run."""
-        if self.record.header.replans:  # on record even if no call is missing
-            self.record.saved.writer.book(self.record.header, 0)
-        if self.unquoted:
-            self.lacking = self.runner.survey(seeds_of(self.design)[:1])[1]
+        """Find the missing calls just before a run, and return their cost estimate, which is empty if skipped."""
+        if self.record.header.replans:  # the new choice of seeds must be saved even if no call is missing
+            self.record.saved.writer.add_spending(self.record.header, 0)
+        if self.skips_estimate:
+            self.missing_requests = self.runner.survey(seeds_of(self.design)[:1]).missing
             return Work()
         return self.quote(pilot_only)
 
-    def announcement(self, work: Work) -> str:
-        words, budget = f"{self.model.name}, {self.design.name} design: {work}.", self.scheduler.budget
-        if work.saved:
-            words += f" Reusing {work.saved:,} saved calls."
-        if self.record.beside:
-            words += " The folder's earlier calls to it had other data or settings, so this is a new series."
-        if budget.spent:
-            cap = f" of its cap of ${budget.cap:g}" if budget.cap < inf else ""
-            words += f" The folder has spent {dollars(budget.spent)}{cap}."
-        return words
+    def describe_estimate(self, estimate: Work) -> str:
+        """Return the message that tells the user what the run is about to do and to cost."""
+        name = _display_name(self.model)
+        if isinstance(self.model, Function):
+            name += " (Python function)"
+        sentences = [f"{name} has {estimate}."]
+        if estimate.saved:
+            sentences.append(f"Reusing {counted(estimate.saved, 'saved call')}.")
+        if self.record.differs_from_saved_test():
+            sentences.append(
+                "The folder's earlier run of it had other data or settings, so the two runs are reported separately."
+            )
+        budget = self.scheduler.budget
+        if budget.spent and budget.cap < math.inf:
+            sentences.append(f"This folder has spent {dollars(budget.spent)} of its ${budget.cap:g} spending cap.")
+        elif budget.spent:
+            sentences.append(f"This folder has spent {dollars(budget.spent)} so far.")
+        return " ".join(sentences)
 
-    def begin(self, pilot_only: bool) -> bool:
-        """Makes the calls that come before the test, and says whether to go on to it."""
+    def run_before_test(self, pilot_only: bool) -> bool:
+        """Make the calls that come before the test, and return whether the test should follow."""
         if self.controls and not pilot_only:
-            self.controls.before()
-        if self._again:
-            again.check(self.runner, self._again)
-        guarded = bool(self.lacking) and "pilot" in self.guards.wanted
-        if pilot_only:  # saved calls may still be new to this design
-            self._pilot(pilot(self.design), check=guarded)
+            self.controls.run_before_test()
+        if self._calls_to_repeat:
+            rerun.check_agent_unchanged(self.runner, self._calls_to_repeat)
+
+        needs_pilot_check = bool(self.missing_requests) and "pilot" in self.guards.wanted
+        if pilot_only:
+            # This runs even if no call is missing: replies saved under another design must be added to this one.
+            self._run_pilot(pilot_design(self.design), check=needs_pilot_check)
             return False
-        if not guarded:
+        if not needs_pilot_check:
             return True
-        if self.scheduler.cap_may_bind:  # no pilot unless a whole seed can follow it
-            seed = next(seed for seed in seeds_of(self.design) if self.runner.survey([seed])[1])
-            self.scheduler.check_room([(self.runner, seed)])
-        rows = self._pilot(pilot(self.design, wide=not self.design.stop_early and self._affords_all()), check=True)
-        return "pilot" in self.guards.overridden or self._gives_outputs(rows)
 
-    def finish(self) -> None:
-        if self.design.stop_early:
-            self._until_settled(calling=True)
-        if self.controls:
-            self.controls.after()
+        if self.scheduler.cap_may_bind:  # a pilot is wasted unless a whole seed can follow it
+            next_seed = next(seed for seed in seeds_of(self.design) if self.runner.survey([seed]).missing)
+            self.scheduler.require_funds([(self.runner, next_seed)])
+        will_run_every_seed = not self.design.stop_early and self._can_afford_every_seed()
+        rows = self._run_pilot(pilot_design(self.design, parallel_loops=will_run_every_seed), check=True)
+        return "pilot" in self.guards.overridden or self._run_until_first_output(rows)
 
-    @property
-    def checks_no_memory(self) -> bool:
-        wanted = bool(self.lacking) and "no-memory" in self.guards.wanted
-        return wanted and self.record.task.about.unguessable and 0 in self.design.sizes
+    def seeds_until_settled(self, make_calls: bool) -> list[ExperimentSeed]:
+        """Go through the seeds in order until the verdict is settled, and return the seeds that were needed.
 
-    def check_no_memory(self) -> None:
-        rows = self.record.rows(slot for slot in self.record.calls if slot.k == 0 and self.design.holds(slot))
-        self.guards.check_no_memory(rows, 1 / len(self.record.task.about.choices))
-
-    def _pilot(self, design: Design, check: bool) -> list[Row]:
-        before = len(self.record.added)
-        rows = self.record.rows(self.scheduler.run(self.runner, seeds_of(design), keep_stores=True))
-        if check:
-            self.guards.check_pilot(rows, reused=len(self.record.added) == before)
-        return rows
-
-    def _gives_outputs(self, rows: list[Row]) -> bool:
-        """An agent may rightly give nothing where no attempt was rewarded, so silence must last before it counts."""
-        design = replace(self.design, sizes=self.design.sizes[-1:], conditions=PAIR, loop_conditions=PAIR)
-        seeds = iter(seeds_of(design))
-        while not any((row.answer or "").strip() for row in rows):
-            seed = next(seeds, None)
-            if seed is None or len({(row.seed, row.trial) for row in rows}) >= SILENT_QUESTIONS:
-                say("The agent gives nothing but None or empty outputs, so the run ends. --override pilot goes on.")
-                return False
-            rows = rows + self.record.rows(self.scheduler.run(self.runner, [seed], keep_stores=True))
-        return True
-
-    def _until_settled(self, calling: bool) -> list[Seed]:
-        """Gives the seeds that settle the verdict; or all of them, where only further calls could tell."""
-        seeds, step = seeds_of(self.design), max(self.model.at_once // len(PAIR), 1)
-        saved: dict[int, list[Slot]] = defaultdict(list)
+        Without `make_calls`, only saved seeds are used. If they don't settle the verdict, all the seeds are returned.
+        """
+        seeds = seeds_of(self.design)
+        saved_slots: dict[int, list[Slot]] = defaultdict(list)  # by seed
         for slot in self.record.calls:
-            if not slot.condition.startswith(CONTROL):
-                saved[slot.seed].append(slot)
-        # A store's twin is compared with it on all of the probes.
-        rule = StopRule(self.margin, fewest=PROBES if self.model.keeps_state and self.design.seeds else 0)
+            if not is_control(slot.condition):
+                saved_slots[slot.seed].append(slot)
+        # A control compares the agent's store with a rebuilt one on the first cases, so the test must ask all of those.
+        has_fixed_store = self.model.keeps_state and bool(self.design.seeds)
+        rule = StopRule(self.margin, fewest=PROBES if has_fixed_store else 0)
+        seeds_in_parallel = max(self.model.at_once // len(PAIR), 1)
+
         done = 0
         while done < len(seeds) and not rule.done:
-            slots = saved[seeds[done].number]
-            if not (slots or calling):
+            slots = saved_slots[seeds[done].number]
+            if not slots and not make_calls:
                 return seeds
-            # Saved seeds are taken one by one, so that a resumed run ends where it ended before.
-            batch = seeds[done : done + (1 if slots else step)]
-            rule.add(self.record.rows(self.scheduler.run(self.runner, batch) if calling else slots))
+            # Saved seeds are taken one at a time, so that a rerun stops where the first run stopped.
+            batch_size = 1 if slots else seeds_in_parallel
+            batch = seeds[done : done + batch_size]
+            if make_calls:
+                slots = self.scheduler.run(self.runner, batch)
+            rule.add(self.record.rows(slots))
             done += len(batch)
         return seeds[:done]
 
-    def _affords_all(self) -> bool:
-        needed = self.scheduler.needs([(self.runner, seed)] for seed in seeds_of(self.design))
-        return self.scheduler.budget.fits(1.2 * needed)
+    @property
+    def needs_no_memory_check(self) -> bool:
+        """Return whether this run should check that the model does no better than chance with no memory."""
+        applies = self.record.task.about.unguessable and 0 in self.design.sizes
+        return applies and "no-memory" in self.guards.wanted and bool(self.missing_requests)
+
+    def check_no_memory(self) -> None:
+        """Stop the run if the calls made so far with no memory score well above chance."""
+        rows = self.record.rows(slot for slot in self.record.calls if slot.k == 0 and self.design.holds(slot))
+        self.guards.check_no_memory(rows, chance=1 / len(self.record.task.about.choices))
+
+    def _run_pilot(self, design: Design, check: bool) -> list[Row]:
+        """Make the pilot's calls and return their rows. With `check`, stop if too many replies are unusable."""
+        added_before = len(self.record.added)
+        rows = self.record.rows(self.scheduler.run(self.runner, seeds_of(design), keep_stores=True))
+        if check:
+            self.guards.check_pilot(rows, all_reused=len(self.record.added) == added_before)
+        return rows
+
+    def _run_until_first_output(self, pilot_rows: list[Row]) -> bool:
+        """Return whether the agent ever returns something, asking more cases if it returned nothing in the pilot.
+
+        An agent may rightly return nothing when its memory holds no success, so a few empty outputs prove little.
+        """
+        design = replace(self.design, sizes=self.design.sizes[-1:], conditions=PAIR, loop_conditions=PAIR)
+        seeds = iter(seeds_of(design))
+        rows = list(pilot_rows)
+        while not any((row.answer or "").strip() for row in rows):
+            seed = next(seeds, None)
+            cases_asked = len({(row.seed, row.trial) for row in rows})
+            if seed is None or cases_asked >= MAX_CASES_WITHOUT_OUTPUT:
+                say(
+                    "The agent has returned nothing but None or empty outputs, so the run ends here. Check that it "
+                    f"returns its answer. {how_to_override('pilot')}"
+                )
+                return False
+            rows += self.record.rows(self.scheduler.run(self.runner, [seed], keep_stores=True))
+        return True
+
+    def _can_afford_every_seed(self) -> bool:
+        needed = self.scheduler.dollars_needed([(self.runner, seed)] for seed in seeds_of(self.design))
+        return self.scheduler.budget.fits(WHOLE_RUN_SAFETY_FACTOR * needed)

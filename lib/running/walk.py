@@ -1,7 +1,8 @@
-"""The one walk from a design and the calls that are known to those that are missing.
+"""This module lists the questions of a design, and finds those that have no known answer yet.
 
-Running, quoting and importing differ only in what they know: the saved replies; those and a stand-in for the rest; or
-the replies in a file.
+In the agent loop, each question's memory holds the earlier answers, so the questions can't be listed in advance. They
+form a chain, which is followed one answer at a time. Running, estimating the cost and importing all follow the same
+chains. They differ only in where the known answers come from: saved calls, placeholders or a file.
 """
 
 from collections.abc import Callable, Generator, Iterable, Iterator
@@ -14,70 +15,90 @@ from ..schema.designs import Design
 from ..task import Entry, Scale
 
 
-class Seed(NamedTuple):
-    """All that one seed asks in one experiment."""
+class ExperimentSeed(NamedTuple):
+    """This stands for all the questions that one seed of a design asks in one experiment."""
 
     design: Design
-    experiment: str
+    experiment: str  # "fixed" or "loop"
     number: int
 
 
-Unit = Seed | list[Question]  # begun only if all of it fits under the cap
+# A unit of work is started only if all of it should fit under the spending cap. Controls are lists of questions.
+WorkUnit = ExperimentSeed | list[Question]
 
 
 class Outcome(NamedTuple):
+    """This holds the answer to one question, and its grade."""
+
     answer: Any
-    grade: float | None  # None for a reply that can't be used
+    grade: float | None  # None if the reply had no usable answer
 
 
-class Chain(NamedTuple):
-    """Questions that wait for one another: a whole loop, or a single question about a fixed memory."""
+class CallChain(NamedTuple):
+    """A chain is a sequence of questions in which each needs the answer to the one before.
 
-    question: Question  # the one that it stands at
-    loop: Generator[Question, Entry | None, None] | None = None
-    scale: Scale = Scale()
+    A whole agent loop is one chain. A question about a fixed memory depends on no other, and is a chain by itself.
+    """
 
-    def after(self, outcome: Outcome) -> "Chain | None":
+    question: Question  # the next question to answer
+    loop: Generator[Question, Entry | None, None] | None = None  # yields the later questions of an agent loop
+    scale: Scale = Scale()  # converts a grade to a reward
+
+    def advance(self, outcome: Outcome) -> "CallChain | None":
+        """Add the answer to the loop's memory, and return the chain at its next question, or None at its end."""
         if self.loop is None:
             return None
-        answer, grade = outcome
-        entry = None if grade is None else Entry(self.question.case, answer, self.scale.reward(grade))
+        attempt = None
+        if outcome.grade is not None:
+            attempt = Entry(self.question.case, outcome.answer, self.scale.reward(outcome.grade))
         try:
-            return Chain(self.loop.send(entry), self.loop, self.scale)
+            return CallChain(self.loop.send(attempt), self.loop, self.scale)
         except StopIteration:
             return None
 
 
-def chains(route: Route, units: Iterable[Unit]) -> Iterator[Chain]:
+def seeds_of(design: Design) -> list[ExperimentSeed]:
+    """Return the seeds of the design's fixed-memory experiment, followed by those of its agent loop."""
+    fixed = [ExperimentSeed(design, "fixed", number) for number in design.seeds]
+    loops = [ExperimentSeed(design, "loop", number) for number in design.loop_seeds]
+    return fixed + loops
+
+
+def chains(route: Route, units: Iterable[WorkUnit]) -> Iterator[CallChain]:
+    """Yield every chain in these units of work, each at its first question."""
     for unit in units:
-        if not isinstance(unit, Seed):
-            yield from map(Chain, unit)
-            continue
-        design = unit.design
-        if unit.experiment == "fixed":
-            for k, name in design.cells:
-                yield from map(Chain, experiments.fixed(route, unit.number, k, design.labels(name), design.orders))
+        if not isinstance(unit, ExperimentSeed):
+            yield from map(CallChain, unit)
+        elif unit.experiment == "fixed":
+            yield from _fixed_memory_chains(route, unit.design, unit.number)
         else:
-            for name in design.loop_conditions:
-                loop = experiments.loop(route, unit.number, design.labels(name), design.trials)
-                if name == NO_MEMORY and route.memory and route.memory.votes:
-                    # These wait for nothing, and are all the calls that the votes need, so they go out at once.
-                    yield from map(Chain, loop)
-                else:
-                    yield Chain(next(loop), loop, route.task.about.scale)
+            yield from _loop_chains(route, unit.design, unit.number)
 
 
-def seeds_of(design: Design) -> list[Seed]:
-    fixed = [Seed(design, "fixed", number) for number in design.seeds]
-    return fixed + [Seed(design, "loop", number) for number in design.loop_seeds]
+def missing(started: Iterable[CallChain | None], known: Callable[[Question], Outcome | None]) -> list[CallChain]:
+    """Follow each chain for as long as `known` returns an answer, and return the chains that stop before their end."""
+    blocked = []
+    for chain in started:
+        while chain is not None:
+            outcome = known(chain.question)
+            if outcome is None:
+                blocked.append(chain)
+                break
+            chain = chain.advance(outcome)
+    return blocked
 
 
-def missing(begun: Iterable[Chain | None], known: Callable[[Question], Outcome | None]) -> list[Chain]:
-    """Follows each chain through the calls that are known, to its first missing one."""
-    stuck = []
-    for chain in begun:
-        while chain and (outcome := known(chain.question)):
-            chain = chain.after(outcome)
-        if chain:
-            stuck.append(chain)
-    return stuck
+def _fixed_memory_chains(route: Route, design: Design, seed: int) -> Iterator[CallChain]:
+    for k, condition in design.cells:
+        yield from map(CallChain, experiments.fixed(route, seed, k, design.labels(condition), design.orders))
+
+
+def _loop_chains(route: Route, design: Design, seed: int) -> Iterator[CallChain]:
+    for condition in design.loop_conditions:
+        loop = experiments.loop(route, seed, design.labels(condition), design.trials)
+        if condition == NO_MEMORY and route.memory and route.memory.votes:
+            # Under a vote the agent is shown no memory, so the other conditions reuse these calls. They depend on no
+            # earlier answer, and can all be sent at once.
+            yield from map(CallChain, loop)
+        else:
+            yield CallChain(next(loop), loop, route.task.about.scale)

@@ -1,1 +1,13 @@
-"""Results on disk, and the table they become."""
+"""This package saves results on disk, and reads them back as a table. Read `results_folder` first.
+
+- `results_folder` lays out a folder of results, locks it and reads it.
+- `writer` appends calls and spending to a folder.
+- `lines` converts calls and headers to and from the JSON lines of a file.
+- `table` turns saved calls into the results table, with one row for each call.
+- `manifest` holds what a search saves beside its calls.
+- `migration` reads the older format that releases up to 0.3 wrote.
+- `archive` packs a folder into a zip file, and unpacks one.
+- `published` reads the reply files of the original study.
+
+docs/results-format.md describes the files and the table.
+"""

@@ -1,6 +1,8 @@
-"""The lines of a results file, and the only module that knows their JSON keys. docs/results-format.md describes them.
+"""This module converts headers and calls to the JSON lines of a results file, and back.
 
-A key that the first release didn't write is left out where it has its usual value, and is optional on reading.
+It spells out every JSON key, so that renaming a field in the code never changes a saved file. A key that was added
+after the first release is written only when it is set, and may be missing when a file is read.
+docs/results-format.md says what each key holds.
 """
 
 import math
@@ -16,118 +18,199 @@ from ..schema.designs import Design
 from ..schema.rows import Header
 from ..task import About, Scale
 
-FORMAT = 2
+FORMAT = 2  # the version of the file format that this release writes
 MARKER_LINE = {"format": FORMAT}
 Line = dict[str, Any]
-
-# The fields that are saved, each under its own name unless it is here.
-_KEYS = {"id": "call", "output": "reply", "second": "second_reply", "parts": "template", "format": "template_name"}
-_HEADER = ("run", "series", "parts", "started", "versions", "overrides", "cap")
-_LATER_HEADER = ("format", "replans", "migrated")
-_CARD = ("price", "free", "prompt_seen", "keeps_state", "software")
-_LATER_CARD = ("device", "controlled", "lacks_address")
-_DESIGN = ("name", "seeds", "sizes", "conditions", "orders", "loop_seeds", "loop_conditions", "trials", "readout")
-_LATER_DESIGN = ("stop_early",)
-_RULE = ("one_to_one", "changing", "unguessable")
-_ABOUT = ("name", "choices", "scale", "measure", *_RULE, "fingerprint", "independent", "notes")
-_LATER_ABOUT = ("retries", "shared_sizes", "online", "rewards", "fields", "leaks", "baseline")
-_CALL = ("input", "group", "gold", "memory", "id", "system", "prompt", "grade")
-_REPLY = ("status", "output", "answer")
-_DETAILS = ("probs", "mass", "error", "served_by", "second", "unnamed", "receipt", "literal", "store", "wrote")
 
 
 @dataclass
 class Part:
-    """What one run wrote to one file: its header, its calls, the dollars it booked and any search's manifests."""
+    """This holds what one run wrote to one file. A long run writes several files, and so has several of these."""
 
     header: Header
     calls: list[Call] = field(default_factory=list)
-    usd: float = 0.0
-    searches: list[Line] = field(default_factory=list)
+    usd: float = 0.0  # the dollars that the run counted against the spending cap in this file
+    searches: list[Line] = field(default_factory=list)  # the manifests that a search saved
 
 
-def version_of(line: Any) -> Any:
-    """The format that a header or the folder's marker names, or None for any other line."""
+def format_version(line: object) -> Any:
+    """Return the format version that a header or the folder's marker file states, or None for any other line."""
     return line.get("format") if isinstance(line, dict) else None
 
 
-def model_of(header: Line) -> str:
+def model_name(header: Line) -> str:
+    """Return the name of the model in a header line."""
     return str(header["setup"]["model"])
 
 
-def booking_line(usd: float) -> Line:
+def spending_line(usd: float) -> Line:
+    """Return the line that counts these dollars against the spending cap. A refund is negative."""
     return {"booked": usd}
 
 
 def search_line(manifest: Line) -> Line:
+    """Return the line that saves the manifest of a search."""
     return {"search": manifest}
 
 
-def of_run(line: Line, run: str) -> Line:
-    """Marks a line that doesn't belong to the first header of its file."""
-    return {"of": run} | line
+def tag_with_run(line: Line, run_id: str) -> Line:
+    """Return the line with its run's id. A line without an id belongs to the first run in its file."""
+    return {"of": run_id} | line
 
 
 def header_line(header: Header) -> Line:
-    return {
+    """Return the line that describes a run: its model, task, design and settings."""
+    line = {
         **MARKER_LINE,
-        **_settings_of(header, _HEADER, _LATER_HEADER),
+        "run": header.run,
+        "series": header.series,
+        "template": plain(header.parts),
+        "started": header.started,
+        "versions": plain(header.versions),
+        "overrides": plain(header.overrides),
         "cap": None if header.cap == math.inf else header.cap,
+        **_only_if_set({"template_name": header.format, "replans": header.replans, "migrated": header.migrated}),
         "setup": header.setup,
-        "about": _settings_of(header.about, _ABOUT, _LATER_ABOUT),
-        "design": _settings_of(header.design, _DESIGN, _LATER_DESIGN),
-        **_settings_of(header.card, _CARD, _LATER_CARD),
+        "about": plain(_task_fields(header.about)),
+        "design": plain(_design_fields(header.design)),
     }
+    return line | dict(plain(_model_fields(header.card)))
 
 
 def call_line(call: Call) -> Line:
-    reply = call.reply
-    details = _keyed(reply, _DETAILS) | reply.usage._asdict()
-    details |= {"own_prompt": reply.prompt is not None, "reference": call.reference}
-    details = {key: value for key, value in details.items() if value is not None and value is not False}
-    if call.decided is not None:
-        details["decided"] = call.decided
-    return call.slot._asdict() | _keyed(call, _CALL) | _keyed(reply, _REPLY) | details
+    """Return the line that saves one call and its reply."""
+    slot, reply = call.slot, call.reply
+    line = {
+        "experiment": slot.experiment,
+        "seed": slot.seed,
+        "condition": slot.condition,
+        "k": slot.k,
+        "trial": slot.trial,
+        "input": call.input,
+        "group": call.group,
+        "gold": call.gold,
+        "memory": call.memory,
+        "call": call.id,
+        "system": call.system,
+        "prompt": call.prompt,
+        "grade": call.grade,
+        "status": reply.status,
+        "reply": reply.output,
+        "answer": reply.answer,
+    }
+    optional = {
+        "probs": reply.probs,
+        "mass": reply.mass,
+        "error": reply.error,
+        "served_by": reply.served_by,
+        "second_reply": reply.second,
+        "unnamed": reply.unnamed,
+        "receipt": reply.receipt,
+        "literal": reply.literal,
+        "store": reply.store,
+        "wrote": reply.wrote,
+        "tokens_in": reply.usage.tokens_in,
+        "tokens_out": reply.usage.tokens_out,
+        "usd": reply.usage.usd,
+        "own_prompt": reply.prompt is not None,
+        "reference": call.reference,
+    }
+    # Zero and the empty string carry meaning here, so only None and False are left out.
+    line |= {key: value for key, value in optional.items() if value is not None and value is not False}
+    if call.decided is not None:  # a final answer may be False
+        line["decided"] = call.decided
+    return line
 
 
 def read_parts(lines: Iterable[Line]) -> list[Part]:
-    """Reads the lines of one file, of which the first is a header. Runs that were made together share a file."""
-    parts: dict[str, Part] = {}
-    first, written, memory, system = "", None, tuple[Shown, ...](), None
+    """Parse the lines of one file, which starts with a header, and return what each run wrote to it."""
+    parts: dict[str, Part] = {}  # by run id
+    first_run_id = ""
+    call_parser = _CallParser()
     for line in lines:
-        if version_of(line):
-            parts[line["run"]], first = Part(_header(line)), first or line["run"]
-        elif part := parts.get(line.get("of", first)):  # else its header is damaged
-            part.usd += line.get("booked", 0)
-            if "search" in line:
-                part.searches.append(line["search"])
-            if "experiment" in line:
-                # Neighbouring calls mostly repeat one memory and one system text; keep a single copy.
-                if line["memory"] != written:
-                    written, memory = line["memory"], tuple(Shown(*entry) for entry in line["memory"])
-                system = system if line.get("system") == system else line.get("system")
-                line["memory"], line["system"] = memory, system
-                part.calls.append(_call(line))
+        if format_version(line):
+            parts[line["run"]] = Part(_parse_header(line))
+            if not first_run_id:
+                first_run_id = line["run"]
+            continue
+        part = parts.get(line.get("of", first_run_id))
+        if part is None:  # the header of this line's run is damaged
+            continue
+        part.usd += line.get("booked", 0)
+        if "search" in line:
+            part.searches.append(line["search"])
+        if "experiment" in line:
+            part.calls.append(call_parser.parse(line))
     return list(parts.values())
 
 
-def _call(line: Line) -> Call:
-    usage = Usage(*map(line.get, Usage._fields))
-    prompt = line["prompt"] if line.get("own_prompt") else None
-    reply = Reply(**_named(line, _REPLY + _DETAILS), usage=usage, prompt=prompt)
-    saved: Line = dict.fromkeys(_CALL) | _named(line, (*_CALL, "reference", "decided"))
-    return Call(Slot._make(map(line.get, Slot._fields)), **saved, reply=reply)
+class _CallParser:
+    """A parser of call lines saves RAM by letting consecutive calls share one copy of a memory and a system prompt."""
+
+    def __init__(self) -> None:
+        self._memory_json: list[Any] | None = None
+        self._memory: tuple[Shown, ...] = ()
+        self._system: str | None = None
+
+    def parse(self, line: Line) -> Call:
+        """Return the call that this line holds."""
+        if line["memory"] != self._memory_json:
+            self._memory_json = line["memory"]
+            self._memory = tuple(Shown(*entry) for entry in line["memory"])
+        if line.get("system") != self._system:
+            self._system = line.get("system")
+        return Call(
+            slot=Slot(line["experiment"], line["seed"], line["condition"], line.get("k"), line["trial"]),
+            id=line.get("call"),
+            input=line.get("input"),
+            group=line.get("group"),
+            gold=line.get("gold"),
+            memory=self._memory,
+            system=self._system,
+            prompt=line.get("prompt"),
+            reply=_parse_reply(line),
+            grade=line.get("grade"),
+            reference=line.get("reference"),
+            decided=line.get("decided"),
+        )
 
 
-def _header(line: Line) -> Header:
-    about, setup = _settings_in(line["about"], _ABOUT + _LATER_ABOUT), line["setup"]
-    about["scale"] = Scale(*about["scale"])
-    model = (setup[key] for key in ("model", "source", "readout", "settings"))
+def _parse_reply(line: Line) -> Reply:
+    return Reply(
+        status=line["status"],
+        output=line.get("reply"),
+        answer=line.get("answer"),
+        probs=line.get("probs"),
+        mass=line.get("mass"),
+        error=line.get("error"),
+        served_by=line.get("served_by"),
+        second=line.get("second_reply"),
+        unnamed=line.get("unnamed", False),
+        receipt=line.get("receipt"),
+        literal=line.get("literal"),
+        store=line.get("store"),
+        wrote=line.get("wrote", False),
+        usage=Usage(line.get("tokens_in"), line.get("tokens_out"), line.get("usd")),
+        prompt=line["prompt"] if line.get("own_prompt") else None,
+    )
+
+
+def _parse_header(line: Line) -> Header:
+    setup = line["setup"]
     return Header(
-        **_settings_in(line, _HEADER + _LATER_HEADER),
-        card=Card(*model, **_settings_in(line, _CARD + _LATER_CARD)),
-        about=About(**about),
-        design=Design(**_settings_in(line["design"], _DESIGN + _LATER_DESIGN)),
+        run=line["run"],
+        series=line["series"],
+        parts=line["template"],
+        started=line["started"],
+        versions=line["versions"],
+        overrides=tuple(line.get("overrides", ())),
+        cap=line.get("cap"),
+        format=line.get("template_name"),
+        replans=line.get("replans", False),
+        migrated=line.get("migrated", False),
+        card=_parse_model(line),
+        about=_parse_task(line["about"]),
+        design=_parse_design(line["design"]),
         template=setup["template"],
         memory=Memory.from_data(setup["memory"]) if "memory" in setup else None,
         feedback=Feedback(**setup.get("feedback", {})),
@@ -136,17 +219,114 @@ def _header(line: Line) -> Header:
     )
 
 
-def _keyed(holder: object, names: Iterable[str]) -> Line:
-    return {_KEYS.get(name, name): getattr(holder, name) for name in names}
+def _model_fields(card: Card) -> Line:
+    """Return the facts about a model that the header's `setup` doesn't already hold."""
+    always = {
+        "price": card.price,
+        "free": card.free,
+        "prompt_seen": card.prompt_seen,
+        "keeps_state": card.keeps_state,
+        "software": card.software,
+    }
+    added_later = {"device": card.device, "controlled": card.controlled, "lacks_address": card.lacks_address}
+    return always | _only_if_set(added_later)
 
 
-def _named(line: Line, names: Iterable[str]) -> dict[str, Any]:
-    return {name: line[key] for name in names if (key := _KEYS.get(name, name)) in line}
+def _parse_model(header: Line) -> Card:
+    setup = header["setup"]
+    return Card(
+        name=setup["model"],
+        source=setup["source"],
+        readout=setup["readout"],
+        settings=setup["settings"],
+        price=header.get("price"),
+        free=header.get("free", False),
+        prompt_seen=header.get("prompt_seen", True),
+        keeps_state=header.get("keeps_state", False),
+        software=tuple(header.get("software", ())),
+        device=header.get("device"),
+        controlled=header.get("controlled", False),
+        lacks_address=header.get("lacks_address", False),
+    )
 
 
-def _settings_of(holder: object, names: Iterable[str], later: Iterable[str]) -> Any:
-    return plain(_keyed(holder, names) | {key: value for key, value in _keyed(holder, later).items() if value})
+def _task_fields(about: About) -> Line:
+    always = {
+        "name": about.name,
+        "choices": about.choices,
+        "scale": about.scale,
+        "measure": about.measure,
+        "one_to_one": about.one_to_one,
+        "changing": about.changing,
+        "unguessable": about.unguessable,
+        "fingerprint": about.fingerprint,
+        "independent": about.independent,
+        "notes": about.notes,
+    }
+    added_later = {
+        "retries": about.retries,
+        "shared_sizes": about.shared_sizes,
+        "online": about.online,
+        "rewards": about.rewards,
+        "fields": about.fields,
+        "leaks": about.leaks,
+        "baseline": about.baseline,
+    }
+    return always | _only_if_set(added_later)
 
 
-def _settings_in(line: Line, names: Iterable[str]) -> dict[str, Any]:
-    return {name: tuple(value) if isinstance(value, list) else value for name, value in _named(line, names).items()}
+def _parse_task(saved: Line) -> About:
+    return About(
+        name=saved["name"],
+        choices=tuple(saved.get("choices", ())),
+        scale=Scale(*saved["scale"]),
+        measure=saved.get("measure", "accuracy"),
+        one_to_one=saved.get("one_to_one", False),
+        changing=saved.get("changing", False),
+        unguessable=saved.get("unguessable", False),
+        fingerprint=saved.get("fingerprint", ""),
+        independent=saved.get("independent", {}),
+        notes=tuple(saved.get("notes", ())),
+        retries=saved.get("retries", False),
+        shared_sizes=tuple(saved.get("shared_sizes", ())),
+        online=saved.get("online", False),
+        rewards=saved.get("rewards", {}),
+        fields=tuple(saved.get("fields", ())),
+        leaks=tuple(saved.get("leaks", ())),
+        baseline=tuple(saved.get("baseline", ())),
+    )
+
+
+def _design_fields(design: Design) -> Line:
+    always = {
+        "name": design.name,
+        "seeds": design.seeds,
+        "sizes": design.sizes,
+        "conditions": design.conditions,
+        "orders": design.orders,
+        "loop_seeds": design.loop_seeds,
+        "loop_conditions": design.loop_conditions,
+        "trials": design.trials,
+        "readout": design.readout,
+    }
+    return always | _only_if_set({"stop_early": design.stop_early})
+
+
+def _parse_design(saved: Line) -> Design:
+    return Design(
+        name=saved["name"],
+        seeds=tuple(saved["seeds"]),
+        sizes=tuple(saved["sizes"]),
+        conditions=tuple(saved["conditions"]),
+        orders=saved["orders"],
+        loop_seeds=tuple(saved["loop_seeds"]),
+        loop_conditions=tuple(saved["loop_conditions"]),
+        trials=saved["trials"],
+        readout=saved["readout"],
+        stop_early=saved.get("stop_early", False),
+    )
+
+
+def _only_if_set(fields: Line) -> Line:
+    """Drop the fields that are None, False or empty."""
+    return {key: value for key, value in fields.items() if value}

@@ -1,46 +1,64 @@
-"""What a search saves beside its calls: its candidates, and where the calls of each stage are."""
+"""A manifest is what a search saves beside its calls: its candidates, and which series holds each stage's calls.
+
+The field names of both classes are the keys of the saved JSON, so renaming one would break saved searches.
+"""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Self
 
 from ..memory import Memory
 
-SEARCH, CONFIRMATION, FLIP = "search", "confirmation", "flip"  # the stages
+# A search compares its candidates, confirms the winner on fresh cases, and may end with a flip test.
+SEARCH = "search"
+CONFIRMATION = "confirmation"
+FLIP = "flip"
 
 
 @dataclass
 class Candidate:
-    memory: Memory | None = None  # a format has none
-    baseline: bool = False  # it has no memory, and a lift is measured from the best such
-    series: dict[str, str] = field(default_factory=dict)  # by stage, for those that it has reached
-    seeds: int | None = None  # of the search stage, as far as it has come; None for all that are saved
-    unfinished: bool = False  # calls of its latest stage are missing
-    skipped: str = ""  # why the model can't take it
+    """A candidate is one memory or prompt format that a search tries, with a record of how far it got."""
+
+    memory: Memory | None = None  # None in a search of formats
+    baseline: bool = False  # it uses no memory; the lift is measured against the best baseline
+    series: dict[str, str] = field(default_factory=dict)  # the series id for each stage that it has reached
+    seeds: int | None = None  # how many seeds of the search stage it has run; None means all that are saved
+    unfinished: bool = False  # some calls of its latest stage are missing
+    skipped: str = ""  # the reason why the model can't run it, if there is one
+
+    def as_data(self) -> dict[str, Any]:
+        """Return the candidate as plain values that JSON can hold."""
+        memory = None if self.memory is None else self.memory.as_data()
+        return vars(self) | {"memory": memory, "series": dict(self.series)}
+
+    @classmethod
+    def from_data(cls, data: dict[str, Any]) -> Self:
+        """Rebuild a candidate from the result of `as_data`."""
+        memory = Memory.from_data(data["memory"]) if data["memory"] else None
+        return replace(cls(**data), memory=memory)
 
 
 @dataclass
 class Manifest:
-    id: str  # the same for the same model, candidates and data
-    kind: str  # memory or format
+    """A manifest records the state of one search, so that its report can be rebuilt from the results folder."""
+
+    id: str  # searches with the same model, candidates and data get the same id
+    kind: str  # "memory" or "format"
     model: str
     candidates: dict[str, Candidate]  # by name
-    default: str  # the candidate that the winner must beat
-    rounds: list[list[str]] = field(default_factory=list)  # the candidates of each that has begun
-    finished: bool | None = None  # None where only the calls can tell
-    vote_alone: float | None = None  # the accuracy of a vote with no model on the confirmation's cases, in percent
-    hidden_repeats: float = 0  # the percentage of those cases whose question recurs, if its attempts were left out
+    default: str  # the name of the candidate that the winner must beat
+    rounds: list[list[str]] = field(default_factory=list)  # the candidates' names in each round that has begun
+    finished: bool | None = None  # None for an old search, where only its saved calls can tell
+    vote_alone: float | None = None  # the accuracy, in percent, of a vote with no model on the confirmation's cases
+    # The percentage of the confirmation's cases that also occur in the history, if those attempts were left out.
+    hidden_repeats: float = 0
 
     def as_data(self) -> dict[str, Any]:
-        candidates = {
-            name: vars(each) | {"memory": each.memory and each.memory.as_data(), "series": dict(each.series)}
-            for name, each in self.candidates.items()
-        }
+        """Return the manifest as plain values that JSON can hold."""
+        candidates = {name: candidate.as_data() for name, candidate in self.candidates.items()}
         return vars(self) | {"candidates": candidates, "rounds": list(self.rounds)}
 
     @classmethod
-    def from_data(cls, data: dict[str, Any]) -> "Manifest":
-        candidates = {
-            name: Candidate(**each | {"memory": each["memory"] and Memory.from_data(each["memory"])})
-            for name, each in data["candidates"].items()
-        }
+    def from_data(cls, data: dict[str, Any]) -> Self:
+        """Rebuild a manifest from the result of `as_data`."""
+        candidates = {name: Candidate.from_data(saved) for name, saved in data["candidates"].items()}
         return replace(cls(**data), candidates=candidates)

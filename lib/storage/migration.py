@@ -1,7 +1,7 @@
-"""All that is known about results of format 1, which releases up to 0.3 wrote. No other module minds their age.
+"""This module reads results of format 1, which releases up to 0.3 wrote.
 
-They are upgraded as they are read, and their files never change. Only here are settings read back out of text that was
-written for people.
+Old files are upgraded in RAM as they are read, and never change on disk. Format 1 kept some settings only as text for
+people, such as a repr or a note. This is the only module that parses settings out of such text.
 """
 
 import ast
@@ -19,130 +19,208 @@ from ..schema.rows import Header
 from ..scoring import read, without_thinking
 from ..task import Entry
 from .lines import Line, Part
-from .manifest import Candidate, Manifest
+from .manifest import SEARCH, Candidate, Manifest
 
-_FUNCTION = re.compile(r"(?<=\d, embed=)(?!['\"]).*?(?=, format=|\)$)")
-_SPELLED, _SKIPPED = "Its rewards are read as ", "Skipped: "
-_STAGE = re.compile(r"(?P<kind>memory|format) (?P<stage>search|confirmation)(?P<which>.*)")
-_DEFAULT_TEMPLATE = Template().hash
+# These match text that old releases saved, so they must never be reworded.
+_REWARDS_NOTE = "Its rewards are read as "
+_SKIPPED_NOTE = "Skipped: "
+_MEMORY_NOTE = "Memory("
+_EMBED_FUNCTION = re.compile(r"(?<=\d, embed=)(?!['\"]).*?(?=, format=|\)$)")  # in the repr of a Memory
+_SEARCH_DESIGN_NAME = re.compile(r"(?P<kind>memory|format) (?P<stage>search|confirmation)(?P<search_id>.*)")
+
+_DEFAULT_TEMPLATE_HASH = Template().hash
+_SOFTWARE_BY_PROVIDER = {"hf": ["torch", "transformers"], "anthropic": ["anthropic"], "openai": ["openai"]}
 
 
-def upgraded(header: Line, rest: Iterator[Line]) -> Iterator[Line]:
-    """Gives the lines of one file as today's format has them."""
-    yield _header(header)
-    for line in rest:
-        if "experiment" in line and "answer" not in line:
-            line["status"], line["answer"] = _as_it_was_read(line, tuple(header["about"]["choices"]))
+def upgrade_lines(header: Line, later_lines: Iterator[Line]) -> Iterator[Line]:
+    """Yield the lines of a format 1 file as the current format would have them."""
+    yield _upgrade_header(header)
+    choices = tuple(header["about"]["choices"])
+    for line in later_lines:
+        is_call = "experiment" in line
+        if is_call and "answer" not in line:
+            line["status"], line["answer"] = _recover_status_and_answer(line, choices)
         yield line
 
 
 def picked_otherwise(header: Header) -> bool:
-    """Whether a saved run may have shown other attempts than the same settings show today."""
+    """Return whether a saved run may have shown the model other attempts than the same settings would show today."""
     return header.migrated and (header.memory is not None or header.feedback != PERFECT)
 
 
 def may_continue(saved: Header, header: Header) -> bool:
-    """An old series of these settings goes on if it holds the very same calls, though it was hashed otherwise."""
-    unknown = {"data": None, "embedder": None}
-    return saved.migrated and saved.setup | unknown == header.setup | unknown
+    """Return whether a new run with this `header` might continue an old series.
+
+    Format 1 identified the data and the embedder differently, so those two settings can't be compared. The caller must
+    still check that the old series holds the very calls that the new run would make.
+    """
+    not_comparable = {"data": None, "embedder": None}
+    return saved.migrated and saved.setup | not_comparable == header.setup | not_comparable
 
 
-class FormerPrompts:
-    """A function's call is saved under a text that stands in for its prompt. Format 1 had two other such texts."""
+class LegacyDescriptions:
+    """This class rebuilds the texts from which format 1 computed the id of a call to a Python function.
+
+    A function has no prompt, so the id of its call is a hash of a text that describes its arguments. Format 1 used two
+    texts that differ from today's. Trying them lets a rerun find the old calls, and so avoid paying for them again.
+    """
 
     def __init__(self, describe: Callable[[Any, Sequence[Entry]], str]) -> None:
         self._describe = describe
-        self._pasts: dict[int, tuple[Sequence[Entry], list[str]]] = {}
+        # By a history's id(): the history itself, which keeps that id in use, and the saved text of each attempt.
+        self._histories: dict[int, tuple[Sequence[Entry], list[str]]] = {}
 
-    def of(self, saved: Call, input: Any, past: Sequence[Entry], own_prompt: Callable[[], str | None]) -> Iterator[str]:
-        # A whole history was described by the few attempts that were saved of it, which are now picked otherwise.
-        if past:
-            _, keys = self._pasts.setdefault(id(past), (past, []))
-            keys += [text(Shown.of(entry)) for entry in past[len(keys) :]]
-            wanted = list(map(text, saved.memory))
-            if all(key in keys for key in wanted):
-                yield self._describe(input, [past[keys.index(key)] for key in wanted])
-        # Before there were controls, it was the text that the agent's prompt= gave, which may hold a clock.
-        if (prompt := own_prompt()) is not None:
+    def candidates(
+        self, saved: Call, input: Any, history: Sequence[Entry], agent_prompt: Callable[[], str | None]
+    ) -> Iterator[str]:
+        """Yield each text from which the id of this saved call may have been computed."""
+        # A whole history was described by the few attempts that were saved from it. Today others would be picked.
+        if history:
+            attempt_texts = self._attempt_texts(history)
+            saved_texts = [text(attempt) for attempt in saved.memory]
+            if all(attempt in attempt_texts for attempt in saved_texts):
+                yield self._describe(input, [history[attempt_texts.index(attempt)] for attempt in saved_texts])
+        # Earlier still, the text was whatever the user's prompt= function returned.
+        prompt = agent_prompt()
+        if prompt is not None:
             yield prompt
+
+    def _attempt_texts(self, history: Sequence[Entry]) -> list[str]:
+        """Return the saved text of each attempt. A loop's history grows, so only its new attempts are converted."""
+        _, texts = self._histories.setdefault(id(history), (history, []))
+        texts += [text(Shown.of(entry)) for entry in history[len(texts) :]]
+        return texts
 
 
 def manifests(parts: Sequence[Part]) -> list[Manifest]:
-    """Makes up the manifest of each old search from the names of its runs' designs, oldest first."""
-    searches: dict[tuple[str, ...], list[tuple[str, Header]]] = {}
+    """Rebuild a manifest for each old search, oldest first. Format 1 recorded a search only in its design names."""
+    runs_by_search: dict[tuple[str, ...], list[tuple[str, Header]]] = {}  # each run as its stage and its header
     for part in parts:
         header = part.header
-        if header.migrated and (match := _STAGE.fullmatch(header.design.name)):
-            subject = [text(header.setup[key]) for key in ("model", "settings", "readout", "task")]
-            key = (match["kind"], match["which"] if match["kind"] == "memory" else "", *subject)
-            searches[key] = [*searches.pop(key, []), (match["stage"], header)]
-    return [_manifest(key[0], runs) for key, runs in searches.items() if any(stage == "search" for stage, _ in runs)]
-
-
-def _manifest(kind: str, runs: list[tuple[str, Header]]) -> Manifest:
-    # Format searches of several sizes had no id to tell them apart, so the latest of each stage stands.
-    latest = {stage: (header.design.name, header.about.fingerprint) for stage, header in runs}
-    manifest = Manifest(id="", kind=kind, model=runs[0][1].card.name, candidates={}, default=DEFAULT)
-    for stage, header in runs:
-        if (header.design.name, header.about.fingerprint) != latest[stage]:
+        match = _SEARCH_DESIGN_NAME.fullmatch(header.design.name)
+        if not (header.migrated and match):
             continue
-        name = repr(header.memory) if kind == "memory" else header.format or DEFAULT
+        search_id = match["search_id"] if match["kind"] == "memory" else ""
+        model_and_task = [text(header.setup[key]) for key in ("model", "settings", "readout", "task")]
+        key = (match["kind"], search_id, *model_and_task)
+        # Removing the key first moves the search to the end, so that searches are ordered by their latest run.
+        earlier_runs = runs_by_search.pop(key, [])
+        runs_by_search[key] = [*earlier_runs, (match["stage"], header)]
+    return [
+        _rebuild_manifest(kind, runs)
+        for (kind, *_), runs in runs_by_search.items()
+        if any(stage == SEARCH for stage, _ in runs)
+    ]
+
+
+def _rebuild_manifest(kind: str, runs: list[tuple[str, Header]]) -> Manifest:
+    # Format searches of different sizes had no id to tell them apart, so only the latest one of each stage is kept.
+    latest_by_stage = {stage: (header.design.name, header.about.fingerprint) for stage, header in runs}
+    _, first_header = runs[0]
+    manifest = Manifest(id="", kind=kind, model=first_header.card.name, candidates={}, default=DEFAULT)
+    for stage, header in runs:
+        if (header.design.name, header.about.fingerprint) != latest_by_stage[stage]:
+            continue
+        name = repr(header.memory) if kind == "memory" else (header.format or DEFAULT)
         candidate = manifest.candidates.setdefault(name, Candidate(header.memory, baseline=header.memory == NOTHING))
         candidate.series[stage] = header.series
-        notes = header.about.notes
-        candidate.skipped = next((note.removeprefix(_SKIPPED) for note in notes if note.startswith(_SKIPPED)), "")
+        candidate.skipped = _reason_for_skipping(header)
     if kind == "memory":
-        manifest.default = next(iter(manifest.candidates))  # it was run first
+        manifest.default = next(iter(manifest.candidates))  # the default memory was always run first
     return manifest
 
 
-def _header(line: Line) -> Line:
-    setup, about = line["setup"], line["about"]
-    # The first release saved no card, and its models' names say the rest.
-    kind = setup["model"].partition(":")[0]
-    software = {"hf": ["torch", "transformers"], "anthropic": ["anthropic"], "openai": ["openai"]}.get(kind, [])
-    implied = {"free": kind == "hf" or setup["source"] == "simulated", "prompt_seen": kind != "agent"}
-    line = implied | {"software": software} | line | {"migrated": True}
-    line["lacks_address"] = "long_above" not in (line.get("price") or {})  # the two came in one release
-    if setup["template"] == _DEFAULT_TEMPLATE:
+def _reason_for_skipping(header: Header) -> str:
+    for note in header.about.notes:
+        if note.startswith(_SKIPPED_NOTE):
+            return note.removeprefix(_SKIPPED_NOTE)
+    return ""
+
+
+def _upgrade_header(line: Line) -> Line:
+    setup = line["setup"]
+    line = _model_facts_from_name(setup) | line | {"migrated": True}
+    # The release that began to save a server's address also added `long_above` to prices.
+    line["lacks_address"] = "long_above" not in (line.get("price") or {})
+    if setup["template"] == _DEFAULT_TEMPLATE_HASH:
         line.setdefault("template_name", DEFAULT)
     if "memory" in setup:
-        setup["memory"] = _memory(setup["memory"])
-    if (feedback := setup.pop("feedback", None)) and line["design"]["loop_seeds"]:  # a fixed memory never applied it
-        setup["feedback"] = _arguments(ast.parse(feedback, mode="eval").body)
-    for note in about["notes"]:
-        if note.startswith(_SPELLED):
-            about["rewards"] = ast.literal_eval(note.removeprefix(_SPELLED))
-    # A note that quotes the memory may quote its embedding function's arguments, and so a key.
-    about["notes"] = [note for note in about["notes"] if not note.startswith((_SPELLED, "Memory("))]
+        setup["memory"] = _parse_memory_repr(setup["memory"])
+    feedback_repr = setup.pop("feedback", None)
+    if feedback_repr and line["design"]["loop_seeds"]:  # the fixed-memory experiment ignored this setting
+        setup["feedback"] = _parse_repr(feedback_repr)
+    _upgrade_notes(line["about"])
     return line
 
 
-def _memory(written: str) -> dict[str, Any]:
-    """Reads the repr of a Memory, and never runs it."""
-    function = _FUNCTION.search(written)
-    settings = _arguments(ast.parse(_FUNCTION.sub("None", written), mode="eval").body)
-    if function:
+def _model_facts_from_name(setup: Line) -> Line:
+    """Return the facts about a model that the first release didn't save, as the model's name implies them."""
+    provider = setup["model"].partition(":")[0]
+    return {
+        "free": provider == "hf" or setup["source"] == "simulated",
+        "prompt_seen": provider != "agent",
+        "software": _SOFTWARE_BY_PROVIDER.get(provider, []),
+    }
+
+
+def _upgrade_notes(about: Line) -> None:
+    """Move the reward spellings from their note to their own field, and drop the notes that only held settings."""
+    for note in about["notes"]:
+        if note.startswith(_REWARDS_NOTE):
+            about["rewards"] = ast.literal_eval(note.removeprefix(_REWARDS_NOTE))
+    # A note that quotes a Memory may quote the arguments of its embedding function, which can include an API key.
+    about["notes"] = [note for note in about["notes"] if not note.startswith((_REWARDS_NOTE, _MEMORY_NOTE))]
+
+
+def _parse_memory_repr(memory_repr: str) -> dict[str, Any]:
+    """Return the settings in the repr of a Memory. Of an embedding function, only the name is kept."""
+    settings = _parse_repr(_EMBED_FUNCTION.sub("None", memory_repr))
+    if function := _EMBED_FUNCTION.search(memory_repr):
         settings["embed"] = {"function": function[0] if function[0].isidentifier() else "embed"}
     return Memory().as_data() | settings
 
 
-def _arguments(call: Any) -> dict[str, Any]:
-    return {
-        part.arg: _arguments(part.value) if isinstance(part.value, ast.Call) else ast.literal_eval(part.value)
-        for part in call.keywords
-    }
+def _parse_repr(source: str) -> dict[str, Any]:
+    """Return the keyword arguments in a repr such as `Feedback(rated=0.2)`, without running it."""
+    return _keyword_arguments(ast.parse(source, mode="eval").body)
 
 
-def _as_it_was_read(line: Line, choices: tuple[str, ...]) -> tuple[str, str | None]:
-    """The first two releases saved a model's reply and its grade, but not the answer that they had found in it."""
+def _keyword_arguments(call: Any) -> dict[str, Any]:
+    arguments = {}
+    for keyword in call.keywords:
+        if isinstance(keyword.value, ast.Call):
+            arguments[keyword.arg] = _keyword_arguments(keyword.value)
+        else:
+            arguments[keyword.arg] = ast.literal_eval(keyword.value)
+    return arguments
+
+
+def _recover_status_and_answer(line: Line, choices: tuple[str, ...]) -> tuple[str, str | None]:
+    """Return a status and an answer that agree with the call's saved grade.
+
+    The first two releases saved a reply and its grade, but not the answer that they had read in it. Today's parser may
+    read the reply differently, and a saved score must not change.
+    """
     status, answer = read(line["status"], line.get("reply"), choices)
     if not choices or line["gold"] not in choices or status in ("failed", "refused"):
         return status, answer
-    if line.get("grade") is None:
-        return "cut_off" if line["status"] == "cut_off" else "unreadable", None
-    if line["grade"] == 1 or answer:
-        return "ok", answer or line["gold"]
-    said = folded(without_thinking(line["reply"]))
-    places = {name: said.find(folded(name)) for name in choices if name != line["gold"]}
-    return "ok", min(places, key=lambda name: (places[name] < 0, places[name], -len(name)))
+    if line.get("grade") is None:  # the old parser found no answer
+        return ("cut_off" if line["status"] == "cut_off" else "unreadable"), None
+    if answer:
+        return "ok", answer
+    if line["grade"] == 1:
+        return "ok", line["gold"]
+    wrong_answers = [choice for choice in choices if choice != line["gold"]]
+    return "ok", _first_mentioned(wrong_answers, line["reply"])
+
+
+def _first_mentioned(names: Sequence[str], reply: str) -> str:
+    """Return the name that comes first in the reply. A tie goes to the longest name."""
+    reply = folded(without_thinking(reply))
+
+    def rank(name: str) -> tuple[bool, int, int]:
+        position = reply.find(folded(name))
+        is_absent = position < 0
+        return is_absent, position, -len(name)
+
+    return min(names, key=rank)

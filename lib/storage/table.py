@@ -1,4 +1,9 @@
-"""Saved calls as one tidy table."""
+"""This module turns saved calls into the results table, a pandas DataFrame with one row for each call.
+
+A series is all the saved calls of one model with the same task, prompt and settings. A slot is a call's place in its
+series: the experiment, seed, condition, memory size and trial. A slot may be saved more than once, for example after a
+failure or a new grader, and the table then has one row for it.
+"""
 
 import json
 from collections import defaultdict
@@ -16,208 +21,312 @@ from ..io.messages import say
 from ..plain import digest, gc_paused, text
 from ..schema.calls import CONTROL, Call, Slot
 from ..schema.designs import Design, block
-from ..schema.rows import SETUP, Info, Row, as_table
+from ..schema.rows import SETUP, Header, Info, Row, as_table
 from ..task import About
 from . import results_folder
 from .lines import Part
 
-# The columns that are a call's or a reply's field as it stands.
-_OF_CALL = ("input", "group", "gold", "memory", "system", "prompt", "reference")
-_OF_REPLY = ("mass", "served_by", "store", "wrote")
+SERIES_ID_LENGTH = 12
 
 
 @gc_paused()
 def load(*folders: str | Path) -> pd.DataFrame:
-    """The results in these folders, a row a call."""
+    """Read the results in these folders, and return a table with one row for each call.
+
+    docs/results-format.md explains the columns.
+    """
     parts: list[Part] = []
     for folder in map(Path, folders):
-        new = parts_in(folder)
-        parts += _apart(new, parts, folder) if parts else new
-    if len(folders) > 1:  # so that the order of the folders can't decide which seeds were planned
+        new_parts = parts_in(folder)
+        if parts:
+            new_parts = _separate_conflicting_series(new_parts, parts, folder)
+        parts += new_parts
+    if len(folders) > 1:
+        # The earliest run decides the seeds of the main result, whatever order the folders were given in.
         parts.sort(key=lambda part: part.header.started)
     return tabulate(parts)
 
 
 def parts_in(folder: Path) -> list[Part]:
-    """Reads a folder that must hold results."""
+    """Return what each run wrote to the folder. Raise BadInput if it holds no calls."""
     parts = list(results_folder.read(folder.expanduser()))
-    if not any(part.calls for part in parts):
-        inner = sorted(str(marker.parent) for marker in folder.glob(f"*/{results_folder.MARKER}"))
-        hint = f"Did you mean {', '.join(inner)}?" if inner else "Run or import into it first."
-        raise BadInput(f"{folder} holds no results. {hint}" if folder.exists() else f"No folder {folder}.")
-    return parts
+    if any(part.calls for part in parts):
+        return parts
+    if not folder.exists():
+        raise BadInput(f"No folder {folder} exists. Give the folder that a run saved its results in.")
+    subfolders = sorted(str(marker.parent) for marker in folder.glob(f"*/{results_folder.MARKER}"))
+    advice = f"Did you mean {', '.join(subfolders)}?" if subfolders else "Run a test or import replies into it first."
+    raise BadInput(f"{folder} holds no results. {advice}")
 
 
 def tabulate(parts: Iterable[Part]) -> pd.DataFrame:
-    return as_table(row for series in by_series(parts) for row in _rows(info_of(series), latest(series).values()))
+    """Return the results table for these saved calls, which may belong to several series."""
+    rows: list[Row] = []
+    for series_parts in by_series(parts):
+        rows += _test_rows(_series_info(series_parts), latest(series_parts).values())
+    return as_table(rows)
 
 
 def by_series(parts: Iterable[Part]) -> list[list[Part]]:
-    grouped: dict[str, list[Part]] = defaultdict(list)
+    """Group saved calls by their series, in the order that the series first appear."""
+    groups: dict[str, list[Part]] = defaultdict(list)
     for part in parts:
-        grouped[part.header.series].append(part)
-    return list(grouped.values())
+        groups[part.header.series].append(part)
+    return list(groups.values())
 
 
 def within(design: Design, parts: Sequence[Part]) -> pd.DataFrame:
-    """The calls of one series that this design holds, as if no others had been planned."""
+    """Return the table of those calls of one series that belong to `design`, as if no other design had been run."""
     if not parts:
         return as_table([])
-    info = info_of(parts)
+    info = _series_info(parts)
     headers = [replace(header, design=design) for header in info.headers]
     plans = {}
     for (experiment, k), plan in info.plans.items():
-        field = "loop_seeds" if k is None else "seeds"
-        kept: dict[str, Any] = {field: [seed for seed in getattr(design, field) if seed in getattr(plan, field)]}
-        plans[experiment, k] = replace(design, **kept)
-    calls = [call for slot, call in latest(parts).items() if _holds(design, slot)]
-    return as_table(_rows(Info(info.about, headers, plans), calls))
+        # A seed that was added later stays out of the main result.
+        if k is None:
+            narrowed = replace(design, loop_seeds=[seed for seed in design.loop_seeds if seed in plan.loop_seeds])
+        else:
+            narrowed = replace(design, seeds=[seed for seed in design.seeds if seed in plan.seeds])
+        plans[experiment, k] = narrowed
+    calls = _restrict_to_design(latest(parts), design)
+    return as_table(_test_rows(Info(info.about, headers, plans), calls.values()))
 
 
 def latest(parts: Iterable[Part]) -> dict[Slot, Call]:
-    """The call that stands in each slot of one series: the last, unless that one failed."""
-    standing: dict[Slot, Call] = {}
-    regraded = set()
+    """Return the current call for each slot of one series: the last one saved, unless that one failed."""
+    current: dict[Slot, Call] = {}
+    runs_with_new_grader = set()
     for part in parts:
         header = part.header
         for call in part.calls:
-            before = standing.get(call.slot)
-            if before and header.run not in regraded and _regrades(call, before):
-                # The grader has changed. This run regrades all of its design, and older grades beyond that are stale.
-                regraded.add(header.run)
-                standing = {slot: kept for slot, kept in standing.items() if _holds(header.design, slot)}
-            if call.reply.status != "failed" or not before or call.slot.condition.startswith(CONTROL):
-                standing[call.slot] = call
-    return standing
+            previous = current.get(call.slot)
+            if previous and header.run not in runs_with_new_grader and _is_regraded(call, previous):
+                # This run regrades every call in its design. Calls outside it still have the old grader's grades.
+                runs_with_new_grader.add(header.run)
+                current = _restrict_to_design(current, header.design)
+            if previous is None or counts_as_result(call):
+                current[call.slot] = call
+    return current
 
 
-def info_of(parts: Sequence[Part]) -> Info:
-    """Of one series."""
-    plans: dict[tuple[str, int | None], Design] = {}
-    for part in parts:
-        header, answered = part.header, {(call.slot.experiment, call.slot.k) for call in _answered(part.calls)}
-        for size in answered | plans.keys():
-            seeds = _seeds(header.design, size[1])
-            # One seed gives no interval, so nobody can have added seeds after seeing a verdict. A run that stops
-            # early may be looked at, and lengthened, at any time.
-            open_plan = size in plans and (len(_seeds(plans[size], size[1])) == 1 or header.design.stop_early)
-            longer = open_plan and len(seeds) > len(_seeds(plans[size], size[1]))
-            if size not in plans or longer or (header.replans and seeds):
-                plans[size] = header.design
-    headers = list({part.header.run: part.header for part in parts}.values())
-    about = headers[-1].about
-    # A run only finds out how far the data go for as many seeds as it deals.
-    independent = {name: max(h.about.independent.get(name, 0) for h in headers) for name in about.independent}
-    shared = tuple(sorted({k for header in headers for k in header.about.shared_sizes}))
-    return Info(replace(about, independent=independent, shared_sizes=shared), headers, plans)
+def is_control(condition: str) -> bool:
+    """Return whether a call with this condition belongs to a control, which checks the test itself."""
+    return condition.startswith(CONTROL)
 
 
-def rows_of(info: Info, calls: Collection[Call]) -> Iterator[Row]:
-    header, about = info.headers[0], info.about
-    shared: dict[str, Any] = {name: header.setup[name] for name in SETUP} | {
-        "series": header.series,
-        "settings": json.dumps(hidden(header.card.settings), sort_keys=True),
-        "format": next((later.format for later in reversed(info.headers) if later.format), None),
-    }
-    planned = {size: set(info.planned_seeds(*size)) for size in info.plans}
-    blocks = dict(enumerate(_blocks(info, {call.slot for call in calls if call.slot.k is None})))
-    for call in sorted(calls, key=_order):
+def counts_as_result(call: Call) -> bool:
+    """Return whether a call is done. A failed call must be made again, except in a control, where it is a result."""
+    return call.reply.status != "failed" or is_control(call.slot.condition)
+
+
+def build_rows(info: Info, calls: Collection[Call]) -> Iterator[Row]:
+    """Yield a row for each of these calls of one series, in the table's order."""
+    series_columns = _series_columns(info)
+    planned_seeds = {key: set(info.planned_seeds(*key)) for key in info.plans}
+    block_by_trial = dict(enumerate(_block_numbers(info, {call.slot for call in calls if call.slot.k is None})))
+    for call in sorted(calls, key=_sort_key):
         slot, reply = call.slot, call.reply
-        answer = reply.answer if call.decided is None else call.decided
+        seeds = planned_seeds.get((slot.experiment, slot.k))
+        # A vote, or taking the most probable answer, replaces the model's own answer with a final one.
+        has_final_answer = call.decided is not None
+        answer = call.decided if has_final_answer else reply.answer
         yield Row(
-            **shared,
-            **slot._asdict(),
-            **{name: getattr(call, name) for name in _OF_CALL},
-            **{name: getattr(reply, name) for name in _OF_REPLY},
-            status=reply.status if call.decided is None else "ok",
-            planned=slot.seed in planned.get((slot.experiment, slot.k), (slot.seed,)),
-            block=blocks.get(slot.trial) if slot.k is None else None,  # a longer loop's controls have none
+            **series_columns,
+            experiment=slot.experiment,
+            seed=slot.seed,
+            planned=seeds is None or slot.seed in seeds,
+            condition=slot.condition,
+            k=slot.k,
+            trial=slot.trial,
+            block=block_by_trial.get(slot.trial) if slot.k is None else None,  # a longer loop's controls have none
+            input=call.input,
+            group=call.group,
+            gold=call.gold,
+            memory=call.memory,
+            system=call.system,
+            prompt=call.prompt,
             reply=None if reply.output is None else text(reply.output),
             second_reply=reply.second,
+            probs=None if has_final_answer else reply.probs,
+            mass=reply.mass,
+            status="ok" if has_final_answer else reply.status,
             answer=None if answer is None else text(answer),
-            probs=reply.probs if call.decided is None else None,
-            score=_score(call, about),
+            score=_score(call, info.about),
+            reference=call.reference,
             tokens_in=reply.usage.tokens_in,
             tokens_out=reply.usage.tokens_out,
             usd=reply.usage.usd or 0,
             error=hidden(reply.error),
+            served_by=reply.served_by,
+            store=reply.store,
+            wrote=reply.wrote,
             info=info,
         )
 
 
-def _rows(info: Info, calls: Collection[Call]) -> list[Row]:
-    """Those of the controls go into `info`."""
-    rows = list(rows_of(info, calls))
-    info.controls = [row for row in rows if row.condition.startswith(CONTROL)]
-    return [row for row in rows if not row.condition.startswith(CONTROL)]
+def _test_rows(info: Info, calls: Collection[Call]) -> list[Row]:
+    """Return the rows of the test itself, and put the rows of the controls in `info.controls`."""
+    rows = list(build_rows(info, calls))
+    info.controls = [row for row in rows if is_control(row.condition)]
+    return [row for row in rows if not is_control(row.condition)]
 
 
-def _holds(design: Design, slot: Slot) -> bool:
-    return slot.condition.startswith(CONTROL) or design.holds(slot)
+def _series_columns(info: Info) -> dict[str, Any]:
+    """Return the columns that have the same value in every row of a series."""
+    header = info.headers[0]
+    setup = header.setup
+    return {
+        **{name: setup[name] for name in SETUP},
+        "series": header.series,
+        "settings": json.dumps(hidden(header.card.settings), sort_keys=True),
+        "format": next((later.format for later in reversed(info.headers) if later.format), None),
+    }
+
+
+def _series_info(parts: Sequence[Part]) -> Info:
+    """Combine the headers of all the runs of one series into the object that its rows share."""
+    headers = list({part.header.run: part.header for part in parts}.values())
+    about = headers[-1].about
+    # Each run counts independent seeds only as far as its own seeds go, so the largest count is the best known.
+    independent = {
+        experiment: max(header.about.independent.get(experiment, 0) for header in headers)
+        for experiment in about.independent
+    }
+    shared_sizes = tuple(sorted({k for header in headers for k in header.about.shared_sizes}))
+    return Info(replace(about, independent=independent, shared_sizes=shared_sizes), headers, _plans(parts))
+
+
+def _plans(parts: Sequence[Part]) -> dict[tuple[str, int | None], Design]:
+    """Return, for each experiment and memory size, the design whose seeds make up the main result.
+
+    That is normally the first design to get an answer there. Seeds added later are reported separately, because adding
+    seeds until a result looks clear produces false positives.
+    """
+    plans: dict[tuple[str, int | None], Design] = {}
+    for part in parts:
+        answered = {(call.slot.experiment, call.slot.k) for call in _answered_test_calls(part.calls)}
+        for experiment, k in answered | plans.keys():
+            plan = plans.get((experiment, k))
+            if plan is None or _replaces_plan(part.header, plan, k):
+                plans[experiment, k] = part.header.design
+    return plans
+
+
+def _replaces_plan(header: Header, plan: Design, k: int | None) -> bool:
+    """Return whether a later run's seeds replace those of `plan` as the main result at memory size k."""
+    new_count = len(_seeds_at(header.design, k))
+    old_count = len(_seeds_at(plan, k))
+    if header.replans and new_count > 0:
+        return True
+    # One seed gives no interval, so nobody can have seen a verdict yet. The interval of a run that stops early stays
+    # valid however often the run is looked at and extended.
+    may_be_extended = old_count == 1 or header.design.stop_early
+    return may_be_extended and new_count > old_count
+
+
+def _seeds_at(design: Design, k: int | None) -> Sequence[int]:
+    """Return the seeds that a design runs at memory size k, or in the agent loop if k is None."""
+    if k is None:
+        return design.loop_seeds
+    return design.seeds if k in design.sizes else ()
+
+
+def _restrict_to_design(calls: dict[Slot, Call], design: Design) -> dict[Slot, Call]:
+    """Keep the calls that belong to the design, and all the controls."""
+    return {slot: call for slot, call in calls.items() if is_control(slot.condition) or design.holds(slot)}
 
 
 def _score(call: Call, about: About) -> float | None:
+    """Return the call's score from 0 to 1, or None if the call failed or the task has no right answers."""
     reply = call.reply
     if reply.status == "failed" or about.measure != "accuracy":
         return None
-    if call.decided is not None or not about.choices or call.gold not in about.choices:  # only a grader can tell
-        return call.grade if reply.status == "ok" or call.decided is not None else 0
-    return reply.probs[call.gold] if reply.probs else float(reply.answer == call.gold)
+    if call.decided is not None:
+        return call.grade
+    if not about.choices or call.gold not in about.choices:  # only the grader can judge such an answer
+        return call.grade if reply.status == "ok" else 0
+    if reply.probs:
+        return reply.probs[call.gold]
+    return float(reply.answer == call.gold)
 
 
-def _order(call: Call) -> tuple[str, int, int, str, int]:
+def _sort_key(call: Call) -> tuple[str, int, int, str, int]:
     slot = call.slot
     return slot.experiment, slot.seed, slot.k or 0, slot.condition, slot.trial
 
 
-def _seeds(design: Design, k: int | None) -> Sequence[int]:
-    return design.loop_seeds if k is None else design.seeds if k in design.sizes else ()
-
-
-def _regrades(call: Call, before: Call) -> bool:
-    if call.grade is None or before.grade is None or call.grade == before.grade:
+def _is_regraded(call: Call, previous: Call) -> bool:
+    """Return whether a call repeats the previous one in its slot with a different grade."""
+    if call.grade is None or previous.grade is None or call.grade == previous.grade:
         return False
-    new, old = call.reply, before.reply
-    return bool(
-        (new.output, new.answer, call.decided, call.gold) == (old.output, old.answer, before.decided, before.gold)
-    )
+    graded_now = (call.reply.output, call.reply.answer, call.decided, call.gold)
+    graded_before = (previous.reply.output, previous.reply.answer, previous.decided, previous.gold)
+    return graded_now == graded_before
 
 
-def _blocks(info: Info, slots: Collection[Slot]) -> list[int]:
-    """Each trial's block. A longer loop that only some seeds have run never recuts the blocks that all have."""
-    lengths = {header.design.trials for header in info.headers if header.design.loop_seeds}
-    longest = max(lengths, default=0)
-    if info.about.retries or not slots:
+def _block_numbers(info: Info, loop_slots: Collection[Slot]) -> list[int]:
+    """Return the block number of each trial of the agent loop. A block is a stretch of trials that is averaged."""
+    loop_lengths = {header.design.trials for header in info.headers if header.design.loop_seeds}
+    longest = max(loop_lengths, default=0)
+    if info.about.retries or not loop_slots:  # each retry of a case is a block of its own
         return list(range(1, longest + 1))
-    plan, seeds = info.plans.get(("loop", None)), info.planned_seeds("loop", None)
-    planned = plan.trials if plan else longest
-
-    def finished(trials: int) -> int:
-        return sum(Slot("loop", seed, name, None, trials - 1) in slots for seed in seeds for name in PAIR)
-
-    trials = max([planned, *(n for n in lengths - {planned} if finished(n) >= max(finished(planned), 1))])
-    beyond, last = longest - trials, block(trials - 1, trials)
-    return [block(t, trials) for t in range(trials)] + [last + block(t, beyond) for t in range(beyond)]
+    # If only some seeds ran a longer loop, their extra trials get extra blocks, and the earlier blocks don't move.
+    common = _common_loop_length(info, loop_slots, loop_lengths)
+    extra = longest - common
+    last_common_block = block(common - 1, common)
+    common_blocks = [block(trial, common) for trial in range(common)]
+    extra_blocks = [last_common_block + block(trial, extra) for trial in range(extra)]
+    return common_blocks + extra_blocks
 
 
-def _apart(new: list[Part], earlier: list[Part], folder: Path) -> list[Part]:
-    """A second run of one setup that got other results becomes a series of its own, so that neither hides the other."""
-    before, renamed = _replies(earlier), {}
-    for (series, slot), reply in _replies(new).items():
-        if series not in renamed and before.get((series, slot), reply) != reply:
-            renamed[series] = digest([series, sorted({part.header.run for part in new})], 12)
-            say(f"{folder} repeats a setup with other results, so it is reported apart, as {renamed[series][:6]}.")
-    headers = (replace(part.header, series=renamed.get(part.header.series, part.header.series)) for part in new)
-    return [replace(part, header=header) for part, header in zip(new, headers, strict=True)]
+def _common_loop_length(info: Info, loop_slots: Collection[Slot], loop_lengths: set[int]) -> int:
+    """Return the planned length of the loop, or a greater length if at least as many loops have reached that."""
+    plan = info.plans.get(("loop", None))
+    planned_length = plan.trials if plan else max(loop_lengths, default=0)
+    seeds = info.planned_seeds("loop", None)
+
+    def loops_that_reached(length: int) -> int:
+        last_slots = (Slot("loop", seed, condition, None, length - 1) for seed in seeds for condition in PAIR)
+        return sum(slot in loop_slots for slot in last_slots)
+
+    longer = [length for length in loop_lengths if length > planned_length]
+    if not longer:
+        return planned_length
+    needed = max(loops_that_reached(planned_length), 1)
+    return max((length for length in longer if loops_that_reached(length) >= needed), default=planned_length)
 
 
-def _replies(parts: list[Part]) -> dict[tuple[str, Slot], Any]:
+def _separate_conflicting_series(new_parts: list[Part], earlier_parts: list[Part], folder: Path) -> list[Part]:
+    """Give a new id to each series of `folder` whose results differ from those of the same series in another folder.
+
+    Under one id, the later results would silently replace the earlier ones.
+    """
+    earlier_results = _outputs_and_grades(earlier_parts)
+    new_ids: dict[str, str] = {}
+    for (series, slot), result in _outputs_and_grades(new_parts).items():
+        conflicts = earlier_results.get((series, slot), result) != result
+        if conflicts and series not in new_ids:
+            run_ids = sorted({part.header.run for part in new_parts})
+            new_ids[series] = digest([series, run_ids], SERIES_ID_LENGTH)
+            say(
+                f"{folder} has the same model and settings as an earlier folder, but different results. It is "
+                f"reported separately, as {new_ids[series][:6]}."
+            )
+    separated = []
+    for part in new_parts:
+        series = new_ids.get(part.header.series, part.header.series)
+        separated.append(replace(part, header=replace(part.header, series=series)))
+    return separated
+
+
+def _outputs_and_grades(parts: list[Part]) -> dict[tuple[str, Slot], tuple[Any, float | None]]:
     return {
         (part.header.series, call.slot): (call.reply.output, call.grade)
         for part in parts
-        for call in _answered(part.calls)
+        for call in _answered_test_calls(part.calls)
     }
 
 
-def _answered(calls: Iterable[Call]) -> Iterator[Call]:
-    return (call for call in calls if call.reply.status != "failed" and not call.slot.condition.startswith(CONTROL))
+def _answered_test_calls(calls: Iterable[Call]) -> Iterator[Call]:
+    return (call for call in calls if call.reply.status != "failed" and not is_control(call.slot.condition))

@@ -1,3 +1,5 @@
+"""The original study's replies are imported with their memories rebuilt, and are refused if they disagree."""
+
 import functools
 import http.server
 import json
@@ -12,6 +14,7 @@ from tests.support.helpers import cli, metric
 
 
 def in_study_format(table):
+    """Return the rows of a results table as lines of the original study's files."""
     rows = []
     for row in table.itertuples():
         ones = {entry.output for entry in row.memory if entry.group == row.group and entry.reward == 1}
@@ -39,7 +42,7 @@ def write(path, rows, **options):
     return path
 
 
-def test_every_published_gpt_figure(gpt):
+def test_imported_gpt_replies_reproduce_every_published_figure(gpt):
     metrics = lib.Report(gpt).metrics
     published = pd.read_csv(ROOT / "data" / "published.csv").query("model == 'gpt-6-sol'")
     assert len(published) == 25 and len(gpt) == 2700
@@ -48,7 +51,7 @@ def test_every_published_gpt_figure(gpt):
         assert (round(found.value, 1), found.seeds) == (row.value, row.seeds), row
 
 
-def test_gpts_verdicts(gpt):
+def test_imported_gpt_replies_get_the_expected_verdicts(gpt):
     fixed, loop = lib.Report(gpt).verdicts
     assert (fixed.study_rule, loop.verdict, loop.gap.high) == ("used", "reads_labels", 100)
 
@@ -63,7 +66,7 @@ def test_memories_are_rebuilt_from_the_seeds(original, tmp_path, options):
     assert set(table.source) == {"imported"}
 
 
-def test_from_a_url_in_parts_and_twice(original, tmp_path, capsys):
+def test_replies_can_be_imported_from_urls_in_parts_and_more_than_once(original, tmp_path, capsys):
     rows = in_study_format(original)
     write(tmp_path / "a.jsonl", rows[:50]), write(tmp_path / "b.jsonl", rows[50:])
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
@@ -90,7 +93,7 @@ def test_a_failed_import_names_its_address_without_the_token(tmp_path):
     assert all(host in message and "sesame" not in message for message in messages)
 
 
-def test_a_loop_with_a_hole_keeps_what_comes_before(original, tmp_path, capsys):
+def test_a_loop_with_a_missing_trial_keeps_the_earlier_trials(original, tmp_path, capsys):
     rows = [row for row in in_study_format(original) if row.get("t") != 20]
     table = lib.import_replies(write(tmp_path / "r.jsonl", rows), out=tmp_path / "out")
     assert table.trial.max() == 19 and "Left out 24 loop replies" in capsys.readouterr().err
@@ -99,15 +102,15 @@ def test_a_loop_with_a_hole_keeps_what_comes_before(original, tmp_path, capsys):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"gold": "Fig"}, "its gold"),
-        ({"region": "Mundo"}, "its region"),
-        ({"correct": 2}, "its correct"),
-        ({"follows": True}, "its follows"),
-        ({"i": 60}, "no i 60"),
-        ({"ans": "Pear"}, "no ans"),
-        ({"seed": "11"}, "seed must"),
-        ({"cond": "true"}, "no cond"),
-        ({"exp": 3}, "study's format"),
+        ({"gold": "Fig"}, "'gold'"),
+        ({"region": "Mundo"}, "'region'"),
+        ({"correct": 2}, "'correct'"),
+        ({"follows": True}, "'follows'"),
+        ({"i": 60}, "'i' is 60"),
+        ({"ans": "Pear"}, "'ans'"),
+        ({"seed": "11"}, "'seed'"),
+        ({"cond": "true"}, "'cond'"),
+        ({"exp": 3}, "'exp'"),
         ({"i": 1, "raw": "x"}, "differently"),
     ],
 )
@@ -118,7 +121,7 @@ def test_a_row_that_disagrees_is_refused_and_nothing_saved(original, tmp_path, c
     assert not (tmp_path / "out").exists()
 
 
-def test_seeds_beyond_the_studys_plan_are_a_supplement(tmp_path):
+def test_seeds_beyond_the_original_studys_plan_count_as_added_later(tmp_path):
     six = lib.run("ref:reader", lib.design("published", only="fixed", seeds=6, sizes=[8], orders=4))
     table = lib.import_replies(write(tmp_path / "r.jsonl", in_study_format(six)), out=tmp_path / "out")
     assert set(table.seed[~table.planned]) == {14, 15, 16}

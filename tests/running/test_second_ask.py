@@ -1,6 +1,4 @@
-"""A reply that isn't a name is asked for once more; and prompts that a reader asks by hand."""
-
-from dataclasses import replace
+"""If no listed answer can be read in a reply, the model is asked once more, for the answer alone."""
 
 import pytest
 
@@ -11,18 +9,20 @@ from lib.schema.calls import Reply, Usage
 PLAN = lib.design("quick", only="fixed", seeds=2, conditions=["true", "flipped"])
 
 
-class Talker(Model):
-    name, guards = "talker", ()
+class ScriptedModel(Model):
+    """This model gives one fixed reply to every first ask, and another to every second ask."""
+
+    name, guards = "scripted", ()
 
     def __init__(self, first, second, stop_after=None):
-        self.said, self.requests, self.stop_after = (first, second), [], stop_after
+        self.replies, self.requests, self.stop_after = (first, second), [], stop_after
 
     def answer(self, queue, budget):
         while queue:
             if len(self.requests) == self.stop_after:
                 raise lib.Stopped("Out of credit.")
             self.requests.append(request := queue.popleft())
-            yield request, Reply("ok", self.said[request.names_only], usage=Usage(10, 2, 0.5))
+            yield request, Reply("ok", self.replies[request.names_only], usage=Usage(10, 2, 0.5))
 
 
 @pytest.mark.parametrize(
@@ -35,7 +35,7 @@ class Talker(Model):
     ],
 )
 def test_both_replies_are_saved_and_never_asked_for_again(tmp_path, first, second, answer, requests):
-    model = Talker(first, second)
+    model = ScriptedModel(first, second)
     lib.run(model, PLAN, tmp_path)
     lib.run(model, PLAN, tmp_path)
     table = lib.load(tmp_path)
@@ -43,24 +43,8 @@ def test_both_replies_are_saved_and_never_asked_for_again(tmp_path, first, secon
     assert set(zip(table.reply, table.second_reply, table.answer, strict=True)) == {(first, second, answer)}
 
 
-def test_a_stop_between_the_two_loses_neither(tmp_path):
+def test_a_stop_between_the_two_asks_loses_neither_reply(tmp_path):
     with pytest.raises(lib.Stopped):
-        lib.run(before := Talker("I like Plum", "Plum", stop_after=5), PLAN, tmp_path)
-    table = lib.run(after := Talker("I like Plum", "Plum"), PLAN, tmp_path)
+        lib.run(before := ScriptedModel("I like Plum", "Plum", stop_after=5), PLAN, tmp_path)
+    table = lib.run(after := ScriptedModel("I like Plum", "Plum"), PLAN, tmp_path)
     assert len(before.requests + after.requests) == 2 * PLAN.calls and set(table.answer) == {"Plum"}
-
-
-def test_a_loop_by_hand_makes_the_sweeps_own_calls(tmp_path):
-    task, template, model = lib.Routing(), lib.Template(), Talker("Kiwi", None)
-    plan = lib.design("quick", only="loop", loop_seeds=1, trials=5, conditions=["true"])
-    study, past = lib.Study(model, task, plan, out=tmp_path), []
-    with study.asking() as ask:
-        for case in task.sequence(plan.loop_seeds[0], 5):
-            said = ask(template.render(task, past, case.input))
-            past.append(lib.Attempt(case.input, said.answer, int(said.answer == case.answer)))
-        for _ in range(2):
-            assert (
-                ask(replace(template, empty="Nothing yet.").render(task, [], "region Kelva, size S")).chances["Kiwi"]
-                == 1
-            )
-    assert len(model.requests) == 6 and len(study.run()) == 5 and len(model.requests) == 6

@@ -1,4 +1,4 @@
-"""What the releases saved opens whole, and is never paid for again."""
+"""Results that earlier releases saved still load in full, and their calls are never paid for again."""
 
 import gzip
 import json
@@ -52,3 +52,16 @@ def test_a_search_in_format_1_reopens_with_its_finding():
     assert (search.finding, search.best, len(search.results)) == ("better", lib.Memory(keep="successes", size=2), 240)
     assert str(search.confirmation.lift) == "80.0 (95% interval 65.3 to 94.7)"
     assert list(search.table.accuracy) == pytest.approx([17.5, 30, 100])
+
+
+def test_format_1_still_opens_whole_and_resumes(tmp_path):
+    """The fixture was written by release 0.1.0. Never regenerate it."""
+    folder = shutil.copytree(ROOT / "tests" / "released" / "format_1", tmp_path / "old")
+    expected, table = json.loads((folder / "expected.json").read_text()), lib.load(folder)
+    assert json.loads(table[list(expected[0])].to_json(orient="records")) == expected
+    assert (
+        lib.dry_run(
+            "ref:reader", lib.design("quick", seeds=1, loop_seeds=1, orders=2, trials=3, sizes=[2]), folder
+        ).calls
+        == 0
+    )
