@@ -1,4 +1,12 @@
-"""The command line: a thin shell around studies and reports."""
+"""This package is the command line. Read `arguments` first, which lists the commands.
+
+- `arguments` defines each command, with its help and an example.
+- `flag_groups` defines the flags that several commands share.
+- `value_parsers` converts the text of a flag, such as `4,8`, to a value.
+- `commands` carries out each command by calling the library.
+
+Only `commands` imports slow libraries, and it is loaded after parsing, so that --help answers at once.
+"""
 
 import atexit
 import gc
@@ -8,27 +16,39 @@ from collections.abc import Sequence
 
 from ..errors import BadInput, Stopped
 from ..plain import gc_paused
-from .arguments import parser
+from .arguments import build_parser
+
+EXIT_BAD_INPUT = 2
+EXIT_STOPPED = 3
+EXIT_INTERRUPTED = 130
 
 
-def main(words: Sequence[str] | None = None) -> int:
-    options = vars(parser().parse_args(words))
-    options |= {name: dict(options[name]) for name in ("settings", "rewards") if name in options}  # given as pairs
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command in `arguments`, which default to the process's own, and return its exit status."""
+    options = vars(build_parser().parse_args(arguments))
+    for name in ("settings", "rewards"):
+        if name in options:  # these flags are parsed as lists of (name, value) pairs
+            options[name] = dict(options[name])
     for stream in (sys.stdout, sys.stderr):
-        getattr(stream, "reconfigure", lambda **_: None)(errors="replace")  # a console that lacks a character
-    atexit.register(gc.freeze)  # else Python ends by searching all that was imported for cycles
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="replace")  # some consoles can't print every character
+    atexit.register(gc.freeze)  # otherwise Python's last garbage collection scans every imported library
     try:
         with gc_paused():
-            from . import commands  # only now, since it loads pandas
+            from . import commands
 
         command = getattr(commands, options.pop("command"))
-        return int(command(**options) or 0)
-    except (BadInput, Stopped) as error:
-        print(f"{'Error' if isinstance(error, BadInput) else 'Stopped'}: {error}", file=sys.stderr)
-        return 2 if isinstance(error, BadInput) else 3
+        status: int | None = command(**options)
+        return 0 if status is None else status
+    except BadInput as error:
+        print(f"Error: {error}", file=sys.stderr)
+        return EXIT_BAD_INPUT
+    except Stopped as error:
+        print(f"Stopped: {error}", file=sys.stderr)
+        return EXIT_STOPPED
     except KeyboardInterrupt:
-        print("Interrupted. Finished calls are saved; the same command goes on from there.", file=sys.stderr)
-        return 130
-    except BrokenPipeError:  # as under `| head`
+        print("Interrupted. Finished calls are saved. Run the same command again to go on.", file=sys.stderr)
+        return EXIT_INTERRUPTED
+    except BrokenPipeError:  # the output was piped to a program, such as head, that has stopped reading
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0

@@ -1,220 +1,335 @@
-"""The commands and their flags. This module imports nothing slow, so that --help answers at once."""
+"""This module defines the commands and their help. It imports nothing slow, so that --help answers at once."""
 
 import argparse
-import json
-from collections.abc import Callable
-from typing import Any
+import textwrap
+from argparse import ArgumentParser
+from typing import TypeAlias
 
 from .. import __version__
-from ..memory import KEEP, PICK, USE
-from ..prompts import FORMATS
-from ..schema.designs import DESIGNS
+from . import flag_groups
+from .flag_groups import EMBED_HELP, FILE_TYPES, FORMAT_NAMES
+from .value_parsers import parse_names
 
+PROGRAM = "python -m lib" if __package__ == "lib.cli" else "rewardflip"  # in a checkout, or once installed
 VERDICTS = ("reads_labels", "opposes_labels", "negligible", "memory_unused", "inconclusive", "invalid")
-_SPECS = "ref:reader, ref:copier, ref:random, hf:NAME_OR_FOLDER, anthropic:NAME, openai:NAME or server:NAME"
+HELP_WIDTH = 78
+
+_Commands: TypeAlias = "argparse._SubParsersAction[ArgumentParser]"
+
+_TEST_PICKS_ATTEMPTS = """\
+Without these flags, the test picks the attempts itself. The defaults below
+apply once you give any of them other than --format."""
+
+_MAIN_EPILOG = f"""\
+example, with a free simulated model:
+  {PROGRAM} run --model ref:reader --design quick --out runs/first
+
+For a command's own flags, run: {PROGRAM} COMMAND --help
+
+exit status:
+  0    done
+  1    a check that --require or --max-drop asked for has failed
+  2    the input can't be used
+  3    a safety check, the spending cap or the model's provider stopped the run;
+       its finished calls are saved
+  130  interrupted; the finished calls are saved"""
 
 
-def _listed(kind: Callable[[str], Any], what: str) -> Callable[[str], list[Any]]:
-    def parse(words: str) -> list[Any]:
-        try:
-            return [kind(word.strip()) for word in words.split(",")]
-        except ValueError:
-            raise argparse.ArgumentTypeError(f"expected {what}, separated by commas, not {words!r}") from None
-
-    return parse
-
-
-def _setting(words: str) -> tuple[str, Any]:
-    name, equals, value = words.partition("=")
-    if not equals or not name:
-        raise argparse.ArgumentTypeError(f"expected NAME=VALUE, not {words!r}")
-    try:
-        return name, json.loads(value)
-    except ValueError:
-        if value.startswith(("{", "[")):
-            raise argparse.ArgumentTypeError(f"the value of {name} isn't valid JSON: {value}") from None
-        return name, value
-
-
-def _seeds(words: str) -> int | str:
-    if words != "all" and not words.isdecimal():
-        raise argparse.ArgumentTypeError(f"expected a whole number, or for a log all, not {words!r}")
-    return words if words == "all" else int(words)
-
-
-_names, _numbers = _listed(str, "names"), _listed(float, "two numbers")
-
-
-def _add_model_options(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("--model", required=True, metavar="SPEC", help=_SPECS)
-    add("--out", required=True, metavar="DIR", help="the results folder; only what it lacks is run")
-    add("--dry-run", action="store_true", help="print the calls to make and their likely cost, and stop")
-    add("--ask-again", action="store_true", help="repeat the saved calls that gave no answer")
-    add = parser.add_argument_group("model").add_argument
-    add("--readout", choices=["exact", "sample"], help="exact needs probabilities, from a local model or a server")
-    add("--base-url", metavar="URL", help="the address of a server: model")
-    add("--cap", type=float, metavar="USD", help="the most that this folder may ever spend; inf lifts it")
-    add("--price", type=_numbers, metavar="IN,OUT[,CACHE_READ,CACHE_WRITE]", help="dollars per million tokens")
-    add("--thinking", action="store_true", help="let a hosted model think or reason")
-    add("--set", dest="settings", type=_setting, action="append", metavar="NAME=VALUE", help="a setting: JSON or text")
-    add("--timeout", type=float, metavar="SECONDS", help="the most that one hosted call may take (default 120)")
-    add("--concurrency", type=int, metavar="N", help="hosted calls at once (default 16, or 8 for a server)")
-    add("--override", type=_names, action="extend", metavar="CHECK", help="go on past the check that a stop names")
-
-
-def _add_memory_options(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("memory").add_argument
-    add("--keep", choices=KEEP, help="which attempts it keeps (default all)")
-    add("--pick", choices=PICK, help="which of them a case is shown (default similar)")
-    add("--size", type=int, metavar="N", help="how many (default 8)")
-    add("--embed", metavar="MODEL", help="the Hugging Face model that says what is similar (default shared words)")
-    add("--use", choices=USE, help="show them in the prompt, or let them vote on the answer (default prompt)")
-    add("--trust", type=float, metavar="N", help="in a vote, multiplies the weight of the model's answer (default 1)")
-    add("--format", metavar="NAME", help="how the memory is written, such as lesson (default numbers)")
-
-
-def _add_learning_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("table", help="your labelled table: CSV, TSV, Excel, JSON or JSON Lines")
-    _add_file_options(parser, required=("input", "answer"))
-    order = parser.add_mutually_exclusive_group()
-    order.add_argument("--time", metavar="COLUMN", help="take the rows in its order (default the one column of dates)")
-    order.add_argument("--shuffle", dest="time", action="store_false", help="ignore the rows' dates")
-    _add_model_options(parser)
-    add = parser.add_argument_group("simulated feedback").add_argument
-    add("--rated", type=float, metavar="SHARE", help="of the attempts, that get a reward (default 1)")
-    add("--wrong", type=float, metavar="SHARE", help="of the rewards, that are wrong (default 0)")
-
-
-def _add_run_options(parser: argparse.ArgumentParser) -> None:
-    _add_model_options(parser)
-    _add_memory_options(parser)
-    parser.add_argument("--pilot-only", action="store_true", help="stop after a few calls, which a later run reuses")
-    add = parser.add_argument_group("design").add_argument
-    add("--stop-early", action="store_true", help="run the headline alone, seed by seed, until its verdict is settled")
-    add("--design", choices=list(DESIGNS), help="run's default is balanced")
-    add("--only", choices=["fixed", "loop"], help="one experiment")
-    add("--seeds", type=_seeds, metavar="N", help="the first N fixed-memory seeds; for a log, all tests every case")
-    add("--loop-seeds", type=int, metavar="N", help="the first N loop seeds")
-    add("--sizes", type=_listed(int, "whole numbers"), metavar="4,8", help="memory sizes up to 64; size 0 always runs")
-    add("--conditions", type=_names, metavar="true,flipped")
-    add("--orders", type=int, metavar="N", help="questions about each fixed memory")
-    add("--trials", type=int, metavar="N", help="the loop's length")
-    add("--template", metavar="FILE", help="a TOML file that replaces parts of the prompt")
-
-
-def _add_reading_options(parser: argparse.ArgumentParser, required: bool) -> None:
-    parser.add_argument("--input", required=required, metavar="COLUMN")
-    parser.add_argument("--sheet", help="of an Excel workbook")
-    parser.add_argument("--encoding", help="of a text file, where it isn't recognised")
-
-
-def _add_file_options(parser: argparse.ArgumentParser, required: tuple[str, ...]) -> None:
-    _add_reading_options(parser, "input" in required)
-    add = parser.add_argument_group("a labelled table").add_argument
-    add("--answer", required="answer" in required, metavar="COLUMN", help="the right category")
-    add("--categories", type=_names, metavar="A,B", help="use only these")
-    add("--hide-names", action="store_true", help="replace category names with nonsense words")
-    if "answer" not in required:  # else the model makes the past attempts itself
-        add("--success-rate", type=float, metavar="SHARE", help="of the past attempts (default 0.5)")
-
-
-def _add_log_options(parser: argparse.ArgumentParser, required: bool) -> None:
-    add = parser.add_argument_group("a log, with no right answers").add_argument
-    add("--output", required=required, metavar="COLUMN")
-    add("--reward", required=required, metavar="COLUMN")
-    add("--rewards", type=_listed(_setting, "pairs"), metavar="solved=1,open=0", help="numbers for other spellings")
-    add("--reward-range", type=_numbers, metavar="LOW,HIGH", help="write --reward-range=-1,1")
-    add("--lower-is-better", action="store_true")
-
-
-def _add_replay_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", help="your log: CSV, TSV, Excel, JSON or JSON Lines")
-    _add_reading_options(parser, required=True)
-    _add_log_options(parser, required=True)
-    _add_model_options(parser)
-    _add_memory_options(parser)
-    add = parser.add_argument_group("replay").add_argument
-    add("--time", metavar="COLUMN", help="take the rows in its order (default the file's, oldest first)")
-    add("--most-cases", type=int, metavar="N", help="of the latest rows, to ask again (default 1,000)")
-    add("--choices", type=_names, metavar="A,B", help="the answers, or '' for free text (default outputs that recur)")
-    add("--rows", type=int, metavar="N", help="of the sheet to judge (default 100)")
-    add("--to-label", metavar="FILE", help="where to write that sheet, as .csv or .xlsx (default DIR/to_label.csv)")
-    add("--lift", metavar="FILE", help="read the judged sheet and print the lift; this makes no calls")
-
-
-def parser() -> argparse.ArgumentParser:
-    main = argparse.ArgumentParser(
-        "python -m lib" if __package__ == "lib.cli" else "rewardflip",
-        description="Does this model learn from the reward labels in its memory?",
-        epilog="Exit status: 0 done; 1 a required verdict is missing; 2 bad input; 3 stopped by a guard, the cap or "
-        "the provider, with all work saved.",
+def build_parser() -> ArgumentParser:
+    """Return the parser for the whole command line."""
+    parser = ArgumentParser(
+        PROGRAM,
+        description=textwrap.fill(
+            "Test whether a model learns from the rewards in its memory of past attempts, whether that memory helps, "
+            "and which memory works best.",
+            HELP_WIDTH,
+        ),
+        epilog=_MAIN_EPILOG,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    main.add_argument("--version", action="version", version=__version__)
-    subparsers = main.add_subparsers(required=True, metavar="COMMAND")
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
+    _add_run(commands)
+    _add_flip(commands)
+    _add_learn(commands)
+    _add_memories(commands)
+    _add_replay(commands)
+    _add_formats(commands)
+    _add_import(commands)
+    _add_compare(commands)
+    _add_report(commands)
+    return parser
 
-    def command(name: str, function: str, purpose: str) -> argparse.ArgumentParser:
-        """`function` names the one in commands.py that carries it out."""
-        # No abbreviations: an option added later could make one that a script relies on ambiguous.
-        subparser = subparsers.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
-        subparser.argument_default = argparse.SUPPRESS  # a flag that isn't given keeps the library's default
-        subparser.set_defaults(command=function)
-        return subparser
 
-    _add_run_options(command("run", "run", "run the study on a model"))
+def _add_command(
+    commands: _Commands, name: str, *, function: str, usage: str, summary: str, description: str, examples: list[str]
+) -> ArgumentParser:
+    """Add a command, and return its parser.
 
-    flip = command("flip", "flip", "the flip test on your labelled table or log")
-    flip.add_argument("file", help="CSV, TSV, Excel, JSON or JSON Lines")
-    _add_file_options(flip, required=("input",))
-    _add_run_options(flip)
-    _add_log_options(flip, required=False)
+    `function` is the name of the function in commands.py that runs it. `usage` shows only its main arguments.
+    """
+    example_lines = [f"  {PROGRAM} {name} {example}" for example in examples]
+    heading = "example:" if len(examples) == 1 else "examples:"
+    parser = commands.add_parser(
+        name,
+        usage=f"%(prog)s {usage} [options]",
+        help=summary,
+        description=textwrap.fill(description, HELP_WIDTH, break_on_hyphens=False),
+        epilog="\n".join([heading, *example_lines]),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,  # a flag that is added later could make a script's abbreviation ambiguous
+        argument_default=argparse.SUPPRESS,  # a flag that isn't given keeps the library's default
+    )
+    parser.set_defaults(command=function)
+    return parser
 
-    learn = command("learn", "learn_online", "does it get better on your table from right and wrong alone?")
-    _add_learning_options(learn)
-    _add_memory_options(learn)
-    learn.add_argument("--trials", type=int, metavar="N", help="of each stream (default every row, up to 2,000)")
-    learn.add_argument("--seeds", type=int, metavar="N", help="streams (default 5)")
 
-    memories = command("memories", "memories", "find the memory to ship, and confirm it on fresh rows")
-    _add_learning_options(memories)
-    memories.add_argument("--embed", metavar="MODEL", help="the Hugging Face model that says what is similar")
-    memories.add_argument("--most-cases", type=int, metavar="N", help="to search and confirm on (default 1,000)")
+def _add_run(commands: _Commands) -> None:
+    parser = _add_command(
+        commands,
+        "run",
+        function="run_routing_task",
+        usage="--model MODEL --out DIR",
+        summary="test whether a model learns from rewards, on the built-in routing task",
+        description="Test whether a model learns from the rewards in its memory. The model routes shop orders by a "
+        "hidden rule, and sees past attempts with their reward labels. Each case is asked with true labels and with "
+        "flipped ones, where successes are shown as failures and failures as successes. A model that reads the labels "
+        "does worse when they are flipped.",
+        examples=[
+            "--model ref:reader --design quick --out runs/first",
+            "--model anthropic:claude-haiku-5-5 --out runs/haiku --dry-run",
+            "--model anthropic:claude-haiku-5-5 --out runs/haiku --cap 1",
+        ],
+    )
+    flag_groups.add_model_flags(parser)
+    flag_groups.add_design_flags(parser, default_design="balanced")
+    flag_groups.add_memory_flags(parser, note=_TEST_PICKS_ATTEMPTS)
+    flag_groups.add_margin_flag(parser)
 
-    _add_replay_options(command("replay", "replay_log", "would a memory have helped? Needs a log, and no answers"))
 
-    formats = command("formats", "formats", "find the memory format that a model can learn from")
-    formats.add_argument("table", nargs="?", help="your labelled table; without one, the routing task")
-    _add_file_options(formats, required=())
-    _add_model_options(formats)
-    add = formats.add_argument_group("search").add_argument
-    add("--formats", type=_names, metavar="A,B", help=f"of {', '.join(FORMATS)} (default all)")
-    add("--seeds", type=int, metavar="N", help="to search on (default 8)")
-    add("--confirm-seeds", type=int, metavar="N", help="fresh ones, to confirm the winner on (default 24)")
-    add("--k", type=int, metavar="N", help="the memory's size (default 8)")
-    add("--orders", type=int, metavar="N", help="questions about each memory (default 4)")
+def _add_flip(commands: _Commands) -> None:
+    parser = _add_command(
+        commands,
+        "flip",
+        function="flip_test_on_file",
+        usage="file --input COLUMN --model MODEL --out DIR",
+        summary="test whether a model learns from rewards, on your own table or log",
+        description="Test whether a model learns from the rewards in its memory, on your own data. Each case is asked "
+        "with true reward labels and with flipped ones, where successes are shown as failures and failures as "
+        "successes. For a table with right answers, give --answer. For a log of past outputs and their rewards, give "
+        "--output and --reward.",
+        examples=[
+            "tickets.csv --input text --answer team --model ref:reader --out runs/table",
+            "log.jsonl --input text --output reply --reward thumb --model ref:reader --out runs/log",
+        ],
+    )
+    parser.add_argument("file", help=f"your table or log: {FILE_TYPES}")
+    flag_groups.add_file_flags(parser, input_required=True)
+    flag_groups.add_table_flags(parser, answer_required=False, generates_attempts=True)
+    flag_groups.add_log_flags(parser, required=False)
+    flag_groups.add_model_flags(parser)
+    flag_groups.add_design_flags(parser, default_design="a fixed-memory test that suits your file")
+    flag_groups.add_memory_flags(parser, note=_TEST_PICKS_ATTEMPTS)
+    flag_groups.add_margin_flag(parser)
 
-    add = command("import", "import_results", "read replies in the published study's format").add_argument
-    add("files", nargs="+", metavar="FILE_OR_URL")
-    add("--out", required=True, metavar="DIR")
 
-    add = command("compare", "compare_results", "new minus old, paired case by case").add_argument
-    add("new", metavar="NEW", help="a results folder or a baseline file")
-    add("old", metavar="OLD", help="a results folder or a baseline file")
+def _add_learn(commands: _Commands) -> None:
+    parser = _add_command(
+        commands,
+        "learn",
+        function="learn_from_table",
+        usage="table --input COLUMN --answer COLUMN --model MODEL --out DIR",
+        summary="see whether a model improves on your table from right-or-wrong feedback",
+        description="See whether a model improves as it works through your table. Its memory starts empty, and each "
+        "answer is added to it, marked only as right or wrong. The report compares this with flipped rewards and with "
+        "no memory.",
+        examples=["tickets.csv --input text --answer team --model anthropic:claude-haiku-5-5 --out runs/learn --cap 1"],
+    )
+    _add_learning_flags(parser)
+    flag_groups.add_memory_flags(parser)
+    add = parser.add_argument_group("the size of the run").add_argument
+    add("--trials", type=int, metavar="N", help="how many cases each seed answers (default: every row, up to 2,000)")
+    add("--seeds", type=int, metavar="N", help="how many times to repeat it from an empty memory (default: 5)")
+    flag_groups.add_margin_flag(parser)
+
+
+def _add_memories(commands: _Commands) -> None:
+    parser = _add_command(
+        commands,
+        "memories",
+        function="search_memories",
+        usage="table --input COLUMN --answer COLUMN --model MODEL --out DIR",
+        summary="find the memory that works best on your table",
+        description="Find the memory that makes a model most accurate on your table. The search compares ways to keep, "
+        "pick and use past attempts, and then confirms the winner on rows that the search didn't use. It writes a "
+        "one-page summary to the folder 'summary' inside the results folder.",
+        examples=[
+            "tickets.csv --input text --answer team --model anthropic:claude-haiku-5-5 --out runs/search --dry-run"
+        ],
+    )
+    _add_learning_flags(parser)
+    add = parser.add_argument_group("the search").add_argument
+    add("--embed", metavar="MODEL", help=EMBED_HELP)
     add(
+        "--most-cases",
+        type=int,
+        metavar="N",
+        help="the most cases to use for the search and the confirmation (default: 1,000)",
+    )
+
+
+def _add_learning_flags(parser: ArgumentParser) -> None:
+    """Add what `learn` and `memories` share. In both, the model makes the past attempts itself."""
+    parser.add_argument("table", help=f"your table of inputs and right answers: {FILE_TYPES}")
+    flag_groups.add_file_flags(parser, input_required=True)
+    flag_groups.add_table_flags(parser, answer_required=True, generates_attempts=False)
+    flag_groups.add_row_order_flags(parser)
+    flag_groups.add_model_flags(parser)
+    flag_groups.add_feedback_flags(parser)
+
+
+def _add_replay(commands: _Commands) -> None:
+    parser = _add_command(
+        commands,
+        "replay",
+        function="replay_log",
+        usage="file --input COLUMN --output COLUMN --reward COLUMN --model MODEL --out DIR",
+        summary="see whether a memory would have helped, from a log with no right answers",
+        description="See whether a memory would have helped, using a log that has no right answers. The model answers "
+        "the log's latest inputs twice: with a memory of the earlier rows, and with none. Pairs of answers that differ "
+        "are written to a sheet, in which you mark the better one. Then run the same command with --lift to learn how "
+        "much the memory helped.",
+        examples=[
+            "log.jsonl --input text --output reply --reward thumb --model ref:reader --out runs/replay",
+            "log.jsonl --input text --output reply --reward thumb --model ref:reader --out runs/replay "
+            "--lift runs/replay/to_label.csv",
+        ],
+    )
+    parser.add_argument("file", help=f"your log: {FILE_TYPES}")
+    flag_groups.add_file_flags(parser, input_required=True)
+    flag_groups.add_log_flags(parser, required=True)
+    add = parser.add_argument_group("the replay and its sheet").add_argument
+    add(
+        "--time",
+        metavar="COLUMN",
+        help="take the rows in the order of this column (default: the file's order, with the oldest row first)",
+    )
+    add("--most-cases", type=int, metavar="N", help="how many of the latest rows to replay (default: 1,000)")
+    add(
+        "--choices",
+        type=parse_names,
+        metavar="A,B",
+        help="the answers that the model may give, or '' for free text (default: the outputs that recur in the log)",
+    )
+    add("--rows", type=int, metavar="N", help="how many pairs of answers to put on the sheet (default: 100)")
+    add(
+        "--to-label",
+        metavar="FILE",
+        help="where to write the sheet, as .csv or .xlsx (default: to_label.csv in the results folder)",
+    )
+    add(
+        "--lift",
+        metavar="FILE",
+        help="read the sheet that you have filled in, and print how much the memory helped. This makes no calls",
+    )
+    flag_groups.add_model_flags(parser)
+    flag_groups.add_memory_flags(parser)
+
+
+def _add_formats(commands: _Commands) -> None:
+    parser = _add_command(
+        commands,
+        "formats",
+        function="search_formats",
+        usage="[table] --model MODEL --out DIR",
+        summary="find the prompt format from which a model learns best",
+        description="Find the way of writing past attempts and their rewards into the prompt from which a model learns "
+        "best. The search tries each format, and then confirms the winner on new seeds.",
+        examples=[
+            "--model hf:HuggingFaceTB/SmolLM2-360M-Instruct --out runs/formats",
+            "tickets.csv --input text --answer team --model ref:reader --out runs/table-formats",
+        ],
+    )
+    parser.add_argument(
+        "table",
+        nargs="?",
+        help=f"your table of inputs and right answers: {FILE_TYPES} (default: the built-in routing task)",
+    )
+    add = parser.add_argument_group("the search").add_argument
+    add("--formats", type=parse_names, metavar="A,B", help=f"the formats to try, from {FORMAT_NAMES} (default: all)")
+    add("--seeds", type=int, metavar="N", help="how many seeds each format is tried on (default: 8)")
+    add("--confirm-seeds", type=int, metavar="N", help="how many new seeds the winner is confirmed on (default: 24)")
+    add("--k", type=int, metavar="N", help="how many past attempts the memory holds (default: 8)")
+    add("--orders", type=int, metavar="N", help="how many cases each seed has (default: 4)")
+    flag_groups.add_file_flags(parser, input_required=False)
+    flag_groups.add_table_flags(parser, answer_required=False, generates_attempts=True)
+    flag_groups.add_model_flags(parser)
+    flag_groups.add_margin_flag(parser)
+
+
+def _add_import(commands: _Commands) -> None:
+    parser = _add_command(
+        commands,
+        "import",
+        function="import_published_replies",
+        usage="FILE_OR_URL [FILE_OR_URL ...] --out DIR",
+        summary="import the original study's published replies",
+        description="Import the model replies that the original study published, so that they can be reported beside "
+        "your own runs. Nothing is saved unless every reply agrees with the case that its seed generates.",
+        examples=["exp1.jsonl exp2.jsonl --out runs/published"],
+    )
+    parser.add_argument("files", nargs="+", metavar="FILE_OR_URL", help="a JSON Lines file of the original study")
+    parser.add_argument("--out", required=True, metavar="DIR", help="the folder to save the results in")
+
+
+def _add_compare(commands: _Commands) -> None:
+    parser = _add_command(
+        commands,
+        "compare",
+        function="compare_results",
+        usage="NEW OLD",
+        summary="compare a new run with an old one, case by case",
+        description="Compare two runs on the cases that they share. Each difference is the new run's figure minus the "
+        "old run's. With --max-drop, this can serve as a regression check in CI.",
+        examples=["runs/new runs/old --max-drop 10"],
+    )
+    parser.add_argument("new", metavar="NEW", help="the new run: a results folder, or a file from save_baseline()")
+    parser.add_argument("old", metavar="OLD", help="the old run: a results folder, or a file from save_baseline()")
+    parser.add_argument(
         "--max-drop",
         type=float,
         metavar="POINTS",
-        help="exit with 1 if accuracy or the gap falls by more, or the memory hurts",
+        help="exit with status 1 if accuracy, or the gap between true and flipped labels, has fallen by more than this "
+        "many percentage points, or if the memory now hurts",
     )
-    add("--json", dest="as_json", action="store_true", help="print one JSON object")
+    flag_groups.add_json_flag(parser)
 
-    add = command("report", "report", "verdicts and tables").add_argument
-    add("folders", nargs="+", metavar="DIR")
-    add("--json", dest="as_json", action="store_true", help="print one JSON object")
-    add("--require", choices=VERDICTS, metavar="VERDICT", help="exit with 1 unless every headline has this verdict")
-    add("--out", metavar="DIR", help="write figures, tables and an HTML report here")
-    add("--width", type=float, metavar="INCHES", help="of the figures that --out writes, such as 3.3 for a column")
-    for name in ("run", "flip", "learn", "formats", "report"):
-        add = subparsers.choices[name].add_argument
-        add("--margin", type=float, metavar="POINTS", help="the largest negligible gap (default 5)")
-    return main
+
+def _add_report(commands: _Commands) -> None:
+    parser = _add_command(
+        commands,
+        "report",
+        function="report_results",
+        usage="DIR [DIR ...]",
+        summary="print the verdicts and tables of saved results, or export figures",
+        description="Print the verdicts and tables for results that are already saved. This makes no calls. With "
+        "--out, it also writes figures, tables and an HTML report.",
+        examples=["runs/first", "runs/first --out write-up --width 3.3", "runs/first --require reads_labels"],
+    )
+    add = parser.add_argument
+    add("folders", nargs="+", metavar="DIR", help="a results folder. Give several to report them side by side")
+    add("--out", metavar="DIR", help="write figures, tables and an HTML report to this folder")
+    add(
+        "--width",
+        type=float,
+        metavar="INCHES",
+        help="the width of the figures that --out writes, such as 3.3 for one column of a paper",
+    )
+    add(
+        "--require",
+        choices=VERDICTS,
+        metavar="VERDICT",
+        help=f"exit with status 1 unless every main result has this verdict: one of {', '.join(VERDICTS)}",
+    )
+    flag_groups.add_json_flag(parser)
+    flag_groups.add_margin_flag(parser)

@@ -1,4 +1,8 @@
-"""What each command does. It gets the flags that were given, under the names that the library has for them."""
+"""Each public function here carries out one command.
+
+It receives only the flags that the user gave, as keyword arguments with the library's names for them. A function that
+returns a number sets the exit status.
+"""
 
 import json
 import sys
@@ -15,6 +19,7 @@ from ..memory import Memory
 from ..plain import whole
 from ..prompts import template_for
 from ..reporting import Report, compare
+from ..reporting.comparison import Comparison
 from ..reporting.replay import USUAL_ROWS
 from ..running.importing import import_replies
 from ..schema.designs import MARGIN, MAX_SEEDS, design
@@ -27,74 +32,94 @@ from ..studies.search import find_format
 from ..studies.study import Study, take
 from ..user_data.logs import read_log
 
-_MEMORY = ("keep", "pick", "size", "embed", "use", "trust")
-_LOG_ONLY = ("rewards", "reward_range", "lower_is_better")
-_TABLE_ONLY = ("categories", "hide_names", "success_rate", "design", "only", "loop_seeds", "trials", "template")
+EXIT_CHECK_FAILED = 1
+
+_MEMORY_OPTIONS = ("keep", "pick", "size", "embed", "use", "trust")
+_LOG_OPTIONS = ("rewards", "reward_range", "lower_is_better")
+_TABLE_OPTIONS = ("categories", "hide_names", "success_rate", "design", "only", "loop_seeds", "trials", "template")
 
 
-def run(**options: Any) -> None:
-    plan = design(options.pop("design", "balanced"), **take(options, *SHAPE))
-    _carry_out(partial(Study, design=plan), **options)
+def run_routing_task(**options: Any) -> None:
+    """Carry out `run`: test a model on the routing task."""
+    chosen_design = design(options.pop("design", "balanced"), **take(options, *SHAPE))
+    _run_study(partial(Study, design=chosen_design), **options)
 
 
-def flip(file: str, input: str, **options: Any) -> None:
+def flip_test_on_file(file: str, input: str, **options: Any) -> None:
+    """Carry out `flip`: test a model on a table or a log, depending on which columns were named."""
     columns = take(options, "answer", "output", "reward")
-    if list(columns) not in (["answer"], ["output", "reward"]):
-        raise BadInput("Give --answer for a labelled table, or both --output and --reward for a log.")
-    job, unfit = ("a labelled table", _LOG_ONLY) if "answer" in columns else ("a log", _TABLE_ONLY)
-    if given := [name for name in unfit if name in options]:
-        raise BadInput(f"--{given[0].replace('_', '-')} doesn't apply to {job}.")
-    if "answer" in columns:
-        _carry_out(partial(table_study, file, input, **columns), **options)
-        return
-    log = read_log(file, input, **columns, **take(options, "rewards", "sheet", "encoding"))
-    memory, template = _memory(options), options.pop("format", None)
-    _show(flip_test(options.pop("model"), history=log, memory=memory, template=template, **options), options["out"])
+    if columns.keys() == {"answer"}:
+        _reject_options(options, _LOG_OPTIONS, "a table with right answers")
+        _run_study(partial(table_study, file, input, **columns), **options)
+    elif columns.keys() == {"output", "reward"}:
+        _reject_options(options, _TABLE_OPTIONS, "a log")
+        log = read_log(file, input, **columns, **take(options, "rewards", "sheet", "encoding"))
+        memory = _take_memory_if_given(options)
+        template = options.pop("format", None)
+        result = flip_test(options.pop("model"), history=log, memory=memory, template=template, **options)
+        _print_result(result, options["out"])
+    else:
+        raise BadInput("Give --answer for a table with right answers, or both --output and --reward for a log.")
 
 
-def learn_online(model: str, **options: Any) -> None:
-    memory = Memory(**take(options, *_MEMORY, "format"))
+def learn_from_table(model: str, **options: Any) -> None:
+    """Carry out `learn`: let a model work through a table with a memory that starts empty."""
+    memory = Memory(**take(options, *_MEMORY_OPTIONS, "format"))
     feedback = Feedback(**take(options, "rated", "wrong"))
-    _show(learn(model, memory=memory, feedback=feedback, **options), options["out"])
+    _print_result(learn(model, memory=memory, feedback=feedback, **options), options["out"])
 
 
-def memories(model: str, **options: Any) -> None:
+def search_memories(model: str, **options: Any) -> None:
+    """Carry out `memories`: find the best memory, and export the search's summary."""
     feedback = Feedback(**take(options, "rated", "wrong"))
     search = find_memory(model, feedback=feedback, **options)
     print(search)
     if "dry_run" not in options:
-        print(f"\nA one-page summary is in {search.export(Path(options['out'], 'summary'))}.")
+        summary = search.export(Path(options["out"], "summary"))
+        print(f"\nA one-page summary is in {summary}.")
 
 
 def replay_log(file: str, model: str, out: str, to_label: str = "", lift: str = "", **options: Any) -> None:
-    reading = take(options, "input", "output", "reward", "rewards", "sheet", "encoding")
-    log = read_log(file, **reading, fields=options.get("time", ()))
+    """Carry out `replay`: replay a log and write a sheet to judge, or with `lift`, score the judged sheet."""
+    reading_options = take(options, "input", "output", "reward", "rewards", "sheet", "encoding")
+    log = read_log(file, **reading_options, fields=options.get("time", ()))
     rows = whole("--rows", options.pop("rows", USUAL_ROWS), 1, MAX_SEEDS)
-    options["memory"] = Memory(**take(options, *_MEMORY, "format"))
-    if "choices" in options:
-        options["choices"] = list(filter(None, options["choices"]))
+    options["memory"] = Memory(**take(options, *_MEMORY_OPTIONS, "format"))
+    if "choices" in options:  # --choices '' becomes an empty list, which means free text
+        options["choices"] = [choice for choice in options["choices"] if choice]
+
     if options.pop("dry_run", False):
         print(replay(model, log, dry_run=True, out=out, **options))
     elif lift:
-        if (saved := replay(model, log, saved_only=True, out=out, **options)) is None:
-            raise BadInput(f"{out} holds no replay of this log with these options. Give those that made the sheet.")
-        print(f"The memory's lift, in points, is {saved.lift(lift)}.")
+        saved = replay(model, log, saved_only=True, out=out, **options)
+        if saved is None:
+            raise BadInput(
+                f"{out} holds no replay of this log with these options. Give the same options as the command that "
+                "wrote the sheet."
+            )
+        print(f"The memory's lift (how much better it does than no memory), in points, is {saved.lift(lift)}.")
     else:
-        print(replayed := replay(model, log, out=out, **options))
+        replayed = replay(model, log, out=out, **options)
+        print(replayed)
         sheet = replayed.sheet(to_label or Path(out, "to_label.csv"), rows)
-        print(f"\nIn {sheet}, write A, B or same under 'better'. Then run this command again with --lift {sheet}")
+        print(
+            f"\nOpen {sheet}, and in each row write A, B or same in the column 'better'. Then run this command again "
+            f"with --lift {sheet}"
+        )
 
 
-def formats(**options: Any) -> None:
+def search_formats(**options: Any) -> None:
+    """Carry out `formats`: find the prompt format from which a model learns best."""
     print(find_format(**options))
 
 
-def import_results(files: list[str], out: str) -> None:
+def import_published_replies(files: list[str], out: str) -> None:
+    """Carry out `import`: save the original study's replies as results."""
     for model, rows in import_replies(*files, out=out).groupby("model"):
         print(f"{out} holds {len(rows):,} replies of {model}.")
 
 
-def report(
+def report_results(
     folders: list[str],
     margin: float = MARGIN,
     out: str = "",
@@ -102,48 +127,76 @@ def report(
     require: str = "",
     as_json: bool = False,
 ) -> int:
+    """Carry out `report`: print the report of saved results, and with `out`, export it."""
     report = Report(load(*folders), margin)
     if width is not None and not out:
-        raise BadInput("--width is for the figures that --out writes.")
+        raise BadInput("--width sets the width of exported figures, so it needs --out.")
     if out:
         say(f"Figures, tables and report.html are in {report.export(out, width=width)}.")
-    unmet = []
-    for finding in report.findings if require else ():
-        found = [verdict.verdict for verdict in finding.verdicts if verdict.role == "headline"] or ["without a verdict"]
-        unmet += [f"Required {require}, but {finding.label} is {verdict}." for verdict in found if verdict != require]
-    return _checked(report, as_json, unmet)
+    failures = _unmet_requirements(report, require) if require else []
+    return _print_with_failures(report, as_json, failures)
 
 
 def compare_results(new: str, old: str, max_drop: float | None = None, as_json: bool = False) -> int:
-    change = compare(new, old)
-    return _checked(change, as_json, [] if max_drop is None else change.drops(max_drop))
+    """Carry out `compare`: print how a new run differs from an old one."""
+    comparison = compare(new, old)
+    failures = [] if max_drop is None else comparison.drops(max_drop)
+    return _print_with_failures(comparison, as_json, failures)
 
 
-def _checked(result: Any, as_json: bool, faults: Sequence[str]) -> int:
-    """Prints a result and what is wrong with it, and gives the exit status."""
+def _unmet_requirements(report: Report, required: str) -> list[str]:
+    """Return a message for each main result in the report that doesn't have the required verdict."""
+    messages = []
+    for finding in report.findings:
+        main_verdicts = [verdict.verdict for verdict in finding.verdicts if verdict.role == "headline"]
+        if not main_verdicts:
+            messages.append(f"The required verdict is {required}, but {finding.label} has no verdict.")
+        for verdict in main_verdicts:
+            if verdict != required:
+                messages.append(f"The required verdict is {required}, but that of {finding.label} is {verdict}.")
+    return messages
+
+
+def _print_with_failures(result: Report | Comparison, as_json: bool, failures: Sequence[str]) -> int:
+    """Print a result, and on standard error the checks that it failed. Return the exit status."""
     print(json.dumps(result.as_json(), allow_nan=False) if as_json else result)
-    for line in faults:
-        print(line, file=sys.stderr)
-    return 1 if faults else 0
+    for failure in failures:
+        print(failure, file=sys.stderr)
+    return EXIT_CHECK_FAILED if failures else 0
 
 
-def _carry_out(
+def _run_study(
     build: Callable[..., Study], format: str | None = None, template: str = "", dry_run: bool = False, **options: Any
 ) -> None:
-    how, memory = take(options, "pilot_only", "ask_again"), _memory(options)
+    """Build a study from the flags, and run it or estimate its cost. `template` is the path of a file of edits."""
+    run_options = take(options, "pilot_only", "ask_again")
+    memory = _take_memory_if_given(options)
     study = build(template=format, memory=memory, **options)
     if template:
-        usual = template_for(study.task.about, format)
-        study.use(replace(usual, name=f"{usual.name}, edited").edited(template))
-    _show(study.quote(**how) if dry_run else Report(study.run(**how), study.margin), options["out"])
+        original = template_for(study.task.about, format)
+        study.use(replace(original, name=f"{original.name}, edited").edited(template))
+    if dry_run:
+        print(study.quote(**run_options))
+    else:
+        _print_result(Report(study.run(**run_options), study.margin), options["out"])
 
 
-def _show(outcome: object, out: str) -> None:
-    if isinstance(outcome, Report):
-        outcome = f"{outcome.summary()}\n\nThe results are in {out}. For tables and figures, use the report command."
-    print(outcome)
+def _print_result(result: object, out: str) -> None:
+    """Print the summary of a report, or the cost estimate that a dry run returns in its place."""
+    if isinstance(result, Report):
+        print(f"{result.summary()}\n\nThe results are in {out}. For tables and figures, use the report command.")
+    else:
+        print(result)
 
 
-def _memory(options: dict[str, Any]) -> Memory | None:
-    chosen = take(options, *_MEMORY)
-    return Memory(**chosen) if chosen else None
+def _take_memory_if_given(options: dict[str, Any]) -> Memory | None:
+    """Remove the memory flags from `options`, and return the Memory that they describe, or None if there are none."""
+    settings = take(options, *_MEMORY_OPTIONS)
+    return Memory(**settings) if settings else None
+
+
+def _reject_options(options: dict[str, Any], names: Sequence[str], kind_of_file: str) -> None:
+    """Raise BadInput if the user gave any of these options, which don't apply to this kind of file."""
+    for name in names:
+        if name in options:
+            raise BadInput(f"--{name.replace('_', '-')} doesn't apply to {kind_of_file}. Leave it out.")

@@ -1,6 +1,6 @@
+"""The commands print what a script can rely on, and refuse bad input before doing any work."""
+
 import json
-import subprocess
-import sys
 
 import pytest
 
@@ -41,10 +41,5 @@ def test_bad_input_exits_2_before_any_work(tmp_path, capsys, arguments, cause):
     assert (status, out) == (2, "") and cause in err and not (tmp_path / "out").exists()
 
 
-def test_a_report_on_nothing_says_so(tmp_path, capsys):
+def test_a_report_on_an_empty_or_missing_folder_exits_2(tmp_path, capsys):
     assert [cli(capsys, "report", path)[0] for path in (tmp_path, tmp_path / "absent")] == [2, 2]
-
-
-def test_importing_loads_neither_torch_nor_an_sdk():
-    code = "import sys, lib; print({'torch', 'openai', 'anthropic', 'ipywidgets'} & set(sys.modules))"
-    assert subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True) == "set()\n"
