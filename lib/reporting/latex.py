@@ -1,189 +1,157 @@
-"""Text and tables spelled in LaTeX. A name is always only text, and a table always fits its line and its page."""
+"""This module sets a report's table in LaTeX, and splits it so that each piece fits the line and the page.
+
+A table's first column is the model, which becomes a heading above its rows. The second says what each row is, and
+is repeated in every piece. The others hold values. Widths are in points, and tables are set in 8-point type.
+"""
 
 import math
 import re
-import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import pandas as pd
 
-_SIGNS = (
-    {character: "\\" + character for character in "&%#_{}"}
-    | {character: "{" + character + "}" for character in "[]*"}  # after a line's end they would be its options
-    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "$": r"$\$$", '"': r"\texttt{\char34}", "`": r"\`{}"}
-    | {"−": "$-$", "±": r"$\pm$", "×": r"$\times$", "≤": r"$\leq$", "≥": r"$\geq$", "→": r"$\to$", "…": r"\dots{}"}
-    | {"–": "{--}", "—": "{---}", "“": "{``}", "”": "{''}", "‘": "{`}", "’": "{'}", "¿": "{?`}", "¡": "{!`}"}
-    | {"ß": r"\ss{}", "æ": r"\ae{}", "Æ": r"\AE{}", "œ": r"\oe{}", "Œ": r"\OE{}", "ø": r"\o{}", "Ø": r"\O{}"}
-    | {"ł": r"\l{}", "Ł": r"\L{}", "ı": r"\i{}", "£": r"\pounds{}", "€": r"\texteuro{}"}
-)
-_ACCENTS = dict(
-    zip("\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0323\u0327", "`'^~=u.\"rHvdc", strict=True)
-)
+from .latex_text import MAX_UNBROKEN_WIDTH, escape_latex, estimate_width
 
-# Lengths are in points, and tables are set in 8-point type, whatever the size of the paper's own.
-_GUTTER = 6
-_WORD = 60  # a longer one may be broken anywhere
-_CELL = 170  # a wider column would be of no use
-_MOST_LINES = 36  # with its header and caption, such a table fits LaTeX's shortest standard page
-_MOST_COLUMNS = 6
-# Of Computer Modern, rounded up. Any other letter of ASCII is as wide as a digit.
-_WIDTHS = {" ,.:;'![]|ijl": 2.6, "()-ftrsI": 3.4, "bdhknpquvxy": 4.8, "−±w<>+=&%@#m": 7.1, "MW": 8.8}
-_WIDTH_OF = {letter: width for letters, width in _WIDTHS.items() for letter in letters}
+_POINTS_PER_INCH = 72
+_USABLE_SHARE = 0.96  # of the line, so that a table also fits a column that is a little narrower than was asked for
+_COLUMN_GAP = 6
+_MAX_COLUMN_WIDTH = 170
+_MAX_VALUE_COLUMNS = 6
+_MAX_LINES = 36  # with its header and caption, a table of this length fits LaTeX's shortest standard page
+_INTERVAL_AT_END = re.compile(r"\[[−\d., ]+\]$")
 
 
-def in_latex(words: object) -> str:
-    """Spells any text so that it compiles, reads as it was written, and can be broken to fit a column."""
-    text = unicodedata.normalize("NFC", str(words))
-    return " ".join("".join(map(_unbroken, re.findall(r"[^-]+-*|-+", word))) for word in text.split())
+class _ColumnWidths(NamedTuple):
+    """_ColumnWidths holds three widths for one column, from the least that it can have to the most that it can use."""
 
-
-def _unbroken(run: str) -> str:
-    """Spells a word, or a part of one up to a hyphen. TeX may break one that is too long anywhere, if it must."""
-    letters = [_letter(letter) for letter in run]
-    if re.search("--|''", run):  # which TeX would join into one sign
-        letters = [rf"{letter}\kern0pt{{}}" for letter in letters]
-    return (r"\nolinebreak[3]" if _length(run) > _WORD else "").join(letters)
-
-
-def _letter(letter: str) -> str:
-    if letter in _SIGNS:
-        return _SIGNS[letter]
-    if not letter.isprintable():
-        return _code(letter)
-    if letter.isascii():
-        return letter
-    apart = unicodedata.normalize("NFD", letter)
-    base, accent = apart[0], apart[1:]
-    if base.isascii() and base.isalpha() and accent in _ACCENTS:
-        return rf"\{_ACCENTS[accent]}{{{base}}}"
-    # pdfLaTeX would stop at it. XeLaTeX and LuaLaTeX, which define \Umathchar, can set it.
-    return rf"\ifdefined\Umathchar {letter}\else {_code(letter)}\fi{{}}"
-
-
-def _code(letter: str) -> str:
-    return f"{{[}}U+{ord(letter):04X}{{]}}"
-
-
-def _length(words: str) -> float:
-    return sum(map(_letter_length, words))
-
-
-def _letter_length(letter: str) -> float:
-    if letter in _WIDTH_OF:
-        return _WIDTH_OF[letter]
-    if letter.isascii() and letter.isprintable():
-        return 6.7 if letter.isupper() else 4.3
-    if letter == "–":
-        return 4.3
-    return 45 if "U+" in _letter(letter) else 8.8
-
-
-class _Needs(NamedTuple):
-    """The widths at which a column has no word sticking out, no interval broken, and no cell broken."""
-
-    words: float
-    intervals: float
-    cells: float
+    whole_words: float  # no word sticks out
+    whole_intervals: float  # no interval is broken across lines
+    whole_cells: float  # no cell is broken across lines
 
 
 def tabulars(table: pd.DataFrame, width: float) -> list[str]:
-    """Cuts a table into tabulars for a line of `width` inches. Each model is a heading over its rows."""
-    line = 0.96 * 72 * width  # a column that is a little narrower than was said still holds them
+    """Return the table as one or more `tabular` environments, each for a line of `width` inches."""
+    line_width = _USABLE_SHARE * _POINTS_PER_INCH * width
     pieces: list[tuple[pd.DataFrame, list[float]]] = []
-    for columns in _side_by_side(table, line):
-        part = table.loc[(table[columns] != "").any(axis=1), [*table.columns[:2], *columns]]
-        widths = _widths([_needs(part[name]) for name in part.columns[1:]], line)
-        pieces += [(page, widths) for page in _pages(part, widths, line)]
-    return [_tabular(page, widths, goes_on=n < len(pieces)) for n, (page, widths) in enumerate(pieces, 1)]
+    for value_columns in _group_value_columns(table, line_width):
+        has_values = (table[value_columns] != "").any(axis=1)
+        part = table.loc[has_values, [*table.columns[:2], *value_columns]]
+        widths = _share_out_width([_measure_column(part[name]) for name in part.columns[1:]], line_width)
+        pieces += [(page, widths) for page in _split_into_pages(part, widths, line_width)]
+    return [_tabular(page, widths, continues=number < len(pieces)) for number, (page, widths) in enumerate(pieces, 1)]
 
 
-def _needs(column: pd.Series) -> _Needs:
+def _measure_column(column: pd.Series) -> _ColumnWidths:
     words = [word for cell in {str(column.name), *column} for word in cell.split()]
-    least = max(min(_length(word), _WORD) for word in words)
-    intervals = max([least, *(_length(found) for cell in column for found in re.findall(r"\[[−\d., ]+\]$", cell))])
-    return _Needs(least, intervals, max(intervals, min(max(map(_length, column)), _CELL)))
+    intervals = [interval for cell in column for interval in _INTERVAL_AT_END.findall(cell)]
+    whole_words = min(max(map(estimate_width, words)), MAX_UNBROKEN_WIDTH)
+    whole_intervals = max([whole_words, *map(estimate_width, intervals)])
+    widest_cell = min(max(map(estimate_width, column)), _MAX_COLUMN_WIDTH)
+    return _ColumnWidths(whole_words, whole_intervals, max(whole_intervals, widest_cell))
 
 
-def _side_by_side(table: pd.DataFrame, line: float) -> list[list[str]]:
-    """Deals the columns of figures evenly to as few tabulars as will hold them."""
-    needs, names = {name: _needs(table[name]) for name in table.columns[1:]}, list(table.columns[2:])
+def _group_value_columns(table: pd.DataFrame, line_width: float) -> list[list[str]]:
+    """Split the value columns evenly into as few groups as possible, so that each group fits the line."""
+    measured = {name: _measure_column(table[name]) for name in table.columns[1:]}
+    row_label_column = table.columns[1]
+    value_columns = list(table.columns[2:])
 
-    def fit(columns: list[str]) -> bool:
-        own = [needs[name] for name in (table.columns[1], *columns)]
-        room = line - _GUTTER * len(columns)
-        return sum(need.words for need in own) <= room and sum(need.intervals for need in own) <= 1.05 * room
+    def fits(group: list[str]) -> bool:
+        columns = [measured[name] for name in (row_label_column, *group)]
+        available = line_width - _COLUMN_GAP * len(group)
+        words_fit = sum(column.whole_words for column in columns) <= available
+        intervals_nearly_fit = sum(column.whole_intervals for column in columns) <= 1.05 * available
+        return words_fit and intervals_nearly_fit
 
-    for count in range(math.ceil(len(names) / _MOST_COLUMNS), len(names)):
-        size = math.ceil(len(names) / count)
-        parts = [names[start : start + size] for start in range(0, len(names), size)]
-        if all(map(fit, parts)):
-            return parts
-    return [[name] for name in names]
+    fewest_groups = math.ceil(len(value_columns) / _MAX_VALUE_COLUMNS)
+    for group_count in range(fewest_groups, len(value_columns)):
+        size = math.ceil(len(value_columns) / group_count)
+        groups = [value_columns[start : start + size] for start in range(0, len(value_columns), size)]
+        if all(map(fits, groups)):
+            return groups
+    return [[name] for name in value_columns]
 
 
-def _widths(needs: Sequence[_Needs], line: float) -> list[float]:
-    """Gives each column its longest word, and then as much of each further need as there is room for."""
-    widths = [need.words for need in needs]
-    for wishes in ([need.intervals for need in needs], [need.cells for need in needs]):
-        spare, wanted = line - _GUTTER * (len(needs) - 1) - sum(widths), sum(wishes) - sum(widths)
+def _share_out_width(columns: Sequence[_ColumnWidths], line_width: float) -> list[float]:
+    """Return each column's width. All get their longest word. What is left keeps intervals whole, and then cells."""
+    available = line_width - _COLUMN_GAP * (len(columns) - 1)
+    widths = [column.whole_words for column in columns]
+    for targets in ([column.whole_intervals for column in columns], [column.whole_cells for column in columns]):
+        spare = available - sum(widths)
+        wanted = sum(targets) - sum(widths)
         if spare > 0 and wanted > 0:
-            widths = [now + min(spare / wanted, 1) * (wish - now) for now, wish in zip(widths, wishes, strict=True)]
+            granted = min(spare / wanted, 1)
+            widths = [width + granted * (target - width) for width, target in zip(widths, targets, strict=True)]
     return widths
 
 
-def _lines(cell: str, width: float) -> int:
-    lines, used = 1, 0.0
-    for word in re.split(r"(?<!\d,) ", cell):  # an interval stays whole
-        length = _length(word)
-        if used and used + length > width:
-            lines, used = lines + 1, 0
-        lines, used = lines + int(length // (width + 0.1)), used + length + _length(" ")
+def _count_lines(cell: str, width: float) -> int:
+    """Estimate how many lines the cell takes in a column of this width."""
+    lines = 1
+    used = 0.0
+    for word in re.split(r"(?<!\d,) ", cell):  # an interval such as [1.0, 2.0] counts as one word
+        word_width = estimate_width(word)
+        if used and used + word_width > width:
+            lines += 1
+            used = 0
+        lines += int(word_width // (width + 0.1))  # a word that is wider than the column is broken
+        used += word_width + estimate_width(" ")
     return lines
 
 
-def _pages(table: pd.DataFrame, widths: list[float], line: float) -> Iterator[pd.DataFrame]:
-    """Ends a page between two models. Only a model that needs more than a page is cut, and its heading says so."""
+def _split_into_pages(table: pd.DataFrame, widths: list[float], line_width: float) -> Iterator[pd.DataFrame]:
+    """Yield the table a page at a time. A page ends between two models, unless one model needs more than a page."""
     page: list[list[str]] = []
-    used = 0
+    lines_used = 0
     for model, rows in table.groupby("model", sort=False):
-        heading, cells = str(model), rows.iloc[:, 1:].to_numpy()
-        above, heights = _lines(heading, line) + 1, [max(map(_lines, row, widths)) for row in cells]
-        if page and used + above + sum(heights) > _MOST_LINES:
+        heading = str(model)
+        heading_lines = _count_lines(heading, line_width) + 1  # the rule above it takes about a line
+        cells = rows.iloc[:, 1:].to_numpy()
+        row_lines = [max(map(_count_lines, row, widths)) for row in cells]
+        if page and lines_used + heading_lines + sum(row_lines) > _MAX_LINES:
             yield pd.DataFrame(page, columns=table.columns)
-            page, used = [], 0
-        used += above
-        for row, height in zip(cells, heights, strict=True):
-            if page and used + height > _MOST_LINES:
+            page = []
+            lines_used = 0
+        lines_used += heading_lines
+        for row, lines in zip(cells, row_lines, strict=True):
+            if page and lines_used + lines > _MAX_LINES:
                 yield pd.DataFrame(page, columns=table.columns)
-                page, used, heading = [], above, f"{model}, continued"
+                page = []
+                lines_used = heading_lines
+                heading = f"{model}, continued"
             page.append([heading, *row])
-            used += height
+            lines_used += lines
     yield pd.DataFrame(page, columns=table.columns)
 
 
-def _tabular(page: pd.DataFrame, widths: list[float], goes_on: bool) -> str:
-    room, shares = rf"(\linewidth-{_GUTTER * (len(widths) - 1)}pt)", [round(width) for width in widths]
-    columns = "".join(rf"p{{\dimexpr{room}*{share}/{sum(shares)}}}" for share in shares)
-
-    def across(words: str) -> str:
-        cell = rf"\raggedright\itshape {in_latex(words)}"
-        return rf"\multicolumn{{{len(widths)}}}{{@{{}}p{{\linewidth}}@{{}}}}{{{cell}}} \tabularnewline"
-
-    lines = [r"% Needs \usepackage{booktabs}"]
-    lines += [rf"\noindent{{\fontsize{{8}}{{9.5}}\selectfont\setlength{{\tabcolsep}}{{{_GUTTER / 2:g}pt}}%"]
-    lines += [rf"\begin{{tabular}}{{@{{}}{columns}@{{}}}}", r"\toprule", _row(page.columns[1:])]
+def _tabular(page: pd.DataFrame, widths: list[float], continues: bool) -> str:
+    """Return the LaTeX for one piece of a table. Its columns share the paper's line in proportion to `widths`."""
+    available = rf"(\linewidth-{_COLUMN_GAP * (len(widths) - 1)}pt)"
+    shares = [round(width) for width in widths]
+    column_specs = "".join(rf"p{{\dimexpr{available}*{share}/{sum(shares)}}}" for share in shares)
+    lines = [
+        r"% This needs \usepackage{booktabs}.",
+        rf"\noindent{{\fontsize{{8}}{{9.5}}\selectfont\setlength{{\tabcolsep}}{{{_COLUMN_GAP / 2:g}pt}}%",
+        rf"\begin{{tabular}}{{@{{}}{column_specs}@{{}}}}",
+        r"\toprule",
+        _row(page.columns[1:]),
+    ]
     for model, rows in page.groupby("model", sort=False):
-        lines += [r"\midrule", across(str(model))]
+        lines += [r"\midrule", _spanning_row(str(model), len(widths))]
         lines += [rf"\addlinespace[2pt] {_row(cells)}" for cells in rows.iloc[:, 1:].to_numpy()]
     lines.append(r"\bottomrule")
-    if goes_on:
-        lines.append(across("Continued in the next table."))
+    if continues:
+        lines.append(_spanning_row("Continued in the next table.", len(widths)))
     return "\n".join([*lines, "\\end{tabular}}%\n"])
 
 
+def _spanning_row(text: str, columns: int) -> str:
+    cell = rf"\raggedright\itshape {escape_latex(text)}"
+    return rf"\multicolumn{{{columns}}}{{@{{}}p{{\linewidth}}@{{}}}}{{{cell}}} \tabularnewline"
+
+
 def _row(cells: Iterable[str]) -> str:
-    # An interval is broken only where it can't stand whole.
-    spelled = (re.sub(r"(?<=\d,) (?=[\d$])", r"\\nolinebreak[3] ", in_latex(cell)) for cell in cells)
-    return " & ".join(rf"\raggedright {cell}" for cell in spelled) + r" \tabularnewline"
+    # This discourages a line break at the comma inside an interval.
+    escaped = (re.sub(r"(?<=\d,) (?=[\d$])", r"\\nolinebreak[3] ", escape_latex(cell)) for cell in cells)
+    return " & ".join(rf"\raggedright {cell}" for cell in escaped) + r" \tabularnewline"

@@ -1,9 +1,14 @@
-"""The methods, in paragraphs for a paper, and the settings behind them. Both say only what was run."""
+"""This module writes the methods section of a paper, and the settings behind it. Both say only what was run.
+
+The functions that describe one run yield clauses: sentences that start in lower case. `RunNames.attribute` then says
+each clause once, and names the runs for which it holds if it doesn't hold for all.
+"""
 
 import json
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
 
 import pandas as pd
 
@@ -12,295 +17,401 @@ from ..conditions import NO_MEMORY, PAIR
 from ..plain import counted
 from ..task import About
 from . import memories
-from .names import format_of, in_order, labels, listed, series_names, short, unit
+from .names import in_order, labels, listed, unit
+from .run_names import RunNames, format_name, group_by_runs, model_name
 from .selection import Selection
 from .sentences import Verdict
-from .sources import PAPER, STUDY
+from .sources import KWON_PAPER, ORIGINAL_STUDY
 from .terms import explained, is_own, is_routing, shown_as
 
-_ORIGIN = (
-    f"We asked whether a model learns from the rewards of past attempts that it is shown {PAPER.mark}. The protocol "
-    f"is adapted from a follow-up to that work, which we call the original study {STUDY.mark}, and the analysis is "
-    "that of the rewardflip package."
+_INTRODUCTION = (
+    "We asked whether a model learns from the rewards of past attempts that are held in its memory "
+    f"{KWON_PAPER.in_text}. The protocol is adapted from a follow-up to that work, which we call the original study "
+    f"{ORIGINAL_STUDY.in_text}, and we analysed the results with the rewardflip package."
 )
-_SOURCES = {
-    "real": "We tested {}.",
-    "simulated": "We simulated {}, with no language model.",
-    "imported": "We reanalysed the published replies of {}, made with the original study's prompt wording.",
+_TERMS = (
+    "We call each test input a case. A past attempt consists of an input, the answer that was given, and the reward "
+    "that this answer received. We call the reward that the memory shows for an attempt its label."
+)
+_FLIP = (
+    "Each case was asked once with the true labels, and once with the same attempts under flipped labels, which show "
+    "successes as failures and failures as successes."
+)
+_REFERENCE_AGENTS = {
+    "ref:reader": "makes the best possible use of the labels",
+    "ref:copier": "repeats a remembered answer and ignores the labels",
+    "ref:random": "answers at random",
 }
-_RUNS = {"real": "our own run of {}", "simulated": "our simulation of {}", "imported": "the published replies of {}"}
 _FORMATS = {
     "numbers": "gives each attempt a line, with its reward as a number",
-    "words": "gives each attempt a line, marked correct or wrong",
+    "words": "gives each attempt a line, marked as correct or wrong",
     "apart": "puts the successes in one list and the failures in another",
-    "successes": "lists the successes alone",
+    "successes": "lists only the successes",
     "tally": "gives the number of tries and the mean reward of each answer to each kind of case",
-    "chat": "is a conversation in which each attempt is followed by how it went",
-    "lesson": "gives each attempt a sentence that calls its answer correct or wrong, and begins the reply likewise",
-    "examples": "shows each success as a plain turn of the user's and the model's",
+    "chat": "is a conversation in which each attempt is followed by its outcome",
+    "lesson": "gives each attempt a sentence that calls its answer correct or wrong, and starts the model's reply "
+    "with the opening words of such a sentence",
+    "examples": "shows each success as an ordinary exchange between the user and the model",
 }
-_VARIATIONS = {
-    "two_fields": "small and large orders of a region went different ways.",
-    "change_at": "every region's route changed after {} trials of the loop.",
-    "evidence": "the attempts on the tested region stood {} in the memory.",
-    "beliefs": "the names suggested a route for each region, with which the rule {}.",
+# By the name of the option of `Routing`. The braces take the option's value.
+_ROUTING_OPTIONS = {
+    "two_fields": "small and large orders from the same region had different routes.",
+    "change_at": "every region's route changed after {} trials of the agent loop.",
+    "evidence": "the attempts at orders from the tested region came {} in the memory.",
+    "beliefs": "each region's name suggested a route, and the hidden rule {} with that suggestion.",
 }
-_GAPS = {
-    True: "the gap is accuracy with true labels minus accuracy with flipped ones, on the same cases.",
-    False: "nothing graded the answers, so the gap is how far they move toward what is shown as rewarded.",
+_PAST_TENSE = {"agrees": "agreed", "disagrees": "disagreed"}
+# By the name that `override=` takes.
+_SAFETY_CHECKS = {
+    "pilot": "too many of its first replies are unusable",
+    "no-memory": "the model scores well above chance without a memory",
+    "swapped-model": "the service starts to answer with a different model",
+    "changed-agent": "the agent no longer gives the answers that were saved earlier",
 }
-_INTERVALS = {
-    "calibrated": "intervals are 95% t intervals over {}s, widened where sampling noise or a rare kind of {} could "
-    "otherwise be missed.",
-    "bootstrap": "intervals are 95% percentile bootstraps over {}s, as in the original study. Verdicts rest on a "
-    "wider, calibrated interval, which is not shown.",
-    "stopped": "{}s were run in their planned order until the verdict was settled or none were left. Its 95% interval "
-    "comes from a betting test, and holds whenever a run stops; an estimate at an early stop leans high.",
-}
-# A note is written for the screen, where it may lack a subject and end in advice.
-_NO_SUBJECT = re.compile(r"^(?=(Used|Skipped|Read|Left out) )")
-_ADVICE = re.compile(
-    r"(; \w+=\S+ [\w ]+|; correct it, .*|\. (If they are different|In JSON or|A memory needs|If a missing) .*)\.$"
-)
+_CLAUSE_BOUNDARY = re.compile(r"(?<=[.;]) ")
+_PYTHON_ARGUMENT = re.compile(r"\b[a-z_]+=")
 
 
 def methods(
     table: pd.DataFrame, margin: float, interval: str = "calibrated", published: Collection[str] = ()
 ) -> list[str]:
-    """Says what was done, and then what was measured. `published` names the models whose figures stand beside ours."""
-    every = each_series(table)
-    shown = table.drop_duplicates(["condition", "k"])
-    conditions = in_order(map(shown_as, shown.condition, shown.k))
-    paired = set(PAIR) <= set(conditions)
+    """Return the methods as paragraphs: what was done, what was measured, and any notes on the user's data.
 
-    done = [_ORIGIN]
-    done += [_SOURCES[str(source)].format(listed(map(short, of))) for source, of in table.groupby("source").model]
-    done += _said(table, {series: [*_task(series), *_design(series), *_memory(series)] for series in every})
-    done += _formats(table, every)
-    if paired:
-        done.append("Each case was asked with the true rewards, and again with every reward reversed (the flip).")
-    if others := [name for name in conditions if name not in PAIR or not paired]:
-        everyone = all(set(others) <= {shown_as(row.condition, row.k) for row in series.rows} for series in every)
-        who, verb = "We" if everyone else "In some runs we", "also tested" if paired else "tested"
-        done.append(f"{who} {verb} with {listed(map(_condition, others))}.")
-
-    measured = []
-    if paired:
-        measured += _said(table, {series: [_GAPS[series.graded]] for series in every})
-        measured.append(f"A gap whose interval lies within ±{margin:g} points counts as negligible.")
-    if {"true", NO_MEMORY} <= set(conditions) and any(series.graded for series in every):
-        measured.append("The lift is accuracy with true labels minus accuracy with no memory, on the same cases.")
-    measured += _said(table, {series: _scoring(series) for series in every})
-    measured += _second_asks(table)
-    measured += _said(table, {series: _uncertainty(series, interval) for series in every})
-    if published:
-        measured.append(
-            f"The values marked as published are those that the original study {STUDY.mark} reports for "
-            f"{listed(published)}. They were made with that study's prompt wording and seeds, and are quoted as "
-            "they stand, without intervals."
-        )
-    return [" ".join(done), " ".join(measured)]
+    `published` names the models whose published figures are drawn beside the results.
+    """
+    names = RunNames(table)
+    conditions = _conditions_in(table)
+    paragraphs = [
+        _what_was_done(names, conditions),
+        _what_was_measured(names, conditions, margin, interval, published),
+        _notes_on_the_data(names),
+    ]
+    return [" ".join(sentences) for sentences in paragraphs if sentences]
 
 
 def choices_made(selection: Selection, table: pd.DataFrame, verdicts: Sequence[Verdict]) -> list[str]:
-    """Writes a paragraph on what the selection leaves out of the table, if anything."""
-    said = [f"We leave out {what}." for what in selection.left_out(table)]
-    if runs := [f"“{label}”" for label in selection.without]:
-        said.append(f"We leave out the {'run' if len(runs) == 1 else 'runs'} called {listed(runs)}.")
-    named = {series: _subject(table, [series]) for series in table.series.unique()}
-    said += selection.caveats(table, verdicts, named)
-    said = [_capital(sentence) if sentence.startswith(("the ", "our ")) else sentence for sentence in said]
-    return [" ".join(["We report a selection of our results.", *said])] if said else []
+    """Return a paragraph on what the selection leaves out of the table, or no paragraph if it leaves out nothing."""
+    sentences = [f"We leave out {what}." for what in selection.left_out(table)]
+    if selection.without:
+        noun = "run" if len(selection.without) == 1 else "runs"
+        sentences.append(f"We leave out the {noun} called {listed(f'“{label}”' for label in selection.without)}.")
+    names = RunNames(table)
+    name_by_id = {run.identity["series"]: names.of([run]) for run in names.runs}
+    for caveat in selection.caveats(table, verdicts, name_by_id):
+        # A caveat may start with a run's name. A model's own name keeps its case, but "our own run of" must not.
+        starts_with_phrase = caveat.startswith(("the ", "our "))
+        sentences.append(caveat[0].upper() + caveat[1:] if starts_with_phrase else caveat)
+    if not sentences:
+        return []
+    return [" ".join(["We report a selection of our results.", *sentences])]
 
 
 def settings(table: pd.DataFrame) -> str:
-    """Gives the hashes, settings, software and usage of each series, as JSON."""
-    named, facts = labels(table), {}
-    for series in each_series(table):
-        rows, header, about = series.table, series.info.headers[-1], series.about
-        own = series.identity | {"settings": json.loads(series.identity["settings"]), "data": about.fingerprint}
-        own |= memories.in_settings(series)
-        own["conditions"] = {at: in_order(map(shown_as, of.condition, of.k)) for at, of in rows.groupby("experiment")}
-        own["calls"] = dict(Counter(rows.status))
-        own |= {name: int(rows[name].sum()) for name in ("tokens_in", "tokens_out") if rows[name].notna().any()}
-        if series.identity["source"] != "imported":  # whose header tells of the import, and not of the run
-            own["usd"] = rows.usd.sum() or (0 if header.card.free else "not priced")
-            own |= {"software": dict(header.versions), "device": header.card.device, "last_run_began": header.started}
-        facts[named[own["series"]]] = own
-    return json.dumps(facts, indent=1)
+    """Return each run's hashes, settings, software versions, tokens and cost, as JSON."""
+    label_of = labels(table)
+    return json.dumps({label_of[run.identity["series"]]: _settings_of(run) for run in each_series(table)}, indent=1)
 
 
-def _said(table: pd.DataFrame, sentences: Mapping[Series, Iterable[str]]) -> list[str]:
-    """Says each sentence once. Those that hold for the same few series are joined, and say which they are."""
-    holds_for: dict[str, list[str]] = {}
-    for series, own in sentences.items():
-        for sentence in dict.fromkeys(own):
-            holds_for.setdefault(sentence, []).append(series.identity["series"])
-    said: list[str] = []
-    for who in dict.fromkeys(map(tuple, holds_for.values())):
-        shared = [sentence for sentence, its in holds_for.items() if tuple(its) == who]
-        if len(who) == len(sentences):
-            said += map(_capital, shared)
-        else:
-            said.append(f"For {_subject(table, who)}, {'; '.join(sentence.rstrip('.') for sentence in shared)}.")
-    return said
+def _settings_of(run: Series) -> dict[str, Any]:
+    calls = run.table
+    facts = run.identity | {"settings": json.loads(run.identity["settings"]), "data": run.about.fingerprint}
+    facts |= memories.in_settings(run)
+    facts["conditions"] = {experiment: _conditions_in(rows) for experiment, rows in calls.groupby("experiment")}
+    facts["calls"] = dict(Counter(calls.status))
+    for column in ("tokens_in", "tokens_out"):
+        if calls[column].notna().any():
+            facts[column] = int(calls[column].sum())
+    if run.identity["source"] == "imported":  # its header describes the import, and not the run
+        return facts
 
-
-def _capital(sentence: str) -> str:
-    return sentence[0].upper() + sentence[1:]
-
-
-def _subject(table: pd.DataFrame, who: Collection[str]) -> str:
-    """Names these series by their model, and by as little more as tells them from its other series."""
-    setups = table.drop_duplicates("series")
-    setups = setups.assign(format=[format_of(setup) or "" for _, setup in setups.iterrows()])
-    subjects = []
-    for model, own in setups.groupby(setups.model.map(short), sort=False):
-        chosen = own[own.series.isin(who)]
-        if chosen.empty:
-            continue
-        if len(chosen) == len(own):
-            subjects.append(model)
-        elif own.source.isin(chosen.source).sum() == len(chosen):
-            subjects += [_RUNS[source].format(model) for source in chosen.source]
-        elif all(chosen["format"]) and own["format"].isin(chosen["format"]).sum() == len(chosen):
-            subjects.append(f"{model} in {_the_formats(chosen['format'])}")
-        else:
-            names = series_names(table)
-            subjects += [f"the run of {names[series].model} marked “{names[series].kind}”" for series in chosen.series]
-    return listed(subjects)
-
-
-def _the_formats(names: Iterable[str]) -> str:
-    quoted = list(dict.fromkeys(f"“{name}”" for name in names))
-    return f"the {listed(quoted)} {'format' if len(quoted) == 1 else 'formats'}"
-
-
-def _condition(name: str) -> str:
-    words, meaning = explained(name)
-    return f"a condition of our own called “{words}”" if is_own(name) else f"{words} ({meaning})"
-
-
-def _task(series: Series) -> Iterator[str]:
-    about, (case, answer) = series.about, series.about.nouns
-    if is_routing(about):
-        yield from _routing(about)
+    header = run.info.headers[-1]
+    if cost := calls.usd.sum():
+        facts["usd"] = cost
     else:
-        job = f"give each {case} one {answer} out of {len(about.choices)}" if about.choices else f"answer each {case}"
-        yield (
-            f"the task (“{about.name}”) was to {job}, given past attempts with rewards from {about.scale.worst:g} "
-            f"(the worst) to {about.scale.best:g} (the best)."
-        )
-    for note in about.notes:
-        sentence = _NO_SUBJECT.sub("we ", _ADVICE.sub(".", note))
-        yield re.sub(r"^(we )?[A-Z]", lambda opening: opening[0].lower(), sentence)
+        facts["usd"] = 0 if header.card.free else "not priced"
+    return facts | {"software": dict(header.versions), "device": header.card.device, "last_run_began": header.started}
 
 
-def _routing(about: About) -> Iterator[str]:
-    learnt = ", which could be learned only from past attempts" if about.unguessable else ""
-    yield (
-        f"the task was to send each order down one of {len(about.choices)} routes, by a hidden rule on its "
-        f"region{learnt}."
+def _conditions_in(calls: pd.DataFrame) -> list[str]:
+    distinct = calls.drop_duplicates(["condition", "k"])
+    return in_order(map(shown_as, distinct.condition, distinct.k))
+
+
+# The first paragraph
+
+
+def _what_was_done(names: RunNames, conditions: Sequence[str]) -> list[str]:
+    sentences = [_INTRODUCTION, *_describe_models(names.runs), _TERMS]
+    sentences += names.attribute({run: _describe_task(run) for run in names.runs})
+    sentences += _define_experiments(names.runs)
+    sentences += names.attribute({run: _describe_experiments(run) for run in names.runs})
+    sentences += names.attribute({run: _describe_memory(run) for run in names.runs})
+    return [*sentences, *_describe_formats(names), *_describe_conditions(names.runs, conditions)]
+
+
+def _describe_models(runs: Sequence[Series]) -> Iterator[str]:
+    """Yield sentences that name every model, and say whether it was real, simulated or run by the original study."""
+    real, simulated, imported = (
+        [run for run in runs if run.identity["source"] == source] for source in ("real", "simulated", "imported")
     )
+    if real:
+        yield f"We tested {listed(map(_introduce_model, real))}."
+    if simulated:
+        yield f"We simulated {listed(map(_introduce_model, simulated))}, with no language model."
+    if imported:
+        yield (
+            f"We reanalysed the replies of {listed(map(model_name, imported))} that the original study published. "
+            "It obtained them with its own prompt, which differs from ours."
+        )
+
+
+def _introduce_model(run: Series) -> str:
+    """Return the model's name, with a few words on what it is unless it is a language model."""
+    name = model_name(run)
+    if name in _REFERENCE_AGENTS:
+        return f"an agent that {_REFERENCE_AGENTS[name]} ({name})"
+    if run.identity["model"].startswith("agent:"):
+        return f"an agent called “{name}” (a Python function)"
+    return name
+
+
+def _describe_task(run: Series) -> Iterator[str]:
+    about = run.about
+    if is_routing(about):
+        yield from _describe_routing(about)
+        return
+    input_noun, answer_noun = about.nouns
+    if about.choices:
+        job = f"choose each {input_noun}'s {answer_noun} from {len(about.choices)} options"
+    else:
+        job = f"answer each {input_noun}"
+    yield f"the task (“{about.name}”) was to {job}."
+    yield f"rewards ranged from {about.scale.worst:g} (the worst) to {about.scale.best:g} (the best)."
+
+
+def _describe_routing(about: About) -> Iterator[str]:
+    task = (
+        f"the task was to send each shop order down one of {len(about.choices)} routes, according to a hidden rule "
+        "that assigns a route to each region"
+    )
+    if about.unguessable:
+        task += " and could be learned only from past attempts"
+    yield f"{task}."
     yield "an attempt's reward was 1 if its route was right, and 0 if it was wrong."
     if not about.shared_sizes:
-        yield "a seed decided the rule and the orders."
-    for option, value in re.findall(r"(\w+)=(\S+)", about.name):
-        if option in _VARIATIONS:
-            yield _VARIATIONS[option].format({"agrees": "agreed", "disagrees": "disagreed"}.get(value, value))
+        yield "the rule and the orders were generated from a random seed."
+    for option, value in re.findall(r"(\w+)=(\S+)", about.name):  # as in "routing change_at=12"
+        if option in _ROUTING_OPTIONS:
+            yield _ROUTING_OPTIONS[option].format(_PAST_TENSE.get(value, value))
 
 
-def _design(series: Series) -> Iterator[str]:
-    for calls in (series.where(lambda row: row.k is not None), series.where(lambda row: row.k is None)):
-        if calls.rows:
-            yield from _experiment(calls)
+def _define_experiments(runs: Sequence[Series]) -> Iterator[str]:
+    if any(row.k for run in runs for row in run.rows):
+        yield "A fixed memory consists of attempts that are given in advance."
+    if any(row.k is None for run in runs if not run.about.retries for row in run.rows):
+        yield "In an agent loop, the memory starts empty, and each answer joins it with its label."
 
 
-def _experiment(calls: Series) -> Iterator[str]:
-    # A stopped run may have got no further on a seed than its no-memory calls, or the start of its loop.
-    size, block, looped = calls.nearest_size() or 0, calls.last_block(), calls.rows[0].experiment == "loop"
-    done = calls.where(lambda row: row.block == block if looped else row.k == size)
-    seeds = done.cases_by_seed()
-    cases = (calls.where(lambda row: row.seed in seeds) if looped else done).cases_by_seed().values()
-    over = unit(calls.about, None if looped else size)
-    extent = counted(len(cases), over)
-    if over == "seed":
-        fewest = f"{min(cases)} to " if min(cases) < max(cases) else ""
-        extent += f" of {fewest}{counted(max(cases), 'case')}"
-    if added := len({row.seed for row in done.rows if row.seed in seeds and not row.planned}):
-        extent += f" ({added} added after the first run)"
-    sizes = sorted({row.k for row in calls.rows if row.k})
-    if calls.about.retries:
-        yield f"each of {extent} was tried up to {counted(max(cases), 'time')}, with the earlier tries in memory."
-    elif looped:
-        yield f"in a loop on {extent}, each answer joined the memory with its reward."
-    elif len(sizes) == 1:
-        yield f"a fixed memory of {counted(sizes[0], 'past attempt')} was tested on {extent}."
-    elif sizes:
-        yield f"fixed memories of {listed(f'{k:,}' for k in sizes)} past attempts were tested on {extent}."
+def _describe_experiments(run: Series) -> Iterator[str]:
+    fixed = run.where(lambda row: row.k is not None)
+    sizes = sorted({row.k for row in fixed.rows if row.k})
+    if sizes:
+        main_size = fixed.nearest_size()
+        at_main_size = fixed.where(lambda row: row.k == main_size)
+        sample = _describe_sample(at_main_size, at_main_size.cases_by_seed(), unit(run.about, main_size))
+        if len(sizes) == 1:
+            yield f"a fixed memory of {counted(sizes[0], 'past attempt')} was tested on {sample}."
+        else:
+            yield f"fixed memories of {listed(f'{k:,}' for k in sizes)} past attempts were tested on {sample}."
+
+    loop = run.where(lambda row: row.k is None)
+    if loop.rows:
+        # Only the seeds that reached the end are counted, since a run may have been stopped part way.
+        last_block = loop.last_block()
+        ending = loop.where(lambda row: row.block == last_block)
+        finished_seeds = ending.cases_by_seed()
+        cases_by_seed = loop.where(lambda row: row.seed in finished_seeds).cases_by_seed()
+        sample = _describe_sample(ending, cases_by_seed, unit(run.about, None))
+        if run.about.retries:
+            tries = counted(max(cases_by_seed.values()), "time")
+            yield f"each of {sample} was tried up to {tries}, with the earlier tries in memory."
+        else:
+            yield f"we ran an agent loop on {sample}."
 
 
-def _memory(series: Series) -> Iterator[str]:
-    yield from memories.in_methods(series)
-    if series.info.card.keeps_state:
+def _describe_sample(calls: Series, cases_by_seed: Counter[int], sampling_unit: str) -> str:
+    """Return a phrase such as "24 seeds of 8 cases each", or "200 cases" where the case is the unit."""
+    sample = counted(len(cases_by_seed), sampling_unit)
+    if sampling_unit == "seed":
+        fewest, most = min(cases_by_seed.values()), max(cases_by_seed.values())
+        cases = counted(most, "case") if fewest == most else f"{fewest} to {counted(most, 'case')}"
+        sample += f" of {cases} each" if len(cases_by_seed) > 1 else f" of {cases}"
+    added_seeds = {row.seed for row in calls.rows if row.seed in cases_by_seed and not row.planned}
+    if added_seeds:
+        sample += f" (including {counted(len(added_seeds), sampling_unit)} added after the first run)"
+    return sample
+
+
+def _describe_memory(run: Series) -> Iterator[str]:
+    yield from memories.in_methods(run)
+    if run.info.card.keeps_state:
         yield "the agent kept the attempts in a store of its own."
 
 
-def _formats(table: pd.DataFrame, every: Sequence[Series]) -> Iterator[str]:
-    """Says how the memory was written, where a real model was sent a prompt of ours."""
-    written = {
-        series.identity["series"]: format_of(pd.Series(series.identity)) or "custom"
-        for series in every
-        if series.info.headers[-1].parts and series.identity["source"] == "real" and not series.info.card.keeps_state
-    }
-    by_model: dict[str, list[str]] = {}
-    for series in every:
-        if series.identity["series"] in written:
-            by_model.setdefault(series.identity["model"], []).append(series.identity["series"])
-    shown_to: dict[str, list[str]] = {}
-    for own in by_model.values():
-        shown_to.setdefault(_the_formats(sorted(map(written.__getitem__, own))), []).extend(own)
-    for formats, who in shown_to.items():
-        opening = "The memory" if len(who) == len(every) else f"For {_subject(table, who)}, the memory"
-        apart = ", in separate runs" if len({written[series] for series in who}) > 1 else ""
-        yield f"{opening} was written in {formats}{apart}."
-    used = sorted(set(written.values()))
+def _describe_formats(names: RunNames) -> Iterator[str]:
+    """Yield sentences on how the memory was written into the prompt, for the real models that got a prompt of ours."""
+    format_of_run = {run: format_name(run) or "custom" for run in names.runs if _got_our_prompt(run)}
+    runs_by_formats: dict[tuple[str, ...], list[Series]] = {}
+    for model in dict.fromkeys(run.identity["model"] for run in format_of_run):
+        model_runs = [run for run in format_of_run if run.identity["model"] == model]
+        formats = tuple(sorted({format_of_run[run] for run in model_runs}))
+        runs_by_formats.setdefault(formats, []).extend(model_runs)
+
+    for formats, runs in runs_by_formats.items():
+        subject = "The memory" if len(runs) == len(names.runs) else f"For {names.of(runs)}, the memory"
+        quoted = listed(f"“{name}”" for name in formats)
+        if len(formats) == 1:
+            yield f"{subject} was written into the prompt in the {quoted} format."
+        else:
+            yield f"{subject} was written into the prompt in the {quoted} formats, in separate runs."
+    used = sorted(set(format_of_run.values()))
     for name in used:
         subject = "That format" if len(used) == 1 else f"The “{name}” format"
         yield f"{subject} {_FORMATS.get(name, 'is a template of our own')}."
 
 
-def _scoring(series: Series) -> Iterator[str]:
-    if not series.graded:
+def _got_our_prompt(run: Series) -> bool:
+    has_template = bool(run.info.headers[-1].parts)
+    return has_template and run.identity["source"] == "real" and not run.info.card.keeps_state
+
+
+def _describe_conditions(runs: Sequence[Series], conditions: Sequence[str]) -> Iterator[str]:
+    verb = "tested"
+    if set(PAIR) <= set(conditions):
+        yield _FLIP
+        verb = "also tested"
+        conditions = [name for name in conditions if name not in PAIR]
+    if conditions:
+        in_every_run = all(set(conditions) <= {shown_as(row.condition, row.k) for row in run.rows} for run in runs)
+        subject = "We" if in_every_run else "In some runs we"
+        what = "these conditions" if len(conditions) > 1 else "one condition"
+        yield f"{subject} {verb} {what}: {listed(map(_explain_condition, conditions))}."
+
+
+def _explain_condition(condition: str) -> str:
+    name, meaning = explained(condition)
+    return f"a condition of our own called “{name}”" if is_own(condition) else f"{name} ({meaning})"
+
+
+# The second paragraph
+
+
+def _what_was_measured(
+    names: RunNames, conditions: Sequence[str], margin: float, interval: str, published: Collection[str]
+) -> list[str]:
+    runs = names.runs
+    sentences = names.attribute({run: _describe_scoring(run) for run in runs})
+    sentences += _describe_second_asks(names)
+    has_gap = set(PAIR) <= set(conditions)
+    if has_gap:
+        sentences += names.attribute({run: [_define_gap(run)] for run in runs})
+    if {"true", NO_MEMORY} <= set(conditions) and any(run.graded for run in runs):
+        sentences.append("The lift is accuracy with true labels minus accuracy with no memory, on the same cases.")
+    sentences += names.attribute({run: [_describe_interval(run, interval)] for run in runs})
+    if has_gap:
+        sentences.append(f"We call a gap negligible if its interval lies within ±{margin:g} percentage points.")
+    sentences += names.attribute({run: _describe_overrides(run) for run in runs})
+    if published:
+        sentences.append(
+            f"The values marked as published are those that the original study {ORIGINAL_STUDY.in_text} reports for "
+            f"{listed(published)}. That study used its own prompt and seeds. We quote its values unchanged, without "
+            "intervals."
+        )
+    return sentences
+
+
+def _describe_scoring(run: Series) -> Iterator[str]:
+    if not run.graded:
         return
-    if not series.sampled:
-        yield "accuracy is the probability of the right answer, with decoding held to the allowed answers."
-    elif series.about.choices:
+    if not run.sampled:
+        yield "accuracy is the probability of the right answer, with decoding restricted to the allowed answers."
+    elif run.about.choices:
         yield "the final answer of each call was scored as right or wrong."
     else:
-        yield "the output of each call was scored by the task's grader."
-    statuses = {row.status for row in series.rows}
+        yield "the output of each call was scored by the task's grading function."
+    statuses = {row.status for row in run.rows}
     if statuses - {"ok", "failed"}:
-        yield "a call that ended without an answer counts as wrong."
+        yield "a call that ended without an answer was counted as wrong."
     if "failed" in statuses:
-        yield "a call that ended in an error was left out, and with true or flipped labels so was its pair."
+        yield (
+            "a call that ended in an error was left out, and if it had true or flipped labels, so was the same case "
+            "under the opposite labels."
+        )
 
 
-def _second_asks(table: pd.DataFrame) -> Iterator[str]:
-    again = table[table.second_reply.notna()]
-    if again.empty:
+def _describe_second_asks(names: RunNames) -> Iterator[str]:
+    """Yield sentences on the calls whose first reply gave no answer, and which were therefore asked again."""
+    runs = [run for run in names.runs if any(row.second_reply is not None for row in run.rows)]
+    if not runs:
         return
-    who = set(again.series)
-    calls = counted(int(table.series.isin(who).sum()), "call")
-    whose = "" if len(who) == table.series.nunique() else f" of {_subject(table, who)}"
+    calls = [row for run in runs for row in run.rows]
+    asked_again = [row for row in calls if row.second_reply is not None]
+    answered = sum(row.status == "ok" for row in asked_again)
+    whose = "" if len(runs) == len(names.runs) else f" of {names.of(runs)}"
     yield (
-        f"In {len(again):,} of the {calls}{whose}, no answer could be read in the first reply, so the model was asked "
-        f"once more, for the name alone. That gave an answer in {(again.status == 'ok').sum():,} of them, which stands "
-        "as the call's answer."
+        f"In {len(asked_again):,} of the {counted(len(calls), 'call')}{whose}, the first reply held no readable "
+        f"answer, so the model was asked once more, for the answer alone. That gave an answer in {answered:,} of "
+        "them, which we used as the call's answer."
     )
 
 
-def _uncertainty(series: Series, interval: str) -> Iterator[str]:
-    over = unit(series.about, series.nearest_size())
-    yield _INTERVALS["stopped" if series.info.stop_early and interval == "calibrated" else interval].format(over, over)
-    yield from (f"the {name} check was overridden." for name in series.info.overrides)
+def _define_gap(run: Series) -> str:
+    if run.graded:
+        return "the gap is accuracy with true labels minus accuracy with flipped labels, on the same cases."
+    return "the answers were not graded, so the gap is how far they move toward the answers labelled as successes."
+
+
+def _describe_interval(run: Series, interval: str) -> str:
+    noun = unit(run.about, run.nearest_size())
+    if interval == "bootstrap":
+        return (
+            f"we report 95% percentile bootstrap intervals over {noun}s, as the original study did, but based the "
+            "verdicts on a more cautious 95% interval, which is not shown."
+        )
+    if run.info.stop_early:
+        return (
+            f"{noun}s were run in their planned order until the verdict was clear or none were left, so we report a "
+            "95% interval from a sequential betting test, which is valid whenever a run stops (an estimate at an "
+            "early stop tends to be too high)."
+        )
+    return (
+        f"we report 95% t intervals over {noun}s, widened where necessary to allow for sampling noise and for rare "
+        f"kinds of {noun} that the sample may have missed."
+    )
+
+
+def _describe_overrides(run: Series) -> Iterator[str]:
+    for check in run.info.overrides:
+        if check in _SAFETY_CHECKS:
+            yield f"we turned off the check that stops a run if {_SAFETY_CHECKS[check]}."
+        else:
+            yield f"we turned off the “{check}” check."
+
+
+# The third paragraph
+
+
+def _notes_on_the_data(names: RunNames) -> list[str]:
+    """Return the notes that were saved with the runs, such as which rows of a file were used."""
+    sentences = []
+    for runs, notes in group_by_runs({run: map(_without_advice, run.about.notes) for run in names.runs}).items():
+        whose = "" if len(runs) == len(names.runs) else f" for {names.of(runs)}"
+        sentences += [f"The following details of the data were recorded{whose}.", *notes]
+    return sentences
+
+
+def _without_advice(note: str) -> str:
+    """Return a note without its advice, which is any later sentence or clause that names an argument, like `time=`."""
+    fact, *rest = _CLAUSE_BOUNDARY.split(note)
+    kept = " ".join([fact, *(clause for clause in rest if not _PYTHON_ARGUMENT.search(clause))])
+    return f"{kept.rstrip('.;')}."

@@ -1,4 +1,4 @@
-"""One figure of an export: its files, its parts for a paper, and its pictures for the page."""
+"""This module saves one figure in all the forms that an export needs: for files, for a paper and for the HTML page."""
 
 import io
 import math
@@ -11,83 +11,106 @@ from typing import Any, NamedTuple
 from . import paper, spelling
 from .figures import Chart
 
-_PHONE = 3.9  # inches: a wider figure is drawn again for a narrow screen
-_UNDATED = {"png": {}, "svg": {"Date": None}, "pdf": {"CreationDate": None}}
+_PHONE_WIDTH = 3.9  # inches; a wider figure is drawn a second time for narrow screens
+# Files carry no date, so that the same figure always gives the same bytes.
+_METADATA = {"png": {}, "svg": {"Date": None}, "pdf": {"CreationDate": None}}
 
 
 class Picture(NamedTuple):
+    """A Picture is a figure together with its saved forms."""
+
     chart: Chart
-    files: dict[str, str | bytes]
+    files: dict[str, str | bytes]  # the contents, by file name
     in_paper: paper.Float
-    address: str  # of the picture on the page, which holds the picture itself
-    address_for_a_phone: str | None
+    address: str  # a data URL that holds the SVG, for the HTML page
+    address_for_a_phone: str | None  # the same for a narrower drawing, if the figure is wide
 
 
 def picture(name: str, chart: Chart) -> Picture:
-    """Saves the chart in every form."""
+    """Save the chart in memory as PNG, SVG and PDF, and its numbers as CSV. A tall one is also saved in parts."""
     width = chart.get_figwidth()
-    png, svg = _saved(chart, "png", pil_kwargs={"compress_level": 3}), _saved(chart, "svg")
-    files: dict[str, str | bytes] = {f"{name}.png": png, f"{name}.svg": svg, f"{name}.csv": spelling.csv(chart.numbers)}
-    files[f"{name}.pdf"] = _without_its_note(chart)
-    parts = _parts(chart, paper.room_for_a_figure(chart.caption, width))
-    used = [f"{name}.pdf"]
+    png = _save(chart, "png", pil_kwargs={"compress_level": 3})
+    svg = _save(chart, "svg")
+    files: dict[str, str | bytes] = {
+        f"{name}.png": png,
+        f"{name}.svg": svg,
+        f"{name}.csv": spelling.csv(chart.numbers),
+        f"{name}.pdf": _save_for_paper(chart),
+    }
+
+    parts = _split_to_fit(chart, paper.max_figure_height(chart.caption, width))
+    files_in_paper = [f"{name}.pdf"]
     if len(parts) > 1:
-        used = [f"{name}_part{n}.pdf" for n in range(1, len(parts) + 1)]
-        files |= dict(zip(used, map(_without_its_note, parts), strict=True))
-    in_paper = paper.Float("figure", name, chart.caption, used, max(part.above_note.height for part in parts))
-    small = _address(_saved(chart.plot.drawn(None, _PHONE), "svg")) if width > _PHONE else None
-    return Picture(chart, files, in_paper, _address(svg), small)
+        part_files = {f"{name}_part{number}.pdf": _save_for_paper(part) for number, part in enumerate(parts, 1)}
+        files |= part_files
+        files_in_paper = list(part_files)
+    in_paper = paper.Float("figure", name, chart.caption, files_in_paper, _tallest(parts))
+
+    phone_url = None
+    if width > _PHONE_WIDTH:
+        phone_url = _data_url(_save(chart.plot.render(None, _PHONE_WIDTH), "svg"))
+    return Picture(chart, files, in_paper, _data_url(svg), phone_url)
 
 
 def figure_of(file: str) -> str:
-    """Names the figure that would be saved under this name, if it is such a name."""
-    found = re.fullmatch(r"(\w+)_part\d+\.pdf|(\w+)\.(?:png|svg|pdf|csv)", file)
-    return found[1] or found[2] if found else ""
+    """Return the name of the figure that would be saved as this file, such as "gaps" for gaps.png, or else ""."""
+    for pattern in (r"(\w+)_part\d+\.pdf", r"(\w+)\.(?:png|svg|pdf|csv)"):
+        if match := re.fullmatch(pattern, file):
+            return match[1]
+    return ""
 
 
-def _parts(chart: Chart, tallest: float) -> list[Chart]:
-    """Deals the series of a chart that is too tall to several. Shrinking it would make its lettering too small."""
-    plot, parts, size = chart.plot, [chart], len(chart.plot.series)
-    while size > 1 and (height := max(part.above_note.height for part in parts)) > tallest:
-        size = min(size - 1, math.ceil(size * tallest / height))
-        size = math.ceil(len(plot.series) / math.ceil(len(plot.series) / size))  # as even as that many parts can be
-        dealt = (plot.series[start : start + size] for start in range(0, len(plot.series), size))
-        parts = [plot._replace(series=series).drawn(None, chart.get_figwidth()) for series in dealt]
+def _split_to_fit(chart: Chart, max_height: float) -> list[Chart]:
+    """Split a chart that is too tall into parts with a few series each. Shrinking would make its text too small."""
+    all_series = chart.plot.series
+    parts = [chart]
+    per_part = len(all_series)
+    while per_part > 1 and _tallest(parts) > max_height:
+        likely_to_fit = min(per_part - 1, math.ceil(per_part * max_height / _tallest(parts)))
+        part_count = math.ceil(len(all_series) / likely_to_fit)
+        per_part = math.ceil(len(all_series) / part_count)  # evens out the parts
+        groups = [all_series[start : start + per_part] for start in range(0, len(all_series), per_part)]
+        parts = [chart.plot._replace(series=group).render(None, chart.get_figwidth()) for group in groups]
     return parts
 
 
-def _saved(chart: Chart, kind: str, **options: Any) -> bytes:
-    chart.settle()
+def _tallest(charts: list[Chart]) -> float:
+    """Return the height in inches of the tallest chart, without its note."""
+    return max(chart.above_note.height for chart in charts)
+
+
+def _save(chart: Chart, file_format: str, **options: Any) -> bytes:
+    chart.freeze_layout()
     buffer = io.BytesIO()
-    chart.savefig(buffer, format=kind, metadata=_UNDATED[kind], **options)
+    chart.savefig(buffer, format=file_format, metadata=_METADATA[file_format], **options)
     return buffer.getvalue()
 
 
-def _without_its_note(chart: Chart) -> bytes:
-    """Saves a PDF for a paper, in which the caption holds the note."""
+def _save_for_paper(chart: Chart) -> bytes:
+    """Return the chart as a PDF without the note beneath it, because in a paper the caption holds that text."""
     chart.note.set_visible(False)
-    with _lean_fonts():
-        pdf = _saved(chart, "pdf", bbox_inches=chart.above_note)
+    with _without_font_layout_tables():
+        pdf = _save(chart, "pdf", bbox_inches=chart.above_note)
     chart.note.set_visible(True)
     return pdf
 
 
 @contextmanager
-def _lean_fonts() -> Iterator[None]:
-    """Keeps a font's rules for placing letters out of a PDF, whose letters are placed already.
+def _without_font_layout_tables() -> Iterator[None]:
+    """Keep the fonts' kerning and ligature tables out of a PDF, whose letters are already in place.
 
-    Cutting those rules down to the letters in use is half the time of saving one, and matplotlib has no setting for it.
+    Subsetting those tables takes half the time of saving a PDF, and matplotlib has no setting that skips it.
     """
     from fontTools.subset import Options  # type: ignore[import-untyped]
 
-    dropped = getattr(Options, "_drop_tables_default", [])
-    usual = list(dropped)
-    dropped += ["GDEF", "GPOS", "GSUB", "MATH", "kern"]
+    dropped_tables = getattr(Options, "_drop_tables_default", [])
+    original = list(dropped_tables)
+    dropped_tables += ["GDEF", "GPOS", "GSUB", "MATH", "kern"]
     try:
         yield
     finally:
-        dropped[:] = usual
+        dropped_tables[:] = original
 
 
-def _address(svg: bytes) -> str:
+def _data_url(svg: bytes) -> str:
     return f"data:image/svg+xml;base64,{b64encode(svg).decode()}"

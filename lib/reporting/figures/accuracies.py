@@ -1,52 +1,44 @@
-"""Accuracy by condition, by memory size and through the loop."""
+"""These figures show accuracy: by condition, by memory size, and over the trials of the agent loop."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
-from matplotlib.transforms import ScaledTranslation
 
 from ...analysis.metrics import MINUS_TRUE, seed_means
 from ...analysis.series import each_series, nearest_size
 from ...analysis.verdicts import judgements
 from ...conditions import NO_MEMORY, PAIR
-from ...plain import counted
 from ...routing import Routing
 from ...stats import points
 from ..memories import in_a_caption
 from ..names import Names, abouts, in_order, infos, placed, unit
 from ..tables import figured
 from ..terms import called
-from .canvas import COLUMN, MUTED, PAGE, X_AXIS, Canvas, Drawing, Plot, Title, nothing
-from .lettering import SMALL, fitted, length, pt
-from .marks import GREEN, LEGEND, dot_rows, palette, x_axis
-from .numbers import (
-    INTERVALS,
-    absent,
-    as_published,
-    at_sizes,
-    joined,
-    measured,
-    of_own_conditions,
-    span,
-    titles,
-    with_no_memory,
+from .canvas import Canvas, Caption, Drawing, Plot, Title, default_width, nothing
+from .captions import (
+    describe_conditions,
+    describe_intervals,
+    describe_missing,
+    describe_sources,
+    format_range,
+    format_trials,
+    memory_of,
+    series_titles,
 )
-
-# What accuracy is held against: its name, its dashes and what the note says of it.
-_LINES: dict[str, tuple[str, Any, str]] = {
-    "chance": ("chance", ":", ""),
-    "ceiling": ("ceiling", (0, (4, 2)), "Ceiling: what an ideal reader of the same true labels would score."),
-    "ceiling_one_to_one": (
-        "1-to-1 ceiling",
-        (0, (5, 2, 1, 2)),
-        "1-to-1: if it also knew that no route is shared.",
-    ),
-    "baseline": ("vote, no model", (0, (4, 2)), "Vote, no model: the similar rated attempts alone, on the same cases."),
-}
+from .colours import GREY, palette
+from .dot_plot import DotPanel, draw_chance_line, draw_dot_plot, set_percent_axis
+from .line_plot import REFERENCE_LEVELS, line_plot
+from .numbers import (
+    calls_at_sizes,
+    concat_rows,
+    custom_condition_differences,
+    metrics_on_all_seeds,
+    published_rows,
+    select_conditions,
+)
+from .text import ems_to_points
 
 
 def accuracy(
@@ -60,43 +52,61 @@ def accuracy(
     width: float | None = None,
     names: Names = None,
 ) -> Drawing:
-    """Draws accuracy under each condition at one memory size, with a dot for each seed. Each series has a panel."""
-    k = nearest_size(table) or 0 if k is None else k
-    calls = at_sizes(table, k or 0)
-    numbers = _accuracies(calls, conditions, interval, as_published(published, f"k in (0, {k})"))
-    here = numbers.k == k
-    numbers = numbers[numbers.series.isin(numbers.series[here]) & (here | numbers.condition.notna())]
+    """Draw accuracy under each condition at memory size `k`, with a small dot for each seed and a panel for each run.
+
+    `help(lib.figures)` explains the options that all figures share.
+    """
+    if k is None:
+        k = nearest_size(table) or 0
+    calls = calls_at_sizes(table, k)
+    numbers = _accuracy_numbers(calls, conditions, interval, published_rows(published, f"k in (0, {k})"))
+    at_this_size = numbers.k == k
+    series_has_this_size = numbers.series.isin(numbers.series[at_this_size])
+    # Of the rows at k = 0, the accuracy stays and the reference levels go.
+    numbers = numbers[series_has_this_size & (at_this_size | numbers.condition.notna())]
     if numbers.empty:
         return nothing(f"a fixed memory of size {k}", ax, width)
-    levels = numbers[numbers.metric != MINUS_TRUE]
-    order, titled = in_order(levels.condition.dropna()), _titles(numbers, table, names, _differences(numbers))
-    rows = {name: Title(called(name)) for name in order}
-    rows |= {name: Title(words) for name, (words, *_) in _LINES.items() if name in set(levels.metric)}
-    colours = palette(order)
-    marks = levels.assign(row=levels.condition.fillna(levels.metric), panel=levels.series)
-    marks.loc[marks.metric != "accuracy", ["low", "high"]] = np.nan
-    marks["colour"] = marks.row.map(colours).fillna(MUTED)
-    seeds = with_no_memory(seed_means(calls), order)
-    seeded = [series for series, about in abouts(table).items() if series in titled and unit(about, k) == "seed"]
-    seeds = seeds[seeds.series.isin(seeded)].assign(metric="seed_accuracy")
 
-    def draw(canvas: Canvas, shown: Sequence[str]) -> None:
-        for series, ax, own in dot_rows(canvas, marks, rows, {series: titled[series] for series in shown}):
-            x_axis(ax, "Accuracy (%)")
-            for chance in own.value[own.metric == "chance"]:
-                ax.axvline(chance, color=MUTED, lw=0.8, ls=":", zorder=0)
-            dots = seeds[seeds.series == series]
-            y = dots.condition.map(dict(zip(own.row, own.y, strict=True))).to_numpy(float)
-            jitter = np.random.default_rng(0).uniform(-0.5, 0.5, len(dots))
-            ax.scatter(dots.value, y + jitter, pt(0.3) ** 2, list(dots.condition.map(colours)), lw=0, alpha=0.4)
+    dots = numbers[numbers.metric != MINUS_TRUE]
+    shown_conditions = in_order(dots.condition.dropna())
+    colours = palette(shown_conditions)
+    dots = dots.assign(row=dots.condition.fillna(dots.metric), panel=dots.series)
+    dots.loc[dots.metric != "accuracy", ["low", "high"]] = np.nan
+    dots["colour"] = dots.row.map(colours).fillna(GREY)
 
-    notes = [f"The memory holds {counted(k, 'past attempt')}."] if k else []
-    if len(seeds):
-        notes.append("Small dots: seeds.")
-    notes.append(_note(table, numbers, "Bars", interval, names))
+    rows = {name: Title(called(name)) for name in shown_conditions}
+    rows |= {metric: Title(level.label) for metric, level in REFERENCE_LEVELS.items() if metric in set(dots.metric)}
+    titles = _panel_titles(numbers, table, names, _describe_differences(numbers))
+
+    with_seeds = [series for series, about in abouts(table).items() if series in titles and unit(about, k) == "seed"]
+    by_seed = select_conditions(seed_means(calls), shown_conditions)
+    by_seed = by_seed[by_seed.series.isin(with_seeds)].assign(metric="seed_accuracy")
+
+    def draw(canvas: Canvas, shown_series: Sequence[str]) -> None:
+        for panel in draw_dot_plot(canvas, dots, rows, {series: titles[series] for series in shown_series}):
+            set_percent_axis(panel.ax, "Accuracy (%)")
+            for chance in panel.dots.value[panel.dots.metric == "chance"]:
+                draw_chance_line(panel.ax, chance)
+            _draw_seeds(panel, by_seed[by_seed.series == panel.key], colours)
+
+    notes = [f"Each case is asked with {memory_of(k)}."] if k else []
+    if len(by_seed):
+        notes.append("Small dots are single seeds.")
+    notes += _shared_notes(table, numbers, describe_intervals(interval), names)
     heading = "Accuracy with a fixed memory, by condition." if k else "Accuracy with no memory."
-    usual = COLUMN if len(titled) == 1 else PAGE
-    return Plot(joined(numbers, seeds), heading, notes, usual, list(titled), draw).drawn(ax, width)
+    caption = Caption(heading, _background(numbers), notes)
+    return Plot(concat_rows(numbers, by_seed), caption, default_width(len(titles)), list(titles), draw).render(
+        ax, width
+    )
+
+
+def _draw_seeds(panel: DotPanel, by_seed: pd.DataFrame, colours: Mapping[str, str]) -> None:
+    """Draw a small dot for each seed's accuracy, scattered about the row of its condition."""
+    y_of_row = dict(zip(panel.dots.row, panel.dots.y, strict=True))
+    jitter = np.random.default_rng(0).uniform(-0.5, 0.5, len(by_seed))
+    y = by_seed.condition.map(y_of_row).to_numpy(float) + jitter
+    area = ems_to_points(0.3) ** 2
+    panel.ax.scatter(by_seed.value, y, area, list(by_seed.condition.map(colours)), lw=0, alpha=0.4)
 
 
 def by_size(
@@ -109,15 +119,18 @@ def by_size(
     width: float | None = None,
     names: Names = None,
 ) -> Drawing:
-    """Draws accuracy against the size of a fixed memory. Each series has a panel."""
-    numbers = _accuracies(table[table.k.notna()], conditions, interval, as_published(published, "k >= 0"))
+    """Draw accuracy against the size of a fixed memory, with a line for each condition and a panel for each run."""
+    numbers = _accuracy_numbers(table[table.k.notna()], conditions, interval, published_rows(published, "k >= 0"))
     if numbers.empty:
         return nothing("a fixed memory", ax, width)
     numbers = numbers[numbers.metric != MINUS_TRUE]
-    marks = numbers.assign(x=numbers.k, x_label="Past attempts in memory")
-    notes = [_note(table, numbers, "Bars", interval, names)]
-    heading = "Accuracy at every size of a fixed memory."
-    return _curves(numbers, heading, notes, marks, _titles(numbers, table, names, {})).drawn(ax, width)
+    caption = Caption(
+        "Accuracy by the number of past attempts in a fixed memory.",
+        _background(numbers),
+        _shared_notes(table, numbers, describe_intervals(interval), names),
+    )
+    line_points = numbers.assign(x=numbers.k, x_label="Past attempts in memory")
+    return line_plot(numbers, caption, line_points, _panel_titles(numbers, table, names, {})).render(ax, width)
 
 
 def learning_curves(
@@ -130,150 +143,139 @@ def learning_curves(
     width: float | None = None,
     names: Names = None,
 ) -> Drawing:
-    """Draws accuracy block by block, as the agent builds its own memory. Each series has a panel."""
-    numbers = _accuracies(table[table.k.isna()], conditions, interval, as_published(published, "block > 0"))
+    """Draw accuracy over the trials of the agent loop, with a line for each condition and a panel for each run."""
+    numbers = _accuracy_numbers(table[table.k.isna()], conditions, interval, published_rows(published, "block > 0"))
     if numbers.empty:
-        return nothing("the loop", ax, width)
-    chance = numbers[numbers.metric == "chance"]
+        return nothing("the agent loop", ax, width)
+    numbers = placed(_replace_ceilings_with_vote(numbers, table), table)
+
+    trials_per_point = numbers.last_trial - numbers.first_trial + 1
+    x_labels = {series: _trial_axis_label(counts) for series, counts in trials_per_point.groupby(numbers.series)}
+    middle_trial = (numbers.first_trial + numbers.last_trial) / 2
+    line_points = numbers.assign(x=middle_trial, x_label=numbers.series.map(x_labels))
+    line_points = line_points[line_points.metric != MINUS_TRUE]
+
+    background = ["The memory starts empty, and the answer to each trial joins it.", *_background(numbers)]
+    if set(PAIR) <= set(numbers.condition):
+        background.append(_explain_loop_endings(numbers))
+    notes = [
+        _describe_shared_memory(table),
+        *_shared_notes(table, numbers, describe_intervals(interval, "Bands"), names),
+    ]
+    caption = Caption("Accuracy as the agent builds a memory from its own answers.", background, notes)
+    titles = _panel_titles(numbers, table, names, _describe_loop_endings(table, numbers))
+    return line_plot(numbers, caption, line_points, titles).render(ax, width)
+
+
+def _replace_ceilings_with_vote(numbers: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
+    """Where a run saved the accuracy of a vote with no model, show that in place of the best possible accuracy."""
+    chance = numbers[numbers.metric == "chance"]  # it has one row for each point on the x axis
     for series, about in abouts(table).items():
-        if baseline := dict(enumerate(about.baseline, 1)):  # it takes the place of the ceiling
-            rule = chance[chance.series == series].assign(metric="baseline", low=np.nan, high=np.nan)
-            ceilings = (numbers.series == series) & numbers.metric.str.startswith("ceiling")
-            numbers = joined(numbers[~ceilings], rule.assign(value=rule.block.map(baseline)).dropna(subset="value"))
-    numbers = placed(numbers, table)
-    lengths = (numbers.last_trial - numbers.first_trial + 1).groupby(numbers.series)
-    x_label = "Trial, in blocks of " + numbers.series.map({series: span(each) for series, each in lengths})
-    marks = numbers.assign(x=(numbers.first_trial + numbers.last_trial) / 2, x_label=x_label, n=None)
-    titled = _titles(numbers, table, names, _outcomes(table, numbers))
-    rules = set(map(in_a_caption, infos(table).values()))
-    shared = f"With {rules.pop()}." if len(rules) == 1 and all(rules) else ""  # else the titles tell them apart
-    note = _note(table, numbers, "Bands", interval, names)
-    heading = "Accuracy as the agent builds its own memory."
-    return _curves(numbers, heading, [shared, note], marks[marks.metric != MINUS_TRUE], titled).drawn(ax, width)
+        if not about.baseline:
+            continue
+        vote = chance[chance.series == series].assign(metric="baseline", low=np.nan, high=np.nan)
+        vote["value"] = vote.block.map(dict(enumerate(about.baseline, 1)))
+        is_ceiling = (numbers.series == series) & numbers.metric.str.startswith("ceiling")
+        numbers = concat_rows(numbers[~is_ceiling], vote.dropna(subset="value"))
+    return numbers
 
 
-def _accuracies(
-    calls: pd.DataFrame, conditions: Iterable[str] | None, interval: str, theirs: pd.DataFrame
+def _trial_axis_label(trials_per_point: pd.Series) -> str:
+    if trials_per_point.max() == 1:
+        return "Trial"
+    return f"Trial (in groups of {format_range(trials_per_point)})"
+
+
+def _describe_shared_memory(table: pd.DataFrame) -> str:
+    """Return a sentence on the Memory and the feedback if all runs share them. Otherwise the titles give them."""
+    descriptions = {in_a_caption(info) for info in infos(table).values()}
+    if len(descriptions) != 1 or "" in descriptions:
+        return ""
+    return f"Setup: {descriptions.pop()}."
+
+
+def _accuracy_numbers(
+    calls: pd.DataFrame, conditions: Iterable[str] | None, interval: str, published: pd.DataFrame
 ) -> pd.DataFrame:
-    """Gives accuracy under these conditions and with no memory, the lines to hold it against, and own differences."""
-    conditions = None if conditions is None else list(conditions)
-    ours = measured(calls, ["accuracy", *_LINES, MINUS_TRUE], interval)
-    parts = [ours[ours.metric != MINUS_TRUE], of_own_conditions(ours, conditions)]
-    if len(theirs):
-        theirs = theirs[theirs.metric.isin(["accuracy", "ceiling"])]
-        chance = {"metric": "chance", "condition": None, "value": 100 / len(Routing().about.choices)}
-        theirs = theirs.assign(condition=theirs.condition.where(theirs.metric == "accuracy"))
-        parts += [theirs, theirs.drop_duplicates(["series", "k", "block"]).assign(**chance)]
-    numbers = with_no_memory(joined(*parts), conditions)
-    scores = numbers[numbers.metric == "accuracy"]
-    return joined(scores, numbers[(numbers.metric != "accuracy") & numbers.series.isin(scores.series)])
+    """Return the rows that all three figures start from.
+
+    They are the accuracy under each of `conditions` and with no memory, then the reference levels, and the difference
+    of each user-defined condition from true labels.
+    """
+    if conditions is not None:
+        conditions = list(conditions)  # it is read twice
+    ours = metrics_on_all_seeds(calls, ["accuracy", *REFERENCE_LEVELS, MINUS_TRUE], interval)
+    parts = [ours[ours.metric != MINUS_TRUE], custom_condition_differences(ours, conditions)]
+    if len(published):
+        published = published[published.metric.isin(["accuracy", "ceiling"])]
+        published = published.assign(condition=published.condition.where(published.metric == "accuracy"))
+        chance = published.drop_duplicates(["series", "k", "block"])
+        chance = chance.assign(metric="chance", condition=None, value=100 / len(Routing().about.choices))
+        parts += [published, chance]
+    numbers = select_conditions(concat_rows(*parts), conditions)
+    accuracies = numbers[numbers.metric == "accuracy"]
+    others = numbers[(numbers.metric != "accuracy") & numbers.series.isin(accuracies.series)]
+    return concat_rows(accuracies, others)
 
 
-def _note(table: pd.DataFrame, numbers: pd.DataFrame, marks: str, interval: str, names: Names) -> str:
-    lines = [meaning for name, (*_, meaning) in _LINES.items() if name in set(numbers.metric)]
-    return " ".join([f"{marks}: {INTERVALS[interval]}.", *lines, absent(table, numbers, names)])
+def _background(numbers: pd.DataFrame) -> list[str]:
+    return [describe_conditions(numbers), describe_sources(numbers)]
 
 
-def _titles(numbers: pd.DataFrame, table: pd.DataFrame, names: Names, more: dict[str, str]) -> dict[str, Title]:
-    """Titles each series' panel, and ends the title with `more`."""
-    titled = titles(numbers[numbers.metric == "accuracy"], table, names)
-    return {
-        series: title._replace(detail=f"{title.detail}; {more[series]}") if series in more else title
-        for series, title in titled.items()
-    }
+def _shared_notes(table: pd.DataFrame, numbers: pd.DataFrame, on_intervals: str, names: Names) -> list[str]:
+    """Return the notes of all three figures: on the intervals, the reference levels, and any run that isn't drawn."""
+    metrics = set(numbers.metric)
+    on_levels = [level.explanation for metric, level in REFERENCE_LEVELS.items() if metric in metrics]
+    return [on_intervals, *on_levels, describe_missing(table, numbers, names)]
 
 
-def _differences(numbers: pd.DataFrame) -> dict[str, str]:
-    """Says, by series, how far each condition of one's own is from true labels."""
-    said: dict[str, list[str]] = {}
+def _panel_titles(
+    numbers: pd.DataFrame, table: pd.DataFrame, names: Names, endings: Mapping[str, str]
+) -> dict[str, Title]:
+    """Return the title of each series' panel. Its entry in `endings`, if it has one, is added to the detail."""
+    accuracies = numbers[numbers.metric == "accuracy"]
+    is_loop = accuracies.k.isna().all()
+    titles = series_titles(accuracies, table, names, cases_noun="cases per point" if is_loop else "cases")
+    for series, title in titles.items():
+        if series in endings:
+            titles[series] = title._replace(detail=f"{title.detail}; {endings[series]}")
+    return titles
+
+
+def _describe_differences(numbers: pd.DataFrame) -> dict[str, str]:
+    """Return, by series, a phrase that says how far each user-defined condition is from true labels."""
+    phrases: dict[str, list[str]] = {}
     rows = figured(numbers[numbers.metric == MINUS_TRUE])
-    for series, condition, figure in zip(rows.series, rows.condition, rows.figure, strict=True):
-        said.setdefault(series, []).append(f"{called(condition)} minus true labels {figure}")
-    return {series: ", ".join(differences) for series, differences in said.items()}
+    for series, condition, difference in zip(rows.series, rows.condition, rows.figure, strict=True):
+        phrases.setdefault(series, []).append(f"{called(condition)} minus true labels {difference}")
+    return {series: ", ".join(series_phrases) for series, series_phrases in phrases.items()}
 
 
-def _outcomes(table: pd.DataFrame, numbers: pd.DataFrame) -> dict[str, str]:
-    """Says, by series, how its loop ended on all seeds: the gap, the lift and each condition of one's own."""
-    outcomes, paired = {}, set(PAIR) <= set(numbers.condition)
+def _describe_loop_endings(table: pd.DataFrame, numbers: pd.DataFrame) -> dict[str, str]:
+    """Return, by series, a phrase with the gap, the lift and any user-defined condition in the loop's last trials."""
+    shows_true_and_flipped = set(PAIR) <= set(numbers.condition)
+    endings = {}
     for series in each_series(table[table.k.isna()]):
-        name, judged = series.identity["series"], list(judgements(series)) if paired else []
-        block = judged[-1].place.block if judged else series.last_block()
-        rows = numbers[(numbers.series == name) & numbers.block.isin([block])]
-        figures = {"gap": judged[-1].gap, "lift": judged[-1].lift} if judged else {}
-        said = [f"{metric} {points(figure.value)}" for metric, figure in figures.items() if figure]
-        said += _differences(rows).values()
-        if said and len(rows):
-            outcomes[name] = f"in {rows.test.iloc[0].removeprefix('loop, ')}, {', '.join(said)}"
-    return outcomes
+        block = series.last_block()
+        phrases = []
+        judged = list(judgements(series)) if shows_true_and_flipped else []
+        if judged:
+            on_all_seeds = judged[-1]
+            block = on_all_seeds.place.block
+            for metric, estimate in (("gap", on_all_seeds.gap), ("lift", on_all_seeds.lift)):
+                if estimate:
+                    phrases.append(f"{metric} {points(estimate.value)}")
+        key = series.identity["series"]
+        last_rows = numbers[(numbers.series == key) & numbers.block.isin([block])]
+        phrases += _describe_differences(last_rows).values()
+        if phrases and len(last_rows):
+            endings[key] = f"in {format_trials(last_rows.iloc[0])}, {', '.join(phrases)}"
+    return endings
 
 
-def _curves(
-    numbers: pd.DataFrame, heading: str, notes: Sequence[str], marks: pd.DataFrame, titled: dict[str, Title]
-) -> Plot:
-    """Plots a line along the `x` of the marks for each condition and each of _LINES."""
-    marks = marks.assign(line=marks.condition.fillna(marks.metric)).astype({"x": float}).sort_values("x")
-    order, looped = in_order(marks.condition.dropna()), marks.k.isna().all()
-    colours = palette(order) | {"baseline": GREEN}
-    words = {name: called(name) for name in order} | {name: line[0] for name, line in _LINES.items()}
-
-    def draw(canvas: Canvas, shown: Sequence[str]) -> None:
-        beneath = canvas.ax is None and 25 < canvas.width < 32  # a legend at the side would leave the lines no room
-        room = canvas.width / 2 - 3.2 if beneath else canvas.width * 0.42
-        labels = {name: fitted(words[name], room, SMALL, most=1) for name in set(marks.line)}
-        panels, keys = [titled[series] for series in shown], marks.groupby("series").line.nunique()[list(shown)]
-        if beneath:
-            right, height, foot = 0.0, 10.0, 1.15 * np.ceil(keys / 2).mean() + 0.5
-        else:
-            right, foot = max(length(label, SMALL) for label in labels.values()) + 2.5, 0
-            height = max(19 if canvas.width > 40 and len(shown) == 1 else 14, 1.2 * keys.max())
-        least = canvas.width if beneath else right + 14
-        axes, room = canvas.panels(panels, [height] * len(shown), left=4.5, least=least, foot=foot)
-        for ax, series in zip(axes, shown, strict=True):
-            rows = marks[marks.series == series]
-            end = max(rows.last_trial.max() if looped else marks.x.max(), 1)
-            _legend(ax, _lines(ax, rows, end, colours, labels), beneath)
-            ax.set_xlim((0, end + 0.5) if looped else (-0.06 * end, 1.07 * end))
-            ax.set(ylim=(-2, 102), yticks=range(0, 101, 25), xlabel=fitted(rows.x_label.iloc[0], room - right + 5))
-            steps = [1, 2, 5, 10] if looped else [1, 2, 4, 8, 10]  # sizes tend to be powers of two
-            ax.locator_params("x", integer=True, nbins=max((room - right) // 3.5, 3), steps=steps)
-            if ax in canvas.leftmost:
-                ax.set_ylabel("Accuracy (%)")
-
-    return Plot(numbers, heading, notes, 46 if len(titled) == 1 else PAGE, list(titled), draw)
-
-
-def _lines(ax: Axes, rows: pd.DataFrame, end: float, colours: dict[str, str], labels: dict[str, str]) -> list[Line2D]:
-    """Draws the lines of one series, as far as `end`, and returns them."""
-    keys, drawn, looped = [], in_order(rows.condition.dropna()), rows.k.isna().all()
-    for name in [*(name for name in _LINES if name in set(rows.line)), *reversed(drawn)]:
-        line, colour = rows[rows.line == name], colours.get(name, MUTED)
-        x, y, published = line.x.to_numpy(), line.value.to_numpy(), line.source.iloc[0] == "published"
-        look: dict[str, Any] = {"color": colour, "label": labels[name]}
-        if name == "chance":
-            x, y = np.array([0, end]), y[[0, 0]]
-        if name == NO_MEMORY and not looped:  # it holds at every size
-            ax.axhline(y[0], color=colour, lw=0.8, zorder=0)
-        if name in _LINES:
-            look |= {"marker": "_" if len(x) == 1 else "", "lw": 0.8, "ls": _LINES[name][1]}
-        else:
-            look |= {"marker": "D" if published else "o", "ms": pt(0.42 if len(x) < 12 else 0.25), "mew": 0}
-            look["ls"] = ":" if published and looped else "-"  # only its first and last blocks are known
-            low, high = line.low.to_numpy(), line.high.to_numpy()
-            if looped and len(x) > 1:
-                ax.fill_between(x, low, high, color=colour, alpha=0.13, lw=0)
-            else:
-                x = x + (x > 0) * (drawn.index(name) - (len(drawn) - 1) / 2) * 0.012 * end  # bars apart
-                ax.vlines(x, low, high, color=colour, lw=0.8, alpha=0.7)
-        keys += ax.plot(x, y, **look)
-    return keys
-
-
-def _legend(ax: Axes, keys: list[Line2D], beneath: bool) -> None:
-    """Names the lines in the order in which they end."""
-    keys = sorted(keys, key=lambda key: -np.asarray(key.get_ydata())[-1])
-    if not beneath:
-        ax.legend(handles=keys, loc="upper left", bbox_to_anchor=(1, 1), **LEGEND)
-        return
-    corner = ax.transAxes + ScaledTranslation(0, -pt(X_AXIS) / 72, ax.figure.dpi_scale_trans)
-    place: dict[str, Any] = {"bbox_to_anchor": (1, 0), "bbox_transform": corner, "borderaxespad": 0}
-    ax.legend(handles=keys, loc="upper right", ncols=2, columnspacing=1, **place, **LEGEND)
+def _explain_loop_endings(numbers: pd.DataFrame) -> str:
+    """Return the sentence that defines the gap and the lift, which the titles of the learning curves quote."""
+    sentence = "The gap is accuracy with true labels minus accuracy with flipped labels, in percentage points"
+    if NO_MEMORY in set(numbers.condition):
+        sentence += ", and the lift is accuracy with true labels minus accuracy with no memory"
+    return f"{sentence}."

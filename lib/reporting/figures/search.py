@@ -1,6 +1,7 @@
-"""A memory search: what was confirmed, above what was tried."""
+"""This figure shows the result of a search for the best memory."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import pandas as pd
 from matplotlib.axes import Axes
@@ -8,46 +9,85 @@ from matplotlib.axes import Axes
 from ...memory import Memory
 from ...stats import Estimate
 from ..memories import in_words
-from .canvas import MUTED, Canvas, Drawing, Title, nothing
-from .marks import BLUE, COLOURS, GREEN, dot_rows, x_axis
+from .canvas import Canvas, Caption, Drawing, Title, nothing
+from .colours import BLUE, GREEN, GREY, ORANGE
+from .dot_plot import draw_dot_plot, set_axis_from_zero
+from .numbers import ESTIMATE_COLUMNS
 
-MOST_ROWS = 8
+MAX_SEARCH_ROWS = 8
+
+
+class _LiftDot(NamedTuple):
+    """A _LiftDot is one memory's lift at one stage. All but its last two fields become the figure's `numbers`."""
+
+    stage: str  # "fresh" for the confirmation on new cases, or "search"
+    memory: str
+    value: float
+    low: float | None
+    high: float | None
+    cases: int
+    colour: str
+    prefix: str = ""
 
 
 def search_figure(
-    fresh: Mapping[str, Estimate | None],
-    cases: int,
-    searched: pd.DataFrame,
+    confirmed: Mapping[str, Estimate | None],
+    confirmation_cases: int,
+    ranking: pd.DataFrame,
     memories: Mapping[str, Memory],
-    who: str,
+    agent_name: str,
     *,
     ax: Axes | None = None,
     width: float | None = None,
 ) -> Drawing:
-    """`fresh` has the confirmed lifts, the winner's and then the default's. `searched` is ranked."""
-    if searched.empty:
+    """Draw the lifts that were confirmed on new cases, above the lifts that were seen during the search.
+
+    `confirmed` holds the winner's lift and then the default memory's, by name. `ranking` has a row for each memory
+    that was tried, with the best first.
+    """
+    if ranking.empty:
         return nothing("a memory search", ax, width)
-    rows, marks = {}, []
-    for name, lift in fresh.items():
-        if lift:
-            rows["fresh"] = Title(f"Confirmed on {cases:,} fresh cases", weight="bold")
-            rows[f"fresh {name}"] = Title(_called(memories[name]) + (" (default)" if name == [*fresh][-1] else ""))
-            colour = GREEN if (lift.low or 0) > 0 else COLOURS["flipped"] if (lift.high or 0) < 0 else BLUE
-            marks.append(("fresh", name, lift.value, lift.low, lift.high, cases, colour, ""))
-    rows["search"] = Title("In the search, not to be quoted", weight="bold")
-    for name, value, n in searched.head(MOST_ROWS)[["memory", "lift", "cases"]].itertuples(index=False):
-        rows[f"search {name}"] = Title(_called(memories[name]))
-        marks.append(("search", name, value, None, None, n, MUTED, f"{n:,} cases:"))
-    numbers = pd.DataFrame(marks, columns=["stage", "memory", "value", "low", "high", "cases", "colour", "word"])
-    drawn = numbers.assign(row=numbers.stage + " " + numbers.memory, panel=0, source="")
-    canvas = Canvas(ax, width, 52)
-    for _, axes, own in dot_rows(canvas, drawn, rows, {0: Title("")}):
-        x_axis(axes, "Lift over no memory (points)", own[["value", "low", "high"]])
-    note = f"{who}. Bars: 95% intervals. The worse ones were dropped each time the cases doubled."
-    if len(searched) > MOST_ROWS:
-        note += f" The table has {len(searched) - MOST_ROWS} more that were dropped."
-    return canvas.finish(numbers.drop(columns=["colour", "word"]), "The lift of each memory.", note)
+    rows: dict[str, Title] = {}
+    lifts: list[_LiftDot] = []
+    for name, lift in confirmed.items():
+        if lift is None:
+            continue
+        label = _short_description(memories[name])
+        if name == list(confirmed)[-1]:
+            label += " (default)"
+        rows["fresh"] = Title(f"Confirmed on {confirmation_cases:,} new cases", weight="bold")
+        rows[f"fresh {name}"] = Title(label)
+        lifts.append(_LiftDot("fresh", name, lift.value, lift.low, lift.high, confirmation_cases, _colour_of(lift)))
+    rows["search"] = Title("Rough estimates from the search", weight="bold")
+    for name, value, cases in ranking.head(MAX_SEARCH_ROWS)[["memory", "lift", "cases"]].itertuples(index=False):
+        rows[f"search {name}"] = Title(_short_description(memories[name]))
+        lifts.append(_LiftDot("search", name, value, None, None, cases, GREY, prefix=f"{cases:,} cases:"))
+
+    numbers = pd.DataFrame(lifts)
+    dots = numbers.assign(row=numbers.stage + " " + numbers.memory, panel=0, source="")
+    canvas = Canvas(ax, width, default_width=52)
+    (panel,) = draw_dot_plot(canvas, dots, rows, {0: Title("")})
+    set_axis_from_zero(panel.ax, "Lift over no memory (points)", panel.dots[ESTIMATE_COLUMNS])
+
+    notes = [
+        f"The results are for {agent_name}. The lift is accuracy with the memory minus accuracy with no memory. "
+        "Bars show 95% intervals. Each round of the search dropped the weaker memories and doubled the cases. "
+        "That favours lucky memories, so quote only the confirmed lifts."
+    ]
+    if len(ranking) > MAX_SEARCH_ROWS:
+        notes.append(f"The search also tried and dropped {len(ranking) - MAX_SEARCH_ROWS} more, which its table lists.")
+    caption = Caption("How much each memory improves accuracy over having no memory.", notes=notes)
+    return canvas.finish(numbers.drop(columns=["colour", "prefix"]), caption)
 
 
-def _called(memory: Memory) -> str:
-    return in_words(memory, briefly=True).replace("the ", "").replace(" in agent", "").removeprefix("a ")
+def _colour_of(lift: Estimate) -> str:
+    if lift.above_zero:
+        return GREEN
+    if lift.below_zero:
+        return ORANGE
+    return BLUE
+
+
+def _short_description(memory: Memory) -> str:
+    """Describe a memory without articles, as in "8 most similar successes", so that it fits beside a row."""
+    return in_words(memory, briefly=True).replace("the ", "").removeprefix("a ")

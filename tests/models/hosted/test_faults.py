@@ -12,7 +12,20 @@ import lib
 from benchmarks.loopback import ROUTES, Error, Reply, reads_labels
 from lib.models.hosted import dispatch
 from tests.support.helpers import STABLE
-from tests.support.loopback_runs import GPT, HAIKU, MODELS, ONE_SEED, SERVER, SMALL, asking, billed, loopback, opened, replies, run  # noqa: F401
+from tests.support.loopback_runs import (  # noqa: F401
+    GPT,
+    HAIKU,
+    MODELS,
+    ONE_SEED,
+    SERVER,
+    SMALL,
+    asking,
+    billed,
+    loopback,
+    opened,
+    replies,
+    run,
+)
 
 LOST = {"code": 502, "message": "the provider hung up"}
 HALF_A_REPLY = {"message": {"content": "Plum"}, "finish_reason": "error"}
