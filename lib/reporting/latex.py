@@ -18,7 +18,11 @@ _USABLE_SHARE = 0.96  # of the line, so that a table also fits a column that is 
 _COLUMN_GAP = 6
 _MAX_COLUMN_WIDTH = 170
 _MAX_VALUE_COLUMNS = 6
-_MAX_LINES = 36  # with its header and caption, a table of this length fits LaTeX's shortest standard page
+# With its header and its caption, a table of this many lines fits LaTeX's shortest standard page. In a narrow column
+# the caption takes more of the page.
+_MAX_LINES_WHEN_WIDE = 36
+_MAX_LINES_WHEN_NARROW = 27
+_NARROW_LINE = 360
 _INTERVAL_AT_END = re.compile(r"\[[−\d., ]+\]$")
 
 
@@ -102,6 +106,7 @@ def _count_lines(cell: str, width: float) -> int:
 
 def _split_into_pages(table: pd.DataFrame, widths: list[float], line_width: float) -> Iterator[pd.DataFrame]:
     """Yield the table a page at a time. A page ends between two models, unless one model needs more than a page."""
+    max_lines = _MAX_LINES_WHEN_NARROW if line_width < _NARROW_LINE else _MAX_LINES_WHEN_WIDE
     page: list[list[str]] = []
     lines_used = 0
     for model, rows in table.groupby("model", sort=False):
@@ -109,13 +114,13 @@ def _split_into_pages(table: pd.DataFrame, widths: list[float], line_width: floa
         heading_lines = _count_lines(heading, line_width) + 1  # the rule above it takes about a line
         cells = rows.iloc[:, 1:].to_numpy()
         row_lines = [max(map(_count_lines, row, widths)) for row in cells]
-        if page and lines_used + heading_lines + sum(row_lines) > _MAX_LINES:
+        if page and lines_used + heading_lines + sum(row_lines) > max_lines:
             yield pd.DataFrame(page, columns=table.columns)
             page = []
             lines_used = 0
         lines_used += heading_lines
         for row, lines in zip(cells, row_lines, strict=True):
-            if page and lines_used + lines > _MAX_LINES:
+            if page and lines_used + lines > max_lines:
                 yield pd.DataFrame(page, columns=table.columns)
                 page = []
                 lines_used = heading_lines

@@ -49,7 +49,9 @@ def reader_and_copier():
 def test_nothing_is_clipped_or_overlaps(reader_and_copier, name, width):
     published = PUBLISHED[PUBLISHED.model.str.startswith("gpt")]
     table = (
-        reader_and_copier.assign(template=reader_and_copier.series, model="ref:copier") if name == "formats" else reader_and_copier
+        reader_and_copier.assign(template=reader_and_copier.series, model="ref:copier")
+        if name == "formats"
+        else reader_and_copier
     )
     chart = Selection(published=published).chart(name, table, width=width, names={"ref:copier": LONG_NAME})
     assert chart.get_figwidth() == pytest.approx(width)

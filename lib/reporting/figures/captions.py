@@ -76,22 +76,21 @@ def describe_conditions(numbers: pd.DataFrame) -> str:
     conditions = [name for name in in_order(numbers.condition.dropna()) if name != NO_MEMORY]
     if not conditions:
         return ""
+    built_in = [name for name in conditions if not is_own(name)]
     if set(PAIR) <= set(conditions):
-        introduction = FLIP
-        conditions = [name for name in conditions if name not in PAIR]
-        subject = "The other condition"
+        sentences = [FLIP]
+        opening = "We also show"
+        unexplained = [name for name in built_in if name not in PAIR]
     else:
-        introduction = _LABELS
-        subject = "The condition"
-    if not conditions:
-        return introduction
-
-    meanings = []
-    for condition in conditions:
-        name, meaning = explained(condition)
-        meanings.append(f"“{name}” (a condition that we defined)" if is_own(condition) else f"{name} ({meaning})")
-    opening = f"{subject} is" if len(conditions) == 1 else f"{subject}s are"
-    return f"{introduction} {opening} {listed(meanings)}."
+        sentences = [_LABELS]
+        opening = "We show"
+        unexplained = built_in
+    if unexplained:
+        meanings = [f"{name} ({meaning})" for name, meaning in map(explained, unexplained)]
+        sentences.append(f"{opening} {listed(meanings)}.")
+    if len(built_in) < len(conditions):
+        sentences.append("Any other condition is one that we defined.")
+    return " ".join(sentences)
 
 
 def describe_sources(numbers: pd.DataFrame) -> str:

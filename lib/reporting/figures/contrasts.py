@@ -317,5 +317,5 @@ def variants(
 
     notes = [describe_intervals("calibrated")]
     if lines:
-        notes.append(f"Vertical marks show the result for: {listed(lines)}.")
+        notes.append(f"Vertical marks show the values for the {listed(lines)}.")
     return canvas.finish(numbers, Caption(f"{y_label}, by {x_label.lower()}.", [describe_sources(numbers)], notes))

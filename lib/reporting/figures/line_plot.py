@@ -44,7 +44,7 @@ class ReferenceLevel(NamedTuple):
 
 # By the name of the metric. The labels are shorter than those in the tables, so that they fit a column's legend.
 REFERENCE_LEVELS = {
-    "chance": ReferenceLevel("chance", ":", "Chance is the accuracy of a random guess."),
+    "chance": ReferenceLevel("chance", ":", "Chance is a random guess."),
     "ceiling": ReferenceLevel(
         "best possible",
         (0, (4, 2)),
