@@ -1,4 +1,7 @@
-"""How often does a format search claim a winner, on simulated agents? python -m benchmarks.formats [SEARCHES]"""
+"""This benchmark measures how often a search for the best format claims a winner, on simulated agents.
+
+python -m benchmarks.formats [SEARCHES]
+"""
 
 import sys
 from collections import Counter
@@ -12,21 +15,28 @@ FORMATS = ("words", "apart", "lesson")
 
 
 def lucky_reader(luck: int, lead: float = 0.0) -> Simulated:
-    """Reads half of all memories, by luck that differs with the format; and of lessons, a share `lead` more."""
+    """Return an agent that reads the labels of a random half of its memories, and otherwise only copies.
+
+    Which half depends on the seed `luck` and on the format. In the lesson format, the share is higher by `lead`.
+    """
 
     def policy(request: Request) -> dict[str, float]:
-        draw = Random(f"{luck}-{request.prompt[: request.shared]}").random()
-        return reader(request) if draw < 0.5 + (lead if request.opening else 0) else copier(request)
+        is_lesson = bool(request.opening)  # only that format starts the model's reply
+        share_read = 0.5 + lead if is_lesson else 0.5
+        memory_text = request.prompt[: request.shared]
+        reads_labels = Random(f"{luck}-{memory_text}").random() < share_read
+        return reader(request) if reads_labels else copier(request)
 
     return Simulated(f"lucky:{luck}", policy)
 
 
 def main(searches: int) -> None:
-    for lead, n in ((0.0, searches), (0.5, max(searches // 4, 1))):
-        results = [lib.find_format(lucky_reader(luck, lead), formats=FORMATS) for luck in range(n)]
-        print(f"Of lessons it reads {0.5 + lead:.0%}, of the rest 50%; {n} searches.")
+    """Run searches in which no format is really better, and then fewer in which the lesson format is."""
+    for lead, count in ((0.0, searches), (0.5, max(searches // 4, 1))):
+        results = [lib.find_format(lucky_reader(luck, lead), formats=FORMATS) for luck in range(count)]
+        print(f"In {count} searches, the agent reads {0.5 + lead:.0%} of lesson memories and 50% of the others.")
         print("  won the search:", dict(Counter(search.winner for search in results)))
-        print("  best:", dict(Counter(search.best for search in results)), flush=True)
+        print("  confirmed as the best:", dict(Counter(search.best for search in results)), flush=True)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Writes a SmolLM2 checkpoint as a float32 GGUF file, for llama.cpp and Ollama.
+"""This module writes a SmolLM2 checkpoint as a float32 GGUF file, for llama.cpp and Ollama.
 
 python -m benchmarks.gguf_file HuggingFaceTB/SmolLM2-135M-Instruct model.gguf
 """
@@ -14,10 +14,12 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 
 def convert(name: str, path: Path) -> None:
+    """Load the checkpoint with this name, and write it to `path`."""
     write_gguf(AutoModelForCausalLM.from_pretrained(name, dtype="float32"), AutoTokenizer.from_pretrained(name), path)
 
 
 def write_gguf(network: Any, tokenizer: Any, path: Path) -> None:
+    """Write a network that is already loaded, with its tokenizer, to `path`."""
     writer = gguf.GGUFWriter(path, "llama")
     _add_shape(writer, network.config)
     _add_tokenizer(writer, tokenizer, network.config.vocab_size)

@@ -1,7 +1,7 @@
-"""A local model learning a table's categories online, against plain forward passes and against llama.cpp's server.
+"""This benchmark times a local model as it learns a table's categories, against plain forward passes and llama.cpp.
 
-Loading is not timed. The baselines replay the very prompts that our run met, so they pay nothing for recalling,
-grading or tokenizing. The plain passes are timed on a sample of them, and scaled by tokens.
+Loading is not timed. The baselines replay the prompts of our run, so they pay nothing for recalling, grading or
+tokenizing. The plain passes are timed on a sample of the prompts, and scaled by tokens.
 """
 
 import argparse
@@ -23,7 +23,7 @@ import lib
 from lib.models.local.threads import load_torch
 from tests.support.helpers import serving
 
-from .engine import Prompts, Timing, thread_count, timed, write_gguf
+from .engine import LOADING_PASSES, Prompts, Timing, thread_count, time_work, write_gguf
 from .measuring import alone, loaded, tokens_a_pass
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -31,18 +31,23 @@ SERVER = Path(".venv-servers/llama.cpp/bin/llama-server")
 PLAIN_PASSES = 5
 
 
-class Met(NamedTuple):
-    prompts: Prompts  # in the order of their answers
-    loops: list[Prompts]  # the same, by the memory that they belong to
-    names: tuple[str, ...]
+class LearningWorkload(NamedTuple):
+    """A LearningWorkload holds the prompts of our run, so that a baseline can replay them."""
+
+    prompts: Prompts  # in the order in which they were answered
+    loops: list[Prompts]  # the same prompts, grouped by agent loop
+    names: tuple[str, ...]  # of the categories
 
 
-def ours(options: argparse.Namespace) -> tuple[Timing, Met]:
+def time_our_engine(options: argparse.Namespace) -> tuple[Timing, LearningWorkload]:
+    """Time `lib.learn` on the table, and return its prompts too."""
     names = tuple(sorted(set(pd.read_csv(options.table)[options.answer])))
     model, network = loaded(options.model, choices=names)
-    answer, requests, passes = model.answer, [], tokens_a_pass(network)
+    answer = model.answer
+    requests = []
+    passes = tokens_a_pass(network)
 
-    def noted(*arguments: Any) -> Any:
+    def answer_and_record(*arguments: Any) -> Any:
         for request, reply in answer(*arguments):
             requests.append(request)
             yield request, reply
@@ -50,11 +55,12 @@ def ours(options: argparse.Namespace) -> tuple[Timing, Met]:
     def learn() -> int:
         table = {"table": options.table, "input": options.input, "answer": options.answer}
         lib.learn(model, **table, memory=lib.Memory(keep="successes"), trials=options.trials, seeds=options.seeds)
-        return sum(passes[2:])  # after the check on loading
+        return sum(passes[LOADING_PASSES:])
 
-    with mock.patch.object(model, "answer", noted):
-        timing = timed(learn)
-    prompts, loops = model.tokenizer(list(map(model.chat, requests)))["input_ids"], defaultdict(list)
+    with mock.patch.object(model, "answer", answer_and_record):
+        timing = time_work(learn)
+    prompts = model.tokenizer(list(map(model.chat, requests)))["input_ids"]
+    loops = defaultdict(list)
     for request, prompt in zip(requests, prompts, strict=True):
         loops[request.owner].append(prompt)
     print(
@@ -62,12 +68,13 @@ def ours(options: argparse.Namespace) -> tuple[Timing, Met]:
         f"{fmean(map(len, prompts)):.0f} tokens and {fmean(len(each.memory) for each in requests):.1f} attempts, "
         f"and takes {len(passes) / len(prompts):.2f} passes"
     )
-    return timing, Met(prompts, list(loops.values()), names)
+    return timing, LearningWorkload(prompts, list(loops.values()), names)
 
 
-def plain_passes(name: str, prompts: Prompts) -> Timing:
-    """Each gives the logits of the last position alone."""
-    torch, (_, network) = load_torch(), loaded(name)
+def time_plain_passes(name: str, prompts: Prompts) -> Timing:
+    """Time one ordinary forward pass for each prompt, which gives the logits of its last position only."""
+    torch = load_torch()
+    _, network = loaded(name)
     sample = sorted(prompts, key=len)[:: max(len(prompts) // PLAIN_PASSES, 1)]
 
     def forward(prompts: Prompts) -> int:
@@ -76,17 +83,21 @@ def plain_passes(name: str, prompts: Prompts) -> Timing:
         return sum(map(len, prompts))
 
     with torch.inference_mode():
-        forward(sample[:1])
-        return timed(lambda: forward(sample)).scaled(sum(map(len, prompts)))
+        forward(sample[:1])  # to warm up
+        return time_work(lambda: forward(sample)).scaled(sum(map(len, prompts)))
 
 
-def llama_cpp(server: Path, gguf: Path, threads: int, loops: list[Prompts], names: tuple[str, ...]) -> Timing:
-    """A slot for each loop. Like us it pays once for the start that prompts share: the other slots get it untimed."""
+def time_llama_cpp(server: Path, gguf: Path, threads: int, loops: list[Prompts], names: tuple[str, ...]) -> Timing:
+    """Time llama.cpp's server, with one slot for each loop.
+
+    Our engine pays only once for the prefix that all prompts share, so the server's other slots get it untimed.
+    """
     grammar = "root ::= " + " | ".join(json.dumps(name, ensure_ascii=False) for name in names)
     sampling = {"grammar": grammar, "temperature": 1, "top_k": 0, "top_p": 1, "min_p": 0, "cache_prompt": True}
     context = len(loops) * (max(len(prompt) for loop in loops for prompt in loop) + 64)
     sizes = ["--parallel", str(len(loops)), "--ctx-size", str(context), "--threads", str(threads)]
-    command, log = [server, "--model", gguf, *sizes, "--host", "127.0.0.1", "--port"], gguf.with_suffix(".log")
+    command = [server, "--model", gguf, *sizes, "--host", "127.0.0.1", "--port"]
+    log = gguf.with_suffix(".log")
     with serving(lambda port: [*command, port], "/health", log) as url, ThreadPoolExecutor(len(loops)) as pool:
 
         def reply(slot: int, prompt: list[int], **changes: Any) -> Any:
@@ -101,13 +112,15 @@ def llama_cpp(server: Path, gguf: Path, threads: int, loops: list[Prompts], name
 
         for slot, loop in enumerate(loops[1:], 1):
             reply(slot, list(commonprefix(loop)), n_predict=1)  # noqa: RUF071
-        timing = timed(lambda: sum(pool.map(replay, range(len(loops)))))
-    if "AVX" not in (build := "".join(re.findall(r"system_info: .*", log.read_text()))):
-        print(f"This llama.cpp has no AVX, which on x86 flatters our engine. {build}")
+        timing = time_work(lambda: sum(pool.map(replay, range(len(loops)))))
+    build = "".join(re.findall(r"system_info: .*", log.read_text()))
+    if "AVX" not in build:
+        print(f"This llama.cpp has no AVX, which on x86 favours our engine. {build}")
     return timing
 
 
 def main() -> None:
+    """Run the benchmark with the options on the command line."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("table", help="a CSV file, such as Banking77's test.csv")
     parser.add_argument("--input", default="text")
@@ -118,21 +131,25 @@ def main() -> None:
     parser.add_argument("--server", type=Path, default=SERVER, help="llama-server, as make test-servers installs it")
     options = parser.parse_args()
     if not options.server.exists():
-        parser.error(f"There is no {options.server}. Give --server.")
+        parser.error(f"There is no llama-server at {options.server}. Run make test-servers, or give --server.")
     threads = alone(thread_count)
     print(f"{options.model}, float32, {threads} threads")
-    timing, met = alone(ours, options)
-    ways = {"ours": timing, "plain passes, scaled": alone(plain_passes, options.model, met.prompts)}
+    timing, workload = alone(time_our_engine, options)
+    timings = {"ours": timing, "plain passes, scaled": alone(time_plain_passes, options.model, workload.prompts)}
     with tempfile.TemporaryDirectory() as scratch:
-        alone(write_gguf, options.model, gguf := Path(scratch, "model.gguf"))
-        ways["llama.cpp, one slot"] = llama_cpp(options.server, gguf, threads, [met.prompts], met.names)
-        ways["llama.cpp, a slot a loop"] = llama_cpp(options.server, gguf, threads, met.loops, met.names)
-    table = pd.DataFrame(ways.values(), list(ways))[["seconds", "tokens"]]
+        gguf = Path(scratch, "model.gguf")
+        alone(write_gguf, options.model, gguf)
+        timings["llama.cpp, one slot"] = time_llama_cpp(
+            options.server, gguf, threads, [workload.prompts], workload.names
+        )
+        timings["llama.cpp, one slot per loop"] = time_llama_cpp(
+            options.server, gguf, threads, workload.loops, workload.names
+        )
+    table = pd.DataFrame(timings.values(), list(timings))[["seconds", "tokens"]]
     print(table.round(1).to_string())
-    ratios = {
-        "ours over plain passes": table.iloc[0] / table.iloc[1],
-        "the faster llama.cpp over ours": table.iloc[2:].sort_values("seconds").iloc[0] / table.iloc[0],
-    }
+    ours, plain = table.iloc[0], table.iloc[1]
+    faster_llama_cpp = table.iloc[2:].sort_values("seconds").iloc[0]
+    ratios = {"ours over plain passes": ours / plain, "the faster llama.cpp over ours": faster_llama_cpp / ours}
     for name, ratio in ratios.items():
         print(f"{name}: {ratio.seconds:.2f}× the time, {ratio.tokens:.2f}× the tokens")
 

@@ -1,4 +1,7 @@
-"""How often a replay's 95% interval holds the true lift, by seeded simulation. The tests run a short cut of it."""
+"""This benchmark measures how often a replay's 95% interval contains the true lift. The tests run a small part of it.
+
+A replay finds the logged cases whose answer a memory changes. Someone then judges a sheet with a sample of them.
+"""
 
 from itertools import product
 from typing import NamedTuple
@@ -8,35 +11,39 @@ import pandas as pd
 
 from lib.analysis.judging import BETTER, SAME, WORSE, Changes, Pair
 
-LEAST_HELD = 93  # percent
+LEAST_HELD = 93  # the benchmark fails if any interval contains the truth in a lower percentage of replays
 
 
 class World(NamedTuple):
-    changed: float  # the share of questions whose answer the memory changes
-    better: float  # of those
-    worse: float
-    rows: int  # of the sheet
+    """This describes one simulated replay: what the memory really does, and how much of that is judged."""
+
+    changed: float  # the share of cases whose answer the memory changes
+    better: float  # the share of those changes that are for the better
+    worse: float  # and the share that are for the worse
+    rows: int  # the number of rows in the sheet that is judged
     cases: int = 1000
     traffic: str = "distinct"  # a key of TRAFFIC
-    blank: float = 0  # the share of the sheet's rows that are skipped at random
+    blank: float = 0  # the share of the sheet's rows that the judge skips at random
 
     @property
     def lift(self) -> float:
+        """Return the true lift, in points."""
         return 100 * self.changed * (self.better - self.worse)
 
 
 def distinct(rng: np.random.Generator, cases: int) -> list[int]:
+    """Return a log in which every case appears once. A log is a list of case numbers."""
     return list(range(cases))
 
 
 def long_tail(rng: np.random.Generator, cases: int) -> list[int]:
-    """The n-th commonest question comes 1/n as often as the first."""
+    """Return a log in which the n-th most common case appears 1/n as often as the first."""
     weights = 1 / np.arange(1, cases + 1)
     return list(rng.choice(cases, cases, p=weights / weights.sum()).tolist())
 
 
 def one_common(rng: np.random.Generator, cases: int) -> list[int]:
-    """One question is 30% of the traffic."""
+    """Return a log in which one case makes up 30% of the rows."""
     return [0 if case < 0.3 * cases else case for case in range(cases)]
 
 
@@ -44,17 +51,23 @@ TRAFFIC = {"distinct": distinct, "long tail": long_tail, "one common": one_commo
 
 
 def simulate(world: World, replays: int) -> dict[str, float]:
-    """Draws the log, the sheet and the verdicts anew for each replay. A repeated question has one outcome."""
-    rng, found = np.random.default_rng(0), []
-    chances = [world.better, max(1 - world.better - world.worse, 0), world.worse]
+    """Simulate replays, each with a new log, sheet and judgements. A repeated case always has the same outcome.
+
+    In the result, "held" is the percentage of intervals that contained the true lift.
+    """
+    rng = np.random.default_rng(0)
+    probabilities = [world.better, max(1 - world.better - world.worse, 0), world.worse]
+    estimates = []
     for number in range(replays):
-        changed = (rng.random(world.cases) < world.changed).tolist()
-        truth = rng.choice([BETTER, SAME, WORSE], world.cases, p=chances).tolist()
-        pairs = [Pair(str(n), "old", "new" if changed[n] else "old") for n in TRAFFIC[world.traffic](rng, world.cases)]
+        is_changed = (rng.random(world.cases) < world.changed).tolist()
+        truth = rng.choice([BETTER, SAME, WORSE], world.cases, p=probabilities).tolist()
+        log = TRAFFIC[world.traffic](rng, world.cases)
+        pairs = [Pair(str(case), "old", "new" if is_changed[case] else "old") for case in log]
         changes = Changes(pairs, key=str(number))
         judged = [change for change in changes.drawn[: world.rows] if rng.random() >= world.blank]
-        found.append(changes.lift({change.id: truth[int(change.pair.input)] for change in judged})[:3])
-    value, low, high = np.array(found, float).T
+        lift = changes.lift({change.id: truth[int(change.pair.input)] for change in judged})
+        estimates.append((lift.value, lift.low, lift.high))
+    value, low, high = np.array(estimates, float).T
     return {
         "true lift": world.lift,
         "mean estimate": value.mean(),
@@ -63,23 +76,35 @@ def simulate(world: World, replays: int) -> dict[str, float]:
     }
 
 
-def worlds() -> list[World]:
-    verdicts = [(0.4, 0.4), (0.55, 0.15), (0.95, 0.05), (0.02, 0.1)]
-    every = [World(share, *v, rows) for share, v, rows in product((0.02, 0.3, 0.9), verdicts, (5, 20, 100))]
-    every += [World(share, 1, 0, 100, cases) for share, cases in product((0.02, 0.3, 0.9), (30, 1000))]
-    every += [World(0.3, *v, 1000, cases) for v, cases in product(verdicts[1:3], (30, 1000))]
+def scenarios() -> list[World]:
+    """Return the scenarios to simulate."""
+    # Each is the share of the changed answers that are better, and the share that are worse.
+    even, mostly_better, nearly_all_better, mostly_same = (0.4, 0.4), (0.55, 0.15), (0.95, 0.05), (0.02, 0.1)
+    improvements = (mostly_better, nearly_all_better)
+    shares_changed = (0.02, 0.3, 0.9)
+
+    found = []
+    for changed, outcomes, rows in product(shares_changed, (even, *improvements, mostly_same), (5, 20, 100)):
+        found.append(World(changed, *outcomes, rows))
+    for changed, cases in product(shares_changed, (30, 1000)):  # every change is for the better
+        found.append(World(changed, better=1, worse=0, rows=100, cases=cases))
+    for outcomes, cases in product(improvements, (30, 1000)):  # every change is judged
+        found.append(World(0.3, *outcomes, rows=1000, cases=cases))
     for traffic, blank in (("distinct", 0.5), *product(("long tail", "one common"), (0, 0.5))):
-        every += [World(0.3, *v, rows, 1000, traffic, blank) for v, rows in product(verdicts[1:3], (20, 100))]
-    every += [World(share, 1, 0, 100, 1000, "long tail") for share in (0.02, 0.1, 0.9)]
-    return every
+        for outcomes, rows in product(improvements, (20, 100)):
+            found.append(World(0.3, *outcomes, rows, traffic=traffic, blank=blank))
+    for changed in (0.02, 0.1, 0.9):
+        found.append(World(changed, better=1, worse=0, rows=100, traffic="long tail"))
+    return found
 
 
 def main(replays: int = 1000) -> None:
-    table = pd.DataFrame([world._asdict() | simulate(world, replays) for world in worlds()])
+    """Print the coverage in every scenario, and fail if any is too low."""
+    table = pd.DataFrame([world._asdict() | simulate(world, replays) for world in scenarios()])
     print(table.round(2).to_string(index=False))
-    print(f"\nIt held at least {table.held.min():.1f}%, the median {table.held.median():.1f}%.")
+    print(f"\nCoverage was {table.held.min():.1f}% at the lowest, and {table.held.median():.1f}% at the median.")
     if table.held.min() < LEAST_HELD:
-        raise SystemExit(f"That is under {LEAST_HELD}%.")
+        raise SystemExit(f"The lowest coverage is under {LEAST_HELD}%.")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""What the local engine takes of a machine: as seeds grow, when cores are taken, and beside a large model's weights."""
+"""This benchmark measures the local engine's time and RAM: on more seeds, on a busy machine, and for a big model."""
 
 import argparse
 import os
@@ -11,57 +11,67 @@ import lib
 
 from .measuring import alone, loaded, peak_bytes
 
-SMALL, LARGE = "HuggingFaceTB/SmolLM2-135M-Instruct", "HuggingFaceTB/SmolLM3-3B"
+SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+LARGE_MODEL = "HuggingFaceTB/SmolLM3-3B"
 
 
-def timed_run(seeds: int, threads: int | None = None) -> tuple[float, int]:
-    """Seconds, and peak bytes."""
+def time_run(seeds: int, threads: int | None = None) -> tuple[float, int]:
+    """Run the small model on this many seeds. Return the seconds that it took, and the peak RAM in bytes."""
     if threads:
         os.environ["OMP_NUM_THREADS"] = str(threads)
-    model, _ = loaded(SMALL)
+    model, _ = loaded(SMALL_MODEL)
     with tempfile.TemporaryDirectory() as out:
         started = time.perf_counter()
         lib.run(model, lib.design("quick", only="fixed", seeds=seeds, conditions=["true", "flipped"]), out)
         return time.perf_counter() - started, peak_bytes()
 
 
-def seeds() -> None:
-    # The cache fills at about 20 seeds, so memory can only be seen to stay flat beyond that.
+def measure_more_seeds() -> None:
+    """Print the time per seed and the peak RAM for 24 seeds and for 48. Neither should grow."""
+    # The cache fills at about 20 seeds, so the use of RAM can only level off beyond that.
     for count in (24, 48):
-        seconds, peak = alone(timed_run, count)
+        seconds, peak = alone(time_run, count)
         print(f"{count} seeds: {seconds:.0f} s, {seconds / count:.2f} s a seed, {peak / 1e6:,.0f} MB")
 
 
 def spin() -> None:
+    """Keep one core busy until the process is ended."""
     while True:
         pass
 
 
-def busy() -> None:
+def measure_busy_machine() -> None:
+    """Print the time with the default threads and with one thread, while half of the cores are taken."""
     cores = len(os.sched_getaffinity(0))
-    with get_context("spawn").Pool(max(cores // 2, 1)) as others:
-        for _ in range(max(cores // 2, 1)):
+    busy_cores = max(cores // 2, 1)
+    with get_context("spawn").Pool(busy_cores) as others:
+        for _ in range(busy_cores):
             others.apply_async(spin)
-        (single, _), (usual, _) = alone(timed_run, 3, 1), alone(timed_run, 3)
+        single, _ = alone(time_run, 3, 1)
+        usual, _ = alone(time_run, 3)
     print(
         f"with half of {cores} cores taken: {usual:.1f} s, against {single:.1f} s on one thread: {usual / single:.2f}×"
     )
 
 
-def memory() -> None:
-    model, network = loaded(LARGE)
+def measure_peak_ram() -> None:
+    """Print the peak RAM of a large model's run, as a multiple of the size of its weights."""
+    model, network = loaded(LARGE_MODEL)
     design = lib.design("quick", only="fixed", seeds=4, orders=16, conditions=["true", "flipped"])
     table = lib.run(model, replace(design, sizes=(4,)))
-    weights, peak = sum(weight.nbytes for weight in network.parameters()), peak_bytes()
+    weights = sum(weight.nbytes for weight in network.parameters())
+    peak = peak_bytes()
     print(f"{len(table)} prompts: {peak / 1e9:.1f} GB for {weights / 1e9:.1f} GB of weights: {peak / weights:.2f}×")
 
 
 def main() -> None:
-    measures = {"seeds": seeds, "busy": busy, "memory": memory}
+    """Run the measurement that is named on the command line."""
+    measures = {"seeds": measure_more_seeds, "busy": measure_busy_machine, "memory": measure_peak_ram}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("measure", nargs="?", choices=list(measures), help="without one: seeds and busy")
+    parser.add_argument("measure", nargs="?", choices=list(measures), help="the default is seeds, then busy")
     chosen = parser.parse_args().measure
-    for name in [chosen] if chosen else ["seeds", "busy"]:
+    names = [chosen] if chosen else ["seeds", "busy"]
+    for name in names:
         measures[name]()
 
 

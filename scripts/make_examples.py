@@ -1,4 +1,4 @@
-"""Writes the made-up tickets in data/. No person wrote or labelled them."""
+"""This script writes the generated tickets and the generated log in data/. No person wrote or labelled them."""
 
 import csv
 import json
@@ -7,6 +7,7 @@ from pathlib import Path
 from random import Random
 
 DATA = Path(__file__).resolve().parent.parent / "data"
+# For each team: the thing that its tickets are about, and what can go wrong with it.
 PROBLEMS = {
     "billing": (
         "invoice",
@@ -30,6 +31,7 @@ CLOSINGS = [".", ". Can you help?", ". Please call me.", ". What should I do?"]
 
 
 def main() -> None:
+    """Write a ticket for every combination of phrases, and a log of an agent that routed them badly."""
     rng = Random(0)
     tickets = [
         (f"{opening} {thing} {problem}{closing}", team)
@@ -41,6 +43,7 @@ def main() -> None:
         csv.writer(file, lineterminator="\n").writerows([("text", "team"), *tickets])
     with (DATA / "generated_log.jsonl").open("w") as file:
         for text, team in tickets:
+            # The agent knows the team for a third of the tickets and guesses the rest, so half of them succeed.
             tried = team if rng.random() < 1 / 3 else rng.choice(list(PROBLEMS))
             outcome = "success" if tried == team else "fail"
             print(json.dumps({"ticket": {"text": text}, "routed_to": tried, "outcome": outcome}), file=file)
