@@ -1,4 +1,7 @@
-"""Two versions of an agent, two models or two memories, on the same cases; and a baseline to compare with later."""
+"""This module compares two runs on the same cases: two versions of an agent, two models or two memories.
+
+It also saves a run as a small baseline file, to compare with later.
+"""
 
 import json
 import math
@@ -15,45 +18,57 @@ from ..plain import counted
 from ..stats import Estimate, points
 from ..storage.table import load
 from .folder import write_whole
+from .phrases import place_in_words, with_interval
 from .report import Report, described, printable
-from .sentences import setting, who
+from .sentences import who
 
 Results = Report | pd.DataFrame | str | Path
 
 FEWEST_PAIRS = 20
-_BASELINE = "rewardflip baseline 1"
-# These flaws leave the scores as they were earned: the rewards never reached the agent, or it got nothing right.
-_STILL_SCORED = ("same_prompt", "same_store", "nothing_to_flip", "blank", "all_wrong")
+_BASELINE_FORMAT = "rewardflip baseline 1"
+_BASELINE_HEADER_BYTES = 80  # the format's name comes first in a baseline file
+# After these checks fail, the scores still mean something: the rewards never reached the agent, or it got nothing
+# right. That is just the kind of regression that a comparison should catch.
+_COMPARABLE_FAILURES = ("same_prompt", "same_store", "nothing_to_flip", "blank", "all_wrong")
 
 
 class Comparison:
-    """New minus old, in percentage points."""
+    """A comparison holds the new run's figures minus the old run's, in percentage points."""
 
-    def __init__(self, both: Difference) -> None:
-        self.gap = both.gap  # None where a run has only true labels
-        self.accuracy = both.accuracy  # under true labels; None where nothing grades the answers
-        self.new, self.old, self.place = both.new.identity, both.old.identity, both.new.place
-        self.pairs = len(both.pairs)  # cases that both answered
-        self.other_memories = sum(new.shown != old.shown for new, old in both.pairs if new.shown and old.shown)
-        self._lifts = both.new.lift, both.old.lift
-        self.sentence = "\n".join(self._lines(both.new, both.old))
+    def __init__(self, difference: Difference) -> None:
+        self.accuracy = difference.accuracy  # with true labels; None if nothing grades the answers
+        self.gap = difference.gap  # None if either run lacks flipped labels
+        self.new = difference.new.identity
+        self.old = difference.old.identity
+        self.place = difference.new.place
+        self.pairs = len(difference.pairs)  # the number of cases that both runs answered
+        # This counts the cases for which the two runs were shown different past attempts.
+        self.other_memories = sum(new.shown != old.shown for new, old in difference.pairs if new.shown and old.shown)
+        self._new_lift = difference.new.lift
+        self._old_lift = difference.old.lift
+        lines = [self._finding(), *self._figures(difference), *self._warnings(difference)]
+        self.sentence = "\n".join(lines)
 
     def drops(self, max_drop: float) -> list[str]:
-        """Gives a sentence if accuracy or the gap fell by over `max_drop` points, or if the memory now hurts."""
+        """Return a sentence for each regression, or an empty list if there is none.
+
+        A regression is a fall of more than `max_drop` points in accuracy or in the gap, or a memory that now hurts.
+        """
         if not 0 <= max_drop < math.inf:
-            raise BadInput(f"The largest drop to allow is a number of points, from 0 up, not {max_drop}.")
-        falls = [
-            f"{name} has fallen by {points(-change.value)} points, and the limit is {max_drop:g}."
-            for name, change in (("Accuracy", self.accuracy), ("The gap", self.gap))
-            if change and change.value < -max_drop
-        ]
-        new, old = self._lifts
-        # Without the old lift, a fall in accuracy stands for it.
-        if new and new.below_zero and (not old.below_zero if old else self.accuracy and self.accuracy.below_zero):
-            falls.append(f"The memory now hurts: its lift is {new} points{f', and was {old}' if old else ''}.")
-        return falls
+            raise BadInput(f"The largest drop to allow must be a number of points, 0 or more, not {max_drop}.")
+        regressions = []
+        for name, change in (("Accuracy", self.accuracy), ("The gap", self.gap)):
+            if change and change.value < -max_drop:
+                regressions.append(
+                    f"{name} has fallen by {points(-change.value)} points, and the limit is {max_drop:g}."
+                )
+        if self._new_lift and self._new_lift.below_zero and self._memory_used_to_do_better():
+            before = f", and it was {with_interval(self._old_lift)}" if self._old_lift else ""
+            regressions.append(f"The memory now hurts: its lift is {with_interval(self._new_lift)}{before}.")
+        return regressions
 
     def as_json(self) -> dict[str, Any]:
+        """Return the comparison as plain data."""
         return {
             "new": described(self.new),
             "old": described(self.old),
@@ -68,104 +83,155 @@ class Comparison:
     def __repr__(self) -> str:
         return printable(self.sentence)
 
-    def _lines(self, new: Scores, old: Scores) -> Iterator[str]:
-        where = _setting(new) + (f" against {old.place.k or 0:,}" if new.place != old.place else "")
-        yield f"{who(self.new)} minus {who(self.old)}, {where}, paired on {counted(self.pairs, 'case')}."
-        for what, by in (("The gap", self.gap), ("Accuracy with true labels", self.accuracy)):
-            if by:
-                way = "higher" if by.above_zero else "lower" if by.below_zero else "not clearly different"
-                yield f"{what} is {way}: {by} points."
-        if not self.gap:
-            yield "The gap is not compared: that takes flipped labels in both runs."
+    def _memory_used_to_do_better(self) -> bool:
+        """Say whether the old memory didn't hurt. If the old run has no lift, a clear fall in accuracy counts."""
+        if self._old_lift:
+            return not self._old_lift.below_zero
+        return self.accuracy is not None and self.accuracy.below_zero
+
+    def _finding(self) -> str:
+        clauses = []
+        if self.accuracy:
+            clauses.append(f"accuracy is {_direction(self.accuracy, 'higher', 'lower')}")
+        if self.gap:
+            clauses.append(f"gap is {_direction(self.gap, 'larger', 'smaller')}")
+        return f"Compared with the old run, the new run's {', and its '.join(clauses)}."
+
+    def _figures(self, difference: Difference) -> Iterator[str]:
+        if self.accuracy:
+            yield f"Accuracy with true labels changed by {with_interval(self.accuracy)}."
+        if self.gap:
+            yield f"The gap between true and flipped labels changed by {with_interval(self.gap)}."
+        else:
+            yield "The gap is not compared, because that needs flipped labels in both runs."
+        yield f"The new run is {who(self.new)}, and the old run is {who(self.old)}."
+        where = _where(difference.new)
+        if difference.new.place != difference.old.place:
+            where += f" in the new run and {difference.old.place.k or 0:,} in the old"
+        yield f"They are compared on {counted(self.pairs, 'case')} that both answered, {where}."
+
+    def _warnings(self, difference: Difference) -> Iterator[str]:
         if self.other_memories:
-            cases = counted(self.other_memories, "case")
-            yield f"The two were shown other memories in {cases}, so a difference may come from those, not the agent."
-        for name, side in (("new", new), ("old", old)):
-            if left := len(side.questions) - self.pairs:
-                yield f"Pairing leaves out {left:,} of the {name} run's cases."
-            if side.flaw:
-                yield f"In the {name} run, {side.flaw.cause}."
-        if new.stop_early or old.stop_early:
-            yield "A run that stopped early gives wide intervals; runs without stop_early compare more sharply."
+            yield (
+                f"The two runs were shown different memories in {counted(self.other_memories, 'case')}, so a "
+                "difference may come from the memories and not from the agent."
+            )
+        for name, run in (("new", difference.new), ("old", difference.old)):
+            if unpaired := len(run.questions) - self.pairs:
+                yield f"This leaves out {unpaired:,} of the {name} run's cases, which the other run didn't answer."
+            if run.flaw:
+                yield f"The {name} run failed a check, because {run.flaw.cause}."
+        if difference.new.stop_early or difference.old.stop_early:
+            yield "The intervals are wide because a run stopped early. For narrower ones, run both without stop_early."
 
 
 def compare(new: Results, old: Results) -> Comparison:
-    """How the gap and the accuracy changed. Each side is a Report, a table, a results folder or a baseline file.
+    """Return how accuracy and the gap changed from the `old` run to the `new` one, on the cases that both answered.
 
-    They are compared at the new run's headline, or else the first size that both have, or else at their two headlines.
+    Each run can be a `Report`, a results table, a results folder or a baseline file. The comparison uses the new run's
+    main memory size if the old run has it too, and otherwise the first size that they share. If they share no size,
+    it uses each run's own main size.
     """
-    news, olds = _read("new", new), _read("old", old)
-    both = at_one_place(news, olds) or Difference(news[0], olds[0])
-    for name, side in (("new", both.new), ("old", both.old)):
-        if side.flaw and side.flaw.kind not in _STILL_SCORED:
-            raise BadInput(f"The {name} run is invalid, so it can't be compared: {side.flaw.cause}.")
-    if why := _unpaired(both):
-        raise BadInput(f"These two runs can't be compared: {why}")
-    return Comparison(both)
+    new_scores, old_scores = _read_scores("new", new), _read_scores("old", old)
+    difference = at_one_place(new_scores, old_scores)
+    if difference is None:
+        difference = Difference(new_scores[0], old_scores[0])
+    for name, run in (("new", difference.new), ("old", difference.old)):
+        if run.flaw and run.flaw.kind not in _COMPARABLE_FAILURES:
+            raise BadInput(f"The {name} run is invalid and can't be compared, because {run.flaw.cause}.")
+    if reason := _why_not_comparable(difference):
+        raise BadInput(f"These two runs can't be compared, because {reason}")
+    return Comparison(difference)
 
 
 def save_baseline(result: Results, path: str | Path) -> Path:
-    """One small file for `compare`: the model's name, and for each case a hash and its scores."""
-    places, path = _read("result", result), Path(path).expanduser()
-    if flaw := places[0].flaw:
-        raise BadInput(f"This run is invalid, so it is no baseline: {flaw.cause}.")
-    if path.exists() and not (path.is_file() and _BASELINE.encode() in path.read_bytes()[:80]):
+    """Save a run as a small file for `compare`, and return its path.
+
+    The file holds the model's name, and a hash and the scores of each case. It holds none of the cases' text.
+    """
+    all_scores = _read_scores("result", result)
+    main_result, path = all_scores[0], Path(path).expanduser()
+    if main_result.flaw:
+        raise BadInput(f"This run is invalid and can't be a baseline, because {main_result.flaw.cause}.")
+    if path.exists() and not _is_a_baseline(path):
         raise BadInput(f"{path} exists and is not a baseline. Give the name of a new file, such as baseline.json.")
-    # The settings and the task's name may quote the user.
-    named = {name: places[0].identity[name] for name in ("series", "model", "source")} | {"settings": "{}"}
-    saved = [scores._replace(identity=named)._asdict() for scores in places if not scores.flaw]
-    write_whole(path, json.dumps({"format": _BASELINE, "places": saved}, separators=(",", ":")) + "\n")
+    # The settings and the task's name are left out, because they may hold the user's own text.
+    identity = {name: main_result.identity[name] for name in ("series", "model", "source")} | {"settings": "{}"}
+    places = [scores._replace(identity=identity)._asdict() for scores in all_scores if not scores.flaw]
+    write_whole(path, json.dumps({"format": _BASELINE_FORMAT, "places": places}, separators=(",", ":")) + "\n")
     return path
 
 
-def _read(name: str, results: Results) -> list[Scores]:
+def _direction(change: Estimate, up: str, down: str) -> str:
+    if change.above_zero:
+        return up
+    if change.below_zero:
+        return down
+    return "not clearly different"
+
+
+def _where(scores: Scores) -> str:
+    return place_in_words(scores.place, [question.trial for question in scores.questions])
+
+
+def _is_a_baseline(path: Path) -> bool:
+    return path.is_file() and _BASELINE_FORMAT.encode() in path.read_bytes()[:_BASELINE_HEADER_BYTES]
+
+
+def _read_scores(argument: str, results: Results) -> list[Scores]:
+    """Return a run's scores at each memory size and in its loop, main results first. Errors name the `argument`."""
     if isinstance(results, str | Path):
         path = Path(results).expanduser()
         if path.is_file():
             return _read_baseline(path)
         if not path.exists():
-            raise BadInput(f"There is no results folder or baseline file {path}.")
+            raise BadInput(f"There is no results folder or baseline file at {path}.")
         results = load(path)
     table = results.table if isinstance(results, Report) else results
     if not isinstance(table, pd.DataFrame):
-        raise BadInput(f"{name} must be a Report, a results table, or the path of a results folder or a baseline.")
-    if scores := scores_of(one_series(table, f"The {name} run")):
-        return scores
-    raise BadInput(f"The {name} run has no call under true labels, so it has nothing to compare.")
+        raise BadInput(f"{argument} must be a Report, a results table, or the path of a results folder or a baseline.")
+    run = "This run" if argument == "result" else f"The {argument} run"
+    scores = scores_of(one_series(table, run))
+    if not scores:
+        raise BadInput(f"{run} has no calls with true labels, so there is nothing to compare.")
+    return scores
 
 
 def _read_baseline(path: Path) -> list[Scores]:
     try:
         saved = json.loads(path.read_bytes())
-        if saved["format"] == _BASELINE and saved["places"]:
-            return list(map(_scores_in, saved["places"]))
+        if saved["format"] == _BASELINE_FORMAT and saved["places"]:
+            return [_scores_from_json(place) for place in saved["places"]]
     except (ValueError, TypeError, KeyError):
         pass
     raise BadInput(f"{path} is not a baseline, or it is damaged. Write one with save_baseline(result, path).")
 
 
-def _scores_in(saved: dict[str, Any]) -> Scores:
-    lift, questions = saved.get("lift"), [Question(*question) for question in saved["questions"]]
-    return Scores(**saved)._replace(place=Place(*saved["place"]), questions=questions, lift=lift and Estimate(*lift))
+def _scores_from_json(saved: dict[str, Any]) -> Scores:
+    return Scores(**saved)._replace(
+        place=Place(*saved["place"]),
+        questions=[Question(*question) for question in saved["questions"]],
+        lift=Estimate(*saved["lift"]) if saved.get("lift") else None,
+    )
 
 
-def _unpaired(both: Difference) -> str | None:
-    new, old, pairs = both.new, both.old, len(both.pairs)
+def _why_not_comparable(difference: Difference) -> str | None:
+    """Return the reason that two runs can't be compared, worded to follow "because", or None if they can be."""
+    new, old, pairs = difference.new, difference.old, len(difference.pairs)
     if new.graded != old.graded:
         return "only one of them has a grader."
     if new.place.experiment != old.place.experiment or new.place.block != old.place.block:
-        return f"the new one was tested {_setting(new)}, and the old one {_setting(old)}."
-    fewer, more = sorted((len(new.questions), len(old.questions)))
-    # Cases that meet by chance say little about the rest. Two short runs of the very same cases leave no rest.
-    if pairs < (needed := min(max(FEWEST_PAIRS, math.ceil(fewer / 2)), more)):
+        return f"the new one was tested {_where(new)}, and the old one {_where(old)}."
+    # A few cases that happen to be shared say little about the rest, unless they are all that either run has.
+    smaller_run, larger_run = sorted((len(new.questions), len(old.questions)))
+    needed = min(max(FEWEST_PAIRS, math.ceil(smaller_run / 2)), larger_run)
+    if pairs < needed:
         remedy = "Give both the same cases in the same order" if new.place.block else 'Run both with seeds="all"'
         return (
-            f"only {pairs:,} of the new one's {counted(len(new.questions), 'case')} are among the old one's "
-            f"{len(old.questions):,}, with the same expected answer, and it takes {needed:,}. {remedy}, or with the "
-            "same seeds and design, and without stop_early."
+            f"only {pairs:,} of the new run's {counted(len(new.questions), 'case')} are also among the old run's "
+            f"{len(old.questions):,}, with the same right answer. At least {needed:,} are needed. {remedy}, or give "
+            "both the same seeds and design. Leave out stop_early."
         )
-    return None if both.gap or both.accuracy else "without a grader, both need true and flipped labels."
-
-
-def _setting(scores: Scores) -> str:
-    return setting(scores.place, [question.trial for question in scores.questions])
+    if not difference.gap and not difference.accuracy:
+        return "they have no grader, and without one both need true and flipped labels."
+    return None

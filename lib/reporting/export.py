@@ -1,4 +1,4 @@
-"""Everything for a write-up, in one folder."""
+"""This module exports a report to a folder: its page, figures, tables, captions and methods."""
 
 import json
 import re
@@ -15,6 +15,7 @@ from ..io.messages import in_notebook
 from ..plain import gc_paused
 from . import latex, paper, spelling, tables
 from .figures.canvas import check_width, for_print
+from .findings import RunFindings
 from .folder import check_free, in_the_way, replace_export
 from .methods import choices_made, methods, settings
 from .pages import macros
@@ -25,11 +26,11 @@ from .sources import CITED
 from .spelling import in_markdown
 from .terms import glossary
 
-_TEXTS = ("report.html", "report.json", "settings.json", "methods.md", "captions.md", "tables/metrics.csv")
+_TEXT_FILES = ("report.html", "report.json", "settings.json", "methods.md", "captions.md", "tables/metrics.csv")
 
 
-class Judged(Protocol):
-    """What an export needs of a Report."""
+class ExportableReport(Protocol):
+    """This is the part of `Report` that an export uses. `Report` imports this module, so it can't be imported here."""
 
     table: pd.DataFrame
     margin: float
@@ -40,68 +41,94 @@ class Judged(Protocol):
 
     def as_json(self) -> dict[str, Any]: ...
 
-    def findings_in(self, selection: Selection) -> Sequence[object]: ...
+    def findings_in(self, selection: Selection) -> list[RunFindings]: ...
 
 
 @gc_paused()
-def export(report: Judged, folder: Path, width: float | None = None, **choices: Any) -> None:
-    """Writes the export. `width` is that of its figures and tables, in inches. `choices` are those of a Selection."""
-    selection, width = Selection(**choices), paper.COLUMN if width is None else width
+def export(report: ExportableReport, folder: Path, width: float | None = None, **choices: Any) -> None:
+    """Write an export. `width` is the width of its figures and tables in inches, and `choices` make a `Selection`."""
+    selection = Selection(**choices)
+    if width is None:
+        width = paper.COLUMN
     check_width(width)
-    calls, remarks = selection.calls(report.table), selection.remarks(report.table, report.verdicts)
-    every = report.metrics
-    metrics = every.loc[list(map(selection.has, every.k, every.condition, every.metric))]
+    calls = selection.calls(report.table)
+    remarks = selection.remarks(report.table, report.verdicts)
+    metrics = _selected_metrics(report.metrics, selection)
     verdicts = [verdict for verdict in report.verdicts if selection.has(verdict.place.k)]
-    made = tables.tables(calls, each_series(calls), metrics, verdicts, selection.interval)
-    files, floats = _tables(made, width, report.margin)
+    report_tables = tables.tables(calls, each_series(calls), metrics, verdicts, selection.interval)
+    files, table_floats = _write_tables(report_tables, width, report.margin)
 
-    check_free(folder, [*files, *_TEXTS, *paper.FILES, *_pictures_in_the_way(report, selection, folder)])
-    pictures = _pictures(report, selection, width)
-    for each in pictures.values():
-        files |= each.files
-    floats = [*(each.in_paper for each in pictures.values()), *floats]
+    # Drawing is slow, so any file of the user's that is in the way is reported first.
+    check_free(folder, [*files, *_TEXT_FILES, *paper.FILES, *_figure_files_in_the_way(report, selection, folder)])
+    pictures = _draw_figures(report, selection, width)
+    for drawn in pictures.values():
+        files |= drawn.files
+    floats = [*(drawn.in_paper for drawn in pictures.values()), *table_floats]
 
-    data: dict[str, Any] = report.as_json() | {"selection": remarks}
-    data |= {part: [row for row in data[part] if selection.has(**row)] for part in ("verdicts", "metrics", "trace")}
-    files["report.json"] = json.dumps(data, indent=1)
+    files["report.json"] = json.dumps(_selected_json(report, selection, remarks), indent=1)
     files["settings.json"] = settings(calls)
     files["tables/metrics.csv"] = spelling.csv(metrics)
 
-    method = methods(calls, report.margin, selection.interval, _published_models(pictures))
-    terms = glossary(made.values(), calls.condition.unique(), report.margin)
-    page = macros().page(report.findings_in(selection), remarks, pictures, made, method, CITED, terms, calls)
-    method += choices_made(selection, report.table, report.verdicts)
-    if selection.interval != "calibrated":  # which sentences quote, so beside another they give values alone
-        page, method, remarks = _values_alone(page), [*map(_values_alone, method)], [*map(_values_alone, remarks)]
+    method_paragraphs = methods(calls, report.margin, selection.interval, _published_models(pictures))
+    terms = glossary(report_tables.values(), calls.condition.unique(), report.margin)
+    findings = report.findings_in(selection)
+    page = macros().page(findings, remarks, pictures, report_tables, method_paragraphs, CITED, terms)
+    method_paragraphs += choices_made(selection, report.table, report.verdicts)
+    if selection.interval != "calibrated":
+        # The sentences quote our own interval, which would clash with the one in the figures and tables.
+        page = _without_intervals(page)
+        method_paragraphs = [_without_intervals(paragraph) for paragraph in method_paragraphs]
+        remarks = [_without_intervals(remark) for remark in remarks]
     files["report.html"] = page
-    files["methods.md"] = _methods_in_markdown(method)
+    files["methods.md"] = _methods_in_markdown(method_paragraphs)
     files["captions.md"] = _captions_in_markdown(remarks, floats)
-    replace_export(folder, files | paper.files(method, floats, width))
+    replace_export(folder, files | paper.files(method_paragraphs, floats, width))
 
 
-def _tables(
-    made: Mapping[str, pd.DataFrame], width: float, margin: float
+def _selected_metrics(metrics: pd.DataFrame, selection: Selection) -> pd.DataFrame:
+    return metrics.loc[list(map(selection.has, metrics.k, metrics.condition, metrics.metric))]
+
+
+def _selected_json(report: ExportableReport, selection: Selection, remarks: list[str]) -> dict[str, Any]:
+    data = report.as_json()
+    data["selection"] = remarks
+    data["metrics"] = [row for row in data["metrics"] if selection.has(row["k"], row["condition"], row["metric"])]
+    for part in ("verdicts", "trace"):
+        data[part] = [row for row in data[part] if selection.has(row["k"])]
+    return data
+
+
+def _write_tables(
+    report_tables: Mapping[str, pd.DataFrame], width: float, margin: float
 ) -> tuple[dict[str, str | bytes], list[paper.Float]]:
+    """Return the tables' LaTeX and Markdown files by name, and each table as a float for the paper."""
     files: dict[str, str | bytes] = {}
     floats = []
-    for name, cells in made.items():
-        parts = latex.tabulars(cells, width)
-        names = [f"tables/{name}.tex", *(f"tables/{name}_{n}.tex" for n in range(2, len(parts) + 1))]
-        files |= dict(zip(names, parts, strict=True)) | {f"tables/{name}.md": spelling.markdown(cells)}
-        floats.append(paper.Float("table", name, tables.caption(name, cells, margin), names))
+    for name, cells in report_tables.items():
+        latex_files = []
+        for number, part in enumerate(latex.tabulars(cells, width), start=1):  # a large table comes in several parts
+            file = f"tables/{name}.tex" if number == 1 else f"tables/{name}_{number}.tex"
+            files[file] = part
+            latex_files.append(file)
+        files[f"tables/{name}.md"] = spelling.markdown(cells)
+        floats.append(paper.Float("table", name, tables.caption(name, cells, margin), latex_files))
     return files, floats
 
 
-def _pictures_in_the_way(report: Judged, selection: Selection, folder: Path) -> list[str]:
-    """Names the user's files that a figure would replace. A figure with nothing to show replaces none."""
-    named = [path.name for path in sorted(folder.glob("*")) if figure_of(path.name) in FIGURES]
-    taken = [name for name in in_the_way(folder, named) if name in named]
-    blocked = set(map(figure_of, taken))
-    shown = {name for name in blocked if len(selection.chart(name, report.table, report.margin).numbers)}
-    return [name for name in taken if figure_of(name) in shown]
+def _figure_files_in_the_way(report: ExportableReport, selection: Selection, folder: Path) -> list[str]:
+    """List the user's files that a figure would replace. A figure with nothing to show replaces no file."""
+    figure_files = [path.name for path in sorted(folder.glob("*")) if figure_of(path.name) in FIGURES]
+    users_files = [name for name in in_the_way(folder, figure_files) if name in figure_files]
+    to_be_drawn = {
+        figure
+        for figure in set(map(figure_of, users_files))
+        if len(selection.chart(figure, report.table, report.margin).numbers)
+    }
+    return [name for name in users_files if figure_of(name) in to_be_drawn]
 
 
-def _pictures(report: Judged, selection: Selection, width: float) -> dict[str, Picture]:
+def _draw_figures(report: ExportableReport, selection: Selection, width: float) -> dict[str, Picture]:
+    """Draw each figure that has anything to show, and return them by name."""
     pictures = {}
     with for_print():
         for name in tqdm(FIGURES, "Exporting", unit="figure", file=sys.stdout if in_notebook() else sys.stderr):
@@ -112,12 +139,16 @@ def _pictures(report: Judged, selection: Selection, width: float) -> dict[str, P
 
 
 def _published_models(pictures: Mapping[str, Picture]) -> list[str]:
-    """Names the models whose published figures were drawn."""
-    drawn = (each.chart.numbers for each in pictures.values())
-    return [model for rows in drawn if "source" in rows for model in rows.model[rows.source == "published"].unique()]
+    """List the models whose published figures were drawn."""
+    models: list[str] = []
+    for drawn in pictures.values():
+        numbers = drawn.chart.numbers
+        if "source" in numbers:
+            models.extend(numbers.model[numbers.source == "published"].unique())
+    return models
 
 
-def _values_alone(words: str) -> str:
+def _without_intervals(words: str) -> str:
     return re.sub(r" \(95% interval [^)]*\)", "", words)
 
 
@@ -127,8 +158,8 @@ def _methods_in_markdown(paragraphs: Sequence[str]) -> str:
 
 
 def _captions_in_markdown(remarks: Sequence[str], floats: Sequence[paper.Float]) -> str:
-    lines = list(map(in_markdown, remarks))
-    for each in floats:
-        name = each.name if each.kind == "figure" else ", ".join(each.files)
-        lines.append(f"**{name}.** {in_markdown(each.caption)}")
-    return "\n\n".join(lines) + "\n"
+    paragraphs = [in_markdown(remark) for remark in remarks]
+    for item in floats:
+        heading = item.name if item.kind == "figure" else ", ".join(item.files)
+        paragraphs.append(f"**{heading}.** {in_markdown(item.caption)}")
+    return "\n\n".join(paragraphs) + "\n"

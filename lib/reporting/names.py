@@ -31,10 +31,21 @@ Names = Mapping[str, str] | None
 
 
 class Name(NamedTuple):
-    """A run's name has two parts, as in "Qwen3-4B, lesson format (real run)"."""
+    """A run's name is printed as in "Qwen3-4B, lesson format (real run)"."""
 
-    model: str  # the model, with its prompt format where that matters
+    base: str  # the model's own name
     kind: str  # where the results came from, and any settings that tell this run from the others
+    variant: tuple[str, ...] = ()  # such as "lesson format" or "with a vote"
+
+    @property
+    def model(self) -> str:
+        """Return the part of the name that comes before the brackets."""
+        return ", ".join([self.base, *self.variant])
+
+    @property
+    def in_a_sentence(self) -> str:
+        """Return the name in a form that can be a sentence's subject: "Qwen3-4B (real run, lesson format)"."""
+        return f"{self.base} ({', '.join([self.kind, *self.variant])})"
 
     def __str__(self) -> str:
         return f"{self.model} ({self.kind})"
@@ -182,15 +193,15 @@ def _tell_apart(
         for setting, phrase in settings.items()
         if any(other.get(setting) != phrase for other in namesakes)
     }
-    model = name.model
+    variant = []
     if "format" in settings:
         # A real model's result holds only for its format, so even the default format is named.
         is_real_model = name.kind == SOURCES["real"]
         if is_real_model or "format" in differing or settings["format"] != f"{DEFAULT} format":
-            model += f", {settings['format']}"
+            variant.append(settings["format"])
     differing.pop("format", None)
     if votes:
-        model += ", with a vote"
+        variant.append("with a vote")
         differing.pop("use", None)
 
     formats_are_distinct = len({other.get("format") for other in namesakes}) == len(namesakes)
@@ -200,7 +211,7 @@ def _tell_apart(
     details = [name.kind, *differing.values()]
     if settings and namesakes.count(settings) > 1:  # only the id is left to tell them apart
         details.append(series[:6])
-    return Name(model, ", ".join(details))
+    return Name(name.base, ", ".join(details), tuple(variant))
 
 
 def _setting_phrases(setup: pd.Series, info: Info | None) -> dict[str, str]:

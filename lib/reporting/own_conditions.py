@@ -1,4 +1,4 @@
-"""What the conditions that the experimenter wrote did to accuracy, in words."""
+"""This module says how each condition that the user wrote compares with true labels."""
 
 from collections.abc import Iterator
 
@@ -6,31 +6,36 @@ from ..analysis import estimator, validity
 from ..analysis.series import Series, tested
 from ..plain import counted
 from .names import in_order, unit
-from .sentences import setting
+from .phrases import capitalised, place_in_words, with_interval
 from .terms import called, is_own
 
 
-def own_conditions(series: Series) -> tuple[str, ...]:
-    """Holds each against true labels, where a headline would be: in a fixed memory, and at the end of the loop."""
+def compare_own_conditions(series: Series) -> tuple[str, ...]:
+    """Return a sentence on each of the user's own conditions, for the main memory size and for the end of the loop."""
     if not series.graded:
         return ()
-    return tuple(line for name in in_order(series.conditions) if is_own(name) for line in _lines(series, name))
+    sentences: list[str] = []
+    for condition in in_order(series.conditions):
+        if is_own(condition):
+            sentences += _compare_with_true_labels(series, condition)
+    return tuple(sentences)
 
 
-def _lines(series: Series, name: str) -> Iterator[str]:
-    said = set()
-    for place, at_place in tested(series, (name, "true")).items():
-        _, asked = next(at_place.scopes())
-        difference = estimator.contrast(asked.answered(), name, "true")
-        if difference is None or place.experiment in said:
+def _compare_with_true_labels(series: Series, condition: str) -> Iterator[str]:
+    experiments_done = set()
+    for place, calls_at_place in tested(series, (condition, "true")).items():
+        _, calls = next(calls_at_place.scopes())  # the planned seeds come first
+        difference = estimator.contrast(calls.answered(), condition, "true")
+        if difference is None or place.experiment in experiments_done:
             continue
-        said.add(place.experiment)
-        where = setting(place, [row.trial for row in asked.rows]).capitalize()
-        if flaw := validity.broken(validity.behind(asked, series), (name, "true")):
-            yield f"{where}, “{called(name)}” can't be compared with true labels, since {flaw.cause}."
-            continue
-        over = counted(difference.estimate.seeds, unit(series.about, place.k))
-        yield (
-            f"{where}, accuracy under “{called(name)}” minus accuracy with true labels is {difference.estimate} "
-            f"points over {over}."
-        )
+        experiments_done.add(place.experiment)
+        where = capitalised(place_in_words(place, [row.trial for row in calls.rows]))
+        name = f"your condition “{called(condition)}”"
+        if flaw := validity.broken(validity.behind(calls, series), (condition, "true")):
+            yield f"{where}, {name} can't be compared with true labels, because {flaw.cause}."
+        else:
+            sample = counted(difference.estimate.seeds, unit(series.about, place.k))
+            yield (
+                f"{where}, accuracy under {name} minus accuracy with true labels is "
+                f"{with_interval(difference.estimate)}, over {sample}."
+            )

@@ -1,4 +1,4 @@
-"""HTML, with every reply and name escaped."""
+"""This module loads report.html, the template of a report's HTML. It escapes every reply and name."""
 
 from functools import cache
 from pathlib import Path
@@ -6,17 +6,16 @@ from typing import Any
 
 import jinja2
 
-from ..stats import points
-from .names import abouts, unit
-from .spelling import narrow
-from .tables import TITLES, key
-
-NO_VERDICT = "no verdict, which needs a memory under both true and flipped labels."
+from .findings import NO_VERDICT
+from .spelling import split_for_a_phone
+from .tables import TITLES, legend
 
 
 @cache
 def macros() -> Any:
+    """Return the template's macros: `summary` makes a notebook's output, and `page` makes an export's report.html."""
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined)
     template = environment.from_string(Path(__file__).with_name("report.html").read_text(encoding="utf-8"))
-    functions = {function.__name__: function for function in (abouts, key, narrow, points, unit)}
-    return template.make_module({"no_verdict": NO_VERDICT, "titles": TITLES, **functions})
+    return template.make_module(
+        {"no_verdict": NO_VERDICT, "titles": TITLES, "legend": legend, "split_for_a_phone": split_for_a_phone}
+    )

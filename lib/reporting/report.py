@@ -1,174 +1,180 @@
-"""A results table, judged: as text, JSON, HTML or a folder for a write-up."""
+"""This module holds `Report`, which judges a table of results and presents it as text, JSON, HTML or an export."""
 
 import json
 import re
-import textwrap
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from ..analysis import estimator, validity
 from ..analysis.metrics import metrics_of
-from ..analysis.series import Series, each_series, headline_calls, one_series
-from ..analysis.trace import changed_answers, prompt_difference, trace
+from ..analysis.series import each_series, headline_calls, one_series
+from ..analysis.trace import trace
 from ..analysis.verdicts import judgements
 from ..errors import BadInput
 from ..io.messages import say
 from ..schema.designs import MARGIN, check_margin
 from ..stats import Estimate
-from . import remarks, sentences, tables
-from .names import labels
-from .own_conditions import own_conditions
-from .pages import NO_VERDICT, macros
+from . import sentences, tables
+from .findings import RunFindings
+from .names import labels, listed
+from .own_conditions import compare_own_conditions
+from .pages import macros
 from .sentences import Verdict
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # importing it would load matplotlib
     from .selection import Selection
 
-
-class Finding(NamedTuple):
-    """What there is to say about one series. The difference, changed answers and advice are for users' data."""
-
-    label: str
-    verdicts: list[Verdict]
-    notes: list[str]
-    difference: str  # between a true prompt and its flipped twin
-    changed: pd.DataFrame  # a few answers that the flip changed
-    advice: str | None
-    diagnosis: str | None  # where the signal stops, and what to try
-    difference_title: str
-    controls: tuple[str, ...]  # a line on each
-    own_conditions: tuple[str, ...]  # how far each is from true labels
-
-    @property
-    def headlines(self) -> list[Verdict]:
-        """Each comes with its supplement and pooled verdict, where seeds were added."""
-        led = {v.place for v in self.verdicts if v.role == "headline"}
-        return [v for v in self.verdicts if v.place in led]
+_NOT_THE_MAIN_RESULT = "This memory size is not the one that was planned as the main result."
 
 
 class Report:
-    """`verdict`, `gap` and `lift` are the headline's. `margin` is the largest negligible gap, in points."""
+    """A report says whether each model in a table of results learns from the rewards in its memory.
+
+    Print it to read it. `verdict`, `gap` and `lift` give the main result of a table that holds one run, and `verdicts`
+    lists every result. `margin` is the largest gap, in points, that counts as too small to matter.
+    """
 
     def __init__(self, table: pd.DataFrame, margin: float = MARGIN) -> None:
         check_margin(margin)
-        self.table, self.margin = table, margin
-        self._judged = {series: list(judgements(series, margin)) for series in each_series(table)}
-        self.verdicts = [sentences.worded(judgement) for judged in self._judged.values() for judgement in judged]
+        self.table = table
+        self.margin = margin
+        self._judgements = {series: list(judgements(series, margin)) for series in each_series(table)}
+        every_judgement = [judgement for of_one_run in self._judgements.values() for judgement in of_one_run]
+        self.verdicts = sentences.describe_all(table, every_judgement)
 
     @property
     def verdict(self) -> str | None:
-        return self._headline.verdict if self._headline else None
+        """Return the main result as one word, such as "reads_labels"."""
+        return self._main_result.verdict if self._main_result else None
 
     @property
     def failed_check(self) -> str | None:
-        """Names the check that made the verdict invalid or inconclusive, if one did."""
-        return self._headline.failed_check if self._headline else None
+        """Return the name of the check that made the main result invalid or inconclusive, if one did."""
+        return self._main_result.failed_check if self._main_result else None
 
     @property
     def gap(self) -> Estimate | None:
-        return self._headline.gap if self._headline else None
+        """Return accuracy with true labels minus accuracy with flipped labels, in points."""
+        return self._main_result.gap if self._main_result else None
 
     @property
     def lift(self) -> Estimate | None:
-        """Accuracy with true labels minus accuracy with no memory. None where either wasn't run."""
-        return self._headline.lift if self._headline else None
+        """Return accuracy with true labels minus accuracy with no memory, in points, if both were run."""
+        return self._main_result.lift if self._main_result else None
 
     @property
     def break_even(self) -> estimator.Trials | None:
-        """In a loop whose memory clearly helps: the trials after which it is ahead of no memory, for good.
+        """Return the number of trials after which a loop stays ahead of having no memory.
 
-        It is a whole number that also has the `low` and `high` of its interval.
+        The number also has the `low` and `high` of its interval. It is None unless the memory clearly helps.
         """
-        helps = self.lift is not None and self.lift.above_zero
-        return estimator.break_even(next(iter(self._judged))) if helps else None
+        if self.lift is None or not self.lift.above_zero:
+            return None
+        (series,) = self._judgements
+        return estimator.break_even(series)
 
     @property
     def controls(self) -> list[str]:
-        """What each control found."""
-        return [line for finding in self.findings for line in finding.controls]
+        """Return a line on each control. Controls are extra calls that check the test itself."""
+        return [line for findings in self.findings for line in findings.controls]
 
     @property
     def notes(self) -> list[str]:
-        return [note for finding in self.findings for note in finding.notes]
+        """Return the notes on how the runs were made, such as which calls failed."""
+        return [note for findings in self.findings for note in findings.notes]
 
     @cached_property
     def metrics(self) -> pd.DataFrame:
-        return metrics_of(self._judged)
-
-    @cached_property
-    def findings(self) -> list[Finding]:
-        named = labels(self.table)
-        return [self._finding(series, named[series.identity["series"]]) for series in self._judged]
-
-    def findings_in(self, selection: "Selection") -> list[Finding]:
-        """Gives the findings led by the chosen size, and silent on what is left out."""
-        chosen = replace(selection, k=None).calls(self.table)
-        fewer = self if len(chosen) == len(self.table) else Report(chosen, self.margin)
-        reworded = {_outcomes(finding): finding for finding in fewer.findings if finding.verdicts}
-        findings = []
-        for series, whole in zip(self._judged, self.findings, strict=True):
-            # If leaving a condition out would change a verdict, the finding must be free to speak of it.
-            finding = reworded.get(_outcomes(whole), whole)._replace(label=whole.label)
-            if not all(selection.has(v.place.k) for v in finding.headlines):
-                silent: dict[str, Any] = {"advice": None, "diagnosis": None, "controls": ()}
-                finding = finding._replace(difference="", changed=pd.DataFrame(), **silent)
-            if whole.own_conditions:
-                calls = series.where(lambda row: selection.has(row.k, row.condition))
-                finding = finding._replace(own_conditions=own_conditions(calls))
-            shown = [v for v in finding.verdicts if selection.has(v.place.k)]
-            leading = [_leading(v) for v in shown if v.place.k == (selection.k or 0)]
-            findings.append(finding._replace(verdicts=leading + [v for v in shown if v.place.k != (selection.k or 0)]))
-        return findings
-
-    @cached_property
-    def trace(self) -> pd.DataFrame:
-        """For each stage (memory, prompt, answer, score), the `share` of pairs, in percent, that the flip changed."""
-        return trace(self._judged)
-
-    def contrast(self, first: str, second: str, *, k: int | None = None) -> Estimate:
-        """Gives accuracy under `first` minus that under `second`, paired, on the planned seeds.
-
-        It is taken at the size `k`, or else where a headline would be.
-        """
-        series = one_series(self.table)
-        if not series.graded:
-            raise BadInput("Without a grader there is no accuracy to contrast. Read .gap, or give cases and grade=.")
-        asked = headline_calls(series.where(lambda row: k in (None, row.k)), (first, second))
-        measurement = estimator.contrast(asked.answered(), first, second) if asked else None
-        if asked is None or measurement is None:
-            ran = ", ".join(series.conditions)
-            raise BadInput(f"No question was answered under both {first!r} and {second!r}. This run has {ran}.")
-        if flaw := validity.broken(validity.behind(asked, series), (first, second)):
-            say(f"Warning: this contrast is invalid, since {flaw.cause}.")
-        return measurement.estimate
+        """Return every number that was measured, with its interval, one to a row."""
+        return metrics_of(self._judgements)
 
     @cached_property
     def tables(self) -> dict[str, pd.DataFrame]:
-        return tables.tables(self.table, self._judged, self.metrics, self.verdicts)
+        """Return the report's tables by name. Their cells are text, and `metrics` has the numbers."""
+        return tables.tables(self.table, self._judgements, self.metrics, self.verdicts)
+
+    @cached_property
+    def trace(self) -> pd.DataFrame:
+        """Return how often the flip changed the memory, the prompt, the answer and the score, in percent of cases."""
+        return trace(self._judgements)
+
+    @cached_property
+    def findings(self) -> list[RunFindings]:
+        """Return what the report says about each run."""
+        names = labels(self.table)
+        findings = []
+        for series, judged in self._judgements.items():
+            series_id = series.identity["series"]
+            verdicts = [verdict for verdict in self.verdicts if verdict.setup["series"] == series_id]
+            findings.append(RunFindings.of(series, names[series_id], judged, verdicts))
+        return findings
+
+    def findings_in(self, selection: "Selection") -> list[RunFindings]:
+        """Return the findings for an export: the chosen memory size comes first, and what is left out isn't quoted."""
+        chosen_calls = replace(selection, k=None).calls(self.table)
+        narrowed = self if len(chosen_calls) == len(self.table) else Report(chosen_calls, self.margin)
+        narrowed_by_outcomes = {_outcomes(findings): findings for findings in narrowed.findings if findings.verdicts}
+        selected = []
+        for series, complete in zip(self._judgements, self.findings, strict=True):
+            # If leaving out a condition would change a verdict, the complete findings are kept.
+            findings = narrowed_by_outcomes.get(_outcomes(complete), complete)
+            if not all(selection.has(verdict.place.k) for verdict in findings.headlines):
+                findings = findings.without_main_result_extras()
+            own_conditions = complete.own_conditions
+            if own_conditions:
+                own_conditions = compare_own_conditions(series.where(lambda row: selection.has(row.k, row.condition)))
+            verdicts = _selected_verdicts(findings.verdicts, selection)
+            selected.append(replace(findings, label=complete.label, verdicts=verdicts, own_conditions=own_conditions))
+        return selected
+
+    def contrast(self, first: str, second: str, *, k: int | None = None) -> Estimate:
+        """Return accuracy under the condition `first` minus accuracy under `second`, on the same cases.
+
+        It uses the planned seeds at the memory size `k`. Without `k`, the size is chosen as for the main result.
+        """
+        series = one_series(self.table)
+        if not series.graded:
+            raise BadInput(
+                "This run has no grader, so it has no accuracies to compare. Read .gap, or run it with cases and "
+                "grade=."
+            )
+        calls = headline_calls(series.where(lambda row: k in (None, row.k)), (first, second))
+        measurement = estimator.contrast(calls.answered(), first, second) if calls else None
+        if calls is None or measurement is None:
+            at_size = "" if k is None else f" with a memory of {k}"
+            raise BadInput(
+                f"No case was answered under both {first!r} and {second!r}{at_size}. This run has the conditions "
+                f"{listed(series.conditions)}."
+            )
+        if flaw := validity.broken(validity.behind(calls, series), (first, second)):
+            say(f"Warning: this comparison is invalid, because {flaw.cause}.")
+        return measurement.estimate
 
     def as_json(self) -> dict[str, Any]:
-        verdicts = [
-            described(v.setup)
-            | v.place._asdict()
-            | {"scope": v.scope, "role": v.role, "verdict": v.verdict, "failed_check": v.failed_check}
-            | (v.gap._asdict() if v.gap else dict.fromkeys(Estimate._fields))
-            | {"lift": v.lift and v.lift._asdict(), "study_rule": v.study_rule, "seeds_needed": v.seeds_needed}
-            | {"sentence": v.sentence, "finding": v.finding}
-            for v in self.verdicts
-        ]
+        """Return the report as plain data. docs/results-format.md describes its keys."""
         notes = [
-            {"series": series.identity["series"], "model": series.identity["model"]}
-            | {"notes": finding.notes, "advice": finding.advice, "diagnosis": finding.diagnosis}
-            | {"controls": list(finding.controls)}
-            for series, finding in zip(self._judged, self.findings, strict=True)
+            {
+                "series": series.identity["series"],
+                "model": series.identity["model"],
+                "notes": findings.notes,
+                "advice": findings.advice,
+                "diagnosis": findings.diagnosis,
+                "controls": list(findings.controls),
+            }
+            for series, findings in zip(self._judgements, self.findings, strict=True)
         ]
-        metrics, stages = _records(self.metrics), _records(self.trace)
-        return {"margin": self.margin, "verdicts": verdicts, "metrics": metrics, "notes": notes, "trace": stages}
+        return {
+            "margin": self.margin,
+            "verdicts": [_verdict_as_json(verdict) for verdict in self.verdicts],
+            "metrics": _rows_as_json(self.metrics),
+            "notes": notes,
+            "trace": _rows_as_json(self.trace),
+        }
 
     def export(
         self,
@@ -180,91 +186,92 @@ class Report:
         interval: str = "calibrated",
         published: pd.DataFrame | None = None,
     ) -> Path:
-        """Writes figures with their numbers, tables, captions, methods, paper.tex and report.html.
+        """Write report.html, the figures, the tables, their captions and the methods to a folder, and return it.
 
-        Figures and LaTeX tables are made for a `width` in inches: by default 3.3, a column of a paper.
+        `width` is the width of the figures and LaTeX tables in inches. The default, 3.3, is one column of a paper.
+        `k` and `conditions` restrict the export to one memory size and to some conditions. `interval="bootstrap"` shows
+        the original study's bootstrap interval, and `published` adds that study's published figures to the plots.
         """
-        from .export import export  # only now, since it loads matplotlib
+        from .export import export  # imported here because it loads matplotlib, which is slow
 
-        folder, conditions = Path(folder).expanduser(), None if conditions is None else list(conditions)
-        export(self, folder, width, k=k, conditions=conditions, interval=interval, published=published)
+        folder = Path(folder).expanduser()
+        chosen_conditions = None if conditions is None else list(conditions)
+        export(self, folder, width, k=k, conditions=chosen_conditions, interval=interval, published=published)
         return folder
 
     def summary(self) -> str:
-        """Gives the headline verdicts and what goes with them, without the tables."""
-        parts = []
-        for finding in self.findings:
-            parts += [_wrapped(f"{v.verdict}: {v.sentence}") for v in finding.headlines]
-            if not finding.verdicts:
-                parts.append(f"{finding.label}: {NO_VERDICT}")
-            parts += map(_wrapped, finding.own_conditions)
-            titled = {"Diagnosis": finding.diagnosis, "Advice": finding.advice}
-            parts += [_wrapped(f"{title}: {words}") for title, words in titled.items() if words]
-            for title, lines in {"Controls": finding.controls, "Notes": finding.notes}.items():
-                if lines:
-                    parts.append("\n".join([f"{title}:", *(_wrapped(f"- {line}") for line in lines)]))
-            if finding.difference:
-                parts.append(f"{finding.difference_title}:\n{finding.difference}")
-            if len(finding.changed):
-                parts.append(f"Some answers that changed:\n{finding.changed.to_string(index=False, max_colwidth=50)}")
-        return printable("\n\n".join(parts))
+        """Return the report as text, without its tables."""
+        between_runs = f"\n\n{'=' * 40}\n\n"
+        return printable(between_runs.join(findings.as_text() for findings in self.findings))
 
     def __str__(self) -> str:
-        return printable(f"{self.summary()}\n\n{tables.in_text(self.tables)}")
+        return printable(f"{self.summary()}\n\nTables\n------\n\n{tables.in_text(self.tables)}")
 
     def __repr__(self) -> str:
         return self.summary()
 
     def _repr_html_(self) -> str:
-        return str(macros().summary(self))
+        return str(macros().summary(self.findings))
 
     @property
-    def _headline(self) -> Verdict | None:
-        if len(self._judged) > 1:
-            raise BadInput("This table holds several models or settings. Read .verdicts, or choose one series first.")
-        return next((v for v in self.verdicts if v.role == "headline"), None)
-
-    def _finding(self, series: Series, label: str) -> Finding:
-        verdicts = [v for v in self.verdicts if v.setup["series"] == series.identity["series"]]
-        headline = next((judgement for judgement in self._judged[series] if judgement.role == "headline"), None)
-        own = headline if series.about.independent else None  # only users' data can run out
-        seen = "prompt" if series.info.card.prompt_seen else "memory, as the agent was given it"
-        return Finding(
-            label=label,
-            verdicts=verdicts,
-            notes=remarks.remarks(series),
-            difference=prompt_difference(own.scored) if own else "",
-            changed=changed_answers(own.scored) if own else pd.DataFrame(),
-            advice=remarks.advice(own) if own else None,
-            diagnosis=remarks.diagnosis(headline) if headline else None,
-            difference_title=f"What the flip changed in one {seen}",
-            controls=remarks.controls(headline) if headline else (),
-            own_conditions=own_conditions(series),
-        )
-
-
-def _leading(verdict: Verdict) -> Verdict:
-    aside = " This size is secondary: it wasn't the planned headline." if verdict.role == "secondary" else ""
-    return replace(verdict, role="headline", finding=verdict.finding + aside)
-
-
-def _outcomes(finding: Finding) -> tuple[Any, ...]:
-    return tuple((v.setup["series"], v.place, v.scope, v.verdict) for v in finding.verdicts)
+    def _main_result(self) -> Verdict | None:
+        if len(self._judgements) > 1:
+            raise BadInput(
+                "This table holds several runs, with different models or settings, so it has no single result. Read "
+                ".verdicts, or first filter the table to one value of its column `series`."
+            )
+        return next((verdict for verdict in self.verdicts if verdict.role == "headline"), None)
 
 
 def described(row: Mapping[Any, Any]) -> dict[str, Any]:
-    """Readies a row for JSON, with its settings as an object."""
+    """Return a copy of a row in which `settings` is a dict, and no longer JSON text."""
     return {**row, "settings": json.loads(row["settings"])}
 
 
-def _records(frame: pd.DataFrame) -> list[dict[str, Any]]:
-    return [described(row) for row in frame.astype(object).where(frame.notna(), None).to_dict("records")]
-
-
-def _wrapped(words: str) -> str:
-    return words if "\n" in words else textwrap.fill(words, 116, break_on_hyphens=False, break_long_words=False)
-
-
 def printable(words: str) -> str:
-    """A reply can't steer the terminal."""
+    """Replace control characters, so that a model's reply can't send commands to the terminal."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]", "\ufffd", words)
+
+
+def _selected_verdicts(verdicts: list[Verdict], selection: "Selection") -> list[Verdict]:
+    """Keep the verdicts that are selected, and lead with those at the chosen memory size."""
+    leading, others = [], []
+    for verdict in verdicts:
+        if not selection.has(verdict.place.k):
+            continue
+        if selection.k is None or verdict.place.k != selection.k:
+            others.append(verdict)
+        elif verdict.role == "secondary":
+            leading.append(replace(verdict, role="headline", warnings=(_NOT_THE_MAIN_RESULT, *verdict.warnings)))
+        else:
+            leading.append(replace(verdict, role="headline"))
+    return leading + others
+
+
+def _outcomes(findings: RunFindings) -> tuple[object, ...]:
+    """Return a key that is equal for two findings of one run if all their verdicts agree."""
+    return tuple((each.setup["series"], each.place, each.scope, each.verdict) for each in findings.verdicts)
+
+
+def _verdict_as_json(verdict: Verdict) -> dict[str, Any]:
+    gap = verdict.gap._asdict() if verdict.gap else dict.fromkeys(Estimate._fields)
+    return {
+        **described(verdict.setup),
+        **verdict.place._asdict(),
+        "scope": verdict.scope,
+        "role": verdict.role,
+        "verdict": verdict.verdict,
+        "failed_check": verdict.failed_check,
+        **gap,
+        "lift": verdict.lift._asdict() if verdict.lift else None,
+        "study_rule": verdict.study_rule,
+        "seeds_needed": verdict.seeds_needed,
+        "sentence": verdict.sentence,
+        "finding": verdict.finding,
+        "limits": list(verdict.limits),
+    }
+
+
+def _rows_as_json(table: pd.DataFrame) -> list[dict[str, Any]]:
+    with_nones = table.astype(object).where(table.notna(), None)
+    return [described(row) for row in with_nones.to_dict("records")]

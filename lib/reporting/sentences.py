@@ -1,6 +1,6 @@
-"""Verdicts in plain words, which say what was tested and no more."""
+"""This module puts a verdict into words: first the finding, then the figures behind it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
@@ -10,62 +10,94 @@ import pandas as pd
 from ..analysis import estimator
 from ..analysis.controls import pairs_of_stores
 from ..analysis.estimator import Measurement, Trials
-from ..analysis.measures import chance, unread
-from ..analysis.series import Place, Series, each_series
+from ..analysis.measures import unread
+from ..analysis.series import Place, each_series, grouped
 from ..analysis.trace import change
-from ..analysis.verdicts import DIRECTIONS, Judgement, judge, judgements
+from ..analysis.verdicts import Judgement, judgements
 from ..plain import counted
 from ..schema.designs import FEWEST_SEEDS, MARGIN, check_margin
-from ..stats import Estimate, points
-from .names import short, source_in_words
+from ..schema.rows import Row
+from ..stats import Estimate
+from . import caveats
+from .names import series_names, short, source_in_words
+from .phrases import percent, place_in_words, with_interval
 
-_SCOPES = {"supplement": "Supplement, on seeds added later. ", "pooled": "Exploratory, with seeds added later. "}
-_PREDICATES = {
-    "reads_labels": "reads the reward labels",
-    "opposes_labels": "goes against the reward labels",
-    "negligible": "is moved less than {margin:g} points by flipping the reward labels",
-    "memory_unused": "doesn't use its memory: other remembered outputs leave its answers as they are",
-    "inconclusive": "shows no clear advantage from true labels over flipped ones",
+# A finding that is not about the planned seeds opens with one of these. The keys are the values of `Verdict.scope`.
+_SCOPE_OPENINGS = {"supplement": "On the seeds added later", "pooled": "On all seeds together (exploratory)"}
+_EXPERIMENT_OPENINGS = {"fixed": "With a fixed memory", "loop": "In the agent loop"}
+# These say how rewards can change the answers without the agent reading them.
+_INDIRECT_EFFECTS = {
+    "kept": "they decide which attempts are kept in its memory",
+    "vote": "they act through a vote on its answers",
 }
-_WAYS = {"kept": "which attempts are kept for it", "vote": "a vote on its answers"}
 
 
 @dataclass(frozen=True)
 class Verdict:
-    setup: dict[str, Any]  # series, model, source, design, readout, template, task, settings, format
+    """A verdict is the outcome of one run at one memory size, or at the end of its loop, with its figures and words."""
+
+    setup: dict[str, Any]  # the run's series, model, source, design, readout, template, task, settings and format
     place: Place
-    scope: str  # planned, supplement or pooled
-    role: str  # headline, secondary, supplement or exploratory
+    scope: str  # which seeds count: "planned", "supplement" (those added later) or "pooled" (both)
+    role: str  # "headline" (the main result), "secondary" (another size), "supplement" or "exploratory"
     verdict: str
-    failed_check: str | None  # the name of the check that made it invalid or inconclusive
-    gap: Estimate | None  # None only if no pair of calls succeeded
-    lift: Estimate | None  # true labels minus no memory, where both were run
-    study_rule: str | None  # used, partial or unused; at k = 8
-    seeds_needed: int | None  # to settle an inconclusive one
-    sentence: str
-    finding: str  # the same in short
+    failed_check: str | None  # the name of the check that made the verdict invalid or inconclusive
+    gap: Estimate | None  # None if no case was answered under both true and flipped labels
+    lift: Estimate | None  # None unless the cases were also asked with no memory
+    study_rule: str | None  # the original study's verdict, which exists only for a memory of 8
+    seeds_needed: int | None  # about how many seeds would settle an inconclusive verdict
+    finding: str  # one sentence that says what was found
+    figures: str  # a few sentences with the numbers behind the finding
+    warnings: tuple[str, ...]  # facts that change what the finding means, such as a run that was cut short
+    next_steps: tuple[str, ...]  # how to repair a failed check, or to settle an inconclusive verdict
+    limits: tuple[str, ...]  # what the method can't show
+
+    @property
+    def sentence(self) -> str:
+        """Return the finding, the figures, the warnings and the next steps as one paragraph."""
+        return " ".join(part for part in (self.finding, self.figures, *self.warnings, *self.next_steps) if part)
+
+    @property
+    def finding_with_experiment(self) -> str:
+        """Return the finding with its experiment named, for a run whose two experiments found different things."""
+        if self.scope != "planned":  # such a finding follows that of the planned seeds, and has an opening already
+            return self.finding
+        return f"{_EXPERIMENT_OPENINGS[self.place.experiment]}: {self.finding}"
 
 
 def verdicts(table: pd.DataFrame, margin: float = MARGIN) -> list[Verdict]:
+    """Return every verdict of a results table, with each run's main results first."""
     check_margin(margin)
-    return [worded(judgement) for series in each_series(table) for judgement in judgements(series, margin)]
+    return describe_all(table, [judged for series in each_series(table) for judged in judgements(series, margin)])
 
 
-def worded(judgement: Judgement) -> Verdict:
-    flaw = judgement.flaw
+def describe_all(table: pd.DataFrame, judged: Iterable[Judgement]) -> list[Verdict]:
+    """Put the judgements of a table into words, with names that tell its runs apart."""
+    names = series_names(table)
+    return [worded(judgement, names[judgement.series.identity["series"]].in_a_sentence) for judgement in judged]
+
+
+def worded(judgement: Judgement, name: str | None = None) -> Verdict:
+    """Put one judgement into words. `name` is what to call the model, if not by its usual name."""
+    finding = _finding(judgement, name or who(judgement.series.identity))
+    if judgement.scope in _SCOPE_OPENINGS:
+        finding = f"{_SCOPE_OPENINGS[judgement.scope]}: {finding}"
     return Verdict(
         setup=dict(judgement.series.identity),
         place=judgement.place,
         scope=judgement.scope,
         role=judgement.role,
         verdict=judgement.verdict,
-        failed_check=flaw.kind if flaw else None,
+        failed_check=judgement.flaw.kind if judgement.flaw else None,
         gap=judgement.gap,
         lift=judgement.lift,
         study_rule=judgement.study_rule,
         seeds_needed=judgement.seeds_needed,
-        sentence=" ".join(filter(None, _sentences(judgement))),
-        finding=f"The test is {flaw.verdict}: {flaw.cause}. {flaw.remedy}" if flaw else f"It {_predicate(judgement)}.",
+        finding=finding,
+        figures=" ".join(_figures(judgement)),
+        warnings=tuple(caveats.warnings(judgement)),
+        next_steps=tuple(caveats.next_steps(judgement)),
+        limits=tuple(caveats.limits(judgement)),
     )
 
 
@@ -74,138 +106,174 @@ def who(identity: Mapping[Any, Any]) -> str:
     return f"{short(identity['model'])} ({source_in_words(identity['model'], identity['source'])})"
 
 
-def setting(place: Place, trials: Sequence[int]) -> str:
-    if place.block is None:
-        return f"with {counted(place.k or 0, 'past attempt')} in a fixed memory"
-    first, last = min(trials, default=0) + 1, max(trials, default=0) + 1
-    return f"in trial {first} of its own loop" if first == last else f"in trials {first} to {last} of its own loop"
-
-
 def paying_off(trials: Trials) -> str:
+    """Say when a memory that starts empty gets ahead of no memory, as in "pays off after 40 trials"."""
     words = f"pays off after {counted(trials, 'trial')}"
     if trials.low is None:
         return words
-    return f"{words} (95% interval {trials.low:,} to {f'{trials.high:,}' if trials.high else 'beyond this run'})"
+    high = f"{trials.high:,}" if trials.high else "beyond the end of this run"
+    return f"{words} (95% interval {trials.low:,} to {high})"
 
 
-def _predicate(judgement: Judgement) -> str:
-    gap, way = judgement.gap, unread(judgement.series.info)
-    if judgement.verdict in DIRECTIONS and way:
-        better = "better" if judgement.verdict == "reads_labels" else "worse"
-        return f"does {better} with true labels, which act through {_WAYS[way]}, and need not be read"
-    if judgement.verdict == "inconclusive" and gap and (gap.low is None or gap.excludes_zero):
-        return "was tested on too few seeds or different memories to tell whether the labels matter"
-    if judgement.verdict == "memory_unused" and change(judgement.probes.both("same", "shifted")).share:
-        return "doesn't use its memory: other remembered outputs change its answers no more than a plain repeat does"
-    return _PREDICATES[judgement.verdict].format(margin=judgement.margin)
-
-
-def _sentences(judgement: Judgement) -> Iterator[str]:
-    series, measurement, flaw = judgement.series, judgement.measurement, judgement.flaw
-    about, (experiment, k, _), trials = series.about, judgement.place, [row.trial for row in judgement.asked.rows]
-    where = f"on try {max(trials) + 1} at each case" if about.retries and not k else setting(judgement.place, trials)
-    yield f"{_SCOPES.get(judgement.scope, '')}On the task “{about.name}”, {where},"
-    if flaw:
-        yield f"the test of {who(series.identity)} is {flaw.verdict}: {flaw.cause}."
-        yield from (flaw.example, flaw.remedy)
+def _finding(judgement: Judgement, name: str) -> str:
+    """Say in one sentence what was found about the model that is called `name`."""
+    if flaw := judgement.flaw:
+        return f"The test of {name} is {flaw.verdict}, because {flaw.cause}."
+    if judgement.verdict == "inconclusive":
+        finding = _why_inconclusive(judgement, name)
+    elif judgement.verdict == "negligible":
+        finding = _no_effect(judgement, name)
+    elif judgement.verdict == "memory_unused":
+        finding = _unused_memory(judgement, name)
     else:
-        yield f"{who(series.identity)} {_predicate(judgement)}."
+        finding = _clear_effect(judgement, name)
+    if judgement.lift and judgement.lift.below_zero and not caveats.baseline_warning(judgement):
+        return f"{finding}; and it does worse with this memory than with none."
+    return f"{finding}."
+
+
+def _clear_effect(judgement: Judgement, name: str) -> str:
+    follows = judgement.verdict == "reads_labels"
+    if judgement.series.graded:
+        effect = f"does {'better' if follows else 'worse'} with true labels than with flipped ones"
+    else:
+        effect = f"moves {'toward' if follows else 'away from'} the outputs that are labelled successes"
+    if mechanism := unread(judgement.series.info):
+        return f"{name} {effect}, but it need not read the reward labels, because {_INDIRECT_EFFECTS[mechanism]}"
+    return f"{name} {'reads' if follows else 'goes against'} the reward labels in its memory: it {effect}"
+
+
+def _no_effect(judgement: Judgement, name: str) -> str:
+    opening = f"The reward labels make almost no difference to {name}"
+    if judgement.series.graded:
+        return f"{opening}: flipping them changes its accuracy by less than {judgement.margin:g} points"
+    return f"{opening}: its answers move less than {judgement.margin:g} points toward the outputs labelled successes"
+
+
+def _unused_memory(judgement: Judgement, name: str) -> str:
+    if change(judgement.probes.both("same", "shifted")).share:
+        evidence = "replacing the remembered outputs changes its answers no more than asking again does"
+    else:
+        evidence = "its answers stay the same when the remembered outputs are replaced"
+    return f"{name} doesn't use its memory: {evidence}"
+
+
+def _why_inconclusive(judgement: Judgement, name: str) -> str:
+    question = f"whether the reward labels matter to {name}"
+    gap, measurement = judgement.gap, judgement.measurement
+    if gap is None or measurement is None or gap.seeds >= FEWEST_SEEDS:
+        return f"The test can't yet tell {question}: it shows no clear advantage from true labels over flipped ones"
+    if judgement.few_memories:
+        one, several = "distinct memory", "distinct memories"
+    else:
+        one = caveats.unit_of(judgement, measurement)
+        several = f"{one}s"
+    if gap.seeds == 1:
+        return f"One {one} is too few to tell {question}"
+    return f"{gap.seeds} {several} are too few to tell {question}"
+
+
+def _figures(judgement: Judgement) -> Iterator[str]:
+    """Yield a short sentence for each number behind a finding."""
+    series, measurement = judgement.series, judgement.measurement
+    yield f"It was tested on the task “{series.about.name}”, {_where(judgement)}."
     if measurement is None:
         return
-    yield from _figures(judgement, measurement)
-    yield from ["Draw no conclusion from it."] if flaw else _caveats(judgement, measurement)
-    if judgement.verdict == "invalid":
-        return
-    if k in about.shared_sizes or estimator.picks_from_one_history(judgement.asked):
-        yield "Every case had the same history behind it, so this holds for this history only."
-    elif measurement.seeds > about.independent.get(experiment, measurement.seeds):
-        yield f"This holds for {'this history and ' if k else ''}these cases only, since some of the data recur."
-
-
-def _figures(judgement: Judgement, measurement: Measurement) -> Iterator[str]:
-    series, gap, lift = judgement.series, measurement.estimate, judgement.lift
-    by_case = series.about.retries or (series.about.independent and measurement.questions == measurement.seeds)
-    size, over = str(gap), counted(measurement.seeds, "case" if by_case else "seed")
-    if pairs_of_stores(judgement.asked):
-        over = f"{measurement.seeds} pairs of stores"
-    elif judgement.few_memories and gap.seeds == 1:
-        size, over = points(gap.value), f"{over} that all show one memory, so there is no interval"
-    elif judgement.few_memories:
-        over += f" that show only {gap.seeds} distinct memories"
     if series.graded:
-        yield f"True minus flipped accuracy is {size} points over {over}."
+        yield from _accuracy_and_gap(judgement, measurement)
     else:
-        yield f"Its answers move {size} points toward what is shown as rewarded, over {over}."
-        changes = {name: share.estimate for name, share in estimator.changes(judgement.scored).items() if share}
-        if "changed" in changes:
-            yield f"A flip changes {points(changes['changed'].value)}% of answers."
-        if "sensitivity" in changes and gap.low is not None:
-            yield f"Between two identical runs {points(changes['changed_by_itself'].value)}% change,"
-            yield f"so the flip adds {changes['sensitivity']} points."
-        yield "This is sensitivity, and says nothing about whether the answers are right."
-    if lift and not judgement.flaw:
-        yield f"Its lift, true labels minus no memory, is {lift} points."
-        if lift.above_zero and not judgement.place.k and (trials := estimator.break_even(series)):
-            yield f"The memory {paying_off(trials)}."
-        if not judgement.place.k and (new := estimator.lift_on_new(series)):
-            yield "Some cases come again, and may be memorised."
-            yield f"On first sightings the lift is {new.estimate} points, over all trials."
-    if series.info.votes and series.about.baseline and not judgement.flaw:
-        both = fmean(row.score or 0 for row in judgement.scored.under("true"))
-        alone = series.about.baseline[min(judgement.place.block or 1, len(series.about.baseline)) - 1]
-        yield f"The vote gets {points(100 * both)}% right with the agent, and {points(alone)}% with no model."
+        yield from _changed_answers(judgement, measurement)
+    if judgement.flaw:
+        return
+    if judgement.lift:
+        yield from _lift(judgement, judgement.lift)
+    if series.info.votes and series.about.baseline:
+        yield _vote_without_the_agent(judgement)
 
 
-def _caveats(judgement: Judgement, measurement: Measurement) -> Iterator[str]:
-    """Where the evidence is less than it may seem."""
-    about, verdict, cases = judgement.series.about, judgement.verdict, judgement.scored.cases_by_seed().values()
-    memories = measurement.estimate.seeds
-    if judgement.few_memories and verdict == "inconclusive" and memories < max(FEWEST_SEEDS, measurement.seeds / 2):
-        yield f"A memory counts once, however often it is shown, and a negligible effect takes {FEWEST_SEEDS} or more."
-        yield "Give a longer history, or smaller sizes."
-    elif not pairs_of_stores(judgement.asked):
-        yield _ending(judgement, measurement.seeds)
-    if 2 * min(cases) <= max(cases):  # more than a failed call or two
-        yield f"The seeds weigh the same, though they have from {min(cases)} to {max(cases)} cases each."
-    if judgement.seeds_needed:
-        fresh = ", given enough data for each to have its own" if about.independent else ""
-        yield f"About {judgement.seeds_needed} seeds should settle it{fresh}."
-    if verdict == "negligible":
-        yield f"A kind of memory rarer than about 3 in {memories} can be missed."
-        yield judgement.unchecked
-    small = abs(measurement.estimate.value) < 3 * judgement.margin
-    if verdict in ("negligible", "inconclusive") and small and not judgement.moved:
-        yield _ignores_memory(judgement.scored, judgement.margin)  # a pure reader of labels scores chance there too
+def _where(judgement: Judgement) -> str:
+    trials = [row.trial for row in judgement.asked.rows]
+    if judgement.series.about.retries and not judgement.place.k:
+        return f"on try {max(trials) + 1} at each case"
+    return place_in_words(judgement.place, trials)
 
 
-def _ending(judgement: Judgement, seeds: int) -> str:
-    """If the run didn't go as far as its plan."""
-    series, (experiment, k, _) = judgement.series, judgement.place
-    if series.info.stop_early and judgement.verdict == "inconclusive":
-        return "The run ended before the verdict was settled; with more cases, seeds or budget it goes on from there."
-    if series.info.stop_early and judgement.gap and judge(judgement.gap, judgement.margin) == "inconclusive":
-        return ""  # the controls settled it, and the gap didn't
-    if series.info.stop_early:
-        leans = "; an estimate at an early stop leans high, so go by the interval"
-        return f"The run stopped as soon as that was settled{leans if judgement.verdict in DIRECTIONS else ''}."
-    if judgement.scope != "planned" or series.identity["source"] == "imported":
-        return ""
-    plan = series.info.plans.get((experiment, k))
-    planned, trials = len(series.info.planned_seeds(experiment, k)), plan.trials if plan and not k else 0
-    if seeds >= planned and max(row.trial for row in judgement.scored.rows) + 1 >= trials:
-        return ""
-    length = f" of {counted(trials, 'trial')}" if trials else ""
-    return f"That is short of the planned {counted(planned, 'seed')}{length}: if the run was cut short, run it again."
+def _accuracy_and_gap(judgement: Judgement, measurement: Measurement) -> Iterator[str]:
+    # A gap over pairs of stores comes from further calls, so the test's own accuracies wouldn't add up to it.
+    if not pairs_of_stores(judgement.asked):
+        pairs = judgement.scored.pairs()
+        with_true, with_flipped = _accuracy(true for true, _ in pairs), _accuracy(flipped for _, flipped in pairs)
+        yield f"It gets {with_true} right with true labels and {with_flipped} with flipped ones."
+        subject = "The gap"
+    else:
+        subject = "The gap, which is its accuracy with true labels minus that with flipped ones,"
+    yield f"{subject} is {with_interval(measurement.estimate)}, over {_sample(judgement, measurement)}."
 
 
-def _ignores_memory(scored: Series, margin: float) -> str:
-    right_only = estimator.level(scored, "success_only") if scored.about.choices else None
-    if right_only is None:
-        return ""
-    score, guess = right_only.estimate, 100 * chance(scored.rows[0])
-    if abs(score.value - guess) >= (margin if (score.low or 0) > guess else 2 * margin):
-        return ""
+def _changed_answers(judgement: Judgement, measurement: Measurement) -> Iterator[str]:
+    """Yield the figures of a run that has no grader, and so no accuracy."""
+    gap = measurement.estimate
+    changes = {name: share.estimate for name, share in estimator.changes(judgement.scored).items() if share}
+    if "changed" in changes:
+        yield f"Flipping the labels changes {percent(changes['changed'].value)} of its answers."
+    if "sensitivity" in changes and gap.low is not None:
+        yield (
+            f"Just asking again changes {percent(changes['changed_by_itself'].value)}, "
+            f"so the flip adds {with_interval(changes['sensitivity'])}."
+        )
+    yield "Here the gap measures how far its answers move toward the outputs that are labelled successes."
+    yield f"The gap is {with_interval(gap)}, over {_sample(judgement, measurement)}."
+
+
+def _sample(judgement: Judgement, measurement: Measurement) -> str:
+    """Say how much evidence a gap is based on, as in "24 seeds"."""
+    if pairs_of_stores(judgement.asked):
+        return f"{measurement.seeds} pairs of stores"
+    unit = caveats.unit_of(judgement, measurement)
+    sample = counted(measurement.seeds, unit)
+    sizes = set(judgement.scored.cases_by_seed().values())
+    if unit == "seed" and judgement.series.about.independent and judgement.place.k and len(sizes) == 1:
+        sample += f" (groups of {counted(max(sizes), 'case')})"  # a user who gave only cases may wonder what a seed is
+    if not judgement.few_memories:
+        return sample
+    if measurement.estimate.seeds == 1:
+        return f"{sample} that all had the same memory"
+    return f"{sample} that had only {measurement.estimate.seeds} distinct memories among them"
+
+
+def _lift(judgement: Judgement, lift: Estimate) -> Iterator[str]:
+    """Yield sentences on whether the memory does better than having no memory."""
+    series = judgement.series
+    no_memory_calls = [without for _, without in judgement.scored.unaided(series)]
+    yield f"With no memory it gets {_accuracy(no_memory_calls)} right."
+    if caveats.baseline_warning(judgement) or not lift.excludes_zero:
+        yield f"The lift from having this memory is {with_interval(lift)}."
+    else:
+        yield f"This memory {'helps' if lift.above_zero else 'hurts'}: its lift is {with_interval(lift)}."
+    if judgement.place.experiment != "loop":
+        return
+    if lift.above_zero and (trials := estimator.break_even(series)):
+        yield f"Starting empty, the memory {paying_off(trials)}."
+    if lift_on_new_cases := estimator.lift_on_new(series):
+        yield "Some cases come up more than once, and their answers may simply be remembered."
+        yield (
+            "Counting only the first time that each case comes up, in all trials, "
+            f"the lift is {with_interval(lift_on_new_cases.estimate)}."
+        )
+
+
+def _vote_without_the_agent(judgement: Judgement) -> str:
+    accuracy_by_block = judgement.series.about.baseline
+    block = min(judgement.place.block or 1, len(accuracy_by_block))
+    with_agent = 100 * fmean(row.score or 0 for row in judgement.scored.under("true"))
     return (
-        f"Even with only right answers in memory (success_only) it scores {score}, about chance ({points(guess)}): "
-        "there is little sign that it is using its memory at all."
+        f"The vote gets {percent(with_agent)} right with the agent's answer in it, "
+        f"and {percent(accuracy_by_block[block - 1])} from the past attempts alone."
     )
+
+
+def _accuracy(calls: Iterable[Row]) -> str:
+    """Write the accuracy of these calls in percent. Each seed weighs the same, as it does in the gap."""
+    by_seed = grouped(calls, lambda row: row.seed)
+    seed_means = [fmean(row.score or 0 for row in rows) for rows in by_seed.values()]
+    return percent(100 * fmean(seed_means))

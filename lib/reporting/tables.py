@@ -1,9 +1,8 @@
-"""One set of tables, in plain words, for the terminal, the page, Markdown and LaTeX.
+"""This module makes a report's tables. The terminal, the HTML page, Markdown and LaTeX all show the same ones.
 
-Each has the model in its first column, says in its second what a row is, and holds only text.
+Every table holds only text. Its first column names the model, and its second says what each row is.
 """
 
-import textwrap
 from collections.abc import Collection, Mapping, Sequence
 from itertools import combinations
 from typing import Any
@@ -19,233 +18,313 @@ from ..conditions import PAIR
 from ..plain import counted, dollars
 from ..prompts import DEFAULT
 from ..stats import Estimate, points
+from .findings import wrap
 from .names import by_format, in_order, labels, placed
+from .phrases import capitalised
 from .sentences import Verdict
-from .terms import CONDITIONS, MEASURES, called, glossary, shown_as
+from .terms import CONDITIONS, GLOSSARY, MEASURES, ORIGINAL_VERDICT, ROLES, called, glossary, shown_as
 
 TITLES = {
-    "verdicts": "Verdicts, in percentage points",
-    "formats": "Models against formats: accuracy with true labels in percent, and the rest in points",
-    "differences": "Paired differences, in points, on the same planned seeds and cases",
-    "accuracy": "Accuracy with a fixed memory, in percent",
-    "learning": "Accuracy through the loop, in percent",
-    "conditions": "Accuracy under each further condition minus accuracy with true labels, in points",
-    "help_and_harm": "Further contrasts, in points",
-    "study_rule": "Verdicts by the rule of the original study",
-    "sensitivity": "How many answers change, in percent",
-    "behaviour": "What it does with its memory, in percent of answers, beside random ones and its own with no memory",
-    "readability": "Health of the replies, in percent, at the size or block where each is worst",
-    "second_asks": "Calls whose first reply gave no answer, so that the model was asked once more for the name alone",
-    "seeds_for_precision": "What it would take to narrow the gap's 95% interval to the points that head each column",
+    "verdicts": "Verdicts, with the gap and the lift in percentage points",
+    "formats": "Each model in each prompt format: accuracy with true labels (%), and the gap and the lift (points)",
+    "differences": "Differences between formats and between models, on the same seeds and cases (points)",
+    "accuracy": "Accuracy with a fixed memory (%)",
+    "learning": "Accuracy as the agent loop goes on (%)",
+    "conditions": "Accuracy under each other condition minus accuracy with true labels (points)",
+    "help_and_harm": "How much true labels help and flipped labels harm (points)",
+    "study_rule": "The verdict by the original study's rule",
+    "sensitivity": "How many answers change (%)",
+    "behaviour": "What the agent does with its memory (% of answers)",
+    "readability": "Unusable replies, at the memory size or in the trials where they are most common (%)",
+    "second_asks": "Calls whose first reply gave no answer, so that the model was asked again for just the answer",
+    "seeds_for_precision": "Seeds and calls needed to narrow the gap's 95% interval",
 }
 _CONTRASTS = ("gap", "lift", "help", "harm")
-_ROLES = {"headline": "", "secondary": " (secondary)", "supplement": " (added seeds)", "exploratory": " (exploratory)"}
-_BASELINES = {"": "its answers", "_uniform": "at random", "_own": "with no memory"}
+_LOOP_HABITS = ("repeat_after_1", "repeat_after_0")
+# Each habit is measured three ways. A key is the ending of the metric's name, and its value heads the column.
+_HABIT_COLUMNS = {"": "its answers", "_uniform": "random answers", "_own": "its answers with no memory"}
 
 
 def tables(
     table: pd.DataFrame,
-    every: Collection[Series],
+    all_series: Collection[Series],
     metrics: pd.DataFrame,
     verdicts: Sequence[Verdict],
     interval: str = "calibrated",
 ) -> dict[str, pd.DataFrame]:
-    """Makes those of TITLES that have any rows. `every` is the table's series."""
-    k, metrics, formats = nearest_size(table), under(interval, metrics), by_format(table)
-    rows, judged = _worded(on_all_seeds(metrics), table), _worded(with_verdicts(metrics, verdicts), table)
-    judged["test"] += judged.role.map(_ROLES).astype(str)
-    gaps, scores = _of(judged, "gap"), _of(rows, "accuracy")
-    outcome = gaps.assign(column="verdict", figure=[verdict.replace("_", " ") for verdict in gaps.verdict])
-    extent = gaps.assign(column="sample", figure=list(map(counted, gaps.seeds, gaps.unit)))
-    rule = gaps.assign(column="study's rule", figure=gaps.study_rule)
-    parts = _of(judged, "help", "harm")
+    """Make each table in `TITLES` for which the results `table` has any rows."""
+    metrics = under(interval, metrics)
+    main_size, formats = nearest_size(table), by_format(table)
+    measured = _as_cells(on_all_seeds(metrics), table)
+    judged = _as_cells(with_verdicts(metrics, verdicts), table)
+    judged["test"] += judged.role.map(_role_note).astype(str)
+    gaps = _of_metrics(judged, "gap")
+    help_and_harm = _of_metrics(judged, "help", "harm")
+    original_verdicts = gaps.assign(column=ORIGINAL_VERDICT, figure=gaps.study_rule)
+
     made = {
-        "verdicts": _grid("test", outcome, gaps, _of(judged, "lift"), extent),
-        "formats": _formats(rows[rows.k.isin([k]) & rows.series.isin(formats.index)], formats, gaps),
-        "differences": _differences(table, formats, k, interval),
-        "accuracy": _accuracy(rows[rows.k.notna()]),
-        "learning": _grid("test", scores[scores.k.isna()].assign(column=lambda rows: rows.condition)),
-        "conditions": _conditions(_of(rows, MINUS_TRUE), every),
-        "help_and_harm": _grid("test", parts, rule) if len(parts) else pd.DataFrame(),
-        "study_rule": pd.DataFrame() if len(parts) else _grid("test", rule),
-        "sensitivity": _grid("test", _of(rows, "changed", "changed_by_itself", "sensitivity")),
-        "behaviour": _behaviour(rows[rows.condition.isin(map(called, PAIR))], k, gaps),
-        "readability": _readability(rows),
-        "second_asks": _second_asks(table),
-        "seeds_for_precision": _precision(precision(every), table),
+        "verdicts": _verdict_table(gaps, _of_metrics(judged, "lift")),
+        "formats": _format_table(measured, formats, main_size, gaps),
+        "differences": _difference_table(table, formats, main_size, interval),
+        "accuracy": _accuracy_table(measured[measured.k.notna()]),
+        "learning": _learning_table(measured[measured.k.isna()]),
+        "conditions": _condition_table(_of_metrics(measured, MINUS_TRUE), all_series),
+    }
+    if len(help_and_harm):
+        made["help_and_harm"] = _pivot("test", help_and_harm, original_verdicts)
+    else:
+        made["study_rule"] = _pivot("test", original_verdicts)
+    made |= {
+        "sensitivity": _pivot("test", _of_metrics(measured, "changed", "changed_by_itself", "sensitivity")),
+        "behaviour": _behaviour_table(measured, main_size, gaps),
+        "readability": _readability_table(measured),
+        "second_asks": _second_ask_table(table),
+        "seeds_for_precision": _precision_table(precision(all_series), table),
     }
     return {name: cells for name, cells in made.items() if len(cells)}
 
 
-def key(cells: pd.DataFrame) -> str:
-    """Says what a reader needs to know beside a table's title."""
-    said = [f"The {name} is {MEASURES[name][1].lower()}" for name in _CONTRASTS if name in cells]
+def legend(cells: pd.DataFrame) -> str:
+    """Explain a table's brackets, and any of its columns that is a difference between conditions."""
+    sentences = []
     if any("[" in cell for cell in cells.iloc[:, 2:].to_numpy().flat):
-        said.insert(0, "In brackets: 95% intervals.")
-    return " ".join(said)
+        sentences.append("Square brackets hold 95% intervals.")
+    for name, meaning in (MEASURES[metric] for metric in _CONTRASTS):
+        if name in cells:
+            first_sentence = meaning.partition(". ")[0].removesuffix(".")
+            sentences.append(f"The {name} is {first_sentence.lower()}.")
+    return " ".join(sentences)
 
 
 def caption(name: str, cells: pd.DataFrame, margin: float) -> str:
-    """Writes a caption for a paper, which has no list of terms to look them up in."""
-    explained = [*_CONTRASTS, "fixed memory", "loop", "seeds"]  # by the key, or by the methods
-    terms = {term: meaning for term, meaning in glossary([cells], (), margin).items() if term not in explained}
-    conditions = {words for words, _ in CONDITIONS.values()}
-    meanings = [
-        f"{term.capitalize()}: {meaning[0].lower()}{meaning[1:]}"
-        for term, meaning in terms.items()
-        if term not in conditions
-    ]
-    return " ".join(filter(None, [f"{TITLES[name]}.", key(cells), *meanings]))
+    """Write a table's caption for a paper. It defines the table's terms, because a paper has no glossary."""
+    in_the_legend = [MEASURES[metric].name for metric in _CONTRASTS]
+    in_the_methods = [*GLOSSARY, *(condition.name for condition in CONDITIONS.values())]
+    sentences = [f"{TITLES[name]}.", legend(cells)]
+    for term, meaning in glossary([cells], (), margin).items():
+        if term not in in_the_legend and term not in in_the_methods:
+            sentences.append(f"{capitalised(term)}: {meaning[0].lower()}{meaning[1:]}")
+    return " ".join(sentence for sentence in sentences if sentence)
 
 
 def in_text(made: Mapping[str, pd.DataFrame]) -> str:
+    """Lay out the tables for a terminal, with each model's name as a heading over its rows."""
     parts = []
     for name, cells in made.items():
-        parts.append(textwrap.fill(f"{TITLES[name]}. {key(cells)}", 116))
+        parts.append(wrap(f"{TITLES[name]}. {legend(cells)}"))
         for model, rows in cells.groupby("model", sort=False):
-            parts.append(f"{model}\n{rows.loc[:, (rows != '').any()].drop(columns='model').to_string(index=False)}")
+            filled_columns = rows.loc[:, (rows != "").any()].drop(columns="model")
+            parts.append(f"{model}\n{filled_columns.to_string(index=False)}")
     return "\n\n".join(parts)
 
 
 def under(interval: str, metrics: pd.DataFrame) -> pd.DataFrame:
-    """Makes that interval `low` and `high`. A figure that has no bootstrap then has no interval."""
+    """Put the chosen kind of interval in the columns `low` and `high`.
+
+    With "bootstrap", a number that has no bootstrap interval is left with no interval.
+    """
     if interval == "bootstrap":
         metrics = metrics.assign(low=metrics.get("bootstrap_low"), high=metrics.get("bootstrap_high"))
     return metrics.drop(columns=["bootstrap_low", "bootstrap_high"], errors="ignore")
 
 
 def on_all_seeds(metrics: pd.DataFrame) -> pd.DataFrame:
-    """Keeps the pooled row where there is one, which comes last."""
+    """Keep one row for each metric. Where seeds were added later, that is the last row, which covers all seeds."""
     return metrics.drop_duplicates(["series", "metric", "condition", "k", "block"], keep="last")
 
 
 def with_verdicts(metrics: pd.DataFrame, verdicts: Sequence[Verdict]) -> pd.DataFrame:
-    """Joins each verdict to its contrasts. One with no pair of answers has a gap with no value."""
+    """Join each verdict to its gap, its lift and its other differences between conditions.
+
+    A verdict for which nothing could be measured gets one row: a gap with no value.
+    """
     columns = [*IDENTITY, "experiment", "k", "block", "scope", "role", "verdict", "study_rule"]
-    judged = pd.DataFrame([v.setup | v.place._asdict() | vars(v) for v in verdicts], columns=columns)
-    contrasts = metrics[metrics.metric.isin([*_CONTRASTS, MINUS_TRUE])].drop(columns=[*IDENTITY[1:], "experiment"])
-    rows = judged.astype({"k": "Int64", "block": "Int64"}).merge(contrasts, "left")
+    records = [verdict.setup | verdict.place._asdict() | vars(verdict) for verdict in verdicts]
+    judged = pd.DataFrame(records, columns=columns).astype({"k": "Int64", "block": "Int64"})
+    redundant_columns = [name for name in (*IDENTITY, "experiment") if name != "series"]
+    contrasts = metrics[metrics.metric.isin([*_CONTRASTS, MINUS_TRUE])].drop(columns=redundant_columns)
+    rows = judged.merge(contrasts, how="left")
     return rows.assign(metric=rows.metric.fillna("gap"), seeds=rows.seeds.astype("Int64").fillna(0))
 
 
-def _worded(metrics: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
-    """Writes each row as a `figure` in the `column` of its metric, in the order of its series, size and condition."""
-    named = labels(table)
-    rows = placed(metrics, table).assign(condition=list(map(shown_as, metrics.condition.fillna(""), metrics.k)))
-    order = {"series": list(named), "condition": in_order(rows.condition)}
-    rows = rows.sort_values(list(order), key=lambda column: column.map(order[str(column.name)].index), kind="stable")
-    column = [MEASURES.get(metric, (metric,))[0] for metric in rows.metric]
-    return figured(rows.assign(model=rows.series.map(named), condition=rows.condition.map(called), column=column))
-
-
 def figured(rows: pd.DataFrame) -> pd.DataFrame:
-    """Adds `figure`: each value with its interval, if it has one."""
+    """Add the column `figure`, which holds each value as text, with its interval if it has one."""
     value, low, high = (rows[name].map(points, na_action="ignore").astype(object) for name in ("value", "low", "high"))
-    spread = rows.low.astype(float) < rows.high.astype(float)
-    return rows.assign(figure=value.mask(spread, value + " [" + low + ", " + high + "]"))
+    has_interval = rows.low.astype(float) < rows.high.astype(float)
+    return rows.assign(figure=value.mask(has_interval, value + " [" + low + ", " + high + "]"))
 
 
-def _of(rows: pd.DataFrame, *metrics: str) -> pd.DataFrame:
+def _as_cells(metrics: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
+    """Turn rows of metrics into cells for `_pivot`, sorted by run and condition.
+
+    A cell has its text in `figure`, the heading that it goes under in `column`, and the run's name in `model`.
+    """
+    names = labels(table)
+    rows = placed(metrics, table).assign(condition=list(map(shown_as, metrics.condition.fillna(""), metrics.k)))
+    order = {"series": list(names), "condition": in_order(rows.condition)}
+    rows = rows.sort_values(list(order), key=lambda column: column.map(order[str(column.name)].index), kind="stable")
+    headings = [MEASURES[metric].name if metric in MEASURES else metric for metric in rows.metric]
+    return figured(rows.assign(model=rows.series.map(names), condition=rows.condition.map(called), column=headings))
+
+
+def _role_note(role: str) -> str:
+    return f" ({ROLES[role].name})" if role in ROLES else ""
+
+
+def _of_metrics(rows: pd.DataFrame, *metrics: str) -> pd.DataFrame:
+    """Select the rows of these metrics, in the order given."""
     return pd.concat(rows[rows.metric == metric] for metric in metrics)
 
 
-def _grid(down: str, *parts: pd.DataFrame) -> pd.DataFrame:
-    """Puts each `figure` in its `column` and in the row of its model and `down`, in the order in which they come."""
-    cells: Any = [row for part in parts for row in part.dropna(subset="figure").itertuples()]
-    rows: dict[str, dict[str, dict[str, str]]] = {}
+def _pivot(row_heading: str, *parts: pd.DataFrame) -> pd.DataFrame:
+    """Arrange cells as a table, with a row for each model and each value of the column `row_heading`.
+
+    Rows and columns keep the order in which they first appear.
+    """
+    cells: list[Any] = [cell for part in parts for cell in part.dropna(subset="figure").itertuples()]
+    rows_by_model: dict[str, dict[str, dict[str, str]]] = {}
     for cell in cells:
-        head = {"model": cell.model, down: getattr(cell, down)}
-        rows.setdefault(cell.model, {}).setdefault(head[down], head)[cell.column] = cell.figure
-    columns = ["model", down, *dict.fromkeys(cell.column for cell in cells)]
-    return pd.DataFrame([row for own in rows.values() for row in own.values()], columns=columns).fillna("")
+        heading = getattr(cell, row_heading)
+        rows = rows_by_model.setdefault(cell.model, {})
+        row = rows.setdefault(heading, {"model": cell.model, row_heading: heading})
+        row[cell.column] = cell.figure
+    columns = ["model", row_heading, *dict.fromkeys(cell.column for cell in cells)]
+    all_rows = [row for rows in rows_by_model.values() for row in rows.values()]
+    return pd.DataFrame(all_rows, columns=columns).fillna("")
 
 
-def _formats(rows: pd.DataFrame, formats: pd.DataFrame, gaps: pd.DataFrame) -> pd.DataFrame:
-    rows = _of(rows[rows.condition.isin(["", called("true")])], "accuracy", "gap", "lift")
-    invalid = rows.series.isin(gaps.series[(gaps.verdict == "invalid") & gaps.k.isin(rows.k)])
-    models = [f"{formats.model[series]}, {test}" for series, test in zip(rows.series, rows.test, strict=True)]
-    rows = rows.assign(model=models, format=rows.series.map(formats["format"]))
-    return _grid("format", rows.assign(figure=rows.figure.mask(invalid, "invalid")))
+def _verdict_table(gaps: pd.DataFrame, lifts: pd.DataFrame) -> pd.DataFrame:
+    verdicts = gaps.assign(column="verdict", figure=[verdict.replace("_", " ") for verdict in gaps.verdict])
+    sample_sizes = gaps.assign(column="sample", figure=list(map(counted, gaps.seeds, gaps.unit)))
+    return _pivot("test", verdicts, gaps, lifts, sample_sizes)
 
 
-def _differences(table: pd.DataFrame, formats: pd.DataFrame, k: int | None, interval: str) -> pd.DataFrame:
-    """Holds each of a model's formats against the default, and then one model against another in each format."""
-    written = list(formats["format"])
-    base = DEFAULT if DEFAULT in written else next(iter(written), "")
-    compared = each_series(table[table.series.isin(formats.index) & table.k.isin([0, k])])
-    runs = {tuple(formats.loc[series.identity["series"]]): scores_of(series) for series in compared}
-    pairs = [
-        (f"{model}: each format minus {base}", (model, name), (model, base)) for model, name in runs if name != base
-    ]
-    pairs += [(f"{new[0]} minus {old[0]}", new, old) for new, old in combinations(runs, 2) if new[1] == old[1]]
+def _format_table(cells: pd.DataFrame, formats: pd.DataFrame, k: int | None, gaps: pd.DataFrame) -> pd.DataFrame:
+    """Make a row for each format of each model that ran in several, at the memory size `k`."""
+    is_compared = cells.k.isin([k]) & cells.series.isin(formats.index) & cells.condition.isin(["", called("true")])
+    cells = _of_metrics(cells[is_compared], "accuracy", "gap", "lift")
+    invalid_series = gaps.series[(gaps.verdict == "invalid") & gaps.k.isin(cells.k)]
+    cells = cells.assign(
+        model=[f"{formats.model[series]}, {test}" for series, test in zip(cells.series, cells.test, strict=True)],
+        format=cells.series.map(formats["format"]),
+        figure=cells.figure.mask(cells.series.isin(invalid_series), "invalid"),
+    )
+    return _pivot("format", cells)
+
+
+def _difference_table(table: pd.DataFrame, formats: pd.DataFrame, k: int | None, interval: str) -> pd.DataFrame:
+    """Compare each of a model's formats with the default format, and then each two models in the same format."""
+    scores = {}  # by model and format
+    for series in each_series(table[table.series.isin(formats.index) & table.k.isin([0, k])]):
+        model, format_name = formats.loc[series.identity["series"]]
+        scores[model, format_name] = scores_of(series)
+
+    format_names = list(formats["format"])
+    reference = DEFAULT if DEFAULT in format_names or not format_names else format_names[0]
+    comparisons = []  # each has a heading, a format, and the two runs' scores
+    for (model, format_name), first in scores.items():
+        if format_name != reference:
+            heading = f"{model}: each format minus the {reference} format"
+            comparisons.append((heading, format_name, first, scores.get((model, reference), [])))
+    for (model, format_name), (other_model, other_format) in combinations(scores, 2):
+        if format_name == other_format:
+            first, second = scores[model, format_name], scores[other_model, format_name]
+            comparisons.append((f"{model} minus {other_model}", format_name, first, second))
+
     rows = []
-    for heading, new, old in pairs:
-        both = at_one_place(runs[new], runs.get(old, ()))
-        if both and not both.new.flaw and not both.old.flaw:
-            changes = {"accuracy": both.accuracy, "gap": both.gap}
-            rows += [(heading, new[1], name, *change) for name, change in changes.items() if change]
+    for heading, format_name, first, second in comparisons:
+        difference = at_one_place(first, second)
+        if difference is None or difference.new.flaw or difference.old.flaw:
+            continue
+        for column, estimate in (("accuracy", difference.accuracy), ("gap", difference.gap)):
+            if estimate:
+                rows.append((heading, format_name, column, *estimate))
     cells = pd.DataFrame(rows, columns=["model", "format", "column", *Estimate._fields])
-    return _grid("format", figured(under(interval, cells)))
+    return _pivot("format", figured(under(interval, cells)))
 
 
-def _accuracy(fixed: pd.DataFrame) -> pd.DataFrame:
-    scores, levels = _of(fixed, "accuracy"), _of(fixed[fixed.k > 0], "chance", *CEILINGS)
-    sized, unaided = scores[scores.k > 0], scores[scores.k == 0]
-    if len(sized):  # no memory stands under each size, to hold it against
-        unaided = unaided.drop(columns="test").merge(sized[["series", "test"]].drop_duplicates())
-    levels = levels.assign(condition=levels.column, figure=levels.value.map(points))
-    cells = _grid("condition", *(part.assign(column=part.test) for part in (sized, unaided, levels)))
-    return cells.filter(["model", "condition", *fixed.sort_values("k").test.unique()])
+def _accuracy_table(fixed_memory_cells: pd.DataFrame) -> pd.DataFrame:
+    """Make a column for each memory size, with a row for each condition, for chance and for the best possible."""
+    accuracies = _of_metrics(fixed_memory_cells, "accuracy")
+    with_memory, no_memory = accuracies[accuracies.k > 0], accuracies[accuracies.k == 0]
+    if len(with_memory):  # repeat the accuracy with no memory under every size, so that it is easy to compare
+        no_memory = no_memory.drop(columns="test").merge(with_memory[["series", "test"]].drop_duplicates())
+    bounds = _of_metrics(fixed_memory_cells[fixed_memory_cells.k > 0], "chance", *CEILINGS)
+    bounds = bounds.assign(condition=bounds.column, figure=bounds.value.map(points))
+    table = _pivot("condition", *(part.assign(column=part.test) for part in (with_memory, no_memory, bounds)))
+    return _sort_columns_by_size(table, fixed_memory_cells)
 
 
-def _conditions(differences: pd.DataFrame, every: Collection[Series]) -> pd.DataFrame:
-    """Shows each size, and the loop's last block."""
-    last = {series.identity["series"]: series.last_block() for series in every}
-    rows = differences[differences.k.notna() | (differences.block == differences.series.map(last).astype("Int64"))]
-    cells = _grid("condition", rows.assign(column=rows.test))
-    return cells.filter(["model", "condition", *rows.sort_values("k").test.unique()])
+def _learning_table(loop_cells: pd.DataFrame) -> pd.DataFrame:
+    accuracies = _of_metrics(loop_cells, "accuracy")
+    return _pivot("test", accuracies.assign(column=accuracies.condition))
 
 
-def _behaviour(rows: pd.DataFrame, k: int | None, gaps: pd.DataFrame) -> pd.DataFrame:
-    """Shows the habits at one size, and those that only a loop has in the block of its verdict."""
-    judged = rows.merge(gaps[["series", "block"]].dropna().drop_duplicates())
-    parts = [(name, baseline, rows[rows.k.isin([k])]) for name in HABITS for baseline in _BASELINES]
-    cells = []
-    for name, baseline, at in [*parts, ("repeat_after_1", "", judged), ("repeat_after_0", "", judged)]:
-        own = _of(at, name + baseline)
-        habits = [f"{MEASURES[name][0]}, {labels}" for labels in own.condition]
-        own["model"] = list(map("{}, {}".format, own.model, own.test))
-        figures = own.value.map(points) if baseline else own.figure
-        cells.append(own.assign(habit=habits, column=_BASELINES[baseline], figure=figures))
-    return _grid("habit", *cells)
+def _condition_table(differences: pd.DataFrame, all_series: Collection[Series]) -> pd.DataFrame:
+    """Make a column for each memory size, and one for the last trials of the loop."""
+    last_blocks = {series.identity["series"]: series.last_block() for series in all_series}
+    ends_the_loop = differences.block == differences.series.map(last_blocks).astype("Int64")
+    cells = differences[differences.k.notna() | ends_the_loop]
+    return _sort_columns_by_size(_pivot("condition", cells.assign(column=cells.test)), cells)
 
 
-def _readability(rows: pd.DataFrame) -> pd.DataFrame:
-    shares = _of(rows, *UNANSWERED, "mass")
-    values = shares.groupby(["series", "condition", "metric"]).value
-    worst = values.transform("max").mask(shares.metric == "mass", values.transform("min"))
-    return _grid("condition", shares.assign(figure=worst.map(points)))
+def _sort_columns_by_size(table: pd.DataFrame, cells: pd.DataFrame) -> pd.DataFrame:
+    return table.filter(["model", "condition", *cells.sort_values("k").test.unique()])
 
 
-def _second_asks(table: pd.DataFrame) -> pd.DataFrame:
-    calls = table[table.series.isin(table.series[table.second_reply.notna()])]
-    cells = []
-    for series, label in labels(table).items():
-        own = calls[calls.series == series]
-        shown = pd.Series(map(shown_as, own.condition, own.k), own.index, str).to_numpy()
-        for condition in in_order(shown):
-            asked = own[shown == condition]
-            again = asked[asked.second_reply.notna()]
-            counts = len(asked), len(again), (again.status == "ok").sum()
-            cells.append([label, called(condition), *(f"{count:,}" for count in counts)])
-    return pd.DataFrame(cells, columns=["model", "condition", "calls", "asked twice", "answered the second time"])
+def _behaviour_table(cells: pd.DataFrame, k: int | None, gaps: pd.DataFrame) -> pd.DataFrame:
+    """Show the agent's habits at the memory size `k`, and its loop's habits in the trials that have a verdict."""
+    cells = cells[cells.condition.isin(map(called, PAIR))]
+    at_main_size = cells[cells.k.isin([k])]
+    at_end_of_loop = cells.merge(gaps[["series", "block"]].dropna().drop_duplicates())
+    parts = [_habit_cells(at_main_size, habit, ending) for habit in HABITS for ending in _HABIT_COLUMNS]
+    parts += [_habit_cells(at_end_of_loop, habit) for habit in _LOOP_HABITS]
+    return _pivot("habit", *parts)
 
 
-def _precision(needs: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
+def _habit_cells(cells: pd.DataFrame, habit: str, ending: str = "") -> pd.DataFrame:
+    cells = _of_metrics(cells, habit + ending)
+    is_for_comparison = bool(ending)  # such a figure is shown without its interval
+    return cells.assign(
+        model=[f"{model}, {test}" for model, test in zip(cells.model, cells.test, strict=True)],
+        habit=[f"{MEASURES[habit].name}, with {condition}" for condition in cells.condition],
+        column=_HABIT_COLUMNS[ending],
+        figure=cells.value.map(points) if is_for_comparison else cells.figure,
+    )
+
+
+def _readability_table(cells: pd.DataFrame) -> pd.DataFrame:
+    """Show each measure at its worst: the highest share of unusable replies, and the lowest probability mass."""
+    cells = _of_metrics(cells, *UNANSWERED, "mass")
+    values = cells.groupby(["series", "condition", "metric"]).value
+    worst = values.transform("max").mask(cells.metric == "mass", values.transform("min"))
+    return _pivot("condition", cells.assign(figure=worst.map(points)))
+
+
+def _second_ask_table(table: pd.DataFrame) -> pd.DataFrame:
+    series_with_second_asks = set(table.series[table.second_reply.notna()])
+    rows = []
+    for series, name in labels(table).items():
+        if series not in series_with_second_asks:
+            continue
+        calls = table[table.series == series]
+        conditions = pd.Series(map(shown_as, calls.condition, calls.k), calls.index, str).to_numpy()
+        for condition in in_order(conditions):
+            asked = calls[conditions == condition]
+            asked_twice = asked[asked.second_reply.notna()]
+            counts = len(asked), len(asked_twice), (asked_twice.status == "ok").sum()
+            rows.append([name, called(condition), *(f"{count:,}" for count in counts)])
+    return pd.DataFrame(rows, columns=["model", "condition", "calls", "asked twice", "answered the second time"])
+
+
+def _precision_table(needs: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
+    """Make a column for each width of the interval, with the seeds, calls and dollars that it would take."""
     if needs.empty:
         return needs
-    rows: Any = placed(needs.astype({"k": "Int64", "block": "Int64"}), table)
-    cost = [f", {dollars(usd)}" if usd else "" for usd in rows.usd]
-    figures = list(map("{}, {:,} calls{}".format, map(counted, rows.seeds, rows.unit), rows.calls, cost))
-    columns = rows.half_width.map("±{:g}".format)
-    return _grid("test", rows.assign(model=rows.series.map(labels(table)), column=columns, figure=figures))
+    needs = placed(needs.astype({"k": "Int64", "block": "Int64"}), table)
+    figures = []
+    for seeds, unit, calls, usd in zip(needs.seeds, needs.unit, needs.calls, needs.usd, strict=True):
+        cost = f", {dollars(usd)}" if usd else ""
+        figures.append(f"{counted(seeds, unit)}, {calls:,} calls{cost}")
+    columns = [f"to ±{half_width:g} points" for half_width in needs.half_width]
+    return _pivot("test", needs.assign(model=needs.series.map(labels(table)), column=columns, figure=figures))
