@@ -64,10 +64,9 @@ def limits(judgement: Judgement) -> Iterator[str]:
     if 2 * fewest <= most:  # a smaller difference is only a failed call or two
         yield f"Each seed weighs the same in the figures, although the seeds have from {fewest} to {most} cases each."
     if judgement.verdict == "negligible":
-        tested = measurement.estimate.seeds
         yield (
-            "The labels might still matter in rare situations. The test can miss an effect that shows with fewer than "
-            f"about 3 in {tested} memories."
+            "The labels could still matter in rare situations. The test can miss an effect so rare that only about 3 "
+            "of the tested memories would be expected to show it."
         )
     if k in about.shared_sizes or estimator.picks_from_one_history(judgement.asked):
         yield "Every case's memory came from the same history, so the result holds for this history only."
@@ -168,5 +167,5 @@ def _no_sign_of_memory_use(judgement: Judgement, measurement: Measurement) -> st
         return None
     return (
         f"There is little sign that it is using its memory at all. Even with {called('success_only')} in its memory, "
-        f"it gets {with_interval(accuracy, '%')} right, and guessing gets {percent(guessing)}."
+        f"its accuracy is {with_interval(accuracy, '%')}, and guessing gets {percent(guessing)}."
     )

@@ -92,9 +92,9 @@ class Comparison:
     def _finding(self) -> str:
         clauses = []
         if self.accuracy:
-            clauses.append(f"accuracy is {_direction(self.accuracy, 'higher', 'lower')}")
+            clauses.append(f"accuracy is {_direction(self.accuracy)}")
         if self.gap:
-            clauses.append(f"gap is {_direction(self.gap, 'larger', 'smaller')}")
+            clauses.append(f"gap is {_direction(self.gap)}")
         return f"Compared with the old run, the new run's {', and its '.join(clauses)}."
 
     def _figures(self, difference: Difference) -> Iterator[str]:
@@ -162,11 +162,11 @@ def save_baseline(result: Results, path: str | Path) -> Path:
     return path
 
 
-def _direction(change: Estimate, up: str, down: str) -> str:
+def _direction(change: Estimate) -> str:
     if change.above_zero:
-        return up
+        return "higher"
     if change.below_zero:
-        return down
+        return "lower"
     return "not clearly different"
 
 

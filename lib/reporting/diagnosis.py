@@ -24,8 +24,8 @@ _CHECKS_THAT_LOSE_FEEDBACK = ("same_prompt", "same_store")
 _UNSEEN_STAGES = {
     "memory": "The test couldn't see inside the agent's store, so first check that remember() writes and commits the "
     "reward where the agent reads.",
-    "prompt": "If your agent builds a prompt, the labels may never reach it. To have that checked, pass prompt= a "
-    "function that returns the prompt, without any ids or timestamps.",
+    "prompt": "If your agent builds a prompt, the labels may never reach it. To have that checked, pass prompt=, a "
+    "function that returns the prompt without any ids or timestamps.",
 }
 
 
@@ -35,9 +35,10 @@ class Diagnosis(NamedTuple):
     kind: str  # a short name for the outcome, such as "lost_at_prompt"
     observation: str
     suggestion: str = ""
+    doubts: tuple[str, ...] = ()  # what to check at each earlier stage that the test couldn't see
 
     def __str__(self) -> str:
-        return f"{self.observation} {self.suggestion}".strip()
+        return " ".join(part for part in (self.observation, self.suggestion, *self.doubts) if part)
 
 
 def diagnose(judgement: Judgement) -> Diagnosis | None:
@@ -105,8 +106,7 @@ def _first_loss(judgement: Judgement, changed: dict[str, float | None]) -> Diagn
 
     if judgement.series.identity["template"] != "own":  # we wrote the memory and the prompt, so neither is in doubt
         return diagnosis
-    suggestions = [diagnosis.suggestion, *(_UNSEEN_STAGES[stage] for stage in unseen)]
-    return diagnosis._replace(suggestion=" ".join(suggestions).strip())
+    return diagnosis._replace(doubts=tuple(_UNSEEN_STAGES[stage] for stage in unseen))
 
 
 def _loss_after_the_prompt(judgement: Judgement, answers_changed: float) -> Diagnosis:

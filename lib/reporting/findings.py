@@ -21,6 +21,7 @@ from .sentences import Verdict
 
 LINE_WIDTH = 116
 NO_VERDICT = "has no verdict, because a verdict needs a memory that was tested with both true and flipped labels."
+_CHANGED_ANSWER_COLUMNS = ["input", "with true labels", "with flipped labels"]
 
 
 class Paragraph(NamedTuple):
@@ -74,7 +75,7 @@ class RunFindings:
             follow_up=_follow_up(main_result),
             diff_title=f"What the flip changed in {shown}",
             diff=prompt_difference(main_result.scored),
-            changed_answers=changed_answers(main_result.scored),
+            changed_answers=changed_answers(main_result.scored).set_axis(_CHANGED_ANSWER_COLUMNS, axis="columns"),
         )
 
     def without_main_result_extras(self) -> "RunFindings":
@@ -115,10 +116,12 @@ class RunFindings:
         for verdict in self.headlines:
             if verdict.failed_check or verdict is latest[verdict.place]:
                 steps += verdict.next_steps
-        if self.diagnosed and self.diagnosed.suggestion:
-            # The diagnosis of a failed check can repeat that check's remedy.
-            steps = [step for step in steps if step and step not in self.diagnosed.suggestion]
-            steps.append(self.diagnosis)
+        if diagnosis := self.diagnosed:
+            if diagnosis.suggestion:
+                # The suggestion can be the very remedy of a failed check.
+                steps = [step for step in steps if step != diagnosis.suggestion]
+                steps.append(f"{diagnosis.observation} {diagnosis.suggestion}")
+            steps += diagnosis.doubts
         warnings = [warning for verdict in self.headlines for warning in verdict.warnings]
         return _distinct([*steps, self.advice, self.follow_up], unless=warnings)
 

@@ -67,11 +67,11 @@ def _accuracy_with_no_memory(series: Series) -> Note | None:
     accuracy = estimator.level(calls, None)
     if accuracy is None:
         return None
-    words = f"Over all calls with no memory, it gets {with_interval(accuracy.estimate, '%')} right."
+    words = f"Over all calls with no memory, its accuracy is {with_interval(accuracy.estimate, '%')}."
     if not series.about.choices:
         return Note(words)
     guessing = chance(calls.rows[0])
-    words += f" Guessing gets {percent(100 * guessing)}."
+    words += f" Guessing would get {percent(100 * guessing)}."
     if not validity.above_chance(pd.Series(accuracy.by_seed.values), guessing):
         return Note(words)
     if series.about.unguessable:

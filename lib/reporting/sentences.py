@@ -20,11 +20,12 @@ from ..schema.rows import Row
 from ..stats import Estimate
 from . import caveats
 from .names import series_names, short, source_in_words
-from .phrases import percent, place_in_words, with_interval
+from .phrases import capitalised, percent, place_in_words, with_interval
 
 # A finding that is not about the planned seeds opens with one of these. The keys are the values of `Verdict.scope`.
 _SCOPE_OPENINGS = {"supplement": "On the seeds added later", "pooled": "On all seeds together (exploratory)"}
 _EXPERIMENT_OPENINGS = {"fixed": "With a fixed memory", "loop": "In the agent loop"}
+_UNNAMED_TASKS = ("own cases", "own log")  # a user's cases and logs are saved under these names
 # These say how rewards can change the answers without the agent reading them.
 _INDIRECT_EFFECTS = {
     "kept": "they decide which attempts are kept in its memory",
@@ -46,7 +47,7 @@ class Verdict:
     lift: Estimate | None  # None unless the cases were also asked with no memory
     study_rule: str | None  # the original study's verdict, which exists only for a memory of 8
     seeds_needed: int | None  # about how many seeds would settle an inconclusive verdict
-    finding: str  # one sentence that says what was found
+    finding: str  # what was found, in a sentence that can be quoted
     figures: str  # a few sentences with the numbers behind the finding
     warnings: tuple[str, ...]  # facts that change what the finding means, such as a run that was cut short
     next_steps: tuple[str, ...]  # how to repair a failed check, or to settle an inconclusive verdict
@@ -116,7 +117,7 @@ def paying_off(trials: Trials) -> str:
 
 
 def _finding(judgement: Judgement, name: str) -> str:
-    """Say in one sentence what was found about the model that is called `name`."""
+    """Say in one sentence what was found about the model called `name`, and in a second if its memory hurts."""
     if flaw := judgement.flaw:
         return f"The test of {name} is {flaw.verdict}, because {flaw.cause}."
     if judgement.verdict == "inconclusive":
@@ -128,7 +129,8 @@ def _finding(judgement: Judgement, name: str) -> str:
     else:
         finding = _clear_effect(judgement, name)
     if judgement.lift and judgement.lift.below_zero and not caveats.baseline_warning(judgement):
-        return f"{finding}; and it does worse with this memory than with none."
+        conjunction = "But" if judgement.verdict == "reads_labels" else "Also,"
+        return f"{finding}. {conjunction} it does worse with this memory than with no memory."
     return f"{finding}."
 
 
@@ -170,14 +172,14 @@ def _why_inconclusive(judgement: Judgement, name: str) -> str:
         several = f"{one}s"
     if gap.seeds == 1:
         return f"One {one} is too few to tell {question}"
-    return f"{gap.seeds} {several} are too few to tell {question}"
+    return f"Only {gap.seeds} {several} were tested, which is too few to tell {question}"
 
 
 def _figures(judgement: Judgement) -> Iterator[str]:
     """Yield a short sentence for each number behind a finding."""
     series, measurement = judgement.series, judgement.measurement
-    yield f"It was tested on the task “{series.about.name}”, {_where(judgement)}."
     if measurement is None:
+        yield f"{_where(judgement)}, no case was answered under both true and flipped labels."
         return
     if series.graded:
         yield from _accuracy_and_gap(judgement, measurement)
@@ -192,10 +194,13 @@ def _figures(judgement: Judgement) -> Iterator[str]:
 
 
 def _where(judgement: Judgement) -> str:
-    trials = [row.trial for row in judgement.asked.rows]
-    if judgement.series.about.retries and not judgement.place.k:
-        return f"on try {max(trials) + 1} at each case"
-    return place_in_words(judgement.place, trials)
+    """Write the opening of a verdict's figures, which says where they were measured and on which task."""
+    about, trials = judgement.series.about, [row.trial for row in judgement.asked.rows]
+    if about.retries and not judgement.place.k:
+        where = f"On try {max(trials) + 1} at each case"
+    else:
+        where = capitalised(place_in_words(judgement.place, trials))
+    return where if about.name in _UNNAMED_TASKS else f"{where}, on the task “{about.name}”"
 
 
 def _accuracy_and_gap(judgement: Judgement, measurement: Measurement) -> Iterator[str]:
@@ -203,10 +208,10 @@ def _accuracy_and_gap(judgement: Judgement, measurement: Measurement) -> Iterato
     if not pairs_of_stores(judgement.asked):
         pairs = judgement.scored.pairs()
         with_true, with_flipped = _accuracy(true for true, _ in pairs), _accuracy(flipped for _, flipped in pairs)
-        yield f"It gets {with_true} right with true labels and {with_flipped} with flipped ones."
+        yield f"{_where(judgement)}, it gets {with_true} right with true labels and {with_flipped} with flipped ones."
         subject = "The gap"
     else:
-        subject = "The gap, which is its accuracy with true labels minus that with flipped ones,"
+        subject = f"{_where(judgement)}, the gap between its accuracy with true labels and with flipped ones"
     yield f"{subject} is {with_interval(measurement.estimate)}, over {_sample(judgement, measurement)}."
 
 
@@ -215,7 +220,7 @@ def _changed_answers(judgement: Judgement, measurement: Measurement) -> Iterator
     gap = measurement.estimate
     changes = {name: share.estimate for name, share in estimator.changes(judgement.scored).items() if share}
     if "changed" in changes:
-        yield f"Flipping the labels changes {percent(changes['changed'].value)} of its answers."
+        yield f"{_where(judgement)}, flipping the labels changes {percent(changes['changed'].value)} of its answers."
     if "sensitivity" in changes and gap.low is not None:
         yield (
             f"Just asking again changes {percent(changes['changed_by_itself'].value)}, "
@@ -246,10 +251,12 @@ def _lift(judgement: Judgement, lift: Estimate) -> Iterator[str]:
     series = judgement.series
     no_memory_calls = [without for _, without in judgement.scored.unaided(series)]
     yield f"With no memory it gets {_accuracy(no_memory_calls)} right."
-    if caveats.baseline_warning(judgement) or not lift.excludes_zero:
+    if lift.low is None or caveats.baseline_warning(judgement):
         yield f"The lift from having this memory is {with_interval(lift)}."
-    else:
+    elif lift.excludes_zero:
         yield f"This memory {'helps' if lift.above_zero else 'hurts'}: its lift is {with_interval(lift)}."
+    else:
+        yield f"Having this memory makes no clear difference: its lift is {with_interval(lift)}."
     if judgement.place.experiment != "loop":
         return
     if lift.above_zero and (trials := estimator.break_even(series)):
