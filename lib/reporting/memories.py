@@ -98,7 +98,7 @@ def in_a_caption(info: Info) -> str:
 
 def setting_phrases(info: Info) -> dict[str, str]:
     """Return a short phrase for each setting of the memory and the feedback, by the setting's name."""
-    phrases = {}
+    phrases: dict[str, str] = {}
     if info.feedback != PERFECT:
         phrases |= _feedback_phrases(info.feedback)
     if memory := info.memory:

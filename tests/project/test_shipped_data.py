@@ -1,4 +1,4 @@
-"""The real results in data/ are whole, are what today's code would ask for, and say what data/README.md says."""
+"""The real results in data/ are complete, match the current prompts, and give the figures in data/README.md."""
 
 import re
 
@@ -16,10 +16,11 @@ README = (DATA / "README.md").read_text(encoding="utf-8")
 
 
 def printed(estimate):
+    """Write an estimate as data/README.md does."""
     return f"{points(estimate.value)} ({points(estimate.low)} to {points(estimate.high)})"
 
 
-def test_the_search():
+def test_the_format_search_gives_the_documented_figures():
     search = lib.load_search(DATA / "smollm2-360m-formats")
     assert search.best == "lesson" and search.template == lib.FORMATS["lesson"]
     tried = dict(zip(search.searched.format, search.searched.template, strict=True))
@@ -28,14 +29,15 @@ def test_the_search():
 
 
 @pytest.mark.parametrize("folder", ["smollm2-360m-lesson", "smollm3-3b"])
-def test_the_gaps(folder):
+def test_the_routing_runs_give_the_documented_gaps(folder):
     for verdict in verdicts(lib.load(DATA / folder)):
         assert verdict.scope == "planned" and printed(verdict.gap) in README
 
 
 @pytest.mark.parametrize("folder", ["banking77-vote", "clinc150-vote", "banking77-all-vote"])
-def test_the_votes_on_real_tables(folder):
-    for verdict in verdicts(rows := lib.load(DATA / folder)):
+def test_the_votes_give_the_documented_lifts_and_ship_no_texts(folder):
+    rows = lib.load(DATA / folder)
+    for verdict in verdicts(rows):
         assert printed(verdict.lift) in README
     assert_no_texts(rows)
 
@@ -43,7 +45,7 @@ def test_the_votes_on_real_tables(folder):
 @pytest.mark.parametrize(
     "folder", ["banking77-examples", "clinc150-examples", "banking77-router", "banking77-router-noisy"]
 )
-def test_the_searches_on_real_tables(folder):
+def test_the_memory_searches_give_the_documented_lifts_and_ship_no_texts(folder):
     search = lib.load_search(DATA / folder)
     assert printed(search.confirmation.winner_lift) in README and printed(search.confirmation.default_lift) in README
     assert_no_texts(search.results)
@@ -55,12 +57,13 @@ def assert_no_texts(rows):
 
 
 @pytest.mark.parametrize("name", ["label_noise", "wording", "position", "harder_rules", "beliefs", "frozen_memories"])
-def test_the_open_questions(name):
-    question, k = getattr(open_questions, name), int(re.search(rf"q\.{name}: (\d+)", README)[1])
+def test_the_open_questions_give_the_documented_figures(name):
+    question = getattr(open_questions, name)
+    k = int(re.search(rf"q\.{name}: (\d+)", README)[1])
     out = DATA / "smollm2-360m-questions"
     answer = open_questions.ask(question, f"hf:{SMALL}", k=k, template="lesson", out=out, saved_only=True)
     assert not answer.missing and set(answer.numbers.seeds) == {24}
-    figures = re.findall(r"(\S+) \(95% interval (.*?)\)", answer.sentence)
+    figures = re.findall(r"([−\d.]+)(?:%| points)? \(95% interval (.*?)\)", answer.sentence)
     assert any(f"{value} ({interval})" in README for value, interval in figures)
 
 

@@ -1,4 +1,4 @@
-"""Exports, single files and zips are written whole or not at all."""
+"""Exports, single files and zips are written whole or not at all, and never replace a file of the user's."""
 
 import os
 import resource
@@ -14,24 +14,24 @@ import pytest
 import lib
 from lib.reporting.folder import LEDGER, replace_export, write_whole
 from lib.storage import archive
+from tests.reporting.helpers import files_in
 
 EARLIER = {"a.md": b"1", "tables/b.md": b"1", "gone.csv": b"1"}
-RELEASED = {"report.html": b"<title>Flip test report</title>", "methods.md": b"old"}
+VERSION_0_1 = {"report.html": b"<title>Flip test report</title>", "methods.md": b"old"}
 LATER = {"a.md": b"2", "methods.md": b"2", "tables/b.md": b"2", "big.png": b"2" * 5000}
 
 
 def contents(folder):
-    files = (file for file in folder.rglob("*") if file.is_file() and file.name != LEDGER)
-    return {str(file.relative_to(folder)): file.read_bytes() for file in files}
+    return {name: content for name, content in files_in(folder).items() if name != LEDGER}
 
 
-def newest(folder):
+def without_backups(folder):
     return {name: content for name, content in contents(folder).items() if not name.startswith("earlier-export-")}
 
 
 @contextmanager
 def full_disk():
-    """No file can grow past 1,000 bytes."""
+    """Stop any file from growing past 1,000 bytes."""
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
     try:
@@ -57,7 +57,7 @@ def test_a_full_disk_leaves_the_earlier_export_and_a_retry_works(tmp_path):
     assert contents(tmp_path) == LATER
 
 
-@pytest.mark.parametrize("before", [{}, EARLIER, RELEASED])
+@pytest.mark.parametrize("before", [{}, EARLIER, VERSION_0_1])
 def test_an_interrupt_at_any_point_leaves_one_whole_export(tmp_path, before):
     for last in count():
         folder, moves = tmp_path / str(last), count()
@@ -76,16 +76,17 @@ def test_an_interrupt_at_any_point_leaves_one_whole_export(tmp_path, before):
                 replace_export(folder, LATER)
             break
         except KeyboardInterrupt:
-            assert contents(folder) == before or newest(folder) == LATER
+            assert contents(folder) == before or without_backups(folder) == LATER
         replace_export(folder, LATER)
-        assert newest(folder) == LATER
+        assert without_backups(folder) == LATER
     assert last > 2 * len(LATER)
 
 
 @pytest.mark.parametrize("before", [{}, EARLIER])
 def test_a_retry_works_after_a_kill_at_any_point(tmp_path, before):
     folder, moves = tmp_path / "export", count()
-    replace_export(folder, before) if before else None
+    if before:
+        replace_export(folder, before)
     with after_each_move(lambda: shutil.copytree(folder, tmp_path / f"killed-{next(moves)}")):
         replace_export(folder, LATER)
     assert next(moves) > 2 * len(LATER)
@@ -127,6 +128,47 @@ def test_a_full_disk_leaves_the_earlier_zip(tmp_path):
     earlier = archive.pack(tmp_path, tmp_path / "all.zip").read_bytes()
     assert zipfile.ZipFile(tmp_path / "all.zip").namelist() == ["a.md"]
     (tmp_path / "b.png").write_bytes(os.urandom(5000))
-    with pytest.raises(lib.BadInput, match="Can't write"), full_disk():
+    with pytest.raises(lib.BadInput, match=r"all\.zip"), full_disk():
         archive.pack(tmp_path, tmp_path / "all.zip")
     assert (tmp_path / "all.zip").read_bytes() == earlier and len(contents(tmp_path)) == 3
+
+
+def test_an_export_replaces_only_what_an_export_wrote(tmp_path):
+    (tmp_path / "trace.png").write_bytes(b"mine")
+    replace_export(tmp_path, {"gaps.csv": b"1", "tables/old.md": b"1", "by_size.csv": b"1", "methods.md": b"1"})
+    (tmp_path / "by_size.csv").write_bytes(b"edited")
+    replace_export(tmp_path, {"gaps.csv": b"2", "methods.md": b"2"})
+    left = {"trace.png": b"mine", "by_size.csv": b"edited", "gaps.csv": b"2", "methods.md": b"2"}
+    assert contents(tmp_path) == left
+    (tmp_path / "methods.md").write_bytes(b"edited")
+    (tmp_path / "link.csv").symlink_to(tmp_path / "nowhere")
+    before = files_in(tmp_path)
+    for name in ("trace.png", "methods.md", "by_size.csv", "link.csv"):
+        with pytest.raises(lib.BadInput, match=name):
+            replace_export(tmp_path, {"gaps.csv": b"3", name: b"3"})
+    assert files_in(tmp_path) == before
+
+
+def test_an_interrupted_export_can_be_run_again(tmp_path):
+    replace_export(tmp_path, {"a.md": b"1", "b.md": b"1"})
+    with pytest.raises(lib.BadInput, match="Can't write"):
+        replace_export(tmp_path, {"a.md": b"2", "absent/c.md": b"2", "b.md": b"2"})
+    replace_export(tmp_path, {"a.md": b"3", "b.md": b"3"})
+    assert contents(tmp_path)["a.md"] == b"3"
+
+
+def test_an_export_with_no_tables_leaves_no_folder_for_them(tmp_path):
+    for files in ({"a.md": b"1"}, {"tables/b.md": b"1"}, {"a.md": b"2"}):
+        replace_export(tmp_path, files)
+        assert (tmp_path / "tables").exists() == ("tables/b.md" in files)
+
+
+def test_an_export_by_version_0_1_is_moved_aside_whole(tmp_path):
+    old = {"report.html": b"<title>Flip test report</title>", "captions.md": b"**gaps.** By model.", "gaps.png": b"old"}
+    old |= {"methods.md": b"perhaps edited", "tables/verdicts.tex": b"old"}
+    (tmp_path / "tables").mkdir()
+    for name, content in (old | {"trace.png": b"mine"}).items():
+        (tmp_path / name).write_bytes(content)
+    replace_export(tmp_path, {"report.html": b"new", "methods.md": b"new"})
+    assert contents(next(tmp_path.glob("earlier-export-*"))) == old
+    assert (tmp_path / "trace.png").read_bytes() == b"mine" and (tmp_path / "methods.md").read_bytes() == b"new"
