@@ -14,7 +14,6 @@ from ..analysis.verdicts import DIRECTIONS, Judgement, judge
 from ..conditions import NO_MEMORY
 from ..plain import counted
 from ..schema.designs import FEWEST_SEEDS
-from .names import unit
 from .phrases import percent, with_interval
 from .terms import called
 
@@ -90,9 +89,8 @@ def baseline_warning(judgement: Judgement) -> str | None:
 def unit_of(judgement: Judgement, measurement: Measurement) -> str:
     """Return "case" if each seed of this gap is a single case of the user's, and otherwise "seed"."""
     about = judgement.series.about
-    if about.independent and measurement.questions == measurement.seeds:
-        return "case"
-    return unit(about, judgement.place.k)
+    one_case_per_seed = bool(about.independent) and measurement.questions == measurement.seeds
+    return "case" if about.retries or one_case_per_seed else "seed"
 
 
 def _needs_more_memories(judgement: Judgement, measurement: Measurement) -> bool:

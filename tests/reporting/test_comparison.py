@@ -105,7 +105,8 @@ def test_runs_that_were_shown_different_memories_say_so():
     change = lib.compare(flip(reader, sizes=[4]), old)
     assert change.other_memories == change.pairs == 48
     assert (
-        "4 past attempts in the new run and 8 in the old" in change.sentence and "different memories" in change.sentence
+        "4 past attempts in the new run and 8 in the old" in change.sentence
+    assert "different memories" in change.sentence
     )
 
 

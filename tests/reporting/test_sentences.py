@@ -143,6 +143,11 @@ def test_no_effect_says_when_the_memories_could_not_be_checked():
     assert verdict.verdict == "negligible" and "checked" in " ".join(verdict.warnings)
 
 
+def test_the_sample_is_counted_in_cases_or_in_seeds_of_a_stated_size():
+    assert "over 72 cases." in flip(reader, sizes="all").verdicts[0].figures
+    assert "over 24 seeds (groups of 3 cases)." in flip(reader).verdicts[0].figures
+
+
 def test_a_single_trial_or_try_is_named_as_one():
     assert flip(reader, history=None, attempts_per_case=3).verdicts[0].figures.startswith("On try 3 at each case")
     assert routing_report("ref:reader", only="loop", trials=1).verdicts[0].figures.startswith("In trial 1 of")

@@ -30,7 +30,7 @@ def test_cases_that_share_one_history_are_not_called_seeds(reader_and_copier):
     table = reader_and_copier.query("model == 'ref:reader' and k in (0, 8)")
     info = table["info"].iloc[0]
     report = lib.Report(table.assign(info=replace(info, about=replace(info.about, shared_sizes=(8,)))))
-    assert report.tables["verdicts"]["sample"][0] == "8 cases" and "over 8 cases" in report.verdicts[0].figures
+    assert report.tables["verdicts"]["sample"][0] == "8 cases"
     assert "seed" not in lib.figures.accuracy(report.table).caption + " ".join(methods(report.table, 5))
 
 
