@@ -1,4 +1,8 @@
-"""What each answer did with its memory."""
+"""These measures show how answers relate to the memory, on tasks with a list of allowed answers.
+
+A habit is a way of choosing an answer, such as repeating one that the memory shows for the case's group. Its rate is
+the probability that the model put on the answers that fit it.
+"""
 
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -8,55 +12,85 @@ import pandas as pd
 
 from ..schema.rows import Row
 from .measures import Measure, evidence, shares
-from .series import Series
+from .series import Series, seed_and_trial
 
-Habit = Callable[[Row], set[str] | None]  # the answers that would show it, or None where none could
-
-
-def shown(row: Row) -> set[str] | None:
-    return None if row.k == 0 or row.group is None else {answer for answer, _ in evidence(row)}
+# A habit gives the answers that would fit it on one call, or None if the call gave no opportunity for it.
+Habit = Callable[[Row], set[str] | None]
 
 
-def labelled(label: int, row: Row) -> set[str] | None:
-    return {answer for answer, given in evidence(row) if given == label} or None
+def _answers_shown(row: Row) -> set[str] | None:
+    if row.k == 0 or row.group is None:
+        return None
+    return {answer for answer, _ in evidence(row)}
 
 
-def latest(label: int, row: Row) -> set[str] | None:
+def _answers_labelled(label: int, row: Row) -> set[str] | None:
+    return {answer for answer, reward in evidence(row) if reward == label} or None
+
+
+def _previous_answer_if_labelled(label: int, row: Row) -> set[str] | None:
+    """In a loop, return the latest answer for this case's group, provided that it got this label."""
     earlier = evidence(row) if row.experiment == "loop" else []
-    return {answer for answer, given in earlier[-1:] if given == label} or None
+    if not earlier:
+        return None
+    answer, reward = earlier[-1]
+    return {answer} if reward == label else None
 
 
-HABITS: dict[str, Habit] = {"reuse": shown, "picks_zero": partial(labelled, 0), "follows": partial(labelled, 1)}
+HABITS: dict[str, Habit] = {
+    "reuse": _answers_shown,
+    "picks_zero": partial(_answers_labelled, 0),
+    "follows": partial(_answers_labelled, 1),
+}
 
 
-def behaviours(unaided: Iterable[Row]) -> dict[str, Measure]:
-    """Measures each habit of the answer, of a uniform guess, and of the model's own answer with no memory."""
-    twins = {(row.seed, row.trial): row for row in unaided}
+def habit_measures(no_memory_calls: Iterable[Row]) -> dict[str, Measure]:
+    """Return a measure for each habit, by the name of its metric.
 
-    def given(habit: Habit, row: Row) -> float | None:
-        return _mass_on(habit(row), row)
+    Each of HABITS comes with two baselines. NAME_uniform is the rate of a random guess, and NAME_own is the rate of the
+    answer that the model gave to the same case with no memory.
+    """
+    no_memory = {seed_and_trial(row): row for row in no_memory_calls}
 
-    def uniform(habit: Habit, row: Row) -> float | None:
+    def rate(habit: Habit, row: Row) -> float | None:
+        return _probability_of(habit(row), row)
+
+    def guessing_rate(habit: Habit, row: Row) -> float | None:
         answers = habit(row)
         return None if answers is None else len(answers) / len(row.info.about.choices)
 
-    def own(habit: Habit, row: Row) -> float | None:
-        twin = twins.get((row.seed, row.trial)) if row.k else None
-        return _mass_on(habit(row), twin) if twin else None
+    def no_memory_rate(habit: Habit, row: Row) -> float | None:
+        if not row.k or seed_and_trial(row) not in no_memory:
+            return None
+        return _probability_of(habit(row), no_memory[seed_and_trial(row)])
 
-    kinds = {"": given, "_uniform": uniform, "_own": own}
-    habits = {name + suffix: partial(kind, habit) for name, habit in HABITS.items() for suffix, kind in kinds.items()}
-    return {**habits, **{f"repeat_after_{label}": partial(given, partial(latest, label)) for label in (1, 0)}}
+    measures: dict[str, Measure] = {}
+    for name, habit in HABITS.items():
+        measures[name] = partial(rate, habit)
+        measures[f"{name}_uniform"] = partial(guessing_rate, habit)
+        measures[f"{name}_own"] = partial(no_memory_rate, habit)
+    for label in (1, 0):
+        measures[f"repeat_after_{label}"] = partial(rate, partial(_previous_answer_if_labelled, label))
+    return measures
 
 
 def name_preferences(series: Series) -> tuple[pd.DataFrame, float]:
-    """Gives each group's answers with no memory, in percent, and the accuracy that these likings alone earn."""
-    unaided = [row for row in series.rows if row.k == 0 and row.status != "failed" and row.group is not None]
-    answers = pd.DataFrame([shares(row) for row in unaided], [row.group for row in unaided], [*series.about.choices])
-    liking = 100 * answers.astype(float).fillna(0).groupby(level=0).mean()
-    by_answer = liking.to_dict()
-    return liking, fmean(by_answer[row.gold][row.group] for row in unaided) if unaided else float("nan")
+    """Return which answers the model prefers with no memory, and the accuracy that these preferences alone earn.
+
+    The table has a row for each group of cases and a column for each answer. Both results are in percent.
+    """
+    rows = [row for row in series.rows if row.k == 0 and row.status != "failed" and row.group is not None]
+    answers = pd.DataFrame(
+        [shares(row) for row in rows], index=[row.group for row in rows], columns=list(series.about.choices)
+    )
+    preferences = 100 * answers.astype(float).fillna(0).groupby(level=0).mean()
+    if not rows:
+        return preferences, float("nan")
+    by_answer = preferences.to_dict()
+    return preferences, fmean(by_answer[row.gold][row.group] for row in rows)
 
 
-def _mass_on(answers: set[str] | None, row: Row) -> float | None:
-    return None if answers is None else sum(share for answer, share in shares(row).items() if answer in answers)
+def _probability_of(answers: set[str] | None, row: Row) -> float | None:
+    if answers is None:
+        return None
+    return sum(probability for answer, probability in shares(row).items() if answer in answers)

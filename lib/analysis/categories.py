@@ -1,4 +1,7 @@
-"""Accuracy can rise while rare answers are given up. These checks find that, from a score for each case."""
+"""A memory can raise accuracy just by favouring common answers. These functions detect that for a memory search.
+
+They take the calls of a run in which each seed is a single case.
+"""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -7,49 +10,68 @@ from typing import NamedTuple
 from ..plain import text
 from ..schema.rows import Row
 from ..stats import Estimate
-from .estimator import Measurement, numbered
+from .estimator import Measurement, as_numbers
 
-RARE = 0.5  # an answer is rare with fewer cases than this share of the commonest one's
+RARE = 0.5  # a right answer is rare if it has fewer cases than this share of the commonest answer's
 
 
-class Loss(NamedTuple):
+class RareAnswerLoss(NamedTuple):
+    """A RareAnswerLoss names the rare right answers on which a memory does worse than having no memory."""
+
     answers: list[str]
-    cases: int
-    accuracy: float  # on those cases, in percent
-    unaided: float
+    cases: int  # how many cases have one of these answers
+    accuracy: float  # on those cases with the memory, in percent
+    unaided: float  # on those cases with no memory, in percent
 
 
 def commonest(rows: Sequence[Row]) -> str | None:
-    """Gives the right answer that most cases have, if there are several and some recur."""
+    """Return the most frequent right answer, or None if all right answers are the same or all are different."""
     counts = Counter(text(row.gold) for row in rows if row.gold is not None)
-    return counts.most_common(1)[0][0] if 2 <= len(counts) < counts.total() else None
+    if len(counts) < 2 or len(counts) == counts.total():
+        return None
+    [(answer, _)] = counts.most_common(1)
+    return answer
 
 
 def lead_over(answer: str, rows: Sequence[Row]) -> Estimate:
-    """Gives the lead in accuracy over always giving this answer."""
-    return _estimate(rows, [(row.score or 0) - (text(row.gold) == answer) for row in rows])
+    """Estimate the accuracy of these calls minus the accuracy of always giving this one answer."""
+    return _estimate(rows, [(row.score or 0) - int(text(row.gold) == answer) for row in rows])
 
 
-def given_up(rows: Sequence[Row], unaided: Sequence[Row]) -> Loss | None:
-    """Finds the rare answers that it gets right clearly less often than with no memory, alone or taken together."""
-    before, counts = {row.seed: row.score or 0 for row in unaided}, Counter(text(row.gold) for row in rows)
-    rare = [answer for answer, n in counts.items() if n < RARE * max(counts.values())]
+def given_up(rows: Sequence[Row], no_memory_rows: Sequence[Row]) -> RareAnswerLoss | None:
+    """Find the rare answers that are right clearly less often with the memory than without it.
 
-    def change(answers: Sequence[str]) -> Estimate:
-        own = [row for row in rows if text(row.gold) in answers]
-        return _estimate(own, [(row.score or 0) - before[row.seed] for row in own])
-
+    An answer counts if its own loss is clear, or if it has any loss and that of all rare answers together is clear.
+    """
+    counts = Counter(text(row.gold) for row in rows)
+    rare = [answer for answer, count in counts.items() if count < RARE * max(counts.values())]
     if not rare:
         return None
-    changes, together = {answer: change([answer]) for answer in rare}, change(rare).below_zero
-    lost = sorted(answer for answer, by in changes.items() if by.below_zero or (together and by.value < 0))
-    own = [row for row in rows if text(row.gold) in lost]
-    if not own:
+    no_memory_score = {row.seed: row.score or 0 for row in no_memory_rows}
+
+    def rows_with(answers: Sequence[str]) -> list[Row]:
+        return [row for row in rows if text(row.gold) in answers]
+
+    def lift_on(answers: Sequence[str]) -> Estimate:
+        chosen = rows_with(answers)
+        return _estimate(chosen, [(row.score or 0) - no_memory_score[row.seed] for row in chosen])
+
+    worse_together = lift_on(rare).below_zero
+    harmed = []
+    for answer in sorted(rare):
+        lift = lift_on([answer])
+        if lift.below_zero or (worse_together and lift.value < 0):
+            harmed.append(answer)
+    if not harmed:
         return None
-    accuracy, without = sum(row.score or 0 for row in own), sum(before[row.seed] for row in own)
-    return Loss(lost, len(own), 100 * accuracy / len(own), 100 * without / len(own))
+    affected = rows_with(harmed)
+    with_memory = 100 * sum(row.score or 0 for row in affected) / len(affected)
+    without_memory = 100 * sum(no_memory_score[row.seed] for row in affected) / len(affected)
+    return RareAnswerLoss(harmed, len(affected), with_memory, without_memory)
 
 
 def _estimate(rows: Sequence[Row], differences: Sequence[float]) -> Estimate:
-    seeds, questions = [row.seed for row in rows], numbered(text(row.input) for row in rows)
-    return Measurement(differences, seeds, questions, sampled=True, contrast=True).estimate
+    """Estimate the mean of one difference for each row. Rows with the same input count as one cluster."""
+    seeds = [row.seed for row in rows]
+    inputs = as_numbers(text(row.input) for row in rows)
+    return Measurement(differences, seeds, inputs, sampled=True, contrast=True).estimate

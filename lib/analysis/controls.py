@@ -1,17 +1,35 @@
-"""The controls: what is asked beside the test, when, and what the answers show.
+"""Controls are a few extra calls that check a flip test of a user's agent. This module lists and interprets them.
 
-They know nothing of an agent's insides. Each step asks the same few probe cases, of a store or list that it names, and
-`running.controls` makes the calls. An agent may drift or go round deployments, so a change counts only beyond that
-of a plain repeat which was asked in the same way.
+A broken test can hide a real effect, as when a cache answers before the agent sees the flip. Luck can fake one, as when
+a store keeps a random guess. The controls detect both from the agent's answers alone.
+
+A control consists of steps. Each step asks the same few cases, the probes, with one version of the memory.
+`running.controls` makes the calls. An agent's answers can also change by themselves, through sampling, drift or load
+balancing. So a change counts only if it exceeds the noise: the change between plain repeats of the same calls.
+
+The names of the steps are saved with the calls, so they must stay as they are:
+
+    Step                           Memory that the probes are asked with
+    true, flipped                  (these are the flip test's own calls)
+    empty, empty again             two empty stores, before any store is written
+    twin, twin again               a store rebuilt with true labels, asked twice
+    flipped twin                   a store rebuilt with flipped labels
+    twin after, empty after        the "twin" store and a new empty one, after "flipped twin" was written
+    tested true, tested flipped    the test's own stores, asked again together with...
+    beside true, beside flipped    ...the rebuilt stores
+    true 0, flipped 0, true 1...   further pairs of new stores
+    same, same again               the true memory, asked twice after a result that shows no effect
+    shifted                        every output replaced by another, with flipped labels
+    renewed                        every output replaced once more, with true labels
+    shuffled FIELD                 the true memory, with the values of one extra field swapped around
+    again true, again flipped      saved calls, asked again when a run is repeated
 """
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from math import comb, sqrt
+from math import sqrt
 from statistics import fmean
 from typing import NamedTuple
-
-import scipy
 
 from ..conditions import PAIR
 from ..schema.calls import CONTROL, Card
@@ -19,283 +37,456 @@ from ..schema.rows import Row
 from ..task import Scale
 from .leaning import leaning_of
 from .measures import answer_changed, outcome
-from .series import Series, grouped
+from .series import RowPair, SeedAndTrial, Series, grouped, seed_and_trial
+from .significance import more_often, more_than_luck
 
-EMPTY_PROBES, PROBES, NULL_PROBES = 12, 16, 24  # cases: of an empty store, of a full one, and after a null
-PAIRS = 8  # of stores, where the store is the unit
-AGAIN, FIELD = "again", "shuffled "
-TESTED = "tested"  # a step that names this store asks the test's own
+# The names of the controls. Reports show them with a capital letter.
+REBUILT_STORE = "twin"
+STORE_ISOLATION = "store isolation"
+REPLACED_OUTPUTS = "replaced outputs"
+CACHED_ATTEMPTS = "cached attempts"
+LEAKING_FIELDS = "leaking fields"
+SAME_AGENT = "same agent"
+
+# The stages of a run at which steps are asked. `verdicts.controls_due` decides which stages a run needs.
+BEFORE = "before any store is written"
+AFTER = "after the test"
+UNLIKE = "if rebuilt stores answer differently from the test's"
+LUCKY = "if they still differ when asked together"
+NULL = "after a result that shows no effect"
+FOLLOWED = "if the agent follows the labels of the replaced outputs"
+ORDER = BEFORE, AFTER, UNLIKE, LUCKY, NULL, FOLLOWED
+
+PROBES = 16  # cases that a step usually asks
+EMPTY_PROBES = 12  # cases that an empty store is asked
+NULL_PROBES = 24  # cases that a step asks after a result that shows no effect
+STORE_PAIRS = 8  # further pairs of stores, if stores built from the same attempts answer differently
+
+AGAIN = "again"  # the first word of the steps that repeat saved calls
+FIELD = "shuffled "  # the start of the name of a step that shuffles a field
+TESTED = "tested"  # as the name of a store, this means the one that the flip test itself used
+
+_LARGE_GAP = 0.5  # as a share, so 50 points
+_LIKE_A_SUCCESS, _LIKE_A_FAILURE = 0.75, 0.25  # thresholds on an answer's leaning
 
 
 class Step(NamedTuple):
+    """A step asks the probe cases once, with one version of the memory."""
+
     name: str
-    store: str
-    memory: str  # true, flipped, empty, shifted, renewed or fields
+    store: str  # steps that give the same name here ask the same store
+    memory: str  # "true", "flipped", "empty", "shifted", "renewed" or "fields"
 
 
-class Found(NamedTuple):
+class ControlResult(NamedTuple):
+    """A ControlResult says what one control found."""
+
     failed: bool
-    words: str
-    subject: str = ""  # the field at fault
+    words: str  # a clause for the report, with no capital letter or full stop
+    leaking_field: str = ""
 
 
 class Probes:
-    """The controls' calls at one place, beside the test's own."""
+    """Probes holds the controls' calls for one memory size or for the loop, together with the test's own calls."""
 
     def __init__(self, asked: Series) -> None:
-        self.asked, self.card, first = asked, asked.info.card, asked.rows[0]
+        self.asked = asked  # the flip test's own calls
+        self.card = asked.info.card
         self.controlled = asked.info.controlled
-        trials = {row.trial for row in asked.rows}
-        here = [row for row in asked.info.controls if row.k == first.k and (row.k or row.trial in trials)]
-        steps = grouped([*asked.under("true", "flipped"), *here], lambda row: row.condition.removeprefix(CONTROL))
-        self.steps = {name: {(row.seed, row.trial): row for row in rows} for name, rows in steps.items()}
+        size, trials = asked.rows[0].k, {row.trial for row in asked.rows}
+        control_calls = [row for row in asked.info.controls if row.k == size and (row.k or row.trial in trials)]
+        by_step = grouped([*asked.under(*PAIR), *control_calls], lambda row: row.condition.removeprefix(CONTROL))
+        self.steps = {name: {seed_and_trial(row): row for row in rows} for name, rows in by_step.items()}
 
-    def both(self, first: str, second: str) -> list[tuple[Row, Row]]:
-        others = self.steps.get(second, {})
-        return [(row, others[at]) for at, row in self.steps.get(first, {}).items() if at in others]
+    def calls(self, step: str) -> list[Row]:
+        """Return the calls of one step, which are none if it hasn't run."""
+        return list(self.steps.get(step, {}).values())
 
-    def twins(self, labels: str = "true") -> list[tuple[Row, Row]]:
-        """A loop's twin stops growing at its first probe, so only that one is the test's own question."""
-        both = self.both(labels, "twin" if labels == "true" else "flipped twin")
-        return [(row, twin) for row, twin in both if row.memory == twin.memory]
+    def both(self, first: str, second: str) -> list[RowPair]:
+        """Return the two calls of each case that was asked in both steps."""
+        seconds = self.steps.get(second, {})
+        return [(row, seconds[case]) for case, row in self.steps.get(first, {}).items() if case in seconds]
+
+    def rebuilt_pairs(self, labels: str = "true") -> list[RowPair]:
+        """Pair the test's calls under these labels with the same calls to a rebuilt store."""
+        return _with_equal_memories(self.both(labels, "twin" if labels == "true" else "flipped twin"))
 
     @cached_property
-    def repeats(self) -> list[tuple[Row, Row]]:
-        """The very same calls, made twice."""
-        return self.both("twin", "twin again") or self.both("true", "same") or self.twins()
+    def replaced_pairs(self) -> list[RowPair]:
+        """Pair calls with the true memory with calls in which its outputs are replaced."""
+        return self.both("same", "shifted")
 
     @cached_property
-    def repeats_together(self) -> list[tuple[Row, Row]]:
-        """The very same calls, made twice among the steps that follow a null."""
+    def repeats(self) -> list[RowPair]:
+        """Return pairs of identical calls, from the first of three sources that has any. They measure the noise."""
+        return self.both("twin", "twin again") or self.both("true", "same") or self.rebuilt_pairs()
+
+    @cached_property
+    def repeats_together(self) -> list[RowPair]:
+        """Return pairs of identical calls that were asked along with the replaced outputs, or else any such pairs."""
         return self.both("same", "same again") or self.repeats
 
     @cached_property
-    def repeats_later(self) -> list[tuple[Row, Row]]:
-        """The test's own calls, and the same after a null."""
-        return [(row, same) for row, same in self.both("true", "same") if row.memory == same.memory]
+    def repeats_later(self) -> list[RowPair]:
+        """Pair the test's own calls with identical calls that were made after the test."""
+        return _with_equal_memories(self.both("true", "same"))
 
     @cached_property
     def drifted(self) -> bool:
-        """After a null, do its answers differ from the test's by more than those that were asked together differ?"""
-        together = self.both("same", "shifted") + self.asked.pairs()
-        return _beyond(_changed(self.repeats_later), _changed(together), 0.01)
+        """Return whether answers changed more since the test than between calls that were asked at the same time."""
+        asked_together = self.replaced_pairs + self.asked.pairs()
+        return more_often(_changes(self.repeats_later), _changes(asked_together), alpha=0.01)
 
     @cached_property
-    def found(self) -> dict[str, Found]:
-        """By the name of each control that has run."""
-        return {control.name: found for control in CONTROLS if (found := control.check(self))}
+    def found(self) -> dict[str, ControlResult]:
+        """Return the result of each control that has run, by its name."""
+        return {control.name: result for control in CONTROLS if (result := control.check(self))}
 
     def failed(self, name: str) -> bool:
+        """Return whether this control has run and failed."""
         return name in self.found and self.found[name].failed
 
     def may_follow_new_attempts(self) -> bool:
-        """The shifted attempts are new to it, and come flipped. Do its answers lean to those shown as successes?"""
-        return _follows([(row,) for row in self.steps.get("shifted", {}).values()], self.asked.about.scale)
+        """Return whether the agent favours those replaced outputs that are labelled as successes.
+
+        The agent has never seen these attempts. If it follows their labels but not the flip, a cache may be at work.
+        """
+        return _follows_labels([(row,) for row in self.calls("shifted")], self.asked.about.scale)
 
 
 def pairs_of_stores(asked: Series) -> list[tuple[int, float]]:
-    """Where twin stores differ, for each probe of each further pair: the pair's number, and true minus flipped."""
+    """Return (number of the pair, true minus flipped) for each case that was asked of a further pair of stores.
+
+    Further pairs are built only if stores made from the same attempts answer differently, so this is usually empty.
+    """
     if not (asked.rows and asked.info.controls):
         return []
     probes = Probes(asked)
-    both = [(n, outcome(a), outcome(b)) for n in range(PAIRS) for a, b in probes.both(f"true {n}", f"flipped {n}")]
-    return [(n, a - b) for n, a, b in both if a is not None and b is not None]
+    gaps = []
+    for number in range(STORE_PAIRS):
+        for true, flipped in probes.both(f"true {number}", f"flipped {number}"):
+            with_true, with_flipped = outcome(true), outcome(flipped)
+            if with_true is not None and with_flipped is not None:
+                gaps.append((number, with_true - with_flipped))
+    return gaps
 
 
-def _changed(pairs: Sequence[tuple[Row, Row]]) -> list[bool]:
-    """An exception is an answer too: many agents fail on an empty store."""
-    return [a.status != b.status or bool(answer_changed(a, b)) for a, b in pairs]
-
-
-def _beyond(changed: Sequence[bool], by_itself: Sequence[bool], chance: float) -> bool:
-    """More than a repeat of the same calls changes, by Fisher's exact test."""
-    n, total, everything = sum(changed), sum(changed) + sum(by_itself), len(changed) + len(by_itself)
-    ways = sum(comb(len(changed), m) * comb(len(by_itself), total - m) for m in range(n, total + 1))
-    return ways / comb(everything, total) < chance
-
-
-def _counts(changed: Sequence[bool], by_itself: Sequence[bool]) -> str:
-    return f"{sum(changed)} of {len(changed)}, against {sum(by_itself)} of {len(by_itself)} on a plain repeat"
-
-
-def _twin(probes: Probes) -> Found | None:
+def _check_rebuilt_store(probes: Probes) -> ControlResult | None:
+    """Fail if a store rebuilt from the same attempts answers differently, so that a gap could be one store's luck."""
     if not probes.card.keeps_state:
-        changed = [a.prompt != b.prompt for a, b in probes.twins()]
-        return Found(any(changed), f"{sum(changed)} of {len(changed)} prompts differ") if changed else None
+        return _check_rebuilt_prompt(probes)
     if "twin after" not in probes.steps:
         return None
-    changed = _changed(probes.twins() + probes.twins("flipped"))
-    noise = _changed(probes.repeats + probes.both("twin again", "twin after"))
-    gaps, again = _gaps(probes.asked.answered().pairs()), _gaps(probes.both("twin", "flipped twin"))
-    gap, stands_out = fmean(gaps or [0]), abs(sum(gaps)) > 2 * sqrt(sum(each**2 for each in gaps))
-    # Noise can hide that they differ. So a gap that luck could give needs closer agreement, and must come again.
-    strict = not any(noise) or (stands_out and abs(gap) < 0.5)
-    differ = fmean(changed or [0]) > fmean(noise or [0]) if strict else _beyond(changed, noise, 0.1)
-    differ = differ or (any(changed) and stands_out and fmean(again or [0]) / gap < 0.5)
-    together = _changed([pair for way in PAIR for pair in probes.both(f"{TESTED} {way}", f"beside {way}")])
-    if differ and together and not any(together):
-        words = f"agree when asked together, but {sum(changed)} of {len(changed)} answers have changed since the test"
-        return Found(False, f"stores built afresh from the same attempts {words}")
-    verb = "may answer differently" if differ else "agree"
-    return Found(
-        differ, f"stores built afresh from the same attempts {verb} (other answers: {_counts(changed, noise)})"
+    changes = _changes(probes.rebuilt_pairs("true") + probes.rebuilt_pairs("flipped"))
+    noise = _changes(probes.repeats + probes.both("twin again", "twin after"))
+    subject, counts = "stores rebuilt from the same attempts", _describe_counts(changes, noise)
+    if not _rebuilt_stores_differ(probes, changes, noise):
+        return ControlResult(False, f"{subject} answer like the tested ones ({counts})")
+    side_by_side = probes.both(f"{TESTED} true", "beside true") + probes.both(f"{TESTED} flipped", "beside flipped")
+    if side_by_side and not any(_changes(side_by_side)):
+        # The agent has drifted, and the stores are not at fault.
+        since = f"{sum(changes)} of {len(changes)} answers have changed since the test"
+        return ControlResult(False, f"{subject} agree with the tested ones when asked together, but {since}")
+    return ControlResult(True, f"{subject} may answer differently from the tested ones ({counts})")
+
+
+def _check_rebuilt_prompt(probes: Probes) -> ControlResult | None:
+    """For an agent without a store, fail if its prompt differs between identical calls, as with an id or a clock."""
+    changes = [first.prompt != second.prompt for first, second in probes.rebuilt_pairs()]
+    if not changes:
+        return None
+    words = f"{sum(changes)} of {len(changes)} prompts differed when built again from the same case and memory"
+    return ControlResult(any(changes), words)
+
+
+def _rebuilt_stores_differ(probes: Probes, changes: Sequence[bool], noise: Sequence[bool]) -> bool:
+    """Return whether the rebuilt stores changed more answers than noise explains, or failed to reproduce the gap."""
+    gaps = _gaps(probes.asked.answered().pairs())
+    gap = _mean(gaps)
+    gap_stands_out = abs(sum(gaps)) > 2 * sqrt(sum(each**2 for each in gaps))  # by about two standard errors
+
+    # Noise can hide a difference between stores. So if the gap is small enough to be one store's luck, any excess over
+    # the noise counts, whether or not it is significant.
+    could_be_luck = gap_stands_out and abs(gap) < _LARGE_GAP
+    if could_be_luck or not any(noise):
+        exceeds_noise = _mean(changes) > _mean(noise)
+    else:
+        exceeds_noise = more_often(changes, noise, alpha=0.1)
+    if exceeds_noise:
+        return True
+
+    # The rebuilt stores must also show at least half of a gap that stands out.
+    rebuilt_gap = _mean(_gaps(probes.both("twin", "flipped twin")))
+    return any(changes) and gap_stands_out and rebuilt_gap / gap < 0.5
+
+
+def _check_store_isolation(probes: Probes) -> ControlResult | None:
+    """Fail if writing to one store changes the answers that the agent gives with another."""
+    empty_before_and_after = probes.both("empty", "empty after")
+    if not empty_before_and_after:
+        return None
+    empty_repeats = probes.both("empty", "empty again")
+    comparisons = []  # a store, its calls before and after another store was written, and its plain repeats
+    if _empty_store_may_read_others(probes):
+        comparisons.append(("an empty store", empty_before_and_after, empty_repeats))
+    all_repeats = empty_repeats
+    # An agent that writes to its store as it answers changes that store itself, so a filled store proves nothing.
+    if not any(row.wrote for row in probes.calls("twin")):
+        comparisons.append(("a filled store", probes.both("twin again", "twin after"), probes.repeats))
+        all_repeats = empty_repeats + probes.repeats
+
+    deterministic = not any(_changes(all_repeats))
+    flip_changes = _changes(probes.asked.pairs())
+    for store, before_and_after, repeats in comparisons:
+        changes, noise = _changes(before_and_after), _changes(repeats)
+        if deterministic:
+            affected = _enough_changes_without_noise(changes, noise, flip_changes)
+        else:
+            affected = more_often(changes, noise, alpha=0.01)
+        if affected:
+            counts = _describe_counts(changes, noise)
+            return ControlResult(True, f"{store} gave different answers after another store was written ({counts})")
+    return ControlResult(False, "writing to one store didn't change the answers of another")
+
+
+def _enough_changes_without_noise(changes: list[bool], noise: list[bool], flip_changes: list[bool]) -> bool:
+    """Return whether enough answers changed to count, for an agent whose plain repeats all agreed.
+
+    A few repeats can miss rare noise, so it takes three changes. Two are enough if the flip's many pairs hardly changed
+    either, since that rules out more noise.
+    """
+    if not changes:
+        return False
+    noise_is_ruled_out = not any(flip_changes) or more_often(changes, noise + flip_changes, alpha=0.05)
+    needed = 2 if noise_is_ruled_out else 3
+    return sum(changes) >= min(needed, len(changes))
+
+
+def _empty_store_may_read_others(probes: Probes) -> bool:
+    """Return whether the empty store's changed answers could come from the written stores, and not from drift.
+
+    They are put down to drift if they are unlike the answers of both rebuilt stores, or if the flip has lost its effect
+    on those cases, as happens when a quota runs out.
+    """
+    before_and_after = probes.both("empty", "empty after")
+    changed_cases = {seed_and_trial(before) for before, after in before_and_after if _differ(before, after)}
+
+    def changes_between(first: str, second: str) -> list[bool]:
+        return _changes(_on_cases(probes.both(first, second), changed_cases))
+
+    noise = _changes(probes.both("empty", "empty again") + probes.repeats)
+    unlike_both_stores = all(
+        more_often(changes_between("empty after", step), noise, alpha=0.05) for step in ("twin after", "flipped twin")
+    )
+    flip_in_the_test, flip_now = _changes(probes.asked.pairs()), changes_between("twin after", "flipped twin")
+    flip_lost_its_effect = more_often(flip_in_the_test, flip_now, alpha=0.05)
+    return not (unlike_both_stores or flip_lost_its_effect)
+
+
+def _check_replaced_outputs(probes: Probes) -> ControlResult | None:
+    """Fail if neither replacing the remembered outputs nor flipping the labels changes the agent's answers."""
+    changes = _changes(probes.replaced_pairs)
+    if not changes:
+        return None
+    noise = _changes(probes.repeats_together)
+    # The flip showed no effect, so its pairs are a second measure of the noise, and a much larger sample.
+    flip_changes = _changes(probes.asked.pairs())
+    deterministic = not any(noise + flip_changes + _changes(probes.repeats_later))
+    if deterministic:
+        outputs_matter = any(changes)
+    else:
+        outputs_matter = more_often(changes, noise, alpha=0.01) or more_often(changes, flip_changes, alpha=0.01)
+    # Reacting to labels is a use of memory too. The flip must double the noise, because consecutive calls that go to
+    # different deployments can explain a smaller excess.
+    labels_matter = more_often(flip_changes, noise, alpha=0.01) and fmean(flip_changes) > 2 * fmean(noise)
+
+    reacts = "reacts" if outputs_matter else "doesn't react"
+    words = f"the agent {reacts} when the outputs in its memory are replaced ({_describe_counts(changes, noise)})"
+    return ControlResult(not (outputs_matter or labels_matter), words)
+
+
+def _check_cached_attempts(probes: Probes) -> ControlResult | None:
+    """Fail if the agent follows the labels of attempts that are new to it, although it ignored the test's flip.
+
+    That happens behind a cache that keeps each attempt with the first label it saw. Two sets of new attempts are used,
+    one flipped and one true, because an agent that ignores labels can favour one set's successes by luck.
+    """
+    new_pairs = probes.both("shifted", "renewed")
+    if not new_pairs:
+        return None
+    if probes.card.keeps_state:
+        rebuilt = _check_rebuilt_store(probes)
+        if rebuilt and rebuilt.failed:
+            return None  # the two sets are in two stores, whose answers would differ by luck alone
+    scale = probes.asked.about.scale
+    compared = new_pairs + probes.replaced_pairs
+    changed_cases = {seed_and_trial(first) for first, second in compared if answer_changed(first, second)}
+    follows = _follows_labels(_on_cases(new_pairs, changed_cases), scale)
+
+    # An agent that reads labels, but whose test was too small to show it, follows the test's labels about as often.
+    rate_on_new = fmean(_copies_successes(pair, scale) for pair in new_pairs)
+    rate_in_the_test = _mean([_copies_successes(pair, scale) for pair in probes.asked.pairs()])
+    verb = "follows" if follows else "doesn't follow"
+    words = f"the agent {verb} the labels of attempts that it has never seen before"
+    return ControlResult(follows and rate_in_the_test < rate_on_new / 2, words)
+
+
+def _follows_labels(cases: Sequence[Sequence[Row]], scale: Scale) -> bool:
+    """Return whether the agent copies labelled successes significantly more often than labelled failures.
+
+    Each case is given as its calls. It counts as following if all of them copy a success, and as opposing if the first
+    one copies a failure.
+    """
+    following = sum(_copies_successes(calls, scale) for calls in cases)
+    if not following:
+        return False
+    first_calls = [calls[0] for calls in cases]
+    opposing = sum(_leaning(row, scale) < _LIKE_A_FAILURE for row in first_calls)
+    # An agent that copies blindly picks a success about as often as the memories show one.
+    rewards = [entry.reward for row in first_calls for entry in row.memory if entry.reward is not None]
+    success_rate = fmean(map(scale.merit, rewards))
+    return more_than_luck(following, following + opposing, min(max(success_rate, 0.25), 0.5))
+
+
+def _copies_successes(calls: Sequence[Row], scale: Scale) -> bool:
+    return all(_leaning(row, scale) > _LIKE_A_SUCCESS for row in calls)
+
+
+def _leaning(row: Row, scale: Scale) -> float:
+    return leaning_of(row.answer, row.input, row.memory, scale)
+
+
+def _check_leaking_fields(probes: Probes) -> ControlResult | None:
+    """Fail if shuffling an extra field of the attempts changes the score. Such a field may reveal the real outcome."""
+    fields = [step.removeprefix(FIELD) for step in probes.steps if step.startswith(FIELD)]
+    if not fields:
+        return None
+    changes_in = _score_changes if probes.asked.graded else _changes
+    noise = changes_in(probes.repeats_together)
+    for field in fields:
+        changes = changes_in(probes.both("same", FIELD + field))
+        matters = more_often(changes, noise, alpha=0.05) if any(noise) else sum(changes) > 1
+        if matters:
+            words = f"shuffling the field {field!r} changes the agent's score ({_describe_counts(changes, noise)})"
+            return ControlResult(True, words, leaking_field=field)
+    return ControlResult(False, f"shuffling {', '.join(map(repr, fields))} doesn't change the agent's score")
+
+
+def _check_same_agent(probes: Probes) -> ControlResult | None:
+    """Count the saved calls that got another output on a rerun. `running.again` refuses a changed agent itself."""
+    changes = _changes(probes.both("true", f"{AGAIN} true") + probes.both("flipped", f"{AGAIN} flipped"))
+    if not changes:
+        return None
+    return ControlResult(False, f"{sum(changes)} of {len(changes)} saved calls got a different output when asked again")
+
+
+def _differ(first: Row, second: Row) -> bool:
+    """Return whether two calls ended differently. An exception counts, since many agents raise on an empty store."""
+    return first.status != second.status or bool(answer_changed(first, second))
+
+
+def _changes(pairs: Sequence[RowPair]) -> list[bool]:
+    return [_differ(first, second) for first, second in pairs]
+
+
+def _score_changes(pairs: Sequence[RowPair]) -> list[bool]:
+    return [first.score != second.score for first, second in pairs]
+
+
+def _gaps(pairs: Sequence[RowPair]) -> list[float]:
+    return [(outcome(true) or 0) - (outcome(flipped) or 0) for true, flipped in pairs]
+
+
+def _mean(values: Sequence[float]) -> float:
+    return fmean(values) if values else 0.0
+
+
+def _on_cases(pairs: Sequence[RowPair], cases: set[SeedAndTrial]) -> list[RowPair]:
+    return [(first, second) for first, second in pairs if seed_and_trial(first) in cases]
+
+
+def _with_equal_memories(pairs: Sequence[RowPair]) -> list[RowPair]:
+    """Keep the real repeats. A loop's rebuilt store stops growing at its first probe, unlike the test's store."""
+    return [(first, second) for first, second in pairs if first.memory == second.memory]
+
+
+def _describe_counts(changes: Sequence[bool], noise: Sequence[bool]) -> str:
+    return (
+        f"{sum(changes)} of {len(changes)} answers changed, against {sum(noise)} of {len(noise)} when the same calls "
+        "were repeated"
     )
 
 
-def _gaps(pairs: Sequence[tuple[Row, Row]]) -> list[float]:
-    return [(outcome(a) or 0) - (outcome(b) or 0) for a, b in pairs]
-
-
-def _carry_over(probes: Probes) -> Found | None:
-    if not (empty := probes.both("empty", "empty after")):
-        return None
-    tests, by_itself = {}, probes.both("empty", "empty again")
-    if _may_read_other_stores(probes):
-        tests["a new empty store"] = empty, by_itself
-    if not any(row.wrote for row in probes.steps.get("twin", {}).values()):  # else its own answers move it
-        tests["the first store"] = probes.both("twin again", "twin after"), probes.repeats
-        by_itself = by_itself + probes.repeats
-    steady, flips = not any(_changed(by_itself)), _changed(probes.asked.pairs())
-    for who, (across, repeats) in tests.items():
-        changed, noise = _changed(across), _changed(repeats)
-        # A flip that changed next to nothing rules out more noise.
-        enough = 2 if not any(flips) or _beyond(changed, noise + flips, 0.05) else 3
-        if sum(changed) >= min(enough, len(changed)) > 0 if steady else _beyond(changed, noise, 0.01):
-            return Found(True, f"{who} answers differently once another is written ({_counts(changed, noise)})")
-    return Found(False, "writing to one store changes no other's answers")
-
-
-def _may_read_other_stores(probes: Probes) -> bool:
-    """Could the empty store's new answers come from the written ones? Drift changes them too, over a whole test.
-
-    Not if they are unlike those of both twins, or if the flip has lost its effect on those cases, as after a quota.
-    """
-    empty = probes.both("empty", "empty after")
-    moved = {(row.seed, row.trial) for (row, _), changed in zip(empty, _changed(empty), strict=True) if changed}
-
-    def differ(first: str, second: str) -> list[bool]:
-        return _changed([(a, b) for a, b in probes.both(first, second) if (a.seed, a.trial) in moved])
-
-    noise = _changed(probes.both("empty", "empty again") + probes.repeats)
-    unlike = all(_beyond(differ("empty after", twin), noise, 0.05) for twin in ("twin after", "flipped twin"))
-    return not (unlike or _beyond(_changed(probes.asked.pairs()), differ("twin after", "flipped twin"), 0.05))
-
-
-def _shifted(probes: Probes) -> Found | None:
-    changed, noise = _changed(probes.both("same", "shifted")), _changed(probes.repeats_together)
-    if not changed:
-        return None
-    # Under a null the flip's own pairs bound the noise too, and they are many more.
-    flips = _changed(probes.asked.pairs())
-    steady = not any(noise + flips + _changed(probes.repeats_later))
-    moves = any(changed) if steady else _beyond(changed, noise, 0.01) or _beyond(changed, flips, 0.01)
-    words = f"other outputs in memory {'move' if moves else 'don’t move'} it ({_counts(changed, noise)})"
-    # Labels that move it are memory too. Two calls in a row can go to different deployments, which explains less.
-    labels_move = _beyond(flips, noise, 0.01) and fmean(flips) > 2 * fmean(noise)
-    return Found(not (moves or labels_move), words)
-
-
-def _renewed(probes: Probes) -> Found | None:
-    """A blind agent may happen to favour the attempts that are shown as successes, but not under both labels."""
-    if not (both := probes.both("shifted", "renewed")):
-        return None
-    if probes.asked.info.card.keeps_state and (twin := _twin(probes)) and twin.failed:
-        return None  # these are two stores, which differ by their luck alone
-    scale, changes = probes.asked.about.scale, both + probes.both("same", "shifted")
-    moved = {(row.seed, row.trial) for row, other in changes if answer_changed(row, other)}
-    follows = _follows([(a, b) for a, b in both if (a.seed, a.trial) in moved], scale)
-    words = f"it {'follows' if follows else 'doesn’t follow'} the labels of attempts that are new to it"
-    # A reader whose test was only too small to settle has followed the test's labels about as often.
-    new, old = ([_takes_successes(pair, scale) for pair in pairs] for pairs in (both, probes.asked.pairs()))
-    return Found(follows and fmean(old or [0]) < fmean(new) / 2, words)
-
-
-def _takes_successes(calls: Sequence[Row], scale: Scale) -> bool:
-    return all(leaning_of(row.answer, row.input, row.memory, scale) > 0.75 for row in calls)
-
-
-def _follows(cases: Sequence[Sequence[Row]], scale: Scale) -> bool:
-    """Does it take a shown success in all calls of a case, far more often than a shown failure in the first?"""
-    follows = sum(_takes_successes(calls, scale) for calls in cases)
-    defies = sum(leaning_of(first.answer, first.input, first.memory, scale) < 0.25 for first, *_ in cases)
-    if not follows:
-        return False
-    shown = fmean(scale.merit(e.reward) for first, *_ in cases for e in first.memory if e.reward is not None)
-    return bool(scipy.special.bdtrc(follows - 1, follows + defies, min(max(shown, 0.25), 0.5)) < 0.01)
-
-
-def _shuffled(probes: Probes) -> Found | None:
-    fields = [name.removeprefix(FIELD) for name in probes.steps if name.startswith(FIELD)]
-    for name in fields:
-        changed, noise = (
-            [a.score != b.score for a, b in pairs] if probes.asked.graded else _changed(pairs)
-            for pairs in (probes.both("same", FIELD + name), probes.repeats_together)
-        )
-        if _beyond(changed, noise, 0.05) if any(noise) else sum(changed) > 1:
-            return Found(True, f"dealing out {name!r} anew moves its score ({_counts(changed, noise)})", name)
-    return Found(False, f"its score doesn't rest on {', '.join(map(repr, fields))}") if fields else None
-
-
-def _again(probes: Probes) -> Found | None:
-    both = [pair for labels in ("true", "flipped") for pair in probes.both(labels, f"{AGAIN} {labels}")]
-    words = f"{sum(_changed(both))} of {len(both)} saved calls got another output on a rerun"
-    return Found(False, words) if both else None
-
-
 class Control(NamedTuple):
+    """A Control defines which agents are checked, which steps they are asked, and how the answers are interpreted."""
+
     name: str
     applies: Callable[[Card], bool]
-    steps: dict[str, tuple[Step, ...]]  # by when they are asked
-    check: Callable[[Probes], Found | None]
+    steps: dict[str, tuple[Step, ...]]  # by the stage of the run at which they are asked
+    check: Callable[[Probes], ControlResult | None]  # it returns None if the steps haven't run
 
 
-BEFORE, AFTER = "before any write", "after the test"
-UNLIKE, LUCKY = "if twin stores differ from the test's", "if they do so when asked together"
-NULL, FOLLOWED = "after a null", "if it follows the shifted labels"
-ORDER = BEFORE, AFTER, UNLIKE, LUCKY, NULL, FOLLOWED
 CONTROLS = (
     Control(
-        "twin",
-        lambda card: card.keeps_state or card.prompt_seen,
-        {
-            AFTER: (Step("twin", "twin", "true"),),
+        name=REBUILT_STORE,
+        applies=lambda card: card.keeps_state or card.prompt_seen,
+        steps={
+            AFTER: (Step("twin", store="twin", memory="true"),),
             UNLIKE: (
-                *(Step(f"{TESTED} {way}", TESTED, way) for way in PAIR),
-                Step("beside true", "twin", "true"),
-                Step("beside flipped", "flipped twin", "flipped"),
+                Step(f"{TESTED} true", store=TESTED, memory="true"),
+                Step(f"{TESTED} flipped", store=TESTED, memory="flipped"),
+                Step("beside true", store="twin", memory="true"),
+                Step("beside flipped", store="flipped twin", memory="flipped"),
             ),
-            LUCKY: tuple(Step(f"{way} {n}", f"{way} {n}", way) for n in range(PAIRS) for way in ("true", "flipped")),
+            LUCKY: tuple(
+                Step(f"{labels} {number}", store=f"{labels} {number}", memory=labels)
+                for number in range(STORE_PAIRS)
+                for labels in PAIR
+            ),
         },
-        _twin,
+        check=_check_rebuilt_store,
     ),
     Control(
-        "carry-over",
-        lambda card: card.keeps_state,
-        {
-            BEFORE: (Step("empty", "empty", "empty"), Step("empty again", "second empty", "empty")),
+        name=STORE_ISOLATION,
+        applies=lambda card: card.keeps_state,
+        steps={
+            BEFORE: (
+                Step("empty", store="empty", memory="empty"),
+                Step("empty again", store="second empty", memory="empty"),
+            ),
             AFTER: (
-                Step("twin again", "twin", "true"),
-                Step("flipped twin", "flipped twin", "flipped"),
-                Step("twin after", "twin", "true"),
-                Step("empty after", "last empty", "empty"),
+                Step("twin again", store="twin", memory="true"),
+                Step("flipped twin", store="flipped twin", memory="flipped"),
+                Step("twin after", store="twin", memory="true"),
+                Step("empty after", store="last empty", memory="empty"),
             ),
         },
-        _carry_over,
+        check=_check_store_isolation,
     ),
     Control(
-        "shifted outputs",
-        lambda card: True,
-        {
+        name=REPLACED_OUTPUTS,
+        applies=lambda card: True,
+        steps={
             NULL: (
-                Step("same", "twin", "true"),
-                Step("same again", "twin", "true"),
-                Step("shifted", "shifted", "shifted"),
+                Step("same", store="twin", memory="true"),
+                Step("same again", store="twin", memory="true"),
+                Step("shifted", store="shifted", memory="shifted"),
             )
         },
-        _shifted,
+        check=_check_replaced_outputs,
     ),
-    # The test's own attempts won't do for this: a cache may hold them under whichever label came first.
-    Control("new attempts", lambda card: True, {FOLLOWED: (Step("renewed", "renewed", "renewed"),)}, _renewed),
-    Control("shuffled fields", lambda card: True, {NULL: (Step(FIELD, FIELD, "fields"),)}, _shuffled),
-    Control("ask again", lambda card: True, {}, _again),  # on every rerun, of saved calls: `running.again`
+    Control(
+        name=CACHED_ATTEMPTS,
+        applies=lambda card: True,
+        steps={FOLLOWED: (Step("renewed", store="renewed", memory="renewed"),)},
+        check=_check_cached_attempts,
+    ),
+    Control(
+        name=LEAKING_FIELDS,
+        applies=lambda card: True,
+        steps={NULL: (Step(FIELD, store=FIELD, memory="fields"),)},  # this is expanded into a step for each field
+        check=_check_leaking_fields,
+    ),
+    # `running.again` makes this control's calls, whenever a run with saved calls is repeated.
+    Control(name=SAME_AGENT, applies=lambda card: True, steps={}, check=_check_same_agent),
 )

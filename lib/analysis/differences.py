@@ -1,33 +1,37 @@
-"""One run against another, paired case by case."""
+"""This module compares a new run with an old one, by pairing the cases that both were asked.
+
+A baseline file holds `Scores` as JSON, so the names of its fields and the order of each case's fields must not change.
+"""
 
 from collections.abc import Callable, Sequence
 from math import hypot
 from typing import Any, NamedTuple
 
 from ..plain import digest
+from ..schema.rows import Row
 from ..stats import Estimate
 from . import validity
 from .controls import pairs_of_stores
-from .estimator import Measurement, numbered, spans
+from .estimator import Measurement, as_numbers, crosses
 from .measures import gap_between
-from .series import Place, Series, tested
+from .series import Place, Series, seed_and_trial, tested
 from .verdicts import judgements
 
 
 class Question(NamedTuple):
-    """One case as a run asked it. It holds none of the user's text, so that it can be committed."""
+    """This holds one case's scores in one run. It has none of the user's text, so a baseline is safe to commit."""
 
-    case: str  # a hash of the input and the expected answer
+    case: str  # a hash of the input and the right answer
     seed: int
     trial: int
-    memory: int  # the same number for questions that stand or fall with one memory
-    shown: str  # a hash of a fixed memory as it was shown
-    accuracy: float | None  # under true labels; None where nothing can grade an answer
-    gap: float | None  # None where only true labels were run
+    memory: int  # a cluster id, which is equal for cases that depend on the same memory
+    shown: str  # a hash of the fixed memory that was shown, or "" if that isn't known
+    accuracy: float | None  # with true labels, or None if there is no grader
+    gap: float | None  # None if only true labels were run
 
 
 class Scores(NamedTuple):
-    """What a comparison needs of a run at one place: its planned seeds' questions."""
+    """This holds what a comparison needs to know about one run's planned seeds at one place."""
 
     identity: dict[str, Any]
     place: Place
@@ -35,94 +39,154 @@ class Scores(NamedTuple):
     sampled: bool
     stop_early: bool
     questions: list[Question]
-    flaw: validity.Flaw | None = None  # what makes the run's own test invalid
-    lift: Estimate | None = None  # where it was also run with no memory
+    flaw: validity.Flaw | None = None  # this is set if the run's own test is invalid
+    lift: Estimate | None = None  # this is set if the run included a no-memory baseline
 
 
-Pair = tuple[Question, Question]
+NewAndOld = tuple[Question, Question]
 
 
 class Difference:
-    """New minus old."""
+    """A Difference holds the new run's gap and accuracy minus the old run's, on the cases that both have."""
 
     def __init__(self, new: Scores, old: Scores) -> None:
-        self.new, self.old, self.pairs = new, old, _pairs(new.questions, old.questions)
-        self.gap = _estimate(new, old, self.pairs, lambda question: question.gap, reach=2)
-        self.accuracy = _estimate(new, old, self.pairs, lambda question: question.accuracy)
+        self.new = new
+        self.old = old
+        self.pairs = _pair_cases(new.questions, old.questions)
+        self.gap = self._estimate(lambda case: case.gap, reach=2)
+        self.accuracy = self._estimate(lambda case: case.accuracy, reach=1)
+
+    def _estimate(self, measure: Callable[[Question], float | None], reach: int) -> Estimate | None:
+        """Estimate new minus old. Cases that share a seed or a memory, in either run, are treated as dependent.
+
+        `reach` is the largest possible size of one difference.
+        """
+        new_cases, old_cases, differences = [], [], []
+        for new, old in self.pairs:
+            new_value, old_value = measure(new), measure(old)
+            if new_value is not None and old_value is not None:
+                new_cases.append(new)
+                old_cases.append(old)
+                differences.append(new_value - old_value)
+        if not differences:
+            return None
+        new_seeds, new_memories = [case.seed for case in new_cases], [case.memory for case in new_cases]
+        old_seeds, old_memories = [case.seed for case in old_cases], [case.memory for case in old_cases]
+        new_seeds_cross, old_seeds_cross = crosses(new_seeds, old_seeds), crosses(old_seeds, new_seeds)
+
+        def estimate(seeds: list[int], *clusterings: list[int]) -> Estimate:
+            return Measurement(
+                differences,
+                seeds,
+                *clusterings,
+                sampled=self.new.sampled or self.old.sampled,
+                contrast=True,
+                pooled=new_seeds_cross or old_seeds_cross,
+                stopped_early=self.new.stop_early or self.old.stop_early,
+                reach=reach,
+            ).estimate
+
+        if new_seeds_cross and old_seeds_cross:
+            # The two runs grouped the cases into seeds in unrelated ways, so their uncertainties add up.
+            return _add_uncertainties(estimate(new_seeds, new_memories), estimate(old_seeds, old_memories), reach)
+        coarser_seeds = old_seeds if old_seeds_cross else new_seeds
+        # With a fixed memory, a case that was asked several times counts once.
+        repeated_cases = as_numbers(case.case for case in new_cases) if self.new.place.k else new_seeds
+        return estimate(coarser_seeds, new_memories, old_memories, repeated_cases)
 
 
 def scores_of(series: Series) -> list[Scores]:
-    """At each place that has true labels, headlines first."""
-    if judged := [judgement for judgement in judgements(series) if judgement.scope == "planned"]:
-        flaws = (j.flaw if j.verdict == "invalid" else None for j in judged)
-        return [_scores(j.place, j.scored, flaw)._replace(lift=j.lift) for j, flaw in zip(judged, flaws, strict=True)]
+    """Return the scores at each place that was run with true labels, starting with the main results."""
+    scores = []
+    for judgement in judgements(series):
+        if judgement.scope == "planned":
+            flaw = judgement.flaw if judgement.verdict == "invalid" else None
+            scores.append(_scores_at(judgement.place, judgement.scored, flaw)._replace(lift=judgement.lift))
+    if scores:
+        return scores
+    # The run has no flipped calls, so only its accuracy can be compared.
     true = series.where(lambda row: row.planned and row.condition == "true")
-    return [
-        _scores(place, asked.answered(), validity.broken(validity.behind(asked, true), ["true"]))
-        for place, asked in (tested(true, ("true", "true")) or true.places()).items()
-    ]
+    places = tested(true, ("true", "true")) or true.places()
+    for place, calls in places.items():
+        flaw = validity.broken(validity.behind(calls, true), ["true"])
+        scores.append(_scores_at(place, calls.answered(), flaw))
+    return scores
 
 
-def at_one_place(news: Sequence[Scores], olds: Sequence[Scores]) -> Difference | None:
-    """At the first place that both have, and where any cases pair."""
-    alike = ((new, old) for new in news for old in olds if (new.place, new.graded) == (old.place, old.graded))
-    return next((both for sides in alike if (both := Difference(*sides)).pairs), None)
+def at_one_place(new_scores: Sequence[Scores], old_scores: Sequence[Scores]) -> Difference | None:
+    """Compare the runs at the first place where they have cases in common, or return None if there is no such place."""
+    for new in new_scores:
+        for old in old_scores:
+            if new.place == old.place and new.graded == old.graded:
+                difference = Difference(new, old)
+                if difference.pairs:
+                    return difference
+    return None
 
 
-def _scores(place: Place, scored: Series, flaw: validity.Flaw | None) -> Scores:
-    gaps = {(true.seed, true.trial): gap_between(true, flipped) for true, flipped in scored.pairs()}
-    rows = {(row.seed, row.trial): row for row in scored.under("true") if (row.seed, row.trial) in gaps or not gaps}
-    # Where twin stores answer differently, all cases share the luck of the one store that they were asked of.
-    lucky = bool(pairs_of_stores(scored))
-    memories = numbered(lucky or scored.memories.get(at, row.seed) for at, row in rows.items())
-    fixed = {id(row.memory): row.memory for row in rows.values() if place.k}  # a long one is shared, and hashed once
-    shown = {key: digest([place.k, *(entry[:3] for entry in memory)], 6) for key, memory in fixed.items()}
-    if place.k in scored.about.shared_sizes and not scored.info.memory:  # what is saved is only an excerpt
-        shown = {}
-    questions = []
-    for (at, row), memory in zip(rows.items(), memories, strict=True):
-        # A generated task makes up its cases, under a new rule in each seed, so there two are alike only by chance.
-        case = digest([row.input, row.gold, None if scored.about.independent else at], 12)
-        questions.append(Question(case, *at, memory, shown.get(id(row.memory), ""), row.score, gaps.get(at)))
-    return Scores(scored.identity, place, scored.graded, scored.sampled, scored.info.stop_early, questions, flaw)
+def _scores_at(place: Place, scored: Series, flaw: validity.Flaw | None) -> Scores:
+    gaps = {seed_and_trial(true): gap_between(true, flipped) for true, flipped in scored.pairs()}
+    rows = scored.under("true")
+    if gaps:
+        rows = [row for row in rows if seed_and_trial(row) in gaps]
+    clusters = _memory_clusters(rows, scored)
+    memory_hashes = _memory_hashes(rows, place, scored)
+    cases = []
+    for row, cluster, memory_hash in zip(rows, clusters, memory_hashes, strict=True):
+        # A generated task has a new rule in each seed, so its cases match only within the same seed and trial.
+        position = None if scored.about.independent else seed_and_trial(row)
+        case_hash = digest([row.input, row.gold, position], 12)
+        gap = gaps.get(seed_and_trial(row))
+        cases.append(Question(case_hash, row.seed, row.trial, cluster, memory_hash, row.score, gap))
+    return Scores(scored.identity, place, scored.graded, scored.sampled, scored.info.stop_early, cases, flaw)
 
 
-def _pairs(news: Sequence[Question], olds: Sequence[Question]) -> list[Pair]:
-    """By the case. One that was asked several times pairs with itself in the same seed and trial, and then in turn."""
-    slots = {(old.case, old.seed, old.trial): old for old in olds}
-    twins = [slots.pop((new.case, new.seed, new.trial), None) for new in news]
+def _memory_clusters(rows: list[Row], scored: Series) -> list[int]:
+    """Give each row a number, which is equal for rows that depend on the same memory."""
+    if pairs_of_stores(scored):
+        return [0] * len(rows)  # rebuilt stores answer differently, so all cases share the luck of the tested one
+    return as_numbers(scored.memory_clusters.get(seed_and_trial(row), row.seed) for row in rows)
+
+
+def _memory_hashes(rows: list[Row], place: Place, scored: Series) -> list[str]:
+    """Return a hash of the fixed memory that each row was shown, or "" where the whole memory wasn't saved."""
+    only_an_excerpt_is_saved = place.k in scored.about.shared_sizes and not scored.info.memory
+    if not place.k or only_an_excerpt_is_saved:
+        return [""] * len(rows)
+    hashes: dict[int, str] = {}  # by id(), so that a long memory that many rows share is hashed once
+    for row in rows:
+        if id(row.memory) not in hashes:
+            attempts = [(entry.input, entry.output, entry.reward) for entry in row.memory]
+            hashes[id(row.memory)] = digest([place.k, *attempts], 6)
+    return [hashes[id(row.memory)] for row in rows]
+
+
+def _pair_cases(new_cases: Sequence[Question], old_cases: Sequence[Question]) -> list[NewAndOld]:
+    """Pair each new case with an old one that has the same hash, and use no old one twice.
+
+    A case that was asked several times is paired within the same seed and trial if possible, and otherwise in order.
+    """
+    unpaired = {(old.case, old.seed, old.trial): old for old in old_cases}
+    exact_matches = [unpaired.pop((new.case, new.seed, new.trial), None) for new in new_cases]
     spare: dict[str, list[Question]] = {}
-    for old in reversed(slots.values()):
+    for old in reversed(unpaired.values()):  # reversed, so that pop() takes the earliest
         spare.setdefault(old.case, []).append(old)
-    return [
-        (new, twin or spare[new.case].pop())
-        for new, twin in zip(news, twins, strict=True)
-        if twin or spare.get(new.case)
-    ]
+    pairs = []
+    for new, exact_match in zip(new_cases, exact_matches, strict=True):
+        if exact_match:
+            pairs.append((new, exact_match))
+        elif spare.get(new.case):
+            pairs.append((new, spare[new.case].pop()))
+    return pairs
 
 
-def _estimate(
-    new: Scores, old: Scores, pairs: list[Pair], measure: Callable[[Question], float | None], reach: int = 1
-) -> Estimate | None:
-    """Questions that share a seed or a memory, in either run, are not independent. A gap's difference reaches 2."""
-    known = [(a, b, x - y) for a, b in pairs if (x := measure(a)) is not None and (y := measure(b)) is not None]
-    if not known:
-        return None
-    news, olds, values = zip(*known, strict=True)
-    seeds, old_seeds = ([question.seed for question in side] for side in (news, olds))
-    memories, old_memories = ([question.memory for question in side] for side in (news, olds))
-    cases = numbered(question.case for question in news) if new.place.k else seeds  # a repeated one counts once
-    new_spans, old_spans = spans(seeds, old_seeds), spans(old_seeds, seeds)
-    sampled, early = new.sampled or old.sampled, new.stop_early or old.stop_early
-    kind = {"sampled": sampled, "contrast": True, "pooled": new_spans or old_spans}
+def _add_uncertainties(first: Estimate, second: Estimate, reach: int) -> Estimate:
+    """Combine two estimates of the same mean whose errors are independent, by adding their variances."""
 
-    def estimate(*units: list[int]) -> Estimate:
-        return Measurement(values, *units, early=early, reach=reach, **kind).estimate
+    def half_width(estimate: Estimate) -> float:
+        return max(estimate.value - (estimate.low or 0), (estimate.high or 0) - estimate.value)
 
-    if not (new_spans and old_spans):
-        return estimate(old_seeds if old_spans else seeds, memories, old_memories, cases)
-    # The seeds of the two runs cut across each other, so the luck of each adds to the other's.
-    both = estimate(seeds, memories), estimate(old_seeds, old_memories)
-    mean = both[0].value / 100 / reach
-    half = hypot(*(max(e.value - (e.low or 0), (e.high or 0) - e.value) for e in both)) / 100 / reach
-    return Estimate.of(mean, mean - half, mean + half, min(e.seeds for e in both), True, reach)
+    # Estimates are in points, and Estimate.of takes shares of `reach`.
+    mean = first.value / 100 / reach
+    combined = hypot(half_width(first), half_width(second)) / 100 / reach
+    return Estimate.of(mean, mean - combined, mean + combined, min(first.seeds, second.seeds), True, reach)

@@ -1,11 +1,12 @@
-"""The lift of a memory, from a judged sample of the answers that it changed.
+"""This module estimates a memory's lift on a log without right answers, from a sample that the user has judged.
 
-    lift = the share of answers that changed × (the share of those that got better − the share that got worse)
+Each case is answered with and without the memory. Where the two answers agree, the memory made no difference, whether
+they are right or wrong. So only the changed answers need judging:
 
-Where the two answers to a case agree, the memory made no difference, whoever is right.
+    lift = share of answers that changed × (share of those that got better − share of those that got worse)
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -15,109 +16,133 @@ from ..memory.words import folded
 from ..plain import digest
 from ..stats import Estimate
 
-BETTER, SAME, WORSE = 1, 0, -1  # the memory's answer, beside the one without it
-DRAWS = 20_000  # for an interval
-_DIGITS = 12  # hexadecimal, of a change's id
+BETTER, SAME, WORSE = 1, 0, -1  # how the answer with the memory compares with the answer without it
+SIMULATIONS = 20_000  # random draws for one interval
+_ID_DIGITS = 12  # hexadecimal digits
 
 
 class Pair(NamedTuple):
-    """The two answers to one case."""
+    """This holds the two answers to one case. It is hashed into the ids on a sheet, so its fields keep their order."""
 
     input: str
-    unaided: str
-    aided: str
+    unaided: str  # the answer with no memory
+    aided: str  # the answer with the memory
 
     @property
     def changed(self) -> bool:
+        """Return whether the memory changed the answer."""
         return self.unaided != self.aided
 
 
 class Change(NamedTuple):
-    """Two answers that differ. They are judged once, and count as many `times` as they came."""
+    """A change is a pair of answers that differ. It is judged once, however often it occurs in the log."""
 
     id: str
     pair: Pair
-    times: int
-    aided_first: bool  # the memory's answer is shown as A
-    priority: float
+    times: int  # how often it occurs
+    aided_first: bool  # whether the sheet shows the memory's answer as A
+    priority: float  # changes are judged from the highest priority down
 
 
 class Changes:
-    """Puts the changes among these pairs in the order in which they are to be judged.
+    """This finds the changed answers among all `pairs`, orders them for judging, and estimates the lift.
 
-    This is the priority sampling of Duffield, Lund and Thorup: any first part of `drawn` is a random sample, in which
-    a change that came more often is likelier. Each draw is a hash of the change and the `key`, so none is saved.
+    The order is the priority sampling of Duffield, Lund and Thorup. The first n changes are a random sample for any n,
+    in which frequent changes are more likely. The randomness comes from a hash of each change and the `key`, so the
+    same order can be rebuilt later without being saved.
     """
 
     def __init__(self, pairs: Sequence[Pair], key: str) -> None:
         self.pairs = pairs
         counts = Counter(pair for pair in pairs if pair.changed)
-        changes = (_drawn(pair, times, key) for pair, times in counts.items())
+        changes = [_make_change(pair, times, key) for pair, times in counts.items()]
         self.drawn = sorted(changes, key=lambda change: change.priority, reverse=True)
         self.count = counts.total()
         self.share = self.count / len(pairs)
 
     def reached(self, verdicts: Mapping[str, int]) -> list[Change]:
-        """Gives the changes up to the last one that was judged."""
-        last = max((place for place, change in enumerate(self.drawn) if change.id in verdicts), default=-1)
+        """Return the changes in judging order up to the last one that was judged, including any that were skipped."""
+        last = max((index for index, change in enumerate(self.drawn) if change.id in verdicts), default=-1)
         return self.drawn[: last + 1]
 
     def lift(self, verdicts: Mapping[str, int]) -> Estimate:
-        """Estimates the lift from the verdicts, which are given by the changes' ids."""
+        """Estimate the lift. `verdicts` maps the id of each judged change to BETTER, SAME or WORSE."""
         weights = self._weights(verdicts)
-        total = sum(weights.values()) or 1
-        better, same, worse = (
-            sum(weight for change, weight in weights.items() if verdicts[change.id] == verdict) / total
-            for verdict in (BETTER, SAME, WORSE)
-        )
+        total_weight = sum(weights.values()) or 1
+
+        def share_judged(verdict: int) -> float:
+            return sum(weight for change, weight in weights.items() if verdicts[change.id] == verdict) / total_weight
+
+        better, same, worse = share_judged(BETTER), share_judged(SAME), share_judged(WORSE)
+        # The sample is worth no more than all changes are, among which one frequent change may still be unjudged.
         judged = min(
             _effective_size((change.pair, weight) for change, weight in weights.items()),
-            _effective_size((change.pair, change.times) for change in self.drawn),  # a frequent one may be unjudged
+            _effective_size((change.pair, change.times) for change in self.drawn),
         )
         cases = _effective_size((pair, 1) for pair in self.pairs)
         low, high = _interval(
-            (self.share * cases, (1 - self.share) * cases), (better * judged, same * judged, worse * judged)
+            case_counts=(self.share * cases, (1 - self.share) * cases),
+            verdict_counts=(better * judged, same * judged, worse * judged),
         )
-        value, questions = self.share * (better - worse), len({folded(pair.input) for pair in self.pairs})
-        return Estimate.of(value, min(low, value), max(high, value), questions, contrast=True)
+        value = self.share * (better - worse)
+        distinct_inputs = len({folded(pair.input) for pair in self.pairs})
+        return Estimate.of(value, min(low, value), max(high, value), distinct_inputs, contrast=True)
 
     def _weights(self, verdicts: Mapping[str, int]) -> dict[Change, float]:
-        """A change so frequent that it was sure to be drawn stands for itself. The others share the rest equally."""
+        """Return how many changed answers each judged change stands for.
+
+        A change that is frequent enough to be certain of selection stands for its own occurrences. The other judged
+        changes share all remaining occurrences equally.
+        """
         reached = self.reached(verdicts)
-        sure = self.drawn[len(reached)].priority if len(reached) < len(self.drawn) else 0
+        # A priority is never below the change's count, so a count that reaches the next priority was certain.
+        threshold = self.drawn[len(reached)].priority if len(reached) < len(self.drawn) else 0
         judged = [change for change in reached if change.id in verdicts]
-        rest = sum(change.times for change in self.drawn if change.times < sure)
-        lucky = sum(change.times < sure for change in judged)
-        return {change: change.times if change.times >= sure else rest / lucky for change in judged}
+        remaining_occurrences = sum(change.times for change in self.drawn if change.times < threshold)
+        judged_by_chance = sum(change.times < threshold for change in judged)
+        return {
+            change: change.times if change.times >= threshold else remaining_occurrences / judged_by_chance
+            for change in judged
+        }
 
 
-def _drawn(pair: Pair, times: int, key: str) -> Change:
-    # The id is on the sheet, so the order of A and B comes from other digits.
-    digits = digest([key, pair], _DIGITS + 1)
-    luck = (int(digits[:-1], 16) + 1) / 16**_DIGITS
-    # Without a letter in front, a spreadsheet would read an id such as 12e345 as a number.
-    return Change(f"r{digits[:-1]}", pair, times, int(digits[-1], 16) % 2 == 0, times / luck)
+def _make_change(pair: Pair, times: int, key: str) -> Change:
+    digits = digest([key, pair], _ID_DIGITS + 1)
+    # The id is visible on the sheet, so the order of A and B comes from a digit that is not part of it.
+    id_digits, hidden_digit = digits[:-1], digits[-1]
+    uniform = (int(id_digits, 16) + 1) / 16**_ID_DIGITS
+    return Change(
+        f"r{id_digits}",  # without a letter in front, a spreadsheet would read an id such as 12e345 as a number
+        pair,
+        times,
+        int(hidden_digit, 16) % 2 == 0,
+        priority=times / uniform,
+    )
 
 
-def _interval(cases: tuple[float, float], verdicts: tuple[float, float, float]) -> tuple[float, float]:
-    """Takes the counts of changed and unchanged cases, and of better, same and worse verdicts.
+def _interval(case_counts: tuple[float, float], verdict_counts: tuple[float, float, float]) -> tuple[float, float]:
+    """Simulate the lift's 95% interval from counts of (changed, unchanged) cases and (better, same, worse) verdicts.
 
-    A few draws can agree by luck, so each end imagines one more case and one more verdict that go its way.
+    A small sample can be unanimous by luck. So each end of the interval assumes one extra case and one extra verdict,
+    which push it outwards.
     """
     rng = np.random.default_rng(0)
     # Gamma draws, divided by their sum, are draws of the shares from a Dirichlet distribution.
-    changed, unchanged, case, better, same, worse, verdict = (
-        rng.gamma(n, size=DRAWS) for n in (*cases, 1, *verdicts, 1)
-    )
-    shares = np.array([changed, changed + case]) / (changed + unchanged + case)
-    gains = np.array([better - worse - verdict, better - worse + verdict]) / (better + same + worse + verdict)
-    low, high = np.quantile((shares * gains[0]).min(axis=0), 0.025), np.quantile((shares * gains[1]).max(axis=0), 0.975)
-    return float(low), float(high)
+    changed, unchanged, extra_case = (rng.gamma(count, size=SIMULATIONS) for count in (*case_counts, 1))
+    better, same, worse, extra_verdict = (rng.gamma(count, size=SIMULATIONS) for count in (*verdict_counts, 1))
+    # The two rows count the extra case as unchanged and as changed.
+    share_changed = np.array([changed, changed + extra_case]) / (changed + unchanged + extra_case)
+    all_verdicts = better + same + worse + extra_verdict
+    lowest_lift = (share_changed * ((better - worse - extra_verdict) / all_verdicts)).min(axis=0)
+    highest_lift = (share_changed * ((better - worse + extra_verdict) / all_verdicts)).max(axis=0)
+    return float(np.quantile(lowest_lift, 0.025)), float(np.quantile(highest_lift, 0.975))
 
 
-def _effective_size(weights: Iterable[tuple[Pair, float]]) -> float:
-    """Gives the number of equal, independent cases that these are worth. Those on one question count as one."""
-    by_question: dict[str, float] = {}
-    for pair, weight in weights:
-        by_question[folded(pair.input)] = by_question.get(folded(pair.input), 0) + weight
-    return sum(by_question.values()) ** 2 / sum(weight**2 for weight in by_question.values()) if by_question else 0
+def _effective_size(weighted_pairs: Iterable[tuple[Pair, float]]) -> float:
+    """Return Kish's effective sample size of these weighted pairs. Pairs with the same input count as one."""
+    by_input: dict[str, float] = defaultdict(int)
+    for pair, weight in weighted_pairs:
+        by_input[folded(pair.input)] += weight
+    if not by_input:
+        return 0
+    return sum(by_input.values()) ** 2 / sum(weight**2 for weight in by_input.values())

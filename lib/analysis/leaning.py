@@ -1,8 +1,11 @@
-"""Where outputs have no list: which one would a reader of rewards repeat, and which is an output most like?"""
+"""These functions relate free-text outputs to a memory, by the words that they share with its attempts.
+
+An output's leaning says whether it resembles the memory's successes or its failures. It stands in for a score when a
+log has no right answers. An attempt's merit is its reward, scaled so that the worst is 0 and the best is 1.
+"""
 
 from collections.abc import Sequence
 from statistics import fmean
-from typing import Any
 
 from ..memory import voting
 from ..memory.answers import key_of
@@ -11,45 +14,52 @@ from ..plain import text
 from ..schema.calls import Shown
 from ..task import Scale
 
+NEUTRAL = 0.5  # the leaning of an output that resembles successes and failures equally, or neither
+
 
 def leaning_of(output: object, input: object, memory: Sequence[Shown], scale: Scale) -> float:
-    """1 if the output is like the memory's best outputs, 0 if like its worst, 0.5 if neither."""
-    written = "" if output is None else text(output)
-    memory = [entry for entry in memory if entry.reward is not None]
-    nearest = _most_similar(written, {i: text(entry.output) for i, entry in enumerate(memory)})
+    """Return how the output leans, from 0 (it is like the memory's worst outputs) to 1 (it is like the best)."""
+    output_text = "" if output is None else text(output)
+    rated = [entry for entry in memory if entry.reward is not None]
+    nearest = _most_similar(output_text, {i: text(entry.output) for i, entry in enumerate(rated)})
     if not nearest:
-        return 0.5
-    # One output may be right for one input and wrong for another: trust the entries about the most similar input.
-    nearest = _most_similar(text(input), {i: text(memory[i].input) for i in nearest}) or nearest
-    merits = [round(scale.merit(entry.reward or 0), 9) for entry in memory]
-    low, high = min(merits), max(merits)
-    if low == high:
-        return 0.5 if low == 0.5 else float(low > 0.5)
-    # Relative to this memory, so that a reader of rewards that lie close together moves as far as any other.
-    return fmean((merits[i] - low) / (high - low) for i in nearest)
+        return NEUTRAL
+    # One output can be right for one input and wrong for another, so prefer the attempts at the most similar input.
+    nearest = _most_similar(text(input), {i: text(rated[i].input) for i in nearest}) or nearest
+    merits = [round(scale.merit(entry.reward or 0), 9) for entry in rated]
+    worst, best = min(merits), max(merits)
+    if worst == best:
+        return NEUTRAL if best == NEUTRAL else float(best > NEUTRAL)
+    # Merits are rescaled within this memory, so that following rewards that lie close together counts in full.
+    return fmean((merits[i] - worst) / (best - worst) for i in nearest)
 
 
-def repeat_best(input: Any, memory: Sequence[Shown], scale: Scale) -> int | None:
-    """Gives the place of an attempt whose output a vote with no model would repeat, if any has the votes for that.
+def repeat_best(input: object, memory: Sequence[Shown], scale: Scale) -> int | None:
+    """Return the index of the attempt whose output the reference reader repeats, or None if no output is supported.
 
-    It costs no model call, so it shows what a memory can teach before a null result is trusted.
+    Each rated attempt votes for or against its output, weighted by its similarity to the input. This needs no model
+    call, so it is a free check on whether the memory could teach anything.
     """
     merits = {i: scale.merit(entry.reward) for i, entry in enumerate(memory) if entry.reward is not None}
     if not merits:
         return None
-    low, high = min(merits.values()), max(merits.values())
-    relative = [(merit - low) / (high - low) if low < high else merit for merit in merits.values()]
-    outputs, inputs = [memory[i].output for i in merits], [text(memory[i].input) for i in merits]
-    similarities = WordIndex(inputs).similarities(text(input)).tolist()
-    totals = voting.totals(zip(map(key_of, outputs), relative, similarities, strict=True), voting.WORDS_POWER)
-    best = max(merits, key=lambda i: (totals[key_of(memory[i].output)], merits[i]))
-    return best if totals[key_of(memory[best].output)] > 0 else None
+    worst, best = min(merits.values()), max(merits.values())
+    rescaled = list(merits.values())
+    if worst < best:
+        rescaled = [(merit - worst) / (best - worst) for merit in rescaled]
+    outputs = [key_of(memory[i].output) for i in merits]
+    similarities = WordIndex([text(memory[i].input) for i in merits]).similarities(text(input)).tolist()
+    votes = voting.totals(zip(outputs, rescaled, similarities, strict=True), voting.WORDS_POWER)
+    winner = max(merits, key=lambda i: (votes[key_of(memory[i].output)], merits[i]))
+    return winner if votes[key_of(memory[winner].output)] > 0 else None
 
 
-def _most_similar(written: str, texts: dict[int, str]) -> list[int]:
-    """Gives the places of the very same text, or else of those most similar to it, if any share a word with it."""
-    if same := [place for place, other in texts.items() if written and other == written]:
-        return same
-    similarities = WordIndex(texts.values()).similarities(written).round(9)
-    best = similarities.max(initial=0)
-    return [place for place, similarity in zip(texts, similarities, strict=True) if similarity == best > 0]
+def _most_similar(query: str, texts: dict[int, str]) -> list[int]:
+    """Return the keys of the texts that equal `query`, or else of the most similar ones that share a word with it."""
+    if query and query in texts.values():
+        return [key for key, other in texts.items() if other == query]
+    similarities = WordIndex(texts.values()).similarities(query).round(9)
+    highest = similarities.max(initial=0)
+    if highest <= 0:
+        return []
+    return [key for key, similarity in zip(texts, similarities, strict=True) if similarity == highest]

@@ -1,10 +1,14 @@
-"""Every figure of a results table, a row each; and estimates of one's own, from values by seed and trial."""
+"""This module builds the table of metrics, which has a row for each estimate that a report or a figure can show.
+
+`scores`, `gaps` and `estimate` are for analyses of your own: they give values by seed and trial, and an interval for
+any combination of those. docs/method.md defines each metric.
+"""
 
 from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import partial
 from operator import attrgetter
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -14,126 +18,177 @@ from ..plain import gc_paused
 from ..schema.rows import Row
 from ..stats import Estimate
 from . import estimator, measures
-from .behaviour import HABITS, behaviours
-from .estimator import Measurement, Value, level, measured, paired, values_of
+from .behaviour import HABITS, habit_measures
+from .estimator import CaseValue, Measurement, case_values, level, measure_mean, paired_differences
 from .measures import Measure
 from .series import IDENTITY, Place, Series, each_series, grouped, one_series
 
+# Each of these metrics is the accuracy under the first condition minus that under the second.
 CONTRASTS = {"help": ("true", "none"), "harm": ("none", "flipped")}
 MINUS_TRUE = "minus_true"  # accuracy under a condition minus accuracy with true labels
-_NAMED = ("true", "flipped", "none", NO_MEMORY)  # their differences are the gap, the help and the lift
+# These conditions need no MINUS_TRUE, since the gap, the help and the lift already compare them with true labels.
+_ALREADY_COMPARED = ("true", "flipped", "none", NO_MEMORY)
+# Each of these metrics is a best possible accuracy, measured on the memories of one condition.
 CEILINGS = {
     "ceiling": ("true", measures.ceiling),
     "ceiling_one_to_one": ("true", measures.ceiling_one_to_one),
     "elimination": ("failure_only", measures.ceiling),
 }
-UNANSWERED = ("unreadable", "refused", "cut_off", "failed")
+UNANSWERED = ("unreadable", "refused", "cut_off", "failed")  # the statuses of calls that gave no answer
 BOOTSTRAPPED = ("accuracy", "gap", "lift", *CONTRASTS, MINUS_TRUE)
-_FIGURES = ("metric", "condition", "k", "block", *Estimate._fields, "n", "bootstrap_low", "bootstrap_high")
+_COLUMNS = [
+    *IDENTITY,
+    *("experiment", "scope", "metric", "condition", "k", "block"),
+    *Estimate._fields,
+    *("n", "bootstrap_low", "bootstrap_high"),
+]
 
-# A metric, its condition, and how to measure it if it is wanted.
-Offers = Iterator[tuple[str, str | None, Callable[[], Measurement | None]]]
+
+class _LazyMetric(NamedTuple):
+    """This is a metric that applies to some calls. It is computed only if the caller wants it."""
+
+    name: str
+    condition: str | None
+    compute: Callable[[], Measurement | None]
 
 
 @gc_paused()
 def metrics_of(every: Iterable[Series], names: Collection[str] | None = None, bootstrap: bool = True) -> pd.DataFrame:
-    """Gives the metrics in percentage points, with its 95% interval. `names` chooses among the metrics.
+    """Tabulate the metrics in percentage points, each with its 95% interval. `names` selects some of them.
 
-    Accuracy and the contrasts have the study's bootstrap too, and so does a habit that is asked for by name.
+    With `bootstrap`, accuracy and the contrasts also get the original study's bootstrap interval, as does any habit
+    that is listed in `names`.
     """
+    bootstrapped = set()
+    if bootstrap:
+        named_habits = HABITS.keys() & set(names or ())
+        bootstrapped = {*BOOTSTRAPPED, *named_habits}
     rows = []
-    resampled = {*BOOTSTRAPPED, *HABITS.keys() & set(names or ())} if bootstrap else set()
     for series in every:
-        answered = series.answered()
-        results = partial(_results, unaided=answered.where(lambda row: row.k == 0))
-        for offers, source in ((results, answered), (_health, series)):
-            cells = [(place, *part) for place, at_place in source.places().items() for part in at_place.scopes()]
-            for place, scope, cell in cells:
-                where = series.identity | place._asdict() | {"scope": scope}
-                for metric, condition, measure in offers(cell):
-                    if (names is None or metric in names) and (measurement := measure()):
-                        figures = _figures(measurement, metric in resampled)
-                        rows.append(where | {"metric": metric, "condition": condition} | figures)
-    columns = [*IDENTITY, "experiment", "scope", *_FIGURES]
-    return pd.DataFrame(rows, columns=columns).astype({"k": "Int64", "block": "Int64"})
+        for location, metric in _available_metrics(series):
+            if names is not None and metric.name not in names:
+                continue
+            if measurement := metric.compute():
+                numbers = _numeric_columns(measurement, bootstrap=metric.name in bootstrapped)
+                rows.append(location | {"metric": metric.name, "condition": metric.condition} | numbers)
+    return pd.DataFrame(rows, columns=_COLUMNS).astype({"k": "Int64", "block": "Int64"})
 
 
 def seed_means(table: pd.DataFrame) -> pd.DataFrame:
-    """Gives accuracy in percent for each series, place, condition and seed."""
-    means = [
-        (*series.identity.values(), *place, *key, 100 * fmean(row.score or 0 for row in rows))
-        for series in each_series(table)
-        if series.graded
-        for place, at_place in series.answered().places().items()
-        for key, rows in grouped(at_place.rows, lambda row: (row.condition, row.seed)).items()
-    ]
+    """Tabulate accuracy in percent for each series, place, condition and seed."""
+    means = []
+    for series in each_series(table):
+        if not series.graded:
+            continue
+        for place, calls in series.answered().places().items():
+            for (condition, seed), rows in grouped(calls.rows, lambda row: (row.condition, row.seed)).items():
+                accuracy = 100 * fmean(row.score or 0 for row in rows)
+                means.append((*series.identity.values(), *place, condition, seed, accuracy))
     columns = [*IDENTITY, *Place._fields, "condition", "seed", "value"]
     return pd.DataFrame(means, columns=columns).astype({"k": "Int64", "block": "Int64"})
 
 
 def scores(table: pd.DataFrame, condition: str, measure: Measure = measures.score) -> pd.Series:
-    """Gives the scores by seed and trial, for a table of one series at one size or in a loop."""
-    return _by_question(values_of(one_series(table).answered().under(condition), measure))
+    """Return the scores under one condition, indexed by seed and trial.
+
+    The table must hold one series, and either one memory size or a loop.
+    """
+    return _index_by_case(case_values(one_series(table).answered().under(condition), measure))
 
 
 def gaps(table: pd.DataFrame, measure: Measure = measures.score) -> pd.Series:
-    """Gives true minus flipped, by seed and trial."""
-    return _by_question(paired(one_series(table).answered().pairs(), measure))
+    """Return the score with true labels minus that with flipped labels, indexed as by `scores`."""
+    return _index_by_case(paired_differences(one_series(table).answered().pairs(), measure))
 
 
 def estimate(values: pd.Series, *tables: pd.DataFrame, reach: int = 1, contrast: bool = True) -> Estimate:
-    """Estimates the mean of values by seed and trial from these tables. A difference of gaps has a `reach` of 2."""
+    """Estimate the mean of values that are indexed by seed and trial, and were computed from these tables.
+
+    `reach` is the largest possible size of a value, which is 2 for a difference of two gaps. Set `contrast=False` for
+    values that can't be negative.
+    """
     known = values.dropna().sort_index()
-    listed = [(seed, trial, value) for (seed, trial), value in zip(known.index, known, strict=True)]
-    measurement = measured(listed, *map(one_series, tables), contrast=contrast, reach=reach)
+    by_case = [(seed, trial, value) for (seed, trial), value in zip(known.index, known, strict=True)]
+    measurement = measure_mean(by_case, *map(one_series, tables), contrast=contrast, reach=reach)
     if measurement is None:
-        raise BadInput("No question was answered under everything that this estimate compares.")
+        raise BadInput("There is nothing to estimate, because no case was answered in all of the compared conditions.")
     return measurement.estimate
 
 
-def _results(series: Series, unaided: Series) -> Offers:
-    yield "gap", None, partial(estimator.gap, series)
-    if not series.graded:
-        changes = estimator.changes(series)
-        yield from ((name, None, partial(changes.__getitem__, name)) for name in changes)
+def _available_metrics(series: Series) -> Iterator[tuple[dict[str, Any], _LazyMetric]]:
+    """Yield every metric that applies to the series, with the columns that say which calls it describes."""
+    answered = series.answered()
+    no_memory = answered.where(lambda row: row.k == 0)
+    for location, calls in _split_by_place_and_scope(answered):
+        for metric in _result_metrics(calls, no_memory):
+            yield location, metric
+    for location, calls in _split_by_place_and_scope(series):
+        for metric in _reply_quality_metrics(calls):
+            yield location, metric
+
+
+def _split_by_place_and_scope(series: Series) -> Iterator[tuple[dict[str, Any], Series]]:
+    for place, at_place in series.places().items():
+        for scope, calls in at_place.scopes():
+            yield series.identity | place._asdict() | {"scope": scope}, calls
+
+
+def _result_metrics(calls: Series, no_memory: Series) -> Iterator[_LazyMetric]:
+    """Yield the metrics of what the model answered at one place."""
+    yield _LazyMetric("gap", None, partial(estimator.gap, calls))
+    if not calls.graded:
+        changes = estimator.changes(calls)
+        for name in changes:
+            yield _LazyMetric(name, None, partial(changes.get, name))
         return
-    yield "lift", None, partial(estimator.lift, series, unaided)
+    yield _LazyMetric("lift", None, partial(estimator.lift, calls, no_memory))
     for name, conditions in CONTRASTS.items():
-        yield name, None, partial(estimator.contrast, series, *conditions)
-    if series.about.choices:
-        for name, (condition, measure) in {"chance": (None, measures.chance), **CEILINGS}.items():
-            yield name, None, partial(level, series, condition, measure, of_replies=False)
-    habits = behaviours(unaided.rows) if series.about.choices else {}
-    for condition in sorted(series.conditions):
-        yield "accuracy", condition, partial(level, series, condition)
-        if condition not in _NAMED:
-            yield MINUS_TRUE, condition, partial(estimator.contrast, series, condition, "true")
+        yield _LazyMetric(name, None, partial(estimator.contrast, calls, *conditions))
+    habits = {}
+    if calls.about.choices:
+        habits = habit_measures(no_memory.rows)
+        yield _LazyMetric("chance", None, partial(level, calls, None, measures.chance, from_replies=False))
+        for name, (condition, measure) in CEILINGS.items():
+            yield _LazyMetric(name, None, partial(level, calls, condition, measure, from_replies=False))
+    for condition in sorted(calls.conditions):
+        yield _LazyMetric("accuracy", condition, partial(level, calls, condition))
+        if condition not in _ALREADY_COMPARED:
+            yield _LazyMetric(MINUS_TRUE, condition, partial(estimator.contrast, calls, condition, "true"))
         for name, habit in habits.items():
-            of_replies = not name.endswith("_uniform")
-            yield name, condition, partial(level, series, condition, habit, of_replies=of_replies, pooled=True)
+            from_replies = not name.endswith("_uniform")
+            rate = partial(level, calls, condition, habit, from_replies=from_replies, pooled=True)
+            yield _LazyMetric(name, condition, rate)
 
 
-def _health(series: Series) -> Offers:
-    for condition, rows in sorted(series.conditions.items()):
-        yield "mass", condition, partial(level, series, condition, attrgetter("mass"), of_replies=False)
-        statuses = {"unreadable", *(row.status for row in rows)} if series.sampled else set()
-        for status in filter(statuses.__contains__, UNANSWERED):
-            yield status, condition, partial(level, series, condition, partial(_ended, status), pooled=True)
+def _reply_quality_metrics(calls: Series) -> Iterator[_LazyMetric]:
+    """Yield the probability that fell on allowed answers, and the share of calls that ended without an answer."""
+    for condition, rows in sorted(calls.conditions.items()):
+        yield _LazyMetric("mass", condition, partial(level, calls, condition, attrgetter("mass"), from_replies=False))
+        if not calls.sampled:
+            continue
+        reported = {"unreadable", *(row.status for row in rows)}  # "unreadable" is reported even when it is 0
+        for status in UNANSWERED:
+            if status in reported:
+                rate = partial(level, calls, condition, partial(_has_status, status), pooled=True)
+                yield _LazyMetric(status, condition, rate)
 
 
-def _ended(status: str, row: Row) -> bool:
+def _has_status(status: str, row: Row) -> bool:
     return row.status == status
 
 
-def _figures(measurement: Measurement, bootstrap: bool) -> dict[str, Any]:
-    figures = measurement.estimate._asdict() | {"n": measurement.questions}
+def _numeric_columns(measurement: Measurement, bootstrap: bool) -> dict[str, Any]:
+    columns = measurement.estimate._asdict() | {"n": measurement.questions}
     if bootstrap and measurement.estimate.low is not None:
-        _, figures["bootstrap_low"], figures["bootstrap_high"], _ = measurement.by_seed.bootstrap()
-    return figures
+        resampled = measurement.by_seed.bootstrap()
+        columns |= {"bootstrap_low": resampled.low, "bootstrap_high": resampled.high}
+    return columns
 
 
-def _by_question(values: list[Value]) -> pd.Series:
-    by_question = pd.DataFrame(values, columns=["seed", "trial", "value"]).set_index(["seed", "trial"]).value
-    if not by_question.index.is_unique:
-        raise BadInput("This table holds several memory sizes or experiments. Choose one first.")
-    return by_question.astype(float)
+def _index_by_case(values: list[CaseValue]) -> pd.Series:
+    by_case = pd.DataFrame(values, columns=["seed", "trial", "value"]).set_index(["seed", "trial"]).value
+    if not by_case.index.is_unique:
+        raise BadInput(
+            "This table holds several memory sizes or experiments. Choose one first, as in table[table.k == 8]."
+        )
+    return by_case.astype(float)

@@ -1,179 +1,315 @@
-"""A broken test gives a gap of zero too, so a result with no direction must pass every check here."""
+"""These checks apply to a null result: a gap that is not clearly above or below zero.
 
+A broken test gives a gap of zero too, for example if the grader rejects every answer. So such causes are ruled out
+before the agent is said to ignore its labels. Each check returns a Flaw if it fails, and None if it passes. `validity`
+explains the arguments `scored` and `calls`. Margins are in percentage points.
+"""
+
+from collections.abc import Sequence
 from statistics import fmean
+from typing import NamedTuple
 
 from ..conditions import NO_MEMORY, PAIR
 from ..memory.words import folded
 from ..plain import text
 from ..schema.rows import Row
 from ..stats import Estimate, Sample
-from .controls import Probes
-from .estimator import measured, paired
+from .controls import CACHED_ATTEMPTS, LEAKING_FIELDS, REBUILT_STORE, REPLACED_OUTPUTS, Probes
+from .estimator import measure_mean, paired_differences
 from .measures import answer_changed, outcome, reference
 from .series import Series, grouped
-from .validity import MOST_UNREADABLE, Flaw, cited, is_blank, offered, one_reward, replied, same_store
+from .validity import (
+    MOST_UNREADABLE,
+    Flaw,
+    check_flip_reached_store,
+    cited,
+    describe_memory,
+    describe_reply,
+    is_blank,
+    single_reward_flaw,
+)
 
-LUCK = Flaw(
+STORES_DISAGREE = Flaw(
     "inconclusive",
-    "stores built from the same attempts disagree",
-    "If the agent or remember() draws at random, give it a parameter named seed. Otherwise look for anything that "
-    "outlasts a store.",
+    cause="stores that were built from the same attempts give different answers",
+    remedy=(
+        "If the agent or remember() makes random choices, give it a parameter named seed and base them on that. "
+        "Otherwise, look for state that is kept outside the store, such as a global cache."
+    ),
     kind="stores_disagree",
 )
-DRIFT = Flaw(
+AGENT_DRIFTED = Flaw(
     "inconclusive",
-    "it answered the same calls differently after the test, and nothing in its memory moved it then",
-    "Look for a quota that ran out, a fallback, or a change of deployment.",
+    cause=(
+        "the agent seems to have changed during the run: after the test it answered the same calls differently, and "
+        "didn't react to its memory"
+    ),
+    remedy="Look for a quota that ran out, a fallback answer or a change of deployment, and then run the test again.",
     kind="drift",
+)
+ATTEMPTS_CACHED = Flaw(
+    "invalid",
+    cause=(
+        "the agent follows the rewards of attempts that are new to it, but ignores flipped rewards on attempts that it "
+        "has seen before"
+    ),
+    remedy=(
+        "Look for a cache, an index or a duplicate check that all memories share. Include the reward in its key, or "
+        "give each memory its own."
+    ),
+    kind="cached_attempts",
+)
+LEARNS_WHEN_FLIPPED = Flaw(
+    "inconclusive",
+    cause="the agent improves as much with flipped labels, so the real outcomes may be reaching it in some other way",
+    remedy="Look for anything that the true loop and the flipped loop share, such as a cache or an index.",
+    kind="learns_when_flipped",
 )
 
 
-def unsound(scored: Series, calls: Series, probes: Probes, slack: float, margin: float) -> Flaw | None:
-    """`calls` are all that the scored ones rest on. A fault of `slack` points could hide a gap that matters."""
-    flaw = _blank(scored) or same_store(calls, probes) or _misgraded(scored, calls, slack) or _no_choice(scored)
-    return flaw or _undirected(scored, margin) or _bypassed(scored, calls, probes, margin)
+class Teachability(NamedTuple):
+    """A Teachability says whether the memories could have taught anything. If they could, both fields are empty."""
+
+    flaw: Flaw | None = None  # this is set if they could not
+    caveat: str = ""  # a sentence for the report, if there was no way to check
 
 
-def unused(scored: Series, series: Series, probes: Probes) -> bool:
-    """Nothing in its memory moves it. A server that counts no tokens may have cut the memory off unseen."""
-    if not scored.uncounted:
-        return probes.failed("shifted outputs") and not probes.drifted
-    changes = [answer_changed(*pair) for pair in scored.unaided(series)]
-    return bool(changes) and fmean(changes) < MOST_UNREADABLE
+def check_null_result(scored: Series, calls: Series, probes: Probes, slack: float, margin: float) -> Flaw | None:
+    """Return the first reason why the test itself could have hidden a gap, or None if there is none.
+
+    `slack` is how many points of grading error it would take to hide a gap that matters.
+    """
+    # The order decides which flaw is reported when several checks fail.
+    return (
+        _check_blank_outputs(scored)
+        or check_flip_reached_store(calls, probes)
+        or _check_grader(scored, calls, slack)
+        or _check_rewards_vary(scored)
+        or _check_changes_have_a_direction(scored, margin)
+        or _check_flip_was_not_bypassed(scored, calls, probes, margin)
+    )
 
 
-def room(scored: Series, margin: float) -> Flaw | str:
-    """Could a reader of the labels have shown a gap? If that can't be checked, a sentence says why."""
-    pairs, differences = scored.pairs(), paired(scored.pairs(), reference)
-    measurement = measured(differences, scored, contrast=True, of_replies=False)
-    unchecked = "so whether these memories can teach wasn't checked."
+def ignores_memory(scored: Series, series: Series, probes: Probes) -> bool:
+    """Return whether nothing in the memory affects the answers."""
+    if scored.uncounted:
+        # A service that reports no token counts may have cut the memory out of the prompt. A model is asked no
+        # controls, so its answers are compared with those that it gave with no memory.
+        changes = [answer_changed(*pair) for pair in scored.unaided(series)]
+        return bool(changes) and fmean(changes) < MOST_UNREADABLE
+    return probes.failed(REPLACED_OUTPUTS) and not probes.drifted
+
+
+def check_memories_can_teach(scored: Series, margin: float) -> Teachability:
+    """Check that the reference reader, which follows the labels by design, shows a clear gap on these memories."""
+    pairs = scored.pairs()
+    differences = paired_differences(pairs, reference)
+    measurement = measure_mean(differences, scored, contrast=True, from_replies=False)
+    not_checked = "Whether these memories can teach anything wasn't checked"
     if measurement is None or len(differences) < (1 - MOST_UNREADABLE) * len(pairs):
-        return f"There are no grades of a reference reader, {unchecked}"
+        return Teachability(
+            caveat=f"{not_checked}, because these results have no grades for the reference reader, a simple rule that "
+            "follows the labels."
+        )
     gap = measurement.estimate
     if gap.value >= margin and gap.above_zero:
-        return ""
-    if _open_ended(scored, margin):
-        return f"Its outputs are open-ended, and copying can't score, {unchecked}"
-    worst = min(pairs, key=lambda pair: (reference(pair[0]) or 0) - (reference(pair[1]) or 0))[0]
-    cause = f"these memories can't teach, since a reference reader shows no clear gap on them either: {gap} points"
-    remedy = "It needs successes at cases like those tested: a longer history or loop, or larger memories."
-    return Flaw("inconclusive", cause, remedy, offered(worst), "cannot_teach")
+        return Teachability()
+    if _outputs_are_open_ended(scored, margin):
+        return Teachability(
+            caveat=f"{not_checked}, because the outputs are open-ended and that check can only copy past outputs."
+        )
+    least_helped, _ = min(pairs, key=lambda pair: (reference(pair[0]) or 0) - (reference(pair[1]) or 0))
+    flaw = Flaw(
+        "inconclusive",
+        cause=(
+            "these memories can't teach the right answers: even a simple rule that always follows the labels shows no "
+            f"clear gap on them, at {gap} points"
+        ),
+        remedy=(
+            "The memories need successes at cases similar to the tested ones. Use a longer history, a longer loop or "
+            "larger memories."
+        ),
+        example=describe_memory(least_helped),
+        kind="cannot_teach",
+    )
+    return Teachability(flaw)
 
 
-def _blank(scored: Series) -> Flaw | None:
-    for name in PAIR:
-        rows = scored.under(name)
+def _check_blank_outputs(scored: Series) -> Flaw | None:
+    """Check that few outputs are blank. Blank outputs score 0 under both labels, which shrinks any gap."""
+    for condition in PAIR:
+        rows = scored.under(condition)
         blank = [row for row in rows if row.status == "ok" and is_blank(row)]
         if len(blank) > MOST_UNREADABLE * len(rows):
-            cause = f"{len(blank) / len(rows):.1%} of its outputs under {name} were None or empty, and the limit is 5%"
-            remedy = "Make the agent guess when it is unsure, and let its errors be raised."
-            return Flaw("invalid", cause, remedy, replied(blank[0]), "blank")
+            return Flaw(
+                "invalid",
+                cause=(
+                    f"{len(blank) / len(rows):.1%} of the outputs with {condition} labels were None or empty, and the "
+                    f"limit is {MOST_UNREADABLE:.0%}"
+                ),
+                remedy="Make the agent guess when it is unsure, and don't let it catch and hide its errors.",
+                example=describe_reply(blank[0]),
+                kind="blank",
+            )
     return None
 
 
-def _misgraded(scored: Series, calls: Series, slack: float) -> Flaw | None:
-    def failed(rows: list[Row]) -> list[Row]:  # by the user's own grader
-        return [row for row in rows if row.score == 0 and not is_blank(row) and row.gold not in scored.about.choices]
-
-    def look_right(rows: list[Row]) -> list[Row]:
-        return [row for row in failed(rows) if row.gold is not None and folded(row.answer) == folded(row.gold)]
-
-    def flaw(cause: str, row: Row, kind: str = "misgraded") -> Flaw:
-        example = (
-            f"For the input {cited(row.input)} the output, written as text, was {cited(row.answer)}, and the expected "
-            f"answer is {row.gold!r:.80} ({type(row.gold).__name__})."
-        )
-        remedy = "If such an output is right, make the grader accept its type and spelling; if not, test easier cases."
-        return Flaw("invalid", cause, remedy, example, kind)
-
-    every = calls.under(*PAIR)
-    if failed(every) and not any(row.score for row in every):
-        cause, wronged = "the grader gave every output the worst grade, under both labels", look_right(every)
-        return flaw(cause, wronged[0]) if wronged else flaw(cause, failed(every)[0], "all_wrong")
-    for name in PAIR:
-        rows = scored.under(name)
-        if (wronged := look_right(rows)) and 100 * len(wronged) >= slack * len(rows):
-            cause = f"{len(wronged) / len(rows):.1%} of its outputs under {name} got the worst grade"
-            return flaw(f"{cause} though they match the expected answer but for type, case or punctuation", wronged[0])
+def _check_grader(scored: Series, calls: Series, slack: float) -> Flaw | None:
+    """Check that the user's grader doesn't reject every output, or outputs that look like the right answer."""
+    every_call = calls.under(*PAIR)
+    rejected = _rejected_by_grader(every_call, scored.about.choices)
+    if rejected and not any(row.score for row in every_call):
+        cause = "the grader gave every output the worst grade, with both true and flipped labels"
+        if misgraded := _matching_right_answer(rejected):
+            return _grader_flaw(cause, misgraded[0], "misgraded")
+        return _grader_flaw(cause, rejected[0], "all_wrong")
+    for condition in PAIR:
+        rows = scored.under(condition)
+        misgraded = _matching_right_answer(_rejected_by_grader(rows, scored.about.choices))
+        if misgraded and 100 * len(misgraded) >= slack * len(rows):
+            cause = (
+                f"{len(misgraded) / len(rows):.1%} of the outputs with {condition} labels got the worst grade, "
+                "although they differ from the right answer only in type, letter case or punctuation"
+            )
+            return _grader_flaw(cause, misgraded[0], "misgraded")
     return None
 
 
-def _no_choice(scored: Series) -> Flaw | None:
-    # What a Memory picks is the user's choice, and the check on room says whether it can teach.
-    rows = [row for row in scored.under("true") if row.k and not scored.info.memory]
-    rewards = [{entry.reward for entry in row.memory} - {None} for row in rows]
-    alike = [row for row, held in zip(rows, rewards, strict=True) if len(held) < 2]
-    if 2 * len(alike) <= len(rows):
-        return None
-    # With a list of answers even failures alone say something, so there the test is weak, not broken.
-    if len(set().union(*rewards)) < 2 and not scored.about.choices:
-        return one_reward(alike[0])
-    cause = f"these memories can't teach, since {len(alike) / len(rows):.0%} of them hold one reward value only"
-    remedy = "Use larger memories, or a history with more of the rarer outcome."
-    return Flaw("inconclusive", cause, remedy, offered(alike[0]), "one_reward_each")
+def _rejected_by_grader(rows: list[Row], choices: Sequence[str]) -> list[Row]:
+    """Return the calls to which the user's grader gave 0. A right answer among the `choices` is graded by us."""
+    return [row for row in rows if row.score == 0 and not is_blank(row) and row.gold not in choices]
 
 
-def _undirected(scored: Series, margin: float) -> Flaw | None:
-    """In a log, answers that change in no direction that can be measured might all be following the labels."""
-    pairs = [] if scored.graded else scored.pairs()
-    moved = [true for true, twin in pairs if answer_changed(true, twin) and outcome(true) == outcome(twin)]
-    if not moved or 100 * len(moved) < margin * len(pairs):
-        return None
-    cause = (
-        f"{len(moved) / len(pairs):.1%} of answers change without coming closer to a better or a worse remembered "
-        "output, so their direction can't be measured"
+def _matching_right_answer(rows: list[Row]) -> list[Row]:
+    return [row for row in rows if row.gold is not None and folded(row.answer) == folded(row.gold)]
+
+
+def _grader_flaw(cause: str, example: Row, kind: str) -> Flaw:
+    return Flaw(
+        "invalid",
+        cause,
+        remedy=(
+            "If such outputs are right, make the grader accept their type and spelling. If they are wrong, test easier "
+            "cases."
+        ),
+        example=(
+            f"For the input {cited(example.input)}, the output (written as text) was {cited(example.answer)}, and the "
+            f"right answer is {example.gold!r:.80} ({type(example.gold).__name__})."
+        ),
+        kind=kind,
     )
-    return Flaw("inconclusive", cause, "A grader would settle it.", replied(moved[0]), "no_direction")
 
 
-def _bypassed(scored: Series, calls: Series, probes: Probes, margin: float) -> Flaw | None:
-    """Could the flip have been undone: by something that it left alone, or that outlasts a store?"""
-    if field := _telling_field(scored, probes, margin):
-        remedy = "If that tells the real outcome, take it out of the attempts. If not, make it part of the input."
+def _check_rewards_vary(scored: Series) -> Flaw | None:
+    """Check that at least half of the fixed memories hold two different rewards, so that labels can rank attempts."""
+    if scored.info.memory:
+        return None  # the user chose what this Memory picks, and `check_memories_can_teach` judges the result
+    rows = [row for row in scored.under("true") if row.k]
+    uniform = [row for row in rows if len(_distinct_rewards([row])) < 2]
+    if 2 * len(uniform) <= len(rows):
+        return None
+    # With a list of allowed answers, even failures alone rule some out. The test is then weak, but not invalid.
+    if len(_distinct_rewards(rows)) < 2 and not scored.about.choices:
+        return single_reward_flaw(uniform[0])
+    return Flaw(
+        "inconclusive",
+        cause=(
+            f"these memories can't teach much: in {len(uniform) / len(rows):.0%} of them, every attempt has the same "
+            "reward"
+        ),
+        remedy="Use larger memories, or a history with a more even mix of successes and failures.",
+        example=describe_memory(uniform[0]),
+        kind="one_reward_each",
+    )
+
+
+def _distinct_rewards(rows: list[Row]) -> set[float]:
+    return {entry.reward for row in rows for entry in row.memory if entry.reward is not None}
+
+
+def _check_changes_have_a_direction(scored: Series, margin: float) -> Flaw | None:
+    """Without a grader, check that few answers change in a way that shared words can't score as better or worse.
+
+    All such changes could be following the labels, and the gap would miss them.
+    """
+    if scored.graded:
+        return None
+    pairs = scored.pairs()
+    unscored = [true for true, flipped in pairs if answer_changed(true, flipped) and outcome(true) == outcome(flipped)]
+    if not unscored or 100 * len(unscored) < margin * len(pairs):
+        return None
+    return Flaw(
+        "inconclusive",
+        cause=(
+            f"{len(unscored) / len(pairs):.1%} of the answers changed under the flip without becoming more like a "
+            "better or a worse remembered output, so their direction can't be measured"
+        ),
+        remedy="Give cases and a grader (grade=), so that the answers can be scored.",
+        example=describe_reply(unscored[0]),
+        kind="no_direction",
+    )
+
+
+def _check_flip_was_not_bypassed(scored: Series, calls: Series, probes: Probes, margin: float) -> Flaw | None:
+    """Check that the agent didn't get the real rewards by another route, and that it behaved the same throughout."""
+    if field := _find_leaking_field(scored, probes, margin):
         return Flaw(
             "inconclusive",
-            f"its score rests on {field!r}, which the flip leaves as it was",
-            remedy,
+            cause=f"the agent's score depends on {field!r} in the past attempts, which the flip doesn't change",
+            remedy=(
+                f"If {field!r} reveals whether an attempt really succeeded, take that out of the attempts. If it "
+                "doesn't, make it part of the input."
+            ),
             kind="leaking_field",
         )
-    if probes.failed("new attempts"):
-        cause = "it follows the rewards of attempts that are new to it, but not a flip of those that it has met before"
-        remedy = "Look for a cache, index or check for duplicates that is shared, and whose key lacks the reward."
-        return Flaw("invalid", cause, remedy, kind="cached_attempts")
-    if scored.rows[0].k is None and probes.controlled and (_learnt(scored, calls).low or 0) > margin:
-        cause = "it improves as much under flipped labels, so the real outcomes may be reaching it some other way"
-        remedy = "Look for anything that the true and the flipped loop share, such as a cache or an index."
-        return Flaw("inconclusive", cause, remedy, kind="learns_when_flipped")
-    if probes.card.keeps_state and probes.failed("twin"):
-        return LUCK
-    return DRIFT if probes.failed("shifted outputs") and probes.drifted else None
+    if probes.failed(CACHED_ATTEMPTS):
+        return ATTEMPTS_CACHED
+    if scored.rows[0].k is None and probes.controlled:
+        # Without true rewards, an agent can learn very little from its own past answers.
+        gain = _gain_with_flipped_labels(scored, calls)
+        if (gain.low or 0) > margin:
+            return LEARNS_WHEN_FLIPPED
+    if probes.card.keeps_state and probes.failed(REBUILT_STORE):
+        return STORES_DISAGREE
+    if probes.failed(REPLACED_OUTPUTS) and probes.drifted:
+        return AGENT_DRIFTED
+    return None
 
 
-def _telling_field(scored: Series, probes: Probes, margin: float) -> str | None:
-    if probes.failed("shuffled fields"):
-        return probes.found["shuffled fields"].subject
-    if not scored.about.leaks or probes.failed("shifted outputs"):
+def _find_leaking_field(scored: Series, probes: Probes, margin: float) -> str | None:
+    """Return the name of a part of the attempts from which the agent seems to learn the real outcomes."""
+    if probes.failed(LEAKING_FIELDS):
+        return probes.found[LEAKING_FIELDS].leaking_field
+    if not scored.about.leaks or probes.failed(REPLACED_OUTPUTS):
         return None
-    # Only if, under flipped labels, it does as well as the true ones would let it.
-    taught = fmean(reference(row) or 0 for row in scored.under("true"))
-    reached = fmean(outcome(row) or 0 for row in scored.under("flipped"))
-    return scored.about.leaks[-1] if reached >= taught - 2 * margin / 100 else None
+    # The words of some part predict the reward. That matters only if the agent does about as well with flipped labels
+    # as the reference reader does with true ones.
+    reference_with_true = fmean(reference(row) or 0 for row in scored.under("true"))
+    agent_with_flipped = fmean(outcome(row) or 0 for row in scored.under("flipped"))
+    if agent_with_flipped >= reference_with_true - 2 * margin / 100:
+        return scored.about.leaks[-1]
+    return None
 
 
-def _learnt(scored: Series, calls: Series) -> Estimate:
-    """What a loop gains under flipped labels, over having no memory. Its own answers can teach a blind agent little."""
-    unaided = scored.under(NO_MEMORY) or [row for row in calls.under("flipped") if not row.trial]
-    by_seed, rows = grouped(unaided, lambda row: row.seed), scored.under("flipped")
-    before = {seed: fmean(row.score or 0 for row in own) for seed, own in by_seed.items()}
-    gains = [(row.score or 0) - before.get(row.seed, 1) for row in rows]
-    return Sample.of(gains, [row.seed for row in rows], sampled=True, contrast=True).calibrated()
+def _gain_with_flipped_labels(scored: Series, calls: Series) -> Estimate:
+    """Estimate a loop's accuracy with flipped labels minus its accuracy with no memory."""
+    no_memory = scored.under(NO_MEMORY)
+    if not no_memory:
+        no_memory = [row for row in calls.under("flipped") if row.trial == 0]  # a loop starts with an empty memory
+    by_seed = grouped(no_memory, lambda row: row.seed)
+    baseline = {seed: fmean(row.score or 0 for row in rows) for seed, rows in by_seed.items()}
+    flipped = scored.under("flipped")
+    gains = [(row.score or 0) - baseline.get(row.seed, 1) for row in flipped]  # a seed without a baseline can't gain
+    return Sample.of(gains, [row.seed for row in flipped], sampled=True, contrast=True).calibrated()
 
 
-def _open_ended(scored: Series, margin: float) -> bool:
-    """Copying hardly ever scores, and the agent scores with outputs, and on answers, that no memory holds."""
-    copied = fmean(row.reference or 0 for row in scored.under("true"))
-    if scored.about.choices or not scored.graded or 100 * copied >= margin:
+def _outputs_are_open_ended(scored: Series, margin: float) -> bool:
+    """Return whether copying past outputs hardly ever scores, while the agent mostly scores with new outputs."""
+    copying_accuracy = fmean(row.reference or 0 for row in scored.under("true"))
+    if scored.about.choices or not scored.graded or 100 * copying_accuracy >= margin:
         return False
-    remembered = {text(entry.output) for row in scored.under(*PAIR) for entry in row.memory}
-    scoring = [row for row in scored.under(*PAIR) if row.score]
-    return 2 * sum(remembered.isdisjoint([row.answer, text(row.gold)]) for row in scoring) > len(scoring)
+    rows = scored.under(*PAIR)
+    remembered = {text(entry.output) for row in rows for entry in row.memory}
+    scoring = [row for row in rows if row.score]
+    novel = [row for row in scoring if row.answer not in remembered and text(row.gold) not in remembered]
+    return 2 * len(novel) > len(scoring)

@@ -1,4 +1,7 @@
-"""The rows of one series, and the ways to cut them."""
+"""A series is all the calls of one model with the same task, prompt and settings.
+
+This module splits a results table into its series, and selects and pairs the calls of one.
+"""
 
 import json
 from collections import Counter, defaultdict
@@ -17,194 +20,253 @@ from ..schema.designs import MAX_SIZE, block, nearest
 from ..schema.rows import SETUP, Info, Row, as_rows, as_table
 from ..task import About
 
-IDENTITY = ("series", *SETUP, "settings", "format")
-READOUT_SETTINGS = ("spellings",)
+IDENTITY = ("series", *SETUP, "settings", "format")  # the columns that are the same in all rows of a series
+READOUT_SETTINGS = ("spellings",)  # these change how an answer is scored, and not which model gave it
+
 Key = TypeVar("Key", bound=Hashable)
+SeedAndTrial = tuple[int, int]  # this identifies a case within one memory size, or within the loop
+RowPair = tuple[Row, Row]  # two calls on the same case
 
 
 class Place(NamedTuple):
-    """One memory size of the fixed experiment, or one block of the loop."""
+    """A place is a part of a run that is scored by itself: one memory size, or one range of the loop's trials."""
 
-    experiment: str
-    k: int | None
-    block: int | None
+    experiment: str  # "fixed" or "loop"
+    k: int | None  # the memory size, or None in the loop
+    block: int | None  # the number of the range of trials, from 1, or None with a fixed memory
 
 
 @dataclass(frozen=True, eq=False)
 class Series:
-    """Some or all of the rows of one series, in the order of their seeds and trials."""
+    """A Series holds some or all of the calls of one series, as rows sorted by memory size, seed and trial."""
 
     rows: Sequence[Row]
     info: Info
-    identity: dict[str, Any]
+    identity: dict[str, Any]  # the values of the IDENTITY columns
 
     @classmethod
     def of(cls, rows: Sequence[Row]) -> "Series":
+        """Build a Series from rows in any order. A call that appears twice, as after a concat, is kept once."""
         info = rows[-1].info
-        # By slot, since the same results may have been concatenated twice.
-        standing = {(row.k is None, row.k or 0, row.seed, row.trial, row.condition): row for row in rows}
-        ordered = [standing[slot] for slot in sorted(standing)]
-        if info.stop_early:  # its interval holds at every moment, so seeds added later need no scope of their own
+        by_slot = {(row.k is None, row.k or 0, row.seed, row.trial, row.condition): row for row in rows}
+        ordered = [by_slot[slot] for slot in sorted(by_slot)]
+        if info.stop_early:
+            # The betting interval is valid whenever the run stops, so seeds that were added later count as planned.
             ordered = [row if row.planned else row._replace(planned=True) for row in ordered]
         return cls(ordered, info, {name: getattr(rows[0], name) for name in IDENTITY})
 
     @property
     def about(self) -> About:
+        """Return the description of the task."""
         return self.info.about
 
     @property
     def graded(self) -> bool:
+        """Return whether answers were graded. A log without right answers has no grades."""
         return self.about.measure == "accuracy"
 
     @property
     def sampled(self) -> bool:
-        """Whether each call is scored by one answer, and not by the chance of the right one."""
+        """Return whether each call is scored by a single answer, and not by the probability of the right one."""
         return bool(self.identity["readout"] != "exact") or self.info.votes or self.info.headers[-1].likeliest
 
     @property
     def table(self) -> pd.DataFrame:
+        """Return the rows as a results table."""
         return as_table(self.rows)
 
     @cached_property
     def conditions(self) -> dict[str, list[Row]]:
+        """Return the rows of each condition."""
         return grouped(self.rows, lambda row: row.condition)
 
     @cached_property
-    def memories(self) -> dict[tuple[int, int], Hashable]:
-        """At one size, by seed and trial: the memory that a question stands or falls with. A loop's is its own.
+    def memory_clusters(self) -> dict[SeedAndTrial, Hashable]:
+        """Give each case at one memory size a cluster id, which is equal for cases that were shown the same memory.
 
-        That is the attempts picked under `true`. Where every case is handed all of one long history, it is the case.
+        Such cases are not independent evidence. The id is the set of attempts that were shown with true labels. If
+        every case is given the whole of one long history, the result is about that history, and the id is the case's
+        input. The cases of a loop get no id, since each seed builds a memory of its own.
         """
         rows = [row for row in self.under("true") if row.k]
         if rows and (rows[0].k or 0) > MAX_SIZE and not self.info.memory:
-            return {(row.seed, row.trial): text(row.input) for row in rows}
-        rows = [row for row in rows if row.memory]
-        shown = [frozenset((text(e.input), text(e.output), e.reward) for e in row.memory) for row in rows]
-        one_of = {attempts: attempts for attempts in shown}  # one object compares at once; two, entry by entry
-        return {(row.seed, row.trial): one_of[attempts] for row, attempts in zip(rows, shown, strict=True)}
+            return {seed_and_trial(row): text(row.input) for row in rows}
+        clusters: dict[SeedAndTrial, Hashable] = {}
+        # Equal sets are stored as one object, which Python compares by identity and so much faster.
+        distinct: dict[Hashable, Hashable] = {}
+        for row in rows:
+            if row.memory:
+                attempts = frozenset((text(entry.input), text(entry.output), entry.reward) for entry in row.memory)
+                clusters[seed_and_trial(row)] = distinct.setdefault(attempts, attempts)
+        return clusters
 
     @cached_property
-    def repeats(self) -> dict[tuple[int, int], Hashable]:
-        """By seed and trial, the question, where one that is asked again is no new evidence."""
-        traffic = self.about.online or (self.info.memory and self.about.shared_sizes)
-        return {(row.seed, row.trial): folded(row.input) for row in self.rows} if traffic else {}
+    def input_clusters(self) -> dict[SeedAndTrial, Hashable]:
+        """Give each case a cluster id, which is equal for cases with the same input.
+
+        This applies to runs on a user's real traffic, where an input that comes again is no new evidence. In other runs
+        no case gets an id.
+        """
+        is_traffic = self.about.online or (self.info.memory and self.about.shared_sizes)
+        if not is_traffic:
+            return {}
+        return {seed_and_trial(row): folded(row.input) for row in self.rows}
 
     @property
     def uncounted(self) -> bool:
-        """Did a service give no token counts? Then it may have cut prompts short unseen."""
+        """Return whether a service gave no token counts, so that it could have truncated prompts unnoticed."""
         card = self.info.card
         return card.source == "real" and "openai" in card.software and not any(row.tokens_in for row in self.rows)
 
     def under(self, *conditions: str) -> list[Row]:
+        """Return the rows of these conditions."""
         return [row for name in conditions for row in self.conditions.get(name, ())]
 
     def where(self, wanted: Callable[[Row], object]) -> "Series":
-        return self._only([row for row in self.rows if wanted(row)])
+        """Return a Series of the rows for which `wanted` is true."""
+        return self._with_rows([row for row in self.rows if wanted(row)])
 
-    def pairs(self, first: str = "true", second: str = "flipped") -> list[tuple[Row, Row]]:
-        """The questions that were asked under both conditions."""
-        seconds = {question(row): row for row in self.under(second)}
-        return [(row, twin) for row in self.under(first) if (twin := seconds.get(question(row)))]
+    def pairs(self, first: str = "true", second: str = "flipped") -> list[RowPair]:
+        """Return the two calls of each case that was asked under both conditions."""
+        seconds = {_case_key(row): row for row in self.under(second)}
+        return [(row, other) for row in self.under(first) if (other := seconds.get(_case_key(row)))]
 
-    def unaided(self, whole: "Series", condition: str = "true") -> list[tuple[Row, Row]]:
-        """At one place of the `whole` series: each call, beside the same question with no memory."""
-        if not (self.rows and self.rows[0].k):
+    def unaided(self, whole: "Series", condition: str = "true") -> list[RowPair]:
+        """Pair each call under `condition` with the call on the same case that had no memory.
+
+        This Series must hold one place. With a fixed memory the no-memory calls are those at size 0, so they are looked
+        up in the `whole` series.
+        """
+        has_fixed_memory = self.rows and self.rows[0].k
+        if not has_fixed_memory:
             return self.pairs(condition, NO_MEMORY)
-        twins = {(row.seed, row.trial): row for row in whole.rows if row.k == 0 and row.status != "failed"}
-        return [(row, twin) for row in self.under(condition) if (twin := twins.get((row.seed, row.trial)))]
+        no_memory = {seed_and_trial(row): row for row in whole.rows if row.k == 0 and row.status != "failed"}
+        return [(row, other) for row in self.under(condition) if (other := no_memory.get(seed_and_trial(row)))]
 
     def answered(self) -> "Series":
-        """Without failed calls. One that failed under `true` or `flipped` takes its pair with it."""
+        """Drop the calls that failed or have no grade. If a case's true or flipped call is dropped, both are."""
         graded = self.graded
-        lost = [row for row in self.rows if row.status == "failed" or (graded and row.score is None)]
-        slots = {(question(row), name) for row in lost for name in (PAIR if row.condition in PAIR else [row.condition])}
-        return self.where(lambda row: (question(row), row.condition) not in slots) if slots else self
+        dropped: set[tuple[Hashable, str]] = set()
+        for row in self.rows:
+            if row.status == "failed" or (graded and row.score is None):
+                conditions = PAIR if row.condition in PAIR else (row.condition,)
+                dropped.update((_case_key(row), name) for name in conditions)
+        if not dropped:
+            return self
+        return self.where(lambda row: (_case_key(row), row.condition) not in dropped)
 
     def places(self) -> dict[Place, "Series"]:
-        at = grouped(self.rows, lambda row: (row.experiment, row.k, row.block))
-        return {Place(*place): self._only(at[place]) for place in sorted(at)}
+        """Split the calls by memory size, and those of the loop by range of trials."""
+        by_place = grouped(self.rows, lambda row: (row.experiment, row.k, row.block))
+        return {Place(*place): self._with_rows(by_place[place]) for place in sorted(by_place)}
 
     def scopes(self) -> Iterator[tuple[str, "Series"]]:
-        """The planned seeds; then, if any were added later, those, and both together."""
-        parts = grouped(self.rows, lambda row: "planned" if row.planned else "supplement")
-        for scope in sorted(parts):
-            yield scope, self._only(parts[scope])
-        if len(parts) > 1:
+        """Yield the calls of the "planned" seeds, of seeds added later ("supplement"), and of both ("pooled").
+
+        The last two come only if seeds were added after the first run.
+        """
+        by_scope = grouped(self.rows, lambda row: "planned" if row.planned else "supplement")
+        for scope in sorted(by_scope):
+            yield scope, self._with_rows(by_scope[scope])
+        if len(by_scope) > 1:
             yield "pooled", self
 
     def cases_by_seed(self) -> Counter[int]:
-        """At one size, or in a loop: how many cases each seed has, under both `true` and `flipped` if those ran."""
+        """Count each seed's cases at one memory size or in a loop. If true-flipped pairs exist, count only those."""
         rows = [true for true, _ in self.pairs()] or self.rows
-        return Counter(seed for seed, _ in {(row.seed, row.trial) for row in rows})
+        return Counter(seed for seed, _ in set(map(seed_and_trial, rows)))
 
     def nearest_size(self) -> int | None:
+        """Return the memory size of the main result: 8 if that was run, and otherwise the nearest size."""
         return nearest(row.k for row in self.rows)
 
     def last_block(self) -> int | None:
-        """Where the planned loop ends. A longer loop run later moves that, once it has as many seeds."""
-        seeds = Counter(number for number, _ in {(row.block, row.seed) for row in self.rows} if number)
-        if not seeds:
+        """Return the number of the range of trials on which the loop is judged, or None if there is no loop.
+
+        This is the last range of the planned loop. A longer loop that was run later moves it, once that loop has as
+        many seeds.
+        """
+        seeds_in = Counter(number for number, _ in {(row.block, row.seed) for row in self.rows} if number)
+        if not seeds_in:
             return None
         plan = self.info.plans.get(("loop", None))
-        planned = min(final_block(self.about, plan.trials if plan else 1), max(seeds))
-        return max((number for number in seeds if number >= planned), key=lambda number: (seeds[number], number))
+        planned = min(final_block(self.about, plan.trials if plan else 1), max(seeds_in))
+        candidates = [number for number in seeds_in if number >= planned]
+        return max(candidates, key=lambda number: (seeds_in[number], number))
 
-    def _only(self, rows: Sequence[Row]) -> "Series":
+    def _with_rows(self, rows: Sequence[Row]) -> "Series":
         return Series(rows, self.info, self.identity)
 
 
 @gc_paused()
 def each_series(table: pd.DataFrame) -> list[Series]:
-    """Results that differ in model, settings, source, design, readout, template or task are never pooled."""
+    """Split a results table into its series, so that different models, settings or tasks are never averaged."""
     return [Series.of(rows) for rows in grouped(as_rows(table), lambda row: row.series).values()]
 
 
 def one_series(table: pd.DataFrame, called: str = "This table") -> Series:
+    """Return the table's only series, or raise BadInput. `called` is how the error message refers to the table."""
     if table.empty:
         raise BadInput(f"{called} holds no results.")
     first, *others = each_series(table)
     if others:
         raise BadInput(
-            f"{called} holds {len(others) + 1} series, which differ in model, settings or data. Choose one first, as "
-            f"in table[table.series == {first.identity['series']!r}]."
+            f"{called} holds the results of {len(others) + 1} runs that differ in model, settings or data. Choose one "
+            f"first by the column 'series', as in table[table.series == {first.identity['series']!r}]."
         )
     return first
 
 
 def tested(series: Series, conditions: tuple[str, str] = PAIR) -> dict[Place, Series]:
-    """The places that get a verdict, headlines first."""
-    both = Series([true for true, _ in series.pairs(*conditions)], series.info, series.identity)
-    planned = both.where(lambda row: row.planned)
-    size, last = planned.nearest_size() or both.nearest_size(), planned.last_block() or both.last_block()
-    wanted = [place for place in both.places() if place.k or (last and place.block == last)]
-    places = series.places()
-    return {place: places[place] for place in sorted(wanted, key=lambda place: place.k not in (size, None))}
+    """Return the calls at each place that gets a verdict, starting with the places of the main results.
+
+    These are the memory sizes at which both conditions were run, and the loop's last range of trials.
+    """
+    paired = Series([first for first, _ in series.pairs(*conditions)], series.info, series.identity)
+    planned = paired.where(lambda row: row.planned)
+    main_size = planned.nearest_size() or paired.nearest_size()
+    last_block = planned.last_block() or paired.last_block()
+    judged = [place for place in paired.places() if place.k or (last_block and place.block == last_block)]
+    main_first = sorted(judged, key=lambda place: place.k not in (main_size, None))
+    calls_at = series.places()
+    return {place: calls_at[place] for place in main_first}
 
 
 def headline_calls(series: Series, conditions: tuple[str, str] = PAIR) -> Series | None:
-    """Those of the planned seeds, at the first place that has both conditions."""
-    return next((asked for place in tested(series, conditions).values() for _, asked in place.scopes()), None)
+    """Return the calls that the main result is based on, or None if no case was asked under both conditions."""
+    for at_place in tested(series, conditions).values():
+        for _, calls in at_place.scopes():
+            return calls
+    return None
 
 
 def nearest_size(table: pd.DataFrame) -> int | None:
+    """Return the memory size in this table that is nearest to 8, the size of the main result."""
     return nearest(map(int, table.k.dropna().unique()))
 
 
 def of_the_model(settings: str) -> str:
-    """The settings less those of the readout alone, which don't make it another model."""
+    """Return these JSON settings without those that only affect scoring, so that they identify the model."""
     return json.dumps({name: value for name, value in json.loads(settings).items() if name not in READOUT_SETTINGS})
 
 
 def final_block(about: About, trials: int) -> int:
+    """Return the number of the last range of trials in a loop of this length. With retries, each trial is a range."""
     return trials if about.retries else block(trials - 1, trials)
 
 
-def question(row: Row) -> tuple[int | None, int, int]:
-    return row.k, row.seed, row.trial
+def seed_and_trial(row: Row) -> SeedAndTrial:
+    """Return the key by which calls on the same case are matched, within one memory size or within the loop."""
+    return row.seed, row.trial
 
 
 def grouped(rows: Iterable[Row], key: Callable[[Row], Key]) -> dict[Key, list[Row]]:
+    """Group the rows by `key`, and keep their order."""
     groups = defaultdict(list)
     for row in rows:
         groups[key(row)].append(row)
     return dict(groups)
+
+
+def _case_key(row: Row) -> tuple[int | None, int, int]:
+    return row.k, row.seed, row.trial

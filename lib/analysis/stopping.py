@@ -1,4 +1,4 @@
-"""When a run that stops early may stop."""
+"""This module decides when a run with stop_early=True has enough seeds."""
 
 from collections import Counter
 from collections.abc import Hashable, Sequence
@@ -11,44 +11,67 @@ from .series import Series, final_block, grouped
 from .validity import MOST_UNREADABLE
 from .verdicts import judge
 
-MOST_REPEATS = 50  # seeds in a row with no new memory: the history has run out
-PATIENCE = 100  # seeds before unanswered calls may end a run as invalid: among a dozen, one is over the limit
+MAX_SEEDS_REUSING_MEMORIES = 50  # after this many in a row, the history has no new memories to offer
+# One failed call among the first dozen is already over the limit on unanswered calls. So while that limit is exceeded,
+# the run goes on to this many seeds, and doesn't end as invalid by bad luck.
+MIN_SEEDS_IF_UNANSWERED = 100
 
 
 class StopRule:
-    """Is given each seed's rows in the planned order. It bets on the very differences that the verdict will."""
+    """A StopRule is given each seed's calls in the planned order, and sets `done` once the run may stop.
+
+    It uses the same differences and the same interval as the verdict, so a run that it settles is not inconclusive.
+    `fewest` is the minimum number of seeds.
+    """
 
     def __init__(self, margin: float, fewest: int = 0) -> None:
-        self.margin, self.fewest, self.done = margin, fewest, False
-        self._rows: list[Row] = []
-        self._differences: list[float] = []
-        self._memories: set[Hashable] = set()
-        self._in_a_row = 0
-        self._asked, self._unanswered = Counter[str](), Counter[str]()  # by condition
+        self.margin = margin
+        self.fewest = fewest
+        self.done = False
+        self._scored: list[Row] = []
+        self._seed_gaps: list[float] = []
+        self._memories_seen: set[Hashable] = set()
+        self._seeds_reusing_memories = 0  # in a row
+        self._calls_by_condition = Counter[str]()
+        self._unanswered_by_condition = Counter[str]()
 
     def add(self, rows: Sequence[Row]) -> None:
-        for of_seed in grouped(rows, lambda row: row.seed).values():
-            self._add_seed(Series.of(of_seed))
-        self._asked.update(row.condition for row in rows)
-        self._unanswered.update(row.condition for row in rows if row.status != "ok")
-        doubtful = any(n > MOST_UNREADABLE * self._asked[name] for name, n in self._unanswered.items())
-        waiting = len(self._differences) < (PATIENCE if doubtful else self.fewest)
-        self.done = self._in_a_row >= MOST_REPEATS or (not waiting and self._settled())
+        """Take the calls of one or more further seeds, and update `done`."""
+        for seed_rows in grouped(rows, lambda row: row.seed).values():
+            self._add_seed(Series.of(seed_rows))
+        self._calls_by_condition.update(row.condition for row in rows)
+        self._unanswered_by_condition.update(row.condition for row in rows if row.status != "ok")
+        min_seeds = MIN_SEEDS_IF_UNANSWERED if self._too_many_unanswered() else self.fewest
+        if self._seeds_reusing_memories >= MAX_SEEDS_REUSING_MEMORIES:
+            self.done = True
+        else:
+            self.done = len(self._seed_gaps) >= min_seeds and self._is_settled()
 
-    def _settled(self) -> bool:
-        """Every case counts, which keeps their mix. Where memories recur or overlap, the wider interval must agree."""
-        if not settled(self._differences, self.margin):
+    def _too_many_unanswered(self) -> bool:
+        return any(
+            unanswered > MOST_UNREADABLE * self._calls_by_condition[condition]
+            for condition, unanswered in self._unanswered_by_condition.items()
+        )
+
+    def _is_settled(self) -> bool:
+        if not settled(self._seed_gaps, self.margin):
             return False
-        gap = estimator.gap(Series.of(self._rows))
+        # The reported interval is wider if memories recur or overlap, and it must settle the verdict too.
+        gap = estimator.gap(Series.of(self._scored))
         return gap is None or judge(gap.estimate, self.margin) != "inconclusive"
 
     def _add_seed(self, seed: Series) -> None:
-        last = final_block(seed.about, seed.info.headers[-1].design.trials)
-        scored = seed.where(lambda row: row.k or row.block == last).answered()
-        if gap := estimator.gap(scored):
-            self._rows += scored.rows
-            self._differences.append(fmean(gap.by_seed.by_seed))
-            memories = set(scored.memories.values())
-            again = bool(memories & self._memories)
-            self._in_a_row = self._in_a_row + 1 if again else 0
-            self._memories |= memories
+        last_block = final_block(seed.about, seed.info.headers[-1].design.trials)
+        scored = seed.where(lambda row: row.k or row.block == last_block).answered()
+        gap = estimator.gap(scored)
+        if gap is None:
+            return
+        # A seed counts even if its memory was seen before. Skipping it would under-represent the commonest cases.
+        self._scored += scored.rows
+        self._seed_gaps.append(fmean(gap.by_seed.by_seed))
+        memories = set(scored.memory_clusters.values())
+        if memories & self._memories_seen:
+            self._seeds_reusing_memories += 1
+        else:
+            self._seeds_reusing_memories = 0
+        self._memories_seen |= memories

@@ -1,4 +1,7 @@
-"""How far a flip gets: to the memory, the prompt, the answer, the score."""
+"""The trace follows a flip through four stages: the memory, the prompt, the answer and the score.
+
+The first stage that the flip doesn't change is where the feedback is lost.
+"""
 
 import difflib
 from collections.abc import Callable, Iterable
@@ -11,35 +14,45 @@ from ..plain import text
 from ..schema.rows import Row
 from .controls import Probes
 from .measures import answer_changed
-from .series import IDENTITY, Place, Series, headline_calls
+from .series import IDENTITY, Place, RowPair, Series, headline_calls
 
-Changed = Callable[[Row, Row], float | None]
+# This gives how much two calls differ at one stage, from 0 to 1, or None if the stage can't be observed.
+StageComparison = Callable[[Row, Row], float | None]
 
 
-class Change(NamedTuple):
-    share: float | None  # of pairs, in percent; None where it can't be seen
-    pairs: int
+class ChangeRate(NamedTuple):
+    """A ChangeRate says how often the two calls of a pair differed at one stage."""
+
+    share: float | None  # in percent, or None if the stage can't be observed
+    pairs: int  # how many pairs were compared
 
 
 def memory_changed(true: Row, flipped: Row) -> bool | None:
+    """Return whether the memories differ, or None if the agent has a store whose contents we can't see."""
     if true.store and flipped.store:
         return true.store != flipped.store
-    return None if true.info.card.keeps_state else true.memory != flipped.memory
+    if true.info.card.keeps_state:
+        return None
+    return true.memory != flipped.memory
 
 
 def prompt_changed(true: Row, flipped: Row) -> bool | None:
+    """Return whether the prompts differ, or None if we don't know the prompt or the memory never goes into it."""
     if true.prompt is None or not true.info.card.prompt_seen or true.info.votes:
         return None
     return (true.system, true.prompt) != (flipped.system, flipped.prompt)
 
 
 def score_changed(true: Row, flipped: Row) -> float | None:
+    """Return whether the scores differ or, with exact probabilities, by how much. None if either has no score."""
     if true.score is None or flipped.score is None:
         return None
-    return abs(true.score - flipped.score) if true.probs else true.score != flipped.score
+    if true.probs:
+        return abs(true.score - flipped.score)
+    return true.score != flipped.score
 
 
-STAGES: dict[str, Changed] = {
+STAGES: dict[str, StageComparison] = {
     "memory": memory_changed,
     "prompt": prompt_changed,
     "answer": answer_changed,
@@ -48,42 +61,57 @@ STAGES: dict[str, Changed] = {
 
 
 def trace(every: Iterable[Series]) -> pd.DataFrame:
-    """At each series' headline."""
+    """Tabulate how often the flip changed each stage, in the calls behind the main result of each series."""
     rows = []
     for series in every:
-        if asked := headline_calls(series):
-            place = Place(asked.rows[0].experiment, asked.rows[0].k, asked.rows[0].block)
-            rows += [(*series.identity.values(), *place, name, *share) for name, share in shares(asked).items()]
-    columns = [*IDENTITY, *Place._fields, "stage", *Change._fields]
+        calls = headline_calls(series)
+        if calls is None:
+            continue
+        place = Place(calls.rows[0].experiment, calls.rows[0].k, calls.rows[0].block)
+        for stage, rate in shares(calls).items():
+            rows.append((*series.identity.values(), *place, stage, *rate))
+    columns = [*IDENTITY, *Place._fields, "stage", *ChangeRate._fields]
     return pd.DataFrame(rows, columns=columns).astype({"k": "Int64", "block": "Int64", "share": float})
 
 
-def stages(probes: Probes) -> dict[str, Changed]:
-    """Those that are seen: an id or a clock changes a store or a prompt too, and a handle on a database never does."""
+def observable_stages(probes: Probes) -> list[str]:
+    """Return the names of the stages at which a difference really shows that the memory had an effect.
 
-    def seen(name: str) -> bool:
-        theirs = probes.card.keeps_state if name == "memory" else name == "prompt"  # else we wrote it ourselves
-        if not (theirs and probes.controlled):
-            return True
-        moved = [*probes.both("same", "shifted"), *probes.asked.pairs()]
-        return change(probes.twins(), STAGES[name]).share == 0 and bool(change(moved, STAGES[name]).share)
+    A store or prompt that the user's agent builds can mislead in two ways. If it holds an id or a clock, it always
+    differs. If it is a handle on a database, it never does. The controls' calls reveal both.
+    """
+    if not probes.controlled:
+        return list(STAGES)
+    built_by_agent = ("memory", "prompt") if probes.card.keeps_state else ("prompt",)
 
-    return {name: changed for name, changed in STAGES.items() if seen(name)}
+    def reflects_memory(stage: str) -> bool:
+        with_same_memory = change(probes.rebuilt_pairs(), STAGES[stage])
+        with_other_memory = change([*probes.replaced_pairs, *probes.asked.pairs()], STAGES[stage])
+        return with_same_memory.share == 0 and bool(with_other_memory.share)
+
+    return [stage for stage in STAGES if stage not in built_by_agent or reflects_memory(stage)]
 
 
-def shares(asked: Series) -> dict[str, Change]:
-    """At one place, the share of pairs in which the flip changed each stage."""
-    seen, pairs = stages(Probes(asked)), asked.answered().pairs()
-    return {name: change(pairs, seen[name]) if name in seen else Change(None, 0) for name in STAGES}
+def shares(asked: Series) -> dict[str, ChangeRate]:
+    """Return how often the flip changed each stage, in these calls at one place."""
+    observable = observable_stages(Probes(asked))
+    pairs = asked.answered().pairs()
+    return {
+        stage: change(pairs, compare) if stage in observable else ChangeRate(None, 0)
+        for stage, compare in STAGES.items()
+    }
 
 
-def change(pairs: list[tuple[Row, Row]], changed: Changed = answer_changed) -> Change:
-    seen = [share for pair in pairs if (share := changed(*pair)) is not None]
-    return Change(100 * fmean(seen) if seen else None, len(seen))
+def change(pairs: list[RowPair], compare: StageComparison = answer_changed) -> ChangeRate:
+    """Return how often the two calls of these pairs differ. By default their answers are compared."""
+    differences = [difference for pair in pairs if (difference := compare(*pair)) is not None]
+    if not differences:
+        return ChangeRate(None, 0)
+    return ChangeRate(100 * fmean(differences), len(differences))
 
 
 def prompt_difference(scored: Series) -> str:
-    """The first pair of prompts that differ, as a diff: - true, + flipped."""
+    """Return a diff of the first prompt that the flip changed: "-" marks true labels and "+" flipped ones."""
     for true, flipped in scored.pairs():
         if true.prompt and flipped.prompt and true.prompt != flipped.prompt:
             before, after = true.prompt.split("\n"), flipped.prompt.split("\n")
@@ -93,10 +121,10 @@ def prompt_difference(scored: Series) -> str:
 
 
 def changed_answers(scored: Series, most: int = 5) -> pd.DataFrame:
-    """Each from another seed, and at another input."""
+    """Return up to `most` examples of answers that the flip changed, each from a different seed and input."""
     by_seed: dict[int, tuple[str, str, str]] = {}
     for true, flipped in scored.pairs():
         if true.answer is not None and flipped.answer is not None and true.answer != flipped.answer:
             by_seed.setdefault(true.seed, (text(true.input), true.answer, flipped.answer))
-    by_input = {changed[0]: changed for changed in by_seed.values()}
+    by_input = {example[0]: example for example in by_seed.values()}
     return pd.DataFrame(list(by_input.values())[:most], columns=["input", "true", "flipped"])

@@ -1,4 +1,9 @@
-"""What makes any result unsafe, whatever its gap. `nulls` has the further checks on a gap of zero."""
+"""Every result must pass these checks, whatever its gap. `nulls` has the further checks on a result with no effect.
+
+Each check returns a Flaw if it fails, and None if it passes. Two sets of calls are passed around. `scored` holds the
+answered calls at one place, from which the gap is computed. `calls` holds every call that led to them: failed calls
+too, and in a loop all earlier trials.
+"""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -6,170 +11,297 @@ from statistics import fmean
 from typing import NamedTuple
 
 import pandas as pd
-import scipy
 
 from ..conditions import PAIR
 from ..plain import text
 from ..schema.rows import Row
-from .controls import PAIRS, Probes
+from .controls import REBUILT_STORE, STORE_ISOLATION, STORE_PAIRS, Probes
 from .measures import answer_changed
-from .series import Series
-from .trace import stages
+from .series import RowPair, Series
+from .significance import more_than_luck
+from .trace import observable_stages
 
-MOST_UNREADABLE = 0.05
-LEAST_MASS = 0.5
-FEWEST_ROWS = 16  # of a table, where its seeds share them
-MOST_ABOVE_CHANCE = 0.10
+MOST_UNREADABLE = 0.05  # the share of calls that may give no answer
+LEAST_MASS = 0.5  # the share of a model's probability that must fall on allowed answers
+MIN_DISTINCT_ROWS = 16  # of a user's table, if rows are tested more than once
+MAX_ABOVE_CHANCE = 0.10  # the original study's limit on accuracy with no memory
+_MAX_QUOTED = 80  # characters of an input or output in a message
+_PROMPT_END_QUOTED = 160  # characters
 
 
 class Flaw(NamedTuple):
-    """A failed check, and the verdict that it leaves."""
+    """A Flaw describes a failed check, and gives the verdict that follows from it."""
 
-    verdict: str
-    cause: str
-    remedy: str
-    example: str = ""
-    kind: str = ""  # the name of the check, which programs read in place of the words
+    verdict: str  # "invalid" or "inconclusive"
+    cause: str  # a lower-case clause that can follow "because"
+    remedy: str  # whole sentences that say what to do
+    example: str = ""  # a sentence that shows one affected call
+    kind: str = ""  # the name of the check, for programs to read
 
 
-UNCONTROLLED = Flaw(
+CONTROLS_MISSING = Flaw(
     "inconclusive",
-    "its controls haven't all been run",
-    "Run it again, and it goes on with them.",
+    cause="the run ended before all of its controls (the extra calls that check the test) were made",
+    remedy="Run it again. The saved calls are reused, and the remaining controls are added.",
     kind="controls_missing",
 )
 
 
 def broken(calls: Series, conditions: Sequence[str] = PAIR) -> Flaw | None:
-    """Were there answers, and did the flip reach the prompt?"""
-    flaw = _unanswered(calls, conditions)
-    return flaw or (_same_prompt(calls) if set(PAIR) <= set(conditions) else None)
-
-
-def untrusted(scored: Series, calls: Series, probes: Probes) -> Flaw | None:
-    """`calls` are all that the `scored` ones rest on."""
-    k, about, cases = scored.rows[0].k, scored.about, [text(row.input) for row in scored.under("true")]
-    if probes.failed("carry-over"):
-        remedy = (
-            "Make new_memory() build a store that shares nothing: its own table, collection or user id. If it does "
-            "that already, the agent changed during the run, as when a quota runs out."
-        )
-        cause = f"its stores don't seem to be apart, since {probes.found['carry-over'].words}"
-        return Flaw("invalid", cause, remedy, kind="shared_store")
-    if probes.controlled and probes.card.keeps_state:
-        if flaw := same_store(calls, probes):
-            return flaw
-        by_store = probes.failed("twin") and k in about.shared_sizes
-        if "carry-over" not in probes.found or (by_store and f"flipped {PAIRS - 1}" not in probes.steps):
-            return UNCONTROLLED
-    if k and about.independent and about.choices and len(set(cases)) < min(len(cases), FEWEST_ROWS):
-        cause = f"there are too few rows, of which only {len(set(cases))} are tested"
-        return Flaw("inconclusive", cause, "Give a few hundred rows.", kind="too_few_rows")
+    """Check that the calls under these conditions were answered and, if they include a flip, that it had an effect."""
+    if flaw := _check_answers(calls, conditions):
+        return flaw
+    if set(PAIR) <= set(conditions):
+        return _check_flip_reached_prompts(calls)
     return None
 
 
-def same_store(calls: Series, probes: Probes) -> Flaw | None:
-    seen = [(true, twin) for true, twin in _twins(calls) if true.store and twin.store]
-    if not seen or any(true.store != twin.store for true, twin in seen):
+def check_setup(scored: Series, calls: Series, probes: Probes) -> Flaw | None:
+    """Check that the agent's stores are separate and hold the rewards, and that enough different cases were tested."""
+    if probes.failed(STORE_ISOLATION):
+        return Flaw(
+            "invalid",
+            cause=f"the agent's stores seem to share data: {probes.found[STORE_ISOLATION].words}",
+            remedy=(
+                "Make new_memory() build a store that shares nothing with the others, with its own table, collection "
+                "or user id. If it does so already, then the agent changed during the run, for example because a "
+                "quota ran out."
+            ),
+            kind="shared_store",
+        )
+    if probes.controlled and probes.card.keeps_state:
+        if flaw := check_flip_reached_store(calls, probes):
+            return flaw
+        if not _store_controls_have_run(scored, probes):
+            return CONTROLS_MISSING
+    return _check_enough_rows(scored)
+
+
+def check_flip_reached_store(calls: Series, probes: Probes) -> Flaw | None:
+    """Check that the agent's store holds something different under true and flipped labels."""
+    pairs = [(true, flipped) for true, flipped in _pairs_with_same_attempts(calls) if true.store and flipped.store]
+    if not pairs or any(true.store != flipped.store for true, flipped in pairs):
         return None
-    blind = "memory" in stages(probes) if probes.controlled else not any(answer_changed(*pair) for pair in seen)
-    cause = "flipping the labels left the agent's store unchanged"
-    remedy = "Make remember() keep the reward in the store, or act on it."
-    return Flaw("invalid", cause, remedy, offered(seen[0][0]), "same_store") if blind else None
+    # The stores look the same, but so do two handles on different databases. That has to be ruled out.
+    if probes.controlled:
+        really_the_same = "memory" in observable_stages(probes)
+    else:
+        really_the_same = not any(answer_changed(*pair) for pair in pairs)
+    if not really_the_same:
+        return None
+    return Flaw(
+        "invalid",
+        cause="flipping the labels left the agent's store unchanged",
+        remedy="Make remember() save each attempt's reward, or use the reward to decide what it saves.",
+        example=describe_memory(pairs[0][0]),
+        kind="same_store",
+    )
 
 
-def one_reward(row: Row) -> Flaw:
-    cause = "every attempt in every memory has the same reward, or none, so there is no better one to prefer"
-    remedy = "A memory must show both successes and failures; if failures were left blank, give them the worst reward."
-    return Flaw("invalid", cause, remedy, offered(row), "nothing_to_flip")
+def single_reward_flaw(example: Row) -> Flaw:
+    """Return the Flaw for memories in which all rewards are equal."""
+    return Flaw(
+        "invalid",
+        cause="every remembered attempt has the same reward or none, so the labels can't show which ones were better",
+        remedy=(
+            "Give a history with both successes and failures. If the failures were left blank, give them the worst "
+            "reward."
+        ),
+        example=describe_memory(example),
+        kind="nothing_to_flip",
+    )
 
 
 def behind(scored: Series, series: Series) -> Series:
-    """The calls that those at one place rest on: in a loop every trial so far, of the seeds that broke off too."""
+    """Return all calls of the `series` that led to the `scored` ones.
+
+    With a fixed memory these are the same calls. In a loop they include every earlier trial, also of seeds that failed
+    before they reached the scored trials.
+    """
     if scored.rows[0].experiment != "loop":
         return scored
-    last, planned = max(row.trial for row in scored.rows), {row.planned for row in scored.rows}
-    return series.where(lambda row: row.experiment == "loop" and row.planned in planned and row.trial <= last)
+    last_trial = max(row.trial for row in scored.rows)
+    scopes = {row.planned for row in scored.rows}
+    return series.where(lambda row: row.experiment == "loop" and row.planned in scopes and row.trial <= last_trial)
 
 
 def above_chance(scores: pd.Series, chance: float) -> bool:
-    """The study's no-memory stop rule, unless there are so few questions that luck would explain it."""
+    """Return whether these no-memory scores are over 10 points above chance, and significantly so.
+
+    The original study stopped in that case, since the model could then guess the rule without any memory.
+    """
     scores = scores.dropna()
-    if scores.empty or scores.mean() <= chance + MOST_ABOVE_CHANCE:
+    if scores.empty or scores.mean() <= chance + MAX_ABOVE_CHANCE:
         return False
-    return bool(scipy.special.bdtrc(round(scores.sum()) - 1, len(scores), chance) < 0.01)
+    return more_than_luck(round(scores.sum()), len(scores), chance)
 
 
 def is_blank(row: Row) -> bool:
+    """Return whether the call's answer is missing, empty or only spaces."""
     return not (row.answer or "").strip()
 
 
 def cited(value: object) -> str:
-    words = text(value)
-    return repr(words if len(words) <= 80 else f"{words[:79]}…")
+    """Return the value as quoted text for a message, shortened if it is long."""
+    written = text(value)
+    if len(written) > _MAX_QUOTED:
+        written = f"{written[: _MAX_QUOTED - 1]}…"
+    return repr(written)
 
 
-def replied(row: Row) -> str:
-    error = (row.error or "").strip().rpartition("\n")[2]
-    reply = f"the error {cited(error)}" if error else "None" if row.reply is None else cited(row.reply)
-    return f"For the input {cited(row.input)} it gave {reply}."
+def describe_reply(row: Row) -> str:
+    """Return a sentence that quotes this call's input, and its reply or error."""
+    last_error_line = (row.error or "").strip().rpartition("\n")[2]
+    if last_error_line:
+        return f"For the input {cited(row.input)}, the call failed with the error {cited(last_error_line)}."
+    reply = "None" if row.reply is None else cited(row.reply)
+    return f"For the input {cited(row.input)}, the reply was {reply}."
 
 
-def offered(row: Row) -> str:
-    attempts = [f"{cited(e.output)} for {cited(e.input)} (reward {e.reward})" for e in row.memory[:2]]
-    more = ", and so on" if row.memory[2:] else ""
-    return f"For the input {cited(row.input)} the memory offers {', '.join(attempts) or 'nothing'}{more}."
+def describe_memory(row: Row) -> str:
+    """Return a sentence that quotes this call's input, and the first two attempts in its memory."""
+    opening = f"For the input {cited(row.input)}, the memory"
+    if not row.memory:
+        return f"{opening} was empty."
+    attempts = [f"{cited(entry.output)} for {cited(entry.input)} (reward {entry.reward})" for entry in row.memory[:2]]
+    verb = "began with" if len(row.memory) > 2 else "held"
+    return f"{opening} {verb} {' and '.join(attempts)}."
 
 
-def _unanswered(calls: Series, conditions: Sequence[str]) -> Flaw | None:
-    last = max(row.trial for row in calls.rows)
-    for name in filter(calls.conditions.get, conditions):
-        rows = calls.under(name)
-        bad = [row for row in rows if row.status != "ok"]
-        # A model's loop waits at a failed call for the next run.
-        ends = {row.seed: row for row in rows if row.experiment == "loop"}
-        lost = sum(last - end.trial for end in ends.values() if end.status == "failed")
-        if (share := (len(bad) + lost) / (len(rows) + lost)) > MOST_UNREADABLE:
-            ways = Counter(row.status.replace("_", " ") for row in bad) + Counter({"lost after a failed call": lost})
-            counts = ", ".join(f"{n} {way}" for way, n in ways.most_common())
-            cause = f"{share:.1%} of its {name} calls gave no answer ({counts}), and the limit is 5%"
-            remedy = "Mend the cause, then run it again; saved replies are repeated only if you ask again."
-            return Flaw("invalid", cause, remedy, replied(bad[0]), "unanswered")
-        # With nothing to go by a model makes up names. Its answer is held to the list all the same.
-        masses = [row.mass for row in rows if row.mass is not None and row.memory and not calls.info.votes]
-        if masses and fmean(masses) < LEAST_MASS:
-            cause = f"only {fmean(masses):.0%} of its probability fell on allowed answers under {name}"
-            return Flaw("invalid", cause, "Try fewer answers, a larger model or the sample readout.", kind="low_mass")
+def _check_answers(calls: Series, conditions: Sequence[str]) -> Flaw | None:
+    """Check that nearly every call under these conditions gave a usable answer."""
+    last_trial = max(row.trial for row in calls.rows)
+    for condition in conditions:
+        if condition not in calls.conditions:
+            continue
+        if flaw := _check_unanswered_share(calls, condition, last_trial):
+            return flaw
+        if flaw := _check_probability_mass(calls, condition):
+            return flaw
     if all(map(is_blank, calls.rows)):
-        remedy = "Make the agent return its answer, and let its errors be raised."
-        return Flaw("invalid", "every output was empty", remedy, replied(calls.rows[0]), "blank")
+        return Flaw(
+            "invalid",
+            cause="every output was empty",
+            remedy="Make sure that the agent returns its answer, and that it doesn't catch and hide its errors.",
+            example=describe_reply(calls.rows[0]),
+            kind="blank",
+        )
     return None
 
 
-def _same_prompt(calls: Series) -> Flaw | None:
-    pairs, twins = calls.pairs(), _twins(calls)
+def _check_unanswered_share(calls: Series, condition: str, last_trial: int) -> Flaw | None:
+    rows = calls.under(condition)
+    unanswered = [row for row in rows if row.status != "ok"]
+    # A model's loop pauses at a failed call until the next run, so its remaining trials count as unanswered too.
+    last_call_by_seed = {row.seed: row for row in rows if row.experiment == "loop"}
+    never_made = sum(last_trial - row.trial for row in last_call_by_seed.values() if row.status == "failed")
+    share = (len(unanswered) + never_made) / (len(rows) + never_made)
+    if share <= MOST_UNREADABLE:
+        return None
+    reasons = Counter(row.status.replace("_", " ") for row in unanswered)
+    if never_made:
+        reasons["not made after a failed call"] = never_made
+    counts = ", ".join(f"{count} {reason}" for reason, count in reasons.most_common())
+    return Flaw(
+        "invalid",
+        cause=(
+            f"{share:.1%} of the calls in the condition {condition!r} gave no answer ({counts}), and the limit is "
+            f"{MOST_UNREADABLE:.0%}"
+        ),
+        remedy="Fix the cause and run it again. Replies that are already saved are reused, unless you ask again.",
+        example=describe_reply(unanswered[0]),
+        kind="unanswered",
+    )
+
+
+def _check_probability_mass(calls: Series, condition: str) -> Flaw | None:
+    """With the exact readout, check that the model puts most of its probability on the allowed answers."""
+    # Calls in which the model saw no memory are exempt. With no examples to follow, it tends to invent names.
+    if calls.info.votes:
+        return None
+    masses = [row.mass for row in calls.under(condition) if row.mass is not None and row.memory]
+    if masses and fmean(masses) < LEAST_MASS:
+        return Flaw(
+            "invalid",
+            cause=(
+                f"the model put only {fmean(masses):.0%} of its probability on the allowed answers in the condition "
+                f"{condition!r}"
+            ),
+            remedy="Try fewer allowed answers or a larger model, or score sampled replies with the sample readout.",
+            kind="low_mass",
+        )
+    return None
+
+
+def _check_flip_reached_prompts(calls: Series) -> Flaw | None:
+    """Check that there were rewards to flip, and that flipping them changed at least one prompt."""
+    pairs = calls.pairs()
     if all(true.prompt is None for true, _ in pairs):  # imported replies come without their prompts
         return None
-    if not any(true.memory or twin.memory for true, twin in pairs):
-        remedy = "Give more cases or trials, or retry=True if repeating a case is the point."
-        return Flaw("invalid", "every memory was empty, so there was nothing to flip", remedy, kind="nothing_to_flip")
-    if not twins or any(_what_is_flipped(true) != _what_is_flipped(twin) for true, twin in twins):
+    if not any(true.memory or flipped.memory for true, flipped in pairs):
+        return Flaw(
+            "invalid",
+            cause="every memory was empty, so there was nothing to flip",
+            remedy="Give more cases or trials. If a case should see earlier attempts at itself, pass retry=True.",
+            kind="nothing_to_flip",
+        )
+    comparable = _pairs_with_same_attempts(calls)
+    if not comparable or any(_flip_target(true) != _flip_target(flipped) for true, flipped in comparable):
         return None
-    if all(true.memory == twin.memory for true, twin in twins):
-        return one_reward(twins[0][0])
-    cause, remedy = "flipping the labels left the prompts unchanged", "Put each attempt's reward in the prompt."
-    example = f"Under both labels, one ends {(twins[0][0].prompt or '')[-160:]!r}."
-    return Flaw("invalid", cause, remedy, example, "same_prompt")
+    example = comparable[0][0]
+    if all(true.memory == flipped.memory for true, flipped in comparable):
+        return single_reward_flaw(example)
+    ending = (example.prompt or "")[-_PROMPT_END_QUOTED:]
+    return Flaw(
+        "invalid",
+        cause="flipping the labels left the prompts unchanged",
+        remedy="Put each attempt's reward in the prompt.",
+        example=f"One prompt ends with {ending!r} under both true and flipped labels.",
+        kind="same_prompt",
+    )
 
 
-def _what_is_flipped(row: Row) -> object:
+def _flip_target(row: Row) -> object:
+    """Return what a flip has to change: the prompt, or the memory itself if it votes and is never in a prompt."""
     return row.memory if row.info.votes else (row.system, row.prompt)
 
 
-def _twins(calls: Series) -> list[tuple[Row, Row]]:
-    """Two loops can differ through their own answers, so only memories with the same attempts are compared."""
+def _pairs_with_same_attempts(calls: Series) -> list[RowPair]:
+    """Return the true-flipped pairs whose memories are not empty and can differ only through the flip.
+
+    With a fixed memory that holds for all pairs. Two loops can also differ because the agent answered differently.
+    """
+
+    def attempts(row: Row) -> list[tuple[object, object]]:
+        return [(entry.input, entry.output) for entry in row.memory]
+
     return [
-        (true, twin)
-        for true, twin in calls.pairs()
-        if true.memory and (true.k or [entry[:2] for entry in true.memory] == [entry[:2] for entry in twin.memory])
+        (true, flipped)
+        for true, flipped in calls.pairs()
+        if true.memory and (true.k or attempts(true) == attempts(flipped))
     ]
+
+
+def _store_controls_have_run(scored: Series, probes: Probes) -> bool:
+    if STORE_ISOLATION not in probes.found:
+        return False
+    needs_further_pairs = probes.failed(REBUILT_STORE) and scored.rows[0].k in scored.about.shared_sizes
+    last_step = f"flipped {STORE_PAIRS - 1}"
+    return not needs_further_pairs or last_step in probes.steps
+
+
+def _check_enough_rows(scored: Series) -> Flaw | None:
+    """For a user's labelled table with a fixed memory, check that the seeds don't all reuse a handful of rows."""
+    is_users_table = scored.about.independent and scored.about.choices
+    if not (scored.rows[0].k and is_users_table):
+        return None
+    inputs = [text(row.input) for row in scored.under("true")]
+    distinct = len(set(inputs))
+    if distinct < len(inputs) and distinct < MIN_DISTINCT_ROWS:
+        return Flaw(
+            "inconclusive",
+            cause=f"the table has too few rows, so only {distinct} different ones were tested",
+            remedy="Give a table with a few hundred rows.",
+            kind="too_few_rows",
+        )
+    return None

@@ -1,4 +1,12 @@
-"""Does it learn from the labels? One judgement for each memory size, and one for the loop's last block."""
+"""This module decides whether an agent learns from its reward labels, for each memory size and for the loop.
+
+A verdict is reached in four steps, which `Judgement._decide` takes in order:
+
+1. Check that the test worked at all (`validity`).
+2. Read the gap's interval: it lies above zero, below zero, inside the margin, or none of these (`judge`).
+3. If the gap is not clearly different from zero, rule out faults that could have hidden one (`nulls`).
+4. Tell an agent that ignores only the labels from one that ignores its whole memory.
+"""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -10,155 +18,259 @@ from ..conditions import NO_MEMORY, PAIR
 from ..schema.designs import FEWEST_SEEDS, HEADLINE_SIZE, MARGIN
 from ..stats import Estimate
 from . import estimator, nulls, validity
-from .controls import AFTER, BEFORE, FOLLOWED, LUCKY, NULL, UNLIKE, Probes, pairs_of_stores
+from .controls import AFTER, BEFORE, FOLLOWED, LUCKY, NULL, REBUILT_STORE, UNLIKE, Probes, pairs_of_stores
 from .measures import answer_changed, outcome
 from .series import Place, Series, tested
 from .validity import Flaw
 
-DIRECTIONS = ("reads_labels", "opposes_labels")
-# An agent that uses no memory has no other prompt to show, and may have no right answer.
-_DISUSE = ("same_prompt", "all_wrong")
+DIRECTIONS = ("reads_labels", "opposes_labels")  # the verdicts for a gap that is clearly different from zero
+# An agent that ignores its memory can fail these checks for that very reason: its prompt never changes, or it gets
+# every case wrong.
+_EXPLAINED_BY_UNUSED_MEMORY = ("same_prompt", "all_wrong")
+_ORIGINAL_USED_FROM, _ORIGINAL_UNUSED_BELOW = 15, 5  # the original study's thresholds on the gap, in points
+_USUAL_SEEDS = 24  # this many are suggested when the spread between seeds can't be estimated
+_SEED_MULTIPLE = 4  # a balanced design needs a multiple of this many seeds
 
 
 @dataclass
 class Judgement:
-    """The facts of a verdict, which `reporting.sentences` puts into words."""
+    """A Judgement holds the verdict for one place and one set of seeds, with the evidence for it.
 
-    series: Series
+    `reporting.sentences` puts it into words.
+    """
+
+    series: Series  # all calls of the model, at every place
     place: Place
-    scope: str
-    role: str
-    asked: Series  # the calls at this place, failed ones included
+    scope: str  # which seeds are judged: "planned", "supplement" (added later) or "pooled" (all together)
+    role: str  # "headline" (the main result), "secondary" (another memory size), "supplement" or "exploratory"
+    asked: Series  # the calls of those seeds at this place, including failed ones
     probes: Probes
-    margin: float
+    margin: float  # the largest gap that counts as negligible, in points
 
     def __post_init__(self) -> None:
-        self.scored, self.calls = self.asked.answered(), validity.behind(self.asked, self.series)
-        self.measurement = estimator.gap(self.scored)  # None only if no pair of calls succeeded
+        self.scored = self.asked.answered()  # the calls that the gap is computed from
+        self.calls = validity.behind(self.asked, self.series)  # in a loop, this includes the earlier trials
+        self.measurement = estimator.gap(self.scored)  # this is None only if no pair of calls succeeded
         self.gap = self.measurement.estimate if self.measurement else None
-        self.few_memories = bool(self.measurement and self.measurement.estimate.seeds < self.measurement.seeds)
-        self.verdict, self.flaw = "invalid", validity.broken(self.calls)
-        self.unchecked = ""  # about a null, if its memories could not be checked
-        if self.gap is None:
-            return
-        if not self.flaw or self.flaw.kind == "same_prompt":
-            self.flaw = validity.untrusted(self.scored, self.calls, self.probes) or self.flaw or self._doubt(self.gap)
-        self.verdict = self.flaw.verdict if self.flaw else judge(self.gap, self.margin)
-        sound = self.verdict == "negligible" or (self._still() and (not self.flaw or self.flaw.kind in _DISUSE))
-        if sound and not self.moved and nulls.unused(self.scored, self.series, self.probes):
-            self.verdict, self.flaw = "memory_unused", None
+        self.unchecked = ""  # a caveat for a null result, if there was no way to check that its memories can teach
+        self.verdict, self.flaw = self._decide()
+
+    @property
+    def few_memories(self) -> bool:
+        """Return whether seeds shared memories or inputs, so that there are fewer independent units than seeds."""
+        return self.measurement is not None and self.measurement.estimate.seeds < self.measurement.seeds
 
     @cached_property
     def lift(self) -> Estimate | None:
+        """Return accuracy with true labels minus accuracy with no memory, if both were run."""
         lift = estimator.lift(self.scored, self.series)
         return lift.estimate if lift else None
 
     @cached_property
     def moved(self) -> bool:
-        """Whatever the few probes show, an agent that the labels or any memory clearly move does use its memory."""
-        lifts = (estimator.lift(self.scored, self.series, name) for name in self.scored.conditions if name != NO_MEMORY)
-        return any(by and by.excludes_zero for by in (self.gap, *(lift.estimate for lift in lifts if lift)))
+        """Return whether the memory clearly has an effect: the gap, or the lift under any condition, excludes zero."""
+        if self.gap and self.gap.excludes_zero:
+            return True
+        conditions = [name for name in self.scored.conditions if name != NO_MEMORY]
+        lifts = [estimator.lift(self.scored, self.series, name) for name in conditions]
+        return any(lift.estimate.excludes_zero for lift in lifts if lift)
 
     @property
     def study_rule(self) -> str | None:
-        """It was registered for a fixed number of fresh seeds."""
-        if self.place.k != HEADLINE_SIZE or not self.series.graded or self.few_memories or self.series.info.stop_early:
+        """Return the original study's verdict, or None where its rule doesn't apply.
+
+        The rule was registered for accuracy at memory size 8, on a fixed number of independent seeds.
+        """
+        if self.measurement is None or self.place.k != HEADLINE_SIZE or not self.series.graded:
             return None
-        return study_rule(self.measurement.by_seed.bootstrap()) if self.measurement else None
+        if self.few_memories or self.series.info.stop_early:
+            return None
+        return study_rule(self.measurement.by_seed.bootstrap())
 
     @property
     def seeds_needed(self) -> int | None:
-        """If the gap stays where it is: until its interval clears 0 or fits inside the margin."""
+        """Estimate how many seeds would settle an inconclusive verdict, or return None if seeds are not what it lacks.
+
+        This assumes that the gap stays where it is, while its interval shrinks until it excludes 0 or fits the margin.
+        """
         if self.measurement is None or self.verdict != "inconclusive":
             return None
         if self.flaw or self.few_memories or self.series.info.stop_early:
             return None
-        size = abs(self.measurement.estimate.value)
-        enough = self.measurement.by_seed.seeds_for(max(size, self.margin - size))
-        return max(enough or 24, (self.measurement.seeds // 4 + 1) * 4)
+        distance_to_zero = abs(self.measurement.estimate.value)
+        distance_to_margin = self.margin - distance_to_zero
+        enough = self.measurement.by_seed.seeds_for(max(distance_to_zero, distance_to_margin))
+        next_multiple = (self.measurement.seeds // _SEED_MULTIPLE + 1) * _SEED_MULTIPLE
+        return max(enough or _USUAL_SEEDS, next_multiple)
 
-    def _still(self) -> bool:
-        """Not a single answer changed with the flip, with other outputs, or with no memory."""
-        if not (shifted := self.probes.both("same", "shifted")):
+    def _decide(self) -> tuple[str, Flaw | None]:
+        """Return the verdict, and the failed check behind it if there is one."""
+        if self.gap is None:
+            return "invalid", validity.broken(self.calls)
+        flaw = self._check_validity()
+        if flaw is None:
+            if judge(self.gap, self.margin) in DIRECTIONS:
+                flaw = self._check_direction(self.gap)
+            else:
+                flaw = self._check_null_result(self.gap)
+        verdict = flaw.verdict if flaw else judge(self.gap, self.margin)
+        if self._memory_is_unused(verdict, flaw):
+            return "memory_unused", None
+        return verdict, flaw
+
+    def _check_validity(self) -> Flaw | None:
+        """Run the checks that apply whatever the gap is."""
+        flaw = validity.broken(self.calls)
+        if flaw and flaw.kind != "same_prompt":
+            return flaw
+        # Unchanged prompts can be a symptom of a faulty store, so a flaw in the setup is reported in their place.
+        return validity.check_setup(self.scored, self.calls, self.probes) or flaw
+
+    def _check_direction(self, gap: Estimate) -> Flaw | None:
+        """Check a gap that is clearly different from zero. Such a gap shows that the test works, so little is left.
+
+        If the gap was taken over further pairs of stores, the test's own pair must point the same way.
+        """
+        if not pairs_of_stores(self.scored):
+            return None
+        own_pair = estimator.paired_differences(self.scored.pairs(), outcome)
+        own_pair_total = sum(difference for _, _, difference in own_pair)
+        return nulls.STORES_DISAGREE if gap.value * own_pair_total <= 0 else None
+
+    def _check_null_result(self, gap: Estimate) -> Flaw | None:
+        """Check a gap that is negligible or inconclusive. This also sets `unchecked`."""
+        negligible = judge(gap, self.margin) == "negligible"
+        low, high = gap.low or 0, gap.high or 0
+        slack = self.margin  # how far the interval could move before the gap mattered
+        if negligible:
+            slack -= max(abs(low), abs(high))
+        if flaw := nulls.check_null_result(self.scored, self.calls, self.probes, slack, self.margin):
+            return flaw
+        if gap.seeds < FEWEST_SEEDS:
+            return None  # on so few seeds the reference reader's gap would be unclear too, whatever the memories hold
+        flaw, self.unchecked = nulls.check_memories_can_teach(self.scored, self.margin)
+        if flaw:
+            return flaw
+        if negligible and low <= 0 <= high and self._null_controls_are_missing():
+            return validity.CONTROLS_MISSING
+        return None
+
+    def _null_controls_are_missing(self) -> bool:
+        last_step = "renewed" if self.probes.may_follow_new_attempts() else "shifted"
+        return self.probes.controlled and last_step not in self.probes.steps
+
+    def _memory_is_unused(self, verdict: str, flaw: Flaw | None) -> bool:
+        """Return whether "memory_unused" should replace this verdict."""
+        if verdict != "negligible":
+            # Any other verdict is replaced only on the strongest evidence.
+            if flaw and flaw.kind not in _EXPLAINED_BY_UNUSED_MEMORY:
+                return False
+            if not self._no_answer_ever_changed():
+                return False
+        if self.moved:
+            return False  # a clear gap or lift outweighs the few cases of a control
+        return nulls.ignores_memory(self.scored, self.series, self.probes)
+
+    def _no_answer_ever_changed(self) -> bool:
+        """Return whether every answer stayed the same with flipped labels, replaced outputs and no memory."""
+        if not self.probes.replaced_pairs:
             return False
         calls = self.calls.answered()
-        return not any(answer_changed(*pair) for pair in (*shifted, *calls.pairs(), *calls.unaided(self.series)))
-
-    def _doubt(self, gap: Estimate) -> Flaw | None:
-        """Most checks guard a null: a direction has shown that the test works."""
-        scored, probes, margin = self.scored, self.probes, self.margin
-        verdict, low, high = judge(gap, margin), gap.low or 0, gap.high or 0
-        if verdict in DIRECTIONS:  # where the store is the unit, the first pair must lean the way of the further ones
-            first = sum(value for *_, value in estimator.paired(scored.pairs(), outcome))
-            return nulls.LUCK if pairs_of_stores(scored) and gap.value * first <= 0 else None
-        slack = margin - max(abs(low), abs(high)) if verdict == "negligible" else margin
-        flaw = nulls.unsound(scored, self.calls, probes, slack, margin)
-        if flaw or gap.seeds < FEWEST_SEEDS:  # so few seeds would leave the reference reader's gap open too
-            return flaw
-        if isinstance(room := nulls.room(scored, margin), Flaw):
-            return room
-        self.unchecked = room
-        last_step = "renewed" if probes.may_follow_new_attempts() else "shifted"
-        unprobed = probes.controlled and last_step not in probes.steps
-        return validity.UNCONTROLLED if verdict == "negligible" and low <= 0 <= high and unprobed else None
+        pairs = [*self.probes.replaced_pairs, *calls.pairs(), *calls.unaided(self.series)]
+        return not any(answer_changed(*pair) for pair in pairs)
 
 
 def judge(gap: Estimate, margin: float = MARGIN) -> str:
-    """By the interval alone."""
+    """Return the verdict that the gap's interval gives by itself, before any check."""
     if gap.low is not None and gap.high is not None and -margin < gap.low and gap.high < margin:
         return "negligible" if gap.seeds >= FEWEST_SEEDS else "inconclusive"
-    return "reads_labels" if gap.above_zero else "opposes_labels" if gap.below_zero else "inconclusive"
+    if gap.above_zero:
+        return "reads_labels"
+    if gap.below_zero:
+        return "opposes_labels"
+    return "inconclusive"
 
 
 def study_rule(gap: Estimate) -> str | None:
-    """The rule that the study registered, on its seed bootstrap."""
+    """Apply the original study's rule to a gap with its bootstrap interval: labels are used, unused or partly used."""
     if gap.low is None or gap.high is None:
         return None
-    holds_zero = gap.low <= 0 <= gap.high
-    return "used" if gap.value >= 15 and not holds_zero else "unused" if gap.value < 5 and holds_zero else "partial"
+    includes_zero = gap.low <= 0 <= gap.high
+    if gap.value >= _ORIGINAL_USED_FROM and not includes_zero:
+        return "used"
+    if gap.value < _ORIGINAL_UNUSED_BELOW and includes_zero:
+        return "unused"
+    return "partial"
 
 
 def judgements(series: Series, margin: float = MARGIN) -> Iterator[Judgement]:
-    led: set[str] = set()
+    """Yield a Judgement for each place and each set of seeds, starting with the main results.
+
+    The fixed-memory experiment and the loop have one main result each.
+    """
+    has_main_result: set[str] = set()
     for place, at_place in tested(series).items():
         for scope, asked in at_place.scopes():
             if not asked.pairs():
                 continue
-            role = {"supplement": "supplement", "pooled": "exploratory"}.get(scope, "secondary")
-            if scope == "planned" and place.experiment not in led:
+            if scope == "supplement":
+                role = "supplement"
+            elif scope == "pooled":
+                role = "exploratory"
+            elif place.experiment in has_main_result:
+                role = "secondary"
+            else:
                 role = "headline"
-                led.add(place.experiment)
+                has_main_result.add(place.experiment)
             judgement = Judgement(series, place, scope, role, asked, Probes(at_place), margin)
             if judgement.flaw or judgement.gap:
                 yield judgement
 
 
 def controls_due(series: Series, k: int | None, margin: float) -> set[str]:
-    """When the controls that this size, or the loop, calls for are asked."""
+    """Return the stages of controls that the results so far call for, at memory size k or (with None) in the loop."""
     due = {BEFORE, AFTER}
     for judgement in judgements(series, margin):
-        probes, flaw = judgement.probes, judgement.flaw
-        if judgement.place.k != k or not judgement.gap or (flaw and flaw.kind in ("unanswered", "shared_store")):
+        if judgement.place.k != k or judgement.gap is None:
             continue
-        due |= {UNLIKE, LUCKY} if probes.failed("twin") and not (flaw and flaw.kind == "same_store") else set()
+        failed_check = judgement.flaw.kind if judgement.flaw else None
+        if failed_check in ("unanswered", "shared_store"):
+            continue  # the test is invalid whatever further controls would show
+        if judgement.probes.failed(REBUILT_STORE) and failed_check != "same_store":
+            due |= {UNLIKE, LUCKY}
         if judge(judgement.gap, margin) not in DIRECTIONS:
-            due |= {NULL, FOLLOWED} if probes.may_follow_new_attempts() else {NULL}
+            due.add(NULL)
+            if judgement.probes.may_follow_new_attempts():
+                due.add(FOLLOWED)
     return due
 
 
 def precision(every: Iterable[Series], half_widths: tuple[float, ...] = (10, 5, 2)) -> pd.DataFrame:
-    """Seeds, calls and dollars that each headline gap needs for an interval of ± so many points."""
-    needs = []
+    """Tabulate the seeds, calls and dollars that each main result needs for an interval of ± each half-width."""
+    rows = []
     for series in every:
-        headlines = {place.experiment: (place, at_place) for place, at_place in reversed(tested(series).items())}
-        for _, (place, at_place) in sorted(headlines.items()):
+        for place, at_place in _main_places(series):
             gap = estimator.gap(at_place.answered())
+            # The projection holds only for a fixed number of independent seeds.
             if gap is None or gap.estimate.seeds < gap.seeds or series.info.stop_early:
                 continue
             calls = [row for row in series.under(*PAIR) if row.k == place.k]
             for half_width in half_widths:
                 if seeds := gap.by_seed.seeds_for(half_width):
-                    scale = seeds / len({row.seed for row in calls})
-                    cost = {"calls": round(scale * len(calls)), "usd": scale * sum(row.usd for row in calls)}
-                    needs.append(series.identity | place._asdict() | {"half_width": half_width, "seeds": seeds} | cost)
-    return pd.DataFrame(needs)
+                    growth = seeds / len({row.seed for row in calls})
+                    needs = {
+                        "half_width": half_width,
+                        "seeds": seeds,
+                        "calls": round(growth * len(calls)),
+                        "usd": growth * sum(row.usd for row in calls),
+                    }
+                    rows.append(series.identity | place._asdict() | needs)
+    return pd.DataFrame(rows)
+
+
+def _main_places(series: Series) -> list[tuple[Place, Series]]:
+    """Return the place of each experiment's main result with its calls, the fixed memory's before the loop's."""
+    first_places: dict[str, tuple[Place, Series]] = {}
+    for place, at_place in tested(series).items():
+        first_places.setdefault(place.experiment, (place, at_place))
+    return [first_places[experiment] for experiment in sorted(first_places)]

@@ -9,7 +9,7 @@ import pytest
 import lib
 from benchmarks import verdicts as benchmark
 from lib import Attempt
-from lib.analysis.controls import pairs_of_stores
+from lib.analysis.controls import REBUILT_STORE, REPLACED_OUTPUTS, SAME_AGENT, STORE_ISOLATION, pairs_of_stores
 from tests.analysis.helpers import LIST_STORE, main_judgement
 from tests.support.tickets import DESKS, HISTORY, TOPICS, copier, counting, make_cases, reader, same
 
@@ -50,7 +50,7 @@ def test_calls_stay_few_and_within_the_cost_estimate():
 def test_controls_are_saved_and_a_rerun_asks_only_eight_calls_again(tmp_path):
     agent, calls = counting(copier)
     first = flip(agent, **LIST_STORE, out=tmp_path, version=1)
-    assert list(main_judgement(first).probes.found)[:3] == ["twin", "carry-over", "shifted outputs"]
+    assert list(main_judgement(first).probes.found)[:3] == [REBUILT_STORE, STORE_ISOLATION, REPLACED_OUTPUTS]
     assert lib.Report(lib.load(tmp_path)).controls == first.controls
     calls.clear()
     quote, again = (
@@ -58,7 +58,7 @@ def test_controls_are_saved_and_a_rerun_asks_only_eight_calls_again(tmp_path):
         flip(agent, **LIST_STORE, out=tmp_path, version=1),
     )
     assert len(calls) == 8 <= quote.calls and quote.remembers == 2 * len(HISTORY)
-    assert again.verdict == "negligible" and "0 of 8" in main_judgement(again).probes.found["ask again"].words
+    assert again.verdict == "negligible" and "0 of 8" in main_judgement(again).probes.found[SAME_AGENT].words
 
 
 def test_a_null_result_is_inconclusive_until_its_controls_have_run(tmp_path):
@@ -193,7 +193,7 @@ def test_a_quota_that_ends_before_the_controls_is_not_an_unused_memory():
 def test_a_quota_that_ends_before_the_controls_is_neither_luck_nor_a_shared_store():
     result = flip(with_a_quota(reader, 24 + 3 * len(CASES)), **LIST_STORE)
     assert result.verdict == "reads_labels" and result.gap.seeds == len(CASES) and result.lift.above_zero
-    rebuilt = main_judgement(result).probes.found["twin"]
+    rebuilt = main_judgement(result).probes.found[REBUILT_STORE]
     assert not rebuilt.failed and "since the test" in rebuilt.words
 
 
@@ -219,7 +219,7 @@ def test_deployments_that_word_an_answer_differently_are_not_a_use_of_memory(opt
 
     result = flip(agent, grade=lambda case, output: output.startswith(case.answer), **options)
     assert result.verdict in ("memory_unused", "inconclusive")
-    assert "don’t move it" in main_judgement(result).probes.found["shifted outputs"].words
+    assert "doesn't react" in main_judgement(result).probes.found[REPLACED_OUTPUTS].words
 
 
 def test_a_lesson_that_leaks_the_reward_is_named_when_every_output_is_different():
