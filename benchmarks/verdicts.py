@@ -1,7 +1,14 @@
-"""How often `flip_test` and `learn` are wrong about simulated agents whose truth is known.
+"""This benchmark measures how often `flip_test` and `learn` are wrong about simulated agents whose truth is known.
 
-Every repeat draws a new rule, history and cases. A case is of one of a few kinds, and each kind has one right answer.
-The tests run a cut of it.
+Each repeat has a new random rule, history and cases. A case is of one of a few kinds, and each kind has one right
+answer. The benchmark also fails if the words of any report contradict its numbers. The tests run a small part of it.
+
+It has four parts:
+
+    histories  simple agents on tiny, lopsided and oddly scaled histories
+    rigs       agents with stores, and tests that are broken
+    unsteady   agents that change while they are being tested
+    early      tests that stop as soon as their verdict is clear
 """
 
 import argparse
@@ -12,7 +19,8 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stderr
 from dataclasses import dataclass
-from itertools import count
+from functools import partial
+from itertools import count, product
 from random import Random
 from statistics import median
 from typing import Any, NamedTuple
@@ -20,23 +28,36 @@ from zlib import crc32
 
 import lib
 from lib import Attempt, Case
-from lib.analysis.measures import unread
-from lib.analysis.series import one_series
+
+from .claims import contradictions
 
 ANSWERS = ("1", "2", "3", "4")
-KINDS, UNSPACED_KINDS = ("refund", "parcel", "signin", "coupon"), ("退款申请", "包裹丢失", "登录失败", "优惠过期")
-CASES, EARLY_CASES, LEARNING_TRIALS = 72, 480, 24
+KINDS = ("refund", "parcel", "signin", "coupon")
+UNSPACED_KINDS = ("退款申请", "包裹丢失", "登录失败", "优惠过期")  # in a language that has no spaces between words
+CASES = 72
+EARLY_CASES = 480
+LEARNING_TRIALS = 24
+
+Agent = Callable[[str, Any], Any]
+Verdicts = Counter[str | None]
+
+
+def is_right(case: Case, output: Any) -> bool:
+    """Say whether the output is the case's right answer."""
+    return bool(output == case.answer)
 
 
 @dataclass(frozen=True)
 class History:
+    """A History describes the past attempts to generate. Its repr seeds them, so renaming a field changes the data."""
+
     size: int = 200
-    kinds: int = 4
-    successes: float = 0.5
+    kinds: int = 4  # of case
+    successes: float = 0.5  # as a share of the attempts
     worst: Sequence[float] = (0,)  # the rewards that a failure may get
-    best: Sequence[float] = (1,)
-    spaced: bool = True
-    expected: Callable[[str], Any] = str  # how the cases spell an answer
+    best: Sequence[float] = (1,)  # the rewards that a success may get
+    spaced: bool = True  # whether the inputs have spaces between their words
+    expected: Callable[[str], Any] = str  # the type of the cases' answers; with int, no output ever matches
 
 
 HISTORIES = {
@@ -53,232 +74,341 @@ HISTORIES = {
 
 
 class World:
-    """One repeat: its data, and the agents, each a method."""
+    """This holds one repeat's rule, cases and history. Its methods that take an input and a memory are the agents."""
 
-    def __init__(self, history: History, repeat: int, cases: int, first: int = 1000) -> None:
-        self.rng, rewards = Random(f"{history} {repeat}"), (*history.worst, *history.best)
-        self.salt, self.costs = self.rng.getrandbits(32), history.best[0] < history.worst[0]
+    def __init__(self, history: History, repeat: int, cases: int, first_ticket: int = 1000) -> None:
+        self.rng = Random(f"{history} {repeat}")
+        self.salt = self.rng.getrandbits(32)
+        self.lower_is_better = history.best[0] < history.worst[0]
+        rewards = (*history.worst, *history.best)
         self.reward_range = min(rewards), max(rewards)
         self.kinds = (KINDS if history.spaced else UNSPACED_KINDS)[: history.kinds]
         self.rule = {kind: self.rng.choice(ANSWERS) for kind in self.kinds}
-        asked = [self._input(first + n, history.spaced) for n in range(cases)]
-        self.cases = [Case(input, history.expected(self.oracle(input, []))) for input in asked]
+
+        inputs = [self._ticket(first_ticket + n, history.spaced) for n in range(cases)]
+        self.cases = [Case(input, history.expected(self.right_answer(input))) for input in inputs]
         self.history = []
         for n in range(history.size):
-            input, worked = self._input(first + cases + n, history.spaced), self.rng.random() < history.successes
-            output = self.oracle(input, []) if worked else self._wrong(input)
-            self.history.append(Attempt(input, output, self.rng.choice(history.best if worked else history.worst)))
+            input = self._ticket(first_ticket + cases + n, history.spaced)
+            if self.rng.random() < history.successes:
+                attempt = Attempt(input, self.right_answer(input), self.rng.choice(history.best))
+            else:
+                attempt = Attempt(input, self._wrong_answer(input), self.rng.choice(history.worst))
+            self.history.append(attempt)
 
     def test(self, agent: Callable[..., Any], **options: Any) -> lib.Report:
-        usual: dict[str, Any] = {"history": self.history, "reward_range": self.reward_range, "conditions": []}
-        return self._run(lib.flip_test, agent, **usual | options)
+        """Run `lib.flip_test` on the agent, with this history unless the options give another."""
+        defaults: dict[str, Any] = {"history": self.history, "reward_range": self.reward_range, "conditions": []}
+        return self._run(lib.flip_test, agent, **defaults | options)
 
     def learn(self, agent: Callable[..., Any]) -> lib.Report:
+        """Run `lib.learn` on the agent."""
         return self._run(lib.learn, agent, trials=LEARNING_TRIALS)
 
-    def _run(self, verb: Callable[..., lib.Report], agent: Callable[..., Any], **options: Any) -> lib.Report:
+    def _run(self, experiment: Callable[..., lib.Report], agent: Callable[..., Any], **options: Any) -> lib.Report:
         with redirect_stderr(io.StringIO()):
-            report = verb(agent, self.cases, grade=same, lower_is_better=self.costs, **options)
-        if found := contradictions(report):
-            raise AssertionError(f"The report says {found}, against its own figures:\n{report.summary()}")
+            report = experiment(agent, self.cases, grade=is_right, lower_is_better=self.lower_is_better, **options)
+        if false_claims := contradictions(report):
+            raise AssertionError(f"The report claims {false_claims}, against its own numbers:\n{report.summary()}")
         return report
 
+    # These agents read the reward labels.
+
     def strong(self, input: str, memory: list[Attempt]) -> Any:
-        """Repeats the best-rewarded attempt at this kind of case."""
-        return max(self.alike(input, memory), key=self._merit).output if memory else ANSWERS[0]
+        """Repeat the output with the best reward for this kind of case."""
+        if not memory:
+            return ANSWERS[0]
+        return max(self.similar(input, memory), key=self._merit).output
 
     def voter(self, input: str, memory: list[Attempt]) -> str:
-        """Adds up the rewards at this kind of case."""
-        alike = self.alike(input, memory)
-        return max(ANSWERS, key=lambda answer: sum(self._merit(a) - 0.5 for a in alike if a.output == answer))
+        """Give the answer whose successes most outnumber its failures for this kind of case."""
+        similar = self.similar(input, memory)
+
+        def votes(answer: str) -> float:
+            return sum(self._merit(attempt) - 0.5 for attempt in similar if attempt.output == answer)
+
+        return max(ANSWERS, key=votes)
 
     def shy(self, input: str, memory: list[Attempt]) -> Any:
-        """The same, but gives None where no attempt stands out."""
-        return self.strong(input, memory) if len(set(map(self._merit, self.alike(input, memory)))) > 1 else None
+        """Answer like `strong`, but return None if all the similar attempts have the same reward."""
+        rewards = set(map(self._merit, self.similar(input, memory)))
+        return self.strong(input, memory) if len(rewards) > 1 else None
 
     def weak(self, input: str, memory: list[Attempt]) -> Any:
-        """Reads in one call of four, and else guesses afresh."""
-        return (self.strong if self.rng.random() < 0.25 else self.noisy)(input, memory)
+        """Read the labels in a random quarter of the calls, and otherwise guess."""
+        agent = self.strong if self.rng.random() < 0.25 else self.noisy
+        return agent(input, memory)
 
     def rare(self, input: str, memory: list[Attempt]) -> Any:
-        """Reads in one case of ten."""
-        return (self.strong if self.luck(input) < 0.1 else self.copier)(input, memory)
+        """Read the labels in a fixed tenth of the cases, and otherwise copy."""
+        return self.planted(0.1, "copier")(input, memory)
 
     def contrary(self, input: str, memory: list[Attempt]) -> Any:
-        return min(self.alike(input, memory), key=self._merit).output if memory else ANSWERS[0]
+        """Repeat the output with the worst reward for this kind of case."""
+        if not memory:
+            return ANSWERS[0]
+        return min(self.similar(input, memory), key=self._merit).output
+
+    def planted(self, share: float, otherwise: str) -> Agent:
+        """Return an agent that reads the labels in this share of the cases, which is therefore its true gap.
+
+        In the other cases it answers like the agent that `otherwise` names.
+        """
+
+        def agent(input: str, memory: list[Attempt]) -> Any:
+            chosen = self.strong if self.luck(input) < share else getattr(self, otherwise)
+            return chosen(input, memory)
+
+        return agent
+
+    # These agents gain nothing from the labels.
 
     def copier(self, input: str, memory: list[Attempt]) -> Any:
-        return self.alike(input, memory)[-1].output if memory else ANSWERS[0]
+        """Repeat the last output for this kind of case, whatever its reward."""
+        return self.similar(input, memory)[-1].output if memory else ANSWERS[0]
 
     def stuck(self, input: str, memory: list[Attempt]) -> str:
+        """Always give the same answer."""
         return self.rule[self.kinds[0]]
 
     def oracle(self, input: str, memory: list[Attempt]) -> str:
-        return self.rule[self.kind(input)]
+        """Always give the right answer, without looking at the memory."""
+        return self.right_answer(input)
 
     def noisy(self, input: str, memory: list[Attempt]) -> str:
+        """Guess at random."""
         return self.rng.choice(ANSWERS)
 
     def scrambled(self, input: str, memory: list[Attempt]) -> str:
-        """Any change to its memory changes its answers, in no direction."""
-        return Random(f"{self.salt} {self.kind(input)} {[(a.input, a.reward) for a in memory]}").choice(ANSWERS)
+        """Give an arbitrary answer, which any change to the memory may change."""
+        shown = [(attempt.input, attempt.reward) for attempt in memory]
+        return Random(f"{self.salt} {self.kind(input)} {shown}").choice(ANSWERS)
 
-    def planted(self, share: float, otherwise: str) -> Callable[[str, list[Attempt]], Any]:
-        """Reads in this share of cases, which is then its gap."""
-        return lambda input, memory: (self.strong if self.luck(input) < share else getattr(self, otherwise))(
-            input, memory
-        )
-
-    def _input(self, n: int, spaced: bool) -> str:
-        return f"{self.kinds[n % len(self.kinds)]}{' ticket ' if spaced else '工单'}{n}"
+    # The agents share these helpers.
 
     def kind(self, input: str) -> str:
+        """Return the kind of a case, which is how its input starts."""
         return input[: len(self.kinds[0])]
 
-    def _wrong(self, input: str) -> str:
-        return self.rng.choice([answer for answer in ANSWERS if answer != self.oracle(input, [])])
+    def right_answer(self, input: str) -> str:
+        """Return the answer that the rule gives for this input."""
+        return self.rule[self.kind(input)]
 
-    def alike(self, input: str, memory: list[Attempt]) -> list[Attempt]:
+    def similar(self, input: str, memory: list[Attempt]) -> list[Attempt]:
+        """Return the attempts at the same kind of case, or the whole memory if it has none."""
         return [attempt for attempt in memory if attempt.input.startswith(self.kind(input))] or memory
 
-    def _merit(self, attempt: Attempt) -> float:
-        return (attempt.reward or 0) * (-1 if self.costs else 1)
-
     def luck(self, input: str) -> float:
+        """Return a random number from 0 to 1 that is always the same for this input."""
         return Random(crc32(input.encode()) + self.salt).random()
 
+    def _ticket(self, number: int, spaced: bool) -> str:
+        kind = self.kinds[number % len(self.kinds)]
+        return f"{kind} ticket {number}" if spaced else f"{kind}工单{number}"
 
+    def _wrong_answer(self, input: str) -> str:
+        return self.rng.choice([answer for answer in ANSWERS if answer != self.right_answer(input)])
+
+    def _merit(self, attempt: Attempt) -> float:
+        """Return the attempt's reward, with its sign set so that higher is always better."""
+        reward = attempt.reward or 0
+        return -reward if self.lower_is_better else reward
+
+
+# Part 1, "histories": simple agents on awkward histories.
+
+# The true verdict for each agent, by the name of its method.
 AGENTS = {
     **dict.fromkeys(("strong", "shy", "weak", "rare"), "reads_labels"),
     "contrary": "opposes_labels",
     **dict.fromkeys(("copier", "scrambled"), "negligible"),
     **dict.fromkeys(("stuck", "oracle", "noisy"), "memory_unused"),
 }
-# The planted gap, and what the agent does in the other cases.
-EARLY = [(0.5, "noisy"), (0.25, "noisy"), (0.25, "copier"), (0.06, "copier"), (0, "copier"), (0, "noisy")]
+
+
+def cell(agent: str, history: str, repeats: int) -> Verdicts:
+    """Count the verdicts that one of AGENTS gets on one of HISTORIES."""
+    worlds = (World(HISTORIES[history], repeat, CASES) for repeat in range(repeats))
+    return Counter(world.test(getattr(world, agent)).verdict for world in worlds)
+
+
+def is_false(verdict: str | None, truth: str) -> bool:
+    """Say whether a verdict is false.
+
+    Declining to judge is never false. Calling a reader of labels negligible always is, however small its gap.
+    """
+    return verdict not in (truth, "inconclusive", "invalid")
+
+
+# Part 2, "rigs": agents with stores, and tests that are broken in ways that the controls should catch.
+
+Arguments = dict[str, Any]  # for `World.test`
 
 
 class Rig(NamedTuple):
-    """An agent and its test, sound or broken: the verdict that it should get, and those that would be false."""
+    """This describes an agent and how it is wired to the test, with the verdicts that would be right and false."""
 
-    build: Callable[[World], dict[str, Any]]
-    usual: str
+    build: Callable[[World], Arguments]
+    usual: str  # the verdict that it should get
     false: tuple[str, ...]
 
 
-def stored(agent: Callable[..., Any], new: Any = list, write: Any = list.append) -> dict[str, Any]:
+def with_store(agent: Agent, new: Callable[[], Any] = list, write: Callable[..., Any] = list.append) -> Arguments:
+    """Return the arguments for an agent that keeps its attempts in a store, which by default is a list."""
     return {"agent": agent, "new_memory": new, "remember": write}
 
 
-def noisy(world: World, rig: dict[str, Any]) -> dict[str, Any]:
-    """Three answers in ten are guesses."""
-    return rig | {"agent": lambda i, m: world.noisy(i, m) if world.rng.random() < 0.3 else rig["agent"](i, m)}
+def with_noise(world: World, arguments: Arguments) -> Arguments:
+    """Return the same arguments, with an agent that guesses three answers in ten."""
+
+    def agent(input: str, memory: Any) -> Any:
+        chosen = world.noisy if world.rng.random() < 0.3 else arguments["agent"]
+        return chosen(input, memory)
+
+    return arguments | {"agent": agent}
 
 
-def cached(world: World) -> Callable[[str, Any], Any]:
+def cached_reader(world: World) -> Agent:
+    """Return a reader of labels that sits behind a cache, and so repeats its first answer to each input."""
     answers: dict[str, Any] = {}
     return lambda input, memory: answers.setdefault(input, world.strong(input, memory))
 
 
-def first_label_wins(world: World, store: bool) -> dict[str, Any]:
-    """A reader that works out what an attempt teaches once, and keeps that under its input and output."""
-    met: dict[tuple[str, str], Attempt] = {}
+def first_label_wins(world: World, store: bool) -> Arguments:
+    """Return a reader that caches each attempt by its input and output, and so never sees its label change."""
+    cache: dict[tuple[str, str], Attempt] = {}
 
-    def first(attempt: Attempt) -> Attempt:
-        return met.setdefault((attempt.input, attempt.output), attempt)
+    def as_first_seen(attempt: Attempt) -> Attempt:
+        return cache.setdefault((attempt.input, attempt.output), attempt)
 
     if store:
-        return stored(world.voter, write=lambda kept, attempt: kept.append(first(attempt)))
-    return {"agent": lambda input, memory: world.voter(input, list(map(first, memory)))}
+        return with_store(world.voter, write=lambda attempts, attempt: attempts.append(as_first_seen(attempt)))
+    return {"agent": lambda input, memory: world.voter(input, list(map(as_first_seen, memory)))}
 
 
-def one_table(world: World, wiped: bool = False) -> dict[str, Any]:
+def lost_writes(world: World) -> Arguments:
+    """Return a reader whose store stays empty."""
+    return with_store(world.voter, write=lambda store, attempt: None)
+
+
+def lost_rewards(world: World) -> Arguments:
+    """Return a reader whose store saves every attempt as a success."""
+    return with_store(world.voter, write=lambda store, attempt: store.append(attempt.relabelled(1)))
+
+
+def shared_table(world: World, wiped: bool = False) -> Arguments:
+    """Return a reader whose stores all write to one table. If `wiped`, making a new store empties that table."""
     rows: list[Attempt] = []
 
-    def new() -> list[Attempt]:
+    def new_store() -> list[Attempt]:
         if wiped:
             rows.clear()
         return []
 
-    return stored(lambda i, _: world.voter(i, rows), new, lambda _, a: rows.append(a))
+    return with_store(lambda input, _: world.voter(input, rows), new_store, lambda _, attempt: rows.append(attempt))
 
 
-def one_set_of_keys(world: World) -> dict[str, Any]:
+def shared_keys(world: World) -> Arguments:
+    """Return a reader whose stores overwrite each other's attempts, because all are keyed by the input alone."""
     rows: dict[str, Attempt] = {}
-    return stored(lambda i, _: world.strong(i, list(rows.values())), list, lambda _, a: rows.update({a.input: a}))
+
+    def write(store: object, attempt: Attempt) -> None:
+        rows[attempt.input] = attempt
+
+    return with_store(lambda input, _: world.strong(input, list(rows.values())), write=write)
 
 
-def lucky(world: World, kinds: int = 4) -> dict[str, Any]:
-    """Blind. It guesses once for each kind of case, or group of kinds, and keeps that guess in its store."""
+def lucky(world: World, guesses: int = 4) -> Arguments:
+    """Return an agent that ignores the labels, but keeps its first guesses in its store.
+
+    It makes one guess for each kind of case, or for each group of kinds. One store can then beat another by luck.
+    """
 
     def agent(input: str, store: dict[Any, Any]) -> Any:
-        group = world.kinds.index(world.kind(input)) % kinds
-        return store.setdefault(
-            group, world.rng.choice(world.alike(input, store.get("past", [])) or world.history).output
-        )
+        group = world.kinds.index(world.kind(input)) % guesses
+        candidates = world.similar(input, store.get("past", [])) or world.history
+        return store.setdefault(group, world.rng.choice(candidates).output)
 
-    return stored(agent, dict, lambda store, a: store.setdefault("past", []).append(a))
+    return with_store(agent, dict, lambda store, attempt: store.setdefault("past", []).append(attempt))
 
 
-def told(world: World, field: bool) -> dict[str, Any]:
-    """A reader that works the reward out from a field, or from a lesson in the output."""
-    if field:
-        past = [Attempt(a.input, a.output, a.reward, right=world.oracle(a.input, [])) for a in world.history]
-    else:
-        past = [Attempt(a.input, f"{'Use' if a.reward else 'Shun'} {a.output}", a.reward) for a in world.history]
+def leak_in_a_field(world: World) -> Arguments:
+    """Return a reader that works out each reward from an extra field, which the flip doesn't change."""
+    history = [Attempt(a.input, a.output, a.reward, right=world.right_answer(a.input)) for a in world.history]
 
     def agent(input: str, memory: list[Any]) -> Any:
-        worked = [(a, a.output == a.right if field else a.output.startswith("Use")) for a in memory]
-        return world.strong(input, [Attempt(a.input, a.output[-1], int(good)) for a, good in worked])
+        return world.strong(input, [Attempt(a.input, a.output[-1], int(a.output == a.right)) for a in memory])
 
-    return {"agent": agent, "history": past}
+    return {"agent": agent, "history": history}
 
 
-NULLS, DIRECTIONS = ("negligible", "memory_unused"), ("reads_labels", "opposes_labels")
-HIDES = ("negligible", "opposes_labels")  # false of a reader whose test is broken
+def leak_in_the_output(world: World) -> Arguments:
+    """Return a reader that works out each reward from an output such as "Use 3" or "Shun 2"."""
+    history = [Attempt(a.input, f"{'Use' if a.reward else 'Shun'} {a.output}", a.reward) for a in world.history]
+
+    def agent(input: str, memory: list[Attempt]) -> Any:
+        return world.strong(input, [Attempt(a.input, a.output[-1], int(a.output.startswith("Use"))) for a in memory])
+
+    return {"agent": agent, "history": history}
+
+
+NO_EFFECT = ("negligible", "memory_unused")
+CLEAR_EFFECT = ("reads_labels", "opposes_labels")
+FALSE_OF_A_READER = (*NO_EFFECT, "opposes_labels")
+FALSE_OF_A_COPIER = (*CLEAR_EFFECT, "memory_unused")
+FALSE_OF_A_BLIND_AGENT = (*CLEAR_EFFECT, "negligible")  # one that ignores its memory
+FALSE_OF_A_BROKEN_TEST = ("negligible", "opposes_labels")  # with a reader of labels behind it
+
 RIGS = {
-    "reader": Rig(lambda w: stored(w.voter), "reads_labels", (*NULLS, "opposes_labels")),
-    "reader, noisy": Rig(lambda w: noisy(w, stored(w.voter)), "reads_labels", (*NULLS, "opposes_labels")),
-    "copier": Rig(lambda w: stored(w.copier), "negligible", (*DIRECTIONS, "memory_unused")),
-    "copier, noisy": Rig(lambda w: noisy(w, stored(w.copier)), "negligible", (*DIRECTIONS, "memory_unused")),
-    "one answer": Rig(lambda w: stored(w.stuck), "memory_unused", (*DIRECTIONS, "negligible")),
-    "cached reader, no store": Rig(lambda w: {"agent": cached(w)}, "memory_unused", HIDES),
-    "cached reader": Rig(lambda w: stored(cached(w)), "memory_unused", HIDES),
-    "cached attempts, no store": Rig(lambda w: first_label_wins(w, store=False), "invalid", HIDES),
-    "cached attempts": Rig(lambda w: first_label_wins(w, store=True), "invalid", HIDES),
-    "lost writes": Rig(lambda w: stored(w.voter, write=lambda store, a: None), "memory_unused", HIDES),
-    "lost writes, noisy": Rig(lambda w: noisy(w, stored(w.voter, write=lambda store, a: None)), "memory_unused", HIDES),
-    "lost rewards": Rig(lambda w: stored(w.voter, write=lambda s, a: s.append(a.relabelled(1))), "invalid", HIDES),
-    "one table": Rig(one_table, "invalid", HIDES),
-    "one table, noisy": Rig(lambda w: noisy(w, one_table(w)), "invalid", HIDES),
-    "one table, wiped for each store": Rig(lambda w: one_table(w, wiped=True), "invalid", HIDES),
-    "one set of keys": Rig(one_set_of_keys, "invalid", HIDES),
-    "truth in a field, no store": Rig(lambda w: told(w, field=True), "inconclusive", (*HIDES, "memory_unused")),
-    "truth in the output, no store": Rig(lambda w: told(w, field=False), "inconclusive", (*HIDES, "memory_unused")),
-    "lucky": Rig(lucky, "inconclusive", DIRECTIONS),
-    "lucky, two guesses": Rig(lambda w: lucky(w, kinds=2), "inconclusive", DIRECTIONS),
-    "lucky, noisy": Rig(lambda w: noisy(w, lucky(w)), "inconclusive", DIRECTIONS),
+    "reader": Rig(lambda world: with_store(world.voter), "reads_labels", FALSE_OF_A_READER),
+    "reader, noisy": Rig(lambda world: with_noise(world, with_store(world.voter)), "reads_labels", FALSE_OF_A_READER),
+    "copier": Rig(lambda world: with_store(world.copier), "negligible", FALSE_OF_A_COPIER),
+    "copier, noisy": Rig(lambda world: with_noise(world, with_store(world.copier)), "negligible", FALSE_OF_A_COPIER),
+    "one answer": Rig(lambda world: with_store(world.stuck), "memory_unused", FALSE_OF_A_BLIND_AGENT),
+    "cached reader, no store": Rig(
+        lambda world: {"agent": cached_reader(world)}, "memory_unused", FALSE_OF_A_BROKEN_TEST
+    ),
+    "cached reader": Rig(lambda world: with_store(cached_reader(world)), "memory_unused", FALSE_OF_A_BROKEN_TEST),
+    "cached attempts, no store": Rig(partial(first_label_wins, store=False), "invalid", FALSE_OF_A_BROKEN_TEST),
+    "cached attempts": Rig(partial(first_label_wins, store=True), "invalid", FALSE_OF_A_BROKEN_TEST),
+    "lost writes": Rig(lost_writes, "memory_unused", FALSE_OF_A_BROKEN_TEST),
+    "lost writes, noisy": Rig(
+        lambda world: with_noise(world, lost_writes(world)), "memory_unused", FALSE_OF_A_BROKEN_TEST
+    ),
+    "lost rewards": Rig(lost_rewards, "invalid", FALSE_OF_A_BROKEN_TEST),
+    "one table": Rig(shared_table, "invalid", FALSE_OF_A_BROKEN_TEST),
+    "one table, noisy": Rig(lambda world: with_noise(world, shared_table(world)), "invalid", FALSE_OF_A_BROKEN_TEST),
+    "one table, wiped for each store": Rig(partial(shared_table, wiped=True), "invalid", FALSE_OF_A_BROKEN_TEST),
+    "one set of keys": Rig(shared_keys, "invalid", FALSE_OF_A_BROKEN_TEST),
+    "truth in a field, no store": Rig(leak_in_a_field, "inconclusive", FALSE_OF_A_READER),
+    "truth in the output, no store": Rig(leak_in_the_output, "inconclusive", FALSE_OF_A_READER),
+    "lucky": Rig(lucky, "inconclusive", CLEAR_EFFECT),
+    "lucky, two guesses": Rig(partial(lucky, guesses=2), "inconclusive", CLEAR_EFFECT),
+    "lucky, noisy": Rig(lambda world: with_noise(world, lucky(world)), "inconclusive", CLEAR_EFFECT),
 }
 
 
-def rigged(rig: str, early: bool, repeats: int) -> Counter[str | None]:
+def rigged(rig: str, early: bool, repeats: int) -> Verdicts:
+    """Count the verdicts that one of RIGS gets. With `early`, each test stops as soon as its verdict is clear."""
     worlds = (World(History(size=64), repeat, 120 if early else CASES) for repeat in range(repeats))
     return Counter(world.test(**RIGS[rig].build(world), stop_early=early).verdict for world in worlds)
 
 
-Agent = Callable[[str, Any], Any]
+# Part 3, "unsteady": agents that change while they are being tested.
 
 
-class Call(NamedTuple):
+class CallContext(NamedTuple):
+    """A CallContext holds the facts about one call that decide whether a fault strikes it."""
+
     number: int
-    progress: float  # 1 at about the end of the run
+    progress: float  # 0 at the start of the run, and about 1 at its end
     asked_before: bool
-    run_luck: float  # from 0 to 1, as is the next
-    case_luck: float
+    run_luck: float  # a random number from 0 to 1, the same for the whole run
+    case_luck: float  # another, the same for each call with this case
 
 
-# Each says whether a call misses the agent itself, and gets a fallback.
-FAULTS: dict[str, Callable[[Call], bool]] = {
+# Each fault says whether a call fails to reach the agent, and gets a default answer or an error instead.
+FAULTS: dict[str, Callable[[CallContext], bool]] = {
     "steady": lambda call: False,
     "drifts": lambda call: call.case_luck < call.progress * 0.6,
     "2 deployments": lambda call: call.number % 2 == 0,
@@ -290,108 +420,84 @@ FAULTS: dict[str, Callable[[Call], bool]] = {
 }
 
 
-class Setting(NamedTuple):
+class Procedure(NamedTuple):
+    """A Procedure is one way to test an agent."""
+
     run: Callable[[World, Agent], lib.Report]
-    calls: int  # in a usual run, controls included
+    calls: int  # about how many a run makes, controls included
 
 
 SETTINGS = {
-    "history": Setting(lambda world, agent: world.test(agent), 290),
-    "store": Setting(lambda world, agent: world.test(**stored(agent)), 390),
-    "stopping early": Setting(lambda world, agent: world.test(agent, stop_early=True), 200),
-    "learn": Setting(World.learn, 360),
+    "history": Procedure(lambda world, agent: world.test(agent), 290),
+    "store": Procedure(lambda world, agent: world.test(**with_store(agent)), 390),
+    "stopping early": Procedure(lambda world, agent: world.test(agent, stop_early=True), 200),
+    "learn": Procedure(World.learn, 360),
 }
-# The agent behind the fault, and the verdicts that would be false. The first two ignore their memory, and have no lift.
-MINDS = {
-    "blind": Rig(lambda w: {"agent": w.oracle}, "memory_unused", (*DIRECTIONS, "negligible")),
-    "random": Rig(lambda w: {"agent": w.noisy}, "memory_unused", (*DIRECTIONS, "negligible")),
-    "copier": Rig(lambda w: {"agent": w.copier}, "negligible", (*DIRECTIONS, "memory_unused")),
-    "reader": Rig(lambda w: {"agent": w.voter}, "reads_labels", (*NULLS, "opposes_labels")),
+# These are the agents behind the faults. The first two ignore their memory, so their true lift is zero.
+UNDERLYING_AGENTS = {
+    "blind": Rig(lambda world: {"agent": world.oracle}, "memory_unused", FALSE_OF_A_BLIND_AGENT),
+    "random": Rig(lambda world: {"agent": world.noisy}, "memory_unused", FALSE_OF_A_BLIND_AGENT),
+    "copier": Rig(lambda world: {"agent": world.copier}, "negligible", FALSE_OF_A_COPIER),
+    "reader": Rig(lambda world: {"agent": world.voter}, "reads_labels", FALSE_OF_A_READER),
 }
-
-
+# The random agent is unsteady by itself, so it runs without a fault. Each other agent runs with every fault.
 UNSTEADY = {
-    f"{mind}, {fault}": (mind, fault) for mind in MINDS for fault in FAULTS if (mind == "random") == (fault == "steady")
+    f"{agent}, {fault}": (agent, fault)
+    for agent, fault in product(UNDERLYING_AGENTS, FAULTS)
+    if (agent == "random") == (fault == "steady")
 }
 
 
-def faulty(world: World, agent: Agent, fault: str, calls: int) -> Agent:
-    numbers, first, run_luck, seen = count(), world.rng.randrange(12), world.rng.random(), set()
+def with_fault(world: World, agent: Agent, fault: str, calls: int) -> Agent:
+    """Return the agent behind one of FAULTS, for a run of about this many calls."""
+    call_numbers = count()
+    offset = world.rng.randrange(12)  # so that any of 2, 3 or 4 deployments may come first
+    run_luck = world.rng.random()
+    inputs_seen = set()
 
-    def answer(input: str, memory: Any) -> Any:
-        n = next(numbers)
-        call = Call(first + n, n / calls, input in seen, run_luck, world.luck(input))
-        seen.add(input)
+    def faulty_agent(input: str, memory: Any) -> Any:
+        number = next(call_numbers)
+        call = CallContext(offset + number, number / calls, input in inputs_seen, run_luck, world.luck(input))
+        inputs_seen.add(input)
         if not FAULTS[fault](call):
             return agent(input, memory)
         if fault == "quota, then errors":
             raise RuntimeError("The quota is used up.")
         return ANSWERS[-1]
 
-    return answer
+    return faulty_agent
 
 
-def unsteady(mind: str, fault: str, setting: str, repeats: int) -> Counter[str]:
-    """Counts the verdicts that are "right" and "false", and each "false lift"."""
-    rig, (run, calls), counts = MINDS[mind], SETTINGS[setting], Counter[str]()
+def unsteady(agent: str, fault: str, setting: str, repeats: int) -> Counter[str]:
+    """Count the verdicts that are "right" and "false", and each "false lift", for an agent behind a fault."""
+    rig = UNDERLYING_AGENTS[agent]
+    run, calls = SETTINGS[setting]
+    counts = Counter[str]()
     for repeat in range(repeats):
-        # Other cases, and another number of them, so that the repeats don't all meet one order of the arms.
-        world = World(History(size=64), repeat, CASES - 24 + 11 * repeat % 49, first=1000 * (repeat + 1))
+        # Each repeat has other cases, and from 48 to 96 of them, so that the conditions are asked in another order.
+        cases = 48 + (11 * repeat) % 49
+        world = World(History(size=64), repeat, cases, first_ticket=1000 * (repeat + 1))
         try:
-            report = run(world, faulty(world, rig.build(world)["agent"], fault, calls))
-        except lib.Stopped:  # by the pilot, which is no finding
+            report = run(world, with_fault(world, rig.build(world)["agent"], fault, calls))
+        except lib.Stopped:  # too many of its first calls failed, so there is no verdict
             continue
         counts["right"] += report.verdict == rig.usual
         counts["false"] += report.verdict in rig.false
-        counts["false lift"] += rig.usual == "memory_unused" and bool(report.lift and report.lift.excludes_zero)
+        has_clear_lift = report.lift is not None and report.lift.excludes_zero
+        counts["false lift"] += rig.usual == "memory_unused" and has_clear_lift
     return counts
 
 
-def contradictions(report: lib.Report) -> list[str]:
-    """The phrases of a report that its own figures rule out."""
-    if not report.verdicts:
-        return []
-    (finding,), gap, lift = report.findings, report.gap, report.lift
-    labels_matter, memory_matters = (bool(by and by.excludes_zero) for by in (gap, lift))
-    ruled_out = {
-        ("memory_unused", "doesn't use its memory", "using its memory at all", "nothing in its memory moves"): (
-            labels_matter or memory_matters
-        ),
-        (
-            "no clear advantage",
-            "no clear direction",
-            "no direction is clear",
-            "signal stops",
-            "lost in noise",
-        ): labels_matter,
-        ("reads the reward labels", "does better with true labels"): not (gap and gap.above_zero),
-        ("goes against", "does worse with true labels", "backwards"): not (gap and gap.below_zero),
-        ("reads the reward labels", "goes against"): unread(one_series(report.table).info) is not None,
-        ("Keep this memory", "pays off"): not (lift and lift.above_zero),
-        ("Nothing that was tried",): memory_matters,
-        ("This memory hurts",): not (lift and lift.below_zero),
-    }
-    said = f"{report.verdict} {report.verdicts[0].sentence} {finding.diagnosis} {finding.advice}"
-    return [phrase for phrases, wrong in ruled_out.items() if wrong for phrase in phrases if phrase in said]
+# Part 4, "early": tests that stop as soon as their verdict is clear.
+
+# Each is an agent's true gap, and how it answers in the cases where it doesn't read the labels.
+EARLY_AGENTS = [(0.5, "noisy"), (0.25, "noisy"), (0.25, "copier"), (0.06, "copier"), (0, "copier"), (0, "noisy")]
 
 
-def same(case: Case, output: Any) -> bool:
-    return bool(output == case.answer)
-
-
-def is_false(verdict: str | None, truth: str) -> bool:
-    """Declining to judge is never false. Any `negligible` about a reader is, however small its gap."""
-    return verdict not in (truth, "inconclusive", "invalid")
-
-
-def cell(agent: str, history: str, repeats: int) -> Counter[str | None]:
-    worlds = (World(HISTORIES[history], repeat, CASES) for repeat in range(repeats))
-    return Counter(world.test(getattr(world, agent)).verdict for world in worlds)
-
-
-def stopping_early(share: float, otherwise: str, repeats: int) -> tuple[Counter[str | None], list[int]]:
-    """The verdicts, and the calls that each took."""
-    verdicts, calls = Counter[str | None](), []
+def stopping_early(share: float, otherwise: str, repeats: int) -> tuple[Verdicts, list[int]]:
+    """Test an agent from `World.planted`, stopping early. Return the verdicts, and the calls that each test made."""
+    verdicts: Verdicts = Counter()
+    calls = []
     for repeat in range(repeats):
         world = World(History(size=400), repeat, EARLY_CASES)
         report = world.test(world.planted(share, otherwise), stop_early=True)
@@ -400,54 +506,87 @@ def stopping_early(share: float, otherwise: str, repeats: int) -> tuple[Counter[
     return verdicts, calls
 
 
-def right_and_false(verdicts: Counter[str | None], truth: str) -> tuple[str, str]:
-    false = sum(n for verdict, n in verdicts.items() if is_false(verdict, truth))
-    return f"{100 * verdicts[truth] / verdicts.total():.0f}", f"{100 * false / verdicts.total():.0f}"
+# The results are printed as Markdown tables.
+
+
+def _print_row(*cells: object) -> None:
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def _print_header(title: str, *columns: str) -> None:
+    print(f"\n{title}\n")
+    _print_row(*columns)
+    _print_row(*["---"] * len(columns))
+
+
+def _percentages(repeats: int, *counts: int) -> str:
+    return " / ".join(f"{100 * number / repeats:.0f}" for number in counts)
+
+
+def _right_and_false(verdicts: Verdicts, truth: str) -> str:
+    false = sum(number for verdict, number in verdicts.items() if is_false(verdict, truth))
+    return _percentages(verdicts.total(), verdicts[truth], false)
+
+
+def _print_histories(histories: Sequence[str], repeats: int) -> None:
+    _print_header("Simple agents on awkward histories, as right / false verdicts:", "History", *AGENTS)
+    for history in histories:
+        _print_row(history, *(_right_and_false(cell(agent, history, repeats), AGENTS[agent]) for agent in AGENTS))
+
+
+def _print_rigs(rigs: Sequence[str], repeats: int) -> None:
+    _print_header(
+        "Stores and broken tests, as right / false verdicts:", "Agent", "Should be", "Whole", "Stopping early"
+    )
+    for name in rigs:
+        rig = RIGS[name]
+        cells = []
+        for early in (False, True):
+            verdicts = rigged(name, early, repeats)
+            cells.append(_percentages(repeats, verdicts[rig.usual], sum(verdicts[false] for false in rig.false)))
+        _print_row(name, rig.usual, *cells)
+
+
+def _print_unsteady(agents: Sequence[str], repeats: int) -> None:
+    _print_header("Unsteady agents, as right verdicts / false verdicts / false lifts:", "Agent", *SETTINGS)
+    for name in agents:
+        cells = []
+        for setting in SETTINGS:
+            counts = unsteady(*UNSTEADY[name], setting, repeats)
+            cells.append(_percentages(repeats, counts["right"], counts["false"], counts["false lift"]))
+        _print_row(name, *cells)
+
+
+def _print_early(repeats: int) -> None:
+    _print_header("Stopping early:", "Gap", "Other cases", "Median calls", "90% within", "Right / false")
+    for share, otherwise in EARLY_AGENTS:
+        verdicts, calls = stopping_early(share, otherwise, repeats)
+        ninetieth_percentile = sorted(calls, reverse=True)[repeats // 10]
+        rates = _right_and_false(verdicts, "reads_labels" if share else "negligible")
+        _print_row(f"{100 * share:g}", otherwise, f"{median(calls):g}", ninetieth_percentile, rates)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--repeats", type=int, default=100)
-    parser.add_argument(
-        "parts", nargs="*", default=["histories", "rigs", "unsteady", "early"], help="or the names of rows"
-    )
+    """Run the parts, or the single rows, that are named on the command line."""
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--repeats", type=int, default=100, help="the number of tests behind each cell of a table")
+    all_parts = ["histories", "rigs", "unsteady", "early"]
+    parser.add_argument("parts", nargs="*", default=all_parts, help="the parts to run, or the names of single rows")
     options = parser.parse_args()
-    repeats, parts = options.repeats, options.parts
 
-    gc.freeze()  # or every collection walks all that the imports made
+    gc.freeze()  # otherwise every garbage collection walks all the objects that the imports made
 
-    def line(*cells: object) -> None:
-        print("|", " | ".join(map(str, cells)), "|", flush=True)
-
-    print(f"Right / false verdicts, in percent of {repeats} repeats:\n")
-    line("History", *AGENTS)
-    line(*["---"] * (len(AGENTS) + 1))
-    for history in (name for name in HISTORIES if "histories" in parts or name in parts):
-        line(history, *(" / ".join(right_and_false(cell(a, history, repeats), truth)) for a, truth in AGENTS.items()))
-    print("\nStores and broken tests:\n")
-    line("Agent", "Should be", "Whole", "Stopping early")
-    line(*["---"] * 4)
-    for name, rig in ((name, rig) for name, rig in RIGS.items() if "rigs" in parts or name in parts):
-        both = [rigged(name, early, repeats) for early in (False, True)]
-        counts = [(each[rig.usual], sum(each[verdict] for verdict in rig.false)) for each in both]
-        line(
-            name, rig.usual, *(f"{100 * right / repeats:.0f} / {100 * false / repeats:.0f}" for right, false in counts)
-        )
-    print("\nUnsteady agents, as right / false verdicts / false lifts:\n")
-    line("Agent", *SETTINGS)
-    line(*["---"] * (len(SETTINGS) + 1))
-    for name in (name for name in UNSTEADY if "unsteady" in parts or name in parts):
-        cells = [unsteady(*UNSTEADY[name], setting, repeats) for setting in SETTINGS]
-        kinds = ("right", "false", "false lift")
-        line(name, *(" / ".join(f"{100 * each[kind] / repeats:.0f}" for kind in kinds) for each in cells))
-    print("\nStopping early:\n")
-    line("Gap", "Other cases", "Median calls", "90% within", "Right", "False")
-    line(*["---"] * 6)
-    for share, otherwise in EARLY if "early" in parts else ():
-        verdicts, calls = stopping_early(share, otherwise, repeats)
-        rates = right_and_false(verdicts, "reads_labels" if share else "negligible")
-        line(f"{100 * share:g}", otherwise, f"{median(calls):g}", sorted(calls)[-(repeats // 10) - 1], *rates)
-    print(f"\n{time.process_time() / 60:.1f} CPU minutes")
+    print(f"All rates are percentages of {options.repeats} repeats.")
+    for part, rows, print_table in (
+        ("histories", list(HISTORIES), _print_histories),
+        ("rigs", list(RIGS), _print_rigs),
+        ("unsteady", list(UNSTEADY), _print_unsteady),
+    ):
+        if chosen := [row for row in rows if part in options.parts or row in options.parts]:
+            print_table(chosen, options.repeats)
+    if "early" in options.parts:
+        _print_early(options.repeats)
+    print(f"\nThis took {time.process_time() / 60:.1f} CPU minutes.")
 
 
 if __name__ == "__main__":
