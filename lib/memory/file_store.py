@@ -72,7 +72,8 @@ class FileStore(Store[Attempt]):
 
     def rate(self, id: int, reward: Any) -> None:
         with self._writing():
-            self._merit_of(self._attempt_with(id).relabelled(reward))
+            self._attempt_with(id)
+            self._number(reward)
             self._database.append("changes", [(int(id), values.dump(reward))])
 
     def forget(self, id: int | None = None, **fields: Any) -> int:
@@ -176,5 +177,7 @@ def _rows(store: Store[Any], attempts: Sequence[Any]) -> tuple[list[Row], Sequen
             text([attempt.input, attempt.output, attempt.reward])
     except (ValueError, RecursionError) as error:  # such as a number of 5,000 digits
         raise BadInput(f"An attempt's input, output and reward must be fit to write as text: {error}") from None
+    for attempt in read_back:
+        store._number(attempt.reward)
     vectors = store._vectors_for(read_back)
     return [(it, vector and vector.as_bytes()) for it, vector in zip(saved, vectors, strict=True)], vectors

@@ -5,6 +5,7 @@ import threading
 from array import array
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from decimal import Decimal
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Self, TypeVar
 
@@ -309,6 +310,8 @@ class Store(Generic[Past]):
 
     def _number(self, reward: Any) -> Any:
         number = self.rewards.get(reward, reward) if isinstance(reward, str) else reward
+        if isinstance(number, Decimal):
+            number = float(number)
         if number is not None and (
             not isinstance(number, Real | np.bool_) or abs(self.scale.merit(float(number)) - 0.5) > 0.5
         ):

@@ -26,7 +26,7 @@ from scipy.sparse import csr_array
 
 import lib
 from lib import Attempt, Memory
-from lib.memory import values, words
+from lib.memory import KEEP, values, words
 from tests.support import ROOT
 
 PAST = [Attempt("card charged twice", "billing", 1), Attempt("parcel is late", "shipping", 0)]
@@ -67,11 +67,38 @@ VALUES = [
 
 @pytest.mark.parametrize("value", VALUES, ids=ascii)
 def test_a_value_comes_back_as_it_went_in(value, path):
-    with Memory().store([Attempt(value, value, value, own=value)], path=path) as store:
-        store.rate(store.add(Attempt("later", [value])), value)
+    with Memory().store([Attempt(value, value, own=value)], path=path) as store:
+        store.add(Attempt("later", [value]))
     with lib.open_store(path) as store:
         first, second = store.attempts
-    assert [repr(it) for it in (*vars(first).values(), second.output[0], second.reward)] == [repr(value)] * 6
+    assert [repr(it) for it in (first.input, first.output, first.own, second.output[0])] == [repr(value)] * 4
+
+
+@pytest.mark.parametrize(
+    "reward",
+    [None, True, 1, 1.0, -0.0, float("nan"), Fraction(1, 3), Decimal("0.50"), np.float32(0.1), np.True_, "good"],
+    ids=repr,
+)
+def test_a_reward_comes_back_as_it_went_in(reward, path):
+    with Memory().store([Attempt("a", "x", reward)], rewards={"good": 1}, path=path) as store:
+        store.rate(store.add(Attempt("b", "y")), reward)
+    with lib.open_store(path) as store:
+        assert [repr(attempt.reward) for attempt in store.attempts] == [repr(reward)] * 2
+
+
+@pytest.mark.parametrize("keep", KEEP)
+@pytest.mark.parametrize("reward", [5, -1, "great", [1], float("inf")], ids=repr)
+def test_a_reward_outside_the_scale_is_refused_when_it_is_given(reward, keep, path):
+    memory, bad = Memory(keep=keep), Attempt("card lost", "billing", reward)
+    with pytest.raises(lib.BadInput, match="scale="):
+        memory.store([bad], path=path)
+    with memory.store(PAST, path=path) as store:
+        before = path.read_bytes()
+        for refused in (lambda: store.add(bad), lambda: store.rate(1, reward)):
+            with pytest.raises(lib.BadInput, match="scale="):
+                refused()
+        assert path.read_bytes() == before
+        assert store.prompt("card").messages == memory.store(PAST).prompt("card").messages
 
 
 @given(
@@ -166,7 +193,7 @@ def test_a_copy_of_the_file_alone_has_the_settings_and_reading_changes_no_byte(p
 
 @pytest.mark.parametrize("embed", [None, letters])
 def test_forgotten_texts_leave_the_bytes(embed, path):
-    rng, gone = Random(0), set()
+    rng, gone, rated = Random(0), set(), set()
 
     def attempt(n):  # from a few bytes to several pages
         return Attempt(f"secret{n}x " * rng.choice([1, 1, 5, 40, 900]), f"secret{n}x", user=n % 40)
@@ -177,14 +204,17 @@ def test_forgotten_texts_leave_the_bytes(embed, path):
         for n in range(300, 400):
             held[store.add(attempt(n))] = n
             id = rng.choice(list(held))
-            store.rate(id, f"secret{held[id]}x" * rng.choice([1, 30, 600]))
+            digits = f"90909{held[id]:03}1" * rng.choice([1, 30, 400])
+            store.rate(id, Fraction(int(digits), int(digits) + 1))  # a long reward that can be found in the bytes
+            rated.add(held[id])
             if n % 5 == 0:
                 user = rng.randrange(40)
                 store.forget(user=user)
                 gone |= {m for m in held.values() if m % 40 == user}
                 held = {id: m for id, m in held.items() if m not in gone}
-                found = {int(m) for f in path.parent.iterdir() for m in re.findall(rb"secret(\d+)x", f.read_bytes())}
-                assert found == set(held.values())
+                saved = b"".join(file.read_bytes() for file in path.parent.iterdir())
+                assert set(map(int, re.findall(rb"secret(\d+)x", saved))) == set(held.values())
+                assert set(map(int, re.findall(rb"90909(\d{3})1", saved))) == rated - gone
         assert len(gone) > 100
         run_sql(path, "VACUUM")
         assert store.add(PAST[0]) == 401

@@ -152,14 +152,21 @@ def test_a_full_disk_loses_nothing_and_leaves_nothing(room, path):
         Memory().store([large], path=path)
     assert list(path.parent.iterdir()) == []
     with Memory().store(PAST, path=path) as store:
-        for write in (lambda: store.extend([*PAST, large]), lambda: store.rate(1, large.output)):
-            with pytest.raises(lib.Stopped, match="full"), files_limited_to(room):
-                write()
+        with pytest.raises(lib.Stopped, match="full"), files_limited_to(room):
+            store.extend([*PAST, large])
         with pytest.raises(lib.Stopped, match="full"), files_limited_to(0):
             store.forget(1)
         assert store.attempts == PAST and store.add(large) == 2
     with lib.open_store(path) as store:
         assert store.attempts == [*PAST, large]
+
+
+def test_a_rating_that_does_not_fit_on_the_disk_changes_nothing(path):
+    long_word = "x" * 100_000
+    with Memory().store(PAST, rewards={long_word: 0}, path=path) as store:
+        with pytest.raises(lib.Stopped, match="full"), files_limited_to(path.stat().st_size + 10_000):
+            store.rate(1, long_word)
+        assert store.attempts == PAST
 
 
 def use_read_only(path):
