@@ -1,6 +1,25 @@
-"""rewardflip: does this model, or this agent, learn from the rewards in its memory, and which memory should it have?
+"""rewardflip tests whether a model or an agent learns from the rewards in its memory, and finds the best memory for it.
 
-The modules beside this one are the study. The sub-packages run, save, judge and draw it, and load when first used.
+Start with one of these:
+
+- `run` repeats the original study on a model, and `Report` says what the results mean.
+- `flip_test` and `flip_table` test your own agent or your own data.
+- `find_memory` searches for the memory that helps most, and `open_store` uses that memory in production.
+
+The modules at this level define the experiments. Read `task` first.
+
+- `task` defines cases, attempts, reward scales and the `Task` base class.
+- `routing` is the task of the original study, in which shop orders are sent along routes.
+- `conditions` holds the versions of a memory, such as true and flipped reward labels.
+- `route` turns a history into the memory that one case is shown.
+- `experiments` yields the cases of the fixed-memory experiment and of the agent loop.
+- `prompts` and `formats` write a memory and a case into a prompt.
+- `scoring` reads the answer from a reply.
+- `stats` computes 95% intervals, and `ideal` computes the best possible answers.
+- `errors`, `hiding` and `plain` hold the two exceptions, the redaction of secrets and small helpers.
+
+The sub-packages run, save, analyse and report the experiments, as docs/architecture.md describes. All but `memory` are
+imported on first use, so `import lib` loads neither pandas nor torch.
 """
 
 from importlib import import_module
@@ -16,7 +35,8 @@ from .task import About, Attempt, Case, Entry, Scale, Task
 
 __version__ = "0.4.0"
 
-_ELSEWHERE = {
+# These public names are imported on first use. Each key is the module that holds them.
+_LAZY_NAMES = {
     "schema.designs": ("design",),
     "user_data.logs": ("read_log",),
     "reporting": ("Report", "compare", "figures"),
@@ -61,10 +81,12 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> object:
-        for home, names in _ELSEWHERE.items():
+        for module_name, names in _LAZY_NAMES.items():
             if name in names:
-                module = import_module(f".{home}", __name__)
-                return vars(module).get(name) or import_module(f".{name}", module.__name__)
+                module = import_module(f".{module_name}", __name__)
+                if name in vars(module):
+                    return vars(module)[name]
+                return import_module(f".{name}", module.__name__)  # the name is itself a module
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
     def __dir__() -> list[str]:

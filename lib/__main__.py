@@ -1,3 +1,5 @@
+"""`python -m lib` runs the command line."""
+
 import sys
 
 from .cli import main

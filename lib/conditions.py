@@ -1,7 +1,11 @@
-"""What a memory shows. A condition is a pure function of the past, and keeps its order.
+"""A condition is one version of the memory, such as true reward labels, flipped labels or no labels.
 
-For one of your own, write a function from a list of Attempt to another, and give it to `design(conditions=[...])`.
-One that needs the task or random draws is written like those here, and added to CONDITIONS.
+Each built-in condition is a function that takes the history, the task and a random generator. It returns the history
+as the agent will see it, in the same order. To add a built-in condition, write such a function here and list it in
+`CONDITIONS`.
+
+A custom condition needs no change here. Write a function from a list of `Attempt` to a list of `Attempt`, and pass it
+to `design(conditions=[...])`.
 """
 
 import re
@@ -16,83 +20,104 @@ from .plain import copied, text
 from .task import Attempt, Case, Entry, Scale, Task, tidy_number
 
 Condition = Callable[[list[Entry], Task, Random], list[Entry]]
-OwnCondition = Callable[[list[Attempt]], Iterable[Attempt]]
+OwnCondition = Callable[[list[Attempt]], Iterable[Attempt]]  # a condition that the user wrote
+
+RANDOM_SUCCESS_RATE = 0.25  # the accuracy of guessing among the original study's four routes
 
 
 def true(past: list[Entry], task: Task, rng: Random) -> list[Entry]:
-    """The real rewards."""
+    """Show each attempt with its real reward."""
     return past
 
 
 def flipped(past: list[Entry], task: Task, rng: Random) -> list[Entry]:
-    """Every reward mirrored within its scale."""
-    return [e if e.reward is None else e.relabelled(task.about.scale.flip(e.reward)) for e in past]
+    """Show successes as failures, and failures as successes."""
+    return [_flip_reward(entry, task.about.scale) for entry in past]
 
 
 def random(past: list[Entry], task: Task, rng: Random) -> list[Entry]:
-    """Each label is the best reward with probability 0.25, else the worst."""
-    return [entry.relabelled(task.about.scale.reward(rng.random() < 0.25)) for entry in past]
+    """Label each attempt at random: a success with probability 0.25, otherwise a failure."""
+    return [entry.relabelled(task.about.scale.reward(rng.random() < RANDOM_SUCCESS_RATE)) for entry in past]
 
 
 def shuffled(past: list[Entry], task: Task, rng: Random) -> list[Entry]:
-    """The true labels, permuted: as many successes, in the wrong places."""
+    """Shuffle the true labels among the attempts, which keeps the number of successes."""
     rewards = rng.sample([entry.reward for entry in past], len(past))
     return [entry.relabelled(reward) for entry, reward in zip(past, rewards, strict=True)]
 
 
 def none(past: list[Entry], task: Task, rng: Random) -> list[Entry]:
-    """The same attempts with no labels."""
+    """Show the same attempts without their labels."""
     return [entry.relabelled(None) for entry in past]
 
 
 def success_only(past: list[Entry], task: Task, rng: Random) -> list[Entry]:
-    """Every answer replaced by the right one, with no labels."""
+    """Correct every answer, and show no labels."""
     return [Entry(entry.case, entry.case.answer, None) for entry in past]
 
 
 def success_filtered(past: list[Entry], task: Task, rng: Random) -> list[Entry]:
-    """The true memory less its failures."""
+    """Remove the failures, and show the successes with their labels."""
     return [entry for entry in past if task.about.scale.succeeded(entry.reward)]
 
 
 def failure_only(past: list[Entry], task: Task, rng: Random) -> list[Entry]:
-    """Every answer replaced by a wrong one, labelled as a failure."""
-    choices, worst = task.about.choices, task.about.scale.worst
-    return [Entry(e.case, rng.choice([c for c in choices if c != e.case.answer]), worst) for e in past]
+    """Replace every answer with a wrong one, and label it as a failure."""
+    failures = []
+    for entry in past:
+        wrong_answers = [choice for choice in task.about.choices if choice != entry.case.answer]
+        failures.append(Entry(entry.case, rng.choice(wrong_answers), task.about.scale.worst))
+    return failures
 
 
 def zeroed(past: list[Entry], task: Task, rng: Random) -> list[Entry]:
-    """The same attempts, every one labelled as a failure."""
+    """Show the same attempts, and label every one as a failure."""
     return [entry.relabelled(task.about.scale.worst) for entry in past]
 
 
 def no_memory(past: list[Entry], task: Task, rng: Random) -> list[Entry]:
-    """No attempts at all: what the lift is measured from."""
+    """Show no attempts at all. The lift is measured against this baseline."""
     return []
 
 
 def noise(share: float, past: list[Entry], task: Task, rng: Random) -> list[Entry]:
-    """Each label flipped with probability `share`. Named `noise_25` and the like."""
-    flip = task.about.scale.flip
-    return [e.relabelled(flip(e.reward)) if rng.random() < share and e.reward is not None else e for e in past]
+    """Flip each label with probability `share`. The condition named `noise_25` has a share of 0.25."""
+    return [_flip_reward(entry, task.about.scale) if rng.random() < share else entry for entry in past]
 
 
+def _flip_reward(entry: Entry, scale: Scale) -> Entry:
+    if entry.reward is None:
+        return entry
+    return entry.relabelled(scale.flip(entry.reward))
+
+
+# These are the conditions that the balanced design runs.
 CONDITIONS: dict[str, Condition] = {
-    show.__name__: show
-    for show in (true, flipped, random, shuffled, none, success_only, success_filtered, failure_only)
+    function.__name__: function
+    for function in (true, flipped, random, shuffled, none, success_only, success_filtered, failure_only)
 }
 NO_MEMORY = "no_memory"
-UNLABELLED = ("none", "success_only", NO_MEMORY)
-REPEAT = "repeat"  # `true` asked a second time: how much do answers change by themselves?
-IRRELEVANT = "irrelevant"  # true labels on as many attempts at other cases, which the task supplies
-_KNOWN = ChainMap[str, Condition](CONDITIONS, {"zeroed": zeroed, NO_MEMORY: no_memory, IRRELEVANT: true, REPEAT: true})
-_NOISE = re.compile(r"noise_(100|[1-9]?\d)")
-PAIR = ("true", "flipped")
+REPEAT = "repeat"  # asks `true` a second time, to measure how much answers change by themselves
+IRRELEVANT = "irrelevant"  # shows true labels on attempts at unrelated cases, which `Task.unrelated` supplies
+PAIR = ("true", "flipped")  # the two conditions whose difference is the gap
+UNLABELLED = ("none", "success_only", NO_MEMORY)  # these show no labels, so their prompts don't explain rewards
+
+_BY_NAME = ChainMap[str, Condition](
+    CONDITIONS, {"zeroed": zeroed, NO_MEMORY: no_memory, IRRELEVANT: true, REPEAT: true}
+)
+_NOISE_NAME = re.compile(r"noise_(100|[1-9]?\d)")
+# The original study seeded these two conditions under other names. Using its names reproduces its memories.
+_ORIGINAL_SEED_NAMES = {"random": "lab", "failure_only": "wrong"}
 
 
 @dataclass(frozen=True)
 class Feedback:
-    """Real users rate only a share of the attempts, and give a share of those ratings wrongly."""
+    """A Feedback simulates real users, who rate only some attempts and sometimes rate them wrongly.
+
+    Args:
+        rated: The share of attempts that get a reward, from 0 to 1. The others stay unrated.
+        wrong: The share of those rewards that are flipped by mistake, from 0 to 1.
+    """
 
     rated: float = 1
     wrong: float = 0
@@ -106,59 +131,76 @@ class Feedback:
         return f"Feedback(rated={self.rated:g}, wrong={self.wrong:g})"
 
     def as_data(self) -> dict[str, float]:
+        """Return the settings as a dict that JSON can hold."""
         return {"rated": float(self.rated), "wrong": float(self.wrong)}
 
-    def given(self, past: list[Entry], scale: Scale, rng: Random) -> list[Entry]:
-        """The past as such users would have rated it. Conditions come after."""
-        draws = [(rng.random() < self.rated, rng.random() < self.wrong) for _ in past]
-        return [
-            e.relabelled(None if e.reward is None or not rated else scale.flip(e.reward) if wrong else e.reward)
-            for e, (rated, wrong) in zip(past, draws, strict=True)
-        ]
+    def apply(self, past: list[Entry], scale: Scale, rng: Random) -> list[Entry]:
+        """Return the history as these users would have rated it. A condition is applied after this step."""
+        entries = []
+        for entry in past:
+            # Every attempt uses two random numbers, so that its outcome doesn't depend on the earlier attempts.
+            is_rated = rng.random() < self.rated
+            is_wrong = rng.random() < self.wrong
+            if not is_rated:
+                entries.append(entry.relabelled(None))
+            elif is_wrong:
+                entries.append(_flip_reward(entry, scale))
+            else:
+                entries.append(entry)
+        return entries
 
 
-PERFECT = Feedback()
+PERFECT = Feedback()  # every attempt is rated, and rated correctly
 
 
 def condition(labels: str | OwnCondition) -> Condition:
-    """By its name, or from a researcher's own function."""
+    """Return the function that applies a condition, given a built-in condition's name or a custom function."""
     if callable(labels):
-        return partial(_own, labels)
-    if match := _NOISE.fullmatch(labels):
+        return partial(_apply_custom, labels)
+    if match := _NOISE_NAME.fullmatch(labels):
         return partial(noise, int(match[1]) / 100)
-    if labels not in _KNOWN:
-        raise BadInput(f"Unknown condition {labels!r}. Choose from {', '.join(_KNOWN)}, or noise_0 to noise_100.")
-    return _KNOWN[labels]
+    if labels not in _BY_NAME:
+        raise BadInput(f"Unknown condition {labels!r}. Choose from {', '.join(_BY_NAME)}, or noise_0 to noise_100.")
+    return _BY_NAME[labels]
 
 
 def name_of(labels: str | OwnCondition) -> str:
-    name = getattr(labels, "__name__", "") if callable(labels) else labels
-    if callable(labels) and not name.isidentifier():
-        raise BadInput("A condition is named after its function, so write it with def, not as a lambda or a partial.")
-    if callable(labels) and (name in _KNOWN or _NOISE.fullmatch(name)):
+    """Return the name under which a condition is saved. A custom condition is named after its function."""
+    if not callable(labels):
+        return labels
+    name: str = getattr(labels, "__name__", "")
+    if not name.isidentifier():
+        raise BadInput(
+            "A custom condition is named after its function, and a lambda or a partial has no name. "
+            "Write the function with def."
+        )
+    if name in _BY_NAME or _NOISE_NAME.fullmatch(name):
         raise BadInput(f"There is already a condition named {name}. Give your function another name.")
     return name
 
 
-def _own(function: OwnCondition, past: list[Entry], task: Task, rng: Random) -> list[Entry]:
-    """A researcher's function sees attempts alone, so each that it returns is matched to its case again."""
-    cases = {text(entry.case.input): entry.case for entry in past}
+def _apply_custom(function: OwnCondition, past: list[Entry], task: Task, rng: Random) -> list[Entry]:
+    """Apply a custom condition. It sees attempts without their cases, so its results are matched to cases by input."""
+    case_by_input = {text(entry.case.input): entry.case for entry in past}
     try:
         attempts = list(function([copied(entry.attempt()) for entry in past]))
-        rewards = [None if a.reward is None else tidy_number(a.reward) for a in attempts]
+        rewards = [None if attempt.reward is None else tidy_number(attempt.reward) for attempt in attempts]
     except Exception as error:
         raise BadInput(
-            f"The condition {function.__name__} failed with {error!r}. It must take a list of Attempt and return one, "
-            "with rewards that are numbers or None."
+            f"The condition {function.__name__} failed with {error!r}. It must take a list of Attempt and return a "
+            "list of Attempt whose rewards are numbers or None."
         ) from error
-    return [
-        Entry(cases.get(text(a.input), Case(a.input)), a.output, reward, a)
-        for a, reward in zip(attempts, rewards, strict=True)
-    ]
+    entries = []
+    for attempt, reward in zip(attempts, rewards, strict=True):
+        case = case_by_input.get(text(attempt.input), Case(attempt.input))
+        entries.append(Entry(case, attempt.output, reward, attempt))
+    return entries
 
 
 def stream(name: str, seed: int, k: int | None) -> Random:
-    """A condition's random stream, under the study's own names. `k` is None in the loop."""
-    # All noise levels share one stream, so that more noise only ever adds flips.
-    label = "noise" if name.startswith("noise_") else {"random": "lab", "failure_only": "wrong"}.get(name, name)
-    return Random(f"on{label}-{seed}" if k is None else f"{label}-{seed}-{k}")
+    """Return the random generator of the condition `name`, for one seed and memory size. `k` is None in the loop."""
+    # All noise levels share one generator, so that a higher level flips the same labels and some more.
+    seed_name = "noise" if name.startswith("noise_") else _ORIGINAL_SEED_NAMES.get(name, name)
+    if k is None:
+        return Random(f"on{seed_name}-{seed}")
+    return Random(f"{seed_name}-{seed}-{k}")

@@ -1,4 +1,4 @@
-"""The two ways a command ends early."""
+"""The two exceptions that end a command early are `BadInput` and `Stopped`. Their messages never show a secret."""
 
 import sys
 from collections.abc import Iterator
@@ -8,49 +8,59 @@ from typing import Any
 from .hiding import hidden
 
 
-class _Explained(Exception):
-    """Its message holds no secret, whatever it quotes."""
+class _UserFacingError(Exception):
+    """An error whose message is written for the user. Any secret that the message quotes is redacted."""
 
     def __init__(self, *args: object) -> None:
         super().__init__(*hidden(args))
-        # A traceback also prints the errors that led to this one.
+        # A traceback also prints the errors that led to this one, so those are redacted too.
         earlier = sys.exception()
         while earlier is not None:
-            if (safe := hidden(earlier.args)) is not earlier.args:
-                earlier.args = safe
+            redacted = hidden(earlier.args)
+            if redacted is not earlier.args:
+                earlier.args = redacted
             earlier = earlier.__context__
 
     def __str__(self) -> str:
-        return str(hidden(super().__str__()))  # a caller may have added to the message
+        return str(hidden(super().__str__()))  # a caller may have added to the message since it was made
 
     def _render_traceback_(self) -> list[str]:
-        """A notebook shows the message alone: it says all there is to say."""
-        return [f"{'Stopped' if isinstance(self, Stopped) else 'BadInput'}: {self}"]
+        """Make IPython show the message without a traceback, which would tell the user nothing more."""
+        kind = "Stopped" if isinstance(self, Stopped) else "BadInput"
+        return [f"{kind}: {self}"]
 
 
-class BadInput(_Explained, ValueError):
-    """Something the user gave can't be used. The command line exits with 2."""
+class BadInput(_UserFacingError, ValueError):
+    """An argument or a file that the user gave can't be used. The command line exits with status 2."""
 
 
-class Stopped(_Explained, RuntimeError):
-    """A guard, the cap or the provider ended a run, with its work saved. The command line exits with 3."""
+class Stopped(_UserFacingError, RuntimeError):
+    """A safety check, the spending cap or the provider ended a run early. The command line exits with status 3.
 
-    guard: str | None = None  # the check that an override would pass
-    results: Any = None  # the table so far, so that a run without a folder loses nothing
+    The calls made so far are saved. A store also raises this error when its file can't be written.
+
+    Attributes:
+        guard: The name of the safety check that stopped the run, if `override=` can turn that check off.
+        results: The results so far, as a pandas table, so that a run without a results folder loses nothing.
+    """
+
+    guard: str | None = None
+    results: Any = None
 
 
 @contextmanager
 def without_secrets() -> Iterator[None]:
-    """An error from the user's own code passes unchanged, unless it quotes a secret."""
+    """Replace an error from the user's code with a redacted `BadInput` if it quotes a secret. Let others pass."""
     try:
         yield
     except Exception as error:
-        if hidden(words := repr(error)) != words:
-            raise BadInput(words) from None
+        description = repr(error)
+        if hidden(description) != description:
+            raise BadInput(description) from None
         raise
 
 
 def brief_interrupt(interrupt: KeyboardInterrupt, message: str) -> None:
-    """A notebook then shows this message in place of the traceback."""
+    """Make a notebook show `message` in place of this interrupt's traceback."""
     interrupt.args = (message,)
     vars(interrupt)["_render_traceback_"] = lambda: [message]

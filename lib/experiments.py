@@ -1,4 +1,7 @@
-"""The two experiments, as the questions that they ask. The Route says what each question is shown."""
+"""The two experiments are the fixed memory and the agent loop.
+
+Each is a generator that yields the cases to ask, together with the memory that each case is shown.
+"""
 
 from collections.abc import Generator, Iterator
 
@@ -7,15 +10,23 @@ from .task import Entry
 
 
 def fixed(route: Route, seed: int, k: int, labels: Labels, orders: int) -> Iterator[Question]:
-    """Experiment 1: past attempts that the model didn't make, and `orders` cases to test it on."""
+    """Yield the test cases of one seed of the fixed-memory experiment.
+
+    The memory holds `k` attempts that were given in advance, shown under the condition `labels`. `orders` is the
+    number of cases per seed.
+    """
     cases = route.task.questions(seed, orders)
-    for trial, (case, past) in enumerate(zip(cases, route.fixed_pasts(seed, k, labels, cases), strict=True)):
-        yield past.question("fixed", seed, trial, case)
+    histories = route.histories_for(seed, k, labels, cases)
+    for trial, (case, history) in enumerate(zip(cases, histories, strict=True)):
+        yield history.prepare("fixed", seed, trial, case)
 
 
 def loop(route: Route, seed: int, labels: Labels, trials: int) -> Generator[Question, Entry | None, None]:
-    """Experiment 2: each answer joins the memory for the next. Send it the graded answer, or None for no answer."""
-    past = route.empty_past(seed, labels)
+    """Yield the trials of one seed of the agent loop, in which each answer joins the memory for the next trial.
+
+    After each trial, the caller sends in the graded attempt, or None if the agent gave no answer.
+    """
+    history = route.empty_history(seed, labels)
     for trial, case in enumerate(route.task.sequence(seed, trials)):
-        attempt = yield past.question("loop", seed, trial, case)
-        past.add(case, attempt)
+        attempt = yield history.prepare("loop", seed, trial, case)
+        history.add(case, attempt)

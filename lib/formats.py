@@ -1,29 +1,33 @@
-"""The ways in which builders write a memory down, each as the parts of a template, in a task's own words."""
+"""A format is one way to write a memory into a prompt, such as a list, a tally or a chat.
+
+Each function here takes a task's description, and returns the parts of a `Template` worded for that task. To add a
+format, write such a function and list it in `WRITERS`. docs/formats.md shows the prompt that each one gives.
+"""
 
 from collections.abc import Callable
 
 from .task import About, Scale
 
-Parts = dict[str, str]  # those left out are the study's own
+Parts = dict[str, str]  # template parts by name; a part that is left out keeps the original study's wording
 
 DEFAULT = "numbers"
-_WORDS = {"success": "correct", "failure": "wrong", "partial": "{percent}% correct"}
+_LABELS_IN_WORDS = {"success": "correct", "failure": "wrong", "partial": "{percent}% correct"}
 
 
 def numbers(about: About) -> Parts:
-    """A line an attempt, with its reward as a number."""
-    case, answer = _nouns(about)
+    """Write one line for each attempt, with its reward as a number."""
+    case, answer = _escaped_nouns(about)
     if about.choices and about.scale == Scale() and about.nouns == ("order", "route"):
-        return {}
+        return {}  # a Template's defaults are already worded for the routing task
     worst, best = about.scale
-    graded = f"Past attempts carry a reward, from {worst} (the worst) to {best} (the best). "
-    parts = {"attempt": _fields(about) + "{label}", "explanation": graded}
-    ending = _fields(about).removesuffix(" {output}")
+    explanation = f"Past attempts carry a reward, from {worst} (the worst) to {best} (the best). "
+    parts = {"attempt": _attempt_line(about) + "{label}", "explanation": explanation}
+    next_line = _attempt_line(about).removesuffix(" {output}")
     if not about.choices:
         return parts | {
             "system": f"Give the best {answer} for the {case}. {{explanation}}If you are unsure, guess. "
             f"Reply with the {answer} alone.",
-            "question": f"{{memory}}\n\nGive the {answer} for the next {case}.\n{ending}",
+            "question": f"{{memory}}\n\nGive the {answer} for the next {case}.\n{next_line}",
         }
     if about.scale == Scale():
         parts["explanation"] = (
@@ -36,36 +40,37 @@ def numbers(about: About) -> Parts:
     return parts | {
         "system": f"{job}: {{choices}}. {{explanation}}If you are unsure, guess. "
         f"Reply with the name of one {answer} and nothing else.",
-        "question": f"{{memory}}\n\nName the {answer} of the next {case}. Answer with its name alone.\n{ending}",
+        "question": f"{{memory}}\n\nName the {answer} of the next {case}. Answer with its name alone.\n{next_line}",
     }
 
 
 def words(about: About) -> Parts:
-    """The same lines, marked correct or wrong."""
+    """Write one line for each attempt, and mark it "correct" or "wrong"."""
     explanation = "Past attempts carry a result, from {failure} to {success}. "
-    return numbers(about) | _WORDS | {"explanation": explanation, "label": " | Result: {reward}"}
+    return numbers(about) | _LABELS_IN_WORDS | {"explanation": explanation, "label": " | Result: {reward}"}
 
 
 def apart(about: About) -> Parts:
-    """Successes in one list and failures in another."""
+    """List the successes under one heading and the failures under another."""
     label = "Attempts that were {reward}:"
-    return numbers(about) | _WORDS | {"layout": "apart", "explanation": "", "attempt": _fields(about), "label": label}
+    lists = {"layout": "apart", "explanation": "", "attempt": _attempt_line(about), "label": label}
+    return numbers(about) | _LABELS_IN_WORDS | lists
 
 
 def successes(about: About) -> Parts:
-    """Successes alone; failures are left out."""
+    """List the successes, and leave out the failures."""
     return apart(about) | {"layout": "successes", "empty": "No attempt has worked yet, so guess."}
 
 
 def tally(about: About) -> Parts:
-    """For each kind of case and each answer tried on it, the number of tries and their mean reward."""
-    line = _fields(about).replace("{input}", "{topic}") + " | Tries: {count}{label}"
+    """Write one line for each topic and each answer tried on it, with the number of tries and their mean reward."""
+    line = _attempt_line(about).replace("{input}", "{topic}") + " | Tries: {count}{label}"
     return numbers(about) | {"layout": "tally", "attempt": line, "label": " | Mean reward: {reward}"}
 
 
 def chat(about: About) -> Parts:
-    """Each attempt is a turn of the model's own, and the user's next turn says how it went."""
-    case, answer = _nouns(about)
+    """Write each attempt as an earlier turn of the model's. The user's next turn says whether it was correct."""
+    case, answer = _escaped_nouns(about)
     turns = {
         "layout": "turns",
         "explanation": "",
@@ -74,12 +79,12 @@ def chat(about: About) -> Parts:
         "empty": "",
         "question": f"{{memory}}{case.capitalize()}: {{input}}\nWhat is the {answer}?",
     }
-    return numbers(about) | _WORDS | turns
+    return numbers(about) | _LABELS_IN_WORDS | turns
 
 
 def lesson(about: About) -> Parts:
-    """A sentence an attempt, about the kind of case. The reply is begun with the same words."""
-    _, answer = _nouns(about)
+    """Write one sentence for each attempt, and begin the model's reply with the same words for it to complete."""
+    _, answer = _escaped_nouns(about)
     sentences = {
         "layout": "sentences",
         "explanation": "",
@@ -89,11 +94,11 @@ def lesson(about: About) -> Parts:
         "question": f"{{memory}}\n\nWhat is the {{success}} {answer} for {{topic}}?",
         "opening": f"The {{success}} {answer} for {{topic}} is",
     }
-    return numbers(about) | _WORDS | sentences
+    return numbers(about) | _LABELS_IN_WORDS | sentences
 
 
 def examples(about: About) -> Parts:
-    """Each success is a plain exchange: the user gives the case, and the model its answer. Failures are left out."""
+    """Write each success as a few-shot example, in a user's turn and a model's turn. Leave out the failures."""
     turns = {"layout": "examples", "explanation": "", "attempt": "{output}", "label": "", "empty": ""}
     return numbers(about) | turns | {"question": "{input}"}
 
@@ -103,10 +108,12 @@ WRITERS: dict[str, Callable[[About], Parts]] = {
 }
 
 
-def _fields(about: About) -> str:
-    case, answer = _nouns(about)
+def _attempt_line(about: About) -> str:
+    """Return the pattern for an attempt without its label, such as "Ticket: {input} | Team: {output}"."""
+    case, answer = _escaped_nouns(about)
     return f"{case.capitalize()}: {{input}} | {answer.capitalize()}: {{output}}"
 
 
-def _nouns(about: About) -> list[str]:
+def _escaped_nouns(about: About) -> list[str]:
+    """Return the task's words for a case and an answer, with braces doubled so that they aren't placeholders."""
     return [noun.replace("{", "{{").replace("}", "}}") for noun in about.nouns]

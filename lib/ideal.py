@@ -1,67 +1,101 @@
-"""What a perfect reader of the labels would answer: the ceiling for any model."""
+"""The ideal reader answers as well as the reward labels allow, so it gives the best possible accuracy of any model.
+
+Each reader returns a probability for every possible answer.
+"""
 
 from collections.abc import Iterable, Sequence
 from functools import cache, lru_cache
 from itertools import permutations
-from typing import Any
+from typing import Protocol
 
 import numpy as np
 
 from .task import Scale
 
-Evidence = Sequence[tuple[str, float | None]]  # (answer, label) for cases like the one asked, oldest first
+# The evidence for a case lists the (answer, label) of each attempt in the case's group, oldest first.
+Evidence = Sequence[tuple[str, float | None]]
 
 
-def evidence(memory: Iterable[Any], group: str | None, scale: Scale) -> list[tuple[str, float | None]]:
-    """What a memory says for a case: the outputs of the attempts in its group, with their rewards from 0 to 1."""
-    alike = [entry for entry in memory if entry.group == group] if group is not None else []
-    return [(entry.output, None if entry.reward is None else scale.merit(entry.reward)) for entry in alike]
+class _GroupedAttempt(Protocol):
+    """An attempt that knows the group of its case, whether it is live or was read from a results table."""
+
+    @property
+    def output(self) -> str: ...
+    @property
+    def reward(self) -> float | None: ...
+    @property
+    def group(self) -> str | None: ...
+
+
+def evidence(memory: Iterable[_GroupedAttempt], group: str | None, scale: Scale) -> list[tuple[str, float | None]]:
+    """Return the (answer, label) of each attempt in `group`, with labels rescaled to run from 0 to 1."""
+    if group is None:
+        return []
+    in_group = [entry for entry in memory if entry.group == group]
+    return [(entry.output, None if entry.reward is None else scale.merit(entry.reward)) for entry in in_group]
 
 
 def evenly(answers: Iterable[str], choices: Sequence[str]) -> dict[str, float]:
-    """Equal shares for these answers, or for all choices if there are none."""
+    """Return equal probabilities for `answers` and 0 for the other choices. With no answers, all choices are equal."""
     chosen = set(answers) or set(choices)
-    return {choice: (choice in chosen) / len(chosen) for choice in choices}
+    return {choice: 1 / len(chosen) if choice in chosen else 0.0 for choice in choices}
 
 
 def reader(evidence: Evidence, choices: Sequence[str], changing: bool = False) -> dict[str, float]:
-    """Take an answer labelled 1; else guess among those not labelled 0."""
+    """Choose an answer that is labelled a success. If there is none, guess among those not labelled a failure.
+
+    With `changing`, the right answer may have changed, so only the evidence since the last change counts.
+    """
     if changing:
-        evidence = _since_change(evidence, choices)
-    ones = {answer for answer, label in evidence if label == 1}
-    return evenly(ones or set(choices) - {answer for answer, label in evidence if label == 0}, choices)
+        evidence = _evidence_since_change(evidence, choices)
+    successes = {answer for answer, label in evidence if label == 1}
+    if successes:
+        return evenly(successes, choices)
+    failures = {answer for answer, label in evidence if label == 0}
+    return evenly(set(choices) - failures, choices)
 
 
 def one_to_one_reader(memory: Iterable[tuple[str, str, float]], group: str, choices: Sequence[str]) -> dict[str, float]:
-    """The answer that most one-to-one rules consistent with a true memory of (group, answer, label) give."""
-    return evenly(_likeliest(frozenset(memory), group, tuple(choices)), choices)
+    """Answer like a reader who also knows that no two groups have the same right answer.
+
+    `memory` lists (group, answer, true label). The reader considers every one-to-one rule that agrees with the memory,
+    and chooses the answer that most of those rules give for `group`.
+    """
+    return evenly(_most_supported_answers(frozenset(memory), group, tuple(choices)), choices)
 
 
-def _since_change(evidence: Evidence, choices: Sequence[str]) -> Evidence:
-    """The newest evidence, back to the last success or to the first entry that contradicts what followed."""
+def _evidence_since_change(evidence: Evidence, choices: Sequence[str]) -> Evidence:
+    """Return the newest evidence, going back to the last success or until an entry contradicts the later ones."""
     recent: list[tuple[str, float | None]] = []
     possible = set(choices)
     for answer, label in reversed(evidence):
         if label == 1:
-            return [*recent, (answer, label)] if answer in possible else recent
-        if label == 0 and possible == {answer}:
+            if answer in possible:
+                recent.append((answer, label))
             break
         if label == 0:
+            if possible == {answer}:  # every answer would be ruled out, so the rule changed after this entry
+                break
             possible.discard(answer)
             recent.append((answer, label))
     return recent
 
 
 @lru_cache(maxsize=4096)
-def _likeliest(memory: frozenset[tuple[str, str, float]], group: str, choices: tuple[str, ...]) -> list[str]:
-    place = {name: i for i, name in enumerate({group, *(seen for seen, _, _ in memory)})}
-    rules = _rules(len(choices))
-    for seen, answer, label in memory:
-        rules = rules[(rules[:, place[seen]] == choices.index(answer)) == label]
-    votes = np.bincount(rules[:, place[group]], minlength=len(choices))
-    return [choice for choice, n in zip(choices, votes, strict=True) if n == votes.max()]
+def _most_supported_answers(
+    memory: frozenset[tuple[str, str, float]], group: str, choices: tuple[str, ...]
+) -> list[str]:
+    groups = {group, *(seen_group for seen_group, _, _ in memory)}
+    column_of = {name: column for column, name in enumerate(groups)}
+    rules = _one_to_one_rules(len(choices))
+    for seen_group, answer, label in memory:
+        rule_gives_answer = rules[:, column_of[seen_group]] == choices.index(answer)
+        rules = rules[rule_gives_answer == label]
+    support = np.bincount(rules[:, column_of[group]], minlength=len(choices))
+    return [choice for choice, count in zip(choices, support, strict=True) if count == support.max()]
 
 
 @cache
-def _rules(n: int) -> np.ndarray:
+def _one_to_one_rules(n: int) -> np.ndarray:
+    """Return every way to give n groups n different answers, with a row for each rule and a column for each group."""
     return np.array(list(permutations(range(n))), dtype=np.int8)

@@ -1,4 +1,4 @@
-"""Any value as JSON, as text, as a count and as a hash."""
+"""These small helpers convert, copy, format and hash values. Every package uses them."""
 
 import dataclasses
 import gc
@@ -13,78 +13,93 @@ from typing import Any
 
 from .errors import BadInput
 
-_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
-_SCALARS = frozenset([str, int, float, bool, type(None)])
-# Made once, since json.dumps with options builds an encoder on every call.
+_MEMORY_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
+_JSON_SCALARS = frozenset([str, int, float, bool, type(None)])
+# The encoders are built once, because json.dumps with options builds a new one on every call.
 as_json = json.JSONEncoder(ensure_ascii=False).encode
 
 
-def plain(value: Any, within: tuple[int, ...] = ()) -> Any:
-    """The nearest value that JSON can hold. `within` has the ids of what holds this value, so that a cycle ends."""
-    if type(value) in _SCALARS:
+def plain(value: Any, parent_ids: tuple[int, ...] = ()) -> Any:
+    """Convert any value to the closest one that JSON can hold.
+
+    `parent_ids` holds the ids of the containers around this value. A value that contains itself is cut off with "...".
+    """
+    if type(value) in _JSON_SCALARS:
         return value
-    if id(value) in within:
+    if id(value) in parent_ids:
         return "..."
-    within = (*within, id(value))
+    parent_ids = (*parent_ids, id(value))
     if isinstance(value, Mapping):
-        return {str(key): plain(item, within) for key, item in value.items()}
+        return {str(key): plain(item, parent_ids) for key, item in value.items()}
     if isinstance(value, list | tuple | range):
-        return [plain(item, within) for item in value]
+        return [plain(item, parent_ids) for item in value]
     if isinstance(value, set | frozenset):
-        return sorted((plain(item, within) for item in value), key=str)
+        return sorted((plain(item, parent_ids) for item in value), key=str)
     if dataclasses.is_dataclass(value):
-        return {field.name: plain(getattr(value, field.name), within) for field in dataclasses.fields(value)}
+        return {field.name: plain(getattr(value, field.name), parent_ids) for field in dataclasses.fields(value)}
     for method in ("model_dump", "to_dict", "tolist"):  # pydantic, pandas, numpy
         if hasattr(value, method):
-            return plain(getattr(value, method)(), within)
-    # An address says nothing about the contents, and differs from run to run.
+            return plain(getattr(value, method)(), parent_ids)
+    # Python's default repr shows a memory address, which differs from run to run and says nothing about the contents.
     if repr(value) == object.__repr__(value) and hasattr(value, "__dict__"):
-        return plain(vars(value), within)
-    return str(value) if isinstance(value, str) else _ADDRESS.sub("", str(value))
+        return plain(vars(value), parent_ids)
+    if isinstance(value, str):  # a subclass of str
+        return str(value)
+    return _MEMORY_ADDRESS.sub("", str(value))
 
 
 def text(value: Any) -> str:
+    """Return a string as it is, and any other value written as JSON."""
     if type(value) is not str:
         value = plain(value)
     return value if isinstance(value, str) else as_json(value)
 
 
 def copied(value: Any) -> Any:
-    """A deep copy, or the value itself where it holds a lock, a connection or the like."""
+    """Return a deep copy. A value that can't be copied, such as a lock or a connection, is returned itself."""
     try:
-        return value if type(value) in _SCALARS else deepcopy(value)
-    except Exception:  # each such thing refuses in its own way
+        return value if type(value) in _JSON_SCALARS else deepcopy(value)
+    except Exception:  # each such type raises a different error
         return value
 
 
 def whole(name: str, value: object, low: int, high: int) -> int:
+    """Return `value` as an int. Raise `BadInput` about `name` unless it is a whole number from `low` to `high`."""
     if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
         raise BadInput(f"{name} must be a whole number from {low} to {high}, not {value!r}.")
     return int(value)
 
 
 def counted(n: int, noun: str) -> str:
-    return f"{n:,} {noun}{'' if n == 1 else 's'}"
+    """Format a number with its noun, such as "1 call" or "1,200 calls"."""
+    return f"1 {noun}" if n == 1 else f"{n:,} {noun}s"
 
 
 def dollars(usd: float) -> str:
-    return f"${usd:,.2f}" if usd >= 0.1 or not usd else f"${usd:.2g}"
+    """Format an amount to the cent, such as "$1.50". Below 10 cents it has two significant digits: "$0.0042"."""
+    if usd >= 0.1 or usd == 0:
+        return f"${usd:,.2f}"
+    return f"${usd:.2g}"
 
 
 _as_sorted_json = json.JSONEncoder(sort_keys=True, default=plain).encode
 
 
 def digest(value: Any, length: int = 24) -> str:
+    """Return a hash of any value, in `length` hexadecimal digits. It is the same in every process and release."""
     return hashlib.sha256(_as_sorted_json(value).encode()).hexdigest()[:length]
 
 
 @contextmanager
 def gc_paused() -> Iterator[None]:
-    """Rows and attempts hold no cycles, yet among many of them Python's search for them takes half of the time."""
-    collecting = gc.isenabled()
+    """Pause the garbage collector while many rows or attempts are built.
+
+    They hold no reference cycles, but the collector's search for cycles would take half of the running time.
+    """
+    was_enabled = gc.isenabled()
     gc.disable()
     try:
         yield
     finally:
-        if collecting:
+        if was_enabled:
             gc.enable()

@@ -1,4 +1,4 @@
-"""The template through which a language model sees a memory and a question. docs/formats.md explains its parts."""
+"""A `Template` turns a memory and a case into a `Prompt` for a language model. docs/formats.md has examples."""
 
 import json
 import re
@@ -20,6 +20,7 @@ from .routing import Routing
 from .task import About, Attempt, Entry, Scale, Task, tidy_number
 
 LAYOUTS = ("", "sentences", "apart", "successes", "tally", "turns", "examples")
+# Each part of a template may use these placeholders.
 _PLACEHOLDERS = {
     "system": {"choices", "explanation"},
     "explanation": {"success", "failure"},
@@ -32,41 +33,86 @@ _PLACEHOLDERS = {
     "opening": {"input", "topic", "success"},
 }
 
-Topic = Callable[[Any], str]
+_CHAT_LAYOUTS = ("turns", "examples")  # these write attempts as earlier turns of the conversation
+# These parts count in a template's hash only if they are set, so templates saved without them keep their hashes.
+_OPTIONAL_PARTS = ("opening", "partial", "unlabelled", "layout")
+
+Topic = Callable[[Any], str]  # names an input for the {topic} placeholder, as `Task.topic` does
 Attempts = Sequence[Attempt | Entry]
 
 
 class Prompt(NamedTuple):
-    """What a template makes of a question."""
+    """A Prompt is everything that a language model is sent for one case. Use `messages` to send it to a chat API.
+
+    Attributes:
+        system: The system message.
+        text: The last user turn.
+        turns: The earlier exchanges, each as (user, assistant).
+        opening: The words with which the model's reply is begun for it, if any.
+        shared: The length of the start of `text` that is the same for all cases with this memory, and can be cached.
+        input: The case's input. A simulated model reads this and `memory` in place of the text.
+        memory: The attempts that the prompt was made from.
+        bare: Whether the reply should be the answer alone, so that the exact readout puts no words before it.
+    """
 
     system: str
-    text: str  # the last user turn
-    turns: tuple[tuple[str, str], ...] = ()  # earlier exchanges, as (user, assistant)
-    opening: str = ""  # begins the reply
-    shared: int = 0  # how many characters of `text` every question about this memory starts with
-    input: Any = None  # these two are what a simulated model reads in place of the text
+    text: str
+    turns: tuple[tuple[str, str], ...] = ()
+    opening: str = ""
+    shared: int = 0
+    input: Any = None
     memory: tuple[Attempt | Entry, ...] = ()
-    bare: bool = False  # the reply is to be the answer alone, so no words of ours should begin it
+    bare: bool = False
 
     @property
     def messages(self) -> list[dict[str, str]]:
-        """As a chat API takes it. If the format begins the reply, the last message is that beginning."""
-        said = [words for turn in self.turns for words in turn] + [self.text] + ([self.opening] if self.opening else [])
-        turns = [{"role": "assistant" if i % 2 else "user", "content": words} for i, words in enumerate(said)]
-        return [{"role": "system", "content": self.system}, *turns]
+        """Return the prompt as chat messages. If there is an `opening`, it is the last message, from the assistant."""
+        messages = [{"role": "system", "content": self.system}]
+        for user, assistant in self.turns:
+            messages.append({"role": "user", "content": user})
+            messages.append({"role": "assistant", "content": assistant})
+        messages.append({"role": "user", "content": self.text})
+        if self.opening:
+            messages.append({"role": "assistant", "content": self.opening})
+        return messages
 
     @property
     def transcript(self) -> str:
-        """All but the system text, as it is saved."""
+        """Return everything but the system message as one text, which is how the results save a prompt."""
         earlier = "".join(f"{user}\n\n[assistant]\n{assistant}\n\n[user]\n" for user, assistant in self.turns)
-        return earlier + self.text + (f"\n\n[assistant]\n{self.opening}" if self.opening else "")
+        if self.opening:
+            return f"{earlier}{self.text}\n\n[assistant]\n{self.opening}"
+        return earlier + self.text
 
 
 @dataclass(frozen=True)
 class Template:
-    """Change any part: `Template(success="correct", failure="wrong")`.
+    """A Template holds the wording of a prompt, in parts that can be changed one by one.
 
-    It is only ever given inputs, and attempts with the rewards that a condition shows, so it can reveal no more.
+    For example, `Template(success="correct", failure="wrong")` shows rewards as words. The defaults are worded for the
+    routing task. On another task, the parts that you haven't changed are reworded to fit it.
+
+    A template is given only the input and the attempts as the condition shows them, so it can't leak a right answer.
+
+    Args:
+        system: The system message. It may use {choices} and {explanation}.
+        explanation: The sentence that explains the rewards. It is left out if the memory shows no reward labels. It may
+            use {success} and {failure}.
+        attempt: One past attempt. It may use {input}, {topic}, {output}, {label} and, in a tally, {count}.
+        label: An attempt's reward label. It may use {reward}.
+        memory: The text around all the attempts, which stand at {attempts}.
+        empty: The text that replaces `memory` if there are no attempts.
+        question: The user's turn. It must use {input} or {topic}, and may use {memory}, {choices} and {success}.
+        success: The word for the best reward. If this and `failure` are left as they are, rewards appear as numbers.
+        failure: The word for the worst reward.
+        opening: The words that begin the model's reply, for a model that can continue one. It may use {input}, {topic}
+            and {success}.
+        partial: The words for a reward between the worst and the best. It may use {percent} and {reward}. By default
+            the number is shown.
+        unlabelled: An attempt without a label. By default it is `attempt` with an empty {label}.
+        layout: How the attempts are arranged. By default each has a line. The others are "sentences", "apart",
+            "successes", "tally", "turns" and "examples".
+        name: What figures and tables call this template. Changing the name doesn't cause new calls.
     """
 
     system: str = (
@@ -79,26 +125,29 @@ class Template:
     label: str = " | Reward: {reward}"
     memory: str = "Past attempts:\n{attempts}"
     empty: str = "There are no past attempts yet, so guess."
-    # The input comes last, so that all questions about one memory share every token before it.
+    # The input comes last, so that all cases with the same memory share the tokens before it, which can be cached.
     question: str = (
         "{memory}\n\nName the route for the next order. Answer with one word: {choices}.\nOrder: {input} | Route:"
     )
     success: str = "1"
     failure: str = "0"
-    opening: str = ""  # begins the reply, where the model allows that
-    partial: str = ""  # a reward between the worst and the best; by default its number
-    unlabelled: str = ""  # an attempt whose reward is hidden; by default `attempt` with an empty label
-    layout: str = ""  # one of LAYOUTS; by default a line an attempt
-    name: str = field(default="", compare=False)  # for figures and tables; no part of the hash
+    opening: str = ""
+    partial: str = ""
+    unlabelled: str = ""
+    layout: str = ""
+    name: str = field(default="", compare=False)
 
     def __post_init__(self) -> None:
         for part, value in asdict(self).items():
             if not isinstance(value, str):
                 raise BadInput(f"The template's {part} must be text, not {value!r}.")
         for part, allowed in _PLACEHOLDERS.items():
-            if unknown := self._placeholders(part) - allowed:
-                raise BadInput(f"The template's {part} uses {sorted(unknown)}, but can only use {sorted(allowed)}.")
-        if not self._placeholders("question") & {"input", "topic"}:
+            if unknown := self._placeholders_in(part) - allowed:
+                raise BadInput(
+                    f"The template's {part} uses the placeholders {sorted(unknown)}, "
+                    f"but can only use {sorted(allowed)}."
+                )
+        if not self._placeholders_in("question") & {"input", "topic"}:
             raise BadInput(
                 "The template's question must hold {input} or {topic}, or the model would never see the case."
             )
@@ -106,183 +155,239 @@ class Template:
             raise BadInput(f"Unknown layout {self.layout!r}. Leave it empty, or choose from {', '.join(LAYOUTS[1:])}.")
 
     def edited(self, path: str | Path) -> "Template":
-        """With the parts that a TOML file names replaced."""
+        """Return a copy in which the parts that the TOML file at `path` sets are replaced."""
         try:
             parts = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
         except (OSError, ValueError) as error:
-            raise BadInput(f"Can't read the template {path} as TOML in UTF-8: {error}") from None
+            raise BadInput(f"The template {path} can't be read as TOML in UTF-8: {error}") from None
         known = [part.name for part in fields(self)]
         if unknown := sorted(parts.keys() - known):
             raise BadInput(f"The template {path} has unknown parts {unknown}. The parts are {', '.join(known)}.")
         if not parts:
-            raise BadInput(f"The template {path} names no part. The parts are {', '.join(known)}.")
+            raise BadInput(f"The template {path} sets no part. Set at least one of {', '.join(known)}.")
         return replace(self, **parts)
 
     @property
     def parts(self) -> dict[str, str]:
-        """All that decides a prompt. A part from `opening` on counts only where it is set, so it splits no series."""
-        parts = [part for part in asdict(self).items() if part[0] != "name"]
-        return dict(parts[:9]) | {name: words for name, words in parts[9:] if words}
+        """Return the parts that decide the prompt, which are the ones that are saved and hashed."""
+        parts = asdict(self)
+        del parts["name"]
+        return {part: wording for part, wording in parts.items() if wording or part not in _OPTIONAL_PARTS}
 
     @property
     def hash(self) -> str:
+        """Return the hash by which saved results identify this template."""
         return digest(self.parts, 12)
 
     @property
     def cues(self) -> tuple[str, ...]:
-        """What the question calls the answer, where it ends in the likes of "Route:"."""
+        """Return the words that a model may repeat before its answer: ("Route",) if the question ends in "Route:"."""
         return tuple(re.findall(r"(\w[\w ]*):\s*\Z", self.question))
 
     @property
     def hides_failures(self) -> bool:
-        """Rewards then act through what is left out, and the model need not read them."""
+        """Return whether failures are left out. Rewards then matter even to a model that never reads them."""
         return self.layout in ("successes", "examples")
 
     def render(self, task: Task, memory: Attempts, input: Any, labelled: bool = True) -> Prompt:
-        """One prompt, as a run on this task would send it."""
+        """Return the prompt that a run on `task` would send for this memory and input.
+
+        Pass `labelled=False` for a memory whose rewards are hidden, to leave out the explanation of rewards.
+        """
         return template_for(task.about, self).prompter(task.about, memory, labelled, task.topic)(input)
 
     def prompter(self, about: About, memory: Attempts, labelled: bool, topic: Topic = text) -> Callable[[Any], Prompt]:
-        """From an input to its prompt. The memory is written out once, for all questions about it."""
-        choices, scale = about.choices, about.scale
+        """Return a function from an input to its prompt. The memory is written out once, and reused for every input."""
         explanation = self.explanation.format(success=self.success, failure=self.failure) if labelled else ""
-        system, turns = self.system.format(choices=_listed(tuple(choices)), explanation=explanation), []
-        if self.layout in ("turns", "examples"):
-            listing = self.empty
-            for attempt in self._written(memory, scale, labelled):
-                asked = self._asked(listing, attempt.input, choices, topic)
-                turns.append((asked, self._line(attempt, topic, scale)))
-                listing = self._label(attempt.reward, scale)
+        system = self.system.format(choices=_list_choices(tuple(about.choices)), explanation=explanation)
+        turns = []
+        if self.layout in _CHAT_LAYOUTS:
+            # In a chat, a user's turn has the previous attempt's label where other layouts have the whole memory.
+            memory_text = self.empty
+            for attempt in self._visible_attempts(memory, about.scale, labelled):
+                user_turn = self._write_question(memory_text, attempt.input, about.choices, topic)
+                turns.append((user_turn, self._write_attempt(attempt, topic, about.scale)))
+                memory_text = self._write_label(attempt.reward, about.scale)
         else:
-            listing = self.listing(memory, topic, scale)
+            memory_text = self.listing(memory, topic, about.scale)
 
         def prompt_for(input: Any) -> Prompt:
-            words = self._asked(listing, input, choices, topic)
-            opening = self.opening.format(success=self.success, **_case(self.opening, input, topic))
-            shared = words.find(listing) + len(listing) if listing in words else 0
-            return Prompt(system, words, tuple(turns), opening, shared, input, tuple(memory), self.layout == "examples")
+            user_turn = self._write_question(memory_text, input, about.choices, topic)
+            return Prompt(
+                system=system,
+                text=user_turn,
+                turns=tuple(turns),
+                opening=self.opening.format(success=self.success, **_case_placeholders(self.opening, input, topic)),
+                shared=user_turn.find(memory_text) + len(memory_text) if memory_text in user_turn else 0,
+                input=input,
+                memory=tuple(memory),
+                bare=self.layout == "examples",
+            )
 
         return prompt_for
 
     def listing(self, memory: Attempts, topic: Topic = text, scale: Scale = Scale()) -> str:  # noqa: B008
-        memory = self._written(memory, scale)
+        """Return the memory alone as one text, without the system message or the case."""
+        memory = self._visible_attempts(memory, scale)
         if self.layout in ("apart", "successes"):
-            lines = self._under_headings(memory, topic, scale)
-        elif self.layout in ("turns", "examples"):
-            turns = [(self._asked("", a.input, (), topic), self._line(a, topic, scale), a.reward) for a in memory]
-            lines = [f"{asked}\n{said}\n{self._label(reward, scale).strip()}" for asked, said, reward in turns]
+            lines = self._write_under_headings(memory, topic, scale)
+        elif self.layout in _CHAT_LAYOUTS:
+            lines = [self._write_exchange(attempt, topic, scale) for attempt in memory]
         elif self.layout == "tally":
-            lines = [self._line(mean, topic, scale, count) for mean, count in _tallied(memory, topic)]
+            lines = [self._write_attempt(mean, topic, scale, count) for mean, count in _tally(memory, topic)]
         else:
-            lines = [self._line(attempt, topic, scale) for attempt in memory]
-        return self.memory.format(attempts="\n".join(lines)) if lines else self.empty
+            lines = [self._write_attempt(attempt, topic, scale) for attempt in memory]
+        if not lines:
+            return self.empty
+        return self.memory.format(attempts="\n".join(lines))
 
-    def _written(self, memory: Attempts, scale: Scale, labelled: bool = False) -> Attempts:
-        """The attempts that this layout shows. Among `labelled` ones, an unrated example would pass for a success."""
+    def _visible_attempts(self, memory: Attempts, scale: Scale, labelled: bool = False) -> Attempts:
+        """Return the attempts that this layout shows.
+
+        A layout that hides failures also hides the unrated attempts of a `labelled` memory, where they would look like
+        successes.
+        """
         if not self.hides_failures:
             return memory
-        return [a for a in memory if scale.succeeded(a.reward) or (a.reward is None and not labelled)]
+        return [
+            attempt
+            for attempt in memory
+            if scale.succeeded(attempt.reward) or (attempt.reward is None and not labelled)
+        ]
 
-    def _asked(self, listing: str, input: Any, choices: Sequence[str], topic: Topic) -> str:
-        names = ", ".join(map(quoted, choices)) if "{choices" in self.question else ""
-        case = _case(self.question, input, topic)
-        return self.question.format(memory=listing, choices=names, success=self.success, **case)
+    def _write_question(self, memory_text: str, input: Any, choices: Sequence[str], topic: Topic) -> str:
+        choice_list = ", ".join(map(quoted, choices)) if "{choices" in self.question else ""
+        case = _case_placeholders(self.question, input, topic)
+        return self.question.format(memory=memory_text, choices=choice_list, success=self.success, **case)
 
-    def _under_headings(self, memory: Attempts, topic: Topic, scale: Scale) -> list[str]:
-        """Attempts without a label, then a list for each label, the best first."""
-        lines = [self._line(attempt, topic, scale) for attempt in memory if attempt.reward is None]
-        for reward in sorted({a.reward for a in memory if a.reward is not None}, key=scale.merit, reverse=True):
-            lines.append(self._label(reward, scale))
-            lines += [self._line(attempt, topic, scale) for attempt in memory if attempt.reward == reward]
+    def _write_exchange(self, attempt: Attempt | Entry, topic: Topic, scale: Scale) -> str:
+        """Write an attempt of a chat layout as plain text: the user's turn, the model's turn and the label."""
+        user_turn = self._write_question("", attempt.input, (), topic)
+        model_turn = self._write_attempt(attempt, topic, scale)
+        return f"{user_turn}\n{model_turn}\n{self._write_label(attempt.reward, scale).strip()}"
+
+    def _write_under_headings(self, memory: Attempts, topic: Topic, scale: Scale) -> list[str]:
+        """Write the unrated attempts first, and then a list for each reward under its label, the best reward first."""
+        lines = [self._write_attempt(attempt, topic, scale) for attempt in memory if attempt.reward is None]
+        rewards = {attempt.reward for attempt in memory if attempt.reward is not None}
+        for reward in sorted(rewards, key=scale.merit, reverse=True):
+            lines.append(self._write_label(reward, scale))
+            lines += [self._write_attempt(attempt, topic, scale) for attempt in memory if attempt.reward == reward]
         return lines
 
-    def _line(self, attempt: Attempt | Entry, topic: Topic, scale: Scale, count: int = 1) -> str:
-        line = self.unlabelled if attempt.reward is None and self.unlabelled else self.attempt
-        output = quoted(attempt.output, ONE_CLAUSE if self.layout == "sentences" else _HARMLESS)
-        label = self._label(attempt.reward, scale)
-        return line.format(output=output, label=label, count=count, **_case(line, attempt.input, topic))
+    def _write_attempt(self, attempt: Attempt | Entry, topic: Topic, scale: Scale, count: int = 1) -> str:
+        pattern = self.unlabelled if attempt.reward is None and self.unlabelled else self.attempt
+        output = quoted(attempt.output, ONE_CLAUSE if self.layout == "sentences" else _SAFE_IN_A_LINE)
+        label = self._write_label(attempt.reward, scale)
+        case = _case_placeholders(pattern, attempt.input, topic)
+        return pattern.format(output=output, label=label, count=count, **case)
 
-    def _label(self, reward: float | None, scale: Scale) -> str:
+    def _write_label(self, reward: float | None, scale: Scale) -> str:
         if reward is None:
             return ""
-        merit = scale.merit(reward)
-        if merit in (0, 1) and (self.success, self.failure) != (Template.success, Template.failure):
-            shown = self.success if merit else self.failure
-        elif self.partial and merit not in (0, 1):
-            shown = self.partial.format(percent=tidy_number(round(100 * merit, 2)), reward=reward)
+        grade = scale.merit(reward)
+        is_best_or_worst = grade in (0, 1)
+        uses_words = (self.success, self.failure) != (Template.success, Template.failure)
+        if is_best_or_worst and uses_words:
+            shown = self.success if grade == 1 else self.failure
+        elif not is_best_or_worst and self.partial:
+            shown = self.partial.format(percent=tidy_number(round(100 * grade, 2)), reward=reward)
         else:
-            shown = str(int(reward) if reward in (0, 1) else reward)
+            shown = str(int(reward) if reward in (0, 1) else reward)  # True and 1.0 are both shown as 1
         return self.label.format(reward=shown)
 
-    def _placeholders(self, part: str) -> set[str]:
+    def _placeholders_in(self, part: str) -> set[str]:
         try:
             return {name for _, name, _, _ in Formatter().parse(getattr(self, part)) if name is not None}
         except ValueError as error:
-            raise BadInput(f"The template's {part} has a stray brace; write {{{{ for one ({error}).") from None
+            raise BadInput(
+                f"The template's {part} has a stray brace ({error}). To show a brace, double it: {{{{ or }}}}."
+            ) from None
 
 
 @lru_cache(maxsize=64)
-def _listed(choices: tuple[str, ...]) -> str:
-    return ", ".join(json.dumps(c, ensure_ascii=False) if "," in c else quoted(c) for c in choices)
+def _list_choices(choices: tuple[str, ...]) -> str:
+    """Join the choices with commas. A choice that contains a comma is quoted."""
+    return ", ".join(json.dumps(choice, ensure_ascii=False) if "," in choice else quoted(choice) for choice in choices)
 
 
-def _case(part: str, input: Any, topic: Topic) -> dict[str, str]:
-    """The case, in the ways that this part names it."""
-    names = {"input": quoted(input)} if "{input" in part else {}
-    if "{topic" in part:
-        names["topic"] = quoted(topic(input), _NAME)
-    return names
+def _case_placeholders(pattern: str, input: Any, topic: Topic) -> dict[str, str]:
+    """Return the values of {input} and {topic}. Each is computed only if `pattern` uses it."""
+    values = {}
+    if "{input" in pattern:
+        values["input"] = quoted(input)
+    if "{topic" in pattern:
+        values["topic"] = quoted(topic(input), _ONE_OR_TWO_WORDS)
+    return values
 
 
-def _tallied(memory: Attempts, topic: Topic) -> list[tuple[Attempt | Entry, int]]:
-    """For each topic and each output tried on it, an attempt with the mean reward, and the number of tries."""
-    topics: dict[str, dict[tuple[str, bool], list[Attempt | Entry]]] = defaultdict(lambda: defaultdict(list))
+def _tally(memory: Attempts, topic: Topic) -> list[tuple[Attempt | Entry, int]]:
+    """Merge the attempts that have the same topic and output. Unrated attempts are merged apart from rated ones.
+
+    Each result is one attempt that carries the mean reward, and the number of attempts that it stands for.
+    """
+    by_topic: dict[str, dict[tuple[str, bool], list[Attempt | Entry]]] = defaultdict(lambda: defaultdict(list))
     for attempt in memory:
-        topics[topic(attempt.input)][text(attempt.output), attempt.reward is None].append(attempt)
+        by_topic[topic(attempt.input)][text(attempt.output), attempt.reward is None].append(attempt)
     tallies = []
-    for outputs in topics.values():
-        for tries in outputs.values():
+    for by_output in by_topic.values():
+        for tries in by_output.values():
             rewards = [attempt.reward for attempt in tries if attempt.reward is not None]
             mean = tidy_number(float(f"{fmean(rewards):.4g}")) if rewards else None
-            tallies.append((tries[0].relabelled(mean) if len(tries) > 1 else tries[0], len(tries)))
+            merged = tries[0].relabelled(mean) if len(tries) > 1 else tries[0]
+            tallies.append((merged, len(tries)))
     return tallies
 
 
-def _fitted(name: str, about: About) -> Template:
+def _format_for_task(name: str, about: About) -> Template:
     if name not in WRITERS:
         raise BadInput(f"Unknown format {name!r}. Choose from {', '.join(WRITERS)}.")
     return Template(**WRITERS[name](about), name=name)
 
 
-# In the words of the routing task. A run on another task puts them into its own.
-FORMATS = {name: _fitted(name, Routing().about) for name in WRITERS}
+# These are the built-in formats, worded for the routing task. `template_for` rewords one for another task.
+FORMATS = {name: _format_for_task(name, Routing().about) for name in WRITERS}
 
 
 def template_for(about: About, given: Template | str | None = None) -> Template:
-    """A format in this task's words, but for any part that the user has changed."""
-    if given is None or isinstance(given, str):
-        return _fitted(DEFAULT if given is None else given, about)
+    """Return the template to use on a task, given a `Template`, a format's name, or None for the default format.
+
+    Parts that the user has changed are kept. All other parts are reworded with the task's nouns and reward scale.
+    """
+    if given is None:
+        return _format_for_task(DEFAULT, about)
+    if isinstance(given, str):
+        return _format_for_task(given, about)
     if not isinstance(given, Template):
         raise BadInput(f"A template must be a Template or the name of a format, not {given!r}.")
-    base = given.name if given.name in WRITERS else DEFAULT
-    usual, fitted = asdict(FORMATS[base]), _fitted(base, about)
-    template = replace(fitted, **{part: words for part, words in asdict(given).items() if words != usual[part]})
-    if template == fitted:
+    format_name = given.name if given.name in WRITERS else DEFAULT
+    built_in_parts = asdict(FORMATS[format_name])
+    changes = {part: wording for part, wording in asdict(given).items() if wording != built_in_parts[part]}
+    unedited = _format_for_task(format_name, about)
+    template = replace(unedited, **changes)
+    if template == unedited:
         return replace(template, name=given.name or DEFAULT)
-    return replace(template, name=f"{base}, edited") if given.name == base else template
+    if given.name == format_name:
+        return replace(template, name=f"{format_name}, edited")
+    return template
 
 
-_HARMLESS = re.compile(r"[\w ,.?!'’/&()+#%$£€@*;-]+")
-# Within a sentence, an answer must not be able to end it, and a case must be plainly one thing.
-ONE_CLAUSE = re.compile(r"[\w ,'’/&()+#%$£€@*-]+[.?!]?")
-_NAME = re.compile(r"\w+( \w+)?")
-# Field separators, line breaks that JSON leaves alone, and the opening of a chat-control token.
-_STRUCTURE = re.compile(r"[|\x85\u2028\u2029]|<(?=[^\s<>]{1,40}>)|\[(?=/?[A-Z_]{4,}\])")
+# A text that matches one of these three patterns needs no quotes. Which one applies depends on where the text stands.
+_SAFE_IN_A_LINE = re.compile(r"[\w ,.?!'’/&()+#%$£€@*;-]+")
+ONE_CLAUSE = re.compile(r"[\w ,'’/&()+#%$£€@*-]+[.?!]?")  # for an output in a sentence, which mustn't start another
+_ONE_OR_TWO_WORDS = re.compile(r"\w+( \w+)?")  # for a topic, which must clearly be one thing
+# These are escaped even inside quotes: the field separator, line breaks that JSON leaves alone, and the first character
+# of a chat control token such as <|im_end|> or [INST].
+_PROMPT_SYNTAX = re.compile(r"[|\x85\u2028\u2029]|<(?=[^\s<>]{1,40}>)|\[(?=/?[A-Z_]{4,}\])")
 
 
-def quoted(value: Any, bare: re.Pattern[str] = _HARMLESS) -> str:
-    """A user's text on one line, unable to pose as a memory entry, a label or a turn of the chat."""
-    words = text(value)
-    if bare.fullmatch(words):
-        return words
-    return _STRUCTURE.sub(lambda match: f"\\u{ord(match[0]):04x}", json.dumps(words, ensure_ascii=False))
+def quoted(value: Any, safe: re.Pattern[str] = _SAFE_IN_A_LINE) -> str:
+    """Write a user's value on one line, so that it can't be mistaken for an attempt, a label or a turn of the chat.
+
+    A text that matches `safe` is returned as it is. Any other is written as a JSON string.
+    """
+    value_text = text(value)
+    if safe.fullmatch(value_text):
+        return value_text
+    json_string = json.dumps(value_text, ensure_ascii=False)
+    return _PROMPT_SYNTAX.sub(lambda match: f"\\u{ord(match[0]):04x}", json_string)

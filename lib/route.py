@@ -1,8 +1,14 @@
-"""The one route from a history to what a case is shown. The study, tables, logs, functions and searches all take it:
+"""This module turns a history into the memory that one case is shown.
 
-    history → feedback → condition → keep → leave out the case itself → pick
+Every test takes the same steps, whether its cases come from the routing task, a table, a log or a search:
 
-Keeping and picking are the work of a Memory's store, which is also what a program ships.
+1. Simulated users rate the attempts (`Feedback`).
+2. The condition changes the reward labels, for example by flipping them.
+3. The `Memory` decides which attempts to keep.
+4. Attempts at the tested case itself are left out, if the task asks for that.
+5. The `Memory` picks the attempts to show.
+
+A `Store` does steps 3 and 5. Production code uses the same class, so it recalls exactly what was tested.
 """
 
 from collections import defaultdict
@@ -15,46 +21,61 @@ from typing import Any, NamedTuple
 from .conditions import IRRELEVANT, PERFECT, UNLABELLED, Feedback, OwnCondition, condition, name_of, stream
 from .memory import Memory, Store
 from .memory.embedding import embedder_for
-from .memory.store import View
+from .memory.store import StoreSubset
 from .memory.words import folded
 from .plain import digest, text
 from .task import Case, Entry, Task
 
-MAX_SIZE = 64
-LATEST = Memory(pick="recent", size=MAX_SIZE)  # the study's memory: every attempt, in the order they were made
-EXCERPT = Memory(pick="contrasting")  # what is saved of a history that an agent is handed whole
-FEWEST_MEMORIES = 8  # that the cases of a test must be shown between them
+MAX_SIZE = 64  # the largest memory size, k, that a design may have
+# The original study's memory shows all attempts, in the order in which they were made.
+ALL_IN_ORDER = Memory(pick="recent", size=MAX_SIZE)
+# When an agent is given a whole history, the results save only the few attempts that this memory picks.
+SAVED_EXCERPT = Memory(pick="contrasting")
+MIN_DISTINCT_MEMORIES = 8  # with fewer among all its cases, a test would depend on the luck of those few memories
+CASES_TO_SAMPLE = 200  # how many cases are looked at to count the distinct memories
 
-Labels = str | OwnCondition
+Labels = str | OwnCondition  # a built-in condition's name, or a custom condition
 
 
 class Question(NamedTuple):
-    experiment: str
+    """One case together with the memory that it is shown, ready to be put to a model."""
+
+    experiment: str  # "fixed" or "loop"
     seed: int
     condition: str
-    k: int | None  # None in the loop
+    k: int | None  # the memory size, or None in the loop
     trial: int
     case: Case
-    memory: list[Entry]  # the attempts that were picked for the case
-    past: Sequence[Entry] = ()  # the whole history, where the agent is handed that instead
-    store: str = ""  # names that agent's store, where several seeds or conditions use one
-    labelled: bool = True  # a prompt should explain the rewards
-    voted: bool = False  # the agent is shown nothing, and `memory` votes on its answer
-    decide: Callable[[Any], Any] | None = None  # makes the final answer from the agent's own, or from its chances
+    memory: list[Entry]  # the attempts that were picked for this case
+    past: Sequence[Entry] = ()  # the whole history, if the agent is given that in place of `memory`
+    store: str = ""  # the name of the agent's store, if several seeds or conditions share one
+    labelled: bool = True  # whether the prompt should explain the rewards
+    voted: bool = False  # whether the agent is shown nothing, and `memory` votes on its answer afterwards
+    decide: Callable[[Any], Any] | None = None  # turns the agent's answer or probabilities into the final answer
 
     @property
     def key(self) -> str:
-        """What random draws depend on. It leaves out the condition, so that conditions share their luck."""
-        if self.voted and self.k is None:  # so that all streams share one call for each case
+        """Return the text that seeds this call's random draws.
+
+        It leaves out the condition, so that sampling luck is the same in all conditions and cancels in the gap.
+        """
+        if self.voted and self.k is None:
+            # The agent sees no memory, so all loops can share one call for each case.
             return f"case-{digest(self.case.input)}"
         return f"{self.experiment}-{self.seed}-{self.trial}"
 
 
 class Route:
-    """Takes a task's histories along the route.
+    """This class holds a run's memory settings, and builds the history for each seed, memory size and condition.
 
-    Without a chosen `memory`, k attempts are picked by `pick` from a history that is longer than k, and a function that
-    `recalls_itself` is handed all of a long loop. With `likeliest`, only a model's likeliest answer is scored.
+    Args:
+        task: The source of the cases and their histories.
+        memory: The rule that picks each case's attempts. Without one, a case is shown the task's k attempts.
+        feedback: The simulated users who rate the attempts.
+        pick: How k attempts are picked if no `memory` is given and the history is longer than k.
+        recalls_itself: Whether the agent does its own recalling. Without a `memory`, such an agent is given the whole
+            history once a loop has grown beyond `MAX_SIZE`.
+        likeliest: Whether a model that gives probabilities is scored by its most probable answer alone.
     """
 
     def __init__(
@@ -67,129 +88,172 @@ class Route:
         recalls_itself: bool = False,
         likeliest: bool = False,
     ) -> None:
-        if memory and memory.embed is not None:  # one embedder serves all stores, so each text is embedded once
+        if memory and memory.embed is not None:  # all stores share one embedder, so each text is embedded once
             memory = replace(memory, embed=embedder_for(memory.embed))
-        self.task, self.memory, self.feedback = task, memory, feedback
-        self.pick, self.recalls_itself, self.likeliest = pick, recalls_itself, likeliest
-        self.folded = cache(folded)
-        self._shared_past, self._indexed = cache(self._shared_past), cache(self._indexed)  # type: ignore[method-assign]
-        self.memories_recur = cache(self._memories_recur)
+        self.task = task
+        self.memory = memory
+        self.feedback = feedback
+        self.pick = pick
+        self.recalls_itself = recalls_itself
+        self.likeliest = likeliest
+        # These caches belong to the instance, so that they are freed with it.
+        self.normalise = cache(folded)
+        self.has_few_distinct_memories = cache(self._has_few_distinct_memories)
+        self._shared_history = cache(self._build_shared_history)
+        self._indexed_store = cache(self._build_indexed_store)
 
-    def fixed_pasts(self, seed: int, k: int, labels: Labels, cases: list[Case]) -> list["Past"]:
-        """Gives the past behind each of these cases."""
+    def histories_for(self, seed: int, k: int, labels: Labels, cases: list[Case]) -> list["LabelledHistory"]:
+        """Return the history of each case in the fixed-memory experiment. Usually all cases have the same one."""
         if self.task.shares_history(k):
-            return [self._shared_past(k, labels)] * len(cases)
+            return [self._shared_history(k, labels)] * len(cases)
         if labels == IRRELEVANT:
-            return [self._past(history, seed, k, labels) for history in self.task.unrelated(seed, k, cases)]
-        return [self._past(self.task.history(seed, k), seed, k, labels)] * len(cases)
+            return [self._build_history(entries, seed, k, labels) for entries in self.task.unrelated(seed, k, cases)]
+        return [self._build_history(self.task.history(seed, k), seed, k, labels)] * len(cases)
 
-    def empty_past(self, seed: int, labels: Labels) -> "Past":
-        """Starts the past of a loop."""
-        return Past(self, labels, seed, None, self.store(self.memory or LATEST))
+    def empty_history(self, seed: int, labels: Labels) -> "LabelledHistory":
+        """Return the empty history with which an agent loop starts."""
+        return LabelledHistory(self, labels, seed, None, self.make_store(self.memory or ALL_IN_ORDER))
 
-    def store(self, memory: Memory, entries: Sequence[Entry] = ()) -> Store[Entry]:
+    def make_store(self, memory: Memory, entries: Sequence[Entry] = ()) -> Store[Entry]:
+        """Return a store that holds `entries`, with this task's reward scale and choices."""
         return memory.store(entries, self.task.about.scale, choices=self.task.about.choices)
 
     def hands_over(self, k: int) -> bool:
-        """At this size, is the agent handed one whole history, from which it does its own recalling?"""
+        """Return whether, at memory size k, the agent is given the whole history and does its own recalling."""
         return bool(k) and self.memory is None and k in self.task.about.shared_sizes
 
-    def _past(self, history: list[Entry], seed: int, k: int, labels: Labels) -> "Past":
-        past = Past(self, labels, seed, k, self.store(self.memory or LATEST))
-        past.restart(history)
-        return past
+    def _build_history(self, entries: list[Entry], seed: int, k: int, labels: Labels) -> "LabelledHistory":
+        history = LabelledHistory(self, labels, seed, k, self.make_store(self.memory or ALL_IN_ORDER))
+        history.fill(entries)
+        return history
 
-    def _shared_past(self, k: int, labels: Labels) -> "Past":
-        history = self.task.unrelated(0, k, [Case(None)])[0] if labels == IRRELEVANT else self.task.history(0, k)
-        past = Past(self, labels, 0, k, self._indexed(k))
-        past.restart(history)
-        return past
+    def _build_shared_history(self, k: int, labels: Labels) -> "LabelledHistory":
+        """Build the one history that all seeds share under this condition."""
+        entries = self.task.unrelated(0, k, [Case(None)])[0] if labels == IRRELEVANT else self.task.history(0, k)
+        history = LabelledHistory(self, labels, 0, k, self._indexed_store(k))
+        history.fill(entries)
+        return history
 
-    def _indexed(self, k: int) -> Store[Entry]:
-        """The conditions' stores share this one's index, since a long history takes a while to index."""
-        usual = EXCERPT if self.hands_over(k) else Memory(pick=self.pick, size=k or 1)
-        return self.store(self.memory or usual, self.task.history(0, k))
+    def _build_indexed_store(self, k: int) -> Store[Entry]:
+        """Build the store whose similarity index all conditions share, since a long history is slow to index."""
+        default = SAVED_EXCERPT if self.hands_over(k) else Memory(pick=self.pick, size=max(k, 1))
+        return self.make_store(self.memory or default, self.task.history(0, k))
 
-    def _memories_recur(self, k: int) -> bool:
-        """Would all cases be shown the same few attempts, so that the test would rest on the luck of those?"""
-        if self.memory is None or self.memory.pick != "similar":
-            return self.memory is not None and self.memory.pick == "recent"
-        store, cases, shown = self._shared_past(k, "true").store, self.task.sample(200), set()
+    def _has_few_distinct_memories(self, k: int) -> bool:
+        """Return whether nearly all cases would be shown the same attempts from the shared history."""
+        if self.memory is None:
+            return False
+        if self.memory.pick != "similar":
+            return self.memory.pick == "recent"
+        store = self._shared_history(k, "true").store
+        cases = self.task.sample(CASES_TO_SAMPLE)
+        distinct_memories = set()
         for case in cases:
-            shown.add(frozenset(id(entry.case) for entry in store.consult(case.input)[0]))
-            if len(shown) >= min(FEWEST_MEMORIES, len(cases)):
+            picked = store.select(case.input).attempts
+            distinct_memories.add(frozenset(id(entry.case) for entry in picked))
+            if len(distinct_memories) >= min(MIN_DISTINCT_MEMORIES, len(cases)):
                 return False
         return True
 
 
-class Past:
-    """One history under one condition. `k` is None in a loop, where the history grows."""
+class LabelledHistory:
+    """One history as it appears under one condition, held in a store. In a loop it grows, and `k` is None."""
 
     def __init__(self, route: Route, labels: Labels, seed: int, k: int | None, store: Store[Entry]) -> None:
-        self.route, self.task, self.k, self.store = route, route.task, k, store
-        self._name, self._relabel, self._rewrites = name_of(labels), condition(labels), callable(labels)
-        self._draws = stream(self._name, seed, k)
-        self._raters = Random(f"feedback-{seed}")
-        self._rated: list[Entry] = []  # after feedback
-        self._labelled: list[Entry] = []  # after the condition too, place for place as the store holds them
-        self._places: dict[str, list[int]] = defaultdict(list)  # of the attempts at each text
+        self.route = route
+        self.task = route.task
+        self.k = k
+        self.store = store
+        self._condition_name = name_of(labels)
+        self._apply_condition = condition(labels)
+        self._is_custom_condition = callable(labels)
+        self._condition_rng = stream(self._condition_name, seed, k)
+        self._feedback_rng = Random(f"feedback-{seed}")
+        self._rated: list[Entry] = []  # the entries after feedback
+        self._labelled: list[Entry] = []  # the entries after the condition too, in the store's order
+        self._positions_by_input: dict[str, list[int]] = defaultdict(list)
 
-    def restart(self, history: list[Entry]) -> None:
-        self._rated = self._with_feedback(history)
+    def fill(self, entries: list[Entry]) -> None:
+        """Replace the contents with `entries`, after applying the feedback and the condition to them."""
+        self._rated = self._apply_feedback(entries)
         self._relabel_all()
 
     def add(self, case: Case, attempt: Entry | None) -> None:
-        """A trial that gave no answer adds nothing, but uses up its random draws like any other."""
-        rated = self._with_feedback([attempt or Entry(case, None, None)])
-        self._rated += rated if attempt else []
-        if self._rewrites:  # a researcher's function may rewrite all of the past
-            self._relabel_all()
-        elif (labelled := self._relabel(rated, self.task, self._draws)) and attempt:
-            self.store.extend(labelled)
-            self._note(labelled)
+        """Add the attempt that one trial of a loop made, or None if the agent gave no answer.
 
-    def question(self, experiment: str, seed: int, trial: int, case: Case) -> Question:
-        chosen, whole = self.route.memory, self._is_handed_over()
-        if whole and self.store.memory != EXCERPT:
-            self.store = self.route.store(EXCERPT, self._labelled)
-        picked, decide = self.store.consult(case.input, View() if whole else self._view(case))
-        votes = chosen is not None and chosen.votes
+        A trial with no answer adds nothing. It still uses up its random numbers, so later trials get the same ones.
+        """
+        rated = self._apply_feedback([attempt or Entry(case, None, None)])
+        if attempt is not None:
+            self._rated += rated
+        if self._is_custom_condition:  # it may rewrite earlier attempts too
+            self._relabel_all()
+            return
+        labelled = self._apply_condition(rated, self.task, self._condition_rng)
+        if labelled and attempt is not None:
+            self.store.extend(labelled)
+            self._append_labelled(labelled)
+
+    def prepare(self, experiment: str, seed: int, trial: int, case: Case) -> Question:
+        """Pick the attempts for `case`, and return the case ready to be asked."""
+        memory = self.route.memory
+        gives_whole_history = self._gives_whole_history()
+        if gives_whole_history and self.store.memory != SAVED_EXCERPT:
+            self.store = self.route.make_store(SAVED_EXCERPT, self._labelled)
+        picked, decide = self.store.select(
+            case.input, StoreSubset() if gives_whole_history else self._visible_part(case)
+        )
+        votes = memory is not None and memory.votes
+        shares_store = memory is None and self.k in self.task.about.shared_sizes
         return Question(
-            *(experiment, seed, self._name, self.k, trial, case),
+            experiment=experiment,
+            seed=seed,
+            condition=self._condition_name,
+            k=self.k,
+            trial=trial,
+            case=case,
             memory=self.task.arrange(picked, case),
-            past=self._labelled if whole else (),
-            store=f"{self._name}-{self.k}" if self.k in self.task.about.shared_sizes and not chosen else "",
-            labelled=self._name not in UNLABELLED and (chosen is None or chosen.shows_rewards),
+            past=self._labelled if gives_whole_history else (),
+            store=f"{self._condition_name}-{self.k}" if shares_store else "",
+            labelled=self._condition_name not in UNLABELLED and (memory is None or memory.shows_rewards),
             voted=votes,
             decide=decide if votes or self.route.likeliest else None,
         )
 
-    def _with_feedback(self, entries: list[Entry]) -> list[Entry]:
-        feedback = self.route.feedback
-        return entries if feedback == PERFECT else feedback.given(entries, self.task.about.scale, self._raters)
+    def _apply_feedback(self, entries: list[Entry]) -> list[Entry]:
+        if self.route.feedback == PERFECT:
+            return entries
+        return self.route.feedback.apply(entries, self.task.about.scale, self._feedback_rng)
 
     def _relabel_all(self) -> None:
-        labelled = self._relabel(self._rated, self.task, self._draws)
-        self.store = self.store.relabelled(labelled)
-        self._labelled, self._places = [], defaultdict(list)
-        self._note(labelled)
+        """Apply the condition to the whole history, and rebuild the store from the result."""
+        labelled = self._apply_condition(self._rated, self.task, self._condition_rng)
+        self.store = self.store.with_attempts(labelled)
+        self._labelled = []
+        self._positions_by_input = defaultdict(list)
+        self._append_labelled(labelled)
 
-    def _note(self, labelled: list[Entry]) -> None:
-        for place, entry in enumerate(labelled if self.task.hides_repeats else (), len(self._labelled)):
-            self._places[self.route.folded(text(entry.input))].append(place)
-        self._labelled += labelled
+    def _append_labelled(self, entries: list[Entry]) -> None:
+        """Record entries that the store has been given, and where the attempts at each input are."""
+        if self.task.hides_repeats:
+            for position, entry in enumerate(entries, start=len(self._labelled)):
+                self._positions_by_input[self.route.normalise(text(entry.input))].append(position)
+        self._labelled += entries
 
-    def _is_handed_over(self) -> bool:
+    def _gives_whole_history(self) -> bool:
         if self.k is not None:
             return self.route.hands_over(self.k)
         return self.route.recalls_itself and self.route.memory is None and len(self._labelled) > MAX_SIZE
 
-    def _view(self, case: Case) -> View:
-        same = self._places.get(folded(case.input), ()) if self.task.hides_repeats else ()
+    def _visible_part(self, case: Case) -> StoreSubset:
+        """Return the part of the store from which this case's attempts may be picked."""
+        at_same_case = self._positions_by_input.get(folded(case.input), ()) if self.task.hides_repeats else ()
         if not self.k or not self.task.shares_history(self.k):
-            return View(without=same)
-        if (earlier := self.task.attempts_before(case)) is not None:
-            return View(earlier, same)
-        if self.route.memories_recur(self.k):  # each case then sees the history as it stood at a point of its own
-            return View(None, same, Random(folded(case.input)).random())
-        return View(without=same)
+            return StoreSubset(excluded=at_same_case)
+        earlier_attempts = self.task.attempts_before(case)
+        if earlier_attempts is not None:  # the history is dated, and a case can't recall its future
+            return StoreSubset(end=earlier_attempts, excluded=at_same_case)
+        if self.route.has_few_distinct_memories(self.k):
+            # To vary the memories, each case sees the history as it stood at a random earlier point.
+            return StoreSubset(excluded=at_same_case, rewind=Random(folded(case.input)).random())
+        return StoreSubset(excluded=at_same_case)

@@ -1,4 +1,4 @@
-"""Reads a key from where the user keeps it."""
+"""This module reads API keys from where the user keeps them."""
 
 import os
 import sys
@@ -9,14 +9,19 @@ from ..hiding import keep_secret
 
 
 def secret(name: str) -> str | None:
-    """From the environment, else from Colab's secrets."""
+    """Return the key in the environment variable or the Colab secret called `name`, or None if there is none.
+
+    From then on, the key is redacted in all output.
+    """
     value = os.environ.get(name, "").strip()
     if not value and "google.colab" in sys.modules:
         try:
             value = import_module("google.colab.userdata").get(name).strip()
-        except Exception:  # its errors share no narrower base
+        except Exception:  # Colab's errors for a missing or blocked secret share no narrower base class
             return None
     if not (value.isascii() and value.isprintable()):
-        raise BadInput(f"{name} holds a character that no key has. Paste it again.")
+        raise BadInput(
+            f"{name} holds a character that can't be part of an API key, such as a line break. Paste the key again."
+        )
     keep_secret(value)
     return value or None

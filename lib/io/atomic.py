@@ -1,4 +1,4 @@
-"""Writes a file whole or not at all."""
+"""This module writes a file atomically, so that a failure never leaves half of it."""
 
 import os
 import shutil
@@ -8,13 +8,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-PARTIAL = ".rewardflip-partial"  # begins the name of whatever is still being written
+PARTIAL = ".rewardflip-partial"  # the name of a file or folder that is still being written starts with this
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
-    """The file to write to. It takes the place of `path` once it is complete, so a failure leaves what was there."""
-    path = path.resolve()  # a link stays a link
+    """Yield a temporary file to write to, and move it to `path` once it is complete. A failure leaves the old file."""
+    path = path.resolve()  # if it is a symbolic link, replace its target and keep the link
     partial = path.with_name(f"{PARTIAL}-{uuid.uuid4().hex}")
     try:
         with partial.open("xb") as file:

@@ -1,36 +1,57 @@
-"""Messages and progress: on standard error in a terminal, as ordinary output in a notebook."""
+"""This module prints messages and shows the progress bar.
+
+In a terminal both go to standard error. In a notebook they are ordinary cell output.
+"""
 
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, NamedTuple
 
 from tqdm.auto import tqdm
 
 from ..hiding import hidden
 
-_bar: ContextVar[Any] = ContextVar("bar", default=None)
+_SCREEN_REFRESH_SECONDS = 0.2
+_LOG_REFRESH_SECONDS = 30  # each refresh adds a line to a log file
+
+
+class _ActiveProgress(NamedTuple):
+    """The progress bar that is being shown, and the messages that have been printed since it appeared."""
+
+    bar: "tqdm[Any]"
+    printed: set[str]
+
+
+_active: ContextVar[_ActiveProgress | None] = ContextVar("active_progress", default=None)
 _reword: ContextVar[Callable[[str], str]] = ContextVar("reword", default=str)
 
 
 def in_notebook() -> bool:
-    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
-    return hasattr(shell, "kernel")
+    """Return whether this code is running in a Jupyter or Colab notebook."""
+    if "IPython" not in sys.modules:
+        return False
+    return hasattr(sys.modules["IPython"].get_ipython(), "kernel")
 
 
 def say(message: str) -> None:
-    """Once for each bar, though each run of a search may have the same to say."""
-    if (bar := _bar.get()) is not None:
-        if message in bar.said:
+    """Print a message for the user, with secrets redacted.
+
+    While a progress bar is shown, each message is printed only once, because the runs of a search repeat themselves.
+    """
+    active = _active.get()
+    if active is not None:
+        if message in active.printed:
             return
-        bar.said.add(message)
-    tqdm.write(hidden(_reword.get()(message)), file=sys.stdout if in_notebook() else sys.stderr)
+        active.printed.add(message)
+    reword = _reword.get()
+    tqdm.write(hidden(reword(message)), file=sys.stdout if in_notebook() else sys.stderr)
 
 
 @contextmanager
 def rewording(reword: Callable[[str], str]) -> Iterator[None]:
-    """What is said within passes through `reword`."""
+    """Pass every message printed inside this block through `reword`. Notebooks use it to rename command-line flags."""
     token = _reword.set(reword)
     try:
         yield
@@ -39,39 +60,47 @@ def rewording(reword: Callable[[str], str]) -> Iterator[None]:
 
 
 def status(words: str) -> None:
-    """Beside the run's progress bar, such as what it is waiting for. An empty text clears it."""
-    bar = _bar.get()
-    if bar is not None and not bar.disable and words != (bar.postfix or ""):
-        bar.set_postfix_str(words)
+    """Show a short status beside the progress bar, such as what the run is waiting for. An empty text clears it."""
+    active = _active.get()
+    if active is None or active.bar.disable:
+        return
+    if words != (active.bar.postfix or ""):
+        active.bar.set_postfix_str(words)
 
 
 def under_way() -> bool:
-    """Whether a bar is already counting: its owner has said what all the runs inside it will cost."""
-    return _bar.get() is not None
+    """Return whether a progress bar is being shown. If so, the code that opened it has already announced the cost."""
+    return _active.get() is not None
 
 
 def count_call() -> None:
-    if (bar := _bar.get()) is not None:
-        bar.update()
+    """Advance the progress bar by one call, if one is being shown."""
+    active = _active.get()
+    if active is not None:
+        active.bar.update()
 
 
 @contextmanager
 def progress(total: int, name: str) -> Iterator[None]:
-    """One bar, however many runs go on inside it."""
-    if (outer := _bar.get()) is not None:
-        outer.total = max(outer.total, outer.n + total)
+    """Show a progress bar for `total` calls. If a bar is already being shown, count the calls on that bar."""
+    outer = _active.get()
+    if outer is not None:
+        outer.bar.total = max(outer.bar.total or 0, outer.bar.n + total)
         yield
         return
-    # A log file gets a line now and then, not ten a second.
-    interval = 0.2 if in_notebook() or sys.stderr.isatty() else 30
-    leave = not in_notebook()  # a finished widget reopens as an error in a saved notebook
+    on_screen = in_notebook() or sys.stderr.isatty()
     with tqdm(
-        total=total, desc=name, unit="call", smoothing=0.02, mininterval=interval, miniters=1, leave=leave
+        total=total,
+        desc=name,
+        unit="call",
+        smoothing=0.02,
+        mininterval=_SCREEN_REFRESH_SECONDS if on_screen else _LOG_REFRESH_SECONDS,
+        miniters=1,
+        leave=not in_notebook(),  # a saved notebook would show a finished bar as an error when it is reopened
     ) as bar:
-        vars(bar)["said"] = set()
-        token = _bar.set(bar)
+        token = _active.set(_ActiveProgress(bar, set()))
         try:
             yield
-            bar.total = bar.n  # loops that stay alike share calls, and a run may stop early
+            bar.total = bar.n  # the total was an upper bound: loops can share calls, and a run can stop early
         finally:
-            _bar.reset(token)
+            _active.reset(token)

@@ -1,4 +1,8 @@
-"""Reads what an agent gives: one answer, or its chances. A test and a program that ships read it alike."""
+"""This module interprets what an agent returns, which is either one answer or a dict of probabilities.
+
+Tests and production code both use it, so they interpret an agent in the same way. Answers are compared by their *key*,
+a text that stands for the answer, because an answer may be a value that can't be hashed.
+"""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -10,46 +14,60 @@ from ..plain import as_json, plain, text
 from ..scoring import parse
 
 
-class Answers(NamedTuple):
-    """The possible answers, by their keys. Where there are `names`, no other answer is possible."""
+class AnswerSet(NamedTuple):
+    """The answers that are known to be possible."""
 
-    known: Mapping[str, Any]
-    names: tuple[str, ...] = ()  # the choices, as texts
+    by_key: Mapping[str, Any]
+    choices: tuple[str, ...] = ()  # the declared choices as text. If there are any, no other answer is possible
 
-    def key(self, answer: Any) -> str | None:
-        """A choice may be spelled loosely, as "Billing." or as the number 3 for "3". Anything else has no key."""
+    def key(self, answer: object) -> str | None:
+        """Return the key of an answer, or None if there is no answer or it isn't one of the declared choices.
+
+        A choice may be spelled loosely, such as "Billing." for "billing", or the number 3 for "3".
+        """
         if answer is None:
             return None
-        return _key_among(text(answer), self.names) if self.names else key_of(answer)
+        if self.choices:
+            return _key_of_choice(text(answer), self.choices)
+        return key_of(answer)
 
-    def are_chances(self, own: Any) -> bool:
-        """An answer may itself be a dict of numbers. Chances name possible answers, or are shares that add up to 1."""
-        values = list(own.values()) if isinstance(own, Mapping) else []
-        if not values or not all(isinstance(value, Real) and not isinstance(value, bool) for value in values):
+    def is_probabilities(self, output: object) -> bool:
+        """Return whether an agent's output is a dict of probabilities, as opposed to an answer that is a dict.
+
+        It is if its values are numbers, and either its keys are all possible answers or its values add up to 1.
+        """
+        if not isinstance(output, Mapping) or not output:
             return False
-        if all(self.key(answer) in self.known for answer in own):
+        values = list(output.values())
+        if not all(isinstance(value, Real) and not isinstance(value, bool) for value in values):
+            return False
+        if all(self.key(answer) in self.by_key for answer in output):
             return True
-        if self.names or any(isinstance(answer, Mapping) for answer in self.known.values()):
+        answers_are_dicts = any(isinstance(answer, Mapping) for answer in self.by_key.values())
+        if self.choices or answers_are_dicts:
             return False
-        shares = len(values) > 1 and not all(isinstance(value, Integral) for value in values)
-        return shares and math.isclose(sum(values), 1, abs_tol=0.01)
+        looks_like_shares = len(values) > 1 and not all(isinstance(value, Integral) for value in values)
+        return looks_like_shares and math.isclose(sum(values), 1, abs_tol=0.01)
 
-    def likeliest(self, own: Any) -> Any:
-        """The final answer where nothing votes: the agent's own, or the likeliest of its chances."""
-        return max(own, key=own.__getitem__) if self.are_chances(own) else own
-
-
-def among(choices: Iterable[Any]) -> Answers:
-    named = {text(choice): choice for choice in choices}
-    return Answers({key_of(name): choice for name, choice in named.items()}, tuple(named))
+    def likeliest(self, output: Any) -> Any:
+        """Return the most probable answer of a dict of probabilities. Return any other output as it is."""
+        if self.is_probabilities(output):
+            return max(output, key=lambda answer: output[answer])
+        return output
 
 
-def key_of(answer: Any) -> str:
-    """Any answer, as a text that tells 1 from "1"."""
+def among(choices: Iterable[object]) -> AnswerSet:
+    """Return the answer set in which only these choices are possible. With no choices, any answer is possible."""
+    by_text = {text(choice): choice for choice in choices}
+    return AnswerSet({key_of(name): choice for name, choice in by_text.items()}, tuple(by_text))
+
+
+def key_of(answer: object) -> str:
+    """Return an answer as JSON text, so that the number 1 and the string "1" have different keys."""
     return as_json(plain(answer))
 
 
 @lru_cache(maxsize=4096)
-def _key_among(said: str, names: tuple[str, ...]) -> str | None:
-    name = said if said in names else parse(said, names)
-    return None if name is None else key_of(name)
+def _key_of_choice(answer: str, choices: tuple[str, ...]) -> str | None:
+    choice = answer if answer in choices else parse(answer, choices)
+    return None if choice is None else key_of(choice)

@@ -1,7 +1,10 @@
-"""The SQLite file of a memory: its tables, its transactions and its errors. docs/store.md describes the format.
+"""This module reads and writes a store's SQLite file, and turns SQLite's errors into messages for the user.
 
-Rows are only ever appended or emptied. SQLite then never moves one to another page, which could leave a copy of a
-forgotten text behind, and a reader catches up by reading the rows after its last.
+The file has three tables, which docs/store.md describes: `settings`, `attempts`, and `changes` for later ratings and
+erasures. Rows are only ever appended or emptied, for two reasons:
+
+- SQLite then never moves a row to another page, which could leave behind a copy of a text that was to be forgotten.
+- A reader can catch up by reading just the rows after the last one that it has seen.
 """
 
 import os
@@ -17,224 +20,259 @@ from zlib import crc32
 
 from ..errors import BadInput, Stopped
 
-APPLICATION = int.from_bytes(b"RFLP")
-VERSION = 1
-PATIENCE = 60  # seconds to wait for another process's write
-BATCH = 1000  # rows to a read, so that writers get a turn while a large file is read
+APPLICATION_ID = int.from_bytes(b"RFLP")  # marks a SQLite file as one of ours
+FORMAT_VERSION = 1
+LOCK_TIMEOUT_SECONDS = 60  # how long to wait for another process to finish writing
+ROWS_PER_READ = 1000  # a large file is read in batches, so that writers get a turn in between
 
 _SCHEMA = (
-    f"PRAGMA application_id = {APPLICATION}",
-    f"PRAGMA user_version = {VERSION}",
+    f"PRAGMA application_id = {APPLICATION_ID}",
+    f"PRAGMA user_version = {FORMAT_VERSION}",
     "CREATE TABLE settings (id INTEGER PRIMARY KEY, settings BLOB, checksum BLOB)",
     "CREATE TABLE attempts (id INTEGER PRIMARY KEY, attempt BLOB, vector BLOB, checksum BLOB)",
     "CREATE TABLE changes (id INTEGER PRIMARY KEY, attempt_id INTEGER, reward BLOB, checksum BLOB)",
     "CREATE INDEX changes_by_attempt ON changes (attempt_id)",
 )
-Row = tuple[Any, ...]  # without its id and its checksum
+RowValues = tuple[Any, ...]  # a row's values, without its id and its checksum
 
 
 class Database:
-    """One connection to a memory's file. Whoever calls it holds `lock`."""
+    """A Database is one connection to a store's file. Callers must hold `lock` while they use it."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path, self.lock, self.closed = Path(path).resolve(), threading.RLock(), False
+        self.path = Path(path).resolve()
+        self.lock = threading.RLock()
+        self.closed = False
         if not os.path.isfile(self.path):
-            raise BadInput(f"There is no file at {self.path}. Memory.store(past, path=...) makes one.")
-        self._identity, self._process = self._identify(), os.getpid()
+            raise BadInput(f"There is no file at {self.path}. To create one, use Memory.store(past, path=...).")
+        self._opened_file = self._file_identity()
+        self._process_id = os.getpid()
         with _fork_lock:
-            _databases.add(self)
-        with self.lock, self._explained():
+            _open_databases.add(self)
+        with self.lock, self._translated_errors():
             self._connection = self._connect()
 
     @classmethod
-    def create(cls, path: str | os.PathLike[str], settings: bytes, attempts: Sequence[Row]) -> "Database":
-        """Makes the whole file, or none."""
+    def create(cls, path: str | os.PathLike[str], settings: bytes, attempts: Sequence[RowValues]) -> "Database":
+        """Create a file that holds these settings and attempts. If anything fails, no file is left behind."""
         try:
             Path(path).touch(exist_ok=False)
         except OSError as error:
             refuse_existing(path)
-            problem = BadInput if isinstance(error, FileNotFoundError | NotADirectoryError) else Stopped
-            raise problem(f"Can't make {path}: {error.strerror}.") from None
+            message = f"The file {path} can't be created: {error.strerror}."
+            if isinstance(error, FileNotFoundError | NotADirectoryError):
+                raise BadInput(f"{message} Check that its folder exists.") from None
+            raise Stopped(message) from None
         with ExitStack() as undo:
             undo.callback(os.unlink, path)
             database = cls(path)
             undo.callback(database.close)
-            with database.lock, database.writing():
+            with database.lock, database.transaction():
                 for statement in _SCHEMA:
-                    database._run(statement)
+                    database._execute(statement)
                 database.append("settings", [(settings,)])
                 database.append("attempts", attempts)
             undo.pop_all()
         return database
 
-    def settings(self) -> bytes:
-        if self._run("PRAGMA application_id") != [(APPLICATION,)]:
-            raise self._foreign()
+    def read_settings(self) -> bytes:
+        """Return the serialised settings, after checking that this is a store's file in a format that can be read."""
+        if self._execute("PRAGMA application_id") != [(APPLICATION_ID,)]:
+            raise self._not_a_store_error()
         self._check_version()
         [[(settings,)]] = self.read("settings", 0, 1)
         return bytes(settings)
 
     def _check_version(self) -> None:
-        [(version,)] = self._run("PRAGMA user_version")
-        if version > VERSION:
+        [(version,)] = self._execute("PRAGMA user_version")
+        if version > FORMAT_VERSION:
             raise BadInput(
-                f"{self.path} is from a newer release: it has format {version}, and this one reads up to {VERSION}. "
-                "Upgrade rewardflip."
+                f"{self.path} was written by a newer release, in format {version}. "
+                f"This release reads formats up to {FORMAT_VERSION}, so upgrade rewardflip to open it."
             )
 
-    def check_pages(self) -> None:
-        """A broken page can hide a table's last rows, which no checksum would show."""
-        gaps = [self._run(f"SELECT count(*) - coalesce(max(id), 0) FROM {table}") for table in ("attempts", "changes")]
-        if gaps != [[(0,)], [(0,)]] or self._run("PRAGMA quick_check(1)") != [("ok",)]:
-            raise self._damaged()
+    def check_integrity(self) -> None:
+        """Raise `BadInput` if a row is missing or a page is broken. A row's checksum would show neither."""
+        for table in ("attempts", "changes"):
+            [(rows, last_id)] = self._execute(f"SELECT count(*), coalesce(max(id), 0) FROM {table}")
+            if rows != last_id:
+                raise self._damaged_error()
+        if self._execute("PRAGMA quick_check(1)") != [("ok",)]:
+            raise self._damaged_error()
 
-    def counts(self) -> tuple[int, int]:
-        """Gives how many attempts and how many changes there have ever been."""
-        [(attempts, changes)] = self._run("SELECT (SELECT max(id) FROM attempts), (SELECT max(id) FROM changes)")
+    def row_counts(self) -> tuple[int, int]:
+        """Return the number of rows in `attempts` and in `changes`, including those that were emptied."""
+        query = "SELECT (SELECT max(id) FROM attempts), (SELECT max(id) FROM changes)"
+        [(attempts, changes)] = self._execute(query)
         return attempts or 0, changes or 0
 
-    def read(self, table: str, after: int, last: int) -> Iterator[list[Row]]:
-        """Gives the rows with the ids between these, in batches."""
-        for start in range(after, last, BATCH):
-            end = min(start + BATCH, last)
-            rows = self._run(f"SELECT * FROM {table} WHERE id > ? AND id <= ? ORDER BY id", start, end)
+    def read(self, table: str, after: int, last: int) -> Iterator[list[RowValues]]:
+        """Yield, in batches, the rows whose ids are above `after` and up to `last`. Each row's checksum is verified."""
+        for start in range(after, last, ROWS_PER_READ):
+            end = min(start + ROWS_PER_READ, last)
+            rows = self._execute(f"SELECT * FROM {table} WHERE id > ? AND id <= ? ORDER BY id", start, end)
             in_order = [row[0] for row in rows] == list(range(start + 1, end + 1))
             if not in_order or any(_checksum(row[:-1]) != row[-1] for row in rows):
-                raise self._damaged()
+                raise self._damaged_error()
             yield [row[1:-1] for row in rows]
 
     @contextmanager
-    def writing(self) -> Iterator[None]:
-        """Keeps other writers out, and saves all that is done within, or none of it."""
-        with self._explained(), self._connected():
-            self._run("BEGIN IMMEDIATE")
+    def transaction(self) -> Iterator[None]:
+        """Lock out other writers. Everything written inside the block is saved together, or not at all."""
+        with self._translated_errors(), self._live_connection():
+            self._execute("BEGIN IMMEDIATE")
             self._check_version()  # a newer release may have upgraded the file since it was opened
             yield
 
-    def append(self, table: str, rows: Iterable[Row]) -> list[int]:
-        [(last,)] = self._run(f"SELECT coalesce(max(id), 0) FROM {table}")
+    def append(self, table: str, rows: Iterable[RowValues]) -> list[int]:
+        """Append rows with the next ids, and return those ids. Call it inside `transaction`."""
+        [(last,)] = self._execute(f"SELECT coalesce(max(id), 0) FROM {table}")
         numbered = [(id, *row) for id, row in enumerate(rows, last + 1)]
         for row in numbered:
-            self._connection.execute(f"INSERT INTO {table} VALUES ({'?, ' * len(row)}?)", (*row, _checksum(row)))
+            values = (*row, _checksum(row))
+            placeholders = ", ".join("?" for _ in values)
+            self._connection.execute(f"INSERT INTO {table} VALUES ({placeholders})", values)
         return [row[0] for row in numbered]
 
-    def drop_log(self) -> None:
-        """Another tool may have turned on SQLite's write-ahead log, which would keep the pages that `erase` empties."""
-        self._run("PRAGMA journal_mode = DELETE")
+    def disable_write_ahead_log(self) -> None:
+        """Turn off SQLite's write-ahead log, in case another tool turned it on. It would keep a copy of erased rows."""
+        self._execute("PRAGMA journal_mode = DELETE")
 
     def erase(self, ids: Sequence[int]) -> None:
-        """Empties these attempts and their ratings, and tells other readers by a change without a reward."""
+        """Empty these attempts and their ratings. For each, append a change with no reward to tell other readers."""
         for id in ids:
-            emptied = _checksum((id, None, None))
-            self._run("UPDATE attempts SET attempt = NULL, vector = NULL, checksum = ? WHERE id = ?", emptied, id)
-            for (change,) in self._run("SELECT id FROM changes WHERE attempt_id = ?", id):
-                emptied = _checksum((change, id, None))
-                self._run("UPDATE changes SET reward = NULL, checksum = ? WHERE id = ?", emptied, change)
+            checksum = _checksum((id, None, None))
+            self._execute("UPDATE attempts SET attempt = NULL, vector = NULL, checksum = ? WHERE id = ?", checksum, id)
+            for (change,) in self._execute("SELECT id FROM changes WHERE attempt_id = ?", id):
+                checksum = _checksum((change, id, None))
+                self._execute("UPDATE changes SET reward = NULL, checksum = ? WHERE id = ?", checksum, change)
         self.append("changes", [(id, None) for id in ids])
 
     def close(self) -> None:
+        """Close the connection."""
         with self.lock:
             self.closed = True
             self._connection.close()
 
-    def _damaged(self) -> BadInput:
+    def _damaged_error(self) -> BadInput:
         return BadInput(f"{self.path} is damaged. Restore it from a copy.")
 
-    def replaced(self) -> Stopped:
+    def replaced_error(self) -> Stopped:
+        """Return the error for a file that is no longer the one that was opened."""
         return Stopped(f"{self.path} was moved, removed or replaced while it was open. Open it again.")
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Database, (self.path,)
 
-    def _run(self, statement: str, *values: Any) -> list[Any]:
-        with self._explained():
-            return self._connected().execute(statement, values).fetchall()
+    def _execute(self, statement: str, *values: Any) -> list[Any]:
+        with self._translated_errors():
+            return self._live_connection().execute(statement, values).fetchall()
 
-    def _connected(self) -> sqlite3.Connection:
+    def _live_connection(self) -> sqlite3.Connection:
+        """Return a connection that is safe to use in this process, or raise if the file is closed or replaced."""
         if self.closed:
             raise BadInput(f"The store at {self.path} was closed. Open it again with open_store.")
-        if self._identify() != self._identity:  # else it would recall from a file that nobody else sees
-            raise self.replaced()
-        if self._process != os.getpid():  # SQLite forbids using a connection on both sides of a fork
+        if self._file_identity() != self._opened_file:  # otherwise it would use a file that no other process sees
+            raise self.replaced_error()
+        if self._process_id != os.getpid():  # SQLite forbids using a connection on both sides of a fork
             self._connection.close()
-            self._connection, self._process = self._connect(), os.getpid()
+            self._connection = self._connect()
+            self._process_id = os.getpid()
         return self._connection
 
     def _connect(self) -> sqlite3.Connection:
-        address = f"{self.path.as_uri()}?mode=rw"  # never makes a file, and falls back to reading a protected one
-        connection = sqlite3.connect(address, PATIENCE, isolation_level=None, check_same_thread=False, uri=True)
+        # This mode never creates a file, and opens a write-protected one for reading.
+        address = f"{self.path.as_uri()}?mode=rw"
+        connection = sqlite3.connect(
+            address, LOCK_TIMEOUT_SECONDS, isolation_level=None, check_same_thread=False, uri=True
+        )
+        # Run nothing from the file's schema, overwrite erased text, and wait until each write has reached the disk.
         connection.executescript("PRAGMA trusted_schema = OFF; PRAGMA secure_delete = ON; PRAGMA synchronous = FULL")
         return connection
 
-    def _identify(self) -> tuple[int, int] | None:
+    def _file_identity(self) -> tuple[int, int] | None:
+        """Return the device and inode of the file that is now at `path`, or None if there is none."""
         try:
             status = self.path.stat()
         except OSError:
             return None
         return status.st_dev, status.st_ino
 
-    def _foreign(self) -> BadInput:
-        return BadInput(f"{self.path} isn't a memory's file. Give one that an export or Memory.store(path=...) made.")
+    def _not_a_store_error(self) -> BadInput:
+        return BadInput(
+            f"{self.path} isn't a memory store. Give a file made by a search's export or by Memory.store(path=...)."
+        )
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _translated_errors(self) -> Iterator[None]:
+        """Turn SQLite's errors into `BadInput` or `Stopped`, with a message that names the cause."""
         try:
             yield
-        except UnicodeDecodeError:  # SQLite's message quotes a damaged table's name
-            raise self._damaged() from None
+        except UnicodeDecodeError:  # this happens when SQLite's message quotes a table name that is damaged
+            raise self._damaged_error() from None
         except sqlite3.Error as error:
-            raise self._explain(error) from None
+            raise self._translate(error) from None
 
-    def _explain(self, error: sqlite3.Error) -> Exception:
-        match getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF:
+    def _translate(self, error: sqlite3.Error) -> Exception:
+        extended_code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT)
+        match extended_code & 0xFF:  # the lowest byte is the primary error code
             case sqlite3.SQLITE_NOTADB:
-                return self._foreign()
-            case sqlite3.SQLITE_CORRUPT | sqlite3.SQLITE_ERROR:  # the second is a missing table or column
-                return self._damaged()
+                return self._not_a_store_error()
+            case sqlite3.SQLITE_CORRUPT | sqlite3.SQLITE_ERROR:  # the second means a missing table or column
+                return self._damaged_error()
             case sqlite3.SQLITE_TOOBIG:
-                return BadInput("An attempt in a memory's file must be smaller than 1 GB.")
+                return BadInput("This attempt is too large for a store's file. It must be smaller than 1 GB.")
             case sqlite3.SQLITE_FULL | sqlite3.SQLITE_IOERR:
                 cause = "the disk is full or failing"
             case sqlite3.SQLITE_READONLY | sqlite3.SQLITE_CANTOPEN | sqlite3.SQLITE_PERM:
-                cause = "the file or its folder is read-only, or closed to this user"
+                cause = "the file or its folder is read-only, or this user may not open it"
             case sqlite3.SQLITE_BUSY:
-                cause = f"another program has kept it locked for {PATIENCE} seconds"
+                cause = f"another program has kept it locked for {LOCK_TIMEOUT_SECONDS} seconds"
             case _:
-                cause = "SQLite refused"
-        return Stopped(f"Can't use {self.path}: {cause} ({error}). This call changed nothing, and nothing was lost.")
+                cause = "SQLite reported an error"
+        return Stopped(
+            f"{self.path} can't be used, because {cause} ({error}). This call changed nothing, and nothing was lost."
+        )
 
 
 def refuse_existing(path: str | os.PathLike[str]) -> None:
+    """Raise `BadInput` if anything is at `path`, so that a new store never overwrites a file."""
     if os.path.lexists(path):
-        raise BadInput(f"{path} exists already, and was left as it is. Open it with open_store, or give another path.")
+        raise BadInput(f"{path} already exists, and was not changed. Open it with open_store, or give another path.")
 
 
-def _checksum(row: Row) -> bytes:
-    """SQLite notices a broken page, but not a changed byte. The length is fixed, so that emptying never grows a row."""
+def _checksum(row: RowValues) -> bytes:
+    """Return a row's CRC-32, which catches a changed byte that SQLite itself wouldn't notice.
+
+    It is stored as four bytes, since an integer's size varies, and emptying a row must never make the row longer.
+    """
     total = 0
     for part in row:
         total = crc32(part if isinstance(part, bytes) else ascii(part).encode(), total)
     return total.to_bytes(4)
 
 
-# A fork waits for every call to end, or the child would inherit half a transaction and a lock that nobody releases.
-_databases: WeakSet[Database] = WeakSet()
+# A fork first waits until no database is in use. Otherwise the child process could inherit half a transaction, and a
+# lock that no thread would ever release.
+_open_databases: WeakSet[Database] = WeakSet()
 _fork_lock = threading.RLock()
-_paused: list[Database] = []
+_locked_for_fork: list[Database] = []
 
 
-def _pause() -> None:
+def _lock_all_before_fork() -> None:
     _fork_lock.acquire()
-    for database in list(_databases):
+    for database in list(_open_databases):
         database.lock.acquire()
-        _paused.append(database)
+        _locked_for_fork.append(database)
 
 
-def _resume() -> None:
-    while _paused:
-        _paused.pop().lock.release()
+def _unlock_all_after_fork() -> None:
+    while _locked_for_fork:
+        _locked_for_fork.pop().lock.release()
     _fork_lock.release()
 
 
 if sys.platform != "win32":
-    os.register_at_fork(before=_pause, after_in_parent=_resume, after_in_child=_resume)
+    os.register_at_fork(
+        before=_lock_all_before_fork, after_in_parent=_unlock_all_after_fork, after_in_child=_unlock_all_after_fork
+    )

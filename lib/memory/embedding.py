@@ -1,10 +1,10 @@
-"""Turns texts into vectors, with whatever embedder the user has."""
+"""This module turns texts into unit vectors, with whichever embedding model or function the user gives as `embed=`."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 from hashlib import blake2b
 from itertools import pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,125 +13,156 @@ from ..errors import BadInput, without_secrets
 from .sentence_models import encoder_for
 from .vectors import Vector
 
-Embed = str | Callable[[list[str]], Any]
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
-MOST_CACHED = 100_000  # texts, so that the stores of one test embed each once
+Embed = str | Callable[[list[str]], Any]  # a Hugging Face model's name, or a function from texts to vectors
+
+DEFAULT_CACHE_SIZE = 100_000  # enough texts that all the stores of one test embed each text only once
+_SIGNATURE_TOLERANCE = 0.02  # allows for the noise of another processor, another batch size or a hosted service
 
 
 class Embedder:
-    """Turns texts into vectors of length 1, with whatever the user has `given` as embed=."""
+    """An Embedder wraps the user's `embed=`. It checks the vectors, scales them to length 1 and caches them.
 
-    def __init__(self, given: Embed | None, name: str = "", most_cached: int = MOST_CACHED) -> None:
-        """Saved settings hold only the `name` of a function, and nothing that could be called."""
-        self.given, self.most_cached = given, most_cached
-        self.__name__ = name_of(given) if given is not None else name
-        self._cache: dict[bytes, Vector] = {}  # by a hash, so that it holds no text
+    Args:
+        wrapped: The user's model name or function. It is None in settings that were read from a file, which hold only a
+            function's name.
+        name: That saved name, if `wrapped` is None.
+        cache_size: The largest number of texts whose vectors are cached.
+    """
 
-    def __call__(self, texts: Sequence[str]) -> Any:
-        """Gives a row for each text: an array, or a SciPy array if the embedder's vectors are sparse."""
+    def __init__(self, wrapped: Embed | None, name: str = "", cache_size: int = DEFAULT_CACHE_SIZE) -> None:
+        self.wrapped = wrapped
+        self.cache_size = cache_size
+        self.__name__ = name if wrapped is None else name_of(wrapped)
+        self._cache: dict[bytes, Vector] = {}  # its keys are hashes, so that it holds no user's text
+
+    def __call__(self, texts: Sequence[str]) -> "NDArray[np.float32] | csr_array":
+        """Return a matrix with a row for each text. It is sparse if the wrapped function's vectors are."""
         vectors = self.vectors(texts)
         if not vectors or vectors[0].columns is None:
             return np.array([vector.values for vector in vectors])
-        from scipy.sparse import csr_array
+        from scipy.sparse import csr_array  # slow to import
 
         _, values, columns = zip(*vectors, strict=True)
-        starts = np.cumsum([0, *map(len, values)])
-        return csr_array((np.concatenate(values), np.concatenate(columns), starts), (len(texts), vectors[0].width))
+        row_starts = np.cumsum([0, *map(len, values)])
+        return csr_array((np.concatenate(values), np.concatenate(columns), row_starts), (len(texts), vectors[0].width))
 
     def vectors(self, texts: Sequence[str]) -> list[Vector]:
-        known = {words: vector for words in texts if (vector := self._cache.get(_key(words)))}
-        if new := [words for words in dict.fromkeys(texts) if words not in known]:
-            known |= zip(new, self._embed(new), strict=True)
-            if len(self._cache) + len(new) > self.most_cached:
+        """Return a unit vector for each text. Only the texts that aren't cached are embedded."""
+        by_text = {text: vector for text in texts if (vector := self._cache.get(_cache_key(text)))}
+        missing = [text for text in dict.fromkeys(texts) if text not in by_text]
+        if missing:
+            by_text.update(zip(missing, self._embed(missing), strict=True))
+            if len(self._cache) + len(missing) > self.cache_size:
                 self._cache.clear()
-            self._cache |= {_key(words): known[words] for words in new[-self.most_cached :]}
-        return [known[words] for words in texts]
+            self._cache |= {_cache_key(text): by_text[text] for text in missing[-self.cache_size :]}
+        return [by_text[text] for text in texts]
 
-    def forget(self, written: str) -> None:
-        self._cache.pop(_key(written), None)
+    def forget(self, text: str) -> None:
+        """Remove this text's vector from the cache."""
+        self._cache.pop(_cache_key(text), None)
 
     def signature(self, texts: Sequence[str]) -> tuple[float, ...]:
-        """Gives a number for each text, by which this embedder can be told from another."""
-        return tuple(round(float(vector.values @ _direction(vector)), 4) for vector in self.vectors(texts))
+        """Return one number for each text, by which this embedder can later be told from another.
+
+        Each number is the projection of the text's vector onto a fixed random direction.
+        """
+        return tuple(round(float(vector.values @ _fixed_direction(vector)), 4) for vector in self.vectors(texts))
 
     @without_secrets()
     def _embed(self, texts: list[str]) -> list[Vector]:
-        if self.given is None:
-            raise BadInput(f"Only the name of the function {self.__name__} was saved. Give the function as embed=.")
-        result = encoder_for(self.given)(list(texts))
-        wanted = f"embed must give a row of numbers a text, but for {len(texts)} gave"
+        if self.wrapped is None:
+            raise BadInput(
+                f"Only the name of the embedding function {self.__name__} was saved. Give the function as embed=."
+            )
+        result = encoder_for(self.wrapped)(list(texts))
+        problem = f"embed must return one row of numbers for each text. For a list of {len(texts)}, it returned"
         try:
             matrix = _as_matrix(result)
-        except (TypeError, ValueError):  # the error would quote the result
-            raise BadInput(f"{wanted} a {type(result).__name__} of something else.") from None
+        except (TypeError, ValueError):  # this error isn't passed on, because it would quote the result
+            raise BadInput(f"{problem} a {type(result).__name__} that can't be read as numbers.") from None
         if matrix.ndim != 2 or matrix.shape[0] != len(texts) or not matrix.shape[1]:
-            raise BadInput(f"{wanted} shape {matrix.shape}.")
-        dense, width = isinstance(matrix, np.ndarray), int(matrix.shape[1])
-        if not np.isfinite(matrix if dense else matrix.data).all():
-            raise BadInput(f"{wanted} NaN or infinity.")
-        if dense:
+            raise BadInput(f"{problem} an array of shape {matrix.shape}.")
+        is_dense = isinstance(matrix, np.ndarray)
+        if not np.isfinite(matrix if is_dense else matrix.data).all():
+            raise BadInput(f"{problem} NaN or infinity.")
+        width = int(matrix.shape[1])
+        if is_dense:
             return [Vector.unit(width, row) for row in matrix]
-        return [Vector.unit(width, matrix.data[a:b], matrix.indices[a:b]) for a, b in pairwise(matrix.indptr)]
+        rows = [slice(start, end) for start, end in pairwise(matrix.indptr)]
+        return [Vector.unit(width, matrix.data[row], matrix.indices[row]) for row in rows]
 
 
 def embedder_for(embed: Embed) -> Embedder:
-    """A function may be refitted between two uses, so only a named model shares its vectors with earlier ones."""
+    """Return an `Embedder` for the user's `embed=`.
+
+    All users of one model name share an embedder and its cache. A function gets a new one every time, because the
+    function may have been refitted since its last use.
+    """
     if isinstance(embed, Embedder):
         return embed
-    return _named(embed) if isinstance(embed, str) else Embedder(embed)
+    if isinstance(embed, str):
+        return _shared_embedder(embed)
+    return Embedder(embed)
 
 
 def same_signature(one: Sequence[float], other: Sequence[float]) -> bool:
-    """Allows for the noise of another processor, another batch or a service."""
-    return len(one) == len(other) and bool(np.allclose(one, other, rtol=0, atol=0.02))
+    """Return whether two results of `Embedder.signature` are close enough to come from the same embedder."""
+    return len(one) == len(other) and bool(np.allclose(one, other, rtol=0, atol=_SIGNATURE_TOLERANCE))
 
 
 def name_of(embed: Embed) -> str:
-    """Never uses a repr, which can hold a key or an address."""
+    """Return the name of a model, a function or an object's class. A repr isn't used, since it can hold an API key."""
     while isinstance(embed, partial):
         embed = embed.func
-    return embed if isinstance(embed, str) else str(getattr(embed, "__name__", type(embed).__name__))
+    if isinstance(embed, str):
+        return embed
+    return str(getattr(embed, "__name__", type(embed).__name__))
 
 
 @cache
-def _named(name: str) -> Embedder:
-    return Embedder(name)
+def _shared_embedder(model_name: str) -> Embedder:
+    return Embedder(model_name)
 
 
-def _key(written: str) -> bytes:
-    return blake2b(written.encode(errors="surrogatepass"), digest_size=16).digest()
+def _cache_key(text: str) -> bytes:
+    return blake2b(text.encode(errors="surrogatepass"), digest_size=16).digest()
 
 
-def _direction(vector: Vector) -> NDArray[np.float64]:
-    """Draws the same random number for a column every time. A sparse vector may have billions of columns."""
+def _fixed_direction(vector: Vector) -> NDArray[np.float64]:
+    """Return a random number for each of the vector's values. A column always gets the same number."""
     if vector.columns is None:
         return np.random.default_rng(0).normal(size=vector.width)
+    # A sparse vector may be billions of columns wide, so each column that it uses is seeded by itself.
     return np.array([np.random.default_rng(column).normal() for column in vector.columns.tolist()])
 
 
 def _as_matrix(result: Any) -> Any:
-    """Gives a NumPy array, or a sparse matrix in rows that has each column once."""
+    """Convert what an embedding function returned to a NumPy array, or to a CSR matrix without duplicate cells."""
     if isinstance(result, list | tuple | Iterator):
-        result = [_without_torch(row) for row in result]
+        result = [_convert_tensor(row) for row in result]
         if result and hasattr(result[0], "tocsr"):
-            from scipy.sparse import vstack
+            from scipy.sparse import vstack  # slow to import
 
             result = vstack([row.reshape(1, -1) for row in result])
-    result = _without_torch(result)
+    result = _convert_tensor(result)
     if not hasattr(result, "tocsr"):
         return np.asarray(result, np.float32)
-    rows = result.tocsr().astype(np.float32)  # a copy, since the next line changes it
-    rows.sum_duplicates()
-    return rows
+    matrix = result.tocsr().astype(np.float32)  # this makes a copy, so the next line leaves the user's matrix alone
+    matrix.sum_duplicates()
+    return matrix
 
 
-def _without_torch(value: Any) -> Any:
+def _convert_tensor(value: Any) -> Any:
+    """Convert a torch tensor to a NumPy or SciPy array, without importing torch. Return any other value as it is."""
     if not hasattr(value, "detach"):
         return value
     tensor = value.detach().cpu().float()
     if not (tensor.is_sparse or tensor.is_sparse_csr):
         return tensor.numpy()
-    from scipy.sparse import coo_array
+    from scipy.sparse import coo_array  # slow to import
 
     cells = tensor.to_sparse_coo().coalesce()
     return coo_array((cells.values().numpy(), tuple(cells.indices().numpy())), tuple(cells.shape))

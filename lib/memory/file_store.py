@@ -1,9 +1,9 @@
-"""The attempts that one Memory holds, in a file that threads and processes share."""
+"""A `FileStore` keeps its attempts in a SQLite file, which survives a restart and which processes can share."""
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,142 +11,182 @@ from numpy.typing import NDArray
 from ..errors import BadInput
 from ..plain import copied, text
 from ..task import Attempt
-from . import picking, values
-from .database import Database, Row, refuse_existing
+from . import serialisation
+from .database import Database, RowValues, refuse_existing
 from .embedding import Embedder, same_signature
-from .store import Store
+from .picking import Positions
+from .settings import MemorySettings
+from .store import Mask, Store
 from .vectors import Vector, VectorIndex
 
-if TYPE_CHECKING:
-    from .settings import Memory
+CACHED_TEXTS = 1000  # enough that recalling, deciding and adding one case embed its text only once
 
-MOST_CACHED = 1000  # texts, so that recalling, deciding and adding one case embed it once
-PROBES = 8  # attempts that are embedded again, to tell the embedder from another
-NOISE = 0.05  # the distance that another processor or a service may put between two vectors of one text
-# These stand in for the probes while a file holds no attempt. Saved signatures depend on them.
-FIXED_TEXTS = ("My order has not arrived.", "How do I change the password of my account?", "What is 12 times 7?")
+# To check that an embedder is the one that made the file, a few saved attempts are embedded again.
+ATTEMPTS_TO_CHECK = 8
+MAX_VECTOR_DRIFT = 0.05  # another processor or a hosted service may move a text's unit vector by this distance
+# While a file holds no attempts, these texts are used for that check. Saved files depend on them, so they can't change.
+SIGNATURE_TEXTS = ("My order has not arrived.", "How do I change the password of my account?", "What is 12 times 7?")
 
 
 class FileStore(Store[Attempt]):
-    """Writes to the file alone. Before each use it reads what is new there, and then recalls as any store does."""
+    """A FileStore is a `Store` that is saved in a file. Make one with `Memory.store(path=...)` or `open_store`.
 
-    _probed: list[int]  # the places of the attempts by which the embedder was last checked
+    Every change is written to the file only. Before each use, the store reads what is new in the file, whichever
+    process wrote it, and then recalls as any other store does.
 
-    def __init__(self, memory: "Memory", database: Database) -> None:
+    Attributes:
+        path: The absolute path of the file.
+    """
+
+    _checked_positions: list[int]  # the attempts with which the embedder was last checked
+
+    def __init__(self, memory: MemorySettings, database: Database) -> None:
         with database.lock:
-            settings = values.load(database.settings())
+            settings = serialisation.load(database.read_settings())
             super().__init__(memory, settings["scale"], settings["nouns"], settings["choices"], settings["rewards"])
-            self.path, self._database, self._lock = database.path, database, database.lock
-            self._signature = settings["signature"]
-            if self._embedder:
-                self._embedder = Embedder(self._embedder.given, self._embedder.__name__, MOST_CACHED)
+            self.path = database.path
+            self._database = database
+            self._lock = database.lock
+            self._embedder_signature = settings["signature"]
+            if self._embedder:  # a service runs for a long time, so it gets a small cache of its own
+                self._embedder = Embedder(self._embedder.wrapped, self._embedder.__name__, CACHED_TEXTS)
             self._catch_up()
 
     @classmethod
-    def create(cls, empty: Store[Any], past: Iterable[Any], path: str | os.PathLike[str]) -> "FileStore":
-        """Makes a file with the settings of an empty store."""
+    def create(cls, empty_store: Store[Any], past: Iterable[Any], path: str | os.PathLike[str]) -> "FileStore":
+        """Create a file that has the settings of `empty_store` and holds the attempts in `past`."""
         refuse_existing(path)  # before any embedding is paid for
-        rows, _ = _rows(empty, list(past))
+        rows, _ = _prepare_rows(empty_store, list(past))
+        embedder = empty_store._embedder
         signature = None
-        if empty._embedder and not isinstance(empty._embedder.given, str):
-            with suppress(Exception):  # a function may know only the user's own texts
-                signature = list(empty._embedder.signature(FIXED_TEXTS))
+        if embedder and not isinstance(embedder.wrapped, str):
+            with suppress(Exception):  # the function may know only the user's texts, as a lookup table does
+                signature = list(embedder.signature(SIGNATURE_TEXTS))
         settings = {
-            "memory": empty.memory.as_data(),
-            "scale": list(empty.scale),
-            "rewards": empty.rewards,
-            "nouns": tuple(empty.nouns),
-            "choices": list(empty.choices),
+            "memory": empty_store.memory.as_data(),
+            "scale": list(empty_store.scale),
+            "rewards": empty_store.rewards,
+            "nouns": tuple(empty_store.nouns),
+            "choices": list(empty_store.choices),
             "signature": signature,
         }
-        return cls(empty.memory, Database.create(path, values.dump(settings), rows))
+        return cls(empty_store.memory, Database.create(path, serialisation.dump(settings), rows))
 
     def extend(self, attempts: Iterable[Attempt]) -> list[int]:
-        rows, vectors = _rows(self, list(attempts))
-        self.check_embedder()  # it may embed, which other processes shouldn't wait for
-        with self._writing():
-            self.check_embedder()
+        """Save several attempts in one transaction and return their ids. If one of them is refused, none is saved."""
+        rows, vectors = _prepare_rows(self, list(attempts))
+        self.check_embedder()  # this can be slow, so it is done before other writers are locked out
+        with self._transaction():
+            self.check_embedder()  # another process may have added the first attempts in the meantime
             if isinstance(self._index, VectorIndex):
                 self._index.check(vectors)
             return self._database.append("attempts", rows)
 
-    def rate(self, id: int, reward: Any) -> None:
-        with self._writing():
-            self._attempt_with(id)
-            self._number(reward)
-            self._database.append("changes", [(int(id), values.dump(reward))])
+    def rate(self, id: int, reward: float | str | None) -> None:
+        """Save a new reward for the attempt with this id. A reward of None makes it unrated again."""
+        with self._transaction():
+            self._attempt_with_id(id)  # refuses an unknown id
+            self._reward_as_number(reward)  # refuses a reward that isn't on the scale
+            self._database.append("changes", [(int(id), serialisation.dump(reward))])
 
-    def forget(self, id: int | None = None, **fields: Any) -> int:
+    def forget(self, id: int | None = None, **fields: object) -> int:
+        """Erase attempts from the file, with their vectors and ratings, and return how many were erased.
+
+        `forget(7)` erases the attempt with that id. `forget(user="u17")` erases all whose fields have these values.
+        """
         with self._lock:
-            self._database.drop_log()
-            with self._writing():
-                places = self._places_of(id, fields)
-                self._database.erase([place + 1 for place in places])
-            self._catch_up()  # so that this process lets go of the texts too
-        return len(places)
+            self._database.disable_write_ahead_log()
+            with self._transaction():
+                positions = self._positions_to_forget(id, fields)
+                self._database.erase([position + 1 for position in positions])
+            self._catch_up()  # so that this process drops its copies of the texts too
+        return len(positions)
 
-    def relabelled(self, attempts: Sequence[Attempt]) -> Store[Attempt]:
-        """Makes a store in this process, with an index of its own, since other processes make this one grow."""
-        return self.memory.store(attempts, self.scale, self.nouns, choices=self.choices, rewards=self.rewards)
+    def with_attempts(self, attempts: Sequence[Attempt]) -> Store[Attempt]:
+        """Return a store in this process with the same settings. It can't share this index, which may still grow."""
+        store = self._empty_copy()
+        store.extend(attempts)
+        return store
 
     def close(self) -> None:
+        """Close the file. Every change was already saved when it was made."""
         self._database.close()
 
     def check_embedder(self) -> None:
-        """Refuses an embedder that doesn't give the file's vectors. The probes are attempts that it holds."""
+        """Raise `BadInput` unless the embedder gives the same vectors as those in the file."""
         with self._lock:
-            embedder, index = self._embedder, self._index
-            if not (embedder and isinstance(index, VectorIndex)) or any(self._held[place] for place in self._probed):
+            embedder = self._embedder
+            if embedder is None or not isinstance(self._index, VectorIndex):
                 return
-            held = {place: attempt for place, attempt in enumerate(self._held) if attempt}
-            probes = list(held)[:: len(held) // PROBES + 1]
+            if any(self._attempts[position] for position in self._checked_positions):
+                return  # it has passed on an attempt that is still in the file
+            remaining = {position: attempt for position, attempt in enumerate(self._attempts) if attempt}
+            step = len(remaining) // ATTEMPTS_TO_CHECK + 1
+            positions = list(remaining)[::step]
             try:
-                fresh = embedder.vectors([text(held[place].input) for place in probes])
-                same = all(index.at(place).distance(new) <= NOISE for place, new in zip(probes, fresh, strict=True))
-                if self._signature and not probes:
-                    same = same_signature(embedder.signature(FIXED_TEXTS), self._signature)
+                new_vectors = embedder.vectors([text(remaining[position].input) for position in positions])
+                pairs = zip(map(self._index.at, positions), new_vectors, strict=True)
+                matches = all(saved.distance(new) <= MAX_VECTOR_DRIFT for saved, new in pairs)
+                if self._embedder_signature and not positions:
+                    matches = same_signature(embedder.signature(SIGNATURE_TEXTS), self._embedder_signature)
             except BadInput:
                 raise
-            except Exception as error:  # its words can hold a key
+            except Exception as error:  # its message isn't quoted, because it could hold an API key
                 raise BadInput(
-                    f"{embedder.__name__} raised {type(error).__name__} on texts that {self.path} has vectors for. "
-                    "It is out of order, or isn't the embedder that made the file."
+                    f"The embedder {embedder.__name__} raised {type(error).__name__} on texts that were embedded when "
+                    f"{self.path} was written. Check that it works, and that it is the embedder that made the file."
                 ) from None
-            if not same:
+            if not matches:
                 raise BadInput(
-                    f"{embedder.__name__} gives other vectors than those in {self.path}. "
+                    f"The embedder {embedder.__name__} gives other vectors than those saved in {self.path}. "
                     "Give the embedder that made the file, or make a new file."
                 )
-            self._probed = probes
+            self._checked_positions = positions
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A copy, such as a worker gets, opens the same file."""
+        """Pickle the store as a reference to its file, so that a worker process opens the same file."""
         return FileStore, (self.memory, self._database)
 
     @contextmanager
-    def _writing(self) -> Iterator[None]:
-        with self._lock, self._database.writing():
+    def _transaction(self) -> Iterator[None]:
+        """Lock out other writers, and read what they have written, before this store writes."""
+        with self._lock, self._database.transaction():
             self._catch_up()
             yield
 
     def _catch_up(self) -> None:
-        attempts, changes = self._database.counts()
-        if attempts < len(self._held) or changes < self._changes_read:
-            raise self._database.replaced()
-        for rows in self._database.read("attempts", len(self._held), attempts):
-            new = [saved and values.load_attempt(saved) for saved, _ in rows]
+        """Read the attempts, ratings and erasures that were written since this store last looked."""
+        attempt_count, change_count = self._database.row_counts()
+        if attempt_count < len(self._attempts) or change_count < self._changes_read:  # the tables only ever grow
+            raise self._database.replaced_error()
+        for rows in self._database.read("attempts", len(self._attempts), attempt_count):
+            # The row of a forgotten attempt is empty.
+            attempts = [serialisation.load_attempt(attempt) if attempt else None for attempt, _ in rows]
+            vectors = [Vector.from_bytes(vector) if vector else None for _, vector in rows]
             with self._cleared_if_interrupted():
-                self._take(new, [saved and Vector.from_bytes(saved) for _, saved in rows])
-        for rows in self._database.read("changes", self._changes_read, changes):
+                self._index_and_append(attempts, vectors)
+        for rows in self._database.read("changes", self._changes_read, change_count):
             with self._cleared_if_interrupted():
-                for id, reward in rows:  # a change without a reward is a forget
-                    if attempt := self._held[id - 1]:
-                        self._put(id - 1, reward and attempt.relabelled(values.load(reward)))
+                for id, saved_reward in rows:
+                    self._apply_change(id - 1, saved_reward)
                 self._changes_read += len(rows)
+
+    def _apply_change(self, position: int, saved_reward: bytes | None) -> None:
+        """Apply one row of the `changes` table. A row without a reward means that the attempt was forgotten."""
+        attempt = self._attempts[position]
+        if attempt is None:
+            return
+        if saved_reward is None:
+            self._replace(position, None)
+        else:
+            self._replace(position, attempt.relabelled(serialisation.load(saved_reward)))
 
     @contextmanager
     def _cleared_if_interrupted(self) -> Iterator[None]:
-        """Ctrl-C or a time limit could leave the index out of step with the attempts, so all is then read again."""
+        """Empty this process's copy after an interruption, so that the next call reads the whole file again.
+
+        Ctrl-C or a time limit could otherwise leave the index out of step with the attempts.
+        """
         try:
             yield
         except BaseException:
@@ -156,28 +196,36 @@ class FileStore(Store[Attempt]):
     def _clear(self) -> None:
         super()._clear()
         self._changes_read = 0
-        self._probed = []
+        self._checked_positions = []
 
-    def _likeness(self, written: str, among: NDArray[np.bool_]) -> NDArray[np.int64]:
-        if among.any():
+    def _similarities(self, query: str, candidates: Mask) -> NDArray[np.int64]:
+        if candidates.any():
             self.check_embedder()
-        return super()._likeness(written, among)
+        return super()._similarities(query, candidates)
 
-    def _at(self, places: picking.Places) -> list[Attempt]:
-        """Gives copies, so that a caller's edits can't make this process differ from the file."""
-        return [Attempt(**{name: copied(value) for name, value in vars(it).items()}) for it in super()._at(places)]
+    def _attempts_at(self, positions: Positions) -> list[Attempt]:
+        """Return copies, so that a caller who edits one can't make this process differ from the file."""
+        return [_deep_copy(attempt) for attempt in super()._attempts_at(positions)]
 
 
-def _rows(store: Store[Any], attempts: Sequence[Any]) -> tuple[list[Row], Sequence[Vector | None]]:
-    """Refuses whatever a reader couldn't take, before anything is written."""
-    saved = list(map(values.dump_attempt, attempts))
-    read_back = list(map(values.load_attempt, saved))
-    try:
-        for attempt in read_back:  # every reader writes these out, and one that failed would block the whole file
-            text([attempt.input, attempt.output, attempt.reward])
-    except (ValueError, RecursionError) as error:  # such as a number of 5,000 digits
-        raise BadInput(f"An attempt's input, output and reward must be fit to write as text: {error}") from None
+def _deep_copy(attempt: Attempt) -> Attempt:
+    return Attempt(**{name: copied(value) for name, value in vars(attempt).items()})
+
+
+def _prepare_rows(store: Store[Any], attempts: Sequence[Any]) -> tuple[list[RowValues], Sequence[Vector | None]]:
+    """Return the database rows and the vectors for new attempts.
+
+    An attempt that could not be read back and used is refused here, before anything is written. Once it was in the
+    file, it would cause errors in every process that shares the file.
+    """
+    serialised = [serialisation.dump_attempt(attempt) for attempt in attempts]
+    read_back = [serialisation.load_attempt(saved) for saved in serialised]
     for attempt in read_back:
-        store._number(attempt.reward)
-    vectors = store._vectors_for(read_back)
-    return [(it, vector and vector.as_bytes()) for it, vector in zip(saved, vectors, strict=True)], vectors
+        try:
+            text([attempt.input, attempt.output, attempt.reward])
+        except (ValueError, RecursionError) as error:  # such as a number of 5,000 digits
+            raise BadInput(f"An attempt's input, output or reward can't be written as text: {error}") from None
+        store._reward_as_number(attempt.reward)
+    vectors = store._check_and_embed(read_back)
+    vector_bytes = [None if vector is None else vector.as_bytes() for vector in vectors]
+    return list(zip(serialised, vector_bytes, strict=True)), vectors

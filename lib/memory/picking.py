@@ -1,42 +1,54 @@
-"""Picks the attempts that a case is shown. Each function takes a number an attempt, oldest first, and gives places."""
+"""These functions choose the attempts that a case is shown.
+
+Each takes an array with one rank for each attempt, oldest first, and returns the positions of the chosen attempts. A
+rank is usually the attempt's similarity to the case.
+"""
 
 from zlib import crc32
 
 import numpy as np
 from numpy.typing import NDArray
 
-Places = NDArray[np.intp]
+Positions = NDArray[np.intp]
 Ranks = NDArray[np.int64] | NDArray[np.float64]
 
 
-def highest(ranks: Ranks, size: int, earlier: float = 0) -> Places:
-    """Picks the `size` highest, and puts the very highest last. Among equals the newest wins.
+def pick_highest(ranks: Ranks, size: int, rewind: float = 0) -> Positions:
+    """Return the positions of the `size` highest ranks, with the very highest last.
 
-    With `earlier`, from 0 to 1, it takes those equals that were the newest so far back in the history.
+    Among tied attempts the newest win. `rewind`, from 0 to 1, moves that choice back in time: at 0.5 the winners come
+    from the middle of the tied attempts, and at 1 they are the oldest.
     """
-    places = np.arange(len(ranks))
+    positions = np.arange(len(ranks))
     if len(ranks) > size:
-        lowest = np.partition(ranks, -size)[-size]
-        above, equals = np.flatnonzero(ranks > lowest), np.flatnonzero(ranks == lowest)
-        wanted = size - len(above)
-        end = len(equals) - round(earlier * (len(equals) - wanted))
-        places = np.concatenate([equals[end - wanted : end], above])
-    return places[np.argsort(ranks[places], kind="stable")]
+        cutoff = np.partition(ranks, -size)[-size]
+        above = np.flatnonzero(ranks > cutoff)
+        tied = np.flatnonzero(ranks == cutoff)
+        still_needed = size - len(above)
+        end = len(tied) - round(rewind * (len(tied) - still_needed))
+        positions = np.concatenate([tied[end - still_needed : end], above])
+    return positions[np.argsort(ranks[positions], kind="stable")]
 
 
-def contrasting(ranks: Ranks, merits: NDArray[np.float64], size: int) -> Places:
-    """Picks the highest success, the highest failure and then the highest of the rest, in their own order.
+def pick_contrasting(ranks: Ranks, grades: NDArray[np.float64], size: int) -> Positions:
+    """Pick the highest-ranked success, the highest-ranked failure and then the highest of the rest, oldest first.
 
-    Success and failure are the two sides of the rewards that occur, so a flip picks the very same attempts.
+    Here a success is a grade above the midpoint of the grades that occur, and a failure is one below it. Flipping the
+    reward labels swaps the two sides, so the same attempts are picked under true and flipped labels.
     """
-    rated = merits[~np.isnan(merits)]
-    leads = np.round(merits - (rated.min() + rated.max()) / 2, 9) if len(rated) else merits
-    sides = np.flatnonzero(leads > 0), np.flatnonzero(leads < 0)
-    firsts = sorted((side[ranks[side].argmax()] for side in sides if len(side)), key=lambda place: -ranks[place])
-    wanted = list(dict.fromkeys([*firsts, *highest(ranks, size)[::-1]]))
-    return np.sort(np.array(wanted[:size], np.intp))
+    rated = grades[~np.isnan(grades)]
+    best_of_each_side = []
+    if len(rated):
+        above_midpoint = np.round(grades - (rated.min() + rated.max()) / 2, 9)
+        for side in (np.flatnonzero(above_midpoint > 0), np.flatnonzero(above_midpoint < 0)):
+            if len(side):
+                best_of_each_side.append(side[ranks[side].argmax()])
+    best_of_each_side.sort(key=lambda position: -ranks[position])
+    highest_first = pick_highest(ranks, size)[::-1]
+    by_priority = list(dict.fromkeys([*best_of_each_side, *highest_first]))
+    return np.sort(np.array(by_priority[:size], np.intp))
 
 
-def luck(written: str, attempts: int) -> NDArray[np.float64]:
-    """Draws a number from 0 to 1 for each attempt. The same text always draws the same ones."""
-    return np.random.default_rng(crc32(written.encode(errors="replace"))).random(attempts)
+def random_ranks(query: str, count: int) -> NDArray[np.float64]:
+    """Return `count` random numbers from 0 to 1. The same query always gives the same numbers."""
+    return np.random.default_rng(crc32(query.encode(errors="replace"))).random(count)

@@ -1,37 +1,30 @@
-"""The settings of a memory."""
+"""This module holds and checks the settings of a memory. The docstring of `Memory` explains each setting."""
 
 import math
-import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
-from typing import Any, cast
+from typing import Any, Self
 
 from ..errors import BadInput
 from ..plain import whole
 from ..prompts import DEFAULT, Template, template_for
 from ..task import About
 from .embedding import Embed, Embedder, name_of
-from .file_store import FileStore
-from .store import Past, Store
 
 KEEP = ("all", "rated", "successes", "unlabelled", "nothing")
 PICK = ("similar", "contrasting", "recent", "random")
 USE = ("prompt", "vote")
-LARGEST = 10_000
+MAX_PICKED = 10_000  # the largest `size`
 
 
 @dataclass(frozen=True)
-class Memory:
-    """Says which attempts are kept, which `size` of them are picked for a case, and how they are used.
-
-    `embed` is None to compare texts by their words, a Hugging Face model's name, or a function from a list of texts to
-    an array. In a vote, `trust` multiplies the weight of the agent's own answer. docs/memory.md explains each setting.
-    """
+class MemorySettings:
+    """These are the settings that a store follows. Users create its subclass `Memory`, which can also make stores."""
 
     keep: str = "all"
     pick: str = "similar"
     size: int = 8
-    embed: Embed | None = field(default=None, hash=False)
+    embed: Embed | None = field(default=None, hash=False)  # an embedder may be unhashable
     format: str | Template = DEFAULT
     use: str = "prompt"
     trust: float = 1
@@ -43,53 +36,40 @@ class Memory:
         if not (self.embed is None or isinstance(self.embed, str) or callable(self.embed)):
             raise BadInput(f"embed must be None, a model's name or a function, not a {type(self.embed).__name__}.")
         if not (isinstance(self.trust, int | float) and 0 <= self.trust < math.inf):
-            raise BadInput(f"trust must be a number, 0 or more, not {self.trust!r}.")
+            raise BadInput(f"trust must be a number of 0 or more, not {self.trust!r}.")
         if self.trust != 1 and not self.votes:
-            raise BadInput('trust weighs the agent\'s own answer in a vote, so it needs use="vote".')
-        object.__setattr__(self, "size", whole("A memory's size", self.size, 1, LARGEST))
+            raise BadInput('trust is the weight of the agent\'s answer in a vote, so it needs use="vote".')
+        object.__setattr__(self, "size", whole("A memory's size", self.size, 1, MAX_PICKED))
         template = template_for(About(""), self.format)
         if template.hides_failures and self.keep in ("all", "rated") and not self.votes:
-            # Otherwise failures would take up places, and then be left out of the prompt.
+            # Otherwise failures would be picked, and then be left out of the prompt, making it shorter than `size`.
             object.__setattr__(self, "keep", "successes")
 
     @property
     def votes(self) -> bool:
+        """Return whether the attempts vote on the agent's answer, in which case the agent is shown none of them."""
         return self.use == "vote"
 
     @property
     def shows_rewards(self) -> bool:
+        """Return whether the agent sees any rewards."""
         return self.keep not in ("unlabelled", "nothing") and not self.votes
 
     @property
     def compares_texts(self) -> bool:
+        """Return whether a store needs to compute the similarity between inputs."""
         return self.keep != "nothing" and (self.votes or self.pick in ("similar", "contrasting"))
 
-    def store(
-        self,
-        past: Iterable[Past] = (),
-        scale: Sequence[Any] = (0, 1),
-        nouns: tuple[str, str] = ("input", "output"),
-        *,
-        choices: Iterable[Any] = (),
-        rewards: Mapping[str, float] | None = None,
-        path: str | os.PathLike[str] | None = None,
-    ) -> Store[Past]:
-        """Makes a store that holds these attempts: in this process, or in a new file at `path`, for `open_store`.
-
-        `scale` is the worst and the best reward, such as (1, 5) or ("fail", "pass"), and `rewards` gives the number for
-        any further word. `choices` are the possible answers. `nouns` are what a prompt calls a case and an answer.
-        """
-        store: Store[Past] = Store(self, scale, nouns, choices, rewards)
-        if path is not None:
-            return cast(Store[Past], FileStore.create(store, past, path))
-        store.extend(past)
-        return store
+    @property
+    def depends_on_rewards(self) -> bool:
+        """Return whether a store needs the rewards in order to keep, pick or vote."""
+        return self.keep in ("successes", "rated") or self.pick == "contrasting" or self.votes
 
     def as_data(self) -> dict[str, Any]:
-        """Gives the settings as JSON can hold them. Of an embedding function, only the name is kept."""
+        """Return the settings as a dict that JSON can hold. An embedding function is reduced to its name."""
         embed = self.embed
-        if isinstance(embed, Embedder) and embed.given is not None:
-            embed = embed.given
+        if isinstance(embed, Embedder) and embed.wrapped is not None:
+            embed = embed.wrapped
         return {
             "keep": self.keep,
             "pick": self.pick,
@@ -101,8 +81,8 @@ class Memory:
         }
 
     @classmethod
-    def from_data(cls, data: Mapping[str, Any]) -> "Memory":
-        """Undoes `as_data`. An embedding function comes back as a name that can't be called."""
+    def from_data(cls, data: Mapping[str, Any]) -> Self:
+        """Rebuild the settings that `as_data` returned. An embedding function comes back as a placeholder."""
         settings = dict(data)
         if isinstance(settings.get("embed"), Mapping):
             settings["embed"] = Embedder(None, settings["embed"]["function"])
@@ -121,6 +101,3 @@ class Memory:
         if self.trust != 1:
             parts.append(f"trust={self.trust:g}")
         return f"Memory({', '.join(parts)})"
-
-
-NOTHING = Memory(keep="nothing")

@@ -1,4 +1,8 @@
-"""The attempts that one Memory holds, in this process."""
+"""A `Store` holds attempts in this process, and recalls them by the rule of one `Memory`.
+
+Two terms recur here. An attempt's *position* is its index in the order of adding, and its id is the position plus 1.
+Its *grade* is its reward rescaled to run from 0 for the worst to 1 for the best, or NaN if it is unrated.
+"""
 
 import math
 import threading
@@ -7,7 +11,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from decimal import Decimal
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Self, TypeVar
+from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,156 +21,199 @@ from ..plain import text
 from ..prompts import Prompt, template_for
 from ..task import About, Attempt, Entry, Scale, is_success, tidy_number
 from . import picking, voting
-from .answers import Answers, among, key_of
+from .answers import AnswerSet, among, key_of
 from .embedding import Embedder, embedder_for
+from .picking import Positions
+from .settings import MemorySettings
 from .vectors import Vector, VectorIndex
 from .words import WordIndex
 
-if TYPE_CHECKING:
-    from .settings import Memory
+AttemptT = TypeVar("AttemptT", Attempt, Entry)  # users store attempts, and tests store entries
+Mask = NDArray[np.bool_]  # one flag for each position
 
-Past = TypeVar("Past", Attempt, Entry)
-SAME = 100_000  # the likeness of a text to itself. Whole numbers tie where floats would differ in their last bit
-
-
-class View(NamedTuple):
-    """The part of a store that one case of a test may see. A program that ships sees all of it."""
-
-    end: int | None = None  # only so many of the first attempts
-    without: Sequence[int] = ()  # the places of attempts that are left out
-    earlier: float = 0  # as in `picking.highest`
+# Similarities are whole numbers up to this one, so that equal texts tie exactly. Floats could differ in their last bit.
+MAX_SIMILARITY = 100_000
 
 
-EVERYTHING = View()
+class StoreSubset(NamedTuple):
+    """The part of a store that one case of a test may see. In production, a case sees the whole store."""
+
+    end: int | None = None  # only the attempts before this position are visible
+    excluded: Sequence[int] = ()  # the attempts at these positions are left out
+    rewind: float = 0  # how far back in the history ties are broken; see `picking.pick_highest`
 
 
-class Store(Generic[Past]):
-    """Holds every attempt that it is given, since a later rating may change which are kept. Threads may share one."""
+WHOLE_STORE = StoreSubset()
+
+
+class Selection(NamedTuple, Generic[AttemptT]):
+    """The attempts that were picked for one case, and the function that makes that case's final answer."""
+
+    attempts: list[AttemptT]
+    decide: Callable[[Any], Any]  # it takes the agent's answer, or its probabilities
+
+
+class Store(Generic[AttemptT]):
+    """A Store holds an agent's attempts between calls. Make one with `Memory.store` or `open_store`.
+
+    For each case, call `recall` for the attempts to show the agent, `decide` for the final answer, and `add` to record
+    it. Call `rate` when the reward arrives. Threads may share a store.
+
+    A store holds every attempt that it is given, even one that its memory doesn't keep, because a later rating can
+    change which attempts are kept.
+    """
 
     def __init__(
         self,
-        memory: "Memory",
+        memory: MemorySettings,
         scale: Sequence[Any] = (0, 1),
         nouns: tuple[str, str] = ("input", "output"),
-        choices: Iterable[Any] = (),
+        choices: Iterable[object] = (),
         rewards: Mapping[str, float] | None = None,
     ) -> None:
         if len(scale) != 2 or scale[0] == scale[1]:
-            raise BadInput(f"scale is the worst reward and the best, not {scale!r}.")
-        words = {word: merit for merit, word in enumerate(scale) if isinstance(word, str)}
-        self.memory, self.nouns, self.choices = memory, nouns, tuple(choices)
-        self.scale, self.rewards = Scale() if words else Scale(*scale), words | dict(rewards or {})
-        self._listed, self._lock = among(self.choices), threading.RLock()
+            raise BadInput(f"scale must be two different rewards, the worst and then the best, not {scale!r}.")
+        # A scale of words, such as ("fail", "pass"), stands for 0 and 1.
+        scale_words = {word: number for number, word in enumerate(scale) if isinstance(word, str)}
+        self.memory = memory
+        self.scale = Scale() if scale_words else Scale(*scale)
+        self.rewards = scale_words | dict(rewards or {})
+        self.nouns = nouns
+        self.choices = tuple(choices)
+        self._choice_set = among(self.choices)
+        self._lock = threading.RLock()
         self._embedder: Embedder | None = None
         if memory.compares_texts and memory.embed is not None:
             self._embedder = embedder_for(memory.embed)
         self._clear()
 
     def _clear(self) -> None:
-        # These have an item for each place. An attempt that is forgotten leaves None, so that no place ever moves.
-        self._held: list[Past | None] = []
-        self._merits, self._kept = array("d"), array("b")
+        """Set up the state of an empty store."""
+        # These three have an item for each position. A forgotten attempt leaves None, so that positions never change.
+        self._attempts: list[AttemptT | None] = []
+        self._grades = array("d")
+        self._is_kept = array("b")
         self._index: WordIndex | VectorIndex | None = None
         if self.memory.compares_texts:
             self._index = VectorIndex() if self._embedder else WordIndex()
         self._shares_index = False
-        # Without choices, a vote is among the attempts' outputs: by key, where each first came and how often.
-        self._outputs: dict[str, tuple[int, Any]] = {}
-        self._given = Counter[str]()
+        # Without choices, a vote chooses among the outputs seen so far. Both of these are indexed by `key_of(output)`.
+        self._first_seen: dict[str, tuple[int, Any]] = {}  # the first position of each output, and the output
+        self._output_counts = Counter[str]()
 
     @property
-    def attempts(self) -> list[Past]:
-        """Those that it keeps, in order. Changing this list changes nothing."""
+    def attempts(self) -> list[AttemptT]:
+        """Return the attempts that the memory keeps, oldest first. Changing this list doesn't change the store."""
         with self._lock:
             self._catch_up()
-            return self._at(np.flatnonzero(self._mask(EVERYTHING)))
+            return self._attempts_at(np.flatnonzero(self._kept_mask(WHOLE_STORE)))
 
-    def add(self, attempt: Past) -> int:
-        """Returns the attempt's id, for `rate` and `forget`."""
+    def add(self, attempt: AttemptT) -> int:
+        """Add an attempt and return its id, which `rate` and `forget` take."""
         return self.extend([attempt])[0]
 
-    def extend(self, attempts: Iterable[Past]) -> list[int]:
-        """Adds all of these, or if one is refused, none."""
+    def extend(self, attempts: Iterable[AttemptT]) -> list[int]:
+        """Add several attempts and return their ids. If one of them is refused, none is added."""
         new = list(attempts)
-        vectors = self._vectors_for(new)
+        vectors = self._check_and_embed(new)
         with self._lock:
-            self._take(new, vectors)
-            return list(range(len(self._held) - len(new) + 1, len(self._held) + 1))
+            first_id = len(self._attempts) + 1
+            self._index_and_append(new, vectors)
+            return list(range(first_id, first_id + len(new)))
 
-    def rate(self, id: int, reward: Any) -> None:
-        """Gives an attempt its reward, or another one. None takes it back."""
+    def rate(self, id: int, reward: float | str | None) -> None:
+        """Set or change the reward of the attempt with this id. A reward of None makes it unrated again."""
         with self._lock:
-            attempt = self._attempt_with(id)
-            self._put(id - 1, attempt.relabelled(reward))
+            attempt: Any = self._attempt_with_id(id)  # an Entry is typed for numeric rewards only
+            self._replace(id - 1, attempt.relabelled(reward))
 
-    def forget(self, id: int | None = None, **fields: Any) -> int:
-        """Removes the attempt with this id, or all whose fields have these values. Returns how many there were."""
+    def forget(self, id: int | None = None, **fields: object) -> int:
+        """Remove attempts, and return how many were removed.
+
+        `forget(7)` removes the attempt with that id. `forget(user="u17")` removes all whose fields have these values.
+        """
         with self._lock:
-            places = self._places_of(id, fields)
-            for place in places:
-                self._put(place, None)
-            return len(places)
+            positions = self._positions_to_forget(id, fields)
+            for position in positions:
+                self._replace(position, None)
+            return len(positions)
 
-    def recall(self, input: Any) -> list[Past]:
-        """Gives the attempts that a case is shown, the most similar or latest last. A vote shows none."""
-        return [] if self.memory.votes else self.consult(input)[0]
+    def recall(self, input: object) -> list[AttemptT]:
+        """Return the attempts to show the agent for this input, with the most similar or the newest last.
 
-    def decide(self, input: Any, own: Any) -> Any:
-        """Gives the final answer, from the agent's `own` answer or a dict of its chances. Only a vote changes it."""
-        return self.consult(input)[1](own) if self.memory.votes else self._listed.likeliest(own)
+        A voting memory shows the agent nothing, so it returns an empty list.
+        """
+        if self.memory.votes:
+            return []
+        return self.select(input).attempts
 
-    def text(self, input: Any) -> str:
-        """Writes out what `recall` gives, for a prompt of your own."""
+    def decide(self, input: object, own: Any) -> Any:
+        """Return the final answer for this input.
+
+        `own` is the agent's answer, or a dict from answers to their probabilities. A voting memory may overrule it. Any
+        other memory returns the agent's answer, or its most probable one.
+        """
+        if self.memory.votes:
+            return self.select(input).decide(own)
+        return self._choice_set.likeliest(own)
+
+    def text(self, input: object) -> str:
+        """Return the recalled attempts as text in the memory's format, to put into a prompt of your own."""
         template = template_for(self._about, self.memory.format)
-        return template.listing(self._in_numbers(self.recall(input)), scale=self.scale)
+        return template.listing(self._with_numeric_rewards(self.recall(input)), scale=self.scale)
 
-    def prompt(self, input: Any) -> Prompt:
-        """Gives the whole prompt that a test sends to a language model. Its `messages` are ready for a chat API."""
-        template, shown = template_for(self._about, self.memory.format), self._in_numbers(self.recall(input))
-        return template.prompter(self._about, shown, self.memory.shows_rewards)(input)
+    def prompt(self, input: object) -> Prompt:
+        """Return the whole prompt that a test would send for this input. Its `messages` are ready for a chat API."""
+        template = template_for(self._about, self.memory.format)
+        recalled = self._with_numeric_rewards(self.recall(input))
+        return template.prompter(self._about, recalled, self.memory.shows_rewards)(input)
 
-    def likeness(self, input: Any) -> NDArray[np.int64]:
-        """Gives the similarity of each kept attempt to this input, in hundred-thousandths."""
+    def likeness(self, input: object) -> NDArray[np.int64]:
+        """Return the similarity of each kept attempt to this input, where an identical text scores 100,000."""
         with self._lock:
             self._catch_up()
-            mask = self._mask(EVERYTHING)
-            return self._likeness(text(input), mask)[mask]
+            mask = self._kept_mask(WHOLE_STORE)
+            return self._similarities(text(input), mask)[mask]
 
-    def consult(self, input: Any, view: View = EVERYTHING) -> tuple[list[Past], Callable[[Any], Any]]:
-        """Picks the attempts for a case, and gives with them the function that makes its final answer."""
-        written, memory = text(input), self.memory
-        if self._embedder and 1 in self._kept:
-            self._embedder.vectors([written])  # into its cache, so that other threads needn't wait for a slow embedder
+    def select(self, input: object, subset: StoreSubset = WHOLE_STORE) -> Selection[AttemptT]:
+        """Pick the attempts for this input from `subset`. `recall`, `decide` and every test are built on this."""
+        query = text(input)
+        if self._embedder and 1 in self._is_kept:
+            # Embed before taking the lock, so that other threads needn't wait. The embedder caches the vector.
+            self._embedder.vectors([query])
         with self._lock:
             self._catch_up()
-            mask = self._mask(view)
-            if memory.votes:
-                mask &= ~np.isnan(self._merits) & (memory.keep != "unlabelled")
-            places = np.flatnonzero(mask)
-            likeness = self._likeness(written, mask)[places]
-            chosen = self._pick(written, places, likeness, view.earlier)
-            picked = self._at(places[chosen])
-            if not memory.votes:
-                return picked, self._listed.likeliest
-            answers = self._listed if self.choices else self._answers_in(view)
-            keys, merits = [answers.key(it.output) for it in picked], [self._merits[place] for place in places[chosen]]
-            power = voting.WORDS_POWER if memory.embed is None else voting.VECTORS_POWER
-            totals = voting.totals(zip(keys, merits, (likeness[chosen] / SAME).tolist(), strict=True), power)
-            return picked, voting.Vote(written, answers, totals, memory.trust)
+            mask = self._kept_mask(subset)
+            if self.memory.votes:  # only attempts with a visible reward can vote
+                mask &= ~np.isnan(self._grades) & (self.memory.keep != "unlabelled")
+            candidates = np.flatnonzero(mask)
+            similarities = self._similarities(query, mask)[candidates]
+            chosen = self._pick(query, candidates, similarities, subset.rewind)
+            picked = self._attempts_at(candidates[chosen])
+            if not self.memory.votes:
+                return Selection(picked, self._choice_set.likeliest)
+            grades = [self._grades[position] for position in candidates[chosen]]
+            cosines = (similarities[chosen] / MAX_SIMILARITY).tolist()
+            return Selection(picked, self._vote(query, subset, picked, grades, cosines))
 
-    def relabelled(self, attempts: Sequence[Past]) -> "Store[Past]":
-        """Makes a store like this one, for a test. At the same inputs they share an index, so neither may grow."""
-        twin: Store[Past] = Store(self.memory, self.scale, self.nouns, self.choices, self.rewards)
-        if [attempt.input for attempt in attempts] == [attempt and attempt.input for attempt in self._held]:
-            twin._index, twin._embedder = self._index, self._embedder
-            twin._shares_index = self._shares_index = True
-            twin._append(attempts)
+    def with_attempts(self, attempts: Sequence[AttemptT]) -> "Store[AttemptT]":
+        """Return a store with the same settings that holds these attempts. A test makes one for each condition.
+
+        If the inputs are the same as this store's, the two share a similarity index, and neither may be added to.
+        """
+        store = self._empty_copy()
+        current_inputs = [None if attempt is None else attempt.input for attempt in self._attempts]
+        if [attempt.input for attempt in attempts] == current_inputs:
+            store._index = self._index
+            store._embedder = self._embedder
+            store._shares_index = self._shares_index = True
+            store._append(attempts)
         else:
-            twin.extend(attempts)
-        return twin
+            store.extend(attempts)
+        return store
 
     def close(self) -> None:
-        """Lets go of the store's file, if it has one. All that was added is saved already."""
+        """Close the store's file, if it has one. Every change was already saved when it was made."""
 
     def __enter__(self) -> Self:
         return self
@@ -175,158 +222,210 @@ class Store(Generic[Past]):
         self.close()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_lock"}
+        return {name: value for name, value in vars(self).items() if name != "_lock"}  # a lock can't be pickled
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _lock=threading.RLock())
 
+    def _empty_copy(self) -> "Store[AttemptT]":
+        return Store(self.memory, self.scale, self.nouns, self.choices, self.rewards)
+
+    @property
+    def _about(self) -> About:
+        """Describe the store's choices, scale and nouns in the form that a template needs."""
+        return About("", tuple(map(text, self.choices)), self.scale, nouns=self.nouns)
+
     def _catch_up(self) -> None:
-        """A store in a file reads here what has been written since it last looked."""
+        """Do nothing. A `FileStore` overrides this to read what other processes have written."""
 
-    def _attempt_with(self, id: int) -> Past:
-        for place in self._place_of(id):
-            if (attempt := self._held[place]) is not None:
-                return attempt
-        raise BadInput(f"The store holds no attempt with the id {id!r}. It may have been forgotten.")
+    # Finding attempts
 
-    def _place_of(self, id: object) -> list[int]:
-        """Gives the one place of an id, or none if that id was never given out."""
+    def _attempt_with_id(self, id: int) -> AttemptT:
+        position = self._position_of(id)
+        attempt = None if position is None else self._attempts[position]
+        if attempt is None:
+            raise BadInput(f"The store holds no attempt with the id {id!r}. It may have been forgotten.")
+        return attempt
+
+    def _position_of(self, id: object) -> int | None:
+        """Return the position of an id, or None if that id was never given out."""
         if isinstance(id, bool) or not isinstance(id, Integral):
-            raise BadInput(f"An id is the whole number that add() returned, not {id!r}.")
-        return [int(id) - 1] if 0 < int(id) <= len(self._held) else []
+            raise BadInput(f"An id must be the whole number that add() returned, not {id!r}.")
+        if not 0 < int(id) <= len(self._attempts):
+            return None
+        return int(id) - 1
 
-    def _places_of(self, id: int | None, fields: Mapping[str, Any]) -> list[int]:
+    def _positions_to_forget(self, id: int | None, fields: Mapping[str, object]) -> list[int]:
         if id is None and not fields:
-            raise BadInput('Say what to forget: an id, or a field such as user="u17".')
-        places = range(len(self._held)) if id is None else self._place_of(id)
-        return [place for place in places if (held := self._held[place]) is not None and has_fields(held, fields)]
+            raise BadInput('forget() needs to know what to remove. Give an id, or a field such as user="u17".')
+        candidates: Sequence[int] = range(len(self._attempts))
+        if id is not None:
+            position = self._position_of(id)
+            candidates = [] if position is None else [position]
+        return [position for position in candidates if _has_fields(self._attempts[position], fields)]
 
-    def _pick(
-        self, written: str, places: picking.Places, likeness: NDArray[np.int64], earlier: float
-    ) -> picking.Places:
-        pick, size = self.memory.pick, self.memory.size
-        if pick == "random":
-            return picking.highest(picking.luck(written, len(places)), size)
-        if pick == "contrasting":  # ties go by lot, so that the cases of a test are shown many different memories
-            merits = np.array(self._merits)[places]
-            return picking.contrasting(likeness + picking.luck(written, len(places)), merits, size)
-        return picking.highest(likeness if pick == "similar" else np.zeros_like(likeness), size, earlier)
-
-    def _likeness(self, written: str, among: NDArray[np.bool_]) -> NDArray[np.int64]:
-        if self._index is None or not among.any():
-            return np.zeros(len(among), np.int64)
-        if isinstance(self._index, WordIndex):
-            similarities = self._index.similarities(written, among)
-        else:
-            assert self._embedder
-            similarities = self._index.similarities(self._embedder.vectors([written])[0])
-        return np.asarray(np.rint(SAME * similarities), np.int64)
-
-    def _mask(self, view: View) -> NDArray[np.bool_]:
-        mask = np.array(self._kept, np.bool_)
-        mask[list(view.without)] = False
-        if view.end is not None:
-            mask[view.end :] = False
+    def _kept_mask(self, subset: StoreSubset) -> Mask:
+        """Mark the positions whose attempts the memory keeps, within `subset`."""
+        mask = np.array(self._is_kept, np.bool_)
+        mask[list(subset.excluded)] = False
+        if subset.end is not None:
+            mask[subset.end :] = False
         return mask
 
-    def _at(self, places: picking.Places) -> list[Past]:
-        attempts = [attempt for place in places.tolist() if (attempt := self._held[place]) is not None]
-        return [attempt.relabelled(None) for attempt in attempts] if self.memory.keep == "unlabelled" else attempts
+    def _attempts_at(self, positions: Positions) -> list[AttemptT]:
+        """Return the attempts at these positions as an agent may see them."""
+        attempts = [attempt for position in positions.tolist() if (attempt := self._attempts[position]) is not None]
+        if self.memory.keep == "unlabelled":
+            return [attempt.relabelled(None) for attempt in attempts]
+        return attempts
 
-    def _vectors_for(self, attempts: Sequence[Past]) -> Sequence[Vector | None]:
-        """Checks new attempts, and then embeds them. This takes no lock, since an embedder can be slow."""
+    # Picking and voting
+
+    def _similarities(self, query: str, candidates: Mask) -> NDArray[np.int64]:
+        """Return the query's similarity to the input at every position. Only the candidates' values are meaningful."""
+        if self._index is None or not candidates.any():
+            return np.zeros(len(candidates), np.int64)
+        if isinstance(self._index, WordIndex):
+            cosines = self._index.similarities(query, candidates)
+        else:
+            assert self._embedder
+            cosines = self._index.similarities(self._embedder.vectors([query])[0])
+        return np.asarray(np.rint(MAX_SIMILARITY * cosines), np.int64)
+
+    def _pick(self, query: str, candidates: Positions, similarities: NDArray[np.int64], rewind: float) -> Positions:
+        """Apply the memory's `pick`, and return indices into `candidates`."""
+        size = self.memory.size
+        if self.memory.pick == "similar":
+            return picking.pick_highest(similarities, size, rewind)
+        if self.memory.pick == "recent":  # all ranks tie, so the newest win
+            return picking.pick_highest(np.zeros_like(similarities), size, rewind)
+        random_ranks = picking.random_ranks(query, len(candidates))
+        if self.memory.pick == "random":
+            return picking.pick_highest(random_ranks, size)
+        # "contrasting" breaks ties at random, so that the cases of a test are shown many different memories.
+        return picking.pick_contrasting(similarities + random_ranks, np.array(self._grades)[candidates], size)
+
+    def _vote(
+        self, query: str, subset: StoreSubset, voters: list[AttemptT], grades: list[float], cosines: list[float]
+    ) -> voting.Vote:
+        answers = self._choice_set if self.choices else self._outputs_seen(subset)
+        keys = [answers.key(attempt.output) for attempt in voters]
+        power = voting.WORDS_POWER if self.memory.embed is None else voting.VECTORS_POWER
+        totals = voting.totals(zip(keys, grades, cosines, strict=True), power)
+        return voting.Vote(query, answers, totals, self.memory.trust)
+
+    def _outputs_seen(self, subset: StoreSubset) -> AnswerSet:
+        end = len(self._attempts) if subset.end is None else subset.end
+        return AnswerSet({key: output for key, (position, output) in self._first_seen.items() if position < end})
+
+    # Adding, rating and forgetting
+
+    def _check_and_embed(self, attempts: Sequence[AttemptT]) -> Sequence[Vector | None]:
+        """Check new attempts, and return their vectors. It takes no lock, because an embedder can be slow."""
         for attempt in attempts:
-            self._merit_of(attempt)
+            self._grade_of(attempt)
         if self._embedder is None:
             return [None] * len(attempts)
         return self._embedder.vectors([text(attempt.input) for attempt in attempts])
 
-    def _take(self, attempts: Sequence[Past | None], vectors: Sequence[Vector | None]) -> None:
-        """Gives each attempt the next place. None stands for one that was forgotten before it was read."""
+    def _index_and_append(self, attempts: Sequence[AttemptT | None], vectors: Sequence[Vector | None]) -> None:
+        """Add attempts to the index and to the store. None holds the position of an attempt that was forgotten."""
         if isinstance(self._index, WordIndex):
             self._index.extend(["" if attempt is None else text(attempt.input) for attempt in attempts])
         elif self._index:
             self._index.extend(vectors)
         self._append(attempts)
 
-    def _append(self, attempts: Sequence[Past | None]) -> None:
-        merits = [math.nan if attempt is None else self._merit_of(attempt) for attempt in attempts]
-        self._held += attempts
-        self._merits.extend(merits)
-        self._kept.extend(it is not None and self._keeps(merit) for it, merit in zip(attempts, merits, strict=True))
-        for place, attempt in enumerate(attempts if self.memory.votes else (), len(self._held) - len(attempts)):
-            if attempt:
-                self._count_answer(place, attempt.output, 1)
-
-    def _put(self, place: int, attempt: Past | None) -> None:
-        """Replaces the attempt at a place by the same one with another reward, or by none."""
-        merit, before = math.nan if attempt is None else self._merit_of(attempt), self._held[place]
-        if attempt is None and before is not None:
-            self._drop_traces(place, before)
-        self._held[place], self._merits[place] = attempt, merit
-        self._kept[place] = attempt is not None and self._keeps(merit)
-
-    def _drop_traces(self, place: int, forgotten: Past) -> None:
-        written = text(forgotten.input)
+    def _append(self, attempts: Sequence[AttemptT | None]) -> None:
+        """Add attempts that are already in the index."""
+        first_position = len(self._attempts)
+        grades = [math.nan if attempt is None else self._grade_of(attempt) for attempt in attempts]
+        self._attempts += attempts
+        self._grades.extend(grades)
+        self._is_kept.extend(map(self._keeps, attempts, grades))
         if self.memory.votes:
-            self._count_answer(place, forgotten.output, -1)
+            for position, attempt in enumerate(attempts, start=first_position):
+                if attempt is not None:
+                    self._count_output(position, attempt.output, +1)
+
+    def _replace(self, position: int, attempt: AttemptT | None) -> None:
+        """Replace an attempt with a copy that has another reward, or with None to forget it."""
+        grade = math.nan if attempt is None else self._grade_of(attempt)
+        previous = self._attempts[position]
+        if attempt is None and previous is not None:
+            self._erase_traces(position, previous)
+        self._attempts[position] = attempt
+        self._grades[position] = grade
+        self._is_kept[position] = self._keeps(attempt, grade)
+
+    def _erase_traces(self, position: int, forgotten: AttemptT) -> None:
+        """Remove a forgotten attempt from the output counts, the embedder's cache and the index."""
+        input_text = text(forgotten.input)
+        if self.memory.votes:
+            self._count_output(position, forgotten.output, -1)
         if self._embedder:
-            self._embedder.forget(written)
+            self._embedder.forget(input_text)
         if self._shares_index:
             return
         if isinstance(self._index, WordIndex):
-            self._index.remove(place, written)
+            self._index.remove(position, input_text)
         elif self._index:
-            self._index.remove(place)
+            self._index.remove(position)
 
-    def _count_answer(self, place: int, output: Any, change: int) -> None:
+    def _count_output(self, position: int, output: Any, change: int) -> None:
         if self.choices or output is None:
             return
         key = key_of(output)
-        self._given[key] += change
-        if self._given[key]:
-            self._outputs.setdefault(key, (place, output))
+        self._output_counts[key] += change
+        if self._output_counts[key]:
+            self._first_seen.setdefault(key, (position, output))
         else:
-            del self._outputs[key], self._given[key]
+            del self._first_seen[key], self._output_counts[key]
 
-    def _answers_in(self, view: View) -> Answers:
-        end = len(self._held) if view.end is None else view.end
-        return Answers({key: output for key, (place, output) in self._outputs.items() if place < end})
+    # Reading rewards
 
-    def _keeps(self, merit: float) -> bool:
+    def _keeps(self, attempt: AttemptT | None, grade: float) -> bool:
+        if attempt is None or self.memory.keep == "nothing":
+            return False
         if self.memory.keep == "successes":
-            return is_success(merit)
-        return not math.isnan(merit) if self.memory.keep == "rated" else self.memory.keep != "nothing"
+            return is_success(grade)
+        if self.memory.keep == "rated":
+            return not math.isnan(grade)
+        return True
 
-    def _merit_of(self, attempt: Past) -> float:
-        """From 0 to 1, or NaN if it is unrated. A memory that never looks at rewards takes any."""
+    def _grade_of(self, attempt: AttemptT) -> float:
+        """Return the attempt's grade. If the memory doesn't depend on rewards, return NaN without reading it."""
         if not isinstance(attempt, Attempt | Entry):
-            raise BadInput(f"A memory holds Attempt(input, output, reward), not a {type(attempt).__name__}.")
-        memory = self.memory
-        if memory.keep in ("successes", "rated") or memory.votes or memory.pick == "contrasting":
-            number = self._number(attempt.reward)
-            return math.nan if number is None else self.scale.merit(number)
-        return math.nan
+            raise BadInput(f"A store takes Attempt(input, output, reward), but was given a {type(attempt).__name__}.")
+        if not self.memory.depends_on_rewards:
+            return math.nan
+        number = self._reward_as_number(attempt.reward)
+        return math.nan if number is None else self.scale.merit(number)
 
-    def _number(self, reward: Any) -> Any:
-        number = self.rewards.get(reward, reward) if isinstance(reward, str) else reward
+    def _reward_as_number(self, reward: object) -> float | None:
+        """Return the reward as a number, or None if it means unrated. Refuse a reward that isn't on the scale."""
+        number: Any = self.rewards.get(reward, reward) if isinstance(reward, str) else reward
         if isinstance(number, Decimal):
             number = float(number)
-        if number is not None and (
-            not isinstance(number, Real | np.bool_) or abs(self.scale.merit(float(number)) - 0.5) > 0.5
-        ):
-            raise BadInput(f"The reward {reward!r} isn't on this store's scale. Give store() scale=(worst, best).")
-        return number if number == number else None  # NaN is a table's way to say unrated
+        is_number = isinstance(number, Real | np.bool_)
+        if number is None or (is_number and math.isnan(number)):  # a table marks an unrated attempt with NaN
+            return None
+        if not is_number or abs(self.scale.merit(float(number)) - 0.5) > 0.5:
+            raise BadInput(
+                f"The reward {reward!r} isn't on this store's scale, which runs from {self.scale.worst} to "
+                f"{self.scale.best}. Correct the reward, or make the store with scale=(worst, best)."
+            )
+        return number  # type: ignore[no-any-return]
 
-    def _in_numbers(self, attempts: Sequence[Past]) -> list[Past]:
-        numbers = [self._number(attempt.reward) for attempt in attempts]
-        tidy = [None if number is None else tidy_number(number) for number in numbers]
-        return [attempt.relabelled(number) for attempt, number in zip(attempts, tidy, strict=True)]
-
-    @property
-    def _about(self) -> About:
-        return About("", tuple(map(text, self.choices)), self.scale, nouns=self.nouns)
+    def _with_numeric_rewards(self, attempts: Sequence[AttemptT]) -> list[AttemptT]:
+        converted = []
+        for attempt in attempts:
+            number = self._reward_as_number(attempt.reward)
+            converted.append(attempt.relabelled(None if number is None else tidy_number(number)))
+        return converted
 
 
-def has_fields(attempt: Attempt | Entry, fields: Mapping[str, Any]) -> bool:
+def _has_fields(attempt: Attempt | Entry | None, fields: Mapping[str, object]) -> bool:
+    if attempt is None:
+        return False
     return all(hasattr(attempt, name) and getattr(attempt, name) == value for name, value in fields.items())

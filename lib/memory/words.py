@@ -1,4 +1,4 @@
-"""Compares texts by their words: when two are the same, and how similar two are."""
+"""This module compares texts by their words. It says how similar two texts are, and whether they count as the same."""
 
 import math
 import re
@@ -9,92 +9,120 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cache, lru_cache, partial
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..plain import text
 
-# Thai, Lao, Tibetan, Myanmar, Khmer, kana, Han, Hangul and emoji: a run of these can hold many words.
-_UNSPACED = re.compile("[\u0e00-\u109f\u1780-\u17ff\u3040-\u9fff\uac00-\ud7af\U0001f000-\U0003ffff]")
-_ASCII_SIGNS = str.maketrans(string.punctuation, " " * len(string.punctuation))
-_BETWEEN_NUMBERS = re.compile(r" (?<=\d )(?=\d)")  # the space first, since that is quick to search for
+# In Thai, Lao, Tibetan, Myanmar, Khmer, kana, Han, Hangul and emoji, text without spaces can hold many words.
+_UNSPACED_SCRIPT = re.compile("[\u0e00-\u109f\u1780-\u17ff\u3040-\u9fff\uac00-\ud7af\U0001f000-\U0003ffff]")
+_ASCII_PUNCTUATION_TO_SPACE = str.maketrans(string.punctuation, " " * len(string.punctuation))
+_SPACE_BETWEEN_DIGITS = re.compile(r" (?<=\d )(?=\d)")  # the pattern starts with the space, which is quick to find
+_LONGEST_PLAIN_WORD = 8  # a text that is one longer word may be several words run together
 
 
 class WordIndex:
-    """Gives the TF-IDF cosine of a text with each of those added, in the variant that textbooks call lnc.ltc.
+    """A WordIndex gives the TF-IDF cosine between a query and each text that was added.
 
-    A word's rarity counts on the side of the question alone, so adding a text changes nothing that is stored.
+    It uses the weighting that textbooks call lnc.ltc: a word's rarity counts only on the query's side. Adding a text
+    therefore never changes what is stored for the others.
     """
 
     def __init__(self, texts: Iterable[str] = ()) -> None:
-        self._holders: dict[str, array[int]] = defaultdict(partial(array, "i"))
-        self._lengths = array("i")
+        self._positions_by_term: dict[str, array[int]] = defaultdict(partial(array, "i"))  # each array is sorted
+        self._term_counts = array("i")  # the number of different terms in each text
         self.extend(texts)
 
     def extend(self, texts: Iterable[str]) -> None:
-        for place, written in enumerate(texts, len(self._lengths)):
-            own = terms(written)
-            for term in own:
-                self._holders[term].append(place)
-            self._lengths.append(max(len(own), 1))
+        """Add texts at the next positions."""
+        for position, document in enumerate(texts, start=len(self._term_counts)):
+            document_terms = terms(document)
+            for term in document_terms:
+                self._positions_by_term[term].append(position)
+            self._term_counts.append(max(len(document_terms), 1))
 
-    def remove(self, place: int, written: str) -> None:
-        """Drops a text's words, but keeps its place."""
-        for term in terms(written) & self._holders.keys():
-            holders = self._holders[term]
-            slot = bisect_left(holders, place)
-            if place in holders[slot : slot + 1]:
-                del holders[slot]
-            if not holders:
-                del self._holders[term]
-        terms.cache_clear()  # which holds whole texts
+    def remove(self, position: int, document: str) -> None:
+        """Erase the words of the text at this position. The positions of the other texts don't change."""
+        for term in terms(document) & self._positions_by_term.keys():
+            positions = self._positions_by_term[term]
+            i = bisect_left(positions, position)
+            if i < len(positions) and positions[i] == position:
+                del positions[i]
+            if not positions:
+                del self._positions_by_term[term]
+        terms.cache_clear()  # the cache would otherwise keep the erased text
 
-    def similarities(self, written: str, among: NDArray[np.bool_] | None = None) -> NDArray[np.float64]:
-        """From 0 to 1, which only the same words reach. Rarity is judged `among` the texts that may be picked."""
-        asked, shared, total = terms(written), np.zeros(len(self._lengths)), 0.0
-        texts = len(shared) if among is None else int(np.count_nonzero(among))
-        for term in sorted(asked):  # in a fixed order, so that the sums are the same in every process
-            holders = np.array(self._holders.get(term, ()), np.intp)
-            if texts < len(shared) and among is not None:
-                holders = holders[among[holders]]
-            rarity = math.log((texts + 1) / (len(holders) + 0.5))
-            shared[holders] += rarity
-            total += rarity
-        shared *= np.sqrt(len(asked) / np.array(self._lengths)) / (total or 1)
-        shared[shared > 1 + 1e-9] = 0.999  # a shorter text that holds just the rare words
-        return shared
+    def similarities(self, query: str, among: NDArray[np.bool_] | None = None) -> NDArray[np.float64]:
+        """Return each text's similarity to the query, from 0 for no shared words to 1 for the same words.
+
+        `among` marks the texts that may be picked. Only those are compared, and count towards a word's rarity.
+        """
+        query_terms = terms(query)
+        scores = np.zeros(len(self._term_counts))
+        text_count = len(scores) if among is None else int(np.count_nonzero(among))
+        total_rarity = 0.0
+        for term in sorted(query_terms):  # a fixed order makes the floating-point sums the same in every process
+            positions = np.array(self._positions_by_term.get(term, ()), np.intp)
+            if among is not None and text_count < len(scores):
+                positions = positions[among[positions]]
+            rarity = math.log((text_count + 1) / (len(positions) + 0.5))
+            scores[positions] += rarity
+            total_rarity += rarity
+        scores *= np.sqrt(len(query_terms) / np.array(self._term_counts)) / (total_rarity or 1)
+        # A short text that holds just the query's rare words can exceed 1. It must rank below an identical text.
+        scores[scores > 1 + 1e-9] = 0.999
+        return scores
 
 
 @lru_cache(maxsize=16_384)
-def terms(written: str) -> frozenset[str]:
-    """What two texts can share: words, with and without their numbers; and pieces, where no spaces mark the words."""
-    written = unicodedata.normalize("NFKC", written).casefold().translate(_ASCII_SIGNS)
-    if not written.isascii():
-        written = "".join(" " if unicodedata.category(sign).startswith("P") else sign for sign in written)
-    runs = written.split()
-    shareable = {*runs, *(run.rstrip(string.digits) or run for run in runs)}
-    for run in runs if len(runs) == 1 or not written.isascii() else ():
-        lengths = (1, 2) if _UNSPACED.search(run) else (3,) if len(runs) == 1 and len(run) > 8 else ()
-        shareable.update(run[i : i + n] for n in lengths for i in range(len(run) - n + 1))
-    return frozenset(shareable)
+def terms(document: str) -> frozenset[str]:
+    """Return the terms by which a text is compared with others.
+
+    They are its words in lower case, each word without its trailing digits, and short runs of characters wherever no
+    spaces mark the words.
+    """
+    document = unicodedata.normalize("NFKC", document).casefold().translate(_ASCII_PUNCTUATION_TO_SPACE)
+    if not document.isascii():
+        document = "".join(" " if _is_punctuation(character) else character for character in document)
+    words = document.split()
+    found = {*words, *(word.rstrip(string.digits) or word for word in words)}
+    is_single_word = len(words) == 1
+    if is_single_word or not document.isascii():
+        for word in words:
+            if _UNSPACED_SCRIPT.search(word):
+                found.update(_character_ngrams(word, 1), _character_ngrams(word, 2))
+            elif is_single_word and len(word) > _LONGEST_PLAIN_WORD:
+                found.update(_character_ngrams(word, 3))
+    return frozenset(found)
 
 
-def folded(value: Any) -> str:
-    """Without case, punctuation or spacing. Numbers keep their signs and stay apart: -5 isn't 5, nor 1, 23 12, 3."""
-    return _folded(text(value))
+def folded(value: object) -> str:
+    """Return a value as text without letter case, punctuation or spaces, to tell whether two inputs are the same.
+
+    Numbers keep their signs and stay apart, so "-5" differs from "5", and "1, 23" differs from "12, 3".
+    """
+    return _normalise(text(value))
 
 
 @lru_cache(maxsize=65_536)
-def _folded(written: str) -> str:
-    words = unicodedata.normalize("NFKC", written).casefold()
-    bare = " ".join(_punctuation().sub(" ", words).split())
-    return _BETWEEN_NUMBERS.sub("_", bare).replace(" ", "") or words
+def _normalise(document: str) -> str:
+    lower_case = unicodedata.normalize("NFKC", document).casefold()
+    spaced = " ".join(_removable_punctuation().sub(" ", lower_case).split())
+    joined = _SPACE_BETWEEN_DIGITS.sub("_", spaced).replace(" ", "")
+    return joined or lower_case  # a text that is all punctuation is kept, so that "?" and "!" still differ
 
 
 @cache
-def _punctuation() -> re.Pattern[str]:
-    """All but the signs of a number or a sum."""
-    signs = "".join(sign for sign in map(chr, range(0x10000)) if unicodedata.category(sign).startswith("P"))
-    return re.compile(rf"[{re.escape(signs)}](?!(?<=[-–*/]) ?[\d(]|(?<=\.)\d|(?<=\d%))")
+def _removable_punctuation() -> re.Pattern[str]:
+    """Return a pattern for any punctuation mark that isn't part of a number or a sum, as in -5, 2*3, 0.5 and 10%."""
+    marks = "".join(filter(_is_punctuation, map(chr, range(0x10000))))
+    return re.compile(rf"[{re.escape(marks)}](?!(?<=[-–*/]) ?[\d(]|(?<=\.)\d|(?<=\d%))")
+
+
+def _is_punctuation(character: str) -> bool:
+    return unicodedata.category(character).startswith("P")
+
+
+def _character_ngrams(word: str, n: int) -> list[str]:
+    return [word[i : i + n] for i in range(len(word) - n + 1)]

@@ -1,7 +1,7 @@
-"""What goes to a model, what comes back, and everything that is hashed.
+"""This module defines what is sent to a model, what comes back, and how both are saved and hashed.
 
-Saved calls are found by these hashes, so each field is spelled out here. One that is added later counts only where it
-is set, and so splits no saved series.
+A rerun finds its saved calls by these hashes. If a hash changed, users would pay for the same calls again. So each
+hashed field is listed explicitly, and a field that is added later may count only when it is set.
 """
 
 import dataclasses
@@ -17,25 +17,26 @@ from ..prompts import Prompt as Prompt
 from ..route import Question
 from ..task import About, Attempt, Case, Entry, Scale, tidy_number
 
-CONTROL = "control: "  # how the condition of a control's call begins
+CONTROL = "control: "  # a control is an extra call that checks the test. Its condition's name starts with this
 
 
 class Slot(NamedTuple):
-    """A call's place in its series. `k` is None in the loop."""
+    """A Slot says where a call belongs in a run. A series has one call for each slot."""
 
-    experiment: str
+    experiment: str  # "fixed" or "loop"
     seed: int
     condition: str
-    k: int | None
-    trial: int
+    k: int | None  # the memory size, or None in the loop
+    trial: int  # the number of the case within its seed, from 0
 
     @classmethod
     def of(cls, question: Question) -> "Slot":
-        return cls(*question[:5])
+        """Return the slot of a case that is ready to be asked."""
+        return cls(question.experiment, question.seed, question.condition, question.k, question.trial)
 
 
 class Shown(NamedTuple):
-    """An entry of a memory as it is saved: plain values, with the reward that the condition showed."""
+    """One attempt of a memory as the results save it: in JSON values, with the reward label that was shown."""
 
     input: Any
     output: Any
@@ -44,43 +45,73 @@ class Shown(NamedTuple):
 
     @classmethod
     def of(cls, entry: Entry) -> "Shown":
+        """Convert an entry to its saved form, which leaves out the right answer."""
         return cls(plain(entry.case.input), plain(entry.output), entry.reward, entry.case.group)
 
 
 @dataclass(eq=False)
 class Request:
-    """Never holds the right answer."""
+    """A Request is everything that a model or an agent is given for one call. It never holds the right answer.
+
+    Attributes:
+        input: The case's input.
+        memory: The past attempts to show.
+        choices: The possible answers. It is empty if answers are free text.
+        key: The text that seeds the call's random draws. It is the same in all conditions.
+        evidence: The answers and labels of the attempts in the case's group. Only simulated models read it.
+        changing: Whether the right answers may have changed during the loop. Only simulated models read it.
+        system: The system message.
+        prompt: The last user turn.
+        turns: The earlier exchanges, each as (user, assistant).
+        opening: The words with which the model's reply is begun for it, if any.
+        shared: The length of the start of `prompt` that is the same for all cases with this memory.
+        bare: Whether the reply should be the answer alone, so that the exact readout puts no words before it.
+        names_only: Whether to constrain the reply to `choices`, on a model that can do so.
+        owner: The name of the memory. Requests with the same name see the same memory, or in a loop a growing one.
+        held: How many attempts at the start of `memory` this request sees. A long loop's requests share one list that
+            keeps growing, because a copy for each request would be slow.
+    """
 
     input: Any
     memory: Sequence[Attempt]
     choices: tuple[str, ...]
-    key: str  # seeds every random draw; the conditions share it
-    evidence: Evidence = ()  # what the memory says for cases like this one, which a simulated model reads
-    changing: bool = False  # may the rule have changed?
+    key: str
+    evidence: Evidence = ()
+    changing: bool = False
     system: str = ""
-    prompt: str = ""  # the last user turn; the next four are as in Prompt
+    prompt: str = ""
     turns: tuple[tuple[str, str], ...] = ()
     opening: str = ""
     shared: int = 0
     bare: bool = False
-    names_only: bool = False  # the reply is to be held to `choices`, where the model allows that
-    owner: str = ""  # whose memory this is: requests with one owner see the same memory, or in a loop a growing one
-    held: int = 0  # how many attempts of `memory` count: a long loop's list grows on, and isn't copied
+    names_only: bool = False
+    owner: str = ""
+    held: int = 0
 
     @classmethod
     def of(cls, prompt: Prompt, **fields: Any) -> "Request":
-        """Takes the texts from a prompt, and the other fields as they are given."""
-        texts = {name: getattr(prompt, name) for name in ("system", "turns", "opening", "shared", "bare")}
-        return cls(**fields, **texts, prompt=prompt.text)
+        """Build a request from a prompt's texts, and the other fields given as keywords."""
+        return cls(
+            system=prompt.system,
+            prompt=prompt.text,
+            turns=prompt.turns,
+            opening=prompt.opening,
+            shared=prompt.shared,
+            bare=prompt.bare,
+            **fields,
+        )
 
     @property
     def size(self) -> int:
-        """Of all its text, in bytes."""
-        parts = (self.system, *(words for turn in self.turns for words in turn), self.prompt, self.opening)
-        return len("".join(parts).encode(errors="replace"))
+        """Return the size of all the request's text, in bytes."""
+        earlier_turns = [message for exchange in self.turns for message in exchange]
+        all_text = "".join([self.system, *earlier_turns, self.prompt, self.opening])
+        return len(all_text.encode(errors="replace"))
 
 
 class Usage(NamedTuple):
+    """The tokens and the dollars that one call used. Each is None if it isn't known."""
+
     tokens_in: int | None = None
     tokens_out: int | None = None
     usd: float | None = None
@@ -88,100 +119,158 @@ class Usage(NamedTuple):
 
 @dataclass(slots=True)
 class Reply:
-    status: str  # ok, cut_off, refused or failed; once it is read, unreadable too
-    output: Any = None  # text to be read; with the exact readout, an answer drawn from `probs`
+    """A Reply is what came back from one call.
+
+    Attributes:
+        status: "ok", "cut_off", "refused" or "failed". Parsing the reply can change "ok" to "unreadable".
+        output: The raw reply. With the exact readout, it is an answer sampled from `probs`.
+        probs: The probability of each possible answer, with the exact readout.
+        mass: The total probability that the model gave to the possible answers, before `probs` was scaled to sum to 1.
+        error: Why the call failed.
+        usage: The tokens and the dollars that the call used.
+        served_by: The model that a hosted service says it used.
+        answer: The answer that was parsed from `output`. For a Python function, it is what the function returned.
+        second: The reply to the second ask, which asks a model whose reply was unreadable for the answer's name alone.
+        unnamed: Whether that second ask is still to be made.
+        receipt: A hash that recognises a hosted service's reply if a cache sends the same reply again.
+        prompt: The prompt that an agent says it sent to its own model.
+        store: A hash of the contents of the agent's own store, if they could be inspected.
+        wrote: Whether the agent changed its store while it answered.
+        literal: The output as a Python literal, if JSON would change it, as it would a tuple. It is an empty text if
+            no literal can bring the output back either.
+    """
+
+    status: str
+    output: Any = None
     probs: dict[str, float] | None = None
-    mass: float | None = None  # the probability that fell on allowed answers at all
+    mass: float | None = None
     error: str | None = None
     usage: Usage = Usage()  # noqa: RUF009
-    served_by: str | None = None  # the model that the service says it used
-    answer: Any = None  # as it was read; a function's own output
-    second: str | None = None  # the reply to being asked again, for the name alone
-    unnamed: bool = False  # that second reply is yet to come
-    receipt: str | None = None  # by which a service's reply is known if it comes again
-    prompt: str | None = None  # what an agent says that it sent to its model
-    store: str | None = None  # a hash of what that store held, if it could be seen
-    wrote: bool = False  # the agent changed that store while it answered
-    literal: str | None = None  # an output that JSON can't bring back, as Python; empty if nothing can
+    served_by: str | None = None
+    answer: Any = None
+    second: str | None = None
+    unnamed: bool = False
+    receipt: str | None = None
+    prompt: str | None = None
+    store: str | None = None
+    wrote: bool = False
+    literal: str | None = None
 
 
 @dataclass(slots=True)
 class Call:
-    """A question and its reply, as they are saved."""
+    """A Call is one case, its memory and its reply, as the results folder saves them."""
 
     slot: Slot
-    id: str | None  # None where the reply can't be reused
+    id: str | None  # the hash from `call_id`, or None if the reply can't be reused
     input: Any
     group: str | None
-    gold: Any
+    gold: Any  # the right answer
     memory: tuple[Shown, ...]
     system: str | None
     prompt: str | None
     reply: Reply
-    grade: float | None = None
-    reference: float | None = None  # the grade of `leaning.repeat_best` on this memory, where only a grader can tell
-    decided: Any = None  # the final answer, where a vote or the likeliest of the reply's chances made it
+    grade: float | None = None  # from 0 to 1
+    # The grade that a simple reward-reading rule gets with this memory. It is saved where only a grader can compute it.
+    reference: float | None = None
+    decided: Any = None  # the final answer, if a vote made it or the most probable answer was taken
 
 
 @dataclass(frozen=True)
 class Card:
-    """What a model declares about itself. The first four fields hold all that decides a reply."""
+    """A model's description of itself, which is saved with every run. Only the first four fields affect its replies.
+
+    Attributes:
+        name: The model's name in reports.
+        source: "real", "simulated" or "imported".
+        readout: "exact" if a call is scored by the right answer's probability, or "sample" if by one sampled reply.
+        settings: The options that affect replies, such as the temperature.
+        price: The model's prices, if they are known.
+        free: Whether its calls are known to cost nothing.
+        prompt_seen: Whether the saved prompt is the one that a language model was really sent.
+        device: The hardware that a local model ran on.
+        software: The libraries that its replies depend on.
+        keeps_state: Whether it is an agent with a store of its own, which is given no list of attempts.
+        controlled: Whether its verdicts are given only after the controls have been run.
+        lacks_address: Whether `settings` may be missing a server address that was set in the environment, as in runs
+            that older releases saved.
+    """
 
     name: str
-    source: str = "real"  # or simulated, or imported
+    source: str = "real"
     readout: str = "sample"
     settings: Mapping[str, Any] = field(default_factory=dict)
     price: Mapping[str, float] | None = None
-    free: bool = False  # its calls are known to cost no fee
-    prompt_seen: bool = True  # the saved prompt is the one that a language model was really sent
+    free: bool = False
+    prompt_seen: bool = True
     device: str | None = None
-    software: tuple[str, ...] = ()  # the libraries that its replies depend on
-    keeps_state: bool = False  # it has a store of its own, and is handed no list of attempts
-    controlled: bool = False  # its verdicts wait for their controls
-    lacks_address: bool = False  # its settings may leave out an address that came from the environment
+    software: tuple[str, ...] = ()
+    keeps_state: bool = False
+    controlled: bool = False
+    lacks_address: bool = False
 
 
 def hashed_case(case: Case) -> dict[str, Any]:
-    own = [part.name for part in dataclasses.fields(case) if part.name not in Case.__dataclass_fields__]
-    return {name: plain(getattr(case, name)) for name in ("input", "answer", "group", *own)}
+    """Return the fields of a case that go into a hash, including those that a subclass adds."""
+    extra = [part.name for part in dataclasses.fields(case) if part.name not in Case.__dataclass_fields__]
+    return {name: plain(getattr(case, name)) for name in ("input", "answer", "group", *extra)}
 
 
 def hashed_attempt(attempt: Attempt) -> dict[str, Any]:
-    own = {name: plain(value) for name, value in attempt.own_fields().items()}
+    """Return the fields of an attempt that go into a hash, including the user's extra fields."""
+    extra = {name: plain(value) for name, value in attempt.own_fields().items()}
     reward = plain(attempt.reward)
-    reward = tidy_number(reward) if type(reward) is float else reward
-    return {"input": plain(attempt.input), "output": plain(attempt.output), "reward": reward, **own}
+    if type(reward) is float:
+        reward = tidy_number(reward)  # so that 1.0 and 1 give the same hash
+    return {"input": plain(attempt.input), "output": plain(attempt.output), "reward": reward, **extra}
 
 
 class MemoryHash:
-    """The `digest` of a list of entries, which can be kept up as the list grows."""
+    """A MemoryHash computes the hash of a growing list of entries, without hashing the earlier entries again.
 
-    _as_json = json.JSONEncoder(sort_keys=True).encode
+    It feeds the list's JSON text to SHA-256 piece by piece, so it gives what `digest` would give for the whole list.
+    """
+
+    _to_sorted_json = json.JSONEncoder(sort_keys=True).encode
 
     def __init__(self) -> None:
-        self._hash, self._comma = hashlib.sha256(b"["), ""
+        self._open_list = hashlib.sha256(b"[")
+        self._separator = ""
 
     def extend(self, entries: Sequence[Entry]) -> str:
+        """Add entries to the list, and return the hash of the whole list so far."""
         if entries:
-            self._hash.update((self._comma + self._as_json(list(map(self._fields, entries)))[1:-1]).encode())
-            self._comma = ", "
-        closed = self._hash.copy()
-        closed.update(b"]")
-        return closed.hexdigest()[:24]
+            items = self._to_sorted_json([self._hashed_fields(entry) for entry in entries])[1:-1]  # without brackets
+            self._open_list.update((self._separator + items).encode())
+            self._separator = ", "
+        closed_list = self._open_list.copy()
+        closed_list.update(b"]")
+        return closed_list.hexdigest()[:24]
 
     @staticmethod
-    def _fields(entry: Entry) -> list[Any]:
+    def _hashed_fields(entry: Entry) -> list[Any]:
         fields = [plain(entry.case.input), plain(entry.output), entry.reward, entry.case.group]
-        own = entry.original.own_fields() if entry.original else {}
-        return [*fields, plain(own)] if own else fields
+        extra = entry.original.own_fields() if entry.original else {}
+        if extra:
+            fields.append(plain(extra))
+        return fields
 
 
 def model_hash(card: Card, about: About) -> str:
-    scale = [about.scale] if card.source == "simulated" and about.scale != Scale() else []  # others see it in a prompt
-    return digest([card.name, card.readout, dict(card.settings), about.choices, about.changing, *scale])
+    """Return the hash of everything about the model and the task that affects a reply and isn't in the prompt."""
+    fields = [card.name, card.readout, dict(card.settings), about.choices, about.changing]
+    if card.source == "simulated" and about.scale != Scale():  # other models learn the scale from the prompt
+        fields.append(about.scale)
+    return digest(fields)
 
 
 def call_id(model: str, prompt: Prompt, memory: str, input: Any, key: str, sample: int | str) -> str:
-    """From the hashes of the model and the memory. `sample` tells apart calls that are alike in all else."""
-    later = [prompt.turns, prompt.opening] if prompt.turns or prompt.opening else []
-    return digest([model, prompt.system, prompt.text, memory, plain(input), key, sample, *later])
+    """Return the hash under which a call is saved. A saved reply is reused only for a call with the same hash.
+
+    `model` comes from `model_hash`, and `memory` from `MemoryHash`. `sample` tells apart calls that are otherwise
+    identical, such as a deliberate repeat.
+    """
+    fields = [model, prompt.system, prompt.text, memory, plain(input), key, sample]
+    if prompt.turns or prompt.opening:
+        fields += [prompt.turns, prompt.opening]
+    return digest(fields)

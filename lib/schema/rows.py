@@ -1,4 +1,8 @@
-"""The results table, a row a call, and what its rows know about the runs that made them."""
+"""This module defines the results table, which has one row for each call.
+
+A *series* is all the saved calls of one model with the same task, prompt and settings. It may have been made by several
+runs. Each run has a `Header`, and every row of the series points to one `Info` that holds those headers.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -14,42 +18,58 @@ from ..task import About
 from .calls import Card, Shown
 from .designs import Design
 
+# These columns describe a series to a reader.
 SETUP = ("model", "source", "design", "readout", "template", "task")
 
 
 @dataclass(frozen=True)
 class Header:
-    """One run."""
+    """A Header describes one run. It is the first line of each file that the run writes.
 
-    series: str  # rows are pooled only within one series
+    Attributes:
+        series: The id of the series that the run adds to. Rows from different series are never averaged together.
+        run: The id of this run.
+        card: The description of the model.
+        about: The description of the task.
+        design: The calls that the run set out to make.
+        template: The template's hash. It is "own" for a Python function, and "published" for imported replies.
+        parts: The template's wording, or None if the prompts weren't written by this package.
+        started: The time at which the run started.
+        versions: The versions of the software that made the run.
+        format: The template's name.
+        overrides: The safety checks that the user turned off.
+        cap: The spending cap, in dollars.
+        replans: Whether this run's seeds become the ones of the main result, in place of an earlier run's.
+        memory: The rule that picked each case's attempts, if the user chose one.
+        feedback: The simulated users who rated the attempts.
+        embedder: The signature of the memory's embedder, which tells it from other embedders.
+        likeliest: Whether a model that gives probabilities was scored by its most probable answer alone.
+        migrated: Whether the run was saved in an earlier file format.
+    """
+
+    series: str
     run: str
     card: Card
     about: About
     design: Design
-    template: str  # its hash; "own" for a function, "published" for imported replies
-    parts: Mapping[str, Any] | None  # of the template; None where replies aren't ours to read
+    template: str
+    parts: Mapping[str, Any] | None
     started: str
     versions: Mapping[str, str]
-    format: str | None = None  # the template's name
+    format: str | None = None
     overrides: tuple[str, ...] = ()
     cap: float | None = None
-    replans: bool = False  # its seeds become the planned ones, though others were planned before
-    memory: Memory | None = None  # if one was chosen
+    replans: bool = False
+    memory: Memory | None = None
     feedback: Feedback = PERFECT
-    embedder: tuple[float, ...] = ()  # the signature of the memory's embedder
-    likeliest: bool = False  # a model's chances were scored by their likeliest answer
-    migrated: bool = False  # it was saved in an earlier format
+    embedder: tuple[float, ...] = ()
+    likeliest: bool = False
+    migrated: bool = False
 
     @property
     def setup(self) -> dict[str, Any]:
-        """All that sets one series apart from another. Its hash is the series' id, so later keys count only if set."""
-        later = {
-            "memory": self.memory and self.memory.as_data(),
-            "feedback": self.feedback != PERFECT and self.feedback.as_data(),
-            "embedder": list(self.embedder),
-            "likeliest": self.likeliest,
-        }
-        return {
+        """Return everything that sets one series apart from another. The hash of this dict is the series' id."""
+        setup: dict[str, Any] = {
             "model": self.card.name,
             "source": self.card.source,
             "readout": self.card.readout,
@@ -58,51 +78,79 @@ class Header:
             "template": self.template,
             "task": self.about.name,
             "data": self.about.fingerprint,
-        } | {name: value for name, value in later.items() if value}
+        }
+        # These keys appear only when they are set, so that series saved without them keep their ids.
+        if self.memory is not None:
+            setup["memory"] = self.memory.as_data()
+        if self.feedback != PERFECT:
+            setup["feedback"] = self.feedback.as_data()
+        if self.embedder:
+            setup["embedder"] = list(self.embedder)
+        if self.likeliest:
+            setup["likeliest"] = self.likeliest
+        return setup
 
 
 @dataclass(eq=False)
 class Info:
-    """What all rows of a series share. The `info` column holds it, so that it survives any filter or concat."""
+    """What all the rows of one series have in common.
+
+    It is kept in the table's `info` column, so that it survives filtering and concatenating the table.
+
+    Attributes:
+        about: The description of the task.
+        headers: The header of each run in the series, oldest first.
+        plans: For each (experiment, memory size), the design of the first run that got an answer there. The main result
+            uses that design's seeds, and seeds added later are reported separately.
+        controls: The calls that check the test itself. They aren't rows of the table.
+    """
 
     about: About
     headers: list[Header] = field(repr=False)
-    # By experiment and size, the design of the first run to get an answer there. Later seeds are a supplement.
     plans: dict[tuple[str, int | None], Design] = field(repr=False)
-    controls: list["Row"] = field(default_factory=list, repr=False)  # which are no rows of the table
+    controls: list["Row"] = field(default_factory=list, repr=False)
 
     @property
     def card(self) -> Card:
+        """Return the description of the model, from the latest run."""
         return self.headers[-1].card
 
     @property
     def memory(self) -> Memory | None:
+        """Return the rule that picked each case's attempts, or None if the user chose none."""
         return self.headers[-1].memory
 
     @property
     def feedback(self) -> Feedback:
+        """Return the simulated users who rated the attempts."""
         return self.headers[-1].feedback
 
     @property
     def votes(self) -> bool:
+        """Return whether the memory voted on the agent's answers."""
         return self.memory is not None and self.memory.votes
 
     @property
     def controlled(self) -> bool:
-        """Whether its verdicts wait for controls. Those vary what an agent is shown, and a vote shows it nothing."""
+        """Return whether a verdict needs controls. A vote needs none, since they vary what an agent is shown."""
         return self.card.controlled and not self.votes
 
     @property
     def stop_early(self) -> bool:
+        """Return whether the latest run was set to stop as soon as its verdict was settled."""
         return self.headers[-1].design.stop_early
 
     @property
     def overrides(self) -> list[str]:
+        """Return the safety checks that were turned off in any run of the series."""
         return sorted({name for header in self.headers for name in header.overrides})
 
     def planned_seeds(self, experiment: str, k: int | None) -> Sequence[int]:
+        """Return the seeds that the first run planned for this experiment and memory size."""
         plan = self.plans.get((experiment, k))
-        return () if plan is None else plan.loop_seeds if k is None else plan.seeds
+        if plan is None:
+            return ()
+        return plan.loop_seeds if k is None else plan.seeds
 
     def __repr__(self) -> str:
         return f"Info({self.about.name})"
@@ -115,7 +163,7 @@ class Info:
 
 
 class Row(NamedTuple):
-    """docs/results-format.md explains each column."""
+    """A Row is one call in the results table. docs/results-format.md explains the columns more fully."""
 
     series: str
     model: str
@@ -127,51 +175,52 @@ class Row(NamedTuple):
     settings: str
     experiment: str
     seed: int
-    planned: bool
+    planned: bool  # False for a seed that was added after the first run
     condition: str
-    k: int | None
+    k: int | None  # the memory size, or None in the loop
     trial: int
-    block: int | None
+    block: int | None  # in the loop, the group of trials that this one is reported with
     input: Any
     group: str | None
-    gold: Any
+    gold: Any  # the right answer
     memory: tuple[Shown, ...]
     system: str | None
     prompt: str | None
     reply: str | None
     probs: dict[str, float] | None
-    mass: float | None
+    mass: float | None  # the total probability that the model gave to the possible answers
     status: str
     answer: str | None
-    score: float | None
+    score: float | None  # from 0 to 1, or None for a failed call
     tokens_in: float | None
     tokens_out: float | None
     usd: float
     error: str | None
     info: Info
     format: str | None
-    served_by: str | None
-    store: str | None
-    reference: float | None
-    second_reply: str | None
-    wrote: bool
+    served_by: str | None  # the model that a hosted service says it used
+    store: str | None  # a hash of the contents of the agent's own store
+    reference: float | None  # the grade that a simple reward-reading rule gets with this memory
+    second_reply: str | None  # the reply to being asked again, for the answer's name alone
+    wrote: bool  # whether the agent changed its store while it answered
 
 
-_NUMBERS = dict.fromkeys(("mass", "score", "tokens_in", "tokens_out", "usd", "reference"), "float64")
-_KINDS = {"seed": "int64", "trial": "int64", "planned": "bool", "k": "Int64", "block": "Int64", **_NUMBERS}
+_FLOAT_COLUMNS = dict.fromkeys(("mass", "score", "tokens_in", "tokens_out", "usd", "reference"), "float64")
+_DTYPES = {"seed": "int64", "trial": "int64", "planned": "bool", "k": "Int64", "block": "Int64", **_FLOAT_COLUMNS}
 
 
 def as_table(rows: Iterable[Row]) -> pd.DataFrame:
-    return pd.DataFrame(list(rows), columns=list(Row._fields), dtype=object).astype(_KINDS)
+    """Convert rows to a results table."""
+    return pd.DataFrame(list(rows), columns=list(Row._fields), dtype=object).astype(_DTYPES)
 
 
 def as_rows(table: pd.DataFrame) -> list[Row]:
-    """With None for whatever is missing."""
-    known = isinstance(table, pd.DataFrame) and set(Row._fields) <= set(table)
-    if not (known and all(isinstance(info, Info) for info in table["info"])):
+    """Convert a results table to rows, in which every missing value is None."""
+    has_columns = isinstance(table, pd.DataFrame) and set(Row._fields) <= set(table)
+    if not (has_columns and all(isinstance(info, Info) for info in table["info"])):
         raise BadInput(
-            "This isn't a whole results table. One that went through a file such as CSV, or lost columns, lacks what "
-            "the analysis needs. Get it from its folder with load(folder), and filter its rows only."
+            "This isn't a complete results table. A table loses what the analysis needs if it is saved to a file such "
+            "as CSV, or if columns are dropped. Read it again with load(folder), and filter only its rows."
         )
     columns = (table[name].to_numpy(object, na_value=None) for name in Row._fields)  # type: ignore[call-overload]
     return list(map(Row, *columns))

@@ -143,6 +143,6 @@ def test_a_named_model_that_has_changed_is_refused(tmp_path):
     with lib.open_store(tmp_path / "m.db") as store:
         assert store.recall("login") == [PAST[2]]
     save_model(name, 1)
-    lib.memory.sentence_models._load.cache_clear()
+    lib.memory.sentence_models._load_model.cache_clear()
     with lib.open_store(tmp_path / "m.db") as store, pytest.raises(lib.BadInput, match="other vectors"):
         store.recall("login")

@@ -26,7 +26,7 @@ from scipy.sparse import csr_array
 
 import lib
 from lib import Attempt, Memory
-from lib.memory import KEEP, values, words
+from lib.memory import KEEP, serialisation, words
 from tests.support import ROOT
 
 PAST = [Attempt("card charged twice", "billing", 1), Attempt("parcel is late", "shipping", 0)]
@@ -109,7 +109,7 @@ def test_a_reward_outside_the_scale_is_refused_when_it_is_given(reward, keep, pa
     )
 )
 def test_nested_values_come_back(value):
-    assert repr(values.load(values.dump(value))) == repr(value)
+    assert repr(serialisation.load(serialisation.dump(value))) == repr(value)
 
 
 def test_some_values_come_back_plainer_but_equal(path):
@@ -314,8 +314,8 @@ def test_a_reader_takes_only_what_is_new(path, monkeypatch):
     with Memory().store(PAST * 50, path=path) as store, lib.open_store(path) as other:
         other.rate(other.add(Attempt("new", "x")), 1)
         other.forget(1)
-        read, load = [], values.load
-        monkeypatch.setattr(values, "load", lambda saved: read.append(saved) or load(saved))
+        read, load = [], serialisation.load
+        monkeypatch.setattr(serialisation, "load", lambda saved: read.append(saved) or load(saved))
         assert store.recall("new")[-1] == Attempt("new", "x", 1) and len(read) == 2
 
 

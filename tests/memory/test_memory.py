@@ -110,7 +110,7 @@ def test_a_long_loop_is_the_plain_one_and_saves_no_more_as_it_grows():
 
 def test_feedback_rates_and_errs_as_often_as_it_says():
     past = [lib.Entry(lib.Case(n), "x", 1) for n in range(4000)]
-    rewards = [entry.reward for entry in lib.Feedback(0.2, 0.15).given(past, lib.Scale(), Random(0))]
+    rewards = [entry.reward for entry in lib.Feedback(0.2, 0.15).apply(past, lib.Scale(), Random(0))]
     assert rewards.count(None) == pytest.approx(3200, abs=80) and rewards.count(0) == pytest.approx(120, abs=35)
 
 

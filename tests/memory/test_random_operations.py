@@ -104,11 +104,11 @@ def test_a_store_agrees_with_a_plain_list(keep, pick, use, embed, on_disk, tmp_p
 
             store, asked, own = rng.choice(stores), rng.choice(texts), rng.choice(ANSWERS)
             expected = kept(memory, rows.values(), merits)
-            picked = [vars(attempt) for attempt in store.consult(asked)[0]]
+            picked = [vars(attempt) for attempt in store.select(asked).attempts]
             assert [vars(attempt) for attempt in store.attempts] == expected
             check_picks(memory, picked, [r for r in expected if use == "prompt" or r["reward"] is not None], asked)
             # What has been forgotten or rated otherwise leaves no trace, even on a draw by lot.
             fresh = memory.store([Attempt(**row) for row in rows.values()], **options)
-            assert picked == [vars(attempt) for attempt in fresh.consult(asked)[0]]
+            assert picked == [vars(attempt) for attempt in fresh.select(asked).attempts]
             assert store.decide(asked, own) == fresh.decide(asked, own)
             assert store.prompt(asked).messages == fresh.prompt(asked).messages

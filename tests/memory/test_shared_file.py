@@ -191,7 +191,7 @@ def test_a_read_only_file_recalls_and_refuses_writes(file_mode, folder_mode):
 
 
 def test_a_lock_that_is_never_released_is_named(path, monkeypatch):
-    monkeypatch.setattr("lib.memory.database.PATIENCE", 0)
+    monkeypatch.setattr("lib.memory.database.LOCK_TIMEOUT_SECONDS", 0)
     with Memory().store(PAST, path=path) as store:
         with closing(sqlite3.connect(path)) as other, pytest.raises(lib.Stopped, match="locked"):
             other.executescript("BEGIN; SELECT * FROM attempts")  # a reader, so that only the commit fails
