@@ -1,4 +1,35 @@
-"""Figures, tables and the report."""
+"""This package turns results into what people read: sentences, tables, figures and exports.
+
+Read `report` first, and then `findings` and `sentences`.
+
+The report of a flip test:
+
+- `report` holds `Report`, which judges a table of results and presents it as text, JSON or HTML.
+- `findings` gathers all that is said about one run, and puts it in reading order.
+- `sentences` puts a verdict into words, and `caveats` adds its warnings, next steps and limits.
+- `diagnosis` finds where the feedback is lost, and `advice` says which memory to use.
+- `remarks` writes the notes on a run, and `own_conditions` the results of the user's own conditions.
+- `tables` makes the tables, and `pages` makes HTML from the template report.html.
+- `comparison` compares two runs, and saves a baseline to compare with later.
+
+The words that they share:
+
+- `terms` names and defines the conditions and the measures.
+- `names` names runs, `memories` describes a `Memory`, and `phrases` writes figures and places.
+
+The export:
+
+- `export` assembles an export, `selection` says what it shows, and `folder` writes it safely.
+- `figures` draws the figures, and `pictures` saves them.
+- `methods` writes a paper's methods, with the help of `run_names` and `sources`.
+- `paper`, `latex` and `latex_text` write LaTeX, and `spelling` writes CSV and Markdown.
+
+The results of the other studies:
+
+- `format_search` and `memory_search` present a search, and `search` holds what they share.
+- `shipping` exports the memory that a search found.
+- `replay` presents the replay of a log, and `sheet` lets a person judge the answers that changed.
+"""
 
 from .comparison import compare
 from .report import Report

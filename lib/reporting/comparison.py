@@ -19,7 +19,7 @@ from ..stats import Estimate, points
 from ..storage.table import load
 from .folder import write_whole
 from .phrases import place_in_words, with_interval
-from .report import Report, described, printable
+from .report import Report, with_parsed_settings, printable
 from .sentences import who
 
 Results = Report | pd.DataFrame | str | Path
@@ -70,8 +70,8 @@ class Comparison:
     def as_json(self) -> dict[str, Any]:
         """Return the comparison as plain data."""
         return {
-            "new": described(self.new),
-            "old": described(self.old),
+            "new": with_parsed_settings(self.new),
+            "old": with_parsed_settings(self.old),
             **self.place._asdict(),
             "pairs": self.pairs,
             "other_memories": self.other_memories,

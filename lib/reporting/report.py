@@ -223,7 +223,7 @@ class Report:
         return next((verdict for verdict in self.verdicts if verdict.role == "headline"), None)
 
 
-def described(row: Mapping[Any, Any]) -> dict[str, Any]:
+def with_parsed_settings(row: Mapping[Any, Any]) -> dict[str, Any]:
     """Return a copy of a row in which `settings` is a dict, and no longer JSON text."""
     return {**row, "settings": json.loads(row["settings"])}
 
@@ -256,7 +256,7 @@ def _outcomes(findings: RunFindings) -> tuple[object, ...]:
 def _verdict_as_json(verdict: Verdict) -> dict[str, Any]:
     gap = verdict.gap._asdict() if verdict.gap else dict.fromkeys(Estimate._fields)
     return {
-        **described(verdict.setup),
+        **with_parsed_settings(verdict.setup),
         **verdict.place._asdict(),
         "scope": verdict.scope,
         "role": verdict.role,
@@ -274,4 +274,4 @@ def _verdict_as_json(verdict: Verdict) -> dict[str, Any]:
 
 def _rows_as_json(table: pd.DataFrame) -> list[dict[str, Any]]:
     with_nones = table.astype(object).where(table.notna(), None)
-    return [described(row) for row in with_nones.to_dict("records")]
+    return [with_parsed_settings(row) for row in with_nones.to_dict("records")]

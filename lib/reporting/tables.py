@@ -35,7 +35,7 @@ TITLES = {
     "study_rule": "The verdict by the original study's rule",
     "sensitivity": "How many answers change (%)",
     "behaviour": "What the agent does with its memory (% of answers)",
-    "readability": "Unusable replies, at the memory size or in the trials where they are most common (%)",
+    "readability": "How usable the replies are, at the worst memory size or part of the loop (%)",
     "second_asks": "Calls whose first reply gave no answer, so that the model was asked again for just the answer",
     "seeds_for_precision": "Seeds and calls needed to narrow the gap's 95% interval",
 }

@@ -132,15 +132,15 @@ ROLES = {
     ),
 }
 _VERDICTS = {
-    "reads labels": "The agent does better with true labels: the gap's 95% interval is above zero, and doesn't fit "
-    "within {margin:g} points of it.",
-    "opposes labels": "The agent does better with flipped labels: the gap's 95% interval is below zero, and doesn't "
-    "fit within {margin:g} points of it.",
-    "negligible": "The labels make almost no difference: the gap's 95% interval is within {margin:g} points of zero.",
-    "memory unused": "The agent doesn't use its memory: replacing the remembered outputs doesn't change its answers.",
+    "reads labels": "The agent does better with true labels. The gap's 95% interval is above zero, and reaches "
+    "{margin:g} points or more.",
+    "opposes labels": "The agent does better with flipped labels. The gap's 95% interval is below zero, and reaches "
+    "−{margin:g} points or less.",
+    "negligible": "The labels make almost no difference. The gap's 95% interval is within {margin:g} points of zero.",
+    "memory unused": "The agent doesn't use its memory. Replacing the remembered outputs doesn't change its answers.",
     "inconclusive": "The evidence can't tell whether the labels matter.",
     "invalid": "The test itself failed, for example because too many replies gave no answer.",
-    ORIGINAL_VERDICT: "The original study calls the labels “used” if the gap is at least 15 points and its bootstrap "
+    ORIGINAL_VERDICT: "The labels count as “used” if the gap is at least 15 points and its bootstrap "
     "interval excludes 0, “unused” if the gap is under 5 points and that interval includes 0, and otherwise “partial”.",
 }
 
