@@ -19,7 +19,7 @@ from ..stats import Estimate, points
 from ..storage.table import load
 from .folder import write_whole
 from .phrases import place_in_words, with_interval
-from .report import Report, with_parsed_settings, printable
+from .report import Report, printable, with_parsed_settings
 from .sentences import who
 
 Results = Report | pd.DataFrame | str | Path
