@@ -49,6 +49,8 @@ def diagnose(judgement: Judgement) -> Diagnosis | None:
         return None  # the rewards never go through the agent
     changed = {stage: change.share for stage, change in trace.shares(judgement.asked).items()}
     diagnosis = _without_a_loss(judgement, changed) or _first_loss(judgement, changed)
+    if judgement.flaw:  # the failed check's remedy is the thing to try
+        diagnosis = diagnosis._replace(suggestion=judgement.flaw.remedy)
     observation = diagnosis.observation
     if judgement.place.k and judgement.series.last_block():  # the run has a loop too, which this is not about
         observation = f"with the fixed memory, {observation}"

@@ -118,7 +118,7 @@ class RunFindings:
                 steps += verdict.next_steps
         if diagnosis := self.diagnosed:
             if diagnosis.suggestion:
-                # The suggestion can be the very remedy of a failed check.
+                # After a failed check, the suggestion is that check's remedy, which needn't be said twice.
                 steps = [step for step in steps if step != diagnosis.suggestion]
                 steps.append(f"{diagnosis.observation} {diagnosis.suggestion}")
             steps += diagnosis.doubts

@@ -104,10 +104,8 @@ def test_runs_that_were_shown_different_memories_say_so():
     assert "different memories" not in lib.compare(cached_flip(copier), old).sentence
     change = lib.compare(flip(reader, sizes=[4]), old)
     assert change.other_memories == change.pairs == 48
-    assert (
-        "4 past attempts in the new run and 8 in the old" in change.sentence
+    assert "4 past attempts in the new run and 8 in the old" in change.sentence
     assert "different memories" in change.sentence
-    )
 
 
 @pytest.mark.parametrize("unsure", ["billing", "nobody", None])

@@ -55,6 +55,13 @@ def test_a_store_that_drops_the_reward_is_blamed_even_if_the_agent_is_noisy():
     assert diagnosis_of(noisy_copier(), **LIST_STORE).kind == "noise"
 
 
+def test_a_failed_check_and_its_diagnosis_make_one_next_step():
+    report = flip(copier, new_memory=list, remember=lambda store, a: store.append(Attempt(a.input, a.output)))
+    (findings,) = report.findings
+    assert report.failed_check == "same_store" and findings.diagnosed.kind == "lost_at_memory"
+    assert findings.next_steps == [findings.diagnosis] and report.verdicts[0].next_steps[0] in findings.diagnosis
+
+
 def test_a_prompt_without_rewards_is_told_from_one_without_any_memory():
     only_outputs = diagnosis_of(copier, **LIST_STORE, prompt=lambda ticket, memory: [a.output for a in memory])
     no_memory = diagnosis_of(lambda ticket, _: copier(ticket, []), **LIST_STORE, prompt=lambda ticket, _: ticket)
