@@ -32,7 +32,7 @@ test-weights test-browser test-latex test-packaging: test-%: .venv/.tests
 
 test-colab: .venv/.tests .venv-colab/.ready
 	$(RUN) -m pytest -m colab
-	.venv-colab/bin/python -m pytest --noconftest -p no:cacheprovider tests/notebook/test_widgets.py
+	.venv-colab/bin/python -m pytest --confcutdir=tests/notebook/widgets -p no:cacheprovider tests/notebook/widgets
 
 test-servers: .venv/.tests .venv-servers/.ready
 	$(RUN) -m pytest -m servers

@@ -1,4 +1,4 @@
-"""Reading prompts and raw replies, one call at a time."""
+"""This module lets a user read saved calls one at a time, each with its prompt and its raw reply."""
 
 from typing import Any
 
@@ -8,10 +8,23 @@ import pandas as pd
 from ..conditions import NO_MEMORY
 from ..reporting.names import in_order, labels
 from ..reporting.terms import called, shown_as
-from .panels import WIDE, Panel
+from .fields import dropdown, number_box
+from .panels import Panel
+from .run_fields import condition_option
 
-ANY, LOOP = "any", "loop"
-NO_ANSWER = {
+ANY = "any"
+LOOP = "loop"
+_MOST_PROBABILITIES_SHOWN = 8
+_OUTCOMES = [
+    ("Any outcome", ANY),
+    ("Right", "right"),
+    ("Wrong, or gave no answer", "wrong"),
+    ("No answer could be read from the reply", "unreadable"),
+    ("The model refused to answer", "refused"),
+    ("The reply was cut off", "cut_off"),
+    ("The call ended in an error", "failed"),
+]
+_WHY_NO_ANSWER = {
     "unreadable": "No answer could be read from this reply, so it counts as wrong.",
     "refused": "The model refused to answer, which counts as wrong.",
     "cut_off": "The reply was cut off before an answer, so it counts as wrong.",
@@ -19,53 +32,103 @@ NO_ANSWER = {
 }
 
 
-def reply_browser(table: pd.DataFrame) -> "Browser":
-    browser = Browser.named("browser")
-    table = table.assign(condition=list(map(shown_as, table.condition, table.k)))  # no memory is a condition here
-    browser.table, browser.drawn_from = table, None
+def reply_browser(table: pd.DataFrame) -> "ReplyBrowser":
+    """Return a panel that filters the calls in a results table. Its `describe_call` gives the chosen call as text."""
+    browser = ReplyBrowser.get_or_create("browser")
+    # Calls with no memory are saved under the condition "none". Here they get a condition of their own.
+    table = table.assign(condition=list(map(shown_as, table.condition, table.k)))
+    browser.table = table
+    browser.drawn_inputs = None
     models = [(label, series) for series, label in labels(table).items()]
-    conditions = [(called(name), name) for name in in_order(table.condition)]
-    sizes = [ANY, *map(str, sorted(set(table.k.dropna()) - {0})), LOOP]
-    outcomes = [(name.replace("_", " "), name) for name in (ANY, "right", "wrong", *NO_ANSWER)]
+    conditions = [*map(condition_option, in_order(table.condition)), ("Any condition", ANY)]
+    sizes = [str(size) for size in sorted(set(table.k.dropna()) - {0})]
+    size_options = [("Any size", ANY), *((f"{size} past attempts", size) for size in sizes), ("The agent loop", LOOP)]
     return browser.lay_out(
-        model=widgets.Dropdown(options=models, description="Model", layout=WIDE),
-        condition=widgets.Dropdown(options=[*conditions, (ANY, ANY)], description="Condition"),
-        size=widgets.Dropdown(options=sizes, value="8" if "8" in sizes else ANY, description="Memory size"),
-        outcome=widgets.Dropdown(options=outcomes, description="Outcome"),
-        number=widgets.BoundedIntText(1, min=1, max=10**7, description="Call"),
+        model=dropdown("Model", models, "The model whose calls you want to read."),
+        condition=dropdown("Condition", conditions, "The version of the memory that the model was shown."),
+        size=dropdown(
+            "Memory size",
+            size_options,
+            "The size of the fixed memory. In the agent loop, the memory grows with each trial.",
+            value="8" if "8" in sizes else ANY,
+        ),
+        outcome=dropdown("Outcome", _OUTCOMES, "Shows only the calls that ended this way."),
+        number=number_box(
+            widgets.BoundedIntText(1, min=1, max=10**7, description="Call number"),
+            "Steps through the calls that match the filters above.",
+        ),
     )
 
 
-class Browser(Panel):
+class ReplyBrowser(Panel):
+    """This panel picks one call from a results table."""
+
+    reset_label = "Reset the filters"
     table: pd.DataFrame
 
-    def adjust(self, name: str | None) -> None:
-        self.controls["number"].value = min(self.number, max(len(self._matches()), 1)) if name == "number" else 1
+    def adjust(self, changed: str | None) -> None:
+        """Keep the call number within the matching calls, and go back to the first when a filter changes."""
+        if changed == "number":
+            last = max(len(self._matching_calls()), 1)
+            self.controls["number"].value = min(self.number, last)
+        else:
+            self.controls["number"].value = 1
 
-    def call(self) -> str:
-        if (matches := self._matches()).empty:
+    def describe_call(self) -> str:
+        """Return the chosen call's prompt, reply and outcome as text."""
+        calls = self._matching_calls()
+        if calls.empty:
             return "No call matches these filters."
-        row: Any = matches.iloc[self.number - 1]
-        memory = [f"{e.input} → {e.output}" + ("" if e.reward is None else f", reward {e.reward}") for e in row.memory]
-        asked = "\n".join(["[The prompt wasn't published. Rebuilt from the seed:]", *memory, f"{row.input} → ?"])
-        if row.prompt is not None:
-            asked = f"[system]\n{row.system}\n\n[user]\n{row.prompt}"
-        reply = f"[raw reply]\n{row.reply}" if row.status != "failed" else f"[error]\n{row.error}"
-        if row.probs:
-            likeliest = sorted(row.probs.items(), key=lambda item: -item[1])[:8]
-            reply = f"[probabilities]\n{', '.join(f'{name} {p:.1%}' for name, p in likeliest)}; drawn: {row.reply}"
-        if isinstance(row.second_reply, str):
-            reply += f"\n\n[second reply, when it was asked for the name alone]\n{row.second_reply}"
-        place = f"seed {row.seed}, {called(row.condition)}, trial {row.trial + 1}"
-        outcome = f"It answered {row.answer}, which is {'right' if row.answer == row.gold else 'wrong'}."
-        outcome = f"{NO_ANSWER.get(row.status, outcome)} The right answer is {row.gold}."
-        return "\n\n".join([f"Call {self.number} of {len(matches):,}: {place}", asked, reply, outcome])
+        call = calls.iloc[self.number - 1]
+        place = f"seed {call.seed}, {called(call.condition)}, case {call.trial + 1}"
+        heading = f"Call {self.number} of {len(calls):,}: {place}"
+        return "\n\n".join([heading, _describe_prompt(call), _describe_reply(call), _describe_outcome(call)])
 
-    def _matches(self) -> pd.DataFrame:
-        rows = self.table[self.table.series == self.model]
-        right = (rows.status == "ok") & (rows.answer == rows.gold)  # a reply with no answer counts as wrong
-        outcomes = {ANY: True, "right": right, "wrong": ~right & (rows.status != "failed")}
-        wanted = (rows.condition == self.condition) | (self.condition == ANY)
-        sized = (rows.k.astype("string").fillna(LOOP) == self.size) | (self.size == ANY)
-        wanted &= sized | (rows.k.isin([0]) & (self.condition == NO_MEMORY))
-        return pd.DataFrame(rows[wanted & outcomes.get(self.outcome, rows.status == self.outcome)])
+    def _matching_calls(self) -> pd.DataFrame:
+        calls = self.table[self.table.series == self.model]
+        if self.condition != ANY:
+            calls = calls[calls.condition == self.condition]
+        if self.size != ANY:
+            has_size = calls.k.astype("string").fillna(LOOP) == self.size
+            is_chosen_baseline = calls.k.isin([0]) & (self.condition == NO_MEMORY)  # It goes with every size.
+            calls = calls[has_size | is_chosen_baseline]
+        is_right = (calls.status == "ok") & (calls.answer == calls.gold)
+        if self.outcome == "right":
+            calls = calls[is_right]
+        elif self.outcome == "wrong":
+            calls = calls[~is_right & (calls.status != "failed")]
+        elif self.outcome != ANY:
+            calls = calls[calls.status == self.outcome]
+        return pd.DataFrame(calls)
+
+
+def _describe_prompt(call: "pd.Series[Any]") -> str:
+    if call.prompt is not None:
+        return f"[system]\n{call.system}\n\n[user]\n{call.prompt}"
+    lines = ["[The prompt wasn't published. Its memory and its case are rebuilt from the seed.]"]
+    for attempt in call.memory:
+        reward = "" if attempt.reward is None else f", reward {attempt.reward}"
+        lines.append(f"{attempt.input} → {attempt.output}{reward}")
+    return "\n".join([*lines, f"{call.input} → ?"])
+
+
+def _describe_reply(call: "pd.Series[Any]") -> str:
+    if call.probs:
+        most_likely = sorted(call.probs.items(), key=lambda item: -item[1])[:_MOST_PROBABILITIES_SHOWN]
+        probabilities = ", ".join(f"{answer} {probability:.1%}" for answer, probability in most_likely)
+        text = f"[probabilities]\n{probabilities}\nThe answer sampled from these was {call.reply}."
+    elif call.status == "failed":
+        text = f"[error]\n{call.error}"
+    else:
+        text = f"[raw reply]\n{call.reply}"
+    if isinstance(call.second_reply, str):
+        text += f"\n\n[second reply, after it was asked for the answer alone]\n{call.second_reply}"
+    return text
+
+
+def _describe_outcome(call: "pd.Series[Any]") -> str:
+    if call.status in _WHY_NO_ANSWER:
+        outcome = _WHY_NO_ANSWER[call.status]
+    else:
+        outcome = f"It answered {call.answer}, which is {'right' if call.answer == call.gold else 'wrong'}."
+    return f"{outcome} The right answer is {call.gold}."

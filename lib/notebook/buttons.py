@@ -1,89 +1,140 @@
-"""The way on from a message: the buttons and controls that it names stand right under it."""
+"""This module puts the buttons and widgets that a message names right under that message."""
 
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Any, Protocol
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
+from typing import NamedTuple, Protocol
 
 import ipywidgets as widgets
 
 from ..errors import BadInput, Stopped
 from ..io.messages import say
+from .fields import Field, help_widget
 
-RESET, WORKING = "Reset the choices", "Working…"
-STOPS = (BadInput, Stopped, KeyboardInterrupt)
+WORKING = "Working…"
+RESET = "reset"  # the key of a panel's reset button
+STOPS = (BadInput, Stopped, KeyboardInterrupt)  # the exceptions that are shown as a message, with no traceback
 
 
-class Owner(Protocol):
-    """The panel whose buttons these are."""
+def quoted(label: str) -> str:
+    """Return a label as messages write it. The curly quotes are how a message's widgets and buttons are found."""
+    return f"“{label}”"
 
-    controls: dict[str, Any]
-    buttons: dict[str, tuple[Callable[[], object], Callable[[], object]]]
 
-    def named_in(self, message: str) -> list[Any]: ...
-    def speaking(self) -> Any: ...
+class Action(NamedTuple):
+    """An action is what a button stands for. Its button can appear under several messages at once."""
+
+    label: str
+    help: str
+    run: Callable[[], object]
+    is_wanted: Callable[[], object]  # The button is on screen only while this returns something true.
+
+
+class ButtonOwner(Protocol):
+    """A button bar needs this much of its panel. `Panel` documents each method."""
+
+    fields: dict[str, Field]
+    actions: dict[str, Action]
+
+    def fields_named_in(self, message: str) -> list[Field]: ...
+    def naming_widgets(self) -> AbstractContextManager[None]: ...
     def clear_logs(self) -> None: ...
     def after_press(self) -> None: ...
 
 
 class ButtonBar:
-    """Also holds the log of what was started from it, until the choices change. A panel's own has `every` button."""
+    """A button bar shows buttons, and the log of whatever was started from them.
 
-    def __init__(self, panel: Owner, every: bool = False) -> None:
-        self._panel, self._every = panel, every
-        self.message, self.stop, self._logged = "", "", False
-        self.log, self.row = widgets.Output(), widgets.HBox()
-        self.controls = widgets.Box(layout={"flex_flow": "row wrap"})
-        self.widget = widgets.VBox([self.log, self.controls, self.row])
+    The bar directly under a panel, its main bar, offers every button that is wanted. The bar under a result offers
+    only those that the result's text names.
+    """
+
+    def __init__(self, panel: ButtonOwner, is_main: bool = False) -> None:
+        self._panel = panel
+        self._is_main = is_main
+        self._has_log = False
+        self.message = ""  # the text of the result above the bar
+        self.stop_message = ""  # why the last run from this bar stopped, if it did
+        self.buttons: dict[str, widgets.Button] = {}  # those on screen, by the key of their action
+        self.fields: list[Field] = []  # those that the stop message names
+        self._log = widgets.Output()
+        self._field_rows = widgets.VBox()
+        self._button_rows = widgets.VBox()
+        self.widget = widgets.VBox([self._log, self._field_rows, self._button_rows])
 
     def update(self) -> None:
-        above = self._panel.controls.values() if self._every else ()
-        self.controls.children = [control for control in self._panel.named_in(self.stop) if control not in above]
-        row = []
-        for words in sorted(filter(self._offers, self._panel.buttons), key=lambda words: words == RESET):
-            style = "" if words == RESET else "primary"
-            row.append(widgets.Button(description=words, button_style=style, layout={"width": "auto"}))
-            row[-1].on_click(self._pressed)
-        self.row.children = row
+        """Show the widgets and buttons that apply now."""
+        fields = self._panel.fields_named_in(self.stop_message)
+        if self._is_main:  # The panel's own widgets are already right above.
+            fields = [field for field in fields if field not in self._panel.fields.values()]
+        self._show_fields(fields)
+        offered = [key for key, action in self._panel.actions.items() if self._offers(action)]
+        offered.sort(key=lambda key: key == RESET)  # The reset button goes last.
+        self.buttons = {key: self._new_button(key) for key in offered}
+        self._button_rows.children = [
+            _beside_help(button, self._panel.actions[key].help) for key, button in self.buttons.items()
+        ]
 
     def clear(self) -> None:
-        if self._logged:
-            self.log.clear_output()
-            self.stop, self._logged, self.controls.children = "", False, []
+        """Remove the log, and the widgets that its stop message named."""
+        if self._has_log:
+            self._log.clear_output()
+            self._has_log = False
+            self.stop_message = ""
+            self._show_fields([])
 
     @contextmanager
     def logging(self) -> Iterator[None]:
-        """What is said within goes to the log. So does a stop, which ends only the block."""
-        self._logged = True
-        self.log.__enter__()  # in a `with`, it would swallow every error
+        """Send the block's messages to the log. If the block is stopped, log the reason and carry on after it."""
+        self._has_log = True
+        self._log.__enter__()  # Used in a `with` statement, an Output would swallow every error.
         try:
-            with self._panel.speaking():
+            with self._panel.naming_widgets():
                 yield
         except STOPS as stop:
-            self.stop = str(stop)
-            say(self.stop)
+            self.stop_message = str(stop)
+            say(self.stop_message)
         finally:
-            self.log.__exit__(None, None, None)
+            self._log.__exit__(None, None, None)
 
-    def _offers(self, words: str) -> bool:
-        if f"“{words}”" in self.stop:
+    def _show_fields(self, fields: list[Field]) -> None:
+        self.fields = fields
+        self._field_rows.children = [field.row for field in fields]
+
+    def _offers(self, action: Action) -> bool:
+        if quoted(action.label) in self.stop_message:
             return True
+        if not self._is_main and quoted(action.label) not in self.message:
+            return False
         try:
-            return (self._every or f"“{words}”" in self.message) and bool(self._panel.buttons[words][1]())
-        except Exception:  # the panel's status has met it too, and shows it
+            return bool(action.is_wanted())
+        except Exception:  # The panel's status line meets the same error, and shows it.
             return False
 
-    def _pressed(self, button: Any) -> None:
-        if button.disabled:  # the second click of a double one, which has waited for the first to end
+    def _new_button(self, key: str) -> widgets.Button:
+        action = self._panel.actions[key]
+        style = "" if key == RESET else "primary"
+        layout = {"width": "auto", "flex": "0 0 auto"}
+        button = widgets.Button(description=action.label, button_style=style, layout=layout)
+        button.on_click(partial(self._on_click, key))
+        return button
+
+    def _on_click(self, key: str, button: widgets.Button) -> None:
+        if button.disabled:  # This is the second half of a double click, which waited for the first to finish.
             return
-        action = self._panel.buttons[button.description][0]
-        button.disabled, button.description = True, WORKING
+        button.disabled = True
+        button.description = WORKING
         self._panel.clear_logs()
         with self.logging():
             try:
-                action()
+                self._panel.actions[key].run()
             except STOPS:
                 raise
-            except Exception:  # a callback's error is shown nowhere else
+            except Exception:  # Jupyter doesn't show an error that is raised in a callback.
                 say(traceback.format_exc())
         self._panel.after_press()
+
+
+def _beside_help(button: widgets.Button, help: str) -> widgets.HBox:
+    return widgets.HBox([button, help_widget(help, padding="0 0 0 6px")], layout={"align_items": "center"})

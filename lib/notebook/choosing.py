@@ -1,8 +1,7 @@
-"""The choices of a run: a model, what it may spend, and the shape of the design."""
+"""This module holds the panel that chooses a run: the model, what it may spend, and the design."""
 
 import json
-import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Self
 
@@ -12,260 +11,300 @@ from ..conditions import CONDITIONS, OwnCondition, name_of
 from ..errors import BadInput, Stopped
 from ..models import HOSTED
 from ..plain import dollars
-from ..prompts import FORMATS, Template, template_for
+from ..prompts import Template, template_for
+from ..reporting.names import listed
 from ..reporting.terms import called
 from ..routing import Routing
 from ..running.budget import Work
 from ..schema import designs
-from ..schema.designs import DESIGNS, FIXED_ONLY, HEADLINE_SIZE, MAX_SIZE, Design
+from ..schema.designs import DESIGNS, FIXED_ONLY, Design
 from ..studies.study import Study
 from ..task import Task
+from . import run_fields
+from .buttons import quoted
 from .chosen_study import ChosenStudy
-from .panels import Panel, slider, text_box
+from .fields import Field, as_field
+from .panels import Panel
+from .run_fields import AUTOMATIC, CAP_LABEL, OVERRIDES, PRICE_LABEL, SETTINGS_LABEL, model_option, preset
 from .workspace import QWEN, SMALL_MODEL, folder, has_gpu, on_colab
 
-MODELS = (SMALL_MODEL, "hf:HuggingFaceTB/SmolLM2-1.7B-Instruct", QWEN, "anthropic:claude-haiku-5-5", "openai:gpt-6-sol")
-REFERENCES = ("ref:reader", "ref:copier", "ref:random")
-OVERRIDES = {
-    "override_pilot": "Go on if the pilot fails",
-    "override_no_memory": "Go on if it beats chance with no memory",
-    "override_swapped_model": "Go on if the service swaps the model",
-}
-# The kinds of model that a control is shown for. Anthropic's give no probabilities, and so have one readout.
-_ONLY_FOR = {
+NO_GPU = "There is no GPU here. To get one on Colab, choose Runtime > Change runtime type > T4 GPU, and run all again."
+_LANGUAGE_MODELS = (*HOSTED, "hf")
+# These widgets are shown only for some kinds of model. A model's kind is the part of its name before the colon.
+_SHOWN_FOR: dict[str, Collection[str]] = {
     **dict.fromkeys(("cap", "price", "thinking", "timeout", "concurrency", "override_swapped_model"), HOSTED),
-    **dict.fromkeys(("settings", "override_pilot", "override_no_memory"), (*HOSTED, "hf")),
+    **dict.fromkeys(("settings", "override_pilot", "override_no_memory"), _LANGUAGE_MODELS),
     "base_url": ["server"],
     "quantize": ["hf"],
-    "readout": ["ref", "hf", "openai", "server"],
+    "readout": ["ref", "hf", "openai", "server"],  # Anthropic's models give no probabilities.
 }
-USUAL = "usual"
-NO_GPU = "There is no GPU here. To get one on Colab, choose Runtime > Change runtime type > T4 GPU, and run all again."
+# These are options of the run, and would be a mistake among the settings that are sent to the model.
+_RUN_OPTIONS = {"timeout", "concurrency", "base_url", "price", "cap", "readout"}
 
 
-def preset(name: str, usual: Any) -> Any:
-    """A widget's first value. `make study MODEL=...` and the like set these."""
-    return os.environ.get(f"REWARDFLIP_{name}") or usual
-
-
-def usual_model() -> str:
+def default_model() -> str:
+    """Return the local model that suits this machine."""
     return QWEN if has_gpu() else SMALL_MODEL
 
 
 def choices(*names: str, experiment: str = "fixed", name: str | None = None, **usual: Any) -> "Choices":
-    """Widgets for the model, and for any of design_name, format, size, trials, seeds, orders, conditions and readout.
+    """Return a panel that chooses a model, and the parts of the design that `names` lists.
 
-    `experiment` is "fixed", "loop" or "both". They are kept under `name`, or else under that.
-    `usual` sets first values, or adds widgets.
+    The names can be any of design_name, format, size, trials, seeds, orders, conditions and readout. `experiment` is
+    "fixed", "loop" or "both". The values are saved under `name`, which defaults to the experiment. Any other keyword
+    sets a widget's first value, as `seeds=24` does, or adds a widget or a `Field` of your own.
     """
-    return Choices.named(name or experiment).offer(names, experiment, usual)
+    return Choices.get_or_create(name or experiment).offer(names, experiment, usual)
 
 
 class Choices(Panel):
-    _opened: tuple[object, Study] | None = None
+    """This panel chooses a model and a design, and turns its values into the arguments of a run."""
 
-    def offer(self, names: Sequence[str], experiment: str, usual: dict[str, Any]) -> Self:
+    reset_label = "Reset the model and run settings"
+    _last_study: tuple[object, Study] | None = None  # with the arguments that it was made from
+
+    def offer(self, keys: Sequence[str], experiment: str, extras: dict[str, Any]) -> Self:
+        """Lay out the model's widgets and those in `keys`. `extras` holds first values and further widgets."""
         self.experiment = experiment
-        self.halted: object = None  # the run that was stopped, until Run all or a button starts afresh
-        plan = "quick" if not has_gpu() else "published" if experiment == "both" else "balanced"
-        plan = preset("DESIGN", plan) if "design_name" in names else "quick"
-        self._suited = _suited(designs.design(plan), experiment, hosted=False)
-        model, service = _model_controls(usual.pop("model", None) or usual_model())
-        service["override_no_memory"].value = self._suited["override_no_memory"]
-        controls = model | self._design_controls(names, usual) | service
-        if unknown := [name for name in (*names, *usual) if name not in controls]:
-            raise BadInput(f"There is no choice {unknown[0]!r} here. See help(notebook.choices).")
-        if "seeds" in names:
-            controls["seeds"].value = int(preset("SEEDS", controls["seeds"].value))
-        return self.lay_out(**controls)
+        self.stopped_run: object = None  # While this is set, Run all starts no other run. A button clears it.
+        first_design = preset("DESIGN", _default_design(experiment)) if "design_name" in keys else "quick"
+        self._suggested = _suggested_values(designs.design(first_design), experiment, hosted=False)
+        model_fields = run_fields.model_fields(extras.pop("model", None) or default_model())
+        fields = model_fields | self._design_fields(keys, extras) | run_fields.model_setting_fields()
+        fields["override_no_memory"].widget.value = self._suggested["override_no_memory"]
+        if unknown := [key for key in (*keys, *extras) if key not in fields]:
+            raise BadInput(f"There is no widget called {unknown[0]!r}. help(notebook.choices) lists the names.")
+        if "seeds" in keys and preset("SEEDS"):
+            fields["seeds"].widget.value = int(preset("SEEDS"))
+        return self.lay_out(**fields)
 
-    def more(self, *names: str, name: str = "more", own: Sequence[OwnCondition] = (), **usual: Any) -> Panel:
-        """Further widgets, for a section of the notebook. They begin as the chosen design has them.
+    def more(
+        self, *names: str, name: str = "more", own: Sequence[OwnCondition] = (), topic: str = "", **usual: Any
+    ) -> "ExtraChoices":
+        """Return a further panel for one section of a notebook. Its widgets start at the chosen design's values.
 
-        `own` are conditions of your own. They join the list of conditions, and are chosen until you leave them out.
+        `own` lists condition functions of your own, which join the list of conditions and start out chosen. `topic`
+        is added to the labels of the panel's buttons. The other arguments are as in `choices`.
         """
-        panel = _More.named(f"{self.kept_as} {name}")
-        panel.parent, panel.own = self, {name_of(function): function for function in own}
-        controls = self._design_controls(names, usual)
+        panel = ExtraChoices.get_or_create(f"{self.key} {name}")
+        panel.parent = self
+        panel.topic = topic
+        panel.custom_conditions = {name_of(function): function for function in own}
+        fields = self._design_fields(names, usual)
         if own:
-            if "conditions" not in controls:
-                raise BadInput('Conditions of your own need the list: choice.more("conditions", own=[...]).')
-            listed, chosen = controls["conditions"], controls["conditions"].value
-            listed.options = [*listed.options, *((f"{called(name)} (your own)", name) for name in panel.own)]
-            listed.value, listed.rows = (*chosen, *panel.own), len(listed.options)
-        return panel.lay_out(**controls)
+            if "conditions" not in fields:
+                raise BadInput('Your own conditions need the list of conditions: choice.more("conditions", own=[...]).')
+            _add_custom_conditions(fields["conditions"].widget, list(panel.custom_conditions))
+        labels = listed(field.label.lower() for field in fields.values())
+        panel.reset_label = panel.with_topic(f"Reset the {labels}")
+        return panel.lay_out(**fields)
 
     @property
-    def kind(self) -> str:
+    def model_kind(self) -> str:
+        """Return the part of the model's name before the colon, such as "hf"."""
         return str(self.model.partition(":")[0])
 
     @property
-    def paid(self) -> bool:
-        return self.kind in ("anthropic", "openai") or (self.kind == "server" and any(self._price() or ()))
+    def is_paid(self) -> bool:
+        """Return whether calls to the chosen model cost money."""
+        if self.model_kind == "server":
+            return any(self._prices() or ())
+        return self.model_kind in ("anthropic", "openai")
 
     @property
     def options(self) -> dict[str, Any]:
-        """For `lib.run`, from the controls that apply to this kind of model."""
-        options = {"readout": self.readout} if "readout" in self.controls and self.kind != "anthropic" else {}
-        if self.kind not in (*HOSTED, "hf"):
-            return options
-        try:
-            settings = dict(json.loads(self.settings or "{}"))
-        except (ValueError, TypeError):
-            raise BadInput('“Settings” must be a JSON object, such as {"max_tokens": 64}.') from None
-        if ours := sorted(settings.keys() & {"timeout", "concurrency", "base_url", "price", "cap", "readout"}):
-            raise BadInput(f"“Settings” go to the model, so take {ours[0]} out of them, and use {ours[0]}=.")
-        guards = [name.removeprefix("override_").replace("_", "-") for name in OVERRIDES if self.value[name]]
-        options |= {"settings": settings, "override": guards}
-        if self.kind == "hf" and self.quantize != "full":
-            settings["quantize"] = self.quantize
-        if self.kind in HOSTED:
-            options |= {"thinking": self.thinking, "price": self._price(), "cap": self.cap if self.paid else None}
-            options |= {name: self.value[name] for name in ("timeout", "concurrency") if self.value[name] != USUAL}
-        return options | ({"base_url": self.base_url.strip()} if self.kind == "server" else {})
+        """Return the keyword arguments for `lib.run`, from the widgets that apply to this kind of model."""
+        options: dict[str, Any] = {}
+        if "readout" in self.controls and self.model_kind != "anthropic":
+            options["readout"] = self.readout
+        if self.model_kind in _LANGUAGE_MODELS:
+            options["settings"] = self._model_settings()
+            ticked = [key for key in OVERRIDES if self.value[key]]
+            options["override"] = [key.removeprefix("override_").replace("_", "-") for key in ticked]
+        if self.model_kind in HOSTED:
+            options["thinking"] = self.thinking
+            options["price"] = self._prices()
+            options["cap"] = self.cap if self.is_paid else None
+            options |= {key: self.value[key] for key in ("timeout", "concurrency") if self.value[key] != AUTOMATIC}
+        if self.model_kind == "server":
+            options["base_url"] = self.base_url.strip()
+        return options
 
     def study(self, task: Task, design: Design, template: Template | str | None = None, out: str = "study") -> Study:
-        """A `lib.Study` of the chosen model, saved in the results folder under `out`.
+        """Return a `lib.Study` of the chosen model, which saves its calls in the results folder under `out`.
 
-        It is the same one for as long as the arguments are, so that a view and a run share it.
+        The same object is returned while the arguments stay the same, so that a view and a run share it.
         """
         arguments = dict(model=self.model, task=task, design=design, template=template, out=folder(out), **self.options)
-        key = arguments | {"task": task.about}
-        if self._opened is None or self._opened[0] != key:
-            with self.speaking():
-                self._opened = key, ChosenStudy(self.calling, **arguments)
-        return self._opened[1]
+        identity = arguments | {"task": task.about}
+        if self._last_study is None or self._last_study[0] != identity:
+            with self.naming_widgets():
+                self._last_study = identity, ChosenStudy(self.guarding_calls, **arguments)
+        return self._last_study[1]
 
     @contextmanager
-    def calling(self, quote: Callable[[], Work]) -> Iterator[None]:
-        """Every call on these choices is made within this, from a cell or from a button."""
-        with self.speaking():
-            if self.paid and not self.cap > 0 and (work := quote()).calls:
-                raise BadInput(f"{self.model} costs money and no cap is set, so nothing was run: {work}. Set cap=.")
+    def guarding_calls(self, quote: Callable[[], Work]) -> Iterator[None]:
+        """Refuse paid calls that have no spending cap, and add the notebook's own advice to the block's errors.
+
+        Every call on these choices is made inside this block, whether from a cell or from a button.
+        """
+        with self.naming_widgets():
+            if self.is_paid and not self.cap > 0:
+                work = quote()
+                if work.calls:
+                    raise BadInput(
+                        f"Nothing was run, because {self.model} costs money and no spending cap is set. "
+                        f"The estimate is: {work}. Set {quoted(CAP_LABEL)} to run it."
+                    )
             try:
                 yield
             except Stopped as stop:
-                if override := self.controls.get(f"override_{stop.guard}".replace("-", "_")):
-                    override.layout.display = None
+                override = f"override_{stop.guard}".replace("-", "_")
+                if override in self.fields:
+                    self.fields[override].set_visible(True)
                 raise
             except BadInput as error:
-                if self._wants_a_gpu and " GB " in str(error) and NO_GPU not in str(error):  # it doesn't fit
+                model_does_not_fit = " GB " in str(error)
+                if model_does_not_fit and self._needs_colab_gpu and NO_GPU not in str(error):
                     error.args = (f"{error}\n{NO_GPU}",)
                 raise
 
-    @property
-    def _wants_a_gpu(self) -> bool:
-        return self.kind == "hf" and on_colab() and not has_gpu()
-
-    def adjust(self, name: str | None) -> None:
-        if name == "other" and (spec := self.other.strip()):
-            model = self.controls["model"]
-            model.options = list(dict.fromkeys([*model.options, spec]))
-            model.value, self.controls["other"].value = spec, ""
-        # What the reader has chosen stays. The rest follows the design and the model, and is named.
-        plan = DESIGNS[self.value.get("design_name", "quick")]
-        before, self._suited = self._suited, _suited(plan, self.experiment, self.kind in HOSTED)
-        moved = [n for n, value in self._suited.items() if self.value.get(n) == before[n] != value]
-        for control in moved:
-            self.controls[control].value = self._suited[control]
-        if moved and name == "design_name":
-            labels = ", ".join(f"“{self.controls[control].description}”" for control in moved)
-            self.notice = f"Changed to suit the {plan.name} design: {labels}."
-        for control in _ONLY_FOR.keys() & self.controls:
-            # An override is out of sight until its check has stopped a run.
-            shown = self.kind in _ONLY_FOR[control] and (control not in OVERRIDES or self.value[control])
-            self.controls[control].layout.display = None if shown else "none"
+    def adjust(self, changed: str | None) -> None:
+        """Add a typed model to the list, follow the design, and show only the widgets that apply to the model."""
+        if changed == "other" and self.other.strip():
+            self._choose_typed_model(self.other.strip())
+        moved = self._follow_design()
+        if moved and changed == "design_name":
+            labels = ", ".join(quoted(self.fields[key].label) for key in moved)
+            self.notice = f"These widgets were changed to suit the {self.design_name} design: {labels}."
+        for key in _SHOWN_FOR.keys() & self.fields:
+            # An unticked override stays hidden until its check has stopped a run.
+            is_unused_override = key in OVERRIDES and not self.value[key]
+            self.fields[key].set_visible(self.model_kind in _SHOWN_FOR[key] and not is_unused_override)
 
     def describe(self) -> str:
+        """Return the job's status, followed by any advice on the spending cap or the GPU."""
         lines = [super().describe()]
-        if self.paid:
-            lines.append(f"The folder's cap is {dollars(self.cap)}." if self.cap > 0 else "Set “Cap ($)” to run it.")
+        if self.is_paid and self.cap > 0:
+            lines.append(f"The spending cap of this results folder is {dollars(self.cap)}.")
+        elif self.is_paid:
+            lines.append(f"This model costs money. Set {quoted(CAP_LABEL)} to run it.")
         if self.experiment == "both" and not has_gpu():
-            lines.append(f"{NO_GPU} As it is, this runs the {self._suited['design_name']} design on {self.model}.")
-        elif self._wants_a_gpu:
+            lines.append(f"{NO_GPU} For now, this runs the {self._suggested['design_name']} design on {self.model}.")
+        elif self._needs_colab_gpu:
             lines.append(NO_GPU)
         return "\n".join(lines)
 
-    def _design_controls(self, names: Sequence[str], usual: dict[str, Any]) -> dict[str, Any]:
-        format = template_for(Routing().about, preset("FORMAT", None)).name
-        conditions = [(called(n), n) for n in CONDITIONS if self.experiment != "loop" or n not in FIXED_ONLY]
-        on_offer = {
-            "design_name": widgets.Dropdown(options=list(DESIGNS), description="Design"),
-            "format": widgets.Dropdown(options=list(FORMATS), value=format, description="Format"),
-            "size": slider("Memory size", HEADLINE_SIZE, 1, MAX_SIZE),
-            "trials": slider("Loop length", 1, 1, 240),
-            "seeds": slider("Seeds", 1, 1, 96),
-            "orders": slider("Orders", 8, 4, 32, step=4),
-            "readout": widgets.Dropdown(options=["exact", "sample"], description="Readout"),
-            "conditions": widgets.SelectMultiple(options=conditions, rows=len(conditions), description="Conditions"),
-        }
-        own = {name: given for name, given in usual.items() if isinstance(given, widgets.Widget)}
-        for name, value in (self._suited | usual).items():
-            if name in on_offer and name not in own:
-                on_offer[name].value = value
-        return own | {name: control for name, control in on_offer.items() if name in names}
+    @property
+    def _needs_colab_gpu(self) -> bool:
+        return self.model_kind == "hf" and on_colab() and not has_gpu()
 
-    def _set(self, value: dict[str, Any]) -> None:
-        super()._set(value | {"other": value.get("model", "")})  # it may have been typed, and so not be on offer
+    def _choose_typed_model(self, model: str) -> None:
+        model_list = self.controls["model"]
+        if model not in [value for _, value in model_list.options]:
+            model_list.options = [*model_list.options, model_option(model)]
+        model_list.value = model
+        self.controls["other"].value = ""
 
-    def _price(self) -> list[float] | None:
+    def _follow_design(self) -> list[str]:
+        """Move the widgets that the user has left alone to suit the design and the model. Return their keys."""
+        design = DESIGNS[self.value.get("design_name", "quick")]
+        earlier = self._suggested
+        self._suggested = _suggested_values(design, self.experiment, self.model_kind in HOSTED)
+        left_alone = [key for key in earlier if self.value.get(key) == earlier[key]]
+        moved = [key for key in left_alone if self._suggested[key] != earlier[key]]
+        for key in moved:
+            self.controls[key].value = self._suggested[key]
+        return moved
+
+    def _design_fields(self, keys: Sequence[str], extras: dict[str, Any]) -> dict[str, Field]:
+        """Return the widgets among `extras`, followed by the standard widgets that `keys` asks for."""
+        format = template_for(Routing().about, preset("FORMAT") or None).name
+        conditions = [name for name in CONDITIONS if self.experiment != "loop" or name not in FIXED_ONLY]
+        standard = run_fields.design_fields(format, conditions)
+        custom = {key: as_field(extra) for key, extra in extras.items() if isinstance(extra, Field | widgets.Widget)}
+        for key, value in (self._suggested | extras).items():
+            if key in standard and key not in custom:
+                standard[key].widget.value = value
+        return custom | {key: field for key, field in standard.items() if key in keys}
+
+    def _restore(self, values: dict[str, Any]) -> None:
+        # The saved model may not be in the list, so it is restored as if it had been typed.
+        super()._restore(values | {"other": values.get("model", "")})
+
+    def _model_settings(self) -> dict[str, Any]:
         try:
-            return [float(rate) for rate in self.price.split(",")] if self.price.strip() else None
+            settings = dict(json.loads(self.settings or "{}"))
+        except (ValueError, TypeError):
+            raise BadInput(f'{quoted(SETTINGS_LABEL)} must be a JSON object, such as {{"max_tokens": 64}}.') from None
+        if misplaced := sorted(settings.keys() & _RUN_OPTIONS):
+            raise BadInput(
+                f"{quoted(SETTINGS_LABEL)} are sent to the model, but {misplaced[0]} is an option of the run. "
+                f"Take it out of the settings, and use {misplaced[0]}=."
+            )
+        if self.model_kind == "hf" and self.quantize != "full":
+            settings["quantize"] = self.quantize
+        return settings
+
+    def _prices(self) -> list[float] | None:
+        if not self.price.strip():
+            return None
+        try:
+            return [float(price) for price in self.price.split(",")]
         except ValueError:
-            raise BadInput("“Price” is two numbers, IN,OUT, in dollars per million tokens.") from None
+            raise BadInput(
+                f"{quoted(PRICE_LABEL)} must be two numbers, such as 1,5: the dollars per million input tokens and per "
+                "million output tokens."
+            ) from None
 
 
-class _More(Panel):
-    own: dict[str, OwnCondition]
+class ExtraChoices(Panel):
+    """This panel adds widgets to a `Choices` panel, for one section of a notebook."""
+
+    custom_conditions: dict[str, OwnCondition]  # the user's condition functions, by name
 
     @property
     def conditions(self) -> tuple[str | OwnCondition, ...]:
-        """As `lib.design` takes them."""
-        return tuple(self.own.get(name, name) for name in self.__getattr__("conditions"))
+        """Return the chosen conditions as `lib.design` takes them: names for ours, and functions for the user's."""
+        return tuple(self.custom_conditions.get(name, name) for name in self.__getattr__("conditions"))
 
     @property
     def value(self) -> dict[str, Any]:
-        """It names the reader's own conditions, so that one that is new or renamed can be told from one left out."""
-        return super().value | {"own": list(self.own)}
+        """Return the values and the names of the user's conditions, which tell a new one from one left unchosen."""
+        return super().value | {"own": list(self.custom_conditions)}
 
-    def _set(self, value: dict[str, Any]) -> None:
-        if "conditions" in value:
-            earlier = value.get("own", ())
-            kept = [name for name in value["conditions"] if name in self.own or name not in earlier]
-            value = value | {"conditions": (*kept, *(name for name in self.own if name not in earlier))}
-        super()._set(value)
+    def _restore(self, values: dict[str, Any]) -> None:
+        if "conditions" in values:
+            known_earlier = values.get("own", ())
+            removed = [name for name in known_earlier if name not in self.custom_conditions]
+            added = [name for name in self.custom_conditions if name not in known_earlier]
+            still_chosen = [name for name in values["conditions"] if name not in removed]
+            values = values | {"conditions": (*still_chosen, *added)}
+        super()._restore(values)
 
 
-def _suited(plan: Design, experiment: str, hosted: bool) -> dict[str, Any]:
-    """The values that go with a design."""
-    loop = experiment == "loop"
+def _add_custom_conditions(condition_list: widgets.SelectMultiple, names: list[str]) -> None:
+    chosen = condition_list.value  # Setting the options clears it.
+    condition_list.options = [*condition_list.options, *((f"{called(name)} (your own)", name) for name in names)]
+    condition_list.value = (*chosen, *names)
+    condition_list.rows = len(condition_list.options)
+
+
+def _default_design(experiment: str) -> str:
+    if not has_gpu():
+        return "quick"
+    return "published" if experiment == "both" else "balanced"
+
+
+def _suggested_values(design: Design, experiment: str, hosted: bool) -> dict[str, Any]:
+    """Return the widget values that go with a design, by the widgets' keys."""
+    is_loop = experiment == "loop"
     return {
-        "design_name": plan.name,
-        "seeds": len(plan.loop_seeds if loop else plan.seeds),
-        "conditions": plan.loop_conditions if loop else plan.conditions,
-        "trials": plan.trials,
-        "readout": "sample" if hosted else plan.readout,
-        # The study's own Qwen run tripped this rule, through a liking for one name on the very same seeds.
-        "override_no_memory": experiment == "both" and plan.name == "published",
+        "design_name": design.name,
+        "seeds": len(design.loop_seeds if is_loop else design.seeds),
+        "conditions": design.loop_conditions if is_loop else design.conditions,
+        "trials": design.trials,
+        "readout": "sample" if hosted else design.readout,
+        # The original study's Qwen run fails this check: Qwen likes one route name, which is right on those seeds.
+        "override_no_memory": experiment == "both" and design.name == "published",
     }
-
-
-def _model_controls(usual: str) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Those that go first, and those that go last. Each is named after its flag, so that messages can name it."""
-    first = preset("MODEL", usual)
-    on_offer = list(dict.fromkeys([usual, *MODELS, *REFERENCES, first]))
-    model = {
-        "model": widgets.Dropdown(options=on_offer, value=first, description="Model"),
-        "other": text_box("Or type one", "hf:NAME, anthropic:NAME, openai:NAME, server:NAME"),
-    }
-    service = {
-        "cap": widgets.FloatText(float(preset("CAP", 0)), description="Cap ($)"),
-        "price": text_box("Price", "IN,OUT in $ per million tokens, if not listed"),
-        "base_url": text_box("Server", "http://localhost:8000/v1", preset("BASE_URL", "")),
-        "settings": text_box("Settings", 'JSON, such as {"max_tokens": 64}'),
-        "timeout": widgets.Dropdown(options=[USUAL, 30, 120, 300, 600, 1800], description="Timeout (s)"),
-        "concurrency": widgets.Dropdown(options=[USUAL, 1, 2, 4, 8, 16, 32], description="Calls at once"),
-        "thinking": widgets.Checkbox(description="Let it think"),
-        "quantize": widgets.Dropdown(options=["full", "8bit", "4bit"], description="Weights"),
-    }
-    return model, service | {name: widgets.Checkbox(description=words) for name, words in OVERRIDES.items()}

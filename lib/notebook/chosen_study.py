@@ -1,4 +1,4 @@
-"""The study behind a notebook's choices. Running all again is always enough for it to go on."""
+"""This module holds the `Study` that a notebook runs, for which choosing Run all again is always enough to go on."""
 
 import io
 from collections.abc import Callable, Iterator
@@ -15,58 +15,84 @@ from ..schema.designs import FEWEST_SEEDS
 from ..studies.study import Study
 from .workspace import folder
 
+_FAILED_PILOTS = "failed pilots"  # a folder with an empty marker file for each series whose pilot failed
+
+# A guard takes a function that estimates the cost, and returns the context in which the calls are made.
+CallGuard = Callable[[Callable[[], Work]], AbstractContextManager[None]]
+
 
 class ChosenStudy(Study):
-    """Saved replies that failed the pilot would fail it for ever, so the next run asks for them again."""
+    """A study that does by itself two things for which the command line needs a flag.
 
-    def __init__(self, calling: Callable[[Callable[[], Work]], AbstractContextManager[None]], **arguments: Any) -> None:
+    After a failed pilot, its next run repeats the calls that gave no answer, because the saved replies would
+    otherwise fail the pilot for ever. And when a run of very few seeds is extended to enough, it bases the main
+    result on all of them.
+    """
+
+    def __init__(self, guard: CallGuard, **arguments: Any) -> None:
         super().__init__(**arguments)
-        self._calling = calling
+        self._guarding_calls = guard
 
     def quote(self, *, pilot_only: bool = False, ask_again: bool = False) -> Work:
-        return super().quote(pilot_only=pilot_only, ask_again=ask_again or self._failed_its_pilot())
+        """Return the cost estimate, which after a failed pilot includes the calls that will be repeated."""
+        return super().quote(pilot_only=pilot_only, ask_again=ask_again or self._pilot_failed_earlier())
 
-    def run(self, **how: Any) -> pd.DataFrame:
-        with self._calling(self.quote):
-            if self._failed_its_pilot():
-                say("The pilot stopped this run last time, so the replies that gave no answer are asked for again.")
-                how["ask_again"] = True
+    def run(self, **options: Any) -> pd.DataFrame:
+        """Make the missing calls and return the results. The options are those of `Study.run`."""
+        with self._guarding_calls(self.quote):
+            if self._pilot_failed_earlier():
+                say("The pilot stopped this run last time, so the calls that gave no answer are being repeated.")
+                options["ask_again"] = True
             try:
-                table = super().run(**how)
+                table = super().run(**options)
             except Stopped as stop:
-                if stop.guard == "pilot" and len(rows := self.saved()):
-                    self._mark(rows).parent.mkdir(parents=True, exist_ok=True)
-                    self._mark(rows).touch()
+                if stop.guard == "pilot":
+                    self._record_failed_pilot()
                 raise
-            if how.get("pilot_only") or table.empty:
+            if options.get("pilot_only") or table.empty:
                 return table
-            self._mark(table).unlink(missing_ok=True)
-            if self._outgrew_a_trial_run(table):
-                with redirect_stdout(io.StringIO()):  # it makes no calls, and the report tells of it
+            self._pilot_marker(table).unlink(missing_ok=True)
+            if self._now_has_enough_seeds(table):
+                with redirect_stdout(io.StringIO()):  # This makes no calls, and the report mentions the new plan.
                     return super().run(replan=True)
             return table
 
     @contextmanager
     def asking(self) -> Iterator[Any]:
-        if self._failed_its_pilot():  # or a loop by hand would be given the old refusals
+        """Yield a function that sends one prompt to the model, for a loop that is written out in a cell."""
+        if self._pilot_failed_earlier():  # Otherwise the cell's loop would get the old refusals back.
             self.run()
-        with self._calling(self.quote), super().asking() as ask:
+        with self._guarding_calls(self.quote), super().asking() as ask:
             yield ask
 
-    def _mark(self, rows: pd.DataFrame) -> Path:
-        """A file, since mending the cause often takes a restart."""
-        return folder("failed pilots") / f"{self.folder and self.folder.name}-{rows.series.iloc[0]}"
+    def _pilot_marker(self, rows: pd.DataFrame) -> Path:
+        """Return the file that marks a failed pilot. It is a file because fixing the cause often takes a restart."""
+        folder_name = self.folder.name if self.folder else None
+        return folder(_FAILED_PILOTS) / f"{folder_name}-{rows.series.iloc[0]}"
 
-    def _failed_its_pilot(self) -> bool:
-        if "pilot" in self.override or not any(folder("failed pilots").glob("*")):
+    def _record_failed_pilot(self) -> None:
+        rows = self.saved()
+        if not rows.empty:
+            folder(_FAILED_PILOTS).mkdir(parents=True, exist_ok=True)
+            self._pilot_marker(rows).touch()
+
+    def _pilot_failed_earlier(self) -> bool:
+        if "pilot" in self.override or not any(folder(_FAILED_PILOTS).glob("*")):
             return False
         rows = self.saved()
-        return not rows.empty and self._mark(rows).exists()
+        return not rows.empty and self._pilot_marker(rows).exists()
 
-    def _outgrew_a_trial_run(self, table: pd.DataFrame) -> bool:
-        """A plan of too few seeds for every verdict gives way, once, to the first that has enough."""
-        for k, rows in table[~table.k.isin([0])].groupby("k", dropna=False):
-            seeds = self.design.loop_seeds if pd.isna(k) else self.design.seeds if k in self.design.sizes else ()
-            if rows.seed[rows.planned].nunique() < FEWEST_SEEDS <= len(seeds) and not rows.planned.all():
+    def _now_has_enough_seeds(self, table: pd.DataFrame) -> bool:
+        """Return whether the first run had too few seeds for some verdicts, while this design has enough."""
+        with_memory = table[~table.k.isin([0])]
+        for size, rows in with_memory.groupby("k", dropna=False):
+            if pd.isna(size):
+                seeds = self.design.loop_seeds
+            elif size in self.design.sizes:
+                seeds = self.design.seeds
+            else:
+                continue
+            planned_seeds = rows.seed[rows.planned].nunique()
+            if planned_seeds < FEWEST_SEEDS <= len(seeds) and not rows.planned.all():
                 return True
         return False

@@ -1,4 +1,4 @@
-"""Exports. Each has its button beside the words on where it is, and says when it no longer matches the screen."""
+"""This module exports results from a notebook, and says when an export no longer matches what is on screen."""
 
 import hashlib
 import os
@@ -14,20 +14,26 @@ from ..io.messages import say
 from ..reporting import Report
 from ..reporting import export as exporting
 from ..reporting.names import labels, listed
+from .buttons import quoted
+from .fields import text_box
 from .outputs import paragraph
-from .panels import Panel, live, text_box
+from .panels import Panel, live
 from .transfer import download
 from .workspace import ROOT, folder, on_colab, spelled
 
-EXPORT = "Export and download"
+EXPORT_LABEL = "Export and download"
+FOLDER_LABEL = "Export folder"
 
 
 def export(report: Report, name: str, fetch: bool = False, **choices: Any) -> Path:
-    """`report.export` to the results folder, with a link to it. To `fetch` is to download it, as Colab always does."""
+    """Export a report to the folder `name` in the results folder, show a link to it, and return the folder.
+
+    With `fetch`, and always on Colab, the export is also downloaded. `choices` are the options of `Report.export`.
+    """
     out = folder(name)
     exporting.export(report, out, **choices)
     say(f"Exported {listed(labels(report.table).values())}.")
-    display({"text/plain": f"The export is in {spelled(out)}.", "text/html": link(out)}, raw=True)
+    display({"text/plain": _location_sentence(out), "text/html": link_to_export(out)}, raw=True)
     if fetch or on_colab():
         download(out)
     return out
@@ -36,73 +42,94 @@ def export(report: Report, name: str, fetch: bool = False, **choices: Any) -> Pa
 def exporter(
     name: str, write: Callable[[Path], object], panel: Panel, made_from: Callable[[], object] | None = None
 ) -> None:
-    """Calls `write(folder)` now and on a button. What it returns is shown for as long as `made_from()` is the same.
+    """Call `write(folder)` now and whenever the export button is pressed, and show what it returns.
 
-    That is the panel's value, unless it is given. While it is empty, there is nothing to export.
+    `made_from()` returns whatever the export depends on, which by default is the panel's values. Once that changes,
+    the link gives way to a request to export again. While it is empty, there is nothing to export.
     """
-    box = _Exporter.named(f"{panel.kept_as} export {name.replace('/', ' ')}")
-    box.parent, box.name, box.write, box.made_from = panel, name, write, made_from or panel.source
-    box.button(EXPORT, lambda: download(box.export()), box.made_from)
-    display(box.lay_out(folder=text_box("Folder", name)))
-    if box.basis() and not getattr(panel, "halted", None):
+    box = _ExportPanel.get_or_create(f"{panel.key} export {name.replace('/', ' ')}")
+    box.parent = panel
+    box.default_folder = name
+    box.write = write
+    box.made_from = made_from or panel.snapshot
+    button_help = "Writes the export for the current choices, and downloads it as a zip."
+    box.add_button("export", EXPORT_LABEL, button_help, lambda: download(box.export()), box.made_from)
+    folder_help = "Where the export is written, inside the results folder. Type another name to keep an earlier export."
+    display(box.lay_out(folder=text_box(FOLDER_LABEL, folder_help, placeholder=name)))
+    if box.content() and not getattr(panel, "stopped_run", None):
         with box.bar.logging():
             box.export()
         box.update_status()
-        if on_colab() and box.current:
+        if on_colab() and box.is_current:
             download(box.out)
     live(box.exported, box)
 
 
-def link(out: Path) -> str:
-    """HTML that says where an export is, and opens its report where the notebook's server can."""
-    words = paragraph(f"The export is in {spelled(out)}.")
+def link_to_export(out: Path) -> str:
+    """Return HTML that says where an export is, with a link to its report if JupyterLab can open that."""
+    location = paragraph(_location_sentence(out))
     if on_colab() or not out.is_relative_to(ROOT) or not (out / "report.html").exists():
-        return words
-    # JupyterLab never reads a file again while it has a tab for it, so each report gets a name of its own.
+        return location
+    # JupyterLab doesn't reread a file that is open in a tab, so the link leads to a copy named after its contents.
     page = (out / "report.html").read_bytes()
     copy = folder("reports") / f"{out.name}-{hashlib.sha256(page).hexdigest()[:8]}.html"
     copy.parent.mkdir(exist_ok=True)
     copy.write_bytes(page)
-    return f'{words}<a href="{quote(os.path.relpath(copy))}">Open the report</a>'
+    return f'{location}<a href="{quote(os.path.relpath(copy))}">Open the report</a>'
 
 
-class _Exporter(Panel):
-    name: str
+def _location_sentence(out: Path) -> str:
+    return f"The export is in {spelled(out)}."
+
+
+class _ExportPanel(Panel):
+    """This panel holds the export button and the box for the folder's name."""
+
+    reset_label = "Reset the export folder"
+    default_folder: str
     write: Callable[[Path], object]
     made_from: Callable[[], object]
-    _written: object = None
-    _returned: object = None
+    _last_export: object = None  # its folder, and what it was made from
+    _write_result: object = None
 
     @property
     def out(self) -> Path:
-        return folder(self.folder.strip() or self.name)
+        """Return the folder to export to."""
+        return folder(self.folder.strip() or self.default_folder)
 
     @property
-    def current(self) -> bool:
-        return self._written == (self.out, self.basis())
+    def is_current(self) -> bool:
+        """Return whether the last export matches what is on screen."""
+        return self._last_export == (self.out, self.content())
 
-    def basis(self) -> object:
+    def content(self) -> object:
+        """Return what an export would be made from now, or None if that can't be worked out."""
         try:
             return self.made_from()
-        except Exception:  # it comes from the choices or the reader's own cells, whose views show it
+        except Exception:  # It comes from the choices or from the user's own cells, and their views show it.
             return None
 
     def inputs(self) -> object:
-        return self.out, self.parent.inputs(), self._written
+        return self.out, self.parent.inputs(), self._last_export
 
     def export(self) -> Path:
-        self._written = None
+        """Write the export, and return its folder."""
+        self._last_export = None
         try:
-            self._returned = self.write(self.out)
+            self._write_result = self.write(self.out)
         except (BadInput, OSError) as error:
-            raise BadInput(f"{error}\nWhen that is mended, or “Folder” names another, press “{EXPORT}”.") from None
-        self._written = self.out, self.basis()
+            advice = f"Fix that, or type another name under {quoted(FOLDER_LABEL)}. Then press {quoted(EXPORT_LABEL)}."
+            raise BadInput(f"{error}\n{advice}") from None
+        self._last_export = self.out, self.content()
         return self.out
 
     def describe(self) -> str:
-        if not self.basis():
+        if not self.content():
             return "There is nothing to export yet."
-        return "" if self.current else f"What is on screen isn't exported: press “{EXPORT}”."
+        if self.is_current:
+            return ""
+        return f"What is on screen isn't exported yet. Press {quoted(EXPORT_LABEL)}."
 
     def exported(self) -> list[object]:
-        return [HTML(link(self.out)), self._returned] if self.current else []
+        """Return the link and whatever `write` returned, or nothing if the export is out of date."""
+        return [HTML(link_to_export(self.out)), self._write_result] if self.is_current else []

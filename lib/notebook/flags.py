@@ -1,4 +1,4 @@
-"""Messages name the command line's flags. In a notebook, each becomes a control on screen, or else a keyword."""
+"""This module rewrites the command-line flags in a message as the labels of widgets, or else as Python keywords."""
 
 import json
 import re
@@ -7,55 +7,70 @@ from inspect import signature
 
 from ..models.base import Options
 from ..studies.study import Study
+from .buttons import quoted
 
-# A message may also quote a server, whose flags are its own.
-_OURS = {name for taker in (Study, Study.run, Options) for name in signature(taker).parameters}
+# Only our own flags are rewritten. A message may also quote the flags of a server, such as vLLM's.
+_OUR_KEYWORDS = {name for function in (Study, Study.run, Options) for name in signature(function).parameters}
 _SWITCHES = {name for name, parameter in signature(Study.run).parameters.items() if parameter.default is False}
-_END = r"(?=[.,;)]*(?:\s|$))"
-_SETTINGS = re.compile(rf"--set \w+=\S+?(?: --set \w+=\S+?)*(?! --set){_END}")
+
+_WORD_END = r"(?=[.,;)]*(?:\s|$))"
+# This matches "--set a=1 --set b=2".
+_SETTINGS = re.compile(rf"--set \w+=\S+?(?: --set \w+=\S+?)*(?! --set){_WORD_END}")
+# This matches "--timeout" and "--override pilot".
 _FLAG = re.compile(r"(?<![\w-])--(override [a-z-]+|[a-z-]+)")
-# With no value, or with a quoted one outside a call's brackets.
-_KEYWORD = re.compile(rf"(?<![\w-])([a-z_]+)=(?:{_END}|(?P<valued>)(?=')(?![^(]*\)))")
-_VALUED_FLAG = re.compile(rf"(?<![\w-])--([a-z-]+)(?: ((?<=override )[a-z-]+|exact|sample|http\S+?|IN,OUT\S*?){_END})?")
-_ASIDE = re.compile(r" \(--[a-z -]+\)")
-_ALTERNATIVE = re.compile(r"(?<=\.) Or\b[^.\n]*\.")
+# This matches "cap=" with no value, and the start of "encoding='cp1251'" outside the brackets of a call.
+_KEYWORD = re.compile(rf"(?<![\w-])([a-z_]+)=(?:{_WORD_END}|(?P<valued>)(?=')(?![^(]*\)))")
+# This matches a flag and, if one of these kinds of value follows, its value: "--readout exact".
+_FLAG_AND_VALUE = re.compile(
+    rf"(?<![\w-])--([a-z-]+)(?: ((?<=override )[a-z-]+|exact|sample|http\S+?|IN,OUT\S*?){_WORD_END})?"
+)
+_FLAG_IN_BRACKETS = re.compile(r" \(--[a-z -]+\)")
+_SENTENCE_STARTING_WITH_OR = re.compile(r"(?<=\.) Or\b[^.\n]*\.")
 
 
-def with_controls(message: str, labels: Mapping[str, str]) -> str:
-    """`--base-url` and `base_url=` both become the label of the control named base_url.
+def with_widget_labels(message: str, labels: Mapping[str, str]) -> str:
+    """Return the message with both `--base-url` and `base_url=` replaced by the label of the widget `base_url`.
 
-    Where there is no such control, an aside in brackets is left out, as is a sentence that begins with "Or".
+    Advice that the screen doesn't offer is left out where the message reads well without it: a flag in brackets, or
+    a whole sentence that begins with "Or". Any other flag without a widget becomes a Python keyword.
     """
 
-    def label(option: re.Match[str]) -> str:
-        name = re.sub(r"[ -]", "_", option[1])
-        if name not in labels:
+    def as_label(option: re.Match[str]) -> str:
+        key = re.sub(r"[ -]", "_", option[1])
+        if key not in labels:
             return option[0]
-        return f"“{labels[name]}” " if option.lastgroup == "valued" else f"“{labels[name]}”"
+        if option.lastgroup == "valued":
+            return f"{quoted(labels[key])} "
+        return quoted(labels[key])
 
-    def if_offered(advice: re.Match[str]) -> str:
-        return "" if _FLAG.search(advice[0]) or _KEYWORD.search(advice[0]) else advice[0]
+    def drop_unless_offered(sentence: re.Match[str]) -> str:
+        still_names_an_option = _FLAG.search(sentence[0]) or _KEYWORD.search(sentence[0])
+        return "" if still_names_an_option else sentence[0]
 
     if "settings" in labels:
-        message = _SETTINGS.sub(lambda flags: f"--settings {_as_json(flags[0])}", message)
-    message = _KEYWORD.sub(label, _FLAG.sub(label, message))
-    return without_flags(_ASIDE.sub("", _ALTERNATIVE.sub(if_offered, message)))
+        message = _SETTINGS.sub(lambda flags: f"--settings {_settings_as_json(flags[0])}", message)
+    message = _FLAG.sub(as_label, message)
+    message = _KEYWORD.sub(as_label, message)
+    message = _SENTENCE_STARTING_WITH_OR.sub(drop_unless_offered, message)
+    message = _FLAG_IN_BRACKETS.sub("", message)
+    return without_flags(message)
 
 
 def without_flags(message: str) -> str:
-    """The message as it applies in Python: `--override pilot` becomes `override="pilot"`."""
-    message = _SETTINGS.sub(lambda flags: f"settings={_as_json(flags[0])}", message)
-    return _VALUED_FLAG.sub(_as_keyword, message)
+    """Return the message as it applies in Python. For example, `--override pilot` becomes `override="pilot"`."""
+    message = _SETTINGS.sub(lambda flags: f"settings={_settings_as_json(flags[0])}", message)
+    return _FLAG_AND_VALUE.sub(_as_keyword, message)
 
 
 def _as_keyword(flag: re.Match[str]) -> str:
-    name, value = flag[1].replace("-", "_"), flag[2]
-    if name not in _OURS:
+    name = flag[1].replace("-", "_")
+    value = flag[2]
+    if name not in _OUR_KEYWORDS:
         return flag[0]
     if not value:
         return f"{name}=True" if name in _SWITCHES else f"{name}="
     return f"{name}=({value})" if "," in value else f'{name}="{value}"'
 
 
-def _as_json(flags: str) -> str:
+def _settings_as_json(flags: str) -> str:
     return json.dumps(dict(re.findall(r"--set (\w+)=(\S+)", flags)))

@@ -1,21 +1,21 @@
-"""An output that can change: a widget, and a still copy of it for a saved notebook.
+"""This module shows an output that can change later, as a widget together with a static HTML copy of it.
 
-Only a widget is sure to follow the kernel. JupyterLab forgets display ids when its page is reloaded, so the still copy
-is on screen only while the widget isn't.
+The widget is what a user sees while the kernel runs. The static copy is what a saved notebook shows, on GitHub for
+example. The copy is hidden while the widget is on screen, because JupyterLab stops updating it once the page is
+reloaded.
 """
 
 from html import escape
-from typing import Any
 
 import ipywidgets as widgets
 from IPython.display import DisplayHandle, display
 
 from .workspace import on_colab
 
-STILL = "rewardflip-still"
-# Where a saved widget was, JupyterLab shows bare text: "Loading widget...", and then "model not found".
-_NO_DEAD_WIDGETS = f".jp-Notebook:has(.{STILL}) .lm-Panel.jp-OutputArea-output:not(:has(*)) {{display:none}}"
-_DISCONNECTED = """
+STATIC_CLASS = "rewardflip-still"  # the CSS class of every static copy
+# In place of a saved widget, JupyterLab would show "Loading widget..." and then "model not found".
+_HIDE_DEAD_WIDGETS = f".jp-Notebook:has(.{STATIC_CLASS}) .lm-Panel.jp-OutputArea-output:not(:has(*)) {{display:none}}"
+_DIM_WHEN_DISCONNECTED = """
 .rewardflip-live.jupyter-widgets-disconnected > * {opacity:.3; pointer-events:none}
 .rewardflip-live .jupyter-widgets-disconnected::before {display:none}
 .rewardflip-live.jupyter-widgets-disconnected::before {
@@ -25,30 +25,38 @@ _DISCONNECTED = """
 
 
 class LiveOutput:
-    def __init__(self, *children: Any) -> None:
-        self._box = widgets.VBox().add_class("rewardflip-live")
-        self._class = f"still-{self._box.model_id}"
-        hidden = f".{self._class}, .jp-OutputArea-child:has(.{self._class}) {{display:none}}"
-        style = widgets.HTML(f"<style>{hidden}{_DISCONNECTED}</style>", layout={"display": "none"})
-        self._box.children = [*children, style]
-        self._still: DisplayHandle | None = None
+    """A live output is a column of widgets, with a static copy that stands in for them when there is no kernel."""
 
-    def display(self, still: str) -> None:
+    def __init__(self, *children: widgets.DOMWidget) -> None:
+        self._box = widgets.VBox().add_class("rewardflip-live")
+        self._copy_class = f"still-{self._box.model_id}"
+        hide_copy = f".{self._copy_class}, .jp-OutputArea-child:has(.{self._copy_class}) {{display:none}}"
+        style = widgets.HTML(f"<style>{hide_copy}{_DIM_WHEN_DISCONNECTED}</style>", layout={"display": "none"})
+        self._box.children = [*children, style]
+        self._copy_handle: DisplayHandle | None = None
+
+    def display(self, static_html: str) -> None:
+        """Show the widgets under the running cell, with this HTML as their static copy."""
         view = {"version_major": 2, "version_minor": 0, "model_id": self._box.model_id}
         widget = {"application/vnd.jupyter.widget-view+json": view}
-        if on_colab():  # which saves the widgets themselves
-            display(widget | {"text/html": still}, raw=True)
+        if on_colab():  # Colab saves the widgets themselves.
+            display(widget | {"text/html": static_html}, raw=True)
             return
         display(widget, raw=True)
-        self._still = display(self._bundle(still), raw=True, display_id=True)
+        self._copy_handle = display(self._copy_output(static_html), raw=True, display_id=True)
 
-    def update(self, still: str) -> None:
-        if self._still:
-            self._still.update(self._bundle(still), raw=True)
+    def update(self, static_html: str) -> None:
+        """Replace the static copy."""
+        if self._copy_handle:
+            self._copy_handle.update(self._copy_output(static_html), raw=True)
 
-    def _bundle(self, still: str) -> dict[str, str]:
-        return {"text/html": f'<style>{_NO_DEAD_WIDGETS}</style><div class="{STILL} {self._class}">{still}</div>'}
+    def _copy_output(self, static_html: str) -> dict[str, str]:
+        copy = f'<div class="{STATIC_CLASS} {self._copy_class}">{static_html}</div>'
+        return {"text/html": f"<style>{_HIDE_DEAD_WIDGETS}</style>{copy}"}
 
 
-def paragraph(words: str, style: str = "") -> str:
-    return words and f'<p style="white-space:pre-wrap;line-height:1.4;margin:.5em 0;{style}">{escape(words)}</p>'
+def paragraph(text: str, style: str = "") -> str:
+    """Return plain text as an HTML paragraph that keeps its line breaks. Empty text gives no paragraph."""
+    if not text:
+        return ""
+    return f'<p style="white-space:pre-wrap;line-height:1.4;margin:.5em 0;{style}">{escape(text)}</p>'

@@ -1,4 +1,4 @@
-"""A panel: widgets whose values are one plain value, which is kept beside the results, and the views that follow it."""
+"""A panel is a group of widgets. It saves their values beside the results, and redraws the views that use them."""
 
 import json
 import os
@@ -8,7 +8,7 @@ from contextvars import ContextVar
 from html import escape
 from inspect import unwrap
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 import ipywidgets as widgets
 from IPython.core.getipython import get_ipython
@@ -17,264 +17,317 @@ from traitlets import TraitError
 from ..errors import BadInput
 from ..hiding import hidden
 from ..io.messages import rewording
-from .buttons import RESET, STOPS, WORKING, ButtonBar
-from .cells import cells
-from .flags import with_controls
+from .buttons import RESET, STOPS, WORKING, Action, ButtonBar, quoted
+from .cells import cell_tracker
+from .fields import Field, as_field
+from .flags import with_widget_labels
 from .outputs import LiveOutput, paragraph
 from .views import View
 from .workspace import folder
 
-WIDE = {"width": "764px"}  # two controls, for names that would be cut off
-_SEVERAL = "In a list, Ctrl-click (⌘-click on a Mac) picks several."
-_panels: dict[str, Any] = {}
-_speaking = ContextVar("speaking", default=False)
+_RESET_HELP = "Puts these widgets back to their first values. Saved results are kept."
+_panels: dict[str, "Panel"] = {}  # every panel of this kernel, by its key
+_already_rewording = ContextVar("already_rewording", default=False)
 
 
-def controls(name: str, **widgets_by_name: Any) -> "Panel":
-    """A notebook's own group of widgets."""
-    return Panel.named(name).lay_out(**widgets_by_name)
+def controls(name: str, **widgets_by_name: Field | widgets.DOMWidget) -> "Panel":
+    """Return a panel of your own widgets, whose values are saved under `name`.
+
+    To give a widget a line of help, pass it as `Field(widget, "The help.")`.
+    """
+    return Panel.get_or_create(name).lay_out(**widgets_by_name)
 
 
-def live(draw: Callable[[], Any], panel: "Panel") -> None:
-    """Show what `draw` returns, and again whenever the panel changes: a figure, text, a table, or a list of these."""
-    panel.show(draw.__name__ if draw.__name__ != "<lambda>" else unwrap(draw).__code__, draw)
+def live(draw: Callable[[], object], panel: "Panel") -> None:
+    """Show what `draw` returns, and redraw it whenever the panel changes.
+
+    It may return a figure, text, a table, or a list of these.
+    """
+    key: object = draw.__name__
+    if key == "<lambda>":  # All lambdas have this name, so their code tells them apart.
+        key = unwrap(draw).__code__
+    panel.show(key, draw)
 
 
 def catch_up() -> None:
-    """After any cell, change or button: redraw or mark whatever was computed from something that has since changed."""
-    cells.update_marks()
-    behind = [panel for panel in _panels.values() if panel.drawn_from != panel.inputs()]
-    for panel in behind:  # all are dimmed first, so that no result stands beside a newer one
+    """Redraw every view, and mark every cell, whose inputs have changed. This runs after each cell, change or click."""
+    cell_tracker.update_marks()
+    outdated = [panel for panel in _panels.values() if panel.drawn_inputs != panel.inputs()]
+    for panel in outdated:  # Dim them all first, so that an old result never stands beside a new one.
         for view in panel.views.values():
             view.dim()
-    for panel in behind:
+    for panel in outdated:
         panel.update_status()
-        panel.drawn_from = panel.inputs()
+        panel.drawn_inputs = panel.inputs()
         for view in panel.views.values():
             view.redraw()
 
 
-def _after_cell(result: Any) -> None:
-    """A stop that ends a cell is followed by the controls that it names."""
-    if named := getattr(getattr(result, "error_in_exec", None), "controls_named", None):
-        LiveOutput(widgets.Box(named, layout={"flex_flow": "row wrap"})).display("")
+def _after_cell(result: object) -> None:
+    """Refresh the screen. If an error ended the cell, first show the widgets that its message names."""
+    error = getattr(result, "error_in_exec", None)
+    if fields := getattr(error, "fields_named", None):
+        LiveOutput(*(field.row for field in fields)).display("")
     catch_up()
 
 
-def slider(description: str, value: int, low: int, high: int, step: int = 1) -> Any:
-    return widgets.IntSlider(value, min=low, max=high, step=step, description=description, continuous_update=False)
+class PanelJob(Protocol):
+    """A panel needs this much of the job that runs on its choices. The module `jobs` documents each method."""
 
-
-def text_box(description: str, placeholder: str, value: str = "") -> Any:
-    return widgets.Text(value, description=description, placeholder=placeholder, continuous_update=False)
+    def describe(self) -> str: ...
+    def inputs(self) -> object: ...
 
 
 class Panel:
-    """`panel.size` is the value of the control named size, and `panel.value` holds them all."""
+    """A panel shows widgets, a status line and buttons.
 
-    def __init__(self, name: str) -> None:
-        self.kept_as, self.notice = name, ""
-        self.controls: dict[str, Any] = {}
+    Each widget has a key. `panel.size` is the value of the widget whose key is "size", `panel.value` is a dict of all
+    the values, and `panel.controls` is a dict of the widgets themselves.
+    """
+
+    reset_label = "Reset the choices"
+    topic = ""  # This is added to the labels of a job's buttons, in a notebook that has several jobs.
+
+    def __init__(self, key: str) -> None:
+        self.key = key  # also the name of the file in which the values are saved
+        self.parent = self  # A panel that adds to another panel's choices has that one as its parent.
+        self.job: PanelJob | None = None
+        self.fields: dict[str, Field] = {}
+        self.controls: dict[str, widgets.DOMWidget] = {}
+        self.actions: dict[str, Action] = {}
         self.views: dict[object, View] = {}
-        # The words on each, what it does, and whether it is wanted on screen.
-        self.buttons: dict[str, tuple[Callable[[], object], Callable[[], object]]] = {}
-        self.status, self.bar = widgets.HTML(), ButtonBar(self, every=True)
-        self._box, self._hint = widgets.Box(layout={"flex_flow": "row wrap"}), widgets.HTML()
-        self._output = LiveOutput(self._box, self._hint, self.status, self.bar.widget)
+        self.notice = ""  # a remark on the last change, which is shown before the status
         self.revisions = 0  # how often a button has changed results that were already saved
-        self.subject: Any = None  # what runs on these choices
-        self.parent: Any = self  # or the choices that these add to
-        self.drawn_from: object = None
-        self._chosen: dict[str, Any] = {}
-        self._changing = False
+        self.drawn_inputs: object = None  # what `inputs` returned when the views were last drawn
+        self.status = widgets.HTML()
+        self.bar = ButtonBar(self, is_main=True)
+        self._field_rows = widgets.VBox()
+        self._output = LiveOutput(self._field_rows, self.status, self.bar.widget)
+        self._defaults: dict[str, Any] = {}
+        self._last_chosen: dict[str, Any] = {}
+        self._ignores_changes = False
 
     @classmethod
-    def named(cls, name: str) -> Self:
-        """The same one every time its cell runs, so that the views below go on following it."""
-        panel: Self = _panels[name] if type(_panels.get(name)) is cls else cls(name)
-        return panel
+    def get_or_create(cls, key: str) -> Self:
+        """Return the panel with this key. Reusing it lets later cells' views follow a cell that was run again."""
+        panel = _panels.get(key)
+        if isinstance(panel, cls) and type(panel) is cls:
+            return panel
+        return cls(key)
 
-    def lay_out(self, /, **controls: Any) -> Self:
-        """Takes new controls, and sets them as the reader last did, also before a restart."""
-        self.controls, self._box.children = controls, list(controls.values())
-        for name, control in controls.items():
-            control.style.description_width = "0" if isinstance(control, widgets.Checkbox) else "105px"
-            control.layout.width = control.layout.width or "380px"
-            if not isinstance(control, widgets.FileUpload):  # which only fills in another control
-                control.observe(lambda _, name=name: self._changed(name), "value")
-        lists = any(isinstance(control, widgets.SelectMultiple) for control in controls.values())
-        self._hint.value = paragraph(_SEVERAL, "opacity:.75;font-size:90%") if lists else ""
-        with self._quietly():
+    def lay_out(self, /, **fields: Field | widgets.DOMWidget) -> Self:
+        """Replace the panel's widgets, and restore the values that the user last chose, even before a restart."""
+        self.fields = {key: as_field(field) for key, field in fields.items()}
+        self.controls = {key: field.widget for key, field in self.fields.items()}
+        self._field_rows.children = [field.row for field in self.fields.values()]
+        for key, field in self.fields.items():
+            field.row.add_class(f"rewardflip-field-{key}")
+            if not field.is_upload:
+                field.widget.observe(lambda _, key=key: self._on_change(key), "value")
+        with self._ignoring_changes():
             self.adjust(None)
-        self._usual = self.value
-        with suppress(OSError, ValueError, TypeError):
-            self._set(self._chosen or dict(json.loads(self._file.read_text(encoding="utf-8"))))
-        self.button(RESET, self._reset, lambda: self.value != self._usual)
-        _panels[self.kept_as] = self
-        cells.keeps_itself_current()
-        if (shell := get_ipython()) and _after_cell not in shell.events.callbacks["post_run_cell"]:
+        self._defaults = self.value
+        with suppress(OSError, ValueError, TypeError):  # A missing or damaged file leaves the defaults.
+            self._restore(self._last_chosen or self._read_saved_values())
+        self.add_button(RESET, self.reset_label, _RESET_HELP, self._reset, lambda: self.value != self._defaults)
+        _panels[self.key] = self
+        cell_tracker.note_live_output()
+        shell = get_ipython()
+        if shell and _after_cell not in shell.events.callbacks["post_run_cell"]:
             shell.events.register("post_run_cell", _after_cell)
         return self
 
-    def __getattr__(self, name: str) -> Any:
-        if name not in vars(self).get("controls", ()):
-            raise AttributeError(name)
-        cells.computed_from(self._state)
-        return self.controls[name].value
+    def __getattr__(self, key: str) -> Any:
+        if key not in vars(self).get("controls", ()):
+            raise AttributeError(key)
+        cell_tracker.note_source(self._state)
+        return self.controls[key].value
 
     @property
     def value(self) -> dict[str, Any]:
-        cells.computed_from(self._state)
-        return {name: c.value for name, c in self.controls.items() if not isinstance(c, widgets.FileUpload)}
+        """Return the value of every widget, by its key."""
+        cell_tracker.note_source(self._state)
+        return {key: field.widget.value for key, field in self.fields.items() if not field.is_upload}
 
-    def adjust(self, name: str | None) -> None:
-        """Bring other controls into line with the one that changed; or with None, set them up."""
+    def adjust(self, changed: str | None) -> None:
+        """Update the other widgets after the one with this key has changed. With None, set them all up.
+
+        This does nothing unless a subclass overrides it.
+        """
 
     def describe(self) -> str:
-        """What to say under the controls."""
-        return self.subject.describe() if self.subject else ""
+        """Return the status line that is shown under the widgets."""
+        return self.job.describe() if self.job else ""
 
-    def source(self) -> object:
-        """Changes whenever what was chosen does."""
+    def snapshot(self) -> object:
+        """Return a value that changes whenever the choices do. A subclass adds others, such as a file's date."""
         return self.value
 
     def inputs(self) -> object:
-        """All that its status and views are computed from."""
-        return self.source(), self.parent.source(), self.subject and self.subject.inputs(), list(self.buttons)
+        """Return everything that the status line and the views are computed from."""
+        job_inputs = self.job.inputs() if self.job else None
+        return self.snapshot(), self.parent.snapshot(), job_inputs, list(self.actions)
 
-    def button(self, words: str, action: Callable[[], object], wanted: Callable[[], object] = lambda: True) -> None:
-        """Adds a button, or replaces the one with these words. It is on screen only while it is `wanted`."""
-        self.buttons[words] = action, wanted
+    def add_button(
+        self, key: str, label: str, help: str, run: Callable[[], object], is_wanted: Callable[[], object] = lambda: True
+    ) -> None:
+        """Add a button, or replace the one with this key. It is on screen only while `is_wanted()` is true."""
+        self.actions[key] = Action(label, help, run, is_wanted)
 
-    def show(self, key: object, draw: Callable[[], Any]) -> View:
-        """A view, in place of any earlier one with this key."""
-        cells.keeps_itself_current()
-        view = self.views[key] = self.views.get(key) or View(ButtonBar(self))
-        view.draw = self.speaking()(draw)
+    def with_topic(self, label: str) -> str:
+        """Return a button's label followed by the panel's topic, if it has one."""
+        return f"{label}: {self.topic}" if self.topic else label
+
+    def show(self, key: object, draw: Callable[[], object]) -> View:
+        """Show a view under the running cell. It replaces any earlier view with this key."""
+        cell_tracker.note_live_output()
+        if key not in self.views:
+            self.views[key] = View(ButtonBar(self))
+        view = self.views[key]
+        view.draw = self.naming_widgets()(draw)
         view.display()
         return view
 
     @contextmanager
-    def speaking(self) -> Iterator[None]:
-        """Messages and errors from within name the controls on screen. Of several panels, the outermost speaks."""
-        if _speaking.get():
+    def naming_widgets(self) -> Iterator[None]:
+        """Make the block's messages and errors name this panel's widgets in place of command-line flags.
+
+        Where such blocks are nested, the outermost panel does the rewording.
+        """
+        if _already_rewording.get():
             yield
             return
-        token = _speaking.set(True)
+        token = _already_rewording.set(True)
         try:
-            with rewording(self.reworded):
+            with rewording(self.reword):
                 yield
         except STOPS as stop:
-            words = self.reworded(str(stop)) or "Interrupted."
-            stop.args = (words,)
-            # What IPython shows if this ends a cell, and with it Run all.
-            vars(stop)["_render_traceback_"] = lambda: [f"{words}\nTo go on, run all again."]
-            vars(stop)["controls_named"] = self.named_in(words)
+            message = self.reword(str(stop)) or "Interrupted."
+            stop.args = (message,)
+            # IPython shows this in place of a traceback if the error ends a cell, which also ends Run all.
+            vars(stop)["_render_traceback_"] = lambda: [f"{message}\nTo go on, run all again."]
+            vars(stop)["fields_named"] = self.fields_named_in(message)
             raise
         finally:
-            _speaking.reset(token)
+            _already_rewording.reset(token)
 
-    def reworded(self, message: str) -> str:
-        labels = {name: control.description for name, control in (self.parent.controls | self.controls).items()}
-        labels |= {words.lower().replace(" ", "_"): words for words in self.buttons}
-        return with_controls(message, labels)
+    def reword(self, message: str) -> str:
+        """Return the message with each flag or keyword replaced by the label of its widget or button."""
+        labels = {key: field.label for key, field in self._all_fields().items()}
+        labels |= {key: action.label for key, action in self.actions.items()}
+        return with_widget_labels(message, labels)
 
-    def named_in(self, message: str) -> list[Any]:
-        """The controls that a message names."""
-        return [c for c in (self.parent.controls | self.controls).values() if f"“{c.description}”" in message]
+    def fields_named_in(self, message: str) -> list[Field]:
+        """Return the fields of this panel and of its parent whose labels the message quotes."""
+        return [field for field in self._all_fields().values() if quoted(field.label) in message]
 
     @property
     def bars(self) -> list[ButtonBar]:
+        """Return the panel's main button bar, and the bar under each of its views."""
         return [self.bar, *(view.bar for view in self.views.values())]
 
     def clear_logs(self) -> None:
+        """Remove the notice, and everything that earlier runs printed."""
         self.notice = ""
         for bar in self.bars:
             bar.clear()
 
     def after_press(self) -> None:
-        self.drawn_from = None
+        """Redraw this panel's views after a click on one of its buttons, and refresh the rest of the screen."""
+        self.drawn_inputs = None
         catch_up()
 
     def update_status(self) -> None:
+        """Refresh the status line, the buttons and the static copy."""
         try:
-            words = self.describe()
-        except Exception as error:  # it may come from the reader's own cells, and a callback shows no error
-            words = str(error)
-        self.status.value = paragraph(self.reworded(f"{self.notice}\n{words}".strip()))
+            status = self.describe()
+        except Exception as error:  # It may come from the user's own cells, and Jupyter hides a callback's error.
+            status = str(error)
+        self.status.value = paragraph(self.reword(f"{self.notice}\n{status}".strip()))
         for bar in self.bars:
             bar.update()
-        self._output.update(self._in_words())
+        self._output.update(self._static_copy())
+
+    def _all_fields(self) -> dict[str, Field]:
+        return self.parent.fields | self.fields
 
     def _state(self) -> object:
-        return self.source(), self.revisions
+        """Return what a cell that reads this panel depends on."""
+        return self.snapshot(), self.revisions
 
     @property
     def _file(self) -> Path:
-        return Path(os.environ.get("REWARDFLIP_CHOICES") or folder("choices"), f"{self.kept_as}.json")
+        return Path(os.environ.get("REWARDFLIP_CHOICES") or folder("choices"), f"{self.key}.json")
+
+    def _read_saved_values(self) -> dict[str, Any]:
+        return dict(json.loads(self._file.read_text(encoding="utf-8")))
 
     @contextmanager
-    def _quietly(self) -> Iterator[None]:
-        """Change several controls without a redraw for each."""
-        self._changing = True
+    def _ignoring_changes(self) -> Iterator[None]:
+        """Let the block set several widgets without a redraw for each."""
+        self._ignores_changes = True
         try:
             yield
         finally:
-            self._changing = False
+            self._ignores_changes = False
 
-    def _set(self, value: dict[str, Any]) -> None:
-        """In the controls' order, since one may decide what the next offers. What is no longer on offer is skipped."""
-        with self._quietly():
-            for name, control in self.controls.items():
-                if name in value and control.value != value[name]:
+    def _restore(self, values: dict[str, Any]) -> None:
+        """Set the widgets to these values, and skip any value that is no longer on offer."""
+        with self._ignoring_changes():
+            for key, widget in self.controls.items():  # Order matters: a widget may decide what the next one offers.
+                if key in values and widget.value != values[key]:
                     with suppress(TraitError, BadInput):
-                        control.value = value[name]
-                        self.adjust(name)
+                        widget.value = values[key]
+                        self.adjust(key)
         self.notice = ""
 
     def _forget_messages(self) -> None:
-        """They were about the choices as they were."""
+        """Clear the logs of this panel and of those that add to it, since they were about the earlier choices."""
         for panel in _panels.values():
             if self in (panel, panel.parent):
                 panel.clear_logs()
-                panel.drawn_from = None
+                panel.drawn_inputs = None
 
     def _reset(self) -> None:
         self._forget_messages()
-        self._set(self._usual)
-        self._chosen = {}
+        self._restore(self._defaults)
+        self._last_chosen = {}
         self._file.unlink(missing_ok=True)
 
-    def _changed(self, name: str) -> None:
-        if self._changing:
+    def _on_change(self, key: str) -> None:
+        if self._ignores_changes:
             return
         self._forget_messages()
         self.status.value = paragraph(WORKING)
         try:
-            with self._quietly():
-                self.adjust(name)
-            self._chosen = self.value
+            with self._ignoring_changes():
+                self.adjust(key)
+            self._last_chosen = self.value
             self._file.parent.mkdir(parents=True, exist_ok=True)
             self._file.write_text(json.dumps(self.value, indent=1, default=str), encoding="utf-8")
-        except (BadInput, OSError) as error:
-            self.notice = str(error) if isinstance(error, BadInput) else f"This can't be kept: {error}."
+        except BadInput as error:
+            self.notice = str(error)
+        except OSError as error:
+            self.notice = f"This choice applies now, but it couldn't be saved for the next time: {error}."
         catch_up()
 
-    def _in_words(self) -> str:
-        """What a saved notebook shows in place of the widgets, in JupyterLab and on GitHub."""
-        lines = [
-            f"  {control.description}: {', '.join(map(str, shown)) if isinstance(shown, tuple) else shown}"
-            for control in self.controls.values()
-            if control.layout.display != "none" and not isinstance(control, widgets.FileUpload)
-            if (shown := getattr(control, "label", control.value))
+    def _static_copy(self) -> str:
+        """Return the HTML that a saved notebook shows in place of the widgets, in JupyterLab and on GitHub."""
+        items = [
+            _list_item(field.label, field.value_in_words(), field.help)
+            for field in self.fields.values()
+            if field.is_visible
         ]
-        uploads = [control for control in self.controls.values() if isinstance(control, widgets.FileUpload)]
-        buttons = [f"  [{button.description}]" for button in (*uploads, *self.bar.row.children)]
-        still = "\n".join(["Widgets, when the notebook runs:", *lines, *buttons])
-        return f"<pre>{escape(hidden(still))}</pre>"
+        items += [_list_item(self.actions[key].label, "(a button)", self.actions[key].help) for key in self.bar.buttons]
+        opening = '<div class="tex2jax_ignore mathjax_ignore"><p>When the notebook runs, these are widgets:</p>'
+        return f"{opening}\n<ul>\n{''.join(items)}</ul></div>"
 
     def _ipython_display_(self) -> None:
-        cells.keeps_itself_current()
+        cell_tracker.note_live_output()
         self.bar.clear()
         self.update_status()
-        self._output.display(self._in_words())
+        self._output.display(self._static_copy())
+
+
+def _list_item(label: str, value: str, help: str) -> str:
+    return f"<li><b>{escape(label)}:</b> {escape(hidden(value))}<br>\n<small>{escape(help)}</small></li>\n"

@@ -1,4 +1,4 @@
-"""A notebook's section on one open question."""
+"""This module shows notebook 8's sections, each of which answers one open question."""
 
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -15,13 +15,21 @@ from ..running.budget import Work
 from ..schema import designs
 from ..schema.designs import HEADLINE_SIZE, Design
 from ..studies.open_questions import Answer, Question, ask, quote
-from .choosing import Choices
+from .choosing import Choices, choices
+from .jobs import Subject
 from .panels import live
-from .subjects import Subject
-from .views import Origin
-from .workspace import OURS, SHIPPED_QUESTIONS, SMALL_MODEL, folder, saved
+from .views import Footnote
+from .workspace import OUR_EXAMPLE_SUFFIX, SHIPPED_QUESTIONS, SMALL_MODEL, folder, has_gpu, saved
 
-_once = lru_cache(maxsize=64)(ask)
+_IDEAL_READER = "ref:reader"
+_SEEDS = 24  # as in the run that ships with the project
+_cached_ask = lru_cache(maxsize=64)(ask)
+
+
+def question_choices() -> Choices:
+    """Return the panel for the open questions. Without a GPU it starts on a simulated model, since they are slow."""
+    model = None if has_gpu() else _IDEAL_READER
+    return choices("format", "seeds", "orders", name="questions", seeds=_SEEDS, model=model)
 
 
 def section(
@@ -33,39 +41,56 @@ def section(
     k: int = HEADLINE_SIZE,
     lines: Sequence[str] = (),
 ) -> None:
-    """A slider, a figure and a sentence. A model runs with the cell or the button, never with the slider."""
-    panel = choice.more("size", name=question.__name__, size=k)
+    """Put an open question to the chosen model, and show a memory-size slider, a figure and the answer in words.
+
+    `k` is the slider's first value. `lines` names further columns of the answer to mark in the figure. The model is
+    called by this cell or by its button, and never by the slider.
+    """
+    panel = choice.more("size", name=question.__name__, topic=question.__name__.replace("_", " "), size=k)
 
     def design() -> Design:
         return designs.design("balanced", seeds=choice.seeds, loop_seeds=choice.seeds, orders=choice.orders)
 
     def arguments() -> dict[str, Any]:
-        shape = {"design": design(), "k": panel.size, "template": choice.format, "out": folder("questions")}
-        return {"question": question, "model": choice.model, **shape, **choice.options}
+        return {
+            "question": question,
+            "model": choice.model,
+            "design": design(),
+            "k": panel.size,
+            "template": choice.format,
+            "out": folder("questions"),
+            **choice.options,
+        }
 
-    def draw() -> list[Any]:
-        real = choice.kind != "ref"
-        answers = {"Your run of ": asked.saved()} if real else _ours(question, k, panel.size)
-        answers[""] = _once(question, "ref:reader" if real else choice.model, design(), k=panel.size)
+    def draw() -> list[object]:
+        # Each answer is keyed by the words that introduce it. A real model is always shown beside a simulated one.
+        if choice.model_kind == "ref":
+            answers = _shipped_answer(question, k, panel.size)
+            simulated_model = choice.model
+        else:
+            answers = {"Your run of ": job.saved()}
+            simulated_model = _IDEAL_READER
+        answers[""] = _cached_ask(question, simulated_model, design(), k=panel.size)
         numbers = pd.concat([answer.numbers for answer in answers.values()])
         return [
             figures.variants(numbers, x_label, y_label, lines) if len(numbers) else None,
-            *(whose + answer.sentence for whose, answer in answers.items()),
-            Origin(f"Memories of {panel.size}. Seeds: {choice.seeds}, of {choice.orders} orders each."),
+            *(introduction + answer.sentence for introduction, answer in answers.items()),
+            Footnote(f"Memory size: {panel.size}. Seeds: {choice.seeds}. Cases per seed: {choice.orders}."),
         ]
 
-    # Another section's calls would redraw all six, which takes seconds each, and change none that is whole.
-    asked = Subject(panel, _ask, arguments, follows_folder=False)
-    asked.run()
+    # A finished section ignores the folder, or each section's calls would redraw all six, at seconds apiece.
+    job = Subject(panel, _ask_question, arguments, follows_folder=False)
+    job.run()
     display(panel)
     live(draw, panel)
 
 
-def _ask(dry_run: bool = False, saved_only: bool = False, **arguments: Any) -> Answer | Work:
-    if arguments["model"].startswith("ref:"):  # it is simulated as it is drawn, and so lacks nothing
+def _ask_question(dry_run: bool = False, saved_only: bool = False, **arguments: Any) -> Answer | Work:
+    """Give `open_questions.ask` the interface that a job needs."""
+    if arguments["model"].startswith("ref:"):  # A simulated model is run while drawing, so it never lacks a call.
         return Work()
     if saved_only:
-        return _from_saved_calls(**arguments)
+        return _answer_from_saved_calls(**arguments)
     work = quote(**arguments)
     if dry_run:
         return work
@@ -73,20 +98,25 @@ def _ask(dry_run: bool = False, saved_only: bool = False, **arguments: Any) -> A
         return ask(**arguments)
 
 
-def _from_saved_calls(**arguments: Any) -> Answer:
-    """Questions share calls. One that another section has made, or asked again, is taken over at no cost."""
+def _answer_from_saved_calls(**arguments: Any) -> Answer:
+    """Answer without calling the model. Calls that another section has made or repeated are reused."""
     answer = ask(**arguments, saved_only=True)
-    if (answer.missing or (saved(arguments["out"]).status != "ok").any()) and not quote(**arguments).calls:
-        arguments["cap"] = None  # which leaves the folder's as it is
+    may_be_outdated = answer.missing or (saved(arguments["out"]).status != "ok").any()
+    if may_be_outdated and not quote(**arguments).calls:
+        arguments["cap"] = None  # This leaves the folder's spending cap as it is.
         return ask(**arguments)
     return answer
 
 
-def _ours(question: Question, k: int, size: int) -> dict[str, Answer]:
-    if not SHIPPED_QUESTIONS.exists():  # an installed package has no data
+def _shipped_answer(question: Question, shipped_size: int, chosen_size: int) -> dict[str, Answer]:
+    """Return the answer from our own run, keyed by the words that introduce it."""
+    if not SHIPPED_QUESTIONS.exists():  # An installed package has no data folder.
         return {}
-    answer = Answer(pd.DataFrame(), False, f"It has memories of {k} only.")
-    if size == k:
-        answer = _once(question, SMALL_MODEL, k=k, out=SHIPPED_QUESTIONS, template="lesson", saved_only=True)
-        answer = replace(answer, numbers=answer.numbers.assign(model=SMALL_MODEL + OURS))
-    return {"Our own run, on 24 seeds, ships with the project. ": answer}
+    if chosen_size == shipped_size:
+        answer = _cached_ask(
+            question, SMALL_MODEL, k=shipped_size, out=SHIPPED_QUESTIONS, template="lesson", saved_only=True
+        )
+        answer = replace(answer, numbers=answer.numbers.assign(model=SMALL_MODEL + OUR_EXAMPLE_SUFFIX))
+    else:
+        answer = Answer(pd.DataFrame(), False, f"It was run only with memory size {shipped_size}, so it isn't shown.")
+    return {f"Our own run, on {_SEEDS} seeds, ships with the project. ": answer}

@@ -1,4 +1,4 @@
-"""Choosing what the figures show, and exporting them."""
+"""This module holds notebook 5's panel, which chooses what the figures show and exports them."""
 
 from pathlib import Path
 from typing import Any
@@ -11,86 +11,138 @@ from ..errors import BadInput
 from ..reporting import Report
 from ..reporting import export as exporting
 from ..reporting.figures import Chart
-from ..reporting.figures.numbers import INTERVALS
 from ..reporting.names import in_order, labels
 from ..reporting.paper import COLUMN
 from ..reporting.selection import FIGURES, Selection
-from ..reporting.terms import called
 from .exports import export, exporter
-from .panels import WIDE, Panel
+from .fields import dropdown, multiple_choice, number_box
+from .panels import Panel
+from .run_fields import condition_option
 from .workspace import published_figures
 
-ALL = "all"
+ALL_SIZES = "all"
+_FIGURE_TITLES = {
+    "design_diagram": "A diagram of the experiment",
+    "accuracy": "Accuracy under each condition",
+    "by_size": "Accuracy against memory size",
+    "gaps": "The gap between true and flipped labels",
+    "learning_curves": "Accuracy over the trials of the agent loop",
+    "reuse_and_avoidance": "How often it repeats past answers, and failed ones",
+    "copy_versus_read": "Copying answers against reading their labels",
+    "name_preferences": "Favourite answers with no memory",
+    "formats": "Memory formats compared",
+    "trace": "What the flip changed, from the memory to the score",
+}
+_INTERVALS = [
+    ("The 95% interval that verdicts are based on (calibrated)", "calibrated"),
+    ("The original study's bootstrap interval (bootstrap)", "bootstrap"),
+]
+_LISTS_CHOSEN_BY_DEFAULT = ("models", "conditions")
 
 
-def figure_studio(table: pd.DataFrame) -> "Studio":
-    studio = Studio.named("studio")
-    studio.whole = table
-    sizes = [ALL, *sorted(set(map(int, table.k.dropna())) - {0})]
-    conditions = {name: called(name) for name in in_order(table.condition[~table.k.isin([0])]) if name != NO_MEMORY}
-    published = list(published_figures().model.unique())
+def figure_studio(table: pd.DataFrame) -> "FigureStudio":
+    """Return a panel that chooses which of a table's results are drawn and exported."""
+    studio = FigureStudio.get_or_create("studio")
+    studio.all_results = table
+    figures = [(f"{_FIGURE_TITLES.get(name, 'Another figure')} ({name})", name) for name in FIGURES]
+    sizes = sorted(set(map(int, table.k.dropna())) - {0})
+    models = labels(table)
+    conditions = [name for name in in_order(table.condition[~table.k.isin([0])]) if name != NO_MEMORY]
+    published_models = published_figures().model.unique()
     return studio.lay_out(
-        figure=widgets.Dropdown(options=FIGURES, value="accuracy", description="Figure"),
-        size=widgets.SelectionSlider(options=sizes, description="Memory size", continuous_update=False),
-        models=_all_of(labels(table), description="Models", rows=5, layout=WIDE),
-        conditions=_all_of(conditions, description="Conditions", rows=8),
-        interval=widgets.Dropdown(options=list(INTERVALS), description="Interval"),
-        published=widgets.SelectMultiple(options=published, rows=3, description="Published"),
-        width=widgets.BoundedFloatText(COLUMN, min=2, max=12, step=0.1, description="Width (in)"),
+        figure=dropdown("Figure", figures, "The figure to preview below. The export holds all of them.", "accuracy"),
+        size=dropdown(
+            "Memory size",
+            [("All sizes", ALL_SIZES), *((f"{size} past attempts", size) for size in sizes)],
+            "Limits the fixed-memory results to one size. The agent loop has no fixed size, and isn't affected.",
+        ),
+        models=multiple_choice(
+            "Models", [(label, series) for series, label in models.items()], "The runs to show.", rows=5, value=models
+        ),
+        conditions=multiple_choice(
+            "Conditions",
+            map(condition_option, conditions),
+            "The versions of the memory to show. The no-memory baseline is always kept.",
+            rows=8,
+            value=conditions,
+        ),
+        interval=dropdown(
+            "Error bars", _INTERVALS, "With few seeds the bootstrap is too narrow, so use it only for comparison."
+        ),
+        published=multiple_choice(
+            "Published results",
+            [(model, model) for model in published_models],
+            "Adds the original study's numbers for these models, marked as published. It used a different prompt.",
+            rows=3,
+        ),
+        width=number_box(
+            widgets.BoundedFloatText(COLUMN, min=2, max=12, step=0.1, description="Width in inches"),
+            "The width of a figure in your paper: about 3.3 for one of two columns, or 6.5 for a whole page.",
+        ),
     )
 
 
-class Studio(Panel):
-    whole: pd.DataFrame
+class FigureStudio(Panel):
+    """This panel selects a part of the results, and draws or exports it."""
+
+    reset_label = "Reset the figure choices"
+    all_results: pd.DataFrame
 
     @property
     def value(self) -> dict[str, Any]:
-        """It names what is left out, so that a model or a condition that is run later is chosen."""
-        offered = [value for name in ("models", "conditions") for _, value in self.controls[name].options]
-        return super().value | {"left_out": [value for value in offered if value not in self.models + self.conditions]}
+        """Return the values and a list of what is left out, so that a model or condition run later starts chosen."""
+        left_out = []
+        for key in _LISTS_CHOSEN_BY_DEFAULT:
+            widget = self.controls[key]
+            left_out += [option for _, option in widget.options if option not in widget.value]
+        return super().value | {"left_out": left_out}
 
     @property
     def table(self) -> pd.DataFrame:
-        return self.whole[self.whole.series.isin(self.models)]
+        """Return the calls of the chosen models."""
+        return self.all_results[self.all_results.series.isin(self.models)]
 
     def draw(self, figure: str | None = None) -> Chart:
+        """Return the named figure, or else the chosen one, as the export would draw it."""
         return self._selection().chart(figure or self.figure, self.table, width=self.width)
 
     def export(self, fetch: bool = False) -> Path:
-        """Once, with the widgets as they stand."""
+        """Export the current selection once, and return its folder. With `fetch`, also download it."""
         return export(self._report(), "figures", fetch, width=self.width, **vars(self._selection()))
 
     def exporter(self) -> None:
-        """Exports now and on a button, and shows the methods of that export while it matches the widgets."""
+        """Export now and on a button, and show that export's methods text for as long as it matches the widgets."""
 
         def write(out: Path) -> str:
             exporting.export(self._report(), out, self.width, **vars(self._selection()))
             return (out / "methods.md").read_text(encoding="utf-8")
 
-        exporter("figures", write, self, lambda: (id(self.whole), self.value | {"figure": None}))
+        def made_from() -> object:
+            return id(self.all_results), self.value | {"figure": None}  # The preview doesn't affect the export.
 
-    def source(self) -> object:
-        return self.value, id(self.whole)
+        exporter("figures", write, self, made_from)
+
+    def snapshot(self) -> object:
+        """Return a value that changes with the choices, and when the panel is given another table."""
+        return self.value, id(self.all_results)
 
     def describe(self) -> str:
+        """Return the sentences that say what the selection leaves out."""
         return "\n".join(self._selection().remarks(self.table, []))
 
-    def _set(self, value: dict[str, Any]) -> None:
-        left_out = value.get("left_out", ())
-        chosen = {name: [v for v in self._usual[name] if v not in left_out] for name in ("models", "conditions")}
-        super()._set(value | chosen)
+    def _restore(self, values: dict[str, Any]) -> None:
+        left_out = values.get("left_out", ())
+        for key in _LISTS_CHOSEN_BY_DEFAULT:
+            values = values | {key: [option for option in self._defaults[key] if option not in left_out]}
+        super()._restore(values)
 
     def _report(self) -> Report:
         if self.table.empty:
-            raise BadInput("Choose at least one model to export.")
+            raise BadInput("There is nothing to export. Choose at least one model.")
         return Report(self.table)
 
     def _selection(self) -> Selection:
+        size = None if self.size == ALL_SIZES else self.size
         published = published_figures(*self.published) if self.published else None
-        without = [label for series, label in labels(self.whole).items() if series not in self.models]
-        return Selection(None if self.size == ALL else self.size, self.conditions, self.interval, published, without)
-
-
-def _all_of(labelled: dict[str, str], **look: Any) -> Any:
-    options = [(label, value) for value, label in labelled.items()]
-    return widgets.SelectMultiple(options=options, value=list(labelled), **look)
+        models_left_out = [label for series, label in labels(self.all_results).items() if series not in self.models]
+        return Selection(size, self.conditions, self.interval, published, models_left_out)

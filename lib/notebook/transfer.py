@@ -1,4 +1,4 @@
-"""Files on their way out and in: downloads, uploads, and results that go from one machine to the next as a zip."""
+"""This module moves files between the browser and the kernel: downloads, uploads, and zips of results."""
 
 import base64
 import json
@@ -6,7 +6,6 @@ import os
 from contextlib import chdir
 from importlib import import_module
 from pathlib import Path
-from typing import Any
 from uuid import uuid4
 
 import ipywidgets as widgets
@@ -17,89 +16,110 @@ from ..io.messages import say
 from ..plain import counted
 from ..storage import archive
 from ..storage.results_folder import contents
-from .panels import Panel, text_box
+from .fields import Field, text_box
+from .panels import Panel
 from .workspace import folder, on_colab, saved, spelled
 
 
 def download(path: Path) -> None:
-    """Sends a folder to the browser as a zip, and leaves the zip beside it."""
+    """Send a folder to the browser as a zip, and leave the zip beside the folder."""
     zipped = archive.pack(path, path.with_name(f"rewardflip-{path.name}.zip"))
     say(f"Saved {spelled(zipped)}.")
     if on_colab():
         import_module("google.colab.files").download(str(zipped))
-    else:
-        address = f"data:application/zip;base64,{base64.b64encode(zipped.read_bytes()).decode()}"
-        link = json.dumps({"href": address, "download": zipped.name})
-        # An output runs again whenever the page is loaded, and must download only once.
-        done = f"localStorage['rewardflip-{uuid4().hex}']"
-        script = f"if (!{done}) {{ {done} = 1; Object.assign(document.createElement('a'), {link}).click() }}"
-        display({"application/javascript": script}, raw=True)
+        return
+    address = f"data:application/zip;base64,{base64.b64encode(zipped.read_bytes()).decode()}"
+    link = json.dumps({"href": address, "download": zipped.name})
+    # The script runs again whenever the page is loaded, so it records that the download is done.
+    done = f"localStorage['rewardflip-{uuid4().hex}']"
+    script = f"if (!{done}) {{ {done} = 1; Object.assign(document.createElement('a'), {link}).click() }}"
+    display({"application/javascript": script}, raw=True)
 
 
-def file_controls(panel: Panel, words: str, accept: str = "") -> dict[str, Any]:
-    """A box named `path`, and an upload that saves a file and names it there."""
-    path = text_box("File", "or its path, which a file over 10 MB needs")
+def file_fields(panel: Panel, upload_label: str, upload_help: str, accept: str = "") -> dict[str, Field]:
+    """Return an upload button and a box for a file's path. An upload is saved, and its path is put in the box."""
+    path_help = (
+        "Instead of uploading, type the file's path and press Enter. In JupyterLab, a file over 10 MB needs this."
+    )
+    path_field = text_box("File path", path_help)
+    path_box = path_field.widget
 
-    def keep(name: str, content: bytes) -> None:
-        file = _uploads() / Path(name).name
+    def save_upload(name: str, content: bytes) -> None:
+        file = _uploads_folder() / Path(name).name
         file.write_bytes(content)
-        if path.value == str(file):  # a file of the same name is still a new one
-            path.notify_change({"type": "change", "name": "value", "old": path.value, "new": path.value})
-        path.value = str(file)
+        if path_box.value == str(file):  # A new file of the same name must still count as a change.
+            path_box.notify_change({"type": "change", "name": "value", "old": path_box.value, "new": path_box.value})
+        path_box.value = str(file)
 
-    def ask_colab() -> None:
-        with chdir(_uploads()):  # where it leaves a copy
+    def open_colab_dialog() -> None:
+        with chdir(_uploads_folder()):  # Colab leaves a copy of the upload in the current folder.
             files = import_module("google.colab.files").upload()
         for name, content in files.items():
-            keep(name, content)
+            save_upload(name, content)
 
-    def arrived(_change: object) -> None:
-        """Empties the upload, so that the same file can come again. It holds a dict in ipywidgets 7, a tuple in 8."""
-        if files := upload.value:
-            upload.set_trait("value", type(files)())
-            name, file = [*files.items()][-1] if isinstance(files, dict) else (files[-1]["name"], files[-1])
-            keep(name, bytes(file["content"]))
+    def on_upload(_change: object) -> None:
+        files = upload.value
+        if not files:
+            return
+        upload.set_trait("value", type(files)())  # Empty the widget, so that the same file can be uploaded again.
+        if isinstance(files, dict):  # ipywidgets 7
+            name, file = list(files.items())[-1]
+        else:
+            file = files[-1]
+            name = file["name"]
+        save_upload(name, bytes(file["content"]))
 
-    if on_colab():  # where a FileUpload loses files over about 1 MB
-        panel.button(words, ask_colab)
-        return {"path": path}
-    upload = widgets.FileUpload(accept=accept, description=words)
-    upload.observe(arrived, "value")
-    return {"upload": upload, "path": path}
+    if on_colab():  # There, a FileUpload widget loses files of over about 1 MB.
+        panel.add_button("upload", upload_label, upload_help, open_colab_dialog)
+        return {"path": path_field}
+    upload = widgets.FileUpload(accept=accept, description=upload_label, layout={"width": "240px"})
+    upload.observe(on_upload, "value")
+    return {"upload": Field(upload, upload_help), "path": path_field}
 
 
-def typed_path(words: str) -> Path:
-    return Path(os.path.expanduser(words.strip())).absolute()
+def typed_path(text: str) -> Path:
+    """Return the absolute path for what a user typed, which may begin with ~."""
+    return Path(os.path.expanduser(text.strip())).absolute()
 
 
 def results_box(name: str = "study") -> Panel:
-    box = _ResultsBox.named(f"results {name}")
+    """Return a panel that downloads the results saved under `name` as a zip, or adds the results in such a zip."""
+    box = _ResultsBox.get_or_create(f"results {name}")
     box.out = folder(name)
-    box.button("Download the results", lambda: download(box.out), lambda: len(saved(box.out)))
-    return box.lay_out(**file_controls(box, "Add results from a zip", accept=".zip"))
+    download_help = "Downloads every saved call as a zip, which another notebook can load."
+    box.add_button(
+        "download", "Download the results", download_help, lambda: download(box.out), lambda: len(saved(box.out))
+    )
+    upload_help = "Loads results that you downloaded from another notebook or machine. Results already here are kept."
+    return box.lay_out(**file_fields(box, "Add results from a zip", upload_help, accept=".zip"))
 
 
 class _ResultsBox(Panel):
+    """This panel unpacks a zip into the folder `out` as soon as the zip's path is given."""
+
+    reset_label = "Clear the file path"
     out: Path
 
-    def adjust(self, name: str | None) -> None:
-        if name != "path" or not self.path.strip():
+    def adjust(self, changed: str | None) -> None:
+        if changed != "path" or not self.path.strip():
             return
-        file, self.controls["path"].value = typed_path(self.path), ""
+        file = typed_path(self.path)
+        self.controls["path"].value = ""
         try:
             data = file.read_bytes()
         except OSError as error:
             raise BadInput(f"{file} can't be read: {error.strerror}.") from None
         archive.unpack(data, self.out)
-        self.notice = f"{file.name} was added."
+        self.notice = f"The results in {file.name} were added."
 
-    def source(self) -> object:
+    def snapshot(self) -> object:
         return contents(self.out)
 
     def describe(self) -> str:
-        return f"{spelled(self.out)} holds {counted(len(saved(self.out)), 'call')}."
+        return f"The folder {spelled(self.out)} holds {counted(len(saved(self.out)), 'call')}."
 
 
-def _uploads() -> Path:
-    folder("uploads").mkdir(parents=True, exist_ok=True)
-    return folder("uploads")
+def _uploads_folder() -> Path:
+    uploads = folder("uploads")
+    uploads.mkdir(parents=True, exist_ok=True)
+    return uploads

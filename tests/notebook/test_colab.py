@@ -1,4 +1,4 @@
-"""Every notebook on Colab's versions, each alone in an empty folder, with a stand-in for google.colab."""
+"""These tests run each notebook alone in an empty folder, on Colab's package versions and a stand-in google.colab."""
 
 import json
 import subprocess
@@ -9,7 +9,7 @@ import pytest
 from nbclient.exceptions import CellExecutionError
 
 import lib
-from scripts.run_notebooks import Relay
+from scripts.run_notebooks import ProgressPrintingClient
 from tests.support import ROOT
 
 pytestmark = pytest.mark.colab
@@ -43,12 +43,12 @@ def colab(kernels, tmp_path, monkeypatch):
     monkeypatch.setenv("REWARDFLIP_SEEDS", "2")
 
     def run_all(path, address="", drive=False):
-        """Returns all that the notebook showed as text."""
+        """Run a notebook, and return everything that it showed as text."""
         notebook = nbformat.read(path, as_version=4)
         setup = next(cell for cell in notebook.cells if cell.cell_type == "code")
         form = [f'REPOSITORY = "{address}"', f"USE_DRIVE = {drive}"]
         setup.source = "\n".join(form + setup.source.splitlines()[3:])
-        Relay(notebook, kernel_name="colab", timeout=900).execute(cwd=str(tmp_path))
+        ProgressPrintingClient(notebook, kernel_name="colab", timeout=900).execute(cwd=str(tmp_path))
         outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
         assert not [output.text for output in outputs if output.get("name") == "stderr"]
         shown = json.dumps([o.get("text") or o.data.get("text/html") for o in outputs], ensure_ascii=False)
@@ -59,14 +59,14 @@ def colab(kernels, tmp_path, monkeypatch):
 
 
 EXPECTED = {
-    "01": "3,420 questions",
+    "01": "3,420 such cases",
     "02": "your saved results",
     "03": "your saved results",
     "04": "runs, which ship with the project",
     "05": "Going on without the published replies",
     "06": "From your saved results",
-    "07": "rows of generated_tickets.csv",
-    "08": "ref:reader (simulated): the gap is",
+    "07": "From your saved results",
+    "08": "Memory size: 12",
     "09": "From your saved results",
 }
 

@@ -1,22 +1,20 @@
+"""These tests check the notebook files themselves: their text, their metadata and their saved outputs."""
+
 import hashlib
 import html
 import json
 import re
 import shutil
-import sys
 
-import nbformat
 import pandas as pd
 import pytest
-from nbclient.exceptions import CellExecutionError
 
-import lib
-from lib.notebook.workspace import BANKING77_SHA256
-from scripts import prepare_notebook, run_notebooks
+from lib.notebook.reading import BANKING77_SHA256
+from scripts import run_notebooks
 from scripts.stamp_address import stamp
 from tests.support import ROOT
 
-NOTEBOOKS = run_notebooks.chosen([])
+NOTEBOOKS = run_notebooks.find_notebooks([])
 
 
 def code_cells(path):
@@ -52,37 +50,10 @@ def test_no_saved_notebook_holds_a_text_of_banking77(reference_data):
     assert [text for text in pd.read_csv(file).text.str.strip() if text in shown] == []
 
 
-def test_every_link_between_files_leads_somewhere():
-    for path in [*NOTEBOOKS, *ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("data/*.md")]:
-        for target in re.findall(r"\]\(([\w./-]+)(?:#[\w-]+)?\)", path.read_text()):
-            assert (path.parent / target).exists(), f"{path.name} links to {target}"
-
-
-@pytest.mark.parametrize("path", run_notebooks.chosen(["2", "3", "6", "8"]), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", run_notebooks.find_notebooks(["2", "3", "6", "8"]), ids=lambda path: path.stem)
 def test_a_notebook_that_runs_qwen_asks_for_a_t4(path):
     metadata = json.loads(path.read_text())["metadata"]
     assert (metadata["accelerator"], metadata["colab"]["gpuType"]) == ("GPU", "T4")
-
-
-def test_a_plain_cell_names_no_flag_and_is_marked_only_by_what_it_was_computed_from(tmp_path):
-    cells = [
-        "import lib\nfrom lib import notebook\nchoice = notebook.choices('seeds')",
-        "def later():\n    return choice.seeds",
-        "seeds = later()",
-        "doubled = 2 * seeds",
-        "apart = later",
-        "choice.controls['seeds'].value = 3",
-        "still_old = doubled",
-        "seeds = later()",
-        "report = lib.flip_test(lambda q, m: None, history=[lib.Attempt(n, n, n % 2) for n in range(99)])",
-        "lib.run('server:mine')",
-    ]
-    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(cell) for cell in cells])
-    with pytest.raises(CellExecutionError):
-        run_notebooks.execute(notebook, ROOT, {"REWARDFLIP_RESULTS": str(tmp_path)})
-    shown = [json.dumps(cell.outputs) for cell in notebook.cells]
-    assert [n for n, words in enumerate(shown) if "Out of date" in words] == [2, 3, 6]
-    assert "override=" in shown[-2] and "base_url=" in shown[-1] and not re.search("--[a-z]", "".join(shown))
 
 
 def test_stamping_an_address_twice_leaves_only_the_second(tmp_path):
@@ -101,47 +72,7 @@ def test_stamping_an_address_twice_leaves_only_the_second(tmp_path):
             stamp(bad, tmp_path)
 
 
-def test_the_set_up_pins_what_is_in_use_and_installs_only_what_is_missing(monkeypatch, capsys):
-    assert f"pandas=={sys.modules['pandas'].__version__}" in prepare_notebook.pins()
-    monkeypatch.setattr(prepare_notebook.subprocess, "run", lambda *a, **k: pytest.fail("nothing is missing"))
-    prepare_notebook.install_missing(("local", "anthropic", "openai", "quantize"))
-    assert capsys.readouterr().out == ""
-
-
-def test_make_study_ends_with_the_gap_or_with_one_message(tmp_path, monkeypatch, capsys):
-    monkeypatch.setenv("REWARDFLIP_RESULTS", str(tmp_path))
-    monkeypatch.setenv("REWARDFLIP_MODEL", "ref:nobody")
-    assert run_notebooks.main(["03"]) == 2 and capsys.readouterr().err.startswith("Unknown model 'ref:nobody'")
-    monkeypatch.setenv("REWARDFLIP_MODEL", "ref:reader")
-    assert run_notebooks.main(["03"]) == 0 and "reads_labels" in capsys.readouterr().out
-
-
-def test_a_widget_s_output_is_kept_but_never_echoed_since_that_can_hang_make_study(tmp_path):
-    cells = ["import ipywidgets\nlog = ipywidgets.Output()\nwith log:\n    print('a run')", "len(log.outputs)"]
-    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(cell) for cell in cells])
-    run_notebooks.execute(notebook, tmp_path, {})
-    assert "a run" in json.dumps(notebook.metadata.widgets)
-    assert notebook.cells[1].outputs[0].data["text/plain"] == "0"
-
-
-def test_make_study_gives_a_local_model_a_second_format_and_ends_with_both_gaps(monkeypatch):
-    assert run_notebooks.passes(NOTEBOOKS[1]) == [{}, {"REWARDFLIP_FORMAT": "lesson"}]
-    monkeypatch.setenv("REWARDFLIP_MODEL", "anthropic:claude-haiku-5-5")
-    assert run_notebooks.passes(NOTEBOOKS[1]) == [{}]
-    plan = lib.design("quick", only="fixed", conditions=["true", "flipped"])
-    table = pd.concat([lib.run("ref:copier", plan), lib.run("ref:reader", plan, template="lesson")])
-    null, gap = run_notebooks.ending(table).splitlines()[-2:]
-    assert null.endswith("negligible") and "lesson" in gap and gap.endswith("reads_labels")
-
-
-def test_the_readmes_examples(capsys, tmp_path, monkeypatch):
-    search, ship, flip = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
-    (tmp_path / "data").symlink_to(ROOT / "data")
-    monkeypatch.chdir(tmp_path)
-    exec(search, found := {})
-    exec(ship, program := {"agent": found["agent"], "lib": lib})
-    tickets = pd.read_csv("data/generated_tickets.csv")
-    assert (tickets.text.map(program["answer"]) == tickets.team).mean() > 0.5  # chance is 0.25
-    capsys.readouterr()
-    exec(flip, {})
-    assert capsys.readouterr().out.startswith("reads_labels ")
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+def test_a_notebooks_first_cell_links_the_glossary(path):
+    first_cell = json.loads(path.read_text())["cells"][0]
+    assert "(../docs/glossary.md)" in "".join(first_cell["source"])

@@ -1,3 +1,5 @@
+"""These tests install the project in a fresh environment, and use it there as a user would."""
+
 import html
 import json
 import re
@@ -12,7 +14,7 @@ import pytest
 
 from lib import notebook
 from lib.notebook import panels
-from tests.notebook.test_widgets import Opened, choose
+from tests.notebook.widgets.support import OpenedNotebook, choose
 from tests.support import ROOT
 
 pytestmark = pytest.mark.packaging
@@ -34,7 +36,7 @@ def wheel(repository, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def server(wheel, tmp_path_factory):
-    """The Python of another place, which has the wheel. It borrows our libraries, since torch is large."""
+    """Return the Python of a new environment that has only our wheel. It borrows our libraries, as torch is large."""
     folder = tmp_path_factory.mktemp("server")
     subprocess.run([sys.executable, "-m", "venv", folder], check=True)
     subprocess.run([folder / "bin" / "pip", "install", "-q", "--no-deps", wheel], check=True, capture_output=True)
@@ -77,15 +79,15 @@ def test_notebook_9s_download_gives_the_confirmed_answers_elsewhere(agent, serve
     monkeypatch.setenv("REWARDFLIP_RESULTS", str(tmp_path / "results"))
     monkeypatch.setenv("REWARDFLIP_BANKING77_URL", (tmp_path / "absent.csv").as_uri())
     monkeypatch.setattr(panels, "_panels", {})
-    # Under these names no agent can know the teams, so it needs a memory.
+    # No agent can know the teams under these made-up names, so it needs a memory.
     tickets = pd.read_csv(ROOT / "data" / "generated_tickets.csv")
     tickets.assign(team="desk " + tickets.team.str.len().astype(str) + tickets.team.str[1]).to_csv(tmp_path / "t.csv")
-    opened = Opened(9)
+    opened = OpenedNotebook(9)
     choose(opened["form"], path=str(tmp_path / "t.csv"), input="text", answer="team")
     choose(opened["form"], cases=100, **({} if agent == "router" else {"other": f"hf:{tiny}"}))
-    opened.run_cells("def agent", "def setting", "def searching", "lengths =")
+    opened.run_cells("def make_agent", "def search_call", "length = ")
     choose(opened["length"], trials=30)
-    opened.run_cells("def learning", "def summary")
+    opened.run_cells("def learning_call", "export_memory")
     search = opened["search"].saved()
     notebook.download(notebook.folder("exports/memory"))
     zipfile.ZipFile(notebook.folder("exports/rewardflip-memory.zip")).extractall(tmp_path / "service")
@@ -95,9 +97,9 @@ def test_notebook_9s_download_gives_the_confirmed_answers_elsewhere(agent, serve
     lines = html.unescape(re.search(r"<pre.*?>(.*?)</pre>", page, re.S)[1])
     router = (ROOT / "examples" / "minilm_router.py").read_text().replace("import lib", "import rewardflip as lib")
     (tmp_path / "service" / "mine.py").write_text(router)
-    own = f"import mine\nagent = mine.router({opened['form'].names})\n" if agent == "router" else ""
+    own_agent = f"import mine\nagent = mine.router({opened['form'].category_names})\n" if agent == "router" else ""
     rows = search.confirmed[[info.memory.as_data() == search.best.as_data() for info in search.confirmed["info"]]]
-    program = f"{own}{lines}\n\nimport json\nprint(json.dumps([answer(text) for text in {list(rows.input)}]))"
-    said = subprocess.run([server, "-c", program], cwd=tmp_path / "service", capture_output=True, text=True)
-    assert said.returncode == 0, said.stderr
-    assert len(rows) >= 50 and json.loads(said.stdout) == list(rows.answer)
+    program = f"{own_agent}{lines}\n\nimport json\nprint(json.dumps([answer(text) for text in {list(rows.input)}]))"
+    service = subprocess.run([server, "-c", program], cwd=tmp_path / "service", capture_output=True, text=True)
+    assert service.returncode == 0, service.stderr
+    assert len(rows) >= 50 and json.loads(service.stdout) == list(rows.answer)

@@ -1,0 +1,316 @@
+"""A job is a run on a notebook's choices. It reads saved calls at any time, and makes new ones only when told to."""
+
+import io
+from collections.abc import Callable
+from contextlib import redirect_stdout
+from functools import cache, partial, wraps
+from pathlib import Path
+from typing import Any, cast
+
+import pandas as pd
+
+from ..errors import BadInput, Stopped
+from ..io.messages import say
+from ..plain import counted, gc_paused
+from ..reporting import Report
+from ..running.budget import Work
+from ..schema.designs import HEADLINE_SIZE, Design
+from ..storage.results_folder import Readings, contents, reading_once
+from ..studies.study import Study
+from .buttons import STOPS, quoted
+from .choosing import Choices
+from .exports import exporter
+from .panels import Panel, live
+from .run_fields import preset
+from .saved_state import (
+    CALL_KEY,
+    ButtonNames,
+    SavedState,
+    describe_missing,
+    describe_unanswered,
+    fills_its_design,
+    has_unanswered_call,
+    state_of_table,
+)
+from .views import Footnote
+from .workspace import folder, saved
+
+NOTHING_SAVED = "Nothing is saved for these choices."
+NOTHING_LEFT = "Nothing is left to run."
+# Each button's key, with its label, its help, and the keyword arguments that it adds to the run.
+_BUTTONS: dict[str, tuple[str, str, dict[str, bool]]] = {
+    "run": ("Run what is missing", "Makes only the calls that aren't saved yet.", {}),
+    "ask_again": ("Ask again", "Repeats the calls whose saved replies gave no answer.", {"ask_again": True}),
+    "replan": (
+        "Use all seeds for the main result",
+        "Includes the seeds that were added later. The report will say that the plan changed.",
+        {"replan": True},
+    ),
+}
+
+
+def experiment(choice: Panel, arguments: Callable[[], "Study | partial[Any]"]) -> "Subject":
+    """Connect a run to a panel, and return the job, whose `run` makes the calls and whose `show` shows the results.
+
+    `arguments` is a function that describes the run for the current choices. It returns either `choice.study(...)`,
+    or a call that hasn't been made yet, such as `functools.partial(lib.find_memory, agent, ..., out=folder)`.
+    """
+
+    def current_call() -> dict[str, Any]:
+        run = arguments()
+        if isinstance(run, Study):
+            return {"function": _run_study, "args": (run,), "keywords": {}, "out": run.folder or folder()}
+        if isinstance(run, partial) and run.keywords.get("out"):
+            return {"function": run.func, "args": run.args, "keywords": run.keywords, "out": run.keywords["out"]}
+        raise BadInput(
+            "notebook.experiment takes a function that returns choice.study(task, design, template), or else a "
+            "functools.partial whose keyword `out` names the results folder."
+        )
+
+    return Subject(choice, _make_call, current_call)
+
+
+def _make_call(
+    function: Callable[..., object], args: tuple[object, ...], keywords: dict[str, object], out: Path, **options: bool
+) -> object:
+    """Make the call that `experiment` was given. `out` is there only to tell the job which folder to watch."""
+    return function(*args, **keywords, **options)
+
+
+def _run_study(study: Study, saved_only: bool = False, dry_run: bool = False, **options: bool) -> pd.DataFrame | Work:
+    """Give a study the same interface as `lib.find_memory` and `lib.learn`."""
+    if dry_run:
+        return study.quote(**options)
+    if saved_only:
+        return study.saved()
+    return study.run(**options)
+
+
+class Subject:
+    """A job calls `function(**arguments())` from a cell or a button, and shows what is saved for those arguments.
+
+    The function must accept `saved_only` and `dry_run`, as `lib.find_memory` does, and the arguments must include the
+    results folder as `out`. The cell, the buttons and the views all use this one function, so they always agree.
+
+    With `follows_folder=False`, a finished job ignores the calls that other jobs add to its folder.
+    """
+
+    def __init__(
+        self,
+        panel: Panel,
+        function: Callable[..., Any],
+        arguments: Callable[[], dict[str, Any]],
+        follows_folder: bool = True,
+    ) -> None:
+        self.panel = panel
+        self.choice = cast(Choices, panel.parent)
+        self.function = function
+        self.arguments = arguments
+        self._follows_folder = follows_folder
+        self._was_stopped = False
+        self._cached_state: tuple[object, SavedState] | None = None  # with the panel's inputs at that time
+        self._frozen_inputs: tuple[object, object] | None = None  # set once a job that ignores its folder is finished
+        self._inputs_after_last_run: object = None
+        panel.job = self
+        for key, (label, help, options) in _BUTTONS.items():
+            run = partial(self._run_and_report, **options)
+            panel.add_button(key, panel.with_topic(label), help, run, partial(self._status_names_button, key))
+        self._buttons = ButtonNames(**{key: quoted(panel.actions[key].label) for key in _BUTTONS})
+
+    def run(self, **options: bool) -> None:
+        """Make the calls that are missing.
+
+        If the run is stopped, the cell shows why and doesn't fail. Run all then goes on to set up the views below,
+        and starts no further run.
+        """
+        is_unattended = bool(preset("CHOICES"))  # `make study` sets this. Nobody could press a button, so errors raise.
+        if is_unattended:
+            self._make_calls(**options)
+            return
+        this_run = self.panel, options
+        view = self.panel.show(("run", *options), self._status_after_a_stop)
+        with view.bar.logging():
+            if self.choice.stopped_run not in (None, this_run):
+                raise Stopped(
+                    "This run wasn't started, because a run above was stopped. Once you have fixed that, press "
+                    f"{self._buttons.run}."
+                )
+            try:
+                self._run_and_report(**options)
+            except STOPS:
+                self.choice.stopped_run = this_run
+                raise
+        view.bar.update()
+
+    def saved(self) -> Any:
+        """Return what the folder holds for the current choices. If the function returns a report, this is its table."""
+        return self._state.results
+
+    def show(self, draw: Callable[[Any], object], every_size: bool = False) -> None:
+        """Show `draw(results)` and where the results are from, now and after every change.
+
+        A table of results holds the chosen memory size and the no-memory baseline. With `every_size`, it holds every
+        size that has been run.
+        """
+
+        @wraps(draw)
+        def view() -> list[object]:
+            results, origin = self.latest._results_to_show(every_size)
+            drawn = [] if results is None else draw(results)
+            parts = drawn if isinstance(drawn, list) else [drawn]
+            return [*parts, Footnote(origin)]
+
+        live(view, self.panel)
+
+    def export(self, name: str, **options: Any) -> None:
+        """Export the results' figures and report to the folder `name`, now and whenever its button is pressed."""
+
+        def calls_as_text() -> str:
+            rows = self.latest.saved()
+            if rows is None or rows.empty:
+                return ""
+            return str(rows[["series", "planned", "status", "score", *CALL_KEY]].to_csv())
+
+        def write(out: Path) -> None:
+            Report(self.latest.saved()).export(out, **options)
+
+        exporter(name, write, self.panel, calls_as_text)
+
+    def describe(self) -> str:
+        """Return the status line: what is saved, what is missing, and which button to press."""
+        state = self._state
+        if state.is_empty:
+            estimate = f"The estimate is: {state.quote()}. Press {self._buttons.run} to start."
+            return " ".join([NOTHING_SAVED, estimate, *state.caveats])
+        return " ".join(state.caveats) or NOTHING_LEFT
+
+    def inputs(self) -> object:
+        """Return a value that changes whenever the arguments or the saved calls do."""
+        try:
+            arguments = self.arguments()
+            if self._frozen_inputs and self._frozen_inputs[0] == arguments:
+                return self._frozen_inputs
+            return arguments, contents(Path(arguments["out"]))
+        except Exception as error:  # It comes from the user's own cells, and the views show it.
+            return repr(error)
+
+    @property
+    def latest(self) -> "Subject":
+        """Return the panel's current job, which is a newer one if the cell that made this job has run again."""
+        return cast(Subject, self.panel.job)
+
+    def _make_calls(self, **options: bool) -> None:
+        self.choice.stopped_run = None
+        self._frozen_inputs = None
+        if options.get("ask_again") or options.get("replan"):
+            self.choice.revisions += 1
+        with self.panel.naming_widgets(), self.choice.guarding_calls(lambda: self._state.quote()):
+            self.function(**self.arguments(), **options)
+        self._inputs_after_last_run = None if options.get("pilot_only") else self.inputs()
+
+    def _run_and_report(self, **options: bool) -> None:
+        """Make the calls, and say how the run ended, since its earlier messages stay on screen."""
+        for bar in self.panel.bars:
+            if bar.stop_message:
+                bar.clear()
+        try:
+            self._was_stopped = True
+            folder_before = self._folder_contents()
+            self._make_calls(**options)
+            self._was_stopped = False
+        except STOPS as stop:
+            if getattr(stop, "guard", None) == "pilot":
+                next_step = f"Once you have fixed the cause, press {self._buttons.ask_again}."
+            else:
+                next_step = f"To go on, press {self._buttons.run}."
+            stop.args = (f"{str(stop) or 'Interrupted.'}\n{next_step}",)
+            raise
+        if self._folder_contents() != folder_before:
+            say("Done. The calls are saved.")
+
+    def _status_after_a_stop(self) -> str | None:
+        """Return the status if a change of widget has cleared a stop's message, so that its button stays on screen."""
+        stop_is_on_screen = any(bar.stop_message for bar in self.panel.bars)
+        if self._was_stopped and not stop_is_on_screen:
+            return self.describe()
+        return None
+
+    def _status_names_button(self, key: str) -> bool:
+        return quoted(self.panel.actions[key].label) in self.describe()
+
+    def _folder_contents(self) -> object:
+        return contents(Path(self.arguments()["out"]))
+
+    @property
+    def _state(self) -> SavedState:
+        """Return what is saved. The folder is read again only when the panel's inputs have changed."""
+        inputs = self.panel.inputs()
+        if self._cached_state is None or self._cached_state[0] != inputs:
+            with gc_paused(), reading_once() as readings:
+                state = self._read_state(readings)
+            self._cached_state = inputs, state
+            is_finished = not state.caveats and not state.is_empty
+            if is_finished and not self._follows_folder:
+                self._frozen_inputs = self.arguments(), self._folder_contents()
+        return self._cached_state[1]
+
+    def _read_state(self, readings: Readings) -> SavedState:
+        results = self._call_silently(saved_only=True)
+        if isinstance(results, Report):
+            results = results.table
+        # A cost estimate builds every prompt again, which takes about as long as a simulated run.
+        quote = cache(partial(self._call_silently, dry_run=True))
+
+        if isinstance(results, pd.DataFrame):
+            just_finished = self._inputs_after_last_run == self.inputs() and fills_its_design(results)
+            work = Work() if just_finished else quote()
+            if results.empty:
+                return SavedState(results, quote, [])
+            return state_of_table(results, self._whole_series(results), work, self._buttons)
+
+        caveats = []
+        is_finished = results.finished if hasattr(results, "finished") else not quote().calls
+        if results is not None and not is_finished:
+            caveats.append(describe_missing(quote(), self._buttons))
+        # An unanswered call may belong to another job in the folder. Only a second, slow estimate can tell.
+        if has_unanswered_call(readings) and self._call_silently(dry_run=True, ask_again=True).calls > quote().calls:
+            caveats.append(describe_unanswered("Some", self._buttons))
+        return SavedState(results, quote, caveats)
+
+    def _results_to_show(self, every_size: bool) -> tuple[Any, str]:
+        """Return the results for a view, or None if there are none, and the footnote that goes under them."""
+        state = self._state
+        nothing = None, f"{NOTHING_SAVED} Press {self._buttons.run} to start."
+        if state.is_empty:
+            return nothing
+        origin = f"From your saved results: {self.choice.model}"
+        if state.design is None:
+            return state.results, " ".join([f"{origin}.", *state.caveats])
+
+        rows = state.results
+        caveats = list(state.caveats)
+        size = self.panel.value.get("size")
+        if every_size and state.design.seeds:
+            rows = _at_every_size(self._whole_series(rows), state.design)
+        elif size:
+            if not rows.k.isin([size]).any():
+                return nothing
+            rows = rows[rows.k.isin([0, size])]
+            if size != HEADLINE_SIZE and HEADLINE_SIZE in state.design.sizes:
+                caveats.append(f"This isn't the main result, which is at memory size {HEADLINE_SIZE}.")
+        return rows, " ".join([f"{origin}, {state.design.name} design, {counted(len(rows), 'call')}.", *caveats])
+
+    def _whole_series(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """Return every saved call of the series that these rows belong to."""
+        return saved(self.arguments()["out"], str(rows.model.iloc[0]), str(rows.series.iloc[0]))
+
+    def _call_silently(self, **options: bool) -> Any:
+        with redirect_stdout(io.StringIO()):  # The real run prints the same messages.
+            return self.function(**self.arguments(), **options)
+
+
+def _at_every_size(series_rows: pd.DataFrame, design: Design) -> pd.DataFrame:
+    """Return the fixed-memory calls of the design's seeds, cases and conditions, whatever their memory size."""
+    is_fixed_memory = series_rows.k.notna()
+    rows = series_rows[is_fixed_memory & series_rows.seed.isin(design.seeds) & (series_rows.trial < design.orders)]
+    return rows[rows.condition.isin(design.conditions) | rows.k.isin([0])]
