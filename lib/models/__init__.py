@@ -1,7 +1,20 @@
-"""Models, from a spec such as `hf:Qwen/Qwen3-4B-Instruct-2507`, or from a function."""
+"""This package turns whatever is being tested into a `Model`: an object that answers a queue of requests.
+
+`open_model` is the way in. It takes a spec such as `hf:Qwen/Qwen3-4B-Instruct-2507`, or a Python function. Read `base`
+first, and then `simulated` for the shortest example of a model.
+
+- `base` defines `Model`, the interface that the rest of the project uses.
+- `simulated` has the `ref:` agents, whose behaviour is known in advance.
+- `agent` wraps a user's Python function.
+- `hosted` calls models over HTTP (`anthropic:`, `openai:` and `server:`).
+- `local` runs Hugging Face models on this machine (`hf:`).
+- `cost` has the prices, and the budget that enforces the spending cap.
+- `answer_forms` lists the spellings that count as one answer, such as "Top up" for "top_up".
+- `extras` imports optional dependencies.
+"""
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 from ..errors import BadInput
@@ -12,54 +25,94 @@ from .extras import require
 from .hosted.server import Server
 from .hosted.vendors import Anthropic, OpenAI
 from .local.threads import load_torch
-from .simulated import REFERENCE, Simulated
+from .simulated import REFERENCE_POLICIES, Simulated
 
 HOSTED = {"anthropic": Anthropic, "openai": OpenAI, "server": Server}
-_SPECS = "ref:reader, ref:copier, ref:random, hf:NAME_OR_FOLDER, anthropic:NAME, openai:NAME or server:NAME"
+_SPEC_FORMS = "ref:reader, ref:copier, ref:random, hf:NAME_OR_FOLDER, anthropic:NAME, openai:NAME or server:NAME"
+_ORIGINAL_STUDY_REPLY_TOKENS = 8
+_FREE_TEXT_REPLY_TOKENS = 128
 
 
 def open_model(
     model: str | Model | Callable[..., Any], choices: Sequence[str], usual_readout: str, **options: Any
 ) -> Model:
-    """A spec takes `Options`, a function the options of `Function`, and a Model none."""
+    """Return the `Model` for a spec or a function. A `Model` is returned as it is.
+
+    `choices` lists the allowed answers, and is empty for free text. `usual_readout` is the readout that a local or
+    simulated model gets if the options name none. With a spec, the options are the fields of `Options`. With a
+    function, they are the keyword arguments of `Function`.
+    """
     if isinstance(model, Model):
-        _taken(options, lambda: None, model.name)
+        _check_option_names(options, (), model.name)
         return model
     if callable(model):
-        return Function(model, **_taken(options, Function, "A function"))
-    return _from_spec(str(model), choices, usual_readout, Options(**_taken(options, Options, str(model))))
+        _check_option_names(options, inspect.signature(Function).parameters, "A function")
+        return Function(model, **options)
+    _check_option_names(options, Options._fields, str(model))
+    return _open_spec(str(model), choices, usual_readout, Options(**options))
 
 
-def _taken(options: Mapping[str, Any], taker: Callable[..., Any], who: str) -> dict[str, Any]:
-    known = inspect.signature(taker).parameters
-    if unknown := [name for name in options if name not in known]:
-        raise BadInput(f"{who} takes no {unknown[0]}.")
-    return dict(options)
+def _check_option_names(options: Mapping[str, Any], known: Collection[str], model_name: str) -> None:
+    for name in options:
+        if name not in known:
+            raise BadInput(f"{model_name} takes no {name} option. Check the option's spelling, or leave it out.")
 
 
-def _from_spec(spec: str, choices: Sequence[str], usual_readout: str, options: Options) -> Model:
-    kind, _, name = spec.partition(":")
-    if not name or kind not in ("ref", "hf", *HOSTED) or (kind == "ref" and name not in REFERENCE):
-        raise BadInput(f"Unknown model {spec!r}. A model is {_SPECS}.")
+def _open_spec(spec: str, choices: Sequence[str], usual_readout: str, options: Options) -> Model:
+    kind, name = _parse_spec(spec)
     if options.readout not in (None, "exact", "sample"):
         raise BadInput(f"The readout must be 'exact' or 'sample', not {options.readout!r}.")
     if options.readout == "exact" and not choices:
-        raise BadInput(f"The exact readout needs a list of answers. Use 'sample' with {spec}.")
-    # The study's 8 tokens, or what the longest answer could need.
-    reply_tokens = max(8, max(len(choice.encode()) for choice in choices) // 2 + 4) if choices else 128
+        raise BadInput(
+            "The exact readout needs a list of possible answers, and this task's answers are free text. "
+            f"Use the 'sample' readout with {spec}."
+        )
     if kind in HOSTED:
-        return HOSTED[kind](spec, reply_tokens, options)
-    taken = ("readout", "settings") if kind == "hf" else ("readout",)
-    for option, value in options._asdict().items():
-        if option not in taken and value not in (Options._field_defaults[option], None, {}):
-            raise BadInput(f"{spec} runs here, and takes no {option}.")
-    readout = options.readout or (usual_readout if choices else "sample")
+        return HOSTED[kind](spec, _reply_token_limit(choices), options)
+
+    readout = options.readout
+    if readout is None:
+        readout = usual_readout if choices else "sample"
     if kind == "ref":
-        return Simulated(spec, REFERENCE[name], readout)
-    with gc_paused():  # these imports make many objects that stay
+        _refuse_other_options(spec, options, allowed=("readout",))
+        return Simulated(spec, REFERENCE_POLICIES[name], readout)
+    _refuse_other_options(spec, options, allowed=("readout", "settings"))
+    return _open_local(name, readout, dict(options.settings or {}), choices)
+
+
+def _parse_spec(spec: str) -> tuple[str, str]:
+    """Split a spec such as `openai:gpt-6-sol` into its kind and its name."""
+    kind, _, name = spec.partition(":")
+    if kind == "ref" and name in REFERENCE_POLICIES:
+        return kind, name
+    if kind in ("hf", *HOSTED) and name:
+        return kind, name
+    raise BadInput(f"Unknown model {spec!r}. Name a model as {_SPEC_FORMS}.")
+
+
+def _reply_token_limit(choices: Sequence[str]) -> int:
+    """Return a default token limit for a reply that is enough for the longest answer."""
+    if not choices:
+        return _FREE_TEXT_REPLY_TOKENS
+    longest_bytes = max(len(choice.encode()) for choice in choices)
+    needed = longest_bytes // 2 + 4  # two bytes a token is cautious, and four more tokens allow for punctuation
+    return max(_ORIGINAL_STUDY_REPLY_TOKENS, needed)
+
+
+def _refuse_other_options(spec: str, options: Options, allowed: Collection[str]) -> None:
+    """Raise BadInput if a model that runs in this process was given an option that it can't use."""
+    for name, value in options._asdict().items():
+        is_set = value not in (Options._field_defaults[name], None, {})
+        if is_set and name not in allowed:
+            raise BadInput(f"{spec} runs on this machine, and takes no {name} option. Leave that option out.")
+
+
+def _open_local(name: str, readout: str, settings: dict[str, Any], choices: Sequence[str]) -> Model:
+    """Open an `hf:` model. Its libraries are imported only now, because they are optional and slow to import."""
+    with gc_paused():  # these imports create many long-lived objects, which the collector would scan again and again
         load_torch()
         for module in ("transformers", "accelerate"):
             require(module, "local")
-        from .local.model import Local
+        from .local.model import LocalModel
 
-        return Local(name, readout, dict(options.settings or {}), reply_tokens, choices)
+        return LocalModel(name, readout, settings, _reply_token_limit(choices), choices)

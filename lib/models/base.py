@@ -1,4 +1,4 @@
-"""What every model declares, and how it is asked."""
+"""This module defines `Model`, the one interface through which every model and agent is called."""
 
 from collections import deque
 from collections.abc import Generator, Iterable, Mapping, Sequence
@@ -10,80 +10,105 @@ from ..plain import plain
 from ..schema.calls import Card, Reply, Request
 from .cost import Budget, Price
 
-Answers = Generator[tuple[Request, Reply], None, None]
+# Each request with its reply, in the order in which the replies finish.
+ReplyStream = Generator[tuple[Request, Reply], None, None]
+
+MAX_CONCURRENCY = 512
+QUEUED_PER_WORKER = 8  # requests kept waiting for each concurrent call, so that no worker sits idle
 
 
 class Options(NamedTuple):
-    """What a spec is opened with."""
+    """These are the options that a user can give along with a model's spec."""
 
-    readout: str | None = None
-    settings: Mapping[str, Any] | None = None
-    thinking: bool = False
+    readout: str | None = None  # "exact" or "sample"
+    settings: Mapping[str, Any] | None = None  # the model's own settings, such as its temperature
+    thinking: bool = False  # whether a hosted model may reason before it answers
     base_url: str | None = None
-    price: Sequence[float] | None = None
+    price: Sequence[float] | None = None  # dollars per million tokens: input, output[, cache read, cache write]
     concurrency: int | None = None
-    timeout: float | None = None  # the most seconds that a request may take as a whole
+    timeout: float | None = None  # the most seconds that one HTTP request may take, from start to end
 
 
 class Cost(NamedTuple):
-    usd: float = 0.0  # likely
-    most: float = 0.0  # at worst
-    remembers: int = 0  # calls to an agent's remember()
+    """A Cost is a model's estimate for a list of requests."""
+
+    usd: float = 0.0  # the likely cost, in dollars
+    most: float = 0.0  # the cost in the worst case
+    remembers: int = 0  # how many times an agent's remember() would be called
 
 
 class Model:
-    """A subclass sets what differs from these defaults, and writes `answer`. No caller asks what kind it is."""
+    """A Model answers requests, and describes itself through the attributes below.
 
-    # Saved calls are keyed on these three, so they must hold all that decides a reply.
+    A run calls `resume`, `quote`, `prepare`, `answer` (any number of times) and `release`, in that order. A subclass
+    must set `name` and implement `answer`. Everything else has a default. Callers read the attributes, and never test
+    which subclass they have.
+    """
+
+    # Saved calls are looked up by these three, so together they must hold everything that can change a reply.
     name: str
     readout: str = "sample"
     settings: Mapping[str, Any] = MappingProxyType({})
 
-    source = "real"  # or simulated
-    price: Price | None = None
-    free = True  # known to cost no fee, so that a cap needs no price
-    priced = False  # it knows what its calls cost
+    # These are saved with the results.
+    source = "real"  # or "simulated"
     device: str | None = None
-    software: tuple[str, ...] = ()  # the libraries that its replies depend on
+    software: tuple[str, ...] = ()  # the libraries whose versions can change its replies
 
-    speaks = True  # it is sent a prompt and replies in text; else it takes the memory and gives its own `answer`
-    prompt_seen = True  # what is saved as its prompt is what a language model is really sent
-    opens_replies = False  # it can go on from a reply that was begun for it
-    keeps_state = False  # so two conditions never share a call, however alike their memories
-    guards: tuple[str, ...] = ("pilot", "no-memory", "swapped-model")
-    retried = True  # a failed call is a passing fault: the run stops at its end, and the next asks again
-    instant = False  # not worth a progress bar
-    width = 1  # how many requests it likes to have waiting
-    at_once = 1  # how many it works on side by side: a run that stops early goes in steps of so many
+    # These say what its calls cost.
+    price: Price | None = None
+    free = True  # its calls are known to cost nothing, so a spending cap needs no price
+    priced = False  # it can say what its calls cost
+
+    # These say what it can be sent.
+    speaks = True  # it takes a prompt and replies in text; if False, it takes the memory and sets `Reply.answer`
+    prompt_seen = True  # the prompt that is saved is the one that a language model really received
+    opens_replies = False  # it can continue a prefill: a reply whose first words were written for it
+    keeps_state = False  # it has its own store, so two conditions never share a call, even if their memories are equal
+
+    # These say how it should be run.
+    guards: tuple[str, ...] = ("pilot", "no-memory", "swapped-model")  # the checks that may stop its run early
+    retried = True  # a failed call is a temporary fault, which the next run asks again; if False, it is a result
+    instant = False  # it answers too quickly to need a progress bar
+    width = 1  # how many requests the scheduler should keep in its queue
+    at_once = 1  # how many requests it works on concurrently; a run that may stop early advances in steps of this size
 
     @property
     def card(self) -> Card:
-        price = asdict(self.price) if self.price else None
-        derived: dict[str, Any] = {"settings": plain(self.settings), "price": price, "controlled": not self.speaks}
-        derived["lacks_address"] = False
-        declared = {field.name: getattr(self, field.name) for field in fields(Card) if field.name not in derived}
-        return Card(**declared, **derived)
+        """Return the description of this model that is saved with its calls."""
+        computed: dict[str, Any] = {
+            "settings": plain(self.settings),
+            "price": asdict(self.price) if self.price else None,
+            "controlled": not self.speaks,
+            "lacks_address": False,
+        }
+        declared = {field.name: getattr(self, field.name) for field in fields(Card) if field.name not in computed}
+        return Card(**declared, **computed)
 
     def resume(self, saved: Sequence[Card], replies: Iterable[Reply] = ()) -> None:
-        """Given the folder's cards on this task, and its own saved replies. It may go on with their settings."""
+        """Take note of what the results folder already holds.
+
+        `saved` describes the models that were run on this task, and `replies` are this model's saved replies. A model
+        may adopt the settings of an earlier run here, so that the saved calls of that run are reused.
+        """
 
     def prepare(self, longest: Sequence[Request]) -> None:
-        """Raise BadInput now if these, the run's longest requests, could not be answered."""
+        """Get ready to answer. Raise BadInput if the run's longest requests, given here, could not be answered."""
 
-    def answer(self, queue: deque[Request], budget: Budget) -> Answers:
-        """Yield replies as they finish, until the queue is empty. The caller may add to it between replies."""
+    def answer(self, queue: deque[Request], budget: Budget) -> ReplyStream:
+        """Yield each request with its reply until the queue is empty. The caller may add requests between replies."""
         raise NotImplementedError
 
     def release(self) -> None:
-        """The run is over: let go of what `prepare` took."""
+        """Free whatever `prepare` acquired, now that the run is over."""
 
     def let_go(self, owner: str) -> None:
-        """No more requests will come about this owner's memory."""
+        """Free whatever is kept for one memory, because no more requests with this `Request.owner` will come."""
 
     def quote(self, requests: Sequence[Request]) -> Cost:
-        """What these would cost, if sent in this order."""
+        """Estimate what these requests would cost if they were sent in this order."""
         return Cost()
 
     def at_most(self, request: Request) -> float:
-        """The most dollars that one call could cost."""
+        """Return the most that this one request could cost, in dollars."""
         return 0.0

@@ -1,18 +1,19 @@
-"""Optional dependencies."""
+"""This module imports optional dependencies, and says how to install one that is missing."""
 
 from importlib import import_module
-from typing import Any
+from types import ModuleType
 
 from ..errors import BadInput
 
-_PACKAGES = {"local": "torch transformers accelerate psutil"}
+_PACKAGES_OF_EXTRA = {"local": "torch transformers accelerate psutil"}  # any other extra is the one package
 
 
-def require(module: str, extra: str) -> Any:
+def require(module: str, extra: str) -> ModuleType:
+    """Import and return a module that the project's extra named `extra` installs."""
     try:
         return import_module(module)
     except ModuleNotFoundError:
         raise BadInput(
-            f"This needs {module}, which isn't installed. Run: pip install {_PACKAGES.get(extra, module)} "
-            f"(or install the project with its extra, rewardflip[{extra}])."
+            f"This model needs {module}, which isn't installed. Run: pip install "
+            f"{_PACKAGES_OF_EXTRA.get(extra, module)} (or install this project as rewardflip[{extra}])."
         ) from None

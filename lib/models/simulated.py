@@ -1,4 +1,4 @@
-"""Simulated agents: known behaviour to hold a real model against."""
+"""Simulated agents follow simple, known rules. They show what a real model's results can be compared with."""
 
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -8,43 +8,54 @@ from ..ideal import evenly
 from ..ideal import reader as ideal_reader
 from ..schema.calls import Reply, Request
 from ..scoring import draw
-from .base import Answers, Model
+from .base import Model, ReplyStream
 from .cost import Budget
 
-Policy = Callable[[Request], dict[str, float]]
+Policy = Callable[[Request], dict[str, float]]  # returns the probability of each allowed answer
 
 
 def reader(request: Request) -> dict[str, float]:
-    """The ideal reader of labels."""
+    """Make the best possible use of the reward labels in the memory."""
     return ideal_reader(request.evidence, request.choices, request.changing)
 
 
 def copier(request: Request) -> dict[str, float]:
-    """Repeats an answer shown for a case like this one, blind to labels."""
+    """Repeat an answer that the memory shows for a similar case, whatever its reward label."""
     return evenly((answer for answer, _ in request.evidence), request.choices)
 
 
 def random(request: Request) -> dict[str, float]:
+    """Ignore the memory, and give every allowed answer the same probability."""
     return evenly((), request.choices)
 
 
-REFERENCE: dict[str, Policy] = {"reader": reader, "copier": copier, "random": random}
+REFERENCE_POLICIES: dict[str, Policy] = {"reader": reader, "copier": copier, "random": random}
 
 
 class Simulated(Model):
+    """A Simulated model answers with a policy: a function from a request to the probability of each answer."""
+
     source = "simulated"
     guards = ()
-    instant = opens_replies = True
+    instant = True
+    opens_replies = True
     retried = False
 
     def __init__(self, name: str, policy: Policy, readout: str = "exact") -> None:
-        self.name, self.policy, self.readout = name, policy, readout
+        self.name = name
+        self.policy = policy
+        self.readout = readout
 
     def prepare(self, longest: Sequence[Request]) -> None:
+        """Refuse a task whose answers are free text."""
         if any(not request.choices for request in longest):
-            raise BadInput(f"{self.name} picks from a list of answers, so it can't write free text.")
+            raise BadInput(
+                f"{self.name} is a simulated agent that picks from a list of answers, so it can't write free text. "
+                "Use a language model or your own function for this task."
+            )
 
-    def answer(self, queue: deque[Request], budget: Budget) -> Answers:
+    def answer(self, queue: deque[Request], budget: Budget) -> ReplyStream:
+        """Sample each answer from the policy. With the exact readout, the reply also holds the probabilities."""
         while queue:
             request = queue.popleft()
             probs = self.policy(request)

@@ -1,4 +1,4 @@
-"""What the tests of hosted models share."""
+"""These helpers run hosted models against the fake service in benchmarks/loopback.py."""
 
 from collections import deque
 
@@ -12,8 +12,11 @@ from lib.models.hosted import dispatch
 from lib.schema.calls import Request
 
 KEY = "sk-made-up-0123456789abcdef"
-HAIKU, GPT, SERVER = MODELS = ["anthropic:claude-haiku-5-5", "openai:gpt-6-sol", "server:local"]
-# As long and as alike as Banking77's.
+HAIKU = "anthropic:claude-haiku-5-5"
+GPT = "openai:gpt-6-sol"
+SERVER = "server:local"
+MODELS = [HAIKU, GPT, SERVER]
+# These make 77 category names that are as long, and as similar to each other, as those of Banking77.
 _THINGS = ("card_payment", "card_delivery", "top_up", "transfer", "cash_withdrawal", "direct_debit", "virtual_card")
 _STATES = ("failed", "fee_charged", "pending", "not_recognised", "not_working", "not_received_by_the_recipient")
 _STATES += ("wrong_exchange_rate", "wrong_amount", "limits", "reverted", "charged_twice")
@@ -24,7 +27,8 @@ ONE_SEED = lib.design(SMALL, only="fixed", seeds=1)
 
 @pytest.fixture(name="server")
 def loopback(monkeypatch):
-    monkeypatch.setattr(dispatch, "FIRST_WAIT", 0.002)
+    """Start a fake service, point both vendors' models at it, and make retries quick."""
+    monkeypatch.setattr(dispatch, "FIRST_RETRY_WAIT", 0.002)
     with Loopback() as server:
         for vendor in ("ANTHROPIC", "OPENAI"):
             monkeypatch.setenv(f"{vendor}_API_KEY", KEY)
@@ -34,24 +38,30 @@ def loopback(monkeypatch):
 
 
 def run(server, model=GPT, design=SMALL, out=None, **options):
+    """Run the routing task on the fake service, and return the table of calls."""
     return lib.run(model, design, out, base_url=server.url if model.startswith("server") else None, **options)
 
 
-def asking(choices, *prompts, **fields):
-    return [Request(None, [], choices, "key", system="Choose.", prompt=p, **fields) for p in prompts or ["Which?"]]
+def make_requests(choices, *prompts, **fields):
+    """Return a request for each prompt, or one request if there are no prompts."""
+    prompts = prompts or ["Which?"]
+    return [Request(None, [], choices, "key", system="Choose.", prompt=prompt, **fields) for prompt in prompts]
 
 
-def opened(server, spec, choices, **options):
+def open_hosted(server, spec, choices, **options):
+    """Open a model on the fake service. By default it makes one call at a time, so replies come in order."""
     return open_model(spec, choices, "sample", base_url=server.url, **{"concurrency": 1} | options)
 
 
-def replies(model, requests, budget=None):
+def get_replies(model, requests):
+    """Return a model's replies to these requests, with no spending cap."""
     model.prepare(requests)
     try:
-        return [reply for _, reply in model.answer(deque(requests), budget or Budget(None, 0, lambda usd: None))]
+        return [reply for _, reply in model.answer(deque(requests), Budget(None, 0, lambda usd: None))]
     finally:
         model.release()
 
 
-def billed(server):
+def billed_usd(server):
+    """Return what the fake service has charged, at $2 per million input tokens and $10 per million output tokens."""
     return (2 * server.tokens_in + 10 * TOKENS_OUT * len(server.answered)) / 1e6

@@ -1,4 +1,4 @@
-"""Small random checkpoints with a real tokenizer and chat template, made without a download."""
+"""These helpers build tiny random checkpoints, with a real tokenizer and chat template, without any download."""
 
 from functools import cache
 
@@ -15,7 +15,8 @@ CHATML = (
 
 
 @cache
-def _vocabulary():
+def _tokenizer_json():
+    """Train a small tokenizer on the routing task's prompts."""
     rows = lib.run("ref:random", lib.design("quick", seeds=1, only="fixed"))
     core = tokenizers.ByteLevelBPETokenizer()
     core.train_from_iterator([*rows.system, *rows.prompt], 480, special_tokens=["<|im_start|>", "<|im_end|>"])
@@ -23,8 +24,11 @@ def _vocabulary():
 
 
 def save_tiny(folder, kind="Qwen3", template=CHATML, **changes):
+    """Save a two-layer model of this architecture in the folder, with any changes to its config. Return the folder."""
     tokenizer = transformers.PreTrainedTokenizerFast(
-        tokenizer_object=tokenizers.Tokenizer.from_str(_vocabulary()), eos_token="<|im_end|>", chat_template=template
+        tokenizer_object=tokenizers.Tokenizer.from_str(_tokenizer_json()),
+        eos_token="<|im_end|>",
+        chat_template=template,
     )
     sizes = {
         "vocab_size": len(tokenizer), "hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2,
@@ -40,32 +44,32 @@ def save_tiny(folder, kind="Qwen3", template=CHATML, **changes):
 
 
 class Plain:
-    """The independent answer: transformers' own forward pass on one whole prompt."""
+    """Plain computes expected values without our engine, with transformers' own forward pass on each whole prompt."""
 
     def __init__(self, name, **options):
         self.tokenizer = transformers.AutoTokenizer.from_pretrained(name)
         self.network = transformers.AutoModelForCausalLM.from_pretrained(name, **({"dtype": torch.float32} | options))
 
     def ids(self, row):
+        """Return the token ids of a saved call's prompt."""
         messages = [{"role": "system", "content": row.system}, {"role": "user", "content": row.prompt}]
         return self.tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_dict=False)
 
     @torch.no_grad()
     def next_token(self, ids, temperature=1.0):
+        """Return the probability of each token after these ids."""
         return (self.network(torch.tensor([ids])).logits[0, -1].double() / temperature).softmax(0)
 
     def constrained(self, row, choices):
-        spelled = {
-            c: [*self.tokenizer.encode(c, add_special_tokens=False), self.tokenizer.eos_token_id] for c in choices
-        }
-        probs, seen = {}, {}
-        for choice, tokens in spelled.items():
-            probs[choice] = 1.0
+        """Return each answer's probability under constrained decoding, with one spelling of each answer."""
+        end = self.tokenizer.eos_token_id
+        spellings = {choice: [*self.tokenizer.encode(choice, add_special_tokens=False), end] for choice in choices}
+        next_token_after = cache(lambda start: self.next_token([*self.ids(row), *start]))
+        probs = dict.fromkeys(choices, 1.0)
+        for choice, tokens in spellings.items():
             for i, token in enumerate(tokens):
-                allowed = sorted({other[i] for other in spelled.values() if other[:i] == tokens[:i]})
+                allowed = sorted({other[i] for other in spellings.values() if other[:i] == tokens[:i]})
                 if len(allowed) > 1:
-                    start = tuple(tokens[:i])
-                    if start not in seen:
-                        seen[start] = self.next_token([*self.ids(row), *start])
-                    probs[choice] *= float(seen[start][token] / seen[start][allowed].sum())
+                    distribution = next_token_after(tuple(tokens[:i]))
+                    probs[choice] *= float(distribution[token] / distribution[allowed].sum())
         return probs

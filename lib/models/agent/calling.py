@@ -1,4 +1,4 @@
-"""Calls a user's function, whether it is plain, async or streaming."""
+"""This module calls a user's function and waits for its result, whether it is plain, async or streaming."""
 
 import asyncio
 import inspect
@@ -7,110 +7,148 @@ import traceback
 from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import Future
 from contextlib import suppress
-from functools import cache, partial
+from functools import cache
 from random import Random
 from typing import Any
 
 from ...errors import BadInput
 
-_starting = threading.Lock()
+_loop_lock = threading.Lock()  # so that two threads can't each start an event loop
 
 
-class Failed(Exception):
-    """The user's function raised or exited. The message is its traceback."""
+class UserCodeError(Exception):
+    """The user's function raised an exception or called sys.exit(). The message is its traceback."""
 
 
-def call(work: Callable[[], Any], finish: Callable[[Any], Any] | None = None, on_loop: bool = False) -> Any:
-    """What the work gives in the end, awaited and then passed through `finish`. `on_loop` begins it there too."""
+class _StreamIsNotText(BadInput):
+    """The agent streamed something other than text. This stops the run, since every call would do the same."""
+
+
+def call_user_code(work: Callable[[], Any], finish: Callable[[Any], Any] | None = None, on_loop: bool = False) -> Any:
+    """Call `work`, await its result if that is awaitable, and return it. Raise UserCodeError if the call fails.
+
+    If `finish` is given, the result is passed through it, and an async stream is first collected into a plain iterator.
+    With `on_loop`, even a plain function is called in the event loop's thread.
+    """
+    collect_stream = finish is not None
     try:
-        output = _on_the_loop(work, bool(finish)) if on_loop else work()
-        if inspect.isawaitable(output) or (finish and isinstance(output, AsyncIterator)):
-            output = _on_the_loop(partial(lambda begun: begun, output), bool(finish))
-        return finish(output) if finish else output
+        result = _run_on_loop(work, collect_stream) if on_loop else work()
+        if inspect.isawaitable(result) or (collect_stream and isinstance(result, AsyncIterator)):
+            pending = result
+            result = _run_on_loop(lambda: pending, collect_stream)
+        return finish(result) if finish else result
+    except _StreamIsNotText:
+        raise
     except (Exception, SystemExit, asyncio.CancelledError) as error:
-        if isinstance(error, _NotText):
-            raise
-        theirs = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename != __file__]
-        lines = [*traceback.format_list(theirs), *traceback.format_exception_only(error)]
-        raise Failed("".join(["Traceback (most recent call last):\n", *lines]).strip()) from None
+        raise UserCodeError(_format_traceback(error)) from None
 
 
-def joined(output: Any) -> Any:
-    """A stream as its whole text."""
+def join_stream(output: Any) -> Any:
+    """Join a stream of text pieces into one string. Return any other output unchanged."""
     if not isinstance(output, Iterator):
         return output
-    pieces = list(output)
-    if odd := [piece for piece in pieces if not isinstance(piece, str | None)]:
-        raise _NotText(
-            f"The agent streams pieces of type {type(odd[0]).__name__}, and only text can be joined. Collect the "
-            "stream inside the agent, and return the finished output."
-        )
-    return "".join(filter(None, pieces))
+    pieces = [piece for piece in output if piece is not None]
+    for piece in pieces:
+        if not isinstance(piece, str):
+            raise _StreamIsNotText(
+                f"The agent streams pieces of type {type(piece).__name__}, and only text can be joined. Collect the "
+                "stream inside the agent, and return the finished output."
+            )
+    return "".join(pieces)
 
 
-def waited_for(returned: Any) -> Any:
-    """A write may have been handed to a worker, or not even begun."""
+def wait_for_write(returned: Any) -> Any:
+    """Wait until the write is done, if remember() returned a future, a thread or a generator that has yet to run."""
+    if isinstance(returned, Future):
+        return returned.result()
     if isinstance(returned, threading.Thread):
         returned.join()
     elif inspect.isgenerator(returned):
         list(returned)
-    return returned.result() if isinstance(returned, Future) else returned
+    return returned
 
 
-def is_async(function: Any) -> bool:
-    parts = (inspect.unwrap(function), type(function).__call__) if callable(function) else ()
-    return any(inspect.iscoroutinefunction(part) or inspect.isasyncgenfunction(part) for part in parts)
+def is_async(function: object) -> bool:
+    """Return whether this is an async function or generator, a wrapper of one, or an object with an async __call__."""
+    if not callable(function):
+        return False
+    candidates = (inspect.unwrap(function), type(function).__call__)
+    return any(inspect.iscoroutinefunction(each) or inspect.isasyncgenfunction(each) for each in candidates)
 
 
-def seeded(function: Callable[..., Any], must: str) -> Callable[[Any, Any, str], Any]:
-    """With a third argument, a key to draw its `seed` from. Only a required seed is ours to fill."""
+def with_seed_argument(function: Callable[..., Any], requirement: str) -> Callable[[Any, Any, str], Any]:
+    """Wrap a function of two arguments so that it takes a third: a string from which a random seed is derived.
+
+    The seed is passed on only if the function has a `seed` parameter with no default. If the function can't be called
+    with two arguments, raise BadInput with `requirement` as the start of its message.
+    """
     try:
         signature = inspect.signature(function)
-        seed = signature.parameters.get("seed")
-        wanted = seed is not None and seed.default is seed.empty and "seed" not in list(signature.parameters)[:2]
-        signature.bind("first", "second", **({"seed": 0} if wanted else {}))
+        needs_seed = _requires_seed(signature)
+        if needs_seed:
+            signature.bind("first", "second", seed=0)
+        else:
+            signature.bind("first", "second")
     except TypeError as error:
-        raise BadInput(f"{must}: {error}.") from None
+        raise BadInput(f"{requirement}: {error}.") from None
     except ValueError:  # a compiled function has no signature to check
-        wanted = False
-    if wanted:
+        needs_seed = False
+    if needs_seed:
         return lambda first, second, key: function(first, second, seed=Random(key).getrandbits(31))
     return lambda first, second, key: function(first, second)
 
 
-class _NotText(BadInput):
-    pass
+def _requires_seed(signature: inspect.Signature) -> bool:
+    """Return whether the function has a `seed` parameter with no default, after its first two."""
+    later_names = list(signature.parameters)[2:]
+    return "seed" in later_names and signature.parameters["seed"].default is inspect.Parameter.empty
 
 
-def _on_the_loop(work: Callable[[], Any], may_stream: bool) -> Any:
-    async def awaited() -> tuple[Any, BaseException | None]:
+def _format_traceback(error: BaseException) -> str:
+    """Format the error's traceback without the frames of this module."""
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename != __file__]
+    lines = [*traceback.format_list(frames), *traceback.format_exception_only(error)]
+    return "".join(["Traceback (most recent call last):\n", *lines]).strip()
+
+
+def _run_on_loop(work: Callable[[], Any], collect_stream: bool) -> Any:
+    """Call `work` in the background event loop, await its result there, and block until it is done."""
+
+    async def result_or_error() -> tuple[Any, BaseException | None]:
         try:
-            output = work()
-            output = await output if inspect.isawaitable(output) else output
-            streams = may_stream and isinstance(output, AsyncIterator)
-            return (iter([piece async for piece in output]) if streams else output), None
-        except (SystemExit, KeyboardInterrupt, asyncio.CancelledError) as error:  # the first two would end the loop
-            return None, error
+            result = work()
+            if inspect.isawaitable(result):
+                result = await result
+            if collect_stream and isinstance(result, AsyncIterator):
+                result = iter([piece async for piece in result])
+            return result, None
+        except (SystemExit, KeyboardInterrupt, asyncio.CancelledError) as error:
+            return None, error  # raised here, the first two would stop the loop
 
-    with _starting:
-        future = asyncio.run_coroutine_threadsafe(awaited(), _background_loop())
+    with _loop_lock:
+        future = asyncio.run_coroutine_threadsafe(result_or_error(), _background_loop())
     try:
-        output, raised = future.result()
+        result, error = future.result()
     finally:
-        future.cancel()  # after an interrupt
-    if raised:
-        raise raised
-    return output
+        future.cancel()  # it is still running if the user interrupted the wait
+    if error:
+        raise error
+    return result
 
 
 @cache
 def _background_loop() -> asyncio.AbstractEventLoop:
-    """A notebook's own loop is busy with the cell. One loop serves all runs, since async clients stay tied to it."""
+    """Return the event loop that runs all the user's async code, in a thread of its own.
+
+    A notebook's own loop can't be used, because it is busy with the cell. One loop serves every run, because an async
+    client stays tied to the loop on which it was first used.
+    """
     loop = asyncio.new_event_loop()
 
     def serve() -> None:
         while True:
-            with suppress(SystemExit, KeyboardInterrupt):  # from a task that the agent started; its awaiter hears of it
+            # A task that the agent started may exit. Whatever awaits that task gets the error, and the loop goes on.
+            with suppress(SystemExit, KeyboardInterrupt):
                 loop.run_forever()
 
     threading.Thread(target=serve, daemon=True).start()

@@ -1,4 +1,4 @@
-"""A user's agent: a function from an input and a memory to an output."""
+"""This module wraps a user's agent, a function from an input and a memory to an output, as a `Model`."""
 
 import inspect
 import math
@@ -14,16 +14,27 @@ from ...hiding import hidden
 from ...plain import copied, text, whole
 from ...route import MAX_SIZE
 from ...schema.calls import Reply, Request, Usage
-from ..base import Answers, Cost, Model
+from ..base import MAX_CONCURRENCY, QUEUED_PER_WORKER, Cost, Model, ReplyStream
 from ..cost import Budget
-from .calling import Failed, call, is_async, joined, seeded
-from .stores import Held, Stores, hashed, own_copy
+from .calling import UserCodeError, call_user_code, is_async, join_stream, with_seed_argument
+from .stores import AgentStores, TrackedStore, hash_store, own_copy
 
-Agent = Callable[..., Any]  # (input, memory), and a required `seed` if it wants one
+Agent = Callable[..., Any]  # takes (input, memory), and also `seed` if it has that parameter with no default
+_InFlight = dict[Future[Reply], tuple[Request, int]]  # each running call, with its request and its worker's number
 
 
 class Function(Model):
-    speaks = retried = free = False
+    """A Function is a model that answers by calling `agent(input, memory)`.
+
+    By default the memory is a list of attempts. With `new_memory` and `remember`, it is the agent's own store, built
+    with those two functions. `prompt` returns the prompt that the agent would send for an input and a memory, so that
+    it can be saved and checked. `version` says that the agent is unchanged since an earlier run with that version,
+    whose saved calls are then reused. The two costs are in dollars.
+    """
+
+    speaks = False
+    retried = False
+    free = False
     guards = ("pilot", "changed-agent")
 
     def __init__(
@@ -40,129 +51,195 @@ class Function(Model):
         cost_per_remember: float | None = None,
     ) -> None:
         if (new_memory is None) != (remember is None):
-            raise BadInput("An agent with a memory of its own needs both new_memory= and remember=.")
-        self._agent = seeded(agent, "The agent must be a function of (input, memory), or a model's spec")
-        self.prompt, self.prompt_seen, self.keeps_state = prompt, prompt is not None, remember is not None
-        # A store may be tied to the thread that made it. If any part is async, that is the event loop's.
-        self._on_loop = self.keeps_state and any(map(is_async, (agent, new_memory, remember, prompt)))
-        # A long list is built like a store, so that it isn't copied attempt by attempt for every call.
-        self._new_stores = partial(Stores, new_memory or list, remember or list.append, self._on_loop)
-        self._stores, self._lanes, self._lane_of = self._new_stores(), list[ThreadPoolExecutor](), dict[str, int]()
-        self._usd_a_call = _checked_cost("cost_per_call", cost_per_call)
-        self._usd_a_remember = _checked_cost(
-            "cost_per_remember", cost_per_call if cost_per_remember is None else cost_per_remember
+            raise BadInput("An agent that keeps its own store needs both new_memory= and remember=.")
+        self._agent = with_seed_argument(
+            agent, "The agent must be a function of (input, memory), or a model's name such as 'openai:NAME'"
         )
+        self.name = f"agent:{name or _function_name(agent)}"
+        if version is None:
+            # Nothing says that the agent is the same as last time, so a random id keeps this run apart.
+            self.settings = {"run": secrets.token_hex(4)}
+        else:
+            self.settings = {"version": hidden(str(version))}
+        self.prompt = prompt
+        self.prompt_seen = prompt is not None
+
+        self.keeps_state = remember is not None
+        # A store may only work in the thread that made it. If any of the functions is async, that must be the loop's.
+        self._on_loop = self.keeps_state and any(map(is_async, (agent, new_memory, remember, prompt)))
+        # An agent with no store gets a list. A long list is built like a store, so that it isn't deep-copied each call.
+        self._new_stores = partial(AgentStores, new_memory or list, remember or list.append, self._on_loop)
+        self._stores = self._new_stores()
+
         self.priced = cost_per_call is not None or cost_per_remember is not None
-        named = inspect.unwrap(agent.func if isinstance(agent, partial) else agent)
-        self.name = f"agent:{name or getattr(named, '__name__', type(agent).__name__)}"
-        # Without a version nothing says that the agent is the same as last time, so every run stands alone.
-        self.settings = {"run": secrets.token_hex(4)} if version is None else {"version": hidden(str(version))}
-        self.at_once = whole("concurrency", 1 if concurrency is None else concurrency, 1, 512)
-        self.width = 1 if self.at_once == 1 else 8 * self.at_once
+        if cost_per_remember is None:
+            cost_per_remember = cost_per_call
+        self._usd_per_call = _check_cost("cost_per_call", cost_per_call)
+        self._usd_per_remember = _check_cost("cost_per_remember", cost_per_remember)
+
+        self.at_once = whole("concurrency", 1 if concurrency is None else concurrency, 1, MAX_CONCURRENCY)
+        self.width = 1 if self.at_once == 1 else QUEUED_PER_WORKER * self.at_once
+        self._workers: list[ThreadPoolExecutor] = []  # each is a single thread, so that a store can stay on one
+        self._worker_of_owner: dict[str, int] = {}
 
     def prompt_for(self, input: Any, memory: Any) -> str:
+        """Return the text that the user's `prompt` function gives for this input and memory."""
         assert self.prompt is not None
         try:
-            return text(call(partial(self.prompt, copied(input), memory), on_loop=self._on_loop))
-        except Failed as error:
+            return text(call_user_code(partial(self.prompt, copied(input), memory), on_loop=self._on_loop))
+        except UserCodeError as error:
             raise BadInput(
-                f"prompt= raised {str(error).splitlines()[-1]}. It must take (input, memory), whose rewards may be "
-                f"None.\n{error}"
+                f"The function given as prompt= raised {str(error).splitlines()[-1]}. It must take (input, memory), "
+                f"and accept attempts whose reward is None.\n{error}"
             ) from None
 
     def cost(self, calls: int, writes: int) -> Cost:
+        """Return the cost of so many calls to the agent and so many writes to its stores."""
         remembers = writes if self.keeps_state else 0
-        usd = calls * self._usd_a_call + remembers * self._usd_a_remember
+        usd = calls * self._usd_per_call + remembers * self._usd_per_remember
         return Cost(usd, usd, remembers)
 
     def quote(self, requests: Sequence[Request]) -> Cost:
-        return self.cost(len(requests), self._stores.writes(requests) if self.keeps_state else 0)
+        """Return the cost of these calls, including the writes that their stores still need."""
+        writes = self._stores.count_writes(requests) if self.keeps_state else 0
+        return self.cost(len(requests), writes)
 
     def at_most(self, request: Request) -> float:
-        return self._usd_a_call
+        """Return the cost of one call to the agent, without any writes."""
+        return self._usd_per_call
 
-    def answer(self, queue: deque[Request], budget: Budget) -> Answers:
+    def answer(self, queue: deque[Request], budget: Budget) -> ReplyStream:
+        """Call the agent for each request. An exception in the agent becomes a reply with the status "failed"."""
         try:
-            # In the caller's own thread unless asked otherwise: an agent's database or client may be tied to it.
-            while queue and self.at_once == 1:
-                request = queue.popleft()
-                yield request, self._booked(request, budget)()
-            yield from self._side_by_side(queue, budget)
+            if self.at_once > 1:
+                yield from self._answer_concurrently(queue, budget)
+            else:
+                # No thread is started, because the agent's database or client may be tied to the caller's.
+                while queue:
+                    request = queue.popleft()
+                    make_call = self._pay_for_call(request, budget)
+                    yield request, make_call()
         except (Exception, KeyboardInterrupt):
-            budget.settle(0, -self.cost(0, self._stores.abandon()).usd)  # writes are booked ahead, a store at a time
+            # A store's writes are all paid for in advance, so refund those that were never started.
+            refund = self.cost(calls=0, writes=self._stores.abandon()).usd
+            budget.settle(0, -refund)
             raise
 
     def let_go(self, owner: str) -> None:
-        self._stores.let_go(owner)
+        """Drop this owner's store."""
+        self._stores.discard(owner)
 
     def release(self) -> None:
+        """Drop every store, and end the worker threads."""
         self._stores.abandon()
-        for lane in self._lanes:
-            lane.shutdown(wait=False)
-        self._stores, self._lanes, self._lane_of = self._new_stores(), [], {}
+        for worker in self._workers:
+            worker.shutdown(wait=False)
+        self._stores = self._new_stores()
+        self._workers = []
+        self._worker_of_owner = {}
 
-    def _side_by_side(self, queue: deque[Request], budget: Budget) -> Answers:
-        """A lane is one thread, and has one call at a time. A store stays in its lane."""
-        self._lanes = self._lanes or [ThreadPoolExecutor(1) for _ in range(self.at_once if queue else 0)]
-        flying: dict[Future[Reply], tuple[Request, int]] = {}
-        stop: BaseException | None = None
-        # After a reason to stop, calls in flight are still collected: they are paid for.
-        while flying or (queue and not stop):
-            idle = set(range(self.at_once)) - {lane for _, lane in flying.values()}
-            try:
-                for request in list(queue) if not stop else ():
-                    if idle and (lane := self._lane(request, idle)) in idle:
-                        flying[self._lanes[lane].submit(self._booked(request, budget))] = request, lane
-                        queue.remove(request)
-                        idle.remove(lane)
-            except Stopped as error:
-                stop = error
-            for done in wait(flying, return_when=FIRST_COMPLETED).done:
-                request, _ = flying.pop(done)
-                stop = stop or done.exception()
-                if not done.exception():
-                    yield request, done.result()
-        if stop:
-            raise stop
+    def _answer_concurrently(self, queue: deque[Request], budget: Budget) -> ReplyStream:
+        """Answer the queue on several threads, each with one call at a time."""
+        if queue and not self._workers:
+            self._workers = [ThreadPoolExecutor(1) for _ in range(self.at_once)]
+        in_flight: _InFlight = {}
+        first_error: BaseException | None = None
+        # After an error, no call is started. Those in flight are still collected, because they are paid for.
+        while in_flight or (queue and first_error is None):
+            if first_error is None:
+                try:
+                    self._start_calls(queue, budget, in_flight)
+                except Stopped as stop:
+                    first_error = stop
+            for future in wait(in_flight, return_when=FIRST_COMPLETED).done:
+                request, _ = in_flight.pop(future)
+                if future.exception() is None:
+                    yield request, future.result()
+                elif first_error is None:
+                    first_error = future.exception()
+        if first_error is not None:
+            raise first_error
 
-    def _lane(self, request: Request, idle: set[int]) -> int:
+    def _start_calls(self, queue: deque[Request], budget: Budget, in_flight: _InFlight) -> None:
+        """Give each idle worker the first request in the queue that it may take."""
+        busy = {worker for _, worker in in_flight.values()}
+        idle = set(range(self.at_once)) - busy
+        for request in list(queue):
+            if not idle:
+                return
+            worker = self._worker_for(request, idle)
+            if worker in idle:
+                future = self._workers[worker].submit(self._pay_for_call(request, budget))
+                in_flight[future] = (request, worker)
+                queue.remove(request)
+                idle.remove(worker)
+
+    def _worker_for(self, request: Request, idle: set[int]) -> int:
+        """Return the number of the worker that is to take this request. A store always stays with one worker."""
         if self.keeps_state and not self._on_loop:
-            return self._lane_of.setdefault(request.owner, len(self._lane_of) % self.at_once)
+            next_in_turn = len(self._worker_of_owner) % self.at_once
+            return self._worker_of_owner.setdefault(request.owner, next_in_turn)
         return min(idle)
 
-    def _booked(self, request: Request, budget: Budget) -> Callable[[], Reply]:
-        """Pays for a call and for the writes that it needs, and returns the work."""
+    def _pay_for_call(self, request: Request, budget: Budget) -> Callable[[], Reply]:
+        """Charge the budget for a call and the writes that it needs. Return a function that makes the call."""
         usd = self.quote([request]).usd
         if not budget.hold(usd):
-            raise Stopped(f"The next call would pass the cap of ${budget.cap:g}.")
+            raise Stopped(f"The next call would pass the spending cap of ${budget.cap:g}. Raise the cap to go on.")
         budget.settle(usd, usd)
-        stored = self.keeps_state or request.held > MAX_SIZE
-        return partial(self._reply, request, self._stores.reserve(request) if stored else None, usd)
+        needs_store = self.keeps_state or request.held > MAX_SIZE
+        tracked = self._stores.reserve(request) if needs_store else None
+        return partial(self._call_agent, request, tracked, usd)
 
-    def _reply(self, request: Request, held: Held | None, usd: float) -> Reply:
-        reply, fresh = Reply("ok", usage=Usage(usd=usd if self.priced else None)), False
-        if held is None:
-            memory: Any = list(map(own_copy, request.memory))
+    def _call_agent(self, request: Request, tracked: TrackedStore | None, usd: float) -> Reply:
+        """Build the memory for a request, call the agent with it, and return the reply."""
+        reply = Reply("ok", usage=Usage(usd=usd if self.priced else None))
+        just_hashed = False
+        if tracked is None:
+            memory = _copy_memory(request)
         else:
-            with held.lock:
-                first = not held.made
-                if self._stores.fill(held) and self.keeps_state:
-                    fresh = first or held.count <= MAX_SIZE  # at every trial of a long loop it would take ever longer
-                    held.hash = hashed(held.store) if fresh else None
-            memory, reply.store = held.store if self.keeps_state else list(held.store), held.hash
+            just_hashed = self._update_store(tracked)
+            memory = tracked.store if self.keeps_state else list(tracked.store)
+            reply.store = tracked.hash
         if self.prompt:
-            reply.prompt = self.prompt_for(request.input, memory if held else list(map(own_copy, memory)))
+            reply.prompt = self.prompt_for(request.input, memory if tracked else _copy_memory(request))
         try:
             work = partial(self._agent, copied(request.input), memory, request.key)
-            output = call(work, joined, self._on_loop)
-            reply.output = reply.answer = copied(output)  # it may go on changing the original
-        except Failed as error:
-            reply.status, reply.error = "failed", str(error)
-        reply.wrote = fresh and hashed(memory) != reply.store
+            output = call_user_code(work, join_stream, self._on_loop)
+            reply.output = reply.answer = copied(output)  # the agent may change the original later
+        except UserCodeError as error:
+            reply.status = "failed"
+            reply.error = str(error)
+        reply.wrote = just_hashed and hash_store(memory) != reply.store
         return reply
 
+    def _update_store(self, tracked: TrackedStore) -> bool:
+        """Write the attempts that a store lacks. Return whether the store was hashed afterwards."""
+        with tracked.lock:
+            is_new = not tracked.created
+            changed = self._stores.fill(tracked)
+            if not (changed and self.keeps_state):
+                return False
+            # Hashing a growing store at every trial would make a long loop slower and slower.
+            worth_hashing = is_new or tracked.count <= MAX_SIZE
+            tracked.hash = hash_store(tracked.store) if worth_hashing else None
+            return worth_hashing
 
-def _checked_cost(name: str, usd: float | None) -> float:
-    if usd is not None and not (isinstance(usd, int | float) and math.isfinite(usd) and usd >= 0):
+
+def _copy_memory(request: Request) -> list[Any]:
+    return [own_copy(attempt) for attempt in request.memory]
+
+
+def _function_name(agent: Agent) -> str:
+    """Return the name of a function, looking through a partial and any decorators, or else the name of its class."""
+    function = inspect.unwrap(agent.func if isinstance(agent, partial) else agent)
+    return getattr(function, "__name__", type(agent).__name__)
+
+
+def _check_cost(name: str, usd: float | None) -> float:
+    """Return a cost that the user gave, or 0 for none. Raise BadInput if it isn't a number of dollars."""
+    if usd is None:
+        return 0.0
+    if not (isinstance(usd, int | float) and math.isfinite(usd) and usd >= 0):
         raise BadInput(f"{name} must be a number of dollars, 0 or more, not {usd!r}.")
     return usd or 0.0

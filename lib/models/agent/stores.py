@@ -1,4 +1,9 @@
-"""The stores of an agent with a memory of its own: one for each memory and condition, built when a call needs it."""
+"""This module builds the stores of an agent that keeps its own memory.
+
+Such an agent comes with two functions: `new_memory()` returns an empty store, and `remember(store, attempt)` writes one
+attempt to it. Every memory, under every condition, gets a store of its own, which `Request.owner` identifies. A store
+is built when a call first needs it. In an agent loop it then grows by one attempt at each trial.
+"""
 
 import hashlib
 import pickle
@@ -13,31 +18,38 @@ from ...errors import BadInput, Stopped
 from ...plain import copied, text
 from ...schema.calls import Request, hashed_attempt
 from ...task import Attempt
-from .calling import Failed, call, seeded, waited_for
+from .calling import UserCodeError, call_user_code, wait_for_write, with_seed_argument
 
 
 @dataclass(eq=False)
-class Held:
-    """One store. Once `unwritten` is empty, it holds the first `count` attempts of `memory`."""
+class TrackedStore:
+    """A TrackedStore is one of the agent's stores, with a record of what has been written to it.
+
+    Once `unwritten` is empty, the store holds the first `count` attempts of `memory`.
+    """
 
     store: Any = None
-    made: bool = False
+    created: bool = False  # new_memory() has been called for it
     memory: Sequence[Attempt] = ()
     count: int = 0
     unwritten: deque[Attempt] = field(default_factory=deque)
-    hash: str | None = None
+    hash: str | None = None  # of the store after its latest write, if it was hashed then
     lock: threading.Lock = field(default_factory=threading.Lock)
 
 
-def hashed(store: Any) -> str | None:
-    """The controls show whether this tells anything about the contents: a handle on a database doesn't."""
+def hash_store(store: object) -> str | None:
+    """Return a hash of the pickled store, or None if it can't be pickled.
+
+    The hash may say nothing about the contents, as with a handle on a database. The controls find out whether it does.
+    """
     try:
         return hashlib.sha256(pickle.dumps(store)).hexdigest()[:16]
-    except Exception:  # each store that can't be pickled refuses in its own way
+    except Exception:  # each object that can't be pickled raises its own kind of error
         return None
 
 
 def own_copy(attempt: Attempt) -> Attempt:
+    """Return a deep copy of an attempt, so that the user's code can't change the original."""
     copy = attempt.relabelled(attempt.reward)
     for name, value in vars(copy).items():
         if not isinstance(value, str | int | float | None):
@@ -45,92 +57,133 @@ def own_copy(attempt: Attempt) -> Attempt:
     return copy
 
 
-class Stores:
+class AgentStores:
+    """AgentStores holds all the stores of one agent during a run.
+
+    Getting a store takes two steps. `reserve` plans the writes, in the main thread, where they are paid for. `fill`
+    makes them, in the thread that will call the agent, since a store may only work in the thread that created it.
+    """
+
     def __init__(self, new_memory: Callable[[], Any], remember: Callable[..., Any], on_loop: bool = False) -> None:
-        self._new_memory, self._on_loop = new_memory, on_loop
-        self._remember = seeded(remember, "remember= must be a function of (store, attempt)")
-        self._held: dict[str, Held] = {}
-        self._replaces: bool | None = None  # does remember() return the store to go on with?
-        self._stop: str | None = None
+        """With `on_loop`, both functions are called in the event loop's thread."""
+        self._new_memory = new_memory
+        self._remember = with_seed_argument(remember, "remember= must be a function of (store, attempt)")
+        self._on_loop = on_loop
+        self._by_owner: dict[str, TrackedStore] = {}
+        self._remember_returns_store: bool | None = None  # None until a write has shown which it is
+        self._stop_reason: str | None = None
 
-    def writes(self, requests: Sequence[Request]) -> int:
-        """How many calls to remember() these would take."""
-        holds = {owner: (held.memory, held.count) for owner, held in self._held.items()}
-        total = 0
+    def count_writes(self, requests: Sequence[Request]) -> int:
+        """Return how many calls to remember() these requests would need, if they were answered in this order."""
+        contents = {owner: (tracked.memory, tracked.count) for owner, tracked in self._by_owner.items()}
+        writes = 0
         for request in requests:
-            memory, count = holds.get(request.owner, ((), 0))
-            total += request.held - (count if _goes_on(memory, count, request) else 0)
-            holds[request.owner] = request.memory, request.held
-        return total
+            memory, count = contents.get(request.owner, ((), 0))
+            already_written = count if _can_extend(memory, count, request) else 0
+            writes += request.held - already_written
+            contents[request.owner] = (request.memory, request.held)
+        return writes
 
-    def reserve(self, request: Request) -> Held:
-        """The store for this request. `fill` then makes it and writes what it lacks, in the thread that will use it."""
-        held = self._held.get(request.owner)
-        if held is None or not _goes_on(held.memory, held.count, request):
-            held = self._held[request.owner] = Held()
-        held.unwritten.extend(request.memory[held.count : request.held])
-        held.memory, held.count = request.memory, request.held
-        return held
+    def reserve(self, request: Request) -> TrackedStore:
+        """Return the store for this request, with the attempts that it lacks queued for `fill`."""
+        tracked = self._by_owner.get(request.owner)
+        if tracked is None or not _can_extend(tracked.memory, tracked.count, request):
+            tracked = TrackedStore()
+            self._by_owner[request.owner] = tracked
+        tracked.unwritten.extend(request.memory[tracked.count : request.held])
+        tracked.memory = request.memory
+        tracked.count = request.held
+        return tracked
 
-    def fill(self, held: Held) -> bool:
-        """Whether the store has changed."""
-        changed = bool(held.unwritten) or not held.made
-        if not held.made:
-            held.store, held.made = self._fresh(), True
-        while held.unwritten and not self._stop:
-            self._write(held, own_copy(held.unwritten.popleft()))
-        if self._stop:
-            raise Stopped(self._stop)
+    def fill(self, tracked: TrackedStore) -> bool:
+        """Create the store if it is new, and write its queued attempts. Return whether there was anything to do."""
+        changed = bool(tracked.unwritten) or not tracked.created
+        if not tracked.created:
+            tracked.store = self._create_store()
+            tracked.created = True
+        while tracked.unwritten and not self._stop_reason:
+            self._write(tracked, own_copy(tracked.unwritten.popleft()))
+        if self._stop_reason:
+            raise Stopped(self._stop_reason)
         return changed
 
-    def let_go(self, owner: str) -> None:
-        self._held.pop(owner, None)
+    def discard(self, owner: str) -> None:
+        """Drop one owner's store, so that it can be garbage collected."""
+        self._by_owner.pop(owner, None)
 
     def abandon(self) -> int:
-        """Writes no more, and says how many writes were reserved and never begun."""
-        self._stop = self._stop or "The run has ended."
-        unwritten = sum(len(held.unwritten) for held in self._held.values())
-        self._held.clear()
+        """Stop all writing and drop every store. Return the number of writes that were queued and never started."""
+        self._stop_writing("The run has ended.")
+        unwritten = sum(len(tracked.unwritten) for tracked in self._by_owner.values())
+        self._by_owner.clear()
         return unwritten
 
-    def _write(self, held: Held, attempt: Attempt) -> None:
-        old = held.store
-        before = hashed(old) if self._replaces is None else None
-        try:
-            write = partial(self._remember, old, attempt, text([attempt.input, attempt.output]))
-            new = call(write, waited_for, self._on_loop)
-        except Failed as error:
-            hint = " Its reward was None: unrated, or hidden by the condition." if attempt.reward is None else ""
-            self._stop = self._stop or f"remember() failed, so this store would be incomplete.{hint}\n{error}"
-            return
-        alike = type(new) is type(old) and not isinstance(old, int)
-        if self._replaces is None and alike and new is not old:
-            # A receipt may have the store's type. A new store leaves the old one alone; but so does a write through a
-            # handle such as a user's id, which is another for every store.
-            plain = isinstance(old, str | dict | list | tuple)
-            self._replaces = hashed(old) == before and (not plain or hashed(self._fresh()) == before)
-        elif self._replaces is None and (not alike or hashed(old) != before):
-            self._replaces = False
-        if alike and self._replaces:
-            held.store = new
+    def _stop_writing(self, reason: str) -> None:
+        """Make `fill` raise Stopped in every thread. The first reason is the one that is reported."""
+        if self._stop_reason is None:
+            self._stop_reason = reason
 
-    def _fresh(self) -> Any:
+    def _write(self, tracked: TrackedStore, attempt: Attempt) -> None:
+        """Call remember() for one attempt."""
+        store = tracked.store
+        hash_before = hash_store(store) if self._remember_returns_store is None else None
+        seed_key = text([attempt.input, attempt.output])  # without the reward, so that all conditions get one seed
         try:
-            store = call(self._new_memory, on_loop=self._on_loop)
-        except Failed as error:
+            returned = call_user_code(partial(self._remember, store, attempt, seed_key), wait_for_write, self._on_loop)
+        except UserCodeError as error:
+            reason = "remember() failed, so the agent's store would be incomplete."
+            if attempt.reward is None:
+                reason += " The attempt's reward was None, which means that it is unrated or its label is hidden."
+            self._stop_writing(f"{reason}\n{error}")
+            return
+        if self._remember_returns_store is None:
+            self._learn_what_remember_returns(store, returned, hash_before)
+        if self._remember_returns_store and _could_be_store(returned, store):
+            tracked.store = returned
+
+    def _learn_what_remember_returns(self, store: object, returned: object, hash_before: str | None) -> None:
+        """Work out from one write whether remember() changes the store in place, or returns a new store to use.
+
+        `lambda store, attempt: [*store, attempt]` returns a new store. But a function that writes in place may return
+        a status that has the store's type, such as {"status": "saved"} for a dict.
+        """
+        if not _could_be_store(returned, store) or hash_store(store) != hash_before:
+            self._remember_returns_store = False
+        elif returned is store:
+            pass  # nothing has visibly changed, so a later write must decide
+        elif isinstance(store, str | dict | list | tuple):
+            # The store is unchanged, but it may be only a handle, such as a user id for a database. Each new handle
+            # differs from the last, while each new empty store is the same.
+            self._remember_returns_store = hash_store(self._create_store()) == hash_before
+        else:
+            self._remember_returns_store = True
+
+    def _create_store(self) -> Any:
+        """Call new_memory(), and check that it did not return a store that is already in use."""
+        try:
+            store = call_user_code(self._new_memory, on_loop=self._on_loop)
+        except UserCodeError as error:
             raise BadInput(f"new_memory() failed. It must take no arguments, and return a store.\n{error}") from None
-        # Only a store that can't change may serve twice. Any other way of sharing is the carry-over control's to find.
-        if not isinstance(store, Hashable) and any(store is held.store for held in list(self._held.values())):
+        # An immutable store, such as (), is safe to share. The store isolation control finds less obvious sharing.
+        in_use = any(store is tracked.store for tracked in list(self._by_owner.values()))
+        if in_use and not isinstance(store, Hashable):
             raise BadInput(
                 f"new_memory() returned the same {type(store).__name__} twice, so one condition would see another's "
-                "labels. Make it build a new, empty store every time."
+                "reward labels. Make it build a new, empty store every time."
             )
         return store
 
 
-def _goes_on(memory: Sequence[Attempt], count: int, request: Request) -> bool:
-    """Can a store with the first `count` of these attempts be brought to what the request needs, by adding?"""
-    if count > request.held or memory is request.memory:
-        return count <= request.held
-    both = zip(memory[:count], request.memory, strict=False)
-    return all(old is new or hashed_attempt(old) == hashed_attempt(new) for old, new in both)
+def _could_be_store(returned: object, store: object) -> bool:
+    """Return whether remember()'s result has the store's type. An int is taken to be an id or a count."""
+    return type(returned) is type(store) and not isinstance(store, int)
+
+
+def _can_extend(memory: Sequence[Attempt], count: int, request: Request) -> bool:
+    """Return whether a store with the first `count` attempts of `memory` needs only additions to serve this request."""
+    if count > request.held:
+        return False
+    if memory is request.memory:
+        return True
+    pairs = zip(memory[:count], request.memory, strict=False)
+    return all(old is new or hashed_attempt(old) == hashed_attempt(new) for old, new in pairs)

@@ -1,225 +1,121 @@
-"""The exact readout, from the likeliest next tokens that a service lists.
+"""This module gives a hosted model the exact readout: a probability for each answer, in place of one sampled reply.
 
-As in the local engine, only the first token is read, and those at which answers part ways. But a list is short, and not
-every service can be asked what follows a token, so some probability may be unaccounted for. That is bounded here.
+`top_tokens` does the arithmetic, and bounds its error. This module fetches the lists of tokens that it needs, and
+decides whether the result is accurate enough to use.
 """
 
-import re
-from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from itertools import accumulate
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from ...errors import Stopped
 from ...io.messages import say
 from ...plain import counted
 from ...schema.calls import Reply, Request
 from ...scoring import draw
-from ..answer_forms import spelled
-from .wire import Exchange, Heard
+from .exchange import Exchange, ServiceResponse
+from .top_tokens import AnswerSpelling, AnswerWeights, TopTokens, weigh_answers
 
-TOP = 20  # the longest list that every service gives
-DRAWS = 3  # a server lists nothing if the token that it happens to draw ends the reply
-NEGLIGIBLE = 0.001  # of the probability on all answers: not worth another request
-MOST_DOUBT = 0.05  # of the same: a reading that could be further off isn't used
-_END = re.compile(rb"|<[^<>]*>|\.|\n")  # what may follow a whole answer; servers spell the last token in two ways
+MAX_TRIES_FOR_LIST = 3  # a server lists nothing when the token that it happens to sample ends the reply
+MAX_ERROR = 0.05  # probabilities that could be further off than this aren't used
 
-Likeliest = Mapping[bytes, float]
-# The likeliest tokens after a begun reply, or None if the service can't go on from it. The flag asks for a longer list.
-After = Callable[[str, bool], Exchange[Likeliest | None]]
-GoOn = Callable[[str, bool], Exchange[Heard | None]]  # as Hosted.go_on, for one request
-
-
-class Spelling(NamedTuple):
-    answer: str
-    text: bytes
-    tokenized: Sequence[int] = ()  # where its tokens end, if the service has told
-
-    def next_tokens(self, begun: bytes) -> list[bytes]:
-        if self.tokenized:
-            return [self.text[len(begun) : end] for end in self.tokenized if end > len(begun)][:1]
-        # Any start of the rest may be a token, but no tokenizer parts a space from the letter after it.
-        rest = self.text[len(begun) :]
-        shortest = 2 if rest[:1] == b" " and rest[1:2].isalpha() else 1
-        return [rest[:length] for length in range(shortest, len(rest) + 1)]
-
-
-@dataclass
-class Reading:
-    weights: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
-    mass: float = 0.0  # the probability that was seen to fall on answers
-    unlisted: float = 0.0  # the most weight that answers outside the lists could have
-    unsplit: float = 0.0  # weight on tokens that begin several answers, and couldn't be followed
-
-    @property
-    def total(self) -> float:
-        return sum(self.weights.values())
-
-    @property
-    def doubt(self) -> float:
-        """The most by which an answer's share could be off."""
-        return min((self.unlisted + self.unsplit) / self.total, 1.0) if self.mass else 1.0
-
-    def add(self, branch: "Reading", chance: float, scale: float) -> None:
-        for answer, weight in branch.weights.items():
-            self.weights[answer] += scale * weight
-        self.mass += chance * branch.mass
-        self.unlisted += scale * branch.unlisted
-        self.unsplit += scale * branch.unsplit
+AskNextToken = Callable[[str, bool], Exchange[ServiceResponse | None]]  # `HostedModel.ask_next_token`, for one request
 
 
 class ExactReadout:
+    """An ExactReadout turns one model's responses into probabilities, and counts those that were approximate."""
+
     def __init__(self, name: str) -> None:
-        self.name = name
-        self.works = False  # a reply has been read, so one that can't be is the exception
-        self._bounded: list[float] = []
-        self._unread: list[str] = []
+        self._name = name
+        # Until one reply has been read, a failure means that the service is unsuitable, and stops the run. After that,
+        # it only makes one call unreadable.
+        self.has_worked = False
+        self._error_bounds: list[float] = []
+        self._unreadable_reasons: list[str] = []
 
-    def reply(
-        self, request: Request, first: Heard, spellings: Sequence[Spelling], go_on: GoOn, most: int
+    def read(
+        self,
+        request: Request,
+        response: ServiceResponse,
+        spellings: Sequence[AnswerSpelling],
+        ask_next_token: AskNextToken,
+        max_follow_ups: int,
     ) -> Exchange[Reply]:
-        """It makes at most `most` further requests, which is what a quote counts on."""
-        allowed = iter(range(most))
-
-        def after(begun: str, wide: bool) -> Exchange[Likeliest | None]:
-            for _ in range(DRAWS):
-                heard = None if next(allowed, None) is None else (yield from go_on(begun, wide))
-                if heard is None or heard.likeliest:
-                    return heard.likeliest if heard else None
-                if heard.reply.output.strip():
-                    return None
-            return {b"": 1.0} if begun else None
-
-        likeliest: Likeliest | None = first.likeliest
-        if not likeliest and (self.works or not first.reply.output.strip()):
-            likeliest = yield from after("", False)
-        if not likeliest:
+        """Return a reply with each answer's probability, starting from the call's first response."""
+        follow_ups = _FollowUps(ask_next_token, max_follow_ups)
+        top_tokens: TopTokens | None = response.top_tokens
+        if not top_tokens and (self.has_worked or not response.reply.output.strip()):
+            top_tokens = yield from follow_ups.get_top_tokens("", long_list=False)
+        if not top_tokens:
             raise Stopped(
-                f"{self.name} gave no log-probabilities, which the exact readout needs. Use --readout sample."
+                f"{self._name} gave no log-probabilities, which the exact readout needs. Use --readout sample."
             )
-        reading = yield from read(likeliest, spellings, after)
-        if reading.doubt > MOST_DOUBT:
-            cause = _cause(reading, likeliest)
-            if not self.works:
-                raise Stopped(f"The exact readout can't be had from {self.name}: {cause}, or use --readout sample.")
-            self._unread.append(cause)
-            return replace(first.reply, status="unreadable", output="", error=cause, mass=round(reading.mass, 6))
-        self.works = True
-        if reading.doubt:
-            self._bounded.append(reading.doubt)
-        total = reading.total
-        probs = {choice: float(f"{reading.weights[choice] / total:.7g}") for choice in request.choices}
-        mass = round(min(reading.mass, 1), 6)
-        return replace(first.reply, status="ok", output=draw(probs, request.key), probs=probs, mass=mass)
+
+        result = yield from weigh_answers(top_tokens, spellings, follow_ups.get_top_tokens)
+        if result.max_error > MAX_ERROR:
+            reason = _explain_error(result, top_tokens)
+            if not self.has_worked:
+                raise Stopped(f"The exact readout doesn't work with {self._name}: {reason}, or use --readout sample.")
+            self._unreadable_reasons.append(reason)
+            return replace(response.reply, status="unreadable", output="", error=reason, mass=round(result.mass, 6))
+
+        self.has_worked = True
+        if result.max_error:
+            self._error_bounds.append(result.max_error)
+        total = result.total
+        probs = {choice: float(f"{result.weights[choice] / total:.7g}") for choice in request.choices}
+        mass = round(min(result.mass, 1), 6)
+        return replace(response.reply, status="ok", output=draw(probs, request.key), probs=probs, mass=mass)
 
     def report(self) -> None:
-        if self._bounded:
+        """Tell the user about the calls since the last report that were approximate or unreadable."""
+        if self._error_bounds:
             say(
-                f"In {counted(len(self._bounded), 'call')}, the top tokens that {self.name} listed didn't settle every "
-                f"answer's probability, so it was bounded: none is off by more than {max(self._bounded):.2g}."
+                f"In {counted(len(self._error_bounds), 'call')}, {self._name} listed too few tokens to give every "
+                "answer's probability exactly. Those probabilities are estimates, and none is off by more than "
+                f"{max(self._error_bounds):.2g}."
             )
-        if self._unread:
-            say(f"{counted(len(self._unread), 'call')} had to be saved as unreadable: {self._unread[0]}.")
-        self._bounded, self._unread = [], []
+        if self._unreadable_reasons:
+            calls = counted(len(self._unreadable_reasons), "call")
+            say(f"{calls} had to be saved as unreadable: {self._unreadable_reasons[0]}.")
+        self._error_bounds = []
+        self._unreadable_reasons = []
 
 
-def spellings_of(choices: Sequence[str]) -> list[Spelling]:
-    texts = spelled(choices, lambda form: (form.encode(), f" {form}".encode()))
-    return [Spelling(answer, text) for text, answers in texts.items() for answer in sorted(answers)]
+class _FollowUps:
+    """_FollowUps makes the extra requests of one call, up to the number that the cost estimate allowed for."""
+
+    def __init__(self, ask_next_token: AskNextToken, limit: int) -> None:
+        self._ask_next_token = ask_next_token
+        self._requests_left = limit
+
+    def get_top_tokens(self, prefill: str, long_list: bool) -> Exchange[TopTokens | None]:
+        """Return the most likely tokens after `prefill`, or None if they can't be had."""
+        for _ in range(MAX_TRIES_FOR_LIST):
+            if self._requests_left <= 0:
+                return None
+            self._requests_left -= 1
+            response = yield from self._ask_next_token(prefill, long_list)
+            if response is None:
+                return None
+            if response.top_tokens:
+                return response.top_tokens
+            if response.reply.output.strip():  # it wrote a token and still listed none, so trying again won't help
+                return None
+        # The reply ended at once on every try, so after a prefill its end is taken to be certain.
+        return {b"": 1.0} if prefill else None
 
 
-def as_lines(spellings: Sequence[Spelling]) -> bytes:
-    return b"".join(b"\n" + spelling.text for spelling in spellings)
-
-
-def tokenized(spellings: Sequence[Spelling], pieces: Sequence[bytes]) -> list[Spelling]:
-    """Held to the tokens in which the model's own tokenizer wrote `as_lines(spellings)`."""
-    lines, joined = as_lines(spellings), b"".join(pieces)
-    if not joined.endswith(lines):
-        return list(spellings)
-    boundaries, start, held = set(accumulate(map(len, pieces))), len(joined) - len(lines), []
-    for spelling in spellings:
-        start, size = start + 1, len(spelling.text)
-        held.append(
-            spelling._replace(tokenized=[n for n in range(1, size + 1) if n == size or start + n in boundaries])
-        )
-        start += size
-    return held
-
-
-def read(
-    likeliest: Likeliest, spellings: Sequence[Spelling], after: After, begun: bytes = b"", reach: float = 1.0
-) -> Exchange[Reading]:
-    """`reach` is the share of the probability on all answers that comes this way."""
-    branches = _branches(likeliest, spellings, begun)
-    listed = sum(likeliest[token] for token in branches if _commits(begun + token))
-    if reach * _most_unlisted(likeliest, len(spellings)) > NEGLIGIBLE * listed:
-        likeliest = (yield from after(begun.decode(), True)) or likeliest
-        branches = _branches(likeliest, spellings, begun)
-    reading = Reading()
-    finished = next((spelling.answer for spelling in spellings if spelling.text == begun), None)
-    if finished and (ends := [p for token, p in likeliest.items() if _END.fullmatch(token) and token not in branches]):
-        reading.weights[finished] = reading.mass = sum(ends)
-    on_answers = reading.mass + sum(likeliest[token] for token in branches if _commits(begun + token))
-    for token, onward in branches.items():
-        chance, answers = likeliest[token], {spelling.answer for spelling in onward}
-        if len(answers) == 1 and _commits(begun + token):
-            reading.weights[answers.pop()] += chance
-            reading.mass += chance
-            continue
-        following, share = None, reach * chance / max(on_answers, chance, 1e-30)
-        if share > NEGLIGIBLE and _is_text(begun + token):
-            following = yield from after((begun + token).decode(), False)
-        if following:
-            branch = yield from read(following, onward, after, begun + token, share)
-            # A bare space or quote commits to no answer, so what follows it keeps its own probability.
-            reading.add(branch, chance, chance / branch.total if _commits(begun + token) else chance)
-            continue
-        reading.unsplit += chance
-        for answer in answers:
-            reading.weights[answer] += chance / len(answers)
-    if missing := {spelling.answer for spelling in spellings} - reading.weights.keys():
-        most = _most_unlisted(likeliest, len(missing))
-        reading.unlisted += most
-        reading.weights.update(dict.fromkeys(missing, most / len(missing) / 2))
-    return reading
-
-
-def _cause(reading: Reading, likeliest: Likeliest) -> str:
-    if reading.unsplit > reading.unlisted:
+def _explain_error(result: AnswerWeights, top_tokens: TopTokens) -> str:
+    """Say why the probabilities are too uncertain and what to do, as a clause for the caller's sentence."""
+    if result.unsplit > result.unlisted:
         return (
-            "the first token doesn't tell the answers apart, and it can't be asked for the next. Give the answers "
-            "names that start differently"
+            "the first token doesn't tell the answers apart, and the service can't be asked for the next one. Give the "
+            "answers names that start differently"
         )
-    favourite = max(likeliest, key=likeliest.__getitem__).decode(errors="replace")
+    most_likely = max(top_tokens, key=lambda token: top_tokens[token]).decode(errors="replace")
     return (
-        f"answers fall outside the top tokens that it lists, and too little ({reading.mass:.1%}) is on the others to "
-        f"bound them. It would rather start with {favourite!r}. Have the server list more (for vLLM, "
-        "--max-logprobs 500), begin its reply (reply_start) if the server allows that"
+        f"some answers are outside the top tokens that the service lists, and the rest have too little probability "
+        f"({result.mass:.1%}) for that to be ignored. The model prefers to start its reply with {most_likely!r}. Make "
+        "the server list more tokens (for vLLM, --max-logprobs 500), start the reply for the model with the "
+        "reply_start setting if the server allows that"
     )
-
-
-def _branches(likeliest: Likeliest, spellings: Sequence[Spelling], begun: bytes) -> dict[bytes, list[Spelling]]:
-    """The listed tokens that lead on to an answer."""
-    branches: defaultdict[bytes, list[Spelling]] = defaultdict(list)
-    for spelling in spellings:
-        for token in spelling.next_tokens(begun):
-            if token in likeliest:
-                branches[token].append(spelling)
-    return branches
-
-
-def _most_unlisted(likeliest: Likeliest, tokens: int) -> float:
-    """The most probability that so many tokens outside the list could have. Never 0, which only rounding gives."""
-    # The second smallest, since vLLM lists the token that it drew, however rare, in place of the last.
-    return max(min(tokens * sorted(likeliest.values())[:2][-1], 1 - sum(likeliest.values())), 1e-9)
-
-
-def _is_text(start: bytes) -> bool:
-    """A token may end in the middle of a character."""
-    return start.decode(errors="ignore").encode() == start
-
-
-def _commits(token: bytes) -> bool:
-    return bool(token.strip(b' "'))

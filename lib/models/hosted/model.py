@@ -1,4 +1,4 @@
-"""What every model behind an HTTP API shares: its settings, its cost, and the steps of a call."""
+"""This module holds what all models behind an HTTP API share: their settings, their cost, and the steps of a call."""
 
 import json
 import math
@@ -8,331 +8,496 @@ from collections import deque
 from collections.abc import Iterable, Sequence
 from functools import cache, partial
 from typing import Any
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 from ...errors import BadInput, Stopped
-from ...hiding import hidden
+from ...hiding import hidden, keep_secret
 from ...io.api_keys import secret
 from ...plain import plain, text, whole
-from ...schema.calls import Card, Reply, Request, Usage
-from ..base import Answers, Cost, Model, Options
-from ..cost import Budget, price_of
+from ...schema.calls import Card, Reply, Request
+from ..base import MAX_CONCURRENCY, QUEUED_PER_WORKER, Cost, Model, Options, ReplyStream
+from ..cost import Budget, Price, price_of
 from ..extras import require
-from . import names
-from .checks import PLAINEST, ContextCheck, RepeatCheck
-from .dispatch import LONGEST_SILENCE, Dispatcher
-from .errors import error_in_reply, error_of, http_error
-from .exact import DRAWS, ExactReadout, Spelling, spellings_of
-from .settings import LIMIT, OPTIONS, THINKING_TOKENS, as_saved, checked, masked, most_tokens, repricing, without
-from .wire import Exchange, Fault, Heard, Post, Rejected, Tokens, amount
+from .billing import Billing
+from .dispatch import MAX_SILENCE, Dispatcher
+from .errors import classify_error_in_body, classify_http_error, find_error_in_body
+from .exact import MAX_TRIES_FOR_LIST, ExactReadout
+from .exchange import ONE_WORD_REQUEST, Exchange, HttpRequest, RequestRejected, ServiceFault, ServiceResponse
+from .json_answers import answer_schema, decode_answer, max_answer_tokens
+from .proxy_cache import ProxyCacheCheck
+from .redaction import redact, settings_to_save
+from .settings import (
+    CLIENT_OPTIONS,
+    TOKEN_LIMIT_NAME,
+    max_billable_tokens,
+    number_or_zero,
+    price_changing_settings,
+    without,
+)
+from .top_tokens import AnswerSpelling, spell_answers
+from .truncation import TruncationCheck
 
-BYTES_A_TOKEN = 2.7  # a cautious rate for prompts full of codes and made-up names
-FRAMING = 64  # bytes that stand for a chat's own tokens, and a quarter of that for each further message
-SCHEMA_PROMPT = 1024  # bytes that stand for what a service tells its model about a schema
-SECOND_REPLY = 128  # tokens that a saved call may have had besides, when it was asked for the name alone
-CHECKS = 8  # requests that one call may make to learn, once, whether the service caches, cuts or continues
-TIMEOUT = 120.0  # seconds for a short reply
-_RESERVED = ("model", "messages", "input", "instructions", "system", "stream", "n", "api_key", "base_url")
+# These are assumptions for cost estimates.
+_BYTES_PER_TOKEN = 2.7  # cautious, since prompts are full of codes and made-up names
+_CHAT_OVERHEAD_BYTES = 64  # stands for the chat template's own tokens
+_TURN_OVERHEAD_BYTES = 32  # the same, for each earlier pair of user and assistant messages
+_SCHEMA_OVERHEAD_BYTES = 1024  # stands for the instructions that a service adds to explain a JSON schema
+_LIKELY_SHORT_REPLY_TOKENS = 8
+_LIKELY_SHARE_OF_LONG_LIMIT = 1 / 8
+_MAX_ONE_TIME_CHECKS = 8  # requests that one call may add to learn whether the service caches, cuts or takes a prefill
+
+_LONG_REPLY_TOKENS = 1000  # with a limit this high, the model is expected to think or to write at length
+_SECOND_ASK_TOKENS = 128  # a saved call's output count may include this many from being asked again for the name
+_PROBE_REPLY_TOKENS = 16
+_SHORT_REPLY_TIMEOUT = 120.0  # seconds
+_MAX_TIMEOUT = 86_400  # seconds in a day
+_RESERVED_NAMES = ("model", "messages", "input", "instructions", "system", "stream", "n", "api_key", "base_url")
 
 
-class Hosted(Model):
-    """A subclass writes one wire format."""
+class HostedModel(Model):
+    """A HostedModel is a model behind an HTTP API. A subclass supplies the details of one API.
 
-    sdk_name: str
-    key_name: str
-    limit_name: str  # the setting that caps a reply's tokens
-    home = ""  # a vendor's own address
-    optional: frozenset[str] = frozenset()  # defaults that are left out if the service rejects them
-    usual_concurrency = 16
-    vendor = True  # it charges, and rejects a prompt that it can't hold
+    It keeps its settings in three forms:
+
+    - `wanted_settings` are the defaults, updated with the user's own.
+    - `sent_settings` go into each request. They lack any optional default that the service has rejected.
+    - `settings` are saved with the results. They are the sent ones and the address, with secrets hidden.
+    """
+
+    sdk_name: str  # the Python package that sends the requests
+    key_name: str  # the environment variable that holds the API key
+    token_limit_name: str  # the setting that limits a reply's tokens
+    default_url = ""
+    default_concurrency = 16
+    is_vendor = True  # a vendor needs a key and a price, and rejects a prompt that is too long instead of cutting it
+    optional_settings: frozenset[str] = frozenset()  # defaults that are left out if the service rejects them
 
     def __init__(self, spec: str, reply_tokens: int, options: Options) -> None:
-        self.name, self.id, self.readout = spec, spec.partition(":")[2], options.readout or "sample"
-        given, base_url, thinking = plain(options.settings or {}), options.base_url, options.thinking
-        timeout, concurrency = given.get("timeout", options.timeout), given.get("concurrency", options.concurrency)
-        # Else the SDK would go where the environment says, and a proxy's replies be saved as the vendor's.
-        preset = os.environ.get(f"{self.sdk_name.upper()}_BASE_URL", "").rstrip("/") if self.vendor else ""
-        self._preset = not base_url and preset not in ("", self.home)
-        self.address = checked(base_url or preset) if base_url or self._preset else ""
-        self.price = price_of(spec, options.price)
-        if self.vendor and options.price is None and (not self.price or any(repricing(given))):
-            what = " with ".join([spec, *repricing(given)])
-            raise BadInput(
-                f"No price is known for {what}. Give --price IN,OUT[,CACHE_READ,CACHE_WRITE] in dollars per million "
-                "tokens."
-            )
-        self.priced, self.software = self.price is not None, (self.sdk_name,)
-        self.free = not self.vendor and urlsplit(self.address).hostname in ("localhost", "127.0.0.1", "::1")
-        self.at_once = whole("concurrency", self.usual_concurrency if concurrency is None else concurrency, 1, 512)
-        self.width = 8 * self.at_once
+        """`reply_tokens` is a token limit that is enough for any answer of the task."""
+        self.name = spec
+        self.model_id = spec.partition(":")[2]
+        self.readout = options.readout or "sample"
+        self.software = (self.sdk_name,)
+        given = plain(options.settings or {})
 
-        if reserved := [name for name in given if name in _RESERVED]:
-            raise BadInput(f"{reserved[0]} is no setting. Keys go in the environment, and an address in --base-url.")
+        environment_url = "" if options.base_url else self._url_from_environment()
+        self._url_is_from_environment = bool(environment_url)
+        self.base_url = _check_url(options.base_url or environment_url)  # "" means the vendor's own
+
+        self.price = self._find_price(options.price, given)
+        self.priced = self.price is not None
+        self.free = not self.is_vendor and urlsplit(self.base_url).hostname in ("localhost", "127.0.0.1", "::1")
+        self.billing = Billing(self.price)
+
+        concurrency = given.get("concurrency", options.concurrency)
+        if concurrency is None:
+            concurrency = self.default_concurrency
+        self.at_once = whole("concurrency", concurrency, 1, MAX_CONCURRENCY)
+        self.width = QUEUED_PER_WORKER * self.at_once
+
+        self.wanted_settings = self._merge_settings(given, options.thinking, reply_tokens)
+        self._token_limit = self._check_token_limit()
+        self._key_to_hide = ""
+        if self.base_url:  # a user's own address, and the errors from it, may hold the key
+            self._key_to_hide = secret(self.key_name) or ""
+        self.leave_out_settings(set())
+        self.timeout = self._check_timeout(given.get("timeout", options.timeout))
+
+        self.resumed = False  # the settings are those of a saved run
+        self.settings_confirmed = False  # the service has answered, so `sent_settings` can no longer change
+        self._exact_readout = ExactReadout(self.name)
+        self._proxy_cache_check = ProxyCacheCheck(self.name, self._build_probe)
+        self._cached_spellings = cache(self.spell_answers)
+        # Under a schema, the exact readout would find all of the probability on allowed answers, whatever the model.
+        self._schema_allowed = self.readout == "sample"
+
+    # A subclass implements these for its API.
+
+    def default_settings(self, thinking: bool, reply_tokens: int, given: dict[str, Any]) -> dict[str, Any]:
+        """Return the default settings. Raise BadInput if the user's settings, `given`, can't work with this API."""
+        raise NotImplementedError
+
+    def connect(self, **client_options: Any) -> Any:
+        """Create the SDK's client, and return the resource whose `create` method sends a request."""
+        raise NotImplementedError
+
+    def encode_request(self, request: Request) -> tuple[dict[str, Any], dict[str, Any]]:
+        """Return the `body` and the `settings` of the HttpRequest for this request."""
+        raise NotImplementedError
+
+    def schema_settings(self, schema: dict[str, Any]) -> dict[str, Any]:
+        """Return the settings that make a reply follow this JSON schema."""
+        raise NotImplementedError
+
+    def parse_response(self, body: dict[str, Any]) -> ServiceResponse:
+        """Read the JSON of a successful response."""
+        raise NotImplementedError
+
+    def ask(self, request: Request) -> Exchange[ServiceResponse]:
+        """Send a request. If the service rejects a setting that can be left out, send it again without that setting."""
+        raise NotImplementedError
+
+    # A subclass overrides these if its service can do more.
+
+    def cached_prefix(self, request: Request) -> str:
+        """Return the start of this request's text that the service is asked to cache, or "" for none."""
+        return ""
+
+    def max_follow_ups(self, request: Request) -> int:
+        """Return the most requests that the exact readout may add to this call."""
+        return MAX_TRIES_FOR_LIST if self.readout == "exact" else 0
+
+    def spell_answers(self, choices: Sequence[str]) -> list[AnswerSpelling]:
+        """Return the spellings that the exact readout counts for these answers."""
+        return spell_answers(choices)
+
+    def ask_next_token(self, request: Request, prefill: str, long_list: bool) -> Exchange[ServiceResponse | None]:
+        """Ask for the most likely tokens after `prefill`, or return None if the service can't be asked that.
+
+        `long_list` asks for more than the usual number of tokens.
+        """
+        if prefill or long_list:
+            return None
+        return (yield self.build_http_request(request))
+
+    # Settings
+
+    def _url_from_environment(self) -> str:
+        """Return the address in ANTHROPIC_BASE_URL or OPENAI_BASE_URL, unless it is the vendor's own.
+
+        The SDK would use that variable anyway. Reading it here keeps a proxy's replies apart from the vendor's.
+        """
+        if not self.is_vendor:
+            return ""
+        url = os.environ.get(f"{self.sdk_name.upper()}_BASE_URL", "").rstrip("/")
+        return "" if url == self.default_url else url
+
+    def _find_price(self, given_price: Sequence[float] | None, given: dict[str, Any]) -> Price | None:
+        """Return the price. Raise BadInput if a vendor's model has none that applies to these settings."""
+        price = price_of(self.name, given_price)
+        if self.is_vendor and given_price is None:
+            surcharged = list(price_changing_settings(given))
+            if price is None or surcharged:
+                raise BadInput(
+                    f"No price is known for {' with '.join([self.name, *surcharged])}, so its cost can't be tracked. "
+                    "Give --price IN,OUT[,CACHE_READ,CACHE_WRITE] in dollars per million tokens."
+                )
+        return price
+
+    def _merge_settings(self, given: dict[str, Any], thinking: bool, reply_tokens: int) -> dict[str, Any]:
+        """Return the defaults updated with the user's settings, where None removes a default."""
+        for name in given:
+            if name in _RESERVED_NAMES:
+                raise BadInput(
+                    f"{name} can't be given as a setting, because rewardflip sets it for each request. API keys go in "
+                    "the environment, and a server's address in --base-url."
+                )
         if self.readout == "exact" and (thinking or given.get("temperature", 1) not in (1, None)):
-            raise BadInput("The exact readout reads a reply's first tokens: it takes no thinking and no temperature.")
-        chosen = without(self.defaults(thinking, reply_tokens, given) | given, set(OPTIONS))
-        self.wanted = {name: value for name, value in chosen.items() if value is not None}
-        if self.limit_name in self.wanted:
-            whole(self.limit_name, self.wanted[self.limit_name], 1, 1_000_000)
-        self.limit = most_tokens(self.wanted)
-        if not self.limit or (self.price and self.limit == math.inf):
-            raise BadInput(f"A reply of {spec} needs a limit: give {self.limit_name}, and no setting that lifts it.")
-        self._key = (self.address and secret(self.key_name)) or ""  # the address may hold it
-        self.leave_out(set())
+            raise BadInput(
+                "The exact readout takes the probabilities of a reply's first tokens, so it can't be used with "
+                "thinking or a temperature. Leave those out, or use --readout sample."
+            )
+        merged = without(self.default_settings(thinking, reply_tokens, given) | given, CLIENT_OPTIONS)
+        return {name: value for name, value in merged.items() if value is not None}
 
-        self.timeout = (TIMEOUT if self.limit < 1000 else LONGEST_SILENCE) if timeout is None else timeout
-        if not (isinstance(self.timeout, int | float) and 0 < self.timeout <= 86_400):
+    def _check_token_limit(self) -> float:
+        """Return the most output tokens that a request can be billed for. Raise BadInput if nothing limits them."""
+        if self.token_limit_name in self.wanted_settings:
+            whole(self.token_limit_name, self.wanted_settings[self.token_limit_name], 1, 1_000_000)
+        limit = max_billable_tokens(self.wanted_settings)
+        if not limit or (self.price and limit == math.inf):
+            raise BadInput(
+                f"{self.name} needs a limit on the tokens of a reply, or a call's cost has no bound. Set "
+                f"{self.token_limit_name}, and remove any setting that lifts the limit."
+            )
+        return limit
+
+    def _check_timeout(self, timeout: object) -> float:
+        """Return the timeout in seconds: the user's own, or else a default that suits the token limit."""
+        if timeout is None:
+            return _SHORT_REPLY_TIMEOUT if self._token_limit < _LONG_REPLY_TOKENS else MAX_SILENCE
+        if not (isinstance(timeout, int | float) and 0 < timeout <= _MAX_TIMEOUT):
             raise BadInput(f"The timeout must be a number of seconds, above 0 and up to a day, not {timeout!r}.")
-        self.exact = ExactReadout(self.name)
-        self.repeats = RepeatCheck(self.name, self.probe)
-        self.resumed = self.settled = False  # a saved run, or this one, has had answers under these settings
-        self._holds_names = self.readout == "sample"  # under a schema, all probability would seem to be on answers
-        self._spellings = cache(self.spell)
-        # These two are learned from a service that bills more than it was sent, or than the limit allows.
-        self._tokens_a_byte = 1.0  # no tokenizer exceeds this, unless the service adds text of its own
-        self._overrun = 0  # tokens past the limit: some servers don't hold thinking to it
+        return timeout
 
-    def leave_out(self, left_out: set[str]) -> None:
-        """`sent` goes to the service, and `settings` to the results."""
-        self.sent = without(self.wanted, left_out)
-        self.settings = as_saved(self.sent | ({"base_url": self.address} if self.address else {}), self._key)
+    def leave_out_settings(self, names: set[str]) -> None:
+        """From now on, send and save all the wanted settings except these."""
+        self.sent_settings = without(self.wanted_settings, names)
+        address = {"base_url": self.base_url} if self.base_url else {}
+        self.settings = settings_to_save(self.sent_settings | address, self._key_to_hide)
 
-    # The wire format
+    def resume(self, saved: Sequence[Card], replies: Iterable[Reply] = ()) -> None:
+        """Continue a saved run whose settings differ only in their secrets, or in optional settings that it lacks."""
+        for reply in replies:
+            if not self.is_vendor:
+                self.billing.observe_output(reply.usage.tokens_out or 0, self._token_limit + _SECOND_ASK_TOKENS)
+            if reply.receipt:
+                self._proxy_cache_check.record(reply.receipt)
+        if self.settings_confirmed:
+            return
+        self.leave_out_settings(set())
+        matching = [card for card in saved if self._can_continue(card)]
+        if not matching:
+            return
+        # A run with all the optional settings is best. Failing that, the one that lacks the most is the one that the
+        # service accepted in the end.
+        complete = [card for card in matching if not self._optional_settings_missing(card)]
+        best = complete[0] if complete else max(matching, key=lambda card: len(self._optional_settings_missing(card)))
+        self.leave_out_settings(self._optional_settings_missing(best))
+        self.settings = best.settings
+        self.resumed = True
+        self._exact_readout.has_worked = True
 
-    def defaults(self, thinking: bool, reply_tokens: int, given: dict[str, Any]) -> dict[str, Any]:
-        raise NotImplementedError
+    def _optional_settings_missing(self, card: Card) -> set[str]:
+        return set(self.optional_settings - card.settings.keys())
 
-    def connect(self, **options: Any) -> Any:
-        """The SDK resource whose `create` makes a call."""
-        raise NotImplementedError
-
-    def write(self, request: Request) -> tuple[dict[str, Any], dict[str, Any]]:
-        """The body and the settings of its post."""
-        raise NotImplementedError
-
-    def ask(self, request: Request) -> Exchange[Heard]:
-        """Posts it, and again without what the service turns out not to take."""
-        raise NotImplementedError
-
-    def held_to(self, schema: dict[str, Any]) -> dict[str, Any]:
-        """The settings that hold a reply to a JSON schema."""
-        raise NotImplementedError
-
-    def read(self, answer: dict[str, Any]) -> Heard:
-        raise NotImplementedError
+    def _can_continue(self, card: Card) -> bool:
+        """Return whether the calls of a saved run are valid for this model."""
+        if (card.name, card.readout) != (self.name, self.readout):
+            return False
+        theirs = settings_to_save(card.settings, self._key_to_hide)
+        ours = without(self.settings, self._optional_settings_missing(card))
+        if theirs == ours:
+            return True
+        # Older versions didn't save an address that came from the environment.
+        return self._url_is_from_environment and card.lacks_address and theirs == without(ours, ["base_url"])
 
     # Cost
 
     def quote(self, requests: Sequence[Request]) -> Cost:
+        """Estimate the likely cost of these requests, with prompt caching, and their cost in the worst case."""
         if not self.price:
             return Cost()
-        tokens_out = min(self.limit, 8) if self.limit < 1000 else self.limit / 8
-        usd, written, worst = 0.0, set(), []
+        if self._token_limit < _LONG_REPLY_TOKENS:
+            output_tokens = min(self._token_limit, _LIKELY_SHORT_REPLY_TOKENS)
+        else:
+            output_tokens = self._token_limit * _LIKELY_SHARE_OF_LONG_LIMIT
+
+        likely_usd = 0.0
+        worst_cases = []
+        prefixes_in_cache = set()
         for request in requests:
-            start, post = self.cached_start(request), self.post(request)
-            shared = len(start.encode(errors="replace")) / BYTES_A_TOKEN
-            size = post.size if self._held(request) else _size(request)  # the schema is billed too
-            fresh = size / BYTES_A_TOKEN - shared
-            if start in written:
-                usd += self.price.usd(fresh, tokens_out, cache_read=shared)
+            http_request = self.build_http_request(request)
+            prefix = self.cached_prefix(request)
+            prompt_bytes = http_request.prompt_bytes if self.uses_schema(request) else _prompt_bytes(request)
+            prefix_tokens = len(prefix.encode(errors="replace")) / _BYTES_PER_TOKEN
+            other_tokens = prompt_bytes / _BYTES_PER_TOKEN - prefix_tokens
+            if prefix in prefixes_in_cache:
+                likely_usd += self.price.usd(other_tokens, output_tokens, cache_read=prefix_tokens)
             else:
-                usd += self.price.usd(fresh, tokens_out, cache_write=shared)
-            written.add(start)
-            worst.append(self.worst(post))
-        # Any call may be sent again to see if it was cut, and the first few in flight may make all other checks.
-        most = sum((2 + self.follow_ups(request)) * one for request, one in zip(requests, worst, strict=True))
-        return Cost(usd, most + CHECKS * sum(sorted(worst)[-self.at_once :]))
+                likely_usd += self.price.usd(other_tokens, output_tokens, cache_write=prefix_tokens)
+            prefixes_in_cache.add(prefix)
+            worst_cases.append(self.billing.worst_case_usd(http_request))
+        return Cost(likely_usd, self._worst_case_with_checks(requests, worst_cases))
 
-    def cached_start(self, request: Request) -> str:
-        """The start of its text that the service is asked to cache."""
-        return ""
-
-    def follow_ups(self, request: Request) -> int:
-        """The most further requests that the exact readout makes."""
-        return DRAWS if self.readout == "exact" else 0
+    def _worst_case_with_checks(self, requests: Sequence[Request], worst_cases: Sequence[float]) -> float:
+        """Return the most that these calls could cost, given the worst case of one HTTP request for each."""
+        # Any call may be sent a second time to see whether its prompt was cut.
+        calls = zip(requests, worst_cases, strict=True)
+        usd = sum((2 + self.max_follow_ups(request)) * worst_case for request, worst_case in calls)
+        # The other checks are made once, but all the calls that are in flight at that time may make them.
+        most_expensive = sorted(worst_cases)[-self.at_once :]
+        return usd + _MAX_ONE_TIME_CHECKS * sum(most_expensive)
 
     def at_most(self, request: Request) -> float:
-        return self.worst(self.post(request)) if self.price else 0.0
+        """Return the most that this request's first HTTP request could cost."""
+        if not self.price:
+            return 0.0
+        return self.billing.worst_case_usd(self.build_http_request(request))
 
-    def worst(self, post: Post) -> float:
-        """As if the cache were missed and written, which can always happen."""
-        tokens_out = most_tokens(post.settings) + self._overrun
-        return self.price.at_most(post.size * self._tokens_a_byte, tokens_out) if self.price else 0.0
-
-    def _note_output(self, tokens: int, limit: float) -> None:
-        if tokens > limit + 1:  # some count the token that ends a reply
-            self._overrun = max(self._overrun, 2 * tokens, THINKING_TOKENS if tokens > 2 * limit else 0)
-
-    def _billed(self, post: Post, tokens: Tokens | None, usage: Any) -> Usage:
-        """What isn't reported is booked at its worst. Some services state a cost too, which counts if it is higher."""
-        stated = amount(usage.get("cost")) if self.price and isinstance(usage, dict) else 0.0
-        if not tokens:
-            return Usage(usd=max(self.worst(post), stated))
-        limit = most_tokens(post.settings)
-        self._tokens_a_byte = max(self._tokens_a_byte, 1.2 * tokens.prompt / post.size)
-        self._note_output(tokens.output, limit)
-        usd = self.price.usd(tokens.fresh, tokens.output or limit, *tokens[2:]) if self.price else 0.0
-        return Usage(tokens.prompt, tokens.output, max(usd, stated))
-
-    # A run
-
-    def resume(self, saved: Sequence[Card], replies: Iterable[Reply] = ()) -> None:
-        """Goes on with a saved series that differs only in its keys, or in optional settings that it lacks."""
-        for reply in replies:
-            if not self.vendor:
-                self._note_output(reply.usage.tokens_out or 0, self.limit + SECOND_REPLY)
-            if reply.receipt:
-                self.repeats.note(reply.receipt)
-        if self.settled:
-            return
-        self.leave_out(set())
-        fitting = []
-        for card in saved:
-            lacks = set(self.optional - card.settings.keys())
-            unrecorded = {"base_url"} if self._preset and card.lacks_address else set()
-            alike = [without(self.settings, lacks | more) for more in (set(), unrecorded)]
-            if (card.name, card.readout) == (self.name, self.readout) and as_saved(card.settings, self._key) in alike:
-                fitting.append((card, lacks))
-        if fitting:
-            card, lacks = min(fitting, key=lambda fit: (bool(fit[1]), -len(fit[1])))
-            self.leave_out(lacks)
-            self.settings, self.resumed, self.exact.works = card.settings, True, True
+    # Running
 
     def prepare(self, longest: Sequence[Request]) -> None:
-        self.sdk = require(self.sdk_name, self.sdk_name)  # only now: it takes seconds, and a quote needs none
+        """Import the SDK and create its client. A cost estimate needs neither, nor an API key."""
+        self.sdk = require(self.sdk_name, extra=self.sdk_name)
         key = secret(self.key_name)
-        if self.vendor and not key:
+        if self.is_vendor and not key:
             raise BadInput(
-                f"{self.name} needs a key. Set {self.key_name} in the environment, or add it to Colab's secrets and "
-                "give this notebook access."
+                f"{self.name} needs an API key. Set {self.key_name} in the environment, or add it to Colab's secrets "
+                "and give this notebook access."
             )
-        url, _, query = (self.address or self.home).partition("?")
-        # Retries are ours: the SDKs' would escape the cap, retry spent credit, and wait without bound.
+        url, _, query = (self.base_url or self.default_url).partition("?")
         self._endpoint = self.connect(
-            api_key=key or "no-key-needed",  # else the SDK would fall back on OPENAI_API_KEY
+            api_key=key or "no-key-needed",  # with none, the SDK would send OPENAI_API_KEY to the user's server
             base_url=url,
             default_query=dict(parse_qsl(query)),
-            max_retries=0,
-            timeout=self.timeout + 1,
+            max_retries=0,  # the SDK's retries would bypass the cap, repeat when credit is spent, and wait without end
+            timeout=self.timeout + 1,  # so that the dispatcher's own timeout comes first
         )
-        self.context = ContextCheck(self.name, self.probe, trusted=self.vendor)
+        self.truncation_check = TruncationCheck(self.name, self._build_probe, trusted=self.is_vendor)
         self._dispatcher = Dispatcher(self)
 
-    def answer(self, queue: deque[Request], budget: Budget) -> Answers:
-        return self._dispatcher.answers(queue, budget)
+    def answer(self, queue: deque[Request], budget: Budget) -> ReplyStream:
+        """Have the dispatcher run `call` for each request."""
+        return self._dispatcher.run(queue, budget)
 
     def release(self) -> None:
-        self.exact.report()
+        """Tell the user about any calls that the exact readout could only approximate."""
+        self._exact_readout.report()
+
+    # The steps of one call
 
     def call(self, request: Request) -> Exchange[Reply]:
+        """Make one call. If the service rejects it, find out whether the request or the account is to blame."""
         try:
-            return (yield from self.reply(request))
-        except Rejected:
+            return (yield from self.get_reply(request))
+        except RequestRejected:
             yield from self.check_account()
             raise
 
     def check_account(self) -> Exchange[None]:
-        """A rejection is only blamed on what a request holds if the plainest request still passes.
+        """Stop the run if the service rejects even a one-word prompt.
 
-        Services word errors about an account as they like, and a search would rule a candidate out for each.
+        Services word their errors about an account in many ways. If one were taken for a fault of the request, a search
+        would skip one candidate after another instead of stopping.
         """
         try:
-            yield from self.ask(PLAINEST)
-        except Rejected as rejection:
+            yield from self.ask(ONE_WORD_REQUEST)
+        except RequestRejected as rejection:
             raise Stopped(
-                f"{rejection} Even a prompt of one word is rejected, so check the account, the model's name and the "
+                f"{rejection} It rejects even a one-word prompt, so check the account, the model's name and the "
                 "settings."
             ) from None
 
-    def reply(self, request: Request) -> Exchange[Reply]:
-        heard = None
-        if self._held(request):
+    def get_reply(self, request: Request) -> Exchange[Reply]:
+        """Ask the model, check that it really read this whole prompt, and read its answer."""
+        response = yield from self._ask_with_schema_if_possible(request)
+        failed_reply = yield from self._proxy_cache_check.check(request, response)
+        if failed_reply:
+            return failed_reply
+        yield from self.truncation_check.check(request, response)
+
+        if self.readout == "exact" and response.reply.status != "refused":
+            spellings = self._cached_spellings(request.choices)
+            ask_next_token = partial(self.ask_next_token, request)
+            max_follow_ups = self.max_follow_ups(request)
+            return (yield from self._exact_readout.read(request, response, spellings, ask_next_token, max_follow_ups))
+        if request.names_only:
+            return decode_answer(response.reply, request.choices)
+        return response.reply
+
+    def _ask_with_schema_if_possible(self, request: Request) -> Exchange[ServiceResponse]:
+        """Send the request. Once the service has rejected a JSON schema, no later request carries one."""
+        if self.uses_schema(request):
             try:
-                heard = yield self.post(request)._replace(optional=True)
-            except Rejected:
-                self._holds_names = False
-        heard = heard or (yield from self.ask(request))
-        if failure := (yield from self.repeats.failure(request, heard)):
-            return failure
-        yield from self.context.check(request, heard)
-        if self.readout == "sample" or heard.reply.status == "refused":
-            return names.decoded(heard.reply, request.choices) if request.names_only else heard.reply
-        spellings, go_on = self._spellings(request.choices), partial(self.go_on, request)
-        return (yield from self.exact.reply(request, heard, spellings, go_on, self.follow_ups(request)))
+                return (yield self.build_http_request(request)._replace(optional=True))
+            except RequestRejected:
+                self._schema_allowed = False
+        return (yield from self.ask(request))
 
-    def spell(self, choices: Sequence[str]) -> list[Spelling]:
-        return spellings_of(choices)
+    def uses_schema(self, request: Request) -> bool:
+        """Return whether this request's reply is restricted to the allowed answers by a JSON schema."""
+        return request.names_only and bool(request.choices) and self._schema_allowed
 
-    def go_on(self, request: Request, begun: str, wide: bool) -> Exchange[Heard | None]:
-        """The next token after a begun reply, with a longer list of candidates if `wide`. None if it can't be had."""
-        return None if begun or wide else (yield self.post(request))
-
-    def probe(self, request: Request) -> Post:
-        """For a check, which wants only the reply's id or its counts."""
-        shorter = not self.vendor and self.sent.get("max_tokens", 0) > 16
-        return self.post(request, max_tokens=16) if shorter else self.post(request)
-
-    def post(self, request: Request, **changes: Any) -> Post:
-        (body, settings), size = self.write(request), _size(request)
+    def build_http_request(self, request: Request, **changed_settings: Any) -> HttpRequest:
+        """Turn a request into an HttpRequest, with any of its settings changed."""
+        body, settings = self.encode_request(request)
+        prompt_bytes = _prompt_bytes(request)
         if request.names_only and request.choices:
-            limits = [name for name, value in settings.items() if LIMIT.fullmatch(name) and amount(value)]
-            settings = settings | {name: settings[name] + names.room(tuple(request.choices)) for name in limits}
-        if self._held(request):
-            settings, size = settings | self.held_to(names.schema(request.choices)), size + SCHEMA_PROMPT
+            settings = _raise_token_limits(settings, max_answer_tokens(tuple(request.choices)))
+        if self.uses_schema(request):
+            settings = settings | self.schema_settings(answer_schema(request.choices))
+            prompt_bytes += _SCHEMA_OVERHEAD_BYTES
         # A schema or a list of tools is billed as part of the prompt.
-        size += sum(len(json.dumps(value)) for value in settings.values() if isinstance(value, dict | list))
-        return Post(body, settings | changes, size)
+        prompt_bytes += sum(len(json.dumps(value)) for value in settings.values() if isinstance(value, dict | list))
+        return HttpRequest(body, settings | changed_settings, prompt_bytes)
 
-    def _held(self, request: Request) -> bool:
-        return request.names_only and bool(request.choices) and self._holds_names
+    def _build_probe(self, request: Request) -> HttpRequest:
+        """Build a request for a check, which needs only the response's id or token counts, and so no long reply."""
+        if not self.is_vendor and self.sent_settings.get("max_tokens", 0) > _PROBE_REPLY_TOKENS:
+            return self.build_http_request(request, max_tokens=_PROBE_REPLY_TOKENS)
+        return self.build_http_request(request)
 
-    def send(self, post: Post) -> Heard | Fault:
-        """Runs in a thread of its own."""
-        deadline, pieces = time.monotonic() + self.timeout + 1, []
+    # HTTP. The dispatcher calls `send` from its threads.
+
+    def send(self, http_request: HttpRequest) -> ServiceResponse | ServiceFault:
+        """Send one HTTP request, and return its response or what went wrong."""
         try:
-            with self._endpoint.create(model=self.id, **post.body, extra_body=post.settings) as response:
-                for piece in response.iter_bytes():
-                    pieces.append(piece)
-                    if time.monotonic() > deadline:  # the dispatcher has given up; this frees the server too
-                        break
+            body = self._post(http_request)
         except self.sdk.APIStatusError as error:
-            said = self.hide(error.response.text)
-            return http_error(self.name, error.status_code, said, error.response.headers, text(post.body))
-        except (TypeError, ValueError) as error:  # it could not even be written as JSON
-            return Fault(self.hide(f"The request to {self.name} can't be sent; check its settings ({error})."), Stopped)
-        except Exception as error:  # a body that breaks off raises the HTTP library's own error, not the SDK's
-            cause = error.__cause__ if isinstance(error, self.sdk.APIConnectionError) and error.__cause__ else error
-            kind = type(cause).__name__
-            message = self.hide(f"No reply from {self.address or self.name} ({kind}: {cause}).")
-            return Fault(message, maybe_billed=kind not in ("ConnectError", "ConnectTimeout"))
-        return self._understand(post, b"".join(pieces).decode(errors="replace"))
+            body = self.hide_secrets(error.response.text)
+            sent_text = text(http_request.body)
+            return classify_http_error(self.name, error.status_code, body, error.response.headers, sent_text)
+        except (TypeError, ValueError) as error:  # the request couldn't be written as JSON
+            message = f"The request to {self.name} can't be sent ({error}). Check its settings."
+            return ServiceFault(self.hide_secrets(message), Stopped)
+        except Exception as error:  # a response that breaks off raises the HTTP library's own error, not the SDK's
+            return self._connection_fault(error)
+        return self._interpret_body(http_request, body)
 
-    def _understand(self, post: Post, said: str) -> Heard | Fault:
+    def _post(self, http_request: HttpRequest) -> str:
+        """Send the request, and return the text of the response."""
+        deadline = time.monotonic() + self.timeout + 1
+        chunks = []
+        with self._endpoint.create(
+            model=self.model_id, **http_request.body, extra_body=http_request.settings
+        ) as stream:
+            for chunk in stream.iter_bytes():
+                chunks.append(chunk)
+                if time.monotonic() > deadline:  # the dispatcher has given up, and hanging up frees the server too
+                    break
+        return b"".join(chunks).decode(errors="replace")
+
+    def _connection_fault(self, error: BaseException) -> ServiceFault:
+        if isinstance(error, self.sdk.APIConnectionError) and error.__cause__:
+            error = error.__cause__
+        kind = type(error).__name__
+        message = self.hide_secrets(f"No reply came from {self.base_url or self.name} ({kind}: {error}).")
+        never_connected = kind in ("ConnectError", "ConnectTimeout")
+        return ServiceFault(message, maybe_billed=not never_connected)
+
+    def _interpret_body(self, http_request: HttpRequest, body_text: str) -> ServiceResponse | ServiceFault:
+        """Read a response with status 200, which may still hold an error or be malformed."""
         try:
-            answer = json.loads(said)
-            if error := error_of(answer):
+            body = json.loads(body_text)
+            if error := find_error_in_body(body):
                 code = error.get("code") if isinstance(error, dict) else None
-                return error_in_reply(self.name, code, self.hide(text(error)))
-            heard = self.read(answer)
+                return classify_error_in_body(self.name, code, self.hide_secrets(text(error)))
+            response = self.parse_response(body)
         except (ValueError, LookupError, TypeError, AttributeError, OverflowError):
-            message = f"{self.name} sent something that isn't a text reply: {self.hide(said).strip()[:300]}"
-            return Fault(message, maybe_billed=True)
-        heard.reply.served_by = str(answer["model"]) if answer.get("model") else None
-        heard.reply.usage = self._billed(post, heard.tokens, answer.get("usage"))
-        return heard._replace(id=str(answer.get("id") or ""))
+            excerpt = self.hide_secrets(body_text).strip()[:300]
+            return ServiceFault(f"{self.name} sent something that isn't a text reply: {excerpt}", maybe_billed=True)
+        response.reply.served_by = str(body["model"]) if body.get("model") else None
+        response.reply.usage = self.billing.bill(http_request, response.tokens, body.get("usage"))
+        return response._replace(id=str(body.get("id") or ""))
 
-    def hide(self, error: str) -> str:
-        """For errors alone: a reply is handed over as it came."""
-        return masked(hidden(error), self._key)
+    def hide_secrets(self, error: str) -> str:
+        """Hide any secrets in an error message. Never use this on a model's reply, which must stay as it came."""
+        return redact(hidden(error), self._key_to_hide)
 
 
-def messages(request: Request) -> list[dict[str, Any]]:
-    """The chat up to the question, as all three formats write it."""
+def chat_messages(request: Request) -> list[dict[str, Any]]:
+    """Return the request's user and assistant messages, which all three APIs write in the same way."""
     chat: list[dict[str, Any]] = []
-    for asked, answered in request.turns:
-        chat += [{"role": "user", "content": asked}, {"role": "assistant", "content": answered}]
+    for user_text, assistant_text in request.turns:
+        chat += [{"role": "user", "content": user_text}, {"role": "assistant", "content": assistant_text}]
     return [*chat, {"role": "user", "content": request.prompt}]
 
 
-def _size(request: Request) -> int:
-    return request.size + FRAMING + FRAMING // 2 * len(request.turns)
+def _prompt_bytes(request: Request) -> int:
+    """Return the size of the request's text, plus an allowance for the chat template."""
+    return request.size + _CHAT_OVERHEAD_BYTES + _TURN_OVERHEAD_BYTES * len(request.turns)
+
+
+def _raise_token_limits(settings: dict[str, Any], extra_tokens: int) -> dict[str, Any]:
+    """Return a copy of the settings in which every token limit is higher by `extra_tokens`."""
+    raised = dict(settings)
+    for name, value in settings.items():
+        if TOKEN_LIMIT_NAME.fullmatch(name) and number_or_zero(value):
+            raised[name] = value + extra_tokens
+    return raised
+
+
+def _check_url(url: str) -> str:
+    """Return a base URL without its trailing slash, and register any password in it as a secret."""
+    if not url:
+        return ""
+    try:
+        parts = urlsplit(url)
+        is_valid = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        is_valid = False
+    if not is_valid:
+        raise BadInput("The base URL must look like http://localhost:8000/v1.")
+    keep_secret(unquote(parts.password or ""))
+    return url.rstrip("/")

@@ -1,84 +1,56 @@
-"""A service's address and settings: what they may cost, and the form in which they are saved."""
+"""This module reads from a hosted model's settings how many tokens a reply may be billed for, and at what price."""
 
-import json
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
-from urllib.parse import unquote, urlsplit
 
-from ...errors import BadInput
-from ...hiding import HIDDEN, hidden, keep_secret
-from ...plain import digest
-
-THINKING_TOKENS = 4096
-OPTIONS = ("timeout", "concurrency")  # they change no reply, so they are no part of a series
-LIMIT = re.compile(r"max_(completion_|output_|new_|thinking_|reasoning_)?tokens|n(um)?_predict|.*budget.*")
-_COPIES = ("n", "best_of", "n_cmpl", "num_return_sequences", "candidate_count")
-_STANDARD = {  # the values at which a vendor's listed price holds
+THINKING_TOKENS = 4096  # the default token limit for a reply with thinking
+CLIENT_OPTIONS = ("timeout", "concurrency")  # these can't change a reply, so they are neither sent nor saved
+# This matches the names under which services take a limit on a reply's tokens.
+TOKEN_LIMIT_NAME = re.compile(r"max_(completion_|output_|new_|thinking_|reasoning_)?tokens|n(um)?_predict|.*budget.*")
+_REPLY_COUNT_NAMES = ("n", "best_of", "n_cmpl", "num_return_sequences", "candidate_count")
+_VALUES_AT_LISTED_PRICE = {
     "service_tier": ("auto", "default", "standard_only"),
     "speed": ("standard",),
     "inference_geo": ("global",),
-    "ttl": ("5m", "30m"),  # of a cached prompt
+    "ttl": ("5m", "30m"),  # how long a prompt stays cached
 }
-_RANDOM = re.compile(r"(?=[a-zA-Z]*\d)[a-zA-Z\d]{16,}|[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}")
-_NAME = r"[\w-]*(?:key|token|secret|password|auth|authorization)"
-_NAMED = re.compile(rf'([?&]{_NAME}=)[^&"\s\\]+|("{_NAME}": ")(?:[^"\\]|\\.)+', re.IGNORECASE)  # in a query or JSON
 
 
-def checked(url: str) -> str:
-    try:
-        parts = urlsplit(url)
-        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        usable = False
-    if not usable:
-        raise BadInput("The base URL must look like http://localhost:8000/v1.")
-    keep_secret(unquote(parts.password or ""))
-    return url.rstrip("/")
+def max_billable_tokens(settings: Mapping[str, Any]) -> float:
+    """Return the most output tokens that one request can be billed for, or 0 if the settings hold no limit.
 
-
-def masked(text: str, key: str) -> str:
-    """Stricter than `hidden`, for what holds no category: a key may be a plain word.
-
-    Random text may be a key or may name a deployment, so a short hash stands for it.
+    Services differ in which limits they obey, so all the limits are added up, nested ones included.
     """
-    text = _NAMED.sub(rf"\1\2{HIDDEN}", text.replace(key, HIDDEN) if len(key) >= 8 else text)
-    return _RANDOM.sub(lambda found: f"[hidden-{digest(found[0], 6)}]", text)
-
-
-def as_saved(settings: Mapping[str, Any], key: str) -> dict[str, Any]:
-    """With no secret, and the same after a key is rotated."""
-    saved = {name: hidden({name: value})[name] for name, value in settings.items() if name not in OPTIONS}
-    saved |= {
-        name: json.loads(masked(json.dumps(value), key)) for name, value in saved.items() if name.endswith("headers")
-    }
-    if found := re.fullmatch(r"(\w+://)(?:[^/?]*@)?([^/?]*)(.*)", saved.get("base_url", "")):
-        saved["base_url"] = found[1] + found[2] + masked(found[3], key)
-    return saved
-
-
-def most_tokens(settings: Mapping[str, Any]) -> float:
-    """That a reply may be billed for. Services differ in which limit they obey, so all are added up."""
-    tokens, copies = 0.0, 1.0
+    tokens = 0.0
+    replies = 1.0
     for name, value in settings.items():
         if isinstance(value, Mapping):
-            tokens += most_tokens(value)
-        elif type(value) in (int, float) and LIMIT.fullmatch(name):
-            tokens += value if value >= 0 else math.inf  # -1 lifts the limit
-        elif type(value) in (int, float) and name in _COPIES:
-            copies = max(copies, value)
-    return tokens * copies
+            tokens += max_billable_tokens(value)
+        elif type(value) in (int, float) and TOKEN_LIMIT_NAME.fullmatch(name):
+            tokens += value if value >= 0 else math.inf  # -1 means no limit
+        elif type(value) in (int, float) and name in _REPLY_COUNT_NAMES:
+            replies = max(replies, value)
+    return tokens * replies
 
 
-def repricing(settings: Mapping[str, Any]) -> Iterator[str]:
-    """The settings that a vendor bills at other than its listed price."""
+def price_changing_settings(settings: Mapping[str, Any]) -> Iterator[str]:
+    """Yield "name=value" for each setting under which a vendor's listed price doesn't apply."""
     for name, value in settings.items():
         if isinstance(value, Mapping):
-            yield from repricing(value)
-        elif name in _STANDARD and value not in (None, *_STANDARD[name]):
+            yield from price_changing_settings(value)
+        elif name in _VALUES_AT_LISTED_PRICE and value not in (None, *_VALUES_AT_LISTED_PRICE[name]):
             yield f"{name}={value}"
 
 
-def without(settings: Mapping[str, Any], names: set[str]) -> dict[str, Any]:
+def without(settings: Mapping[str, Any], names: Collection[str]) -> dict[str, Any]:
+    """Return a copy of the settings that leaves out these names."""
     return {name: value for name, value in settings.items() if name not in names}
+
+
+def number_or_zero(value: object) -> float:
+    """Return a value from JSON if it is a believable count or cost, and otherwise 0."""
+    if isinstance(value, int | float) and 0 <= value < 1e9:
+        return value
+    return 0

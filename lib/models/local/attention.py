@@ -1,13 +1,26 @@
-"""Attention over a prefix tree: each token sees its ancestors, wherever their keys and values are kept.
+"""This module runs a transformers model on nodes of a prefix tree, in place of a batch of whole prompts.
 
-The linear layers run over all new tokens at once. Attention runs in blocks of related tokens, because one mask
-over unrelated prompts would spend most of its time on pairs that can't see each other.
+The new nodes of all prompts are laid end to end as one sequence, with a batch size of 1. Each node's depth in the tree
+is its position id. The linear layers treat tokens independently, so they need no change. Only attention must know about
+the tree, and `tree_attention` replaces it. In each layer, it
+
+1. writes the new tokens' keys and values to their slots in the `KVCache`, and
+2. lets each token attend to the slots of its ancestors, whether they were computed in this pass or an earlier one.
+
+One mask of all new tokens by all slots would be nearly all masked out, since unrelated prompts can't see each other.
+So `PassLayout` divides the tokens into blocks that have most of their ancestors in common, and attention is computed
+block by block. For the new tokens "red order" and "blue order" after the cached "Route the", one block's mask is:
+
+             Route  the  red  order  blue  order      <- columns: cache slots
+    red        x     x    x
+    order      x     x    x     x
+    blue       x     x                x
+    order      x     x                x     x
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -15,140 +28,196 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import scaled_dot_product_attention
 
 from . import cpu
+from .network import Network
 from .tree import Node
 
-NAME = "rewardflip_tree"
-# Not cuDNN, which plans anew for each shape: that can take half a second, and hardly any two passes have the same.
-KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
-# Masked-out pairs worth computing to save a block's overhead, which on a GPU is several kernel launches.
-TOLERATED_PAIRS = {"cpu": 5_000, "gpu": 60_000}
-# On a CPU a long run is cut into blocks, whose scores then fit the processor's cache and leave out later tokens.
-LONGEST_RUN = {"cpu": 96, "gpu": 4096}
+IMPLEMENTATION_NAME = "rewardflip_tree"  # under which `tree_attention` is registered with transformers
+# cuDNN is left out because it makes a new plan for each shape. That can take half a second, and shapes rarely repeat.
+ATTENTION_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+# A new block has an overhead, which on a GPU is several kernel launches. It is worth this many masked-out pairs.
+_MAX_WASTED_PAIRS = {"cpu": 5_000, "gpu": 60_000}
+# On a CPU, short segments keep the attention scores in the processor's cache, and skip the tokens that come later.
+_MAX_SEGMENT_TOKENS = {"cpu": 96, "gpu": 4096}
+_COLUMN_MULTIPLE = 16  # CUDA's memory-efficient kernel needs the mask's width to be a multiple of this
 
 
-class Pool:
-    """Keys and values by layer, as (heads, slots, head size)."""
+class KVCache:
+    """A KVCache holds each layer's keys and values, as two tensors of shape (key-value heads, slots, head size)."""
 
-    def __init__(self, capacity: int) -> None:
-        self.capacity = capacity
-        self.layers: dict[int, list[torch.Tensor]] = {}
+    def __init__(self, slots: int) -> None:
+        self.slots = slots
+        self.layers: dict[int, tuple[torch.Tensor, torch.Tensor]] = {}
 
-    def write(self, layer: int, slots: torch.Tensor, *states: torch.Tensor) -> list[torch.Tensor]:
+    def write(
+        self, layer: int, slots: torch.Tensor, keys: torch.Tensor, values: torch.Tensor
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        """Store new keys and values, each (key-value heads, tokens, head size). Return all of the layer's own."""
         if layer not in self.layers:
-            self.layers[layer] = [new.new_empty(new.shape[0], self.capacity, new.shape[2]) for new in states]
-        return [kept.index_copy_(1, slots, new) for kept, new in zip(self.layers[layer], states, strict=True)]
+            self.layers[layer] = (self._allocate_like(keys), self._allocate_like(values))
+        all_keys, all_values = self.layers[layer]
+        return all_keys.index_copy_(1, slots, keys), all_values.index_copy_(1, slots, values)
+
+    def _allocate_like(self, states: torch.Tensor) -> torch.Tensor:
+        return states.new_empty(states.shape[0], self.slots, states.shape[2])
+
+
+class _Segment(NamedTuple):
+    """A _Segment is a stretch of consecutive tokens in a pass, in which each token is the child of the one before."""
+
+    path: list[int]  # the slots of the tokens from the start of the prompt to the end of the segment
+    length: int  # the segment's own tokens are the last so many of that path
 
 
 @dataclass
-class Block:
-    rows: slice
-    columns: torch.Tensor
-    visible: torch.Tensor
-    bias: torch.Tensor | None = None
+class AttentionBlock:
+    """An AttentionBlock is a range of a pass's tokens whose attention is computed together."""
 
-    def mask(self, groups: int, dtype: torch.dtype) -> torch.Tensor:
-        if self.bias is None:  # built once, used by every layer
+    rows: slice  # the tokens' positions in the pass
+    columns: torch.Tensor  # the slots that any of them attends to
+    visible: torch.Tensor  # (rows, columns): True where the slot is the token's own, or an ancestor's
+    _bias: torch.Tensor | None = None
+
+    def bias(self, heads_per_key: int, dtype: torch.dtype) -> torch.Tensor:
+        """Return the additive mask, of shape (heads_per_key * rows, columns). It is built once, for all layers."""
+        if self._bias is None:
             bias = torch.zeros_like(self.visible, dtype=dtype).masked_fill_(~self.visible, -torch.inf)
-            self.bias = bias.repeat(groups, 1)
-        return self.bias
+            self._bias = bias.repeat(heads_per_key, 1)
+        return self._bias
 
 
-class Layout:
-    """One forward pass: where its tokens' keys and values go, and who sees whom."""
+class PassLayout:
+    """A PassLayout says, for one forward pass, which slot each token is written to and which slots it attends to."""
 
-    def __init__(self, nodes: Sequence[Node], pool: Pool, device: torch.device) -> None:
-        self.pool, self.blocks = pool, list[Block]()
+    def __init__(self, nodes: Sequence[Node], cache: KVCache, device: torch.device) -> None:
+        self.cache = cache
         self.slots = torch.tensor([node.slot for node in nodes], device=device)
-        kind = "cpu" if device.type == "cpu" else "gpu"
-        members: list[tuple[list[int], int]] = []
+        self.blocks: list[AttentionBlock] = []
+
+        # Segments join the current block until one has too little in common with it, and then a new block starts.
+        device_kind = "cpu" if device.type == "cpu" else "gpu"
+        segments: list[_Segment] = []
         columns: set[int] = set()
         rows = 0
-        # A run is a stretch of tokens of which each follows the one before.
-        starts = [0]
-        for i in range(1, len(nodes)):
-            if nodes[i].parent is not nodes[i - 1] or i - starts[-1] == LONGEST_RUN[kind]:
-                starts.append(i)
-        for start, end in pairwise([*starts, len(nodes)]):
-            slots, new = [node.slot for node in nodes[end - 1].lineage()][::-1], end - start
-            shared = len(columns.intersection(slots))
-            if rows * (len(slots) - shared) + new * (len(columns) - shared) > TOLERATED_PAIRS[kind]:
-                self._add(members, columns)
-                members, columns, rows = [], set(), 0
-            members.append((slots, new))
-            columns.update(slots)
-            rows += new
-        self._add(members, columns)
+        for segment in _split_into_segments(nodes, _MAX_SEGMENT_TOKENS[device_kind]):
+            shared = len(columns.intersection(segment.path))
+            # The block's tokens can't see the segment's other slots, and the segment's tokens can't see the block's.
+            wasted_pairs = rows * (len(segment.path) - shared) + segment.length * (len(columns) - shared)
+            if wasted_pairs > _MAX_WASTED_PAIRS[device_kind]:
+                self._add_block(segments, columns)
+                segments = []
+                columns = set()
+                rows = 0
+            segments.append(segment)
+            columns.update(segment.path)
+            rows += segment.length
+        self._add_block(segments, columns)
 
-    def _add(self, runs: list[tuple[list[int], int]], slots: set[int]) -> None:
+    def _add_block(self, segments: list[_Segment], slots: set[int]) -> None:
+        """Add a block for these segments, whose paths together hold these slots."""
         columns = np.array(sorted(slots))
-        # CUDA's memory-efficient kernel wants a mask whose rows are a multiple of 16 long.
-        padded = np.pad(columns, (0, -len(columns) % 16), mode="edge")
-        visible = np.zeros((sum(new for _, new in runs), len(padded)), dtype=bool)
+        padded_columns = np.pad(columns, (0, -len(columns) % _COLUMN_MULTIPLE), mode="edge")  # the padding stays masked
+        visible = np.zeros((sum(segment.length for segment in segments), len(padded_columns)), dtype=bool)
         row = 0
-        for path, new in runs:
-            visible[row : row + new, np.searchsorted(columns, path)] = np.tri(new, len(path), len(path) - new, bool)
-            row += new
-        start = self.blocks[-1].rows.stop if self.blocks else 0
-        tensors = (torch.from_numpy(array).to(self.slots.device) for array in (padded, visible))
-        self.blocks.append(Block(slice(start, start + row), *tensors))
+        for path, length in segments:
+            # Along its own path, a segment has the usual causal mask: each token sees the path up to itself.
+            causal = np.tri(length, len(path), len(path) - length, bool)
+            visible[row : row + length, np.searchsorted(columns, path)] = causal
+            row += length
+        first_row = self.blocks[-1].rows.stop if self.blocks else 0
+        device = self.slots.device
+        self.blocks.append(
+            AttentionBlock(
+                rows=slice(first_row, first_row + row),
+                columns=torch.from_numpy(padded_columns).to(device),
+                visible=torch.from_numpy(visible).to(device),
+            )
+        )
 
 
-def attend(
+def _split_into_segments(nodes: Sequence[Node], max_length: int) -> Iterator[_Segment]:
+    """Split a pass's nodes wherever one isn't the child of the one before, or a segment would grow too long."""
+    start = 0
+    for end in range(1, len(nodes) + 1):
+        if end == len(nodes) or nodes[end].parent is not nodes[end - 1] or end - start == max_length:
+            path = [node.slot for node in nodes[end - 1].path_to_root()]
+            path.reverse()
+            yield _Segment(path, end - start)
+            start = end
+
+
+def tree_attention(
     module: Any,
     query: torch.Tensor,
     key: torch.Tensor,
     value: torch.Tensor,
     attention_mask: object = None,
     *,
-    tree_layout: Layout,
+    tree_layout: PassLayout,
     scaling: float | None = None,
     **options: Any,
 ) -> tuple[torch.Tensor, None]:
-    if unserved := [name for name in ("sliding_window", "softcap", "s_aux") if options.get(name) is not None]:
-        raise NotImplementedError(f"attention with {unserved[0]}")
-    keys, values = tree_layout.pool.write(module.layer_idx, tree_layout.slots, key[0], value[0])
-    heads, tokens, size = query.shape[1:]
-    groups = heads // len(keys)
-    output = query.new_empty(tokens, heads, values.shape[2])
+    """Compute one layer's attention over the tree. transformers calls this in place of its own attention function.
+
+    `query` has the shape (1, heads, tokens, head size), and `key` and `value` have (1, key-value heads, tokens, head
+    size), for the tokens of this pass only. The output has the shape (1, tokens, heads, head size).
+    """
+    for feature in ("sliding_window", "softcap", "s_aux"):
+        if options.get(feature) is not None:
+            raise NotImplementedError(f"attention with {feature}")
+    keys, values = tree_layout.cache.write(module.layer_idx, tree_layout.slots, key[0], value[0])
+    heads, tokens, head_size = query.shape[1:]
+    kv_heads = len(keys)
+    value_size = values.shape[2]
+    scale = head_size**-0.5 if scaling is None else scaling
+
+    output = query.new_empty(tokens, heads, value_size)
     for block in tree_layout.blocks:
-        # Query heads that share keys become extra rows. That copies no keys, and on a T4, which has no fused
-        # kernel for grouped heads, it keeps the memory-efficient one.
-        mixed = _attention(
-            query[0, :, block.rows].reshape(len(keys), -1, size),
+        # Query heads that share a key-value head are stacked as extra rows: (kv_heads, heads_per_key * rows, size).
+        # That copies no keys. It also lets a T4, which has no fused kernel for grouped heads, use its efficient one.
+        attended = _attend(
+            query[0, :, block.rows].reshape(kv_heads, -1, head_size),
             keys.index_select(1, block.columns),
             values.index_select(1, block.columns),
-            block.mask(groups, query.dtype),
-            size**-0.5 if scaling is None else scaling,
+            block.bias(heads // kv_heads, query.dtype),
+            scale,
         )
-        output[block.rows] = mixed.reshape(heads, -1, values.shape[2]).transpose(0, 1)
+        output[block.rows] = attended.reshape(heads, -1, value_size).transpose(0, 1)
     return output[None], None
 
 
-def _attention(
+def _attend(
     query: torch.Tensor, keys: torch.Tensor, values: torch.Tensor, bias: torch.Tensor, scale: float
 ) -> torch.Tensor:
-    if cpu.attends_faster(query):
-        return cpu.attention(query, keys, values, bias, scale)
+    """Compute scaled dot-product attention with the fastest kernel. The tensors have no batch dimension."""
+    if cpu.onednn_attention_is_faster(query):
+        return cpu.onednn_attention(query, keys, values, bias, scale)
     return scaled_dot_product_attention(query[None], keys[None], values[None], bias[None, None], scale=scale)[0]
 
 
-def give_to(network: Any) -> None:
-    from transformers import AttentionInterface  # only now: it takes seconds, and a quote needs no network
+def install(network: Network) -> None:
+    """Make the network use `tree_attention`. From then on it can be run only through `forward`."""
+    from transformers import AttentionInterface  # this import takes seconds, and a cost estimate doesn't need it
 
-    AttentionInterface.register(NAME, attend)
-    network.set_attn_implementation(NAME)
+    AttentionInterface.register(IMPLEMENTATION_NAME, tree_attention)
+    network.set_attn_implementation(IMPLEMENTATION_NAME)
 
 
 @torch.inference_mode()
-@sdpa_kernel(KERNELS)
-def forward(network: Any, nodes: Sequence[Node], wanted: Collection[Node], pool: Pool) -> dict[Node, torch.Tensor]:
-    """One pass over these tokens. Gives the logits after those that are wanted."""
-    rows, device = [i for i, node in enumerate(nodes) if node in wanted], network.device
+@sdpa_kernel(ATTENTION_KERNELS)
+def forward(
+    network: Network, nodes: Sequence[Node], wanted: Collection[Node], cache: KVCache
+) -> dict[Node, torch.Tensor]:
+    """Run one forward pass over `nodes`, and return the next-token logits at those that are `wanted`.
+
+    Each node's ancestors must be among `nodes`, or already in the cache.
+    """
+    wanted_rows = [row for row, node in enumerate(nodes) if node in wanted]
+    device = network.device
     output = network(
         input_ids=torch.tensor([[node.token for node in nodes]], device=device),
         position_ids=torch.tensor([[node.depth for node in nodes]], device=device),
-        logits_to_keep=torch.tensor(rows or [0], device=device),
+        logits_to_keep=torch.tensor(wanted_rows or [0], device=device),  # the model must return at least one row
         use_cache=False,
-        tree_layout=Layout(nodes, pool, device),
+        tree_layout=PassLayout(nodes, cache, device),
     )
-    return {nodes[i]: logits for i, logits in zip(rows, output.logits[0], strict=False)}
+    return {nodes[row]: logits for row, logits in zip(wanted_rows, output.logits[0], strict=False)}

@@ -1,4 +1,8 @@
-"""Makes a float32 network faster on a CPU, without changing what it computes."""
+"""This module makes a float32 network faster on a CPU, without changing what it computes.
+
+torch multiplies matrices with Intel's MKL, which on some AMD processors is under half as fast as oneDNN, the other
+library that torch ships with. On AMD, the linear layers and large blocks of attention are therefore sent to oneDNN.
+"""
 
 import platform
 from contextlib import suppress
@@ -8,52 +12,55 @@ from typing import Any
 
 import torch
 
-# Only these are packed. Others may share their weights with the embedding, or have them read by another layer.
+from .network import Network
+
+# Only these layers' weights are converted to oneDNN's layout. Others may be shared with the embedding, or read directly
+# by another layer.
 _PROJECTIONS = ("q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj")
-_USUAL_PASS = 512  # tokens
-_FEWEST_QUERIES = 64  # for fewer, laying out the keys for oneDNN takes longer than it saves
+_TYPICAL_PASS_TOKENS = 512
+_MIN_QUERY_ROWS = 64  # with fewer, converting the keys to oneDNN's layout takes longer than it saves
 
 
-def tune(network: Any) -> None:
+def speed_up(network: Network) -> None:
+    """Apply this module's optimisations to a network in place, if it is on the CPU."""
     if network.device.type != "cpu":
         return
-    # glibc returns blocks larger than any yet freed (up to 32 MiB) to the system, and faulting each layer's
-    # temporaries in again costs a tenth of a pass. So free one large block now.
-    torch.empty(31 << 20, dtype=torch.uint8)
+    # glibc gives a freed block back to the system if it is larger than any freed before, up to 32 MiB. Getting each
+    # layer's temporary tensors from the system again costs a tenth of a pass. Freeing one 31 MiB block prevents that.
+    torch.empty(31 * 2**20, dtype=torch.uint8)
     for name, layer in network.named_modules():
-        if type(layer) is torch.nn.Linear and _prefers_onednn(layer.weight) and "forward" not in vars(layer):
+        already_patched = "forward" in vars(layer)
+        if type(layer) is torch.nn.Linear and _prefers_onednn(layer.weight) and not already_patched:
             if name.rpartition(".")[2] in _PROJECTIONS:
-                # Else oneDNN lays the weights out anew at each pass. They replace the plain ones, to take no more room.
-                packed = torch.ops.mkldnn._reorder_linear_weight(layer.weight.detach(), _USUAL_PASS)
+                # Otherwise oneDNN converts the weights at every pass. They replace the originals, to save RAM.
+                packed = torch.ops.mkldnn._reorder_linear_weight(layer.weight.detach(), _TYPICAL_PASS_TOKENS)
                 layer.weight = torch.nn.Parameter(packed, requires_grad=False)
-            layer.forward = partial(_linear, layer.weight, layer.bias)  # type: ignore[method-assign]
+            layer.forward = partial(_onednn_linear, layer.weight, layer.bias)  # type: ignore[method-assign]
 
 
-def _prefers_onednn(tensor: torch.Tensor) -> bool:
-    """torch multiplies with MKL, which on some AMD processors is under half as fast as its other library, oneDNN."""
-    suits = tensor.device.type == "cpu" and tensor.dtype == torch.float32
-    return suits and _is_amd() and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+def onednn_attention_is_faster(query: torch.Tensor) -> bool:
+    """Return whether `onednn_attention` beats torch's own kernel for this query. Without AVX-512 it never does."""
+    has_avx512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
+    return has_avx512 and query.shape[1] >= _MIN_QUERY_ROWS and _prefers_onednn(query)
 
 
-def attends_faster(query: torch.Tensor) -> bool:
-    """Whether `attention` beats torch's own kernel here. Without AVX-512 it never does."""
-    wide = torch.backends.cpu.get_cpu_capability() == "AVX512"
-    return wide and query.shape[1] >= _FEWEST_QUERIES and _prefers_onednn(query)
-
-
-def attention(
+def onednn_attention(
     query: torch.Tensor, keys: torch.Tensor, values: torch.Tensor, bias: torch.Tensor, scale: float
 ) -> torch.Tensor:
-    """Scaled dot-product attention through oneDNN. The tensors are (heads, tokens, head size), and `bias` is a mask."""
-    scores = _by_head((query.transpose(0, 1) * scale).contiguous(), keys)
+    """Compute scaled dot-product attention with oneDNN.
+
+    `query` and the result have the shape (heads, rows, head size), and `keys` and `values` have (heads, columns, head
+    size). `bias` is an additive mask of shape (rows, columns).
+    """
+    scores = _multiply_by_head((query.transpose(0, 1) * scale).contiguous(), keys)  # (rows, heads, columns)
     weights = scores.add_(bias[:, None]).softmax(-1)
-    return _by_head(weights, values.transpose(1, 2)).transpose(0, 1)
+    return _multiply_by_head(weights, values.transpose(1, 2)).transpose(0, 1)
 
 
-def _by_head(rows: torch.Tensor, matrices: torch.Tensor) -> torch.Tensor:
-    """(rows, heads, n) times (heads, m, n) gives (rows, heads, m).
+def _multiply_by_head(rows: torch.Tensor, matrices: torch.Tensor) -> torch.Tensor:
+    """Multiply (rows, heads, n) by (heads, m, n), head by head, to give (rows, heads, m).
 
-    It is written as a grouped convolution, which is the only batch of products that torch gives to oneDNN.
+    It is written as a grouped 1x1 convolution, because that is the only batched product that torch passes to oneDNN.
     """
     count, heads, size = rows.shape
     image = rows.reshape(1, count, 1, heads * size).permute(0, 3, 1, 2)
@@ -61,8 +68,14 @@ def _by_head(rows: torch.Tensor, matrices: torch.Tensor) -> torch.Tensor:
     return product.permute(0, 2, 3, 1).reshape(count, heads, -1)
 
 
-def _linear(weight: torch.Tensor, bias: torch.Tensor | None, input: torch.Tensor) -> Any:
+def _onednn_linear(weight: torch.Tensor, bias: torch.Tensor | None, input: torch.Tensor) -> Any:
     return torch.ops.mkldnn._linear_pointwise(input, weight, bias, "none", [], "")
+
+
+def _prefers_onednn(tensor: torch.Tensor) -> bool:
+    """Return whether products with this tensor should go to oneDNN."""
+    is_cpu_float32 = tensor.device.type == "cpu" and tensor.dtype == torch.float32
+    return is_cpu_float32 and _is_amd() and hasattr(torch.ops.mkldnn, "_linear_pointwise")
 
 
 @cache

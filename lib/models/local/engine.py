@@ -1,10 +1,14 @@
-"""Runs many prompts through a transformers model, computing each distinct token once."""
+"""This module has the two engines that run requests through a model.
+
+Each request is a `Job`, whose readout repeatedly asks "what are the logits after the prompt plus these tokens?" until
+it has a reply. `PlainEngine` answers each such question with a whole forward pass. `TreeEngine` answers the questions
+of many jobs in one pass, and computes only the tokens that aren't yet in its prefix tree (see `tree` and `attention`).
+"""
 
 import gc
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
 
 import torch
 from torch.nn.attention import sdpa_kernel
@@ -12,33 +16,35 @@ from torch.nn.attention import sdpa_kernel
 from ...errors import Stopped
 from ...io.messages import say
 from ...schema.calls import Reply, Request
-from ..base import Answers
+from ..base import ReplyStream
 from . import attention
-from .attention import KERNELS, Pool
-from .capacity import MOST_LOGITS, MemoryPlan
+from .attention import ATTENTION_KERNELS, KVCache
+from .capacity import MAX_LOGIT_ROWS, CachePlan
+from .network import Network
 from .readouts import Readout
-from .tree import Node, Tree
+from .tree import Node, PrefixTree
 
 
 @dataclass(eq=False)
 class Job:
-    """A request under way. Its readout says after which continuations of the prompt it wants logits."""
+    """A Job is one request that an engine is working on."""
 
     request: Request
     prompt: list[int]
-    extra: int  # the most tokens its readout can add
-    start: Callable[[], Readout]
+    max_added_tokens: int  # the most tokens that its readout can add to the tree, beyond the prompt
+    start_readout: Callable[[], Readout]
 
     def __post_init__(self) -> None:
-        self.readout = self.start()
-        self.wanted = next(self.readout)
-        self.tips: list[Node] = []  # of the wanted continuations, if they are in this pass
+        self._readout = self.start_readout()
+        self.continuations = next(self._readout)  # the readout wants the logits after the prompt plus each of these
+        self.logit_nodes: list[Node] = []  # the last node of each continuation; empty if the job sits out this pass
 
     def advance(self, logits: torch.Tensor) -> Reply | None:
+        """Give the readout one row of logits for each continuation. Return the reply if the job is now finished."""
         if not torch.isfinite(logits).all():
             raise FloatingPointError
         try:
-            self.wanted = self.readout.send(logits.float())
+            self.continuations = self._readout.send(logits.float())
         except StopIteration as finished:
             reply: Reply = finished.value
             reply.usage = reply.usage._replace(tokens_in=len(self.prompt))
@@ -47,156 +53,148 @@ class Job:
 
 
 class PlainEngine:
-    """One whole forward pass for every wanted position: slow, but right for any architecture."""
+    """A PlainEngine runs a whole forward pass for each row of logits. It is slow, but right for any architecture."""
 
-    def __init__(self, network: Any) -> None:
+    def __init__(self, network: Network) -> None:
         self.network = network
-        self.active = ()  # a step finishes the job that it takes
+        self.active = ()  # no job is ever left half done
 
-    def step(self, waiting: deque[Job]) -> Answers:
-        job, reply = waiting.popleft(), None
+    def step(self, waiting: deque[Job]) -> ReplyStream:
+        """Take the next waiting job, finish it, and yield its reply."""
+        job = waiting.popleft()
+        reply = None
         while reply is None:
-            reply = job.advance(torch.stack([self.logits([*job.prompt, *more]) for more in job.wanted]))
+            rows = [self._next_token_logits([*job.prompt, *continuation]) for continuation in job.continuations]
+            reply = job.advance(torch.stack(rows))
         yield job.request, reply
 
     @torch.inference_mode()
-    @sdpa_kernel(KERNELS)
-    def logits(self, tokens: list[int]) -> torch.Tensor:
+    @sdpa_kernel(ATTENTION_KERNELS)
+    def _next_token_logits(self, tokens: list[int]) -> torch.Tensor:
         ids = torch.tensor([tokens], device=self.network.device)
         logits: torch.Tensor = self.network(input_ids=ids, use_cache=False, logits_to_keep=1).logits[0, -1].clone()
         return logits
 
 
 class TreeEngine:
-    """New prompts and the next tokens of replies under way share each forward pass."""
+    """A TreeEngine computes each distinct token once, and keeps its keys and values for later prompts.
 
-    def __init__(self, network: Any, plan: MemoryPlan, longest: int) -> None:
-        """`longest` is the most tokens that one job can need at once."""
-        self.network, self.plan, self.longest = network, plan, longest
-        self._clear()
+    Each step is one forward pass over two kinds of token: the next tokens of the jobs that are already active, and the
+    uncached tokens of as many waiting prompts as fit. A waiting job becomes active only if the cache has slots for
+    everything that it and the other active jobs could still add, so an active job never runs out of slots.
+    """
 
-    def step(self, waiting: deque[Job]) -> Answers:
+    def __init__(self, network: Network, plan: CachePlan, max_job_tokens: int) -> None:
+        """`max_job_tokens` is the most slots that one job can need, which the cache never shrinks below."""
+        self.network = network
+        self.plan = plan
+        self._max_job_tokens = max_job_tokens
+        self._reset_cache()
+
+    def step(self, waiting: deque[Job]) -> ReplyStream:
+        """Run one forward pass, and yield the replies of the jobs that it finishes."""
         try:
-            logits = self._forward(self._gather(waiting))
+            logits = self._forward(self._choose_nodes(waiting))
         except (RuntimeError, MemoryError) as error:
-            if not out_of_memory(error) or self.plan.halved(self.longest) == self.plan:
+            can_shrink = self.plan.halved(self._max_job_tokens) != self.plan
+            if not (is_out_of_memory(error) and can_shrink):
                 raise
-            logits = None  # shrink outside the handler, where the traceback no longer holds the tensors
+            logits = None  # shrink outside this handler, where the traceback no longer holds the tensors
         if logits is None:
-            self._shrink(waiting)
+            self._shrink_and_restart(waiting)
             return
-        for job in [job for job in self.active if job.tips]:
-            if reply := job.advance(torch.stack([logits[tip] for tip in job.tips])):
+        jobs_in_pass = [job for job in self.active if job.logit_nodes]
+        for job in jobs_in_pass:
+            reply = job.advance(torch.stack([logits[node] for node in job.logit_nodes]))
+            if reply:
                 del self.active[job]
                 yield job.request, reply
 
-    def _clear(self) -> None:
-        self._tree, self._pool = Tree(self.plan.capacity), Pool(self.plan.capacity)
-        self.active: dict[Job, Node] = {}  # each with the last token of its prompt
+    def _reset_cache(self) -> None:
+        self._tree = PrefixTree(self.plan.slots)
+        self._cache = KVCache(self.plan.slots)
+        self.active: dict[Job, Node] = {}  # each active job, with the last node of its prompt
 
-    def _shrink(self, waiting: deque[Job]) -> None:
-        waiting.extendleft(replace(job) for job in reversed(self.active))  # begun anew, with the same keyed draws
-        self.plan = self.plan.halved(self.longest)
-        self._clear()
+    def _shrink_and_restart(self, waiting: deque[Job]) -> None:
+        """Halve the cache and the pass after running out of memory, and put the active jobs back in the queue."""
+        # A copy of a job starts its readout again. Its random draws are seeded, so it reaches the same reply.
+        waiting.extendleft(replace(job) for job in reversed(self.active))
+        self.plan = self.plan.halved(self._max_job_tokens)
+        self._reset_cache()
         gc.collect()
         torch.cuda.empty_cache()
-        say(f"Out of memory: going on with {self.plan.capacity:,} cached tokens, {self.plan.chunk:,} a pass.")
+        say(
+            f"The machine ran out of memory, so the run goes on with a smaller cache of {self.plan.slots:,} tokens, "
+            f"and {self.plan.tokens_per_pass:,} tokens in each forward pass."
+        )
 
-    def _gather(self, waiting: deque[Job]) -> list[Node]:
-        """The next pass: what the jobs under way want, then as many waiting prompts as there is room for."""
-        new: list[Node] = []
+    def _choose_nodes(self, waiting: deque[Job]) -> list[Node]:
+        """Return the nodes of the next pass, and set the `logit_nodes` of each job that takes part in it."""
+        new_nodes: list[Node] = []
         for job in self.active:
-            job.tips = []
-        for job, last in self.active.items():
-            if self._has_logits_for(job):
-                job.tips = [self._tree.extend(last, more, new) for more in job.wanted]
-        while waiting and self._admits(waiting[0], len(new)):
+            job.logit_nodes = []
+        for job in self.active:
+            if self._has_logit_rows_for(job):
+                self._add_continuations(job, new_nodes)
+        while waiting and self._fits_in_pass(waiting[0], len(new_nodes)) and self._free_slots_for(waiting[0]):
             job = waiting.popleft()
-            self.active[job] = last = self._tree.extend(self._tree.root, job.prompt, new)
-            job.tips = [self._tree.extend(last, more, new) for more in job.wanted]
-        # Logits aren't kept, so a wanted token that is already cached is computed again.
-        return list(dict.fromkeys(new + self._tips()))
+            self.active[job] = self._tree.extend(self._tree.root, job.prompt, new_nodes)
+            self._add_continuations(job, new_nodes)
+        # Logits aren't cached, so a node whose logits are wanted joins the pass even if it isn't new.
+        return list(dict.fromkeys(new_nodes + self._logit_nodes()))
 
-    def _tips(self) -> list[Node]:
-        return [tip for job in self.active for tip in job.tips]
+    def _add_continuations(self, job: Job, new_nodes: list[Node]) -> None:
+        prompt_end = self.active[job]
+        job.logit_nodes = [self._tree.extend(prompt_end, tokens, new_nodes) for tokens in job.continuations]
 
-    def _has_logits_for(self, job: Job) -> bool:
-        taken = sum(len(other.tips) for other in self.active)
-        return not taken or taken + len(job.wanted) <= MOST_LOGITS
+    def _logit_nodes(self) -> list[Node]:
+        return [node for job in self.active for node in job.logit_nodes]
 
-    def _admits(self, job: Job, pending: int) -> bool:
-        """Whether the job fits in this pass and in the cache. Old tokens are evicted to make it fit."""
-        if self.active and (
-            pending + self._tree.missing(job.prompt) + len(job.wanted) > self.plan.chunk
-            or not all(other.tips for other in self.active)
-            or not self._has_logits_for(job)
-        ):
+    def _has_logit_rows_for(self, job: Job) -> bool:
+        """Return whether this pass can also return the job's logits. The first job always gets all that it wants."""
+        taken = sum(len(other.logit_nodes) for other in self.active)
+        return taken == 0 or taken + len(job.continuations) <= MAX_LOGIT_ROWS
+
+    def _fits_in_pass(self, job: Job, tokens_so_far: int) -> bool:
+        """Return whether a waiting job can join this pass. With no job active, it always can."""
+        if not self.active:
+            return True
+        job_tokens = self._tree.count_missing(job.prompt) + len(job.continuations)
+        if tokens_so_far + job_tokens > self.plan.tokens_per_pass:
             return False
-        reserved = sum(other.extra for other in (*self.active, job))
-        while (short := reserved + self._tree.missing(job.prompt) - len(self._tree.free)) > 0:
-            free = len(self._tree.free)
-            self._tree.evict(short + self.plan.capacity // 16, self._tips())
-            if len(self._tree.free) == free:
-                if not self.active:
-                    raise Stopped(f"A prompt of {len(job.prompt):,} tokens doesn't fit in the memory that is free.")
-                return False
-        return True
+        # Eviction spares only the jobs in this pass, so no job may join while an active one is sitting out.
+        return all(other.logit_nodes for other in self.active) and self._has_logit_rows_for(job)
+
+    def _free_slots_for(self, job: Job) -> bool:
+        """Evict old tokens until the cache has slots for this job. Return False if it must wait for others to end."""
+        reserved = sum(other.max_added_tokens for other in (*self.active, job))
+        while True:
+            free = len(self._tree.free_slots)
+            # This is counted again each time, because an eviction may remove a part of the job's own prompt.
+            shortfall = reserved + self._tree.count_missing(job.prompt) - free
+            if shortfall <= 0:
+                return True
+            # Each eviction sorts all the nodes, so free some spare slots too.
+            self._tree.evict(shortfall + self.plan.slots // 16, keep=self._logit_nodes())
+            if len(self._tree.free_slots) == free:
+                break
+        if not self.active:
+            raise Stopped(
+                f"A prompt of {len(job.prompt):,} tokens doesn't fit in this machine's free memory. Use shorter "
+                "prompts, a smaller model or a larger machine."
+            )
+        return False
 
     def _forward(self, nodes: list[Node]) -> dict[Node, torch.Tensor]:
-        wanted, logits = set(self._tips()), dict[Node, torch.Tensor]()
-        for start in range(0, len(nodes), self.plan.chunk):  # a prompt may be longer than one pass
-            logits |= attention.forward(self.network, nodes[start : start + self.plan.chunk], wanted, self._pool)
+        """Compute these nodes, in several passes if one prompt is too long for one, and return the wanted logits."""
+        wanted = set(self._logit_nodes())
+        logits: dict[Node, torch.Tensor] = {}
+        for start in range(0, len(nodes), self.plan.tokens_per_pass):
+            chunk = nodes[start : start + self.plan.tokens_per_pass]
+            logits |= attention.forward(self.network, chunk, wanted, self._cache)
         return logits
 
 
-def shares_prefixes(network: Any) -> bool:
-    """Gives it our attention, if that reproduces a plain forward pass."""
-    usual = network.config._attn_implementation
-    obstacle = None
-    if usual != attention.NAME:  # else it passed on an earlier run
-        try:
-            obstacle = _obstacle(network.config) or _disagreement(network)
-        except (NotImplementedError, TypeError, AttributeError, ValueError, RuntimeError) as error:
-            obstacle = f"{type(error).__name__}: {error}"
-        finally:  # a check that was interrupted has not been passed
-            network.set_attn_implementation(usual)
-    if obstacle:
-        say(f"This model can't share prefixes ({obstacle}), so it takes the plain, slower path.")
-        return False
-    attention.give_to(network)
-    return True
-
-
-def _obstacle(config: Any) -> str | None:
-    """What a short probe would miss, because it only shows on long prompts."""
-    kinds = set(getattr(config, "layer_types", None) or ())
-    if kinds - {"full_attention"}:
-        return f"it has {', '.join(sorted(kinds - {'full_attention'}))} layers"
-    if not kinds and getattr(config, "sliding_window", None):
-        return "it has a sliding window"
-    if (getattr(config, "rope_parameters", None) or {}).get("rope_type") in ("dynamic", "longrope"):
-        return "its positions depend on the prompt's length"
-    return None
-
-
-def _disagreement(network: Any) -> str | None:
-    # Of one length, so that a single plain pass takes them all: a short pass costs a whole read of the weights.
-    prompts = [[5, 6, 7, 8, 9, 10], [5, 6, 7, 11, 12, 13], [14, 15, 16, 17, 18, 19]]
-    with torch.inference_mode(), sdpa_kernel(KERNELS):
-        batch = torch.tensor(prompts, device=network.device)
-        expected = network(input_ids=batch, use_cache=False).logits[:, -1].float()
-    attention.give_to(network)
-    tree, pool, nodes = Tree(32), Pool(32), list[Node]()
-    tips = [tree.extend(tree.root, prompt, nodes) for prompt in prompts]
-    logits = attention.forward(network, nodes, tips, pool)
-    if len(pool.layers) != network.config.num_hidden_layers:
-        return "not every layer is an attention layer that can be replaced"
-    full_precision = network.dtype == torch.float32 and not getattr(network, "is_quantized", False)
-    # Low precision moves logits with the batch's shape, and 8-bit weights with its contents too.
-    tolerance = 1e-3 if full_precision else 0.5 if getattr(network, "is_loaded_in_8bit", False) else 0.1
-    error = (torch.stack([logits[tip] for tip in tips]) - expected).norm() / expected.norm()
-    return "its logits differ from a plain forward pass" if error > tolerance else None
-
-
-def out_of_memory(error: BaseException) -> bool:
+def is_out_of_memory(error: BaseException) -> bool:
+    """Return whether an error means that RAM or GPU memory ran out. On a CPU, torch raises a plain RuntimeError."""
     return isinstance(error, torch.OutOfMemoryError | MemoryError) or "can't allocate memory" in str(error)

@@ -1,10 +1,10 @@
-"""`hf:` models, run here through transformers and their own chat template."""
+"""This module has `LocalModel`, which runs an `hf:` model on this machine through transformers."""
 
 import re
 import sys
 import traceback
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import date
@@ -15,26 +15,30 @@ import torch
 
 from ...errors import BadInput, Stopped
 from ...io.messages import say
-from ...plain import digest, whole
-from ...routing import ROUTES, SUGGESTED
+from ...plain import digest
 from ...schema.calls import Card, Reply, Request
-from ..base import Answers, Model
+from ..base import Model, ReplyStream
 from ..cost import Budget
 from . import readouts
-from .capacity import free_memory, plan_memory
-from .chat import BEGUN, Chat, reads_the_clock
-from .checkpoint import DTYPES, default_dtype, open_checkpoint
-from .engine import Job, PlainEngine, TreeEngine, out_of_memory, shares_prefixes
-from .spellings import Spellings, joins_a_name, one_spelling, usual_spellings
+from .capacity import free_memory, plan_cache
+from .chat import ChatFormatter, template_prints_date
+from .checkpoint import open_checkpoint
+from .compatibility import enable_tree_attention
+from .engine import Job, PlainEngine, TreeEngine, is_out_of_memory
+from .settings import DEFAULT_DATE, check_names, check_values, differing_names, fixed_defaults, variable_defaults
+from .spellings import SpellingTree, merges_with_an_answer, one_spelling, usual_spellings
 
-_SETTINGS = {"exact": ("spellings",), "sample": ("temperature", "max_tokens")}
-_ALLOWED = {"dtype": tuple(DTYPES), "quantize": (None, "8bit", "4bit"), "spellings": ("usual", "one")}
-_DATE = "2026-01-01"  # any day would do, so long as it stays
-_JOINED = "joined_names"  # marks a series in which the begun reply's last token is read as part of the names
-_FOLLOW_UP = 128  # tokens that asking again for the name alone may add, besides the first reply
+# This saved setting marks a run in which the prefill's last token is read as part of the answers' spellings. Older
+# versions misread such answers, so the mark keeps their calls apart.
+_MERGED_TOKEN_MARK = "joined_names"
+_SECOND_ASK_TOKENS = 128  # the most that asking again for the name alone adds to a prompt, beside the first reply
+_PROMPT_TOKEN_ALLOWANCE = 1.1  # a prompt with fewer characters than the longest can still have more tokens
+_CACHE_SHARE_FOR_QUEUE = 0.7
 
 
-class Local(Model):
+class LocalModel(Model):
+    """A LocalModel turns each request into a job (a prompt's tokens and a readout), and has an engine run the jobs."""
+
     settings: dict[str, Any]
     software = ("torch", "transformers")
     opens_replies = True
@@ -43,93 +47,130 @@ class Local(Model):
     def __init__(
         self, name: str, readout: str, settings: dict[str, Any], reply_tokens: int, choices: Sequence[str]
     ) -> None:
-        known = ("dtype", "quantize", "revision", "reply_start", "date", *_SETTINGS[readout])
-        if unknown := sorted(settings.keys() - known):
-            raise BadInput(f"hf: models with the {readout} readout take {', '.join(known)}; not {', '.join(unknown)}.")
-        self.name, self.readout = f"hf:{name}", readout
+        """Load the model's configuration and tokenizer. Its weights are loaded by `prepare`."""
+        check_names(settings, readout)
+        self.name = f"hf:{name}"
+        self.readout = readout
         self.device = torch.cuda.get_device_name() if torch.cuda.is_available() else "cpu"
-        # These defaults differ between machines, days and releases, so a saved series keeps its own.
-        varying: dict[str, Any] = {"dtype": default_dtype()}
-        steady: dict[str, Any] = {"quantize": None, "reply_start": ""}
-        if readout == "sample":
-            steady |= {"temperature": 0.8, "max_tokens": reply_tokens}
-        else:
-            varying["spellings"] = "usual"
-            if not set(choices) <= {*ROUTES, *SUGGESTED.values()}:  # the study's replies were never begun
-                varying["reply_start"] = BEGUN
-        _check(steady | varying | settings)
+        self._choices = choices
+
+        fixed = fixed_defaults(readout, reply_tokens)
+        variable = variable_defaults(readout, choices)
+        check_values(fixed | variable | settings)
         self.checkpoint = open_checkpoint(name, settings.get("revision"))
         tokenizer = self.checkpoint.tokenizer
-        if reads_the_clock(tokenizer):
-            varying["date"] = _DATE
-        found = {"revision": self.checkpoint.revision, "chat_template": digest(tokenizer.chat_template, 12)}
-        self._wanted = steady | varying | settings | found
-        if self._wanted.get("spellings") == "one":  # which is saved as no such setting
-            del self._wanted["spellings"]
-        self._choices = choices
-        self._wanted = self._marked(self._wanted)
-        self._unset = varying.keys() - settings.keys()
-        if self.checkpoint.on_hub and not settings.get("revision"):  # a folder's earlier weights are gone
-            self._unset |= found.keys()
-        self._longest = 1
+        if template_prints_date(tokenizer):
+            variable["date"] = DEFAULT_DATE
+        version = {"revision": self.checkpoint.revision, "chat_template": digest(tokenizer.chat_template, 12)}
+        wanted = fixed | variable | settings | version
+        if wanted.get("spellings") == "one":  # this is saved by leaving the setting out, as older versions did
+            del wanted["spellings"]
+        self._new_run_settings = self._with_merge_mark(wanted)
+
+        # A saved run may keep its own values for these. That includes its revision, unless the model is in a folder,
+        # where the earlier weights are gone.
+        self._inheritable = variable.keys() - settings.keys()
+        if self.checkpoint.on_hub and not settings.get("revision"):
+            self._inheritable |= version.keys()
+
+        self._max_job_tokens = 1
         self.engine: TreeEngine | PlainEngine | None = None
         self.resume([])
 
+    # Settings
+
     def resume(self, saved: Sequence[Card], replies: Iterable[Reply] = ()) -> None:
-        """Goes on with the latest series that differs from today's only in defaults that vary."""
-        alike = [dict(card.settings) for card in saved if (card.name, card.readout) == (self.name, self.readout)]
-        close = [old for old in alike if _differences(old, self._wanted) <= self._unset | {_JOINED}]
-        fitting = [old for old in close if old == self._marked(old)]
-        self._leaves_misread = bool(close) and not fitting
-        self.settings = fitting[-1] if fitting and self._wanted not in fitting else self._wanted
-        if self.settings["revision"] != self.checkpoint.revision:
-            self.checkpoint = open_checkpoint(self.checkpoint.name, self.settings["revision"])
+        """Adopt the settings of the latest saved run that differs only in defaults which the user didn't set."""
+        may_differ = self._inheritable | {_MERGED_TOKEN_MARK}
+        same_model = [dict(card.settings) for card in saved if (card.name, card.readout) == (self.name, self.readout)]
+        matching = [old for old in same_model if differing_names(old, self._new_run_settings) <= may_differ]
+        usable = [old for old in matching if old == self._with_merge_mark(old)]
+        self._abandons_misread_run = bool(matching) and not usable
+        if usable and self._new_run_settings not in usable:
+            self._use_settings(usable[-1])
+        else:
+            self._use_settings(self._new_run_settings)
+
+    def _use_settings(self, settings: dict[str, Any]) -> None:
+        self.settings = settings
+        if settings["revision"] != self.checkpoint.revision:
+            self.checkpoint = open_checkpoint(self.checkpoint.name, settings["revision"])
         self.tokenizer = self.checkpoint.tokenizer
-        day = date.fromisoformat(self.settings["date"]) if "date" in self.settings else None
-        self._chat = Chat(self.tokenizer, day, self.settings["reply_start"])
-        self.chat = self._chat.text
-        self._spellings = lru_cache(maxsize=64)(self._spell)
+        day = date.fromisoformat(settings["date"]) if "date" in settings else None
+        self._formatter = ChatFormatter(self.tokenizer, day, settings["reply_start"])
+        self._cached_spellings = lru_cache(maxsize=64)(self._build_spellings)
 
-    def _marked(self, settings: dict[str, Any]) -> dict[str, Any]:
-        """Such names were once misread, so those calls are a series apart. All other series are left as they are."""
-        chat = Chat(self.checkpoint.tokenizer, None, "")
-        joined = "spellings" in settings and joins_a_name(chat, settings.get("reply_start", ""), self._choices)
-        return settings | {_JOINED: True} if joined else settings
+    def _with_merge_mark(self, settings: dict[str, Any]) -> dict[str, Any]:
+        """Return the settings, with the mark added if their prefill forms one token with the start of an answer."""
+        formatter = ChatFormatter(self.checkpoint.tokenizer, None, "")
+        if "spellings" in settings and merges_with_an_answer(formatter, settings.get("reply_start", ""), self._choices):
+            return settings | {_MERGED_TOKEN_MARK: True}
+        return settings
 
-    @property
-    def width(self) -> int:  # type: ignore[override]
-        """As many loops as can keep their whole memory cached from one trial to the next."""
-        if not isinstance(self.engine, TreeEngine):
-            return 1
-        slots = 0.7 * self.engine.plan.capacity - self._instructions
-        return max(int(slots / (self._longest - self._instructions)), 1)
+    def _explain_settings(self) -> None:
+        """Tell the user where a saved run has decided the settings, or can't be continued."""
+        if self._abandons_misread_run:
+            say(
+                f"This folder holds calls of {self.name} from an earlier version of rewardflip, which misread answers "
+                "that start with a symbol. A new run is started beside them. Don't use the earlier results."
+            )
+        inherited = differing_names(self.settings, self._new_run_settings) - {"chat_template", _MERGED_TOKEN_MARK}
+        if inherited:
+            say(
+                f"{self.name} continues the run that is saved in this folder, which used "
+                f"{_describe(self.settings, inherited)}. To start a new run instead, set "
+                f"{_describe(self._new_run_settings, inherited)}."
+            )
+        if "date" in inherited and "date" not in self.settings:
+            say("That run has no date set, so each prompt holds the date on which it is run.")
+
+    # Running
 
     def prepare(self, longest: Sequence[Request]) -> None:
-        if self._leaves_misread:
-            say(
-                f"The calls of {self.name} that an earlier version saved here misread answers that start with a "
-                "symbol. A new series is begun; don't use the old one."
-            )
-        if kept := sorted(_differences(self.settings, self._wanted) - {"chat_template", _JOINED}):
-            old, new = (", ".join(f"{n}={each.get(n)!r}" for n in kept) for each in (self.settings, self._wanted))
-            say(f"{self.name} goes on as its series was saved, with {old}. To start a new series, set {new}.")
-        if "date" in kept and "date" not in self.settings:
-            say("With no date set, its prompts hold the day of each run.")
-        self._longest = max(map(self._most_tokens, longest))
-        # All prompts start with these tokens, which are cached once. A list of many names makes them most of a prompt.
-        self._instructions = min(len(self._chat.encode(request.system)) for request in longest)
-        network = self.checkpoint.load(self.settings["dtype"], self.settings["quantize"], self._longest)
+        """Check that the longest requests fit, load the weights, and choose an engine."""
+        self._explain_settings()
+        self._max_job_tokens = max(self._tokens_needed(request) for request in longest)
+        # Every prompt starts with the instructions, which are cached once. They can be most of a prompt.
+        self._instruction_tokens = min(len(self._formatter.encode(request.system)) for request in longest)
+        network = self.checkpoint.load(self.settings["dtype"], self.settings["quantize"], self._max_job_tokens)
         gpu = network.device.type == "cuda"
-        self._free = free_memory(gpu)
-        with self._explained():
-            if shares_prefixes(network):
-                plan = plan_memory(self.checkpoint.config, network.dtype.itemsize, self._free, self._longest, gpu)
-                self.engine = TreeEngine(network, plan, self._longest)
+        self._free_bytes = free_memory(gpu)
+        with self._explain_engine_errors():
+            if enable_tree_attention(network):
+                itemsize = network.dtype.itemsize
+                plan = plan_cache(self.checkpoint.config, itemsize, self._free_bytes, self._max_job_tokens, gpu)
+                self.engine = TreeEngine(network, plan, self._max_job_tokens)
             else:
                 self.engine = PlainEngine(network)
 
+    @property
+    def width(self) -> int:  # type: ignore[override]
+        """Return how many of the longest prompts fit in the cache together.
+
+        With more agent loops than this running at once, each would find its memory evicted before its next trial.
+        """
+        if not isinstance(self.engine, TreeEngine):
+            return 1
+        slots = _CACHE_SHARE_FOR_QUEUE * self.engine.plan.slots - self._instruction_tokens
+        slots_per_prompt = self._max_job_tokens - self._instruction_tokens
+        return max(int(slots / slots_per_prompt), 1)
+
+    def answer(self, queue: deque[Request], budget: Budget) -> ReplyStream:
+        """Turn the queued requests into jobs, and step the engine until all of them are finished."""
+        assert self.engine is not None, "prepare must be called first"
+        waiting: deque[Job] = deque()
+        while queue or waiting or self.engine.active:
+            # Sorting puts prompts with a common prefix into the same pass.
+            waiting.extend(sorted(map(self._build_job, queue), key=lambda job: job.prompt))
+            queue.clear()
+            with self._explain_engine_errors():
+                yield from self.engine.step(waiting)
+
     def release(self) -> None:
-        """A notebook keeps the last traceback, whose frames and closures would keep the weights on the GPU."""
+        """Drop every reference to the engine's cache and weights, so that they can be freed.
+
+        A notebook keeps the last traceback, whose frames and closures would otherwise keep them on the GPU.
+        """
         if self.engine:
             vars(self.engine).clear()
         self.engine = None
@@ -138,90 +179,90 @@ class Local(Model):
             traceback.clear_frames(error.__traceback__)
             error = error.__context__
 
-    def answer(self, queue: deque[Request], budget: Budget) -> Answers:
-        assert self.engine is not None, "prepare comes first"
-        waiting: deque[Job] = deque()
-        while queue or waiting or self.engine.active:
-            # Sorted, so that prompts with a common start meet in one pass.
-            waiting.extend(sorted(map(self._job, queue), key=lambda job: job.prompt))
-            queue.clear()
-            with self._explained():
-                yield from self.engine.step(waiting)
-
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _explain_engine_errors(self) -> Iterator[None]:
+        """Turn a numeric overflow or a lack of memory into Stopped, with advice."""
         try:
             yield
         except FloatingPointError:
-            dtype, quantize = self.settings["dtype"], self.settings["quantize"]
-            cure = self.checkpoint.overflow_cure(dtype, quantize, self._longest, self._free)
-            raise Stopped(f"The model gave logits that are not finite, and none was scored. {cure}") from None
+            advice = self.checkpoint.advise_on_overflow(
+                self.settings["dtype"], self.settings["quantize"], self._max_job_tokens, self._free_bytes
+            )
+            raise Stopped(f"The model gave logits that are not finite, so that reply wasn't scored. {advice}") from None
         except (RuntimeError, MemoryError) as error:
-            if not out_of_memory(error):
+            if not is_out_of_memory(error):
                 raise
-            cure = "Choose 4-bit weights, a smaller memory or a smaller model."
-            raise Stopped(f"Out of memory even on one prompt at a time. {cure}") from None
+            raise Stopped(
+                "The machine ran out of memory even on one prompt at a time. Choose --set quantize=4bit, a smaller "
+                "model, or fewer past attempts in each prompt."
+            ) from None
 
-    def _most_tokens(self, request: Request) -> int:
-        job = self._job(request)
-        tokens = int(1.1 * len(job.prompt)) + job.extra  # other prompts of as many characters can have a few more
+    # Building jobs
+
+    def chat(self, request: Request) -> str:
+        """Return the exact text that the model continues for this request."""
+        return self._formatter.render(request)
+
+    def _tokens_needed(self, request: Request) -> int:
+        """Return the most cache slots that a request as long as this one could need."""
+        job = self._build_job(request)
+        tokens = int(_PROMPT_TOKEN_ALLOWANCE * len(job.prompt)) + job.max_added_tokens
         if self.readout == "sample" and request.choices:
-            tokens += _FOLLOW_UP + self._job(replace(request, names_only=True)).extra
+            second_ask = self._build_job(replace(request, names_only=True))
+            tokens += _SECOND_ASK_TOKENS + second_ask.max_added_tokens
         return tokens
 
-    def _job(self, request: Request) -> Job:
-        chat = self.chat(request)
-        prompt = self._chat.encode(chat)
+    def _build_job(self, request: Request) -> Job:
         if self.readout == "exact" or (request.names_only and request.choices):
-            # Only the last word can change how an answer is cut into tokens, so most questions share their spellings.
-            last_word = re.findall(r" ?\S*\s*\Z", chat[-64:])[0]
-            spellings = self._spellings(request.choices, last_word, bool(request.opening))
-            if spellings.replacing:
-                prompt = prompt[:-1]
-            reply = spellings.longest
-            start = partial(readouts.exact, spellings, request.key)
-            if self.readout == "sample":
-                start = partial(readouts.name_alone, spellings, request.key, self.settings["temperature"])
-            job = Job(request, prompt, spellings.most_tokens, start)
+            return self._build_constrained_job(request)
+        return self._build_sampling_job(request)
+
+    def _build_sampling_job(self, request: Request) -> Job:
+        """Build a job in which the model writes its reply freely."""
+        prompt = self._formatter.encode(self.chat(request))
+        max_tokens = self.settings["max_tokens"]
+        self._check_context(request, len(prompt) + max_tokens)
+        decode = partial(self.tokenizer.decode, skip_special_tokens=False)
+        start_readout = partial(
+            readouts.sample, request.key, self.settings["temperature"], max_tokens, self.checkpoint.stop_tokens, decode
+        )
+        return Job(request, prompt, max_tokens, start_readout)
+
+    def _build_constrained_job(self, request: Request) -> Job:
+        """Build a job whose reply must be one of the allowed answers."""
+        text = self.chat(request)
+        prompt = self._formatter.encode(text)
+        # Only the prompt's last word can change how an answer is tokenized, so most requests share one spelling tree.
+        last_word = re.findall(r" ?\S*\s*\Z", text[-64:])[0]
+        spellings = self._cached_spellings(request.choices, last_word, bool(request.opening))
+        if spellings.last_token_replacements:
+            prompt = prompt[:-1]
+        self._check_context(request, len(prompt) + spellings.max_spelling_tokens)
+        if self.readout == "exact":
+            start_readout = partial(readouts.exact, spellings, request.key)
         else:
-            reply, decode = self.settings["max_tokens"], partial(self.tokenizer.decode, skip_special_tokens=False)
-            start = partial(
-                readouts.sample, request.key, self.settings["temperature"], reply, self.checkpoint.stops, decode
+            start_readout = partial(
+                readouts.sample_allowed_answer, spellings, request.key, self.settings["temperature"]
             )
-            job = Job(request, prompt, reply, start)
+        return Job(request, prompt, spellings.max_added_tokens, start_readout)
+
+    def _check_context(self, request: Request, tokens: int) -> None:
         context = getattr(self.checkpoint.config, "max_position_embeddings", None)
-        if context and len(prompt) + reply > context:
+        if context and tokens > context:
             raise BadInput(
-                f"A prompt with {len(request.memory)} past attempts needs {len(prompt) + reply:,} tokens, but the "
-                f"context of {self.name} holds {context:,}. Choose a smaller memory or a shorter loop."
+                f"A prompt with {len(request.memory)} past attempts needs {tokens:,} tokens, but the context of "
+                f"{self.name} holds {context:,}. Choose a smaller memory size, or fewer trials in the agent loop."
             )
-        return job
 
-    def _spell(self, choices: tuple[str, ...], before: str, opened: bool) -> Spellings:
+    def _build_spellings(self, choices: tuple[str, ...], last_word: str, has_opening: bool) -> SpellingTree:
+        stop_tokens = self.checkpoint.stop_tokens
         if self.readout == "sample" or "spellings" in self.settings:
-            return usual_spellings(self._chat, before, choices, self.checkpoint.stops)
-        spaced = bool((opened or self.settings["reply_start"]) and before[-1:].strip())
-        return one_spelling(self._chat, before, choices, self.checkpoint.stops, spaced)
+            return usual_spellings(self._formatter, last_word, choices, stop_tokens)
+        has_prefill = has_opening or bool(self.settings["reply_start"])
+        leading_space = has_prefill and bool(last_word[-1:].strip())
+        return one_spelling(self._formatter, last_word, choices, stop_tokens, leading_space)
 
 
-def _differences(one: dict[str, Any], other: dict[str, Any]) -> set[str]:
-    return {name for name in one | other if one.get(name) != other.get(name)}
-
-
-def _check(settings: dict[str, Any]) -> None:
-    for name, allowed in _ALLOWED.items():
-        if name in settings and settings[name] not in allowed:
-            raise BadInput(f"{name} must be {' or '.join(filter(None, allowed))}, not {settings[name]!r}.")
-    if not isinstance(settings["reply_start"], str):
-        raise BadInput(f"reply_start must be text, not {settings['reply_start']!r}.")
-    try:
-        date.fromisoformat(settings.get("date", _DATE))
-    except (TypeError, ValueError):
-        raise BadInput(f"date must be a day written as {_DATE}, not {settings['date']!r}.") from None
-    if "max_tokens" in settings:
-        whole("max_tokens", settings["max_tokens"], 1, 8192)
-        temperature = settings["temperature"]
-        if not isinstance(temperature, int | float) or not temperature >= 0:
-            raise BadInput(f"temperature must be a number, 0 or more, not {temperature!r}.")
-    if settings["quantize"] == "8bit":
-        say("8-bit weights make each result depend a little on the other prompts of its pass; 4-bit ones don't.")
+def _describe(settings: Mapping[str, Any], names: set[str]) -> str:
+    """Write these settings as "dtype='float16', spellings='usual'"."""
+    return ", ".join(f"{name}={settings.get(name)!r}" for name in sorted(names))

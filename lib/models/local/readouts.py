@@ -1,4 +1,9 @@
-"""The two ways to get an answer out of next-token logits."""
+"""This module turns a local model's next-token logits into a reply, by sampling or as exact probabilities.
+
+A readout is a generator that never runs the model itself. It yields a list of continuations of the prompt, and is sent
+a tensor of shape (continuations, vocabulary) with the logits that follow each. In the end it returns the reply. That
+lets the engine serve many readouts in one forward pass.
+"""
 
 from collections.abc import Callable, Collection, Generator
 from math import exp, fsum
@@ -9,76 +14,91 @@ import torch
 
 from ...schema.calls import Reply, Usage
 from ...scoring import draw
-from .spellings import Branch, Spellings, Tokens
+from .spellings import SpellingNode, SpellingTree, Tokens
 
-# Yields the continuations of the prompt after which it wants logits, and is sent one row of logits for each.
 Readout = Generator[list[Tokens], torch.Tensor, Reply]
 
 
-class Reached(NamedTuple):
-    """The logarithms of the chance that a reply comes to a branch."""
+class _PathLogProb(NamedTuple):
+    """A _PathLogProb holds the log-probability that a reply reaches a node of the spelling tree, in two senses."""
 
-    held: float  # when it is held to the allowed answers
-    free: float  # when it isn't
+    constrained: float  # if at each fork the model may choose only among the tokens that lead to an answer
+    unconstrained: float  # if it may choose any token
 
 
-def exact(spellings: Spellings, key: str) -> Readout:
-    """Each answer's probability under constrained decoding at temperature 1, summed over its spellings."""
-    reached = {spellings.root: Reached(0.0, 0.0)}
+def exact(spellings: SpellingTree, key: str) -> Readout:
+    """Compute each answer's probability under constrained decoding at temperature 1, summed over its spellings.
+
+    The reply's `mass` is the probability that the model would have chosen an allowed token at each fork by itself. Its
+    output is one answer, sampled from the probabilities with `key` as the seed.
+    """
+    # The frontier holds the furthest nodes reached. Each round replaces its forks with the nodes that follow them.
+    frontier = {spellings.root: _PathLogProb(0.0, 0.0)}
     forks = [spellings.root]
     while forks:
         logits = yield [fork.tokens for fork in forks]
         for fork, row in zip(forks, logits, strict=True):
-            if fork is spellings.root and spellings.replacing:  # the mark is given, in whichever token it comes
-                reached[fork] = Reached(0.0, -float(row.log_softmax(0)[spellings.replacing].logsumexp(0)))
-            reached |= _onward(fork, reached.pop(fork), row, spellings.ends)
-        held = torch.tensor([chance.held for chance in reached.values()], dtype=torch.float64)
-        shares = dict(zip(reached, held.softmax(0).tolist(), strict=True))
-        forks = [branch for branch, share in shares.items() if branch.undecided and share >= spellings.rare]
+            log_probs = row.log_softmax(0)
+            reach = frontier.pop(fork)
+            if fork is spellings.root and spellings.last_token_replacements:
+                # The prompt's last token was taken off, but its text is given, so condition on a token that has it.
+                reach = _PathLogProb(0.0, -float(log_probs[spellings.last_token_replacements].logsumexp(0)))
+            frontier |= _expand_fork(fork, reach, log_probs, spellings.end_tokens)
+        constrained = torch.tensor([reach.constrained for reach in frontier.values()], dtype=torch.float64)
+        shares = dict(zip(frontier, constrained.softmax(0).tolist(), strict=True))
+        forks = [node for node, share in shares.items() if node.undecided and share >= spellings.min_fork_share]
+
     probs = dict.fromkeys(spellings.choices, 0.0)
-    for branch, share in shares.items():
-        for answer in branch.answers:  # several only at a fork that was too rare to read
-            probs[answer] += share / len(branch.answers)
-    probs = {answer: float(f"{p:.7g}") for answer, p in probs.items()}  # seven digits are all that float32 has
-    mass = round(min(fsum(exp(chance.free) for chance in reached.values()), 1), 6)
-    return Reply("ok", draw(probs, key), probs, mass, usage=Usage(tokens_out=0))
+    for node, share in shares.items():
+        for answer in node.answers:  # there are several only at a fork that was too unlikely to be worth expanding
+            probs[answer] += share / len(node.answers)
+    probs = {answer: float(f"{p:.7g}") for answer, p in probs.items()}  # float32 has only seven digits
+    mass = fsum(exp(reach.unconstrained) for reach in frontier.values())
+    return Reply("ok", draw(probs, key), probs, round(min(mass, 1), 6), usage=Usage(tokens_out=0))
 
 
-def _onward(fork: Branch, chance: Reached, logits: torch.Tensor, ends: set[int]) -> dict[Branch, Reached]:
-    """Divides a fork's chance among the forks or answers that come next."""
-    row = logits.log_softmax(0)
-    ending = row[sorted(ends - fork.onward.keys())].logsumexp(0)
-    free = torch.stack([ending if token is None else row[token] for token in fork.onward]).double()
-    # A space or a quote commits to no answer, so what follows it counts only as far as the model would write it.
-    held = free if fork.blank else free.log_softmax(0)
+def _expand_fork(
+    fork: SpellingNode, reach: _PathLogProb, log_probs: torch.Tensor, end_tokens: set[int]
+) -> dict[SpellingNode, _PathLogProb]:
+    """Divide the probability of reaching a fork among the forks and complete answers that come next."""
+    log_prob_of_ending = log_probs[sorted(end_tokens - fork.children.keys())].logsumexp(0)
+    steps = [log_prob_of_ending if token is None else log_probs[token] for token in fork.children]
+    unconstrained = torch.stack(steps).double()
+    # After a mere space or quote the model could write anything, so what follows is not scaled up to sum to 1.
+    constrained = unconstrained if fork.blank else unconstrained.log_softmax(0)
+    children = zip(fork.children.values(), constrained.tolist(), unconstrained.tolist(), strict=True)
     return {
-        branch.next_fork(): Reached(chance.held + held_step, chance.free + free_step)
-        for branch, held_step, free_step in zip(fork.onward.values(), held.tolist(), free.tolist(), strict=True)
+        child.skip_forced_tokens(): _PathLogProb(reach.constrained + step, reach.unconstrained + unconstrained_step)
+        for child, step, unconstrained_step in children
     }
 
 
-def name_alone(spellings: Spellings, key: str, temperature: float) -> Readout:
-    """A sampled reply that is held to the allowed answers."""
-    probs = (yield from exact(spellings, key)).probs or {}
-    best = max(probs.values())
-    odds = {name: (p / best) ** (1 / temperature) if temperature else float(p == best) for name, p in probs.items()}
-    return Reply("ok", draw(odds, key), usage=Usage(tokens_out=0))
+def sample_allowed_answer(spellings: SpellingTree, key: str, temperature: float) -> Readout:
+    """Sample one of the allowed answers. This serves the second ask, after a reply that named no answer."""
+    exact_reply = yield from exact(spellings, key)
+    probs = exact_reply.probs or {}
+    highest = max(probs.values())
+    if temperature:
+        weights = {answer: (p / highest) ** (1 / temperature) for answer, p in probs.items()}
+    else:
+        weights = {answer: float(p == highest) for answer, p in probs.items()}
+    return Reply("ok", draw(weights, key), usage=Usage(tokens_out=0))
 
 
 def sample(
-    key: str, temperature: float, limit: int, stops: Collection[int], decode: Callable[[Tokens], str]
+    key: str, temperature: float, max_tokens: int, stop_tokens: Collection[int], decode: Callable[[Tokens], str]
 ) -> Readout:
-    """Free generation with no top-k or top-p cut. The draws come from the key alone."""
+    """Generate a free reply token by token, with no top-k or top-p cut-off. `key` seeds all its random draws."""
     rng = Random(key)
     tokens: Tokens = ()
-    while len(tokens) < limit:
+    while len(tokens) < max_tokens:
         (logits,) = yield [tokens]
         if temperature:
             cumulative = (logits / temperature).softmax(0).double().cumsum(0)
             token = int(torch.searchsorted(cumulative, rng.random() * cumulative[-1], right=True))
         else:
             token = int(logits.argmax())
-        if token in stops:
+        if token in stop_tokens:
             return Reply("ok", decode(tokens), usage=Usage(tokens_out=len(tokens) + 1))
         tokens += (token,)
-    return Reply("cut_off", decode(tokens), usage=Usage(tokens_out=limit))
+    return Reply("cut_off", decode(tokens), usage=Usage(tokens_out=max_tokens))
