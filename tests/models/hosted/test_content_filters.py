@@ -5,7 +5,16 @@ import pytest
 
 import lib
 from benchmarks.loopback import Error, Reply
-from tests.support.loopback_runs import GPT, HAIKU, ONE_SEED, SERVER, asking, loopback, opened, replies, run  # noqa: F401
+from tests.support.loopback_runs import (
+    GPT,
+    HAIKU,
+    ONE_SEED,
+    SERVER,
+    get_replies,
+    make_requests,
+    open_hosted,
+    run,
+)
 from tests.support.teams import CASES, COLUMNS, FEW, history
 
 BLOCKED_OUTPUT = Error(400, "Output blocked by content filtering policy")
@@ -54,7 +63,9 @@ def test_a_search_goes_on_past_a_blocked_row_and_never_asks_it_again(server, tmp
 def test_an_error_that_quotes_a_prompt_about_moderation_is_no_refusal(server):
     server.script = lambda n, prompt: Error(400, f"Roles must alternate: {prompt}") if "policy" in prompt else None
     with pytest.raises(lib.Stopped, match="Roles must alternate"):
-        replies(opened(server, GPT, ("yes", "no")), asking(("yes", "no"), "Does this break our content policy?"))
+        get_replies(
+            open_hosted(server, GPT, ("yes", "no")), make_requests(("yes", "no"), "Does this break our content policy?")
+        )
 
 
 def test_an_account_that_is_closed_for_its_content_still_stops_the_run(server):

@@ -1,4 +1,7 @@
-"""SmolLM2-135M in real servers on 127.0.0.1, against the local engine. Nothing is pulled from Ollama's registry."""
+"""SmolLM2-135M gives the same results through real servers on 127.0.0.1 as through the local engine.
+
+Ollama is given a converted copy of the model, so nothing is pulled from its registry.
+"""
 
 import os
 import subprocess
@@ -15,7 +18,7 @@ from tests.support.helpers import serving
 NAME = os.environ.get("SERVED_MODEL", "HuggingFaceTB/SmolLM2-135M-Instruct")
 SERVERS = ROOT / ".venv-servers"
 FEW = lib.design("quick", only="fixed", seeds=1, orders=1, sizes=[0, 4], conditions=["true", "flipped"])
-UNBEGUN = {"reply_start": ""}  # on a table, only a local model's reply is begun by default
+NO_PREFILL = {"reply_start": ""}  # on a table, only a local model gets a prefill by default
 EXACT = {"readout": "exact", "override": ["pilot", "no-memory"]}
 
 
@@ -56,7 +59,7 @@ def ollama(gguf):
         yield {"base_url": f"{url}/v1", "concurrency": 1}
 
 
-def furthest_apart(served, local):
+def largest_difference(served, local):
     assert served.prompt.tolist() == local.prompt.tolist() and set(served.status) == {"ok"}
     pairs = zip(served.probs, local.probs, strict=True)
     furthest = max(abs(first[answer] - second[answer]) for first, second in pairs for answer in second)
@@ -78,18 +81,18 @@ def furthest_apart(served, local):
 def test_exact_through_llama_cpp_agrees_with_the_local_engine(llama_cpp, options):
     served = lib.run("server:model", FEW, **llama_cpp, **EXACT, **options)
     local = lib.run(f"hf:{NAME}", FEW, **EXACT, **options)
-    assert furthest_apart(served, local) < 0.01
+    assert largest_difference(served, local) < 0.01
     assert served.mass.tolist() == pytest.approx(local.mass.tolist(), abs=0.02)
 
 
 @pytest.mark.servers
-def test_answers_that_start_alike_agree_too(llama_cpp):
+def test_answers_that_start_alike_agree_with_the_local_engine_through_llama_cpp(llama_cpp):
     kinds = ["card lost", "card late", "cash"]
     rows = [{"text": f"My {kind} problem, number {n}", "kind": kind} for n in range(12) for kind in kinds]
     options = {"design": lib.design(FEW, sizes=[4]), **EXACT}
     served = lib.flip_table(pd.DataFrame(rows), "text", "kind", "server:model", **llama_cpp, **options)
-    local = lib.flip_table(pd.DataFrame(rows), "text", "kind", f"hf:{NAME}", settings=UNBEGUN, **options)
-    assert furthest_apart(served.table, local.table) < 0.01
+    local = lib.flip_table(pd.DataFrame(rows), "text", "kind", f"hf:{NAME}", settings=NO_PREFILL, **options)
+    assert largest_difference(served.table, local.table) < 0.01
 
 
 @pytest.mark.servers
@@ -106,12 +109,12 @@ def test_exact_through_ollama_agrees_where_its_top_20_hold_the_answers(ollama):
     template = lib.Template(system="Answer Yes or No.", question="{memory}\n\nYes or no: is {input} a dog?")
     options = {"design": lib.design(FEW, sizes=[2]), "template": template, **EXACT}
     served = lib.flip_table(notes, "pet", "dog", "server:roomy", **ollama, **options)
-    local = lib.flip_table(notes, "pet", "dog", f"hf:{NAME}", settings=UNBEGUN, **options)
-    assert furthest_apart(served.table, local.table) < 0.05
+    local = lib.flip_table(notes, "pet", "dog", f"hf:{NAME}", settings=NO_PREFILL, **options)
+    assert largest_difference(served.table, local.table) < 0.05
 
 
 @pytest.mark.servers
-def test_and_is_refused_where_they_dont(ollama):
+def test_exact_through_ollama_stops_where_its_top_20_miss_the_answers(ollama):
     with pytest.raises(lib.Stopped, match="outside the top tokens"):
         lib.run("server:roomy", FEW, **ollama, **EXACT)
 
@@ -124,8 +127,8 @@ def test_ollama_with_too_small_a_context_is_caught_not_scored(ollama):
 
 
 @pytest.mark.servers
-def test_ollama_starts_a_new_message_after_a_begun_reply_and_is_refused(ollama):
-    with pytest.raises(lib.Stopped, match="begun reply") as stop:
+def test_ollama_does_not_continue_a_prefill_and_the_run_stops(ollama):
+    with pytest.raises(lib.Stopped, match="reply_start") as stop:
         lib.run("server:roomy", FEW, **ollama, template="lesson")
     assert stop.value.results.empty
 

@@ -1,23 +1,32 @@
-"""Replies that are held to a list of names."""
+"""The second ask restricts a reply to the allowed names with a JSON schema, where the service supports that."""
 
 import json
 
 import pytest
 
 from benchmarks.loopback import Error, Reply, schema_of
-from tests.support.loopback_runs import GPT, HAIKU, MODELS, NAMES_77, SERVER, asking, loopback, opened, replies  # noqa: F401
+from tests.support.loopback_runs import (
+    GPT,
+    HAIKU,
+    MODELS,
+    NAMES_77,
+    SERVER,
+    get_replies,
+    make_requests,
+    open_hosted,
+)
 
 NAMES = (*NAMES_77, 'le "café" \\ 退款', "Co", "CO")
 
 
-def held(server, spec, *prompts, **options):
-    return replies(opened(server, spec, NAMES, **options), asking(NAMES, *prompts, names_only=True))
+def ask_for_name(server, spec, *prompts, **options):
+    return get_replies(open_hosted(server, spec, NAMES, **options), make_requests(NAMES, *prompts, names_only=True))
 
 
 @pytest.mark.parametrize("spec", MODELS)
-def test_a_held_reply_is_the_plain_name_and_has_room(server, spec):
+def test_a_json_reply_has_enough_tokens_and_is_decoded_to_the_plain_name(server, spec):
     server.script = lambda n, prompt: Reply(prompt)
-    assert [(reply.status, reply.output) for reply in held(server, spec, *NAMES[-4:])] == [
+    assert [(reply.status, reply.output) for reply in ask_for_name(server, spec, *NAMES[-4:])] == [
         ("ok", n) for n in NAMES[-4:]
     ]
     body = server.seen[-1].body
@@ -28,8 +37,8 @@ def test_a_held_reply_is_the_plain_name_and_has_room(server, spec):
 
 
 @pytest.mark.parametrize("spec", MODELS)
-def test_a_first_reply_is_free_and_has_room_for_two_characters_a_token(server, spec):
-    replies(opened(server, spec, NAMES_77), asking(NAMES_77))
+def test_a_first_reply_has_no_schema_and_enough_tokens_for_the_longest_name(server, spec):
+    get_replies(open_hosted(server, spec, NAMES_77), make_requests(NAMES_77))
     body = server.seen[-1].body
     assert not schema_of(body) and (body.get("max_tokens") or body["max_output_tokens"]) > max(map(len, NAMES_77)) / 2
 
@@ -46,24 +55,24 @@ def test_a_first_reply_is_free_and_has_room_for_two_characters_a_token(server, s
         (Reply("Surely it is Co."), "ok", None),
     ],
 )
-def test_only_a_name_is_decoded(server, reply, status, output):
-    server.holds, server.script = False, lambda n, prompt: reply
-    (got,) = held(server, SERVER)
+def test_only_json_that_holds_an_allowed_name_is_decoded(server, reply, status, output):
+    server.obeys_schema, server.script = False, lambda n, prompt: reply
+    (got,) = ask_for_name(server, SERVER)
     assert (got.status, got.output) == (status, output or reply.text)
 
 
 @pytest.mark.parametrize("spec", MODELS)
 @pytest.mark.parametrize(("error", "tries"), [(Error(400, "too complex"), 1), (Error(500, "bad grammar"), 6)])
-def test_a_rejected_schema_is_given_up_for_good(server, spec, error, tries):
+def test_once_a_schema_is_rejected_no_later_request_has_one(server, spec, error, tries):
     server.script = lambda n, prompt: error if schema_of(server.seen[n - 1].body) else Reply("Co")
-    assert [reply.output for reply in held(server, spec, "a", "b", "c")] == ["Co"] * 3
+    assert [reply.output for reply in ask_for_name(server, spec, "a", "b", "c")] == ["Co"] * 3
     assert len(server.seen) == 3 + tries and ("top_k" in server.seen[-1].body) == (spec == SERVER)
 
 
-def test_the_schema_joins_the_users_settings_and_replaces_a_begun_reply(server):
-    held(server, HAIKU, settings={"output_config": {"effort": "low"}})
-    held(server, GPT, settings={"text": {"verbosity": "low"}})
-    held(server, SERVER, settings={"reply_start": "It is"})
+def test_the_schema_is_added_to_the_users_settings_and_replaces_a_prefill(server):
+    ask_for_name(server, HAIKU, settings={"output_config": {"effort": "low"}})
+    ask_for_name(server, GPT, settings={"text": {"verbosity": "low"}})
+    ask_for_name(server, SERVER, settings={"reply_start": "It is"})
     claude, gpt, served = (seen.body for seen in server.seen)
     assert claude["output_config"]["effort"] == gpt["text"]["verbosity"] == "low"
     assert served["messages"][-1]["role"] == "user" and "continue_final_message" not in served
