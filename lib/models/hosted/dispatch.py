@@ -88,7 +88,7 @@ class Dispatcher:
         self._silent_since = 0.0
         self._failed_calls_in_a_row = 0
         self._cached_until: dict[str, float] = {}  # for each prefix, when the service's cache will drop it
-        self._early_losses: list[float] = []  # what was booked for requests that were lost before any call succeeded
+        self._early_losses: list[float] = []  # the amounts booked for requests lost or blocked before any call worked
         self._gave_slow_notice = False
         self._stops: list[Stopped] = []
 
@@ -233,9 +233,12 @@ class Dispatcher:
         usd = response.reply.usage.usd or 0.0
         self._budget.settle(call.held_usd, usd)
         call.spent_usd += usd
-        # A response can show that the worst case was too low. If so, the requests that were lost cost more too.
-        while self._early_losses:
-            self._budget.settle(0.0, max(usd - self._early_losses.pop(), 0.0))
+        if response.tokens or response.reply.status != "refused":
+            # A response can show that the worst case was too low. If so, the requests that were lost cost more too.
+            while self._early_losses:
+                self._budget.settle(0.0, max(usd - self._early_losses.pop(), 0.0))
+        elif not self._has_succeeded:
+            self._early_losses.append(usd)
 
         now = time.monotonic()
         self._silent_since = now

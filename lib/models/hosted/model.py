@@ -417,7 +417,8 @@ class HostedModel(Model):
         except self.sdk.APIStatusError as error:
             body = self.hide_secrets(error.response.text)
             sent_text = text(http_request.body)
-            return classify_http_error(self.name, error.status_code, body, error.response.headers, sent_text)
+            outcome = classify_http_error(self.name, error.status_code, body, error.response.headers, sent_text)
+            return self._bill_if_blocked(http_request, outcome)
         except (TypeError, ValueError) as error:  # the request couldn't be written as JSON
             message = f"The request to {self.name} can't be sent ({error}). Check its settings."
             return ServiceFault(self.hide_secrets(message), Stopped)
@@ -438,6 +439,14 @@ class HostedModel(Model):
                     break
         return b"".join(chunks).decode(errors="replace")
 
+    def _bill_if_blocked(
+        self, http_request: HttpRequest, outcome: ServiceResponse | ServiceFault
+    ) -> ServiceResponse | ServiceFault:
+        """Book a content filter's refusal at its worst case. It reports no usage, but the service may charge for it."""
+        if isinstance(outcome, ServiceResponse):
+            outcome.reply.usage = self.billing.bill(http_request, tokens=None, usage=None)
+        return outcome
+
     def _connection_fault(self, error: BaseException) -> ServiceFault:
         if isinstance(error, self.sdk.APIConnectionError) and error.__cause__:
             error = error.__cause__
@@ -452,7 +461,8 @@ class HostedModel(Model):
             body = json.loads(body_text)
             if error := find_error_in_body(body):
                 code = error.get("code") if isinstance(error, dict) else None
-                return classify_error_in_body(self.name, code, self.hide_secrets(text(error)))
+                outcome = classify_error_in_body(self.name, code, self.hide_secrets(text(error)))
+                return self._bill_if_blocked(http_request, outcome)
             response = self.parse_response(body)
         except (ValueError, LookupError, TypeError, AttributeError, OverflowError):
             excerpt = self.hide_secrets(body_text).strip()[:300]

@@ -158,6 +158,18 @@ def test_reasoning_tokens_are_booked_once_however_they_are_reported(server, repo
     assert reply.usage.usd == pytest.approx(sum(bill))
 
 
+@pytest.mark.parametrize(
+    "blocked",
+    [Error(400, details={"code": "content_filter"}), Reply("", changes={"error": {"code": "content_filter"}})],
+)
+def test_a_blocked_prompt_is_booked_at_the_worst_case_since_it_may_be_billed(server, blocked):
+    server.script = lambda n, prompt: blocked
+    model = open_hosted(server, SERVER, ROUTES, price=(2, 10))
+    (request,) = make_requests(ROUTES)
+    (reply,) = get_replies(model, [request])
+    assert reply.status == "refused" and reply.usage.usd == model.at_most(request) > 0
+
+
 def test_a_cost_that_the_service_states_is_booked_if_it_is_higher(server):
     usage = {"prompt_tokens": 5, "completion_tokens": 1, "cost": 0.25}
     server.script = lambda n, prompt: Reply("Fig", changes={"usage": usage})
