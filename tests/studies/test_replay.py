@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 from collections import Counter
+from datetime import date
 from random import Random
 
 import openpyxl
@@ -137,6 +138,35 @@ def test_a_dated_log_recalls_only_earlier_dates():
     for day, words in (("", "Attempt 5 has no at"), ("soon", "'soon'")):
         with pytest.raises(BadInput, match=words):
             lib.replay(agent, [*log, Attempt("e", "x", 1, at=day)], time="at")
+
+
+def recalled_by_case(log, **options):
+    table = lib.replay(agent, log, **options).table.query("k > 0")
+    return {row.input: "".join(sorted(attempt.input for attempt in row.memory)) for row in table.itertuples()}
+
+
+@pytest.mark.parametrize("written", [str, date.fromisoformat, pd.Timestamp])
+def test_a_log_saved_newest_first_is_sorted_by_its_only_field_of_dates(written):
+    days = {"c": "2026-03-03", "b": "2026-03-02", "a": "2026-03-01"}
+    log = [Attempt(name, "x", 1, at=written(day), user=f"u{name}", tags=[day]) for name, day in days.items()]
+    assert recalled_by_case(log) == {"a": "", "b": "a", "c": "ab"}
+    assert recalled_by_case(log, time=False) == {"c": "", "b": "c", "a": "bc"}
+
+
+def test_a_log_with_several_fields_of_dates_keeps_its_order_until_one_is_chosen():
+    log = [Attempt(name, "x", 1, at=day, closed=day) for name, day in (("b", "2026-03-02"), ("a", "2026-03-01"))]
+    assert recalled_by_case(log) == {"b": "", "a": "b"}
+    assert any("time='at'" in note for note in lib.replay(agent, log).notes)
+    assert recalled_by_case(log, time="closed") == {"a": "", "b": "a"}
+
+
+def test_an_assumed_order_is_stated_before_the_run_and_in_the_result(capsys):
+    frame = pd.DataFrame({"input": ["b", "a"], "output": "x", "reward": [0, 1], "at": ["2026-03-02", "2026-03-01"]})
+    replayed = lib.replay(agent, lib.read_log(frame))
+    assert "fields=" in capsys.readouterr().err and "fields=" in str(replayed)
+    lib.replay(agent, lib.read_log(frame), time=False)
+    assert recalled_by_case(lib.read_log(frame, fields=["at"])) == {"a": "", "b": "a"}
+    assert "fields=" not in capsys.readouterr().err
 
 
 def test_a_model_chooses_among_outputs_that_recur_and_gives_its_likeliest():
@@ -370,6 +400,7 @@ def test_an_agent_that_is_silent_at_first_has_each_case_counted_once():
         ({"memory": "similar"}, "takes a Memory"),
         ({"choices": "billing"}, "choices= takes a list"),
         ({"time": "at"}, "fields="),
+        ({"time": True}, "time="),
         ({"stop_early": True}, "stop_early"),
         ({"new_memory": list, "remember": list.append}, "as a list"),
         ({"saved_only": True}, "version="),
