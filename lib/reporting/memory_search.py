@@ -1,10 +1,8 @@
-"""What a search over memories found: which one should be shipped, if any?"""
+"""This module holds the result of `find_memory`: which memory to ship, if any, and the evidence for it."""
 
-from collections.abc import Iterator
 from functools import cached_property
-from math import ceil
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -12,295 +10,393 @@ from ..analysis import categories, validity
 from ..analysis.differences import Difference, scores_of
 from ..analysis.series import each_series, one_series
 from ..analysis.verdicts import judgements
+from ..conditions import PERFECT
 from ..errors import Stopped
-from ..hiding import hidden
 from ..memory import NOTHING, Memory
 from ..plain import counted
 from ..stats import Estimate, points
-from ..storage.manifest import CONFIRMATION, FLIP, SEARCH
+from ..storage.manifest import CONFIRMATION, FLIP, SEARCH, Manifest
 from ..task import Attempt
 from . import shipping
 from .memories import in_words
+from .memory_confirmation import MemoryConfirmation, MemoryGain
 from .names import listed
+from .phrases import percent, with_interval
 from .report import Report
-from .search import Search, is_above
-from .sentences import Verdict, who, worded
+from .result_text import ResultText
+from .search import CallsByStage, Search, TableRow, is_above_zero, standing
+from .sentences import Verdict, worded
 
 if TYPE_CHECKING:
     from .figures.canvas import Drawing
 
-MOST_UNANSWERED = 0.25  # of a memory's few search cases, where no answer counts as a wrong one
-CHARACTERS_A_TOKEN = 4  # where no call has a count
-RETRY = "Once that is mended, ask again (--ask-again). Or give a function a new version=."
-
-
-class Result(NamedTuple):
-    """One memory on the fresh cases, in points."""
-
-    lift: Estimate  # over the best prompt with no memory
-    over_commonest: Estimate | None  # over always giving the commonest answer, where that does better than no memory
-
-    @property
-    def weakest(self) -> Estimate:
-        """Its lead over the baseline that it is least sure to beat."""
-        return min(filter(None, self), key=lambda lead: lead.value if lead.low is None else lead.low)
-
-    @property
-    def helps(self) -> bool:
-        return all(lead.above_zero for lead in self if lead)
-
-
-class Confirmation(NamedTuple):
-    """The search's winner and the default on fresh cases, in points. A figure is None where its test is invalid."""
-
-    winner: Result | None
-    default: Result | None
-    lead: Estimate | None  # the winner's over the default; None if the default won
-    unaided: float  # the accuracy with no memory
-    cases: int
-    margin: float
-    hidden_repeats: float = 0  # as in the Manifest. Recalling those could gain up to so many points
-
-    @property
-    def winner_lift(self) -> Estimate | None:
-        return self.winner.lift if self.winner else None
-
-    @property
-    def default_lift(self) -> Estimate | None:
-        return self.default.lift if self.default else None
-
-    @property
-    def lift(self) -> Estimate | None:
-        """Of the memory that is advised; or if none is, of the winner."""
-        return self.default_lift if self.finding == "default" else self.winner_lift
-
-    @property
-    def finding(self) -> str | None:
-        """The winner is advised if it helps, unless the default does too and isn't clearly behind."""
-        default_helps = self.default is not None and self.default.helps
-        if self.winner and self.winner.helps and (is_above(self.lead) or not default_helps):
-            return "better"
-        if default_helps or self.winner is None:
-            return "default" if default_helps else None
-        return "inconclusive" if self.open_lead or self.hidden_repeats >= self.margin else "none"
-
-    @property
-    def open_lead(self) -> Estimate | None:
-        """A lead that is neither shown nor known to lie under the margin. The winner's comes first."""
-        leads = (result.weakest for result in (self.winner, self.default) if result)
-        return next((lead for lead in leads if lead.high is None or lead.high >= self.margin), None)
-
-    @property
-    def cases_needed(self) -> int | None:
-        """About how many fresh cases would settle an inconclusive search, if the lead stays where it is."""
-        lead = self.open_lead
-        if self.finding != "inconclusive" or lead is None or lead.high is None:
-            return None
-        narrowing = (lead.high - lead.value) / max(lead.value, self.margin - lead.value)
-        return 50 * ceil(1.2 * self.cases * max(narrowing, 1) ** 2 / 50)
+# A round has few cases and counts a missing answer as wrong, so it allows more of them than the confirmation does.
+MOST_UNANSWERED_IN_ROUNDS = 0.25
+CHARACTERS_PER_TOKEN = 4  # for estimating a prompt's length when the model doesn't count its tokens
+MOST_ANSWERS_NAMED = 5
+HOW_TO_RETRY = "Fix that, and search again with ask_again=True (--ask-again), or with a new version= for a function."
 
 
 class MemorySearch(Search):
-    """`finding` is "better", "default", "none" or "inconclusive"."""
+    """A MemorySearch is what `find_memory` returns. Print it for the finding, or read `finding` and `best`.
+
+    Attributes:
+        history: All the attempts that the memories picked from, with their real rewards. It is None in a search that
+            was reopened with `load_search`.
+        memories: The candidates, by the names that `table` uses.
+    """
 
     kind = "memory"
-    columns = ("memory", "status", "accuracy", "lift", "tokens", "cases", "reason")
-    history: list[Attempt] | None = None  # the whole of it, with its real rewards; a reopened search has none
-    memories: dict[str, Memory]  # by name
+    float_columns = ("accuracy", "lift", "tokens")
+    count_column = "cases"
 
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
-        self.memories = {name: each.memory for name, each in self.manifest.candidates.items() if each.memory}
+    def __init__(self, manifest: Manifest, calls: CallsByStage, margin: float) -> None:
+        super().__init__(manifest, calls, margin)
+        self.history: list[Attempt] | None = None
+        self.memories = {name: each.memory for name, each in manifest.candidates.items() if each.memory}
+
+    @property
+    def finding(self) -> str | None:
+        """The finding is "better", "default" (the default already works), "none" (no memory helps) or "inconclusive".
+
+        It is None while the search is unfinished, or if the confirmation is invalid.
+        """
+        return self.confirmation.finding if self.confirmation else None
 
     @property
     def winner(self) -> Memory:
+        """The winner is the memory that was most accurate in the search, before any confirmation."""
         return self.memories[self.ranked[0]] if self.ranked else NOTHING
 
     @property
     def best(self) -> Memory:
-        return self.memories[self._advised] if self._advised else NOTHING
+        """The best memory is the one to ship. If none was shown to help, it is `Memory(keep="nothing")`."""
+        return self.memories[self._recommended] if self._recommended else NOTHING
 
     @cached_property
-    def confirmation(self) -> Confirmation | None:
-        if self.lacking or not (self.ranked and self.baselines):
+    def confirmation(self) -> MemoryConfirmation | None:
+        """The confirmation holds the figures from the fresh cases. It is None while calls are missing."""
+        if self.lacks_calls or not (self.ranked and self.baselines):
             return None
-        none, winner, default = self.baselines[0], self.ranked[0], self.manifest.default
-        if not all(self._is_whole(name, CONFIRMATION) for name in (none, winner, default)):
+        baseline, winner, default = self.baselines[0], self.ranked[0], self.manifest.default
+        if not all(self._has_all_calls(name, CONFIRMATION) for name in (baseline, winner, default)):
             return None
-        unaided = self._confirmed[none].score.fillna(0)
-        lead = self._lead(winner, default) if winner != default else None
-        accuracy = 100 * float(unaided.mean())
-        results = (self._result(name) for name in (winner, default))
-        return Confirmation(
-            next(results), next(results), lead, accuracy, len(unaided), self.margin, self.manifest.hidden_repeats
+        baseline_scores = self._confirmation_calls[baseline].score.fillna(0)
+        return MemoryConfirmation(
+            winner=self._gain(winner),
+            default=self._gain(default),
+            lead=self._lead(winner, default) if winner != default else None,
+            unaided=100 * float(baseline_scores.mean()),
+            cases=len(baseline_scores),
+            margin=self.margin,
+            hidden_repeats=self.manifest.hidden_repeats,
         )
-
-    @property
-    def finding(self) -> str | None:
-        return self.confirmation and self.confirmation.finding
 
     @cached_property
     def verdict(self) -> Verdict | None:
-        """Says whether the agent reads the rewards of the default memory, from a flip test on the fresh cases."""
-        tested = [series for rows in self._calls.get(FLIP, {}).values() for series in each_series(rows)]
-        return next((worded(judged) for series in tested for judged in judgements(series, self.margin)), None)
+        """The verdict says whether the agent reads the rewards in the default memory, from a flip test."""
+        for calls in self._calls.get(FLIP, {}).values():
+            for series in each_series(calls):
+                for judgement in judgements(series, self.margin):
+                    return worded(judgement)
+        return None
 
     def figure(self, **options: Any) -> "Drawing":
-        """Draws the confirmed lifts, above those of the search. It takes `ax` and `width`, as all figures do."""
-        from .figures.search import search_figure  # only now, since it loads matplotlib
+        """Draw the confirmed lifts above those from the search. Like every figure, it takes `ax` and `width`."""
+        from .figures.search import search_figure  # imported here because it loads matplotlib, which is slow
 
-        check, first = self.confirmation, self.searched.iloc[0].to_dict()
-        fresh = {self.ranked[0]: check.winner_lift, self.manifest.default: check.default_lift} if check else {}
-        searched = self._ranks[self._ranks.memory.isin(self.ranked)]
-        return search_figure(fresh, check.cases if check else 0, searched, self.memories, who(first), **options)
+        confirmed_lifts: dict[str, Estimate | None] = {}
+        case_count = 0
+        if self.confirmation:
+            confirmed_lifts[self.ranked[0]] = self.confirmation.winner_lift
+            confirmed_lifts[self.manifest.default] = self.confirmation.default_lift
+            case_count = self.confirmation.cases
+        searched = self._ranking[self._ranking.memory.isin(self.ranked)]
+        return search_figure(confirmed_lifts, case_count, searched, self.memories, self._agent_name, **options)
 
     def export(self, folder: str | Path, online: Report | None = None) -> Path:
-        """Writes a one-page summary and, if a memory helps, memory.db. Returns the folder.
+        """Write summary.html, search.png, search.csv and, if a memory helps, memory.db. Return the folder.
 
-        `online` is what `learn` gave for the best memory. The page then also says from which trial it pays.
+        Args:
+            folder: Where to write the files.
+            online: What `learn` returned for the best memory. The summary then also says after how many trials the
+                memory pays off when it starts empty.
         """
-        return shipping.export(self, Path(folder).expanduser(), online)
+        folder = Path(folder).expanduser()
+        shipment = shipping.Shipment(self.best, self.history, self.about, self.verdict, self._tokens_of_best, online)
+        shipping.export(folder, shipment, self._text(), self.table, self.figure())
+        return folder
 
     def check_round(self) -> None:
+        """Raise Stopped if no baseline or no memory gave usable answers, or if the grader marks every answer wrong."""
         reasons = dict(zip(self.table.memory, self.table.reason, strict=True))
         if not self.baselines:
-            raise Stopped(f"A lift is measured from an empty memory, but with one {reasons[repr(NOTHING)]}. {RETRY}")
-        if not self.ranked:
-            raise Stopped(f"No memory could be tested. With the default, {reasons[self.manifest.default]}. {RETRY}")
-        if not (self.about.choices or self.results.score.any()):  # a table has no grader to blame
-            row = self.results.iloc[-1]
             raise Stopped(
-                f"No answer was graded right, with any memory or none, so check the grader. For {row.input!r:.80} the "
-                f"answer was {row.answer!r:.80}, and {row.gold!r:.80} was expected."
+                "The search compares each memory with an empty memory, but with an empty one, "
+                f"{reasons[repr(NOTHING)]}. {HOW_TO_RETRY}"
+            )
+        if not self.ranked:
+            raise Stopped(
+                f"None of the memories could be tested. With the default memory, {reasons[self.manifest.default]}. "
+                f"{HOW_TO_RETRY}"
+            )
+        has_user_grader = not self.about.choices  # a table's answers are graded by an exact match
+        if has_user_grader and not self.results.score.any():
+            call = self.results.iloc[-1]
+            raise Stopped(
+                f"Every answer was graded wrong, with a memory and without, so check the grader. For "
+                f"{call.input!r:.80} the agent answered {call.answer!r:.80}, and {call.gold!r:.80} was expected."
             )
 
     @property
-    def _advised(self) -> str | None:
-        return {"better": next(iter(self.ranked), None), "default": self.manifest.default}.get(self.finding or "")
+    def _recommended(self) -> str | None:
+        """This is the name of the memory to ship, or None if none was shown to help."""
+        if self.finding == "better":
+            return self.ranked[0]
+        return self.manifest.default if self.finding == "default" else None
 
-    def _figures(self, name: str) -> dict[str, Any] | None:
-        calls = self._searched[name]
-        if not self._is_whole(name, SEARCH):
+    # The table of candidates
+
+    def _build_table(self) -> pd.DataFrame:
+        """Add each memory's lift over the best baseline on the same cases, and the tokens in its prompts."""
+        table = super()._build_table()
+        names = self._rank(table).memory
+        scores = {name: 100 * self._search_calls[name].set_index("seed").score.fillna(0) for name in names}
+        baselines = [name for name in names if self.manifest.candidates[name].baseline]
+        baseline_scores = scores[baselines[0]] if baselines else float("nan")
+        lifts = {name: (scores[name] - baseline_scores).mean() for name in names}
+        tokens = {name: _mean_input_tokens(self._search_calls[name]) for name in names}
+        return table.assign(lift=table.memory.map(lifts), tokens=table.memory.map(tokens).astype("Int64"))
+
+    def _measured_row(self, name: str) -> TableRow | None:
+        if not self._has_all_calls(name, SEARCH):
             return None
-        if reason := self._flaw(name, calls, MOST_UNANSWERED):
+        calls = self._search_calls[name]
+        if reason := self._why_invalid(name, calls, MOST_UNANSWERED_IN_ROUNDS):
             return {"status": "invalid", "reason": reason}
         return {"status": "tried", "accuracy": 100 * calls.score.fillna(0).mean(), "cases": len(calls), "reason": ""}
 
-    def _completed(self, table: pd.DataFrame) -> pd.DataFrame:
-        """Adds each memory's lift over the best baseline on the same cases, and the tokens of its prompts."""
-        tried = table[table.status == "tried"].sort_values(["cases", "accuracy"], ascending=False).memory
-        scores = {name: 100 * self._searched[name].set_index("seed").score.fillna(0) for name in tried}
-        unaided = next((scores[name] for name in tried if self.manifest.candidates[name].baseline), float("nan"))
-        tokens = {name: self._tokens(self._searched[name]) for name in tried}
-        lifts = {name: (own - unaided).mean() for name, own in scores.items()}
-        return table.assign(lift=table.memory.map(lifts), tokens=table.memory.map(tokens).astype("Int64"))
+    def _why_invalid(self, name: str, calls: pd.DataFrame, most_unanswered: float) -> str | None:
+        """Return the reason why a candidate's calls can't be trusted, or None if they can."""
+        # With no memory a model may well decline to answer. That counts as wrong, and doesn't make the test invalid.
+        is_baseline = self.manifest.candidates[name].baseline
+        unanswered = calls.status == "failed" if is_baseline else calls.status != "ok"
+        if unanswered.mean() > most_unanswered:
+            first = calls[unanswered].iloc[0]
+            last_line = str(first.error or first.reply).strip().rpartition("\n")[2]
+            return f"over {most_unanswered:.0%} of the calls gave no answer (for example, {last_line!r:.120})"
+        if calls.mass.mean() < validity.LEAST_MASS:  # the model puts little probability on the possible answers
+            flaw = validity.broken(one_series(calls), ["true"])
+            return flaw.cause if flaw else None
+        return None
 
-    @staticmethod
-    def _tokens(calls: pd.DataFrame) -> int | None:
-        """A call's input on average: as the model counted it, or else estimated from the length of the text."""
-        if calls.tokens_in.notna().any():
-            return round(float(calls.tokens_in.mean()))
-        if calls.prompt.isna().all():
-            return None
-        return round(float((calls.system.fillna("") + calls.prompt.fillna("")).str.len().mean()) / CHARACTERS_A_TOKEN)
+    @property
+    def _tokens_of_best(self) -> int | None:
+        tokens = self.table.set_index("memory").tokens.dropna().get(repr(self.best))
+        return None if tokens is None else int(tokens)
 
-    def _flaw(self, name: str, calls: pd.DataFrame, most: float) -> str | None:
-        """With no memory a model may well decline to answer, and that only counts as wrong."""
-        bad = calls.status == "failed" if self.manifest.candidates[name].baseline else calls.status != "ok"
-        if bad.mean() > most:
-            example = str(calls.error[bad].iloc[0] or calls.reply[bad].iloc[0]).strip().rpartition("\n")[2]
-            return f"over {most:.0%} of the calls gave no answer ({example!r:.120})"
-        flaw = calls.mass.mean() < validity.LEAST_MASS and validity.broken(one_series(calls), ["true"])
-        return flaw.cause if flaw else None
+    # The confirmation
 
     @cached_property
-    def _invalid(self) -> dict[str, str]:
-        """Why each memory's confirmation is invalid, for those whose is."""
-        flaws = {name: self._flaw(name, calls, validity.MOST_UNREADABLE) for name, calls in self._confirmed.items()}
-        return {name: reason for name, reason in flaws.items() if reason}
-
-    def _lead(self, new: str, old: str) -> Estimate | None:
-        if new in self._invalid or old in self._invalid:
-            return None
-        return Difference(*(scores_of(one_series(self._confirmed[name]))[0] for name in (new, old))).accuracy
+    def _invalid_confirmations(self) -> dict[str, str]:
+        """This holds the reason for each finalist whose confirmation is invalid."""
+        reasons = {}
+        for name, calls in self._confirmation_calls.items():
+            if reason := self._why_invalid(name, calls, validity.MOST_UNREADABLE):
+                reasons[name] = reason
+        return reasons
 
     @cached_property
-    def _commonest(self) -> str | None:
-        return categories.commonest(one_series(self._searched[self.baselines[0]]).rows)
+    def _commonest_answer(self) -> str | None:
+        return categories.commonest(one_series(self._search_calls[self.baselines[0]]).rows)
 
-    def _result(self, name: str) -> Result | None:
-        if (lift := self._lead(name, self.baselines[0])) is None:
+    def _lead(self, name: str, rival: str) -> Estimate | None:
+        """Return one finalist's accuracy minus another's on the fresh cases, or None if either test is invalid."""
+        if name in self._invalid_confirmations or rival in self._invalid_confirmations:
             return None
-        rows = one_series(self._confirmed[name]).rows
-        lead = categories.lead_over(self._commonest, rows) if self._commonest else None
-        return Result(lift, lead if lead and lead.value < lift.value else None)
+        scores = scores_of(one_series(self._confirmation_calls[name]))[0]
+        rival_scores = scores_of(one_series(self._confirmation_calls[rival]))[0]
+        return Difference(scores, rival_scores).accuracy
 
-    def _ending(self) -> str:
-        return shipping.lines(self) if self._advised else ""
+    def _gain(self, name: str) -> MemoryGain | None:
+        lift = self._lead(name, self.baselines[0])
+        if lift is None:
+            return None
+        if self._commonest_answer:
+            rows = one_series(self._confirmation_calls[name]).rows
+            over_commonest = categories.lead_over(self._commonest_answer, rows)
+            if over_commonest.value < lift.value:
+                return MemoryGain(lift, over_commonest)
+        return MemoryGain(lift, None)
 
-    def _conclusion(self) -> Iterator[str]:
-        check = self.confirmation
-        assert check is not None
-        yield " ".join([self._headline(check), *self._warnings(check)])
-        none, winner, default = self.baselines[0], self.ranked[0], self.manifest.default
-        prompt = f", in the best prompt for that ({self.memories[none].format})" if self.baselines[1:] else ""
-        yield f"On {counted(check.cases, 'fresh case')}, accuracy with no memory is {points(check.unaided)}%{prompt}."
-        for name, (role, lift) in {
-            winner: ("search's winner", check.winner_lift),
-            default: ("default", check.default_lift),
-        }.items():
-            if lift and name != self._advised:
-                hurts = ", so it hurts" if lift.below_zero else ""
-                yield f"The {role} ({in_words(self.memories[name], briefly=True)}) has a lift of {lift}{hurts}."
-        if lead := check.lead:
-            how = "ahead of" if lead.above_zero else "behind" if lead.below_zero else "not clearly different from"
-            yield f"The search's winner is {how} the default: {lead} points."
-        if self.best.votes and self.manifest.vote_alone is not None and check.lift:
-            both = points(check.unaided + check.lift.value)
-            yield f"The vote gets {both}% right with the agent, and {points(self.manifest.vote_alone)}% with no model."
-        if check.hidden_repeats >= self.margin:
-            yield (
-                f"{check.hidden_repeats:.0f}% of those cases ask a question that recurs, and none was shown attempts "
-                "at its own question. To test recalling those too, give retry=True."
-            )
-        for name, reason in self._invalid.items():
-            yield hidden(f"With {name}, {reason}. Mend that, and ask again.")
-        if not self._advised and (self.results.groupby("seed").answer.nunique(dropna=False) == 1).all():
-            yield "Memories changed no answer: check that the agent reads its memory, and has no cache."
+    # The words
 
-    def _headline(self, check: Confirmation) -> str:
-        if check.finding == "better":
-            rivals = "the default, and than having no memory" if is_above(check.lead) else "having no memory"
-            return f"Use {in_words(self.best)}. That does better than {rivals}: its lift is {check.lift} points."
-        if check.finding == "default":
-            return f"The default already works. With {in_words(self.best)}, the lift is {check.lift} points."
-        if check.finding == "none":
-            return f"None helps: the best memory that was tried gains less than {self.margin:g} points."
-        if check.finding is None:
-            return "There is no finding, since the confirmation is invalid."
-        if not check.open_lead:
-            return "The search is inconclusive: no memory helps on a new question, but repeated ones weren't tested."
-        more = f"About {2 * check.cases_needed:,} cases to test on" if check.cases_needed else "More different cases"
-        return (
-            f"The search is inconclusive: no memory was shown to help, but a gain of {self.margin:g} points or more "
-            f"isn't ruled out. {more} should tell."
+    def _conclusion(self) -> ResultText:
+        confirmation = self.confirmation
+        assert confirmation is not None
+        return ResultText(
+            finding=self._finding_sentence(confirmation),
+            figures=self._figure_sentences(confirmation),
+            next_steps=self._next_steps(confirmation),
+            to_copy=shipping.usage_code(self.best, self.searched["info"].iloc[0].headers[-1])
+            if self._recommended
+            else "",
+            notes=["The finding holds for this history, and for cases like these."] if self.finding else [],
         )
 
-    def _warnings(self, check: Confirmation) -> Iterator[str]:
-        """What a rise in accuracy can hide."""
-        name = self._advised or self.ranked[0]
-        result = check.default if name == self.manifest.default else check.winner
-        if result is None or not result.lift.above_zero:
-            return
-        if result.over_commonest:
-            yield (
-                f"Always giving the commonest answer, {validity.cited(self._commonest)}, also does better than having "
-                f"no memory, and this memory's lead over that is {result.over_commonest} points."
+    def _finding_sentence(self, confirmation: MemoryConfirmation) -> str:
+        agent, margin = self._agent_name, f"{self.margin:g} points"
+        if self._recommended and confirmation.lift:
+            effect = (
+                f"with {in_words(self.best)}, {agent} is {points(confirmation.lift.value)} points more accurate than "
+                "with no memory"
             )
-        rows, unaided = (one_series(self._confirmed[each]).rows for each in (name, self.baselines[0]))
-        if loss := categories.given_up(rows, unaided):
-            named = listed([*map(validity.cited, loss.answers[:5]), *(["others"] if loss.answers[5:] else [])])
-            yield (
-                f"It wins by giving up rare answers: on the {loss.cases} cases of {named}, it gets "
-                f"{loss.accuracy:.0f}% right, against {loss.unaided:.0f}% with no memory."
+            if self.finding == "default":
+                return f"The default memory already works: {effect}."
+            if is_above_zero(confirmation.lead):
+                return f"The search found a better memory than the default: {effect}."
+            return f"The search found a memory that helps: {effect}."
+        if self.finding is None:
+            return f"The memory search for {agent} has no finding, because its test on fresh cases is invalid."
+
+        baseline = "having no memory"
+        if confirmation.winner and confirmation.winner.over_commonest and confirmation.winner.lift.above_zero:
+            baseline = "always giving the commonest answer"
+        if self.finding == "none":
+            return f"None of the memories helps {agent}: even the best gains less than {margin} over {baseline}."
+        if confirmation.unsettled_gain:
+            return (
+                f"The search can't yet tell whether a memory helps {agent}: none clearly did better than {baseline}, "
+                f"but a gain of {margin} or more is still possible."
             )
+        return (
+            f"The search can't yet tell whether a memory helps {agent}: none helps on a new input, but recalling "
+            "attempts at the same input wasn't tested."
+        )
+
+    def _figure_sentences(self, confirmation: MemoryConfirmation) -> list[str]:
+        sentences = [self._baseline_sentence(confirmation), *self._lift_sentences(confirmation)]
+
+        # A rise in accuracy can hide that a constant answer does as well, or that rare answers are given up.
+        name = self._recommended or self.ranked[0]
+        gain = confirmation.default if name == self.manifest.default else confirmation.winner
+        if gain and gain.lift.above_zero:
+            role = "the recommended memory" if self._recommended else "the search's winner"
+            if warning := self._warning_on_rare_answers(name, role):
+                sentences.insert(0, warning)
+            if gain.over_commonest:
+                sentences.append(
+                    f"Always giving the commonest answer, {validity.cited(self._commonest_answer)}, also does better "
+                    f"than having no memory. Compared with that, {role} gains {with_interval(gain.over_commonest)}."
+                )
+
+        if self.best.votes and self.manifest.vote_alone is not None and confirmation.lift:
+            sentences.append(
+                f"The agent and the vote together get {percent(confirmation.unaided + confirmation.lift.value)} right. "
+                f"The vote alone, with no agent, gets {percent(self.manifest.vote_alone)}."
+            )
+        for invalid_name, reason in self._invalid_confirmations.items():
+            sentences.append(f"The test with {self._describe(invalid_name)} is invalid, because {reason}.")
+        return sentences
+
+    def _warning_on_rare_answers(self, name: str, role: str) -> str | None:
+        rows = one_series(self._confirmation_calls[name]).rows
+        baseline_rows = one_series(self._confirmation_calls[self.baselines[0]]).rows
+        loss = categories.given_up(rows, baseline_rows)
+        if loss is None:
+            return None
+        answers = [validity.cited(answer) for answer in loss.answers[:MOST_ANSWERS_NAMED]]
+        if len(loss.answers) > MOST_ANSWERS_NAMED:
+            answers.append("others")
+        return (
+            f"Warning: {role} gains overall by giving up rare answers. On the {loss.cases} cases of {listed(answers)}, "
+            f"the agent gets {loss.accuracy:.0f}% right with it, and {loss.unaided:.0f}% with no memory."
+        )
+
+    def _baseline_sentence(self, confirmation: MemoryConfirmation) -> str:
+        sentence = f"These figures come from {counted(confirmation.cases, 'fresh case')} that the search hadn't used"
+        if self.searched["info"].iloc[0].feedback != PERFECT:
+            sentence += ", with simulated user ratings"
+        sentence += f". With no memory, accuracy is {percent(confirmation.unaided)}"
+        if len(self.baselines) > 1:
+            sentence += f", in the format that does best without one ({self.memories[self.baselines[0]].format})"
+        return f"{sentence}."
+
+    def _lift_sentences(self, confirmation: MemoryConfirmation) -> list[str]:
+        """Give the lifts of the winner and of the default, and say which of the two is ahead."""
+        winner = in_words(self.winner, briefly=True)
+        default = in_words(self.memories[self.manifest.default], briefly=True)
+        sentences = []
+        if self.ranked[0] == self.manifest.default:
+            lifts = {f"The default memory ({default}) won the search, and": confirmation.default_lift}
+        else:
+            lifts = {
+                f"The search's winner ({winner})": confirmation.winner_lift,
+                f"The default memory ({default})": confirmation.default_lift,
+            }
+        for subject, lift in lifts.items():
+            if lift:
+                harm = ", so it hurts" if lift.below_zero else ""
+                sentences.append(f"{subject} has a lift of {with_interval(lift)} over no memory{harm}.")
+        if lead := confirmation.lead:
+            sentences.append(f"The winner is {standing(lead)} the default: the difference is {with_interval(lead)}.")
+        return sentences
+
+    def _next_steps(self, confirmation: MemoryConfirmation) -> list[str]:
+        steps = []
+        if self._invalid_confirmations:
+            steps.append(f"Find out why the test was invalid. {HOW_TO_RETRY}")
+        no_answer_changed = (self.results.groupby("seed").answer.nunique(dropna=False) == 1).all()
+        if no_answer_changed and not self._recommended:
+            steps.append(
+                "Check that the agent reads its memory and has no cache, since the memories changed no answer."
+            )
+        if confirmation.hidden_repeats >= self.margin:
+            steps.append(
+                f"Search again with retry=True if the agent may recall attempts at the very same input. Those were "
+                f"left out here, and {confirmation.hidden_repeats:.0f}% of the cases have an input that recurs."
+            )
+        if confirmation.cases_needed:
+            total = 2 * confirmation.cases_needed  # half of the tested cases go to the search
+            steps.append(f"Search again with about {total:,} cases to test on (most_cases=), which should settle it.")
+        elif self.finding == "inconclusive" and confirmation.unsettled_gain:
+            steps.append("Search again with a larger number of different cases.")
+        if self.finding == "none":
+            steps.append("Run the agent without a memory, unless you have others to try (memories=, embed=).")
+        if self._recommended:
+            steps.append(f"To use this memory in other tests, give memory={self._recommended}.")
+            steps.append(
+                f"To ship it, take the {shipping.MEMORY_FILE} that the search's export(folder) writes, and use it in "
+                "your program like this:"
+            )
+        return steps
+
+    def _describe(self, name: str) -> str:
+        memory = self.memories[name]
+        baseline_count = sum(candidate.baseline for candidate in self.manifest.candidates.values())
+        if self.manifest.candidates[name].baseline and baseline_count > 1:
+            return f"no memory, in the {memory.format} format"
+        return in_words(memory)
+
+    def _shown_table(self) -> pd.DataFrame:
+        table = self._ranking.assign(memory=self._ranking.memory.map(self._describe))
+        if table.tokens.isna().all():
+            table = table.drop(columns="tokens")
+        return table.rename(columns={"accuracy": "accuracy (%)", "lift": "lift (points)"})
+
+    def _table_caption(self) -> str:
+        return (
+            f"These memories were tried on the task “{self.about.name}”. The less accurate ones were dropped after "
+            "each round, and so have fewer cases. Tokens are the mean input of a call. The best of several looks "
+            "better than it is, so quote the figures from the fresh cases, and not this table."
+        )
+
+
+def _mean_input_tokens(calls: pd.DataFrame) -> int | None:
+    """Return the mean input tokens of some calls, as the model counted them or else estimated from the text."""
+    if calls.tokens_in.notna().any():
+        return round(float(calls.tokens_in.mean()))
+    if calls.prompt.isna().all():
+        return None
+    lengths = (calls.system.fillna("") + calls.prompt.fillna("")).str.len()
+    return round(float(lengths.mean()) / CHARACTERS_PER_TOKEN)

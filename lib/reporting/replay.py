@@ -1,9 +1,9 @@
-"""The result of a replay: how many answers the memory changed, a sheet to judge them on, and then the lift."""
+"""This module holds the result of `replay`: the answers that a memory changed, and its lift once they are judged."""
 
-import textwrap
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -18,116 +18,175 @@ from ..schema.rows import Row
 from ..stats import Estimate, points
 from ..table_files.cells import cell_text
 from .memories import in_words
-from .report import printable
+from .result_text import ResultText
+from .sentences import who
 from .sheet import read_sheet, write_sheet
 
-DESIGN = "replay"
+DESIGN = "replay"  # the design name under which a replay's calls are saved
 USUAL_ROWS = 100
 
 
+class ReplayedCase(NamedTuple):
+    """A ReplayedCase holds the two calls that were made for one row of the log."""
+
+    without_memory: Row
+    with_memory: Row
+
+    @property
+    def failed(self) -> bool:
+        return "failed" in (self.without_memory.status, self.with_memory.status)
+
+    def answers(self) -> Pair:
+        """Return the input and both answers as texts. An unusable reply, such as a refusal, is an empty answer."""
+        answers = [cell_text(call.answer) if call.status == "ok" else "" for call in self]
+        return Pair(cell_text(text(self.with_memory.input)), *answers)
+
+
+def paired_calls(table: pd.DataFrame) -> list[ReplayedCase]:
+    """Return the cases of a replay's table that have been asked both with and without the memory."""
+    if table.empty:
+        return []
+    rows = one_series(table).rows
+    without_memory = {row.seed: row for row in rows if not row.k}
+    # Only true labels count. If an agent's first answers are empty, the run also tries it with flipped ones.
+    with_memory = [row for row in rows if row.condition == "true"]
+    return [ReplayedCase(without_memory[row.seed], row) for row in with_memory if row.seed in without_memory]
+
+
 class Replay:
-    """Reads the results table of one replay, as `replay` makes it or `load` gives it."""
+    """A Replay is what `replay` returns. Write a `sheet`, have a person fill it in, and then call `lift` on it.
+
+    To reopen a saved one, use `Replay(load(folder))`. `table` has a row for each call.
+    """
 
     def __init__(self, table: pd.DataFrame) -> None:
-        self.table, self._series = table, one_series(table)
+        self.table = table
+        self._series = one_series(table)
         header = self._series.info.headers[0]
         if header.design.name != DESIGN or header.memory is None:
-            raise BadInput("These results are not those of a replay. Read them with Report.")
-        self._memory, self._asked = header.memory, asked_twice(table)
-        pairs = [_pair(*rows) for rows in self._asked if all(row.status != "failed" for row in rows)]
+            raise BadInput("These results don't come from a replay. Read them with Report.")
+        self._memory = header.memory
+        self._asked = paired_calls(table)
+        pairs = [case.answers() for case in self._asked if not case.failed]
         if not pairs:
-            errors = [f" The first error:\n{row.error}" for row in self._series.rows if row.error]
-            raise BadInput(f"No case was answered both with and without the memory.{''.join(errors[:1])}")
-        # The key leaves out what differs between two runs of one agent, so that the same answers give the same sheet.
+            message = "No case was answered both with and without the memory, so there is nothing to compare."
+            errors = [row.error for row in self._series.rows if row.error]
+            raise BadInput(f"{message} The first error was:\n{errors[0]}" if errors else message)
+        # The key decides the sheet's sample and ids. It leaves out whatever differs between two runs of one agent, so
+        # that the same answers always give the same sheet.
         version = header.card.settings.get("version")
         key = digest([header.card.name, version, header.about.fingerprint, self._memory.as_data()])
         self._changes = Changes(pairs, key)
 
     @property
     def changed(self) -> float:
-        """Gives the percentage of answers that the memory changed. It includes those that vary by themselves."""
+        """This is the percentage of answers that differ with the memory, including any that vary at random."""
         return 100 * self._changes.count / self.cases
 
     @property
     def cases(self) -> int:
-        """Counts the cases that were answered both with and without the memory."""
+        """This is the number of cases that were answered both with and without the memory."""
         return len(self._changes.pairs)
 
     @property
     def notes(self) -> list[str]:
-        return [*self._on_what_is_missing(), *self._on_repeats(), *self._series.about.notes]
+        """The notes say which cases are missing, which are repeated, and how the log was read."""
+        return [*self._notes_on_missing_cases(), *self._notes_on_repeats(), *self._series.about.notes]
 
     def sheet(self, path: str | Path, rows: int = USUAL_ROWS) -> Path:
-        """Writes a random sample of the changed answers, as CSV or .xlsx. A longer sheet begins with the same rows."""
-        path, sample = Path(path).expanduser(), self._changes.drawn[: whole("rows", rows, 1, MAX_SEEDS)]
+        """Write a random sample of the changed answers for a person to judge, and return the path.
+
+        Args:
+            path: The file to write, ending in .csv or .xlsx.
+            rows: The size of the sample. A longer sheet begins with the same rows as a shorter one.
+        """
+        path = Path(path).expanduser()
+        sample = self._changes.drawn[: whole("rows", rows, 1, MAX_SEEDS)]
         write_sheet(path, sample)
         if not sample:
             say("The memory changed no answer, so the sheet has no rows to judge.")
         return path
 
     def lift(self, path: str | Path) -> Estimate:
-        """Gives the points by which the memory improves the answers, once the sheet's `better` holds A, B or same."""
+        """Return the percentage of cases that the memory improves, minus the percentage that it makes worse.
+
+        Args:
+            path: A sheet whose column `better` has been filled in with A, B or same.
+        """
         verdicts = read_sheet(Path(path).expanduser(), self._changes.drawn)
         if self._changes.drawn and not verdicts:
             raise BadInput(f"{path}: No row is judged yet. Write A, B or same in the column 'better', and save it.")
-        for note in (*self._on_verdicts(verdicts), *self._on_what_is_missing()):
+        for note in (*self._notes_on_verdicts(verdicts), *self._notes_on_missing_cases()):
             say(note)
         return self._changes.lift(verdicts)
 
     def __repr__(self) -> str:
-        changed = f"{self._changes.count:,} of {counted(self.cases, 'answer')} ({self.changed:.1f}%)"
-        lead = f"With {in_words(self._memory)}, {self._series.identity['model']} changed {changed}."
+        return self._text().as_text()
+
+    def _repr_html_(self) -> str:
+        return self._text().as_html()
+
+    def _text(self) -> ResultText:
+        setting = f"With {in_words(self._memory)} as its memory, {who(self._series.identity)}"
+        figures = [
+            f"{self._changes.count:,} of {counted(self.cases, 'answer')} differ from those given with no memory.",
+            *self._notes_on_missing_cases(),
+        ]
         if self._changes.count:
-            lead += " A change may be for better or worse, or the agent's own noise. To tell, judge a sample of them."
-        lines = [lead, "", "Notes:", *(f"- {note}" for note in self.notes)]
-        return printable("\n".join(textwrap.fill(line, 116) for line in lines))
-
-    def _on_verdicts(self, verdicts: Mapping[str, int]) -> Iterator[str]:
-        if not verdicts:
-            return
-        tally = Counter(verdicts.values())
-        yield (
-            f"Of {counted(len(verdicts), 'judged row')}, the memory's answer is better in {tally[BETTER]:,}, worse in "
-            f"{tally[WORSE]:,} and as good in {tally[SAME]:,}."
-        )
-        # Rows that are blank at the end of the drawn order only make the sample smaller.
-        if skipped := [change.id for change in self._changes.reached(verdicts) if change.id not in verdicts]:
-            worst, best = (self._changes.lift({**verdicts, **dict.fromkeys(skipped, v)}).value for v in (WORSE, BETTER))
-            yield (
-                f"Warning: the sample has {counted(len(skipped), 'blank or missing row')} before its last judged one. "
-                "That biases the lift if those are unlike the rest, as when hard rows were skipped, or a sorted sheet "
-                f"was judged in part. Judging them could move the estimate anywhere from {points(worst)} to "
-                f"{points(best)}, and the interval doesn't allow for that."
+            finding = f"{setting} changed {self.changed:.1f}% of its answers; whether for the better isn't known yet."
+            next_step = (
+                "Judge a sample of the changes, since each may be better, worse or just the agent's randomness. Write "
+                "the sample with .sheet(path), fill in its column 'better', and read the result with .lift(path)."
             )
+        else:
+            finding = f"{setting} changed none of its answers, so the memory neither helped nor hurt."
+            next_step = "Check that the agent reads its memory and has no cache. There is nothing to judge."
+        return ResultText(finding, figures, [next_step], notes=[*self._notes_on_repeats(), *self._series.about.notes])
 
-    def _on_what_is_missing(self) -> Iterator[str]:
+    def _notes_on_verdicts(self, verdicts: Mapping[str, int]) -> list[str]:
+        """Count the verdicts, and warn if rows were skipped in a way that could bias the lift."""
+        if not verdicts:
+            return []
+        counts = Counter(verdicts.values())
+        notes = [
+            f"Of {counted(len(verdicts), 'judged row')}, the answer with the memory is better in {counts[BETTER]:,}, "
+            f"worse in {counts[WORSE]:,} and equally good in {counts[SAME]:,}."
+        ]
+        # Blank rows after the last judged one only make the sample smaller, so they need no warning.
+        skipped = [change.id for change in self._changes.reached(verdicts) if change.id not in verdicts]
+        if skipped:
+            worst = self._changes.lift({**verdicts, **dict.fromkeys(skipped, WORSE)}).value
+            best = self._changes.lift({**verdicts, **dict.fromkeys(skipped, BETTER)}).value
+            notes.append(
+                f"Warning: the sheet has {counted(len(skipped), 'blank or missing row')} before its last judged one. "
+                "That biases the lift if those rows are unlike the rest, as when hard rows were skipped, or only part "
+                f"of a sorted sheet was judged. Judging them could move the lift anywhere from {points(worst)} to "
+                f"{points(best)}, and its interval doesn't allow for that."
+            )
+        return notes
+
+    def _notes_on_missing_cases(self) -> list[str]:
+        notes = []
         planned = len(self._series.info.headers[-1].design.seeds)
         if len(self._asked) < planned:
-            yield f"The run is unfinished: it has asked {len(self._asked):,} of its {counted(planned, 'case')}."
-        if failed := len(self._asked) - self.cases:
-            aided_alone = sum(unaided.status != "failed" and aided.status == "failed" for unaided, aided in self._asked)
-            yield (
-                f"The figures leave out {counted(failed, 'case')} in which a call failed, {aided_alone:,} of them only "
-                "with the memory. If the memory causes failures, the lift is too high. A rerun asks those again."
+            notes.append(
+                f"The replay is unfinished: it has asked {len(self._asked):,} of its {counted(planned, 'case')}. Run "
+                "it again to ask the rest."
             )
-
-    def _on_repeats(self) -> Iterator[str]:
-        if (questions := len({folded(pair.input) for pair in self._changes.pairs})) < self.cases:
-            yield (
-                f"The cases hold {counted(questions, 'different question')}. Each weighs as often as it came, and is "
-                "one unit of the interval."
+        if failed := [case for case in self._asked if case.failed]:
+            only_with_memory = sum(case.without_memory.status != "failed" for case in failed)
+            notes.append(
+                f"The figures leave out {counted(len(failed), 'case')} in which a call failed, {only_with_memory:,} of "
+                "them only with the memory. If the memory causes failures, the lift is too high. A rerun asks those "
+                "cases again."
             )
+        return notes
 
-
-def asked_twice(table: pd.DataFrame) -> list[tuple[Row, Row]]:
-    """Gives the call without the memory and the call with it, for each case that has both."""
-    rows = one_series(table).rows if len(table) else ()
-    unaided = {row.seed: row for row in rows if not row.k}
-    # The pilot also tries flipped rewards on an agent that stays silent.
-    return [(unaided[row.seed], row) for row in rows if row.condition == "true" and row.seed in unaided]
-
-
-def _pair(unaided: Row, aided: Row) -> Pair:
-    """A reply that can't be used, such as a refusal, is an empty answer."""
-    first, second = (cell_text(row.answer) if row.status == "ok" else "" for row in (unaided, aided))
-    return Pair(cell_text(text(aided.input)), first, second)
+    def _notes_on_repeats(self) -> list[str]:
+        distinct = len({folded(pair.input) for pair in self._changes.pairs})
+        if distinct == self.cases:
+            return []
+        return [
+            f"The cases have {counted(distinct, 'different input')}. A repeated input counts in the lift each time it "
+            "occurs, but its repeats don't narrow the interval."
+        ]

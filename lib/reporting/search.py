@@ -1,153 +1,225 @@
-"""What a search found, from its manifest and its calls."""
+"""This module holds what the results of a format search and of a memory search have in common."""
 
-from collections.abc import Iterator, Sequence
-from html import escape
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import pandas as pd
 
-from ..hiding import hidden
-from ..stats import Estimate, points
+from ..stats import Estimate
 from ..storage import migration
 from ..storage.lines import Part
 from ..storage.manifest import CONFIRMATION, SEARCH, Manifest
 from ..storage.table import tabulate
-from .report import printable
+from .result_text import ResultText
 from .sentences import who
 
-Calls = dict[str, dict[str, pd.DataFrame]]  # by stage, and then by candidate
+CallsByStage = dict[str, dict[str, pd.DataFrame]]  # each stage's calls, by the candidate's name
+TableRow = dict[str, Any]
+
+_STATUS_PHRASES = {"skipped": "Skipped", "invalid": "Not ranked", "unfinished": "Not ranked yet"}
 
 
 def saved_manifests(parts: Sequence[Part]) -> list[Manifest]:
-    """Oldest first. A search saves one whenever it has come further."""
+    """Return the manifests in a folder, oldest first. A search saves a new one each time it makes progress."""
     return [*migration.manifests(parts), *(Manifest.from_data(data) for part in parts for data in part.searches)]
 
 
-class Search:
-    """`table` has all that was tried, on cases where the best flatters itself; quote only `confirmation`.
+def is_above_zero(difference: Estimate | None) -> bool:
+    """Say whether a difference was measured, and its whole interval lies above zero."""
+    return difference is not None and difference.above_zero
 
-    `finding` is None while the search is unfinished, or if its test is invalid.
+
+def standing(lead: Estimate) -> str:
+    """Say how a winner stands against its rival, given its lead: "ahead of", "behind" or neither."""
+    if lead.above_zero:
+        return "ahead of"
+    if lead.below_zero:
+        return "behind"
+    return "not clearly different from"
+
+
+class Search(ABC):
+    """A Search is the result of trying several candidates, and then testing the winner again on fresh cases.
+
+    Attributes:
+        table: A row for each candidate. The best of many looks better than it is, so quote only `confirmation`.
+        results: A row for each call.
+        searched: The calls of the search's rounds.
+        confirmed: The calls of the confirmation.
+        ranked: The names of the valid candidates, best first, without the baselines.
+        baselines: The names of the valid no-memory baselines, best first.
+        lacks_calls: Whether a stage that has begun still has calls to make.
     """
 
-    kind: ClassVar[str]
-    columns: ClassVar[tuple[str, ...]]
-    finding: Any
-    confirmation: Any
+    kind: ClassVar[str]  # "format" or "memory". It also heads the table's column of names.
+    float_columns: ClassVar[tuple[str, ...]]  # the table's columns of figures, starting with "accuracy"
+    count_column: ClassVar[str]  # the table's column that says how much each candidate was asked
 
-    def __init__(self, manifest: Manifest, calls: Calls, margin: float) -> None:
-        self.manifest, self.margin, self._calls = manifest, margin, calls
-        self._searched, self._confirmed = calls[SEARCH], calls.get(CONFIRMATION, {})
+    def __init__(self, manifest: Manifest, calls: CallsByStage, margin: float) -> None:
+        self.manifest = manifest
+        self.margin = margin
+        self._calls = calls
+        self._search_calls = calls[SEARCH]
+        self._confirmation_calls = calls.get(CONFIRMATION, {})
+
         self.results = pd.concat([rows for stage in calls.values() for rows in stage.values()], ignore_index=True)
-        self.searched, self.confirmed = (self._of_stage(stage) for stage in (SEARCH, CONFIRMATION))
-        self.about, (key, _, *figures, size, _) = self.searched["info"].iloc[0].about, self.columns
-        rows = [{key: name} | self._row(name) for name in manifest.candidates]
-        kinds = dict.fromkeys(figures, "float") | {size: "Int64"}
-        self.table = self._completed(pd.DataFrame(rows, columns=list(self.columns)).astype(kinds))
-        self.lacking = "unfinished" in set(self.table.status) or any(map(self._lacks_calls, self._confirming))
-        tried = self.table.query("status == 'tried'").drop(columns=["status", "reason"])
-        self._ranks = tried.sort_values([size, "accuracy"], ascending=False)  # the earlier candidate wins a tie
-        self.baselines = [name for name in self._ranks[key] if manifest.candidates[name].baseline]
-        self.ranked = [name for name in self._ranks[key] if name not in self.baselines]
+        self.searched = self._results_of(SEARCH)
+        self.confirmed = self._results_of(CONFIRMATION)
+        self.about = self.searched["info"].iloc[0].about
+
+        self.table = self._build_table()
+        is_round_unfinished = "unfinished" in set(self.table.status)
+        self.lacks_calls = is_round_unfinished or any(map(self._lacks_confirmation_calls, self._finalists))
+        self._ranking = self._rank(self.table).drop(columns=["status", "reason"])
+        self.baselines: list[str] = [name for name in self._ranking[self.kind] if manifest.candidates[name].baseline]
+        self.ranked: list[str] = [name for name in self._ranking[self.kind] if name not in self.baselines]
 
     @classmethod
-    def of(cls, manifest: Manifest, parts: Sequence[Part], margin: float) -> Self | None:
-        """Gives None if none of its calls is saved yet."""
+    def from_saved(cls, manifest: Manifest, parts: Sequence[Part], margin: float) -> Self | None:
+        """Build the result from a manifest and a folder's contents. Return None if none of its calls is saved yet."""
         tried = {name: candidate for name, candidate in manifest.candidates.items() if not candidate.skipped}
-        wanted = {series for candidate in tried.values() for series in candidate.series.values()}
-        table = tabulate(part for part in parts if part.header.series in wanted and part.calls)
-        by_series, calls = dict(list(table.groupby("series"))), Calls()
+        wanted_series = {series for candidate in tried.values() for series in candidate.series.values()}
+        table = tabulate(part for part in parts if part.header.series in wanted_series and part.calls)
+        rows_by_series = dict(list(table.groupby("series")))
+
+        calls: CallsByStage = {}
         for name, candidate in tried.items():
             for stage, series in candidate.series.items():
-                rows = by_series.get(series, table[:0])
-                rows = rows[rows.seed < candidate.seeds] if stage == SEARCH and candidate.seeds else rows
+                rows = rows_by_series.get(series, table[:0])
+                if stage == SEARCH and candidate.seeds:  # leave out rounds that the candidate hasn't reached
+                    rows = rows[rows.seed < candidate.seeds]
                 if len(rows):
                     calls.setdefault(stage, {})[name] = rows
-        return cls(Manifest.from_data(manifest.as_data()), calls, margin) if SEARCH in calls else None
+        if SEARCH not in calls:
+            return None
+        manifest_copy = Manifest.from_data(manifest.as_data())  # a running search goes on changing the original
+        return cls(manifest_copy, calls, margin)
+
+    @property
+    @abstractmethod
+    def finding(self) -> str | None:
+        """The finding is one word. It is None while the search is unfinished, or if its test is invalid."""
+
+    @property
+    @abstractmethod
+    def confirmation(self) -> object | None:
+        """The confirmation holds the figures from the fresh cases, which are the ones to quote."""
 
     @property
     def finished(self) -> bool:
-        return not self.lacking and self.manifest.finished is not False and self.confirmation is not None
+        """A search is finished once it has made all of its calls."""
+        # The manifest of an older release has None here, and then only the calls can tell.
+        return not self.lacks_calls and self.manifest.finished is not False and self.confirmation is not None
 
-    def check_round(self) -> None:
-        """Raises if a round shows that no finding could be trusted."""
-
-    def _row(self, name: str) -> dict[str, Any]:
-        if reason := self.manifest.candidates[name].skipped:
-            return {"status": "skipped", "reason": reason}
-        figures = self._figures(name) if name in self._searched else None
-        return figures or {"status": "unfinished", "reason": "some of its calls are missing"}
-
-    def _figures(self, name: str) -> dict[str, Any] | None:
-        """A candidate's row of the table, or None while calls are missing."""
-        raise NotImplementedError
-
-    def _completed(self, table: pd.DataFrame) -> pd.DataFrame:
-        """Adds what depends on the other candidates."""
-        return table
-
-    def _conclusion(self) -> Iterator[str]:
-        """The finding, and then its figures."""
-        raise NotImplementedError
-
-    def _ending(self) -> str:
-        """What to copy, if there is anything."""
-        return ""
-
-    @property
-    def _confirming(self) -> list[str]:
-        return [name for name, candidate in self.manifest.candidates.items() if CONFIRMATION in candidate.series]
-
-    def _lacks_calls(self, name: str) -> bool:
-        return self.manifest.candidates[name].unfinished
-
-    def _is_whole(self, name: str, stage: str) -> bool:
-        """Whether it has all its calls there. A model's failed ones are yet to be made; a function's are answers."""
-        calls, latest = self._calls.get(stage, {}).get(name), CONFIRMATION if name in self._confirming else SEARCH
-        if calls is None or (stage == latest and self.manifest.candidates[name].unfinished):
-            return False
-        if self.manifest.finished is not None:
-            return True
-        header = calls["info"].iloc[-1].headers[-1]
-        made = calls.seed.isin(header.design.seeds) & ((calls.status != "failed") | (header.template == "own"))
-        return bool(made.sum() >= header.design.calls)
-
-    def _of_stage(self, stage: str) -> pd.DataFrame:
-        return self.results[
-            self.results.series.isin([rows.series.iloc[0] for rows in self._calls.get(stage, {}).values()])
-        ]
-
-    def _parts(self) -> tuple[str, list[str], str, str]:
-        """The table's heading, the notes on it, the finding, and its figures."""
-        first = self.searched.iloc[0].to_dict()
-        heading = (
-            f"All that {who(first)} tried on the task “{first['task']}”, in points. The best of several looks "
-            "better than it is, so quote only the confirmation."
-        )
-        unranked = self.table[self.table.status != "tried"].groupby(["status", "reason"], sort=False)
-        notes = [f"{str(status).title()}, as {why}: {', '.join(rows.iloc[:, 0])}." for (status, why), rows in unranked]
-        unfinished = ["The search isn't finished. Run it again on this folder, and it goes on from here."]
-        finding, *figures = self._conclusion() if self.finished else unfinished
-        return heading, [hidden(note) for note in (*notes, *self.about.notes)], finding, " ".join(figures)
+    def check_round(self) -> None:  # noqa: B027
+        """Raise Stopped if the rounds so far show that the search can't reach a finding. By default it goes on."""
 
     def __str__(self) -> str:
-        heading, notes, finding, figures = self._parts()
-        table = self._ranks.to_string(index=False, float_format=points, na_rep="")
-        return printable(
-            "\n\n".join(filter(None, [heading, table, "\n".join(notes), finding, figures, self._ending()]))
-        )
+        return self._text().as_text()
 
     __repr__ = __str__
 
-    def _repr_html_(self, more: str = "") -> str:
-        heading, notes, finding, figures = self._parts()
-        table = self._ranks.to_html(index=False, float_format=points, na_rep="", border=0)
-        code = f'<pre style="white-space: pre-wrap">{escape(self._ending())}</pre>' if self._ending() else ""
-        return (
-            f'<div class="tex2jax_ignore mathjax_ignore"><p><strong>{escape(finding)}</strong></p>'
-            f"<p>{escape(figures)}</p>{more}{code}<details><summary>{escape(heading)}</summary>{table}</details>"
-            f"{''.join(f'<p>{escape(note)}</p>' for note in notes)}</div>"
+    def _repr_html_(self) -> str:
+        return self._text().as_html()
+
+    # The table of candidates
+
+    def _build_table(self) -> pd.DataFrame:
+        rows = [{self.kind: name} | self._table_row(name) for name in self.manifest.candidates]
+        columns = [self.kind, "status", *self.float_columns, self.count_column, "reason"]
+        dtypes = dict.fromkeys(self.float_columns, "float") | {self.count_column: "Int64"}
+        return pd.DataFrame(rows, columns=columns).astype(dtypes)
+
+    def _table_row(self, name: str) -> TableRow:
+        if reason := self.manifest.candidates[name].skipped:
+            return {"status": "skipped", "reason": reason}
+        row = self._measured_row(name) if name in self._search_calls else None
+        return row or {"status": "unfinished", "reason": "some calls are missing"}
+
+    @abstractmethod
+    def _measured_row(self, name: str) -> TableRow | None:
+        """Return the table's row for a candidate that has been asked, or None if some of its calls are missing."""
+
+    def _rank(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Sort the valid candidates by how far they got, and then by accuracy. The earlier one wins a tie."""
+        return table[table.status == "tried"].sort_values([self.count_column, "accuracy"], ascending=False)
+
+    # The calls of each stage
+
+    @property
+    def _finalists(self) -> list[str]:
+        """The finalists are the candidates whose confirmation has begun."""
+        return [name for name, candidate in self.manifest.candidates.items() if CONFIRMATION in candidate.series]
+
+    def _lacks_confirmation_calls(self, name: str) -> bool:
+        return self.manifest.candidates[name].unfinished
+
+    def _has_all_calls(self, name: str, stage: str) -> bool:
+        """Say whether a candidate has made all of its calls at a stage."""
+        calls = self._calls.get(stage, {}).get(name)
+        latest_stage = CONFIRMATION if name in self._finalists else SEARCH
+        if calls is None or (stage == latest_stage and self.manifest.candidates[name].unfinished):
+            return False
+        if self.manifest.finished is not None:
+            return True
+
+        # The manifest of an older release doesn't record missing calls, so they are counted.
+        header = calls["info"].iloc[-1].headers[-1]
+        made = calls[calls.seed.isin(header.design.seeds)]
+        if header.template != "own":  # a model's failed calls are still to be made, while a function's are its answers
+            made = made[made.status != "failed"]
+        return bool(len(made) >= header.design.calls)
+
+    def _results_of(self, stage: str) -> pd.DataFrame:
+        stage_series = [rows.series.iloc[0] for rows in self._calls.get(stage, {}).values()]
+        return self.results[self.results.series.isin(stage_series)]
+
+    # The words
+
+    @property
+    def _agent_name(self) -> str:
+        """The agent's name says whether it is a real model, a simulated one or a function."""
+        return who(self.searched.iloc[0].to_dict())
+
+    def _text(self) -> ResultText:
+        """Return the conclusion, with the table of candidates and the notes as its details."""
+        if self.finished:
+            conclusion = self._conclusion()
+        else:
+            conclusion = ResultText(
+                f"The {self.kind} search for {self._agent_name} isn't finished, so it has no finding yet.",
+                next_steps=["Run the same search again with the same folder. It reuses the calls that are saved."],
+            )
+        return replace(
+            conclusion,
+            table_caption=self._table_caption(),
+            table=self._shown_table() if len(self._ranking) else None,
+            notes=[*self._notes_on_unranked(), *conclusion.notes, *self.about.notes],
         )
 
+    def _notes_on_unranked(self) -> list[str]:
+        """Say why each candidate that is missing from the ranking was left out."""
+        notes = []
+        unranked = self.table[self.table.status != "tried"]
+        for (status, reason), rows in unranked.groupby(["status", "reason"], sort=False):
+            names = "; ".join(map(self._describe, rows[self.kind]))
+            notes.append(f"{_STATUS_PHRASES[str(status)]}, because {reason}: {names}.")
+        return notes
 
-def is_above(difference: Estimate | None) -> bool:
-    return difference is not None and difference.above_zero
+    @abstractmethod
+    def _conclusion(self) -> ResultText:
+        """Return the finding, the figures and the next steps of a finished search."""
+
+    @abstractmethod
+    def _describe(self, name: str) -> str:
+        """Return what to call a candidate on screen."""
+
+    @abstractmethod
+    def _shown_table(self) -> pd.DataFrame:
+        """Return the ranking of the candidates, with plain headings."""
+
+    @abstractmethod
+    def _table_caption(self) -> str:
+        """Return the sentences that introduce the ranking."""

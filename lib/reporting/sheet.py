@@ -1,4 +1,7 @@
-"""The sheet on which a person says which of two answers is better, without knowing which one had the memory."""
+"""This module writes and reads a replay's sheet, on which a person says which of two answers is better.
+
+The sheet doesn't show which answer had the memory, so that the person can't favour it.
+"""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -16,118 +19,143 @@ from .folder import write_whole
 
 COLUMNS = ("row", "input", "A", "B", "better")
 NO_ANSWER = "(no answer)"
-LONGEST = 32_000  # characters in a cell: Excel spills a longer text into the next row
-_WIDTHS = {"A": 16, "B": 60, "C": 45, "D": 45, "E": 10}  # of a workbook's columns
+MOST_CELL_CHARACTERS = 32_000  # Excel spills a longer text into the next row
+_COLUMN_WIDTHS = {"A": 16, "B": 60, "C": 45, "D": 45, "E": 10}  # by Excel's column letter
+_BYTE_ORDER_MARK = "\ufeff"  # Excel reads a CSV file as UTF-8 only if it begins with this
 
 
 def write_sheet(path: Path, changes: Sequence[Change]) -> None:
-    """Writes a workbook if the path ends in .xlsx, and otherwise CSV."""
-    if path.suffix.lower() not in (".csv", ".xlsx"):
+    """Write a sheet with a row for each change: a workbook if the path ends in .xlsx, or CSV if it ends in .csv."""
+    suffix = path.suffix.lower()
+    if suffix not in (".csv", ".xlsx"):
         raise BadInput(f"A sheet's name must end in .csv or .xlsx, and {path.name} doesn't.")
-    if path.exists() and not _is_untouched(path):
+    if path.exists() and not _is_untouched_sheet(path):
         raise BadInput(
-            f"{path} is left as it is, since someone has begun to fill it in, or it is another file. Get the lift "
+            f"{path} was left as it is, because someone has begun to fill it in, or it isn't a sheet. Get the lift "
             "from it, or give another path for a new sheet."
         )
-    table = pd.DataFrame([(change.id, *_texts(change), "") for change in changes], columns=list(COLUMNS))
-    # Excel takes a CSV file for UTF-8 only if it begins with this mark.
-    write_whole(path, _workbook(table) if path.suffix.lower() == ".xlsx" else f"\ufeff{spelling.csv(table)}")
+    table = pd.DataFrame([(change.id, *_shown_texts(change), "") for change in changes], columns=list(COLUMNS))
+    write_whole(path, _as_workbook(table) if suffix == ".xlsx" else _BYTE_ORDER_MARK + spelling.csv(table))
 
 
 def read_sheet(path: Path, changes: Sequence[Change]) -> dict[str, int]:
-    """Gives the verdict on the memory's answer in each judged row, by its id. The texts may have been mangled."""
-    table, by_id = _read(path, ("row", "better")), {change.id: change for change in changes}
+    """Return BETTER, SAME or WORSE for the memory's answer in each judged row, by the row's id.
+
+    The verdicts depend only on the columns `row` and `better`, since a spreadsheet may have altered the texts.
+    """
+    table = _read_columns(path, ("row", "better"))
+    changes_by_id = {change.id: change for change in changes}
     verdicts: dict[str, int] = {}
-    places: dict[str, str] = {}
-    for number, cell, word in table.itertuples(name=None):
-        id, place = fold(cell), f"{table.index.name} {number}"
-        if not id and not word:
+    places_by_id: dict[str, str] = {}
+    for number, id_cell, better_cell in table.itertuples(name=None):
+        row_id, choice = fold(id_cell), fold(better_cell)
+        place = f"{table.index.name} {number}"  # such as "line 3"
+        if not row_id and not better_cell:
             continue
-        if not id:
-            raise BadInput(f"{path}: In {place}, {quoted(word)} has no id beside it in the column 'row'. Put it back.")
-        if id not in by_id:
+        if not row_id:
             raise BadInput(
-                f"{path}: The id {quoted(cell)} in {place} is not from this replay. Either it was edited, or the sheet "
-                "was made with another log, memory or agent, or in a run in which the agent gave other answers. To "
-                "open the run that it was made from, use Replay(load(out))."
+                f"{path}: In {place}, {quoted(better_cell)} has no id beside it in the column 'row'. Put the id back."
             )
-        if id in places:
-            raise BadInput(f"{path}: The id {id} is in both {places[id]} and {place}. Keep only one of them.")
-        if fold(word) not in ("a", "b", "same", ""):
-            raise BadInput(f"{path}: In {place}, 'better' holds {quoted(word)}. Write A, B or same, or leave it blank.")
-        places[id] = place
-        if fold(word):
-            aided = "a" if by_id[id].aided_first else "b"
-            verdicts[id] = SAME if fold(word) == "same" else BETTER if fold(word) == aided else WORSE
-    _check_in_line(path, by_id)
+        if row_id not in changes_by_id:
+            raise BadInput(
+                f"{path}: The id {quoted(id_cell)} in {place} is not from this replay. Either it was edited, or the "
+                "sheet was made with another log, memory or agent, or in a run in which the agent gave other answers. "
+                "To open the run that the sheet was made from, use Replay(load(out))."
+            )
+        if row_id in places_by_id:
+            raise BadInput(f"{path}: The id {row_id} is in both {places_by_id[row_id]} and {place}. Keep only one.")
+        if choice not in ("a", "b", "same", ""):
+            raise BadInput(
+                f"{path}: In {place}, 'better' holds {quoted(better_cell)}. Write A, B or same, or leave it blank."
+            )
+        places_by_id[row_id] = place
+        if choice:
+            verdicts[row_id] = _verdict(choice, changes_by_id[row_id])
+    _check_texts_match_ids(path, changes_by_id)
     return verdicts
 
 
-def _texts(change: Change) -> tuple[str, ...]:
-    input, unaided, aided = change.pair
-    first, second = (aided, unaided) if change.aided_first else (unaided, aided)
-    return tuple(map(_fitted, (input, first or NO_ANSWER, second or NO_ANSWER)))
+def _verdict(choice: str, change: Change) -> int:
+    """Turn the judge's choice of "a", "b" or "same" into a verdict on the answer that had the memory."""
+    if choice == "same":
+        return SAME
+    column_with_memory = "a" if change.aided_first else "b"
+    return BETTER if choice == column_with_memory else WORSE
 
 
-def _fitted(text: str) -> str:
-    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE  # slow to import
+def _shown_texts(change: Change) -> tuple[str, ...]:
+    """Return the texts of a change as the sheet shows them: the input, answer A and answer B."""
+    input, without_memory, with_memory = change.pair
+    first, second = (with_memory, without_memory) if change.aided_first else (without_memory, with_memory)
+    return tuple(map(_fit_in_cell, (input, first or NO_ANSWER, second or NO_ANSWER)))
 
-    if len(text) > LONGEST:
-        text = f"{text[: LONGEST // 2]} […] {text[-LONGEST // 2 :]}"
+
+def _fit_in_cell(text: str) -> str:
+    """Cut the middle out of a text that is too long for Excel, and replace the characters that Excel forbids."""
+    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE  # imported here because it is slow to load
+
+    if len(text) > MOST_CELL_CHARACTERS:
+        half = MOST_CELL_CHARACTERS // 2
+        text = f"{text[:half]} […] {text[-half:]}"
     return ILLEGAL_CHARACTERS_RE.sub("\ufffd", text)
 
 
-def _workbook(table: pd.DataFrame) -> bytes:
-    from openpyxl import Workbook  # slow to import
+def _as_workbook(table: pd.DataFrame) -> bytes:
+    from openpyxl import Workbook  # imported here because it is slow to load
     from openpyxl.styles import Alignment
 
-    book, content = Workbook(), BytesIO()
-    page = book.worksheets[0]
-    for number, texts in enumerate([COLUMNS, *table.itertuples(index=False)], 1):
-        for column, text in enumerate(texts, 1):
-            cell = page.cell(number, column, text)
-            cell.data_type, cell.number_format = "s", "@"  # a text that starts with = is no formula
+    workbook = Workbook()
+    worksheet = workbook.worksheets[0]
+    for row_number, texts in enumerate([COLUMNS, *table.itertuples(index=False)], 1):
+        for column_number, text in enumerate(texts, 1):
+            cell = worksheet.cell(row_number, column_number, text)
+            # Marking each cell as text keeps Excel from reading "=1+1" as a formula, or "007" as a number.
+            cell.data_type = "s"
+            cell.number_format = "@"
             cell.alignment = Alignment(wrap_text=True, vertical="top")
-    for letter, width in _WIDTHS.items():
-        page.column_dimensions[letter].width = width
-    page.freeze_panes = "A2"
-    book.save(content)
-    return content.getvalue()
+    for letter, width in _COLUMN_WIDTHS.items():
+        worksheet.column_dimensions[letter].width = width
+    worksheet.freeze_panes = "A2"
+    buffer = BytesIO()
+    workbook.save(buffer)
+    return buffer.getvalue()
 
 
-def _read(path: Path, columns: Sequence[str] = ()) -> pd.DataFrame:
+def _read_columns(path: Path, columns: Sequence[str] = ()) -> pd.DataFrame:
+    """Read these columns of a sheet, or all of them, even if it has no rows or an unknown encoding."""
     try:
         return read_table(path, columns)
     except BadInput as error:
-        if str(error).endswith(NO_ROWS):  # the sheet of a memory that changed nothing
+        if str(error).endswith(NO_ROWS):  # a memory that changed nothing has an empty sheet
             return pd.DataFrame(columns=list(columns))
-        # Excel's plain CSV is in a code page that can't always be told, but ids and verdicts are the same in all.
+        # The encoding of a CSV file from Excel can't always be detected, but the ids and verdicts are plain ASCII.
         with suppress(BadInput):
             return read_table(path, columns, encoding="latin-1")
         raise
 
 
-def _is_untouched(path: Path) -> bool:
-    """Says whether this is a sheet with no verdict in it, and no column of someone's own."""
+def _is_untouched_sheet(path: Path) -> bool:
+    """Say whether a file is a sheet in which nobody has written a verdict or added a column."""
     try:
-        _read(path, COLUMNS)
-        table = _read(path)
+        _read_columns(path, COLUMNS)  # this raises if a column is missing
+        table = _read_columns(path)
     except BadInput:
         return False
     return table.empty or (tuple(table.columns) == COLUMNS and not any(table["better"]))
 
 
-def _check_in_line(path: Path, by_id: Mapping[str, Change]) -> None:
-    """Sorting only some columns puts the texts of one row beside the id of another, and its verdict with them."""
+def _check_texts_match_ids(path: Path, changes_by_id: Mapping[str, Change]) -> None:
+    """Raise BadInput if a row has the texts of another id, which happens when only some columns are sorted."""
     try:
-        table = _read(path, COLUMNS[:-1])
-    except BadInput:  # the texts are not needed, and may have been deleted
+        table = _read_columns(path, ("row", "input", "A", "B"))
+    except BadInput:  # the judge may have deleted the texts, which the lift doesn't need
         return
-    written = {id: _texts(change) for id, change in by_id.items()}
-    known = set(written.values())
-    for number, cell, *texts in table.itertuples(name=None):
-        if fold(cell) in written and tuple(texts) != written[fold(cell)] and tuple(texts) in known:
+    texts_by_id = {row_id: _shown_texts(change) for row_id, change in changes_by_id.items()}
+    written_texts = set(texts_by_id.values())
+    for number, id_cell, *cells in table.itertuples(name=None):
+        texts, expected = tuple(cells), texts_by_id.get(fold(id_cell))
+        if expected is not None and texts != expected and texts in written_texts:
             raise BadInput(
-                f"{path}: The texts in {table.index.name} {number} belong to another id than {cell}, as happens when "
-                "only some columns are sorted. Undo that, or copy each verdict to its texts on a new sheet."
+                f"{path}: The texts in {table.index.name} {number} don't belong to the id {id_cell}. That happens when "
+                "only some columns are sorted. Undo the sort, or copy each verdict to its texts on a new sheet."
             )

@@ -1,120 +1,164 @@
-"""A memory search's export: the memory as a file, and one page that says why to ship it and how."""
+"""This module exports a memory search: the memory as a file, and one page that says why and how to ship it."""
 
 import io
 import tempfile
 from base64 import b64encode
-from collections.abc import Iterator
 from html import escape
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
+
+import pandas as pd
 
 from ..analysis.series import one_series
 from ..errors import BadInput
+from ..memory import Memory
 from ..plain import counted
+from ..schema.rows import Header
+from ..task import About, Attempt
 from . import spelling
 from .folder import replace_export
 from .memories import in_words
+from .phrases import with_interval
 from .report import Report
-from .sentences import paying_off
+from .result_text import ResultText
+from .sentences import Verdict, paying_off
 
 if TYPE_CHECKING:
-    from .memory_search import MemorySearch
+    from .figures.canvas import Drawing
 
-FILE = "memory.db"
-_HEAD = (
+MEMORY_FILE = "memory.db"
+_PAGE_START = (
     '<!doctype html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">'
     "<title>Which memory to ship</title><style>body{font:16px/1.45 sans-serif;max-width:52em;margin:2em auto;"
     "padding:0 1em;overflow-wrap:anywhere}img{max-width:100%}pre{background:#8882;padding:.8em;font-size:.8em}"
     "td,th{text-align:left;padding:0 .6em}dt{font-weight:bold;margin-top:.6em}dd{margin:0}</style>"
     "<h1>Which memory to ship</h1>"
 )
-_LINES = """import rewardflip as lib
+_USAGE_CODE = """import rewardflip as lib
 
-store = lib.open_store("{file}"{embed})
-{agent}
+store = lib.open_store("{file}"{embed_argument})
+{set_up}
 
 def answer(input):
-    return store.decide(input, {own})
+    return store.decide(input, {agent_call})
 
 
-def remember(input, output):  # gives an id, for store.rate(id, reward) and store.forget(id)
+def remember(input, output):  # returns an id, for store.rate(id, reward) and store.forget(id)
     return store.add(lib.Attempt(input, output))"""
 
 
-def export(search: "MemorySearch", folder: Path, online: Report | None) -> Path:
-    chart, png = search.figure(), io.BytesIO()
-    chart.savefig(png, format="png", dpi=150)
-    image = f'<img alt="{escape(chart.caption)}" src="data:image/png;base64,{b64encode(png.getvalue()).decode()}">'
-    answers = "".join(f"<dt>{escape(asked)}</dt><dd>{escape(said)}</dd>" for asked, said in _answers(search, online))
+class Shipment(NamedTuple):
+    """A Shipment holds the memory that a search recommends, and what a colleague will want to know about it."""
+
+    memory: Memory  # it keeps nothing if no memory helps
+    history: list[Attempt] | None  # None in a reopened search
+    about: About
+    verdict: Verdict | None  # from the flip test of the default memory
+    tokens_per_call: int | None
+    online: Report | None  # what `learn` returned for this memory
+
+
+def export(folder: Path, shipment: Shipment, text: ResultText, table: pd.DataFrame, chart: "Drawing") -> None:
+    """Write the summary page, the search's chart and table and, if there is one to ship, the memory."""
+    buffer = io.BytesIO()
+    chart.savefig(buffer, format="png", dpi=150)
+    png = buffer.getvalue()
+    image = f'<img alt="{escape(chart.caption)}" src="data:image/png;base64,{b64encode(png).decode()}">'
+    questions = "".join(
+        f"<dt>{escape(question)}</dt><dd>{escape(answer)}</dd>" for question, answer in _questions(shipment).items()
+    )
     files: dict[str, str | bytes] = {
-        "summary.html": _HEAD + search._repr_html_(f"<dl>{answers}</dl>{image}"),
-        "search.csv": spelling.csv(search.table),
-        "search.png": png.getvalue(),
+        "summary.html": _PAGE_START + text.as_html(before_details=f"<dl>{questions}</dl>{image}"),
+        "search.csv": spelling.csv(table),
+        "search.png": png,
     }
-    if search.best.keep != "nothing" and search.history:
-        files[FILE] = _as_a_file(search)
-    elif search.history is None and (folder / FILE).exists():
+    if shipment.memory.keep != "nothing" and shipment.history:
+        files[MEMORY_FILE] = _memory_file(shipment.memory, shipment.history, shipment.about)
+    elif shipment.history is None and (folder / MEMORY_FILE).exists():
         raise BadInput(
-            f"{folder} holds a {FILE}, and a reopened search has no history to replace it with. Export to another "
-            "folder, or run the search again, which reuses every call."
+            f"{folder} holds a {MEMORY_FILE}, and a reopened search has no history to replace it with. Export to "
+            "another folder, or run the search again, which reuses every saved call."
         )
     replace_export(folder, files)
-    return folder
 
 
-def lines(search: "MemorySearch") -> str:
-    """The few lines that put the exported memory under an agent."""
-    card, embed = search.searched["info"].iloc[0].card, search.best.as_data()["embed"]
-    own, agent = "agent(input, store.recall(input))", ""
-    if search.searched.template.iloc[0] != "own":
-        own = "ask(store.prompt(input))"
-        agent = "# Define ask(prompt): send prompt.messages to the model as it was tested, and return its answer.\n"
-        if card.name.startswith("hf:"):
-            settings = {name: value for name, value in card.settings.items() if name != "chat_template"}
-            agent = f"ask = lib.open_asker({card.name!r}, store, readout={card.readout!r}, settings={settings!r})\n"
-    function = embed["function"] if isinstance(embed, dict) else ""
-    embedding = f", embed={function if function.isidentifier() else 'embed'}" if function else ""
-    return _LINES.format(file=FILE, embed=embedding, agent=agent, own=own)
+def usage_code(memory: Memory, header: Header) -> str:
+    """Return the Python code that uses the exported memory with the agent that `header` describes."""
+    card = header.card
+    if header.template == "own":  # the agent is a function
+        set_up = ""
+        agent_call = "agent(input, store.recall(input))"
+    elif card.name.startswith("hf:"):
+        settings = {name: value for name, value in card.settings.items() if name != "chat_template"}
+        set_up = f"ask = lib.open_asker({card.name!r}, store, readout={card.readout!r}, settings={settings!r})\n"
+        agent_call = "ask(store.prompt(input))"
+    else:
+        set_up = "# Define ask(prompt): send prompt.messages to the model as it was tested, and return its answer.\n"
+        agent_call = "ask(store.prompt(input))"
+    return _USAGE_CODE.format(
+        file=MEMORY_FILE, embed_argument=_embed_argument(memory), set_up=set_up, agent_call=agent_call
+    )
 
 
-def _as_a_file(search: "MemorySearch") -> bytes:
-    about, history = search.about, search.history or []
+def _embed_argument(memory: Memory) -> str:
+    """Return the `embed=` argument of `open_store`, which is needed only if the embedder is a function."""
+    embed = memory.as_data()["embed"]
+    if not isinstance(embed, dict) or not embed["function"]:
+        return ""
+    name = embed["function"] if embed["function"].isidentifier() else "embed"  # a lambda has no name to use
+    return f", embed={name}"
+
+
+def _memory_file(memory: Memory, history: list[Attempt], about: About) -> bytes:
+    """Return the contents of a store's file that holds the memory's settings and the history."""
     with tempfile.TemporaryDirectory() as scratch:
-        path = Path(scratch, FILE)
-        search.best.store(
-            history, about.scale, about.nouns, choices=about.choices, rewards=about.rewards, path=path
-        ).close()
+        path = Path(scratch, MEMORY_FILE)
+        store = memory.store(history, about.scale, about.nouns, choices=about.choices, rewards=about.rewards, path=path)
+        store.close()
         return path.read_bytes()
 
 
-def _answers(search: "MemorySearch", online: Report | None) -> Iterator[tuple[str, str]]:
-    """What a colleague would ask, beyond whether a memory helps."""
-    best, verdict = search.best, search.verdict
-    if verdict:
-        gap = f" Flipping them costs it {verdict.gap} points." if verdict.gap and verdict.verdict != "invalid" else ""
-        yield "Does the agent learn from the rewards that it is shown?", verdict.finding + gap
-    if best.keep == "nothing":
-        return
-    tokens = search.table.set_index("memory").tokens.dropna().get(repr(best))
-    cost = f" A call takes about {tokens:,} tokens." if tokens else ""
-    yield "Which memory should we ship?", f"Use {in_words(best)}. In code, that is {best!r}.{cost}"
-    yield "When does it pay?", _when(search, online)
-    if search.history:
-        held = counted(len(search.history), "attempt")
-        yield f"What is in {FILE}?", f"The settings, and all {held} of the history. It holds your texts, so guard it."
-    else:
-        yield f"Where is {FILE}?", "A reopened search has no history to ship. Run it again, which reuses every call."
+def _questions(shipment: Shipment) -> dict[str, str]:
+    """Return the questions that a colleague would ask after reading the finding, each with its answer."""
+    answers = {}
+    if verdict := shipment.verdict:
+        answer = verdict.finding
+        if verdict.gap and verdict.verdict != "invalid":
+            answer += (
+                " With the default memory, accuracy with true labels minus accuracy with flipped ones is "
+                f"{with_interval(verdict.gap)}."
+            )
+        answers["Does the agent learn from the rewards that it is shown?"] = answer
+    if shipment.memory.keep == "nothing":
+        return answers
 
-
-def _when(search: "MemorySearch", online: Report | None) -> str:
-    words = "At once, since it ships with the history that was tested."
-    if online is None:
-        return f"{words} To see when it pays from an empty start, give the export what learn returns, as online=."
-    tested = one_series(online.table).info.memory
-    if tested is None or tested.as_data() != search.best.as_data():
-        raise BadInput(f"online= was run with {tested!r}, but the search advises {search.best!r}.")
-    if online.break_even is None:
-        return (
-            f"{words} From an empty start it wasn't shown to pay: its lift in the last trials is {online.lift} points."
+    if shipment.tokens_per_call:
+        answers["How long are the prompts?"] = f"A call takes about {shipment.tokens_per_call:,} input tokens."
+    answers["When does the memory pay off?"] = _when_it_pays_off(shipment.memory, shipment.online)
+    if shipment.history:
+        answers[f"What is in {MEMORY_FILE}?"] = (
+            f"It holds the memory's settings and the history's {counted(len(shipment.history), 'attempt')}. Those "
+            "contain your texts, so protect the file as you would the data."
         )
-    return f"{words} From an empty start, it {paying_off(online.break_even)}."
+    else:
+        answers[f"Where is {MEMORY_FILE}?"] = (
+            "This search was reopened from its folder, which doesn't hold the history. To get the file, run the search "
+            "again, which reuses every saved call, and export that."
+        )
+    return answers
+
+
+def _when_it_pays_off(memory: Memory, online: Report | None) -> str:
+    at_once = "It helps at once, since it ships with the history that was tested."
+    if online is None:
+        return f"{at_once} To see when it pays off from an empty start, run learn and pass its result as online=."
+    tested = one_series(online.table).info.memory
+    if tested is None or tested.as_data() != memory.as_data():
+        raise BadInput(
+            f"online= was run with {tested!r}, but the search recommends {in_words(memory)}. Run learn with "
+            "memory=search.best."
+        )
+    if online.break_even is not None:
+        return f"{at_once} From an empty start, it {paying_off(online.break_even)}."
+    lift = f": its lift in the last trials is {with_interval(online.lift)}" if online.lift else ""
+    return f"{at_once} From an empty start it wasn't shown to pay off{lift}."

@@ -1,4 +1,4 @@
-"""The memories that a search tries."""
+"""This module lists the memories that `find_memory` tries, and the no-memory baselines that they must beat."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -10,64 +10,107 @@ from ..models.base import Model
 from ..prompts import DEFAULT, template_for
 from ..storage.manifest import Candidate
 from ..task import About
-from .contest import NO_OPENING
-from .learn import VOTERS
+from .search_loop import NEEDS_PREFILL
+from .vote_baseline import VOTE_SIZE
 
-SIZES = (8, 16, 4, 2, 1)  # the earlier candidate wins a tie
-TRUSTS = (1, 0.3, 3)
-PLAIN = "examples"  # the format in which a small model does best, with successes and with no memory at all
+# Of two candidates with the same accuracy the earlier wins, so each list starts with the preferred value.
+SIZES = (8, 16, 4, 2, 1)
+VOTE_SIZES = (VOTE_SIZE, 4)
+TRUSTS = (1, 0.3, 3)  # how much the agent's own answer weighs in a vote
+SIZE_OF_RECENT_AND_RANDOM = 16
 
 
-def usual_memories(embed: Embed | None, takes_prompt: bool, may_vote: bool, some_unrated: bool) -> Iterator[Memory]:
-    similar, plain = Memory(embed=embed), PLAIN if takes_prompt else DEFAULT
-    rated = "rated" if some_unrated else "all"
+def plain_format(takes_prompt: bool) -> str:
+    """Return the format in which small models do best when they are shown only successes, or no memory.
+
+    A function writes its own prompt, so its format stays the default.
+    """
+    return "examples" if takes_prompt else DEFAULT
+
+
+def default_memories(embed: Embed | None, takes_prompt: bool, may_vote: bool, some_unrated: bool) -> Iterator[Memory]:
+    """Yield the memories that a search tries when the user names none. Some may come twice.
+
+    Args:
+        embed: What measures the similarity of two inputs.
+        takes_prompt: The agent is a language model, so prompt formats are tried too.
+        may_vote: The answers come from a fixed set, so votes are tried too.
+        some_unrated: Some attempts have no reward, so leaving those out is tried too.
+    """
+    similar = Memory(embed=embed)
+    plain = plain_format(takes_prompt)
+    keep_rated = "rated" if some_unrated else "all"
     for size in SIZES:
         yield replace(similar, size=size)
-        yield replace(similar, size=size, keep=rated)
+        yield replace(similar, size=size, keep=keep_rated)
         yield replace(similar, size=size, keep="successes", format=plain)
-        if size == similar.size or not takes_prompt:  # a function may read more in an attempt than its reward
+        # A model learns little from attempts with no rewards, but a function may use their other fields.
+        if size == similar.size or not takes_prompt:
             yield replace(similar, size=size, keep="unlabelled")
-    for size in (VOTERS, 4) if may_vote else ():
-        yield from (replace(similar, size=size, format=plain, use="vote", trust=trust) for trust in TRUSTS)
+    if may_vote:
+        for size in VOTE_SIZES:
+            for trust in TRUSTS:
+                yield replace(similar, size=size, format=plain, use="vote", trust=trust)
     if takes_prompt:
-        yield from (replace(similar, keep="successes", format=name) for name in (DEFAULT, "successes", "chat"))
-        yield from (replace(similar, keep=rated, format=name) for name in ("words", "apart", "tally", "chat", "lesson"))
-    # These seldom win, so each is tried at one size.
-    for pick in ("recent", "random"):
-        yield Memory(rated, pick, 16)
-        yield Memory("successes", pick, 16, format=plain)
+        for format_name in (DEFAULT, "successes", "chat"):
+            yield replace(similar, keep="successes", format=format_name)
+        for format_name in ("words", "apart", "tally", "chat", "lesson"):
+            yield replace(similar, keep=keep_rated, format=format_name)
+    for pick in ("recent", "random"):  # these seldom win, so each is tried at one size only
+        yield Memory(keep_rated, pick, SIZE_OF_RECENT_AND_RANDOM)
+        yield Memory("successes", pick, SIZE_OF_RECENT_AND_RANDOM, format=plain)
 
 
-def candidates_of(memories: Iterable[Memory], model: Model, about: About) -> dict[str, Candidate]:
-    """Names each memory, and adds the baselines: every different prompt that their formats have with no memory."""
-    named: dict[str, Memory] = {}
-    for memory in memories:
-        if memory.format != DEFAULT and not model.speaks:
-            raise BadInput(f"{model.name} writes its own prompt, so the format of {memory!r} would never reach it.")
-        if memory.keep != "nothing" and named.setdefault(repr(memory), memory) != memory:
-            raise BadInput(f"Two candidates are both written {memory!r}. Give their embed functions different names.")
-    candidates, prompts = {name: Candidate(memory) for name, memory in named.items()}, set()
-    for memory in (NOTHING, *named.values()):
+def candidates_with_baselines(memories: Iterable[Memory], model: Model, about: About) -> dict[str, Candidate]:
+    """Return a Candidate for each memory, by name, followed by the no-memory baselines.
+
+    Formats word the prompt differently even when the memory is empty, so there is a baseline for each such prompt.
+    """
+    by_name = _memories_by_name(memories, model)
+    candidates = {name: Candidate(memory) for name, memory in by_name.items()}
+    baseline_prompts = set()
+    for memory in (NOTHING, *by_name.values()):
         template = template_for(about, memory.format)
         if template.opening and not model.opens_replies:
-            candidates[repr(memory)].skipped = NO_OPENING
-        elif (prompt := template.prompter(about, [], labelled=False)("a case")) not in prompts:
-            prompts.add(prompt)
+            candidates[repr(memory)].skipped = NEEDS_PREFILL
+            continue
+        empty_prompt = template.prompter(about, [], labelled=False)("a case")
+        if empty_prompt not in baseline_prompts:
+            baseline_prompts.add(empty_prompt)
             baseline = replace(NOTHING, format=memory.format)
             candidates[repr(baseline)] = Candidate(baseline, baseline=True)
     return candidates
 
 
+def _memories_by_name(memories: Iterable[Memory], model: Model) -> dict[str, Memory]:
+    """Name each memory by its repr, dropping duplicates and any that keeps nothing."""
+    by_name: dict[str, Memory] = {}
+    for memory in memories:
+        if memory.format != DEFAULT and not model.speaks:
+            raise BadInput(
+                f"{model.name} writes its own prompt, so the format of {memory!r} would never reach it. Leave out "
+                "format=."
+            )
+        if memory.keep == "nothing":
+            continue
+        if by_name.setdefault(repr(memory), memory) != memory:
+            raise BadInput(f"Two memories are both called {memory!r}. Give their embed functions different names.")
+    return by_name
+
+
 class SharedEmbedders:
-    """Gives all memories with the same `embed` one Embedder, so that a search embeds each text once."""
+    """SharedEmbedders gives all memories with the same `embed` one Embedder, so that each text is embedded once."""
 
     def __init__(self) -> None:
-        self._known: list[tuple[Embed, Embedder]] = []
+        self._embedders: list[tuple[Embed, Embedder]] = []  # a list, since a user's `embed` may be unhashable
 
-    def __call__(self, memory: Memory) -> Memory:
+    def attach(self, memory: Memory) -> Memory:
+        """Return the memory with its `embed` replaced by the shared Embedder."""
         if memory.embed is None:
             return memory
-        embedder = next((known for given, known in self._known if given == memory.embed), None)
-        if embedder is None:
-            self._known.append((memory.embed, embedder := embedder_for(memory.embed)))
+        for embed, embedder in self._embedders:
+            if embed == memory.embed:
+                return replace(memory, embed=embedder)
+        embedder = embedder_for(memory.embed)
+        self._embedders.append((memory.embed, embedder))
         return replace(memory, embed=embedder)

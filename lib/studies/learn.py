@@ -1,31 +1,46 @@
-"""Learning online: the loop experiment on a user's cases, beside a flipped run and one with no memory."""
+"""This module defines `learn`, in which an agent starts with an empty memory and is told only right or wrong."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
-from statistics import fmean
-from typing import Any
+from typing import Any, Literal, overload
 
 from ..conditions import NO_MEMORY, PAIR, PERFECT, Feedback
 from ..errors import BadInput
 from ..memory import Memory
-from ..route import Question, Route
-from ..running.walk import Outcome, chains, missing, seeds_of
+from ..reporting import Report
+from ..running.budget import Work
 from ..schema import designs
-from ..schema.designs import Design, block
+from ..schema.designs import Design
 from ..task import Attempt, Case
 from ..user_data import labelled, plans
 from ..user_data.cases import Grader, OwnLoop, noted
 from ..user_data.history import scale_of
-from ..user_data.traffic import Table, traffic_of
-from .flip import carry_out
-from .study import AnyModel, Study, given, take
+from ..user_data.traffic import Table, Traffic, traffic_of
+from .flip import RUN_OPTIONS, report_or_estimate
+from .study import AnyModel, Study, take, without_none
+from .vote_baseline import vote_accuracy_by_block
 
-USUAL_TRIALS = 2000
-VOTERS = 16
+MOST_DEFAULT_TRIALS = 2000
 
 
+@overload
+def learn(
+    agent: AnyModel, cases: Iterable[Case] | None = None, *, saved_only: Literal[True], **options: Any
+) -> Report | None: ...
+@overload
+def learn(agent: AnyModel, cases: Iterable[Case] | None = None, *, dry_run: Literal[True], **options: Any) -> Work: ...
+@overload
+def learn(
+    agent: AnyModel,
+    cases: Iterable[Case] | None = None,
+    *,
+    dry_run: Literal[False] = False,
+    saved_only: Literal[False] = False,
+    **options: Any,
+) -> Report: ...
+@overload
+def learn(agent: AnyModel, cases: Iterable[Case] | None = None, **options: Any) -> Report | Work | None: ...
 def learn(
     agent: AnyModel,
     cases: Iterable[Case] | None = None,
@@ -47,63 +62,70 @@ def learn(
     dry_run: bool = False,
     saved_only: bool = False,
     **options: Any,
-) -> Any:
-    """Does it get better from right and wrong alone? It returns a Report, or with `dry_run` only its quote.
+) -> Report | Work | None:
+    """Measure how an agent improves when it starts with an empty memory and is told only right or wrong.
 
-    Give `cases` and `grade`, or a `table` with `input`, `answer` and the reading options of `flip_table`. Each seed
-    meets up to 2,000 of them, unless `trials` is given: in an order of its own, or if the table is dated, the latest in
-    the order of the column `time`. The other `options` are those of `flip_test`, but for `stop_early` and `retry`.
-    With `saved_only` it makes no call, and reports as much as `out` holds, or returns None.
+    The agent answers one case after another, and each answer joins its memory with a reward. The same loop is also run
+    with flipped rewards and with no memory. Give `cases` and `grade`, or else `table`, `input` and `answer`.
+
+    Args:
+        agent: A function of (input, memory) that returns an answer, or a model's spec.
+        cases: The Cases to learn on.
+        grade: A function of (case, output) that returns a score from 0 to 1.
+        table: A DataFrame, or the path of a CSV, Excel or JSON file.
+        input: The name of the table's column of texts.
+        answer: The name of the table's column of right answers.
+        time: The name of the table's column of dates. The latest rows are then asked, oldest first. By default a table
+            with exactly one such column is taken in its order. With False, each seed shuffles the rows.
+        memory: The rule that picks the attempts for each case. The default picks the 8 most similar.
+        new_memory: A function that returns an empty store of your own, to use in place of `memory`.
+        remember: A function of (store, attempt) that writes an attempt into such a store.
+        feedback: Simulates users who rate only some attempts, or rate some wrongly.
+        trials: The number of cases in each loop. The default is all of them, up to 2,000.
+        seeds: The number of independent repeats.
+        out: The folder in which calls are saved. Without it, nothing is saved.
+        version: Any label for this version of the agent. A function's saved calls are reused only under the same one.
+        cap: The spending cap: the most dollars that all runs in `out` may spend together.
+        dry_run: Make no call, and return a cost estimate.
+        saved_only: Make no call, and report on the calls that `out` holds.
+        **options: `categories`, `hide_names`, `sheet` and `encoding`, as for `flip_table`; and `reward_range`,
+            `lower_is_better`, `margin` and the agent's own options, such as `cost_per_call`, as for `flip_test`.
+
+    Returns:
+        A Report. Its `lift` is the gain over having no memory in the last trials, and `break_even` is the number of
+        trials after which the memory has paid off. With `dry_run`, a cost estimate with `calls` and `usd`. With
+        `saved_only`, None if nothing is saved.
     """
     if options.pop("stop_early", False):
-        raise BadInput("learn plays every trial, to draw the whole curve. For stop_early=True, use flip_test.")
+        raise BadInput("learn runs every trial, to draw the whole learning curve. For stop_early=True, use flip_test.")
     scale = scale_of([], options.pop("reward_range", None), options.pop("lower_is_better", False))
-    reading = take(options, *labelled.READING)
-    about, asked, grade, dates = traffic_of(cases, grade, table, (input, answer), time, scale, **reading)
-    trials = min(len(asked), USUAL_TRIALS) if trials is None else trials
-    plan = replace(plans.FLIP, name="learning")
-    plan = designs.design(plan, only="loop", loop_seeds=seeds, trials=trials, conditions=[*PAIR, NO_MEMORY])
-    if trials > len(asked):
-        about = noted(about, f"There are {len(asked):,} cases, so each comes up again.")
-    dated = dates is not None
-    task = OwnLoop(replace(about, online=True), asked[-trials:] if dated else asked, grade, plan, dated=dated)
-    memory = Memory() if memory is None and remember is None else memory
-    options |= given(new_memory=new_memory, remember=remember, version=version)
+    traffic = traffic_of(cases, grade, table, (input, answer), time, scale, **take(options, *labelled.READING))
+    if trials is None:
+        trials = min(len(traffic.cases), MOST_DEFAULT_TRIALS)
+    design = designs.design(
+        replace(plans.FLIP, name="learning"),
+        only="loop",
+        loop_seeds=seeds,
+        trials=trials,
+        conditions=[*PAIR, NO_MEMORY],
+    )
+    task = _loop_task(traffic, design)
+    if memory is None and remember is None:
+        memory = Memory()
 
-    def build(**settings: Any) -> Study:
-        study = Study(agent, task, plan, memory=memory, feedback=feedback, out=out, cap=cap, **settings)
-        if about.choices and not (dry_run or saved_only):
-            task.about = replace(task.about, baseline=_vote_alone(study.route, plan))
-        return study
-
-    return carry_out(build, dry_run, saved_only, **options)
-
-
-def _vote_of(route: Route) -> Route:
-    """Gives the route of a vote with no model, on the same task and feedback. A memory that votes is that vote."""
-    memory = route.memory
-    if not (memory and memory.votes):
-        memory = Memory(size=VOTERS, embed=memory.embed if memory else None, use="vote")
-    return Route(route.task, memory, route.feedback)
+    run_options = take(options, *RUN_OPTIONS)
+    options |= without_none(new_memory=new_memory, remember=remember, version=version)
+    study = Study(agent, task, design, memory=memory, feedback=feedback, out=out, cap=cap, **options)
+    if task.about.choices and not (dry_run or saved_only):
+        task.about = replace(task.about, baseline=vote_accuracy_by_block(study.route, design))
+    return report_or_estimate(study, dry_run, saved_only, run_options)
 
 
-def without_a_model(route: Route, plan: Design) -> list[tuple[Question, float]]:
-    """Runs a design under true labels with nothing but the vote, and gives each question with its grade."""
-    graded, route = [], _vote_of(route)
-
-    def answer(question: Question) -> Outcome:
-        assert question.decide is not None
-        output = question.decide(None)
-        graded.append((question, (output is not None and route.task.grade(question.case, output)) or 0.0))
-        return Outcome(output, graded[-1][1])
-
-    missing(chains(route, seeds_of(replace(plan, conditions=("true",), loop_conditions=("true",)))), answer)
-    return graded
-
-
-def _vote_alone(route: Route, plan: Design) -> tuple[float, ...]:
-    """By block, the accuracy in percent of the vote with no model, which shows what the agent itself adds."""
-    scores = defaultdict(list)
-    for question, grade in without_a_model(route, plan):
-        scores[block(question.trial, plan.trials)].append(grade)
-    return tuple(round(100 * fmean(scores[number]), 2) for number in sorted(scores))
+def _loop_task(traffic: Traffic, design: Design) -> OwnLoop:
+    """Return the task in which each seed meets the user's cases one after another."""
+    about = replace(traffic.about, online=True)
+    if design.trials > len(traffic.cases):
+        about = noted(about, f"There are more trials than the {len(traffic.cases):,} cases, so cases are repeated.")
+    dated = traffic.dates is not None
+    cases = traffic.cases[-design.trials :] if dated else traffic.cases
+    return OwnLoop(about, cases, traffic.grade, design, dated=dated)

@@ -1,17 +1,21 @@
-"""Which memory should be shipped? The candidates share one history, so that each costs one call a case."""
+"""This module defines `find_memory`, which searches for the memory that helps an agent most.
+
+All candidates pick from one history, so trying a candidate costs only one call for each case.
+"""
 
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from math import ceil, log
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import Any, Literal, overload
 
 import pandas as pd
 
-from ..conditions import NO_MEMORY, PAIR, PERFECT, Feedback
-from ..errors import BadInput, Stopped
+from ..conditions import PAIR, PERFECT, Feedback
+from ..errors import BadInput
 from ..memory import Memory
 from ..memory.answers import key_of
 from ..memory.embedding import Embed
@@ -19,35 +23,53 @@ from ..memory.words import folded
 from ..models import open_model
 from ..models.base import Model
 from ..plain import counted, digest, whole
-from ..prompts import DEFAULT
-from ..reporting.memory_search import RETRY, MemorySearch
-from ..route import Question, Route
+from ..reporting.memories import in_words
+from ..reporting.memory_search import MemorySearch
+from ..route import Route
 from ..running.budget import Work
 from ..running.saved import SavedRuns
-from ..running.walk import Outcome, chains, missing, seeds_of
-from ..schema import designs
-from ..schema.calls import Slot
-from ..schema.designs import MARGIN
+from ..schema.designs import MARGIN, MAX_SEEDS, Design
 from ..storage import manifest
 from ..storage.manifest import Candidate, Manifest
 from ..task import Attempt, Case, Entry
 from ..user_data import labelled
-from ..user_data.cases import Grader, OwnHistory, OwnLoop, Pasts, noted
+from ..user_data.cases import Grader, OwnHistory, Pasts, noted
 from ..user_data.dates import attempts_before, in_date_order
 from ..user_data.history import entries_of, of_kind, scale_of
 from ..user_data.plans import FLIP
 from ..user_data.splitting import FEWEST_CASES, Split, split
 from ..user_data.traffic import Table, Traffic, traffic_of
-from .candidates import PLAIN, SharedEmbedders, candidates_of, usual_memories
-from .contest import SURVIVORS, Contest, Stage, announced
-from .learn import VOTERS, without_a_model
-from .study import AnyModel, Study, check_memory, given, quote_together, run_together, take
+from .candidates import SharedEmbedders, candidates_with_baselines, default_memories
+from .search_history import HistoryBuilder
+from .search_loop import FEWEST_KEPT, SHARE_KEPT, SearchLoop, SearchStage, search_progress
+from .study import AnyModel, check_feedback, take, without_none
+from .vote_baseline import vote_accuracy
 
-FIRST_ROUND = 24  # cases at least, where there are that many: on fewer, luck would drop the best
+FEWEST_FIRST_ROUND_CASES = 24  # on fewer, the best candidate would often be dropped by bad luck
 MOST_ROUNDS = 4
-FLIPPED_CASES = 96  # of the confirmation's, on which the default is also asked with flipped rewards
+MOST_FLIP_TEST_CASES = 96  # the default memory is also asked this many confirmation cases with flipped labels
+FEWEST_CASES_PER_ANSWER = 4  # on average, for the right answers to count as a fixed set
 
 
+@overload
+def find_memory(
+    agent: AnyModel, cases: Iterable[Case] | None = None, *, saved_only: Literal[True], **options: Any
+) -> MemorySearch | None: ...
+@overload
+def find_memory(
+    agent: AnyModel, cases: Iterable[Case] | None = None, *, dry_run: Literal[True], **options: Any
+) -> Work: ...
+@overload
+def find_memory(
+    agent: AnyModel,
+    cases: Iterable[Case] | None = None,
+    *,
+    dry_run: Literal[False] = False,
+    saved_only: Literal[False] = False,
+    **options: Any,
+) -> MemorySearch: ...
+@overload
+def find_memory(agent: AnyModel, cases: Iterable[Case] | None = None, **options: Any) -> MemorySearch | Work | None: ...
 def find_memory(
     agent: AnyModel,
     cases: Iterable[Case] | None = None,
@@ -71,221 +93,272 @@ def find_memory(
     ask_again: bool = False,
     override: Iterable[str] = (),
     **options: Any,
-) -> Any:
-    """Search on half of the cases, and confirm the winner on the rest, against no memory and against the default.
+) -> MemorySearch | Work | None:
+    """Find the memory that makes an agent most accurate, and check that it does better than having no memory.
 
-    The cases are given as to `learn`. Without a `history`, the agent first makes one on other cases. Unless they are
-    dated, a case is shown attempts at its own question only with `retry`. It returns a Search; with `dry_run` its
-    quote; with `saved_only` as much of it as `out` holds, or None.
+    Many memories are tried on half of the cases. The winner is then tested on the other half, against no memory and
+    against the default memory. Give `cases` and `grade`, or else `table`, `input` and `answer`.
+
+    Args:
+        agent: A function of (input, memory) that returns an answer, or a model's spec.
+        cases: The Cases to test on.
+        grade: A function of (case, output) that returns a score from 0 to 1.
+        table: A DataFrame, or the path of a CSV, Excel or JSON file.
+        input: The name of the table's column of texts.
+        answer: The name of the table's column of right answers.
+        time: The name of the table's column of dates. A case then recalls only earlier attempts. By default a table
+            with exactly one such column is taken in its order. With False, the rows are shuffled.
+        history: The past Attempts that memories are picked from. Without it, the agent first builds one on cases that
+            aren't tested.
+        retry: Let a case be shown past attempts at the same input. With dates, the earlier ones are always shown.
+        feedback: Simulates users who rate only some attempts, or rate some wrongly.
+        memories: The Memory objects to try, in place of the built-in list. The default memory is always tried.
+        embed: What measures the similarity of two inputs: a Hugging Face model's name, or a function from a list of
+            texts to an array. By default they are compared by their words.
+        most_cases: The most cases to test on, in the search and the confirmation together.
+        out: The folder in which calls are saved. Without it, nothing is saved.
+        version: Any label for this version of the agent. A function's saved calls are reused only under the same one.
+        cap: The spending cap: the most dollars that all runs in `out` may spend together.
+        dry_run: Make no call, and return an upper bound on the cost.
+        saved_only: Make no call, and return as much of the search as `out` holds.
+        ask_again: Repeat the saved calls that gave no usable answer.
+        override: The names of checks that should only warn, and not stop the run.
+        **options: `categories`, `hide_names`, `sheet` and `encoding`, as for `flip_table`; and `reward_range`,
+            `lower_is_better` and the agent's own options, such as `cost_per_call`, as for `flip_test`.
+
+    Returns:
+        A MemorySearch with the `finding`, the `best` memory and `export(folder)`. With `dry_run`, a cost estimate with
+        `calls` and `usd`. With `saved_only`, None if nothing is saved.
     """
-    check_memory(None, feedback)
-    past = [] if history is None else entries_of(history)
-    scale = scale_of(past, options.pop("reward_range", None), options.pop("lower_is_better", False))
+    check_feedback(feedback)
+    given_history = [] if history is None else entries_of(history)
+    scale = scale_of(given_history, options.pop("reward_range", None), options.pop("lower_is_better", False))
     traffic = traffic_of(cases, grade, table, (input, answer), time, scale, **take(options, *labelled.READING))
     traffic = traffic._replace(about=noted(traffic.about, *getattr(history, "notes", ())))
-    most = whole("most_cases", most_cases, FEWEST_CASES, designs.MAX_SEEDS)
-    past, past_dates = in_date_order(past, traffic.dates)
-    parts = split(traffic.cases, most, needs_history=not past, dated=traffic.dates is not None)
-    model = open_model(agent, traffic.about.choices, FLIP.readout, **options, **given(version=version))
+    most_cases = whole("most_cases", most_cases, FEWEST_CASES, MAX_SEEDS)
+    given_history, history_dates = in_date_order(given_history, traffic.dates)
+    case_split = split(traffic.cases, most_cases, needs_history=not given_history, dated=traffic.dates is not None)
+
+    model = open_model(agent, traffic.about.choices, FLIP.readout, **options, **without_none(version=version))
     if model.keeps_state:
-        raise BadInput("A search hands each memory to the agent as a list, so it takes no new_memory= or remember=.")
+        raise BadInput("A search gives the agent each memory as a list, so it takes no new_memory= or remember=.")
     if memories is None:
-        unrated = feedback.rated < 1 or any(entry.reward is None for entry in past)
-        memories = usual_memories(embed, model.speaks, _has_fixed_answers(traffic), unrated)
-    candidates = candidates_of([Memory(embed=embed), *of_kind(memories, Memory, "memories")], model, traffic.about)
-    shared = {"cap": cap, "override": override, "margin": MARGIN, "feedback": feedback}
+        some_unrated = feedback.rated < 1 or any(entry.reward is None for entry in given_history)
+        memories = default_memories(embed, model.speaks, _has_fixed_answers(traffic), some_unrated)
+    default = Memory(embed=embed)
+    candidates = candidates_with_baselines([default, *of_kind(memories, Memory, "memories")], model, traffic.about)
+
     with SavedRuns.opened(out, cap, ask_again, model.name, calling=not (dry_run or saved_only)) as saved:
-        search = _MemoryContest(
-            model, saved, traffic, parts, past, past_dates, retry, candidates, shared, SharedEmbedders()
+        finder = _MemoryFinder(
+            model=model,
+            saved=saved,
+            traffic=traffic,
+            case_split=case_split,
+            given_history=given_history,
+            history_dates=history_dates,
+            retry=retry,
+            default=default,
+            candidates=candidates,
+            study_options={"cap": cap, "override": override, "margin": MARGIN, "feedback": feedback},
         )
-        return search.look() if saved_only else search.quote() if dry_run else search.run()
+        if saved_only:
+            return finder.saved_result()
+        if dry_run:
+            return finder.quote()
+        return finder.run()
 
 
 def _has_fixed_answers(traffic: Traffic) -> bool:
-    """A vote chooses among answers that have been given before, so those must recur."""
+    """Say whether the right answers come from a fixed set. A vote needs that, since it can only repeat past answers."""
+    if traffic.about.choices:
+        return True
     answers = {key_of(case.answer) for case in traffic.cases if case.answer is not None}
-    return bool(traffic.about.choices) or 2 <= len(answers) <= len(traffic.cases) // 4
+    return 2 <= len(answers) <= len(traffic.cases) // FEWEST_CASES_PER_ANSWER
 
 
 @dataclass
-class _MemoryContest:
-    """Sets up the Contest, once there is a history: the one that was `given`, or else one that the agent makes."""
+class _MemoryFinder:
+    """A _MemoryFinder gets a history, from the user or from the agent, and sets up the SearchLoop on it."""
 
     model: Model
     saved: SavedRuns
     traffic: Traffic
-    split: Split
-    given: list[Entry]
-    given_dates: pd.Series | None
+    case_split: Split
+    given_history: list[Entry]  # empty if the agent is to build one
+    history_dates: pd.Series | None  # the dates of the given history, if it has any
     retry: bool
-    candidates: dict[str, Candidate]  # the default first
-    options: dict[str, Any]  # for every Study
-    with_embedder: SharedEmbedders
+    default: Memory
+    candidates: dict[str, Candidate]
+    study_options: dict[str, Any]  # the arguments for every Study
 
     def __post_init__(self) -> None:
-        self._loop = None if self.given else self._history_loop()
-        self._made: list[Entry] = []
-        self._contests: dict[bool, Contest] = {}
+        self._memories = {name: each.memory for name, each in self.candidates.items() if each.memory}
+        self._embedders = SharedEmbedders()
+        # A program would use the agent's most probable answer, so that is scored wherever there are probabilities.
+        self._likeliest = self.model.readout == "exact" or any(memory.votes for memory in self._memories.values())
+        self._loop: SearchLoop[MemorySearch] | None = None
+        self._builder: HistoryBuilder | None = None
+        self._history = self.given_history  # it stays empty until the agent has built all of it
+        if not self.given_history:
+            self._builder = HistoryBuilder(
+                self.model,
+                self.saved,
+                self.traffic,
+                self.case_split.history,
+                self._embedders.attach(self.default),
+                self._likeliest,
+                self.study_options,
+            )
+            self._history = self._builder.saved_history() or []
 
-    def look(self) -> MemorySearch | None:
-        history = self._history()
-        return self._completed(self._contest(history).look(), history) if history else None
+    def run(self) -> MemorySearch:
+        """Build the history if there is none, and run the search."""
+        with search_progress(self.model, self.saved, len(self.candidates), self.quote()):
+            if self._builder and not self._history:
+                self._history = self._builder.build()
+            return self._with_user_objects(self._search_loop().run())
 
     def quote(self) -> Work:
-        history = self._history()
-        if not history and self._loop:  # the right answers are placeholders for those that the agent will give
-            placeholders = [Entry(case, case.answer, self.traffic.about.scale.best) for case in self.split.history]
-            return quote_together([self._loop], self.saved) + self._contest(placeholders, real=False).quote()
-        return self._contest(history or []).quote()
+        """Estimate the calls that `run` would make, and their cost."""
+        if self._builder and not self._history:
+            return self._builder.quote() + self._new_search_loop(self._builder.placeholder_history()).quote()
+        return self._search_loop().quote()
 
-    def run(self) -> MemorySearch | None:
-        with announced(self.model, self.saved, len(self.candidates), self.quote()):
-            if (history := self._history()) is None and self._loop:
-                run_together([self._loop], self.saved)
-                history = self._history(just_made=True)
-            if not history:
-                reply = self.saved.parts[-1].calls[-1].reply if self.saved.parts[-1].calls else None
-                fault = f" Its last reply was:\n{reply.error or reply.output}" if reply else ""
-                raise Stopped(f"The agent gave no answer that could be remembered.{fault}\n{RETRY}")
-            return self._completed(self._contest(history).run(), history)
-
-    def _history_loop(self) -> Study:
-        """Among a table's categories a vote finds successes soonest, and with the shortest prompts."""
-        about, cases, memory = self.traffic.about, self.split.history, self._default
-        if about.choices:
-            memory = replace(memory, size=VOTERS, use="vote", format=PLAIN if self.model.speaks else DEFAULT)
-        conditions = ["true", NO_MEMORY] if memory.votes else ["true"]  # the second lets a vote's calls go out at once
-        plan = designs.design(FLIP, only="loop", conditions=conditions, trials=len(cases))
-        plan = replace(plan, name="history for a search", loop_seeds=range(1))
-        task = OwnLoop(replace(about, online=True), cases, self.traffic.grade, plan, dated=True)
-        likeliest = self._scores_likeliest and not memory.votes
-        study = Study(self.model, task, plan, memory=self.with_embedder(memory), likeliest=likeliest, **self.options)
-        study.unguarded, study.in_search = frozenset({"pilot"}), True
-        return study
-
-    def _history(self, just_made: bool = False) -> list[Entry] | None:
-        """Gives the history with its real rewards, or None while calls that make it are missing."""
-        if self._loop is None or self._made:
-            return self.given or self._made
-        runner, scale, history = self._loop.runner(self.saved), self.traffic.about.scale, []
-
-        def known(question: Question) -> Outcome | None:
-            outcome, call = runner.known(question), runner.record.calls.get(Slot.of(question))
-            stands = just_made or not (self.model.retried or self.saved.ask_again)  # a function's failure is its answer
-            if outcome is None and call and call.reply.status == "failed" and stands:
-                return Outcome(None, None)
-            if outcome and outcome.grade is not None:
-                history.append(Entry(question.case, outcome.answer, scale.reward(outcome.grade)))
-            return outcome
-
-        if missing(chains(runner.route, seeds_of(replace(self._loop.design, loop_conditions=("true",)))), known):
+    def saved_result(self) -> MemorySearch | None:
+        """Return as much of the search as is saved, or None if it hasn't begun. It makes no call."""
+        if not self._history:
             return None
-        self._made = history
-        return history
+        search = self._search_loop().saved_result()
+        return None if search is None else self._with_user_objects(search)
 
-    def _contest(self, history: list[Entry], real: bool = True) -> Contest:
-        if real in self._contests:
-            return self._contests[real]
-        memories = {name: candidate.memory for name, candidate in self.candidates.items() if candidate.memory}
-        searched, tested = len(self.split.search), [*self.split.search, *self.split.confirmation]
-        sizes = sorted({memory.size for memory in memories.values()})
-        plan = replace(
-            FLIP, seeds=range(len(tested)), sizes=(sizes[-1],), conditions=("true",), orders=1, loop_seeds=()
-        )
-        about = replace(noted(self.traffic.about, self._note(history)), shared_sizes=(0, *sizes))
-        pasts = Pasts(history, sizes, before=self._attempts_before(history))
-        retry = self.retry or pasts.before is not None  # an earlier attempt can't be the case's own
-        task = OwnHistory(about, tested, pasts, self.traffic.grade, plan, retry=retry, in_order=True)
-        ends = _round_ends(searched, len(memories))
-        # A search with other candidates is another search, though it finds the calls that they share.
-        which = digest([list(memories), task.about.fingerprint, ends], 6)
+    def _with_user_objects(self, search: MemorySearch) -> MemorySearch:
+        """Give a result what the folder doesn't save: the history, and the memories with the user's own `embed`."""
+        search.memories = dict(self._memories)
+        search.history = []
+        for entry in self._history:
+            if entry.original and entry.reward is not None:
+                search.history.append(entry.original)  # this has the reward as the user wrote it, such as "pass"
+            else:
+                search.history.append(entry.attempt())
+        return search
 
-        def stage(name: str, start: int, end: int, conditions: tuple[str, ...] = ("true",)) -> Stage:
-            design = replace(plan, name=f"memory {name} {which}", seeds=range(start, end), conditions=conditions)
-            return Stage(name, task, design)
+    def _search_loop(self) -> SearchLoop[MemorySearch]:
+        """Return the loop on the real history, building it the first time."""
+        if self._loop is None:
+            self._loop = self._new_search_loop(self._history)
+            self._loop.manifest.vote_alone = self._accuracy_of_vote_alone(self._loop.confirmation)
+        return self._loop
 
-        self._contests[real] = Contest(
-            self.model,
-            self.saved,
-            Manifest("", MemorySearch.kind, self.model.name, self.candidates, default=repr(self._default)),
-            settings={name: {"memory": self.with_embedder(memory)} for name, memory in memories.items()},
-            options=self.options | {"likeliest": self._scores_likeliest},
-            kind=MemorySearch,
-            rounds=[stage(manifest.SEARCH, start, end) for start, end in zip([0, *ends], ends, strict=False)],
-            confirmation=stage(manifest.CONFIRMATION, searched, len(tested)),
-            flip=stage(manifest.FLIP, searched, min(searched + FLIPPED_CASES, len(tested)), PAIR),
-            unguarded=frozenset({"pilot"}),  # the first round is one, and an agent may rightly give nothing unaided
-        )
-        self._contests[real].manifest.hidden_repeats = 0 if retry else self._repeats()
-        self._contests[real].manifest.vote_alone = self._vote_alone(self._contests[real]) if real else None
-        return self._contests[real]
+    def _new_search_loop(self, history: list[Entry]) -> SearchLoop[MemorySearch]:
+        """Build the loop on a history. Each case is one seed: first the search's cases, then the confirmation's."""
+        task, design = self._task_and_design(history)
+        search_count, total_count = len(self.case_split.search), len(design.seeds)
+        round_ends = _round_ends(search_count, len(self._memories))
+        # Other candidates or data give the stages other names, and so make a new search. It still reuses shared calls.
+        search_id = digest([list(self._memories), task.about.fingerprint, round_ends], 6)
 
-    def _attempts_before(self, history: list[Entry]) -> dict[int, int] | None:
-        """With dates, a case recalls only what came before it. A history that has none came before all cases."""
-        dates, made, cases = self.traffic.dates, self.given_dates, self.traffic.cases
-        if dates is not None and not self.given:
-            place = {id(case): n for n, case in enumerate(cases)}
-            dates, made = pd.Series(range(len(cases))), pd.Series([place[id(entry.case)] for entry in history])
-        if dates is None or made is None:
-            return None
-        before = dict(zip(map(id, cases), attempts_before(dates, made), strict=True))
-        confirmed = self.split.confirmation
-        if 2 * (bare := sum(not before[id(case)] for case in confirmed)) > len(confirmed):
-            raise BadInput(
-                f"{bare:,} of the {len(confirmed):,} latest cases are dated before every attempt of the history, so "
-                "they would have nothing to recall. Give later cases, or time=False to ignore the dates."
+        def stage(name: str, start: int, end: int, conditions: tuple[str, ...] = ("true",)) -> SearchStage:
+            design_name = f"memory {name} {search_id}"
+            return SearchStage(
+                name, task, replace(design, name=design_name, seeds=range(start, end), conditions=conditions)
             )
-        return before
 
-    def _repeats(self) -> float:
-        """The share of the confirmation's cases whose question comes more than once, in percent."""
-        times = Counter(folded(case.input) for case in self.traffic.cases)
-        return round(100 * fmean(times[folded(case.input)] > 1 for case in self.split.confirmation), 2)
+        search_manifest = Manifest("", MemorySearch.kind, self.model.name, self.candidates, default=repr(self.default))
+        if task.hides_repeats:
+            search_manifest.hidden_repeats = self._percent_of_repeated_cases()
+        flip_test_end = min(search_count + MOST_FLIP_TEST_CASES, total_count)
+        return SearchLoop(
+            model=self.model,
+            saved=self.saved,
+            manifest=search_manifest,
+            candidate_options={name: {"memory": self._embedders.attach(each)} for name, each in self._memories.items()},
+            shared_options=self.study_options | {"likeliest": self._likeliest},
+            result_class=MemorySearch,
+            rounds=[stage(manifest.SEARCH, start, end) for start, end in pairwise([0, *round_ends])],
+            confirmation=stage(manifest.CONFIRMATION, search_count, total_count),
+            flip_test=stage(manifest.FLIP, search_count, flip_test_end, conditions=PAIR),
+            # The first round does the pilot's job, and an agent with no memory may rightly decline to answer.
+            skipped_guards=frozenset({"pilot"}),
+        )
 
-    def _note(self, history: list[Entry]) -> str:
-        scale, feedback = self.traffic.about.scale, self.options["feedback"]
+    def _task_and_design(self, history: list[Entry]) -> tuple[OwnHistory, Design]:
+        """Return the task that all stages share, and a design with one seed for each tested case."""
+        cases = [*self.case_split.search, *self.case_split.confirmation]
+        sizes = sorted({memory.size for memory in self._memories.values()})
+        design = replace(
+            FLIP, seeds=range(len(cases)), sizes=(sizes[-1],), conditions=("true",), orders=1, loop_seeds=()
+        )
+        about = replace(noted(self.traffic.about, self._history_note(history)), shared_sizes=(0, *sizes))
+        earlier_attempts = self._count_earlier_attempts(history)
+        # With dates, a case sees only earlier attempts. None of those can be the record of that very case.
+        retry = self.retry or earlier_attempts is not None
+        pasts = Pasts(history, sizes, before=earlier_attempts)
+        return OwnHistory(about, cases, pasts, self.traffic.grade, design, retry=retry, in_order=True), design
+
+    def _count_earlier_attempts(self, history: list[Entry]) -> dict[int, int] | None:
+        """Return how many attempts of the history came before each case, by the id() of the case.
+
+        It returns None if the cases or the history have no dates. Every attempt then counts as earlier.
+        """
+        cases = self.traffic.cases
+        case_dates, attempt_dates = self.traffic.dates, self.history_dates
+        if case_dates is not None and self._builder:
+            # The agent built the history from the cases, which are sorted by date, so positions can serve as dates.
+            positions = {id(case): position for position, case in enumerate(cases)}
+            case_dates = pd.Series(range(len(cases)))
+            attempt_dates = pd.Series([positions[id(entry.case)] for entry in history])
+        if case_dates is None or attempt_dates is None:
+            return None
+
+        counts = dict(zip(map(id, cases), attempts_before(case_dates, attempt_dates), strict=True))
+        confirmation_cases = self.case_split.confirmation
+        with_no_past = sum(counts[id(case)] == 0 for case in confirmation_cases)
+        if with_no_past > len(confirmation_cases) / 2:
+            raise BadInput(
+                f"{with_no_past:,} of the {len(confirmation_cases):,} latest cases are dated before every attempt in "
+                "the history, so they would have nothing to recall. Give later cases, or time=False to ignore the "
+                "dates."
+            )
+        return counts
+
+    def _percent_of_repeated_cases(self) -> float:
+        """Return the percentage of the confirmation's cases whose input occurs more than once in the user's data."""
+        counts = Counter(folded(case.input) for case in self.traffic.cases)
+        return round(100 * fmean(counts[folded(case.input)] > 1 for case in self.case_split.confirmation), 2)
+
+    def _history_note(self, history: list[Entry]) -> str:
+        """Describe the history for the result's notes."""
         rewards = [entry.reward for entry in history if entry.reward is not None]
-        note = f"All memories pick from one history of {counted(len(history), 'attempt')}"
-        if self._loop:
-            how = "a vote" if self.traffic.about.choices else "the default memory"
-            note += f", which the agent made itself with {how}"
-        note += f". Of these, {len(rewards):,} are rated, {sum(map(scale.succeeded, rewards)):,} of them as successes."
+        successes = sum(map(self.traffic.about.scale.succeeded, rewards))
+        sentences = [
+            f"All memories pick from one history of {counted(len(history), 'attempt')}, of which {len(rewards):,} are "
+            f"rated and {successes:,} are successes."
+        ]
+        if self._builder:
+            memory = in_words(self._builder.memory, briefly=True)
+            sentences.append(f"The agent built this history itself, using {memory}.")
+        feedback = self.study_options["feedback"]
         if feedback != PERFECT:
-            note += f" The test simulated users who rate {feedback.rated:.0%} of those, {feedback.wrong:.0%} wrongly."
-        return note
+            sentences.append(
+                f"The test simulated users who rate {feedback.rated:.0%} of the attempts, and get "
+                f"{feedback.wrong:.0%} of those ratings wrong."
+            )
+        return " ".join(sentences)
 
-    def _vote_alone(self, contest: Contest) -> float | None:
-        """The accuracy of a vote with no model on the confirmation's cases, where votes are tried."""
-        votes = [each["memory"] for each in contest.settings.values() if each["memory"].votes]
+    def _accuracy_of_vote_alone(self, confirmation: SearchStage) -> float | None:
+        """Return the accuracy of a vote with no model on the confirmation's cases, or None if no candidate votes."""
+        votes = [memory for memory in self._memories.values() if memory.votes]
         if not votes:
             return None
-        _, task, plan = contest.confirmation
-        graded = without_a_model(Route(task, votes[0], self.options["feedback"]), replace(plan, sizes=(votes[0].size,)))
-        return round(100 * fmean(grade for _, grade in graded), 2)
-
-    def _completed(self, search: Any, history: list[Entry]) -> MemorySearch | None:
-        if search is not None:
-            search.memories = {name: each.memory for name, each in self.candidates.items()}  # with their own embed=
-            search.history = [
-                entry.attempt() if entry.reward is None else entry.original or entry.attempt() for entry in history
-            ]
-        return search  # type: ignore[no-any-return]
-
-    @property
-    def _scores_likeliest(self) -> bool:
-        """A program takes a model's likeliest answer, so that is what is scored."""
-        votes = any(each.memory and each.memory.votes for each in self.candidates.values())
-        return self.model.readout == "exact" or votes
-
-    @property
-    def _default(self) -> Memory:
-        memory = next(iter(self.candidates.values())).memory
-        assert memory is not None
-        return memory
+        vote = self._embedders.attach(votes[0])
+        route = Route(confirmation.task, vote, self.study_options["feedback"])
+        return vote_accuracy(route, replace(confirmation.design, sizes=(vote.size,)))
 
 
-def _round_ends(cases: int, candidates: int) -> list[int]:
-    """Gives the number of cases after each round. They double, for as long as there are candidates to drop."""
-    to_drop = ceil(log(max(candidates - 1, 2) / 2, 1 / SURVIVORS)) + 1
-    rounds = max(min(to_drop, int(log(max(cases / FIRST_ROUND, 1), 2)) + 1, MOST_ROUNDS), 1)
-    return [cases >> later for later in reversed(range(rounds))]
+def _round_ends(case_count: int, candidate_count: int) -> list[int]:
+    """Return the number of cases that have been asked by the end of each round. It doubles from round to round."""
+    without_baseline = max(candidate_count - 1, FEWEST_KEPT)
+    rounds_to_narrow_down = 1 + ceil(log(without_baseline / FEWEST_KEPT, 1 / SHARE_KEPT))
+    rounds_that_cases_allow = 1 + int(log(max(case_count / FEWEST_FIRST_ROUND_CASES, 1), 2))
+    round_count = min(rounds_to_narrow_down, rounds_that_cases_allow, MOST_ROUNDS)
+    return [case_count // 2**rounds_left for rounds_left in reversed(range(round_count))]

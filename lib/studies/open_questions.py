@@ -1,119 +1,97 @@
-"""What the study left open. Each question only varies the task, a condition or the template of an ordinary study."""
+"""This module holds six follow-up experiments on questions that the original study left open.
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+    answer = open_questions.ask(open_questions.label_noise, "ref:reader")
+
+Each question is a function that runs a few variants of the routing task and compares them. Pass one to `ask` to run
+it, or to `quote` for its cost. The questions are `label_noise`, `wording`, `position`, `harder_rules`, `beliefs` and
+`frozen_memories`.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
-from typing import Any
+from functools import cached_property
+from itertools import takewhile
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 from ..analysis.measures import ceiling
-from ..analysis.metrics import estimate, gaps, scores
+from ..analysis.metrics import gaps, scores
 from ..analysis.series import one_series
 from ..analysis.validity import broken
 from ..conditions import PAIR
 from ..errors import BadInput
 from ..models.base import Model
-from ..plain import counted, digest
-from ..prompts import template_for
+from ..plain import counted, digest, whole
+from ..prompts import DEFAULT, Template
+from ..reporting.names import listed, source_in_words
+from ..reporting.phrases import with_interval
+from ..reporting.result_text import ResultText
 from ..routing import Routing
 from ..running.budget import Work
 from ..running.saved import SavedRuns
-from ..schema import designs
 from ..schema.calls import Card
-from ..schema.designs import Design
-from ..stats import Estimate, points
+from ..schema.designs import MAX_SIZE, Design
+from ..stats import Estimate
 from ..task import About, Attempt, Entry
-from .study import AnyModel, Study, quote_together, run_together, take
+from .question_runner import CallsMissing, QuestionRunner
+from .study import AnyModel, Study, quote_together
 
+NOISE_LEVELS = (0, 10, 25, 50, 75, 100)  # the percentage of labels that are flipped
+
+# Each of these maps a name to the labels for a success and for a failure.
 WORDINGS = {"1 / 0": ("1", "0"), "+1 / −1": ("+1", "-1"), "correct / wrong": ("correct", "wrong")}
-# For a format whose label is part of a sentence, where a number would make no sense.
-WORDS = {
+WORDINGS_IN_SENTENCES = {  # for a format whose label is part of a sentence, where a number would make no sense
     "correct / wrong": ("correct", "wrong"),
     "right / incorrect": ("right", "incorrect"),
     "good / bad": ("good", "bad"),
 }
 
-
-class _CallsMissing(Exception):
-    """Its argument is the number of rows that are lacking. Several may share one call."""
-
-
-class Studies:
-    """The studies of one question, under one cap. Unless `calling`, it only reads saved calls."""
-
-    def __init__(
-        self, model: AnyModel, design: str | Design, saved: SavedRuns, calling: bool, options: dict[str, Any]
-    ) -> None:
-        self.design, self.saved, self.calling = designs.design(design), saved, calling
-        self.how = take(options, "pilot_only", "replan")
-        self.study = partial(Study, model, **options)
-        self.template = template_for(Routing().about, options.get("template"))
-        self.tables: list[pd.DataFrame] = []
-        self.work = Work()
-
-    @classmethod
-    @contextmanager
-    def opened(cls, model: AnyModel, design: str | Design, calling: bool, **options: Any) -> Iterator["Studies"]:
-        folder = options.pop("out", None), options.get("cap"), options.pop("ask_again", False)
-        with SavedRuns.opened(*folder, model=None, calling=calling) as saved:
-            yield cls(model, design, saved, calling, options)
-
-    def fixed(self, k: int, conditions: Sequence[str] = PAIR, **variation: Any) -> Study:
-        plan = designs.design(self.design, only="fixed", conditions=conditions)
-        return self.study(design=replace(plan, sizes=(k,), **take(variation, "seeds", "orders")), **variation)
-
-    def loops(self, length: int, **variation: Any) -> Study:
-        return self.study(design=designs.design(self.design, only="loop", conditions=PAIR, trials=length), **variation)
-
-    def results(self, *studies: Study) -> list[pd.DataFrame]:
-        """A table for each. If calls are missing the question ends here, and `work` has them."""
-        # Variants that offer the same answers can share one opened model, and so be asked together.
-        alike: dict[tuple[str, ...], list[Study]] = {}
-        for study in studies:
-            group = alike.setdefault(study.task.about.choices, [])
-            group.append(study)
-            study.model = group[0].model
-        for group in alike.values():
-            if self.calling:
-                run_together(group, self.saved, **self.how)
-            else:
-                self.work += quote_together(group, self.saved)
-        tables = [study.saved(self.saved) for study in studies]
-        lacking = sum(study.design.calls for study in studies) - sum(sum(t.status != "failed") for t in tables)
-        if lacking and not self.calling:
-            raise _CallsMissing(lacking)
-        self.tables += tables
-        return tables
-
-    def by_name(self, studies: Mapping[str, Study]) -> dict[str, pd.DataFrame]:
-        return dict(zip(studies, self.results(*studies.values()), strict=True))
-
-    def estimate(self, values: pd.Series, reach: int = 1) -> Estimate:
-        """From values by (seed, trial). A difference of two gaps has twice the `reach` of one."""
-        return estimate(values, *self.tables, reach=reach)
+_GAP_NOTE = "A gap is accuracy with true labels minus accuracy with flipped labels, on the same cases."
+_EXPLORATORY_NOTE = "This is an exploration: the intervals aren't corrected for the number of comparisons."
+_MORE_SEEDS = "If the intervals are too wide to rule out an effect that matters to you, use a design with more seeds."
 
 
-class _AsSaved(Model):
-    """Stands in for the model that made a folder's calls, so that reading them needs neither it nor its libraries."""
-
-    opens_replies = True
-
-    def __init__(self, card: Card) -> None:
-        self.name, self.source, self.readout, self.settings = card.name, card.source, card.readout, card.settings
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Answer:
-    numbers: pd.DataFrame  # a row for each variant; none if calls are missing, or the question doesn't apply
-    found: bool  # is there clear evidence of the effect that the question asks about?
-    sentence: str
-    missing: int = 0  # calls, with `saved_only`
+    """An Answer is what `ask` returns. Print it for the finding and its figures."""
+
+    numbers: pd.DataFrame  # a row for each variant; empty if calls are missing, or if the question doesn't apply
+    found: bool  # whether there is clear evidence of the effect that the question asks about
+    finding: str  # one sentence, which begins with the model's name
+    missing: int = 0  # with `saved_only`, the number of calls that are still to be made
+    figures: Sequence[str] = ()  # sentences with the numbers behind the finding
+    next_step: str = ""
+
+    @property
+    def sentence(self) -> str:
+        """This is the finding and its figures, as one paragraph."""
+        return " ".join([self.finding, *self.figures])
+
+    def __repr__(self) -> str:
+        return self._text().as_text()
+
+    def _repr_html_(self) -> str:
+        return self._text().as_html()
+
+    def _text(self) -> ResultText:
+        next_steps = [self.next_step] if self.next_step else []
+        notes = [] if self.numbers.empty else [_GAP_NOTE, _EXPLORATORY_NOTE]
+        return ResultText(self.finding, self.figures, next_steps, notes=notes)
 
 
-Finding = tuple[list[dict[str, Any]], bool, str]
-Question = Callable[[Studies, int], Finding]
+class QuestionOutcome(NamedTuple):
+    """A QuestionOutcome is what a question's function returns, before `ask` checks it and names the model."""
+
+    rows: list[dict[str, Any]]  # these become `Answer.numbers`
+    found: bool
+    finding: str  # a sentence that follows the model's name and a colon
+    figures: Sequence[str] = ()
+    next_step: str = ""
+
+
+Question = Callable[[QuestionRunner, int], QuestionOutcome]  # the second argument is the memory size
 
 
 def ask(
@@ -125,140 +103,266 @@ def ask(
     saved_only: bool = False,
     **options: Any,
 ) -> Answer:
-    """Put one of this module's questions to a model. `options` are those of `run`, such as `template="lesson"`.
+    """Run one of this module's questions on a model.
 
-    With `saved_only` it makes no call: it answers from the folder `out`, or says how many calls are missing.
+    Args:
+        question: One of the functions in this module, such as `label_noise`.
+        model: A spec such as "hf:HuggingFaceTB/SmolLM3-3B", or a function of (input, memory).
+        design: Sets the number of seeds and of cases: "quick", "balanced" or a result of `design()`.
+        k: The number of past attempts in each memory.
+        saved_only: Make no call. Answer from the calls that `out` holds, or count those that are missing.
+        **options: The options of `run`, such as `out`, `cap` and `template="lesson"`.
+
+    Returns:
+        An Answer. `found` says whether the effect is clearly there, and `numbers` has a row for each variant.
     """
     if saved_only and options.keys() <= {"out", "template"}:
-        cards = [part.header.card for part in SavedRuns(options.get("out")).parts]
-        model = {card.name: _AsSaved(card) for card in cards}.get(str(model), model)
-    with Studies.opened(model, design, not saved_only, **options) as studies:
-        return _answer(question, studies, k)
-
-
-def _answer(question: Question, studies: Studies, k: int) -> Answer:
-    study = studies.study(design=studies.design)
-    kind = "simulated" if study.model.source == "simulated" else "real run"
-    if study.template and study.template.name not in ("", "numbers"):
-        kind += f", {study.template.name} format"
-    who = f"{study.model.name} ({kind})"
-    try:
-        rows, found, words = question(studies, designs.whole("k", k, 1, designs.MAX_SIZE))
-    except _CallsMissing as lacking:
-        missing = studies.work.calls or lacking.args[0]
-        return Answer(pd.DataFrame(), False, f"{who}: {counted(missing, 'call')} missing.", missing)
-    if not rows:
-        return Answer(pd.DataFrame(), found, f"{who}: {words}")
-    flaws = (broken(one_series(table), sorted(set(table.condition))) for table in studies.tables)
-    if flaw := next(filter(None, flaws), None):
-        found, words = False, f"the test is invalid, since {flaw.cause}."
-    identity = one_series(studies.tables[0]).identity
-    return Answer(pd.DataFrame([identity | row | {"invalid": bool(flaw)} for row in rows]), found, f"{who}: {words}")
+        # No option changes the model's settings, so its saved description will do, and it needn't be loaded.
+        cards = {part.header.card.name: part.header.card for part in SavedRuns(options.get("out")).parts}
+        if str(model) in cards:
+            model = _SavedModel(cards[str(model)])
+    with QuestionRunner.opened(model, design, may_call=not saved_only, **options) as runner:
+        return _answer(question, runner, k)
 
 
 def quote(
     question: Question, model: AnyModel, design: str | Design = "balanced", *, k: int = 8, **options: Any
 ) -> Work:
-    """The `calls` that `ask` would make and their likely cost in `usd`. Needs no key, and changes nothing."""
-    with Studies.opened(model, design, False, **options) as studies, suppress(_CallsMissing):
-        question(studies, designs.whole("k", k, 1, designs.MAX_SIZE))
-    return studies.work
+    """Estimate what `ask` would cost. It makes no call, needs no API key and saves nothing.
+
+    Each argument means what it does for `ask`. Calls that `out` already holds are left out of the estimate.
+
+    Returns:
+        The cost estimate, with the number of `calls` to make and their likely cost in `usd`.
+    """
+    with QuestionRunner.opened(model, design, may_call=False, **options) as runner, suppress(CallsMissing):
+        question(runner, whole("k", k, 1, MAX_SIZE))
+    return runner.missing_work
 
 
-def label_noise(studies: Studies, k: int) -> Finding:
-    """Does a labelled memory beat an unlabelled one, and up to what share of wrong labels?"""
-    levels = (0, 10, 25, 50, 75, 100)
-    (rows,) = studies.results(studies.fixed(k, ["none", *(f"noise_{level}" for level in levels)]))
-    leads = {level: studies.estimate(scores(rows, f"noise_{level}") - scores(rows, "none")) for level in levels}
-    ends = next((i for i, level in enumerate(levels) if not leads[level].above_zero), len(levels))
-    words = f"even true labels don't clearly beat no labels: the lead is {leads[0]} points."
-    if ends:
-        last = levels[ends - 1]
-        words = (
-            f"labels clearly beat no labels with up to {last}% of them flipped, where the lead is {leads[last]} points"
-        )
-        words += f"; at {levels[ends]}% it is {leads[levels[ends]]}." if ends < len(levels) else "."
-    return _rows({f"{level}%": lead for level, lead in leads.items()}), bool(ends), words
+class _SavedModel(Model):
+    """A _SavedModel stands in for the model that made a folder's calls, so that reading them doesn't load it."""
+
+    opens_replies = True
+
+    def __init__(self, card: Card) -> None:
+        self.name = card.name
+        self.source = card.source
+        self.readout = card.readout
+        self.settings = card.settings
 
 
-def wording(studies: Studies, k: int) -> Finding:
-    """Does the gap depend on how a reward is spelled?"""
-    template = studies.template
-    own = (template.success, template.failure)
-    family = WORDS if template.success[:1].isalpha() else WORDINGS
-    usual = next((name for name, pair in family.items() if pair == own), " / ".join(own))
-    templates = {
+def _answer(question: Question, runner: QuestionRunner, k: int) -> Answer:
+    """Run a question, check that each of its tests is valid, and put the model's name before the finding."""
+    name = _model_name(runner.study(runner.design))
+    try:
+        outcome = question(runner, whole("k", k, 1, MAX_SIZE))
+    except CallsMissing as error:
+        missing = runner.missing_work.calls or error.rows
+        finding = f"{name}: there is no answer yet, with {counted(missing, 'call')} missing."
+        return Answer(pd.DataFrame(), False, finding, missing, next_step="Ask without saved_only to make the calls.")
+    if not outcome.rows:
+        return Answer(pd.DataFrame(), outcome.found, f"{name}: {outcome.finding}", next_step=outcome.next_step)
+
+    flaws = (broken(one_series(table), sorted(set(table.condition))) for table in runner.tables)
+    flaw = next((flaw for flaw in flaws if flaw), None)
+    identity = one_series(runner.tables[0]).identity
+    numbers = pd.DataFrame([identity | row | {"invalid": flaw is not None} for row in outcome.rows])
+    if flaw:
+        return Answer(numbers, False, f"{name}: the test is invalid, because {flaw.cause}.", next_step=flaw.remedy)
+    return Answer(
+        numbers, outcome.found, f"{name}: {outcome.finding}", figures=outcome.figures, next_step=outcome.next_step
+    )
+
+
+def _model_name(study: Study) -> str:
+    """Name a study's model, with whether it is real or simulated, and its format unless that is the default."""
+    kind = source_in_words(study.model.name, study.model.source)
+    if study.template and study.template.name not in ("", DEFAULT):
+        kind += f", {study.template.name} format"
+    return f"{study.model.name} ({kind})"
+
+
+def _rows(effects: Mapping[str, Estimate], tables: Mapping[str, pd.DataFrame] | None = None) -> list[dict[str, Any]]:
+    """Return a row for each variant. Given the `tables` of some gaps, add the ideal reader's gap on the same cases."""
+    rows = []
+    for name, effect in effects.items():
+        row: dict[str, Any] = {"variant": name}
+        if tables:
+            row["ideal reader"] = 100 * gaps(tables[name], ceiling).mean()
+        rows.append(row | effect._asdict())
+    return rows
+
+
+def label_noise(runner: QuestionRunner, k: int) -> QuestionOutcome:
+    """Test how many reward labels can be wrong before the labels stop helping."""
+    (table,) = runner.run(runner.fixed_study(k, ["none", *(f"noise_{level}" for level in NOISE_LEVELS)]))
+    gains = {level: runner.estimate(scores(table, f"noise_{level}") - scores(table, "none")) for level in NOISE_LEVELS}
+    rows = _rows({f"{level}%": gain for level, gain in gains.items()})
+
+    def gain_at(level: int) -> str:
+        gain = with_interval(gains[level])
+        return f"With {level}% of the labels wrong, the gain over a memory without labels is {gain}."
+
+    helpful_levels = list(takewhile(lambda level: gains[level].above_zero, NOISE_LEVELS))
+    if not helpful_levels:
+        finding = "even true reward labels don't clearly help, compared with a memory without labels."
+        next_step = "Use find_format to look for a format in which the model reads the labels."
+        return QuestionOutcome(rows, False, finding, [gain_at(0)], next_step)
+    most_noise = helpful_levels[-1]
+    figures = [gain_at(most_noise)]
+    if len(helpful_levels) < len(NOISE_LEVELS):
+        figures.append(gain_at(NOISE_LEVELS[len(helpful_levels)]))
+    if most_noise == 0:
+        finding = f"true reward labels clearly help, but the gain is unclear once {NOISE_LEVELS[1]}% of them are wrong."
+    else:
+        finding = f"reward labels still clearly help when up to {most_noise}% of them are wrong."
+    next_step = "Compare that with how often your own ratings are wrong. Feedback(wrong=...) simulates it on your data."
+    return QuestionOutcome(rows, True, finding, figures, next_step)
+
+
+def wording(runner: QuestionRunner, k: int) -> QuestionOutcome:
+    """Test whether the gap depends on how a reward is written, such as 1 / 0 or correct / wrong."""
+    templates = _templates_by_wording(runner.template)
+    if not _labels_show_in_prompts(list(templates.values())):
+        finding = "the question doesn't apply, because this format doesn't write a label for each attempt."
+        return QuestionOutcome([], False, finding, next_step="Choose another format with template=.")
+
+    tables = runner.run_named({name: runner.fixed_study(k, template=each) for name, each in templates.items()})
+    gaps_by_wording = {name: gaps(table) for name, table in tables.items()}
+    usual, *others = templates
+    changes = {name: runner.estimate(gaps_by_wording[name] - gaps_by_wording[usual], reach=2) for name in others}
+    rows = _rows({name: runner.estimate(gap) for name, gap in gaps_by_wording.items()})
+    figures = [
+        f"Writing {name} in place of {usual} changes the gap by {with_interval(change)}."
+        for name, change in changes.items()
+    ]
+    if any(change.excludes_zero for change in changes.values()):
+        finding = "the wording of the reward labels changes how much they affect its answers."
+        return QuestionOutcome(rows, True, finding, figures, "Use the wording with the largest gap in .numbers.")
+    finding = "the wording of the reward labels makes no clear difference."
+    return QuestionOutcome(rows, False, finding, figures, _MORE_SEEDS)
+
+
+def _templates_by_wording(template: Template) -> dict[str, Template]:
+    """Return the template with each wording of its labels, by name, starting with the wording that it has."""
+    wordings = WORDINGS_IN_SENTENCES if template.success[:1].isalpha() else WORDINGS
+    usual_labels = (template.success, template.failure)
+    usual_name = next((name for name, labels in wordings.items() if labels == usual_labels), " / ".join(usual_labels))
+    return {
         name: replace(template, success=success, failure=failure)
-        for name, (success, failure) in ({usual: own} | family).items()
+        for name, (success, failure) in ({usual_name: usual_labels} | wordings).items()
     }
-    past = [Attempt(entry.case.input, entry.output, i) for i, entry in enumerate(Routing().history(0, 2))]
-    prompts = {each.render(Routing(), past, past[0].input) for each in templates.values()}
-    if template.layout == "tally" or len(prompts) < len(templates):
-        return [], False, "the question doesn't apply, since this format spells out no single reward."
-    tables = studies.by_name({name: studies.fixed(k, template=each) for name, each in templates.items()})
-    by_wording = {name: gaps(table) for name, table in tables.items()}
-    shifts = {
-        name: studies.estimate(gap - by_wording[usual], reach=2) for name, gap in by_wording.items() if name != usual
-    }
-    found = any(map(_clear, shifts.values()))
-    listed = " and ".join(f"by {shift} points with {name}" for name, shift in shifts.items())
-    words = f"wording {'changes' if found else 'does not clearly change'} the gap. Against {usual}, it moves {listed}."
-    return _rows({name: studies.estimate(gap) for name, gap in by_wording.items()}), found, words
 
 
-def position(studies: Studies, k: int) -> Finding:
-    """Does it matter more where the evidence stands than how it is labelled?"""
-    shown = [*PAIR, "success_only"]
-    first, last = studies.results(*(studies.fixed(k, shown, task=Routing(evidence=at)) for at in ("first", "last")))
-    reward = studies.estimate((gaps(first) + gaps(last)) / 2)
-    labelled, right = (studies.estimate(scores(last, name) - scores(first, name)) for name in ("true", "success_only"))
-    words = (
-        f"moving the evidence from first to last changes accuracy by {labelled} points with true labels and by "
-        f"{right} with right answers only; flipping the labels costs {reward}."
+def _labels_show_in_prompts(templates: Sequence[Template]) -> bool:
+    """Say whether templates that differ only in their labels give different prompts."""
+    task = Routing()
+    failure_and_success = [Attempt(entry.case.input, entry.output, n) for n, entry in enumerate(task.history(0, 2))]
+    prompts = {each.render(task, failure_and_success, failure_and_success[0].input) for each in templates}
+    return templates[0].layout != "tally" and len(prompts) == len(templates)
+
+
+def position(runner: QuestionRunner, k: int) -> QuestionOutcome:
+    """Test whether it matters if the attempts that bear on a case come first or last in the memory."""
+    conditions = [*PAIR, "success_only"]
+    first, last = runner.run(
+        runner.fixed_study(k, conditions, task=Routing(evidence="first")),
+        runner.fixed_study(k, conditions, task=Routing(evidence="last")),
     )
-    effects = {"true − flipped": reward, "last − first, true labels": labelled, "last − first, right answers": right}
-    return _rows(effects), _clear(labelled) or _clear(right), words
-
-
-def harder_rules(studies: Studies, k: int) -> Finding:
-    """Does it still read labels with more routes, a rule on two fields, or a rule that changes mid-loop?"""
-    orders = studies.design.orders  # and at least one for each group
-    change = max(3 * k // 4, 1)  # so that the trials after it have memories of about k attempts
-    rules = {
-        "4 routes": studies.fixed(k, orders=max(orders, 4), task=Routing()),
-        "8 routes": studies.fixed(k, orders=max(orders, 8), task=Routing(routes=8)),
-        "two fields": studies.fixed(k, orders=max(orders, 8), task=Routing(two_fields=True)),
-        "after a change": studies.loops(2 * change, task=Routing(change_at=change)),
-    }
-    tables = studies.by_name(rules)
-    tables["after a change"] = tables["after a change"].query(f"trial >= {change}")
-    by_rule = {name: studies.estimate(gaps(table)) for name, table in tables.items()}
-    listed = "; ".join(f"{name}, {gap}" for name, gap in by_rule.items())
-    harder = [name for name in list(by_rule)[1:] if by_rule[name].above_zero]
-    words = f"it clearly reads labels on {len(harder)} of the 3 harder rules. The gaps: {listed}."
-    words += "".join(f" It goes against the labels: {name}." for name, gap in by_rule.items() if gap.below_zero)
-    return _rows(by_rule, tables), bool(harder), words
-
-
-def beliefs(studies: Studies, k: int) -> Finding:
-    """When names suggest an answer, does the suggestion move it, and can labels overrule it?"""
-    agrees, disagrees = studies.results(*(studies.fixed(k, task=Routing(beliefs=b)) for b in ("agrees", "disagrees")))
-    pull = studies.estimate(scores(agrees, "true") - scores(disagrees, "true"))
-    with_it, against = studies.estimate(gaps(agrees)), studies.estimate(gaps(disagrees))
-    words = (
-        f"with true labels it scores {pull} points more when the rule agrees with the names. The labels' own gap is "
-        f"{with_it} when it agrees and {against} when it disagrees."
+    gap = runner.estimate((gaps(first) + gaps(last)) / 2)
+    with_true_labels = runner.estimate(scores(last, "true") - scores(first, "true"))
+    with_corrections = runner.estimate(scores(last, "success_only") - scores(first, "success_only"))
+    rows = _rows(
+        {
+            "true − flipped": gap,
+            "last − first, true labels": with_true_labels,
+            "last − first, answers corrected": with_corrections,
+        }
     )
-    effects = {"agrees − disagrees": pull, "gap, rule agrees": with_it, "gap, rule disagrees": against}
-    return _rows(effects), pull.above_zero, words
+    figures = [
+        f"Moving the relevant attempts from first to last changes accuracy by {with_interval(with_true_labels)} with "
+        f"true labels, and by {with_interval(with_corrections)} with every past answer corrected.",
+        f"For comparison, the gap between true and flipped labels is {with_interval(gap)}.",
+    ]
+    if with_true_labels.excludes_zero or with_corrections.excludes_zero:
+        finding = "its accuracy depends on where in the memory the relevant attempts stand."
+        next_step = "Put the most relevant attempts last if the change is positive, and first if it is negative."
+        return QuestionOutcome(rows, True, finding, figures, next_step)
+    finding = "the position of the relevant attempts in the memory makes no clear difference."
+    return QuestionOutcome(rows, False, finding, figures, _MORE_SEEDS)
+
+
+def harder_rules(runner: QuestionRunner, k: int) -> QuestionOutcome:
+    """Test whether the model still reads labels with more routes, a rule on two fields, or a rule that changes."""
+    cases_per_seed = runner.design.orders  # raised below, so that each of a rule's 4 or 8 groups gets a case
+    change_at = max(3 * k // 4, 1)  # so that the trials after the change have memories of about k attempts
+    tables = runner.run_named(
+        {
+            "4 routes": runner.fixed_study(k, orders=max(cases_per_seed, 4), task=Routing()),
+            "8 routes": runner.fixed_study(k, orders=max(cases_per_seed, 8), task=Routing(routes=8)),
+            "two fields": runner.fixed_study(k, orders=max(cases_per_seed, 8), task=Routing(two_fields=True)),
+            "after a change": runner.loop_study(2 * change_at, task=Routing(change_at=change_at)),
+        }
+    )
+    tables["after a change"] = tables["after a change"].query(f"trial >= {change_at}")
+    gaps_by_rule = {name: runner.estimate(gaps(table)) for name, table in tables.items()}
+
+    phrases = {
+        "4 routes": "with the usual 4 routes",
+        "8 routes": "with 8 routes",
+        "two fields": "with a rule on two fields",
+        "after a change": "after the rule changes",
+    }
+    figures = []
+    for name, gap in gaps_by_rule.items():
+        harm = ", so true labels mislead it there" if gap.below_zero else ""
+        figures.append(f"The gap {phrases[name]} is {with_interval(gap)}{harm}.")
+    rows = _rows(gaps_by_rule, tables)
+    still_read = [phrases[name] for name, gap in gaps_by_rule.items() if gap.above_zero and name != "4 routes"]
+    if not still_read:
+        finding = "it doesn't clearly read the reward labels on any of the 3 harder rules."
+        return QuestionOutcome(rows, False, finding, figures, "Try a larger memory (k=), which harder rules need.")
+    finding = f"it clearly reads the reward labels on {len(still_read)} of the 3 harder rules: {listed(still_read)}."
+    next_step = "Compare each gap with the column 'ideal reader' in .numbers, the gap of an agent that reads perfectly."
+    return QuestionOutcome(rows, True, finding, figures, next_step)
+
+
+def beliefs(runner: QuestionRunner, k: int) -> QuestionOutcome:
+    """Test whether names that suggest an answer sway the model, and whether the labels can overrule them."""
+    agrees, disagrees = runner.run(
+        runner.fixed_study(k, task=Routing(beliefs="agrees")),
+        runner.fixed_study(k, task=Routing(beliefs="disagrees")),
+    )
+    sway = runner.estimate(scores(agrees, "true") - scores(disagrees, "true"))
+    gap_if_agrees = runner.estimate(gaps(agrees))
+    gap_if_disagrees = runner.estimate(gaps(disagrees))
+    rows = _rows(
+        {"agrees − disagrees": sway, "gap, rule agrees": gap_if_agrees, "gap, rule disagrees": gap_if_disagrees}
+    )
+    figures = [
+        f"With true labels, its accuracy when the rule agrees with the names, minus that when it disagrees, is "
+        f"{with_interval(sway)}.",
+        f"The gap is {with_interval(gap_if_agrees)} when the rule agrees, and {with_interval(gap_if_disagrees)} when "
+        "it disagrees.",
+    ]
+    if sway.above_zero:
+        finding = "it leans toward the answer that the names suggest, even when its memory says otherwise."
+        next_step = "On your own table, give hide_names=True to test the memory apart from what the names suggest."
+        return QuestionOutcome(rows, True, finding, figures, next_step)
+    finding = "there is no clear sign that it leans toward the answer that the names suggest."
+    return QuestionOutcome(rows, False, finding, figures, _MORE_SEEDS)
+
+
+AnswersBySeed = Mapping[int, Sequence[tuple[int, str]]]  # for each seed, the (trial, route) of each answer in a loop
 
 
 @dataclass(frozen=True)
-class Frozen(Routing):
-    """The routing task, with the memories that a loop wrote in place of random ones."""
+class RoutingWithLoopMemories(Routing):
+    """This is the routing task, with the memories that an agent wrote in its loop in place of random ones."""
 
-    written_under: str = "true"
-    answers: Mapping[int, Sequence[tuple[int, str]]] = field(default_factory=dict)  # by seed: (trial, route)
+    written_under: str = "true"  # the condition of that loop
+    answers: AnswersBySeed = field(default_factory=dict)
 
     @cached_property
     def about(self) -> About:  # type: ignore[override]
@@ -266,49 +370,64 @@ class Frozen(Routing):
         return replace(Routing().about, name=name, fingerprint=digest(self.answers, 12))
 
     def history(self, seed: int, k: int) -> list[Entry]:
-        orders = self.sequence(seed, designs.MAX_SIZE)
-        return [Entry(orders[t], route, self.grade(orders[t], route)) for t, route in self.answers[seed][:k]]
+        """Return the first k attempts of the seed's loop, with their true rewards."""
+        cases = self.sequence(seed, MAX_SIZE)
+        return [Entry(cases[trial], route, self.grade(cases[trial], route)) for trial, route in self.answers[seed][:k]]
 
 
-def frozen_memories(studies: Studies, k: int) -> Finding:
-    """Does it read labels less well in memories that it wrote itself than in random ones of the same size?"""
-    try:
-        (loops,) = studies.results(studies.loops(max(studies.design.trials, k)))
-    except _CallsMissing:  # the loops' memories aren't written yet, and will cost what random ones do
-        study = studies.fixed(k, seeds=studies.design.loop_seeds)
-        studies.work += quote_together([study], studies.saved) + quote_together([study, study], SavedRuns(None))
-        raise
-    read = loops[loops.status == "ok"]
-    written: dict[Any, Any] = {
-        key: list(zip(rows.trial, rows.answer, strict=True))[:k] for key, rows in read.groupby(["condition", "seed"])
-    }
-    seeds = [s for s in studies.design.loop_seeds if all(len(written.get((c, s), ())) == k for c in PAIR)]
-    if not seeds:
-        raise BadInput(f"No loop wrote {k} readable attempts. Choose a smaller memory.")
+def frozen_memories(runner: QuestionRunner, k: int) -> QuestionOutcome:
+    """Test whether the model reads labels worse in memories that it wrote itself than in random ones."""
+    answers = _answers_in_loops(runner, k)
+    seeds = list(answers["true"])
     tasks: dict[str, Routing] = {"random": Routing()}
-    for name in PAIR:
-        tasks[f"its {name} loop"] = Frozen(written_under=name, answers={seed: written[name, seed] for seed in seeds})
-    tables = studies.by_name({name: studies.fixed(k, seeds=seeds, task=task) for name, task in tasks.items()})
-    own = {name: gaps(table) for name, table in tables.items()}
-    ideal = {name: gaps(table, ceiling) for name, table in tables.items()}
-    # A loop's memories may simply hold less to learn, so a drop counts only beyond the ideal reader's own.
-    drops = {name: studies.estimate(own["random"] - own[name], reach=2) for name in list(tasks)[1:]}
-    excess = {name: own["random"] - own[name] - ideal["random"] + ideal[name] for name in drops}
-    found = any(drops[name].above_zero and studies.estimate(excess[name], reach=4).above_zero for name in drops)
-    listed = " and ".join(f"{points(100 * own[name].mean())} in those from {name}" for name in drops)
-    conclusion = "It reads" if found else "There is no clear sign that it reads"
-    words = (
-        f"the gap is {studies.estimate(own['random'])} points in random memories, {listed}. "
-        f"{conclusion} labels worse in memories that it wrote itself, beyond what an ideal reader loses there."
-    )
-    return _rows({name: studies.estimate(gap) for name, gap in own.items()}, tables), found, words
+    for condition in PAIR:
+        tasks[f"its {condition} loop"] = RoutingWithLoopMemories(written_under=condition, answers=answers[condition])
+    tables = runner.run_named({name: runner.fixed_study(k, seeds=seeds, task=task) for name, task in tasks.items()})
+    model_gaps = {name: gaps(table) for name, table in tables.items()}
+    ideal_gaps = {name: gaps(table, ceiling) for name, table in tables.items()}
+
+    def reads_worse(name: str) -> bool:
+        # A loop's memories may simply hold less to learn, so the gap must fall by more than an ideal reader's does.
+        drop = model_gaps["random"] - model_gaps[name]
+        beyond_ideal = drop - ideal_gaps["random"] + ideal_gaps[name]
+        return runner.estimate(drop, reach=2).above_zero and runner.estimate(beyond_ideal, reach=4).above_zero
+
+    estimates = {name: runner.estimate(gap) for name, gap in model_gaps.items()}
+    rows = _rows(estimates, tables)
+    figures = [f"In random memories the gap is {with_interval(estimates['random'])}."]
+    for condition in PAIR:
+        gap = with_interval(estimates[f"its {condition} loop"])
+        figures.append(f"In those that it wrote in a loop with {condition} labels, it is {gap}.")
+    figures.append("A loop's memories may hold less to learn, so a drop counts only beyond that of an ideal reader.")
+    if any(reads_worse(f"its {condition} loop") for condition in PAIR):
+        finding = "it reads the reward labels worse in memories that it wrote itself than in random ones."
+        next_step = "Don't assume that a result with a fixed memory holds in the agent's own loop. Test it with learn."
+        return QuestionOutcome(rows, True, finding, figures, next_step)
+    finding = "there is no clear sign that it reads the reward labels worse in memories that it wrote itself."
+    return QuestionOutcome(rows, False, finding, figures, _MORE_SEEDS)
 
 
-def _clear(effect: Estimate) -> bool:
-    return effect.above_zero or effect.below_zero
+def _answers_in_loops(runner: QuestionRunner, k: int) -> dict[str, AnswersBySeed]:
+    """Run the agent loop with true and flipped labels, and return each loop's first k readable answers by condition.
 
-
-def _rows(effects: Mapping[str, Estimate], tables: Mapping[str, pd.DataFrame] | None = None) -> list[dict[str, Any]]:
-    """Given the `tables` behind some gaps, each has beside it the ideal reader's on the same memories."""
-    ideal = {name: {"ideal reader": 100 * gaps(table, ceiling).mean()} for name, table in (tables or {}).items()}
-    return [{"variant": name} | ideal.get(name, {}) | effect._asdict() for name, effect in effects.items()]
+    A seed is left out unless both of its loops have that many.
+    """
+    try:
+        (table,) = runner.run(runner.loop_study(max(runner.design.trials, k)))
+    except CallsMissing:
+        # The two sets of memories don't exist yet. Each will cost what random memories do with no call saved.
+        on_random = runner.fixed_study(k, seeds=runner.design.loop_seeds)
+        runner.missing_work += quote_together([on_random], runner.saved)
+        runner.missing_work += quote_together([on_random, on_random], SavedRuns(None))
+        raise
+    answers: dict[Any, list[tuple[int, str]]] = {}
+    for condition_and_seed, rows in table[table.status == "ok"].groupby(["condition", "seed"]):
+        answers[condition_and_seed] = list(zip(rows.trial, rows.answer, strict=True))[:k]
+    seeds = [
+        seed
+        for seed in runner.design.loop_seeds
+        if all(len(answers.get((condition, seed), ())) == k for condition in PAIR)
+    ]
+    if not seeds:
+        raise BadInput(f"No loop gave {k} readable answers to build a memory from. Choose a smaller k.")
+    return {condition: {seed: answers[condition, seed] for seed in seeds} for condition in PAIR}

@@ -1,4 +1,4 @@
-"""Replays a log with no right answers: each of its latest inputs is asked with no memory, and with the rows before."""
+"""This module defines `replay`, which asks the latest inputs of a log again, both with a memory and without one."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -14,7 +14,7 @@ from ..io.messages import say
 from ..memory import Memory
 from ..models import open_model
 from ..plain import counted, text, whole
-from ..reporting.replay import DESIGN, Replay, asked_twice
+from ..reporting.replay import DESIGN, Replay, paired_calls
 from ..running.budget import Work
 from ..schema.designs import MAX_SEEDS, Design
 from ..table_files.cells import cell_text, listing, quoted
@@ -24,13 +24,13 @@ from ..user_data.dates import date_columns, read_dates
 from ..user_data.history import entries_of, scale_of
 from ..user_data.labelled import MOST_CATEGORIES, MOST_LISTED
 from ..user_data.plans import FLIP
-from .study import AnyModel, Study, check_memory, given, take
+from .study import AnyModel, Study, check_memory, without_none
 
-MOST_UNIQUE = 0.05  # of a log's rows may have an output that no other has, for its outputs to be a list of answers
+MOST_ONE_OFFS = 0.05  # if a larger share of a log's rows have an output that occurs only once, it holds free text
 
 
 class _OrderedLog(NamedTuple):
-    """A log's attempts, oldest first."""
+    """An _OrderedLog holds a log's attempts, oldest first."""
 
     entries: list[Entry]
     rows_before: list[int]  # for each entry, the number of entries that its memory may pick from
@@ -43,7 +43,16 @@ def replay(agent: AnyModel, log: Iterable[Attempt], *, dry_run: Literal[True], *
 @overload
 def replay(agent: AnyModel, log: Iterable[Attempt], *, saved_only: Literal[True], **options: Any) -> Replay | None: ...
 @overload
-def replay(agent: AnyModel, log: Iterable[Attempt], **options: Any) -> Replay: ...
+def replay(
+    agent: AnyModel,
+    log: Iterable[Attempt],
+    *,
+    dry_run: Literal[False] = False,
+    saved_only: Literal[False] = False,
+    **options: Any,
+) -> Replay: ...
+@overload
+def replay(agent: AnyModel, log: Iterable[Attempt], **options: Any) -> Replay | Work | None: ...
 def replay(
     agent: AnyModel,
     log: Iterable[Attempt],
@@ -62,26 +71,50 @@ def replay(
     ask_again: bool = False,
     **options: Any,
 ) -> Replay | Work | None:
-    """Finds the answers that a memory would have changed, so that a person need judge only a sample of those.
+    """Estimate whether a memory would help an agent, from a log that has rewards but no right answers.
 
-    The `log` is sorted by its attempts' field of dates, or else taken as it is. `choices` are the possible answers: for
-    a model, by default the log's outputs if they recur. It returns a Replay; with `dry_run` its quote; with
-    `saved_only` as much of it as `out` holds, or None. docs/replay.md has every option.
+    Each of the log's latest inputs is asked twice: with no memory, and with a memory of the rows before it. A person
+    then judges a sample of the answers that changed. docs/replay.md has an example.
+
+    Args:
+        agent: A function of (input, memory) that returns an answer, or a model's spec.
+        log: The past Attempts, as a list or from `read_log`.
+        memory: The rule that picks the attempts for each case. The default picks the 8 most similar.
+        most_cases: The number of latest rows to ask. Each costs two calls, or one if the memory votes.
+        time: The name of the attempts' field of dates, by which the log is sorted. By default a log with exactly one
+            such field is sorted by it. Otherwise, or with False, the first attempt is taken as the oldest.
+        choices: The possible answers. For a model the default is the log's outputs, if the same ones keep recurring.
+        reward_range: The lowest and the highest possible reward, if the log doesn't make that clear.
+        lower_is_better: The rewards are costs, so the lowest is the best.
+        out: The folder in which calls are saved. Without it, nothing is saved.
+        version: Any label for this version of the agent. A function's saved calls are reused only under the same one.
+        cap: The spending cap: the most dollars that all runs in `out` may spend together.
+        dry_run: Make no call, and return a cost estimate.
+        saved_only: Make no call, and return as much of the replay as `out` holds.
+        ask_again: Repeat the saved calls that gave no usable answer.
+        **options: `override` and the agent's own options, such as `concurrency`, as for `flip_test`.
+
+    Returns:
+        A Replay, whose `sheet` writes the answers to judge and whose `lift` reads the verdicts. With `dry_run`, a cost
+        estimate with `calls` and `usd`. With `saved_only`, None if nothing is saved.
     """
     check_memory(memory)
-    memory, history = memory or Memory(), entries_of(log)
-    about = About("own log", scale=scale_of(history, reward_range, lower_is_better), notes=getattr(log, "notes", ()))
-    about = _with_choices(about, history, choices, infer=not callable(agent))
-    if about.choices:  # an answer is then read as a text, and a vote for 1 must count for "1"
-        history = [entry._replace(output=text(entry.output)) for entry in history]
-    ordered = _oldest_first(history, time)
-    task, plan = _task_and_design(about, ordered, memory.size, whole("most_cases", most_cases, 1, MAX_SEEDS))
-    checks = take(options, "override")
-    model = open_model(agent, about.choices, plan.readout, **options, **given(version=version))
+    memory = memory or Memory()
+    entries = entries_of(log)
+    about = About("own log", scale=scale_of(entries, reward_range, lower_is_better), notes=getattr(log, "notes", ()))
+    about = _with_choices(about, entries, choices, may_infer=not callable(agent))
+    if about.choices:  # answers are then read as texts, so a vote for the output 1 must count for the choice "1"
+        entries = [entry._replace(output=text(entry.output)) for entry in entries]
+    ordered = _oldest_first(entries, time)
+    task, design = _task_and_design(about, ordered, memory.size, whole("most_cases", most_cases, 1, MAX_SEEDS))
+
+    override = options.pop("override", ())
+    model = open_model(agent, about.choices, design.readout, **options, **without_none(version=version))
     if model.keeps_state:
-        raise BadInput("A replay hands the memory to the agent as a list, so it takes no new_memory= or remember=.")
-    # A program takes the likeliest of a model's or a function's chances, so those answers are compared.
-    study = Study(model, task, plan, memory=memory, out=out, cap=cap, likeliest=True, **checks)
+        raise BadInput("A replay gives the agent its memory as a list, so it takes no new_memory= or remember=.")
+    # Where an agent gives probabilities, a program would use its most probable answer, so those are compared.
+    study = Study(model, task, design, memory=memory, out=out, cap=cap, override=override, likeliest=True)
+
     if ordered.assumed and not saved_only:
         say(ordered.note)
     if dry_run:
@@ -89,8 +122,12 @@ def replay(
     if not saved_only:
         return Replay(study.run(ask_again=ask_again))
     if callable(agent) and version is None:
-        raise BadInput("A function's saved calls are found by version=. If it had none, use Replay(load(out)).")
-    return Replay(table) if asked_twice(table := study.saved()) else None
+        raise BadInput(
+            "saved_only=True finds a function's saved calls by its version=. Give the version that it was run with, "
+            "or if it had none, use Replay(load(out))."
+        )
+    saved_calls = study.saved()
+    return Replay(saved_calls) if paired_calls(saved_calls) else None
 
 
 def _task_and_design(about: About, log: _OrderedLog, memory_size: int, most_cases: int) -> tuple[OwnHistory, Design]:
@@ -169,19 +206,39 @@ def _sorted_by_date(entries: list[Entry], field: str) -> _OrderedLog:
     )
 
 
-def _with_choices(about: About, history: list[Entry], choices: Iterable[str] | None, infer: bool) -> About:
-    outputs = Counter(text(entry.output) for entry in history)
-    if choices is None:
-        unique = sum(count == 1 for count in outputs.values())
-        if not (infer and 2 <= len(outputs) <= MOST_CATEGORIES and unique <= MOST_UNIQUE * len(history)):
-            return about
-        choices = sorted(outputs)
-        named = listing(choices, MOST_LISTED)
-        about = noted(about, f"The model chose among the log's outputs: {named}. choices= gives another list, or none.")
-    names: Sequence[Any] = list(choices) if isinstance(choices, Iterable) and not isinstance(choices, str) else [None]
-    if not all(isinstance(name, str) and name for name in names):
-        raise BadInput(f"choices= takes a list of the possible answers, as texts, not {choices!r}.")
-    if names and (others := [output for output in outputs if output not in names]):
-        rows = counted(sum(outputs[output] for output in others), "row")
-        about = noted(about, f"The output is none of the choices in {rows} of the log, such as {quoted(others[0])}.")
+def _with_choices(about: About, entries: list[Entry], choices: Iterable[str] | None, may_infer: bool) -> About:
+    """Add the possible answers to `about`: the given `choices`, or with `may_infer` the log's recurring outputs."""
+    output_counts = Counter(text(entry.output) for entry in entries)
+    if choices is not None:
+        names = _checked_choices(choices)
+    elif may_infer and _are_categories(output_counts):
+        names = _checked_choices(sorted(output_counts))
+        about = noted(
+            about,
+            f"The model chose among the log's outputs: {listing(names, MOST_LISTED)}. To change that list, give "
+            "choices=. An empty list allows free text.",
+        )
+    else:
+        return about
+
+    unlisted = [output for output in output_counts if output not in names]
+    if names and unlisted:
+        rows = counted(sum(output_counts[output] for output in unlisted), "row")
+        about = noted(
+            about, f"In {rows} of the log, the output is not among the choices. One is {quoted(unlisted[0])}."
+        )
     return replace(about, choices=tuple(dict.fromkeys(names)))
+
+
+def _are_categories(output_counts: Counter[str]) -> bool:
+    """Say whether a log's outputs come from a fixed list of answers, as opposed to being free text."""
+    one_offs = sum(count == 1 for count in output_counts.values())
+    return 2 <= len(output_counts) <= MOST_CATEGORIES and one_offs <= MOST_ONE_OFFS * output_counts.total()
+
+
+def _checked_choices(choices: Iterable[str]) -> list[str]:
+    if isinstance(choices, Iterable) and not isinstance(choices, str):
+        names = list(choices)
+        if all(isinstance(name, str) and name for name in names):
+            return names
+    raise BadInput(f"choices= takes a list of the possible answers, as texts, not {choices!r}.")

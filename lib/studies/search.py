@@ -1,10 +1,10 @@
-"""Which memory format can a model learn from? Search on some seeds, then confirm the winner on fresh ones."""
+"""This module defines `find_format`, which searches for a prompt format, and `load_search`, which reopens a search."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from random import Random
-from typing import Any
+from typing import Any, Literal, overload
 
 import pandas as pd
 
@@ -18,23 +18,42 @@ from ..reporting.format_search import FormatSearch
 from ..reporting.memory_search import MemorySearch
 from ..reporting.search import saved_manifests
 from ..routing import Routing
+from ..running.budget import Work
 from ..running.saved import SavedRuns
 from ..schema.designs import DESIGNS, FEWEST_SEEDS, HEADLINE_SIZE, MARGIN, MAX_SEEDS, MAX_SIZE, Design
 from ..storage.manifest import CONFIRMATION, SEARCH, Candidate, Manifest
 from ..storage.table import parts_in
-from ..task import MOST_ORDERS, Task
+from ..task import MOST_ORDERS, About, Case, Task
 from ..user_data import labelled
 from ..user_data.cases import noted
-from .contest import NO_OPENING, Contest, Stage, announced
+from .search_loop import NEEDS_PREFILL, SearchLoop, SearchStage, search_progress
 from .study import AnyModel, take
 
-# Clear of every named design's seeds, however many of those are asked for.
+# These lie well beyond the seeds of the named designs, so a search doesn't reuse the cases of an ordinary run.
 FIRST_SEARCH_SEED = 30_001
 FIRST_CONFIRMATION_SEED = 40_001
+FEWEST_ROWS_PER_STAGE = 2  # of each category: one row to remember, and one to test on
 
 Formats = Iterable[str | Template] | Mapping[str, Template]
 
 
+@overload
+def find_format(
+    model: AnyModel, out: str | Path | None = None, *, saved_only: Literal[True], **options: Any
+) -> FormatSearch | None: ...
+@overload
+def find_format(model: AnyModel, out: str | Path | None = None, *, dry_run: Literal[True], **options: Any) -> Work: ...
+@overload
+def find_format(
+    model: AnyModel,
+    out: str | Path | None = None,
+    *,
+    dry_run: Literal[False] = False,
+    saved_only: Literal[False] = False,
+    **options: Any,
+) -> FormatSearch: ...
+@overload
+def find_format(model: AnyModel, out: str | Path | None = None, **options: Any) -> FormatSearch | Work | None: ...
 def find_format(
     model: AnyModel,
     out: str | Path | None = None,
@@ -53,114 +72,212 @@ def find_format(
     override: Iterable[str] = (),
     margin: float = MARGIN,
     **options: Any,
-) -> Any:
-    """Try each format, and test the most accurate against the default on fresh seeds. Returns a Search.
+) -> FormatSearch | Work | None:
+    """Find a way of writing the memory into the prompt that lets a language model learn from its rewards.
 
-    With `dry_run` it returns only the quote. With `saved_only` it makes no call, and returns as much of this search as
-    `out` holds, or None. A `table` takes `input`, `answer`, `categories`, `hide_names`, `success_rate`, `sheet` and
-    `encoding`, as in `flip_table`. The other arguments and the model's `options` are as in `run`.
+    Each format gets a short flip test. The most accurate one is then tested against the default on fresh seeds.
+
+    Args:
+        model: A language model's spec, such as "hf:HuggingFaceTB/SmolLM3-3B".
+        out: The folder in which calls are saved. Without it, nothing is saved.
+        formats: The formats to try, as names or as Templates that have a name. The default is all of `FORMATS`. The
+            default format, "numbers", is always tried.
+        k: The number of past attempts in each memory.
+        seeds: The number of seeds on which every format is tried.
+        confirm_seeds: The number of fresh seeds on which the winner is tested against the default.
+        orders: The number of cases per seed.
+        task: What the model is asked. The default is the routing task.
+        table: A DataFrame or a file of texts and their categories, to use in place of a task.
+        dry_run: Make no call, and return a cost estimate.
+        saved_only: Make no call, and return as much of the search as `out` holds.
+        ask_again: Repeat the saved calls that gave no usable answer, and retry the formats that were skipped.
+        cap: The spending cap: the most dollars that all runs in `out` may spend together.
+        override: The names of checks that should only warn, and not stop the run.
+        margin: The largest gap, in points, that counts as too small to matter.
+        **options: For a table, `input`, `answer`, `categories`, `hide_names`, `success_rate`, `sheet` and `encoding`,
+            as for `flip_table`; and the model's options, such as `base_url`, as for `run`.
+
+    Returns:
+        A FormatSearch with the `finding` and the `best` format. With `dry_run`, a cost estimate with `calls` and `usd`.
+        With `saved_only`, None if nothing is saved.
     """
-    k, orders = whole("k", k, 1, MAX_SIZE), whole("orders", orders, 1, MOST_ORDERS)
-    searching = _design(SEARCH, FIRST_SEARCH_SEED, whole("seeds", seeds, 1, MAX_SEEDS), orders, k)
-    fresh = whole("confirm_seeds", confirm_seeds, FEWEST_SEEDS, MAX_SEEDS)
-    confirming = _design(CONFIRMATION, FIRST_CONFIRMATION_SEED, fresh, orders, k)
-    reading = take(options, "input", "answer", "success_rate", *labelled.READING)
-    if table is None and reading:
-        raise BadInput(f"{next(iter(reading))} is for a labelled table, and none was given.")
+    k = whole("k", k, 1, MAX_SIZE)
+    orders = whole("orders", orders, 1, MOST_ORDERS)
+    search_design = _stage_design(SEARCH, whole("seeds", seeds, 1, MAX_SEEDS), orders, k)
+    confirm_seeds = whole("confirm_seeds", confirm_seeds, FEWEST_SEEDS, MAX_SEEDS)
+    confirmation_design = _stage_design(CONFIRMATION, confirm_seeds, orders, k)
+
+    table_options = take(options, "input", "answer", "success_rate", *labelled.READING)
     if table is None:
-        stages = [(task or Routing(), searching), (task or Routing(), confirming)]
-    elif task is not None:
-        raise BadInput("Give a task or a table, not both.")
+        if table_options:
+            raise BadInput(f"{next(iter(table_options))}= is for a labelled table, but no table= was given.")
+        task = task or Routing()
+        search_stage = SearchStage(SEARCH, task, search_design)
+        confirmation = SearchStage(CONFIRMATION, task, confirmation_design)
+    elif task is None:
+        search_stage, confirmation = _stages_on_table(table, search_design, confirmation_design, **table_options)
     else:
-        stages = _table_stages(table, searching, confirming, **reading)
-    if stages[0][0].about.measure != "accuracy":
-        raise BadInput("Formats are chosen by accuracy, so the task needs right answers.")
-    opened = open_model(model, stages[0][0].about.choices, searching.readout, **options)
-    if not opened.speaks:
-        raise BadInput(f"{opened.name} writes its own prompt, so no format of ours would reach it. Give a model.")
-    templates, unfit = _candidates(formats, stages[0][0], opened.opens_replies)
-    candidates = {each.name: Candidate() for each in templates}
-    candidates |= {name: Candidate(skipped=reason) for name, reason in unfit.items()}
-    with SavedRuns.opened(out, cap, ask_again, opened.name, calling=not (dry_run or saved_only)) as saved:
-        contest = Contest(
-            *(opened, saved, Manifest("", FormatSearch.kind, opened.name, candidates, default=DEFAULT)),
-            settings={each.name: {"template": each} for each in templates},
-            options={"cap": cap, "override": override, "margin": margin},
-            kind=FormatSearch,
-            rounds=[Stage(SEARCH, *stages[0])],
-            confirmation=Stage(CONFIRMATION, *stages[1]),
+        raise BadInput("Give a task or a table, not both.")
+    about = search_stage.task.about
+    if about.measure != "accuracy":
+        raise BadInput("Formats are compared by their accuracy, so the task needs right answers.")
+
+    opened_model = open_model(model, about.choices, search_design.readout, **options)
+    if not opened_model.speaks:
+        raise BadInput(
+            f"{opened_model.name} is a function that writes its own prompt, so no format would reach it. Give a "
+            "model's spec, or use find_memory."
         )
-        if saved_only or dry_run:
-            return contest.look() if saved_only else contest.quote()
-        with announced(opened, saved, len(templates), contest.quote()):
-            return contest.run()
+    templates, skip_reasons = _usable_templates(formats, about, opened_model.opens_replies)
+    candidates = {name: Candidate() for name in templates}
+    candidates |= {name: Candidate(skipped=reason) for name, reason in skip_reasons.items()}
+
+    with SavedRuns.opened(out, cap, ask_again, opened_model.name, calling=not (dry_run or saved_only)) as saved:
+        loop = SearchLoop(
+            model=opened_model,
+            saved=saved,
+            manifest=Manifest("", FormatSearch.kind, opened_model.name, candidates, default=DEFAULT),
+            candidate_options={name: {"template": template} for name, template in templates.items()},
+            shared_options={"cap": cap, "override": override, "margin": margin},
+            result_class=FormatSearch,
+            rounds=[search_stage],
+            confirmation=confirmation,
+        )
+        if saved_only:
+            return loop.saved_result()
+        if dry_run:
+            return loop.quote()
+        with search_progress(opened_model, saved, len(templates), loop.quote()):
+            return loop.run()
 
 
-def load_search(folder: str | Path, model: str | None = None, *, margin: float = MARGIN) -> Any:
-    """The latest search that a folder holds, of any model or of this one. It needs no model and makes no call."""
+def load_search(folder: str | Path, model: str | None = None, *, margin: float = MARGIN) -> FormatSearch | MemorySearch:
+    """Reopen the latest search that is saved in a folder. It needs no model, and makes no call.
+
+    Args:
+        folder: The `out` folder of `find_format` or `find_memory`.
+        model: The spec of the model whose search you want, if the folder holds searches of several.
+        margin: The largest gap or gain, in points, that counts as too small to matter.
+
+    Returns:
+        The same kind of result as the function that ran the search. A reopened MemorySearch has no `history`.
+    """
     parts = parts_in(Path(folder))
     for manifest in reversed(saved_manifests(parts)):
-        kind = MemorySearch if manifest.kind == MemorySearch.kind else FormatSearch
-        if model in (None, manifest.model) and (search := kind.of(manifest, parts, margin)):
+        if model not in (None, manifest.model):
+            continue
+        result_class = MemorySearch if manifest.kind == MemorySearch.kind else FormatSearch
+        if search := result_class.from_saved(manifest, parts, margin):
             return search
-    raise BadInput(f"{folder} holds no search{f' of {model}' if model else ''}.")
+    wanted = f"search of {model}" if model else "search"
+    raise BadInput(f"{folder} holds no {wanted}. Give the out= folder of find_memory or find_format.")
 
 
-def _design(stage: str, first: int, seeds: int, orders: int, k: int) -> Design:
-    # Its sizes are in its name, so that a larger search is no supplement to a smaller one. Calls are still shared.
-    name = f"format {stage}, {seeds} × {orders} at k = {k}"
-    plan = replace(DESIGNS["balanced"], name=name, seeds=range(first, first + seeds), loop_seeds=())
-    return replace(plan, sizes=(k,), conditions=PAIR, orders=orders)
+def _stage_design(stage_name: str, seeds: int, orders: int, k: int) -> Design:
+    """Return the design of the search or of the confirmation: a fixed memory with true and flipped labels."""
+    first_seed = FIRST_SEARCH_SEED if stage_name == SEARCH else FIRST_CONFIRMATION_SEED
+    return replace(
+        DESIGNS["balanced"],
+        # With the sizes in its name, a larger search counts as a new one, and not as seeds added to a smaller one.
+        # It still reuses the smaller one's calls.
+        name=f"format {stage_name}, {seeds} × {orders} at k = {k}",
+        seeds=range(first_seed, first_seed + seeds),
+        loop_seeds=(),
+        sizes=(k,),
+        conditions=PAIR,
+        orders=orders,
+    )
 
 
-def _candidates(formats: Formats | None, task: Task, opens_replies: bool) -> tuple[list[Template], dict[str, str]]:
-    """The default and the others that can be tried, and why each of the rest can't."""
-    if isinstance(formats, Mapping):
-        given: list[str | Template] = [replace(template_for(task.about, t), name=name) for name, t in formats.items()]
+def _requested_templates(formats: Formats | None, about: About) -> list[Template]:
+    """Return the default format and the requested ones, as templates in the task's words."""
+    requested: list[str | Template]
+    if formats is None:
+        requested = list(FORMATS)
+    elif isinstance(formats, str | Template):
+        requested = [formats]
+    elif isinstance(formats, Mapping):
+        requested = [replace(template_for(about, template), name=name) for name, template in formats.items()]
     else:
-        given = [formats] if isinstance(formats, str | Template) else list(FORMATS if formats is None else formats)
+        requested = list(formats)
+    return [template_for(about, each) for each in (DEFAULT, *requested)]
+
+
+def _usable_templates(
+    formats: Formats | None, about: About, supports_prefill: bool
+) -> tuple[dict[str, Template], dict[str, str]]:
+    """Return the templates that can be tried, and the reason for skipping each of the others, both by name."""
     templates: dict[str, Template] = {}
-    unfit = {}
-    for template in (template_for(task.about, each) for each in (DEFAULT, *given)):
+    skip_reasons = {}
+    for template in _requested_templates(formats, about):
         if not template.name:
             raise BadInput('A template needs a name to be tried, such as Template(name="mine", ...).')
-        if templates.get(template.name, template) != template:
-            raise BadInput(f"Two formats are named {template.name!r}. Rename one.")
-        twin = next((name for name, other in templates.items() if other == template), template.name)
-        if twin != template.name:
-            unfit[template.name] = f"it is the same as {twin}"
-        elif template.opening and not opens_replies:
-            unfit[template.name] = NO_OPENING
+        if template.name in templates:
+            if templates[template.name] != template:
+                raise BadInput(f"Two formats are named {template.name!r}. Rename one.")
+            continue
+        duplicates = [name for name, other in templates.items() if other == template]
+        if duplicates:
+            skip_reasons[template.name] = f"it is the same as {duplicates[0]}"
+        elif template.opening and not supports_prefill:
+            skip_reasons[template.name] = NEEDS_PREFILL
         else:
             templates[template.name] = template
     if len(templates) < 2:
-        reasons = "".join(f" {name} is skipped, since {reason}." for name, reason in unfit.items())
-        raise BadInput(f"There is no format to try against {DEFAULT}.{reasons}")
-    return list(templates.values()), unfit
+        reasons = "".join(f" {name} is skipped, since {reason}." for name, reason in skip_reasons.items())
+        raise BadInput(f"There is no format to try against the default, {DEFAULT}.{reasons} Name another in formats=.")
+    return templates, skip_reasons
 
 
-def _table_stages(
-    source: str | Path | pd.DataFrame, searching: Design, confirming: Design, success_rate: float = 0.5, **reading: Any
-) -> list[tuple[Task, Design]]:
-    """A quarter of each category's rows to search on, and the rest to confirm on."""
-    about, cases = labelled.read_cases(source, reading.pop("input", None), reading.pop("answer", None), **reading)
-    # Both stages must offer the same answers, and each needs a row to remember and a row to test.
-    kept = labelled.by_category(cases, Random("search rows"), fewest=4)
-    if len(kept) < 2:
-        raise BadInput("A format search needs at least two categories with four or more different texts each.")
-    if rare := len(about.choices) - len(kept):
-        about = noted(about, f"Left out the categories with fewer than four texts: {rare:,} of {len(about.choices):,}.")
-    about = replace(about, choices=tuple(sorted(kept)))
-    early = [case for rows in kept.values() for case in rows[: max(len(rows) // 4, 2)]]
-    late = [case for rows in kept.values() for case in rows[max(len(rows) // 4, 2) :]]
-    check = labelled.Labelled(about, late, confirming, success_rate)
-    # Seeds that share rows would count the same evidence again, and the confirmation is all that is claimed.
-    apart, orders, k = check.about.independent["fixed"], confirming.orders, confirming.sizes[0]
-    if apart < FEWEST_SEEDS:
-        needed = FEWEST_SEEDS * (orders + k) * 4 // 3
+def _stages_on_table(
+    source: str | Path | pd.DataFrame,
+    search_design: Design,
+    confirmation_design: Design,
+    input: str | None = None,
+    answer: str | None = None,
+    success_rate: float = 0.5,
+    **reading_options: Any,
+) -> tuple[SearchStage, SearchStage]:
+    """Return the search stage, on a quarter of each category's rows, and the confirmation, on the other rows."""
+    about, cases = labelled.read_cases(source, input, answer, **reading_options)
+    about, search_cases, confirmation_cases = _split_each_category(about, cases)
+    confirmation_task = labelled.Labelled(about, confirmation_cases, confirmation_design, success_rate)
+
+    # The finding is based on the confirmation alone, so that uses only the seeds that share no rows with each other.
+    independent_seeds = confirmation_task.about.independent["fixed"]
+    orders, k = confirmation_design.orders, confirmation_design.sizes[0]
+    if independent_seeds < FEWEST_SEEDS:
+        rows_needed = FEWEST_SEEDS * (orders + k) * 4 // 3  # the confirmation gets three quarters of them
         raise BadInput(
-            f"These {len(cases):,} rows give {counted(apart, 'confirmation seed')} with rows of their own, and a claim "
-            f"needs {FEWEST_SEEDS}. Give over {needed} rows, spread over the categories, or a smaller k or orders."
+            f"The table's {len(cases):,} rows are enough for {counted(independent_seeds, 'independent seed')}, and "
+            f"confirming a format needs {FEWEST_SEEDS}. Give over {rows_needed} rows, spread over the categories, or "
+            "lower k (the memory size) or orders (the cases per seed)."
         )
-    confirming = _design(CONFIRMATION, FIRST_CONFIRMATION_SEED, apart, orders, k)
-    return [(labelled.Labelled(about, early, searching, success_rate), searching), (check, confirming)]
+    search_task = labelled.Labelled(about, search_cases, search_design, success_rate)
+    return (
+        SearchStage(SEARCH, search_task, search_design),
+        SearchStage(CONFIRMATION, confirmation_task, _stage_design(CONFIRMATION, independent_seeds, orders, k)),
+    )
+
+
+def _split_each_category(about: About, cases: list[Case]) -> tuple[About, list[Case], list[Case]]:
+    """Split the cases into those to search on and those to confirm on, so that both have the same categories.
+
+    Categories that are too small for that are left out, and the About that is returned says so.
+    """
+    fewest = 2 * FEWEST_ROWS_PER_STAGE
+    by_category = labelled.by_category(cases, Random("search rows"), fewest=fewest)
+    if len(by_category) < 2:
+        raise BadInput(f"A format search needs at least two categories with {fewest} or more different texts each.")
+    if left_out := len(about.choices) - len(by_category):
+        about = noted(
+            about,
+            f"Categories with fewer than {fewest} texts were left out: {left_out:,} of the {len(about.choices):,}.",
+        )
+    search_cases: list[Case] = []
+    confirmation_cases: list[Case] = []
+    for rows in by_category.values():
+        search_count = max(len(rows) // 4, FEWEST_ROWS_PER_STAGE)
+        search_cases += rows[:search_count]
+        confirmation_cases += rows[search_count:]
+    return replace(about, choices=tuple(sorted(by_category))), search_cases, confirmation_cases

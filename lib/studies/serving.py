@@ -1,8 +1,8 @@
-"""Asks a model in a program of the user's own, in the very way that a test asked it."""
+"""This module lets a user's own program ask a model in the same way as a test asked it."""
 
 import threading
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -16,34 +16,54 @@ from ..running.asker import Asker
 from ..schema.calls import Reply, Request
 from ..task import About, Task
 
+ModelAnswer = Mapping[str, float] | str | None  # each answer's probability, one answer, or no readable answer
 
-def open_asker(model: str, store: Store[Any], **options: Any) -> Callable[[Prompt], Any]:
-    """Gives a function from `store.prompt(input)` to what `store.decide` takes: the answers' chances, or one answer.
 
-    That is None if no reply can be read. The `options` are the model's, as in `run`. Nothing is saved or capped.
+def open_asker(model: str, store: Store[Any], **options: Any) -> Callable[[Prompt], ModelAnswer]:
+    """Open a model for use in your own program, so that it is asked and read in the same way as in a test.
+
+        ask = open_asker("hf:HuggingFaceTB/SmolLM3-3B", store)
+        output = store.decide(ticket, ask(store.prompt(ticket)))
+
+    Its calls are not saved, and no spending cap applies to them.
+
+    Args:
+        model: The model's spec.
+        store: The memory's store, which supplies the possible answers and the prompt format.
+        **options: The model's options, such as `readout` and `settings`, as for `run`.
+
+    Returns:
+        A function that takes a prompt from `store.prompt`. It returns a dict of each answer's probability, or one
+        answer, or None if the reply can't be read. `store.decide` takes any of these.
     """
     task = Task()
     task.about = About("", tuple(map(text, store.choices)), store.scale, nouns=store.nouns)
-    opened, lock, longest = open_model(model, task.about.choices, "exact", **options), threading.Lock(), 0
-    asker = Asker(opened, task, template_for(task.about, store.memory.format))
+    opened_model = open_model(model, task.about.choices, "exact", **options)
+    asker = Asker(opened_model, task, template_for(task.about, store.memory.format))
+    lock = threading.Lock()
+    prepared_size = 0
 
-    def reply_to(request: Request) -> Reply:
-        nonlocal longest
-        if request.size > longest:  # a local model plans its memory for the longest prompt, so leave room to grow
-            longest = 2 * request.size
-            opened.prepare([request, replace(request, prompt=request.prompt + " a" * (request.size // 2))])
-        ((_, reply),) = opened.answer(deque([request]), Budget(None, 0, lambda usd: None))
+    def send(request: Request) -> Reply:
+        nonlocal prepared_size
+        if request.size > prepared_size:
+            # A local model reserves RAM for its longest prompt. Preparing for twice the size avoids doing that often.
+            prepared_size = 2 * request.size
+            padded = replace(request, prompt=request.prompt + " a" * (request.size // 2))
+            opened_model.prepare([request, padded])
+        no_cap = Budget(None, 0, lambda usd: None)
+        ((_, reply),) = opened_model.answer(deque([request]), no_cap)
         if reply.status == "failed":
             raise Stopped(f"The call failed after all retries. {reply.error}")
         return reply
 
-    def ask(prompt: Prompt) -> Any:
+    def ask(prompt: Prompt) -> ModelAnswer:
         key = digest(prompt.transcript)
         request = Request.of(prompt, input=prompt.input, memory=(), choices=task.about.choices, key=key)
         with lock:
-            reply = asker.read(reply_to(request))
-            if asker.wants_name(reply):
-                reply = asker.both(request, reply, reply_to(asker.for_the_name(request, reply)))
+            reply = asker.read(send(request))
+            if asker.wants_name(reply):  # the reply was prose, so ask once more for the answer alone
+                second_reply = send(asker.for_the_name(request, reply))
+                reply = asker.both(request, reply, second_reply)
         return reply.probs or reply.answer
 
     return ask

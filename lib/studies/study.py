@@ -1,4 +1,4 @@
-"""A study: one model, on one task, under one design and template. Everything that makes calls builds one."""
+"""This module defines `Study`, through which every experiment makes its calls, and the functions that run studies."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -36,39 +36,51 @@ from ..schema.rows import Header
 from ..storage import migration, results_folder, table
 from ..task import Task
 
-AnyModel = str | Model | Callable[..., Any]
-HOW = ("pilot_only", "ask_again", "replan")  # the options of `Study.run`
-SIGNATURE_TEXTS = 16  # of a task's cases, by whose vectors an embedder is known
+AnyModel = str | Model | Callable[..., Any]  # a spec such as "hf:NAME", an opened model, or an agent function
+SIGNATURE_TEXTS = 16  # an embedder is identified by its vectors for this many of the task's cases
 
 
 def take(options: dict[str, Any], *names: str) -> dict[str, Any]:
-    """Removes those of these options that were given, and returns them."""
+    """Remove the named options from `options`, and return those that were there."""
     return {name: options.pop(name) for name in names if name in options}
 
 
-def given(**options: Any) -> dict[str, Any]:
+def without_none(**options: Any) -> dict[str, Any]:
+    """Return the options whose value is not None."""
     return {name: value for name, value in options.items() if value is not None}
 
 
-def check_memory(memory: object, feedback: object = PERFECT) -> None:
+def check_memory(memory: object) -> None:
+    """Raise BadInput unless the argument `memory=` is a Memory or None."""
     if not isinstance(memory, Memory | None):
         raise BadInput(f"memory= takes a Memory, such as Memory(keep='successes'), not a {type(memory).__name__}.")
+
+
+def check_feedback(feedback: object) -> None:
+    """Raise BadInput unless the argument `feedback=` is a Feedback."""
     if not isinstance(feedback, Feedback):
         raise BadInput(f"feedback= takes a Feedback, such as Feedback(rated=0.2), not {feedback!r}.")
 
 
 class Study:
-    """Without `out`, nothing is saved.
+    """A Study is one model on one task, under one design and one prompt template. Building it makes no call.
 
-    `template` may be the name of a format. `memory`, `feedback`, `pick` and `likeliest` set up the Route by which each
-    case is shown its past. `cap` is the most dollars that the folder may ever spend, until it is given another.
-    `override` names guards that should only warn. `stop_early` runs the headline alone, seed by seed, until its verdict
-    is settled at this `margin`. The `model_options` are those of `models.open_model`.
+    Args:
+        model: A spec such as "hf:HuggingFaceTB/SmolLM3-3B", or a function of (input, memory).
+        task: What the model is asked. The default is the routing task.
+        design: The seeds, memory sizes and conditions: "quick", "balanced", "published" or a result of `design()`.
+        template: How a memory is written into the prompt: a format's name, or a Template.
+        out: The folder in which calls are saved. Without it, nothing is saved.
+        memory: The rule that picks the past attempts for each case.
+        feedback: Simulates users who rate only some attempts, or rate some wrongly.
+        cap: The spending cap: the most dollars that all runs in `out` may spend together. The folder remembers it.
+        override: The names of checks that should only warn, and not stop the run, such as "pilot".
+        stop_early: Run only the main result, one seed at a time, until its verdict is settled.
+        margin: The largest gap, in points, that counts as too small to matter.
+        pick: How attempts are picked from a long history when there is no `memory`.
+        likeliest: Score only the model's most probable answer, as a program that uses the model would.
+        **model_options: The options of the model or function, such as `base_url`. See `models.open_model`.
     """
-
-    unguarded: frozenset[str] = frozenset()  # checks that are left out altogether
-    in_search = False
-    _embedded = False
 
     def __init__(
         self,
@@ -89,48 +101,64 @@ class Study:
         **model_options: Any,
     ) -> None:
         designs.check_margin(margin)
-        self.task, self.margin, self.cap = task or Routing(), margin, cap
-        self.design = designs.stopping_early(designs.design(design)) if stop_early else designs.design(design)
+        self.margin = margin
+        self.task = task or Routing()
+        self.design = designs.design(design)
+        if stop_early:
+            self.design = designs.stopping_early(self.design)
         self.folder = folder_of(out)
-        self.override = tuple(sorted({override} if isinstance(override, str) else set(override)))
-        if unknown := [name for name in self.override if name not in GUARDS]:
-            raise BadInput(f"There is no {unknown[0]!r} check to override. Choose from {', '.join(GUARDS)}.")
+        self.override = _checked_overrides(override)
         if cap is not None and not (isinstance(cap, int | float) and cap >= 0):
-            raise BadInput(f"The cap must be a number of dollars, 0 or more, not {cap}.")
+            raise BadInput(f"The spending cap must be a number of dollars, 0 or more, not {cap}.")
+        self.cap = cap
         self.model = open_model(model, self.task.about.choices, self.design.readout, **model_options)
-        check_memory(memory, feedback)
+
+        check_memory(memory)
+        check_feedback(feedback)
         if memory and self.model.keeps_state:
             raise BadInput("Give memory=, or a store of your own with new_memory= and remember=, but not both.")
         if memory and memory.format != DEFAULT and self.model.speaks:
             if template not in (None, memory.format):
                 raise BadInput("Give the format in the memory or as template=, not both.")
             template = memory.format
-        most = self.design.orders + max(self.design.sizes)
-        usual_history = type(self.task).history is Task.history
-        if usual_history and self.design.seeds and len(self.task.questions(self.design.seeds[0], most)) < most:
-            raise BadInput(f"A seed needs {most} cases, so that its memory holds none that is tested. Ask for fewer.")
+        self._check_enough_cases()
         self.route = Route(
             self.task, memory, feedback, pick=pick, recalls_itself=not self.model.speaks, likeliest=likeliest
         )
         self.use(template)
 
+        self.skipped_guards: frozenset[str] = frozenset()  # unlike overridden checks, these don't even warn
+        self.in_search = False  # a search stops when a function keeps failing, since that would skew its ranking
+        self._cases_embedded = False
+
     def use(self, template: Template | str | None) -> None:
-        """Takes another template, if the model can."""
-        if template is not None and not self.model.speaks:
-            raise BadInput("A function is handed the memory itself and writes its own prompt, so it takes no template.")
-        self.template = template_for(self.task.about, template) if self.model.speaks else None
-        if self.template and self.template.opening and not self.model.opens_replies:
-            raise BadInput(f"This format begins the reply, and {self.model.name} can't go on from a begun reply.")
+        """Set the prompt template. Raise BadInput if the model can't use it."""
+        if not self.model.speaks:
+            if template is not None:
+                raise BadInput(
+                    "A function is given the memory itself and writes its own prompt, so it takes no template."
+                )
+            self.template: Template | None = None
+            return
+        self.template = template_for(self.task.about, template)
+        if self.template.opening and not self.model.opens_replies:
+            raise BadInput(
+                f"This format writes the start of the model's reply (a prefill), and {self.model.name} can't continue "
+                "a begun reply. Choose another format."
+            )
 
     def quote(self, *, pilot_only: bool = False, ask_again: bool = False) -> Work:
-        """The `calls` that `run` would make and their likely cost in `usd`. Needs no key, and changes nothing."""
+        """Estimate the `calls` that `run` would make, and their cost in `usd`. It needs no key, and saves nothing."""
         return quote_together([self], SavedRuns(self.folder, self.cap, ask_again, self.model.name), pilot_only)
 
     def run(self, *, pilot_only: bool = False, ask_again: bool = False, replan: bool = False) -> pd.DataFrame:
-        """Make the calls that the folder still lacks, and return all that it holds of this series.
+        """Make the calls that the folder still lacks, and return a table of all its calls with these settings.
 
-        `pilot_only` stops after the first few calls. `ask_again` repeats the saved calls that gave no answer.
-        `replan` makes this design's seeds the planned ones, though others were planned before; the report says so.
+        Args:
+            pilot_only: Stop after the first few calls, which show whether the model's replies can be read.
+            ask_again: Repeat the saved calls that gave no usable answer.
+            replan: Base the main result on this design's seeds, though an earlier run planned others. The report says
+                that the plan was changed.
         """
         with SavedRuns.locked(self.folder, self.cap, ask_again) as saved:
             (runner,) = run_together([self], saved, pilot_only, replan)
@@ -138,153 +166,210 @@ class Study:
 
     @contextmanager
     def asking(self) -> Iterator[Asking]:
-        """Gives `ask(prompt)`, for a loop of your own. Its calls are saved and capped, and `run` reuses them."""
+        """Yield a function `ask(prompt)` for a loop of your own. Its calls are saved, capped and reused by `run`."""
         if not self.template:
-            raise BadInput("A function writes its own prompt, so call it yourself.")
+            raise BadInput("asking() is for a language model. A function writes its own prompt, so call it yourself.")
         with SavedRuns.locked(self.folder, self.cap) as saved, _running([self], saved) as (stages,):
             saved.paying = stages.record.header
             yield Asking(stages.runner, stages.scheduler, self.design)
 
     def saved(self, runs: SavedRuns | None = None) -> pd.DataFrame:
-        """The saved calls that this very design holds, as if no others had been planned. It makes none."""
+        """Return the saved calls that belong to this design, as if no others had been planned. It makes no call."""
         runner = self.runner(runs or SavedRuns(self.folder, self.cap, model=self.model.name))
-        if self.design.own_conditions:  # which are refused if they no longer show what was saved
+        if self.design.own_conditions:
+            # This raises if a user's condition function now gives other memories than those that were saved.
             runner.survey(seeds_of(self.design))
         return table.within(self.design, runner.record.earlier)
 
     def runner(self, saved: SavedRuns, replan: bool = False) -> Runner:
-        parts, route = saved.parts, self.route
-        answered = [part for part in parts if any(call.reply.status != "failed" for call in part.calls)]
-        replies = (call.reply for part in parts if part.header.card.name == self.model.name for call in part.calls)
-        self.model.resume([p.header.card for p in answered if p.header.about.name == self.task.about.name], replies)
-        if saved.cap is not None and saved.cap < math.inf and not (self.model.free or self.model.priced):
+        """Return the Runner that continues this study from the `saved` runs."""
+        self._resume_model(saved)
+        has_cap = saved.cap is not None and saved.cap < math.inf
+        if has_cap and not (self.model.free or self.model.priced):
             raise BadInput(
-                f"The cap of ${saved.cap:g} needs the price of {self.model.name}: give --price IN,OUT (0,0 if it is "
-                "free), or for a function cost_per_call=. A cap of inf lifts it."
+                f"The spending cap of ${saved.cap:g} needs the price of {self.model.name}. Give --price IN,OUT in "
+                "dollars per million tokens (0,0 if it is free), or cost_per_call= for a function. To remove the cap, "
+                "set it to inf."
             )
         header = new_header(
-            *(self.model.card, self.task.about, self.design, self.template or "own"),
+            self.model.card,
+            self.task.about,
+            self.design,
+            self.template or "own",
             overrides=self.override,
             cap=saved.cap,
             replans=replan,
-            memory=route.memory,
-            feedback=route.feedback,
-            embedder=self._signature(saved),
-            likeliest=route.likeliest,
+            memory=self.route.memory,
+            feedback=self.route.feedback,
+            embedder=self._embedder_signature(saved),
+            likeliest=self.route.likeliest,
         )
-        runner = self._in_its_series(header, saved)
-        runner.guards.wanted = set(runner.guards.wanted) - self.unguarded
+        runner = self._runner_in_matching_series(header, saved)
+        runner.guards.wanted = set(runner.guards.wanted) - self.skipped_guards
         return runner
 
-    def _signature(self, saved: SavedRuns) -> tuple[float, ...]:
-        """Tells the memory's embedder by its vectors. If a saved run had this embedder, its signature goes on."""
+    def _check_enough_cases(self) -> None:
+        """Raise BadInput if a task that builds memories from its own cases has too few to keep the tested ones out."""
+        uses_default_history = type(self.task).history is Task.history
+        if not (uses_default_history and self.design.seeds):
+            return
+        needed = self.design.orders + max(self.design.sizes)
+        if len(self.task.questions(self.design.seeds[0], needed)) < needed:
+            raise BadInput(
+                f"A seed needs {needed} cases, so that none of those it tests is also in its memory, and the task has "
+                "fewer. Ask for smaller memories (sizes=) or fewer cases per seed (orders=)."
+            )
+
+    def _resume_model(self, saved: SavedRuns) -> None:
+        """Show the model its earlier runs and replies, so that it continues with the settings that worked there."""
+        cards = [
+            part.header.card
+            for part in saved.parts
+            if part.header.about.name == self.task.about.name
+            and any(call.reply.status != "failed" for call in part.calls)
+        ]
+        parts_of_model = [part for part in saved.parts if part.header.card.name == self.model.name]
+        self.model.resume(cards, (call.reply for part in parts_of_model for call in part.calls))
+
+    def _embedder_signature(self, saved: SavedRuns) -> tuple[float, ...]:
+        """Return the numbers that identify the memory's embedder, or () if it uses none."""
         memory = self.route.memory
         if not (memory and memory.compares_texts and isinstance(memory.embed, Embedder)):
             return ()
         self._embed_cases(memory.embed)
-        ours = memory.embed.signature([text(case.input) for case in self.task.sample(SIGNATURE_TEXTS)])
-        return next((part.header.embedder for part in saved.parts if same_signature(part.header.embedder, ours)), ours)
+        signature = memory.embed.signature([text(case.input) for case in self.task.sample(SIGNATURE_TEXTS)])
+        for part in saved.parts:
+            # Vectors vary slightly between machines. Keeping the saved signature keeps the run in the same series.
+            if same_signature(part.header.embedder, signature):
+                return part.header.embedder
+        return signature
 
     def _embed_cases(self, embedder: Embedder) -> None:
-        """Embeds them ahead, once, since a batch is far quicker than a text for each question."""
-        if not self._embedded:
-            cases = [case for seed in self.design.seeds for case in self.task.questions(seed, self.design.orders)]
-            cases += [case for seed in self.design.loop_seeds for case in self.task.sequence(seed, self.design.trials)]
-            embedder(list({text(case.input): None for case in cases}))
-            self._embedded = True
+        """Embed all cases in advance, since one batch is much faster than one text for each call."""
+        if self._cases_embedded:
+            return
+        cases = [case for seed in self.design.seeds for case in self.task.questions(seed, self.design.orders)]
+        cases += [case for seed in self.design.loop_seeds for case in self.task.sequence(seed, self.design.trials)]
+        embedder(list(dict.fromkeys(text(case.input) for case in cases)))
+        self._cases_embedded = True
 
-    def _in_its_series(self, header: Header, saved: SavedRuns) -> Runner:
-        """That is the saved series with this setup, or an old one that holds these very calls, or else a new one."""
+    def _runner_in_matching_series(self, header: Header, saved: SavedRuns) -> Runner:
+        """Return a Runner for the saved series that this study continues, or for a new series if there is none."""
         asker = Asker(self.model, self.task, self.template)
 
-        def runner_of(series: str) -> Runner:
+        def runner_for(series: str) -> Runner:
             return Runner(self.model, self.route, asker, Record(self.task, replace(header, series=series), saved))
 
-        earlier = list({part.header.run: part.header for part in reversed(saved.parts)}.values())
-        for run in earlier:
-            if (
-                run.design.name == header.design.name
-                and run.setup == header.setup
-                and not migration.picked_otherwise(run)
-            ):
-                return runner_of(run.series)
-        for series in dict.fromkeys(run.series for run in earlier if migration.may_continue(run, header)):
-            if _holds_these_calls(runner := runner_of(series)):
+        latest_first = list({part.header.run: part.header for part in reversed(saved.parts)}.values())
+        for earlier in latest_first:
+            same_settings = earlier.design.name == header.design.name and earlier.setup == header.setup
+            if same_settings and not migration.picked_otherwise(earlier):
+                return runner_for(earlier.series)
+
+        # An older release saved its settings in another form, so its series are recognised by their calls.
+        old_series = [earlier.series for earlier in latest_first if migration.may_continue(earlier, header)]
+        for series in dict.fromkeys(old_series):
+            runner = runner_for(series)
+            if _would_make_the_saved_calls(runner):
                 return runner
-        return runner_of(header.series)
+        return runner_for(header.series)
+
+
+def _checked_overrides(override: Iterable[str]) -> tuple[str, ...]:
+    """Return the names of the overridden checks, sorted. Raise BadInput for an unknown name."""
+    names = (override,) if isinstance(override, str) else tuple(sorted(set(override)))
+    for name in names:
+        if name not in GUARDS:
+            raise BadInput(f"There is no {name!r} check to override. Choose from {', '.join(GUARDS)}.")
+    return names
+
+
+def _would_make_the_saved_calls(runner: Runner) -> bool:
+    """Say whether the runner would make exactly the calls that its series holds, including some with a memory."""
+    design = runner.record.header.design
+    planned_ids = {Slot.of(asked.question): asked.id for asked in runner.survey(seeds_of(design))[0]}
+    saved_calls = [
+        call
+        for slot, call in runner.record.calls.items()
+        if design.holds(slot) and call.id and call.reply.status != "failed"
+    ]
+    all_match = all(planned_ids.get(call.slot) == call.id for call in saved_calls)
+    return all_match and any(call.memory for call in saved_calls)
 
 
 @gc_paused()
 def quote_together(studies: Sequence[Study], saved: SavedRuns, pilot_only: bool = False) -> Work:
-    return sum((stages.quote(pilot_only) for stages in _stages(studies, saved)), Work())
+    """Estimate the calls and the cost of `run_together`."""
+    return sum((stages.quote(pilot_only) for stages in _stages_of(studies, saved)), Work())
 
 
 def run_together(
     studies: Sequence[Study], saved: SavedRuns, pilot_only: bool = False, replan: bool = False
 ) -> list[Runner]:
-    """Runs studies of one Model under one cap. Where they have a seed in common, its arms are asked together."""
-    with _running(studies, saved, replan) as every:
+    """Run several studies of one model under one spending cap. The calls of a seed that they share go out together."""
+    with _running(studies, saved, replan) as all_stages:
         try:
-            run_stages(every, pilot_only)
-            return [stages.runner for stages in every]
+            run_stages(all_stages, pilot_only)
+            return [stages.runner for stages in all_stages]
         except Stopped:
-            if studies[0].model.card == every[0].record.header.card:
+            settings_changed = studies[0].model.card != all_stages[0].record.header.card
+            if not settings_changed:
                 raise
-    # The model has given up a default that its server rejects, and so is another series.
-    with _running(studies, saved, replan) as every:
-        run_stages(every, pilot_only)
-    return [stages.runner for stages in every]
+    # The model has dropped a default setting that its server rejects. Other settings make a new series, so start again.
+    with _running(studies, saved, replan) as all_stages:
+        run_stages(all_stages, pilot_only)
+    return [stages.runner for stages in all_stages]
 
 
-def _stages(studies: Sequence[Study], saved: SavedRuns, replan: bool = False) -> list[Stages]:
-    scheduler = Scheduler(studies[0].model, saved)
-    scheduler.stops_at_outage = studies[0].in_search and not studies[0].model.retried
+def _stages_of(studies: Sequence[Study], saved: SavedRuns, replan: bool = False) -> list[Stages]:
+    """Return the Stages of each study, all sharing one Scheduler."""
+    first = studies[0]
+    scheduler = Scheduler(first.model, saved)
+    scheduler.stops_at_outage = first.in_search and not first.model.retried
     return [Stages(study.runner(saved, replan), scheduler, study.margin) for study in studies]
 
 
 @contextmanager
 def _running(studies: Sequence[Study], saved: SavedRuns, replan: bool = False) -> Iterator[list[Stages]]:
-    """Lets the model go afterwards, and says of any stop how to go on."""
-    every, study = _stages(studies, saved, replan), studies[0]
+    """Yield the studies' Stages. Afterwards release the model, and if the run was stopped, say how to resume it."""
+    all_stages = _stages_of(studies, saved, replan)
+    study = studies[0]
     results_folder.keep_cap(saved.folder, study.cap)
     try:
         try:
             with without_secrets():
-                yield every
+                yield all_stages
         finally:
             study.model.release()
     except Stopped as stop:
-        stop.results = table.tabulate(part for stages in every for part in stages.record.parts)
+        stop.results = table.tabulate(part for stages in all_stages for part in stages.record.parts)
         if saved.folder is None:
-            stop.add_note("Without out= nothing is saved, but this error's .results has the calls made.")
+            stop.add_note("Without out= nothing is saved, but this error's .results holds the calls that were made.")
         elif saved.folder.exists():
-            quoted = study.folder is not None and not stop.guard  # else it is one study among several
-            stop.args = (f"{stop}\nThe calls so far are saved in {saved.folder}{_going_on(study, quoted)}",)
+            # A study with no folder of its own is one of several, so its estimate would understate what is left.
+            with_estimate = study.folder is not None and not stop.guard
+            how_to_resume = _how_to_resume(study, with_estimate)
+            stop.args = (f"{stop}\nThe calls so far are saved in {saved.folder}. {how_to_resume}",)
         raise
     except KeyboardInterrupt as interrupt:
         if saved.folder:
-            brief_interrupt(interrupt, f"Interrupted. Finished calls are saved{_going_on(study, quoted=False)}")
+            how_to_resume = _how_to_resume(study, with_estimate=False)
+            brief_interrupt(interrupt, f"Interrupted. Finished calls are saved. {how_to_resume}")
         raise
 
 
-def _going_on(study: Study, quoted: bool) -> str:
-    if "run" in study.model.settings and not study.model.speaks:
-        return ". But without version= nothing says that a rerun has the same agent, so it pays for all again."
-    words = "; the same run goes on from there"
+def _how_to_resume(study: Study, with_estimate: bool) -> str:
+    """Return a sentence on what running a stopped study again would do."""
+    is_function_without_version = not study.model.speaks and "run" in study.model.settings
+    if is_function_without_version:
+        return "But without version= a rerun can't tell that the agent is the same, so it pays for every call again."
+    sentence = "Run it again, and it goes on from there"
     if study.model.keeps_state:
-        words += ", and builds the agent's stores again"
-    if quoted:
+        sentence += ", after rebuilding the agent's stores"
+    if with_estimate:
         with suppress(BadInput):
-            words += f": {study.quote()}"
-    return f"{words}."
-
-
-def _holds_these_calls(runner: Runner) -> bool:
-    design = runner.record.header.design
-    found = {Slot.of(asked.question): asked.id for asked in runner.survey(seeds_of(design))[0]}
-    calls = [call for slot, call in runner.record.calls.items() if design.holds(slot)]
-    calls = [call for call in calls if call.id and call.reply.status != "failed"]
-    return any(call.memory for call in calls) and all(found.get(call.slot) == call.id for call in calls)
+            sentence += f": {study.quote()}"
+    return f"{sentence}."
 
 
 def run(
@@ -301,10 +386,24 @@ def run(
     replan: bool = False,
     **options: Any,
 ) -> pd.DataFrame:
-    """Make the calls that `out` still lacks, and return all it holds for this model, design, task and template.
+    """Run the flip test on the routing task, or on a task of your own. Calls that `out` already holds are reused.
 
-    `Study` and its `run` explain the arguments. The `options` are `memory`, `stop_early`, `margin`, and the model's:
-    `readout`, `settings`, `thinking`, `base_url`, `price` and `concurrency`.
+    Args:
+        model: A spec such as "hf:HuggingFaceTB/SmolLM3-3B", or a function of (input, memory).
+        design: The seeds, memory sizes and conditions: "quick", "balanced", "published" or a result of `design()`.
+        out: The folder in which calls are saved. Without it, nothing is saved.
+        task: What the model is asked. The default is the routing task.
+        template: How a memory is written into the prompt: a format's name, or a Template.
+        cap: The spending cap: the most dollars that all runs in `out` may spend together.
+        override: The names of checks that should only warn, and not stop the run, such as "pilot".
+        pilot_only: Stop after the first few calls, which show whether the model's replies can be read.
+        ask_again: Repeat the saved calls that gave no usable answer.
+        replan: Base the main result on this design's seeds, though an earlier run planned others.
+        **options: `memory`, `feedback`, `stop_early` and `margin`, as for `Study`; and the model's `readout`,
+            `settings`, `thinking`, `base_url`, `price`, `concurrency` and `timeout` (see docs/models.md).
+
+    Returns:
+        A table with a row for each call of this model, design, task and template. `Report(table)` gives the verdict.
     """
     study = Study(model, task, design, template, out=out, cap=cap, override=override, **options)
     return study.run(pilot_only=pilot_only, ask_again=ask_again, replan=replan)
@@ -323,6 +422,12 @@ def dry_run(
     ask_again: bool = False,
     **options: Any,
 ) -> Work:
-    """The `calls` that `run` would make and their likely cost in `usd`. Needs no key, and changes nothing."""
+    """Estimate what `run` would cost. It makes no call, needs no API key and saves nothing.
+
+    Each argument means what it does for `run`. Calls that `out` already holds are left out of the estimate.
+
+    Returns:
+        The cost estimate, with the number of `calls` to make and their likely cost in `usd`.
+    """
     study = Study(model, task, design, template, out=out, cap=cap, override=override, **options)
     return study.quote(pilot_only=pilot_only, ask_again=ask_again)

@@ -1,4 +1,4 @@
-"""A format search claims a winner where one is planted, and none where all are alike."""
+"""A format search finds a format that is known to be better, and claims none where all are alike."""
 
 import re
 
@@ -10,8 +10,9 @@ from benchmarks.formats import lucky_reader
 from lib.models.base import Model
 from lib.models.simulated import copier, random, reader
 from lib.schema.calls import Reply
-from lib.studies.contest import NO_OPENING
+from lib.studies.search_loop import NEEDS_PREFILL
 from tests.support.helpers import agent, cli, mix
+from tests.support.results import one_line
 
 FEW = {"formats": ["words", "lesson"], "seeds": 4, "confirm_seeds": 12}
 
@@ -21,7 +22,7 @@ def reads_lessons(request):
 
 
 class Talker(Model):
-    """Reads labels in words, rambles at a tally, and can't go on from a begun reply."""
+    """A Talker reads labels written in words, rambles at a tally, and doesn't support prefill."""
 
     name = "talker"
 
@@ -43,6 +44,10 @@ def planted(tmp_path_factory):
     return lib.find_format(agent(reads_lessons), out=folder), folder
 
 
+def tickets(n):
+    return pd.DataFrame({"text": [f"<b>ticket</b> {i}" for i in range(n)], "label": list("ABCD") * (n // 4)})
+
+
 def test_a_planted_format_is_found_and_confirmed_on_fresh_seeds(planted):
     search, _ = planted
     assert search.best == "lesson" and search.template == lib.FORMATS["lesson"]
@@ -54,21 +59,20 @@ def test_a_planted_format_is_found_and_confirmed_on_fresh_seeds(planted):
     lead = means.loc["lesson"] - means.loc["numbers"]
     assert search.confirmation.accuracy.value == pytest.approx(lead["true"])
     assert search.confirmation.gap.value == pytest.approx(lead["true"] - lead["flipped"])
-    assert re.search(r"The correct route for \w+ is$", str(search))
+    assert re.search(r"The correct route for \w+ is$", search.prompt) and search.prompt in str(search)
 
 
 def test_a_search_reopens_without_its_model(planted):
     search, folder = planted
     assert str(lib.load_search(folder)) == str(search)
-    with pytest.raises(lib.BadInput, match="no search of other"):
+    with pytest.raises(lib.BadInput, match="other"):
         lib.load_search(folder, "other")
 
 
-@pytest.mark.parametrize(("model", "finding"), [("ref:reader", "already works"), ("ref:copier", "from none of these")])
-def test_a_model_blind_to_format_keeps_the_default(model, finding):
+@pytest.mark.parametrize(("model", "finding"), [("ref:reader", "default"), ("ref:copier", "none")])
+def test_the_default_is_kept_if_the_format_makes_no_difference(model, finding):
     search = lib.find_format(model, **FEW | {"seeds": 8})
-    assert finding in str(search)
-    assert search.best == "numbers" and search.confirmation is None and str(search).endswith("none was better.")
+    assert (search.finding, search.best, search.confirmation) == (finding, "numbers", None)
 
 
 def test_a_winner_by_luck_is_not_confirmed():
@@ -77,7 +81,7 @@ def test_a_winner_by_luck_is_not_confirmed():
     assert sum(search.best != "numbers" for search in searches) <= 1
 
 
-def test_accuracy_that_owes_nothing_to_the_labels_is_no_cure():
+def test_a_format_that_raises_accuracy_but_not_the_gap_is_not_better():
     def knows_the_rule_in_lessons(request):
         rule = lib.Routing().rule(int(request.key.split("-")[1]))
         right = {route: float(route == rule[lib.Routing().topic(request.input)]) for route in request.choices}
@@ -92,8 +96,8 @@ def test_formats_that_cannot_be_tested_are_listed_and_cannot_win():
     table = search.table.set_index("format")
     assert dict(table.status) == {"numbers": "tried", "tally": "invalid", "words": "tried", "lesson": "skipped"}
     assert lib.Report(search.searched.query("format == 'tally'")).failed_check == "unanswered"
-    assert table.reason["tally"] and table.reason["lesson"] == NO_OPENING
-    assert search.best == "words" and table.reason["tally"] in str(search)
+    assert table.reason["tally"] and table.reason["lesson"] == NEEDS_PREFILL
+    assert search.best == "words" and table.reason["tally"] in one_line(search)
 
 
 @pytest.mark.parametrize("guard", ["opening", "request"])
@@ -125,7 +129,7 @@ def test_failing_calls_stop_the_search():
         lib.find_format(Talker(fails=True), **FEW)
 
 
-def test_it_quotes_first_and_pays_for_no_call_twice(tmp_path):
+def test_the_cost_estimate_is_right_and_no_call_is_made_twice(tmp_path):
     model, sizes = Talker(), {"out": tmp_path / "run", **FEW}
     quote = lib.find_format(model, dry_run=True, **sizes)
     assert lib.find_format(model, saved_only=True, **sizes) is None
@@ -134,7 +138,7 @@ def test_it_quotes_first_and_pays_for_no_call_twice(tmp_path):
     assert model.calls == quote.calls == 2 * (4 + 12) * 4 * 2
     assert lib.find_format(model, dry_run=True, **sizes).calls == 0
     assert lib.find_format(model, saved_only=True, **sizes).best == "words"
-    assert "isn't finished" in str(lib.find_format(model, saved_only=True, **sizes | {"formats": ["words", "chat"]}))
+    assert not lib.find_format(model, saved_only=True, **sizes | {"formats": ["words", "chat"]}).finished
     lib.find_format(model, **sizes | {"seeds": 5})
     assert model.calls == quote.calls + 2 * 4 * 2
 
@@ -150,15 +154,11 @@ def test_an_interrupted_search_says_so_and_resumes(tmp_path):
 
     with pytest.raises(KeyboardInterrupt):
         lib.find_format(agent(reads_lessons_a_while), tmp_path, **FEW)
-    assert "isn't finished" in str(lib.load_search(tmp_path)) and lib.load_search(tmp_path).best == "numbers"
+    assert not lib.load_search(tmp_path).finished and lib.load_search(tmp_path).best == "numbers"
     assert lib.find_format(agent(reads_lessons_a_while), tmp_path, **FEW).best == "lesson"
 
 
-def tickets(n):
-    return pd.DataFrame({"text": [f"<b>ticket</b> {i}" for i in range(n)], "label": list("ABCD") * (n // 4)})
-
-
-def test_on_a_table_the_confirmation_has_rows_of_its_own():
+def test_on_a_table_the_confirmation_shares_no_rows_with_the_search():
     search = lib.find_format(agent(reads_lessons), table=tickets(240), input="text", answer="label", **FEW)
 
     def texts(rows):
@@ -171,31 +171,32 @@ def test_on_a_table_the_confirmation_has_rows_of_its_own():
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"table": tickets(60), "input": "text", "answer": "label"}, "a claim needs 8"),
+        ({"table": tickets(60), "input": "text", "answer": "label"}, r"60 rows.*needs 8"),
         ({"table": tickets(60)}, "input="),
-        ({"formats": ["numbers"]}, "no format to try"),
-        ({"formats": [lib.Template(success="yes")]}, "needs a name"),
+        ({"formats": ["numbers"]}, "formats="),
+        ({"formats": [lib.Template(success="yes")]}, "name="),
         ({"formats": ["lessons"]}, "lessons"),
         ({"confirm_seeds": 4}, "confirm_seeds"),
     ],
 )
-def test_bad_searches(options, cause):
+def test_bad_arguments_are_refused(options, cause):
     with pytest.raises(lib.BadInput, match=cause):
         lib.find_format("ref:reader", **options)
 
 
-def test_a_function_writes_its_own_prompt():
+def test_a_function_is_refused_because_it_writes_its_own_prompt():
     with pytest.raises(lib.BadInput, match="its own prompt"):
         lib.find_format(lambda input, memory: "Fig")
 
 
-def test_the_command(capsys, tmp_path):
+def test_the_command_line_estimates_and_runs_it(capsys, tmp_path):
     command = ("formats", "--model", "ref:reader", "--out", tmp_path, "--formats", "words,chat", "--seeds", "2")
     assert "432" in cli(capsys, *command, "--dry-run")[1]
     status, out, _ = cli(capsys, *command)
-    assert status == 0 and "chat" in out and out.strip().endswith("none was better.")
+    assert status == 0 and out.strip() == str(lib.load_search(tmp_path)) and "chat" in out
 
 
 def test_a_format_that_works_beats_a_default_that_gets_no_answer():
     search = lib.find_format(Talker(rambles_at="Reward:"), **FEW)
-    assert search.best == "words" and search.confirmation.gap is None and "numbers is invalid" in str(search)
+    assert search.best == "words" and search.confirmation.gap is None
+    assert search.confirmation.default.verdict == "invalid"

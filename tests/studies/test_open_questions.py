@@ -1,4 +1,4 @@
-"""Each question finds an effect that is planted, and finds none where there is none."""
+"""Each open question finds an effect in an agent that is built to have it, and finds none in the others."""
 
 from dataclasses import replace
 
@@ -35,11 +35,14 @@ def believer(request):
 
 
 def stubborn(request):
-    """Reads labels, but once it has given one answer twice it stays with it."""
+    """Read the labels, but stay with the first answer for as long as the memory holds no other."""
     answers = [answer for answer, _ in request.evidence]
     if len(answers) < 2 or len(set(answers)) == 1:
         return evenly(answers or ["Plum"], request.choices)
     return reader(request)
+
+
+QUESTIONS = [q.label_noise, q.wording, q.position, q.harder_rules, q.beliefs, q.frozen_memories]
 
 
 @pytest.mark.parametrize("readout", ["exact", "sample"])
@@ -65,11 +68,13 @@ def test_noise_is_found_to_stop_helping_where_it_should():
     assert leads.low["25%"] > 0 and leads.low["50%"] < 0 < leads.high["50%"] and leads.value["100%"] == -25
 
 
-def test_each_harder_rule_shows_the_gap_that_it_quotes_beside_the_ideal_readers():
+def test_each_harder_rule_gives_the_models_gap_and_the_ideal_readers():
     guesser, ideal = (q.ask(q.harder_rules, name, k=16) for name in ("ref:random", "ref:reader"))
     assert list(guesser.numbers.value) == [0, 0, 0, 0]
     assert list(ideal.numbers.value) == pytest.approx(list(ideal.numbers["ideal reader"]))
-    assert all(f"{row.variant}, {row.value:.1f}" in ideal.sentence for row in ideal.numbers.itertuples())
+    assert all(
+        f"{value:.1f} points" in figure for value, figure in zip(ideal.numbers.value, ideal.figures, strict=True)
+    )
 
 
 @pytest.mark.parametrize("k", [4, 16])
@@ -91,7 +96,7 @@ def test_after_a_change_the_ideal_reader_beats_one_that_trusts_old_labels():
     assert scores[0] > 0.9 > 0.6 > scores[1]
 
 
-def test_two_fields_need_both():
+def test_a_rule_on_two_fields_depends_on_both():
     answers = {case.group: case.answer for case in Routing(two_fields=True).questions(10_001, 8)}
     assert len(answers) == 8 and all(answers[f"{r} S"] != answers[f"{r} L"] for r in Routing().rule(10_001))
 
@@ -104,11 +109,8 @@ def test_frozen_memories_are_the_ones_the_loop_wrote(tmp_path):
     assert list(frozen.memory) == list(written.memory) and len(frozen) == 8
 
 
-QUESTIONS = [q.label_noise, q.wording, q.position, q.harder_rules, q.beliefs, q.frozen_memories]
-
-
 @pytest.mark.parametrize("question", QUESTIONS)
-def test_a_question_is_quoted_asked_in_a_format_and_read_back_without_its_model(question, tmp_path):
+def test_a_question_is_estimated_asked_in_a_format_and_read_back_without_its_model(question, tmp_path):
     calls = []
 
     def counted(request):
@@ -118,7 +120,7 @@ def test_a_question_is_quoted_asked_in_a_format_and_read_back_without_its_model(
     model, options = agent(counted), {"template": "lesson", "out": tmp_path}
     quote = q.quote(question, model, SMALL, **options)
     before = q.ask(question, model, SMALL, saved_only=True, **options)
-    assert not calls and before.numbers.empty and f"{quote.calls} calls missing" in before.sentence
+    assert not calls and before.numbers.empty and before.missing == quote.calls
     answer = q.ask(question, model, SMALL, **options)
     assert all(calls) and 0.6 * quote.calls <= len(calls) <= quote.calls
     assert q.quote(question, model, SMALL, **options).calls == 0
@@ -139,7 +141,7 @@ def test_wording_varies_the_words_within_a_format():
 @pytest.mark.parametrize("template", ["tally", lib.Template(label="", explanation="")])
 def test_wording_does_not_apply_where_no_reward_is_spelled(template):
     answer = q.ask(q.wording, "ref:reader", template=template)
-    assert "doesn't apply" in answer.sentence and answer.numbers.empty and not answer.found
+    assert answer.numbers.empty and not answer.found and not answer.missing
 
 
 def test_one_cap_holds_for_all_the_studies_of_a_question_without_a_folder():
@@ -154,6 +156,13 @@ def test_one_cap_holds_for_all_the_studies_of_a_question_without_a_folder():
     assert 0 < len(asked) <= cap
 
 
-def test_a_stop_quotes_no_single_study_as_the_cost_of_going_on(tmp_path):
+def test_a_stopped_question_does_not_give_one_studys_cost_as_the_cost_of_resuming(tmp_path):
     with pytest.raises(lib.Stopped, match=r"goes on from there\.$"):
         q.ask(q.position, lambda order, memory: "Fig", SMALL, cost_per_call=1, cap=15, version=1, out=tmp_path)
+
+
+def test_an_answer_prints_its_finding_and_then_its_figures():
+    answer = q.ask(q.beliefs, "ref:reader", SMALL)
+    printed = " ".join(str(answer).split())
+    assert answer.finding.startswith("ref:reader (simulated)") and printed.startswith(answer.finding)
+    assert answer.figures and all(figure in printed for figure in answer.figures)

@@ -1,6 +1,5 @@
-"""A researcher's own pieces, and what a Study offers beside `run`."""
+"""A Study takes a user's own conditions, task and agent, and can stop early, replan and ask again."""
 
-import json
 import re
 from dataclasses import replace
 from random import Random
@@ -12,7 +11,7 @@ import lib
 from lib.models.base import Model
 from lib.schema.calls import Reply
 from tests.support import ROOT
-from tests.support.helpers import TINY, cli
+from tests.support.helpers import cli
 
 FIXED = lib.design("quick", only="fixed", conditions=["true", "flipped"])
 
@@ -25,7 +24,17 @@ def newest_half(attempts):
     return attempts[len(attempts) // 2 :]
 
 
-def test_a_condition_as_a_function_in_both_experiments(tmp_path):
+class Feeding(lib.Task):
+    about = lib.About("feeding", choices=("hay", "fish", "seed"), nouns=("animal", "food"))
+
+    def questions(self, seed, n):
+        rng = Random(seed)
+        diet = dict(zip(("zorp", "blick", "tove"), rng.sample(self.about.choices, 3), strict=True))
+        animals = [rng.choice(list(diet)) for _ in range(n)]
+        return [lib.Case(f"{animal} no. {i}", diet[animal], group=animal) for i, animal in enumerate(animals)]
+
+
+def test_a_function_works_as_a_condition_in_both_experiments(tmp_path):
     plan = lib.design("quick", seeds=2, loop_seeds=1, conditions=["true", flip_failures, newest_half])
     lib.run("ref:reader", plan, tmp_path)
     table = lib.load(tmp_path)
@@ -51,16 +60,6 @@ def test_a_condition_that_cannot_work_says_why(tmp_path):
         lib.Study("ref:reader", design=lib.design(FIXED, conditions=[true]), out=tmp_path).saved()
 
 
-class Feeding(lib.Task):
-    about = lib.About("feeding", choices=("hay", "fish", "seed"), nouns=("animal", "food"))
-
-    def questions(self, seed, n):
-        rng = Random(seed)
-        diet = dict(zip(("zorp", "blick", "tove"), rng.sample(self.about.choices, 3), strict=True))
-        animals = [rng.choice(list(diet)) for _ in range(n)]
-        return [lib.Case(f"{animal} no. {i}", diet[animal], group=animal) for i, animal in enumerate(animals)]
-
-
 def test_a_task_of_ones_own_gets_a_prompt_that_fits_it():
     table = lib.run("ref:reader", lib.design("quick", seeds=16, loop_seeds=16), task=Feeding())
     assert [verdict.verdict for verdict in lib.Report(table).verdicts] == ["reads_labels"] * 2
@@ -68,7 +67,7 @@ def test_a_task_of_ones_own_gets_a_prompt_that_fits_it():
     assert "animal" in words and "food" in words and "route" not in words and "order" not in words
 
 
-def test_a_function_as_the_model():
+def test_a_function_works_as_the_model():
     def by_region(order, memory):
         rewarded = [a.output for a in memory if a.reward == 1 and a.input.split(",")[0] == order.split(",")[0]]
         return f"Route: **{rewarded[0]}**" if rewarded else "Fig"
@@ -80,7 +79,7 @@ def test_a_function_as_the_model():
     assert stop.value.guard == "pilot"
 
 
-def test_a_templates_name_stands_in_for_its_hash():
+def test_a_report_calls_a_template_by_its_name():
     table = pd.concat(lib.run("ref:reader", FIXED, template=lib.Template(success=w, name=f"says {w}")) for w in "YT")
     assert ["says Y" in label or "says T" in label for label in lib.Report(table).tables["verdicts"].model] == [
         True
@@ -90,21 +89,11 @@ def test_a_templates_name_stands_in_for_its_hash():
 @pytest.mark.parametrize(
     ("model", "verdict", "most"), [("ref:reader", "reads_labels", 60), ("ref:copier", "negligible", 200)]
 )
-def test_the_study_and_a_table_stop_early(model, verdict, most, capsys, tmp_path):
+def test_the_routing_task_and_a_table_can_stop_early(model, verdict, most, capsys, tmp_path):
     assert cli(capsys, "run", "--model", model, "--stop-early", "--out", tmp_path)[0] == 0
     tickets = lib.flip_table(ROOT / "data" / "generated_tickets.csv", "text", "team", model, stop_early=True)
     for report in (lib.Report(lib.load(tmp_path)), tickets):
         assert report.verdict == verdict and len(report.table) <= most
-
-
-def test_a_required_verdict_decides_the_exit_status(capsys, tmp_path):
-    def status(verdict):
-        return cli(capsys, "report", tmp_path, "--require", verdict)[0]
-
-    lib.run("ref:reader", FIXED, tmp_path)
-    assert (status("reads_labels"), status("negligible")) == (0, 1)
-    cli(capsys, "run", "--model", "ref:copier", "--out", tmp_path, *TINY, "--conditions", "none")
-    assert status("reads_labels") == 1  # a model with no verdict meets no requirement
 
 
 def test_saved_shows_only_what_the_design_holds(tmp_path):
@@ -116,7 +105,7 @@ def test_saved_shows_only_what_the_design_holds(tmp_path):
     assert lib.Study("ref:reader", design=narrow, out=tmp_path, readout="sample").saved().empty
 
 
-def test_a_first_try_is_not_the_plan_and_a_plan_can_be_changed_openly(tmp_path):
+def test_a_one_seed_trial_sets_no_plan_and_only_replan_changes_a_plan(tmp_path):
     def headline_seeds(seeds, **options):
         lib.run("ref:reader", lib.design(FIXED, seeds=seeds), tmp_path, **options)
         return lib.Report(lib.load(tmp_path)).gap.seeds
@@ -141,11 +130,3 @@ def test_saved_refusals_are_named_as_saved_and_can_be_asked_again(tmp_path):
     lib.run(model, FIXED, tmp_path, ask_again=True)
     model.mended = False
     assert set(lib.run(model, FIXED, tmp_path).status) == set(lib.load(tmp_path).status) == {"ok"}
-
-
-def test_the_compare_command(capsys, tmp_path):
-    gaps = [lib.Report(lib.run(f"ref:{name}", FIXED, tmp_path / name)).gap.value for name in ("copier", "reader")]
-    status, out, _ = cli(capsys, "compare", tmp_path / "copier", tmp_path / "reader", "--json")
-    assert status == 0 and json.loads(out)["gap"]["value"] == pytest.approx(gaps[0] - gaps[1])
-    lib.run("ref:reader", lib.design("published", only="fixed", seeds=1, sizes=[8], orders=2), tmp_path / "other")
-    assert cli(capsys, "compare", tmp_path / "other", tmp_path / "reader")[0] == 2

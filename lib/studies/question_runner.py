@@ -1,0 +1,102 @@
+"""This module builds and runs the studies that one open question needs."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any, Self
+
+import pandas as pd
+
+from ..analysis.metrics import estimate
+from ..conditions import PAIR
+from ..prompts import template_for
+from ..routing import Routing
+from ..running.budget import Work
+from ..running.saved import SavedRuns
+from ..schema import designs
+from ..schema.designs import Design
+from ..stats import Estimate
+from .study import AnyModel, Study, quote_together, run_together, take
+
+
+class CallsMissing(Exception):
+    """CallsMissing ends a question that may only read saved calls, when it needs some that aren't saved."""
+
+    def __init__(self, rows: int) -> None:
+        super().__init__(rows)
+        self.rows = rows  # the number of missing rows; several of them may share one call
+
+
+class QuestionRunner:
+    """A QuestionRunner builds variants of one study for an open question, and runs them under one spending cap.
+
+    Unless it `may_call`, it only reads saved calls, and adds up the cost of the missing ones in `missing_work`.
+    """
+
+    def __init__(
+        self, model: AnyModel, design: str | Design, saved: SavedRuns, may_call: bool, options: dict[str, Any]
+    ) -> None:
+        self.design = designs.design(design)
+        self.saved = saved
+        self.may_call = may_call
+        self.template = template_for(Routing().about, options.get("template"))
+        self.tables: list[pd.DataFrame] = []  # the results of every study so far
+        self.missing_work = Work()
+        self._model = model
+        self._run_options = take(options, "pilot_only", "replan")
+        self._study_options = options
+
+    @classmethod
+    @contextmanager
+    def opened(cls, model: AnyModel, design: str | Design, may_call: bool, **options: Any) -> Iterator[Self]:
+        """Open the folder `out` among the options of `run`, and yield a runner on it."""
+        out = options.pop("out", None)
+        ask_again = options.pop("ask_again", False)
+        with SavedRuns.opened(out, options.get("cap"), ask_again, model=None, calling=may_call) as saved:
+            yield cls(model, design, saved, may_call, options)
+
+    def study(self, design: Design, **variation: Any) -> Study:
+        """Build a Study with the user's options. The `variation`, such as `task=`, takes precedence over them."""
+        return Study(self._model, design=design, **self._study_options | variation)
+
+    def fixed_study(self, k: int, conditions: Sequence[str] = PAIR, **variation: Any) -> Study:
+        """Build a Study with a fixed memory of k attempts. The `variation` may also set `seeds` and `orders`."""
+        design = designs.design(self.design, only="fixed", conditions=conditions)
+        return self.study(replace(design, sizes=(k,), **take(variation, "seeds", "orders")), **variation)
+
+    def loop_study(self, trials: int, **variation: Any) -> Study:
+        """Build a Study of the agent loop, with true and flipped labels."""
+        return self.study(designs.design(self.design, only="loop", conditions=PAIR, trials=trials), **variation)
+
+    def run(self, *studies: Study) -> list[pd.DataFrame]:
+        """Return each study's table of calls. Raise CallsMissing if some are missing and may not be made."""
+        # Studies with the same possible answers can share one opened model, and so be run together.
+        by_choices: dict[tuple[str, ...], list[Study]] = {}
+        for study in studies:
+            group = by_choices.setdefault(study.task.about.choices, [])
+            group.append(study)
+            study.model = group[0].model
+        for group in by_choices.values():
+            if self.may_call:
+                run_together(group, self.saved, **self._run_options)
+            else:
+                self.missing_work += quote_together(group, self.saved)
+
+        tables = [study.saved(self.saved) for study in studies]
+        planned_rows = sum(study.design.calls for study in studies)
+        saved_rows = sum(int((table.status != "failed").sum()) for table in tables)
+        if saved_rows != planned_rows and not self.may_call:
+            raise CallsMissing(planned_rows - saved_rows)
+        self.tables += tables
+        return tables
+
+    def run_named(self, studies: Mapping[str, Study]) -> dict[str, pd.DataFrame]:
+        """Do the same as `run` for studies that have names."""
+        return dict(zip(studies, self.run(*studies.values()), strict=True))
+
+    def estimate(self, values: pd.Series, reach: int = 1) -> Estimate:
+        """Return the mean and interval of paired differences, which are indexed by (seed, trial).
+
+        `reach` is the largest size that a value can have: 1 for a gap, and 2 for the difference of two gaps.
+        """
+        return estimate(values, *self.tables, reach=reach)

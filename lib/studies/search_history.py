@@ -1,0 +1,104 @@
+"""This module lets an agent build a history for `find_memory`, when the user has none to give."""
+
+from dataclasses import replace
+from typing import Any
+
+from ..conditions import NO_MEMORY
+from ..errors import Stopped
+from ..memory import Memory
+from ..models.base import Model
+from ..reporting.memory_search import HOW_TO_RETRY
+from ..route import Question
+from ..running.budget import Work
+from ..running.saved import SavedRuns
+from ..running.walk import Outcome, chains, missing, seeds_of
+from ..schema import designs
+from ..schema.calls import Slot
+from ..task import Case, Entry
+from ..user_data.cases import OwnLoop
+from ..user_data.plans import FLIP
+from ..user_data.traffic import Traffic
+from .candidates import plain_format
+from .study import Study, quote_together, run_together
+from .vote_baseline import VOTE_SIZE
+
+
+class HistoryBuilder:
+    """A HistoryBuilder has the agent answer `cases` in one loop, and turns its graded answers into a history."""
+
+    def __init__(
+        self,
+        model: Model,
+        saved: SavedRuns,
+        traffic: Traffic,
+        cases: list[Case],
+        default_memory: Memory,
+        likeliest: bool,
+        study_options: dict[str, Any],
+    ) -> None:
+        self._saved = saved
+        self._cases = cases
+        self._scale = traffic.about.scale
+        self.memory = default_memory  # what the agent uses while it builds the history
+        if traffic.about.choices:
+            # Among a table's categories, a vote finds the right answers soonest, and has the shortest prompts.
+            self.memory = replace(default_memory, size=VOTE_SIZE, use="vote", format=plain_format(model.speaks))
+
+        # A vote needs only the agent's answers with no memory. As a condition, those can all be asked at once.
+        conditions = ["true", NO_MEMORY] if self.memory.votes else ["true"]
+        design = designs.design(FLIP, only="loop", conditions=conditions, trials=len(cases))
+        design = replace(design, name="history for a search", loop_seeds=range(1))
+        task = OwnLoop(replace(traffic.about, online=True), cases, traffic.grade, design, dated=True)
+        self._study = Study(
+            model, task, design, memory=self.memory, likeliest=likeliest and not self.memory.votes, **study_options
+        )
+        self._study.skipped_guards = frozenset({"pilot"})
+        self._study.in_search = True
+
+    def quote(self) -> Work:
+        """Estimate the calls that `build` would make, and their cost."""
+        return quote_together([self._study], self._saved)
+
+    def placeholder_history(self) -> list[Entry]:
+        """Return a history of right answers, which stands in for the real one in a cost estimate."""
+        return [Entry(case, case.answer, self._scale.best) for case in self._cases]
+
+    def saved_history(self) -> list[Entry] | None:
+        """Return the history from saved calls, or None if some are still to be made."""
+        # A function's failed calls count as its answers. A model's are made again.
+        failures_are_final = not (self._study.model.retried or self._saved.ask_again)
+        return self._read_history(failures_are_final)
+
+    def build(self) -> list[Entry]:
+        """Make the calls that are missing, and return the history. Raise Stopped if it would be empty."""
+        history = self.saved_history()
+        if history is None:
+            run_together([self._study], self._saved)
+            history = self._read_history(failures_are_final=True)
+        if history:
+            return history
+        lines = ["The agent gave no usable answer, so there is no history to pick memories from."]
+        if calls := self._saved.parts[-1].calls:
+            reply = calls[-1].reply
+            lines.append(f"Its last reply was: {reply.error or reply.output}")
+        raise Stopped("\n".join([*lines, HOW_TO_RETRY]))
+
+    def _read_history(self, failures_are_final: bool) -> list[Entry] | None:
+        """Follow the loop through its saved calls. Each entry gets its real reward, whatever feedback was simulated."""
+        runner = self._study.runner(self._saved)
+        history = []
+
+        def look_up(question: Question) -> Outcome | None:
+            outcome = runner.known(question)
+            if outcome is None:
+                call = runner.record.calls.get(Slot.of(question))
+                has_failed = call is not None and call.reply.status == "failed"
+                return Outcome(None, None) if has_failed and failures_are_final else None
+            if outcome.grade is not None:
+                history.append(Entry(question.case, outcome.answer, self._scale.reward(outcome.grade)))
+            return outcome
+
+        true_labels_only = replace(self._study.design, loop_conditions=("true",))
+        if missing(chains(runner.route, seeds_of(true_labels_only)), look_up):
+            return None
+        return history
