@@ -1,4 +1,7 @@
-"""An agent that recalls its five nearest episodes from a LangGraph store, by real embeddings."""
+"""This example tests an agent that keeps its past attempts in a LangGraph store, and recalls them by MiniLM embeddings.
+
+The test calls `new_memory` for each store that it needs, and fills the store with `remember`.
+"""
 
 from collections import defaultdict
 from uuid import uuid4
@@ -14,17 +17,20 @@ encoder = SentenceTransformer("sentence-transformers/all-MiniLM-L6-v2")
 
 
 def new_memory() -> InMemoryStore:
+    """Return an empty store."""
     return InMemoryStore(index={"dims": 384, "embed": lambda texts: encoder.encode(texts).tolist(), "fields": ["text"]})
 
 
 def remember(store: InMemoryStore, attempt: lib.Attempt) -> None:
+    """Save one attempt in the store."""
     store.put(("episodes",), str(uuid4()), {"text": attempt.input, "team": attempt.output, "reward": attempt.reward})
 
 
 def agent(ticket: str, store: InMemoryStore) -> str:
-    votes: dict[str, float] = defaultdict(float)  # your agent would show the episodes to its model instead
+    """Let the five most similar attempts vote on the team. A real agent would show them to its model."""
+    votes: dict[str, float] = defaultdict(float)
     for episode in store.search(("episodes",), query=ticket, limit=5):
-        votes[episode.value["team"]] += episode.value["reward"] - 0.5
+        votes[episode.value["team"]] += episode.value["reward"] - 0.5  # a failure votes against its team
     return max(votes, key=votes.__getitem__)
 
 

@@ -1,4 +1,7 @@
-"""An agent that writes a lesson whenever it gets feedback, and later follows the lessons that fit."""
+"""This example tests an agent that writes down a lesson after each reward, and later follows the lesson that fits best.
+
+The agent's store is a plain list of lessons. The test fills it by calling `write_lesson` on each past attempt.
+"""
 
 from typing import Any
 
@@ -7,24 +10,34 @@ import lib
 from .tickets import CASES, HISTORY, grade
 
 
-def reflect(lessons: list[str], attempt: lib.Attempt) -> None:
-    """Your agent would ask its model to write the lesson. This may be async."""
-    advice = "Once went to" if attempt.reward is None else "Send to" if attempt.reward else "Never send to"
+def write_lesson(lessons: list[str], attempt: lib.Attempt) -> None:
+    """Add a lesson such as "Send to billing: <ticket>". A real agent would ask its model, and may be async."""
+    if attempt.reward is None:
+        advice = "Once went to"
+    elif attempt.reward:
+        advice = "Send to"
+    else:
+        advice = "Never send to"
     lessons.append(f"{advice} {attempt.output}: {attempt.input}")
 
 
 def agent(ticket: str, lessons: list[str]) -> str:
-    fitting = sorted(lessons, key=lambda lesson: -len(set(lesson.split()) & set(ticket.split())))
-    return next((lesson.split()[2].rstrip(":") for lesson in fitting if lesson.startswith("Send")), "billing")
+    """Follow the "Send to" lesson that shares the most words with the ticket."""
+    ticket_words = set(ticket.split())
+    successes = [lesson for lesson in lessons if lesson.startswith("Send to ")]
+    if not successes:
+        return "billing"
+    best = max(successes, key=lambda lesson: len(ticket_words & set(lesson.split())))
+    return best.removeprefix("Send to ").partition(":")[0]
 
 
 options: dict[str, Any] = {
     "grade": grade,
     "history": HISTORY,
     "new_memory": list,
-    "remember": reflect,
-    "cost_per_call": 0.001,
+    "remember": write_lesson,
+    "cost_per_call": 0.001,  # in dollars, for the cost estimate and the spending cap
 }
-print(lib.flip_test(agent, CASES, **options, dry_run=True))
-result = lib.flip_test(agent, CASES, **options, cap=3)
+print(lib.flip_test(agent, CASES, **options, dry_run=True))  # estimate the cost, without calling the agent
+result = lib.flip_test(agent, CASES, **options, cap=3)  # spend at most $3
 print(result.summary())

@@ -1,4 +1,7 @@
-"""An agent that recalls its five nearest episodes from mem0. It needs no key, since mem0 is told to infer nothing."""
+"""This example tests an agent that keeps its past attempts in mem0.
+
+It needs no API key, because `infer=False` makes mem0 save each text as it is, without calling a language model.
+"""
 
 import os
 import tempfile
@@ -11,7 +14,7 @@ from .tickets import CASES, HISTORY, grade
 
 folder = tempfile.TemporaryDirectory()
 os.environ |= {"MEM0_TELEMETRY": "False", "MEM0_DIR": folder.name}
-from mem0 import Memory  # noqa: E402  (it reads those two as it loads)
+from mem0 import Memory  # noqa: E402  (mem0 reads those two variables when it is imported)
 
 mem0 = Memory.from_config(
     {
@@ -23,17 +26,20 @@ mem0 = Memory.from_config(
 
 
 def new_memory() -> str:
-    return uuid4().hex  # a user of its own is an empty store
+    """Return a new user id. mem0 keeps users apart, so a new user is an empty store."""
+    return uuid4().hex
 
 
 def remember(user: str, attempt: lib.Attempt) -> None:
+    """Save one attempt under this user id."""
     mem0.add(attempt.input, user_id=user, metadata={"team": attempt.output, "reward": attempt.reward}, infer=False)
 
 
 def agent(ticket: str, user: str) -> str:
-    votes: dict[str, float] = defaultdict(float)  # your agent would show the episodes to its model instead
+    """Let the five most similar attempts vote on the team. A real agent would show them to its model."""
+    votes: dict[str, float] = defaultdict(float)
     for episode in mem0.search(ticket, filters={"user_id": user}, top_k=5)["results"]:
-        votes[episode["metadata"]["team"]] += episode["metadata"]["reward"] - 0.5
+        votes[episode["metadata"]["team"]] += episode["metadata"]["reward"] - 0.5  # a failure votes against
     return max(votes, key=votes.__getitem__)
 
 

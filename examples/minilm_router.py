@@ -1,6 +1,9 @@
-"""A ticket router with no language model: MiniLM's guess from the teams' names, plus the votes of its memory.
+"""This example finds the best memory for a ticket router that uses no language model.
 
-python -m examples.minilm_router TABLE TEXT_COLUMN CATEGORY_COLUMN finds the memory that it should have.
+The router embeds the ticket with MiniLM, and prefers the category whose name is most similar to it. The attempts in its
+memory then add their votes. To run the search on a CSV file of your own:
+
+    python -m examples.minilm_router TABLE TEXT_COLUMN CATEGORY_COLUMN
 """
 
 import sys
@@ -14,8 +17,8 @@ import pandas as pd
 import lib
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
-VOTE = 0.25  # of an attempt at the very same text, against a name's cosine with the ticket
-_vectors: dict[str, Any] = {}
+VOTE_WEIGHT = 0.25  # what an attempt at an identical ticket adds to its category's score, which starts as a cosine
+_vector_cache: dict[str, Any] = {}
 
 
 @cache
@@ -26,30 +29,34 @@ def _model() -> Any:
 
 
 def minilm(texts: list[str]) -> Any:
-    """A vector of length 1 a text. Each text is encoded once."""
-    if new := [text for text in texts if text not in _vectors]:
-        _vectors.update(zip(new, _model().encode(new, normalize_embeddings=True), strict=True))
-    return np.array([_vectors[text] for text in texts])
+    """Return a unit vector for each text. Vectors are cached, so each text is encoded only once."""
+    if new := [text for text in texts if text not in _vector_cache]:
+        _vector_cache.update(zip(new, _model().encode(new, normalize_embeddings=True), strict=True))
+    return np.array([_vector_cache[text] for text in texts])
 
 
 def router(categories: Iterable[str], embed: Callable[[list[str]], Any] = minilm) -> Callable[..., str]:
+    """Return an agent that sends each ticket to one of these categories."""
     names = sorted(set(categories))
-    meanings = embed([name.replace("_", " ").lower() for name in names])
+    name_vectors = embed([name.replace("_", " ").lower() for name in names])
 
     def minilm_router(ticket: str, memory: Sequence[lib.Attempt]) -> str:
         rated = [attempt for attempt in memory if attempt.reward is not None and attempt.output in names]
-        asked, *past = embed([ticket, *(attempt.input for attempt in rated)])
-        scores = meanings @ asked
-        for attempt, vector in zip(rated, past, strict=True):  # a success votes for its answer, a failure against
-            scores[names.index(attempt.output)] += VOTE * (1 if attempt.reward else -1) * max(vector @ asked, 0)
+        ticket_vector, *past_vectors = embed([ticket, *(attempt.input for attempt in rated)])
+        scores = name_vectors @ ticket_vector
+        for attempt, vector in zip(rated, past_vectors, strict=True):
+            direction = 1 if attempt.reward else -1  # a success votes for its answer, and a failure against it
+            similarity = max(vector @ ticket_vector, 0)
+            scores[names.index(attempt.output)] += VOTE_WEIGHT * direction * similarity
         return names[int(scores.argmax())]
 
     return minilm_router
 
 
 def search(table: str, input: str, answer: str, **options: Any) -> Any:
+    """Search for the router's best memory. `input` and `answer` name the columns of the CSV file `table`."""
     rows = pd.read_csv(table).dropna(subset=[input, answer])
-    minilm(list(rows[input].str.strip()))  # in batches, which is far quicker than one by one
+    minilm(list(rows[input].str.strip()))  # fill the cache in batches, which is far faster than one ticket at a time
     return lib.find_memory(router(rows[answer]), table=table, input=input, answer=answer, embed=MINILM, **options)
 
 

@@ -1,4 +1,4 @@
-"""The made-up tickets in data/, as cases, a history and a grader."""
+"""This module loads the made-up support tickets in data/. Each ticket must be sent to the right team."""
 
 from pathlib import Path
 
@@ -12,4 +12,5 @@ HISTORY = lib.read_log(DATA / "generated_log.jsonl", "ticket.text", "routed_to",
 
 
 def grade(case: lib.Case, output: str) -> float:
+    """Return 1 if the ticket went to the right team, and otherwise 0."""
     return float(output == case.answer)

@@ -1,11 +1,13 @@
-"""A ticket router as a web service that learns from ratings. Any number of these may share one memory's file.
+"""This example is a web service that routes tickets and learns from its users' ratings.
+
+Its memory is a file that a search's export or `Memory.store(path=...)` made. Several servers may share it.
 
     python -m examples.web_service memory.db 8000
     curl localhost:8000/answer -d '{"ticket": "I was charged twice", "user": "u17"}'
     curl localhost:8000/rate -d '{"id": 1, "reward": 1}'
     curl localhost:8000/forget -d '{"user": "u17"}'
 
-It asks for no password, so it listens on this machine only.
+It has no authentication, so it listens only on 127.0.0.1.
 """
 
 import json
@@ -18,27 +20,34 @@ from lib.memory import Store
 
 
 def agent(ticket: str, past: list[lib.Attempt]) -> Any:
-    """Repeats the most similar success. Your agent would show the attempts to its model instead."""
-    return next((attempt.output for attempt in reversed(past) if attempt.reward == 1), "general")
+    """Repeat the most similar success. A real agent would show the attempts to its model."""
+    for attempt in reversed(past):  # the most similar attempt is last
+        if attempt.reward == 1:
+            return attempt.output
+    return "general"
 
 
 def answer(store: Store[lib.Attempt], ticket: str, user: str) -> dict[str, Any]:
+    """Route a ticket, and save the attempt. The reply has the id with which it can be rated later."""
     team = store.decide(ticket, agent(ticket, store.recall(ticket)))
     return {"team": team, "id": store.add(lib.Attempt(ticket, team, user=user))}
 
 
 def rate(store: Store[lib.Attempt], id: int, reward: int | None) -> dict[str, Any]:
+    """Record whether the answer with this id was right (1) or wrong (0). A reward of null takes the rating back."""
     if reward not in (0, 1, None):
-        raise lib.BadInput("A reward is 1, 0 or null.")
+        raise lib.BadInput("A reward must be 1, 0 or null.")
     store.rate(id, reward)
     return {"rated": id}
 
 
 def forget(store: Store[lib.Attempt], user: str) -> dict[str, Any]:
+    """Erase all of a user's tickets."""
     return {"forgotten": store.forget(user=user)}
 
 
 def serve(store: Store[lib.Attempt], port: int) -> ThreadingHTTPServer:
+    """Return a server that passes the JSON body of each POST to one of the three functions above."""
     routes: dict[str, Any] = {"/answer": answer, "/rate": rate, "/forget": forget}
 
     class Handler(BaseHTTPRequestHandler):

@@ -46,7 +46,7 @@ class StoreSubset(NamedTuple):
 WHOLE_STORE = StoreSubset()
 
 
-class Selection(NamedTuple, Generic[AttemptT]):
+class PickResult(NamedTuple, Generic[AttemptT]):
     """The attempts that were picked for one case, and the function that makes that case's final answer."""
 
     attempts: list[AttemptT]
@@ -175,7 +175,7 @@ class Store(Generic[AttemptT]):
             mask = self._kept_mask(WHOLE_STORE)
             return self._similarities(text(input), mask)[mask]
 
-    def select(self, input: object, subset: StoreSubset = WHOLE_STORE) -> Selection[AttemptT]:
+    def select(self, input: object, subset: StoreSubset = WHOLE_STORE) -> PickResult[AttemptT]:
         """Pick the attempts for this input from `subset`. `recall`, `decide` and every test are built on this."""
         query = text(input)
         if self._embedder and 1 in self._is_kept:
@@ -191,10 +191,10 @@ class Store(Generic[AttemptT]):
             chosen = self._pick(query, candidates, similarities, subset.rewind)
             picked = self._attempts_at(candidates[chosen])
             if not self.memory.votes:
-                return Selection(picked, self._choice_set.likeliest)
+                return PickResult(picked, self._choice_set.likeliest)
             grades = [self._grades[position] for position in candidates[chosen]]
             cosines = (similarities[chosen] / MAX_SIMILARITY).tolist()
-            return Selection(picked, self._vote(query, subset, picked, grades, cosines))
+            return PickResult(picked, self._vote(query, subset, picked, grades, cosines))
 
     def with_attempts(self, attempts: Sequence[AttemptT]) -> "Store[AttemptT]":
         """Return a store with the same settings that holds these attempts. A test makes one for each condition.

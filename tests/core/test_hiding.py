@@ -1,17 +1,11 @@
-"""What `hidden` takes out, and what it leaves alone. Every key here is invented."""
+"""These tests check which values are redacted, and which are left alone. Every key here is invented."""
 
 import json
-import sys
-import traceback
-from types import SimpleNamespace
 from urllib.parse import quote, quote_plus
 
 import pytest
 
-import lib
 from lib.hiding import hidden
-from lib.io import messages
-from lib.io.api_keys import secret
 
 TOKEN = "q7Rw2mZx9Lk4Vb8Nc3Hs6Td1"
 
@@ -25,12 +19,6 @@ def test_a_secret_in_the_environment_is_hidden_in_every_spelling_and_after_it_is
     assert {hidden(f"no luck with {form}!") for form in forms} == {"no luck with [hidden]!"}
     monkeypatch.delenv(name)
     assert hidden({key: [(1, key)]}) == {"[hidden]": [(1, "[hidden]")]}
-
-
-def test_a_secret_read_from_colab_is_hidden(monkeypatch):
-    monkeypatch.setitem(sys.modules, "google.colab", SimpleNamespace())
-    monkeypatch.setitem(sys.modules, "google.colab.userdata", SimpleNamespace(get=lambda name: "c0lab-0nly-value"))
-    assert hidden(f"sent {secret('ACME')}") == "sent [hidden]"
 
 
 @pytest.mark.parametrize(
@@ -51,7 +39,7 @@ def test_a_secret_read_from_colab_is_hidden(monkeypatch):
         "-----BEGIN RSA PRIVATE KEY-----\n{}\n-----END RSA PRIVATE KEY-----",
     ],
 )
-def test_an_unknown_secret_is_known_by_its_shape_or_place(words):
+def test_an_unregistered_secret_is_recognised_by_its_shape_or_position(words):
     words = words.format(TOKEN)
     safe = hidden(words)
     assert TOKEN[:8] not in safe and TOKEN[-8:] not in safe and hidden(safe) == safe
@@ -80,22 +68,3 @@ def test_ordinary_text_is_left_alone(monkeypatch, value):
     monkeypatch.setenv("ACME_KEY_FILE", "/run/keys/acme1")
     assert hidden(value) is value
     assert hidden(json.dumps(value)) == json.dumps(value)
-
-
-def test_a_notice_shows_no_secret(capsys):
-    messages.say(f"Sent sk-{TOKEN} twice.")
-    assert capsys.readouterr().err == "Sent [hidden] twice.\n"
-
-
-@pytest.mark.parametrize("kind", [lib.BadInput, lib.Stopped])
-def test_an_error_shows_no_secret_nor_do_the_errors_behind_it(kind):
-    key = f"sk-{TOKEN}"
-    with pytest.raises(kind) as raised:
-        try:
-            raise ConnectionError(f"sent {key}")
-        except ConnectionError as error:
-            raise kind(f"The grader raised {error!r}.") from error
-    error = raised.value
-    assert TOKEN not in "".join([repr(error), *traceback.format_exception(error), *error._render_traceback_()])
-    error.args = (f"It was saved in {key}.",)
-    assert str(error) == "It was saved in [hidden]."

@@ -1,3 +1,5 @@
+"""These tests check which replies count as an answer, and which are unreadable."""
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -6,10 +8,11 @@ from lib.prompts import quoted
 from lib.scoring import parse, read, without_thinking
 
 ROUTES = ("Kiwi", "Plum", "Fig", "Lime")
-KINDS = ("image", "request", "other", "help", "information")
+COMMON_WORDS = ("image", "request", "other", "help", "information")  # choices that also occur in refusals
 CUES = ("route", "answer"), ("reward",)
 
-GIVING = """\
+# Each line is one reply, with {} where the name of a choice stands.
+REPLIES_THAT_ANSWER = """\
 {}
 Route: {}.
 **Answer:** {}
@@ -25,7 +28,7 @@ $\\boxed{{\\text{{{}}}}}$
 {}<|im_end|>
 {} | Reward: 1"""
 
-NOT_GIVING = """\
+REPLIES_THAT_ONLY_MENTION = """\
 I'm afraid I can't process this {}.
 I must decline to label the {}.
 Please send the {} again.
@@ -70,20 +73,20 @@ I would choose {}.
 <s>{}</s>"""
 
 
-def filled(form, name):
+def fill_in(form, name):
     return form.replace("\\n", "\n").format(name, name, name)
 
 
-@pytest.mark.parametrize("form", GIVING.splitlines())
-def test_ordinary_ways_to_give_an_answer(form):
-    assert parse(filled(form, "Plum"), ROUTES, *CUES) == "Plum"
-    assert parse(filled(form, "card arrival"), ("card", "card_arrival"), *CUES) == "card_arrival"
+@pytest.mark.parametrize("form", REPLIES_THAT_ANSWER.splitlines())
+def test_an_answer_is_read_through_markup_and_repeated_cues(form):
+    assert parse(fill_in(form, "Plum"), ROUTES, *CUES) == "Plum"
+    assert parse(fill_in(form, "card arrival"), ("card", "card_arrival"), *CUES) == "card_arrival"
 
 
-@pytest.mark.parametrize("form", NOT_GIVING.splitlines())
-def test_naming_a_choice_is_not_giving_it(form):
-    assert parse(filled(form, "Plum"), ROUTES, *CUES) is None
-    assert [parse(filled(form, kind), KINDS, *CUES) for kind in KINDS] == [None] * len(KINDS)
+@pytest.mark.parametrize("form", REPLIES_THAT_ONLY_MENTION.splitlines())
+def test_a_reply_that_only_mentions_a_choice_is_unreadable(form):
+    assert parse(fill_in(form, "Plum"), ROUTES, *CUES) is None
+    assert [parse(fill_in(form, word), COMMON_WORDS, *CUES) for word in COMMON_WORDS] == [None] * len(COMMON_WORDS)
 
 
 @pytest.mark.parametrize(
@@ -105,11 +108,11 @@ def test_naming_a_choice_is_not_giving_it(form):
         ("None of these apply.", ("None", "Some"), None),
     ],
 )
-def test_names_inside_names(reply, choices, answer):
+def test_loose_spellings_are_read_unless_they_are_ambiguous(reply, choices, answer):
     assert parse(reply, choices, *CUES) == answer
 
 
-THINKING = [
+THINKING_TAGS = [
     ("<thought>", "</thought>"),
     ("<seed:think>", "</seed:think>"),
     ("[THINK]", "[/THINK]"),
@@ -120,14 +123,14 @@ THINKING = [
 ]
 
 
-@pytest.mark.parametrize(("opening", "closing"), THINKING)
-def test_thinking_is_no_answer(opening, closing):
+@pytest.mark.parametrize(("opening", "closing"), THINKING_TAGS)
+def test_a_choice_named_while_thinking_is_ignored(opening, closing):
     assert without_thinking(f"{opening}Kiwi, or Lime?{closing}Plum") == "Plum"
     assert read("ok", f"Kiwi, or Lime?{closing}Plum", ROUTES) == ("ok", "Plum")
     assert read("cut_off", f"{opening}The answer is Kiwi, as", ROUTES) == ("cut_off", None)
 
 
-def test_a_cut_inside_a_longer_name():
+def test_a_reply_cut_off_at_the_start_of_a_longer_choice_has_no_answer():
     for reply in ("top-up", "top\\_up\\_", "Top up"):
         assert read("cut_off", reply, ("top_up", "top_up_failed")) == ("cut_off", None)
 
@@ -143,7 +146,7 @@ def test_what_a_prompt_shows_is_read_back(texts):
         assert parse(quoted(text), tuple(texts)) == text
 
 
-def test_an_escaped_category_in_a_sentence_and_quotes_that_are_not_ours():
+def test_the_prompts_quoting_is_undone_and_the_models_own_quotes_are_kept():
     assert parse(f"Category: {quoted('In|Out')}", ("In|Out", "In"), ("category",)) == "In|Out"
     assert read("ok", '"Stop. Look."', ()) == ("ok", "Stop. Look.")  # as formats in sentences show it
     for reply in ('"hello"', '"a: b" and "c"'):
@@ -156,3 +159,33 @@ def test_an_answer_is_always_a_choice_that_was_named(pieces, finished):
     reply = "".join(pieces)
     answer = read("ok" if finished else "cut_off", reply, ROUTES)[1]
     assert answer is None or answer in reply
+
+
+NESTED_NAMES = ("card", "card_arrival", "top up", "top up failed", "refund?", "C", "C++", "None", "007")
+
+
+@pytest.mark.parametrize(
+    ("reply", "answer"),
+    [
+        ("card_arrival", "card_arrival"), ("Card arrival.", "card_arrival"), ("card", "card"),
+        ("Top up failed", "top up failed"), ("refund", "refund?"), ("C++", "C++"), ("C++.", "C++"),
+        ("c", "C"), ("card_lost", None), ("card or card_arrival", None), ("None", "None"), ("7", None),
+    ],
+)  # fmt: skip
+def test_a_choice_that_contains_another_choice_is_read_exactly(reply, answer):
+    assert parse(reply, NESTED_NAMES) == answer
+
+
+@pytest.mark.parametrize(
+    ("status", "reply", "choices", "outcome"),
+    [
+        ("cut_off", "Plum\n", ROUTES, ("ok", "Plum")),
+        ("cut_off", "The route that I", ROUTES, ("cut_off", None)),
+        ("cut_off", "Surely top up", NESTED_NAMES, ("cut_off", None)),
+        ("ok", "No idea", ROUTES, ("unreadable", None)),
+        ("refused", "I won't pick Plum", ROUTES, ("refused", None)),
+        ("failed", None, ROUTES, ("failed", None)),
+    ],
+)
+def test_cut_off_unreadable_refused_and_failed_replies_each_have_their_own_outcome(status, reply, choices, outcome):
+    assert read(status, reply, choices) == outcome

@@ -1,4 +1,4 @@
-"""The embedders that people have, against the cosines of their own vectors."""
+"""These tests check that every kind of embedder gives the cosines of its own vectors, and that bad ones are refused."""
 
 import dataclasses
 import logging
@@ -26,7 +26,9 @@ def counts(texts):
 
 
 @dataclasses.dataclass
-class Counter:  # can't be hashed
+class WordCounter:
+    """An embedder that is a callable object. As a dataclass, it can't be hashed."""
+
     words: list
 
     def __call__(self, texts):
@@ -43,8 +45,8 @@ def with_repeated_cells(texts):
 
 
 EMBEDDERS = {
-    "object": Counter(WORDS),
-    "method": Counter(WORDS).encode,
+    "object": WordCounter(WORDS),
+    "method": WordCounter(WORDS).encode,
     "generator": lambda texts: (row for row in counts(texts)),
     "large numbers": lambda texts: counts(texts) * 1e30,
     "sparse matrix": lambda texts: sparse.csc_matrix(counts(texts)),
@@ -90,7 +92,7 @@ def test_a_result_that_is_no_vector_is_refused_and_not_quoted(result, tmp_path):
             assert store.attempts == PAST and "hush" not in str(caught.value)
 
 
-def test_equal_texts_are_equally_like_wherever_they_stand():
+def test_equal_texts_tie_exactly_so_the_newest_is_recalled():
     def embed(texts):
         return [np.random.default_rng(list(text.encode())).normal(size=384) for text in texts]
 
@@ -98,7 +100,7 @@ def test_equal_texts_are_equally_like_wherever_they_stand():
     assert {store.recall(f"case {n}")[0].output for n in range(5000)} == {6}
 
 
-def test_a_service_does_not_grow_with_its_recalls(tmp_path):
+def test_a_file_stores_memory_use_stays_bounded_over_many_recalls(tmp_path):
     with Memory(embed=lambda texts: np.ones((len(texts), 1000))).store(PAST, path=tmp_path / "m.db") as store:
         tracemalloc.start()
         for n in range(3000):

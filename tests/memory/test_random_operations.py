@@ -1,4 +1,4 @@
-"""Random adds, ratings, forgets and reopenings, against a plain list."""
+"""These tests add, rate, forget and reopen at random, and compare the store with a plain list after each step."""
 
 import math
 from collections import Counter
@@ -16,7 +16,7 @@ from lib.memory import KEEP, PICK, USE
 
 WORDS = ["bill", "card", "parcel", "late", "login", "reset", "refund", "broken", "twice"]
 ANSWERS = ["billing", 7, "7", ("a", 1)]
-# Each scale has its rewards, with their merits.
+# Each pair is a scale's options, and the grade from 0 to 1 of each of its rewards.
 SCALES = [
     ({"scale": (0, 1)}, {0: 0, 1: 1, 0.5: 0.5}),
     ({"scale": (5, 1)}, {5: 0, 4: 0.25, 2: 0.75, 1: 1}),
@@ -36,15 +36,15 @@ def similarity(embed, asked, text, texts):
     if embed:
         one, other = np.maximum(dense([asked, text]), 0) if embed is sparse else dense([asked, text])
         return one @ other / math.sqrt((one @ one) * (other @ other))
-    holders = Counter(word for each in texts for word in each.split())
-    rarity = {word: math.log((len(texts) + 1) / (holders[word] + 0.5)) for word in asked.split()}
+    texts_with_word = Counter(word for each in texts for word in each.split())
+    rarity = {word: math.log((len(texts) + 1) / (texts_with_word[word] + 0.5)) for word in asked.split()}
     return sum(rarity.get(word, 0) for word in text.split()) / sum(rarity.values())  # all texts are equally long
 
 
-def kept(memory, rows, merits):
+def kept(memory, rows, grades):
     keeps = {
         "rated": lambda reward: reward is not None,
-        "successes": lambda reward: reward is not None and merits[reward] > 0.5,
+        "successes": lambda reward: reward is not None and grades[reward] > 0.5,
         "nothing": lambda reward: False,
     }.get(memory.keep, lambda reward: True)
     return [row | {"reward": None} if memory.keep == "unlabelled" else row for row in rows if keeps(row["reward"])]
@@ -67,9 +67,9 @@ def check_picks(memory, picked, rows, asked):
 @pytest.mark.parametrize(("keep", "pick", "use", "embed"), list(product(KEEP, PICK, USE, [None, dense, sparse])))
 def test_a_store_agrees_with_a_plain_list(keep, pick, use, embed, on_disk, tmp_path):
     rng, path = Random(f"{keep} {pick} {use} {embed and embed.__name__}"), tmp_path / "memory.db"
-    memory, (options, merits) = Memory(keep, pick, rng.randint(1, 5), embed, use=use), rng.choice(SCALES)
+    memory, (options, grades) = Memory(keep, pick, rng.randint(1, 5), embed, use=use), rng.choice(SCALES)
     options = options | {"choices": rng.choice([(), ANSWERS])}
-    rewards, texts = [None, *merits], [" ".join(rng.sample(WORDS, 3)) for _ in range(9)]
+    rewards, texts = [None, *grades], [" ".join(rng.sample(WORDS, 3)) for _ in range(9)]
 
     def new_row(serial):
         row = {"input": rng.choice(texts), "output": rng.choice(ANSWERS), "reward": rng.choice(rewards)}
@@ -102,13 +102,13 @@ def test_a_store_agrees_with_a_plain_list(keep, pick, use, embed, on_disk, tmp_p
                 store.close()
                 stores[stores.index(store)] = stack.enter_context(lib.open_store(path, embed))
 
-            store, asked, own = rng.choice(stores), rng.choice(texts), rng.choice(ANSWERS)
-            expected = kept(memory, rows.values(), merits)
+            store, asked, answer = rng.choice(stores), rng.choice(texts), rng.choice(ANSWERS)
+            expected = kept(memory, rows.values(), grades)
             picked = [vars(attempt) for attempt in store.select(asked).attempts]
             assert [vars(attempt) for attempt in store.attempts] == expected
             check_picks(memory, picked, [r for r in expected if use == "prompt" or r["reward"] is not None], asked)
-            # What has been forgotten or rated otherwise leaves no trace, even on a draw by lot.
+            # A new store with the same rows must agree, even on random picks: old ratings and rows leave no trace.
             fresh = memory.store([Attempt(**row) for row in rows.values()], **options)
             assert picked == [vars(attempt) for attempt in fresh.select(asked).attempts]
-            assert store.decide(asked, own) == fresh.decide(asked, own)
+            assert store.decide(asked, answer) == fresh.decide(asked, answer)
             assert store.prompt(asked).messages == fresh.prompt(asked).messages

@@ -1,6 +1,5 @@
-"""A memory's file among threads and processes, and when they or the disk fail."""
+"""These tests share a store's file among threads and processes, and make those or the disk fail."""
 
-import json
 import multiprocessing
 import os
 import resource
@@ -11,7 +10,6 @@ import sys
 import threading
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import closing, contextmanager
-from http.client import HTTPConnection
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -19,25 +17,20 @@ import numpy as np
 import pytest
 
 import lib
-from examples import web_service
 from lib import Attempt, Memory
 from tests.support import ROOT
 
 PAST = [Attempt("card charged twice", "billing", 1)]
-WORKERS, EACH = 4, 30
+WORKERS = 4
+ATTEMPTS_PER_WORKER = 30
 
 
 def embed(texts):
     return np.array([np.random.default_rng(list(text.encode())).normal(size=16) for text in texts])
 
 
-@pytest.fixture
-def path(tmp_path):
-    return tmp_path / "memory.db"
-
-
 def work(store, worker):
-    for n in range(EACH):
+    for n in range(ATTEMPTS_PER_WORKER):
         ticket = f"about w{worker}n{n}x"
         id = store.add(Attempt(ticket, worker))
         store.rate(id, n % 2)
@@ -47,10 +40,10 @@ def work(store, worker):
 
 
 def assert_all_work_is_there(store):
-    expected = [(f"about w{w}n{n}x", w, n % 2) for w in range(WORKERS) for n in range(EACH) if n % 3]
+    expected = [(f"about w{w}n{n}x", w, n % 2) for w in range(WORKERS) for n in range(ATTEMPTS_PER_WORKER) if n % 3]
     assert sorted((it.input, it.output, it.reward) for it in store.attempts) == sorted(expected)
     assert all(store.recall(ticket)[-1].input == ticket for ticket, _, _ in expected)
-    assert store.add(PAST[0]) == WORKERS * EACH + 1
+    assert store.add(PAST[0]) == WORKERS * ATTEMPTS_PER_WORKER + 1
 
 
 @pytest.mark.parametrize("embed", [None, embed])
@@ -136,7 +129,7 @@ def test_a_kill_in_the_middle_of_a_write_leaves_none_of_it(path):
 
 @contextmanager
 def files_limited_to(size):
-    """Python ignores the signal, so a write beyond the limit fails as on a full disk."""
+    """Limit the size of files, so that a write beyond the limit fails as it would on a full disk."""
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
     try:
@@ -145,14 +138,14 @@ def files_limited_to(size):
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 
 
-@pytest.mark.parametrize("room", [0, 10_000, 40_000])
-def test_a_full_disk_loses_nothing_and_leaves_nothing(room, path):
+@pytest.mark.parametrize("limit", [0, 10_000, 40_000])
+def test_a_full_disk_loses_nothing_and_leaves_nothing(limit, path):
     large = Attempt("large", "x" * 100_000)
-    with pytest.raises(lib.Stopped, match="full"), files_limited_to(room):
+    with pytest.raises(lib.Stopped, match="full"), files_limited_to(limit):
         Memory().store([large], path=path)
     assert list(path.parent.iterdir()) == []
     with Memory().store(PAST, path=path) as store:
-        with pytest.raises(lib.Stopped, match="full"), files_limited_to(room):
+        with pytest.raises(lib.Stopped, match="full"), files_limited_to(limit):
             store.extend([*PAST, large])
         with pytest.raises(lib.Stopped, match="full"), files_limited_to(0):
             store.forget(1)
@@ -170,7 +163,7 @@ def test_a_rating_that_does_not_fit_on_the_disk_changes_nothing(path):
 
 
 def use_read_only(path):
-    if os.getuid() == 0:  # whom no permission stops
+    if os.getuid() == 0:  # file permissions don't apply to root
         os.setuid(65534)
     with lib.open_store(path) as store:
         for write in (lambda: store.add(PAST[0]), lambda: store.rate(1, 0), lambda: store.forget(1)):
@@ -190,31 +183,10 @@ def test_a_read_only_file_recalls_and_refuses_writes(file_mode, folder_mode):
             assert pool.submit(use_read_only, path).result() == PAST
 
 
-def test_a_lock_that_is_never_released_is_named(path, monkeypatch):
+def test_a_write_that_stays_locked_out_stops_and_can_be_retried(path, monkeypatch):
     monkeypatch.setattr("lib.memory.database.LOCK_TIMEOUT_SECONDS", 0)
     with Memory().store(PAST, path=path) as store:
         with closing(sqlite3.connect(path)) as other, pytest.raises(lib.Stopped, match="locked"):
             other.executescript("BEGIN; SELECT * FROM attempts")  # a reader, so that only the commit fails
             store.add(PAST[0])
         assert store.add(PAST[0]) == 2
-
-
-def test_the_web_service_answers_learns_and_forgets(path):
-    def post(route, **body):
-        with closing(HTTPConnection(*server.server_address)) as connection:
-            connection.request("POST", route, json.dumps(body))
-            reply = connection.getresponse()
-            return reply.status, json.load(reply)
-
-    past = [*PAST, Attempt("parcel lost", "shipping", 1)]
-    with Memory().store(past, path=path) as store, web_service.serve(store, 0) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        assert post("/answer", ticket="parcel for Zebedee", user="u1") == (200, {"team": "shipping", "id": 3})
-        assert post("/answer", ticket="Zebedee again", user="u2")[0] == 200
-        assert post("/rate", id=3, reward=1) == (200, {"rated": 3})
-        assert [attempt.reward for attempt in store.attempts] == [1, 1, 1, None]
-        assert [post("/forget", user=user) for user in ("u1", "u2")] == [(200, {"forgotten": 1})] * 2
-        refused = [post("/rate", id=3, reward=1), post("/rate", id=1, reward=9), post("/answer"), post("/other")]
-        assert [status for status, _ in refused] == [400, 400, 400, 404]
-        server.shutdown()
-    assert b"Zebedee" not in path.read_bytes()

@@ -1,4 +1,4 @@
-"""The example router."""
+"""These tests check the example router in examples/minilm_router.py."""
 
 import numpy as np
 import pytest
