@@ -1,4 +1,10 @@
-"""A user's cases, history and grader as a task."""
+"""This module holds the two tasks that are built from a user's own cases and grader.
+
+One tests the cases on a history that the user gives. In the other the agent builds its own history, in a loop.
+
+Each task has a fingerprint: a hash of its data and of the way in which they are assigned to seeds. Saved calls are
+found by it, so the values that go into it must not change.
+"""
 
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -16,77 +22,78 @@ from ..plain import copied, digest, text
 from ..schema.calls import MemoryHash, hashed_case
 from ..schema.designs import HEADLINE_SIZE, MAX_SIZE, Design
 from ..task import About, Attempt, Case, Entry, Task
-from .history import Spelling
-from .leaks import leaks
+from .allocation import assign_cases, sample_distinct
+from .history import RewardWriter
+from .leaks import find_leaks
 
-Grader = Callable[[Case, Any], float]
+Grader = Callable[[Case, Any], float]  # it takes a case and an output, and gives a grade from 0 to 1
 
 
-def same(case: Case, output: Any) -> float:
+def same(case: Case, output: object) -> float:
+    """Grade an output 1 if it equals the case's right answer, and otherwise 0."""
     return float(output == case.answer)
 
 
 def noted(about: About, *notes: str) -> About:
+    """Return the task's description with these notes added. Reports show them to the user."""
     return replace(about, notes=(*about.notes, *notes))
 
 
-def spread(cases: Sequence[Case], n: int) -> list[Case]:
-    """Takes up to n different cases, from all parts of the list."""
-    distinct = list({text(case.input): case for case in cases[:: max(len(cases) // (4 * n), 1)]}.values())
-    return Random("sample").sample(distinct, min(n, len(distinct)))
+class _UserCasesTask(Task):
+    """This base class serves each seed's cases, and calls the user's grader safely."""
 
-
-def hands(cases: Sequence[Case], seeds: Sequence[int], n: int) -> dict[int, list[Case]]:
-    """n cases for each seed, its own for as long as they last."""
-    hands, deck, dealt = {}, list[Case](), 0
-    for seed in seeds:
-        while len(deck) - dealt < n:  # shuffled anew each time round
-            deck, dealt = deck[dealt:], 0
-            deck += Random(f"cases-{seed}-{len(deck)}").sample(cases, len(cases))
-        hands[seed], dealt = deck[dealt : dealt + n], dealt + n
-    return hands
-
-
-class _Cases(Task):
-    _cases: dict[int, list[Case]]  # by seed
-    _every: Sequence[Case]
-    _grader: Grader | None
+    def __init__(self, cases: Sequence[Case], by_seed: dict[int, list[Case]], grader: Grader | None) -> None:
+        self._all_cases = cases
+        self._cases_by_seed = by_seed
+        self._grader = grader
 
     def questions(self, seed: int, n: int) -> list[Case]:
-        return self._cases[seed][:n]
+        """Return the first n cases that were assigned to this seed."""
+        return self._cases_by_seed[seed][:n]
 
     def sample(self, n: int) -> list[Case]:
-        return spread(self._every, n)
+        """Return up to n different cases, which are the same whatever the design."""
+        return sample_distinct(self._all_cases, n)
 
-    def grade(self, case: Case, output: Any) -> float | None:
+    def grade(self, case: Case, output: object) -> float | None:
+        """Return the user's grade, or None without a grader. The grader gets copies, so it can't alter the run."""
         if self._grader is None:
             return None
         try:
-            grade: object = self._grader(_copy_of(case), copied(output))
+            grade: object = self._grader(_copy_case(case), copied(output))
         except Exception as error:
-            if output is None:  # few graders expect it, and the report counts it
-                return 0.0
-            raise BadInput(f"The grader raised {error!r} on {_both(case, output)}.") from error
+            if output is None:
+                return 0.0  # few graders expect None, and the report counts blank outputs anyway
+            raise BadInput(f"The grader raised {error!r} on {_describe_call(case, output)}.") from error
         if not isinstance(grade, Real | np.bool_) or not (math.isfinite(grade) and 0 <= float(grade) <= 1):
-            raise BadInput(f"The grader must return a number from 0 to 1, but gave {grade!r} on {_both(case, output)}.")
+            raise BadInput(
+                f"The grader must return a number from 0 to 1, but it returned {grade!r} on "
+                f"{_describe_call(case, output)}."
+            )
         return float(grade)
 
-    def _independent(self, pasts: dict[int, list[Entry]]) -> int:
-        """How many seeds come before the first that shares a case or an attempt with an earlier one."""
+    def _count_independent_seeds(self, histories: dict[int, list[Entry]]) -> int:
+        """Count the seeds before the first one that shares a case or a past attempt with an earlier seed."""
         seen: set[str | int] = set()
-        for n, (seed, cases) in enumerate(self._cases.items()):
-            used = {folded(case.input) for case in cases} | set(map(id, pasts.get(seed, ())))
+        for position, (seed, cases) in enumerate(self._cases_by_seed.items()):
+            used = {folded(case.input) for case in cases} | set(map(id, histories.get(seed, ())))
             if seen & used:
-                return n
+                return position
             seen |= used
-        return len(self._cases)
+        return len(self._cases_by_seed)
 
 
-class OwnLoop(_Cases):
-    """The agent builds its own memory: over several cases, or if `about.retries` over one case again and again.
+class OwnLoop(_UserCasesTask):
+    """In this task the agent starts with an empty memory, and adds each of its graded answers to it.
 
-    Short loops share the cases out. If `about.online`, and in a long loop, each seed has all of them in an order of its
-    own, unless they are `dated`. With `retry`, and online, a case is shown its own earlier attempts too.
+    The cases that a seed meets depend on the kind of loop:
+
+    - In a short loop, the seeds share the cases out.
+    - In a long loop, or with `about.online`, each seed goes through all cases in a random order of its own.
+    - If the cases are `dated`, every seed meets them in the given order.
+    - With `about.retries`, each seed tries one case again and again.
+
+    A case is shown earlier attempts at itself only with `retry`, `about.retries` or `about.online`.
     """
 
     def __init__(
@@ -98,38 +105,49 @@ class OwnLoop(_Cases):
         retry: bool = False,
         dated: bool = False,
     ) -> None:
-        hand = 1 if about.retries else design.trials
-        streams = about.online or hand > MAX_SIZE
-        self._every, self._grader, self.hides_repeats = cases, grader, not (retry or about.retries or about.online)
+        per_seed = 1 if about.retries else design.trials
+        each_seed_gets_all = about.online or per_seed > MAX_SIZE
         if dated:
-            self._cases = {seed: list(islice(cycle(cases), hand)) for seed in design.loop_seeds}
-        elif streams:
-            self._cases = {seed: hands(cases, [seed], hand)[seed] for seed in design.loop_seeds}
+            by_seed = {seed: list(islice(cycle(cases), per_seed)) for seed in design.loop_seeds}
+        elif each_seed_gets_all:
+            by_seed = {seed: assign_cases(cases, [seed], per_seed)[seed] for seed in design.loop_seeds}
         else:
-            self._cases = hands(cases, design.loop_seeds, hand)
-        dealt_by = [about.scale, 0 if streams else design.trials, about.retries, retry]
-        dealt_by += ["online", dated] if about.online else []
-        fingerprint = digest([list(map(hashed_case, cases)), dealt_by], 12)
-        self.about = replace(about, fingerprint=fingerprint, independent={"loop": self._independent({})})
+            by_seed = assign_cases(cases, design.loop_seeds, per_seed)
+        super().__init__(cases, by_seed, grader)
+        self.hides_repeats = not (retry or about.retries or about.online)
+
+        # If each seed gets all cases, a longer loop continues a shorter one, so its length is left out of the hash.
+        assignment: list[object] = [about.scale, 0 if each_seed_gets_all else design.trials, about.retries, retry]
+        if about.online:
+            assignment += ["online", dated]
+        self.about = replace(
+            about,
+            fingerprint=digest([list(map(hashed_case, cases)), assignment], 12),
+            independent={"loop": self._count_independent_seeds({})},
+        )
 
     def sequence(self, seed: int, n: int) -> list[Case]:
-        return self._cases[seed] * n if self.about.retries else self.questions(seed, n)
+        """Return the cases of this seed's n trials, in order."""
+        if self.about.retries:
+            return self._cases_by_seed[seed] * n
+        return self.questions(seed, n)
 
 
 class Pasts(NamedTuple):
-    """A user's history, and what it is at each memory size."""
+    """This holds a user's history, and says which of its attempts are available at each memory size."""
 
     whole: Sequence[Entry]
-    picked: Collection[int]  # the sizes at which a case's attempts are picked from the whole of it
-    apart: Sequence[Entry] = ()  # at any other size k, the history is a random k of these
-    pick: str = "memory"  # tells one kind of test from another
-    before: Mapping[int, int] | None = None  # if it is dated: by the id() of a case, how many attempts came earlier
+    picked: Collection[int]  # the sizes at which each case's memory is picked from the whole history
+    apart: Sequence[Entry] = ()  # attempts at no tested case. At any other size k, a random k of these are used
+    pick: str = "memory"  # who picks: a chosen "memory", the agent's "store", or our "contrasting" or "random" rule
+    before: Mapping[int, int] | None = None  # with dates: how many attempts precede each case, by the case's id()
 
 
-class OwnHistory(_Cases):
-    """Cases to test on, and a history that never depends on which other sizes are run.
+class OwnHistory(_UserCasesTask):
+    """In this task the user's cases are tested with memories from the user's history.
 
-    The cases are dealt out at random, or `in_order` one to a seed. With `retry`, a case is shown its own attempts too.
+    The cases are assigned to seeds at random or, if `in_order`, one to each seed. With `retry`, a case is also shown
+    past attempts at itself. The attempts at one memory size never depend on which other sizes are run.
     """
 
     def __init__(
@@ -143,62 +161,88 @@ class OwnHistory(_Cases):
         retry: bool = False,
         in_order: bool = False,
     ) -> None:
-        self._every, self._grader, self._pasts, self.hides_repeats = cases, grader, pasts, not retry
         if in_order:
-            self._cases = {seed: [case] for seed, case in zip(design.seeds, cases, strict=True)}
+            by_seed = {seed: [case] for seed, case in zip(design.seeds, cases, strict=True)}
         else:
-            self._cases = hands(cases, design.seeds, design.orders)
-        history, self._shared = pasts.whole, {*about.shared_sizes, *pasts.picked}
-        self._spelling = Spelling(history)
-        size = min(design.sizes, key=lambda k: (not k, abs(k - HEADLINE_SIZE)))
-        samples = {} if size in self._shared else {seed: self.history(seed, size) for seed in self._cases}
-        written = {str(entry.original.reward) for entry in history if entry.original}
-        data = [list(map(hashed_case, cases)), MemoryHash().extend(history), sorted(written)]
-        # A short history that is handed over whole has the same size as a memory that is picked from it.
-        handed_whole = len(pasts.apart) <= MAX_SIZE and len(pasts.apart) in self._shared - set(pasts.picked)
-        dealt_by = [about.scale, pasts.pick, design.orders, handed_whole]
-        if pasts.pick != "store":
-            dealt_by += [retry, pasts.before and [pasts.before[id(case)] for case in cases]]
+            by_seed = assign_cases(cases, design.seeds, design.orders)
+        super().__init__(cases, by_seed, grader)
+        self.hides_repeats = not retry
+        self._pasts = pasts
+        self._sizes_with_one_history = {*about.shared_sizes, *pasts.picked}
+        self._reward_writer = RewardWriter(pasts.whole)
         self.about = replace(
             about,
             measure="accuracy" if grader else "sensitivity",
-            fingerprint=digest([data, *dealt_by], 12),
-            independent={"fixed": self._independent(samples) if samples else 1},
-            fields=tuple({name: None for e in history if e.original for name in e.original.own_fields()}),
-            leaks=leaks(history),
-            rewards=self._spelling.words,
+            fingerprint=self._fingerprint(about, design, retry),
+            independent={"fixed": self._independent_seeds_at_main_size(design)},
+            fields=_extra_field_names(pasts.whole),
+            leaks=find_leaks(pasts.whole),
+            rewards=self._reward_writer.number_of_word,
         )
 
     def shares_history(self, k: int) -> bool:
-        return k in self._shared
+        """Return whether all seeds have the same history at this memory size."""
+        return k in self._sizes_with_one_history
 
     def history(self, seed: int, k: int) -> list[Entry]:
-        whole, picked, apart, *_ = self._pasts
-        if k and k in picked:
-            return list(whole)
-        rng = Random("history" if k in self._shared else f"history-{seed}")
-        return [apart[i] for i in sorted(rng.sample(range(len(apart)), k))]
+        """Return the attempts that this seed's memories of size k are made from, in their original order."""
+        if k and k in self._pasts.picked:
+            return list(self._pasts.whole)
+        rng = Random("history" if k in self._sizes_with_one_history else f"history-{seed}")
+        available = self._pasts.apart
+        return [available[i] for i in sorted(rng.sample(range(len(available)), k))]
 
     def attempts_before(self, case: Case) -> int | None:
+        """Return how many attempts of a dated history were made before this case, or None without dates."""
         return None if self._pasts.before is None else self._pasts.before[id(case)]
 
     def unrelated(self, seed: int, k: int, cases: list[Case]) -> list[list[Entry]]:
-        """A history has no other attempts to offer, so each outcome is put beside another attempt's input."""
-        moved, past = [], self.history(seed, k)
-        for entry, other in zip(past, Random("unrelated").sample(past, len(past)), strict=True):
-            attempt = other.attempt()
+        """Return a history that teaches nothing, by moving each output and its reward to another attempt's input."""
+        history = self.history(seed, k)
+        donors = Random("unrelated").sample(history, len(history))
+        mismatched = []
+        for entry, donor in zip(history, donors, strict=True):
+            attempt = donor.attempt()
             attempt.input = entry.input
-            moved.append(Entry(entry.case, other.output, other.reward, attempt))
-        return [moved] * len(cases)
+            mismatched.append(Entry(entry.case, donor.output, donor.reward, attempt))
+        return [mismatched] * len(cases)
 
     def written(self, entry: Entry) -> Attempt:
-        return self._spelling(entry)
+        """Return the entry as the agent gets it, with its reward spelled as in the user's history."""
+        return self._reward_writer.to_attempt(entry)
+
+    def _independent_seeds_at_main_size(self, design: Design) -> int:
+        main_size = min(design.sizes, key=lambda k: (k == 0, abs(k - HEADLINE_SIZE)))
+        if self.shares_history(main_size) or not self._cases_by_seed:
+            return 1
+        return self._count_independent_seeds({seed: self.history(seed, main_size) for seed in self._cases_by_seed})
+
+    def _fingerprint(self, about: About, design: Design, retry: bool) -> str:
+        pasts, cases = self._pasts, self._all_cases
+        reward_spellings = sorted({str(entry.original.reward) for entry in pasts.whole if entry.original})
+        data = [list(map(hashed_case, cases)), MemoryHash().extend(pasts.whole), reward_spellings]
+        # A short history that every case gets whole must be told apart from a picked memory of the same size.
+        size = len(pasts.apart)
+        given_whole = size <= MAX_SIZE and size in self._sizes_with_one_history and size not in pasts.picked
+        assignment: list[object] = [about.scale, pasts.pick, design.orders, given_whole]
+        if pasts.pick != "store":
+            earlier_attempts = [pasts.before[id(case)] for case in cases] if pasts.before else None
+            assignment += [retry, earlier_attempts]
+        return digest([data, *assignment], 12)
 
 
-def _copy_of(case: Case) -> Case:
-    quick = type(case) is Case
-    return Case(copied(case.input), copied(case.answer), group=case.group) if quick else copied(case)
+def _extra_field_names(history: Sequence[Entry]) -> tuple[str, ...]:
+    """Return the names of the fields that the user's attempts have besides input, output and reward."""
+    names = (name for entry in history if entry.original for name in entry.original.own_fields())
+    return tuple(dict.fromkeys(names))
 
 
-def _both(case: Case, output: Any) -> str:
+def _copy_case(case: Case) -> Case:
+    if type(case) is Case:  # this is much faster than a deep copy of the object
+        return Case(copied(case.input), copied(case.answer), group=case.group)
+    subclass_copy: Case = copied(case)
+    return subclass_copy
+
+
+def _describe_call(case: Case, output: object) -> str:
     return f"the input {text(case.input)[:80]!r} and the output {text(output)[:80]!r}"

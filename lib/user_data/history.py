@@ -1,9 +1,12 @@
-"""A user's attempts as entries. Their rewards are read once, here, and written back as the user wrote them."""
+"""This module converts between a user's attempts and the entries that tasks use.
+
+An entry's reward is always a number. The user's may be a word such as "pass", and the agent gets it back in that form.
+"""
 
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,73 +14,108 @@ import pandas as pd
 from ..errors import BadInput
 from ..task import Attempt, Case, Entry, Scale, tidy_number
 from .logs import Log
-from .rewards import infer_range, opposite, read_rewards
+from .rewards import infer_range, opposite_reward, read_rewards
 
 
 def entries_of(history: Iterable[Attempt]) -> list[Entry]:
-    """Each with its reward as a number, or None if it is unrated."""
-    attempts = of_kind(history.whole() if isinstance(history, Log) else history, Attempt, "history")
-    numbers = [None if math.isnan(number) else tidy_number(number) for number in _numbers(attempts)]
-    if not any(number is not None for number in numbers):
-        raise BadInput("No attempt in the history has a reward, so there is nothing to flip.")
-    return [Entry(Case(a.input), a.output, number, a) for a, number in zip(attempts, numbers, strict=True)]
+    """Convert a user's attempts to entries, whose rewards are numbers, or None for unrated attempts."""
+    if isinstance(history, Log):
+        history = history.whole()
+    attempts = of_kind(history, Attempt, "history")
+    rewards = [None if math.isnan(number) else tidy_number(number) for number in _reward_numbers(attempts)]
+    if all(reward is None for reward in rewards):
+        raise BadInput("No attempt in the history has a reward, so there is nothing to flip. Give some rated attempts.")
+    return [
+        Entry(Case(attempt.input), attempt.output, reward, attempt)
+        for attempt, reward in zip(attempts, rewards, strict=True)
+    ]
 
 
-def scale_of(past: Sequence[Entry], declared: tuple[float, float] | None, lower_is_better: bool) -> Scale:
-    rewards = [entry.reward for entry in past if entry.reward is not None]
-    low, high = map(tidy_number, infer_range(rewards, declared if past else declared or (0, 1)))
+def scale_of(history: Sequence[Entry], declared: tuple[float, float] | None, lower_is_better: bool) -> Scale:
+    """Return the scale of the rewards: the `declared` range, or else the one that the history's rewards imply."""
+    if not history and not declared:
+        declared = (0, 1)  # without a history the rewards are grades
+    rewards = [entry.reward for entry in history if entry.reward is not None]
+    low, high = map(tidy_number, infer_range(rewards, declared))
     return Scale(high, low) if lower_is_better else Scale(low, high)
 
 
-class Spelling:
-    """An attempt whose reward is unchanged keeps it as it is. Any other gets the history's usual way to write it."""
+class _WrittenReward(NamedTuple):
+    """This is one way in which the history writes a reward. The type is included because True == 1 == 1.0."""
+
+    number: float
+    type: type
+    value: object
+
+    @classmethod
+    def of(cls, number: float, attempt: Attempt) -> "_WrittenReward":
+        return cls(number, type(attempt.reward), attempt.reward)
+
+
+class RewardWriter:
+    """A RewardWriter writes rewards as the user's history does, so a flipped "pass" reaches the agent as "fail"."""
 
     def __init__(self, history: Sequence[Entry]) -> None:
-        rated = (entry for entry in history if entry.original and entry.reward is not None)
-        counts = Counter((entry.reward, *_typed(entry.original)) for entry in rated)
-        self._known = set(counts)
-        self._usual = {number: written for (number, _, written), _ in reversed(counts.most_common())}
-        self.words = {word: number for number, _, word in counts if isinstance(word, str) and number is not None}
+        counts = Counter(
+            _WrittenReward.of(entry.reward, entry.original)
+            for entry in history
+            if entry.original and entry.reward is not None
+        )
+        self._seen = set(counts)
+        # Going from the rarest to the commonest leaves each number with its commonest form.
+        self._usual_form = {written.number: written.value for written, _ in reversed(counts.most_common())}
+        self.number_of_word = {written.value: written.number for written in counts if isinstance(written.value, str)}
 
-    def __call__(self, entry: Entry) -> Attempt:
-        if entry.reward is None or not self._usual:
+    def to_attempt(self, entry: Entry) -> Attempt:
+        """Return the entry as an attempt. An unchanged reward stays as written, and a new one gets its usual form."""
+        if entry.reward is None or not self._usual_form:
             return entry.attempt()
-        if entry.original and (entry.reward, *_typed(entry.original)) in self._known:
+        if entry.original and _WrittenReward.of(entry.reward, entry.original) in self._seen:
             return entry.original
-        return entry.attempt().relabelled(self._usual.get(entry.reward, self._unseen(entry.reward)))
+        if entry.reward in self._usual_form:
+            return entry.attempt().relabelled(self._usual_form[entry.reward])
+        return entry.attempt().relabelled(self._invent_form(entry.reward))
 
-    def _unseen(self, number: float) -> Any:
-        other = self._usual.get(1 - number) if number in (0, 1) else None
-        if isinstance(other, str | bool) and (word := opposite(other)) is not None:
-            return word
-        example = next(iter(self._usual.values()))
-        return str(number) if isinstance(example, str) else float(number) if isinstance(example, float) else number
+    def _invent_form(self, number: float) -> object:
+        """Write a reward that the history never has: as the opposite of a word that it has, or else in its type."""
+        if number in (0, 1):
+            other = self._usual_form.get(1 - number)
+            if isinstance(other, str | bool) and (opposite := opposite_reward(other)) is not None:
+                return opposite
+        example = next(iter(self._usual_form.values()))
+        if isinstance(example, str):
+            return str(number)
+        if isinstance(example, float):
+            return float(number)
+        return number
 
 
 def of_kind(items: Iterable[Any], kind: type, name: str) -> list[Any]:
-    listed = list(items) if isinstance(items, Iterable) and not isinstance(items, str | pd.DataFrame) else [items]
+    """Return the argument called `name` as a list, or raise BadInput if it is empty or holds anything but `kind`."""
+    is_collection = isinstance(items, Iterable) and not isinstance(items, str | pd.DataFrame)
+    listed = list(items) if is_collection else [items]
+    if not listed:
+        raise BadInput(f"{name} is empty. Give at least one {kind.__name__}.")
     for item in listed:
         if not isinstance(item, kind):
-            hint = " read_log makes one from a file or a DataFrame." if kind is Attempt else ""
-            raise BadInput(f"{name} must be a list of {kind.__name__}, but holds a {type(item).__name__}.{hint}")
-    if not listed:
-        raise BadInput(f"{name} is empty.")
+            message = f"{name} must be a list of {kind.__name__}, but it holds a {type(item).__name__}."
+            if kind is Attempt:
+                message += " Use read_log to make such a list from a file or a DataFrame."
+            raise BadInput(message)
     return listed
 
 
-def _typed(attempt: Any) -> tuple[type, Any]:
-    return type(attempt.reward), attempt.reward
-
-
-def _numbers(attempts: Sequence[Attempt]) -> list[float]:
-    """With NaN for no reward."""
+def _reward_numbers(attempts: Sequence[Attempt]) -> list[float]:
+    """Return each attempt's reward as a number, with NaN for a missing one."""
     rewards: list[Any] = [attempt.reward for attempt in attempts]
     if any(isinstance(reward, str) for reward in rewards):
-        return read_rewards(pd.Series(rewards, pd.RangeIndex(1, len(rewards) + 1, name="attempt"), object)).tolist()
+        index = pd.RangeIndex(1, len(rewards) + 1, name="attempt")
+        return read_rewards(pd.Series(rewards, index, dtype=object)).tolist()
     try:
         numbers = [math.nan if reward is None or reward is pd.NA else float(reward) for reward in rewards]
     except TypeError as error:
-        raise BadInput(f"A reward must be a number: {error}.") from None
-    if np.isinf(numbers).any():
-        raise BadInput(f"Attempt {np.isinf(numbers).argmax() + 1} of the history has an infinite reward.")
+        raise BadInput(f"A reward must be a number, a word such as 'pass', or None: {error}.") from None
+    infinite = np.isinf(numbers)
+    if infinite.any():
+        raise BadInput(f"Attempt {infinite.argmax() + 1} of the history has an infinite reward. Give a finite one.")
     return numbers

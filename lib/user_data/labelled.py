@@ -1,6 +1,9 @@
-"""A user's labelled table as a task."""
+"""This module reads a user's table of texts and their right categories, and holds the task that tests a model on it.
 
-from collections import Counter, defaultdict
+Such a table has no past attempts, so they are made up from rows that are never tested.
+"""
+
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import cycle, islice, product
@@ -17,24 +20,24 @@ from ..plain import counted, digest, gc_paused
 from ..schema.designs import HEADLINE_SIZE, Design
 from ..table_files.reading import read_table
 from ..task import About, Case, Entry, Task
-from .cases import noted, spread
+from .allocation import Demand, RowPool, assign_rows, sample_distinct
+from .cases import noted
 from .categories import category_notes, tidy_categories
 from .dates import read_dates
 
 MOST_CATEGORIES = 500
-MOST_LISTED = 20
-READING = ("categories", "hide_names", "sheet", "encoding")  # the options of `read_rows`
-CATEGORIES_A_SEED = 4  # as the study has regions; a memory spread over all categories would teach nothing
+MOST_LISTED = 20  # categories that a note names
+READING = ("categories", "hide_names", "sheet", "encoding")  # the options that callers pass on to `read_rows`
 
 
-class _Row(NamedTuple):
+class _LabelledRow(NamedTuple):
     text: str
     category: str
-    place: int  # in the table
+    position: int  # in the table
 
 
 def read_cases(source: str | Path | pd.DataFrame, *columns: str | None, **reading: Any) -> tuple[About, list[Case]]:
-    """Gives one case for each distinct text."""
+    """Read a table as `read_rows` does, but with one case for each distinct text."""
     about, cases, _ = read_rows(source, *columns, **reading, distinct=True)
     return about, cases
 
@@ -52,179 +55,238 @@ def read_rows(
     time: str | None = None,
     distinct: bool = False,
 ) -> tuple[About, list[Case], pd.Series | None]:
-    """Gives a case for each row, and their dates if the column `time` is named. The notes say which rows were used."""
+    """Return a description of the table, a case for each usable row, and the cases' dates if `time` names a column.
+
+    `input` and `answer` name the columns of the texts and the right categories. `categories` keeps only some of those,
+    and `hide_names` replaces their names by nonsense words. The description's notes say which rows were used.
+    """
     if input is None or answer is None:
-        raise BadInput("A table needs input= and answer=: the names of its two columns.")
+        raise BadInput("A table needs input= and answer=, the names of its column of texts and of right answers.")
     if input.strip().casefold() == answer.strip().casefold():
-        raise BadInput(f"The input and the answer are both the column {input!r}, which would give the answer away.")
-    table = read_table(source, [input, answer, *([time] if time else [])], sheet=sheet, encoding=encoding)
-    every = zip(table[input], tidy_categories(list(table[answer])), range(len(table)), strict=True)
-    rows = [_Row(*row) for row in every if row[0] and row[1]]
-    skipped = {"with no text or no category": len(table) - len(rows)}
-    if categories is not None:
-        rows = _of_categories(rows, categories)
-    if not 2 <= (n := len({row.category for row in rows})) <= MOST_CATEGORIES:
         raise BadInput(
-            f"The test needs 2 to {MOST_CATEGORIES} categories, but {answer!r} gives {n:,}. Check the column, or "
-            f"choose categories. {' '.join(category_notes(list(table[answer])))}".strip()
+            f"The input and the answer are both the column {input!r}, which would give the answer away. Name two "
+            "different columns."
         )
+    columns = [input, answer, time] if time else [input, answer]
+    table = read_table(source, columns, sheet=sheet, encoding=encoding)
+    category_cells = list(table[answer])
+    labelled = enumerate(zip(table[input], tidy_categories(category_cells), strict=True))
+    rows = [_LabelledRow(text, category, position) for position, (text, category) in labelled if text and category]
+    skipped = {"with no text or no category": len(table) - len(rows)}  # the number of rows, by the reason
+    if categories is not None:
+        rows = _keep_categories(rows, categories)
+    _check_category_count(rows, answer, category_cells)
     if distinct:
-        alike: dict[str, list[_Row]] = defaultdict(list)
-        for row in rows:
-            alike[folded(row.text)].append(row)
-        agreed = [same for same in alike.values() if len({row.category for row in same}) == 1]
-        skipped["that repeat another's text"] = sum(len(same) - 1 for same in agreed)
-        skipped["whose text stands under two categories"] = len(rows) - sum(map(len, agreed))
-        rows = list(map(min, agreed))
-    rows, dates = sorted(rows), None  # so that the order of a file's rows decides nothing
+        rows, skipped_duplicates = _drop_duplicates(rows)
+        skipped |= skipped_duplicates
+
+    dates = None
     if time:
-        by_place = {row.place: row for row in rows}
-        dates = (
-            read_dates(table[time]).reset_index(drop=True).iloc[sorted(by_place)].dropna().sort_values(kind="stable")
-        )
-        skipped["with no date"], rows = len(rows) - len(dates), [by_place[place] for place in dates.index]
+        dated_rows, dates = _sort_by_date(rows, table[time])
+        skipped["with no date"] = len(rows) - len(dated_rows)
+        rows = dated_rows
+    else:
+        rows = sorted(rows)  # so that the order of the file's rows has no effect on the result
     cases = [Case(row.text, row.category, group=row.category) for row in rows]
-    origin = "a DataFrame" if isinstance(source, pd.DataFrame) else Path(source).name
-    names = sorted({case.answer for case in cases})
-    listed = ", ".join(names[:MOST_LISTED]) + " and others" * (len(names) > MOST_LISTED)
-    notes = [
-        f"Used {len(cases):,} of the {counted(len(table), 'row')} of {origin}, in {len(names)} categories: {listed}."
-    ]
-    for note in (*table.attrs["notes"], *category_notes(list(table[answer]))):
-        notes.append(note)
-        say(note)  # before any call is paid for
-    notes += [f"Skipped {counted(n, 'row')} {why}." for why, n in skipped.items() if n]
+
+    warnings = [*table.attrs["notes"], *category_notes(category_cells)]
+    for warning in warnings:
+        say(warning)  # the user should see these before any call is paid for
+    notes = [_note_on_rows_used(cases, len(table), source), *warnings]
+    notes += [f"Skipped {counted(count, 'row')} {reason}." for reason, count in skipped.items() if count]
     name = f"{answer} from {input}"
     if hide_names:
-        cases, key = _with_hidden_names(cases)
-        name, notes = f"{name}, names hidden", [*notes, key]
-    choices = tuple(sorted({case.answer for case in cases}))
-    return About(name, choices, notes=tuple(notes), nouns=("text", "category")), cases, dates
+        cases, note = _hide_category_names(cases)
+        name += ", names hidden"
+        notes.append(note)
+    return About(name, tuple(_category_names(cases)), notes=tuple(notes), nouns=("text", "category")), cases, dates
 
 
-def _of_categories(rows: list[_Row], categories: Iterable[str]) -> list[_Row]:
-    known = {" ".join(row.category.casefold().split()): row.category for row in rows}
-    wanted = {" ".join(str(name).casefold().split()) for name in categories}
-    if unknown := sorted(wanted - known.keys()):
-        raise BadInput(f"There is no category {unknown[0]!r}. There are: {', '.join(sorted(known.values())[:30])}.")
-    chosen = {known[name] for name in wanted}
+def _category_names(cases: Sequence[Case]) -> list[str]:
+    return sorted({case.answer for case in cases})
+
+
+def _keep_categories(rows: list[_LabelledRow], wanted: Iterable[str]) -> list[_LabelledRow]:
+    """Keep the rows of the wanted categories, whose names may differ from the table's in letter case and spacing."""
+
+    def key(name: object) -> str:
+        return " ".join(str(name).casefold().split())
+
+    known = {key(row.category): row.category for row in rows}
+    wanted_keys = set(map(key, wanted))
+    if unknown := wanted_keys - known.keys():
+        available = ", ".join(sorted(known.values())[:30])
+        raise BadInput(f"The table has no category {min(unknown)!r}. Choose from: {available}.")
+    chosen = {known[each] for each in wanted_keys}
     return [row for row in rows if row.category in chosen]
 
 
+def _check_category_count(rows: list[_LabelledRow], column: str, cells: list[str]) -> None:
+    count = len({row.category for row in rows})
+    if not 2 <= count <= MOST_CATEGORIES:
+        problem = (
+            f"The test needs 2 to {MOST_CATEGORIES} categories, but the column {column!r} has {count:,}. Check that it "
+            "is the right column, or choose which categories to use."
+        )
+        raise BadInput(" ".join([problem, *category_notes(cells)]))
+
+
+def _drop_duplicates(rows: list[_LabelledRow]) -> tuple[list[_LabelledRow], dict[str, int]]:
+    """Keep one row for each text, and none for a text with conflicting categories. Also count the others, by reason."""
+    by_text: dict[str, list[_LabelledRow]] = defaultdict(list)
+    for row in rows:
+        by_text[folded(row.text)].append(row)
+    consistent = [copies for copies in by_text.values() if len({row.category for row in copies}) == 1]
+    skipped = {
+        "with the same text as another row": sum(len(copies) - 1 for copies in consistent),
+        "whose text appears with more than one category": len(rows) - sum(map(len, consistent)),
+    }
+    return [min(copies) for copies in consistent], skipped
+
+
+def _sort_by_date(rows: list[_LabelledRow], date_cells: pd.Series) -> tuple[list[_LabelledRow], pd.Series]:
+    """Return the rows that have a date, in time order, and their dates. Rows with equal dates keep the file's order."""
+    by_position = {row.position: row for row in rows}
+    all_dates = read_dates(date_cells).reset_index(drop=True)
+    dates = all_dates.iloc[sorted(by_position)].dropna().sort_values(kind="stable")
+    return [by_position[position] for position in dates.index], dates
+
+
+def _note_on_rows_used(cases: Sequence[Case], total: int, source: str | Path | pd.DataFrame) -> str:
+    origin = "a DataFrame" if isinstance(source, pd.DataFrame) else Path(source).name
+    names = _category_names(cases)
+    listed = ", ".join(names[:MOST_LISTED])
+    if len(names) > MOST_LISTED:
+        listed += " and others"
+    return f"Used {len(cases):,} of the {counted(total, 'row')} of {origin}, in {len(names)} categories: {listed}."
+
+
+def _hide_category_names(cases: Sequence[Case]) -> tuple[list[Case], str]:
+    """Replace category names by nonsense words, which only the memory can explain. Also return a note with the key."""
+    nonsense = ["".join(letters).title() for letters in product("bdfgkmnprstvz", "aeiou", "klmrv", ("ek", "ox", "up"))]
+    names = _category_names(cases)
+    hidden = dict(zip(names, Random("names").sample(nonsense, len(names)), strict=True))
+    key = "; ".join(f"{word} is {name}" for name, word in hidden.items())
+    renamed = [Case(case.input, hidden[case.answer], group=case.group) for case in cases]
+    return renamed, f"The category names were replaced by nonsense words: {key}."
+
+
 def attempts(cases: Sequence[Case], choices: Sequence[str], success_rate: float, rng: Random) -> list[Entry]:
-    """Made-up past attempts at these rows. Random answers to many categories would hold no success."""
+    """Make up a past attempt at each case, of which a share of `success_rate` are right.
+
+    The rate is set because random answers to many categories would contain hardly any success.
+    """
+    _check_success_rate(success_rate)
+    # Rounding at random makes the rate hold on average, while no single memory is far from it.
+    success_count = min(int(success_rate * len(cases) + rng.random()), len(cases))
+    successes = set(rng.sample(range(len(cases)), success_count))
+    wrong_answers = [rng.choice([name for name in choices if name != case.answer]) for case in cases]
+    return [
+        Entry(case, case.answer, 1) if i in successes else Entry(case, wrong_answers[i], 0)
+        for i, case in enumerate(cases)
+    ]
+
+
+def _check_success_rate(success_rate: float) -> None:
     if not 0 <= success_rate <= 1:
-        raise BadInput(f"The success rate must be from 0 to 1, not {success_rate}.")
-    k = len(cases)
-    # Rounded at random, so that the rate holds on average and no memory is far from it.
-    right = set(rng.sample(range(k), min(int(success_rate * k + rng.random()), k)))
-    wrong = [rng.choice([name for name in choices if name != case.answer]) for case in cases]
-    return [Entry(case, case.answer if i in right else wrong[i], int(i in right)) for i, case in enumerate(cases)]
+        raise BadInput(f"The success rate must be a share from 0 to 1, not {success_rate}.")
 
 
 def by_category(cases: list[Case], rng: Random, fewest: int) -> dict[str, list[Case]]:
-    """Shuffled, and without the categories that have too few rows."""
-    rows = defaultdict(list)
+    """Group the cases by category, in random order, and drop the categories with fewer than `fewest` cases."""
+    groups = defaultdict(list)
     for case in rng.sample(cases, len(cases)):
-        rows[case.answer].append(case)
-    return {name: kept for name, kept in rows.items() if len(kept) >= fewest}
-
-
-def _with_hidden_names(cases: Sequence[Case]) -> tuple[list[Case], str]:
-    """Nonsense words for category names, so that only the memory can tell which is which; and the key to them."""
-    nonsense = ["".join(letters).title() for letters in product("bdfgkmnprstvz", "aeiou", "klmrv", ("ek", "ox", "up"))]
-    names = sorted({case.answer for case in cases})
-    code = dict(zip(names, Random("names").sample(nonsense, len(names)), strict=True))
-    key = "; ".join(f"{hidden} is {name}" for name, hidden in code.items())
-    return [Case(case.input, code[case.answer], group=case.group) for case in cases], f"Hidden names: {key}."
-
-
-class _Decks:
-    """Deals each category's rows without repeats, for as long as they last."""
-
-    def __init__(self, rows: dict[str, list[Case]]) -> None:
-        self.rows, self.dealt = rows, Counter[str]()
-
-    def left(self, name: str) -> int:
-        return len(self.rows[name]) - self.dealt[name]
-
-    def deal(self, names: Sequence[str], n: int) -> list[Case]:
-        hand = []
-        for name in islice(cycle(names), n):
-            hand.append(self.rows[name][self.dealt[name] % len(self.rows[name])])
-            self.dealt[name] += 1
-        return hand
+        groups[case.answer].append(case)
+    return {category: group for category, group in groups.items() if len(group) >= fewest}
 
 
 class Labelled(Task):
-    """Each seed takes a few categories: some of their rows to test, and others to make past attempts from."""
+    """In this task a model sorts the texts of a user's table into categories.
+
+    Each seed takes a few categories. Some of their rows are tested, and others become its past attempts. With a fixed
+    memory, a row that is tested in one seed is never remembered in any.
+    """
 
     hides_repeats = True
 
     @gc_paused()
     def __init__(self, about: About, cases: list[Case], design: Design, success_rate: float) -> None:
-        attempts([], (), success_rate, Random())  # which checks the rate
-        # Rows are dealt for the headline's size alone, so that running another changes nothing at that one.
-        self.success_rate, size = success_rate, HEADLINE_SIZE
+        _check_success_rate(success_rate)
+        self.success_rate = success_rate
         rows = by_category(cases, Random("rows"), fewest=2)
         if len(rows) < 2:
-            raise BadInput("At least two categories need two or more different texts: one to remember, one to test.")
-        # A row is for testing or for memory, in every seed.
-        share = 0.5 if design.stop_early else design.orders / (design.orders + size)
-        cuts = {name: min(max(round(share * len(kept)), 1), len(kept) - 1) for name, kept in rows.items()}
-        tests = _Decks({name: kept[: cuts[name]] for name, kept in rows.items()})
-        pasts = _Decks({name: kept[cuts[name] :] for name, kept in rows.items()})
-        self._pasts = [case for kept in pasts.rows.values() for case in kept]
-        self._fixed, fixed = _deal(design.seeds, [(tests, design.orders), (pasts, size)])
-        self._loops, loops = _deal(design.loop_seeds, [(_Decks(rows), design.trials)])
-        dealt_by = [[(case.input, case.answer) for case in cases], design.orders, size, design.trials, success_rate]
-        self.about = replace(about, fingerprint=digest(dealt_by, 12), independent={"fixed": fixed, "loop": loops})
-        if design.seeds:
-            self.about = noted(
-                self.about, f"Fixed memories were made from held-apart rows, {success_rate:.0%} of them right."
+            raise BadInput(
+                "The table has too few rows. At least two categories need two or more different texts each: one to "
+                "remember, and one to test."
             )
+        # Rows are assigned for the main memory size alone, so that adding another size leaves its result unchanged.
+        size = HEADLINE_SIZE
+        test_share = 0.5 if design.stop_early else design.orders / (design.orders + size)
+        test_pool, memory_pool = _split_into_pools(rows, test_share)
+        self._memory_rows = [case for category_rows in memory_pool.rows.values() for case in category_rows]
+        self._fixed = assign_rows(design.seeds, [Demand(test_pool, design.orders), Demand(memory_pool, size)])
+        self._loops = assign_rows(design.loop_seeds, [Demand(RowPool(rows), design.trials)])
+
+        data = [(case.input, case.answer) for case in cases]
+        self.about = replace(
+            about,
+            fingerprint=digest([data, design.orders, size, design.trials, success_rate], 12),
+            independent={"fixed": self._fixed.independent_seeds, "loop": self._loops.independent_seeds},
+        )
+        if design.seeds:
+            note = (
+                "The past attempts in the fixed memories were generated from rows that are never tested, and "
+                f"{success_rate:.0%} of them were given the right answer."
+            )
+            self.about = noted(self.about, note)
 
     def questions(self, seed: int, n: int) -> list[Case]:
-        return self._fixed[seed][0][:n]
+        """Return the first n rows that this seed tests with a fixed memory."""
+        tested, _ = self._fixed.by_seed[seed]
+        return tested[:n]
 
     def history(self, seed: int, k: int) -> list[Entry]:
-        rng, rows = Random(f"mem-{seed}-{k}"), self._fixed[seed][1]
-        if k > len(rows):  # further rows of the seed's categories, which other seeds may show too
-            names, dealt = {row.group for row in rows}, set(map(id, rows))
-            others = [row for row in self._pasts if row.group in names and id(row) not in dealt]
+        """Return k made-up attempts at rows of this seed's categories."""
+        rng = Random(f"mem-{seed}-{k}")
+        _, rows = self._fixed.by_seed[seed]
+        if k > len(rows):
+            # A larger memory borrows further rows of the same categories, which other seeds may show too.
+            categories, already_used = {row.group for row in rows}, set(map(id, rows))
+            others = [row for row in self._memory_rows if row.group in categories and id(row) not in already_used]
             rows = [*rows, *rng.sample(others, min(len(others), k - len(rows)))]
-        return self._attempts(rng.sample(list(islice(cycle(rows), k)), k), rng)
+        return self._make_attempts(rng.sample(_repeat_to_length(rows, k), k), rng)
 
     def unrelated(self, seed: int, k: int, cases: list[Case]) -> list[list[Entry]]:
+        """For each case, return k made-up attempts at rows of other categories."""
         rng = Random(f"unrelated-{seed}-{k}")
-        others = ([past for past in self._pasts if past.group != case.group] for case in cases)
-        return [self._attempts(list(islice(cycle(rng.sample(rows, min(k, len(rows)))), k)), rng) for rows in others]
-
-    def _attempts(self, cases: list[Case], rng: Random) -> list[Entry]:
-        return attempts(cases, self.about.choices, self.success_rate, rng)
+        memories = []
+        for case in cases:
+            others = [row for row in self._memory_rows if row.group != case.group]
+            rows = rng.sample(others, min(k, len(others)))
+            memories.append(self._make_attempts(_repeat_to_length(rows, k), rng))
+        return memories
 
     def sequence(self, seed: int, n: int) -> list[Case]:
-        (cases,) = self._loops[seed]
+        """Return the first n rows of this seed's loop, in order."""
+        (cases,) = self._loops.by_seed[seed]
         return Random(f"online-{seed}").sample(cases, len(cases))[:n]
 
     def sample(self, n: int) -> list[Case]:
-        return spread(self._pasts, n)
+        """Return up to n different rows, from those that a fixed memory never tests."""
+        return sample_distinct(self._memory_rows, n)
+
+    def _make_attempts(self, cases: list[Case], rng: Random) -> list[Entry]:
+        return attempts(cases, self.about.choices, self.success_rate, rng)
 
 
-def _deal(seeds: Sequence[int], wants: list[tuple[_Decks, int]]) -> tuple[dict[int, list[list[Case]]], int]:
-    """Each seed's hands, and how many seeds were dealt before any row came up twice."""
-    hands: dict[int, list[list[Case]]] = {}
-    independent = 0
-    everything = sorted(wants[0][0].rows)
-    for seed in seeds:
-        rng, few = Random(f"categories-{seed}"), min(CATEGORIES_A_SEED, len(everything))
-        for n in range(few, 1, -1):  # fewer categories a seed, before any row is used again
-            stocked = [name for name in everything if all(decks.left(name) >= -(-k // n) for decks, k in wants)]
-            if len(stocked) >= n:
-                names = rng.sample(stocked, n)
-                independent += independent == len(hands)
-                break
-        else:
-            names = rng.sample(everything, few)
-        hands[seed] = [decks.deal(names, k) for decks, k in wants]
-    return hands, independent
+def _split_into_pools(rows: dict[str, list[Case]], test_share: float) -> tuple[RowPool, RowPool]:
+    """Split each category into rows to test and rows to remember, with at least one of each."""
+    to_test, to_remember = {}, {}
+    for category, cases in rows.items():
+        cut = min(max(round(test_share * len(cases)), 1), len(cases) - 1)
+        to_test[category], to_remember[category] = cases[:cut], cases[cut:]
+    return RowPool(to_test), RowPool(to_remember)
+
+
+def _repeat_to_length(rows: list[Case], length: int) -> list[Case]:
+    return list(islice(cycle(rows), length))

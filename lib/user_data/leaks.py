@@ -1,4 +1,8 @@
-"""Finds parts of past attempts whose words give the real reward away. An agent that reads them can't be fooled."""
+"""This module finds parts of past attempts whose words reveal the real reward.
+
+An output such as "Avoid the hammer" says that the attempt failed, whatever its label is. An agent can learn from those
+words and still show no gap, because the flip changes only the label.
+"""
 
 import math
 from collections import Counter
@@ -6,43 +10,62 @@ from collections.abc import Sequence, Set
 from random import Random
 
 import pandas as pd
-import scipy
 
+from ..analysis.significance import more_than_luck
 from ..memory.words import terms
 from ..plain import plain, text
 from ..task import Entry
 
-MOST_ATTEMPTS = 500
+MAX_ATTEMPTS = 500  # a longer history is sampled
+MIN_ACCURACY = 0.85  # a part leaks if its words predict success or failure this well
 
 
-def leaks(history: Sequence[Entry]) -> tuple[str, ...]:
-    """Of the output, and of each part of an input or output that has parts. Own fields have a control instead."""
+def find_leaks(history: Sequence[Entry]) -> tuple[str, ...]:
+    """Return the names of the parts that reveal the reward, such as "output" or "output.lesson".
+
+    The output is checked, and so is each field of an input or output that has fields. An attempt's extra fields are
+    checked by a control instead.
+    """
     rated = [entry for entry in history if entry.reward is not None]
-    rated = Random(0).sample(rated, min(len(rated), MOST_ATTEMPTS))
+    rated = Random(0).sample(rated, min(len(rated), MAX_ATTEMPTS))
     rewards = [entry.reward or 0 for entry in rated]
     if len(set(rewards)) < 2:
         return ()
     middle = (min(rewards) + max(rewards)) / 2
-    success = [reward > middle for reward in rewards]
+    is_high = [reward > middle for reward in rewards]
     parts = pd.json_normalize([plain({"input": entry.input, "output": entry.output}) for entry in rated])
-    parts = parts.drop(columns="input", errors="ignore")  # a hard case rightly predicts a failure
-    return tuple(str(name) for name in parts if _predicts([terms(text(value)) for value in parts[name]], success))
+    # A plain input may predict the reward without leaking it, because hard cases do fail more often.
+    parts = parts.drop(columns="input", errors="ignore")
+    leaking = []
+    for name in parts:
+        words = [terms(text(value)) for value in parts[name]]
+        if _words_predict(words, is_high):
+            leaking.append(str(name))
+    return tuple(leaking)
 
 
-def _predicts(words: Sequence[Set[str]], success: Sequence[bool]) -> bool:
-    """Does each row's most telling word, judged by the other rows, point to its outcome? Both outcomes weigh alike."""
-    rows = Counter(success)
-    seen = Counter((word, good) for row, good in zip(words, success, strict=True) for word in row)
+def _words_predict(words_by_row: Sequence[Set[str]], outcomes: Sequence[bool]) -> bool:
+    """Return whether each row's most telling word predicts its outcome, by leave-one-out balanced accuracy."""
+    rows_with_outcome = Counter(outcomes)
+    rows = list(zip(words_by_row, outcomes, strict=True))
+    rows_with_word = Counter((word, outcome) for words, outcome in rows for word in words)
 
-    def leaning(word: str, good: bool) -> float:
-        won, lost = (
-            (seen[word, side] - (side == good)) / max(rows[side] - (side == good), 1) for side in (True, False)
-        )
-        return (won - lost) / math.sqrt(won + lost or 1)  # common words differ more by chance
+    def frequency(word: str, outcome: bool, left_out: bool) -> float:
+        """Return how often the word occurs with this outcome, ignoring one row whose outcome is `left_out`."""
+        own_row = 1 if outcome == left_out else 0
+        return (rows_with_word[word, outcome] - own_row) / max(rows_with_outcome[outcome] - own_row, 1)
 
-    right = Counter[bool]()
-    for row, good in zip(words, success, strict=True):
-        strongest = max((leaning(word, good) for word in sorted(row)), key=abs, default=0)
-        right[good] += abs(strongest) > 1e-9 and (strongest > 0) == good
-    accuracy = (right[True] / rows[True] + right[False] / rows[False]) / 2
-    return accuracy >= 0.85 and bool(scipy.special.bdtrc(right.total() - 1, len(success), 0.5) < 0.01)
+    def evidence(word: str, left_out: bool) -> float:
+        """Return a positive number if the word suggests a high reward, and a negative one for a low reward."""
+        in_high, in_low = frequency(word, True, left_out), frequency(word, False, left_out)
+        if in_high + in_low == 0:
+            return 0
+        return (in_high - in_low) / math.sqrt(in_high + in_low)  # common words differ more by chance alone
+
+    correct = Counter[bool]()
+    for words, outcome in rows:
+        strongest = max((evidence(word, outcome) for word in sorted(words)), key=abs, default=0)
+        if abs(strongest) > 1e-9 and (strongest > 0) == outcome:
+            correct[outcome] += 1
+    accuracy = (correct[True] / rows_with_outcome[True] + correct[False] / rows_with_outcome[False]) / 2
+    return accuracy >= MIN_ACCURACY and more_than_luck(correct.total(), len(outcomes), 0.5)

@@ -1,4 +1,4 @@
-"""A log of inputs, outputs and rewards as a history."""
+"""This module reads a log of inputs, outputs and rewards as a history of attempts."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -17,14 +17,21 @@ from ..table_files.reading import read_table
 from ..task import Attempt, tidy_number
 from .rewards import read_rewards
 
+_MOSTLY_ONE_REWARD = 0.9  # skipped rows are pointed out if this share of them have the same reward
+
 
 class Log(list[Attempt]):
-    """The rated attempts of a file. A test puts the `unrated` ones back in their places, and reports the `notes`."""
+    """A Log is the list of a file's rated attempts, in order.
+
+    The attempts without a reward are kept in `unrated`, and a test puts them back in their places. `notes` says what
+    was skipped or assumed while reading, and appears in the test's report.
+    """
 
     notes: tuple[str, ...] = ()
-    unrated: tuple[tuple[int, Attempt], ...] = ()  # each with the number of rated ones before it
+    unrated: tuple[tuple[int, Attempt], ...] = ()  # each comes with the number of rated attempts before it
 
     def whole(self) -> list[Attempt]:
+        """Return the rated and the unrated attempts together, in the file's order."""
         return [attempt for _, attempt in merge(self.unrated, enumerate(self), key=itemgetter(0))]
 
 
@@ -40,57 +47,105 @@ def read_log(
     objects: bool = False,
     fields: Sequence[str] = (),
 ) -> Log:
-    """The attempts in a file or DataFrame. `rewards` gives numbers for spellings such as {"solved": 1}.
+    """Read the attempts in a CSV, Excel or JSON file, or in a DataFrame.
 
-    With `objects`, nested values are the lists and dicts that they are, not their JSON text. `fields` names further
-    columns, which become the attempts' own fields.
+    Args:
+        source: The path of the file, or the DataFrame.
+        input: The column of inputs. A nested field is named by its dotted path, such as "ticket.text".
+        output: The column of outputs.
+        reward: The column of rewards. Common words such as "pass" and "fail" are understood.
+        rewards: Numbers for any other reward words, such as {"solved": 1, "reopened": 0}.
+        sheet: The sheet of a workbook, or the path of a list in a JSON file, if there are several.
+        encoding: The file's encoding, if it isn't detected correctly.
+        objects: Whether nested values stay lists and dicts. By default they become JSON text.
+        fields: Further columns, each of which becomes an attribute of every attempt.
     """
     fields = [fields] if isinstance(fields, str) else list(dict.fromkeys(fields))
-    if len({fold(name) for name in (input, output, reward)}) < 3:
+    _check_column_names(input, output, reward, fields)
+    object_columns = [input, output, *fields] if objects else []
+    table = read_table(source, [input, output, reward, *fields], sheet=sheet, encoding=encoding, objects=object_columns)
+    is_complete = (table[input] != "") & (table[output] != "")
+    complete = table.loc[is_complete]
+    numbers = read_rewards(complete[reward], rewards)
+    if numbers.isna().all():
+        raise BadInput(
+            f"No row has a value in all three of {input!r}, {output!r} and {reward!r}. Check that these are the right "
+            "columns."
+        )
+    rated_numbers = numbers.dropna()
+    tidied = {number: tidy_number(number) for number in rated_numbers.unique().tolist()}
+    attempt_rewards = [tidied.get(number) for number in numbers.tolist()]  # NaN becomes None
+    attempts = list(map(Attempt, complete[input].tolist(), complete[output].tolist(), attempt_rewards))
+    for name in fields:
+        for attempt, value in zip(attempts, complete[name], strict=True):
+            setattr(attempt, name, value)
+
+    notes = [
+        *table.attrs["notes"],
+        *_notes_on_skipped_rows(table[reward][~is_complete], complete[reward], len(rated_numbers)),
+        *_notes_on_unrated_rows(numbers),
+    ]
+    for note in notes:
+        say(note)
+    return _make_log(attempts, notes)
+
+
+def _check_column_names(input: str, output: str, reward: str, fields: Sequence[str]) -> None:
+    if len({fold(input), fold(output), fold(reward)}) < 3:
         raise BadInput("The input, the output and the reward must be three different columns.")
     for name in fields:
         if name in ("input", "output") or hasattr(Attempt, name) or fold(name) == fold(reward):
-            raise BadInput(f"fields= can't hold {name!r}: it is the reward's column, or a name that an Attempt uses.")
-    columns, as_objects = [input, output, reward, *fields], [input, output, *fields] if objects else []
-    table = read_table(source, columns, sheet=sheet, encoding=encoding, objects=as_objects)
-    complete = (table[input] != "") & (table[output] != "")
-    kept, numbers = table.loc[complete], read_rewards(table[reward][complete], rewards)
-    if numbers.isna().all():
-        raise BadInput(f"No row has all of {input!r}, {output!r} and {reward!r}.")
-    tidy = {number: tidy_number(number) for number in numbers.dropna().unique().tolist()}
-    attempts = list(map(Attempt, kept[input].tolist(), kept[output].tolist(), map(tidy.get, numbers.tolist())))
-    for name in fields:
-        for attempt, value in zip(attempts, kept[name], strict=True):
-            setattr(attempt, name, value)
-    notes = [*table.attrs["notes"], *_skipped(table[reward][~complete], table[reward][complete], numbers.dropna())]
-    for note in notes:
-        say(note)
-    log = Log(attempt for attempt in attempts if attempt.reward is not None)
-    unrated = (pair for pair in enumerate(attempts) if pair[1].reward is None)
-    log.notes, log.unrated = tuple(notes), tuple((place - n, attempt) for n, (place, attempt) in enumerate(unrated))
+            raise BadInput(
+                f"fields= can't hold {name!r}, because that is the reward's column or a name that Attempt already "
+                "uses. Leave it out, or rename the column."
+            )
+
+
+def _make_log(attempts: list[Attempt], notes: list[str]) -> Log:
+    log = Log()
+    unrated = []
+    for attempt in attempts:
+        if attempt.reward is None:
+            unrated.append((len(log), attempt))
+        else:
+            log.append(attempt)
+    log.unrated = tuple(unrated)
+    log.notes = tuple(notes)
     return log
 
 
-def _skipped(incomplete: pd.Series, complete: pd.Series, numbers: pd.Series) -> list[str]:
-    """Notes on the rows left out, from the reward cells of the rows with and without both an input and an output."""
-    notes = []
-    if len(incomplete):
-        notes.append(f"Skipped {counted(len(incomplete), 'row')} with no input or no output.")
-    if outcomes := Counter(filter(None, map(fold, incomplete))):
-        [(outcome, lost)] = outcomes.most_common(1)
-        left = sum(count for cell, count in Counter(complete).items() if fold(cell) == outcome)
-        # A few rows may agree by chance, and so may any number where that outcome is the usual one.
-        if lost >= 0.9 * outcomes.total() and (left / len(numbers)) ** lost < 0.05:
-            notes.append(
-                f"{'All' if lost == len(incomplete) else 'Most'} of those rows have the reward {quoted(outcome)}, "
-                f"which leaves it on {left:,} of the {len(numbers):,} attempts kept. A memory needs both outcomes to "
-                "teach: fill those cells in, if only with a word such as 'nothing'."
-            )
-    if unrewarded := len(complete) - len(numbers):
-        notes.append(f"A test passes on {counted(unrewarded, 'row')} with no reward as unrated.")
-        if numbers.nunique() == 1:
-            notes.append(
-                "Every reward is the same. If a missing reward stands for the other outcome, give its "
-                "number with rewards={'': ...}."
-            )
+def _notes_on_skipped_rows(skipped_rewards: pd.Series, kept_rewards: pd.Series, rated_count: int) -> list[str]:
+    """Count the rows without an input or an output, and warn if skipping them removed mainly one outcome."""
+    if skipped_rewards.empty:
+        return []
+    notes = [f"Skipped {counted(len(skipped_rewards), 'row')} with no input or no output."]
+    counts = Counter(reward for reward in map(fold, skipped_rewards) if reward)
+    if not counts:
+        return notes
+    [(reward, skipped)] = counts.most_common(1)
+    kept = sum(count for cell, count in Counter(kept_rewards).items() if fold(cell) == reward)
+    # A few rows can share a reward by chance, and so can many if it is the usual reward.
+    if skipped >= _MOSTLY_ONE_REWARD * counts.total() and (kept / rated_count) ** skipped < 0.05:
+        how_many = "All" if skipped == len(skipped_rewards) else "Most"
+        notes.append(
+            f"{how_many} of the skipped rows have the reward {quoted(reward)}, compared with {kept:,} of the "
+            f"{rated_count:,} remaining attempts. A memory needs both successes and failures to teach "
+            "anything, so fill in the blank cells, if only with a word such as 'nothing'."
+        )
+    return notes
+
+
+def _notes_on_unrated_rows(numbers: pd.Series) -> list[str]:
+    unrated = int(numbers.isna().sum())
+    if not unrated:
+        return []
+    if unrated == 1:
+        notes = ["1 row has no reward, and reaches the agent unrated."]
+    else:
+        notes = [f"{unrated:,} rows have no reward, and reach the agent unrated."]
+    if numbers.nunique() == 1:
+        notes.append(
+            "All the other rows have the same reward. If a missing reward stands for the opposite outcome, give its "
+            "number with rewards={'': ...}."
+        )
     return notes

@@ -1,7 +1,8 @@
-"""Designs that fit the amount of data a user has."""
+"""This module chooses a design that fits the amount of data a user has: its seeds, cases, trials and conditions."""
 
 from collections.abc import Iterable
 from dataclasses import replace
+from math import ceil
 from typing import NamedTuple
 
 from ..conditions import NO_MEMORY, PAIR, REPEAT, OwnCondition
@@ -11,112 +12,182 @@ from ..schema import designs
 from ..schema.designs import BLOCK, DESIGNS, FEWEST_SEEDS, HEADLINE_SIZE, MAX_SIZE, MOST_EARLY_SEEDS, Design
 from ..task import MOST_ORDERS
 
-# The flip itself, and two other ways to design a memory.
-_CONDITIONS = (*PAIR, "none", "success_filtered")
+# Besides the flip, two simpler memories are tried: one without labels, and one with the failures removed.
+_DEFAULT_CONDITIONS = (*PAIR, "none", "success_filtered")
+# This is the design of a flip test when there is plenty of data. The functions below scale it down.
 FLIP = replace(
     DESIGNS["balanced"],
     name="flip",
     sizes=(0, HEADLINE_SIZE),
-    conditions=_CONDITIONS,
-    loop_conditions=(*_CONDITIONS, NO_MEMORY),
+    conditions=_DEFAULT_CONDITIONS,
+    loop_conditions=(*_DEFAULT_CONDITIONS, NO_MEMORY),
 )
-USUAL_CASES = len(FLIP.seeds) * FLIP.orders
-EARLY_LOOPS = 120  # a few more than a label-blind agent needs to be shown negligible
-MOST_STORED = 2000  # attempts that go into an agent's own store, unless it is told otherwise
+USUAL_CASES = len(FLIP.seeds) * FLIP.orders  # the number of cases that are tested by default
+MOST_STORED = 2000  # the number of attempts that go into an agent's own store by default
+_EARLY_STOP_LOOP_SEEDS = 120  # a few more than it takes to judge an agent that ignores labels "negligible"
+_MIN_LOOP_SEEDS = 12  # a loop is judged on six trials, and fewer seeds of those could never give "negligible"
 
-Sizes = Iterable[int | str] | int | str | None
+Sizes = Iterable[int | str] | int | str | None  # one or more memory sizes, each a number or "all"
 
 
 class Shape(NamedTuple):
-    """What the user asked for. None leaves it to the amount of data; seeds="all" tests every case."""
+    """This holds the user's choices for a design. A choice that is None is made to fit the amount of data."""
 
-    seeds: int | str | None = None
+    seeds: int | str | None = None  # "all" tests every case
     sizes: Sizes = None
-    orders: int | None = None
+    orders: int | None = None  # cases per seed
     trials: int | None = None
     attempts_per_case: int | None = None
     stop_early: bool = False
-    retry: bool = False  # a memory may hold attempts at the very case
+    retry: bool = False  # whether a case may be shown past attempts at itself
 
 
-def memory_sizes(sizes: Sizes, given: int, usable: int, apart: int) -> tuple[list[int], list[int]]:
-    """Gives all sizes, and those at which every case is handed one and the same past, from the attempts set `apart`."""
-    asked = _listed(sizes)
-    numbers = [whole('A memory size other than "all"', k, 0, given) for k in asked if k != "all"]
-    shared = {min(k, apart) for k in numbers if k > MAX_SIZE} | ({apart} if "all" in asked else set())
-    every = sorted({*(k for k in numbers if k <= MAX_SIZE), *shared})
-    if not 0 < (size := max(every, default=0)) <= usable:
-        raise BadInput(f"A memory must hold from 1 attempt to the {usable} that the history has, not {size}.")
-    return every, sorted(shared)
+class MemorySizes(NamedTuple):
+    """This holds the memory sizes of a test, in ascending order."""
+
+    all: list[int]
+    shared: list[int]  # those at which every case is given the very same attempts
 
 
-def hands_over(sizes: Sizes) -> bool:
-    return any(k == "all" or (isinstance(k, int) and k > MAX_SIZE) for k in _listed(sizes))
+def resolve_sizes(sizes: Sizes, total: int, usable: int, shareable: int) -> MemorySizes:
+    """Check the memory sizes that the user asked for, and turn "all" into a number.
 
-
-def _listed(sizes: Sizes) -> list[int | str | None]:
-    return list(sizes) if isinstance(sizes, Iterable) and not isinstance(sizes, str) else [sizes]
-
-
-def history_design(cases: int, history: int, sizes: list[int], shared: list[int], shape: Shape) -> Design:
-    """Where all seeds have one history, or every case is tested, a seed is a single case."""
-    plan = replace(designs.design(FLIP, only="fixed"), sizes=tuple(sorted({0, *sizes})))
-    if shape.stop_early:
-        return designs.design(designs.stopping_early(plan), seeds=_one_a_case(cases, shape))
-    if shape.seeds == "all" or (set(sizes) <= {0, *shared} and shape.orders is None):
-        return designs.design(plan, seeds=_one_a_case(cases, shape), orders=1)
-    asked = None if shape.orders is None else whole("orders", shape.orders, 1, MOST_ORDERS)
-    memories = history // min(HEADLINE_SIZE, history)
-    usual = min(len(FLIP.seeds), max(cases // (asked or 1), 1))
-    if memories >= FEWEST_SEEDS:  # else seeds must share history, and the verdict says so
-        usual = min(usual, memories)
-    # Never from `seeds`: more of them must keep the earlier ones as they were, to count as a supplement.
-    orders = min(asked or min(-(-USUAL_CASES // usual), cases // usual), cases)
-    seeds = _seeds(shape, usual)
-    if seeds > (most := max(cases // orders, memories)) and not shape.retry:
+    The history has `total` attempts, of which a memory may use `usable`. Only the `shareable` ones, which are at no
+    tested case, can be given to all cases alike. That happens at "all" and at any size above MAX_SIZE.
+    """
+    asked = _as_list(sizes)
+    numbers = [whole('A memory size other than "all"', size, 0, total) for size in asked if size != "all"]
+    shared = {min(size, shareable) for size in numbers if size > MAX_SIZE}
+    if "all" in asked:
+        shared.add(shareable)
+    every = sorted(shared | {size for size in numbers if size <= MAX_SIZE})
+    largest = max(every, default=0)
+    if not 0 < largest <= usable:
         raise BadInput(
-            f"{seeds} seeds would share both their cases and their history, and count the same evidence "
-            f"again. These data allow {most} with orders={orders}. Give more data, or retry=True to retry cases."
+            f"A memory must hold from 1 attempt to the {usable} that the history has, not {largest}. Change sizes=."
         )
-    return designs.design(plan, seeds=seeds, orders=orders)
+    return MemorySizes(every, sorted(shared))
+
+
+def has_shared_size(sizes: Sizes) -> bool:
+    """Return whether any of these sizes gives every case the very same attempts."""
+    return any(size == "all" or (isinstance(size, int) and size > MAX_SIZE) for size in _as_list(sizes))
+
+
+def history_design(cases: int, attempts: int, sizes: MemorySizes, shape: Shape) -> Design:
+    """Return the design for this many cases, tested on a history of this many attempts.
+
+    A seed is a single case if the run stops early, if every case is tested, or if all cases get the same attempts.
+    """
+    plan = replace(designs.design(FLIP, only="fixed"), sizes=tuple(sorted({0, *sizes.all})))
+    if shape.stop_early:
+        return designs.design(designs.stopping_early(plan), seeds=_single_case_seeds(cases, shape))
+    all_sizes_are_shared = set(sizes.all) <= {0, *sizes.shared}
+    if shape.seeds == "all" or (all_sizes_are_shared and shape.orders is None):
+        return designs.design(plan, seeds=_single_case_seeds(cases, shape), orders=1)
+
+    asked_per_seed = None if shape.orders is None else whole("orders", shape.orders, 1, MOST_ORDERS)
+    separate_memories = attempts // min(HEADLINE_SIZE, attempts)
+    default_seeds = min(len(FLIP.seeds), max(cases // (asked_per_seed or 1), 1))
+    if separate_memories >= FEWEST_SEEDS:  # with fewer, seeds have to share attempts anyway, and the report says so
+        default_seeds = min(default_seeds, separate_memories)
+    # The cases per seed never depend on shape.seeds, so that a later run with more seeds keeps the earlier ones.
+    default_per_seed = min(ceil(USUAL_CASES / default_seeds), cases // default_seeds)
+    per_seed = min(asked_per_seed or default_per_seed, cases)
+    seeds = _chosen_seeds(shape, default_seeds)
+    max_seeds = max(cases // per_seed, separate_memories)
+    if seeds > max_seeds and not shape.retry:
+        raise BadInput(
+            f"{seeds} seeds would share both their cases and their history, so the same evidence would be counted "
+            f"twice. These data allow {max_seeds} seeds with orders={per_seed} cases each. Give fewer seeds or more "
+            "data, or retry=True if repeating cases is the point."
+        )
+    return designs.design(plan, seeds=seeds, orders=per_seed)
 
 
 def loop_design(cases: int, shape: Shape) -> Design:
-    """With several attempts at each case, every case has a loop of its own."""
-    fewest = 12  # with six trials in the last block, fewer seeds could never show `negligible`
+    """Return the design of a loop over this many cases. With `attempts_per_case`, each case gets a loop of its own."""
     if shape.attempts_per_case is not None:
-        trials, seeds = whole("attempts_per_case", shape.attempts_per_case, 2, MAX_SIZE), _one_a_case(cases, shape)
+        trials = whole("attempts_per_case", shape.attempts_per_case, 2, MAX_SIZE)
+        seeds = _single_case_seeds(cases, shape)
     else:
-        trials = min(max(cases // fewest // BLOCK, 2) * BLOCK, FLIP.trials, FLIP.trials if shape.retry else cases)
-        trials = trials if shape.trials is None else whole("trials", shape.trials, 1, designs.MAX_TRIALS)
-        if trials < 2:
-            raise BadInput("A loop needs at least two trials: give more cases, or retry=True to repeat one.")
-        usual = EARLY_LOOPS if shape.stop_early else min(max(cases // trials, fewest), len(FLIP.loop_seeds))
-        seeds = -(-cases // trials) if shape.seeds == "all" else _seeds(shape, usual)
+        trials = _loop_trials(cases, shape)
+        seeds = _loop_seeds(cases, trials, shape)
     plan = designs.design(FLIP, only="loop", trials=trials)
-    return designs.design(designs.stopping_early(plan) if shape.stop_early else plan, loop_seeds=seeds)
+    if shape.stop_early:
+        plan = designs.stopping_early(plan)
+    return designs.design(plan, loop_seeds=seeds)
 
 
 def with_conditions(plan: Design, conditions: Iterable[str | OwnCondition] | None, graded: bool) -> Design:
-    more = [] if conditions is None else designs.listed(conditions)
-    always: tuple[str, ...] = PAIR if plan.seeds or plan.stop_early else (*PAIR, NO_MEMORY)
-    if not graded and not plan.stop_early:  # no score without memory to compare with, but the change between reruns
-        always = (*PAIR, REPEAT)
-        plan = replace(plan, sizes=plan.sizes[1:], conditions=always)
+    """Return the design with the user's `conditions` and those that every test needs. None keeps the default ones."""
+    extra = [] if conditions is None else designs.listed(conditions)
+    has_fixed_memory = bool(plan.seeds)
+    required: tuple[str, ...]
+    if plan.stop_early:
+        required = PAIR
+    elif not graded:
+        # Without grades there is no accuracy to compare with having no memory, so size 0 is dropped. A repeat of the
+        # true condition shows how often answers change by themselves.
+        required = (*PAIR, REPEAT)
+        plan = replace(plan, sizes=plan.sizes[1:], conditions=required)
+    elif has_fixed_memory:
+        required = PAIR  # the no-memory baseline is size 0
+    else:
+        required = (*PAIR, NO_MEMORY)
     if conditions is None:
         return plan
-    barred = ("success_only", "failure_only") if plan.seeds else designs.FIXED_ONLY
-    if unfit := [name for name in more if name in barred]:
-        needs = "a table's categories" if plan.seeds else "a fixed memory"
-        raise BadInput(f"{unfit[0]} can't be used here: it rewrites past attempts in a way that needs {needs}.")
-    return designs.design(plan, conditions=[*always, *more])
+
+    impossible = ("success_only", "failure_only") if has_fixed_memory else designs.FIXED_ONLY
+    needs = "a table's categories" if has_fixed_memory else "a fixed memory"
+    for name in extra:
+        if name in impossible:
+            raise BadInput(
+                f"The condition {name} can't be used here, because it rewrites past attempts in a way that needs "
+                f"{needs}. Leave it out of the conditions."
+            )
+    return designs.design(plan, conditions=[*required, *extra])
 
 
-def _seeds(shape: Shape, usual: int, most: int = designs.MAX_SEEDS) -> int:
-    return usual if shape.seeds is None else whole('seeds, unless it is "all",', shape.seeds, 1, most)
+def _loop_trials(cases: int, shape: Shape) -> int:
+    if shape.trials is not None:
+        trials = whole("trials", shape.trials, 1, designs.MAX_TRIALS)
+    else:
+        # Take as many whole blocks of trials as leave each seed its own cases, but at least two blocks.
+        blocks = max(cases // _MIN_LOOP_SEEDS // BLOCK, 2)
+        trials = min(blocks * BLOCK, FLIP.trials)
+        if not shape.retry:
+            trials = min(trials, cases)
+    if trials < 2:
+        raise BadInput("A loop needs at least two trials. Give more cases, or retry=True to repeat one case.")
+    return trials
 
 
-def _one_a_case(cases: int, shape: Shape) -> int:
+def _loop_seeds(cases: int, trials: int, shape: Shape) -> int:
+    if shape.seeds == "all":
+        return ceil(cases / trials)
+    if shape.stop_early:
+        return _chosen_seeds(shape, _EARLY_STOP_LOOP_SEEDS)
+    default = min(max(cases // trials, _MIN_LOOP_SEEDS), len(FLIP.loop_seeds))
+    return _chosen_seeds(shape, default)
+
+
+def _single_case_seeds(cases: int, shape: Shape) -> int:
+    """Return the number of seeds for a design in which each seed is one case."""
     most = min(cases, designs.MAX_SEEDS)
-    usual = min(cases, MOST_EARLY_SEEDS if shape.stop_early else USUAL_CASES)
-    return most if shape.seeds == "all" else _seeds(shape, usual, most)
+    if shape.seeds == "all":
+        return most
+    default = min(cases, MOST_EARLY_SEEDS if shape.stop_early else USUAL_CASES)
+    return _chosen_seeds(shape, default, most)
+
+
+def _chosen_seeds(shape: Shape, default: int, most: int = designs.MAX_SEEDS) -> int:
+    if shape.seeds is None:
+        return default
+    return whole('seeds, unless it is "all",', shape.seeds, 1, most)
+
+
+def _as_list(sizes: Sizes) -> list[int | str | None]:
+    if isinstance(sizes, Iterable) and not isinstance(sizes, str):
+        return list(sizes)
+    return [sizes]

@@ -1,4 +1,7 @@
-"""A flip test of a user's data, as a task and a design: on a history that is given, or in a loop."""
+"""This module builds the task and the design for a flip test of a user's data, on a given history or in a loop.
+
+It also writes the notes that tell the user how their data were used.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,93 +16,145 @@ from ..schema.designs import HEADLINE_SIZE, Design
 from ..task import About, Case, Entry, Task
 from . import plans
 from .cases import Grader, OwnHistory, OwnLoop, Pasts, noted
-from .plans import MOST_STORED, USUAL_CASES, Shape
+from .plans import MOST_STORED, USUAL_CASES, MemorySizes, Shape
 
-_NOTES = {
-    "contrasting": "Each case is shown the attempts most similar to it, with a success and a failure among them.",
-    "random": "Each case is shown attempts drawn at random.",
-    "store": "Each seed's store holds attempts drawn at random from the history.",
+_NOTE_ON_PICK = {
+    "contrasting": (
+        "Each case is shown the past attempts that are most similar to it, including a success and a failure."
+    ),
+    "random": "Each case is shown a random sample of the past attempts.",
+    "store": "Each seed's store holds a random sample of the past attempts.",
 }
 
 
 class Data(NamedTuple):
+    """This holds what the user gave to be tested."""
+
     about: About
-    cases: list[Case] | None  # without any, inputs of the history itself are tested
+    cases: list[Case] | None  # if there are none, inputs from the history are tested
     grade: Grader | None
     history: list[Entry]
 
 
 def on_a_history(data: Data, shape: Shape, pick: str, memory: Memory | None) -> tuple[Task, Design]:
-    """`pick` says how a case's attempts are picked where no `memory` is chosen, or is "store" for an agent's own."""
+    """Set up a flip test in which the memories come from the user's history.
+
+    A chosen `memory` picks each case's attempts. Without one, `pick` does: it is "contrasting" or "random". If the
+    agent keeps the attempts in a store of its own, `pick` is "store".
+    """
     if shape.trials is not None or shape.attempts_per_case is not None:
-        raise BadInput("trials is for a loop, as is attempts_per_case, and a loop starts with no history.")
-    about, history = data.about, data.history
-    cases = _from_the_log(history, shape.retry) if data.cases is None else data.cases
-    # One history that is handed over for all cases must lack the attempts at any of them.
-    apart = history if shape.retry else _apart(history, cases)
-    sizes, stored, repeats = shape.sizes, pick == "store", len(history) - len(apart)
-    if memory:
-        every = shared = [memory.size]
-        about = noted(about, f"The memory picks from a history of {counted(len(history), 'attempt')}.")
-    else:
-        if sizes is None and stored:
-            if len(apart) > MOST_STORED:
-                latest = f"A store gets the latest {MOST_STORED:,} of {len(apart):,} attempts"
-                about = noted(about, f'{latest}; sizes="all" gives all.')
-            apart, sizes = apart[-MOST_STORED:], "all"
-        usable = len(apart if stored else history)
-        sizes = min(HEADLINE_SIZE, usable) if sizes is None else sizes
-        if not apart and (stored or plans.hands_over(sizes)):
-            raise BadInput(
-                "Every attempt in the history is at one of the test cases, so none is left to hand over. Give other "
-                "cases, or retry=True if retrying the same task is the point."
-            )
-        every, shared = plans.memory_sizes(sizes, len(history), usable, len(apart))
-        about = noted(about, *([_NOTES[pick]] if set(every) - {0, *shared} else []))
-        for k in shared:
-            which = "the whole history" if k == len(apart) else f"one random sample of the {len(apart):,}"
-            about = noted(about, f"Every case is given the same {counted(k, 'attempt')}: {which}.")
-    picked = [] if stored else every if memory else [k for k in every if k not in shared]
-    if repeats and data.cases is not None:
-        whom = "that case" if picked == every else "the agent"
-        about = noted(
-            about, f"{repeats:,} attempts match a test case, and are kept from {whom}; retry=True shows them."
+        raise BadInput(
+            "trials is for a loop, and so is attempts_per_case, but a loop starts with no history. Leave out either "
+            "that option or the history."
         )
-    plan = plans.history_design(len(cases), len(apart if stored else history), every, shared, shape)
-    about = replace(about, shared_sizes=(0, *shared) if shared else ())
-    about = _untested(about, len(cases), len(plan.seeds) * plan.orders, plan)
-    pasts = Pasts(apart if stored else history, picked, apart, "memory" if memory else pick)
+    history = data.history
+    cases = _cases_from_log(history, shape.retry) if data.cases is None else data.cases
+    # Attempts that all cases are given alike must not include an attempt at any of those cases.
+    shareable = history if shape.retry else _without_attempts_at(cases, history)
+    at_tested_cases = len(history) - len(shareable)
+    has_store = pick == "store"
+
+    notes = []
+    if memory:
+        sizes = MemorySizes(all=[memory.size], shared=[memory.size])
+        notes.append(f"The memory picks from a history of {counted(len(history), 'attempt')}.")
+    else:
+        asked_sizes = shape.sizes
+        if asked_sizes is None and has_store:
+            if len(shareable) > MOST_STORED:
+                notes.append(
+                    f"Each store gets the latest {MOST_STORED:,} of the {len(shareable):,} attempts; "
+                    'sizes="all" gives it all of them.'
+                )
+            shareable = shareable[-MOST_STORED:]
+            asked_sizes = "all"
+        sizes = _resolve_sizes(asked_sizes, history, shareable, has_store)
+        notes += _notes_on_sizes(sizes, pick, len(shareable))
+
+    picked_sizes = _sizes_picked_per_case(sizes, has_store, memory)
+    if at_tested_cases and data.cases is not None:
+        hidden_from = "that case" if picked_sizes == sizes.all else "the agent"
+        notes.append(
+            f"{at_tested_cases:,} attempts match a test case and could give its answer away, so they are hidden from "
+            f"{hidden_from}; retry=True shows them."
+        )
+    usable = shareable if has_store else history
+    plan = plans.history_design(len(cases), len(usable), sizes, shape)
+    notes += _notes_on_untested_cases(len(cases), len(plan.seeds) * plan.orders, plan)
+    about = replace(noted(data.about, *notes), shared_sizes=(0, *sizes.shared) if sizes.shared else ())
+    pasts = Pasts(usable, picked_sizes, shareable, "memory" if memory else pick)
     return OwnHistory(about, cases, pasts, data.grade, plan, retry=shape.retry), plan
 
 
 def in_a_loop(data: Data, shape: Shape) -> tuple[Task, Design]:
-    cases, retries = data.cases, shape.attempts_per_case is not None
+    """Set up a flip test in which the agent builds its own memory from its graded answers."""
+    cases = data.cases
+    retries = shape.attempts_per_case is not None
     if data.grade is None or cases is None:
-        raise BadInput("Without a history the agent builds its own memory, which needs both cases and grade=.")
+        raise BadInput(
+            "Without a history the agent builds its own memory, which needs both cases and grade=. Give those, or give "
+            "a history."
+        )
     if shape.sizes is not None or shape.orders is not None:
-        raise BadInput("sizes and orders are for a fixed history. A loop takes trials=, and memory=Memory(size=...).")
+        raise BadInput(
+            "sizes and orders are for a fixed history, and none was given. For a loop, set the length with trials= and "
+            "the memory's size with memory=Memory(size=...)."
+        )
     if retries and shape.trials is not None:
-        raise BadInput("Give attempts_per_case or trials, not both.")
+        raise BadInput("Give attempts_per_case or trials, not both. Each of them sets the length of the loop.")
     if retries:
-        cases = list({text(case.input): case for case in cases}.values())  # one that comes again is no new evidence
+        cases = list({text(case.input): case for case in cases}.values())  # a repeated case is no new evidence
     plan = plans.loop_design(len(cases), shape)
-    about = _untested(data.about, len(cases), len(plan.loop_seeds) * (1 if retries else plan.trials), plan)
-    return OwnLoop(replace(about, retries=retries), cases, data.grade, plan, retry=shape.retry), plan
+    cases_per_seed = 1 if retries else plan.trials
+    notes = _notes_on_untested_cases(len(cases), len(plan.loop_seeds) * cases_per_seed, plan)
+    about = replace(noted(data.about, *notes), retries=retries)
+    return OwnLoop(about, cases, data.grade, plan, retry=shape.retry), plan
 
 
-def _untested(about: About, cases: int, tested: int, plan: Design) -> About:
+def _resolve_sizes(asked: plans.Sizes, history: list[Entry], shareable: list[Entry], has_store: bool) -> MemorySizes:
+    usable = len(shareable if has_store else history)
+    if asked is None:
+        asked = min(HEADLINE_SIZE, usable)
+    if not shareable and (has_store or plans.has_shared_size(asked)):
+        raise BadInput(
+            "Every attempt in the history is at one of the test cases. Such attempts are hidden from the agent, so its "
+            "memory would be empty. Give other cases, or retry=True if retrying the same task is the point."
+        )
+    return plans.resolve_sizes(asked, len(history), usable, len(shareable))
+
+
+def _sizes_picked_per_case(sizes: MemorySizes, has_store: bool, memory: Memory | None) -> list[int]:
+    """Return the sizes at which each case gets its own selection from the whole history."""
+    if has_store:
+        return []
+    if memory:
+        return sizes.all
+    return [size for size in sizes.all if size not in sizes.shared]
+
+
+def _notes_on_sizes(sizes: MemorySizes, pick: str, shareable: int) -> list[str]:
+    notes = []
+    if set(sizes.all) - {0, *sizes.shared}:
+        notes.append(_NOTE_ON_PICK[pick])
+    for size in sizes.shared:
+        which = "the whole history" if size == shareable else f"one random sample of the {shareable:,} in the history"
+        notes.append(f"Every case is given the same {counted(size, 'attempt')}: {which}.")
+    return notes
+
+
+def _notes_on_untested_cases(cases: int, tested: int, plan: Design) -> list[str]:
     if tested >= cases or plan.stop_early:
-        return about
-    return noted(about, f'{cases - tested:,} of the {cases:,} cases are left untested; seeds="all" uses them all.')
+        return []
+    return [f'{cases - tested:,} of the {cases:,} cases are left untested; seeds="all" tests all of them.']
 
 
-def _from_the_log(history: Sequence[Entry], retry: bool) -> list[Case]:
-    """Draws inputs of the log itself to test on: half of them, and no more than the design needs."""
+def _cases_from_log(history: Sequence[Entry], retry: bool) -> list[Case]:
+    """Sample inputs of the log to test on. Unless `retry` is set, at least half are left to serve as the history."""
     inputs = list({folded(entry.input): entry.input for entry in history}.values())
-    n = min(len(inputs) if retry else max(len(inputs) // 2, 1), USUAL_CASES)
-    return [Case(input) for input in Random("held apart").sample(inputs, n)]
+    available = len(inputs) if retry else max(len(inputs) // 2, 1)
+    return [Case(input) for input in Random("held apart").sample(inputs, min(available, USUAL_CASES))]
 
 
-def _apart(history: Sequence[Entry], cases: Sequence[Case]) -> list[Entry]:
-    asked = {folded(case.input) for case in cases}
-    return [entry for entry in history if folded(entry.input) not in asked]
+def _without_attempts_at(cases: Sequence[Case], history: Sequence[Entry]) -> list[Entry]:
+    tested_inputs = {folded(case.input) for case in cases}
+    return [entry for entry in history if folded(entry.input) not in tested_inputs]

@@ -1,4 +1,7 @@
-"""Splits a user's cases for a search: some to search on, others to confirm on, and the rest to make a history from."""
+"""This module splits a user's cases for a search: some to search on, some to confirm on, and some to build a history.
+
+The winner is confirmed on inputs that the search never saw, so that its lift is not inflated by having been chosen.
+"""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -9,65 +12,89 @@ from typing import NamedTuple
 from ..errors import BadInput
 from ..memory.words import folded
 from ..task import Case
-from .cases import hands
+from .allocation import assign_cases
 from .plans import MOST_STORED
 
-FEWEST_CASES = 40  # different ones
-STOCK = 0.05  # a question with this share of all rows is too weighty to be left to the luck of the split
+FEWEST_CASES = 40  # different inputs, in the search and the confirmation together
+FREQUENT_SHARE = 0.05  # an input with more than this share of the rows matters too much to be assigned by luck
 
 
 class Split(NamedTuple):
-    """A case that is repeated stands here as often as it came, and always on one side."""
+    """A Split holds the cases for each part of a search. No input is in both the search and the confirmation."""
 
     search: list[Case]
     confirmation: list[Case]
-    history: list[Case]  # in the order in which the agent is to meet them
+    history: list[Case]  # the agent answers these, in this order, to build its history
 
 
 def split(cases: Sequence[Case], most: int, needs_history: bool, dated: bool) -> Split:
-    """Tests up to `most` of the cases, or if it `needs_history` up to half."""
-    n = min(most, len(cases) // 2 if needs_history else len(cases))
-    earlier = min(2 * n, MOST_STORED) if needs_history else 0
-    if dated:  # the agent meets the tested cases too, since each is in the past of the later ones
-        tested, history = list(cases[len(cases) - n :]), list(cases[-n - earlier :]) if needs_history else []
-        search, confirmation = _by_time(tested)
+    """Split the cases, and test up to `most` of them. If a history must be built, at most half of them are tested.
+
+    If they are `dated`, the cases must be in time order, and the latest ones are tested.
+    """
+    if needs_history:
+        tested_count = min(most, len(cases) // 2)
+        history_count = min(2 * tested_count, MOST_STORED)
+    else:
+        tested_count = min(most, len(cases))
+        history_count = 0
+    if dated:
+        search, confirmation = _split_by_time(list(cases[len(cases) - tested_count :]))
         Random("rounds").shuffle(search)
+        # The history includes the tested cases, since each of them is in the past of the later ones.
+        history = list(cases[-tested_count - history_count :]) if needs_history else []
     else:
         shuffled = Random("search").sample(cases, len(cases))
-        tested, history = shuffled[:n], shuffled[n : n + earlier]
-        search, confirmation = _by_question(hands(tested, [0], n)[0])
-    different = [len({folded(case.input) for case in side}) for side in (search, confirmation)]
-    if sum(different) < FEWEST_CASES or min(different) < FEWEST_CASES // 4:
-        raise BadInput(
-            f"A search needs {FEWEST_CASES} different cases to test on, besides those of the history, but these "
-            f"{len(cases):,} leave {different[0]} to search on and {different[1]} to confirm on. Give more; a few "
-            "hundred can show a lift of ten points."
-        )
+        tested = assign_cases(shuffled[:tested_count], [0], tested_count)[0]
+        search, confirmation = _split_by_input(tested)
+        history = shuffled[tested_count : tested_count + history_count]
+    _check_enough_cases(search, confirmation, len(cases))
     return Split(search, confirmation, history)
 
 
-def _by_time(tested: list[Case]) -> tuple[list[Case], list[Case]]:
-    latest = tested[len(tested) // 2 :]
-    confirmed = {folded(case.input) for case in latest}
-    return [case for case in tested[: len(tested) // 2] if folded(case.input) not in confirmed], latest
+def _check_enough_cases(search: list[Case], confirmation: list[Case], total: int) -> None:
+    to_search, to_confirm = len(_inputs(search)), len(_inputs(confirmation))
+    if to_search + to_confirm < FEWEST_CASES or min(to_search, to_confirm) < FEWEST_CASES // 4:
+        raise BadInput(
+            f"A search needs {FEWEST_CASES} different cases to test on, besides those that build the history. Your "
+            f"{total:,} cases leave {to_search} to search on and {to_confirm} to confirm on. Give more cases: a few "
+            "hundred can show a lift of ten points."
+        )
 
 
-def _by_question(tested: list[Case]) -> tuple[list[Case], list[Case]]:
-    """Of the questions that come equally often, half go to each side.
+def _inputs(cases: list[Case]) -> set[str]:
+    return {folded(case.input) for case in cases}
 
-    Stock questions are all confirmed, with half of their rows, so each keeps its share of the confirmation.
+
+def _split_by_time(tested: list[Case]) -> tuple[list[Case], list[Case]]:
+    """Confirm on the later half. Search on the earlier half, without the inputs that come again in the later one."""
+    middle = len(tested) // 2
+    earlier, later = tested[:middle], tested[middle:]
+    later_inputs = _inputs(later)
+    return [case for case in earlier if folded(case.input) not in later_inputs], later
+
+
+def _split_by_input(tested: list[Case]) -> tuple[list[Case], list[Case]]:
+    """Send each input, with all its repeats, to one side. Inputs that come equally often are divided evenly.
+
+    Very frequent inputs all go to the confirmation, with half of their rows, so that each keeps its real share there.
     """
-    rows, by_count = defaultdict(list), defaultdict(list)
-    for place, case in enumerate(tested):
-        rows[folded(case.input)].append(place)
-    for places in rows.values():
-        by_count[len(places)].append(places)
-    search, confirmation = list[int](), list[int]()
-    for count, questions in sorted(by_count.items(), reverse=True):
-        if count > max(STOCK * len(tested), 2):
-            confirmation += chain.from_iterable(places[::2] for places in questions)
-        else:
-            half = (len(questions) + (len(search) < len(confirmation))) // 2
-            search += chain.from_iterable(questions[:half])
-            confirmation += chain.from_iterable(questions[half:])
-    return [tested[place] for place in sorted(search)], [tested[place] for place in sorted(confirmation)]
+    positions_of_input = defaultdict(list)
+    for position, case in enumerate(tested):
+        positions_of_input[folded(case.input)].append(position)
+    inputs_by_count = defaultdict(list)
+    for positions in positions_of_input.values():
+        inputs_by_count[len(positions)].append(positions)
+
+    search: list[int] = []
+    confirmation: list[int] = []
+    for count, inputs in sorted(inputs_by_count.items(), reverse=True):
+        if count > max(FREQUENT_SHARE * len(tested), 2):
+            confirmation += chain.from_iterable(positions[::2] for positions in inputs)
+            continue
+        to_search, odd_one = divmod(len(inputs), 2)
+        if len(search) < len(confirmation):
+            to_search += odd_one
+        search += chain.from_iterable(inputs[:to_search])
+        confirmation += chain.from_iterable(inputs[to_search:])
+    return [tested[position] for position in sorted(search)], [tested[position] for position in sorted(confirmation)]

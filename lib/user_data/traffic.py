@@ -1,7 +1,6 @@
-"""The cases that a memory is to serve, as they would come: with their repeats and, if they are dated, in order."""
+"""This module reads a user's traffic: the cases as an agent would meet them, with repeats and, if dated, in order."""
 
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,14 +15,16 @@ from .cases import Grader, noted, same
 from .dates import date_columns
 from .history import of_kind
 
-Table = str | Path | pd.DataFrame
+Table = str | Path | pd.DataFrame  # the path of a file, or a DataFrame
 
 
 class Traffic(NamedTuple):
+    """Traffic holds the cases that a memory is to serve, and the grader for them."""
+
     about: About
     cases: list[Case]
     grade: Grader
-    dates: pd.Series | None = None  # of the cases, which are then in that order. It is named after its column
+    dates: pd.Series | None = None  # if set, the cases are in this order. The Series has its column's name
 
 
 def traffic_of(
@@ -35,31 +36,45 @@ def traffic_of(
     scale: Scale,
     **reading: Any,
 ) -> Traffic:
-    """Takes cases and a grader, or a table with its input and answer `columns` and the options for reading it."""
+    """Return the traffic, given either as `cases` with a grader, or as a `table` with its input and answer `columns`.
+
+    `time` names the table's column of dates. With None that column is detected, and with False dates are ignored.
+    `reading` holds further options for `labelled.read_rows`.
+    """
     if not (isinstance(time, str) or time is None or time is False):
-        raise BadInput(f"time= is the name of a column of dates, or False to shuffle the rows, not {time!r}.")
+        raise BadInput(f"time= must be the name of a column of dates, or False to shuffle the rows, not {time!r}.")
     if table is None and cases is not None and callable(grade):
         if time or reading:
-            raise BadInput(f"{'time' if time else next(iter(reading))} is for a table, and none was given.")
+            option = "time" if time else next(iter(reading))
+            raise BadInput(f"{option} is for a table, but you gave a list of cases. Leave it out.")
         return Traffic(About("own cases", scale=scale), of_kind(cases, Case, "cases"), grade)
     if table is None or cases is not None or grade is not None:
         raise BadInput(
             "Give cases and grade=, or else table= with input= and answer=. If you have a log and no right answers, "
             "use replay(agent, log)."
         )
-    found = _dated_columns(table, [name for name in columns if name], reading) if time is None else []
-    column = found[0] if len(found) == 1 else time or None
-    about, rows, dates = labelled.read_rows(table, *columns, time=column, **reading)
-    if column:
-        about = noted(
-            about, f"The rows are taken in the order of their dates, in “{column}”; time=False shuffles them."
+
+    date_column = time or None
+    detected = []
+    if time is None:
+        detected = _detect_date_columns(table, [name for name in columns if name], reading)
+        if len(detected) == 1:
+            date_column = detected[0]
+    about, rows, dates = labelled.read_rows(table, *columns, time=date_column, **reading)
+    if date_column:
+        note = f"The rows are used in the order of their dates in the column “{date_column}”; time=False shuffles them."
+        about = noted(about, note)
+    elif detected:
+        note = (
+            f"The rows are shuffled, because several columns hold dates; time={detected[0]!r} orders them by that one."
         )
-    elif found:
-        about = noted(about, f"The rows are shuffled, since several columns hold dates; time={found[0]!r} takes one.")
+        about = noted(about, note)
     return Traffic(replace(about, scale=scale), rows, same, dates)
 
 
-def _dated_columns(table: Table, but: Sequence[str], reading: dict[str, Any]) -> list[str]:
-    with suppress(BadInput):  # a fault in the columns that are needed is met again when those are read
-        return date_columns(read_table(table, sheet=reading.get("sheet"), encoding=reading.get("encoding")), but)
-    return []
+def _detect_date_columns(table: Table, excluding: Sequence[str], reading: dict[str, Any]) -> list[str]:
+    try:
+        every_column = read_table(table, sheet=reading.get("sheet"), encoding=reading.get("encoding"))
+    except BadInput:
+        return []  # if the fault affects the columns that are needed, it is raised when those are read
+    return date_columns(every_column, excluding)

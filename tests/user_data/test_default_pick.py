@@ -1,4 +1,4 @@
-"""Each case is shown the attempts most like it."""
+"""By default, each case is shown the past attempts that are most similar to it."""
 
 from random import Random
 
@@ -12,17 +12,19 @@ from tests.support import ROOT
 from tests.support.tickets import CASES, HISTORY, TOPICS, make_history, reader, same
 
 
-def made_up(key, letters):
+def random_letters(key, letters):
     return Random(key).sample(letters, 6)
 
 
 SCRIPTS = {
     "spaced": lambda key, new: f"item{key} {'now' if new else 'then'}",
     "snake case": lambda key, new: f"item{key}_{'now' if new else 'then'}",
-    "run together": lambda key, new: "".join(made_up(key, "bcdfghjklmnpqrstvwxz")) + ("today" if new else "once"),
+    "run together": lambda key, new: (
+        "".join(random_letters(key, "bcdfghjklmnpqrstvwxz")) + ("today" if new else "once")
+    ),
     "Japanese": lambda key, new: chr(0x5000 + 7 * key) + chr(0x6000 + 5 * key) + ("を注文" if new else "の返品"),
-    "Thai": lambda key, new: "".join(made_up(key, "กขคงจฉชซญดตถทนบปผฝพฟมยรลวสห")) + ("ใหม่" if new else "เก่า"),
-    "Hindi": lambda key, new: "ि".join(made_up(key, "कखगघचछजझटठडढतथदधनपफबभम")) + (" आज" if new else " कल"),
+    "Thai": lambda key, new: "".join(random_letters(key, "กขคงจฉชซญดตถทนบปผฝพฟมยรลวสห")) + ("ใหม่" if new else "เก่า"),
+    "Hindi": lambda key, new: "ि".join(random_letters(key, "कखगघचछजझटठडढतथदधनपफबभम")) + (" आज" if new else " कल"),
 }
 
 
@@ -57,7 +59,7 @@ def test_a_memory_has_both_outcomes_where_the_history_does_and_a_flip_picks_the_
         assert [a.input for a in shown] == [a.input for a in twin]
 
 
-def test_a_smaller_memory_and_fewer_seeds_keep_what_they_had():
+def test_more_seeds_keep_the_prompts_of_the_earlier_ones():
     few, many = (
         lib.flip_test(reader, CASES, grade=same, history=HISTORY, sizes=[2, 8], seeds=n, conditions=[]).table
         for n in (2, 4)
@@ -79,7 +81,7 @@ def test_one_size_never_changes_another(store):
     assert at_8(lib.flip_table(*table, seeds=3).table) == at_8(lib.flip_table(*table, seeds=3, sizes=[8, 32]).table)
 
 
-def test_the_controls_tell_no_memory_from_no_labels():
+def test_the_zeroed_and_irrelevant_conditions_remove_what_the_memory_teaches():
     job = {"grade": same, "history": make_history(), "seeds": 4, "conditions": ["zeroed", "irrelevant"]}
     table = lib.flip_test(reader, CASES, **job).table
     by_condition = dict(list(table[table.k == 8].groupby("condition")))

@@ -1,3 +1,5 @@
+"""Rewards are read in any common spelling, ambiguous ones are refused, and their scale is inferred."""
+
 import math
 
 import numpy as np
@@ -41,7 +43,7 @@ def read(cells, mapping=None):
         ([], None, []),
     ],
 )
-def test_spellings(cells, mapping, expected):
+def test_each_spelling_gives_its_number(cells, mapping, expected):
     pd.testing.assert_series_equal(
         read(cells, mapping), pd.Series(expected, index=range(2, len(cells) + 2), dtype=float)
     )
@@ -72,7 +74,7 @@ def test_spellings(cells, mapping, expected):
         (["a"], ["a"], "takes a mapping"),
     ],
 )
-def test_refusals(cells, mapping, message):
+def test_an_unknown_or_ambiguous_reward_is_refused(cells, mapping, message):
     with pytest.raises(BadInput, match=message):
         read(cells, mapping)
 
@@ -106,18 +108,18 @@ def test_numbers_round_trip(numbers, mark):
         ([], [1, 7], (1, 7)),
     ],
 )
-def test_range(rewards, declared, expected):
+def test_the_range_is_declared_or_inferred(rewards, declared, expected):
     assert infer_range(rewards, declared) == expected
 
 
 @pytest.mark.parametrize("rewards", [[2, 5], [1, 4], [0, 1, 5], [1, 2.5, 5], [-0.5, 1], [0, math.inf]])
-def test_unsettled_range_says_what_was_seen(rewards):
+def test_an_unclear_range_is_refused_with_the_rewards_that_were_seen(rewards):
     with pytest.raises(BadInput, match=rf"from {rewards[0]}.* to {rewards[-1]}.*reward_range=\(low, high\)"):
         infer_range(rewards)
 
 
 @pytest.mark.parametrize("declared", [(1, 1), (5, 1), (0, math.inf), (NAN, 1), (0, 1, 2), 5, "15", (2, 5)])
-def test_bad_declared_range(declared):
+def test_a_bad_declared_range_is_refused(declared):
     with pytest.raises(BadInput, match="reward_range"):
         infer_range([1], declared)
 
