@@ -21,9 +21,9 @@ _TIME_OF_DAY = r"(?:T|,? )\d\d?:\d\d[\w:.+ -]*"
 _DATE = re.compile(rf"(?:{_IN_DIGITS}|{_IN_WORDS})(?:{_TIME_OF_DAY})?", re.IGNORECASE)
 
 
-def date_columns(table: pd.DataFrame, excluding: Collection[str]) -> list[str]:
+def date_columns(table: pd.DataFrame, but: Collection[str]) -> list[str]:
     """Return the names of the columns that hold dates. A column with the same date in every row doesn't count."""
-    excluded = set(map(fold, excluding))
+    excluded = set(map(fold, but))
     candidates = {
         name: _sample(cells)
         for name, cells in table.items()
