@@ -21,9 +21,8 @@ def test_a_question_is_answered_from_saved_calls_and_its_slider_makes_none(serve
     asked = len(server.seen)
     for panel, change in ((choice, {"seeds": 3}), (section, {"size": 4})):
         choose(panel, **change)
-        assert "is missing" in text_of(section, "draw") and "server:mine" not in set(
-            figure_numbers(section, "draw").model
-        )
+        assert section.job.saved().missing and section.job.saved().sentence in text_of(section, "draw")
+        assert "server:mine" not in set(figure_numbers(section, "draw").model)
     assert len(server.seen) == asked
 
 
