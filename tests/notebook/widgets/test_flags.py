@@ -48,6 +48,7 @@ def test_a_failed_pilot_advises_only_what_the_screen_offers(server, capsys):
 def test_every_flag_that_a_run_can_advise_has_a_widget():
     panel, _ = run_sweep(seeds=1)
     code = "".join(p.read_text("utf-8") for d in ("models", "running") for p in ROOT.glob(f"lib/{d}/**/*.py"))
-    code = re.sub(r'"Or .*', "", code)  # an alternative is left out where it has none
+    code = re.sub(r'"Or .*', "", code)  # Such a sentence is left out if its flag has no widget.
     flags = set(re.findall(r"(?<=[ (])--[a-z-]+", code)) - {"--set", "--override"}
+    flags.discard("--max-logprobs")  # This is a flag of vLLM, which the user gives to their server.
     assert "--timeout" in flags and [flag for flag in flags if "--" in panel.reword(flag)] == []

@@ -7,6 +7,7 @@ import pytest
 import lib
 from benchmarks.loopback import Error, Reply
 from lib import notebook
+from lib.models import simulated
 from lib.notebook import run_fields
 from tests.notebook.widgets.support import (
     BY_HAND,
@@ -94,18 +95,18 @@ def test_the_run_button_stays_under_a_stop_after_the_cap_is_set(server):
 
 
 def test_an_interrupt_shows_no_traceback_and_loses_no_calls(monkeypatch, capsys):
-    from lib.models import simulated
+    requests = []
 
-    calls = iter(range(10))
-    monkeypatch.setitem(
-        simulated.REFERENCE, "random", lambda r: simulated.random(r) if next(calls, None) is not None else interrupt()
-    )
+    def interrupted_after_ten_calls(request):
+        requests.append(request)
+        if len(requests) > 10:
+            raise KeyboardInterrupt
+        return simulated.random(request)
 
-    def interrupt():
-        raise KeyboardInterrupt
-
+    monkeypatch.setitem(simulated.REFERENCE_POLICIES, "random", interrupted_after_ten_calls)
     panel, _ = run_sweep(model="ref:random")
-    assert "Traceback" not in (told := capsys.readouterr().err) and "Interrupted" in told and "saved" in told
+    message = capsys.readouterr().err
+    assert "Traceback" not in message and "Interrupted" in message and "saved" in message
     assert len(lib.load(notebook.folder())) >= 10 and "is missing" in text_of(panel, "accuracy")
 
 
