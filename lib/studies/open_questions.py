@@ -159,7 +159,7 @@ def _answer(question: Question, runner: QuestionRunner, k: int) -> Answer:
         outcome = question(runner, whole("k", k, 1, MAX_SIZE))
     except CallsMissing as error:
         missing = runner.missing_work.calls or error.rows
-        finding = f"{name}: there is no answer yet, with {counted(missing, 'call')} missing."
+        finding = f"{name}: there is no answer yet, since the run is missing {counted(missing, 'call')}."
         return Answer(pd.DataFrame(), False, finding, missing, next_step="Ask without saved_only to make the calls.")
     if not outcome.rows:
         return Answer(pd.DataFrame(), outcome.found, f"{name}: {outcome.finding}", next_step=outcome.next_step)

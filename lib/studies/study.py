@@ -143,8 +143,8 @@ class Study:
         self.template = template_for(self.task.about, template)
         if self.template.opening and not self.model.opens_replies:
             raise BadInput(
-                f"This format writes the start of the model's reply (a prefill), and {self.model.name} can't continue "
-                "a begun reply. Choose another format."
+                f"This format writes the start of the model's reply (a prefill), which {self.model.name} can't "
+                "continue. Choose another format."
             )
 
     def quote(self, *, pilot_only: bool = False, ask_again: bool = False) -> Work:
