@@ -20,29 +20,47 @@ _IN_WORDS = rf"(?:[a-z]+, )?(?:\d\d?[ -]{_MONTH}[ -]|{_MONTH} \d\d?,? )\d{{4}}" 
 _TIME_OF_DAY = r"(?:T|,? )\d\d?:\d\d[\w:.+ -]*"
 _DATE = re.compile(rf"(?:{_IN_DIGITS}|{_IN_WORDS})(?:{_TIME_OF_DAY})?", re.IGNORECASE)
 
+# A column of numbers counts as dates only if both its name and its values suggest that.
+_DATE_WORDS = {"date", "datetime", "timestamp", "datum", "fecha"}  # anywhere in the name
+_LAST_DATE_WORDS = {"at", "on", "time", "ts", "day", "when", "created", "opened", "received", "submitted", "sent"}
+_NUMERIC_DATE_RANGES = (  # each covers about the years 1990 to 2099
+    (32_874, 73_051),  # Excel's serial numbers, which count days
+    (1990_01_01, 2099_12_31),  # YYYYMMDD
+    (1990_01_01_00_00_00, 2099_12_31_23_59_59),  # YYYYMMDDhhmmss
+    *((6.3e8 * per_second, 4.1e9 * per_second) for per_second in (1, 1e3, 1e6, 1e9)),  # Unix time, in four units
+)
+# Excel writes a serial number as its cell is formatted, for example 45658,5 or 45,658.50 or 45 658,5.
+_FORMATTED_SERIAL = r"^(\d\d)[,.\s]?(\d{3})(?:[.,](\d+))?$"
+
 
 def date_columns(table: pd.DataFrame, but: Collection[str]) -> list[str]:
-    """Return the names of the columns that hold dates. A column with the same date in every row doesn't count."""
+    """Return the names of the columns that hold dates. A column with the same date in every row doesn't count.
+
+    Dates that are written as numbers are less certain, so they are looked for only if no column has ordinary dates.
+    """
     excluded = set(map(fold, but))
     candidates = {
         name: _sample(cells)
         for name, cells in table.items()
         if isinstance(name, str) and fold(name) not in excluded and cells.nunique() > 1
     }
-    return [name for name, cells in candidates.items() if cells.map(_is_date).mean() >= MIN_DATED_SHARE]
+    if ordinary := [name for name, cells in candidates.items() if cells.map(_is_date).mean() >= MIN_DATED_SHARE]:
+        return ordinary
+    return [name for name, cells in candidates.items() if _is_named_like_a_date(name) and _holds_numeric_dates(cells)]
 
 
 def read_dates(cells: pd.Series) -> pd.Series:
     """Return a value to sort each cell by: its date, or its number if the column holds numbers. Blanks are missing."""
     filled = cells[cells != ""]
-    numbers = pd.to_numeric(filled, errors="coerce")
+    numbers = _to_numbers(filled)
     if numbers.notna().all():
         return numbers.reindex(cells.index)
-    not_dates = filled[~filled.map(_is_date)]
+    mostly_numbers = numbers.notna().mean() > 0.5
+    not_dates = filled[numbers.isna()] if mostly_numbers else filled[~filled.map(_is_date)]
     if len(not_dates):
         raise BadInput(
-            f"{_describe_first(not_dates)} is not a date. Correct it, or give time=False to ignore the dates and "
-            "shuffle the rows."
+            f"{_describe_first(not_dates)} is not a date written like the others. Correct it, or give time=False to "
+            "ignore the dates and shuffle the rows."
         )
     return _parse_unambiguously(filled).reindex(cells.index)
 
@@ -85,6 +103,27 @@ def _sample(cells: pd.Series) -> pd.Series:
 
 def _is_date(cell: object) -> bool:
     return isinstance(cell, str) and bool(_DATE.fullmatch(cell))
+
+
+def _is_named_like_a_date(name: str) -> bool:
+    """Return whether the name is one such as "date", "created_at" or "openedOn"."""
+    words = [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
+    if not words:
+        return False
+    return words[-1] in _LAST_DATE_WORDS or not _DATE_WORDS.isdisjoint(words)
+
+
+def _holds_numeric_dates(cells: pd.Series) -> bool:
+    numbers = _to_numbers(cells)
+    return any(numbers.between(low, high).mean() >= MIN_DATED_SHARE for low, high in _NUMERIC_DATE_RANGES)
+
+
+def _to_numbers(cells: pd.Series) -> pd.Series:
+    """Return each cell as a number, or NaN if it isn't one."""
+    numbers = pd.to_numeric(cells, errors="coerce")
+    if numbers[cells != ""].notna().all():
+        return numbers
+    return pd.to_numeric(cells.replace(_FORMATTED_SERIAL, r"\1\2.\3", regex=True), errors="coerce")
 
 
 def _parse_unambiguously(cells: pd.Series) -> pd.Series:
