@@ -326,9 +326,11 @@ def _check_cached_attempts(probes: Probes) -> ControlResult | None:
     # An agent that reads labels, but whose test was too small to show it, follows the test's labels about as often.
     rate_on_new = fmean(_copies_successes(pair, scale) for pair in new_pairs)
     rate_in_the_test = _mean([_copies_successes(pair, scale) for pair in probes.asked.pairs()])
-    verb = "follows" if follows else "doesn't follow"
-    words = f"the agent {verb} the labels of attempts that it has never seen before"
-    return ControlResult(follows and rate_in_the_test < rate_on_new / 2, words)
+    if not follows:
+        return ControlResult(False, "there is no sign of a cache, since the agent ignores labels on new attempts too")
+    if rate_in_the_test < rate_on_new / 2:
+        return ControlResult(True, "the agent follows the labels of new attempts, but not of those that it had seen")
+    return ControlResult(False, "there is no sign of a cache, since the agent follows labels on old and new attempts")
 
 
 def _follows_labels(cases: Sequence[Sequence[Row]], scale: Scale) -> bool:
