@@ -2,7 +2,31 @@
 
 It spells out every JSON key, so that renaming a field in the code never changes a saved file. A key that was added
 after the first release is written only when it is set, and may be missing when a file is read.
-docs/results-format.md says what each key holds.
+
+A file starts with the header of the run that wrote it. Runs that are asked together, as in a search, share a file.
+Each has its own header, and a line that doesn't belong to the first run names its run in `of`. A header holds:
+
+    format, run, started     the format's version, the run's id, and its time
+    setup                    all that decides the results: model, readout, settings, design name, template hash, task,
+                             a fingerprint of the user's data, and the `memory`, `feedback` and `embedder` if any
+    series                   a hash of `setup`, or the id of a saved series that holds the very same calls
+    design, template, about  the seeds and sizes, the template's text, and the task's choices and reward scale
+    controlled               whether verdicts must wait for the controls
+    replans                  whether this run's seeds replace those that were planned before
+
+The other lines are calls, `{"booked": dollars}` entries for the spending cap, and `{"search": manifest}` entries, of
+which the latest counts. docs/results-format.md describes the keys of a call that are also columns. The others are:
+
+    call                     a hash of all that decides the reply. A saved reply is reused only under the same hash
+    grade, literal           the grade, and an output that JSON can't hold, written as Python
+    second_reply, unnamed    the reply to being asked for the name alone, and whether that ask is still to come
+    decided                  the final answer, if a vote or the highest probability chose it. `grade` is then of this
+    reference                the reference reader's grade on this memory
+    store, wrote             a hash of the agent's own store, and whether answering changed it
+    own_prompt               whether the agent supplied the prompt
+    served_by, receipt       the model that answered, and a hash by which a cached reply is recognised
+
+A control's condition starts with "control: ". A later call in the same slot replaces an earlier one, unless it failed.
 """
 
 import math
