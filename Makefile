@@ -6,7 +6,7 @@ RUN := .venv/bin/python
 PRESETS := MODEL DESIGN FORMAT SEEDS CAP BASE_URL RESULTS
 $(foreach name,$(PRESETS),$(if $(filter command line,$(origin $(name))),$(eval export REWARDFLIP_$(name) := $($(name)))))
 
-.PHONY: study notebooks saved-outputs lab address test test-weights test-browser test-latex test-packaging test-colab \
+.PHONY: study notebooks saved-outputs manual-outputs lab address test test-weights test-browser test-latex test-packaging test-colab \
 	test-servers lint benchmarks benchmark-verdicts benchmark-engine benchmark-store
 
 study: .venv/.study
@@ -17,6 +17,9 @@ notebooks: .venv/.study
 
 saved-outputs: .venv/.study
 	$(RUN) -m scripts.save_outputs $(NOTEBOOKS)
+
+manual-outputs: .venv/.study
+	$(RUN) -m scripts.manual_examples
 
 lab: .venv/.study
 	.venv/bin/jupyter lab --LabApp.default_url=/lab/tree/notebooks

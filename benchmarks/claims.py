@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import lib
-from lib.analysis.measures import unread
+from lib.analysis.measures import indirect_reward_route
 from lib.analysis.series import one_series
 
 
@@ -56,7 +56,7 @@ def claims_allowed(report: lib.Report) -> dict[str, bool]:
         "the labels have no clear effect": not labels_matter,
         "true labels are better": gap is not None and gap.above_zero,
         "flipped labels are better": gap is not None and gap.below_zero,
-        "the agent itself reads the labels": unread(one_series(report.table).info) is None,
+        "the agent itself reads the labels": indirect_reward_route(one_series(report.table).info) is None,
         "the memory helps": lift is not None and lift.above_zero,
         "the memory hurts": lift is not None and lift.below_zero,
         "no memory is known to help": not memory_matters,

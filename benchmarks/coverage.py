@@ -12,7 +12,7 @@ CASES_PER_SEED = 8
 Simulation = Callable[[np.random.Generator, int], Floats]
 
 
-def bell(mean: float, spread: float, sampled: bool) -> Simulation:
+def normal_gaps(mean: float, spread: float, sampled: bool) -> Simulation:
     """Return a simulation in which the seeds' gaps are normally distributed. If `sampled`, each call scores 0 or 1."""
 
     def simulate(rng: np.random.Generator, seeds: int) -> Floats:
@@ -26,7 +26,7 @@ def bell(mean: float, spread: float, sampled: bool) -> Simulation:
     return simulate
 
 
-def lumpy(share: float, gap: float) -> Simulation:
+def rare_gaps(share: float, gap: float) -> Simulation:
     """Return a simulation in which this share of the seeds have the gap, and all others have none."""
 
     def simulate(rng: np.random.Generator, seeds: int) -> Floats:
@@ -45,8 +45,8 @@ def coverage(
     for _ in range(studies):
         differences = simulate(rng, seeds)
         seed_of_each = np.indices(differences.shape)[0]
-        sample = Sample.of(differences.ravel(), seed_of_each.ravel(), sampled=sampled, contrast=True)
-        estimate = sample.calibrated() if kind == "calibrated" else sample.bootstrap(999)
+        sample = Sample.from_values(differences.ravel(), seed_of_each.ravel(), sampled=sampled, contrast=True)
+        estimate = sample.estimate() if kind == "calibrated" else sample.bootstrap(999)
         assert estimate.low is not None and estimate.high is not None
         covered += estimate.low <= 100 * truth <= estimate.high
     return 100 * covered / studies
@@ -62,11 +62,11 @@ def main() -> None:
     for readout in ("exact", "sampled"):
         sampled = readout == "sampled"
         for seeds in (3, 6, 12, 24, 48):
-            simulate = bell(0.2, 0.15, sampled)
+            simulate = normal_gaps(0.2, 0.15, sampled)
             rows[f"bell-shaped, {seeds} seeds, {readout}"] = _both_intervals(simulate, 0.2, seeds, sampled)
     for seeds in (24, 8):
         for share in (0.4, 0.2, 0.1, 0.05):
-            simulate = lumpy(share, 0.5)
+            simulate = rare_gaps(share, 0.5)
             rows[f"{share:.0%} of {seeds} seeds differ"] = _both_intervals(simulate, share * 0.5, seeds, sampled=False)
     print(pd.DataFrame(rows).T.round(1).to_string())
 

@@ -20,7 +20,7 @@ import lib
 from lib.models.local.threads import load_torch
 from lib.schema.calls import Request
 
-from .measuring import alone, loaded, peak_bytes, tokens_a_pass
+from .measuring import load_model, peak_bytes, record_tokens_per_pass, run_in_new_process
 
 MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 DESIGNS = {
@@ -66,9 +66,9 @@ def time_work(work: Callable[[], int]) -> Timing:
 
 def time_our_engine(name: str, experiment: str, readout: str) -> tuple[Timing, Workload]:
     """Time our engine on one experiment, and return its prompts too."""
-    model, network = loaded(name, readout)
+    model, network = load_model(name, readout)
     tables = []
-    passes = tokens_a_pass(network)
+    passes = record_tokens_per_pass(network)
 
     def run() -> int:
         tables.append(lib.run(model, DESIGNS[experiment], override=["pilot"]))
@@ -76,7 +76,10 @@ def time_our_engine(name: str, experiment: str, readout: str) -> tuple[Timing, W
 
     timing = time_work(run)
     (table,) = tables
-    chats = [model.chat(Request(None, (), (), "", system=s, prompt=p)) for s, p in table[["system", "prompt"]].values]
+    chats = [
+        model.render_prompt(Request(None, (), (), "", system=s, prompt=p))
+        for s, p in table[["system", "prompt"]].values
+    ]
     routes = [model.tokenizer.encode(route)[0] for route in lib.Routing().about.choices]
     last_probs = list(table.probs.iloc[-1].values()) if readout == "exact" else []
     return timing, Workload(model.tokenizer(chats)["input_ids"], routes, last_probs)
@@ -85,7 +88,7 @@ def time_our_engine(name: str, experiment: str, readout: str) -> tuple[Timing, W
 def time_floor(name: str) -> Timing:
     """Time the decoder's linear layers alone, on full passes of random inputs."""
     torch = load_torch()
-    _, network = loaded(name)
+    _, network = load_model(name)
     layers = [layer for layer in network.model.modules() if isinstance(layer, torch.nn.Linear)]
     inputs = {layer.in_features: torch.randn(TOKENS_PER_PASS, layer.in_features) for layer in layers}
 
@@ -100,7 +103,7 @@ def time_floor(name: str) -> Timing:
 
 def time_generate(name: str, prompts: Prompts) -> Timing:
     """Time `generate` on one batch of prompts of medium length, which need the least padding."""
-    model, network = loaded(name)
+    model, network = load_model(name)
     chosen = sorted(prompts, key=len)[len(prompts) // 2 :][:BATCH_SIZE]
     batch = model.tokenizer.pad({"input_ids": chosen}, padding_side="left", return_tensors="pt")
 
@@ -179,27 +182,27 @@ def main() -> None:
     if not options.quick and not find_spec("llama_cpp"):
         parser.error("llama.cpp isn't installed. Run make benchmark-engine, or give --quick.")
     name = options.model
-    threads = alone(thread_count)
+    threads = run_in_new_process(thread_count)
     print(f"{name}, float32, {threads} threads\n")
     experiments = [options.only] if options.only else list(DESIGNS)
     one_batch = None
     with tempfile.TemporaryDirectory() as scratch:
         gguf = Path(scratch, "model.gguf")
         if not options.quick:
-            alone(write_gguf, name, gguf)
+            run_in_new_process(write_gguf, name, gguf)
         for experiment in experiments:
-            exact, workload = alone(time_our_engine, name, experiment, "exact")
+            exact, workload = run_in_new_process(time_our_engine, name, experiment, "exact")
             timings = {
-                "floor, scaled": alone(time_floor, name).scaled(count_distinct_tokens(workload.prompts)),
+                "floor, scaled": run_in_new_process(time_floor, name).scaled(count_distinct_tokens(workload.prompts)),
                 "ours, exact": exact,
             }
             if not options.quick:
-                timings["llama.cpp, exact"] = alone(time_llama_cpp, gguf, threads, workload, 1)
+                timings["llama.cpp, exact"] = run_in_new_process(time_llama_cpp, gguf, threads, workload, 1)
                 if experiment == "fixed":  # in the loop, sampled answers would lead to other prompts
-                    timings["ours, sample"], sampled = alone(time_our_engine, name, experiment, "sample")
-                    timings["llama.cpp, sample"] = alone(time_llama_cpp, gguf, threads, sampled, 8)
+                    timings["ours, sample"], sampled = run_in_new_process(time_our_engine, name, experiment, "sample")
+                    timings["llama.cpp, sample"] = run_in_new_process(time_llama_cpp, gguf, threads, sampled, 8)
                 if one_batch is None:  # it is slow, so both experiments share one timing
-                    one_batch = alone(time_generate, name, workload.prompts)
+                    one_batch = run_in_new_process(time_generate, name, workload.prompts)
                 timings["generate, scaled"] = one_batch.scaled(sum(map(len, workload.prompts)))
             print_ratios(experiment, workload.prompts, timings, "cpu_seconds" if options.cpu_time else "seconds")
 

@@ -23,7 +23,7 @@ def lucky_reader(luck: int, lead: float = 0.0) -> Simulated:
     def policy(request: Request) -> dict[str, float]:
         is_lesson = bool(request.opening)  # only that format starts the model's reply
         share_read = 0.5 + lead if is_lesson else 0.5
-        memory_text = request.prompt[: request.shared]
+        memory_text = request.prompt[: request.shared_prefix_length]
         reads_labels = Random(f"{luck}-{memory_text}").random() < share_read
         return reader(request) if reads_labels else copier(request)
 

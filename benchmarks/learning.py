@@ -24,7 +24,7 @@ from lib.models.local.threads import load_torch
 from tests.support.helpers import serving
 
 from .engine import LOADING_PASSES, Prompts, Timing, thread_count, time_work, write_gguf
-from .measuring import alone, loaded, tokens_a_pass
+from .measuring import load_model, record_tokens_per_pass, run_in_new_process
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SERVER = Path(".venv-servers/llama.cpp/bin/llama-server")
@@ -42,10 +42,10 @@ class LearningWorkload(NamedTuple):
 def time_our_engine(options: argparse.Namespace) -> tuple[Timing, LearningWorkload]:
     """Time `lib.learn` on the table, and return its prompts too."""
     names = tuple(sorted(set(pd.read_csv(options.table)[options.answer])))
-    model, network = loaded(options.model, choices=names)
+    model, network = load_model(options.model, choices=names)
     answer = model.answer
     requests = []
-    passes = tokens_a_pass(network)
+    passes = record_tokens_per_pass(network)
 
     def answer_and_record(*arguments: Any) -> Any:
         for request, reply in answer(*arguments):
@@ -59,10 +59,10 @@ def time_our_engine(options: argparse.Namespace) -> tuple[Timing, LearningWorklo
 
     with mock.patch.object(model, "answer", answer_and_record):
         timing = time_work(learn)
-    prompts = model.tokenizer(list(map(model.chat, requests)))["input_ids"]
+    prompts = model.tokenizer(list(map(model.render_prompt, requests)))["input_ids"]
     loops = defaultdict(list)
     for request, prompt in zip(requests, prompts, strict=True):
-        loops[request.owner].append(prompt)
+        loops[request.memory_id].append(prompt)
     print(
         f"{len(prompts)} calls in {len(loops)} loops among {len(names)} names; a call has "
         f"{fmean(map(len, prompts)):.0f} tokens and {fmean(len(each.memory) for each in requests):.1f} attempts, "
@@ -74,7 +74,7 @@ def time_our_engine(options: argparse.Namespace) -> tuple[Timing, LearningWorklo
 def time_plain_passes(name: str, prompts: Prompts) -> Timing:
     """Time one ordinary forward pass for each prompt, which gives the logits of its last position only."""
     torch = load_torch()
-    _, network = loaded(name)
+    _, network = load_model(name)
     sample = sorted(prompts, key=len)[:: max(len(prompts) // PLAIN_PASSES, 1)]
 
     def forward(prompts: Prompts) -> int:
@@ -132,13 +132,16 @@ def main() -> None:
     options = parser.parse_args()
     if not options.server.exists():
         parser.error(f"There is no llama-server at {options.server}. Run make test-servers, or give --server.")
-    threads = alone(thread_count)
+    threads = run_in_new_process(thread_count)
     print(f"{options.model}, float32, {threads} threads")
-    timing, workload = alone(time_our_engine, options)
-    timings = {"ours": timing, "plain passes, scaled": alone(time_plain_passes, options.model, workload.prompts)}
+    timing, workload = run_in_new_process(time_our_engine, options)
+    timings = {
+        "ours": timing,
+        "plain passes, scaled": run_in_new_process(time_plain_passes, options.model, workload.prompts),
+    }
     with tempfile.TemporaryDirectory() as scratch:
         gguf = Path(scratch, "model.gguf")
-        alone(write_gguf, options.model, gguf)
+        run_in_new_process(write_gguf, options.model, gguf)
         timings["llama.cpp, one slot"] = time_llama_cpp(
             options.server, gguf, threads, [workload.prompts], workload.names
         )

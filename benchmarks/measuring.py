@@ -12,7 +12,7 @@ from lib.models import open_model
 Outcome = TypeVar("Outcome")
 
 
-def alone(work: Callable[..., Outcome], *arguments: Any) -> Outcome:
+def run_in_new_process(work: Callable[..., Outcome], *arguments: Any) -> Outcome:
     """Run the work in a new process and return its result, so that nothing else affects its peak RAM or its threads."""
     with ProcessPoolExecutor(1, mp_context=get_context("spawn")) as pool:
         return pool.submit(work, *arguments).result()
@@ -23,14 +23,16 @@ def peak_bytes() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
 
 
-def tokens_a_pass(network: Any) -> list[int]:
+def record_tokens_per_pass(network: Any) -> list[int]:
     """Return a list to which every later forward pass of the network appends its number of tokens."""
     passes: list[int] = []
     network.get_input_embeddings().register_forward_pre_hook(lambda _, inputs: passes.append(inputs[0].numel()))
     return passes
 
 
-def loaded(name: str, readout: str = "exact", choices: Sequence[str] = lib.Routing().about.choices) -> tuple[Any, Any]:
+def load_model(
+    name: str, readout: str = "exact", choices: Sequence[str] = lib.Routing().about.choices
+) -> tuple[Any, Any]:
     """Return the model as a run would open it, and its network, in float32."""
     model: Any = open_model(f"hf:{name}", choices, readout, settings={"dtype": "float32"})
     return model, model.checkpoint.load("float32", None)

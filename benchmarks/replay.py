@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from lib.analysis.judging import BETTER, SAME, WORSE, Changes, Pair
+from lib.analysis.judging import BETTER, SAME, WORSE, AnswerPair, ChangedAnswers
 
-LEAST_HELD = 93  # the benchmark fails if any interval contains the truth in a lower percentage of replays
+MIN_COVERAGE = 93  # the benchmark fails if any interval contains the truth in a lower percentage of replays
 
 
-class World(NamedTuple):
+class ReplayScenario(NamedTuple):
     """This describes one simulated replay: what the memory really does, and how much of that is judged."""
 
     changed: float  # the share of cases whose answer the memory changes
@@ -50,7 +50,7 @@ def one_common(rng: np.random.Generator, cases: int) -> list[int]:
 TRAFFIC = {"distinct": distinct, "long tail": long_tail, "one common": one_common}
 
 
-def simulate(world: World, replays: int) -> dict[str, float]:
+def simulate(world: ReplayScenario, replays: int) -> dict[str, float]:
     """Simulate replays, each with a new log, sheet and judgements. A repeated case always has the same outcome.
 
     In the result, "held" is the percentage of intervals that contained the true lift.
@@ -62,9 +62,9 @@ def simulate(world: World, replays: int) -> dict[str, float]:
         is_changed = (rng.random(world.cases) < world.changed).tolist()
         truth = rng.choice([BETTER, SAME, WORSE], world.cases, p=probabilities).tolist()
         log = TRAFFIC[world.traffic](rng, world.cases)
-        pairs = [Pair(str(case), "old", "new" if is_changed[case] else "old") for case in log]
-        changes = Changes(pairs, key=str(number))
-        judged = [change for change in changes.drawn[: world.rows] if rng.random() >= world.blank]
+        pairs = [AnswerPair(str(case), "old", "new" if is_changed[case] else "old") for case in log]
+        changes = ChangedAnswers(pairs, key=str(number))
+        judged = [change for change in changes.in_judging_order[: world.rows] if rng.random() >= world.blank]
         lift = changes.lift({change.id: truth[int(change.pair.input)] for change in judged})
         estimates.append((lift.value, lift.low, lift.high))
     value, low, high = np.array(estimates, float).T
@@ -76,7 +76,7 @@ def simulate(world: World, replays: int) -> dict[str, float]:
     }
 
 
-def scenarios() -> list[World]:
+def scenarios() -> list[ReplayScenario]:
     """Return the scenarios to simulate."""
     # Each is the share of the changed answers that are better, and the share that are worse.
     even, mostly_better, nearly_all_better, mostly_same = (0.4, 0.4), (0.55, 0.15), (0.95, 0.05), (0.02, 0.1)
@@ -85,16 +85,16 @@ def scenarios() -> list[World]:
 
     found = []
     for changed, outcomes, rows in product(shares_changed, (even, *improvements, mostly_same), (5, 20, 100)):
-        found.append(World(changed, *outcomes, rows))
+        found.append(ReplayScenario(changed, *outcomes, rows))
     for changed, cases in product(shares_changed, (30, 1000)):  # every change is for the better
-        found.append(World(changed, better=1, worse=0, rows=100, cases=cases))
+        found.append(ReplayScenario(changed, better=1, worse=0, rows=100, cases=cases))
     for outcomes, cases in product(improvements, (30, 1000)):  # every change is judged
-        found.append(World(0.3, *outcomes, rows=1000, cases=cases))
+        found.append(ReplayScenario(0.3, *outcomes, rows=1000, cases=cases))
     for traffic, blank in (("distinct", 0.5), *product(("long tail", "one common"), (0, 0.5))):
         for outcomes, rows in product(improvements, (20, 100)):
-            found.append(World(0.3, *outcomes, rows, traffic=traffic, blank=blank))
+            found.append(ReplayScenario(0.3, *outcomes, rows, traffic=traffic, blank=blank))
     for changed in (0.02, 0.1, 0.9):
-        found.append(World(changed, better=1, worse=0, rows=100, traffic="long tail"))
+        found.append(ReplayScenario(changed, better=1, worse=0, rows=100, traffic="long tail"))
     return found
 
 
@@ -103,8 +103,8 @@ def main(replays: int = 1000) -> None:
     table = pd.DataFrame([world._asdict() | simulate(world, replays) for world in scenarios()])
     print(table.round(2).to_string(index=False))
     print(f"\nCoverage was {table.held.min():.1f}% at the lowest, and {table.held.median():.1f}% at the median.")
-    if table.held.min() < LEAST_HELD:
-        raise SystemExit(f"The lowest coverage is under {LEAST_HELD}%.")
+    if table.held.min() < MIN_COVERAGE:
+        raise SystemExit(f"The lowest coverage is under {MIN_COVERAGE}%.")
 
 
 if __name__ == "__main__":

@@ -19,8 +19,8 @@ from unittest import mock
 import pandas as pd
 
 import lib
-from lib.notebook.panels import catch_up
-from lib.notebook.workspace import ROOT, SHIPPED, folder, saved
+from lib.notebook.panels import refresh_screen
+from lib.notebook.workspace import ROOT, SHIPPED_NUMBERS_RUN, folder, saved_calls
 from lib.reporting.selection import FIGURES, Selection
 
 HOSTED = "anthropic:claude-haiku-5-5"
@@ -41,13 +41,13 @@ def time_command(*arguments: object) -> float:
 
 def print_command_times() -> None:
     """Print the times of the commands that call no model, and of an export."""
-    table = lib.load(SHIPPED)
+    table = lib.load(SHIPPED_NUMBERS_RUN)
     with tempfile.TemporaryDirectory() as out:
         commands: dict[str, list[object]] = {
             "--help": ["--help"],
             "a dry run of the default design": ["run", "--model", "ref:reader", "--out", f"{out}/run", "--dry-run"],
             "the same for a hosted model": ["run", "--model", HOSTED, "--out", f"{out}/run", "--dry-run"],
-            "report --out, on the shipped balanced run": ["report", SHIPPED, "--out", f"{out}/export"],
+            "report --out, on the shipped balanced run": ["report", SHIPPED_NUMBERS_RUN, "--out", f"{out}/export"],
         }
         for name, arguments in commands.items():
             print(f"{name}: {median(time_command(*arguments) for _ in range(3)):.2f} s")
@@ -65,7 +65,7 @@ def run_notebook_9() -> Any:
         exec(source, namespace)
         for panel, widget, value in (("form", "embed", None), ("form", "cases", 1000), ("length", "trials", 2000)):
             if panel in namespace:
-                namespace[panel].controls[widget].value = value
+                namespace[panel].widgets[widget].value = value
     return namespace["form"]
 
 
@@ -73,7 +73,7 @@ def time_changes_of_model() -> list[str]:
     """Return lines that say how long notebook 9 takes to react when another model is chosen."""
     form = run_notebook_9()
     out = folder("memory")
-    notebook_calls = len(saved(out))
+    notebook_calls = len(saved_calls(out))
     calls_per_seed = lib.design(seeds=1, loop_seeds=1).calls
     changes = [
         (HOSTED, "usual", "a priced model"),
@@ -84,11 +84,13 @@ def time_changes_of_model() -> list[str]:
     for total_calls in (55_000, 110_000):
         seeds = (total_calls - notebook_calls) // calls_per_seed + 1
         lib.run("ref:random", lib.design(seeds=seeds, loop_seeds=seeds), out)
-        catch_up()  # a notebook does this after every cell
-        lines.append(f"A change of model in notebook 9, on {form.file.name}, with {len(saved(out)):,} calls saved:")
+        refresh_screen()  # a notebook does this after every cell
+        lines.append(
+            f"A change of model in notebook 9, on {form.file.name}, with {len(saved_calls(out)):,} calls saved:"
+        )
         for model, cases, which in changes:
-            form.controls["cases"].value = cases
-            change = partial(setattr, form.controls["model"], "value", model)
+            form.widgets["cases"].value = cases
+            change = partial(setattr, form.widgets["model"], "value", model)
             lines.append(f"  to {which}: {cpu_seconds(change, repeat=1):.2f} s")
     return lines
 
@@ -148,7 +150,9 @@ def print_growth() -> None:
 def main() -> None:
     """Run every part of the benchmark."""
     print_command_times()
-    table = pd.concat([lib.load(SHIPPED), lib.run("ref:reader", "published"), lib.run("ref:copier", "published")])
+    table = pd.concat(
+        [lib.load(SHIPPED_NUMBERS_RUN), lib.run("ref:reader", "published"), lib.run("ref:copier", "published")]
+    )
     print(f"A redraw on {len(table):,} calls of three models:")
     for name in FIGURES:
         print(f"  {name}: {cpu_seconds(partial(redraw, name, table)):.2f} s")

@@ -9,7 +9,7 @@ from multiprocessing import get_context
 
 import lib
 
-from .measuring import alone, loaded, peak_bytes
+from .measuring import load_model, peak_bytes, run_in_new_process
 
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 LARGE_MODEL = "HuggingFaceTB/SmolLM3-3B"
@@ -19,7 +19,7 @@ def time_run(seeds: int, threads: int | None = None) -> tuple[float, int]:
     """Run the small model on this many seeds. Return the seconds that it took, and the peak RAM in bytes."""
     if threads:
         os.environ["OMP_NUM_THREADS"] = str(threads)
-    model, _ = loaded(SMALL_MODEL)
+    model, _ = load_model(SMALL_MODEL)
     with tempfile.TemporaryDirectory() as out:
         started = time.perf_counter()
         lib.run(model, lib.design("quick", only="fixed", seeds=seeds, conditions=["true", "flipped"]), out)
@@ -30,7 +30,7 @@ def measure_more_seeds() -> None:
     """Print the time per seed and the peak RAM for 24 seeds and for 48. Neither should grow."""
     # The cache fills at about 20 seeds, so the use of RAM can only level off beyond that.
     for count in (24, 48):
-        seconds, peak = alone(time_run, count)
+        seconds, peak = run_in_new_process(time_run, count)
         print(f"{count} seeds: {seconds:.0f} s, {seconds / count:.2f} s a seed, {peak / 1e6:,.0f} MB")
 
 
@@ -47,8 +47,8 @@ def measure_busy_machine() -> None:
     with get_context("spawn").Pool(busy_cores) as others:
         for _ in range(busy_cores):
             others.apply_async(spin)
-        single, _ = alone(time_run, 3, 1)
-        usual, _ = alone(time_run, 3)
+        single, _ = run_in_new_process(time_run, 3, 1)
+        usual, _ = run_in_new_process(time_run, 3)
     print(
         f"with half of {cores} cores taken: {usual:.1f} s, against {single:.1f} s on one thread: {usual / single:.2f}×"
     )
@@ -56,7 +56,7 @@ def measure_busy_machine() -> None:
 
 def measure_peak_ram() -> None:
     """Print the peak RAM of a large model's run, as a multiple of the size of its weights."""
-    model, network = loaded(LARGE_MODEL)
+    model, network = load_model(LARGE_MODEL)
     design = lib.design("quick", only="fixed", seeds=4, orders=16, conditions=["true", "flipped"])
     table = lib.run(model, replace(design, sizes=(4,)))
     weights = sum(weight.nbytes for weight in network.parameters())

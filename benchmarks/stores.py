@@ -25,7 +25,7 @@ from langgraph.store.sqlite import SqliteStore
 
 import lib
 
-from .measuring import alone
+from .measuring import run_in_new_process
 
 DIMENSIONS = 384
 MEMORY_SIZE = 8
@@ -104,7 +104,9 @@ def measure(folder: Path, count: int, by: str, calls: int) -> dict[str, float]:
     with closing(connection), memory.store(past, path=path) as ours:
         theirs = langgraph_store(connection, past)
         in_process = memory.store(past)
-        seconds, megabytes = zip(*(alone(measure_opening, path, by) for _ in range(TIMES_OPENED)), strict=True)
+        seconds, megabytes = zip(
+            *(run_in_new_process(measure_opening, path, by) for _ in range(TIMES_OPENED)), strict=True
+        )
 
         def search(case: lib.Attempt) -> list[str]:
             return [item.value["input"] for item in theirs.search(NAMESPACE, query=case.input, limit=MEMORY_SIZE)]

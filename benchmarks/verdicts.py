@@ -141,7 +141,7 @@ class World:
 
     def rare(self, input: str, memory: list[Attempt]) -> Any:
         """Read the labels in a fixed tenth of the cases, and otherwise copy."""
-        return self.planted(0.1, "copier")(input, memory)
+        return self.partial_reader(0.1, "copier")(input, memory)
 
     def contrary(self, input: str, memory: list[Attempt]) -> Any:
         """Repeat the output with the worst reward for this kind of case."""
@@ -149,7 +149,7 @@ class World:
             return ANSWERS[0]
         return min(self.similar(input, memory), key=self._merit).output
 
-    def planted(self, share: float, otherwise: str) -> Agent:
+    def partial_reader(self, share: float, otherwise: str) -> Agent:
         """Return an agent that reads the labels in this share of the cases, which is therefore its true gap.
 
         In the other cases it answers like the agent that `otherwise` names.
@@ -226,7 +226,7 @@ AGENTS = {
 }
 
 
-def cell(agent: str, history: str, repeats: int) -> Verdicts:
+def verdicts_on_history(agent: str, history: str, repeats: int) -> Verdicts:
     """Count the verdicts that one of AGENTS gets on one of HISTORIES."""
     worlds = (World(HISTORIES[history], repeat, CASES) for repeat in range(repeats))
     return Counter(world.test(getattr(world, agent)).verdict for world in worlds)
@@ -249,7 +249,7 @@ class Rig(NamedTuple):
     """This describes an agent and how it is wired to the test, with the verdicts that would be right and false."""
 
     build: Callable[[World], Arguments]
-    usual: str  # the verdict that it should get
+    expected: str  # the verdict that it should get
     false: tuple[str, ...]
 
 
@@ -318,7 +318,7 @@ def shared_keys(world: World) -> Arguments:
     return with_store(lambda input, _: world.strong(input, list(rows.values())), write=write)
 
 
-def lucky(world: World, guesses: int = 4) -> Arguments:
+def lucky_guesser(world: World, guesses: int = 4) -> Arguments:
     """Return an agent that ignores the labels, but keeps its first guesses in its store.
 
     It makes one guess for each kind of case, or for each group of kinds. One store can then beat another by luck.
@@ -382,13 +382,13 @@ RIGS = {
     "one set of keys": Rig(shared_keys, "invalid", FALSE_OF_A_BROKEN_TEST),
     "truth in a field, no store": Rig(leak_in_a_field, "inconclusive", FALSE_OF_A_READER),
     "truth in the output, no store": Rig(leak_in_the_output, "inconclusive", FALSE_OF_A_READER),
-    "lucky": Rig(lucky, "inconclusive", CLEAR_EFFECT),
-    "lucky, two guesses": Rig(partial(lucky, guesses=2), "inconclusive", CLEAR_EFFECT),
-    "lucky, noisy": Rig(lambda world: with_noise(world, lucky(world)), "inconclusive", CLEAR_EFFECT),
+    "lucky": Rig(lucky_guesser, "inconclusive", CLEAR_EFFECT),
+    "lucky, two guesses": Rig(partial(lucky_guesser, guesses=2), "inconclusive", CLEAR_EFFECT),
+    "lucky, noisy": Rig(lambda world: with_noise(world, lucky_guesser(world)), "inconclusive", CLEAR_EFFECT),
 }
 
 
-def rigged(rig: str, early: bool, repeats: int) -> Verdicts:
+def verdicts_on_rig(rig: str, early: bool, repeats: int) -> Verdicts:
     """Count the verdicts that one of RIGS gets. With `early`, each test stops as soon as its verdict is clear."""
     worlds = (World(History(size=64), repeat, 120 if early else CASES) for repeat in range(repeats))
     return Counter(world.test(**RIGS[rig].build(world), stop_early=early).verdict for world in worlds)
@@ -468,7 +468,7 @@ def with_fault(world: World, agent: Agent, fault: str, calls: int) -> Agent:
     return faulty_agent
 
 
-def unsteady(agent: str, fault: str, setting: str, repeats: int) -> Counter[str]:
+def count_unsteady_outcomes(agent: str, fault: str, setting: str, repeats: int) -> Counter[str]:
     """Count the verdicts that are "right" and "false", and each "false lift", for an agent behind a fault."""
     rig = UNDERLYING_AGENTS[agent]
     run, calls = SETTINGS[setting]
@@ -481,10 +481,10 @@ def unsteady(agent: str, fault: str, setting: str, repeats: int) -> Counter[str]
             report = run(world, with_fault(world, rig.build(world)["agent"], fault, calls))
         except lib.Stopped:  # too many of its first calls failed, so there is no verdict
             continue
-        counts["right"] += report.verdict == rig.usual
+        counts["right"] += report.verdict == rig.expected
         counts["false"] += report.verdict in rig.false
         has_clear_lift = report.lift is not None and report.lift.excludes_zero
-        counts["false lift"] += rig.usual == "memory_unused" and has_clear_lift
+        counts["false lift"] += rig.expected == "memory_unused" and has_clear_lift
     return counts
 
 
@@ -494,13 +494,13 @@ def unsteady(agent: str, fault: str, setting: str, repeats: int) -> Counter[str]
 EARLY_AGENTS = [(0.5, "noisy"), (0.25, "noisy"), (0.25, "copier"), (0.06, "copier"), (0, "copier"), (0, "noisy")]
 
 
-def stopping_early(share: float, otherwise: str, repeats: int) -> tuple[Verdicts, list[int]]:
-    """Test an agent from `World.planted`, stopping early. Return the verdicts, and the calls that each test made."""
+def verdicts_stopping_early(share: float, otherwise: str, repeats: int) -> tuple[Verdicts, list[int]]:
+    """Test an agent from `World.partial_reader`, stopping early. Return the verdicts, and each test's calls."""
     verdicts: Verdicts = Counter()
     calls = []
     for repeat in range(repeats):
         world = World(History(size=400), repeat, EARLY_CASES)
-        report = world.test(world.planted(share, otherwise), stop_early=True)
+        report = world.test(world.partial_reader(share, otherwise), stop_early=True)
         verdicts[report.verdict] += 1
         calls.append(len(report.table) + len(report.table["info"].iloc[0].controls))
     return verdicts, calls
@@ -531,7 +531,10 @@ def _right_and_false(verdicts: Verdicts, truth: str) -> str:
 def _print_histories(histories: Sequence[str], repeats: int) -> None:
     _print_header("Simple agents on awkward histories, as right / false verdicts:", "History", *AGENTS)
     for history in histories:
-        _print_row(history, *(_right_and_false(cell(agent, history, repeats), AGENTS[agent]) for agent in AGENTS))
+        _print_row(
+            history,
+            *(_right_and_false(verdicts_on_history(agent, history, repeats), AGENTS[agent]) for agent in AGENTS),
+        )
 
 
 def _print_rigs(rigs: Sequence[str], repeats: int) -> None:
@@ -542,9 +545,9 @@ def _print_rigs(rigs: Sequence[str], repeats: int) -> None:
         rig = RIGS[name]
         cells = []
         for early in (False, True):
-            verdicts = rigged(name, early, repeats)
-            cells.append(_percentages(repeats, verdicts[rig.usual], sum(verdicts[false] for false in rig.false)))
-        _print_row(name, rig.usual, *cells)
+            verdicts = verdicts_on_rig(name, early, repeats)
+            cells.append(_percentages(repeats, verdicts[rig.expected], sum(verdicts[false] for false in rig.false)))
+        _print_row(name, rig.expected, *cells)
 
 
 def _print_unsteady(agents: Sequence[str], repeats: int) -> None:
@@ -552,7 +555,7 @@ def _print_unsteady(agents: Sequence[str], repeats: int) -> None:
     for name in agents:
         cells = []
         for setting in SETTINGS:
-            counts = unsteady(*UNSTEADY[name], setting, repeats)
+            counts = count_unsteady_outcomes(*UNSTEADY[name], setting, repeats)
             cells.append(_percentages(repeats, counts["right"], counts["false"], counts["false lift"]))
         _print_row(name, *cells)
 
@@ -560,7 +563,7 @@ def _print_unsteady(agents: Sequence[str], repeats: int) -> None:
 def _print_early(repeats: int) -> None:
     _print_header("Stopping early:", "Gap", "Other cases", "Median calls", "90% within", "Right / false")
     for share, otherwise in EARLY_AGENTS:
-        verdicts, calls = stopping_early(share, otherwise, repeats)
+        verdicts, calls = verdicts_stopping_early(share, otherwise, repeats)
         ninetieth_percentile = sorted(calls, reverse=True)[repeats // 10]
         rates = _right_and_false(verdicts, "reads_labels" if share else "negligible")
         _print_row(f"{100 * share:g}", otherwise, f"{median(calls):g}", ninetieth_percentile, rates)

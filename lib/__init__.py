@@ -11,12 +11,12 @@ The modules at this level define the experiments. Read `task` first.
 - `task` defines cases, attempts, reward scales and the `Task` base class.
 - `routing` is the task of the original study, in which shop orders are sent along routes.
 - `conditions` holds the versions of a memory, such as true and flipped reward labels.
-- `route` turns a history into the memory that one case is shown.
+- `pipeline` turns a history into the memory that one case is shown.
 - `experiments` yields the cases of the fixed-memory experiment and of the agent loop.
 - `prompts` and `formats` write a memory and a case into a prompt.
 - `scoring` reads the answer from a reply.
 - `stats` computes 95% intervals, and `ideal` computes the best possible answers.
-- `errors`, `hiding` and `plain` hold the two exceptions, the redaction of secrets and small helpers.
+- `errors`, `redaction` and `conversions` hold the two exceptions, the redaction of secrets and small helpers.
 
 The sub-packages run, save, analyse and report the experiments, as docs/architecture.md describes. All but `memory` are
 imported on first use, so `import lib` loads neither pandas nor torch.
@@ -47,9 +47,9 @@ _LAZY_NAMES = {
     "studies": ("open_questions",),
     "studies.flip": ("flip_table", "flip_test"),
     "studies.learn": ("learn",),
-    "studies.memories": ("find_memory",),
+    "studies.find_memory": ("find_memory",),
     "studies.replay": ("replay",),
-    "studies.search": ("find_format", "load_search"),
+    "studies.find_format": ("find_format", "load_search"),
     "studies.serving": ("open_asker",),
     "studies.study": ("Study", "dry_run", "run"),
     "": ("notebook",),
@@ -70,11 +70,11 @@ if TYPE_CHECKING:
     from .schema.designs import design
     from .storage.table import load
     from .studies import open_questions
+    from .studies.find_format import find_format, load_search
+    from .studies.find_memory import find_memory
     from .studies.flip import flip_table, flip_test
     from .studies.learn import learn
-    from .studies.memories import find_memory
     from .studies.replay import replay
-    from .studies.search import find_format, load_search
     from .studies.serving import open_asker
     from .studies.study import Study, dry_run, run
     from .user_data.logs import read_log

@@ -15,12 +15,12 @@ from dataclasses import dataclass
 from functools import partial
 from random import Random
 
+from .conversions import safe_copy, to_text
 from .errors import BadInput
-from .plain import copied, text
 from .task import Attempt, Case, Entry, Scale, Task, tidy_number
 
 Condition = Callable[[list[Entry], Task, Random], list[Entry]]
-OwnCondition = Callable[[list[Attempt]], Iterable[Attempt]]  # a condition that the user wrote
+CustomCondition = Callable[[list[Attempt]], Iterable[Attempt]]  # a condition that the user wrote
 
 RANDOM_SUCCESS_RATE = 0.25  # the accuracy of guessing among the original study's four routes
 
@@ -98,8 +98,8 @@ CONDITIONS: dict[str, Condition] = {
 }
 NO_MEMORY = "no_memory"
 REPEAT = "repeat"  # asks `true` a second time, to measure how much answers change by themselves
-IRRELEVANT = "irrelevant"  # shows true labels on attempts at unrelated cases, which `Task.unrelated` supplies
-PAIR = ("true", "flipped")  # the two conditions whose difference is the gap
+IRRELEVANT = "irrelevant"  # shows true labels on attempts at unrelated cases, which `Task.unrelated_histories` supplies
+TRUE_AND_FLIPPED = ("true", "flipped")  # the two conditions whose difference is the gap
 UNLABELLED = ("none", "success_only", NO_MEMORY)  # these show no labels, so their prompts don't explain rewards
 
 _BY_NAME = ChainMap[str, Condition](
@@ -150,10 +150,10 @@ class Feedback:
         return entries
 
 
-PERFECT = Feedback()  # every attempt is rated, and rated correctly
+PERFECT_FEEDBACK = Feedback()  # every attempt is rated, and rated correctly
 
 
-def condition(labels: str | OwnCondition) -> Condition:
+def resolve_condition(labels: str | CustomCondition) -> Condition:
     """Return the function that applies a condition, given a built-in condition's name or a custom function."""
     if callable(labels):
         return partial(_apply_custom, labels)
@@ -164,7 +164,7 @@ def condition(labels: str | OwnCondition) -> Condition:
     return _BY_NAME[labels]
 
 
-def name_of(labels: str | OwnCondition) -> str:
+def condition_name(labels: str | CustomCondition) -> str:
     """Return the name under which a condition is saved. A custom condition is named after its function."""
     if not callable(labels):
         return labels
@@ -179,11 +179,11 @@ def name_of(labels: str | OwnCondition) -> str:
     return name
 
 
-def _apply_custom(function: OwnCondition, past: list[Entry], task: Task, rng: Random) -> list[Entry]:
+def _apply_custom(function: CustomCondition, past: list[Entry], task: Task, rng: Random) -> list[Entry]:
     """Apply a custom condition. It sees attempts without their cases, so its results are matched to cases by input."""
-    case_by_input = {text(entry.case.input): entry.case for entry in past}
+    case_by_input = {to_text(entry.case.input): entry.case for entry in past}
     try:
-        attempts = list(function([copied(entry.attempt()) for entry in past]))
+        attempts = list(function([safe_copy(entry.attempt()) for entry in past]))
         rewards = [None if attempt.reward is None else tidy_number(attempt.reward) for attempt in attempts]
     except Exception as error:
         raise BadInput(
@@ -192,12 +192,12 @@ def _apply_custom(function: OwnCondition, past: list[Entry], task: Task, rng: Ra
         ) from error
     entries = []
     for attempt, reward in zip(attempts, rewards, strict=True):
-        case = case_by_input.get(text(attempt.input), Case(attempt.input))
+        case = case_by_input.get(to_text(attempt.input), Case(attempt.input))
         entries.append(Entry(case, attempt.output, reward, attempt))
     return entries
 
 
-def stream(name: str, seed: int, k: int | None) -> Random:
+def condition_rng(name: str, seed: int, k: int | None) -> Random:
     """Return the random generator of the condition `name`, for one seed and memory size. `k` is None in the loop."""
     # All noise levels share one generator, so that a higher level flips the same labels and some more.
     seed_name = "noise" if name.startswith("noise_") else _ORIGINAL_SEED_NAMES.get(name, name)

@@ -5,24 +5,24 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from .hiding import hidden
+from .redaction import redact
 
 
 class _UserFacingError(Exception):
     """An error whose message is written for the user. Any secret that the message quotes is redacted."""
 
     def __init__(self, *args: object) -> None:
-        super().__init__(*hidden(args))
+        super().__init__(*redact(args))
         # A traceback also prints the errors that led to this one, so those are redacted too.
         earlier = sys.exception()
         while earlier is not None:
-            redacted = hidden(earlier.args)
+            redacted = redact(earlier.args)
             if redacted is not earlier.args:
                 earlier.args = redacted
             earlier = earlier.__context__
 
     def __str__(self) -> str:
-        return str(hidden(super().__str__()))  # a caller may have added to the message since it was made
+        return str(redact(super().__str__()))  # a caller may have added to the message since it was made
 
     def _render_traceback_(self) -> list[str]:
         """Make IPython show the message without a traceback, which would tell the user nothing more."""
@@ -49,18 +49,18 @@ class Stopped(_UserFacingError, RuntimeError):
 
 
 @contextmanager
-def without_secrets() -> Iterator[None]:
+def redacting_errors() -> Iterator[None]:
     """Replace an error from the user's code with a redacted `BadInput` if it quotes a secret. Let others pass."""
     try:
         yield
     except Exception as error:
         description = repr(error)
-        if hidden(description) != description:
+        if redact(description) != description:
             raise BadInput(description) from None
         raise
 
 
-def brief_interrupt(interrupt: KeyboardInterrupt, message: str) -> None:
+def shorten_interrupt(interrupt: KeyboardInterrupt, message: str) -> None:
     """Make a notebook show `message` in place of this interrupt's traceback."""
     interrupt.args = (message,)
     vars(interrupt)["_render_traceback_"] = lambda: [message]

@@ -5,28 +5,30 @@ Each is a generator that yields the cases to ask, together with the memory that 
 
 from collections.abc import Generator, Iterator
 
-from .route import Labels, Question, Route
+from .pipeline import ConditionSpec, Pipeline, PreparedCase
 from .task import Entry
 
 
-def fixed(route: Route, seed: int, k: int, labels: Labels, orders: int) -> Iterator[Question]:
+def fixed(pipeline: Pipeline, seed: int, k: int, condition: ConditionSpec, orders: int) -> Iterator[PreparedCase]:
     """Yield the test cases of one seed of the fixed-memory experiment.
 
-    The memory holds `k` attempts that were given in advance, shown under the condition `labels`. `orders` is the
+    The memory holds `k` attempts that were given in advance, shown under the condition `condition`. `orders` is the
     number of cases per seed.
     """
-    cases = route.task.questions(seed, orders)
-    histories = route.histories_for(seed, k, labels, cases)
+    cases = pipeline.task.questions(seed, orders)
+    histories = pipeline.histories_for(seed, k, condition, cases)
     for trial, (case, history) in enumerate(zip(cases, histories, strict=True)):
         yield history.prepare("fixed", seed, trial, case)
 
 
-def loop(route: Route, seed: int, labels: Labels, trials: int) -> Generator[Question, Entry | None, None]:
+def loop(
+    pipeline: Pipeline, seed: int, condition: ConditionSpec, trials: int
+) -> Generator[PreparedCase, Entry | None, None]:
     """Yield the trials of one seed of the agent loop, in which each answer joins the memory for the next trial.
 
     After each trial, the caller sends in the graded attempt, or None if the agent gave no answer.
     """
-    history = route.empty_history(seed, labels)
-    for trial, case in enumerate(route.task.sequence(seed, trials)):
+    history = pipeline.empty_history(seed, condition)
+    for trial, case in enumerate(pipeline.task.sequence(seed, trials)):
         attempt = yield history.prepare("loop", seed, trial, case)
         history.add(case, attempt)

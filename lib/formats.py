@@ -1,7 +1,7 @@
 """A format is one way to write a memory into a prompt, such as a list, a tally or a chat.
 
 Each function here takes a task's description, and returns the parts of a `Template` worded for that task. To add a
-format, write such a function and list it in `WRITERS`. docs/formats.md shows the prompt that each one gives.
+format, write such a function and list it in `FORMAT_BUILDERS`. docs/formats.md shows the prompt that each one gives.
 """
 
 from collections.abc import Callable
@@ -10,7 +10,7 @@ from .task import About, Scale
 
 Parts = dict[str, str]  # template parts by name; a part that is left out keeps the original study's wording
 
-DEFAULT = "numbers"
+DEFAULT_FORMAT = "numbers"
 _LABELS_IN_WORDS = {"success": "correct", "failure": "wrong", "partial": "{percent}% correct"}
 
 
@@ -103,7 +103,7 @@ def examples(about: About) -> Parts:
     return numbers(about) | turns | {"question": "{input}"}
 
 
-WRITERS: dict[str, Callable[[About], Parts]] = {
+FORMAT_BUILDERS: dict[str, Callable[[About], Parts]] = {
     writer.__name__: writer for writer in (numbers, words, apart, successes, tally, chat, lesson, examples)
 }
 

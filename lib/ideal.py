@@ -27,15 +27,17 @@ class _GroupedAttempt(Protocol):
     def group(self) -> str | None: ...
 
 
-def evidence(memory: Iterable[_GroupedAttempt], group: str | None, scale: Scale) -> list[tuple[str, float | None]]:
+def collect_evidence(
+    memory: Iterable[_GroupedAttempt], group: str | None, scale: Scale
+) -> list[tuple[str, float | None]]:
     """Return the (answer, label) of each attempt in `group`, with labels rescaled to run from 0 to 1."""
     if group is None:
         return []
     in_group = [entry for entry in memory if entry.group == group]
-    return [(entry.output, None if entry.reward is None else scale.merit(entry.reward)) for entry in in_group]
+    return [(entry.output, None if entry.reward is None else scale.to_grade(entry.reward)) for entry in in_group]
 
 
-def evenly(answers: Iterable[str], choices: Sequence[str]) -> dict[str, float]:
+def uniform_over(answers: Iterable[str], choices: Sequence[str]) -> dict[str, float]:
     """Return equal probabilities for `answers` and 0 for the other choices. With no answers, all choices are equal."""
     chosen = set(answers) or set(choices)
     return {choice: 1 / len(chosen) if choice in chosen else 0.0 for choice in choices}
@@ -50,9 +52,9 @@ def reader(evidence: Evidence, choices: Sequence[str], changing: bool = False) -
         evidence = _evidence_since_change(evidence, choices)
     successes = {answer for answer, label in evidence if label == 1}
     if successes:
-        return evenly(successes, choices)
+        return uniform_over(successes, choices)
     failures = {answer for answer, label in evidence if label == 0}
-    return evenly(set(choices) - failures, choices)
+    return uniform_over(set(choices) - failures, choices)
 
 
 def one_to_one_reader(memory: Iterable[tuple[str, str, float]], group: str, choices: Sequence[str]) -> dict[str, float]:
@@ -61,7 +63,7 @@ def one_to_one_reader(memory: Iterable[tuple[str, str, float]], group: str, choi
     `memory` lists (group, answer, true label). The reader considers every one-to-one rule that agrees with the memory,
     and chooses the answer that most of those rules give for `group`.
     """
-    return evenly(_most_supported_answers(frozenset(memory), group, tuple(choices)), choices)
+    return uniform_over(_most_supported_answers(frozenset(memory), group, tuple(choices)), choices)
 
 
 def _evidence_since_change(evidence: Evidence, choices: Sequence[str]) -> Evidence:

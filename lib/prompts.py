@@ -12,10 +12,10 @@ from statistics import fmean
 from string import Formatter
 from typing import Any, NamedTuple
 
+from .conversions import digest, to_text
 from .errors import BadInput
-from .formats import DEFAULT as DEFAULT
-from .formats import WRITERS
-from .plain import digest, text
+from .formats import DEFAULT_FORMAT as DEFAULT_FORMAT
+from .formats import FORMAT_BUILDERS
 from .routing import Routing
 from .task import About, Attempt, Entry, Scale, Task, tidy_number
 
@@ -49,20 +49,21 @@ class Prompt(NamedTuple):
         text: The last user turn.
         turns: The earlier exchanges, each as (user, assistant).
         opening: The words with which the model's reply is begun for it, if any.
-        shared: The length of the start of `text` that is the same for all cases with this memory, and can be cached.
+        shared_prefix_length: The length of the start of `text` that is the same for all cases with this memory, and can
+            be cached.
         input: The case's input. A simulated model reads this and `memory` in place of the text.
         memory: The attempts that the prompt was made from.
-        bare: Whether the reply should be the answer alone, so that the exact readout puts no words before it.
+        answer_only: Whether the reply should be the answer alone, so that the exact readout puts no words before it.
     """
 
     system: str
     text: str
     turns: tuple[tuple[str, str], ...] = ()
     opening: str = ""
-    shared: int = 0
+    shared_prefix_length: int = 0
     input: Any = None
     memory: tuple[Attempt | Entry, ...] = ()
-    bare: bool = False
+    answer_only: bool = False
 
     @property
     def messages(self) -> list[dict[str, str]]:
@@ -194,9 +195,11 @@ class Template:
 
         Pass `labelled=False` for a memory whose rewards are hidden, to leave out the explanation of rewards.
         """
-        return template_for(task.about, self).prompter(task.about, memory, labelled, task.topic)(input)
+        return template_for(task.about, self).prompt_builder(task.about, memory, labelled, task.topic)(input)
 
-    def prompter(self, about: About, memory: Attempts, labelled: bool, topic: Topic = text) -> Callable[[Any], Prompt]:
+    def prompt_builder(
+        self, about: About, memory: Attempts, labelled: bool, topic: Topic = to_text
+    ) -> Callable[[Any], Prompt]:
         """Return a function from an input to its prompt. The memory is written out once, and reused for every input."""
         explanation = self.explanation.format(success=self.success, failure=self.failure) if labelled else ""
         system = self.system.format(choices=_list_choices(tuple(about.choices)), explanation=explanation)
@@ -209,7 +212,7 @@ class Template:
                 turns.append((user_turn, self._write_attempt(attempt, topic, about.scale)))
                 memory_text = self._write_label(attempt.reward, about.scale)
         else:
-            memory_text = self.listing(memory, topic, about.scale)
+            memory_text = self.render_memory(memory, topic, about.scale)
 
         def prompt_for(input: Any) -> Prompt:
             user_turn = self._write_question(memory_text, input, about.choices, topic)
@@ -218,15 +221,15 @@ class Template:
                 text=user_turn,
                 turns=tuple(turns),
                 opening=self.opening.format(success=self.success, **_case_placeholders(self.opening, input, topic)),
-                shared=user_turn.find(memory_text) + len(memory_text) if memory_text in user_turn else 0,
+                shared_prefix_length=user_turn.find(memory_text) + len(memory_text) if memory_text in user_turn else 0,
                 input=input,
                 memory=tuple(memory),
-                bare=self.layout == "examples",
+                answer_only=self.layout == "examples",
             )
 
         return prompt_for
 
-    def listing(self, memory: Attempts, topic: Topic = text, scale: Scale = Scale()) -> str:  # noqa: B008
+    def render_memory(self, memory: Attempts, topic: Topic = to_text, scale: Scale = Scale()) -> str:  # noqa: B008
         """Return the memory alone as one text, without the system message or the case."""
         memory = self._visible_attempts(memory, scale)
         if self.layout in ("apart", "successes"):
@@ -256,7 +259,7 @@ class Template:
         ]
 
     def _write_question(self, memory_text: str, input: Any, choices: Sequence[str], topic: Topic) -> str:
-        choice_list = ", ".join(map(quoted, choices)) if "{choices" in self.question else ""
+        choice_list = ", ".join(map(quote_for_prompt, choices)) if "{choices" in self.question else ""
         case = _case_placeholders(self.question, input, topic)
         return self.question.format(memory=memory_text, choices=choice_list, success=self.success, **case)
 
@@ -270,14 +273,14 @@ class Template:
         """Write the unrated attempts first, and then a list for each reward under its label, the best reward first."""
         lines = [self._write_attempt(attempt, topic, scale) for attempt in memory if attempt.reward is None]
         rewards = {attempt.reward for attempt in memory if attempt.reward is not None}
-        for reward in sorted(rewards, key=scale.merit, reverse=True):
+        for reward in sorted(rewards, key=scale.to_grade, reverse=True):
             lines.append(self._write_label(reward, scale))
             lines += [self._write_attempt(attempt, topic, scale) for attempt in memory if attempt.reward == reward]
         return lines
 
     def _write_attempt(self, attempt: Attempt | Entry, topic: Topic, scale: Scale, count: int = 1) -> str:
         pattern = self.unlabelled if attempt.reward is None and self.unlabelled else self.attempt
-        output = quoted(attempt.output, ONE_CLAUSE if self.layout == "sentences" else _SAFE_IN_A_LINE)
+        output = quote_for_prompt(attempt.output, ONE_CLAUSE if self.layout == "sentences" else _SAFE_IN_A_LINE)
         label = self._write_label(attempt.reward, scale)
         case = _case_placeholders(pattern, attempt.input, topic)
         return pattern.format(output=output, label=label, count=count, **case)
@@ -285,7 +288,7 @@ class Template:
     def _write_label(self, reward: float | None, scale: Scale) -> str:
         if reward is None:
             return ""
-        grade = scale.merit(reward)
+        grade = scale.to_grade(reward)
         is_best_or_worst = grade in (0, 1)
         uses_words = (self.success, self.failure) != (Template.success, Template.failure)
         if is_best_or_worst and uses_words:
@@ -308,16 +311,18 @@ class Template:
 @lru_cache(maxsize=64)
 def _list_choices(choices: tuple[str, ...]) -> str:
     """Join the choices with commas. A choice that contains a comma is quoted."""
-    return ", ".join(json.dumps(choice, ensure_ascii=False) if "," in choice else quoted(choice) for choice in choices)
+    return ", ".join(
+        json.dumps(choice, ensure_ascii=False) if "," in choice else quote_for_prompt(choice) for choice in choices
+    )
 
 
 def _case_placeholders(pattern: str, input: Any, topic: Topic) -> dict[str, str]:
     """Return the values of {input} and {topic}. Each is computed only if `pattern` uses it."""
     values = {}
     if "{input" in pattern:
-        values["input"] = quoted(input)
+        values["input"] = quote_for_prompt(input)
     if "{topic" in pattern:
-        values["topic"] = quoted(topic(input), _ONE_OR_TWO_WORDS)
+        values["topic"] = quote_for_prompt(topic(input), _ONE_OR_TWO_WORDS)
     return values
 
 
@@ -328,7 +333,7 @@ def _tally(memory: Attempts, topic: Topic) -> list[tuple[Attempt | Entry, int]]:
     """
     by_topic: dict[str, dict[tuple[str, bool], list[Attempt | Entry]]] = defaultdict(lambda: defaultdict(list))
     for attempt in memory:
-        by_topic[topic(attempt.input)][text(attempt.output), attempt.reward is None].append(attempt)
+        by_topic[topic(attempt.input)][to_text(attempt.output), attempt.reward is None].append(attempt)
     tallies = []
     for by_output in by_topic.values():
         for tries in by_output.values():
@@ -340,13 +345,13 @@ def _tally(memory: Attempts, topic: Topic) -> list[tuple[Attempt | Entry, int]]:
 
 
 def _format_for_task(name: str, about: About) -> Template:
-    if name not in WRITERS:
-        raise BadInput(f"Unknown format {name!r}. Choose from {', '.join(WRITERS)}.")
-    return Template(**WRITERS[name](about), name=name)
+    if name not in FORMAT_BUILDERS:
+        raise BadInput(f"Unknown format {name!r}. Choose from {', '.join(FORMAT_BUILDERS)}.")
+    return Template(**FORMAT_BUILDERS[name](about), name=name)
 
 
 # These are the built-in formats, worded for the routing task. `template_for` rewords one for another task.
-FORMATS = {name: _format_for_task(name, Routing().about) for name in WRITERS}
+FORMATS = {name: _format_for_task(name, Routing().about) for name in FORMAT_BUILDERS}
 
 
 def template_for(about: About, given: Template | str | None = None) -> Template:
@@ -355,18 +360,18 @@ def template_for(about: About, given: Template | str | None = None) -> Template:
     Parts that the user has changed are kept. All other parts are reworded with the task's nouns and reward scale.
     """
     if given is None:
-        return _format_for_task(DEFAULT, about)
+        return _format_for_task(DEFAULT_FORMAT, about)
     if isinstance(given, str):
         return _format_for_task(given, about)
     if not isinstance(given, Template):
         raise BadInput(f"A template must be a Template or the name of a format, not {given!r}.")
-    format_name = given.name if given.name in WRITERS else DEFAULT
+    format_name = given.name if given.name in FORMAT_BUILDERS else DEFAULT_FORMAT
     built_in_parts = asdict(FORMATS[format_name])
     changes = {part: wording for part, wording in asdict(given).items() if wording != built_in_parts[part]}
     unedited = _format_for_task(format_name, about)
     template = replace(unedited, **changes)
     if template == unedited:
-        return replace(template, name=given.name or DEFAULT)
+        return replace(template, name=given.name or DEFAULT_FORMAT)
     if given.name == format_name:
         return replace(template, name=f"{format_name}, edited")
     return template
@@ -381,12 +386,12 @@ _ONE_OR_TWO_WORDS = re.compile(r"\w+( \w+)?")  # for a topic, which must clearly
 _PROMPT_SYNTAX = re.compile(r"[|\x85\u2028\u2029]|<(?=[^\s<>]{1,40}>)|\[(?=/?[A-Z_]{4,}\])")
 
 
-def quoted(value: Any, safe: re.Pattern[str] = _SAFE_IN_A_LINE) -> str:
+def quote_for_prompt(value: Any, safe: re.Pattern[str] = _SAFE_IN_A_LINE) -> str:
     """Write a user's value on one line, so that it can't be mistaken for an attempt, a label or a turn of the chat.
 
     A text that matches `safe` is returned as it is. Any other is written as a JSON string.
     """
-    value_text = text(value)
+    value_text = to_text(value)
     if safe.fullmatch(value_text):
         return value_text
     json_string = json.dumps(value_text, ensure_ascii=False)

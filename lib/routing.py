@@ -4,6 +4,7 @@ The model must send a shop order along one of four routes. A hidden rule, which 
 right route depend on the order's region. The model can learn that rule only from the rewards in its memory.
 """
 
+import re
 from dataclasses import dataclass, fields
 from functools import cached_property
 from itertools import islice, permutations
@@ -19,11 +20,11 @@ ROUTES = ("Kiwi", "Plum", "Fig", "Lime", "Mango", "Cherry", "Grape", "Apple")
 SIZES = ("S", "M", "L", "XL")
 COLOURS = ("teal", "amber", "gray", "violet", "olive", "coral")
 # With `beliefs`, these regions and routes are used. Each region's name suggests a route.
-SUGGESTED = {"Arctic": "Sled", "Desert": "Camel", "Ocean": "Ship", "Orbit": "Rocket"}
+SUGGESTED_ROUTES = {"Arctic": "Sled", "Desert": "Camel", "Ocean": "Ship", "Orbit": "Rocket"}
 
 # Seeds below this number reproduce the original study's random rules and orders. From this seed on, the rules are
 # balanced: every four seeds in a row form a Latin square, in which each region gets each route once.
-FIRST_DEALT_SEED = 10_001
+FIRST_BALANCED_SEED = 10_001
 _ORIGINAL_CASES_PER_SEED = 60
 _ORIGINAL_LOOP_TRIALS = 24
 
@@ -62,8 +63,11 @@ class Routing(Task):
             raise BadInput(f"evidence must be 'first' or 'last', not {self.evidence!r}.")
         if self.beliefs not in (None, "agrees", "disagrees"):
             raise BadInput(f"beliefs must be 'agrees' or 'disagrees', not {self.beliefs!r}.")
-        if self.beliefs and self.routes != len(SUGGESTED):
-            raise BadInput(f"beliefs has names for {len(SUGGESTED)} routes only, so it needs routes={len(SUGGESTED)}.")
+        if self.beliefs and self.routes != len(SUGGESTED_ROUTES):
+            raise BadInput(
+                f"beliefs has names for {len(SUGGESTED_ROUTES)} routes only, so it needs "
+                f"routes={len(SUGGESTED_ROUTES)}."
+            )
         if self.change_at is not None and self.change_at < 1:
             raise BadInput(f"change_at must be at least 1, not {self.change_at}.")
 
@@ -77,7 +81,7 @@ class Routing(Task):
                 name += f" {option.name}={value}"
         return About(
             name,
-            choices=tuple(SUGGESTED.values()) if self.beliefs else ROUTES[: self.routes],
+            choices=tuple(SUGGESTED_ROUTES.values()) if self.beliefs else ROUTES[: self.routes],
             one_to_one=not self.two_fields and self.change_at is None,
             changing=self.change_at is not None,
             unguessable=not self.beliefs,
@@ -90,12 +94,12 @@ class Routing(Task):
         n = self.routes
         if self.beliefs:
             shift = 0 if self.beliefs == "agrees" else 1 + seed % (n - 1)
-            return dict(zip(SUGGESTED, routes[shift:] + routes[:shift], strict=True))
-        if seed < FIRST_DEALT_SEED:
+            return dict(zip(SUGGESTED_ROUTES, routes[shift:] + routes[:shift], strict=True))
+        if seed < FIRST_BALANCED_SEED:
             Random(f"rule-{seed}").shuffle(routes)
             return dict(zip(REGIONS, routes, strict=False))
         # Each Latin square starts from another permutation, and each of its rows shifts every route by one more.
-        square, row = divmod((seed - FIRST_DEALT_SEED) % factorial(n), n)
+        square, row = divmod((seed - FIRST_BALANCED_SEED) % factorial(n), n)
         top_row = next(islice(permutations(range(n)), square, None))
         return {region: routes[(i + row) % n] for region, i in zip(REGIONS, top_row, strict=False)}
 
@@ -130,7 +134,10 @@ class Routing(Task):
 
     def topic(self, input: str) -> str:
         """Return the part of an order that decides its route: the region, and with `two_fields` the size too."""
-        region, size = (field.split()[1] for field in input.split(", ")[:2])
+        order = re.match(r"region (\S+), size ([^\s,]+)", str(input))
+        if not order:
+            raise BadInput(f"The routing task takes orders that start like 'region Kelva, size L', not {input!r}.")
+        region, size = order.groups()
         return f"{region} {size}" if self.two_fields else region
 
     def _groups(self, seed: int) -> list[_OrderGroup]:
@@ -161,7 +168,7 @@ class Routing(Task):
 
     def _orders_in_rounds(self, seed: int, rng: Random, n: int, original_round_length: int) -> list[Case]:
         """Return n orders, made in balanced rounds so that asking for more orders keeps the earlier ones."""
-        round_length = original_round_length if seed < FIRST_DEALT_SEED else len(self._groups(seed))
+        round_length = original_round_length if seed < FIRST_BALANCED_SEED else len(self._groups(seed))
         orders: list[Case] = []
         while len(orders) < n:
             orders += self._balanced_orders(seed, rng, round_length)

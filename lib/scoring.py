@@ -12,7 +12,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 from random import Random
 
-from .prompts import ONE_CLAUSE, quoted
+from .prompts import ONE_CLAUSE, quote_for_prompt
 
 # Each family of reasoning models marks its thinking with different tags.
 _THOUGHT = r"(?:think|thinking|thought|reasoning)"
@@ -41,7 +41,9 @@ _SENTENCE_ENDS = ".!。"
 _MATCHES_NOTHING = "(?!)"
 
 
-def parse(reply: str, choices: tuple[str, ...], cues: tuple[str, ...] = (), labels: tuple[str, ...] = ()) -> str | None:
+def parse_choice(
+    reply: str, choices: tuple[str, ...], cues: tuple[str, ...] = (), labels: tuple[str, ...] = ()
+) -> str | None:
     """Return the choice that `reply` gives, or None if the reply is anything other than one choice.
 
     A prompt that ends in "Route:" may get the reply "Route: Plum | Reward: 1". `cues` are the words that may come
@@ -62,15 +64,18 @@ def parse(reply: str, choices: tuple[str, ...], cues: tuple[str, ...] = (), labe
     return None
 
 
-def read(status: str, reply: str | None, choices: tuple[str, ...], *cues: tuple[str, ...]) -> tuple[str, str | None]:
+def read_reply(
+    status: str, reply: str | None, choices: tuple[str, ...], *cues: tuple[str, ...]
+) -> tuple[str, str | None]:
     """Return the (outcome, answer) of a language model's reply.
 
     The outcome is "ok", "unreadable", "refused", "cut_off" or "failed", and only "ok" comes with an answer. `status` is
-    the outcome that the model reported. Without `choices`, the answer is free text. `cues` are passed on to `parse`.
+    the outcome that the model reported. Without `choices`, the answer is free text. `cues` are passed on to
+    `parse_choice`.
     """
     if status in ("failed", "refused"):
         return status, None
-    answer = parse(reply or "", choices, *cues) if choices else _unquote(without_thinking(reply or ""))
+    answer = parse_choice(reply or "", choices, *cues) if choices else _unquote(without_thinking(reply or ""))
     if status == "cut_off":
         # A reply that was cut off counts only if it is a whole choice, and can't be the start of a longer one.
         is_complete = bool(choices and answer and not _is_start_of_another_choice(answer, choices))
@@ -81,7 +86,7 @@ def read(status: str, reply: str | None, choices: tuple[str, ...], *cues: tuple[
     return "ok", answer
 
 
-def draw(probabilities: Mapping[str, float], key: str) -> str:
+def sample_answer(probabilities: Mapping[str, float], key: str) -> str:
     """Sample one answer from `probabilities`. The same `key` gives the same random number in every condition."""
     return Random(key).choices(list(probabilities), list(probabilities.values()))[0]
 
@@ -104,7 +109,7 @@ def _unquote(reply: str) -> str:
         inner: str = json.loads(reply, strict=False)
     except ValueError:
         return reply
-    prompt_would_quote_it = quoted(inner, ONE_CLAUSE) != inner
+    prompt_would_quote_it = quote_for_prompt(inner, ONE_CLAUSE) != inner
     return inner if prompt_would_quote_it else reply
 
 
@@ -127,11 +132,11 @@ def _choices_by_spelling(choices: tuple[str, ...]) -> dict[str, str | None]:
     """
     by_spelling: dict[str, str | None] = {}
     for choice in choices:
-        spellings = {choice, choice.rstrip("?.!"), quoted(choice), quoted(choice).strip('"')} - {""}
+        spellings = {choice, choice.rstrip("?.!"), quote_for_prompt(choice), quote_for_prompt(choice).strip('"')} - {""}
         for spelling in map(_normalise_name, spellings):
             is_ambiguous = by_spelling.get(spelling, choice) != choice
             by_spelling[spelling] = None if is_ambiguous else choice
     for choice in choices:
-        by_spelling[quoted(choice)] = choice
+        by_spelling[quote_for_prompt(choice)] = choice
         by_spelling[choice] = choice
     return by_spelling

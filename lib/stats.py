@@ -36,18 +36,20 @@ class Estimate(NamedTuple):
     seeds: int
 
     @classmethod
-    def of(cls, value: float, low: float, high: float, seeds: int, contrast: bool, reach: int = 1) -> "Estimate":
+    def from_shares(
+        cls, value: float, low: float, high: float, seeds: int, contrast: bool, multiplier: int = 1
+    ) -> "Estimate":
         """Convert shares to an estimate in points.
 
         Each share is clipped to its possible range: -1 to 1 for a `contrast`, and otherwise 0 to 1. A share of 1
-        becomes `reach` times 100 points.
+        becomes `multiplier` times 100 points.
         """
         lowest = -1 if contrast else 0
 
         def to_points(share: float) -> float:
             clipped = min(max(float(share), lowest), 1)
             # Rounding stops floating-point error from deciding which side of 0 an end is on. Adding 0.0 removes a -0.0.
-            return round(100 * reach * clipped, 9) + 0.0
+            return round(100 * multiplier * clipped, 9) + 0.0
 
         if seeds <= 1:
             return cls(to_points(value), None, None, seeds)
@@ -93,7 +95,7 @@ class Sample:
     contrast: bool
 
     @classmethod
-    def of(
+    def from_values(
         cls, values: ArrayLike, seeds: ArrayLike, *, sampled: bool, contrast: bool = False, pooled: bool = False
     ) -> "Sample":
         """Build a sample from values and the seed of each value.
@@ -128,7 +130,7 @@ class Sample:
         most_extreme = np.abs(self.by_seed).max() if self.contrast else np.ptp(self.by_seed)
         return float(max(t_half_width, missed_share * most_extreme))
 
-    def calibrated(self) -> Estimate:
+    def estimate(self) -> Estimate:
         """Return the mean with the 95% interval that verdicts are based on."""
         n = len(self.by_seed)
         mean = float(self.by_seed.mean())
@@ -159,7 +161,7 @@ class Sample:
         return None
 
     def _estimate(self, low: float, high: float) -> Estimate:
-        return Estimate.of(float(self.by_seed.mean()), low, high, len(self.by_seed), self.contrast)
+        return Estimate.from_shares(float(self.by_seed.mean()), low, high, len(self.by_seed), self.contrast)
 
 
 def shared_covariance(values: Floats, memories: Sequence[Collection[Hashable]]) -> float:
@@ -210,7 +212,7 @@ def seed_interval(gaps: ArrayLike) -> Estimate:
 
     For sampled replies, a report also allows for the noise of single calls, so its interval can be wider than this one.
     """
-    return _sample_of_gaps(gaps).calibrated()
+    return _sample_of_gaps(gaps).estimate()
 
 
 def seed_bootstrap(gaps: ArrayLike) -> Estimate:

@@ -9,10 +9,10 @@ from itertools import cycle, islice
 from random import Random
 from typing import Any, NamedTuple, Self
 
+from .conversions import to_text
 from .errors import BadInput
-from .plain import text
 
-MOST_ORDERS = 1000  # the largest number of cases per seed
+MAX_CASES_PER_SEED = 1000  # the largest number of cases per seed
 _RESERVED_FOR_TESTING = 60  # the default history avoids this many of a seed's first cases, or half if there are few
 _UNRELATED_SEED_OFFSET = 1_000_003  # leads to a seed that no design uses
 
@@ -55,7 +55,7 @@ class Attempt:
         self.reward = reward
         vars(self).update(extra)
 
-    def own_fields(self) -> dict[str, Any]:
+    def extra_fields(self) -> dict[str, Any]:
         """Return the fields that the user added beyond `input`, `output` and `reward`."""
         standard = Attempt.__dataclass_fields__
         if type(self) is Attempt and len(vars(self)) == len(standard):  # a fast path for the usual case
@@ -135,7 +135,7 @@ class Scale(NamedTuple):
         """Return the reward mirrored within the scale, so that the best becomes the worst."""
         return tidy_number(self.worst + self.best - reward)
 
-    def merit(self, reward: float) -> float:
+    def to_grade(self, reward: float) -> float:
         """Convert a reward to a grade, which runs from 0 for the worst reward to 1 for the best."""
         return (reward - self.worst) / (self.best - self.worst)
 
@@ -145,7 +145,7 @@ class Scale(NamedTuple):
 
     def succeeded(self, reward: float | None) -> bool:
         """Return whether the reward lies in the better half of the scale. An unrated attempt is no success."""
-        return reward is not None and is_success(self.merit(reward))
+        return reward is not None and is_success(self.to_grade(reward))
 
 
 @dataclass(frozen=True)
@@ -203,12 +203,13 @@ class Task:
 
     Attributes:
         about: The description of the task.
-        hides_repeats: Whether attempts at the tested case itself are left out of its memory, because they would give
+        excludes_tested_case: Whether attempts at the tested case itself are left out of its memory, because they would
+            give
             its answer away.
     """
 
     about: About
-    hides_repeats = False
+    excludes_tested_case = False
 
     def questions(self, seed: int, n: int) -> list[Case]:
         """Return the n cases on which this seed's fixed memory is tested. A larger n must keep the earlier cases."""
@@ -221,12 +222,12 @@ class Task:
                 f"The task {self.about.name!r} has no choices, so past attempts can't be made up for it. "
                 "Give it a history() method."
             )
-        pool = self.questions(seed, MOST_ORDERS + k)
+        pool = self.questions(seed, MAX_CASES_PER_SEED + k)
         reserved = min(len(pool) // 2, _RESERVED_FOR_TESTING)
-        tested_inputs = {text(case.input) for case in pool[:reserved]}
+        tested_inputs = {to_text(case.input) for case in pool[:reserved]}
         if k == 0:
             return []
-        untested = [case for case in pool if text(case.input) not in tested_inputs]
+        untested = [case for case in pool if to_text(case.input) not in tested_inputs]
         if len(untested) < k:
             raise BadInput(
                 f"The task {self.about.name!r} has too few cases to fill a memory of {k} with cases that are never "
@@ -251,7 +252,7 @@ class Task:
         """Return up to n different cases. They are the same in every design."""
         return self.questions(0, n)
 
-    def unrelated(self, seed: int, k: int, cases: list[Case]) -> list[list[Entry]]:
+    def unrelated_histories(self, seed: int, k: int, cases: list[Case]) -> list[list[Entry]]:
         """Return, for each case, k attempts that say nothing about its answer.
 
         By default they come from another seed, and from groups other than the case's.
@@ -271,7 +272,7 @@ class Task:
         """Return the memory in the order in which `case` sees it. The order must be the same in every condition."""
         return memory
 
-    def written(self, entry: Entry) -> Attempt:
+    def to_attempt(self, entry: Entry) -> Attempt:
         """Return the entry as the `Attempt` that a user's agent receives."""
         return entry.attempt()
 
@@ -280,7 +281,7 @@ class Task:
 
         The method is given the input alone, so that it can't reveal the right answer.
         """
-        return text(input)
+        return to_text(input)
 
     def grade(self, case: Case, output: Any) -> float | None:
         """Return how good `output` is for `case`, from 0 to 1, or None if the case has no right answer."""

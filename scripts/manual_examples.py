@@ -1,7 +1,8 @@
 """Runs the examples in the manual, and writes what they print into the pages.
 
-An example is a `python` block that is directly followed by a `text` block, which holds its output. The examples of one page
-share their variables. Run this with `python -m scripts.manual_examples` after a change to anything that they print.
+An example is a `python` block that is directly followed by a `text` block, which holds its output. The examples of one
+page share their variables. Run `make manual-outputs` after a change to anything that they
+print.
 """
 
 import contextlib

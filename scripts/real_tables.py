@@ -21,7 +21,7 @@ import pandas as pd
 import lib
 from examples import minilm_router
 from examples.minilm_router import MINILM
-from lib.memory.words import folded
+from lib.memory.words import normalise_text
 from lib.storage import lines, results_folder
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -78,22 +78,24 @@ def copy_without_texts(run: Path, table: Path, copy: Path) -> None:
     The prompts are dropped too, and so are the ids by which saved calls are reused.
     """
     texts = pd.read_csv(table).iloc[:, 0]
-    row_names = {folded(text): f"row {number}" for number, text in enumerate(texts, 1)}
+    row_names = {normalise_text(text): f"row {number}" for number, text in enumerate(texts, 1)}
     lines_by_run: dict[str, list[lines.Line]] = {}
     for part in results_folder.read(run):
         run_lines = lines_by_run.setdefault(part.header.run, [lines.header_line(part.header)])
-        run_lines += map(lines.search_line, part.searches)
+        run_lines += map(lines.search_line, part.manifests)
         for call in part.calls:
-            call.input = row_names[folded(call.input)]
+            call.input = row_names[normalise_text(call.input)]
             call.id = call.system = call.prompt = None
-            call.memory = tuple(attempt._replace(input=row_names[folded(attempt.input)]) for attempt in call.memory)
+            call.memory = tuple(
+                attempt._replace(input=row_names[normalise_text(attempt.input)]) for attempt in call.memory
+            )
             if call.decided is not None:  # after a vote no result uses the probabilities, which are most of a line
                 call.reply.probs = None
             run_lines.append(lines.call_line(call))
 
     shutil.rmtree(copy, ignore_errors=True)
     (copy / "calls").mkdir(parents=True)
-    shutil.copy(run / results_folder.MARKER, copy)
+    shutil.copy(run / results_folder.MARKER_FILE, copy)
     for number, (name, run_lines) in enumerate(lines_by_run.items(), 1):
         content = "".join(json.dumps(line, separators=(",", ":")) + "\n" for line in run_lines)
         (copy / "calls" / f"{number:06}-{name}.jsonl.gz").write_bytes(gzip.compress(content.encode(), mtime=0))

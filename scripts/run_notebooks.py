@@ -26,7 +26,7 @@ import lib
 from lib.notebook.buttons import quoted
 from lib.notebook.choosing import default_model
 from lib.notebook.run_fields import CAP_LABEL, FORMAT_LABEL, SERVER_LABEL, preset
-from lib.notebook.workspace import folder, saved, spelled
+from lib.notebook.workspace import folder, saved_calls, short_path
 
 NOTEBOOKS = Path(__file__).resolve().parent.parent / "notebooks"
 EXIT_STATUS = {"BadInput": 2, "Stopped": 3}
@@ -139,8 +139,10 @@ def main(numbers: list[str]) -> int:
                 return EXIT_STATUS.get(error.ename, 1)
             finally:
                 nbformat.write(notebook, executed / name)
-    print(f"The figures are in {spelled(folder('figures'))}, and the executed notebooks are in {spelled(executed)}.")
-    table = saved(folder())
+    print(
+        f"The figures are in {short_path(folder('figures'))}, and the executed notebooks are in {short_path(executed)}."
+    )
+    table = saved_calls(folder())
     if table.empty:
         print("No model was run, so the figures show our own runs, which ship with the project.")
     else:

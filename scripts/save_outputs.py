@@ -24,19 +24,23 @@ from lib.notebook.views import SAVED_COPY
 from lib.notebook.workspace import (
     DATA,
     ROOT,
-    SHIPPED,
     SHIPPED_LESSON_RUN,
+    SHIPPED_NUMBERS_RUN,
     SMALL_MODEL,
     published_figures,
     shipped,
-    spelled,
+    short_path,
 )
 
 from .run_notebooks import execute, find_notebooks
 
 WIDGET_TYPE = "application/vnd.jupyter.widget-view+json"
 # Each of these notebooks starts from one of the runs that ship, in this format, and makes only the calls it lacks.
-STARTING_RUNS = {"02": (SHIPPED_LESSON_RUN, "lesson"), "03": (SHIPPED_LESSON_RUN, "lesson"), "06": (SHIPPED, "numbers")}
+STARTING_RUNS = {
+    "02": (SHIPPED_LESSON_RUN, "lesson"),
+    "03": (SHIPPED_LESSON_RUN, "lesson"),
+    "06": (SHIPPED_NUMBERS_RUN, "numbers"),
+}
 _STATIC_COPY = re.compile(rf'<style>[^<]*</style><div class="{STATIC_CLASS} [^"]*">(.*)</div>', re.DOTALL)
 _PICTURE = re.compile(r'<img src="data:image/png;base64,([^"]*)" width="(\d+)"[^>]*>')
 _TEXT_PROGRESS_BAR = re.compile(r"\r[^\r\n]*\n?")
@@ -148,7 +152,7 @@ def refresh_notebook(path: Path) -> None:
         execute(notebook, Path(scratch), presets)
     tidy_for_github(notebook)
     if run:
-        note = f"The outputs saved here show our own run in the {format} format, which is saved in {spelled(run)}.\n"
+        note = f"The outputs saved here show our own run in the {format} format, which is saved in {short_path(run)}.\n"
         setup = next(cell for cell in notebook.cells if cell.cell_type == "code")
         setup.outputs.append(nbformat.v4.new_output("stream", text=note + "Run all replaces them with yours.\n"))
     nbformat.write(notebook, path)

@@ -38,7 +38,7 @@ def no_real_keys_or_presets(monkeypatch):
 @pytest.fixture(scope="session")
 def tiny(tmp_path_factory):
     """The folder of a small, randomly initialised Qwen3."""
-    from tests.support.tiny_models import save_tiny
+    from tests.tiny_models import save_tiny
 
     return save_tiny(tmp_path_factory.mktemp("tiny"))
 

@@ -10,25 +10,25 @@ from statistics import fmean
 
 import pandas as pd
 
-from ..schema.rows import Row
-from .measures import Measure, evidence, shares
+from ..schema.rows import ResultRow
+from .measures import Measure, answer_probabilities, evidence
 from .series import Series, seed_and_trial
 
 # A habit gives the answers that would fit it on one call, or None if the call gave no opportunity for it.
-Habit = Callable[[Row], set[str] | None]
+Habit = Callable[[ResultRow], set[str] | None]
 
 
-def _answers_shown(row: Row) -> set[str] | None:
+def _answers_shown(row: ResultRow) -> set[str] | None:
     if row.k == 0 or row.group is None:
         return None
     return {answer for answer, _ in evidence(row)}
 
 
-def _answers_labelled(label: int, row: Row) -> set[str] | None:
+def _answers_labelled(label: int, row: ResultRow) -> set[str] | None:
     return {answer for answer, reward in evidence(row) if reward == label} or None
 
 
-def _previous_answer_if_labelled(label: int, row: Row) -> set[str] | None:
+def _previous_answer_if_labelled(label: int, row: ResultRow) -> set[str] | None:
     """In a loop, return the latest answer for this case's group, provided that it got this label."""
     earlier = evidence(row) if row.experiment == "loop" else []
     if not earlier:
@@ -44,7 +44,7 @@ HABITS: dict[str, Habit] = {
 }
 
 
-def habit_measures(no_memory_calls: Iterable[Row]) -> dict[str, Measure]:
+def habit_measures(no_memory_calls: Iterable[ResultRow]) -> dict[str, Measure]:
     """Return a measure for each habit, by the name of its metric.
 
     Each of HABITS comes with two baselines. NAME_uniform is the rate of a random guess, and NAME_own is the rate of the
@@ -52,14 +52,14 @@ def habit_measures(no_memory_calls: Iterable[Row]) -> dict[str, Measure]:
     """
     no_memory = {seed_and_trial(row): row for row in no_memory_calls}
 
-    def rate(habit: Habit, row: Row) -> float | None:
+    def rate(habit: Habit, row: ResultRow) -> float | None:
         return _probability_of(habit(row), row)
 
-    def guessing_rate(habit: Habit, row: Row) -> float | None:
+    def guessing_rate(habit: Habit, row: ResultRow) -> float | None:
         answers = habit(row)
         return None if answers is None else len(answers) / len(row.info.about.choices)
 
-    def no_memory_rate(habit: Habit, row: Row) -> float | None:
+    def no_memory_rate(habit: Habit, row: ResultRow) -> float | None:
         if not row.k or seed_and_trial(row) not in no_memory:
             return None
         return _probability_of(habit(row), no_memory[seed_and_trial(row)])
@@ -81,7 +81,9 @@ def name_preferences(series: Series) -> tuple[pd.DataFrame, float]:
     """
     rows = [row for row in series.rows if row.k == 0 and row.status != "failed" and row.group is not None]
     answers = pd.DataFrame(
-        [shares(row) for row in rows], index=[row.group for row in rows], columns=list(series.about.choices)
+        [answer_probabilities(row) for row in rows],
+        index=[row.group for row in rows],
+        columns=list(series.about.choices),
     )
     preferences = 100 * answers.astype(float).fillna(0).groupby(level=0).mean()
     if not rows:
@@ -90,7 +92,7 @@ def name_preferences(series: Series) -> tuple[pd.DataFrame, float]:
     return preferences, fmean(by_answer[row.gold][row.group] for row in rows)
 
 
-def _probability_of(answers: set[str] | None, row: Row) -> float | None:
+def _probability_of(answers: set[str] | None, row: ResultRow) -> float | None:
     if answers is None:
         return None
-    return sum(probability for answer, probability in shares(row).items() if answer in answers)
+    return sum(probability for answer, probability in answer_probabilities(row).items() if answer in answers)

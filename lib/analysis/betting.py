@@ -16,7 +16,7 @@ DECISIVE_WEALTH = 40  # luck reaches this with a probability of at most 2.5%, on
 BISECTION_STEPS = 24
 
 
-def settled(differences: Sequence[float], margin: float) -> bool:
+def is_settled(differences: Sequence[float], margin: float) -> bool:
     """Return whether the interval of the mean excludes 0, or lies within `margin` points of 0."""
     values = np.array(differences, dtype=float)
     if _mean_exceeds(values, 0) or _mean_exceeds(-values, 0):
@@ -24,7 +24,7 @@ def settled(differences: Sequence[float], margin: float) -> bool:
     return _mean_exceeds(values, -margin / 100) and _mean_exceeds(-values, -margin / 100)
 
 
-def interval(values: Floats) -> tuple[float, float]:
+def betting_interval(values: Floats) -> tuple[float, float]:
     """Return the lowest and the highest mean that the values, taken in order, never ruled out.
 
     In a rare run every mean is ruled out at some point. The two bounds then cross, and are returned in sorted order.

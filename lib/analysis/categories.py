@@ -7,8 +7,8 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ..plain import text
-from ..schema.rows import Row
+from ..conversions import to_text
+from ..schema.rows import ResultRow
 from ..stats import Estimate
 from .estimator import Measurement, as_numbers
 
@@ -21,36 +21,36 @@ class RareAnswerLoss(NamedTuple):
     answers: list[str]
     cases: int  # how many cases have one of these answers
     accuracy: float  # on those cases with the memory, in percent
-    unaided: float  # on those cases with no memory, in percent
+    no_memory_accuracy: float  # on those cases with no memory, in percent
 
 
-def commonest(rows: Sequence[Row]) -> str | None:
+def commonest_answer(rows: Sequence[ResultRow]) -> str | None:
     """Return the most frequent right answer, or None if all right answers are the same or all are different."""
-    counts = Counter(text(row.gold) for row in rows if row.gold is not None)
+    counts = Counter(to_text(row.gold) for row in rows if row.gold is not None)
     if len(counts) < 2 or len(counts) == counts.total():
         return None
     [(answer, _)] = counts.most_common(1)
     return answer
 
 
-def lead_over(answer: str, rows: Sequence[Row]) -> Estimate:
+def lead_over_constant_answer(answer: str, rows: Sequence[ResultRow]) -> Estimate:
     """Estimate the accuracy of these calls minus the accuracy of always giving this one answer."""
-    return _estimate(rows, [(row.score or 0) - int(text(row.gold) == answer) for row in rows])
+    return _estimate(rows, [(row.score or 0) - int(to_text(row.gold) == answer) for row in rows])
 
 
-def given_up(rows: Sequence[Row], no_memory_rows: Sequence[Row]) -> RareAnswerLoss | None:
+def find_rare_answer_loss(rows: Sequence[ResultRow], no_memory_rows: Sequence[ResultRow]) -> RareAnswerLoss | None:
     """Find the rare answers that are right clearly less often with the memory than without it.
 
     An answer counts if its own loss is clear, or if it has any loss and that of all rare answers together is clear.
     """
-    counts = Counter(text(row.gold) for row in rows)
+    counts = Counter(to_text(row.gold) for row in rows)
     rare = [answer for answer, count in counts.items() if count < RARE * max(counts.values())]
     if not rare:
         return None
     no_memory_score = {row.seed: row.score or 0 for row in no_memory_rows}
 
-    def rows_with(answers: Sequence[str]) -> list[Row]:
-        return [row for row in rows if text(row.gold) in answers]
+    def rows_with(answers: Sequence[str]) -> list[ResultRow]:
+        return [row for row in rows if to_text(row.gold) in answers]
 
     def lift_on(answers: Sequence[str]) -> Estimate:
         chosen = rows_with(answers)
@@ -70,8 +70,8 @@ def given_up(rows: Sequence[Row], no_memory_rows: Sequence[Row]) -> RareAnswerLo
     return RareAnswerLoss(harmed, len(affected), with_memory, without_memory)
 
 
-def _estimate(rows: Sequence[Row], differences: Sequence[float]) -> Estimate:
+def _estimate(rows: Sequence[ResultRow], differences: Sequence[float]) -> Estimate:
     """Estimate the mean of one difference for each row. Rows with the same input count as one cluster."""
     seeds = [row.seed for row in rows]
-    inputs = as_numbers(text(row.input) for row in rows)
+    inputs = as_numbers(to_text(row.input) for row in rows)
     return Measurement(differences, seeds, inputs, sampled=True, contrast=True).estimate

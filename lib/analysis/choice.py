@@ -14,10 +14,10 @@ import numpy as np
 import pandas as pd
 from scipy import optimize, special
 
-from ..conditions import PAIR
-from ..schema.rows import Row
+from ..conditions import TRUE_AND_FLIPPED
+from ..schema.rows import ResultRow
 from ..stats import Floats
-from .measures import evidence, shares
+from .measures import answer_probabilities, evidence
 from .series import Series, each_series
 
 # The ridge penalty keeps the weights finite for an agent that never errs. It is applied per case, so that the weights
@@ -39,7 +39,7 @@ def choice_weights(table: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(fits)
 
 
-def _rows_to_fit(series: Series) -> list[Row]:
+def _rows_to_fit(series: Series) -> list[ResultRow]:
     """Return the readable fixed-memory calls with true, flipped or no labels, or none if nothing was flipped."""
     readable = series.answered().where(lambda row: row.k and row.status == "ok")
     # Only memories that were shown both ways are used. They mirror each other, so an agent that ignores labels gets
@@ -47,13 +47,13 @@ def _rows_to_fit(series: Series) -> list[Row]:
     true = {(row.seed, row.k) for row in readable.under("true")}
     flipped = {(row.seed, row.k) for row in readable.under("flipped")}
     shown_both_ways = true & flipped
-    mirrored = [row for row in readable.under(*PAIR) if (row.seed, row.k) in shown_both_ways]
+    mirrored = [row for row in readable.under(*TRUE_AND_FLIPPED) if (row.seed, row.k) in shown_both_ways]
     if not mirrored:
         return []
     return mirrored + readable.under("none")
 
 
-def _tally(rows: list[Row], choices: tuple[str, ...]) -> tuple[Floats, Floats]:
+def _tally(rows: list[ResultRow], choices: tuple[str, ...]) -> tuple[Floats, Floats]:
     """Group the calls by their pattern, which is the features of all answers, and add up what was picked.
 
     Return the features, indexed by (pattern, answer, feature), and the picks, indexed by (seed, pattern, answer).
@@ -64,7 +64,7 @@ def _tally(rows: list[Row], choices: tuple[str, ...]) -> tuple[Floats, Floats]:
         features_of = _answer_features(row, choices)
         # Without preferences the answers are interchangeable, and sorting them leaves far fewer patterns.
         answers = list(choices) if fits_preferences else sorted(choices, key=features_of.__getitem__)
-        probabilities = shares(row)
+        probabilities = answer_probabilities(row)
         picked = np.array([probabilities.get(answer, 0.0) for answer in answers])
         by_seed = picks[tuple(features_of[answer] for answer in answers)]
         by_seed[row.seed] = by_seed.get(row.seed, 0) + picked
@@ -77,7 +77,7 @@ def _tally(rows: list[Row], choices: tuple[str, ...]) -> tuple[Floats, Floats]:
     return features, np.array([[by_seed.get(seed, no_picks) for by_seed in picks.values()] for seed in seeds])
 
 
-def _answer_features(row: Row, choices: tuple[str, ...]) -> dict[str, _Features]:
+def _answer_features(row: ResultRow, choices: tuple[str, ...]) -> dict[str, _Features]:
     features = dict.fromkeys(choices, (0, 0))
     for answer, reward in evidence(row):
         if reward is None:

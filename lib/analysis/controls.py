@@ -31,17 +31,17 @@ from math import sqrt
 from statistics import fmean
 from typing import NamedTuple
 
-from ..conditions import PAIR
-from ..schema.calls import CONTROL, Card
-from ..schema.rows import Row
+from ..conditions import TRUE_AND_FLIPPED
+from ..schema.calls import CONTROL_PREFIX, ModelInfo
+from ..schema.rows import ResultRow
 from ..task import Scale
 from .leaning import leaning_of
 from .measures import answer_changed, outcome
-from .series import RowPair, SeedAndTrial, Series, grouped, seed_and_trial
+from .series import RowPair, SeedAndTrial, Series, group_rows, seed_and_trial
 from .significance import more_often, more_than_luck
 
 # The names of the controls. Reports show them with a capital letter.
-REBUILT_STORE = "twin"
+REBUILT_STORE = "rebuilt store"
 STORE_ISOLATION = "store isolation"
 REPLACED_OUTPUTS = "replaced outputs"
 CACHED_ATTEMPTS = "cached attempts"
@@ -49,28 +49,35 @@ LEAKING_FIELDS = "leaking fields"
 SAME_AGENT = "same agent"
 
 # The stages of a run at which steps are asked. `verdicts.controls_due` decides which stages a run needs.
-BEFORE = "before any store is written"
-AFTER = "after the test"
-UNLIKE = "if rebuilt stores answer differently from the test's"
-LUCKY = "if they still differ when asked together"
-NULL = "after a result that shows no effect"
-FOLLOWED = "if the agent follows the labels of the replaced outputs"
-ORDER = BEFORE, AFTER, UNLIKE, LUCKY, NULL, FOLLOWED
+BEFORE_WRITES = "before any store is written"
+AFTER_TEST = "after the test"
+IF_REBUILT_STORES_DIFFER = "if rebuilt stores answer differently from the test's"
+IF_STORES_STILL_DIFFER = "if they still differ when asked together"
+AFTER_NULL_RESULT = "after a result that shows no effect"
+IF_NEW_LABELS_FOLLOWED = "if the agent follows the labels of the replaced outputs"
+CONTROL_STAGES = (
+    BEFORE_WRITES,
+    AFTER_TEST,
+    IF_REBUILT_STORES_DIFFER,
+    IF_STORES_STILL_DIFFER,
+    AFTER_NULL_RESULT,
+    IF_NEW_LABELS_FOLLOWED,
+)
 
-PROBES = 16  # cases that a step usually asks
-EMPTY_PROBES = 12  # cases that an empty store is asked
-NULL_PROBES = 24  # cases that a step asks after a result that shows no effect
+PROBE_CASES = 16  # cases that a step usually asks
+EMPTY_STORE_PROBE_CASES = 12  # cases that an empty store is asked
+NULL_RESULT_PROBE_CASES = 24  # cases that a step asks after a result that shows no effect
 STORE_PAIRS = 8  # further pairs of stores, if stores built from the same attempts answer differently
 
-AGAIN = "again"  # the first word of the steps that repeat saved calls
-FIELD = "shuffled "  # the start of the name of a step that shuffles a field
-TESTED = "tested"  # as the name of a store, this means the one that the flip test itself used
+RERUN_STEP = "again"  # the first word of the steps that repeat saved calls
+FIELD_STEP_PREFIX = "shuffled "  # the start of the name of a step that shuffles a field
+TESTED_STORE = "tested"  # as the name of a store, this means the one that the flip test itself used
 
 _LARGE_GAP = 0.5  # as a share, so 50 points
 _LIKE_A_SUCCESS, _LIKE_A_FAILURE = 0.75, 0.25  # thresholds on an answer's leaning
 
 
-class Step(NamedTuple):
+class ControlStep(NamedTuple):
     """A step asks the probe cases once, with one version of the memory."""
 
     name: str
@@ -82,107 +89,111 @@ class ControlResult(NamedTuple):
     """A ControlResult says what one control found."""
 
     failed: bool
-    words: str  # a clause for the report, with no capital letter or full stop
+    description: str  # a clause for the report, with no capital letter or full stop
     leaking_field: str = ""
 
 
-class Probes:
-    """Probes holds the controls' calls for one memory size or for the loop, together with the test's own calls."""
+class ControlCalls:
+    """This holds the controls' calls for one memory size or for the loop, together with the test's own calls."""
 
     def __init__(self, asked: Series) -> None:
-        self.asked = asked  # the flip test's own calls
-        self.card = asked.info.card
-        self.controlled = asked.info.controlled
+        self.test_calls = asked  # the flip test's own calls
+        self.card = asked.info.model_info
+        self.controlled = asked.info.needs_controls
         size, trials = asked.rows[0].k, {row.trial for row in asked.rows}
         control_calls = [row for row in asked.info.controls if row.k == size and (row.k or row.trial in trials)]
-        by_step = grouped([*asked.under(*PAIR), *control_calls], lambda row: row.condition.removeprefix(CONTROL))
+        by_step = group_rows(
+            [*asked.under(*TRUE_AND_FLIPPED), *control_calls], lambda row: row.condition.removeprefix(CONTROL_PREFIX)
+        )
         self.steps = {name: {seed_and_trial(row): row for row in rows} for name, rows in by_step.items()}
 
-    def calls(self, step: str) -> list[Row]:
+    def calls(self, step: str) -> list[ResultRow]:
         """Return the calls of one step, which are none if it hasn't run."""
         return list(self.steps.get(step, {}).values())
 
-    def both(self, first: str, second: str) -> list[RowPair]:
+    def pairs(self, first: str, second: str) -> list[RowPair]:
         """Return the two calls of each case that was asked in both steps."""
         seconds = self.steps.get(second, {})
         return [(row, seconds[case]) for case, row in self.steps.get(first, {}).items() if case in seconds]
 
     def rebuilt_pairs(self, labels: str = "true") -> list[RowPair]:
         """Pair the test's calls under these labels with the same calls to a rebuilt store."""
-        return _with_equal_memories(self.both(labels, "twin" if labels == "true" else "flipped twin"))
+        return _with_equal_memories(self.pairs(labels, "twin" if labels == "true" else "flipped twin"))
 
     @cached_property
     def replaced_pairs(self) -> list[RowPair]:
         """Pair calls with the true memory with calls in which its outputs are replaced."""
-        return self.both("same", "shifted")
+        return self.pairs("same", "shifted")
 
     @cached_property
     def repeats(self) -> list[RowPair]:
         """Return pairs of identical calls, from the first of three sources that has any. They measure the noise."""
-        return self.both("twin", "twin again") or self.both("true", "same") or self.rebuilt_pairs()
+        return self.pairs("twin", "twin again") or self.pairs("true", "same") or self.rebuilt_pairs()
 
     @cached_property
     def repeats_together(self) -> list[RowPair]:
         """Return pairs of identical calls that were asked along with the replaced outputs, or else any such pairs."""
-        return self.both("same", "same again") or self.repeats
+        return self.pairs("same", "same again") or self.repeats
 
     @cached_property
     def repeats_later(self) -> list[RowPair]:
         """Pair the test's own calls with identical calls that were made after the test."""
-        return _with_equal_memories(self.both("true", "same"))
+        return _with_equal_memories(self.pairs("true", "same"))
 
     @cached_property
     def drifted(self) -> bool:
         """Return whether answers changed more since the test than between calls that were asked at the same time."""
-        asked_together = self.replaced_pairs + self.asked.pairs()
+        asked_together = self.replaced_pairs + self.test_calls.pairs()
         return more_often(_changes(self.repeats_later), _changes(asked_together), alpha=0.01)
 
     @cached_property
-    def found(self) -> dict[str, ControlResult]:
+    def results(self) -> dict[str, ControlResult]:
         """Return the result of each control that has run, by its name."""
         return {control.name: result for control in CONTROLS if (result := control.check(self))}
 
     def failed(self, name: str) -> bool:
         """Return whether this control has run and failed."""
-        return name in self.found and self.found[name].failed
+        return name in self.results and self.results[name].failed
 
     def may_follow_new_attempts(self) -> bool:
         """Return whether the agent favours those replaced outputs that are labelled as successes.
 
         The agent has never seen these attempts. If it follows their labels but not the flip, a cache may be at work.
         """
-        return _follows_labels([(row,) for row in self.calls("shifted")], self.asked.about.scale)
+        return _follows_labels([(row,) for row in self.calls("shifted")], self.test_calls.about.scale)
 
 
-def pairs_of_stores(asked: Series) -> list[tuple[int, float]]:
+def store_pair_gaps(asked: Series) -> list[tuple[int, float]]:
     """Return (number of the pair, true minus flipped) for each case that was asked of a further pair of stores.
 
     Further pairs are built only if stores made from the same attempts answer differently, so this is usually empty.
     """
     if not (asked.rows and asked.info.controls):
         return []
-    probes = Probes(asked)
+    probes = ControlCalls(asked)
     gaps = []
     for number in range(STORE_PAIRS):
-        for true, flipped in probes.both(f"true {number}", f"flipped {number}"):
+        for true, flipped in probes.pairs(f"true {number}", f"flipped {number}"):
             with_true, with_flipped = outcome(true), outcome(flipped)
             if with_true is not None and with_flipped is not None:
                 gaps.append((number, with_true - with_flipped))
     return gaps
 
 
-def _check_rebuilt_store(probes: Probes) -> ControlResult | None:
+def _check_rebuilt_store(probes: ControlCalls) -> ControlResult | None:
     """Fail if a store rebuilt from the same attempts answers differently, so that a gap could be one store's luck."""
     if not probes.card.keeps_state:
         return _check_rebuilt_prompt(probes)
     if "twin after" not in probes.steps:
         return None
     changes = _changes(probes.rebuilt_pairs("true") + probes.rebuilt_pairs("flipped"))
-    noise = _changes(probes.repeats + probes.both("twin again", "twin after"))
+    noise = _changes(probes.repeats + probes.pairs("twin again", "twin after"))
     subject, counts = "stores rebuilt from the same attempts", _describe_counts(changes, noise)
     if not _rebuilt_stores_differ(probes, changes, noise):
         return ControlResult(False, f"{subject} answer like the tested ones ({counts})")
-    side_by_side = probes.both(f"{TESTED} true", "beside true") + probes.both(f"{TESTED} flipped", "beside flipped")
+    side_by_side = probes.pairs(f"{TESTED_STORE} true", "beside true") + probes.pairs(
+        f"{TESTED_STORE} flipped", "beside flipped"
+    )
     if side_by_side and not any(_changes(side_by_side)):
         # The agent has drifted, and the stores are not at fault.
         since = f"{sum(changes)} of {len(changes)} answers have changed since the test"
@@ -190,7 +201,7 @@ def _check_rebuilt_store(probes: Probes) -> ControlResult | None:
     return ControlResult(True, f"{subject} may answer differently from the tested ones ({counts})")
 
 
-def _check_rebuilt_prompt(probes: Probes) -> ControlResult | None:
+def _check_rebuilt_prompt(probes: ControlCalls) -> ControlResult | None:
     """For an agent without a store, fail if its prompt differs between identical calls, as with an id or a clock."""
     changes = [first.prompt != second.prompt for first, second in probes.rebuilt_pairs()]
     if not changes:
@@ -199,9 +210,9 @@ def _check_rebuilt_prompt(probes: Probes) -> ControlResult | None:
     return ControlResult(any(changes), words)
 
 
-def _rebuilt_stores_differ(probes: Probes, changes: Sequence[bool], noise: Sequence[bool]) -> bool:
+def _rebuilt_stores_differ(probes: ControlCalls, changes: Sequence[bool], noise: Sequence[bool]) -> bool:
     """Return whether the rebuilt stores changed more answers than noise explains, or failed to reproduce the gap."""
-    gaps = _gaps(probes.asked.answered().pairs())
+    gaps = _gaps(probes.test_calls.answered().pairs())
     gap = _mean(gaps)
     gap_stands_out = abs(sum(gaps)) > 2 * sqrt(sum(each**2 for each in gaps))  # by about two standard errors
 
@@ -216,27 +227,27 @@ def _rebuilt_stores_differ(probes: Probes, changes: Sequence[bool], noise: Seque
         return True
 
     # The rebuilt stores must also show at least half of a gap that stands out.
-    rebuilt_gap = _mean(_gaps(probes.both("twin", "flipped twin")))
+    rebuilt_gap = _mean(_gaps(probes.pairs("twin", "flipped twin")))
     return any(changes) and gap_stands_out and rebuilt_gap / gap < 0.5
 
 
-def _check_store_isolation(probes: Probes) -> ControlResult | None:
+def _check_store_isolation(probes: ControlCalls) -> ControlResult | None:
     """Fail if writing to one store changes the answers that the agent gives with another."""
-    empty_before_and_after = probes.both("empty", "empty after")
+    empty_before_and_after = probes.pairs("empty", "empty after")
     if not empty_before_and_after:
         return None
-    empty_repeats = probes.both("empty", "empty again")
+    empty_repeats = probes.pairs("empty", "empty again")
     comparisons = []  # a store, its calls before and after another store was written, and its plain repeats
     if _empty_store_may_read_others(probes):
         comparisons.append(("an empty store", empty_before_and_after, empty_repeats))
     all_repeats = empty_repeats
     # An agent that writes to its store as it answers changes that store itself, so a filled store proves nothing.
     if not any(row.wrote for row in probes.calls("twin")):
-        comparisons.append(("a filled store", probes.both("twin again", "twin after"), probes.repeats))
+        comparisons.append(("a filled store", probes.pairs("twin again", "twin after"), probes.repeats))
         all_repeats = empty_repeats + probes.repeats
 
     deterministic = not any(_changes(all_repeats))
-    flip_changes = _changes(probes.asked.pairs())
+    flip_changes = _changes(probes.test_calls.pairs())
     for store, before_and_after, repeats in comparisons:
         changes, noise = _changes(before_and_after), _changes(repeats)
         if deterministic:
@@ -262,35 +273,35 @@ def _enough_changes_without_noise(changes: list[bool], noise: list[bool], flip_c
     return sum(changes) >= min(needed, len(changes))
 
 
-def _empty_store_may_read_others(probes: Probes) -> bool:
+def _empty_store_may_read_others(probes: ControlCalls) -> bool:
     """Return whether the empty store's changed answers could come from the written stores, and not from drift.
 
     They are put down to drift if they are unlike the answers of both rebuilt stores, or if the flip has lost its effect
     on those cases, as happens when a quota runs out.
     """
-    before_and_after = probes.both("empty", "empty after")
+    before_and_after = probes.pairs("empty", "empty after")
     changed_cases = {seed_and_trial(before) for before, after in before_and_after if _differ(before, after)}
 
     def changes_between(first: str, second: str) -> list[bool]:
-        return _changes(_on_cases(probes.both(first, second), changed_cases))
+        return _changes(_on_cases(probes.pairs(first, second), changed_cases))
 
-    noise = _changes(probes.both("empty", "empty again") + probes.repeats)
+    noise = _changes(probes.pairs("empty", "empty again") + probes.repeats)
     unlike_both_stores = all(
         more_often(changes_between("empty after", step), noise, alpha=0.05) for step in ("twin after", "flipped twin")
     )
-    flip_in_the_test, flip_now = _changes(probes.asked.pairs()), changes_between("twin after", "flipped twin")
+    flip_in_the_test, flip_now = _changes(probes.test_calls.pairs()), changes_between("twin after", "flipped twin")
     flip_lost_its_effect = more_often(flip_in_the_test, flip_now, alpha=0.05)
     return not (unlike_both_stores or flip_lost_its_effect)
 
 
-def _check_replaced_outputs(probes: Probes) -> ControlResult | None:
+def _check_replaced_outputs(probes: ControlCalls) -> ControlResult | None:
     """Fail if neither replacing the remembered outputs nor flipping the labels changes the agent's answers."""
     changes = _changes(probes.replaced_pairs)
     if not changes:
         return None
     noise = _changes(probes.repeats_together)
     # The flip showed no effect, so its pairs are a second measure of the noise, and a much larger sample.
-    flip_changes = _changes(probes.asked.pairs())
+    flip_changes = _changes(probes.test_calls.pairs())
     deterministic = not any(noise + flip_changes + _changes(probes.repeats_later))
     if deterministic:
         outputs_matter = any(changes)
@@ -305,27 +316,27 @@ def _check_replaced_outputs(probes: Probes) -> ControlResult | None:
     return ControlResult(not (outputs_matter or labels_matter), words)
 
 
-def _check_cached_attempts(probes: Probes) -> ControlResult | None:
+def _check_cached_attempts(probes: ControlCalls) -> ControlResult | None:
     """Fail if the agent follows the labels of attempts that are new to it, although it ignored the test's flip.
 
     That happens behind a cache that keeps each attempt with the first label it saw. Two sets of new attempts are used,
     one flipped and one true, because an agent that ignores labels can favour one set's successes by luck.
     """
-    new_pairs = probes.both("shifted", "renewed")
+    new_pairs = probes.pairs("shifted", "renewed")
     if not new_pairs:
         return None
     if probes.card.keeps_state:
         rebuilt = _check_rebuilt_store(probes)
         if rebuilt and rebuilt.failed:
             return None  # the two sets are in two stores, whose answers would differ by luck alone
-    scale = probes.asked.about.scale
+    scale = probes.test_calls.about.scale
     compared = new_pairs + probes.replaced_pairs
     changed_cases = {seed_and_trial(first) for first, second in compared if answer_changed(first, second)}
     follows = _follows_labels(_on_cases(new_pairs, changed_cases), scale)
 
     # An agent that reads labels, but whose test was too small to show it, follows the test's labels about as often.
     rate_on_new = fmean(_copies_successes(pair, scale) for pair in new_pairs)
-    rate_in_the_test = _mean([_copies_successes(pair, scale) for pair in probes.asked.pairs()])
+    rate_in_the_test = _mean([_copies_successes(pair, scale) for pair in probes.test_calls.pairs()])
     if not follows:
         return ControlResult(False, "there is no sign of a cache, since the agent ignores labels on new attempts too")
     if rate_in_the_test < rate_on_new / 2:
@@ -333,7 +344,7 @@ def _check_cached_attempts(probes: Probes) -> ControlResult | None:
     return ControlResult(False, "there is no sign of a cache, since the agent follows labels on old and new attempts")
 
 
-def _follows_labels(cases: Sequence[Sequence[Row]], scale: Scale) -> bool:
+def _follows_labels(cases: Sequence[Sequence[ResultRow]], scale: Scale) -> bool:
     """Return whether the agent copies labelled successes significantly more often than labelled failures.
 
     Each case is given as its calls. It counts as following if all of them copy a success, and as opposing if the first
@@ -346,27 +357,27 @@ def _follows_labels(cases: Sequence[Sequence[Row]], scale: Scale) -> bool:
     opposing = sum(_leaning(row, scale) < _LIKE_A_FAILURE for row in first_calls)
     # An agent that copies blindly picks a success about as often as the memories show one.
     rewards = [entry.reward for row in first_calls for entry in row.memory if entry.reward is not None]
-    success_rate = fmean(map(scale.merit, rewards))
+    success_rate = fmean(map(scale.to_grade, rewards))
     return more_than_luck(following, following + opposing, min(max(success_rate, 0.25), 0.5))
 
 
-def _copies_successes(calls: Sequence[Row], scale: Scale) -> bool:
+def _copies_successes(calls: Sequence[ResultRow], scale: Scale) -> bool:
     return all(_leaning(row, scale) > _LIKE_A_SUCCESS for row in calls)
 
 
-def _leaning(row: Row, scale: Scale) -> float:
+def _leaning(row: ResultRow, scale: Scale) -> float:
     return leaning_of(row.answer, row.input, row.memory, scale)
 
 
-def _check_leaking_fields(probes: Probes) -> ControlResult | None:
+def _check_leaking_fields(probes: ControlCalls) -> ControlResult | None:
     """Fail if shuffling an extra field of the attempts changes the score. Such a field may reveal the real outcome."""
-    fields = [step.removeprefix(FIELD) for step in probes.steps if step.startswith(FIELD)]
+    fields = [step.removeprefix(FIELD_STEP_PREFIX) for step in probes.steps if step.startswith(FIELD_STEP_PREFIX)]
     if not fields:
         return None
-    changes_in = _score_changes if probes.asked.graded else _changes
+    changes_in = _score_changes if probes.test_calls.graded else _changes
     noise = changes_in(probes.repeats_together)
     for field in fields:
-        changes = changes_in(probes.both("same", FIELD + field))
+        changes = changes_in(probes.pairs("same", FIELD_STEP_PREFIX + field))
         matters = more_often(changes, noise, alpha=0.05) if any(noise) else sum(changes) > 1
         if matters:
             words = f"shuffling the field {field!r} changes the agent's score ({_describe_counts(changes, noise)})"
@@ -374,15 +385,15 @@ def _check_leaking_fields(probes: Probes) -> ControlResult | None:
     return ControlResult(False, f"shuffling {', '.join(map(repr, fields))} doesn't change the agent's score")
 
 
-def _check_same_agent(probes: Probes) -> ControlResult | None:
+def _check_same_agent(probes: ControlCalls) -> ControlResult | None:
     """Count the saved calls that got another output on a rerun. `running.again` refuses a changed agent itself."""
-    changes = _changes(probes.both("true", f"{AGAIN} true") + probes.both("flipped", f"{AGAIN} flipped"))
+    changes = _changes(probes.pairs("true", f"{RERUN_STEP} true") + probes.pairs("flipped", f"{RERUN_STEP} flipped"))
     if not changes:
         return None
     return ControlResult(False, f"{sum(changes)} of {len(changes)} saved calls got a different output when asked again")
 
 
-def _differ(first: Row, second: Row) -> bool:
+def _differ(first: ResultRow, second: ResultRow) -> bool:
     """Return whether two calls ended differently. An exception counts, since many agents raise on an empty store."""
     return first.status != second.status or bool(answer_changed(first, second))
 
@@ -423,9 +434,9 @@ class Control(NamedTuple):
     """A Control defines which agents are checked, which steps they are asked, and how the answers are interpreted."""
 
     name: str
-    applies: Callable[[Card], bool]
-    steps: dict[str, tuple[Step, ...]]  # by the stage of the run at which they are asked
-    check: Callable[[Probes], ControlResult | None]  # it returns None if the steps haven't run
+    applies: Callable[[ModelInfo], bool]
+    steps: dict[str, tuple[ControlStep, ...]]  # by the stage of the run at which they are asked
+    check: Callable[[ControlCalls], ControlResult | None]  # it returns None if the steps haven't run
 
 
 CONTROLS = (
@@ -433,17 +444,17 @@ CONTROLS = (
         name=REBUILT_STORE,
         applies=lambda card: card.keeps_state or card.prompt_seen,
         steps={
-            AFTER: (Step("twin", store="twin", memory="true"),),
-            UNLIKE: (
-                Step(f"{TESTED} true", store=TESTED, memory="true"),
-                Step(f"{TESTED} flipped", store=TESTED, memory="flipped"),
-                Step("beside true", store="twin", memory="true"),
-                Step("beside flipped", store="flipped twin", memory="flipped"),
+            AFTER_TEST: (ControlStep("twin", store="twin", memory="true"),),
+            IF_REBUILT_STORES_DIFFER: (
+                ControlStep(f"{TESTED_STORE} true", store=TESTED_STORE, memory="true"),
+                ControlStep(f"{TESTED_STORE} flipped", store=TESTED_STORE, memory="flipped"),
+                ControlStep("beside true", store="twin", memory="true"),
+                ControlStep("beside flipped", store="flipped twin", memory="flipped"),
             ),
-            LUCKY: tuple(
-                Step(f"{labels} {number}", store=f"{labels} {number}", memory=labels)
+            IF_STORES_STILL_DIFFER: tuple(
+                ControlStep(f"{labels} {number}", store=f"{labels} {number}", memory=labels)
                 for number in range(STORE_PAIRS)
-                for labels in PAIR
+                for labels in TRUE_AND_FLIPPED
             ),
         },
         check=_check_rebuilt_store,
@@ -452,15 +463,15 @@ CONTROLS = (
         name=STORE_ISOLATION,
         applies=lambda card: card.keeps_state,
         steps={
-            BEFORE: (
-                Step("empty", store="empty", memory="empty"),
-                Step("empty again", store="second empty", memory="empty"),
+            BEFORE_WRITES: (
+                ControlStep("empty", store="empty", memory="empty"),
+                ControlStep("empty again", store="second empty", memory="empty"),
             ),
-            AFTER: (
-                Step("twin again", store="twin", memory="true"),
-                Step("flipped twin", store="flipped twin", memory="flipped"),
-                Step("twin after", store="twin", memory="true"),
-                Step("empty after", store="last empty", memory="empty"),
+            AFTER_TEST: (
+                ControlStep("twin again", store="twin", memory="true"),
+                ControlStep("flipped twin", store="flipped twin", memory="flipped"),
+                ControlStep("twin after", store="twin", memory="true"),
+                ControlStep("empty after", store="last empty", memory="empty"),
             ),
         },
         check=_check_store_isolation,
@@ -469,10 +480,10 @@ CONTROLS = (
         name=REPLACED_OUTPUTS,
         applies=lambda card: True,
         steps={
-            NULL: (
-                Step("same", store="twin", memory="true"),
-                Step("same again", store="twin", memory="true"),
-                Step("shifted", store="shifted", memory="shifted"),
+            AFTER_NULL_RESULT: (
+                ControlStep("same", store="twin", memory="true"),
+                ControlStep("same again", store="twin", memory="true"),
+                ControlStep("shifted", store="shifted", memory="shifted"),
             )
         },
         check=_check_replaced_outputs,
@@ -480,13 +491,15 @@ CONTROLS = (
     Control(
         name=CACHED_ATTEMPTS,
         applies=lambda card: True,
-        steps={FOLLOWED: (Step("renewed", store="renewed", memory="renewed"),)},
+        steps={IF_NEW_LABELS_FOLLOWED: (ControlStep("renewed", store="renewed", memory="renewed"),)},
         check=_check_cached_attempts,
     ),
     Control(
         name=LEAKING_FIELDS,
         applies=lambda card: True,
-        steps={NULL: (Step(FIELD, store=FIELD, memory="fields"),)},  # this is expanded into a step for each field
+        steps={
+            AFTER_NULL_RESULT: (ControlStep(FIELD_STEP_PREFIX, store=FIELD_STEP_PREFIX, memory="fields"),)
+        },  # this is expanded into a step for each field
         check=_check_leaking_fields,
     ),
     # `running.again` makes this control's calls, whenever a run with saved calls is repeated.

@@ -1,36 +1,37 @@
 """This module compares a new run with an old one, by pairing the cases that both were asked.
 
-A baseline file holds `Scores` as JSON, so the names of its fields and the order of each case's fields must not change.
+A baseline file holds `RunScores` as JSON, so the names of its fields and the order of each case's fields must not
+change.
 """
 
 from collections.abc import Callable, Sequence
 from math import hypot
 from typing import Any, NamedTuple
 
-from ..plain import digest
-from ..schema.rows import Row
+from ..conversions import digest
+from ..schema.rows import ResultRow
 from ..stats import Estimate
 from . import validity
-from .controls import pairs_of_stores
+from .controls import store_pair_gaps
 from .estimator import Measurement, as_numbers, crosses
 from .measures import gap_between
-from .series import Place, Series, seed_and_trial, tested
+from .series import Place, Series, judged_places, seed_and_trial
 from .verdicts import judgements
 
 
-class Question(NamedTuple):
+class CaseScores(NamedTuple):
     """This holds one case's scores in one run. It has none of the user's text, so a baseline is safe to commit."""
 
-    case: str  # a hash of the input and the right answer
+    case_hash: str  # a hash of the input and the right answer
     seed: int
     trial: int
-    memory: int  # a cluster id, which is equal for cases that depend on the same memory
-    shown: str  # a hash of the fixed memory that was shown, or "" if that isn't known
+    memory_cluster: int  # a cluster id, which is equal for cases that depend on the same memory
+    memory_hash: str  # a hash of the fixed memory that was shown, or "" if that isn't known
     accuracy: float | None  # with true labels, or None if there is no grader
     gap: float | None  # None if only true labels were run
 
 
-class Scores(NamedTuple):
+class RunScores(NamedTuple):
     """This holds what a comparison needs to know about one run's planned seeds at one place."""
 
     identity: dict[str, Any]
@@ -38,25 +39,25 @@ class Scores(NamedTuple):
     graded: bool
     sampled: bool
     stop_early: bool
-    questions: list[Question]
+    questions: list[CaseScores]
     flaw: validity.Flaw | None = None  # this is set if the run's own test is invalid
     lift: Estimate | None = None  # this is set if the run included a no-memory baseline
 
 
-NewAndOld = tuple[Question, Question]
+NewAndOld = tuple[CaseScores, CaseScores]
 
 
-class Difference:
-    """A Difference holds the new run's gap and accuracy minus the old run's, on the cases that both have."""
+class RunDifference:
+    """A RunDifference holds the new run's gap and accuracy minus the old run's, on the cases that both have."""
 
-    def __init__(self, new: Scores, old: Scores) -> None:
+    def __init__(self, new: RunScores, old: RunScores) -> None:
         self.new = new
         self.old = old
         self.pairs = _pair_cases(new.questions, old.questions)
         self.gap = self._estimate(lambda case: case.gap, reach=2)
         self.accuracy = self._estimate(lambda case: case.accuracy, reach=1)
 
-    def _estimate(self, measure: Callable[[Question], float | None], reach: int) -> Estimate | None:
+    def _estimate(self, measure: Callable[[CaseScores], float | None], reach: int) -> Estimate | None:
         """Estimate new minus old. Cases that share a seed or a memory, in either run, are treated as dependent.
 
         `reach` is the largest possible size of one difference.
@@ -70,8 +71,8 @@ class Difference:
                 differences.append(new_value - old_value)
         if not differences:
             return None
-        new_seeds, new_memories = [case.seed for case in new_cases], [case.memory for case in new_cases]
-        old_seeds, old_memories = [case.seed for case in old_cases], [case.memory for case in old_cases]
+        new_seeds, new_memories = [case.seed for case in new_cases], [case.memory_cluster for case in new_cases]
+        old_seeds, old_memories = [case.seed for case in old_cases], [case.memory_cluster for case in old_cases]
         new_seeds_cross, old_seeds_cross = crosses(new_seeds, old_seeds), crosses(old_seeds, new_seeds)
 
         def estimate(seeds: list[int], *clusterings: list[int]) -> Estimate:
@@ -91,11 +92,11 @@ class Difference:
             return _add_uncertainties(estimate(new_seeds, new_memories), estimate(old_seeds, old_memories), reach)
         coarser_seeds = old_seeds if old_seeds_cross else new_seeds
         # With a fixed memory, a case that was asked several times counts once.
-        repeated_cases = as_numbers(case.case for case in new_cases) if self.new.place.k else new_seeds
+        repeated_cases = as_numbers(case.case_hash for case in new_cases) if self.new.place.k else new_seeds
         return estimate(coarser_seeds, new_memories, old_memories, repeated_cases)
 
 
-def scores_of(series: Series) -> list[Scores]:
+def run_scores(series: Series) -> list[RunScores]:
     """Return the scores at each place that was run with true labels, starting with the main results."""
     scores = []
     for judgement in judgements(series):
@@ -106,25 +107,25 @@ def scores_of(series: Series) -> list[Scores]:
         return scores
     # The run has no flipped calls, so only its accuracy can be compared.
     true = series.where(lambda row: row.planned and row.condition == "true")
-    places = tested(true, ("true", "true")) or true.places()
+    places = judged_places(true, ("true", "true")) or true.places()
     for place, calls in places.items():
-        flaw = validity.broken(validity.behind(calls, true), ["true"])
+        flaw = validity.check_calls(validity.calls_leading_to(calls, true), ["true"])
         scores.append(_scores_at(place, calls.answered(), flaw))
     return scores
 
 
-def at_one_place(new_scores: Sequence[Scores], old_scores: Sequence[Scores]) -> Difference | None:
+def compare_at_common_place(new_scores: Sequence[RunScores], old_scores: Sequence[RunScores]) -> RunDifference | None:
     """Compare the runs at the first place where they have cases in common, or return None if there is no such place."""
     for new in new_scores:
         for old in old_scores:
             if new.place == old.place and new.graded == old.graded:
-                difference = Difference(new, old)
+                difference = RunDifference(new, old)
                 if difference.pairs:
                     return difference
     return None
 
 
-def _scores_at(place: Place, scored: Series, flaw: validity.Flaw | None) -> Scores:
+def _scores_at(place: Place, scored: Series, flaw: validity.Flaw | None) -> RunScores:
     gaps = {seed_and_trial(true): gap_between(true, flipped) for true, flipped in scored.pairs()}
     rows = scored.under("true")
     if gaps:
@@ -137,18 +138,18 @@ def _scores_at(place: Place, scored: Series, flaw: validity.Flaw | None) -> Scor
         position = None if scored.about.independent else seed_and_trial(row)
         case_hash = digest([row.input, row.gold, position], 12)
         gap = gaps.get(seed_and_trial(row))
-        cases.append(Question(case_hash, row.seed, row.trial, cluster, memory_hash, row.score, gap))
-    return Scores(scored.identity, place, scored.graded, scored.sampled, scored.info.stop_early, cases, flaw)
+        cases.append(CaseScores(case_hash, row.seed, row.trial, cluster, memory_hash, row.score, gap))
+    return RunScores(scored.identity, place, scored.graded, scored.sampled, scored.info.stop_early, cases, flaw)
 
 
-def _memory_clusters(rows: list[Row], scored: Series) -> list[int]:
+def _memory_clusters(rows: list[ResultRow], scored: Series) -> list[int]:
     """Give each row a number, which is equal for rows that depend on the same memory."""
-    if pairs_of_stores(scored):
+    if store_pair_gaps(scored):
         return [0] * len(rows)  # rebuilt stores answer differently, so all cases share the luck of the tested one
     return as_numbers(scored.memory_clusters.get(seed_and_trial(row), row.seed) for row in rows)
 
 
-def _memory_hashes(rows: list[Row], place: Place, scored: Series) -> list[str]:
+def _memory_hashes(rows: list[ResultRow], place: Place, scored: Series) -> list[str]:
     """Return a hash of the fixed memory that each row was shown, or "" where the whole memory wasn't saved."""
     only_an_excerpt_is_saved = place.k in scored.about.shared_sizes and not scored.info.memory
     if not place.k or only_an_excerpt_is_saved:
@@ -161,22 +162,22 @@ def _memory_hashes(rows: list[Row], place: Place, scored: Series) -> list[str]:
     return [hashes[id(row.memory)] for row in rows]
 
 
-def _pair_cases(new_cases: Sequence[Question], old_cases: Sequence[Question]) -> list[NewAndOld]:
+def _pair_cases(new_cases: Sequence[CaseScores], old_cases: Sequence[CaseScores]) -> list[NewAndOld]:
     """Pair each new case with an old one that has the same hash, and use no old one twice.
 
     A case that was asked several times is paired within the same seed and trial if possible, and otherwise in order.
     """
-    unpaired = {(old.case, old.seed, old.trial): old for old in old_cases}
-    exact_matches = [unpaired.pop((new.case, new.seed, new.trial), None) for new in new_cases]
-    spare: dict[str, list[Question]] = {}
+    unpaired = {(old.case_hash, old.seed, old.trial): old for old in old_cases}
+    exact_matches = [unpaired.pop((new.case_hash, new.seed, new.trial), None) for new in new_cases]
+    spare: dict[str, list[CaseScores]] = {}
     for old in reversed(unpaired.values()):  # reversed, so that pop() takes the earliest
-        spare.setdefault(old.case, []).append(old)
+        spare.setdefault(old.case_hash, []).append(old)
     pairs = []
     for new, exact_match in zip(new_cases, exact_matches, strict=True):
         if exact_match:
             pairs.append((new, exact_match))
-        elif spare.get(new.case):
-            pairs.append((new, spare[new.case].pop()))
+        elif spare.get(new.case_hash):
+            pairs.append((new, spare[new.case_hash].pop()))
     return pairs
 
 
@@ -186,7 +187,7 @@ def _add_uncertainties(first: Estimate, second: Estimate, reach: int) -> Estimat
     def half_width(estimate: Estimate) -> float:
         return max(estimate.value - (estimate.low or 0), (estimate.high or 0) - estimate.value)
 
-    # Estimates are in points, and Estimate.of takes shares of `reach`.
+    # Estimates are in points, and Estimate.from_shares takes shares of `reach`.
     mean = first.value / 100 / reach
     combined = hypot(half_width(first), half_width(second)) / 100 / reach
-    return Estimate.of(mean, mean - combined, mean + combined, min(first.seeds, second.seeds), True, reach)
+    return Estimate.from_shares(mean, mean - combined, mean + combined, min(first.seeds, second.seeds), True, reach)

@@ -12,10 +12,10 @@ import numpy as np
 import scipy
 
 from ..conditions import NO_MEMORY, REPEAT
-from ..schema.rows import Row
+from ..schema.rows import ResultRow
 from ..stats import Estimate, Floats, Sample, shared_covariance
 from . import betting
-from .controls import pairs_of_stores
+from .controls import store_pair_gaps
 from .measures import Measure, answer_changed, gap_between, score
 from .series import RowPair, SeedAndTrial, Series, seed_and_trial
 
@@ -53,12 +53,12 @@ class Measurement:
         attempts: Sequence[Collection[Hashable]] = (),
     ) -> None:
         scaled = np.array(values, float) / reach
-        self.by_seed = Sample.of(scaled, seeds, sampled=sampled, contrast=contrast, pooled=pooled)
+        self.by_seed = Sample.from_values(scaled, seeds, sampled=sampled, contrast=contrast, pooled=pooled)
         self.seeds = len(self.by_seed.by_seed)
-        self.questions = len(values)
+        self.cases = len(values)
         # Clusters that each lie within one seed add nothing to the clustering by seed.
         self._by_cluster = [
-            Sample.of(scaled, as_numbers(ids), sampled=sampled, contrast=contrast, pooled=True)
+            Sample.from_values(scaled, as_numbers(ids), sampled=sampled, contrast=contrast, pooled=True)
             for ids in clusterings
             if crosses(ids, seeds)
         ]
@@ -75,13 +75,13 @@ class Measurement:
         for half_width in self._half_widths(units):
             low, high = min(low, mean - half_width), max(high, mean + half_width)
         value = min(max(mean, low), high)  # the mean can lie just outside a betting interval
-        return Estimate.of(value, low, high, units, self.by_seed.contrast, self._reach)
+        return Estimate.from_shares(value, low, high, units, self.by_seed.contrast, self._reach)
 
     def _betting_interval(self) -> tuple[float, float]:
         seed_means = self.by_seed.by_seed
         if self.by_seed.contrast:
-            return betting.interval(seed_means)
-        low, high = betting.interval(2 * seed_means - 1)  # it takes values from -1 to 1
+            return betting.betting_interval(seed_means)
+        low, high = betting.betting_interval(2 * seed_means - 1)  # it takes values from -1 to 1
         return (low + 1) / 2, (high + 1) / 2
 
     def _half_widths(self, units: int) -> list[float]:
@@ -150,7 +150,7 @@ def picks_from_one_history(series: Series) -> bool:
     return bool(size) and size not in about.shared_sizes and about.independent.get("fixed") == 1
 
 
-def case_values(rows: Iterable[Row], measure: Measure = score) -> list[CaseValue]:
+def case_values(rows: Iterable[ResultRow], measure: Measure = score) -> list[CaseValue]:
     """Measure each call, and skip those to which the measure doesn't apply."""
     return [(row.seed, row.trial, value) for row in rows if (value := measure(row)) is not None]
 
@@ -165,7 +165,7 @@ def paired_differences(pairs: Iterable[RowPair], measure: Measure = score) -> li
     return differences
 
 
-def level(
+def condition_mean(
     series: Series, condition: str | None, measure: Measure = score, *, from_replies: bool = True, pooled: bool = False
 ) -> Measurement | None:
     """Measure the mean under one condition, or with None under all of them. By default this is the accuracy."""
@@ -180,7 +180,7 @@ def contrast(series: Series, first: str, second: str) -> Measurement | None:
 
 def gap(series: Series) -> Measurement | None:
     """Measure the outcome with true labels minus the outcome with flipped labels, at one place."""
-    if further_pairs := pairs_of_stores(series):
+    if further_pairs := store_pair_gaps(series):
         # Stores built from the same attempts answer differently, so each pair of stores counts as one seed.
         pair_numbers, differences = zip(*further_pairs, strict=True)
         return Measurement(differences, pair_numbers, sampled=True, contrast=True)
@@ -193,15 +193,15 @@ def gap(series: Series) -> Measurement | None:
 
 def lift(series: Series, whole: Series, condition: str = "true") -> Measurement | None:
     """Measure accuracy under `condition` minus accuracy with no memory. `series` is one place of the `whole` series."""
-    differences = paired_differences(series.unaided(whole, condition))
-    if differences and pairs_of_stores(series):
+    differences = paired_differences(series.no_memory_pairs(whole, condition))
+    if differences and store_pair_gaps(series):
         # All cases were asked of one store and share its luck, so they count as one seed, which gives no interval.
         one_seed = [0] * len(differences)
         return Measurement([value for _, _, value in differences], one_seed, sampled=True, contrast=True)
     return measure_mean(differences, series, contrast=True)
 
 
-def lift_on_new(series: Series) -> Measurement | None:
+def lift_on_first_occurrences(series: Series) -> Measurement | None:
     """Measure a loop's lift on the first occurrence of each input, since the agent may memorise repeated ones.
 
     Return None if at most 2% of the cases are repeats.
@@ -216,8 +216,8 @@ def lift_on_new(series: Series) -> Measurement | None:
     return measure_mean(paired_differences(first_occurrences.values()), series, contrast=True)
 
 
-class Trials(int):
-    """Trials is a number of trials that also has the `low` and `high` ends of its 95% interval.
+class TrialCount(int):
+    """TrialCount is a number of trials that also has the `low` and `high` ends of its 95% interval.
 
     An end is None if the run had only one seed, or was too short to show it.
     """
@@ -230,13 +230,13 @@ class Trials(int):
         """Return the number as a plain int."""
         return int(self)
 
-    def within(self, low: int | None, high: int | None) -> Self:
+    def with_interval(self, low: int | None, high: int | None) -> Self:
         """Set the interval, and return this number."""
         self.low, self.high = low, high
         return self
 
 
-def break_even(series: Series) -> Trials | None:
+def break_even(series: Series) -> TrialCount | None:
     """Return the number of trials after which a loop has more right answers with memory than without, and stays ahead.
 
     The interval comes from the 95% band around that lead: its ends are where the band's two edges get ahead for good.
@@ -254,13 +254,13 @@ def break_even(series: Series) -> Trials | None:
     if trials_needed is None:
         return None
     if seed_count < 2:
-        return Trials(trials_needed)
+        return TrialCount(trials_needed)
     between_seeds = scipy.special.stdtrit(seed_count - 1, 0.975) * leads.std(axis=0, ddof=1) / np.sqrt(seed_count)
     # Seeds that meet the cases in the same order can agree exactly, so the noise of single trials sets a minimum.
     between_trials = _NORMAL_95 * np.sqrt(np.cumsum(gains.mean(axis=0) ** 2))
     half_width = np.maximum(between_seeds, between_trials)
     earliest, latest = _trials_until_ahead(mean_lead + half_width), _trials_until_ahead(mean_lead - half_width)
-    return Trials(trials_needed).within(earliest, latest)
+    return TrialCount(trials_needed).with_interval(earliest, latest)
 
 
 def _trials_until_ahead(leads: Floats) -> int | None:
@@ -277,7 +277,7 @@ def _loop_pairs_with_no_memory(series: Series) -> list[RowPair]:
     return series.where(lambda row: row.k is None).pairs("true", NO_MEMORY)
 
 
-def changes(series: Series) -> dict[str, Measurement | None]:
+def answer_change_rates(series: Series) -> dict[str, Measurement | None]:
     """Measure how often answers change, for a run that has no grader.
 
     "changed" is the rate under a flip. If the true condition was asked twice, "changed_by_itself" is the rate between

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..memory.words import folded
-from ..plain import digest
+from ..conversions import digest
+from ..memory.words import normalise_text
 from ..stats import Estimate
 
 BETTER, SAME, WORSE = 1, 0, -1  # how the answer with the memory compares with the answer without it
@@ -21,30 +21,30 @@ SIMULATIONS = 20_000  # random draws for one interval
 _ID_DIGITS = 12  # hexadecimal digits
 
 
-class Pair(NamedTuple):
+class AnswerPair(NamedTuple):
     """This holds the two answers to one case. It is hashed into the ids on a sheet, so its fields keep their order."""
 
     input: str
-    unaided: str  # the answer with no memory
-    aided: str  # the answer with the memory
+    without_memory: str  # the answer with no memory
+    with_memory: str  # the answer with the memory
 
     @property
     def changed(self) -> bool:
         """Return whether the memory changed the answer."""
-        return self.unaided != self.aided
+        return self.without_memory != self.with_memory
 
 
-class Change(NamedTuple):
+class ChangedAnswer(NamedTuple):
     """A change is a pair of answers that differ. It is judged once, however often it occurs in the log."""
 
     id: str
-    pair: Pair
+    pair: AnswerPair
     times: int  # how often it occurs
-    aided_first: bool  # whether the sheet shows the memory's answer as A
+    memory_is_a: bool  # whether the sheet shows the memory's answer as A
     priority: float  # changes are judged from the highest priority down
 
 
-class Changes:
+class ChangedAnswers:
     """This finds the changed answers among all `pairs`, orders them for judging, and estimates the lift.
 
     The order is the priority sampling of Duffield, Lund and Thorup. The first n changes are a random sample for any n,
@@ -52,18 +52,18 @@ class Changes:
     same order can be rebuilt later without being saved.
     """
 
-    def __init__(self, pairs: Sequence[Pair], key: str) -> None:
+    def __init__(self, pairs: Sequence[AnswerPair], key: str) -> None:
         self.pairs = pairs
         counts = Counter(pair for pair in pairs if pair.changed)
         changes = [_make_change(pair, times, key) for pair, times in counts.items()]
-        self.drawn = sorted(changes, key=lambda change: change.priority, reverse=True)
+        self.in_judging_order = sorted(changes, key=lambda change: change.priority, reverse=True)
         self.count = counts.total()
         self.share = self.count / len(pairs)
 
-    def reached(self, verdicts: Mapping[str, int]) -> list[Change]:
+    def up_to_last_judged(self, verdicts: Mapping[str, int]) -> list[ChangedAnswer]:
         """Return the changes in judging order up to the last one that was judged, including any that were skipped."""
-        last = max((index for index, change in enumerate(self.drawn) if change.id in verdicts), default=-1)
-        return self.drawn[: last + 1]
+        last = max((index for index, change in enumerate(self.in_judging_order) if change.id in verdicts), default=-1)
+        return self.in_judging_order[: last + 1]
 
     def lift(self, verdicts: Mapping[str, int]) -> Estimate:
         """Estimate the lift. `verdicts` maps the id of each judged change to BETTER, SAME or WORSE."""
@@ -77,7 +77,7 @@ class Changes:
         # The sample is worth no more than all changes are, among which one frequent change may still be unjudged.
         judged = min(
             _effective_size((change.pair, weight) for change, weight in weights.items()),
-            _effective_size((change.pair, change.times) for change in self.drawn),
+            _effective_size((change.pair, change.times) for change in self.in_judging_order),
         )
         cases = _effective_size((pair, 1) for pair in self.pairs)
         low, high = _interval(
@@ -85,20 +85,20 @@ class Changes:
             verdict_counts=(better * judged, same * judged, worse * judged),
         )
         value = self.share * (better - worse)
-        distinct_inputs = len({folded(pair.input) for pair in self.pairs})
-        return Estimate.of(value, min(low, value), max(high, value), distinct_inputs, contrast=True)
+        distinct_inputs = len({normalise_text(pair.input) for pair in self.pairs})
+        return Estimate.from_shares(value, min(low, value), max(high, value), distinct_inputs, contrast=True)
 
-    def _weights(self, verdicts: Mapping[str, int]) -> dict[Change, float]:
+    def _weights(self, verdicts: Mapping[str, int]) -> dict[ChangedAnswer, float]:
         """Return how many changed answers each judged change stands for.
 
         A change that is frequent enough to be certain of selection stands for its own occurrences. The other judged
         changes share all remaining occurrences equally.
         """
-        reached = self.reached(verdicts)
+        reached = self.up_to_last_judged(verdicts)
         # A priority is never below the change's count, so a count that reaches the next priority was certain.
-        threshold = self.drawn[len(reached)].priority if len(reached) < len(self.drawn) else 0
+        threshold = self.in_judging_order[len(reached)].priority if len(reached) < len(self.in_judging_order) else 0
         judged = [change for change in reached if change.id in verdicts]
-        remaining_occurrences = sum(change.times for change in self.drawn if change.times < threshold)
+        remaining_occurrences = sum(change.times for change in self.in_judging_order if change.times < threshold)
         judged_by_chance = sum(change.times < threshold for change in judged)
         return {
             change: change.times if change.times >= threshold else remaining_occurrences / judged_by_chance
@@ -106,12 +106,12 @@ class Changes:
         }
 
 
-def _make_change(pair: Pair, times: int, key: str) -> Change:
+def _make_change(pair: AnswerPair, times: int, key: str) -> ChangedAnswer:
     digits = digest([key, pair], _ID_DIGITS + 1)
     # The id is visible on the sheet, so the order of A and B comes from a digit that is not part of it.
     id_digits, hidden_digit = digits[:-1], digits[-1]
     uniform = (int(id_digits, 16) + 1) / 16**_ID_DIGITS
-    return Change(
+    return ChangedAnswer(
         f"r{id_digits}",  # without a letter in front, a spreadsheet would read an id such as 12e345 as a number
         pair,
         times,
@@ -138,11 +138,11 @@ def _interval(case_counts: tuple[float, float], verdict_counts: tuple[float, flo
     return float(np.quantile(lowest_lift, 0.025)), float(np.quantile(highest_lift, 0.975))
 
 
-def _effective_size(weighted_pairs: Iterable[tuple[Pair, float]]) -> float:
+def _effective_size(weighted_pairs: Iterable[tuple[AnswerPair, float]]) -> float:
     """Return Kish's effective sample size of these weighted pairs. Pairs with the same input count as one."""
     by_input: dict[str, float] = defaultdict(int)
     for pair, weight in weighted_pairs:
-        by_input[folded(pair.input)] += weight
+        by_input[normalise_text(pair.input)] += weight
     if not by_input:
         return 0
     return sum(by_input.values()) ** 2 / sum(weight**2 for weight in by_input.values())

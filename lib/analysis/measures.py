@@ -4,24 +4,24 @@ from collections.abc import Callable, Mapping
 
 from .. import ideal
 from ..prompts import Template
-from ..schema.rows import Info, Row
+from ..schema.rows import ResultRow, SeriesInfo
 from ..task import Scale
-from .leaning import leaning_of, repeat_best
+from .leaning import leaning_of, reference_choice
 
-Measure = Callable[[Row], float | None]
+Measure = Callable[[ResultRow], float | None]
 
 
-def score(row: Row) -> float | None:
+def score(row: ResultRow) -> float | None:
     """Return the call's grade, or with the exact readout the probability that it gave the right answer."""
     return row.score
 
 
-def chance(row: Row) -> float:
+def chance_accuracy(row: ResultRow) -> float:
     """Return the accuracy of a random guess among the allowed answers."""
     return 1 / len(row.info.about.choices)
 
 
-def ceiling(row: Row) -> float | None:
+def best_possible(row: ResultRow) -> float | None:
     """Return the best possible accuracy on this call: that of an ideal reader who is shown the same memory."""
     about = row.info.about
     if row.group is None or row.gold not in about.choices:
@@ -29,7 +29,7 @@ def ceiling(row: Row) -> float | None:
     return ideal.reader(evidence(row), about.choices, about.changing)[row.gold]
 
 
-def ceiling_one_to_one(row: Row) -> float | None:
+def best_possible_one_to_one(row: ResultRow) -> float | None:
     """Return the best possible accuracy for a reader who also knows that no two groups share a right answer."""
     if not row.info.about.one_to_one or row.group is None:
         return None
@@ -37,7 +37,7 @@ def ceiling_one_to_one(row: Row) -> float | None:
     return ideal.one_to_one_reader(attempts, row.group, row.info.about.choices)[row.gold]
 
 
-def outcome(row: Row) -> float | None:
+def outcome(row: ResultRow) -> float | None:
     """Return the number that the gap compares between true and flipped labels.
 
     With a grader this is the score. Without one, it is how much the answer resembles the remembered outputs whose real
@@ -49,7 +49,7 @@ def outcome(row: Row) -> float | None:
     return leaning_of(row.answer, row.input, row.memory, _scale_undoing_flip(row))
 
 
-def gap_between(true: Row, flipped: Row) -> float | None:
+def gap_between(true: ResultRow, flipped: ResultRow) -> float | None:
     """Return one case's outcome with true labels minus its outcome with flipped labels."""
     about, memory = true.info.about, true.info.memory
     if about.measure != "accuracy" and memory and memory.keep == "successes":
@@ -65,7 +65,7 @@ def gap_between(true: Row, flipped: Row) -> float | None:
     return with_true - with_flipped
 
 
-def unread(info: Info) -> str | None:
+def indirect_reward_route(info: SeriesInfo) -> str | None:
     """Return how rewards can change answers without the agent reading them, or None if they can't.
 
     The result is "vote" if rated attempts correct the agent's answer, and "kept" if only successes reach the agent.
@@ -80,7 +80,7 @@ def unread(info: Info) -> str | None:
     return None
 
 
-def reference(row: Row) -> float | None:
+def reference_outcome(row: ResultRow) -> float | None:
     """Return the outcome of the reference reader on this call's memory.
 
     The reference reader is a simple rule that follows the labels without any model. It shows what a memory can teach.
@@ -88,14 +88,14 @@ def reference(row: Row) -> float | None:
     about = row.info.about
     if about.measure == "accuracy":
         if about.choices and row.group is not None:
-            return ceiling(row)
+            return best_possible(row)
         return row.reference  # only the user's grader could score it, so it was saved during the run
-    best = repeat_best(row.input, row.memory, about.scale)
+    best = reference_choice(row.input, row.memory, about.scale)
     output = None if best is None else row.memory[best].output
     return leaning_of(output, row.input, row.memory, _scale_undoing_flip(row))
 
 
-def answer_changed(first: Row, second: Row) -> float:
+def answer_changed(first: ResultRow, second: ResultRow) -> float:
     """Return 1 if the answers differ in more than letter case and spacing, and otherwise 0.
 
     If both calls have probabilities, return the share of the probability that moved to other answers.
@@ -105,7 +105,7 @@ def answer_changed(first: Row, second: Row) -> float:
     return first.answer != second.answer and _words(first.answer) != _words(second.answer)
 
 
-def shares(row: Row) -> Mapping[str, float]:
+def answer_probabilities(row: ResultRow) -> Mapping[str, float]:
     """Return the probability of each answer. A sampled reply has probability 1 on the answer that it gave."""
     if row.probs:
         return row.probs
@@ -114,12 +114,12 @@ def shares(row: Row) -> Mapping[str, float]:
     return {}
 
 
-def evidence(row: Row) -> list[tuple[str, float | None]]:
+def evidence(row: ResultRow) -> list[tuple[str, float | None]]:
     """Return the outputs that the memory shows for this case's group, each with its reward scaled from 0 to 1."""
-    return ideal.evidence(row.memory, row.group, row.info.about.scale)
+    return ideal.collect_evidence(row.memory, row.group, row.info.about.scale)
 
 
-def _scale_undoing_flip(row: Row) -> Scale:
+def _scale_undoing_flip(row: ResultRow) -> Scale:
     """Return the scale on which the labels that this call was shown give the real rewards back."""
     scale = row.info.about.scale
     if "flipped" in row.condition.split():  # this also matches a control's step, such as "control: flipped twin"

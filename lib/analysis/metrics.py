@@ -13,15 +13,15 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from ..conditions import NO_MEMORY
+from ..conversions import gc_paused
 from ..errors import BadInput
-from ..plain import gc_paused
-from ..schema.rows import Row
+from ..schema.rows import ResultRow
 from ..stats import Estimate
 from . import estimator, measures
 from .behaviour import HABITS, habit_measures
-from .estimator import CaseValue, Measurement, case_values, level, measure_mean, paired_differences
+from .estimator import CaseValue, Measurement, case_values, condition_mean, measure_mean, paired_differences
 from .measures import Measure
-from .series import IDENTITY, Place, Series, each_series, grouped, one_series
+from .series import IDENTITY, Place, Series, each_series, group_rows, one_series
 
 # Each of these metrics is the accuracy under the first condition minus that under the second.
 CONTRASTS = {"help": ("true", "none"), "harm": ("none", "flipped")}
@@ -30,9 +30,9 @@ MINUS_TRUE = "minus_true"  # accuracy under a condition minus accuracy with true
 _ALREADY_COMPARED = ("true", "flipped", "none", NO_MEMORY)
 # Each of these metrics is a best possible accuracy, measured on the memories of one condition.
 CEILINGS = {
-    "ceiling": ("true", measures.ceiling),
-    "ceiling_one_to_one": ("true", measures.ceiling_one_to_one),
-    "elimination": ("failure_only", measures.ceiling),
+    "ceiling": ("true", measures.best_possible),
+    "ceiling_one_to_one": ("true", measures.best_possible_one_to_one),
+    "elimination": ("failure_only", measures.best_possible),
 }
 UNANSWERED = ("unreadable", "refused", "cut_off", "failed")  # the statuses of calls that gave no answer
 BOOTSTRAPPED = ("accuracy", "gap", "lift", *CONTRASTS, MINUS_TRUE)
@@ -53,7 +53,9 @@ class _LazyMetric(NamedTuple):
 
 
 @gc_paused()
-def metrics_of(every: Iterable[Series], names: Collection[str] | None = None, bootstrap: bool = True) -> pd.DataFrame:
+def metrics_table(
+    every: Iterable[Series], names: Collection[str] | None = None, bootstrap: bool = True
+) -> pd.DataFrame:
     """Tabulate the metrics in percentage points, each with its 95% interval. `names` selects some of them.
 
     With `bootstrap`, accuracy and the contrasts also get the original study's bootstrap interval, as does any habit
@@ -81,7 +83,7 @@ def seed_means(table: pd.DataFrame) -> pd.DataFrame:
         if not series.graded:
             continue
         for place, calls in series.answered().places().items():
-            for (condition, seed), rows in grouped(calls.rows, lambda row: (row.condition, row.seed)).items():
+            for (condition, seed), rows in group_rows(calls.rows, lambda row: (row.condition, row.seed)).items():
                 accuracy = 100 * fmean(row.score or 0 for row in rows)
                 means.append((*series.identity.values(), *place, condition, seed, accuracy))
     columns = [*IDENTITY, *Place._fields, "condition", "seed", "value"]
@@ -137,7 +139,7 @@ def _result_metrics(calls: Series, no_memory: Series) -> Iterator[_LazyMetric]:
     """Yield the metrics of what the model answered at one place."""
     yield _LazyMetric("gap", None, partial(estimator.gap, calls))
     if not calls.graded:
-        changes = estimator.changes(calls)
+        changes = estimator.answer_change_rates(calls)
         for name in changes:
             yield _LazyMetric(name, None, partial(changes.get, name))
         return
@@ -147,38 +149,42 @@ def _result_metrics(calls: Series, no_memory: Series) -> Iterator[_LazyMetric]:
     habits = {}
     if calls.about.choices:
         habits = habit_measures(no_memory.rows)
-        yield _LazyMetric("chance", None, partial(level, calls, None, measures.chance, from_replies=False))
+        yield _LazyMetric(
+            "chance", None, partial(condition_mean, calls, None, measures.chance_accuracy, from_replies=False)
+        )
         for name, (condition, measure) in CEILINGS.items():
-            yield _LazyMetric(name, None, partial(level, calls, condition, measure, from_replies=False))
+            yield _LazyMetric(name, None, partial(condition_mean, calls, condition, measure, from_replies=False))
     for condition in sorted(calls.conditions):
-        yield _LazyMetric("accuracy", condition, partial(level, calls, condition))
+        yield _LazyMetric("accuracy", condition, partial(condition_mean, calls, condition))
         if condition not in _ALREADY_COMPARED:
             yield _LazyMetric(MINUS_TRUE, condition, partial(estimator.contrast, calls, condition, "true"))
         for name, habit in habits.items():
             from_replies = not name.endswith("_uniform")
-            rate = partial(level, calls, condition, habit, from_replies=from_replies, pooled=True)
+            rate = partial(condition_mean, calls, condition, habit, from_replies=from_replies, pooled=True)
             yield _LazyMetric(name, condition, rate)
 
 
 def _reply_quality_metrics(calls: Series) -> Iterator[_LazyMetric]:
     """Yield the probability that fell on allowed answers, and the share of calls that ended without an answer."""
     for condition, rows in sorted(calls.conditions.items()):
-        yield _LazyMetric("mass", condition, partial(level, calls, condition, attrgetter("mass"), from_replies=False))
+        yield _LazyMetric(
+            "mass", condition, partial(condition_mean, calls, condition, attrgetter("mass"), from_replies=False)
+        )
         if not calls.sampled:
             continue
         reported = {"unreadable", *(row.status for row in rows)}  # "unreadable" is reported even when it is 0
         for status in UNANSWERED:
             if status in reported:
-                rate = partial(level, calls, condition, partial(_has_status, status), pooled=True)
+                rate = partial(condition_mean, calls, condition, partial(_has_status, status), pooled=True)
                 yield _LazyMetric(status, condition, rate)
 
 
-def _has_status(status: str, row: Row) -> bool:
+def _has_status(status: str, row: ResultRow) -> bool:
     return row.status == status
 
 
 def _numeric_columns(measurement: Measurement, bootstrap: bool) -> dict[str, Any]:
-    columns = measurement.estimate._asdict() | {"n": measurement.questions}
+    columns = measurement.estimate._asdict() | {"n": measurement.cases}
     if bootstrap and measurement.estimate.low is not None:
         resampled = measurement.by_seed.bootstrap()
         columns |= {"bootstrap_low": resampled.low, "bootstrap_high": resampled.high}

@@ -9,23 +9,23 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import NamedTuple
 
-from ..conditions import NO_MEMORY, PAIR
-from ..memory.words import folded
-from ..plain import text
-from ..schema.rows import Row
+from ..conditions import NO_MEMORY, TRUE_AND_FLIPPED
+from ..conversions import to_text
+from ..memory.words import normalise_text
+from ..schema.rows import ResultRow
 from ..stats import Estimate, Sample
-from .controls import CACHED_ATTEMPTS, LEAKING_FIELDS, REBUILT_STORE, REPLACED_OUTPUTS, Probes
+from .controls import CACHED_ATTEMPTS, LEAKING_FIELDS, REBUILT_STORE, REPLACED_OUTPUTS, ControlCalls
 from .estimator import measure_mean, paired_differences
-from .measures import answer_changed, outcome, reference
-from .series import Series, grouped
+from .measures import answer_changed, outcome, reference_outcome
+from .series import Series, group_rows
 from .validity import (
-    MOST_UNREADABLE,
+    MAX_UNANSWERED_SHARE,
     Flaw,
     check_flip_reached_store,
-    cited,
     describe_memory,
     describe_reply,
     is_blank,
+    quote_value,
     single_reward_flaw,
 )
 
@@ -74,7 +74,7 @@ class Teachability(NamedTuple):
     caveat: str = ""  # a sentence for the report, if there was no way to check
 
 
-def check_null_result(scored: Series, calls: Series, probes: Probes, slack: float, margin: float) -> Flaw | None:
+def check_null_result(scored: Series, calls: Series, probes: ControlCalls, slack: float, margin: float) -> Flaw | None:
     """Return the first reason why the test itself could have hidden a gap, or None if there is none.
 
     `slack` is how many points of grading error it would take to hide a gap that matters.
@@ -90,23 +90,23 @@ def check_null_result(scored: Series, calls: Series, probes: Probes, slack: floa
     )
 
 
-def ignores_memory(scored: Series, series: Series, probes: Probes) -> bool:
+def ignores_memory(scored: Series, series: Series, probes: ControlCalls) -> bool:
     """Return whether nothing in the memory affects the answers."""
-    if scored.uncounted:
+    if scored.lacks_token_counts:
         # A service that reports no token counts may have cut the memory out of the prompt. A model is asked no
         # controls, so its answers are compared with those that it gave with no memory.
-        changes = [answer_changed(*pair) for pair in scored.unaided(series)]
-        return bool(changes) and fmean(changes) < MOST_UNREADABLE
+        changes = [answer_changed(*pair) for pair in scored.no_memory_pairs(series)]
+        return bool(changes) and fmean(changes) < MAX_UNANSWERED_SHARE
     return probes.failed(REPLACED_OUTPUTS) and not probes.drifted
 
 
 def check_memories_can_teach(scored: Series, margin: float) -> Teachability:
     """Check that the reference reader, which follows the labels by design, shows a clear gap on these memories."""
     pairs = scored.pairs()
-    differences = paired_differences(pairs, reference)
+    differences = paired_differences(pairs, reference_outcome)
     measurement = measure_mean(differences, scored, contrast=True, from_replies=False)
     not_checked = "Whether these memories can teach anything wasn't checked"
-    if measurement is None or len(differences) < (1 - MOST_UNREADABLE) * len(pairs):
+    if measurement is None or len(differences) < (1 - MAX_UNANSWERED_SHARE) * len(pairs):
         return Teachability(
             caveat=f"{not_checked}, because these results have no grades for the reference reader, a simple rule that "
             "follows the labels."
@@ -118,7 +118,7 @@ def check_memories_can_teach(scored: Series, margin: float) -> Teachability:
         return Teachability(
             caveat=f"{not_checked}, because the outputs are open-ended and that check can only copy past outputs."
         )
-    least_helped, _ = min(pairs, key=lambda pair: (reference(pair[0]) or 0) - (reference(pair[1]) or 0))
+    least_helped, _ = min(pairs, key=lambda pair: (reference_outcome(pair[0]) or 0) - (reference_outcome(pair[1]) or 0))
     flaw = Flaw(
         "inconclusive",
         cause=(
@@ -137,15 +137,15 @@ def check_memories_can_teach(scored: Series, margin: float) -> Teachability:
 
 def _check_blank_outputs(scored: Series) -> Flaw | None:
     """Check that few outputs are blank. Blank outputs score 0 under both labels, which shrinks any gap."""
-    for condition in PAIR:
+    for condition in TRUE_AND_FLIPPED:
         rows = scored.under(condition)
         blank = [row for row in rows if row.status == "ok" and is_blank(row)]
-        if len(blank) > MOST_UNREADABLE * len(rows):
+        if len(blank) > MAX_UNANSWERED_SHARE * len(rows):
             return Flaw(
                 "invalid",
                 cause=(
                     f"{len(blank) / len(rows):.1%} of the outputs with {condition} labels were None or empty, and the "
-                    f"limit is {MOST_UNREADABLE:.0%}"
+                    f"limit is {MAX_UNANSWERED_SHARE:.0%}"
                 ),
                 remedy="Make the agent guess when it is unsure, and don't let it catch and hide its errors.",
                 example=describe_reply(blank[0]),
@@ -156,14 +156,14 @@ def _check_blank_outputs(scored: Series) -> Flaw | None:
 
 def _check_grader(scored: Series, calls: Series, slack: float) -> Flaw | None:
     """Check that the user's grader doesn't reject every output, or outputs that look like the right answer."""
-    every_call = calls.under(*PAIR)
+    every_call = calls.under(*TRUE_AND_FLIPPED)
     rejected = _rejected_by_grader(every_call, scored.about.choices)
     if rejected and not any(row.score for row in every_call):
         cause = "the grader gave every output the worst grade, with both true and flipped labels"
         if misgraded := _matching_right_answer(rejected):
             return _grader_flaw(cause, misgraded[0], "misgraded")
         return _grader_flaw(cause, rejected[0], "all_wrong")
-    for condition in PAIR:
+    for condition in TRUE_AND_FLIPPED:
         rows = scored.under(condition)
         misgraded = _matching_right_answer(_rejected_by_grader(rows, scored.about.choices))
         if misgraded and 100 * len(misgraded) >= slack * len(rows):
@@ -175,16 +175,16 @@ def _check_grader(scored: Series, calls: Series, slack: float) -> Flaw | None:
     return None
 
 
-def _rejected_by_grader(rows: list[Row], choices: Sequence[str]) -> list[Row]:
+def _rejected_by_grader(rows: list[ResultRow], choices: Sequence[str]) -> list[ResultRow]:
     """Return the calls to which the user's grader gave 0. A right answer among the `choices` is graded by us."""
     return [row for row in rows if row.score == 0 and not is_blank(row) and row.gold not in choices]
 
 
-def _matching_right_answer(rows: list[Row]) -> list[Row]:
-    return [row for row in rows if row.gold is not None and folded(row.answer) == folded(row.gold)]
+def _matching_right_answer(rows: list[ResultRow]) -> list[ResultRow]:
+    return [row for row in rows if row.gold is not None and normalise_text(row.answer) == normalise_text(row.gold)]
 
 
-def _grader_flaw(cause: str, example: Row, kind: str) -> Flaw:
+def _grader_flaw(cause: str, example: ResultRow, kind: str) -> Flaw:
     return Flaw(
         "invalid",
         cause,
@@ -193,8 +193,9 @@ def _grader_flaw(cause: str, example: Row, kind: str) -> Flaw:
             "cases."
         ),
         example=(
-            f"For the input {cited(example.input)}, the output (written as text) was {cited(example.answer)}, and the "
-            f"right answer is {example.gold!r:.80} ({type(example.gold).__name__})."
+            f"For the input {quote_value(example.input)}, the output (written as text) was "
+            f"{quote_value(example.answer)}, and the right answer is {example.gold!r:.80} "
+            f"({type(example.gold).__name__})."
         ),
         kind=kind,
     )
@@ -223,7 +224,7 @@ def _check_rewards_vary(scored: Series) -> Flaw | None:
     )
 
 
-def _distinct_rewards(rows: list[Row]) -> set[float]:
+def _distinct_rewards(rows: list[ResultRow]) -> set[float]:
     return {entry.reward for row in rows for entry in row.memory if entry.reward is not None}
 
 
@@ -250,7 +251,7 @@ def _check_changes_have_a_direction(scored: Series, margin: float) -> Flaw | Non
     )
 
 
-def _check_flip_was_not_bypassed(scored: Series, calls: Series, probes: Probes, margin: float) -> Flaw | None:
+def _check_flip_was_not_bypassed(scored: Series, calls: Series, probes: ControlCalls, margin: float) -> Flaw | None:
     """Check that the agent didn't get the real rewards by another route, and that it behaved the same throughout."""
     if field := _find_leaking_field(scored, probes, margin):
         return Flaw(
@@ -276,15 +277,15 @@ def _check_flip_was_not_bypassed(scored: Series, calls: Series, probes: Probes, 
     return None
 
 
-def _find_leaking_field(scored: Series, probes: Probes, margin: float) -> str | None:
+def _find_leaking_field(scored: Series, probes: ControlCalls, margin: float) -> str | None:
     """Return the name of a part of the attempts from which the agent seems to learn the real outcomes."""
     if probes.failed(LEAKING_FIELDS):
-        return probes.found[LEAKING_FIELDS].leaking_field
+        return probes.results[LEAKING_FIELDS].leaking_field
     if not scored.about.leaks or probes.failed(REPLACED_OUTPUTS):
         return None
     # The words of some part predict the reward. That matters only if the agent does about as well with flipped labels
     # as the reference reader does with true ones.
-    reference_with_true = fmean(reference(row) or 0 for row in scored.under("true"))
+    reference_with_true = fmean(reference_outcome(row) or 0 for row in scored.under("true"))
     agent_with_flipped = fmean(outcome(row) or 0 for row in scored.under("flipped"))
     if agent_with_flipped >= reference_with_true - 2 * margin / 100:
         return scored.about.leaks[-1]
@@ -296,11 +297,11 @@ def _gain_with_flipped_labels(scored: Series, calls: Series) -> Estimate:
     no_memory = scored.under(NO_MEMORY)
     if not no_memory:
         no_memory = [row for row in calls.under("flipped") if row.trial == 0]  # a loop starts with an empty memory
-    by_seed = grouped(no_memory, lambda row: row.seed)
+    by_seed = group_rows(no_memory, lambda row: row.seed)
     baseline = {seed: fmean(row.score or 0 for row in rows) for seed, rows in by_seed.items()}
     flipped = scored.under("flipped")
     gains = [(row.score or 0) - baseline.get(row.seed, 1) for row in flipped]  # a seed without a baseline can't gain
-    return Sample.of(gains, [row.seed for row in flipped], sampled=True, contrast=True).calibrated()
+    return Sample.from_values(gains, [row.seed for row in flipped], sampled=True, contrast=True).estimate()
 
 
 def _outputs_are_open_ended(scored: Series, margin: float) -> bool:
@@ -308,8 +309,8 @@ def _outputs_are_open_ended(scored: Series, margin: float) -> bool:
     copying_accuracy = fmean(row.reference or 0 for row in scored.under("true"))
     if scored.about.choices or not scored.graded or 100 * copying_accuracy >= margin:
         return False
-    rows = scored.under(*PAIR)
-    remembered = {text(entry.output) for row in rows for entry in row.memory}
+    rows = scored.under(*TRUE_AND_FLIPPED)
+    remembered = {to_text(entry.output) for row in rows for entry in row.memory}
     scoring = [row for row in rows if row.score]
-    novel = [row for row in scoring if row.answer not in remembered and text(row.gold) not in remembered]
+    novel = [row for row in scoring if row.answer not in remembered and to_text(row.gold) not in remembered]
     return 2 * len(novel) > len(scoring)

@@ -12,20 +12,20 @@ from typing import Any, NamedTuple, TypeVar
 
 import pandas as pd
 
-from ..conditions import NO_MEMORY, PAIR
+from ..conditions import NO_MEMORY, TRUE_AND_FLIPPED
+from ..conversions import gc_paused, to_text
 from ..errors import BadInput
-from ..memory.words import folded
-from ..plain import gc_paused, text
-from ..schema.designs import MAX_SIZE, block, nearest
-from ..schema.rows import SETUP, Info, Row, as_rows, as_table
+from ..memory.words import normalise_text
+from ..schema.designs import MAX_MEMORY_SIZE, block_of, main_result_size
+from ..schema.rows import SETUP_COLUMNS, ResultRow, SeriesInfo, as_rows, as_table
 from ..task import About
 
-IDENTITY = ("series", *SETUP, "settings", "format")  # the columns that are the same in all rows of a series
+IDENTITY = ("series", *SETUP_COLUMNS, "settings", "format")  # the columns that are the same in all rows of a series
 READOUT_SETTINGS = ("spellings",)  # these change how an answer is scored, and not which model gave it
 
 Key = TypeVar("Key", bound=Hashable)
 SeedAndTrial = tuple[int, int]  # this identifies a case within one memory size, or within the loop
-RowPair = tuple[Row, Row]  # two calls on the same case
+RowPair = tuple[ResultRow, ResultRow]  # two calls on the same case
 
 
 class Place(NamedTuple):
@@ -40,12 +40,12 @@ class Place(NamedTuple):
 class Series:
     """A Series holds some or all of the calls of one series, as rows sorted by memory size, seed and trial."""
 
-    rows: Sequence[Row]
-    info: Info
+    rows: Sequence[ResultRow]
+    info: SeriesInfo
     identity: dict[str, Any]  # the values of the IDENTITY columns
 
     @classmethod
-    def of(cls, rows: Sequence[Row]) -> "Series":
+    def of(cls, rows: Sequence[ResultRow]) -> "Series":
         """Build a Series from rows in any order. A call that appears twice, as after a concat, is kept once."""
         info = rows[-1].info
         by_slot = {(row.k is None, row.k or 0, row.seed, row.trial, row.condition): row for row in rows}
@@ -76,9 +76,9 @@ class Series:
         return as_table(self.rows)
 
     @cached_property
-    def conditions(self) -> dict[str, list[Row]]:
+    def conditions(self) -> dict[str, list[ResultRow]]:
         """Return the rows of each condition."""
-        return grouped(self.rows, lambda row: row.condition)
+        return group_rows(self.rows, lambda row: row.condition)
 
     @cached_property
     def memory_clusters(self) -> dict[SeedAndTrial, Hashable]:
@@ -89,14 +89,16 @@ class Series:
         input. The cases of a loop get no id, since each seed builds a memory of its own.
         """
         rows = [row for row in self.under("true") if row.k]
-        if rows and (rows[0].k or 0) > MAX_SIZE and not self.info.memory:
-            return {seed_and_trial(row): text(row.input) for row in rows}
+        if rows and (rows[0].k or 0) > MAX_MEMORY_SIZE and not self.info.memory:
+            return {seed_and_trial(row): to_text(row.input) for row in rows}
         clusters: dict[SeedAndTrial, Hashable] = {}
         # Equal sets are stored as one object, which Python compares by identity and so much faster.
         distinct: dict[Hashable, Hashable] = {}
         for row in rows:
             if row.memory:
-                attempts = frozenset((text(entry.input), text(entry.output), entry.reward) for entry in row.memory)
+                attempts = frozenset(
+                    (to_text(entry.input), to_text(entry.output), entry.reward) for entry in row.memory
+                )
                 clusters[seed_and_trial(row)] = distinct.setdefault(attempts, attempts)
         return clusters
 
@@ -110,19 +112,19 @@ class Series:
         is_traffic = self.about.online or (self.info.memory and self.about.shared_sizes)
         if not is_traffic:
             return {}
-        return {seed_and_trial(row): folded(row.input) for row in self.rows}
+        return {seed_and_trial(row): normalise_text(row.input) for row in self.rows}
 
     @property
-    def uncounted(self) -> bool:
+    def lacks_token_counts(self) -> bool:
         """Return whether a service gave no token counts, so that it could have truncated prompts unnoticed."""
-        card = self.info.card
+        card = self.info.model_info
         return card.source == "real" and "openai" in card.software and not any(row.tokens_in for row in self.rows)
 
-    def under(self, *conditions: str) -> list[Row]:
+    def under(self, *conditions: str) -> list[ResultRow]:
         """Return the rows of these conditions."""
         return [row for name in conditions for row in self.conditions.get(name, ())]
 
-    def where(self, wanted: Callable[[Row], object]) -> "Series":
+    def where(self, wanted: Callable[[ResultRow], object]) -> "Series":
         """Return a Series of the rows for which `wanted` is true."""
         return self._with_rows([row for row in self.rows if wanted(row)])
 
@@ -131,7 +133,7 @@ class Series:
         seconds = {_case_key(row): row for row in self.under(second)}
         return [(row, other) for row in self.under(first) if (other := seconds.get(_case_key(row)))]
 
-    def unaided(self, whole: "Series", condition: str = "true") -> list[RowPair]:
+    def no_memory_pairs(self, whole: "Series", condition: str = "true") -> list[RowPair]:
         """Pair each call under `condition` with the call on the same case that had no memory.
 
         This Series must hold one place. With a fixed memory the no-memory calls are those at size 0, so they are looked
@@ -149,7 +151,7 @@ class Series:
         dropped: set[tuple[Hashable, str]] = set()
         for row in self.rows:
             if row.status == "failed" or (graded and row.score is None):
-                conditions = PAIR if row.condition in PAIR else (row.condition,)
+                conditions = TRUE_AND_FLIPPED if row.condition in TRUE_AND_FLIPPED else (row.condition,)
                 dropped.update((_case_key(row), name) for name in conditions)
         if not dropped:
             return self
@@ -157,7 +159,7 @@ class Series:
 
     def places(self) -> dict[Place, "Series"]:
         """Split the calls by memory size, and those of the loop by range of trials."""
-        by_place = grouped(self.rows, lambda row: (row.experiment, row.k, row.block))
+        by_place = group_rows(self.rows, lambda row: (row.experiment, row.k, row.block))
         return {Place(*place): self._with_rows(by_place[place]) for place in sorted(by_place)}
 
     def scopes(self) -> Iterator[tuple[str, "Series"]]:
@@ -165,7 +167,7 @@ class Series:
 
         The last two come only if seeds were added after the first run.
         """
-        by_scope = grouped(self.rows, lambda row: "planned" if row.planned else "supplement")
+        by_scope = group_rows(self.rows, lambda row: "planned" if row.planned else "supplement")
         for scope in sorted(by_scope):
             yield scope, self._with_rows(by_scope[scope])
         if len(by_scope) > 1:
@@ -176,9 +178,9 @@ class Series:
         rows = [true for true, _ in self.pairs()] or self.rows
         return Counter(seed for seed, _ in set(map(seed_and_trial, rows)))
 
-    def nearest_size(self) -> int | None:
+    def main_size(self) -> int | None:
         """Return the memory size of the main result: 8 if that was run, and otherwise the nearest size."""
-        return nearest(row.k for row in self.rows)
+        return main_result_size(row.k for row in self.rows)
 
     def last_block(self) -> int | None:
         """Return the number of the range of trials on which the loop is judged, or None if there is no loop.
@@ -194,37 +196,37 @@ class Series:
         candidates = [number for number in seeds_in if number >= planned]
         return max(candidates, key=lambda number: (seeds_in[number], number))
 
-    def _with_rows(self, rows: Sequence[Row]) -> "Series":
+    def _with_rows(self, rows: Sequence[ResultRow]) -> "Series":
         return Series(rows, self.info, self.identity)
 
 
 @gc_paused()
 def each_series(table: pd.DataFrame) -> list[Series]:
     """Split a results table into its series, so that different models, settings or tasks are never averaged."""
-    return [Series.of(rows) for rows in grouped(as_rows(table), lambda row: row.series).values()]
+    return [Series.of(rows) for rows in group_rows(as_rows(table), lambda row: row.series).values()]
 
 
-def one_series(table: pd.DataFrame, called: str = "This table") -> Series:
-    """Return the table's only series, or raise BadInput. `called` is how the error message refers to the table."""
+def one_series(table: pd.DataFrame, table_name: str = "This table") -> Series:
+    """Return the table's only series, or raise BadInput. `table_name` is how the error message refers to the table."""
     if table.empty:
-        raise BadInput(f"{called} holds no results.")
+        raise BadInput(f"{table_name} holds no results.")
     first, *others = each_series(table)
     if others:
         raise BadInput(
-            f"{called} holds the results of {len(others) + 1} runs that differ in model, settings or data. Choose one "
-            f"first by the column 'series', as in table[table.series == {first.identity['series']!r}]."
+            f"{table_name} holds the results of {len(others) + 1} runs that differ in model, settings or data. Choose "
+            f"one first by the column 'series', as in table[table.series == {first.identity['series']!r}]."
         )
     return first
 
 
-def tested(series: Series, conditions: tuple[str, str] = PAIR) -> dict[Place, Series]:
+def judged_places(series: Series, conditions: tuple[str, str] = TRUE_AND_FLIPPED) -> dict[Place, Series]:
     """Return the calls at each place that gets a verdict, starting with the places of the main results.
 
     These are the memory sizes at which both conditions were run, and the loop's last range of trials.
     """
     paired = Series([first for first, _ in series.pairs(*conditions)], series.info, series.identity)
     planned = paired.where(lambda row: row.planned)
-    main_size = planned.nearest_size() or paired.nearest_size()
+    main_size = planned.main_size() or paired.main_size()
     last_block = planned.last_block() or paired.last_block()
     judged = [place for place in paired.places() if place.k or (last_block and place.block == last_block)]
     main_first = sorted(judged, key=lambda place: place.k not in (main_size, None))
@@ -232,9 +234,9 @@ def tested(series: Series, conditions: tuple[str, str] = PAIR) -> dict[Place, Se
     return {place: calls_at[place] for place in main_first}
 
 
-def headline_calls(series: Series, conditions: tuple[str, str] = PAIR) -> Series | None:
+def main_result_calls(series: Series, conditions: tuple[str, str] = TRUE_AND_FLIPPED) -> Series | None:
     """Return the calls that the main result is based on, or None if no case was asked under both conditions."""
-    for at_place in tested(series, conditions).values():
+    for at_place in judged_places(series, conditions).values():
         for _, calls in at_place.scopes():
             return calls
     return None
@@ -242,25 +244,25 @@ def headline_calls(series: Series, conditions: tuple[str, str] = PAIR) -> Series
 
 def nearest_size(table: pd.DataFrame) -> int | None:
     """Return the memory size in this table that is nearest to 8, the size of the main result."""
-    return nearest(map(int, table.k.dropna().unique()))
+    return main_result_size(map(int, table.k.dropna().unique()))
 
 
-def of_the_model(settings: str) -> str:
+def model_settings(settings: str) -> str:
     """Return these JSON settings without those that only affect scoring, so that they identify the model."""
     return json.dumps({name: value for name, value in json.loads(settings).items() if name not in READOUT_SETTINGS})
 
 
 def final_block(about: About, trials: int) -> int:
     """Return the number of the last range of trials in a loop of this length. With retries, each trial is a range."""
-    return trials if about.retries else block(trials - 1, trials)
+    return trials if about.retries else block_of(trials - 1, trials)
 
 
-def seed_and_trial(row: Row) -> SeedAndTrial:
+def seed_and_trial(row: ResultRow) -> SeedAndTrial:
     """Return the key by which calls on the same case are matched, within one memory size or within the loop."""
     return row.seed, row.trial
 
 
-def grouped(rows: Iterable[Row], key: Callable[[Row], Key]) -> dict[Key, list[Row]]:
+def group_rows(rows: Iterable[ResultRow], key: Callable[[ResultRow], Key]) -> dict[Key, list[ResultRow]]:
     """Group the rows by `key`, and keep their order."""
     groups = defaultdict(list)
     for row in rows:
@@ -268,5 +270,5 @@ def grouped(rows: Iterable[Row], key: Callable[[Row], Key]) -> dict[Key, list[Ro
     return dict(groups)
 
 
-def _case_key(row: Row) -> tuple[int | None, int, int]:
+def _case_key(row: ResultRow) -> tuple[int | None, int, int]:
     return row.k, row.seed, row.trial

@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Hashable, Sequence
 from statistics import fmean
 
-from ..schema.rows import Row
+from ..schema.rows import ResultRow
 from . import estimator
-from .betting import settled
-from .series import Series, final_block, grouped
-from .validity import MOST_UNREADABLE
-from .verdicts import judge
+from .betting import is_settled
+from .series import Series, final_block, group_rows
+from .validity import MAX_UNANSWERED_SHARE
+from .verdicts import interval_verdict
 
 MAX_SEEDS_REUSING_MEMORIES = 50  # after this many in a row, the history has no new memories to offer
 # One failed call among the first dozen is already over the limit on unanswered calls. So while that limit is exceeded,
@@ -21,27 +21,27 @@ class StopRule:
     """A StopRule is given each seed's calls in the planned order, and sets `done` once the run may stop.
 
     It uses the same differences and the same interval as the verdict, so a run that it settles is not inconclusive.
-    `fewest` is the minimum number of seeds.
+    `min_seeds` is the minimum number of seeds.
     """
 
-    def __init__(self, margin: float, fewest: int = 0) -> None:
+    def __init__(self, margin: float, min_seeds: int = 0) -> None:
         self.margin = margin
-        self.fewest = fewest
+        self.min_seeds = min_seeds
         self.done = False
-        self._scored: list[Row] = []
+        self._scored: list[ResultRow] = []
         self._seed_gaps: list[float] = []
         self._memories_seen: set[Hashable] = set()
         self._seeds_reusing_memories = 0  # in a row
         self._calls_by_condition = Counter[str]()
         self._unanswered_by_condition = Counter[str]()
 
-    def add(self, rows: Sequence[Row]) -> None:
+    def add(self, rows: Sequence[ResultRow]) -> None:
         """Take the calls of one or more further seeds, and update `done`."""
-        for seed_rows in grouped(rows, lambda row: row.seed).values():
+        for seed_rows in group_rows(rows, lambda row: row.seed).values():
             self._add_seed(Series.of(seed_rows))
         self._calls_by_condition.update(row.condition for row in rows)
         self._unanswered_by_condition.update(row.condition for row in rows if row.status != "ok")
-        min_seeds = MIN_SEEDS_IF_UNANSWERED if self._too_many_unanswered() else self.fewest
+        min_seeds = MIN_SEEDS_IF_UNANSWERED if self._too_many_unanswered() else self.min_seeds
         if self._seeds_reusing_memories >= MAX_SEEDS_REUSING_MEMORIES:
             self.done = True
         else:
@@ -49,16 +49,16 @@ class StopRule:
 
     def _too_many_unanswered(self) -> bool:
         return any(
-            unanswered > MOST_UNREADABLE * self._calls_by_condition[condition]
+            unanswered > MAX_UNANSWERED_SHARE * self._calls_by_condition[condition]
             for condition, unanswered in self._unanswered_by_condition.items()
         )
 
     def _is_settled(self) -> bool:
-        if not settled(self._seed_gaps, self.margin):
+        if not is_settled(self._seed_gaps, self.margin):
             return False
         # The reported interval is wider if memories recur or overlap, and it must settle the verdict too.
         gap = estimator.gap(Series.of(self._scored))
-        return gap is None or judge(gap.estimate, self.margin) != "inconclusive"
+        return gap is None or interval_verdict(gap.estimate, self.margin) != "inconclusive"
 
     def _add_seed(self, seed: Series) -> None:
         last_block = final_block(seed.about, seed.info.headers[-1].design.trials)

@@ -10,14 +10,14 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from ..plain import text
-from ..schema.rows import Row
-from .controls import Probes
+from ..conversions import to_text
+from ..schema.rows import ResultRow
+from .controls import ControlCalls
 from .measures import answer_changed
-from .series import IDENTITY, Place, RowPair, Series, headline_calls
+from .series import IDENTITY, Place, RowPair, Series, main_result_calls
 
 # This gives how much two calls differ at one stage, from 0 to 1, or None if the stage can't be observed.
-StageComparison = Callable[[Row, Row], float | None]
+StageComparison = Callable[[ResultRow, ResultRow], float | None]
 
 
 class ChangeRate(NamedTuple):
@@ -27,23 +27,23 @@ class ChangeRate(NamedTuple):
     pairs: int  # how many pairs were compared
 
 
-def memory_changed(true: Row, flipped: Row) -> bool | None:
+def memory_changed(true: ResultRow, flipped: ResultRow) -> bool | None:
     """Return whether the memories differ, or None if the agent has a store whose contents we can't see."""
     if true.store and flipped.store:
         return true.store != flipped.store
-    if true.info.card.keeps_state:
+    if true.info.model_info.keeps_state:
         return None
     return true.memory != flipped.memory
 
 
-def prompt_changed(true: Row, flipped: Row) -> bool | None:
+def prompt_changed(true: ResultRow, flipped: ResultRow) -> bool | None:
     """Return whether the prompts differ, or None if we don't know the prompt or the memory never goes into it."""
-    if true.prompt is None or not true.info.card.prompt_seen or true.info.votes:
+    if true.prompt is None or not true.info.model_info.prompt_seen or true.info.votes:
         return None
     return (true.system, true.prompt) != (flipped.system, flipped.prompt)
 
 
-def score_changed(true: Row, flipped: Row) -> float | None:
+def score_changed(true: ResultRow, flipped: ResultRow) -> float | None:
     """Return whether the scores differ or, with exact probabilities, by how much. None if either has no score."""
     if true.score is None or flipped.score is None:
         return None
@@ -60,21 +60,21 @@ STAGES: dict[str, StageComparison] = {
 }
 
 
-def trace(every: Iterable[Series]) -> pd.DataFrame:
+def trace_table(every: Iterable[Series]) -> pd.DataFrame:
     """Tabulate how often the flip changed each stage, in the calls behind the main result of each series."""
     rows = []
     for series in every:
-        calls = headline_calls(series)
+        calls = main_result_calls(series)
         if calls is None:
             continue
         place = Place(calls.rows[0].experiment, calls.rows[0].k, calls.rows[0].block)
-        for stage, rate in shares(calls).items():
+        for stage, rate in stage_change_rates(calls).items():
             rows.append((*series.identity.values(), *place, stage, *rate))
     columns = [*IDENTITY, *Place._fields, "stage", *ChangeRate._fields]
     return pd.DataFrame(rows, columns=columns).astype({"k": "Int64", "block": "Int64", "share": float})
 
 
-def observable_stages(probes: Probes) -> list[str]:
+def observable_stages(probes: ControlCalls) -> list[str]:
     """Return the names of the stages at which a difference really shows that the memory had an effect.
 
     A store or prompt that the user's agent builds can mislead in two ways. If it holds an id or a clock, it always
@@ -85,24 +85,24 @@ def observable_stages(probes: Probes) -> list[str]:
     built_by_agent = ("memory", "prompt") if probes.card.keeps_state else ("prompt",)
 
     def reflects_memory(stage: str) -> bool:
-        with_same_memory = change(probes.rebuilt_pairs(), STAGES[stage])
-        with_other_memory = change([*probes.replaced_pairs, *probes.asked.pairs()], STAGES[stage])
+        with_same_memory = change_rate(probes.rebuilt_pairs(), STAGES[stage])
+        with_other_memory = change_rate([*probes.replaced_pairs, *probes.test_calls.pairs()], STAGES[stage])
         return with_same_memory.share == 0 and bool(with_other_memory.share)
 
     return [stage for stage in STAGES if stage not in built_by_agent or reflects_memory(stage)]
 
 
-def shares(asked: Series) -> dict[str, ChangeRate]:
+def stage_change_rates(asked: Series) -> dict[str, ChangeRate]:
     """Return how often the flip changed each stage, in these calls at one place."""
-    observable = observable_stages(Probes(asked))
+    observable = observable_stages(ControlCalls(asked))
     pairs = asked.answered().pairs()
     return {
-        stage: change(pairs, compare) if stage in observable else ChangeRate(None, 0)
+        stage: change_rate(pairs, compare) if stage in observable else ChangeRate(None, 0)
         for stage, compare in STAGES.items()
     }
 
 
-def change(pairs: list[RowPair], compare: StageComparison = answer_changed) -> ChangeRate:
+def change_rate(pairs: list[RowPair], compare: StageComparison = answer_changed) -> ChangeRate:
     """Return how often the two calls of these pairs differ. By default their answers are compared."""
     differences = [difference for pair in pairs if (difference := compare(*pair)) is not None]
     if not differences:
@@ -125,6 +125,6 @@ def changed_answers(scored: Series, most: int = 5) -> pd.DataFrame:
     by_seed: dict[int, tuple[str, str, str]] = {}
     for true, flipped in scored.pairs():
         if true.answer is not None and flipped.answer is not None and true.answer != flipped.answer:
-            by_seed.setdefault(true.seed, (text(true.input), true.answer, flipped.answer))
+            by_seed.setdefault(true.seed, (to_text(true.input), true.answer, flipped.answer))
     by_input = {example[0]: example for example in by_seed.values()}
     return pd.DataFrame(list(by_input.values())[:most], columns=["input", "true", "flipped"])

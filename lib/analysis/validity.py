@@ -12,17 +12,17 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from ..conditions import PAIR
-from ..plain import text
-from ..schema.rows import Row
-from .controls import REBUILT_STORE, STORE_ISOLATION, STORE_PAIRS, Probes
+from ..conditions import TRUE_AND_FLIPPED
+from ..conversions import to_text
+from ..schema.rows import ResultRow
+from .controls import REBUILT_STORE, STORE_ISOLATION, STORE_PAIRS, ControlCalls
 from .measures import answer_changed
 from .series import RowPair, Series
 from .significance import more_than_luck
 from .trace import observable_stages
 
-MOST_UNREADABLE = 0.05  # the share of calls that may give no answer
-LEAST_MASS = 0.5  # the share of a model's probability that must fall on allowed answers
+MAX_UNANSWERED_SHARE = 0.05  # the share of calls that may give no answer
+MIN_ANSWER_MASS = 0.5  # the share of a model's probability that must fall on allowed answers
 MIN_DISTINCT_ROWS = 16  # of a user's table, if rows are tested more than once
 MAX_ABOVE_CHANCE = 0.10  # the original study's limit on accuracy with no memory
 _MAX_QUOTED = 80  # characters of an input or output in a message
@@ -47,21 +47,21 @@ CONTROLS_MISSING = Flaw(
 )
 
 
-def broken(calls: Series, conditions: Sequence[str] = PAIR) -> Flaw | None:
+def check_calls(calls: Series, conditions: Sequence[str] = TRUE_AND_FLIPPED) -> Flaw | None:
     """Check that the calls under these conditions were answered and, if they include a flip, that it had an effect."""
     if flaw := _check_answers(calls, conditions):
         return flaw
-    if set(PAIR) <= set(conditions):
+    if set(TRUE_AND_FLIPPED) <= set(conditions):
         return _check_flip_reached_prompts(calls)
     return None
 
 
-def check_setup(scored: Series, calls: Series, probes: Probes) -> Flaw | None:
+def check_setup(scored: Series, calls: Series, probes: ControlCalls) -> Flaw | None:
     """Check that the agent's stores are separate and hold the rewards, and that enough different cases were tested."""
     if probes.failed(STORE_ISOLATION):
         return Flaw(
             "invalid",
-            cause=f"the agent's stores seem to share data: {probes.found[STORE_ISOLATION].words}",
+            cause=f"the agent's stores seem to share data: {probes.results[STORE_ISOLATION].description}",
             remedy=(
                 "Make new_memory() build a store that shares nothing with the others, with its own table, collection "
                 "or user id. If it does so already, then the agent changed during the run, for example because a "
@@ -77,7 +77,7 @@ def check_setup(scored: Series, calls: Series, probes: Probes) -> Flaw | None:
     return _check_enough_rows(scored)
 
 
-def check_flip_reached_store(calls: Series, probes: Probes) -> Flaw | None:
+def check_flip_reached_store(calls: Series, probes: ControlCalls) -> Flaw | None:
     """Check that the agent's store holds something different under true and flipped labels."""
     pairs = [(true, flipped) for true, flipped in _pairs_with_same_attempts(calls) if true.store and flipped.store]
     if not pairs or any(true.store != flipped.store for true, flipped in pairs):
@@ -98,7 +98,7 @@ def check_flip_reached_store(calls: Series, probes: Probes) -> Flaw | None:
     )
 
 
-def single_reward_flaw(example: Row) -> Flaw:
+def single_reward_flaw(example: ResultRow) -> Flaw:
     """Return the Flaw for memories in which all rewards are equal."""
     return Flaw(
         "invalid",
@@ -112,7 +112,7 @@ def single_reward_flaw(example: Row) -> Flaw:
     )
 
 
-def behind(scored: Series, series: Series) -> Series:
+def calls_leading_to(scored: Series, series: Series) -> Series:
     """Return all calls of the `series` that led to the `scored` ones.
 
     With a fixed memory these are the same calls. In a loop they include every earlier trial, also of seeds that failed
@@ -136,34 +136,37 @@ def above_chance(scores: pd.Series, chance: float) -> bool:
     return more_than_luck(round(scores.sum()), len(scores), chance)
 
 
-def is_blank(row: Row) -> bool:
+def is_blank(row: ResultRow) -> bool:
     """Return whether the call's answer is missing, empty or only spaces."""
     return not (row.answer or "").strip()
 
 
-def cited(value: object) -> str:
+def quote_value(value: object) -> str:
     """Return the value as quoted text for a message, shortened if it is long."""
-    written = text(value)
+    written = to_text(value)
     if len(written) > _MAX_QUOTED:
         written = f"{written[: _MAX_QUOTED - 1]}…"
     return repr(written)
 
 
-def describe_reply(row: Row) -> str:
+def describe_reply(row: ResultRow) -> str:
     """Return a sentence that quotes this call's input, and its reply or error."""
     last_error_line = (row.error or "").strip().rpartition("\n")[2]
     if last_error_line:
-        return f"For the input {cited(row.input)}, the call failed with the error {cited(last_error_line)}."
-    reply = "None" if row.reply is None else cited(row.reply)
-    return f"For the input {cited(row.input)}, the reply was {reply}."
+        return f"For the input {quote_value(row.input)}, the call failed with the error {quote_value(last_error_line)}."
+    reply = "None" if row.reply is None else quote_value(row.reply)
+    return f"For the input {quote_value(row.input)}, the reply was {reply}."
 
 
-def describe_memory(row: Row) -> str:
+def describe_memory(row: ResultRow) -> str:
     """Return a sentence that quotes this call's input, and the first two attempts in its memory."""
-    opening = f"For the input {cited(row.input)}, the memory"
+    opening = f"For the input {quote_value(row.input)}, the memory"
     if not row.memory:
         return f"{opening} was empty."
-    attempts = [f"{cited(entry.output)} for {cited(entry.input)} (reward {entry.reward})" for entry in row.memory[:2]]
+    attempts = [
+        f"{quote_value(entry.output)} for {quote_value(entry.input)} (reward {entry.reward})"
+        for entry in row.memory[:2]
+    ]
     verb = "began with" if len(row.memory) > 2 else "held"
     return f"{opening} {verb} {' and '.join(attempts)}."
 
@@ -196,7 +199,7 @@ def _check_unanswered_share(calls: Series, condition: str, last_trial: int) -> F
     last_call_by_seed = {row.seed: row for row in rows if row.experiment == "loop"}
     never_made = sum(last_trial - row.trial for row in last_call_by_seed.values() if row.status == "failed")
     share = (len(unanswered) + never_made) / (len(rows) + never_made)
-    if share <= MOST_UNREADABLE:
+    if share <= MAX_UNANSWERED_SHARE:
         return None
     reasons = Counter(row.status.replace("_", " ") for row in unanswered)
     if never_made:
@@ -206,7 +209,7 @@ def _check_unanswered_share(calls: Series, condition: str, last_trial: int) -> F
         "invalid",
         cause=(
             f"{share:.1%} of the calls in the condition {condition!r} gave no answer ({counts}), and the limit is "
-            f"{MOST_UNREADABLE:.0%}"
+            f"{MAX_UNANSWERED_SHARE:.0%}"
         ),
         remedy="Fix the cause and run it again. Replies that are already saved are reused, unless you ask again.",
         example=describe_reply(unanswered[0]),
@@ -220,7 +223,7 @@ def _check_probability_mass(calls: Series, condition: str) -> Flaw | None:
     if calls.info.votes:
         return None
     masses = [row.mass for row in calls.under(condition) if row.mass is not None and row.memory]
-    if masses and fmean(masses) < LEAST_MASS:
+    if masses and fmean(masses) < MIN_ANSWER_MASS:
         return Flaw(
             "invalid",
             cause=(
@@ -261,7 +264,7 @@ def _check_flip_reached_prompts(calls: Series) -> Flaw | None:
     )
 
 
-def _flip_target(row: Row) -> object:
+def _flip_target(row: ResultRow) -> object:
     """Return what a flip has to change: the prompt, or the memory itself if it votes and is never in a prompt."""
     return row.memory if row.info.votes else (row.system, row.prompt)
 
@@ -272,7 +275,7 @@ def _pairs_with_same_attempts(calls: Series) -> list[RowPair]:
     With a fixed memory that holds for all pairs. Two loops can also differ because the agent answered differently.
     """
 
-    def attempts(row: Row) -> list[tuple[object, object]]:
+    def attempts(row: ResultRow) -> list[tuple[object, object]]:
         return [(entry.input, entry.output) for entry in row.memory]
 
     return [
@@ -282,8 +285,8 @@ def _pairs_with_same_attempts(calls: Series) -> list[RowPair]:
     ]
 
 
-def _store_controls_have_run(scored: Series, probes: Probes) -> bool:
-    if STORE_ISOLATION not in probes.found:
+def _store_controls_have_run(scored: Series, probes: ControlCalls) -> bool:
+    if STORE_ISOLATION not in probes.results:
         return False
     needs_further_pairs = probes.failed(REBUILT_STORE) and scored.rows[0].k in scored.about.shared_sizes
     last_step = f"flipped {STORE_PAIRS - 1}"
@@ -295,7 +298,7 @@ def _check_enough_rows(scored: Series) -> Flaw | None:
     is_users_table = scored.about.independent and scored.about.choices
     if not (scored.rows[0].k and is_users_table):
         return None
-    inputs = [text(row.input) for row in scored.under("true")]
+    inputs = [to_text(row.input) for row in scored.under("true")]
     distinct = len(set(inputs))
     if distinct < len(inputs) and distinct < MIN_DISTINCT_ROWS:
         return Flaw(

@@ -3,7 +3,7 @@
 A verdict is reached in four steps, which `Judgement._decide` takes in order:
 
 1. Check that the test worked at all (`validity`).
-2. Read the gap's interval: it lies above zero, below zero, inside the margin, or none of these (`judge`).
+2. Read the gap's interval: it lies above zero, below zero, inside the margin, or none of these (`interval_verdict`).
 3. If the gap is not clearly different from zero, rule out faults that could have hidden one (`nulls`).
 4. Tell an agent that ignores only the labels from one that ignores its whole memory.
 """
@@ -14,16 +14,26 @@ from functools import cached_property
 
 import pandas as pd
 
-from ..conditions import NO_MEMORY, PAIR
-from ..schema.designs import FEWEST_SEEDS, HEADLINE_SIZE, MARGIN
+from ..conditions import NO_MEMORY, TRUE_AND_FLIPPED
+from ..schema.designs import DEFAULT_MARGIN, MAIN_RESULT_SIZE, MIN_SEEDS
 from ..stats import Estimate
 from . import estimator, nulls, validity
-from .controls import AFTER, BEFORE, FOLLOWED, LUCKY, NULL, REBUILT_STORE, UNLIKE, Probes, pairs_of_stores
+from .controls import (
+    AFTER_NULL_RESULT,
+    AFTER_TEST,
+    BEFORE_WRITES,
+    IF_NEW_LABELS_FOLLOWED,
+    IF_REBUILT_STORES_DIFFER,
+    IF_STORES_STILL_DIFFER,
+    REBUILT_STORE,
+    ControlCalls,
+    store_pair_gaps,
+)
 from .measures import answer_changed, outcome
-from .series import Place, Series, tested
+from .series import Place, Series, judged_places
 from .validity import Flaw
 
-DIRECTIONS = ("reads_labels", "opposes_labels")  # the verdicts for a gap that is clearly different from zero
+CLEAR_GAP_VERDICTS = ("reads_labels", "opposes_labels")  # the verdicts for a gap that is clearly different from zero
 # An agent that ignores its memory can fail these checks for that very reason: its prompt never changes, or it gets
 # every case wrong.
 _EXPLAINED_BY_UNUSED_MEMORY = ("same_prompt", "all_wrong")
@@ -44,19 +54,21 @@ class Judgement:
     scope: str  # which seeds are judged: "planned", "supplement" (added later) or "pooled" (all together)
     role: str  # "headline" (the main result), "secondary" (another memory size), "supplement" or "exploratory"
     asked: Series  # the calls of those seeds at this place, including failed ones
-    probes: Probes
+    control_calls: ControlCalls
     margin: float  # the largest gap that counts as negligible, in points
 
     def __post_init__(self) -> None:
         self.scored = self.asked.answered()  # the calls that the gap is computed from
-        self.calls = validity.behind(self.asked, self.series)  # in a loop, this includes the earlier trials
+        self.calls = validity.calls_leading_to(self.asked, self.series)  # in a loop, this includes the earlier trials
         self.measurement = estimator.gap(self.scored)  # this is None only if no pair of calls succeeded
         self.gap = self.measurement.estimate if self.measurement else None
-        self.unchecked = ""  # a caveat for a null result, if there was no way to check that its memories can teach
+        self.teachability_caveat = (
+            ""  # a caveat for a null result, if there was no way to check that its memories can teach
+        )
         self.verdict, self.flaw = self._decide()
 
     @property
-    def few_memories(self) -> bool:
+    def seeds_share_memories(self) -> bool:
         """Return whether seeds shared memories or inputs, so that there are fewer independent units than seeds."""
         return self.measurement is not None and self.measurement.estimate.seeds < self.measurement.seeds
 
@@ -67,7 +79,7 @@ class Judgement:
         return lift.estimate if lift else None
 
     @cached_property
-    def moved(self) -> bool:
+    def memory_has_effect(self) -> bool:
         """Return whether the memory clearly has an effect: the gap, or the lift under any condition, excludes zero."""
         if self.gap and self.gap.excludes_zero:
             return True
@@ -81,9 +93,9 @@ class Judgement:
 
         The rule was registered for accuracy at memory size 8, on a fixed number of independent seeds.
         """
-        if self.measurement is None or self.place.k != HEADLINE_SIZE or not self.series.graded:
+        if self.measurement is None or self.place.k != MAIN_RESULT_SIZE or not self.series.graded:
             return None
-        if self.few_memories or self.series.info.stop_early:
+        if self.seeds_share_memories or self.series.info.stop_early:
             return None
         return study_rule(self.measurement.by_seed.bootstrap())
 
@@ -95,7 +107,7 @@ class Judgement:
         """
         if self.measurement is None or self.verdict != "inconclusive":
             return None
-        if self.flaw or self.few_memories or self.series.info.stop_early:
+        if self.flaw or self.seeds_share_memories or self.series.info.stop_early:
             return None
         distance_to_zero = abs(self.measurement.estimate.value)
         distance_to_margin = self.margin - distance_to_zero
@@ -106,49 +118,49 @@ class Judgement:
     def _decide(self) -> tuple[str, Flaw | None]:
         """Return the verdict, and the failed check behind it if there is one."""
         if self.gap is None:
-            return "invalid", validity.broken(self.calls)
+            return "invalid", validity.check_calls(self.calls)
         flaw = self._check_validity()
         if flaw is None:
-            if judge(self.gap, self.margin) in DIRECTIONS:
+            if interval_verdict(self.gap, self.margin) in CLEAR_GAP_VERDICTS:
                 flaw = self._check_direction(self.gap)
             else:
                 flaw = self._check_null_result(self.gap)
-        verdict = flaw.verdict if flaw else judge(self.gap, self.margin)
+        verdict = flaw.verdict if flaw else interval_verdict(self.gap, self.margin)
         if self._memory_is_unused(verdict, flaw):
             return "memory_unused", None
         return verdict, flaw
 
     def _check_validity(self) -> Flaw | None:
         """Run the checks that apply whatever the gap is."""
-        flaw = validity.broken(self.calls)
+        flaw = validity.check_calls(self.calls)
         if flaw and flaw.kind != "same_prompt":
             return flaw
         # Unchanged prompts can be a symptom of a faulty store, so a flaw in the setup is reported in their place.
-        return validity.check_setup(self.scored, self.calls, self.probes) or flaw
+        return validity.check_setup(self.scored, self.calls, self.control_calls) or flaw
 
     def _check_direction(self, gap: Estimate) -> Flaw | None:
         """Check a gap that is clearly different from zero. Such a gap shows that the test works, so little is left.
 
         If the gap was taken over further pairs of stores, the test's own pair must point the same way.
         """
-        if not pairs_of_stores(self.scored):
+        if not store_pair_gaps(self.scored):
             return None
         own_pair = estimator.paired_differences(self.scored.pairs(), outcome)
         own_pair_total = sum(difference for _, _, difference in own_pair)
         return nulls.STORES_DISAGREE if gap.value * own_pair_total <= 0 else None
 
     def _check_null_result(self, gap: Estimate) -> Flaw | None:
-        """Check a gap that is negligible or inconclusive. This also sets `unchecked`."""
-        negligible = judge(gap, self.margin) == "negligible"
+        """Check a gap that is negligible or inconclusive. This also sets `teachability_caveat`."""
+        negligible = interval_verdict(gap, self.margin) == "negligible"
         low, high = gap.low or 0, gap.high or 0
         slack = self.margin  # how far the interval could move before the gap mattered
         if negligible:
             slack -= max(abs(low), abs(high))
-        if flaw := nulls.check_null_result(self.scored, self.calls, self.probes, slack, self.margin):
+        if flaw := nulls.check_null_result(self.scored, self.calls, self.control_calls, slack, self.margin):
             return flaw
-        if gap.seeds < FEWEST_SEEDS:
+        if gap.seeds < MIN_SEEDS:
             return None  # on so few seeds the reference reader's gap would be unclear too, whatever the memories hold
-        flaw, self.unchecked = nulls.check_memories_can_teach(self.scored, self.margin)
+        flaw, self.teachability_caveat = nulls.check_memories_can_teach(self.scored, self.margin)
         if flaw:
             return flaw
         if negligible and low <= 0 <= high and self._null_controls_are_missing():
@@ -156,8 +168,8 @@ class Judgement:
         return None
 
     def _null_controls_are_missing(self) -> bool:
-        last_step = "renewed" if self.probes.may_follow_new_attempts() else "shifted"
-        return self.probes.controlled and last_step not in self.probes.steps
+        last_step = "renewed" if self.control_calls.may_follow_new_attempts() else "shifted"
+        return self.control_calls.controlled and last_step not in self.control_calls.steps
 
     def _memory_is_unused(self, verdict: str, flaw: Flaw | None) -> bool:
         """Return whether "memory_unused" should replace this verdict."""
@@ -167,23 +179,23 @@ class Judgement:
                 return False
             if not self._no_answer_ever_changed():
                 return False
-        if self.moved:
+        if self.memory_has_effect:
             return False  # a clear gap or lift outweighs the few cases of a control
-        return nulls.ignores_memory(self.scored, self.series, self.probes)
+        return nulls.ignores_memory(self.scored, self.series, self.control_calls)
 
     def _no_answer_ever_changed(self) -> bool:
         """Return whether every answer stayed the same with flipped labels, replaced outputs and no memory."""
-        if not self.probes.replaced_pairs:
+        if not self.control_calls.replaced_pairs:
             return False
         calls = self.calls.answered()
-        pairs = [*self.probes.replaced_pairs, *calls.pairs(), *calls.unaided(self.series)]
+        pairs = [*self.control_calls.replaced_pairs, *calls.pairs(), *calls.no_memory_pairs(self.series)]
         return not any(answer_changed(*pair) for pair in pairs)
 
 
-def judge(gap: Estimate, margin: float = MARGIN) -> str:
+def interval_verdict(gap: Estimate, margin: float = DEFAULT_MARGIN) -> str:
     """Return the verdict that the gap's interval gives by itself, before any check."""
     if gap.low is not None and gap.high is not None and -margin < gap.low and gap.high < margin:
-        return "negligible" if gap.seeds >= FEWEST_SEEDS else "inconclusive"
+        return "negligible" if gap.seeds >= MIN_SEEDS else "inconclusive"
     if gap.above_zero:
         return "reads_labels"
     if gap.below_zero:
@@ -203,13 +215,13 @@ def study_rule(gap: Estimate) -> str | None:
     return "partial"
 
 
-def judgements(series: Series, margin: float = MARGIN) -> Iterator[Judgement]:
+def judgements(series: Series, margin: float = DEFAULT_MARGIN) -> Iterator[Judgement]:
     """Yield a Judgement for each place and each set of seeds, starting with the main results.
 
     The fixed-memory experiment and the loop have one main result each.
     """
     has_main_result: set[str] = set()
-    for place, at_place in tested(series).items():
+    for place, at_place in judged_places(series).items():
         for scope, asked in at_place.scopes():
             if not asked.pairs():
                 continue
@@ -222,30 +234,30 @@ def judgements(series: Series, margin: float = MARGIN) -> Iterator[Judgement]:
             else:
                 role = "headline"
                 has_main_result.add(place.experiment)
-            judgement = Judgement(series, place, scope, role, asked, Probes(at_place), margin)
+            judgement = Judgement(series, place, scope, role, asked, ControlCalls(at_place), margin)
             if judgement.flaw or judgement.gap:
                 yield judgement
 
 
 def controls_due(series: Series, k: int | None, margin: float) -> set[str]:
     """Return the stages of controls that the results so far call for, at memory size k or (with None) in the loop."""
-    due = {BEFORE, AFTER}
+    due = {BEFORE_WRITES, AFTER_TEST}
     for judgement in judgements(series, margin):
         if judgement.place.k != k or judgement.gap is None:
             continue
         failed_check = judgement.flaw.kind if judgement.flaw else None
         if failed_check in ("unanswered", "shared_store"):
             continue  # the test is invalid whatever further controls would show
-        if judgement.probes.failed(REBUILT_STORE) and failed_check != "same_store":
-            due |= {UNLIKE, LUCKY}
-        if judge(judgement.gap, margin) not in DIRECTIONS:
-            due.add(NULL)
-            if judgement.probes.may_follow_new_attempts():
-                due.add(FOLLOWED)
+        if judgement.control_calls.failed(REBUILT_STORE) and failed_check != "same_store":
+            due |= {IF_REBUILT_STORES_DIFFER, IF_STORES_STILL_DIFFER}
+        if interval_verdict(judgement.gap, margin) not in CLEAR_GAP_VERDICTS:
+            due.add(AFTER_NULL_RESULT)
+            if judgement.control_calls.may_follow_new_attempts():
+                due.add(IF_NEW_LABELS_FOLLOWED)
     return due
 
 
-def precision(every: Iterable[Series], half_widths: tuple[float, ...] = (10, 5, 2)) -> pd.DataFrame:
+def precision_table(every: Iterable[Series], half_widths: tuple[float, ...] = (10, 5, 2)) -> pd.DataFrame:
     """Tabulate the seeds, calls and dollars that each main result needs for an interval of ± each half-width."""
     rows = []
     for series in every:
@@ -254,7 +266,7 @@ def precision(every: Iterable[Series], half_widths: tuple[float, ...] = (10, 5, 
             # The projection holds only for a fixed number of independent seeds.
             if gap is None or gap.estimate.seeds < gap.seeds or series.info.stop_early:
                 continue
-            calls = [row for row in series.under(*PAIR) if row.k == place.k]
+            calls = [row for row in series.under(*TRUE_AND_FLIPPED) if row.k == place.k]
             for half_width in half_widths:
                 if seeds := gap.by_seed.seeds_for(half_width):
                     growth = seeds / len({row.seed for row in calls})
@@ -271,6 +283,6 @@ def precision(every: Iterable[Series], half_widths: tuple[float, ...] = (10, 5, 
 def _main_places(series: Series) -> list[tuple[Place, Series]]:
     """Return the place of each experiment's main result with its calls, the fixed memory's before the loop's."""
     first_places: dict[str, tuple[Place, Series]] = {}
-    for place, at_place in tested(series).items():
+    for place, at_place in judged_places(series).items():
         first_places.setdefault(place.experiment, (place, at_place))
     return [first_places[experiment] for experiment in sorted(first_places)]

@@ -14,8 +14,8 @@ import os
 import sys
 from collections.abc import Sequence
 
+from ..conversions import gc_paused
 from ..errors import BadInput, Stopped
-from ..plain import gc_paused
 from .arguments import build_parser
 
 EXIT_BAD_INPUT = 2

@@ -13,23 +13,23 @@ from pathlib import Path
 from typing import Any
 
 from ..conditions import Feedback
+from ..conversions import check_whole_number
 from ..errors import BadInput
-from ..io.messages import say
+from ..io.messages import print_message
 from ..memory import Memory
-from ..plain import whole
 from ..prompts import template_for
 from ..reporting import Report, compare
 from ..reporting.comparison import Comparison
-from ..reporting.replay import USUAL_ROWS
+from ..reporting.replay import DEFAULT_SHEET_ROWS
 from ..running.importing import import_replies
-from ..schema.designs import MARGIN, MAX_SEEDS, design
+from ..schema.designs import DEFAULT_MARGIN, MAX_SEEDS, design
 from ..storage.table import load
-from ..studies.flip import SHAPE, flip_test, table_study
+from ..studies.find_format import find_format
+from ..studies.find_memory import find_memory
+from ..studies.flip import DESIGN_OPTIONS, build_table_study, flip_test
 from ..studies.learn import learn
-from ..studies.memories import find_memory
 from ..studies.replay import replay
-from ..studies.search import find_format
-from ..studies.study import Study, take
+from ..studies.study import Study, pop_options
 from ..user_data.logs import read_log
 
 EXIT_CHECK_FAILED = 1
@@ -41,19 +41,19 @@ _TABLE_OPTIONS = ("categories", "hide_names", "success_rate", "design", "only", 
 
 def run_routing_task(**options: Any) -> None:
     """Carry out `run`: test a model on the routing task."""
-    chosen_design = design(options.pop("design", "balanced"), **take(options, *SHAPE))
+    chosen_design = design(options.pop("design", "balanced"), **pop_options(options, *DESIGN_OPTIONS))
     _run_study(partial(Study, design=chosen_design), **options)
 
 
 def flip_test_on_file(file: str, input: str, **options: Any) -> None:
     """Carry out `flip`: test a model on a table or a log, depending on which columns were named."""
-    columns = take(options, "answer", "output", "reward")
+    columns = pop_options(options, "answer", "output", "reward")
     if columns.keys() == {"answer"}:
         _reject_options(options, _LOG_OPTIONS, "a table with right answers")
-        _run_study(partial(table_study, file, input, **columns), **options)
+        _run_study(partial(build_table_study, file, input, **columns), **options)
     elif columns.keys() == {"output", "reward"}:
         _reject_options(options, _TABLE_OPTIONS, "a log")
-        log = read_log(file, input, **columns, **take(options, "rewards", "sheet", "encoding"))
+        log = read_log(file, input, **columns, **pop_options(options, "rewards", "sheet", "encoding"))
         memory = _take_memory_if_given(options)
         template = options.pop("format", None)
         result = flip_test(options.pop("model"), history=log, memory=memory, template=template, **options)
@@ -64,14 +64,14 @@ def flip_test_on_file(file: str, input: str, **options: Any) -> None:
 
 def learn_from_table(model: str, **options: Any) -> None:
     """Carry out `learn`: let a model work through a table with a memory that starts empty."""
-    memory = Memory(**take(options, *_MEMORY_OPTIONS, "format"))
-    feedback = Feedback(**take(options, "rated", "wrong"))
+    memory = Memory(**pop_options(options, *_MEMORY_OPTIONS, "format"))
+    feedback = Feedback(**pop_options(options, "rated", "wrong"))
     _print_result(learn(model, memory=memory, feedback=feedback, **options), options["out"])
 
 
 def search_memories(model: str, **options: Any) -> None:
     """Carry out `memories`: find the best memory, and export the search's summary."""
-    feedback = Feedback(**take(options, "rated", "wrong"))
+    feedback = Feedback(**pop_options(options, "rated", "wrong"))
     search = find_memory(model, feedback=feedback, **options)
     print(search)
     if "dry_run" not in options:
@@ -81,10 +81,10 @@ def search_memories(model: str, **options: Any) -> None:
 
 def replay_log(file: str, model: str, out: str, to_label: str = "", lift: str = "", **options: Any) -> None:
     """Carry out `replay`: replay a log and write a sheet to judge, or with `lift`, score the judged sheet."""
-    reading_options = take(options, "input", "output", "reward", "rewards", "sheet", "encoding")
+    reading_options = pop_options(options, "input", "output", "reward", "rewards", "sheet", "encoding")
     log = read_log(file, **reading_options, fields=options.get("time", ()))
-    rows = whole("--rows", options.pop("rows", USUAL_ROWS), 1, MAX_SEEDS)
-    options["memory"] = Memory(**take(options, *_MEMORY_OPTIONS, "format"))
+    rows = check_whole_number("--rows", options.pop("rows", DEFAULT_SHEET_ROWS), 1, MAX_SEEDS)
+    options["memory"] = Memory(**pop_options(options, *_MEMORY_OPTIONS, "format"))
     if "choices" in options:  # --choices '' becomes an empty list, which means free text
         options["choices"] = [choice for choice in options["choices"] if choice]
 
@@ -121,7 +121,7 @@ def import_published_replies(files: list[str], out: str) -> None:
 
 def report_results(
     folders: list[str],
-    margin: float = MARGIN,
+    margin: float = DEFAULT_MARGIN,
     out: str = "",
     width: float | None = None,
     require: str = "",
@@ -132,7 +132,7 @@ def report_results(
     if width is not None and not out:
         raise BadInput("--width sets the width of exported figures, so it needs --out.")
     if out:
-        say(f"Figures, tables and report.html are in {report.export(out, width=width)}.")
+        print_message(f"Figures, tables and report.html are in {report.export(out, width=width)}.")
     failures = _unmet_requirements(report, require) if require else []
     return _print_with_failures(report, as_json, failures)
 
@@ -169,12 +169,12 @@ def _run_study(
     build: Callable[..., Study], format: str | None = None, template: str = "", dry_run: bool = False, **options: Any
 ) -> None:
     """Build a study from the flags, and run it or estimate its cost. `template` is the path of a file of edits."""
-    run_options = take(options, "pilot_only", "ask_again")
+    run_options = pop_options(options, "pilot_only", "ask_again")
     memory = _take_memory_if_given(options)
     study = build(template=format, memory=memory, **options)
     if template:
         original = template_for(study.task.about, format)
-        study.use(replace(original, name=f"{original.name}, edited").edited(template))
+        study.set_template(replace(original, name=f"{original.name}, edited").edited(template))
     if dry_run:
         print(study.quote(**run_options))
     else:
@@ -191,7 +191,7 @@ def _print_result(result: object, out: str) -> None:
 
 def _take_memory_if_given(options: dict[str, Any]) -> Memory | None:
     """Remove the memory flags from `options`, and return the Memory that they describe, or None if there are none."""
-    settings = take(options, *_MEMORY_OPTIONS)
+    settings = pop_options(options, *_MEMORY_OPTIONS)
     return Memory(**settings) if settings else None
 
 

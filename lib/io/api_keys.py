@@ -5,10 +5,10 @@ import sys
 from importlib import import_module
 
 from ..errors import BadInput
-from ..hiding import keep_secret
+from ..redaction import register_secret
 
 
-def secret(name: str) -> str | None:
+def read_api_key(name: str) -> str | None:
     """Return the key in the environment variable or the Colab secret called `name`, or None if there is none.
 
     From then on, the key is redacted in all output.
@@ -23,5 +23,5 @@ def secret(name: str) -> str | None:
         raise BadInput(
             f"{name} holds a character that can't be part of an API key, such as a line break. Paste the key again."
         )
-    keep_secret(value)
+    register_secret(value)
     return value or None

@@ -8,14 +8,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-PARTIAL = ".rewardflip-partial"  # the name of a file or folder that is still being written starts with this
+PARTIAL_PREFIX = ".rewardflip-partial"  # the name of a file or folder that is still being written starts with this
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
+def atomic_write(path: Path) -> Iterator[BinaryIO]:
     """Yield a temporary file to write to, and move it to `path` once it is complete. A failure leaves the old file."""
     path = path.resolve()  # if it is a symbolic link, replace its target and keep the link
-    partial = path.with_name(f"{PARTIAL}-{uuid.uuid4().hex}")
+    partial = path.with_name(f"{PARTIAL_PREFIX}-{uuid.uuid4().hex}")
     try:
         with partial.open("xb") as file:
             yield file

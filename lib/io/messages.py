@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from tqdm.auto import tqdm
 
-from ..hiding import hidden
+from ..redaction import redact
 
 _SCREEN_REFRESH_SECONDS = 0.2
 _LOG_REFRESH_SECONDS = 30  # each refresh adds a line to a log file
@@ -35,7 +35,7 @@ def in_notebook() -> bool:
     return hasattr(sys.modules["IPython"].get_ipython(), "kernel")
 
 
-def say(message: str) -> None:
+def print_message(message: str) -> None:
     """Print a message for the user, with secrets redacted.
 
     While a progress bar is shown, each message is printed only once, because the runs of a search repeat themselves.
@@ -46,7 +46,7 @@ def say(message: str) -> None:
             return
         active.printed.add(message)
     reword = _reword.get()
-    tqdm.write(hidden(reword(message)), file=sys.stdout if in_notebook() else sys.stderr)
+    tqdm.write(redact(reword(message)), file=sys.stdout if in_notebook() else sys.stderr)
 
 
 @contextmanager
@@ -59,7 +59,7 @@ def rewording(reword: Callable[[str], str]) -> Iterator[None]:
         _reword.reset(token)
 
 
-def status(words: str) -> None:
+def show_status(words: str) -> None:
     """Show a short status beside the progress bar, such as what the run is waiting for. An empty text clears it."""
     active = _active.get()
     if active is None or active.bar.disable:
@@ -68,7 +68,7 @@ def status(words: str) -> None:
         active.bar.set_postfix_str(words)
 
 
-def under_way() -> bool:
+def progress_is_shown() -> bool:
     """Return whether a progress bar is being shown. If so, the code that opened it has already announced the cost."""
     return _active.get() is not None
 
@@ -81,7 +81,7 @@ def count_call() -> None:
 
 
 @contextmanager
-def progress(total: int, name: str) -> Iterator[None]:
+def progress_bar(total: int, name: str) -> Iterator[None]:
     """Show a progress bar for `total` calls. If a bar is already being shown, count the calls on that bar."""
     outer = _active.get()
     if outer is not None:

@@ -10,8 +10,8 @@ from functools import lru_cache
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
-from ..plain import as_json, plain, text
-from ..scoring import parse
+from ..conversions import to_json, to_jsonable, to_text
+from ..scoring import parse_choice
 
 
 class AnswerSet(NamedTuple):
@@ -28,8 +28,8 @@ class AnswerSet(NamedTuple):
         if answer is None:
             return None
         if self.choices:
-            return _key_of_choice(text(answer), self.choices)
-        return key_of(answer)
+            return _key_of_choice(to_text(answer), self.choices)
+        return answer_key(answer)
 
     def is_probabilities(self, output: object) -> bool:
         """Return whether an agent's output is a dict of probabilities, as opposed to an answer that is a dict.
@@ -49,25 +49,25 @@ class AnswerSet(NamedTuple):
         looks_like_shares = len(values) > 1 and not all(isinstance(value, Integral) for value in values)
         return looks_like_shares and math.isclose(sum(values), 1, abs_tol=0.01)
 
-    def likeliest(self, output: Any) -> Any:
+    def most_probable(self, output: Any) -> Any:
         """Return the most probable answer of a dict of probabilities. Return any other output as it is."""
         if self.is_probabilities(output):
             return max(output, key=lambda answer: output[answer])
         return output
 
 
-def among(choices: Iterable[object]) -> AnswerSet:
+def answer_set_for(choices: Iterable[object]) -> AnswerSet:
     """Return the answer set in which only these choices are possible. With no choices, any answer is possible."""
-    by_text = {text(choice): choice for choice in choices}
-    return AnswerSet({key_of(name): choice for name, choice in by_text.items()}, tuple(by_text))
+    by_text = {to_text(choice): choice for choice in choices}
+    return AnswerSet({answer_key(name): choice for name, choice in by_text.items()}, tuple(by_text))
 
 
-def key_of(answer: object) -> str:
+def answer_key(answer: object) -> str:
     """Return an answer as JSON text, so that the number 1 and the string "1" have different keys."""
-    return as_json(plain(answer))
+    return to_json(to_jsonable(answer))
 
 
 @lru_cache(maxsize=4096)
 def _key_of_choice(answer: str, choices: tuple[str, ...]) -> str | None:
-    choice = answer if answer in choices else parse(answer, choices)
-    return None if choice is None else key_of(choice)
+    choice = answer if answer in choices else parse_choice(answer, choices)
+    return None if choice is None else answer_key(choice)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..errors import BadInput, without_secrets
+from ..errors import BadInput, redacting_errors
 from .sentence_models import encoder_for
 from .vectors import Vector
 
@@ -35,7 +35,7 @@ class Embedder:
     def __init__(self, wrapped: Embed | None, name: str = "", cache_size: int = DEFAULT_CACHE_SIZE) -> None:
         self.wrapped = wrapped
         self.cache_size = cache_size
-        self.__name__ = name if wrapped is None else name_of(wrapped)
+        self.__name__ = name if wrapped is None else embedder_name(wrapped)
         self._cache: dict[bytes, Vector] = {}  # its keys are hashes, so that it holds no user's text
 
     def __call__(self, texts: Sequence[str]) -> "NDArray[np.float32] | csr_array":
@@ -71,7 +71,7 @@ class Embedder:
         """
         return tuple(round(float(vector.values @ _fixed_direction(vector)), 4) for vector in self.vectors(texts))
 
-    @without_secrets()
+    @redacting_errors()
     def _embed(self, texts: list[str]) -> list[Vector]:
         if self.wrapped is None:
             raise BadInput(
@@ -113,7 +113,7 @@ def same_signature(one: Sequence[float], other: Sequence[float]) -> bool:
     return len(one) == len(other) and bool(np.allclose(one, other, rtol=0, atol=_SIGNATURE_TOLERANCE))
 
 
-def name_of(embed: Embed) -> str:
+def embedder_name(embed: Embed) -> str:
     """Return the name of a model, a function or an object's class. A repr isn't used, since it can hold an API key."""
     while isinstance(embed, partial):
         embed = embed.func

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..conversions import safe_copy, to_text
 from ..errors import BadInput
-from ..plain import copied, text
 from ..task import Attempt
 from . import serialisation
 from .database import Database, RowValues, refuse_existing
@@ -124,7 +124,7 @@ class FileStore(Store[Attempt]):
             step = len(remaining) // ATTEMPTS_TO_CHECK + 1
             positions = list(remaining)[::step]
             try:
-                new_vectors = embedder.vectors([text(remaining[position].input) for position in positions])
+                new_vectors = embedder.vectors([to_text(remaining[position].input) for position in positions])
                 pairs = zip(map(self._index.at, positions), new_vectors, strict=True)
                 matches = all(saved.distance(new) <= MAX_VECTOR_DRIFT for saved, new in pairs)
                 if self._embedder_signature and not positions:
@@ -209,7 +209,7 @@ class FileStore(Store[Attempt]):
 
 
 def _deep_copy(attempt: Attempt) -> Attempt:
-    return Attempt(**{name: copied(value) for name, value in vars(attempt).items()})
+    return Attempt(**{name: safe_copy(value) for name, value in vars(attempt).items()})
 
 
 def _prepare_rows(store: Store[Any], attempts: Sequence[Any]) -> tuple[list[RowValues], Sequence[Vector | None]]:
@@ -222,7 +222,7 @@ def _prepare_rows(store: Store[Any], attempts: Sequence[Any]) -> tuple[list[RowV
     read_back = [serialisation.load_attempt(saved) for saved in serialised]
     for attempt in read_back:
         try:
-            text([attempt.input, attempt.output, attempt.reward])
+            to_text([attempt.input, attempt.output, attempt.reward])
         except (ValueError, RecursionError) as error:  # such as a number of 5,000 digits
             raise BadInput(f"An attempt's input, output or reward can't be written as text: {error}") from None
         store._reward_as_number(attempt.reward)

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import cast
 
+from ..conversions import gc_paused
 from ..errors import BadInput
-from ..plain import gc_paused
 from . import serialisation
 from .database import Database
 from .embedding import Embed, Embedder

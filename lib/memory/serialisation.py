@@ -16,8 +16,8 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
+from ..conversions import to_json
 from ..errors import BadInput
-from ..plain import as_json
 from ..task import Attempt
 
 TYPE_KEY = "$type"
@@ -27,7 +27,7 @@ _NUMPY_KINDS = "biufcmMU"  # the codes of booleans, numbers, time spans, dates a
 
 def dump(value: Any) -> bytes:
     """Serialise a value. Raise `BadInput` if it couldn't be brought back unchanged."""
-    return as_json(_to_json_value(value, 0)).encode(errors="surrogatepass")
+    return to_json(_to_json_value(value, 0)).encode(errors="surrogatepass")
 
 
 def load(saved: bytes) -> Any:
@@ -43,7 +43,7 @@ def dump_attempt(attempt: Any) -> bytes:
     name = type(attempt).__name__
     if not isinstance(attempt, Attempt):
         raise BadInput(f"A store takes Attempt(input, output, reward), but was given a {name}.")
-    fields = {"input": attempt.input, "output": attempt.output, "reward": attempt.reward} | attempt.own_fields()
+    fields = {"input": attempt.input, "output": attempt.output, "reward": attempt.reward} | attempt.extra_fields()
     if type(attempt) is not Attempt:
         public = [member for member in dir(attempt) if not member.startswith("_")]
         non_fields = [member for member in public if member not in fields and not hasattr(Attempt, member)]

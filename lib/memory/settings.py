@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any, Self
 
+from ..conversions import check_whole_number
 from ..errors import BadInput
-from ..plain import whole
-from ..prompts import DEFAULT, Template, template_for
+from ..prompts import DEFAULT_FORMAT, Template, template_for
 from ..task import About
-from .embedding import Embed, Embedder, name_of
+from .embedding import Embed, Embedder, embedder_name
 
 KEEP = ("all", "rated", "successes", "unlabelled", "nothing")
 PICK = ("similar", "contrasting", "recent", "random")
@@ -25,7 +25,7 @@ class MemorySettings:
     pick: str = "similar"
     size: int = 8
     embed: Embed | None = field(default=None, hash=False)  # an embedder may be unhashable
-    format: str | Template = DEFAULT
+    format: str | Template = DEFAULT_FORMAT
     use: str = "prompt"
     trust: float = 1
 
@@ -39,7 +39,7 @@ class MemorySettings:
             raise BadInput(f"trust must be a number of 0 or more, not {self.trust!r}.")
         if self.trust != 1 and not self.votes:
             raise BadInput('trust is the weight of the agent\'s answer in a vote, so it needs use="vote".')
-        object.__setattr__(self, "size", whole("A memory's size", self.size, 1, MAX_PICKED))
+        object.__setattr__(self, "size", check_whole_number("A memory's size", self.size, 1, MAX_PICKED))
         template = template_for(About(""), self.format)
         if template.hides_failures and self.keep in ("all", "rated") and not self.votes:
             # Otherwise failures would be picked, and then be left out of the prompt, making it shorter than `size`.
@@ -74,7 +74,7 @@ class MemorySettings:
             "keep": self.keep,
             "pick": self.pick,
             "size": self.size,
-            "embed": embed if isinstance(embed, str | None) else {"function": name_of(embed)},
+            "embed": embed if isinstance(embed, str | None) else {"function": embedder_name(embed)},
             "format": self.format if isinstance(self.format, str) else asdict(self.format),
             "use": self.use,
             "trust": float(self.trust),
@@ -94,7 +94,7 @@ class MemorySettings:
         parts = [f"keep={self.keep!r}", f"pick={self.pick!r}", f"size={self.size}"]
         if embed := self.as_data()["embed"]:
             parts.append(f"embed={embed!r}" if isinstance(embed, str) else f"embed={embed['function']}")
-        if self.format != DEFAULT:
+        if self.format != DEFAULT_FORMAT:
             parts.append(f"format={self.format!r}")
         if self.votes:
             parts.append("use='vote'")

@@ -16,12 +16,12 @@ from typing import Any, Generic, NamedTuple, Self, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from ..conversions import to_text
 from ..errors import BadInput
-from ..plain import text
 from ..prompts import Prompt, template_for
 from ..task import About, Attempt, Entry, Scale, is_success, tidy_number
 from . import picking, voting
-from .answers import AnswerSet, among, key_of
+from .answers import AnswerSet, answer_key, answer_set_for
 from .embedding import Embedder, embedder_for
 from .picking import Positions
 from .settings import MemorySettings
@@ -80,7 +80,7 @@ class Store(Generic[AttemptT]):
         self.rewards = scale_words | dict(rewards or {})
         self.nouns = nouns
         self.choices = tuple(choices)
-        self._choice_set = among(self.choices)
+        self._choice_set = answer_set_for(self.choices)
         self._lock = threading.RLock()
         self._embedder: Embedder | None = None
         if memory.compares_texts and memory.embed is not None:
@@ -97,7 +97,8 @@ class Store(Generic[AttemptT]):
         if self.memory.compares_texts:
             self._index = VectorIndex() if self._embedder else WordIndex()
         self._shares_index = False
-        # Without choices, a vote chooses among the outputs seen so far. Both of these are indexed by `key_of(output)`.
+        # Without choices, a vote chooses among the outputs seen so far. Both of these are indexed by
+        # `answer_key(output)`.
         self._first_seen: dict[str, tuple[int, Any]] = {}  # the first position of each output, and the output
         self._output_counts = Counter[str]()
 
@@ -155,29 +156,29 @@ class Store(Generic[AttemptT]):
         """
         if self.memory.votes:
             return self.select(input).decide(own)
-        return self._choice_set.likeliest(own)
+        return self._choice_set.most_probable(own)
 
     def text(self, input: object) -> str:
         """Return the recalled attempts as text in the memory's format, to put into a prompt of your own."""
         template = template_for(self._about, self.memory.format)
-        return template.listing(self._with_numeric_rewards(self.recall(input)), scale=self.scale)
+        return template.render_memory(self._with_numeric_rewards(self.recall(input)), scale=self.scale)
 
     def prompt(self, input: object) -> Prompt:
         """Return the whole prompt that a test would send for this input. Its `messages` are ready for a chat API."""
         template = template_for(self._about, self.memory.format)
         recalled = self._with_numeric_rewards(self.recall(input))
-        return template.prompter(self._about, recalled, self.memory.shows_rewards)(input)
+        return template.prompt_builder(self._about, recalled, self.memory.shows_rewards)(input)
 
     def likeness(self, input: object) -> NDArray[np.int64]:
         """Return the similarity of each kept attempt to this input, where an identical text scores 100,000."""
         with self._lock:
             self._catch_up()
             mask = self._kept_mask(WHOLE_STORE)
-            return self._similarities(text(input), mask)[mask]
+            return self._similarities(to_text(input), mask)[mask]
 
     def select(self, input: object, subset: StoreSubset = WHOLE_STORE) -> PickResult[AttemptT]:
         """Pick the attempts for this input from `subset`. `recall`, `decide` and every test are built on this."""
-        query = text(input)
+        query = to_text(input)
         if self._embedder and 1 in self._is_kept:
             # Embed before taking the lock, so that other threads needn't wait. The embedder caches the vector.
             self._embedder.vectors([query])
@@ -191,7 +192,7 @@ class Store(Generic[AttemptT]):
             chosen = self._pick(query, candidates, similarities, subset.rewind)
             picked = self._attempts_at(candidates[chosen])
             if not self.memory.votes:
-                return PickResult(picked, self._choice_set.likeliest)
+                return PickResult(picked, self._choice_set.most_probable)
             grades = [self._grades[position] for position in candidates[chosen]]
             cosines = (similarities[chosen] / MAX_SIMILARITY).tolist()
             return PickResult(picked, self._vote(query, subset, picked, grades, cosines))
@@ -233,7 +234,7 @@ class Store(Generic[AttemptT]):
     @property
     def _about(self) -> About:
         """Describe the store's choices, scale and nouns in the form that a template needs."""
-        return About("", tuple(map(text, self.choices)), self.scale, nouns=self.nouns)
+        return About("", tuple(map(to_text, self.choices)), self.scale, nouns=self.nouns)
 
     def _catch_up(self) -> None:
         """Do nothing. A `FileStore` overrides this to read what other processes have written."""
@@ -311,7 +312,7 @@ class Store(Generic[AttemptT]):
         answers = self._choice_set if self.choices else self._outputs_seen(subset)
         keys = [answers.key(attempt.output) for attempt in voters]
         power = voting.WORDS_POWER if self.memory.embed is None else voting.VECTORS_POWER
-        totals = voting.totals(zip(keys, grades, cosines, strict=True), power)
+        totals = voting.sum_votes(zip(keys, grades, cosines, strict=True), power)
         return voting.Vote(query, answers, totals, self.memory.trust)
 
     def _outputs_seen(self, subset: StoreSubset) -> AnswerSet:
@@ -326,12 +327,12 @@ class Store(Generic[AttemptT]):
             self._grade_of(attempt)
         if self._embedder is None:
             return [None] * len(attempts)
-        return self._embedder.vectors([text(attempt.input) for attempt in attempts])
+        return self._embedder.vectors([to_text(attempt.input) for attempt in attempts])
 
     def _index_and_append(self, attempts: Sequence[AttemptT | None], vectors: Sequence[Vector | None]) -> None:
         """Add attempts to the index and to the store. None holds the position of an attempt that was forgotten."""
         if isinstance(self._index, WordIndex):
-            self._index.extend(["" if attempt is None else text(attempt.input) for attempt in attempts])
+            self._index.extend(["" if attempt is None else to_text(attempt.input) for attempt in attempts])
         elif self._index:
             self._index.extend(vectors)
         self._append(attempts)
@@ -360,7 +361,7 @@ class Store(Generic[AttemptT]):
 
     def _erase_traces(self, position: int, forgotten: AttemptT) -> None:
         """Remove a forgotten attempt from the output counts, the embedder's cache and the index."""
-        input_text = text(forgotten.input)
+        input_text = to_text(forgotten.input)
         if self.memory.votes:
             self._count_output(position, forgotten.output, -1)
         if self._embedder:
@@ -375,7 +376,7 @@ class Store(Generic[AttemptT]):
     def _count_output(self, position: int, output: Any, change: int) -> None:
         if self.choices or output is None:
             return
-        key = key_of(output)
+        key = answer_key(output)
         self._output_counts[key] += change
         if self._output_counts[key]:
             self._first_seen.setdefault(key, (position, output))
@@ -400,7 +401,7 @@ class Store(Generic[AttemptT]):
         if not self.memory.depends_on_rewards:
             return math.nan
         number = self._reward_as_number(attempt.reward)
-        return math.nan if number is None else self.scale.merit(number)
+        return math.nan if number is None else self.scale.to_grade(number)
 
     def _reward_as_number(self, reward: object) -> float | None:
         """Return the reward as a number, or None if it means unrated. Refuse a reward that isn't on the scale."""
@@ -410,7 +411,7 @@ class Store(Generic[AttemptT]):
         is_number = isinstance(number, Real | np.bool_)
         if number is None or (is_number and math.isnan(number)):  # a table marks an unrated attempt with NaN
             return None
-        if not is_number or abs(self.scale.merit(float(number)) - 0.5) > 0.5:
+        if not is_number or abs(self.scale.to_grade(float(number)) - 0.5) > 0.5:
             raise BadInput(
                 f"The reward {reward!r} isn't on this store's scale, which runs from {self.scale.worst} to "
                 f"{self.scale.best}. Correct the reward, or make the store with scale=(worst, best)."

@@ -18,9 +18,9 @@ from typing import Any
 
 import numpy as np
 
+from ..conversions import digest
 from ..errors import BadInput
-from ..plain import digest
-from .answers import AnswerSet, key_of
+from .answers import AnswerSet, answer_key
 
 SINGLE_ANSWER_SUPPORT = 0.3  # the support for the agent's answer, if it gives just one
 LOG_PROBABILITY_WEIGHT = 0.05  # if it gives probabilities, an answer's support is this times its log probability
@@ -46,10 +46,10 @@ class Vote:
         agent_answers = list(output) if has_probabilities else [output]
         candidates = dict(self.answers.by_key)
         if not self.answers.choices:  # the agent may name an answer that no attempt has given
-            candidates |= {key_of(answer): answer for answer in agent_answers if answer is not None}
+            candidates |= {answer_key(answer): answer for answer in agent_answers if answer is not None}
 
         if not candidates or (output is not None and not self.totals):  # nothing votes, so the agent's answer stands
-            answer = self.answers.likeliest(output)
+            answer = self.answers.most_probable(output)
             key = self.answers.key(answer)
             return _match_type(agent_answers[0], answer if key is None else candidates.get(key, answer))
 
@@ -85,7 +85,7 @@ class Vote:
         return max(tied, key=lambda key: digest([self.case, key]))
 
 
-def totals(voters: Iterable[tuple[str | None, float, float]], power: int) -> dict[str, float]:
+def sum_votes(voters: Iterable[tuple[str | None, float, float]], power: int) -> dict[str, float]:
     """Add up the votes for each answer. A voter is (the key of its output, its grade from 0 to 1, its similarity)."""
     sums: dict[str, float] = {}
     for key, grade, similarity in voters:

@@ -13,7 +13,7 @@ from functools import cache, lru_cache, partial
 import numpy as np
 from numpy.typing import NDArray
 
-from ..plain import text
+from ..conversions import to_text
 
 # In Thai, Lao, Tibetan, Myanmar, Khmer, kana, Han, Hangul and emoji, text without spaces can hold many words.
 _UNSPACED_SCRIPT = re.compile("[\u0e00-\u109f\u1780-\u17ff\u3040-\u9fff\uac00-\ud7af\U0001f000-\U0003ffff]")
@@ -97,12 +97,12 @@ def terms(document: str) -> frozenset[str]:
     return frozenset(found)
 
 
-def folded(value: object) -> str:
+def normalise_text(value: object) -> str:
     """Return a value as text without letter case, punctuation or spaces, to tell whether two inputs are the same.
 
     Numbers keep their signs and stay apart, so "-5" differs from "5", and "1, 23" differs from "12, 3".
     """
-    return _normalise(text(value))
+    return _normalise(to_text(value))
 
 
 @lru_cache(maxsize=65_536)

@@ -17,17 +17,17 @@ import inspect
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
+from ..conversions import gc_paused
 from ..errors import BadInput
-from ..plain import gc_paused
-from .agent.function import Function
-from .base import Model, Options
+from .agent.function import FunctionModel
+from .base import Model, ModelOptions
 from .extras import require
 from .hosted.server import Server
 from .hosted.vendors import Anthropic, OpenAI
 from .local.threads import load_torch
 from .simulated import REFERENCE_POLICIES, Simulated
 
-HOSTED = {"anthropic": Anthropic, "openai": OpenAI, "server": Server}
+HOSTED_MODELS = {"anthropic": Anthropic, "openai": OpenAI, "server": Server}
 _SPEC_FORMS = "ref:reader, ref:copier, ref:random, hf:NAME_OR_FOLDER, anthropic:NAME, openai:NAME or server:NAME"
 _ORIGINAL_STUDY_REPLY_TOKENS = 8
 _FREE_TEXT_REPLY_TOKENS = 128
@@ -39,17 +39,17 @@ def open_model(
     """Return the `Model` for a spec or a function. A `Model` is returned as it is.
 
     `choices` lists the allowed answers, and is empty for free text. `usual_readout` is the readout that a local or
-    simulated model gets if the options name none. With a spec, the options are the fields of `Options`. With a
-    function, they are the keyword arguments of `Function`.
+    simulated model gets if the options name none. With a spec, the options are the fields of `ModelOptions`. With a
+    function, they are the keyword arguments of `FunctionModel`.
     """
     if isinstance(model, Model):
         _check_option_names(options, (), model.name)
         return model
     if callable(model):
-        _check_option_names(options, inspect.signature(Function).parameters, "A function")
-        return Function(model, **options)
-    _check_option_names(options, Options._fields, str(model))
-    return _open_spec(str(model), choices, usual_readout, Options(**options))
+        _check_option_names(options, inspect.signature(FunctionModel).parameters, "A function")
+        return FunctionModel(model, **options)
+    _check_option_names(options, ModelOptions._fields, str(model))
+    return _open_spec(str(model), choices, usual_readout, ModelOptions(**options))
 
 
 def _check_option_names(options: Mapping[str, Any], known: Collection[str], model_name: str) -> None:
@@ -58,7 +58,7 @@ def _check_option_names(options: Mapping[str, Any], known: Collection[str], mode
             raise BadInput(f"{model_name} takes no {name} option. Check the option's spelling, or leave it out.")
 
 
-def _open_spec(spec: str, choices: Sequence[str], usual_readout: str, options: Options) -> Model:
+def _open_spec(spec: str, choices: Sequence[str], usual_readout: str, options: ModelOptions) -> Model:
     kind, name = _parse_spec(spec)
     if options.readout not in (None, "exact", "sample"):
         raise BadInput(f"The readout must be 'exact' or 'sample', not {options.readout!r}.")
@@ -67,8 +67,8 @@ def _open_spec(spec: str, choices: Sequence[str], usual_readout: str, options: O
             "The exact readout needs a list of possible answers, and this task's answers are free text. "
             f"Use the 'sample' readout with {spec}."
         )
-    if kind in HOSTED:
-        return HOSTED[kind](spec, _reply_token_limit(choices), options)
+    if kind in HOSTED_MODELS:
+        return HOSTED_MODELS[kind](spec, _reply_token_limit(choices), options)
 
     readout = options.readout
     if readout is None:
@@ -85,7 +85,7 @@ def _parse_spec(spec: str) -> tuple[str, str]:
     kind, _, name = spec.partition(":")
     if kind == "ref" and name in REFERENCE_POLICIES:
         return kind, name
-    if kind in ("hf", *HOSTED) and name:
+    if kind in ("hf", *HOSTED_MODELS) and name:
         return kind, name
     raise BadInput(f"Unknown model {spec!r}. Name a model as {_SPEC_FORMS}.")
 
@@ -99,10 +99,10 @@ def _reply_token_limit(choices: Sequence[str]) -> int:
     return max(_ORIGINAL_STUDY_REPLY_TOKENS, needed)
 
 
-def _refuse_other_options(spec: str, options: Options, allowed: Collection[str]) -> None:
+def _refuse_other_options(spec: str, options: ModelOptions, allowed: Collection[str]) -> None:
     """Raise BadInput if a model that runs in this process was given an option that it can't use."""
     for name, value in options._asdict().items():
-        is_set = value not in (Options._field_defaults[name], None, {})
+        is_set = value not in (ModelOptions._field_defaults[name], None, {})
         if is_set and name not in allowed:
             raise BadInput(f"{spec} runs on this machine, and takes no {name} option. Leave that option out.")
 

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
-from ..prompts import quoted
+from ..prompts import quote_for_prompt
 
 Encoded = TypeVar("Encoded")  # a spelling as the caller needs it: token ids for a local model, bytes for a hosted one
 
@@ -32,7 +32,7 @@ def answers_by_spelling(choices: Sequence[str], encode: Callable[[str], Iterable
 
 def _variants(choice: str) -> list[str]:
     """Return the other ways to write an answer: as the prompt quotes it, with other capitals, and with spaces."""
-    variants = {quoted(choice)}
+    variants = {quote_for_prompt(choice)}
     if len(choice) > 1:  # a single letter keeps its case, or the article "a" would count as category A
         for words in (choice, choice.replace("_", " ")):
             variants |= {words, words.lower(), words.capitalize(), words.title(), words[0].upper() + words[1:]}

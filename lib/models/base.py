@@ -6,8 +6,8 @@ from dataclasses import asdict, fields
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
-from ..plain import plain
-from ..schema.calls import Card, Reply, Request
+from ..conversions import to_jsonable
+from ..schema.calls import ModelInfo, Reply, Request
 from .cost import Budget, Price
 
 # Each request with its reply, in the order in which the replies finish.
@@ -17,7 +17,7 @@ MAX_CONCURRENCY = 512
 QUEUED_PER_WORKER = 8  # requests kept waiting for each concurrent call, so that no worker sits idle
 
 
-class Options(NamedTuple):
+class ModelOptions(NamedTuple):
     """These are the options that a user can give along with a model's spec."""
 
     readout: str | None = None  # "exact" or "sample"
@@ -29,12 +29,12 @@ class Options(NamedTuple):
     timeout: float | None = None  # the most seconds that one HTTP request may take, from start to end
 
 
-class Cost(NamedTuple):
-    """A Cost is a model's estimate for a list of requests."""
+class CallCost(NamedTuple):
+    """A CallCost is a model's estimate for a list of requests."""
 
     usd: float = 0.0  # the likely cost, in dollars
-    most: float = 0.0  # the cost in the worst case
-    remembers: int = 0  # how many times an agent's remember() would be called
+    worst_case_usd: float = 0.0  # the cost in the worst case
+    remember_calls: int = 0  # how many times an agent's remember() would be called
 
 
 class Model:
@@ -58,34 +58,38 @@ class Model:
     # These say what its calls cost.
     price: Price | None = None
     free = True  # its calls are known to cost nothing, so a spending cap needs no price
-    priced = False  # it can say what its calls cost
+    knows_cost = False  # it can say what its calls cost
 
     # These say what it can be sent.
-    speaks = True  # it takes a prompt and replies in text; if False, it takes the memory and sets `Reply.answer`
+    takes_prompt = True  # it takes a prompt and replies in text; if False, it takes the memory and sets `Reply.answer`
     prompt_seen = True  # the prompt that is saved is the one that a language model really received
-    opens_replies = False  # it can continue a prefill: a reply whose first words were written for it
+    continues_prefill = False  # it can continue a prefill: a reply whose first words were written for it
     keeps_state = False  # it has its own store, so two conditions never share a call, even if their memories are equal
 
     # These say how it should be run.
     guards: tuple[str, ...] = ("pilot", "no-memory", "swapped-model")  # the checks that may stop its run early
-    retried = True  # a failed call is a temporary fault, which the next run asks again; if False, it is a result
+    retries_failed_calls = (
+        True  # a failed call is a temporary fault, which the next run asks again; if False, it is a result
+    )
     instant = False  # it answers too quickly to need a progress bar
-    width = 1  # how many requests the scheduler should keep in its queue
-    at_once = 1  # how many requests it works on concurrently; a run that may stop early advances in steps of this size
+    queue_length = 1  # how many requests the scheduler should keep in its queue
+    concurrency = (
+        1  # how many requests it works on concurrently; a run that may stop early advances in steps of this size
+    )
 
     @property
-    def card(self) -> Card:
+    def card(self) -> ModelInfo:
         """Return the description of this model that is saved with its calls."""
         computed: dict[str, Any] = {
-            "settings": plain(self.settings),
+            "settings": to_jsonable(self.settings),
             "price": asdict(self.price) if self.price else None,
-            "controlled": not self.speaks,
+            "controlled": not self.takes_prompt,
             "lacks_address": False,
         }
-        declared = {field.name: getattr(self, field.name) for field in fields(Card) if field.name not in computed}
-        return Card(**declared, **computed)
+        declared = {field.name: getattr(self, field.name) for field in fields(ModelInfo) if field.name not in computed}
+        return ModelInfo(**declared, **computed)
 
-    def resume(self, saved: Sequence[Card], replies: Iterable[Reply] = ()) -> None:
+    def resume(self, saved: Sequence[ModelInfo], replies: Iterable[Reply] = ()) -> None:
         """Take note of what the results folder already holds.
 
         `saved` describes the models that were run on this task, and `replies` are this model's saved replies. A model
@@ -102,13 +106,13 @@ class Model:
     def release(self) -> None:
         """Free whatever `prepare` acquired, now that the run is over."""
 
-    def let_go(self, owner: str) -> None:
+    def release_memory(self, owner: str) -> None:
         """Free whatever is kept for one memory, because no more requests with this `Request.owner` will come."""
 
-    def quote(self, requests: Sequence[Request]) -> Cost:
+    def quote(self, requests: Sequence[Request]) -> CallCost:
         """Estimate what these requests would cost if they were sent in this order."""
-        return Cost()
+        return CallCost()
 
-    def at_most(self, request: Request) -> float:
+    def worst_case_usd(self, request: Request) -> float:
         """Return the most that this one request could cost, in dollars."""
         return 0.0

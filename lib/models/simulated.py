@@ -4,10 +4,10 @@ from collections import deque
 from collections.abc import Callable, Sequence
 
 from ..errors import BadInput
-from ..ideal import evenly
 from ..ideal import reader as ideal_reader
+from ..ideal import uniform_over
 from ..schema.calls import Reply, Request
-from ..scoring import draw
+from ..scoring import sample_answer
 from .base import Model, ReplyStream
 from .cost import Budget
 
@@ -21,12 +21,12 @@ def reader(request: Request) -> dict[str, float]:
 
 def copier(request: Request) -> dict[str, float]:
     """Repeat an answer that the memory shows for a similar case, whatever its reward label."""
-    return evenly((answer for answer, _ in request.evidence), request.choices)
+    return uniform_over((answer for answer, _ in request.evidence), request.choices)
 
 
 def random(request: Request) -> dict[str, float]:
     """Ignore the memory, and give every allowed answer the same probability."""
-    return evenly((), request.choices)
+    return uniform_over((), request.choices)
 
 
 REFERENCE_POLICIES: dict[str, Policy] = {"reader": reader, "copier": copier, "random": random}
@@ -38,8 +38,8 @@ class Simulated(Model):
     source = "simulated"
     guards = ()
     instant = True
-    opens_replies = True
-    retried = False
+    continues_prefill = True
+    retries_failed_calls = False
 
     def __init__(self, name: str, policy: Policy, readout: str = "exact") -> None:
         self.name = name
@@ -59,4 +59,4 @@ class Simulated(Model):
         while queue:
             request = queue.popleft()
             probs = self.policy(request)
-            yield request, Reply("ok", draw(probs, request.key), probs if self.readout == "exact" else None)
+            yield request, Reply("ok", sample_answer(probs, request.key), probs if self.readout == "exact" else None)

@@ -35,7 +35,7 @@ from .choosing import choices
 from .exports import export, exporter
 from .fields import Field
 from .flags import without_flags
-from .jobs import Subject, experiment
+from .jobs import Job, experiment
 from .memory_search import best_memory, export_memory, memory_form
 from .panels import controls, live
 from .prompt_choices import prompt_choices
@@ -44,12 +44,12 @@ from .reading import banking77, results
 from .studio import figure_studio
 from .tables import flip_table_form, table_form
 from .transfer import download, results_box
-from .workspace import DATA, folder, has_gpu, our_runs, published_figures, shipped, spelled, use_drive
+from .workspace import DATA, folder, has_gpu, our_runs, published_figures, shipped, short_path, use_drive
 
 __all__ = [
     "DATA",
     "Field",
-    "Subject",
+    "Job",
     "banking77",
     "best_memory",
     "choices",
@@ -74,7 +74,7 @@ __all__ = [
     "results_box",
     "section",
     "shipped",
-    "spelled",
+    "short_path",
     "table_form",
     "use_drive",
     "without_flags",

@@ -6,8 +6,8 @@ import ipywidgets as widgets
 import pandas as pd
 
 from ..conditions import NO_MEMORY
-from ..reporting.names import in_order, labels
-from ..reporting.terms import called, shown_as
+from ..reporting.names import run_labels, sort_conditions
+from ..reporting.terms import condition_in_words, displayed_condition
 from .fields import dropdown, number_box
 from .panels import Panel
 from .run_fields import condition_option
@@ -36,11 +36,11 @@ def reply_browser(table: pd.DataFrame) -> "ReplyBrowser":
     """Return a panel that filters the calls in a results table. Its `describe_call` gives the chosen call as text."""
     browser = ReplyBrowser.get_or_create("browser")
     # Calls with no memory are saved under the condition "none". Here they get a condition of their own.
-    table = table.assign(condition=list(map(shown_as, table.condition, table.k)))
+    table = table.assign(condition=list(map(displayed_condition, table.condition, table.k)))
     browser.table = table
     browser.drawn_inputs = None
-    models = [(label, series) for series, label in labels(table).items()]
-    conditions = [*map(condition_option, in_order(table.condition)), ("Any condition", ANY)]
+    models = [(label, series) for series, label in run_labels(table).items()]
+    conditions = [*map(condition_option, sort_conditions(table.condition)), ("Any condition", ANY)]
     sizes = [str(size) for size in sorted(set(table.k.dropna()) - {0})]
     size_options = [("Any size", ANY), *((f"{size} past attempts", size) for size in sizes), ("The agent loop", LOOP)]
     return browser.lay_out(
@@ -70,9 +70,9 @@ class ReplyBrowser(Panel):
         """Keep the call number within the matching calls, and go back to the first when a filter changes."""
         if changed == "number":
             last = max(len(self._matching_calls()), 1)
-            self.controls["number"].value = min(self.number, last)
+            self.widgets["number"].value = min(self.number, last)
         else:
-            self.controls["number"].value = 1
+            self.widgets["number"].value = 1
 
     def describe_call(self) -> str:
         """Return the chosen call's prompt, reply and outcome as text."""
@@ -80,7 +80,7 @@ class ReplyBrowser(Panel):
         if calls.empty:
             return "No call matches these filters."
         call = calls.iloc[self.number - 1]
-        place = f"seed {call.seed}, {called(call.condition)}, case {call.trial + 1}"
+        place = f"seed {call.seed}, {condition_in_words(call.condition)}, case {call.trial + 1}"
         heading = f"Call {self.number} of {len(calls):,}: {place}"
         return "\n\n".join([heading, _describe_prompt(call), _describe_reply(call), _describe_outcome(call)])
 

@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol
 import ipywidgets as widgets
 
 from ..errors import BadInput, Stopped
-from ..io.messages import say
+from ..io.messages import print_message
 from .fields import Field, help_widget
 
 WORKING = "Working…"
@@ -94,7 +94,7 @@ class ButtonBar:
                 yield
         except STOPS as stop:
             self.stop_message = str(stop)
-            say(self.stop_message)
+            print_message(self.stop_message)
         finally:
             self._log.__exit__(None, None, None)
 
@@ -132,7 +132,7 @@ class ButtonBar:
             except STOPS:
                 raise
             except Exception:  # Jupyter doesn't show an error that is raised in a callback.
-                say(traceback.format_exc())
+                print_message(traceback.format_exc())
         self._panel.after_press()
 
 

@@ -7,15 +7,15 @@ from typing import Any, Self
 
 import ipywidgets as widgets
 
-from ..conditions import CONDITIONS, OwnCondition, name_of
+from ..conditions import CONDITIONS, CustomCondition, condition_name
+from ..conversions import format_dollars
 from ..errors import BadInput, Stopped
-from ..models import HOSTED
-from ..plain import dollars
+from ..models import HOSTED_MODELS
 from ..prompts import Template, template_for
-from ..reporting.names import listed
-from ..reporting.terms import called
+from ..reporting.names import join_with_and
+from ..reporting.terms import condition_in_words
 from ..routing import Routing
-from ..running.budget import Work
+from ..running.cost_estimate import CostEstimate
 from ..schema import designs
 from ..schema.designs import DESIGNS, FIXED_ONLY, Design
 from ..studies.study import Study
@@ -29,10 +29,10 @@ from .run_fields import AUTOMATIC, CAP_LABEL, OVERRIDES, PRICE_LABEL, SETTINGS_L
 from .workspace import QWEN, SMALL_MODEL, folder, has_gpu, on_colab
 
 NO_GPU = "There is no GPU here. To get one on Colab, choose Runtime > Change runtime type > T4 GPU, and run all again."
-_LANGUAGE_MODELS = (*HOSTED, "hf")
+_LANGUAGE_MODELS = (*HOSTED_MODELS, "hf")
 # These widgets are shown only for some kinds of model. A model's kind is the part of its name before the colon.
 _SHOWN_FOR: dict[str, Collection[str]] = {
-    **dict.fromkeys(("cap", "price", "thinking", "timeout", "concurrency", "override_swapped_model"), HOSTED),
+    **dict.fromkeys(("cap", "price", "thinking", "timeout", "concurrency", "override_swapped_model"), HOSTED_MODELS),
     **dict.fromkeys(("settings", "override_pilot", "override_no_memory"), _LANGUAGE_MODELS),
     "base_url": ["server"],
     "quantize": ["hf"],
@@ -79,7 +79,7 @@ class Choices(Panel):
         return self.lay_out(**fields)
 
     def more(
-        self, *names: str, name: str = "more", own: Sequence[OwnCondition] = (), topic: str = "", **usual: Any
+        self, *names: str, name: str = "more", own: Sequence[CustomCondition] = (), topic: str = "", **usual: Any
     ) -> "ExtraChoices":
         """Return a further panel for one section of a notebook. Its widgets start at the chosen design's values.
 
@@ -89,13 +89,13 @@ class Choices(Panel):
         panel = ExtraChoices.get_or_create(f"{self.key} {name}")
         panel.parent = self
         panel.topic = topic
-        panel.custom_conditions = {name_of(function): function for function in own}
+        panel.custom_conditions = {condition_name(function): function for function in own}
         fields = self._design_fields(names, usual)
         if own:
             if "conditions" not in fields:
                 raise BadInput('Your own conditions need the list of conditions: choice.more("conditions", own=[...]).')
             _add_custom_conditions(fields["conditions"].widget, list(panel.custom_conditions))
-        labels = listed(field.label.lower() for field in fields.values())
+        labels = join_with_and(field.label.lower() for field in fields.values())
         panel.reset_label = panel.with_topic(f"Reset the {labels}")
         return panel.lay_out(**fields)
 
@@ -115,13 +115,13 @@ class Choices(Panel):
     def options(self) -> dict[str, Any]:
         """Return the keyword arguments for `lib.run`, from the widgets that apply to this kind of model."""
         options: dict[str, Any] = {}
-        if "readout" in self.controls and self.model_kind != "anthropic":
+        if "readout" in self.widgets and self.model_kind != "anthropic":
             options["readout"] = self.readout
         if self.model_kind in _LANGUAGE_MODELS:
             options["settings"] = self._model_settings()
             ticked = [key for key in OVERRIDES if self.value[key]]
             options["override"] = [key.removeprefix("override_").replace("_", "-") for key in ticked]
-        if self.model_kind in HOSTED:
+        if self.model_kind in HOSTED_MODELS:
             options["thinking"] = self.thinking
             options["price"] = self._prices()
             options["cap"] = self.cap if self.is_paid else None
@@ -143,7 +143,7 @@ class Choices(Panel):
         return self._last_study[1]
 
     @contextmanager
-    def guarding_calls(self, quote: Callable[[], Work]) -> Iterator[None]:
+    def guarding_calls(self, quote: Callable[[], CostEstimate]) -> Iterator[None]:
         """Refuse paid calls that have no spending cap, and add the notebook's own advice to the block's errors.
 
         Every call on these choices is made inside this block, whether from a cell or from a button.
@@ -186,7 +186,7 @@ class Choices(Panel):
         """Return the job's status, followed by any advice on the spending cap or the GPU."""
         lines = [super().describe()]
         if self.is_paid and self.cap > 0:
-            lines.append(f"The spending cap of this results folder is {dollars(self.cap)}.")
+            lines.append(f"The spending cap of this results folder is {format_dollars(self.cap)}.")
         elif self.is_paid:
             lines.append(f"This model costs money. Set {quoted(CAP_LABEL)} to run it.")
         if self.experiment == "both" and not has_gpu():
@@ -200,21 +200,21 @@ class Choices(Panel):
         return self.model_kind == "hf" and on_colab() and not has_gpu()
 
     def _choose_typed_model(self, model: str) -> None:
-        model_list = self.controls["model"]
+        model_list = self.widgets["model"]
         if model not in [value for _, value in model_list.options]:
             model_list.options = [*model_list.options, model_option(model)]
         model_list.value = model
-        self.controls["other"].value = ""
+        self.widgets["other"].value = ""
 
     def _follow_design(self) -> list[str]:
         """Move the widgets that the user has left alone to suit the design and the model. Return their keys."""
         design = DESIGNS[self.value.get("design_name", "quick")]
         earlier = self._suggested
-        self._suggested = _suggested_values(design, self.experiment, self.model_kind in HOSTED)
+        self._suggested = _suggested_values(design, self.experiment, self.model_kind in HOSTED_MODELS)
         left_alone = [key for key in earlier if self.value.get(key) == earlier[key]]
         moved = [key for key in left_alone if self._suggested[key] != earlier[key]]
         for key in moved:
-            self.controls[key].value = self._suggested[key]
+            self.widgets[key].value = self._suggested[key]
         return moved
 
     def _design_fields(self, keys: Sequence[str], extras: dict[str, Any]) -> dict[str, Field]:
@@ -261,10 +261,10 @@ class Choices(Panel):
 class ExtraChoices(Panel):
     """This panel adds widgets to a `Choices` panel, for one section of a notebook."""
 
-    custom_conditions: dict[str, OwnCondition]  # the user's condition functions, by name
+    custom_conditions: dict[str, CustomCondition]  # the user's condition functions, by name
 
     @property
-    def conditions(self) -> tuple[str | OwnCondition, ...]:
+    def conditions(self) -> tuple[str | CustomCondition, ...]:
         """Return the chosen conditions as `lib.design` takes them: names for ours, and functions for the user's."""
         return tuple(self.custom_conditions.get(name, name) for name in self.__getattr__("conditions"))
 
@@ -285,7 +285,10 @@ class ExtraChoices(Panel):
 
 def _add_custom_conditions(condition_list: widgets.SelectMultiple, names: list[str]) -> None:
     chosen = condition_list.value  # Setting the options clears it.
-    condition_list.options = [*condition_list.options, *((f"{called(name)} (your own)", name) for name in names)]
+    condition_list.options = [
+        *condition_list.options,
+        *((f"{condition_in_words(name)} (your own)", name) for name in names),
+    ]
     condition_list.value = (*chosen, *names)
     condition_list.rows = len(condition_list.options)
 

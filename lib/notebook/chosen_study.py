@@ -9,16 +9,16 @@ from typing import Any
 import pandas as pd
 
 from ..errors import Stopped
-from ..io.messages import say
-from ..running.budget import Work
-from ..schema.designs import FEWEST_SEEDS
+from ..io.messages import print_message
+from ..running.cost_estimate import CostEstimate
+from ..schema.designs import MIN_SEEDS
 from ..studies.study import Study
 from .workspace import folder
 
 _FAILED_PILOTS = "failed pilots"  # a folder with an empty marker file for each series whose pilot failed
 
 # A guard takes a function that estimates the cost, and returns the context in which the calls are made.
-CallGuard = Callable[[Callable[[], Work]], AbstractContextManager[None]]
+CallGuard = Callable[[Callable[[], CostEstimate]], AbstractContextManager[None]]
 
 
 class ChosenStudy(Study):
@@ -33,7 +33,7 @@ class ChosenStudy(Study):
         super().__init__(**arguments)
         self._guarding_calls = guard
 
-    def quote(self, *, pilot_only: bool = False, ask_again: bool = False) -> Work:
+    def quote(self, *, pilot_only: bool = False, ask_again: bool = False) -> CostEstimate:
         """Return the cost estimate, which after a failed pilot includes the calls that will be repeated."""
         return super().quote(pilot_only=pilot_only, ask_again=ask_again or self._pilot_failed_earlier())
 
@@ -41,7 +41,9 @@ class ChosenStudy(Study):
         """Make the missing calls and return the results. The options are those of `Study.run`."""
         with self._guarding_calls(self.quote):
             if self._pilot_failed_earlier():
-                say("The pilot stopped this run last time, so the calls that gave no answer are being repeated.")
+                print_message(
+                    "The pilot stopped this run last time, so the calls that gave no answer are being repeated."
+                )
                 options["ask_again"] = True
             try:
                 table = super().run(**options)
@@ -93,6 +95,6 @@ class ChosenStudy(Study):
             else:
                 continue
             planned_seeds = rows.seed[rows.planned].nunique()
-            if planned_seeds < FEWEST_SEEDS <= len(seeds) and not rows.planned.all():
+            if planned_seeds < MIN_SEEDS <= len(seeds) and not rows.planned.all():
                 return True
         return False

@@ -10,16 +10,16 @@ from urllib.parse import quote
 from IPython.display import HTML, display
 
 from ..errors import BadInput
-from ..io.messages import say
+from ..io.messages import print_message
 from ..reporting import Report
 from ..reporting import export as exporting
-from ..reporting.names import labels, listed
+from ..reporting.names import join_with_and, run_labels
 from .buttons import quoted
 from .fields import text_box
 from .outputs import paragraph
 from .panels import Panel, live
 from .transfer import download
-from .workspace import ROOT, folder, on_colab, spelled
+from .workspace import ROOT, folder, on_colab, short_path
 
 EXPORT_LABEL = "Export and download"
 FOLDER_LABEL = "Export folder"
@@ -32,7 +32,7 @@ def export(report: Report, name: str, fetch: bool = False, **choices: Any) -> Pa
     """
     out = folder(name)
     exporting.export(report, out, **choices)
-    say(f"Exported {listed(labels(report.table).values())}.")
+    print_message(f"Exported {join_with_and(run_labels(report.table).values())}.")
     display({"text/plain": _location_sentence(out), "text/html": link_to_export(out)}, raw=True)
     if fetch or on_colab():
         download(out)
@@ -79,7 +79,7 @@ def link_to_export(out: Path) -> str:
 
 
 def _location_sentence(out: Path) -> str:
-    return f"The export is in {spelled(out)}."
+    return f"The export is in {short_path(out)}."
 
 
 class _ExportPanel(Panel):

@@ -5,12 +5,12 @@ import re
 from collections.abc import Mapping
 from inspect import signature
 
-from ..models.base import Options
+from ..models.base import ModelOptions
 from ..studies.study import Study
 from .buttons import quoted
 
 # Only our own flags are rewritten. A message may also quote the flags of a server, such as vLLM's.
-_OUR_KEYWORDS = {name for function in (Study, Study.run, Options) for name in signature(function).parameters}
+_OUR_KEYWORDS = {name for function in (Study, Study.run, ModelOptions) for name in signature(function).parameters}
 _SWITCHES = {name for name, parameter in signature(Study.run).parameters.items() if parameter.default is False}
 
 _WORD_END = r"(?=[.,;)]*(?:\s|$))"

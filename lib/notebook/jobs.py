@@ -9,13 +9,13 @@ from typing import Any, cast
 
 import pandas as pd
 
+from ..conversions import format_count, gc_paused
 from ..errors import BadInput, Stopped
-from ..io.messages import say
-from ..plain import counted, gc_paused
+from ..io.messages import print_message
 from ..reporting import Report
-from ..running.budget import Work
-from ..schema.designs import HEADLINE_SIZE, Design
-from ..storage.results_folder import Readings, contents, reading_once
+from ..running.cost_estimate import CostEstimate
+from ..schema.designs import MAIN_RESULT_SIZE, Design
+from ..storage.results_folder import ReadCache, cached_reads, fingerprint
 from ..studies.study import Study
 from .buttons import STOPS, quoted
 from .choosing import Choices
@@ -33,7 +33,7 @@ from .saved_state import (
     state_of_table,
 )
 from .views import Footnote
-from .workspace import folder, saved
+from .workspace import folder, saved_calls
 
 NOTHING_SAVED = "Nothing is saved for these choices."
 NOTHING_LEFT = "Nothing is left to run."
@@ -49,7 +49,7 @@ _BUTTONS: dict[str, tuple[str, str, dict[str, bool]]] = {
 }
 
 
-def experiment(choice: Panel, arguments: Callable[[], "Study | partial[Any]"]) -> "Subject":
+def experiment(choice: Panel, arguments: Callable[[], "Study | partial[Any]"]) -> "Job":
     """Connect a run to a panel, and return the job, whose `run` makes the calls and whose `show` shows the results.
 
     `arguments` is a function that describes the run for the current choices. It returns either `choice.study(...)`,
@@ -67,7 +67,7 @@ def experiment(choice: Panel, arguments: Callable[[], "Study | partial[Any]"]) -
             "functools.partial whose keyword `out` names the results folder."
         )
 
-    return Subject(choice, _make_call, current_call)
+    return Job(choice, _make_call, current_call)
 
 
 def _make_call(
@@ -77,7 +77,9 @@ def _make_call(
     return function(*args, **keywords, **options)
 
 
-def _run_study(study: Study, saved_only: bool = False, dry_run: bool = False, **options: bool) -> pd.DataFrame | Work:
+def _run_study(
+    study: Study, saved_only: bool = False, dry_run: bool = False, **options: bool
+) -> pd.DataFrame | CostEstimate:
     """Give a study the same interface as `lib.find_memory` and `lib.learn`."""
     if dry_run:
         return study.quote(**options)
@@ -86,7 +88,7 @@ def _run_study(study: Study, saved_only: bool = False, dry_run: bool = False, **
     return study.run(**options)
 
 
-class Subject:
+class Job:
     """A job calls `function(**arguments())` from a cell or a button, and shows what is saved for those arguments.
 
     The function must accept `saved_only` and `dry_run`, as `lib.find_memory` does, and the arguments must include the
@@ -190,14 +192,14 @@ class Subject:
             arguments = self.arguments()
             if self._frozen_inputs and self._frozen_inputs[0] == arguments:
                 return self._frozen_inputs
-            return arguments, contents(Path(arguments["out"]))
+            return arguments, fingerprint(Path(arguments["out"]))
         except Exception as error:  # It comes from the user's own cells, and the views show it.
             return repr(error)
 
     @property
-    def latest(self) -> "Subject":
+    def latest(self) -> "Job":
         """Return the panel's current job, which is a newer one if the cell that made this job has run again."""
-        return cast(Subject, self.panel.job)
+        return cast(Job, self.panel.job)
 
     def _make_calls(self, **options: bool) -> None:
         self.choice.stopped_run = None
@@ -226,7 +228,7 @@ class Subject:
             stop.args = (f"{str(stop) or 'Interrupted.'}\n{next_step}",)
             raise
         if self._folder_contents() != folder_before:
-            say("Done. The calls are saved.")
+            print_message("Done. The calls are saved.")
 
     def _status_after_a_stop(self) -> str | None:
         """Return the status if a change of widget has cleared a stop's message, so that its button stays on screen."""
@@ -239,14 +241,14 @@ class Subject:
         return quoted(self.panel.actions[key].label) in self.describe()
 
     def _folder_contents(self) -> object:
-        return contents(Path(self.arguments()["out"]))
+        return fingerprint(Path(self.arguments()["out"]))
 
     @property
     def _state(self) -> SavedState:
         """Return what is saved. The folder is read again only when the panel's inputs have changed."""
         inputs = self.panel.inputs()
         if self._cached_state is None or self._cached_state[0] != inputs:
-            with gc_paused(), reading_once() as readings:
+            with gc_paused(), cached_reads() as readings:
                 state = self._read_state(readings)
             self._cached_state = inputs, state
             is_finished = not state.caveats and not state.is_empty
@@ -254,7 +256,7 @@ class Subject:
                 self._frozen_inputs = self.arguments(), self._folder_contents()
         return self._cached_state[1]
 
-    def _read_state(self, readings: Readings) -> SavedState:
+    def _read_state(self, readings: ReadCache) -> SavedState:
         results = self._call_silently(saved_only=True)
         if isinstance(results, Report):
             results = results.table
@@ -263,7 +265,7 @@ class Subject:
 
         if isinstance(results, pd.DataFrame):
             just_finished = self._inputs_after_last_run == self.inputs() and fills_its_design(results)
-            work = Work() if just_finished else quote()
+            work = CostEstimate() if just_finished else quote()
             if results.empty:
                 return SavedState(results, quote, [])
             return state_of_table(results, self._whole_series(results), work, self._buttons)
@@ -296,13 +298,13 @@ class Subject:
             if not rows.k.isin([size]).any():
                 return nothing
             rows = rows[rows.k.isin([0, size])]
-            if size != HEADLINE_SIZE and HEADLINE_SIZE in state.design.sizes:
-                caveats.append(f"This isn't the main result, which is at memory size {HEADLINE_SIZE}.")
-        return rows, " ".join([f"{origin}, {state.design.name} design, {counted(len(rows), 'call')}.", *caveats])
+            if size != MAIN_RESULT_SIZE and MAIN_RESULT_SIZE in state.design.sizes:
+                caveats.append(f"This isn't the main result, which is at memory size {MAIN_RESULT_SIZE}.")
+        return rows, " ".join([f"{origin}, {state.design.name} design, {format_count(len(rows), 'call')}.", *caveats])
 
     def _whole_series(self, rows: pd.DataFrame) -> pd.DataFrame:
         """Return every saved call of the series that these rows belong to."""
-        return saved(self.arguments()["out"], str(rows.model.iloc[0]), str(rows.series.iloc[0]))
+        return saved_calls(self.arguments()["out"], str(rows.model.iloc[0]), str(rows.series.iloc[0]))
 
     def _call_silently(self, **options: bool) -> Any:
         with redirect_stdout(io.StringIO()):  # The real run prints the same messages.

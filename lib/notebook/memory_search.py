@@ -11,7 +11,7 @@ from ..reporting import Report
 from .choosing import ExtraChoices
 from .exports import exporter
 from .fields import Field, dropdown
-from .jobs import Subject
+from .jobs import Job
 from .run_fields import AUTOMATIC
 from .tables import TableForm
 from .workspace import folder
@@ -144,7 +144,7 @@ class MemoryForm(TableForm):
         return min(most, len(self.rows))
 
 
-def best_memory(search: Subject) -> Memory:
+def best_memory(search: Job) -> Memory:
     """Return the memory that a finished search recommends. If it recommends none, return its top-ranked memory."""
     result = search.latest.saved()
     if not _is_finished(result):
@@ -153,7 +153,7 @@ def best_memory(search: Subject) -> Memory:
     return memory
 
 
-def export_memory(search: Subject, learning: Subject) -> None:
+def export_memory(search: Job, learning: Job) -> None:
     """Export the search's summary and its best memory, now and on a button. `learning` adds the learning curves."""
 
     def write(out: Path) -> None:

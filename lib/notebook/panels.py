@@ -15,8 +15,8 @@ from IPython.core.getipython import get_ipython
 from traitlets import TraitError
 
 from ..errors import BadInput
-from ..hiding import hidden
 from ..io.messages import rewording
+from ..redaction import redact
 from .buttons import RESET, STOPS, WORKING, Action, ButtonBar, quoted
 from .cells import cell_tracker
 from .fields import Field, as_field
@@ -49,7 +49,7 @@ def live(draw: Callable[[], object], panel: "Panel") -> None:
     panel.show(key, draw)
 
 
-def catch_up() -> None:
+def refresh_screen() -> None:
     """Redraw every view, and mark every cell, whose inputs have changed. This runs after each cell, change or click."""
     cell_tracker.update_marks()
     outdated = [panel for panel in _panels.values() if panel.drawn_inputs != panel.inputs()]
@@ -68,7 +68,7 @@ def _after_cell(result: object) -> None:
     error = getattr(result, "error_in_exec", None)
     if fields := getattr(error, "fields_named", None):
         LiveOutput(*(field.row for field in fields)).display("")
-    catch_up()
+    refresh_screen()
 
 
 class PanelJob(Protocol):
@@ -82,7 +82,7 @@ class Panel:
     """A panel shows widgets, a status line and buttons.
 
     Each widget has a key. `panel.size` is the value of the widget whose key is "size", `panel.value` is a dict of all
-    the values, and `panel.controls` is a dict of the widgets themselves.
+    the values, and `panel.widgets` is a dict of the widgets themselves.
     """
 
     reset_label = "Reset the choices"
@@ -93,7 +93,7 @@ class Panel:
         self.parent = self  # A panel that adds to another panel's choices has that one as its parent.
         self.job: PanelJob | None = None
         self.fields: dict[str, Field] = {}
-        self.controls: dict[str, widgets.DOMWidget] = {}
+        self.widgets: dict[str, widgets.DOMWidget] = {}
         self.actions: dict[str, Action] = {}
         self.views: dict[object, View] = {}
         self.notice = ""  # a remark on the last change, which is shown before the status
@@ -118,7 +118,7 @@ class Panel:
     def lay_out(self, /, **fields: Field | widgets.DOMWidget) -> Self:
         """Replace the panel's widgets, and restore the values that the user last chose, even before a restart."""
         self.fields = {key: as_field(field) for key, field in fields.items()}
-        self.controls = {key: field.widget for key, field in self.fields.items()}
+        self.widgets = {key: field.widget for key, field in self.fields.items()}
         self._field_rows.children = [field.row for field in self.fields.values()]
         for key, field in self.fields.items():
             field.row.add_class(f"rewardflip-field-{key}")
@@ -138,10 +138,10 @@ class Panel:
         return self
 
     def __getattr__(self, key: str) -> Any:
-        if key not in vars(self).get("controls", ()):
+        if key not in vars(self).get("widgets", ()):
             raise AttributeError(key)
         cell_tracker.note_source(self._state)
-        return self.controls[key].value
+        return self.widgets[key].value
 
     @property
     def value(self) -> dict[str, Any]:
@@ -235,7 +235,7 @@ class Panel:
     def after_press(self) -> None:
         """Redraw this panel's views after a click on one of its buttons, and refresh the rest of the screen."""
         self.drawn_inputs = None
-        catch_up()
+        refresh_screen()
 
     def update_status(self) -> None:
         """Refresh the status line, the buttons and the static copy."""
@@ -274,7 +274,7 @@ class Panel:
     def _restore(self, values: dict[str, Any]) -> None:
         """Set the widgets to these values, and skip any value that is no longer on offer."""
         with self._ignoring_changes():
-            for key, widget in self.controls.items():  # Order matters: a widget may decide what the next one offers.
+            for key, widget in self.widgets.items():  # Order matters: a widget may decide what the next one offers.
                 if key in values and widget.value != values[key]:
                     with suppress(TraitError, BadInput):
                         widget.value = values[key]
@@ -309,7 +309,7 @@ class Panel:
             self.notice = str(error)
         except OSError as error:
             self.notice = f"This choice applies now, but it couldn't be saved for the next time: {error}."
-        catch_up()
+        refresh_screen()
 
     def _static_copy(self) -> str:
         """Return the HTML that a saved notebook shows in place of the widgets, in JupyterLab and on GitHub."""
@@ -330,4 +330,4 @@ class Panel:
 
 
 def _list_item(label: str, value: str, help: str) -> str:
-    return f"<li><b>{escape(label)}:</b> {escape(hidden(value))}<br>\n<small>{escape(help)}</small></li>\n"
+    return f"<li><b>{escape(label)}:</b> {escape(redact(value))}<br>\n<small>{escape(help)}</small></li>\n"

@@ -9,17 +9,17 @@ from typing import Any
 import pandas as pd
 from IPython.display import display
 
-from ..io.messages import progress
+from ..io.messages import progress_bar
 from ..reporting import figures
-from ..running.budget import Work
+from ..running.cost_estimate import CostEstimate
 from ..schema import designs
-from ..schema.designs import HEADLINE_SIZE, Design
-from ..studies.open_questions import Answer, Question, ask, quote
+from ..schema.designs import MAIN_RESULT_SIZE, Design
+from ..studies.open_questions import Answer, OpenQuestion, ask, quote
 from .choosing import Choices, choices
-from .jobs import Subject
+from .jobs import Job
 from .panels import live
 from .views import Footnote
-from .workspace import OUR_EXAMPLE_SUFFIX, SHIPPED_QUESTIONS, SMALL_MODEL, folder, has_gpu, saved
+from .workspace import OUR_EXAMPLE_SUFFIX, SHIPPED_QUESTIONS, SMALL_MODEL, folder, has_gpu, saved_calls
 
 _IDEAL_READER = "ref:reader"
 _SEEDS = 24  # as in the run that ships with the project
@@ -34,11 +34,11 @@ def question_choices() -> Choices:
 
 def section(
     choice: Choices,
-    question: Question,
+    question: OpenQuestion,
     x_label: str,
     y_label: str,
     *,
-    k: int = HEADLINE_SIZE,
+    k: int = MAIN_RESULT_SIZE,
     lines: Sequence[str] = (),
 ) -> None:
     """Put an open question to the chosen model, and show a memory-size slider, a figure and the answer in words.
@@ -79,36 +79,36 @@ def section(
         ]
 
     # A finished section ignores the folder, or each section's calls would redraw all six, at seconds apiece.
-    job = Subject(panel, _ask_question, arguments, follows_folder=False)
+    job = Job(panel, _ask_question, arguments, follows_folder=False)
     job.run()
     display(panel)
     live(draw, panel)
 
 
-def _ask_question(dry_run: bool = False, saved_only: bool = False, **arguments: Any) -> Answer | Work:
+def _ask_question(dry_run: bool = False, saved_only: bool = False, **arguments: Any) -> Answer | CostEstimate:
     """Give `open_questions.ask` the interface that a job needs."""
     if arguments["model"].startswith("ref:"):  # A simulated model is run while drawing, so it never lacks a call.
-        return Work()
+        return CostEstimate()
     if saved_only:
         return _answer_from_saved_calls(**arguments)
     work = quote(**arguments)
     if dry_run:
         return work
-    with progress(work.calls, arguments["model"]) if work.calls else nullcontext():
+    with progress_bar(work.calls, arguments["model"]) if work.calls else nullcontext():
         return ask(**arguments)
 
 
 def _answer_from_saved_calls(**arguments: Any) -> Answer:
     """Answer without calling the model. Calls that another section has made or repeated are reused."""
     answer = ask(**arguments, saved_only=True)
-    may_be_outdated = answer.missing or (saved(arguments["out"]).status != "ok").any()
+    may_be_outdated = answer.missing or (saved_calls(arguments["out"]).status != "ok").any()
     if may_be_outdated and not quote(**arguments).calls:
         arguments["cap"] = None  # This leaves the folder's spending cap as it is.
         return ask(**arguments)
     return answer
 
 
-def _shipped_answer(question: Question, shipped_size: int, chosen_size: int) -> dict[str, Answer]:
+def _shipped_answer(question: OpenQuestion, shipped_size: int, chosen_size: int) -> dict[str, Answer]:
     """Return the answer from our own run, keyed by the words that introduce it."""
     if not SHIPPED_QUESTIONS.exists():  # An installed package has no data folder.
         return {}

@@ -9,8 +9,8 @@ from collections.abc import Iterable
 import ipywidgets as widgets
 
 from ..prompts import FORMATS
-from ..reporting.terms import called
-from ..schema.designs import DESIGNS, HEADLINE_SIZE, MAX_SIZE
+from ..reporting.terms import condition_in_words
+from ..schema.designs import DESIGNS, MAIN_RESULT_SIZE, MAX_MEMORY_SIZE
 from .fields import Field, checkbox, dropdown, multiple_choice, number_box, slider, text_box
 from .workspace import QWEN, SMALL_MODEL
 
@@ -75,7 +75,7 @@ def model_option(model: str) -> tuple[str, str]:
 
 def condition_option(condition: str) -> tuple[str, str]:
     """Return the option that stands for a condition in a list: its plain words, and its name in Python."""
-    return f"{called(condition)} ({condition})", condition
+    return f"{condition_in_words(condition)} ({condition})", condition
 
 
 def model_fields(default_model: str) -> dict[str, Field]:
@@ -195,7 +195,9 @@ def format_field(value: str) -> Field:
 
 def memory_size_field(smallest: int = 1) -> Field:
     """Return the slider for the memory size."""
-    return slider("Memory size", "How many past attempts the memory holds.", HEADLINE_SIZE, smallest, MAX_SIZE)
+    return slider(
+        "Memory size", "How many past attempts the memory holds.", MAIN_RESULT_SIZE, smallest, MAX_MEMORY_SIZE
+    )
 
 
 def _described_option(name: str, descriptions: dict[str, str]) -> tuple[str, str]:

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from ..plain import counted, dollars
-from ..running.budget import Work
+from ..conversions import format_count, format_dollars
+from ..running.cost_estimate import CostEstimate
 from ..schema.designs import Design
-from ..storage.results_folder import Readings
-from ..storage.table import by_series, latest
+from ..storage.results_folder import ReadCache
+from ..storage.table import current_calls, group_by_series
 
 CALL_KEY = ["experiment", "seed", "condition", "k", "trial"]  # the columns that identify a call within a series
 _ANSWERED_OR_FAILED = ("ok", "failed")  # With any other status, a reply came but held no answer.
@@ -27,7 +27,7 @@ class SavedState(NamedTuple):
     """This is what the results folder holds for a job's current choices."""
 
     results: Any  # a table of calls, a search, the answer to an open question, or None
-    quote: Callable[[], Work]  # a function, because estimating the cost is slow and often not needed
+    quote: Callable[[], CostEstimate]  # a function, because estimating the cost is slow and often not needed
     caveats: list[str]
     design: Design | None = None  # set only if the results are a table
 
@@ -37,7 +37,9 @@ class SavedState(NamedTuple):
         return self.results is None or (isinstance(self.results, pd.DataFrame) and self.results.empty)
 
 
-def state_of_table(rows: pd.DataFrame, series_rows: pd.DataFrame, work: Work, buttons: ButtonNames) -> SavedState:
+def state_of_table(
+    rows: pd.DataFrame, series_rows: pd.DataFrame, work: CostEstimate, buttons: ButtonNames
+) -> SavedState:
     """Return the state of a job whose results are a table of calls.
 
     `rows` are the saved calls that the choices ask for, `series_rows` are all the saved calls of the same series, and
@@ -45,7 +47,7 @@ def state_of_table(rows: pd.DataFrame, series_rows: pd.DataFrame, work: Work, bu
     """
     design = _design_of(rows)
     has_every_call = fills_its_design(rows)
-    is_unfinished = work.calls > work.checks
+    is_unfinished = work.calls > work.rerun_checks
     conditions_and_sizes = rows[["experiment", "condition", "k"]].drop_duplicates()
     is_subset = len(series_rows.merge(conditions_and_sizes)) > len(rows)
     # Use the rows as the folder has them, so that the result equals that of `python -m lib report`. Only a finished
@@ -65,7 +67,7 @@ def state_of_table(rows: pd.DataFrame, series_rows: pd.DataFrame, work: Work, bu
     later_seeds = rows.seed[~rows.planned & ~rows.k.isin([0]) & (rows.status != "failed")].nunique()
     if later_seeds:
         caveats.append(
-            f"The main result leaves out {counted(later_seeds, 'seed')} that you added later. "
+            f"The main result leaves out {format_count(later_seeds, 'seed')} that you added later. "
             f"To include every seed, press {buttons.replan}."
         )
     unanswered = int((~rows.status.isin(_ANSWERED_OR_FAILED)).sum())
@@ -79,12 +81,12 @@ def fills_its_design(rows: pd.DataFrame) -> bool:
     return not rows.empty and bool((rows.status != "failed").sum() >= _design_of(rows).calls)
 
 
-def describe_missing(work: Work, buttons: ButtonNames) -> str:
+def describe_missing(work: CostEstimate, buttons: ButtonNames) -> str:
     """Return the sentences that say how many calls are missing, and how to make them."""
-    calls = counted(work.calls, "call")
+    calls = format_count(work.calls, "call")
     if work.at_most:
         calls = f"up to {calls}"
-    cost = f", which would cost about {dollars(work.usd)}" if work.usd else ""
+    cost = f", which would cost about {format_dollars(work.usd)}" if work.usd else ""
     return f"This run is missing {calls}{cost}. Press {buttons.run} to finish it."
 
 
@@ -93,11 +95,11 @@ def describe_unanswered(how_many: str, buttons: ButtonNames) -> str:
     return f"{how_many} of the saved replies gave no answer. Once you have fixed the cause, press {buttons.ask_again}."
 
 
-def has_unanswered_call(readings: Readings) -> bool:
+def has_unanswered_call(readings: ReadCache) -> bool:
     """Return whether any call in the files that were read has a reply that holds no answer."""
     for parts in readings.values():
-        for series in by_series(parts):
-            if any(call.reply.status not in _ANSWERED_OR_FAILED for call in latest(series).values()):
+        for series in group_by_series(parts):
+            if any(call.reply.status not in _ANSWERED_OR_FAILED for call in current_calls(series).values()):
                 return True
     return False
 

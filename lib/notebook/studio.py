@@ -11,8 +11,8 @@ from ..errors import BadInput
 from ..reporting import Report
 from ..reporting import export as exporting
 from ..reporting.figures import Chart
-from ..reporting.names import in_order, labels
-from ..reporting.paper import COLUMN
+from ..reporting.names import run_labels, sort_conditions
+from ..reporting.paper import COLUMN_INCHES
 from ..reporting.selection import FIGURES, Selection
 from .exports import export, exporter
 from .fields import dropdown, multiple_choice, number_box
@@ -46,8 +46,8 @@ def figure_studio(table: pd.DataFrame) -> "FigureStudio":
     studio.all_results = table
     figures = [(f"{_FIGURE_TITLES.get(name, 'Another figure')} ({name})", name) for name in FIGURES]
     sizes = sorted(set(map(int, table.k.dropna())) - {0})
-    models = labels(table)
-    conditions = [name for name in in_order(table.condition[~table.k.isin([0])]) if name != NO_MEMORY]
+    models = run_labels(table)
+    conditions = [name for name in sort_conditions(table.condition[~table.k.isin([0])]) if name != NO_MEMORY]
     published_models = published_figures().model.unique()
     return studio.lay_out(
         figure=dropdown("Figure", figures, "The figure to preview below. The export holds all of them.", "accuracy"),
@@ -76,7 +76,7 @@ def figure_studio(table: pd.DataFrame) -> "FigureStudio":
             rows=3,
         ),
         width=number_box(
-            widgets.BoundedFloatText(COLUMN, min=2, max=12, step=0.1, description="Width in inches"),
+            widgets.BoundedFloatText(COLUMN_INCHES, min=2, max=12, step=0.1, description="Width in inches"),
             "The width of a figure in your paper: about 3.3 for one of two columns, or 6.5 for a whole page.",
         ),
     )
@@ -93,7 +93,7 @@ class FigureStudio(Panel):
         """Return the values and a list of what is left out, so that a model or condition run later starts chosen."""
         left_out = []
         for key in _LISTS_CHOSEN_BY_DEFAULT:
-            widget = self.controls[key]
+            widget = self.widgets[key]
             left_out += [option for _, option in widget.options if option not in widget.value]
         return super().value | {"left_out": left_out}
 
@@ -144,5 +144,5 @@ class FigureStudio(Panel):
     def _selection(self) -> Selection:
         size = None if self.size == ALL_SIZES else self.size
         published = published_figures(*self.published) if self.published else None
-        models_left_out = [label for series, label in labels(self.all_results).items() if series not in self.models]
+        models_left_out = [label for series, label in run_labels(self.all_results).items() if series not in self.models]
         return Selection(size, self.conditions, self.interval, published, models_left_out)

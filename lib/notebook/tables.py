@@ -8,11 +8,11 @@ from typing import Any, Self
 
 import pandas as pd
 
+from ..conversions import format_count
 from ..errors import BadInput
-from ..plain import counted
-from ..table_files.reading import read_table, sheets
+from ..table_files.reading import read_table, sheet_names
 from ..user_data.categories import tidy_categories
-from ..user_data.labelled import MOST_CATEGORIES
+from ..user_data.labelled import MAX_CATEGORIES
 from .buttons import quoted
 from .choosing import Choices
 from .fields import checkbox, dropdown, multiple_choice, slider, text_box
@@ -24,7 +24,7 @@ _SIMULATED_AGENT_WARNING = (
     "the same on any table, even one with random categories, and only shows what such a memory could teach."
 )
 _SHEET_LABEL = "Excel sheet"
-_MOST_CATEGORIES_LISTED = 10 * MOST_CATEGORIES  # A column with more values than this is surely not the answers.
+_MOST_CATEGORIES_LISTED = 10 * MAX_CATEGORIES  # A column with more values than this is surely not the answers.
 
 
 def table_form(name: str, *names: str, example: Path = EXAMPLE_TABLE, **usual: Any) -> "TableForm":
@@ -97,7 +97,7 @@ class TableForm(Choices):
     @property
     def category_names(self) -> tuple[str, ...]:
         """Return the names of the categories in use."""
-        return tuple(self.columns["categories"] or self.controls["categories"].options)
+        return tuple(self.columns["categories"] or self.widgets["categories"].options)
 
     def adjust(self, changed: str | None) -> None:
         """Refill the lists of sheets, columns and categories that depend on the widget that changed."""
@@ -105,7 +105,7 @@ class TableForm(Choices):
         new_file = changed in (None, "path")
         new_rows = new_file or changed in ("sheet", "encoding")
         if new_file:
-            self.controls["encoding"].value = ""
+            self.widgets["encoding"].value = ""
             self._list_sheets()
         if new_rows:
             self._load_rows()
@@ -132,7 +132,7 @@ class TableForm(Choices):
 
     @property
     def _has_several_sheets(self) -> bool:
-        return len(self.controls["sheet"].options) > 1
+        return len(self.widgets["sheet"].options) > 1
 
     def _check_readable(self) -> None:
         """Raise an error that says why, if the file as it is now holds no table."""
@@ -147,14 +147,14 @@ class TableForm(Choices):
             name += " (an example)"
         if self._has_several_sheets:
             name += f", sheet {self.sheet}"
-        total = len(self.controls["categories"].options)
+        total = len(self.widgets["categories"].options)
         in_use = f"{len(self.categories)} of its {total}" if self.categories else f"all {total}"
-        return f"The table is {name}: {counted(len(self.rows), 'row')}, using {in_use} categories."
+        return f"The table is {name}: {format_count(len(self.rows), 'row')}, using {in_use} categories."
 
     def _list_sheets(self) -> None:
         names: list[str] = []
         with suppress(BadInput):  # `_check_readable` meets the same error, and reports it.
-            names = sheets(self.file)
+            names = sheet_names(self.file)
         self._set_options("sheet", names)
         self.fields["sheet"].set_visible(self._has_several_sheets)
 
@@ -170,7 +170,7 @@ class TableForm(Choices):
     def _list_categories(self) -> None:
         answers = list(self.rows.get(self.answer, []))
         names = sorted(set(tidy_categories(answers)) - {""})
-        self.controls["categories"].options = names if len(names) <= _MOST_CATEGORIES_LISTED else []
+        self.widgets["categories"].options = names if len(names) <= _MOST_CATEGORIES_LISTED else []
 
     def _reload_if_edited(self) -> None:
         """Read the file again if it has changed, and keep the choices that still apply to it."""
@@ -189,8 +189,8 @@ class TableForm(Choices):
 
     def _set_options(self, key: str, options: list[str], value: str | None = None) -> None:
         """Give a list new options, and choose `value` or else the first of them."""
-        self.controls[key].options = options
-        self.controls[key].value = value or next(iter(options), None)
+        self.widgets[key].options = options
+        self.widgets[key].value = value or next(iter(options), None)
 
 
 def _guess_text_column(rows: pd.DataFrame) -> str | None:

@@ -11,20 +11,20 @@ from uuid import uuid4
 import ipywidgets as widgets
 from IPython.display import display
 
+from ..conversions import format_count
 from ..errors import BadInput
-from ..io.messages import say
-from ..plain import counted
+from ..io.messages import print_message
 from ..storage import archive
-from ..storage.results_folder import contents
+from ..storage.results_folder import fingerprint
 from .fields import Field, text_box
 from .panels import Panel
-from .workspace import folder, on_colab, saved, spelled
+from .workspace import folder, on_colab, saved_calls, short_path
 
 
 def download(path: Path) -> None:
     """Send a folder to the browser as a zip, and leave the zip beside the folder."""
     zipped = archive.pack(path, path.with_name(f"rewardflip-{path.name}.zip"))
-    say(f"Saved {spelled(zipped)}.")
+    print_message(f"Saved {short_path(zipped)}.")
     if on_colab():
         import_module("google.colab.files").download(str(zipped))
         return
@@ -88,7 +88,7 @@ def results_box(name: str = "study") -> Panel:
     box.out = folder(name)
     download_help = "Downloads every saved call as a zip, which another notebook can load."
     box.add_button(
-        "download", "Download the results", download_help, lambda: download(box.out), lambda: len(saved(box.out))
+        "download", "Download the results", download_help, lambda: download(box.out), lambda: len(saved_calls(box.out))
     )
     upload_help = "Loads results that you downloaded from another notebook or machine. Results already here are kept."
     return box.lay_out(**file_fields(box, "Add results from a zip", upload_help, accept=".zip"))
@@ -104,7 +104,7 @@ class _ResultsBox(Panel):
         if changed != "path" or not self.path.strip():
             return
         file = typed_path(self.path)
-        self.controls["path"].value = ""
+        self.widgets["path"].value = ""
         try:
             data = file.read_bytes()
         except OSError as error:
@@ -113,10 +113,10 @@ class _ResultsBox(Panel):
         self.notice = f"The results in {file.name} were added."
 
     def snapshot(self) -> object:
-        return contents(self.out)
+        return fingerprint(self.out)
 
     def describe(self) -> str:
-        return f"The folder {spelled(self.out)} holds {counted(len(saved(self.out)), 'call')}."
+        return f"The folder {short_path(self.out)} holds {format_count(len(saved_calls(self.out)), 'call')}."
 
 
 def _uploads_folder() -> Path:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import ipywidgets as widgets
 
 from ..errors import BadInput, Stopped
-from ..hiding import hidden
+from ..redaction import redact
 from ..reporting.figures import Chart
 from .buttons import WORKING, ButtonBar
 from .outputs import LiveOutput, paragraph
@@ -53,7 +53,7 @@ class View:
             self._compute()
         except Exception:  # Jupyter hides a callback's error, which would leave the old figure under the new choices.
             self.picture = ""
-            self.text = paragraph(hidden(traceback.format_exc()))
+            self.text = paragraph(redact(traceback.format_exc()))
         self._show_result()
         self._output.update(self._static_copy())
 

@@ -20,7 +20,7 @@ _IN_CHECKOUT = __name__.startswith("lib.") and (_PACKAGE_PARENT / "scripts" / "p
 # In a checkout, results are saved in the project. An installed copy saves them under the current folder.
 ROOT = _PACKAGE_PARENT if _IN_CHECKOUT else Path.cwd()
 DATA = _PACKAGE_PARENT / "data"
-SHIPPED = DATA / "smollm2-360m-balanced"
+SHIPPED_NUMBERS_RUN = DATA / "smollm2-360m-balanced"
 SHIPPED_LESSON_RUN = DATA / "smollm2-360m-lesson"
 SHIPPED_QUESTIONS = DATA / "smollm2-360m-questions"
 EXAMPLE_TABLE = DATA / "generated_tickets.csv"
@@ -35,7 +35,7 @@ def folder(name: str = "study") -> Path:
     return Path(os.environ.get(_RESULTS_VARIABLE) or ROOT / "results").expanduser() / name
 
 
-def spelled(path: Path) -> str:
+def short_path(path: Path) -> str:
     """Return a short form of a path for the screen, so that a saved notebook doesn't reveal a home folder.
 
     It is relative to the current folder if the project was unpacked below that, and otherwise to the project's root.
@@ -70,12 +70,12 @@ def has_gpu() -> bool:
     return bool(load_torch().cuda.is_available())
 
 
-def saved(path: str | Path, model: str | None = None, series: str | None = None) -> pd.DataFrame:
+def saved_calls(path: str | Path, model: str | None = None, series: str | None = None) -> pd.DataFrame:
     """Return the calls saved in a folder, or only those of one model or series. The table may be empty.
 
     The folder is read again only if it has changed.
     """
-    return _read_calls(Path(path), model, series, results_folder.contents(Path(path)))
+    return _read_calls(Path(path), model, series, results_folder.fingerprint(Path(path)))
 
 
 @lru_cache(maxsize=8)
@@ -87,7 +87,7 @@ def _read_calls(path: Path, model: str | None, series: str | None, _contents: ob
 @cache
 def shipped() -> pd.DataFrame:
     """Return our real runs of the routing task, which ship with the project."""
-    folders = SHIPPED, SHIPPED_LESSON_RUN, DATA / "smollm3-3b"
+    folders = SHIPPED_NUMBERS_RUN, SHIPPED_LESSON_RUN, DATA / "smollm3-3b"
     return tabulate(part for path in folders for part in results_folder.read(path))
 
 

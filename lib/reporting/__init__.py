@@ -8,21 +8,21 @@ The report of a flip test:
 - `findings` gathers all that is said about one run, and puts it in reading order.
 - `sentences` puts a verdict into words, and `caveats` adds its warnings, next steps and limits.
 - `diagnosis` finds where the feedback is lost, and `advice` says which memory to use.
-- `remarks` writes the notes on a run, and `own_conditions` the results of the user's own conditions.
+- `notes` writes the notes on a run, and `own_conditions` the results of the user's own conditions.
 - `tables` makes the tables, and `pages` makes HTML from the template report.html.
 - `comparison` compares two runs, and saves a baseline to compare with later.
 
 The words that they share:
 
 - `terms` names and defines the conditions and the measures.
-- `names` names runs, `memories` describes a `Memory`, and `phrases` writes figures and places.
+- `names` names runs, `memory_words` describes a `Memory`, and `phrases` writes figures and places.
 
 The export:
 
 - `export` assembles an export, `selection` says what it shows, and `folder` writes it safely.
-- `figures` draws the figures, and `pictures` saves them.
-- `methods` writes a paper's methods, with the help of `run_names` and `sources`.
-- `paper`, `latex` and `latex_text` write LaTeX, and `spelling` writes CSV and Markdown.
+- `figures` draws the figures, and `saved_figures` saves them.
+- `methods` writes a paper's methods, with the help of `run_names` and `citations`.
+- `paper`, `latex_tables` and `latex_text` write LaTeX, and `table_text` writes CSV and Markdown.
 
 The results of the other studies:
 

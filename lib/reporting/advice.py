@@ -39,7 +39,7 @@ def _lifts(main_result: Judgement) -> dict[str, Estimate]:
     """Return the lift of each memory that could be shipped, was run, and passed the checks."""
     lifts = {}
     for condition in _RECOMMENDATIONS:
-        if validity.broken(main_result.calls, [condition]):
+        if validity.check_calls(main_result.calls, [condition]):
             continue
         if lift := estimator.lift(main_result.scored, main_result.series, condition):
             lifts[condition] = lift.estimate

@@ -7,15 +7,15 @@ goes under the details.
 from collections.abc import Iterator
 
 from ..analysis import estimator, validity
-from ..analysis.controls import pairs_of_stores
+from ..analysis.controls import store_pair_gaps
 from ..analysis.estimator import Measurement
-from ..analysis.measures import chance
-from ..analysis.verdicts import DIRECTIONS, Judgement, judge
+from ..analysis.measures import chance_accuracy
+from ..analysis.verdicts import CLEAR_GAP_VERDICTS, Judgement, interval_verdict
 from ..conditions import NO_MEMORY
-from ..plain import counted
-from ..schema.designs import FEWEST_SEEDS
+from ..conversions import format_count
+from ..schema.designs import MIN_SEEDS
 from .phrases import percent, with_interval
-from .terms import called
+from .terms import condition_in_words
 
 
 def warnings(judgement: Judgement) -> Iterator[str]:
@@ -33,7 +33,7 @@ def warnings(judgement: Judgement) -> Iterator[str]:
         yield "There is no grader, so this says nothing about whether its answers are right."
     candidates = [baseline_warning(judgement), _early_stop(judgement), _shortfall(judgement, measurement)]
     if judgement.verdict == "negligible":
-        candidates.append(judgement.unchecked)
+        candidates.append(judgement.teachability_caveat)
     candidates.append(_no_sign_of_memory_use(judgement, measurement))
     yield from (warning for warning in candidates if warning)
 
@@ -80,37 +80,37 @@ def baseline_warning(judgement: Judgement) -> str | None:
     if judgement.lift is None:
         return None
     if judgement.place.k:
-        flaw = validity.broken(judgement.series.where(lambda row: row.k == 0), ["none"])
+        flaw = validity.check_calls(judgement.series.where(lambda row: row.k == 0), ["none"])
     else:
-        flaw = validity.broken(judgement.calls, [NO_MEMORY])
+        flaw = validity.check_calls(judgement.calls, [NO_MEMORY])
     return f"Don't go by the lift, because with no memory {flaw.cause}." if flaw else None
 
 
 def unit_of(judgement: Judgement, measurement: Measurement) -> str:
     """Return "case" if each seed of this gap is a single case of the user's, and otherwise "seed"."""
     about = judgement.series.about
-    one_case_per_seed = bool(about.independent) and measurement.questions == measurement.seeds
+    one_case_per_seed = bool(about.independent) and measurement.cases == measurement.seeds
     return "case" if about.retries or one_case_per_seed else "seed"
 
 
 def _needs_more_memories(judgement: Judgement, measurement: Measurement) -> bool:
     """Say whether the verdict is open because the seeds keep showing the same few memories."""
-    is_open = judgement.verdict == "inconclusive" and judgement.few_memories
-    return is_open and measurement.estimate.seeds < max(FEWEST_SEEDS, measurement.seeds / 2)
+    is_open = judgement.verdict == "inconclusive" and judgement.seeds_share_memories
+    return is_open and measurement.estimate.seeds < max(MIN_SEEDS, measurement.seeds / 2)
 
 
 def _how_to_settle(judgement: Judgement, measurement: Measurement) -> str:
     if _needs_more_memories(judgement, measurement):
         return (
             "Give a longer history, or use a smaller memory size, so that the cases get different memories. A memory "
-            f"counts once, however often it is shown, and it takes at least {FEWEST_SEEDS} to rule out an effect."
+            f"counts once, however often it is shown, and it takes at least {MIN_SEEDS} to rule out an effect."
         )
     if judgement.series.info.stop_early:
         return "Run it again with more cases, more seeds or a higher spending cap. It goes on from where it ended."
     if not judgement.seeds_needed:
         return "Run more seeds."
     if measurement.seeds == 1:  # one seed shows nothing about how much seeds vary
-        step = f"Run at least {FEWEST_SEEDS} seeds. The usual number is {judgement.seeds_needed}."
+        step = f"Run at least {MIN_SEEDS} seeds. The usual number is {judgement.seeds_needed}."
     else:
         step = f"Run more seeds. About {judgement.seeds_needed} in all should settle it."
     if judgement.series.about.independent:
@@ -120,14 +120,14 @@ def _how_to_settle(judgement: Judgement, measurement: Measurement) -> str:
 
 def _early_stop(judgement: Judgement) -> str | None:
     """Say how a run with `stop_early` ended, where that bears on the gap."""
-    if not judgement.series.info.stop_early or pairs_of_stores(judgement.asked):
+    if not judgement.series.info.stop_early or store_pair_gaps(judgement.asked):
         return None
     if judgement.verdict == "inconclusive":
         return "The run ended before the verdict was settled."
-    if judgement.gap and judge(judgement.gap, judgement.margin) == "inconclusive":
+    if judgement.gap and interval_verdict(judgement.gap, judgement.margin) == "inconclusive":
         return None  # the controls settled the verdict, and the gap didn't
     stopped = "The run stopped as soon as the verdict was settled."
-    if judgement.verdict in DIRECTIONS:
+    if judgement.verdict in CLEAR_GAP_VERDICTS:
         return f"{stopped} Stopping early tends to overstate the gap, so go by the interval."
     return stopped
 
@@ -136,7 +136,7 @@ def _shortfall(judgement: Judgement, measurement: Measurement) -> str | None:
     """Return a warning if the run has fewer seeds or trials than were planned."""
     series, (experiment, k, _) = judgement.series, judgement.place
     has_a_plan = judgement.scope == "planned" and series.identity["source"] != "imported" and not series.info.stop_early
-    if not has_a_plan or pairs_of_stores(judgement.asked):
+    if not has_a_plan or store_pair_gaps(judgement.asked):
         return None
     plan = series.info.plans.get((experiment, k))
     planned_seeds = len(series.info.planned_seeds(experiment, k))
@@ -144,9 +144,9 @@ def _shortfall(judgement: Judgement, measurement: Measurement) -> str | None:
     trials = max(row.trial for row in judgement.scored.rows) + 1
     if measurement.seeds >= planned_seeds and trials >= planned_trials:
         return None
-    planned = counted(planned_seeds, "seed")
+    planned = format_count(planned_seeds, "seed")
     if planned_trials:
-        planned += f" of {counted(planned_trials, 'trial')}"
+        planned += f" of {format_count(planned_trials, 'trial')}"
     return f"These results fall short of the planned {planned}."
 
 
@@ -155,17 +155,17 @@ def _no_sign_of_memory_use(judgement: Judgement, measurement: Measurement) -> st
     scored, margin = judgement.scored, judgement.margin
     # A model that only reads labels is at chance there too, so this is said only where the gap is small.
     has_small_gap = judgement.verdict in ("negligible", "inconclusive") and abs(measurement.estimate.value) < 3 * margin
-    if not has_small_gap or not scored.about.choices or judgement.moved:
+    if not has_small_gap or not scored.about.choices or judgement.memory_has_effect:
         return None
-    corrected = estimator.level(scored, "success_only")
+    corrected = estimator.condition_mean(scored, "success_only")
     if corrected is None:
         return None
-    accuracy, guessing = corrected.estimate, 100 * chance(scored.rows[0])
+    accuracy, guessing = corrected.estimate, 100 * chance_accuracy(scored.rows[0])
     clearly_above_chance = accuracy.low is not None and accuracy.low > guessing
     tolerance = margin if clearly_above_chance else 2 * margin
     if abs(accuracy.value - guessing) >= tolerance:
         return None
     return (
-        f"There is little sign that it is using its memory at all. Even with {called('success_only')} in its memory, "
-        f"its accuracy is {with_interval(accuracy, '%')}, and guessing gets {percent(guessing)}."
+        f"There is little sign that it is using its memory at all. Even with {condition_in_words('success_only')} in "
+        f"its memory, its accuracy is {with_interval(accuracy, '%')}, and guessing gets {percent(guessing)}."
     )

@@ -11,16 +11,16 @@ from typing import Any
 
 import pandas as pd
 
-from ..analysis.differences import Difference, Question, Scores, at_one_place, scores_of
+from ..analysis.differences import CaseScores, RunDifference, RunScores, compare_at_common_place, run_scores
 from ..analysis.series import Place, one_series
+from ..conversions import format_count
 from ..errors import BadInput
-from ..plain import counted
 from ..stats import Estimate, points
 from ..storage.table import load
-from .folder import write_whole
+from .folder import write_atomically
 from .phrases import place_in_words, with_interval
-from .report import Report, printable, with_parsed_settings
-from .sentences import who
+from .report import Report, strip_control_characters, with_parsed_settings
+from .sentences import model_with_source
 
 Results = Report | pd.DataFrame | str | Path
 
@@ -35,7 +35,7 @@ _COMPARABLE_FAILURES = ("same_prompt", "same_store", "nothing_to_flip", "blank",
 class Comparison:
     """A comparison holds the new run's figures minus the old run's, in percentage points."""
 
-    def __init__(self, difference: Difference) -> None:
+    def __init__(self, difference: RunDifference) -> None:
         self.accuracy = difference.accuracy  # with true labels; None if nothing grades the answers
         self.gap = difference.gap  # None if either run lacks flipped labels
         self.new = difference.new.identity
@@ -43,7 +43,9 @@ class Comparison:
         self.place = difference.new.place
         self.pairs = len(difference.pairs)  # the number of cases that both runs answered
         # This counts the cases for which the two runs were shown different past attempts.
-        self.other_memories = sum(new.shown != old.shown for new, old in difference.pairs if new.shown and old.shown)
+        self.other_memories = sum(
+            new.memory_hash != old.memory_hash for new, old in difference.pairs if new.memory_hash and old.memory_hash
+        )
         self._new_lift = difference.new.lift
         self._old_lift = difference.old.lift
         lines = [self._finding(), *self._figures(difference), *self._warnings(difference)]
@@ -81,7 +83,7 @@ class Comparison:
         }
 
     def __repr__(self) -> str:
-        return printable(self.sentence)
+        return strip_control_characters(self.sentence)
 
     def _memory_used_to_do_better(self) -> bool:
         """Say whether the old memory didn't hurt. If the old run has no lift, a clear fall in accuracy counts."""
@@ -97,23 +99,23 @@ class Comparison:
             clauses.append(f"gap is {_direction(self.gap)}")
         return f"Compared with the old run, the new run's {', and its '.join(clauses)}."
 
-    def _figures(self, difference: Difference) -> Iterator[str]:
+    def _figures(self, difference: RunDifference) -> Iterator[str]:
         if self.accuracy:
             yield f"Accuracy with true labels changed by {with_interval(self.accuracy)}."
         if self.gap:
             yield f"The gap between true and flipped labels changed by {with_interval(self.gap)}."
         else:
             yield "The gap is not compared, because that needs flipped labels in both runs."
-        yield f"The new run is {who(self.new)}, and the old run is {who(self.old)}."
+        yield f"The new run is {model_with_source(self.new)}, and the old run is {model_with_source(self.old)}."
         where = _where(difference.new)
         if difference.new.place != difference.old.place:
             where += f" in the new run and {difference.old.place.k or 0:,} in the old"
-        yield f"They are compared on {counted(self.pairs, 'case')} that both answered, {where}."
+        yield f"They are compared on {format_count(self.pairs, 'case')} that both answered, {where}."
 
-    def _warnings(self, difference: Difference) -> Iterator[str]:
+    def _warnings(self, difference: RunDifference) -> Iterator[str]:
         if self.other_memories:
             yield (
-                f"The two runs were shown different memories in {counted(self.other_memories, 'case')}, so a "
+                f"The two runs were shown different memories in {format_count(self.other_memories, 'case')}, so a "
                 "difference may come from the memories and not from the agent."
             )
         for name, run in (("new", difference.new), ("old", difference.old)):
@@ -133,9 +135,9 @@ def compare(new: Results, old: Results) -> Comparison:
     it uses each run's own main size.
     """
     new_scores, old_scores = _read_scores("new", new), _read_scores("old", old)
-    difference = at_one_place(new_scores, old_scores)
+    difference = compare_at_common_place(new_scores, old_scores)
     if difference is None:
-        difference = Difference(new_scores[0], old_scores[0])
+        difference = RunDifference(new_scores[0], old_scores[0])
     for name, run in (("new", difference.new), ("old", difference.old)):
         if run.flaw and run.flaw.kind not in _COMPARABLE_FAILURES:
             raise BadInput(f"The {name} run is invalid and can't be compared, because {run.flaw.cause}.")
@@ -158,7 +160,7 @@ def save_baseline(result: Results, path: str | Path) -> Path:
     # The settings and the task's name are left out, because they may hold the user's own text.
     identity = {name: main_result.identity[name] for name in ("series", "model", "source")} | {"settings": "{}"}
     places = [scores._replace(identity=identity)._asdict() for scores in all_scores if not scores.flaw]
-    write_whole(path, json.dumps({"format": _BASELINE_FORMAT, "places": places}, separators=(",", ":")) + "\n")
+    write_atomically(path, json.dumps({"format": _BASELINE_FORMAT, "places": places}, separators=(",", ":")) + "\n")
     return path
 
 
@@ -170,7 +172,7 @@ def _direction(change: Estimate) -> str:
     return "not clearly different"
 
 
-def _where(scores: Scores) -> str:
+def _where(scores: RunScores) -> str:
     return place_in_words(scores.place, [question.trial for question in scores.questions])
 
 
@@ -178,7 +180,7 @@ def _is_a_baseline(path: Path) -> bool:
     return path.is_file() and _BASELINE_FORMAT.encode() in path.read_bytes()[:_BASELINE_HEADER_BYTES]
 
 
-def _read_scores(argument: str, results: Results) -> list[Scores]:
+def _read_scores(argument: str, results: Results) -> list[RunScores]:
     """Return a run's scores at each memory size and in its loop, main results first. Errors name the `argument`."""
     if isinstance(results, str | Path):
         path = Path(results).expanduser()
@@ -191,13 +193,13 @@ def _read_scores(argument: str, results: Results) -> list[Scores]:
     if not isinstance(table, pd.DataFrame):
         raise BadInput(f"{argument} must be a Report, a results table, or the path of a results folder or a baseline.")
     run = "This run" if argument == "result" else f"The {argument} run"
-    scores = scores_of(one_series(table, run))
+    scores = run_scores(one_series(table, run))
     if not scores:
         raise BadInput(f"{run} has no calls with true labels, so there is nothing to compare.")
     return scores
 
 
-def _read_baseline(path: Path) -> list[Scores]:
+def _read_baseline(path: Path) -> list[RunScores]:
     try:
         saved = json.loads(path.read_bytes())
         if saved["format"] == _BASELINE_FORMAT and saved["places"]:
@@ -207,15 +209,15 @@ def _read_baseline(path: Path) -> list[Scores]:
     raise BadInput(f"{path} is not a baseline, or it is damaged. Write one with save_baseline(result, path).")
 
 
-def _scores_from_json(saved: dict[str, Any]) -> Scores:
-    return Scores(**saved)._replace(
+def _scores_from_json(saved: dict[str, Any]) -> RunScores:
+    return RunScores(**saved)._replace(
         place=Place(*saved["place"]),
-        questions=[Question(*question) for question in saved["questions"]],
+        questions=[CaseScores(*question) for question in saved["questions"]],
         lift=Estimate(*saved["lift"]) if saved.get("lift") else None,
     )
 
 
-def _why_not_comparable(difference: Difference) -> str | None:
+def _why_not_comparable(difference: RunDifference) -> str | None:
     """Return the reason that two runs can't be compared, worded to follow "because", or None if they can be."""
     new, old, pairs = difference.new, difference.old, len(difference.pairs)
     if new.graded != old.graded:
@@ -228,7 +230,7 @@ def _why_not_comparable(difference: Difference) -> str | None:
     if pairs < needed:
         remedy = "Give both the same cases in the same order" if new.place.block else 'Run both with seeds="all"'
         return (
-            f"only {pairs:,} of the new run's {counted(len(new.questions), 'case')} are also among the old run's "
+            f"only {pairs:,} of the new run's {format_count(len(new.questions), 'case')} are also among the old run's "
             f"{len(old.questions):,}, with the same right answer. At least {needed:,} are needed. {remedy}, or give "
             "both the same seeds and design. Leave out stop_early."
         )

@@ -9,11 +9,11 @@ from statistics import fmean
 from typing import NamedTuple
 
 from ..analysis import trace, validity
-from ..analysis.measures import shares, unread
-from ..analysis.verdicts import DIRECTIONS, Judgement
-from ..conditions import PAIR
-from ..plain import text
-from ..schema.designs import FEWEST_SEEDS
+from ..analysis.measures import answer_probabilities, indirect_reward_route
+from ..analysis.verdicts import CLEAR_GAP_VERDICTS, Judgement
+from ..conditions import TRUE_AND_FLIPPED
+from ..conversions import to_text
+from ..schema.designs import MIN_SEEDS
 from .phrases import capitalised, percent
 
 NEARLY_ALL = 90  # percent
@@ -47,7 +47,7 @@ def diagnose(judgement: Judgement) -> Diagnosis | None:
         return None  # the failed check already says what is wrong
     if judgement.series.info.votes:
         return None  # the rewards never go through the agent
-    changed = {stage: change.share for stage, change in trace.shares(judgement.asked).items()}
+    changed = {stage: change.share for stage, change in trace.stage_change_rates(judgement.asked).items()}
     diagnosis = _without_a_loss(judgement, changed) or _first_loss(judgement, changed)
     if judgement.flaw:  # the failed check's remedy is the thing to try
         diagnosis = diagnosis._replace(suggestion=judgement.flaw.remedy)
@@ -61,19 +61,19 @@ def _without_a_loss(judgement: Judgement, changed: dict[str, float | None]) -> D
     """Diagnose a run whose feedback gets through, or which is too small to trace."""
     verdict, gap = judgement.verdict, judgement.gap
     effect = f"flipping the labels changes {percent(changed['answer'] or 0)} of the answers"
-    if verdict in DIRECTIONS and judgement.series.graded:
+    if verdict in CLEAR_GAP_VERDICTS and judgement.series.graded:
         effect += f" and {percent(changed['score'] or 0)} of the scores"
     if verdict == "reads_labels":
         return Diagnosis("gets_through", f"the feedback gets through: {effect}.")
     if verdict == "opposes_labels":
-        reader = "the memory" if unread(judgement.series.info) else "the agent"
+        reader = "the memory" if indirect_reward_route(judgement.series.info) else "the agent"
         return Diagnosis(
             "backwards",
             f"the feedback gets through backwards: {effect}.",
             f"Check which end of the reward scale {reader} takes to be the best.",
         )
-    if verdict == "inconclusive" and gap and gap.seeds < FEWEST_SEEDS:
-        needed = f"{FEWEST_SEEDS} seeds with different memories"
+    if verdict == "inconclusive" and gap and gap.seeds < MIN_SEEDS:
+        needed = f"{MIN_SEEDS} seeds with different memories"
         return Diagnosis("too_few_seeds", f"it takes at least {needed} to trace what becomes of the feedback.")
     if verdict == "negligible" and gap and gap.excludes_zero:
         return Diagnosis("weak", f"the feedback gets through, but its effect is weak: {effect}.")
@@ -90,7 +90,7 @@ def _first_loss(judgement: Judgement, changed: dict[str, float | None]) -> Diagn
             "Make remember() keep the reward in the store, or act on it.",
         )
     unseen = [stage for stage in _UNSEEN_STAGES if changed[stage] is None]
-    if trace.change(judgement.probes.both("same", "shifted"), trace.prompt_changed).share == 0:
+    if trace.change_rate(judgement.control_calls.pairs("same", "shifted"), trace.prompt_changed).share == 0:
         unseen = [stage for stage in unseen if stage != "prompt"]  # the control has seen the prompt
         diagnosis = Diagnosis(
             "memory_not_in_prompt",
@@ -131,10 +131,10 @@ def _loss_after_the_prompt(judgement: Judgement, answers_changed: float) -> Diag
 
 def _too_easy(judgement: Judgement) -> Diagnosis | None:
     scored = judgement.scored
-    accuracy = 100 * min(fmean(row.score or 0 for row in scored.under(condition)) for condition in PAIR)
+    accuracy = 100 * min(fmean(row.score or 0 for row in scored.under(condition)) for condition in TRUE_AND_FLIPPED)
     if accuracy < NEARLY_ALL:
         return None
-    no_memory_scores = [without.score or 0 for _, without in scored.unaided(judgement.series)]
+    no_memory_scores = [without.score or 0 for _, without in scored.no_memory_pairs(judgement.series)]
     if no_memory_scores and 100 * fmean(no_memory_scores) < accuracy - judgement.margin:
         return None
     return Diagnosis(
@@ -145,7 +145,7 @@ def _too_easy(judgement: Judgement) -> Diagnosis | None:
 
 
 def _changes_without_direction(judgement: Judgement, answers_changed: float) -> Diagnosis:
-    changed_by_repeat = trace.change(judgement.probes.repeats_together).share or 0
+    changed_by_repeat = trace.change_rate(judgement.control_calls.repeats_together).share or 0
     if changed_by_repeat >= answers_changed / 2:
         return Diagnosis(
             "noise",
@@ -167,18 +167,18 @@ def _stuck_on_one_answer(judgement: Judgement) -> Diagnosis | None:
     calls = judgement.scored.under("true")
     answers = Counter[str]()
     for call in calls:
-        answers.update(shares(call))
+        answers.update(answer_probabilities(call))
     if not answers:
         return None
     favourite, times_given = answers.most_common(1)[0]
-    times_right = sum(text(call.gold) == favourite for call in calls)
+    times_right = sum(to_text(call.gold) == favourite for call in calls)
     if not 100 * times_given >= NEARLY_ALL * len(calls) > 100 * times_right:
         return None
     if _uses_our_prompt(judgement):
         suggestion = _general_suggestion(judgement)
     else:
         suggestion = "Check that the agent reads its input and its memory at all."
-    habit = f"it is stuck on {validity.cited(favourite)} in {percent(100 * times_given / len(calls))} of cases"
+    habit = f"it is stuck on {validity.quote_value(favourite)} in {percent(100 * times_given / len(calls))} of cases"
     return Diagnosis("stuck", f"the feedback is lost before the answer: {habit}.", suggestion)
 
 
@@ -193,12 +193,12 @@ def _what_it_responds_to(judgement: Judgement, answers_changed: float) -> Diagno
         ("notices_labels", scored.pairs("true", "zeroed"), "all attempts are labelled failures"),
         ("notices_labels", scored.pairs("true", "none"), "the labels are left out"),
         ("ignores_labels", scored.pairs("true", "irrelevant"), "it is given an irrelevant memory"),
-        ("ignores_labels", scored.unaided(judgement.series), "its memory is taken away"),
-        ("ignores_labels", judgement.probes.both("same", "shifted"), "the remembered outputs are replaced"),
+        ("ignores_labels", scored.no_memory_pairs(judgement.series), "its memory is taken away"),
+        ("ignores_labels", judgement.control_calls.pairs("same", "shifted"), "the remembered outputs are replaced"),
     ]
     lost = "the feedback is lost before the answer."
     for kind, pairs, when in other_changes:
-        share = trace.change(pairs).share or 0
+        share = trace.change_rate(pairs).share or 0
         if share >= answers_changed + judgement.margin:
             evidence = f"{percent(share)} of its answers change when {when}"
             return Diagnosis(kind, f"{lost} {conclusions[kind]}: {evidence}.", suggestion)
@@ -208,7 +208,7 @@ def _what_it_responds_to(judgement: Judgement, answers_changed: float) -> Diagno
 def _general_suggestion(judgement: Judgement) -> str:
     if _uses_our_prompt(judgement):
         return "Use find_format or find_memory to search for a memory that this model can learn from."
-    if unread(judgement.series.info):
+    if indirect_reward_route(judgement.series.info):
         return "Check that the prompt shows the attempts that are kept."
     return "Try saying in words which attempts worked, or keeping only the successes in its memory."
 
@@ -216,4 +216,4 @@ def _general_suggestion(judgement: Judgement) -> str:
 def _uses_our_prompt(judgement: Judgement) -> bool:
     """Say whether this is a real language model whose prompt rewardflip wrote."""
     header = judgement.series.info.headers[-1]
-    return bool(header.parts) and header.card.source == "real"
+    return bool(header.parts) and header.model_info.source == "real"

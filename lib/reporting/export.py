@@ -11,20 +11,22 @@ import pandas as pd
 from tqdm import tqdm
 
 from ..analysis.series import each_series
+from ..conversions import gc_paused
 from ..io.messages import in_notebook
-from ..plain import gc_paused
-from . import latex, paper, spelling, tables
-from .figures.canvas import check_width, for_print
+from . import latex_tables as latex
+from . import paper, tables
+from . import table_text as spelling
+from .citations import CITED
+from .figures.canvas import check_width, print_style
 from .findings import RunFindings
-from .folder import check_free, in_the_way, replace_export
-from .methods import choices_made, methods, settings
+from .folder import refuse_to_overwrite, replace_export, user_files_in_the_way
+from .methods import describe_selection, methods, settings_json
 from .pages import macros
-from .pictures import Picture, figure_of, picture
+from .saved_figures import SavedFigure, figure_name_of, save_picture
 from .selection import FIGURES, Selection
 from .sentences import Verdict
-from .sources import CITED
-from .spelling import in_markdown
-from .terms import glossary
+from .table_text import escape_markdown
+from .terms import definitions_for
 
 _TEXT_FILES = ("report.html", "report.json", "settings.json", "methods.md", "captions.md", "tables/metrics.csv")
 
@@ -49,31 +51,33 @@ def export(report: ExportableReport, folder: Path, width: float | None = None, *
     """Write an export. `width` is the width of its figures and tables in inches, and `choices` make a `Selection`."""
     selection = Selection(**choices)
     if width is None:
-        width = paper.COLUMN
+        width = paper.COLUMN_INCHES
     check_width(width)
     calls = selection.calls(report.table)
     remarks = selection.remarks(report.table, report.verdicts)
     metrics = _selected_metrics(report.metrics, selection)
-    verdicts = [verdict for verdict in report.verdicts if selection.has(verdict.place.k)]
+    verdicts = [verdict for verdict in report.verdicts if selection.includes(verdict.place.k)]
     report_tables = tables.tables(calls, each_series(calls), metrics, verdicts, selection.interval)
     files, table_floats = _write_tables(report_tables, width, report.margin)
 
     # Drawing is slow, so any file of the user's that is in the way is reported first.
-    check_free(folder, [*files, *_TEXT_FILES, *paper.FILES, *_figure_files_in_the_way(report, selection, folder)])
+    refuse_to_overwrite(
+        folder, [*files, *_TEXT_FILES, *paper.LATEX_FILE_NAMES, *_figure_files_in_the_way(report, selection, folder)]
+    )
     pictures = _draw_figures(report, selection, width)
     for drawn in pictures.values():
         files |= drawn.files
     floats = [*(drawn.in_paper for drawn in pictures.values()), *table_floats]
 
     files["report.json"] = json.dumps(_selected_json(report, selection, remarks), indent=1)
-    files["settings.json"] = settings(calls)
-    files["tables/metrics.csv"] = spelling.csv(metrics)
+    files["settings.json"] = settings_json(calls)
+    files["tables/metrics.csv"] = spelling.to_csv(metrics)
 
     method_paragraphs = methods(calls, report.margin, selection.interval, _published_models(pictures))
-    terms = glossary(report_tables.values(), calls.condition.unique(), report.margin)
+    terms = definitions_for(report_tables.values(), calls.condition.unique(), report.margin)
     findings = report.findings_in(selection)
     page = macros().page(findings, remarks, pictures, report_tables, method_paragraphs, CITED, terms)
-    method_paragraphs += choices_made(selection, report.table, report.verdicts)
+    method_paragraphs += describe_selection(selection, report.table, report.verdicts)
     if selection.interval != "calibrated":
         # The sentences quote our own interval, which would clash with the one in the figures and tables.
         page = _without_intervals(page)
@@ -82,19 +86,19 @@ def export(report: ExportableReport, folder: Path, width: float | None = None, *
     files["report.html"] = page
     files["methods.md"] = _methods_in_markdown(method_paragraphs)
     files["captions.md"] = _captions_in_markdown(remarks, floats)
-    replace_export(folder, files | paper.files(method_paragraphs, floats, width))
+    replace_export(folder, files | paper.latex_files(method_paragraphs, floats, width))
 
 
 def _selected_metrics(metrics: pd.DataFrame, selection: Selection) -> pd.DataFrame:
-    return metrics.loc[list(map(selection.has, metrics.k, metrics.condition, metrics.metric))]
+    return metrics.loc[list(map(selection.includes, metrics.k, metrics.condition, metrics.metric))]
 
 
 def _selected_json(report: ExportableReport, selection: Selection, remarks: list[str]) -> dict[str, Any]:
     data = report.as_json()
     data["selection"] = remarks
-    data["metrics"] = [row for row in data["metrics"] if selection.has(row["k"], row["condition"], row["metric"])]
+    data["metrics"] = [row for row in data["metrics"] if selection.includes(row["k"], row["condition"], row["metric"])]
     for part in ("verdicts", "trace"):
-        data[part] = [row for row in data[part] if selection.has(row["k"])]
+        data[part] = [row for row in data[part] if selection.includes(row["k"])]
     return data
 
 
@@ -110,35 +114,35 @@ def _write_tables(
             file = f"tables/{name}.tex" if number == 1 else f"tables/{name}_{number}.tex"
             files[file] = part
             latex_files.append(file)
-        files[f"tables/{name}.md"] = spelling.markdown(cells)
+        files[f"tables/{name}.md"] = spelling.to_markdown(cells)
         floats.append(paper.Float("table", name, tables.caption(name, cells, margin), latex_files))
     return files, floats
 
 
 def _figure_files_in_the_way(report: ExportableReport, selection: Selection, folder: Path) -> list[str]:
     """List the user's files that a figure would replace. A figure with nothing to show replaces no file."""
-    figure_files = [path.name for path in sorted(folder.glob("*")) if figure_of(path.name) in FIGURES]
-    users_files = [name for name in in_the_way(folder, figure_files) if name in figure_files]
+    figure_files = [path.name for path in sorted(folder.glob("*")) if figure_name_of(path.name) in FIGURES]
+    users_files = [name for name in user_files_in_the_way(folder, figure_files) if name in figure_files]
     to_be_drawn = {
         figure
-        for figure in set(map(figure_of, users_files))
+        for figure in set(map(figure_name_of, users_files))
         if len(selection.chart(figure, report.table, report.margin).numbers)
     }
-    return [name for name in users_files if figure_of(name) in to_be_drawn]
+    return [name for name in users_files if figure_name_of(name) in to_be_drawn]
 
 
-def _draw_figures(report: ExportableReport, selection: Selection, width: float) -> dict[str, Picture]:
+def _draw_figures(report: ExportableReport, selection: Selection, width: float) -> dict[str, SavedFigure]:
     """Draw each figure that has anything to show, and return them by name."""
     pictures = {}
-    with for_print():
+    with print_style():
         for name in tqdm(FIGURES, "Exporting", unit="figure", file=sys.stdout if in_notebook() else sys.stderr):
             chart = selection.chart(name, report.table, report.margin, width)
             if len(chart.numbers):
-                pictures[name] = picture(name, chart)
+                pictures[name] = save_picture(name, chart)
     return pictures
 
 
-def _published_models(pictures: Mapping[str, Picture]) -> list[str]:
+def _published_models(pictures: Mapping[str, SavedFigure]) -> list[str]:
     """List the models whose published figures were drawn."""
     models: list[str] = []
     for drawn in pictures.values():
@@ -153,13 +157,13 @@ def _without_intervals(words: str) -> str:
 
 
 def _methods_in_markdown(paragraphs: Sequence[str]) -> str:
-    references = "\n".join(f"- {in_markdown(source.reference)} <{source.url}>" for source in CITED)
-    return "\n\n".join([*map(in_markdown, paragraphs), "**References**", references]) + "\n"
+    references = "\n".join(f"- {escape_markdown(source.reference)} <{source.url}>" for source in CITED)
+    return "\n\n".join([*map(escape_markdown, paragraphs), "**References**", references]) + "\n"
 
 
 def _captions_in_markdown(remarks: Sequence[str], floats: Sequence[paper.Float]) -> str:
-    paragraphs = [in_markdown(remark) for remark in remarks]
+    paragraphs = [escape_markdown(remark) for remark in remarks]
     for item in floats:
         heading = item.name if item.kind == "figure" else ", ".join(item.files)
-        paragraphs.append(f"**{heading}.** {in_markdown(item.caption)}")
+        paragraphs.append(f"**{heading}.** {escape_markdown(item.caption)}")
     return "\n\n".join(paragraphs) + "\n"

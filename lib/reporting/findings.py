@@ -12,11 +12,11 @@ import pandas as pd
 
 from ..analysis.series import Series
 from ..analysis.trace import changed_answers, prompt_difference
-from ..analysis.verdicts import DIRECTIONS, Judgement
+from ..analysis.verdicts import CLEAR_GAP_VERDICTS, Judgement
 from .advice import memory_advice
 from .diagnosis import Diagnosis, diagnose
+from .notes import control_lines, notes_on
 from .own_conditions import compare_own_conditions
-from .remarks import control_lines, notes_on
 from .sentences import Verdict
 
 LINE_WIDTH = 116
@@ -68,7 +68,7 @@ class RunFindings:
         findings = replace(findings, diagnosed=diagnose(main_result), controls=control_lines(main_result))
         if not series.about.independent:  # the task is generated, and is not the user's data
             return findings
-        shown = "one prompt" if series.info.card.prompt_seen else "one memory, as the agent was given it"
+        shown = "one prompt" if series.info.model_info.prompt_seen else "one memory, as the agent was given it"
         return replace(
             findings,
             advice=memory_advice(main_result),
@@ -88,7 +88,7 @@ class RunFindings:
         return str(self.diagnosed) if self.diagnosed else None
 
     @property
-    def headlines(self) -> list[Verdict]:
+    def main_verdicts(self) -> list[Verdict]:
         """Return the main result of each experiment, each followed by its verdicts on any seeds added later."""
         main_places = {verdict.place for verdict in self.verdicts if verdict.role == "headline"}
         return [verdict for verdict in self.verdicts if verdict.place in main_places]
@@ -96,10 +96,10 @@ class RunFindings:
     @property
     def paragraphs(self) -> list[Paragraph]:
         """Return a paragraph for each main verdict. A finding or a warning that two of them share is given once."""
-        findings_differ = len({verdict.finding for verdict in self.headlines if verdict.role == "headline"}) > 1
+        findings_differ = len({verdict.finding for verdict in self.main_verdicts if verdict.role == "headline"}) > 1
         paragraphs: list[Paragraph] = []
         already_said: set[str] = set()
-        for verdict in self.headlines:
+        for verdict in self.main_verdicts:
             finding = verdict.finding_with_experiment if findings_differ else verdict.finding
             if paragraphs and finding == paragraphs[-1].verdict.finding:
                 finding = ""
@@ -111,9 +111,9 @@ class RunFindings:
     def next_steps(self) -> list[str]:
         """Return what the reader should do next, most urgent first."""
         # Once seeds have been added, only the last verdict at a place knows whether still more are needed.
-        latest = {verdict.place: verdict for verdict in self.headlines}
+        latest = {verdict.place: verdict for verdict in self.main_verdicts}
         steps: list[str | None] = []
-        for verdict in self.headlines:
+        for verdict in self.main_verdicts:
             if verdict.failed_check or verdict is latest[verdict.place]:
                 steps += verdict.next_steps
         if diagnosis := self.diagnosed:
@@ -122,13 +122,13 @@ class RunFindings:
                 steps = [step for step in steps if step != diagnosis.suggestion]
                 steps.append(f"{diagnosis.observation} {diagnosis.suggestion}")
             steps += diagnosis.doubts
-        warnings = [warning for verdict in self.headlines for warning in verdict.warnings]
+        warnings = [warning for verdict in self.main_verdicts for warning in verdict.warnings]
         return _distinct([*steps, self.advice, self.follow_up], unless=warnings)
 
     @property
     def limits(self) -> list[str]:
         """Return the limits of the method that apply to the main verdicts, each once."""
-        return _distinct(limit for verdict in self.headlines for limit in verdict.limits)
+        return _distinct(limit for verdict in self.main_verdicts for limit in verdict.limits)
 
     @property
     def details(self) -> dict[str, list[str]]:
@@ -189,7 +189,7 @@ def _distinct(lines: Iterable[str | None], unless: Iterable[str] = ()) -> list[s
 
 def _follow_up(main_result: Judgement) -> str | None:
     """Say how to learn whether the memory helps, after a test that showed only that its labels matter."""
-    if main_result.verdict not in DIRECTIONS or main_result.lift is not None:
+    if main_result.verdict not in CLEAR_GAP_VERDICTS or main_result.lift is not None:
         return None
     if not main_result.series.graded:
         return "To learn whether the memory improves the answers, give cases and grade=, or use replay on the log."

@@ -15,9 +15,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..errors import BadInput
-from ..io.atomic import PARTIAL, replacing
-from ..io.messages import say
-from .names import listed
+from ..io.atomic import PARTIAL_PREFIX, atomic_write
+from ..io.messages import print_message
+from .names import join_with_and
 
 LEDGER = ".rewardflip-export"  # each line is a hash, two spaces and a file's name, as sha256sum prints them
 _NAME_STARTS_AT = 66  # in a line of the ledger
@@ -43,7 +43,7 @@ class _EarlierExport(NamedTuple):
     unrecorded_files: list[str]  # these come from version 0.1, which kept no ledger
 
 
-def write_whole(path: Path, content: str | bytes) -> None:
+def write_atomically(path: Path, content: str | bytes) -> None:
     """Write one file, making its folder if need be. If that fails, any earlier file is left as it was."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -55,7 +55,7 @@ def write_whole(path: Path, content: str | bytes) -> None:
 def replace_export(folder: Path, files: Mapping[str, str | bytes]) -> None:
     """Replace the folder's earlier export with these files. If that fails, the earlier export is left as it was."""
     contents = {name: _to_bytes(content) for name, content in files.items()}
-    staging = folder / PARTIAL  # every file is written here before any is moved into place
+    staging = folder / PARTIAL_PREFIX  # every file is written here before any is moved into place
     try:
         shutil.rmtree(staging, ignore_errors=True)  # an export that was killed may have left it behind
         for side in ("new", "old"):
@@ -69,7 +69,7 @@ def replace_export(folder: Path, files: Mapping[str, str | bytes]) -> None:
         shutil.rmtree(staging, ignore_errors=True)
 
 
-def in_the_way(folder: Path, names: Iterable[str]) -> list[str]:
+def user_files_in_the_way(folder: Path, names: Iterable[str]) -> list[str]:
     """List the user's own files that writing files of these names would replace."""
     try:
         earlier = _find_earlier_export(folder)
@@ -80,12 +80,12 @@ def in_the_way(folder: Path, names: Iterable[str]) -> list[str]:
     return [name for name in affected if os.path.lexists(folder / name) and name not in replaceable]
 
 
-def check_free(folder: Path, names: Iterable[str]) -> None:
+def refuse_to_overwrite(folder: Path, names: Iterable[str]) -> None:
     """Raise `BadInput` if writing files of these names would replace any of the user's own."""
-    if users_files := in_the_way(folder, names):
+    if users_files := user_files_in_the_way(folder, names):
         raise BadInput(
             f"Nothing was exported, because that would replace files in {folder} that you have made, have edited or "
-            f"are using: {listed(users_files)}. Move or rename them, or export to another folder."
+            f"are using: {join_with_and(users_files)}. Move or rename them, or export to another folder."
         )
 
 
@@ -94,7 +94,7 @@ def _to_bytes(content: str | bytes) -> bytes:
 
 
 def _write(path: Path, content: bytes) -> None:
-    with replacing(path) as file:
+    with atomic_write(path) as file:
         file.write(content)
 
 
@@ -111,7 +111,7 @@ def _find_earlier_export(folder: Path) -> _EarlierExport:
 
 def _move_into_place(folder: Path, staging: Path, files: Mapping[str, bytes]) -> None:
     """Move the earlier export out of the folder and the staged files into it, and then update the ledger."""
-    check_free(folder, files)
+    refuse_to_overwrite(folder, files)
     earlier = _find_earlier_export(folder)
     new_lines = [_ledger_line(name, content) for name, content in files.items()]
     _write_ledger(staging / LEDGER, new_lines)
@@ -131,7 +131,9 @@ def _move_into_place(folder: Path, staging: Path, files: Mapping[str, bytes]) ->
                 possibly_empty.rmdir()
     (staging / LEDGER).replace(folder / LEDGER)
     if earlier.unrecorded_files:
-        say(f"This folder held an export from an earlier version of rewardflip. It has been moved to {backup}.")
+        print_message(
+            f"This folder held an export from an earlier version of rewardflip. It has been moved to {backup}."
+        )
 
 
 def _move_all_or_none(moves: Sequence[tuple[Path, Path]]) -> None:

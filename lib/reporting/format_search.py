@@ -7,17 +7,17 @@ import pandas as pd
 
 from ..analysis.series import each_series, one_series
 from ..analysis.verdicts import Judgement, judgements
-from ..formats import DEFAULT
-from ..plain import counted
+from ..conversions import format_count
+from ..formats import DEFAULT_FORMAT
 from ..prompts import FORMATS, Template
-from ..schema.designs import FEWEST_SEEDS
+from ..schema.designs import MIN_SEEDS
 from ..stats import Estimate
 from ..storage.manifest import CONFIRMATION, SEARCH
 from .comparison import compare
 from .phrases import with_interval
 from .result_text import ResultText
 from .search import Search, TableRow, is_above_zero, standing
-from .sentences import Verdict, worded
+from .sentences import Verdict, describe_verdict
 
 _NOT_LEARNING = ("negligible", "memory_unused", "opposes_labels")  # the verdicts that rule out learning from labels
 _WHAT_COUNTS_AS_BETTER = (
@@ -63,37 +63,39 @@ class FormatSearch(Search):
             return None
         if self.confirmation and self.confirmation.better:
             return "better"
-        default = self.confirmation.default if self.confirmation else self._judgement(DEFAULT, SEARCH)
+        default = self.confirmation.default if self.confirmation else self._judgement(DEFAULT_FORMAT, SEARCH)
         return "default" if default and default.verdict == "reads_labels" else "none"
 
     @property
     def winner(self) -> str:
         """The winner is the format that was most accurate in the search, before any confirmation."""
-        return self.ranked[0] if self.ranked else DEFAULT
+        return self.ranked[0] if self.ranked else DEFAULT_FORMAT
 
     @property
     def best(self) -> str:
         """The best format is the one to use: the winner if it was confirmed as better, and otherwise the default."""
-        return self.winner if self.finding == "better" else DEFAULT
+        return self.winner if self.finding == "better" else DEFAULT_FORMAT
 
     @property
     def finished(self) -> bool:
         """A search is finished once it has made all of its calls. If the default wins, it needs no confirmation."""
-        return super().finished or (not self.lacks_calls and self.winner == DEFAULT)
+        return super().finished or (not self.lacks_calls and self.winner == DEFAULT_FORMAT)
 
     @cached_property
     def confirmation(self) -> FormatConfirmation | None:
         """The confirmation holds the figures to quote. It is None if the default won, or if calls are missing."""
-        if self.winner == DEFAULT:
+        if self.winner == DEFAULT_FORMAT:
             return None
         winner = self._judgement(self.winner, CONFIRMATION)
-        default = self._judgement(DEFAULT, CONFIRMATION)
+        default = self._judgement(DEFAULT_FORMAT, CONFIRMATION)
         if not winner or not default:
             return None
         if "invalid" in (winner.verdict, default.verdict):
-            return FormatConfirmation(self.winner, None, None, worded(winner), worded(default))
-        lead = compare(self._confirmation_calls[self.winner], self._confirmation_calls[DEFAULT])
-        return FormatConfirmation(self.winner, lead.accuracy, lead.gap, worded(winner), worded(default))
+            return FormatConfirmation(self.winner, None, None, describe_verdict(winner), describe_verdict(default))
+        lead = compare(self._confirmation_calls[self.winner], self._confirmation_calls[DEFAULT_FORMAT])
+        return FormatConfirmation(
+            self.winner, lead.accuracy, lead.gap, describe_verdict(winner), describe_verdict(default)
+        )
 
     @property
     def template(self) -> Template:
@@ -155,11 +157,11 @@ class FormatSearch(Search):
     def _finding_sentence(self) -> str:
         agent = self._agent_name
         if self.finding == "better":
-            return f"The {self.best} format works better for {agent} than the default format, {DEFAULT}."
+            return f"The {self.best} format works better for {agent} than the default format, {DEFAULT_FORMAT}."
         if self.finding == "default":
             return (
-                f"The default format already works: {agent} reads the reward labels in the {DEFAULT} format, and no "
-                "other was shown to be better."
+                f"The default format already works: {agent} reads the reward labels in the {DEFAULT_FORMAT} format, "
+                "and no other was shown to be better."
             )
         if self.finding is None:
             return f"The format search for {agent} has no finding, because no format gave a valid test."
@@ -167,7 +169,7 @@ class FormatSearch(Search):
             return f"No format helps: {agent} learns from its reward labels in none of the formats that were tried."
         return (
             f"The search can't tell which format suits {agent}: it wasn't shown to read the reward labels in the "
-            f"default format, {DEFAULT}, and no other format was shown to be better."
+            f"default format, {DEFAULT_FORMAT}, and no other format was shown to be better."
         )
 
     @property
@@ -175,7 +177,7 @@ class FormatSearch(Search):
         """Learning is ruled out if even the winner showed none on fresh seeds, or if no gap can reach the margin."""
         if self.confirmation:
             return self.confirmation.verdict.verdict in _NOT_LEARNING
-        has_enough_seeds = (self._ranking.seeds >= FEWEST_SEEDS).all()
+        has_enough_seeds = (self._ranking.seeds >= MIN_SEEDS).all()
         return bool(has_enough_seeds and (self._ranking.gap_high < self.margin).all())
 
     def _figure_sentences(self) -> list[str]:
@@ -183,13 +185,13 @@ class FormatSearch(Search):
         if confirmation is None:
             return self._figures_without_confirmation()
         sentences = [f"The {self.winner} format won the search, and was tested against the default on fresh seeds."]
-        for name, verdict in ((self.winner, confirmation.verdict), (DEFAULT, confirmation.default)):
+        for name, verdict in ((self.winner, confirmation.verdict), (DEFAULT_FORMAT, confirmation.default)):
             sentences.append(_flip_test_sentence(name, verdict))
         if confirmation.accuracy and confirmation.gap:
             sentences.append(
                 f"In accuracy with true labels, the winner is {standing(confirmation.accuracy)} the default: the "
                 f"difference is {with_interval(confirmation.accuracy)}, over "
-                f"{counted(confirmation.accuracy.seeds, 'seed')}. The difference between their gaps is "
+                f"{format_count(confirmation.accuracy.seeds, 'seed')}. The difference between their gaps is "
                 f"{with_interval(confirmation.gap)}."
             )
         if self.finding == "better" and self.template.hides_failures:
@@ -199,12 +201,12 @@ class FormatSearch(Search):
         return sentences
 
     def _figures_without_confirmation(self) -> list[str]:
-        default = self._judgement(DEFAULT, SEARCH)
+        default = self._judgement(DEFAULT_FORMAT, SEARCH)
         if not (self.ranked and default):
             return []
         return [
             "No format was more accurate than the default in the search, so none was tested on fresh seeds.",
-            _flip_test_sentence(DEFAULT, worded(default)),
+            _flip_test_sentence(DEFAULT_FORMAT, describe_verdict(default)),
         ]
 
     def _next_steps(self) -> list[str]:

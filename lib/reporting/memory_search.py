@@ -7,25 +7,25 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from ..analysis import categories, validity
-from ..analysis.differences import Difference, scores_of
+from ..analysis.differences import RunDifference, run_scores
 from ..analysis.series import each_series, one_series
 from ..analysis.verdicts import judgements
-from ..conditions import PERFECT
+from ..conditions import PERFECT_FEEDBACK
+from ..conversions import format_count
 from ..errors import Stopped
 from ..memory import NOTHING, Memory
-from ..plain import counted
 from ..stats import Estimate, points
 from ..storage.manifest import CONFIRMATION, FLIP, SEARCH, Manifest
 from ..task import Attempt
 from . import shipping
-from .memories import in_words
 from .memory_confirmation import MemoryConfirmation, MemoryGain
-from .names import listed
+from .memory_words import describe_memory
+from .names import join_with_and
 from .phrases import percent, with_interval
 from .report import Report
 from .result_text import ResultText
 from .search import CallsByStage, Search, TableRow, is_above_zero, standing
-from .sentences import Verdict, worded
+from .sentences import Verdict, describe_verdict
 
 if TYPE_CHECKING:
     from .figures.canvas import Drawing
@@ -98,12 +98,12 @@ class MemorySearch(Search):
         for calls in self._calls.get(FLIP, {}).values():
             for series in each_series(calls):
                 for judgement in judgements(series, self.margin):
-                    return worded(judgement)
+                    return describe_verdict(judgement)
         return None
 
     def figure(self, **options: Any) -> "Drawing":
         """Draw the confirmed lifts above those from the search. Like every figure, it takes `ax` and `width`."""
-        from .figures.search import search_figure  # imported here because it loads matplotlib, which is slow
+        from .figures.search import draw_search  # imported here because it loads matplotlib, which is slow
 
         confirmed_lifts: dict[str, Estimate | None] = {}
         case_count = 0
@@ -112,7 +112,7 @@ class MemorySearch(Search):
             confirmed_lifts[self.manifest.default] = self.confirmation.default_lift
             case_count = self.confirmation.cases
         searched = self._ranking[self._ranking.memory.isin(self.ranked)]
-        return search_figure(confirmed_lifts, case_count, searched, self.memories, self._agent_name, **options)
+        return draw_search(confirmed_lifts, case_count, searched, self.memories, self._agent_name, **options)
 
     def export(self, folder: str | Path, online: Report | None = None) -> Path:
         """Write summary.html, search.png, search.csv and, if a memory helps, memory.db. Return the folder.
@@ -185,8 +185,8 @@ class MemorySearch(Search):
             first = calls[unanswered].iloc[0]
             last_line = str(first.error or first.reply).strip().rpartition("\n")[2]
             return f"over {most_unanswered:.0%} of the calls gave no answer (for example, {last_line!r:.120})"
-        if calls.mass.mean() < validity.LEAST_MASS:  # the model puts little probability on the possible answers
-            flaw = validity.broken(one_series(calls), ["true"])
+        if calls.mass.mean() < validity.MIN_ANSWER_MASS:  # the model puts little probability on the possible answers
+            flaw = validity.check_calls(one_series(calls), ["true"])
             return flaw.cause if flaw else None
         return None
 
@@ -202,21 +202,21 @@ class MemorySearch(Search):
         """This holds the reason for each finalist whose confirmation is invalid."""
         reasons = {}
         for name, calls in self._confirmation_calls.items():
-            if reason := self._why_invalid(name, calls, validity.MOST_UNREADABLE):
+            if reason := self._why_invalid(name, calls, validity.MAX_UNANSWERED_SHARE):
                 reasons[name] = reason
         return reasons
 
     @cached_property
     def _commonest_answer(self) -> str | None:
-        return categories.commonest(one_series(self._search_calls[self.baselines[0]]).rows)
+        return categories.commonest_answer(one_series(self._search_calls[self.baselines[0]]).rows)
 
     def _lead(self, name: str, rival: str) -> Estimate | None:
         """Return one finalist's accuracy minus another's on the fresh cases, or None if either test is invalid."""
         if name in self._invalid_confirmations or rival in self._invalid_confirmations:
             return None
-        scores = scores_of(one_series(self._confirmation_calls[name]))[0]
-        rival_scores = scores_of(one_series(self._confirmation_calls[rival]))[0]
-        return Difference(scores, rival_scores).accuracy
+        scores = run_scores(one_series(self._confirmation_calls[name]))[0]
+        rival_scores = run_scores(one_series(self._confirmation_calls[rival]))[0]
+        return RunDifference(scores, rival_scores).accuracy
 
     def _gain(self, name: str) -> MemoryGain | None:
         lift = self._lead(name, self.baselines[0])
@@ -224,7 +224,7 @@ class MemorySearch(Search):
             return None
         if self._commonest_answer:
             rows = one_series(self._confirmation_calls[name]).rows
-            over_commonest = categories.lead_over(self._commonest_answer, rows)
+            over_commonest = categories.lead_over_constant_answer(self._commonest_answer, rows)
             if over_commonest.value < lift.value:
                 return MemoryGain(lift, over_commonest)
         return MemoryGain(lift, None)
@@ -248,8 +248,8 @@ class MemorySearch(Search):
         agent, margin = self._agent_name, f"{self.margin:g} points"
         if self._recommended and confirmation.lift:
             effect = (
-                f"with {in_words(self.best)}, {agent} is {points(confirmation.lift.value)} points more accurate than "
-                "with no memory"
+                f"with {describe_memory(self.best)}, {agent} is {points(confirmation.lift.value)} points more accurate "
+                "than with no memory"
             )
             if self.finding == "default":
                 return f"The default memory already works: {effect}."
@@ -286,8 +286,9 @@ class MemorySearch(Search):
                 sentences.insert(0, warning)
             if gain.over_commonest:
                 sentences.append(
-                    f"Always giving the commonest answer, {validity.cited(self._commonest_answer)}, also does better "
-                    f"than having no memory. Compared with that, {role} gains {with_interval(gain.over_commonest)}."
+                    f"Always giving the commonest answer, {validity.quote_value(self._commonest_answer)}, also does "
+                    f"better than having no memory. Compared with that, {role} gains "
+                    f"{with_interval(gain.over_commonest)}."
                 )
 
         if self.best.votes and self.manifest.vote_alone is not None and confirmation.lift:
@@ -302,20 +303,23 @@ class MemorySearch(Search):
     def _warning_on_rare_answers(self, name: str, role: str) -> str | None:
         rows = one_series(self._confirmation_calls[name]).rows
         baseline_rows = one_series(self._confirmation_calls[self.baselines[0]]).rows
-        loss = categories.given_up(rows, baseline_rows)
+        loss = categories.find_rare_answer_loss(rows, baseline_rows)
         if loss is None:
             return None
-        answers = [validity.cited(answer) for answer in loss.answers[:MOST_ANSWERS_NAMED]]
+        answers = [validity.quote_value(answer) for answer in loss.answers[:MOST_ANSWERS_NAMED]]
         if len(loss.answers) > MOST_ANSWERS_NAMED:
             answers.append("others")
         return (
-            f"Warning: {role} gains overall by giving up rare answers. On the {loss.cases} cases of {listed(answers)}, "
-            f"the agent gets {loss.accuracy:.0f}% right with it, and {loss.unaided:.0f}% with no memory."
+            f"Warning: {role} gains overall by giving up rare answers. On the {loss.cases} cases of "
+            f"{join_with_and(answers)}, the agent gets {loss.accuracy:.0f}% right with it, and "
+            f"{loss.no_memory_accuracy:.0f}% with no memory."
         )
 
     def _baseline_sentence(self, confirmation: MemoryConfirmation) -> str:
-        sentence = f"These figures come from {counted(confirmation.cases, 'fresh case')} that the search hadn't used"
-        if self.searched["info"].iloc[0].feedback != PERFECT:
+        sentence = (
+            f"These figures come from {format_count(confirmation.cases, 'fresh case')} that the search hadn't used"
+        )
+        if self.searched["info"].iloc[0].feedback != PERFECT_FEEDBACK:
             sentence += ", with simulated user ratings"
         sentence += f". With no memory, accuracy is {percent(confirmation.unaided)}"
         if len(self.baselines) > 1:
@@ -324,8 +328,8 @@ class MemorySearch(Search):
 
     def _lift_sentences(self, confirmation: MemoryConfirmation) -> list[str]:
         """Give the lifts of the winner and of the default, and say which of the two is ahead."""
-        winner = in_words(self.winner, briefly=True)
-        default = in_words(self.memories[self.manifest.default], briefly=True)
+        winner = describe_memory(self.winner, briefly=True)
+        default = describe_memory(self.memories[self.manifest.default], briefly=True)
         sentences = []
         if self.ranked[0] == self.manifest.default:
             lifts = {f"The default memory ({default}) won the search, and": confirmation.default_lift}
@@ -376,7 +380,7 @@ class MemorySearch(Search):
         baseline_count = sum(candidate.baseline for candidate in self.manifest.candidates.values())
         if self.manifest.candidates[name].baseline and baseline_count > 1:
             return f"no memory, in the {memory.format} format"
-        return in_words(memory)
+        return describe_memory(memory)
 
     def _shown_table(self) -> pd.DataFrame:
         table = self._ranking.assign(memory=self._ranking.memory.map(self._describe))

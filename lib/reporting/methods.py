@@ -13,16 +13,16 @@ from typing import Any
 import pandas as pd
 
 from ..analysis.series import Series, each_series
-from ..conditions import NO_MEMORY, PAIR
-from ..plain import counted
+from ..conditions import NO_MEMORY, TRUE_AND_FLIPPED
+from ..conversions import format_count
 from ..task import About
-from . import memories
-from .names import in_order, labels, listed, unit
+from . import memory_words as memories
+from .citations import KWON_PAPER, ORIGINAL_STUDY
+from .names import join_with_and, run_labels, sampling_unit_name, sort_conditions
 from .run_names import RunNames, format_name, group_by_runs, model_name
 from .selection import Selection
 from .sentences import Verdict
-from .sources import KWON_PAPER, ORIGINAL_STUDY
-from .terms import explained, is_own, is_routing, shown_as
+from .terms import condition_term, displayed_condition, is_routing, is_user_defined
 
 _INTRODUCTION = (
     "We asked whether a model learns from the rewards of past attempts that are held in its memory "
@@ -89,12 +89,14 @@ def methods(
     return [" ".join(sentences) for sentences in paragraphs if sentences]
 
 
-def choices_made(selection: Selection, table: pd.DataFrame, verdicts: Sequence[Verdict]) -> list[str]:
+def describe_selection(selection: Selection, table: pd.DataFrame, verdicts: Sequence[Verdict]) -> list[str]:
     """Return a paragraph on what the selection leaves out of the table, or no paragraph if it leaves out nothing."""
     sentences = [f"We leave out {what}." for what in selection.left_out(table)]
     if selection.without:
         noun = "run" if len(selection.without) == 1 else "runs"
-        sentences.append(f"We leave out the {noun} called {listed(f'“{label}”' for label in selection.without)}.")
+        sentences.append(
+            f"We leave out the {noun} called {join_with_and(f'“{label}”' for label in selection.without)}."
+        )
     names = RunNames(table)
     name_by_id = {run.identity["series"]: names.of([run]) for run in names.runs}
     for caveat in selection.caveats(table, verdicts, name_by_id):
@@ -106,16 +108,16 @@ def choices_made(selection: Selection, table: pd.DataFrame, verdicts: Sequence[V
     return [" ".join(["We report a selection of our results.", *sentences])]
 
 
-def settings(table: pd.DataFrame) -> str:
+def settings_json(table: pd.DataFrame) -> str:
     """Return each run's hashes, settings, software versions, tokens and cost, as JSON."""
-    label_of = labels(table)
+    label_of = run_labels(table)
     return json.dumps({label_of[run.identity["series"]]: _settings_of(run) for run in each_series(table)}, indent=1)
 
 
 def _settings_of(run: Series) -> dict[str, Any]:
     calls = run.table
     facts = run.identity | {"settings": json.loads(run.identity["settings"]), "data": run.about.fingerprint}
-    facts |= memories.in_settings(run)
+    facts |= memories.memory_settings(run)
     facts["conditions"] = {experiment: _conditions_in(rows) for experiment, rows in calls.groupby("experiment")}
     facts["calls"] = dict(Counter(calls.status))
     for column in ("tokens_in", "tokens_out"):
@@ -128,13 +130,17 @@ def _settings_of(run: Series) -> dict[str, Any]:
     if cost := calls.usd.sum():
         facts["usd"] = cost
     else:
-        facts["usd"] = 0 if header.card.free else "not priced"
-    return facts | {"software": dict(header.versions), "device": header.card.device, "last_run_began": header.started}
+        facts["usd"] = 0 if header.model_info.free else "not priced"
+    return facts | {
+        "software": dict(header.versions),
+        "device": header.model_info.device,
+        "last_run_began": header.started,
+    }
 
 
 def _conditions_in(calls: pd.DataFrame) -> list[str]:
     distinct = calls.drop_duplicates(["condition", "k"])
-    return in_order(map(shown_as, distinct.condition, distinct.k))
+    return sort_conditions(map(displayed_condition, distinct.condition, distinct.k))
 
 
 # The first paragraph
@@ -155,13 +161,13 @@ def _describe_models(runs: Sequence[Series]) -> Iterator[str]:
         [run for run in runs if run.identity["source"] == source] for source in ("real", "simulated", "imported")
     )
     if real:
-        yield f"We tested {listed(map(_introduce_model, real))}."
+        yield f"We tested {join_with_and(map(_introduce_model, real))}."
     if simulated:
-        yield f"We simulated {listed(map(_introduce_model, simulated))}, with no language model."
+        yield f"We simulated {join_with_and(map(_introduce_model, simulated))}, with no language model."
     if imported:
         yield (
-            f"We reanalysed the replies of {listed(map(model_name, imported))} that the original study published. "
-            "It obtained them with its own prompt, which differs from ours."
+            f"We reanalysed the replies of {join_with_and(map(model_name, imported))} that the original study "
+            "published. It obtained them with its own prompt, which differs from ours."
         )
 
 
@@ -216,13 +222,13 @@ def _describe_experiments(run: Series) -> Iterator[str]:
     fixed = run.where(lambda row: row.k is not None)
     sizes = sorted({row.k for row in fixed.rows if row.k})
     if sizes:
-        main_size = fixed.nearest_size()
+        main_size = fixed.main_size()
         at_main_size = fixed.where(lambda row: row.k == main_size)
-        sample = _describe_sample(at_main_size, at_main_size.cases_by_seed(), unit(run.about, main_size))
+        sample = _describe_sample(at_main_size, at_main_size.cases_by_seed(), sampling_unit_name(run.about, main_size))
         if len(sizes) == 1:
-            yield f"a fixed memory of {counted(sizes[0], 'past attempt')} was tested on {sample}."
+            yield f"a fixed memory of {format_count(sizes[0], 'past attempt')} was tested on {sample}."
         else:
-            yield f"fixed memories of {listed(f'{k:,}' for k in sizes)} past attempts were tested on {sample}."
+            yield f"fixed memories of {join_with_and(f'{k:,}' for k in sizes)} past attempts were tested on {sample}."
 
     loop = run.where(lambda row: row.k is None)
     if loop.rows:
@@ -231,9 +237,9 @@ def _describe_experiments(run: Series) -> Iterator[str]:
         ending = loop.where(lambda row: row.block == last_block)
         finished_seeds = ending.cases_by_seed()
         cases_by_seed = loop.where(lambda row: row.seed in finished_seeds).cases_by_seed()
-        sample = _describe_sample(ending, cases_by_seed, unit(run.about, None))
+        sample = _describe_sample(ending, cases_by_seed, sampling_unit_name(run.about, None))
         if run.about.retries:
-            tries = counted(max(cases_by_seed.values()), "time")
+            tries = format_count(max(cases_by_seed.values()), "time")
             yield f"each of {sample} was tried up to {tries}, with the earlier tries in memory."
         else:
             yield f"we ran an agent loop on {sample}."
@@ -241,20 +247,20 @@ def _describe_experiments(run: Series) -> Iterator[str]:
 
 def _describe_sample(calls: Series, cases_by_seed: Counter[int], sampling_unit: str) -> str:
     """Return a phrase such as "24 seeds of 8 cases each", or "200 cases" where the case is the unit."""
-    sample = counted(len(cases_by_seed), sampling_unit)
+    sample = format_count(len(cases_by_seed), sampling_unit)
     if sampling_unit == "seed":
         fewest, most = min(cases_by_seed.values()), max(cases_by_seed.values())
-        cases = counted(most, "case") if fewest == most else f"{fewest} to {counted(most, 'case')}"
+        cases = format_count(most, "case") if fewest == most else f"{fewest} to {format_count(most, 'case')}"
         sample += f" of {cases} each" if len(cases_by_seed) > 1 else f" of {cases}"
     added_seeds = {row.seed for row in calls.rows if row.seed in cases_by_seed and not row.planned}
     if added_seeds:
-        sample += f" (including {counted(len(added_seeds), sampling_unit)} added after the first run)"
+        sample += f" (including {format_count(len(added_seeds), sampling_unit)} added after the first run)"
     return sample
 
 
 def _describe_memory(run: Series) -> Iterator[str]:
-    yield from memories.in_methods(run)
-    if run.info.card.keeps_state:
+    yield from memories.describe_for_methods(run)
+    if run.info.model_info.keeps_state:
         yield "the agent kept the attempts in a store of its own."
 
 
@@ -269,7 +275,7 @@ def _describe_formats(names: RunNames) -> Iterator[str]:
 
     for formats, runs in runs_by_formats.items():
         subject = "The memory" if len(runs) == len(names.runs) else f"For {names.of(runs)}, the memory"
-        quoted = listed(f"“{name}”" for name in formats)
+        quoted = join_with_and(f"“{name}”" for name in formats)
         if len(formats) == 1:
             yield f"{subject} was written into the prompt in the {quoted} format."
         else:
@@ -282,25 +288,27 @@ def _describe_formats(names: RunNames) -> Iterator[str]:
 
 def _got_our_prompt(run: Series) -> bool:
     has_template = bool(run.info.headers[-1].parts)
-    return has_template and run.identity["source"] == "real" and not run.info.card.keeps_state
+    return has_template and run.identity["source"] == "real" and not run.info.model_info.keeps_state
 
 
 def _describe_conditions(runs: Sequence[Series], conditions: Sequence[str]) -> Iterator[str]:
     verb = "tested"
-    if set(PAIR) <= set(conditions):
+    if set(TRUE_AND_FLIPPED) <= set(conditions):
         yield _FLIP
         verb = "also tested"
-        conditions = [name for name in conditions if name not in PAIR]
+        conditions = [name for name in conditions if name not in TRUE_AND_FLIPPED]
     if conditions:
-        in_every_run = all(set(conditions) <= {shown_as(row.condition, row.k) for row in run.rows} for run in runs)
+        in_every_run = all(
+            set(conditions) <= {displayed_condition(row.condition, row.k) for row in run.rows} for run in runs
+        )
         subject = "We" if in_every_run else "In some runs we"
         what = "these conditions" if len(conditions) > 1 else "one condition"
-        yield f"{subject} {verb} {what}: {listed(map(_explain_condition, conditions))}."
+        yield f"{subject} {verb} {what}: {join_with_and(map(_explain_condition, conditions))}."
 
 
 def _explain_condition(condition: str) -> str:
-    name, meaning = explained(condition)
-    return f"a condition of our own called “{name}”" if is_own(condition) else f"{name} ({meaning})"
+    name, meaning = condition_term(condition)
+    return f"a condition of our own called “{name}”" if is_user_defined(condition) else f"{name} ({meaning})"
 
 
 # The second paragraph
@@ -312,7 +320,7 @@ def _what_was_measured(
     runs = names.runs
     sentences = names.attribute({run: _describe_scoring(run) for run in runs})
     sentences += _describe_second_asks(names)
-    has_gap = set(PAIR) <= set(conditions)
+    has_gap = set(TRUE_AND_FLIPPED) <= set(conditions)
     if has_gap:
         sentences += names.attribute({run: [_define_gap(run)] for run in runs})
     if {"true", NO_MEMORY} <= set(conditions) and any(run.graded for run in runs):
@@ -324,8 +332,8 @@ def _what_was_measured(
     if published:
         sentences.append(
             f"The values marked as published are those that the original study {ORIGINAL_STUDY.in_text} reports for "
-            f"{listed(published)}. That study used its own prompt and seeds. We quote its values unchanged, without "
-            "intervals."
+            f"{join_with_and(published)}. That study used its own prompt and seeds. We quote its values unchanged, "
+            "without intervals."
         )
     return sentences
 
@@ -359,7 +367,7 @@ def _describe_second_asks(names: RunNames) -> Iterator[str]:
     answered = sum(row.status == "ok" for row in asked_again)
     whose = "" if len(runs) == len(names.runs) else f" of {names.of(runs)}"
     yield (
-        f"In {len(asked_again):,} of the {counted(len(calls), 'call')}{whose}, the first reply held no readable "
+        f"In {len(asked_again):,} of the {format_count(len(calls), 'call')}{whose}, the first reply held no readable "
         f"answer, so the model was asked once more, for the answer alone. That gave an answer in {answered:,} of "
         "them, which we used as the call's answer."
     )
@@ -372,7 +380,7 @@ def _define_gap(run: Series) -> str:
 
 
 def _describe_interval(run: Series, interval: str) -> str:
-    noun = unit(run.about, run.nearest_size())
+    noun = sampling_unit_name(run.about, run.main_size())
     if interval == "bootstrap":
         return (
             f"we report 95% percentile bootstrap intervals over {noun}s, as the original study did, but based the "

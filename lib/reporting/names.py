@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from ..analysis.series import READOUT_SETTINGS, of_the_model
-from ..plain import digest
-from ..prompts import DEFAULT
-from ..schema.rows import Info
+from ..analysis.series import READOUT_SETTINGS, model_settings
+from ..conversions import digest
+from ..prompts import DEFAULT_FORMAT
+from ..schema.rows import SeriesInfo
 from ..task import About
-from . import memories
+from . import memory_words as memories
 from .terms import CONDITIONS
 
 SOURCES = {
@@ -51,7 +51,7 @@ class Name(NamedTuple):
         return f"{self.model} ({self.kind})"
 
 
-def short(model: str) -> str:
+def short_model_name(model: str) -> str:
     """Shorten a model's spec, so that "hf:Qwen/Qwen3-4B" becomes "Qwen3-4B"."""
     provider, _, name = model.partition(":")
     if provider == "ref" or not name:
@@ -70,7 +70,7 @@ def source_in_words(model: str, source: str) -> str:
 
 def series_names(rows: pd.DataFrame, names: Names = None) -> dict[str, Name]:
     """Return a distinct name for each series in a table, by the series' id."""
-    info = infos(rows)
+    info = info_by_series(rows)
     base_names, settings = {}, {}
     for _, setup in rows.drop_duplicates("series").iterrows():
         model = _model_name(setup, names or {})
@@ -85,23 +85,23 @@ def series_names(rows: pd.DataFrame, names: Names = None) -> dict[str, Name]:
     return distinct_names
 
 
-def labels(rows: pd.DataFrame, names: Names = None) -> dict[str, str]:
+def run_labels(rows: pd.DataFrame, names: Names = None) -> dict[str, str]:
     """Return each series' name as one string, by the series' id."""
     return {series: str(name) for series, name in series_names(rows, names).items()}
 
 
-def infos(rows: pd.DataFrame) -> dict[str, Info]:
-    """Return each series' `Info`, by the series' id. A table of published figures has none."""
+def info_by_series(rows: pd.DataFrame) -> dict[str, SeriesInfo]:
+    """Return each series' `SeriesInfo`, by the series' id. A table of published figures has none."""
     last_rows = rows.drop_duplicates("series", keep="last")
     return dict(zip(last_rows.series, last_rows.get("info", ()), strict=False))
 
 
-def abouts(rows: pd.DataFrame) -> dict[str, About]:
+def task_by_series(rows: pd.DataFrame) -> dict[str, About]:
     """Return the description of each series' task, by the series' id."""
-    return {series: info.about for series, info in infos(rows).items()}
+    return {series: info.about for series, info in info_by_series(rows).items()}
 
 
-def unit(about: About | None, k: int | None) -> str:
+def sampling_unit_name(about: About | None, k: int | None) -> str:
     """Return "seed" or "case": the unit that an interval at this memory size is computed over."""
     if about is None:
         return "seed"
@@ -109,7 +109,7 @@ def unit(about: About | None, k: int | None) -> str:
     return "case" if cases_share_a_history or about.retries else "seed"
 
 
-def placed(rows: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
+def add_place_columns(rows: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
     """Add columns that say where in the results `table` each of these rows was measured.
 
     `test` is a phrase such as "memory of 8" or "loop, trials 19 to 24". `unit` is "seed" or "case". `first_trial` and
@@ -121,13 +121,13 @@ def placed(rows: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
         "last_trial": _TRIALS_PER_PUBLISHED_BLOCK * rows.block,
     }
     rows = rows.join(trial_ranges, on=["series", "block"]).fillna(published_ranges)
-    tasks = abouts(table)
-    units = [unit(tasks.get(series), k) for series, k in zip(rows.series, rows.k, strict=True)]
+    tasks = task_by_series(table)
+    units = [sampling_unit_name(tasks.get(series), k) for series, k in zip(rows.series, rows.k, strict=True)]
     tests = pd.Series(map(_test_name, rows.k, rows.first_trial, rows.last_trial), rows.index, str)
     return rows.assign(test=tests, unit=units)
 
 
-def in_order(conditions: Iterable[str]) -> list[str]:
+def sort_conditions(conditions: Iterable[str]) -> list[str]:
     """Sort conditions into the order of tables and figures, each once. "No memory" comes last."""
     *built_in, no_memory = CONDITIONS
     present = set(conditions)
@@ -136,7 +136,7 @@ def in_order(conditions: Iterable[str]) -> list[str]:
     return [name for name in [*built_in, *others, no_memory] if name in present]
 
 
-def listed(words: Iterable[object]) -> str:
+def join_with_and(words: Iterable[object]) -> str:
     """Join words as in "a, b and c", leaving out repeats."""
     distinct = list(dict.fromkeys(map(str, words)))
     if len(distinct) <= 1:
@@ -144,7 +144,7 @@ def listed(words: Iterable[object]) -> str:
     return f"{', '.join(distinct[:-1])} and {distinct[-1]}"
 
 
-def by_format(table: pd.DataFrame) -> pd.DataFrame:
+def formats_by_series(table: pd.DataFrame) -> pd.DataFrame:
     """Return the `model` and the `format` of each series, for comparing prompt formats.
 
     Series that differ only in their format get the same `model`. The result is empty unless some model was run in
@@ -155,15 +155,15 @@ def by_format(table: pd.DataFrame) -> pd.DataFrame:
         return pd.DataFrame(columns=["model", "format"])
     formats = setups.apply(lambda setup: format_of(setup) or f"template {setup.template[:10]}", axis=1)
 
-    info = infos(table)
-    without_format = setups.assign(template="", format=None, settings=setups.settings.map(of_the_model))
+    info = info_by_series(table)
+    without_format = setups.assign(template="", format=None, settings=setups.settings.map(model_settings))
     setup_hashes = without_format.apply(
         lambda setup: digest([setup.model, setup.source, _setting_phrases(setup, info[setup.series])]), axis=1
     )
     # Two series can match in every setting and still differ, for example in their data. Numbering keeps them apart.
     repeat_numbers = setup_hashes.groupby([setup_hashes, formats]).cumcount()
     without_format["series"] = [digest(pair) for pair in zip(setup_hashes, repeat_numbers, strict=True)]
-    model_names = labels(without_format.reset_index(drop=True))
+    model_names = run_labels(without_format.reset_index(drop=True))
     return pd.DataFrame({"model": without_format.series.map(model_names), "format": formats})
 
 
@@ -175,10 +175,10 @@ def format_of(setup: pd.Series) -> str | None:
 
 def _model_name(setup: pd.Series, names: Mapping[str, str]) -> str:
     """Return the user's name for this row's model, or else its short name."""
-    for key in (setup.series, setup.model, short(setup.model)):
+    for key in (setup.series, setup.model, short_model_name(setup.model)):
         if names.get(key):
             return names[key]
-    return short(setup.model)
+    return short_model_name(setup.model)
 
 
 def _tell_apart(
@@ -197,7 +197,7 @@ def _tell_apart(
     if "format" in settings:
         # A real model's result holds only for its format, so even the default format is named.
         is_real_model = name.kind == SOURCES["real"]
-        if is_real_model or "format" in differing or settings["format"] != f"{DEFAULT} format":
+        if is_real_model or "format" in differing or settings["format"] != f"{DEFAULT_FORMAT} format":
             variant.append(settings["format"])
     differing.pop("format", None)
     if votes:
@@ -214,7 +214,7 @@ def _tell_apart(
     return Name(name.base, ", ".join(details), tuple(variant))
 
 
-def _setting_phrases(setup: pd.Series, info: Info | None) -> dict[str, str]:
+def _setting_phrases(setup: pd.Series, info: SeriesInfo | None) -> dict[str, str]:
     """Return a short phrase for each setting that could tell this series from another of the same model."""
     if setup.source == "published":
         return {}

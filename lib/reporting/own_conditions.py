@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from ..analysis import estimator, validity
-from ..analysis.series import Series, tested
-from ..plain import counted
-from .names import in_order, unit
+from ..analysis.series import Series, judged_places
+from ..conversions import format_count
+from .names import sampling_unit_name, sort_conditions
 from .phrases import capitalised, place_in_words, with_interval
-from .terms import called, is_own
+from .terms import condition_in_words, is_user_defined
 
 
 def compare_own_conditions(series: Series) -> tuple[str, ...]:
@@ -15,26 +15,26 @@ def compare_own_conditions(series: Series) -> tuple[str, ...]:
     if not series.graded:
         return ()
     sentences: list[str] = []
-    for condition in in_order(series.conditions):
-        if is_own(condition):
+    for condition in sort_conditions(series.conditions):
+        if is_user_defined(condition):
             sentences += _compare_with_true_labels(series, condition)
     return tuple(sentences)
 
 
 def _compare_with_true_labels(series: Series, condition: str) -> Iterator[str]:
     experiments_done = set()
-    for place, calls_at_place in tested(series, (condition, "true")).items():
+    for place, calls_at_place in judged_places(series, (condition, "true")).items():
         _, calls = next(calls_at_place.scopes())  # the planned seeds come first
         difference = estimator.contrast(calls.answered(), condition, "true")
         if difference is None or place.experiment in experiments_done:
             continue
         experiments_done.add(place.experiment)
         where = capitalised(place_in_words(place, [row.trial for row in calls.rows]))
-        name = f"your condition “{called(condition)}”"
-        if flaw := validity.broken(validity.behind(calls, series), (condition, "true")):
+        name = f"your condition “{condition_in_words(condition)}”"
+        if flaw := validity.check_calls(validity.calls_leading_to(calls, series), (condition, "true")):
             yield f"{where}, {name} can't be compared with true labels, because {flaw.cause}."
         else:
-            sample = counted(difference.estimate.seeds, unit(series.about, place.k))
+            sample = format_count(difference.estimate.seeds, sampling_unit_name(series.about, place.k))
             yield (
                 f"{where}, accuracy under {name} minus accuracy with true labels is "
                 f"{with_interval(difference.estimate)}, over {sample}."

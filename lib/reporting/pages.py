@@ -7,7 +7,7 @@ from typing import Any
 import jinja2
 
 from .findings import NO_VERDICT
-from .spelling import split_for_a_phone
+from .table_text import split_for_a_phone
 from .tables import TITLES, legend
 
 

@@ -7,15 +7,15 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from .citations import CITED
 from .latex_text import escape_latex
-from .sources import CITED
 
-FILES = ("methods.tex", "captions.tex", "references.bib", "paper.tex")
-COLUMN = 3.3  # the width of one column of a two-column paper, which is an export's default
+LATEX_FILE_NAMES = ("methods.tex", "captions.tex", "references.bib", "paper.tex")
+COLUMN_INCHES = 3.3  # the width of one column of a two-column paper, which is an export's default
 
 _MAX_COLUMN_WIDTH = 3.6  # wider figures get a one-column paper
 _COLUMN_GAP = 0.25
-_TEXT_WIDTH = 2 * COLUMN + _COLUMN_GAP
+_TEXT_WIDTH = 2 * COLUMN_INCHES + _COLUMN_GAP
 _TEXT_HEIGHT = 9.0
 _SHORTEST_TEXT_HEIGHT = 7.5  # among LaTeX's standard classes
 _SIDE_MARGIN = 0.825
@@ -58,10 +58,10 @@ def _caption_height(caption: str, width: float) -> float:
     return (lines + blank_lines) / _LINES_PER_INCH
 
 
-def files(methods: Sequence[str], floats: Sequence[Float], width: float) -> dict[str, str]:
-    """Return the text of each of FILES, by name. `methods` holds paragraphs of plain text."""
+def latex_files(methods: Sequence[str], floats: Sequence[Float], width: float) -> dict[str, str]:
+    """Return the text of each of LATEX_FILE_NAMES, by name. `methods` holds paragraphs of plain text."""
     texts = _methods_tex(methods), _captions_tex(floats), _references_bib(), _paper_tex(floats, width)
-    return dict(zip(FILES, texts, strict=True))
+    return dict(zip(LATEX_FILE_NAMES, texts, strict=True))
 
 
 def _methods_tex(paragraphs: Sequence[str]) -> str:

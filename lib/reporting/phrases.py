@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ..analysis.series import Place
-from ..plain import counted
+from ..conversions import format_count
 from ..stats import Estimate, points
 
 
@@ -25,7 +25,7 @@ def with_interval(estimate: Estimate, unit: str = " points") -> str:
 def place_in_words(place: Place, trials: Sequence[int]) -> str:
     """Say where a figure was measured: at which memory size, or in which trials of the loop (numbered from 0)."""
     if place.block is None:
-        return f"with a fixed memory of {counted(place.k or 0, 'past attempt')}"
+        return f"with a fixed memory of {format_count(place.k or 0, 'past attempt')}"
     first, last = min(trials, default=0) + 1, max(trials, default=0) + 1
     if first == last:
         return f"in trial {first:,} of the agent loop"

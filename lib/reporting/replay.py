@@ -7,39 +7,39 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from ..analysis.judging import BETTER, SAME, WORSE, Changes, Pair
+from ..analysis.judging import BETTER, SAME, WORSE, AnswerPair, ChangedAnswers
 from ..analysis.series import one_series
+from ..conversions import check_whole_number, digest, format_count, to_text
 from ..errors import BadInput
-from ..io.messages import say
-from ..memory.words import folded
-from ..plain import counted, digest, text, whole
+from ..io.messages import print_message
+from ..memory.words import normalise_text
 from ..schema.designs import MAX_SEEDS
-from ..schema.rows import Row
+from ..schema.rows import ResultRow
 from ..stats import Estimate, points
 from ..table_files.cells import cell_text
-from .memories import in_words
+from .memory_words import describe_memory
 from .result_text import ResultText
-from .sentences import who
+from .sentences import model_with_source
 from .sheet import read_sheet, write_sheet
 
 DESIGN = "replay"  # the design name under which a replay's calls are saved
-USUAL_ROWS = 100
+DEFAULT_SHEET_ROWS = 100
 
 
 class ReplayedCase(NamedTuple):
     """A ReplayedCase holds the two calls that were made for one row of the log."""
 
-    without_memory: Row
-    with_memory: Row
+    without_memory: ResultRow
+    with_memory: ResultRow
 
     @property
     def failed(self) -> bool:
         return "failed" in (self.without_memory.status, self.with_memory.status)
 
-    def answers(self) -> Pair:
+    def answers(self) -> AnswerPair:
         """Return the input and both answers as texts. An unusable reply, such as a refusal, is an empty answer."""
         answers = [cell_text(call.answer) if call.status == "ok" else "" for call in self]
-        return Pair(cell_text(text(self.with_memory.input)), *answers)
+        return AnswerPair(cell_text(to_text(self.with_memory.input)), *answers)
 
 
 def paired_calls(table: pd.DataFrame) -> list[ReplayedCase]:
@@ -74,9 +74,9 @@ class Replay:
             raise BadInput(f"{message} The first error was:\n{errors[0]}" if errors else message)
         # The key decides the sheet's sample and ids. It leaves out whatever differs between two runs of one agent, so
         # that the same answers always give the same sheet.
-        version = header.card.settings.get("version")
-        key = digest([header.card.name, version, header.about.fingerprint, self._memory.as_data()])
-        self._changes = Changes(pairs, key)
+        version = header.model_info.settings.get("version")
+        key = digest([header.model_info.name, version, header.about.fingerprint, self._memory.as_data()])
+        self._changes = ChangedAnswers(pairs, key)
 
     @property
     def changed(self) -> float:
@@ -93,7 +93,7 @@ class Replay:
         """The notes say which cases are missing, which are repeated, and how the log was read."""
         return [*self._notes_on_missing_cases(), *self._notes_on_repeats(), *self._series.about.notes]
 
-    def sheet(self, path: str | Path, rows: int = USUAL_ROWS) -> Path:
+    def sheet(self, path: str | Path, rows: int = DEFAULT_SHEET_ROWS) -> Path:
         """Write a random sample of the changed answers for a person to judge, and return the path.
 
         Args:
@@ -101,10 +101,10 @@ class Replay:
             rows: The size of the sample. A longer sheet begins with the same rows as a shorter one.
         """
         path = Path(path).expanduser()
-        sample = self._changes.drawn[: whole("rows", rows, 1, MAX_SEEDS)]
+        sample = self._changes.in_judging_order[: check_whole_number("rows", rows, 1, MAX_SEEDS)]
         write_sheet(path, sample)
         if not sample:
-            say("The memory changed no answer, so the sheet has no rows to judge.")
+            print_message("The memory changed no answer, so the sheet has no rows to judge.")
         return path
 
     def lift(self, path: str | Path) -> Estimate:
@@ -113,11 +113,11 @@ class Replay:
         Args:
             path: A sheet whose column `better` has been filled in with A, B or same.
         """
-        verdicts = read_sheet(Path(path).expanduser(), self._changes.drawn)
-        if self._changes.drawn and not verdicts:
+        verdicts = read_sheet(Path(path).expanduser(), self._changes.in_judging_order)
+        if self._changes.in_judging_order and not verdicts:
             raise BadInput(f"{path}: No row is judged yet. Write A, B or same in the column 'better', and save it.")
         for note in (*self._notes_on_verdicts(verdicts), *self._notes_on_missing_cases()):
-            say(note)
+            print_message(note)
         return self._changes.lift(verdicts)
 
     def __repr__(self) -> str:
@@ -127,9 +127,9 @@ class Replay:
         return self._text().as_html()
 
     def _text(self) -> ResultText:
-        setting = f"With {in_words(self._memory)} as its memory, {who(self._series.identity)}"
+        setting = f"With {describe_memory(self._memory)} as its memory, {model_with_source(self._series.identity)}"
         figures = [
-            f"{self._changes.count:,} of {counted(self.cases, 'answer')} differ from those given with no memory.",
+            f"{self._changes.count:,} of {format_count(self.cases, 'answer')} differ from those given with no memory.",
             *self._notes_on_missing_cases(),
         ]
         if self._changes.count:
@@ -149,18 +149,18 @@ class Replay:
             return []
         counts = Counter(verdicts.values())
         notes = [
-            f"Of {counted(len(verdicts), 'judged row')}, the answer with the memory is better in {counts[BETTER]:,}, "
-            f"worse in {counts[WORSE]:,} and equally good in {counts[SAME]:,}."
+            f"Of {format_count(len(verdicts), 'judged row')}, the answer with the memory is better in "
+            f"{counts[BETTER]:,}, worse in {counts[WORSE]:,} and equally good in {counts[SAME]:,}."
         ]
         # Blank rows after the last judged one only make the sample smaller, so they need no warning.
-        skipped = [change.id for change in self._changes.reached(verdicts) if change.id not in verdicts]
+        skipped = [change.id for change in self._changes.up_to_last_judged(verdicts) if change.id not in verdicts]
         if skipped:
             worst = self._changes.lift({**verdicts, **dict.fromkeys(skipped, WORSE)}).value
             best = self._changes.lift({**verdicts, **dict.fromkeys(skipped, BETTER)}).value
             notes.append(
-                f"Warning: the sheet has {counted(len(skipped), 'blank or missing row')} before its last judged one. "
-                "That biases the lift if those rows are unlike the rest, as when hard rows were skipped, or only part "
-                f"of a sorted sheet was judged. Judging them could move the lift anywhere from {points(worst)} to "
+                f"Warning: the sheet has {format_count(len(skipped), 'blank or missing row')} before its last judged "
+                "one. That biases the lift if those rows are unlike the rest, as when hard rows were skipped, or only "
+                f"part of a sorted sheet was judged. Judging them could move the lift anywhere from {points(worst)} to "
                 f"{points(best)}, and its interval doesn't allow for that."
             )
         return notes
@@ -170,23 +170,23 @@ class Replay:
         planned = len(self._series.info.headers[-1].design.seeds)
         if len(self._asked) < planned:
             notes.append(
-                f"The replay is unfinished: it has asked {len(self._asked):,} of its {counted(planned, 'case')}. Run "
-                "it again to ask the rest."
+                f"The replay is unfinished: it has asked {len(self._asked):,} of its {format_count(planned, 'case')}. "
+                "Run it again to ask the rest."
             )
         if failed := [case for case in self._asked if case.failed]:
             only_with_memory = sum(case.without_memory.status != "failed" for case in failed)
             notes.append(
-                f"The figures leave out {counted(len(failed), 'case')} in which a call failed, {only_with_memory:,} of "
-                "them only with the memory. If the memory causes failures, the lift is too high. A rerun asks those "
-                "cases again."
+                f"The figures leave out {format_count(len(failed), 'case')} in which a call failed, "
+                f"{only_with_memory:,} of them only with the memory. If the memory causes failures, the lift is too "
+                "high. A rerun asks those cases again."
             )
         return notes
 
     def _notes_on_repeats(self) -> list[str]:
-        distinct = len({folded(pair.input) for pair in self._changes.pairs})
+        distinct = len({normalise_text(pair.input) for pair in self._changes.pairs})
         if distinct == self.cases:
             return []
         return [
-            f"The cases have {counted(distinct, 'different input')}. A repeated input counts in the lift each time it "
-            "occurs, but its repeats don't narrow the interval."
+            f"The cases have {format_count(distinct, 'different input')}. A repeated input counts in the lift each "
+            "time it occurs, but its repeats don't narrow the interval."
         ]

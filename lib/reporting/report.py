@@ -11,17 +11,17 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from ..analysis import estimator, validity
-from ..analysis.metrics import metrics_of
-from ..analysis.series import each_series, headline_calls, one_series
-from ..analysis.trace import trace
+from ..analysis.metrics import metrics_table
+from ..analysis.series import each_series, main_result_calls, one_series
+from ..analysis.trace import trace_table
 from ..analysis.verdicts import judgements
 from ..errors import BadInput
-from ..io.messages import say
-from ..schema.designs import MARGIN, check_margin
+from ..io.messages import print_message
+from ..schema.designs import DEFAULT_MARGIN, check_margin
 from ..stats import Estimate
 from . import sentences, tables
 from .findings import RunFindings
-from .names import labels, listed
+from .names import join_with_and, run_labels
 from .own_conditions import compare_own_conditions
 from .pages import macros
 from .sentences import Verdict
@@ -39,7 +39,7 @@ class Report:
     lists every result. `margin` is the largest gap, in points, that counts as too small to matter.
     """
 
-    def __init__(self, table: pd.DataFrame, margin: float = MARGIN) -> None:
+    def __init__(self, table: pd.DataFrame, margin: float = DEFAULT_MARGIN) -> None:
         check_margin(margin)
         self.table = table
         self.margin = margin
@@ -68,7 +68,7 @@ class Report:
         return self._main_result.lift if self._main_result else None
 
     @property
-    def break_even(self) -> estimator.Trials | None:
+    def break_even(self) -> estimator.TrialCount | None:
         """Return the number of trials after which a loop stays ahead of having no memory.
 
         The number also has the `low` and `high` of its interval. It is None unless the memory clearly helps.
@@ -91,7 +91,7 @@ class Report:
     @cached_property
     def metrics(self) -> pd.DataFrame:
         """Return every number that was measured, with its interval, one to a row."""
-        return metrics_of(self._judgements)
+        return metrics_table(self._judgements)
 
     @cached_property
     def tables(self) -> dict[str, pd.DataFrame]:
@@ -101,12 +101,12 @@ class Report:
     @cached_property
     def trace(self) -> pd.DataFrame:
         """Return how often the flip changed the memory, the prompt, the answer and the score, in percent of cases."""
-        return trace(self._judgements)
+        return trace_table(self._judgements)
 
     @cached_property
     def findings(self) -> list[RunFindings]:
         """Return what the report says about each run."""
-        names = labels(self.table)
+        names = run_labels(self.table)
         findings = []
         for series, judged in self._judgements.items():
             series_id = series.identity["series"]
@@ -123,11 +123,13 @@ class Report:
         for series, complete in zip(self._judgements, self.findings, strict=True):
             # If leaving out a condition would change a verdict, the complete findings are kept.
             findings = narrowed_by_outcomes.get(_outcomes(complete), complete)
-            if not all(selection.has(verdict.place.k) for verdict in findings.headlines):
+            if not all(selection.includes(verdict.place.k) for verdict in findings.main_verdicts):
                 findings = findings.without_main_result_extras()
             own_conditions = complete.own_conditions
             if own_conditions:
-                own_conditions = compare_own_conditions(series.where(lambda row: selection.has(row.k, row.condition)))
+                own_conditions = compare_own_conditions(
+                    series.where(lambda row: selection.includes(row.k, row.condition))
+                )
             verdicts = _selected_verdicts(findings.verdicts, selection)
             selected.append(replace(findings, label=complete.label, verdicts=verdicts, own_conditions=own_conditions))
         return selected
@@ -143,16 +145,16 @@ class Report:
                 "This run has no grader, so it has no accuracies to compare. Read .gap, or run it with cases and "
                 "grade=."
             )
-        calls = headline_calls(series.where(lambda row: k in (None, row.k)), (first, second))
+        calls = main_result_calls(series.where(lambda row: k in (None, row.k)), (first, second))
         measurement = estimator.contrast(calls.answered(), first, second) if calls else None
         if calls is None or measurement is None:
             at_size = "" if k is None else f" with a memory of {k}"
             raise BadInput(
                 f"No case was answered under both {first!r} and {second!r}{at_size}. This run has the conditions "
-                f"{listed(series.conditions)}."
+                f"{join_with_and(series.conditions)}."
             )
-        if flaw := validity.broken(validity.behind(calls, series), (first, second)):
-            say(f"Warning: this comparison is invalid, because {flaw.cause}.")
+        if flaw := validity.check_calls(validity.calls_leading_to(calls, series), (first, second)):
+            print_message(f"Warning: this comparison is invalid, because {flaw.cause}.")
         return measurement.estimate
 
     def as_json(self) -> dict[str, Any]:
@@ -202,10 +204,10 @@ class Report:
     def summary(self) -> str:
         """Return the report as text, without its tables."""
         between_runs = f"\n\n{'=' * 40}\n\n"
-        return printable(between_runs.join(findings.as_text() for findings in self.findings))
+        return strip_control_characters(between_runs.join(findings.as_text() for findings in self.findings))
 
     def __str__(self) -> str:
-        return printable(f"{self.summary()}\n\nTables\n------\n\n{tables.in_text(self.tables)}")
+        return strip_control_characters(f"{self.summary()}\n\nTables\n------\n\n{tables.in_text(self.tables)}")
 
     def __repr__(self) -> str:
         return self.summary()
@@ -228,7 +230,7 @@ def with_parsed_settings(row: Mapping[Any, Any]) -> dict[str, Any]:
     return {**row, "settings": json.loads(row["settings"])}
 
 
-def printable(words: str) -> str:
+def strip_control_characters(words: str) -> str:
     """Replace control characters, so that a model's reply can't send commands to the terminal."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]", "\ufffd", words)
 
@@ -237,7 +239,7 @@ def _selected_verdicts(verdicts: list[Verdict], selection: "Selection") -> list[
     """Keep the verdicts that are selected, and lead with those at the chosen memory size."""
     leading, others = [], []
     for verdict in verdicts:
-        if not selection.has(verdict.place.k):
+        if not selection.includes(verdict.place.k):
             continue
         if selection.k is None or verdict.place.k != selection.k:
             others.append(verdict)

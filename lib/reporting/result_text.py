@@ -7,9 +7,9 @@ from html import escape
 
 import pandas as pd
 
-from ..hiding import hidden
+from ..redaction import redact
 from ..stats import points
-from .report import printable
+from .report import strip_control_characters
 
 LINE_WIDTH = 116
 
@@ -37,7 +37,7 @@ class ResultText:
         if self.table is not None:
             blocks += [_wrap(self.table_caption), _table_as_text(self.table)]
         blocks.append(_bullets_as_text(self.notes))
-        return printable("\n\n".join(block for block in blocks if block))
+        return strip_control_characters("\n\n".join(block for block in blocks if block))
 
     def as_html(self, before_details: str = "") -> str:
         """Return the result as HTML, with the details folded away. `before_details` is further HTML to include."""
@@ -61,14 +61,14 @@ class ResultText:
 
 def _wrap(text: str, indent: str = "") -> str:
     """Wrap a paragraph. Text that has line breaks of its own, such as a traceback, keeps them."""
-    text = str(hidden(text))
+    text = str(redact(text))
     if "\n" in text:
         return text
     return textwrap.fill(text, LINE_WIDTH, subsequent_indent=indent, break_on_hyphens=False, break_long_words=False)
 
 
 def _escape(text: str) -> str:
-    return escape(str(hidden(text)))
+    return escape(str(redact(text)))
 
 
 def _bullets_as_text(items: Sequence[str]) -> str:

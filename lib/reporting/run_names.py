@@ -8,9 +8,9 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 import pandas as pd
 
 from ..analysis.series import Series, each_series
-from ..conditions import PERFECT
-from .memories import in_words
-from .names import format_of, labels, listed, short
+from ..conditions import PERFECT_FEEDBACK
+from .memory_words import describe_memory
+from .names import format_of, join_with_and, run_labels, short_model_name
 
 _BY_SOURCE = {
     "real": "our own run of {}",
@@ -24,7 +24,7 @@ class RunNames:
 
     def __init__(self, table: pd.DataFrame) -> None:
         self.runs = each_series(table)
-        self._labels = labels(table)
+        self._labels = run_labels(table)
 
     def of(self, runs: Collection[Series]) -> str:
         """Return a phrase for these runs, such as "SmolLM3-3B in the “lesson” format"."""
@@ -34,7 +34,7 @@ class RunNames:
             chosen = [run for run in of_this_model if run in runs]
             others = [run for run in of_this_model if run not in runs]
             phrases += self._tell_apart(model, chosen, others)
-        return listed(phrases)
+        return join_with_and(phrases)
 
     def attribute(self, clauses: Mapping[Series, Iterable[str]]) -> list[str]:
         """Turn each run's clauses into sentences, so that nothing is said twice.
@@ -76,7 +76,7 @@ def group_by_runs(statements: Mapping[Series, Iterable[str]]) -> dict[tuple[Seri
 
 def model_name(run: Series) -> str:
     """Return the short name of the run's model."""
-    return short(run.identity["model"])
+    return short_model_name(run.identity["model"])
 
 
 def format_name(run: Series) -> str | None:
@@ -94,9 +94,9 @@ def _by_format(run: Series) -> str | None:
 
 
 def _by_feedback(run: Series) -> str:
-    quality = "perfect" if run.info.feedback == PERFECT else "imperfect"
+    quality = "perfect" if run.info.feedback == PERFECT_FEEDBACK else "imperfect"
     return f"{model_name(run)} with {quality} feedback"
 
 
 def _by_memory(run: Series) -> str | None:
-    return f"{model_name(run)} with {in_words(run.info.memory)}" if run.info.memory else None
+    return f"{model_name(run)} with {describe_memory(run.info.memory)}" if run.info.memory else None

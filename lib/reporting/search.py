@@ -9,11 +9,11 @@ import pandas as pd
 
 from ..stats import Estimate
 from ..storage import migration
-from ..storage.lines import Part
+from ..storage.lines import RunPart
 from ..storage.manifest import CONFIRMATION, SEARCH, Manifest
 from ..storage.table import tabulate
 from .result_text import ResultText
-from .sentences import who
+from .sentences import model_with_source
 
 CallsByStage = dict[str, dict[str, pd.DataFrame]]  # each stage's calls, by the candidate's name
 TableRow = dict[str, Any]
@@ -21,9 +21,12 @@ TableRow = dict[str, Any]
 _STATUS_PHRASES = {"skipped": "Skipped", "invalid": "Not ranked", "unfinished": "Not ranked yet"}
 
 
-def saved_manifests(parts: Sequence[Part]) -> list[Manifest]:
+def saved_manifests(parts: Sequence[RunPart]) -> list[Manifest]:
     """Return the manifests in a folder, oldest first. A search saves a new one each time it makes progress."""
-    return [*migration.manifests(parts), *(Manifest.from_data(data) for part in parts for data in part.searches)]
+    return [
+        *migration.rebuild_manifests(parts),
+        *(Manifest.from_data(data) for part in parts for data in part.manifests),
+    ]
 
 
 def is_above_zero(difference: Estimate | None) -> bool:
@@ -77,7 +80,7 @@ class Search(ABC):
         self.ranked: list[str] = [name for name in self._ranking[self.kind] if name not in self.baselines]
 
     @classmethod
-    def from_saved(cls, manifest: Manifest, parts: Sequence[Part], margin: float) -> Self | None:
+    def from_saved(cls, manifest: Manifest, parts: Sequence[RunPart], margin: float) -> Self | None:
         """Build the result from a manifest and a folder's contents. Return None if none of its calls is saved yet."""
         tried = {name: candidate for name, candidate in manifest.candidates.items() if not candidate.skipped}
         wanted_series = {series for candidate in tried.values() for series in candidate.series.values()}
@@ -181,7 +184,7 @@ class Search(ABC):
     @property
     def _agent_name(self) -> str:
         """The agent's name says whether it is a real model, a simulated one or a function."""
-        return who(self.searched.iloc[0].to_dict())
+        return model_with_source(self.searched.iloc[0].to_dict())
 
     def _text(self) -> ResultText:
         """Return the conclusion, with the table of candidates and the notes as its details."""

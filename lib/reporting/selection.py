@@ -11,15 +11,15 @@ from inspect import signature
 import pandas as pd
 
 from ..analysis.metrics import CONTRASTS, MINUS_TRUE
-from ..conditions import NO_MEMORY, PAIR
+from ..conditions import NO_MEMORY, TRUE_AND_FLIPPED
 from ..errors import BadInput
-from ..schema.designs import MARGIN
+from ..schema.designs import DEFAULT_MARGIN
 from . import figures
-from .figures.canvas import Drawing, for_print, nothing
-from .names import Names, abouts, by_format, in_order, labels, listed
+from .figures.canvas import Drawing, empty_figure, print_style
+from .names import Names, formats_by_series, join_with_and, run_labels, sort_conditions, task_by_series
 from .phrases import with_interval
 from .sentences import Verdict
-from .terms import called, is_routing, shown_as
+from .terms import condition_in_words, displayed_condition, is_routing
 
 # `variants` is left out, because it draws the answer to an open question and not a table of results.
 FIGURES = tuple(name for name in figures.__all__ if name != "variants")
@@ -27,9 +27,9 @@ _FIGURES_OF_THE_FLIP = ("design_diagram", "gaps", "copy_versus_read", "formats",
 # A metric is shown only if the conditions that it is computed from are selected.
 _CONDITIONS_OF_METRIC = {
     **CONTRASTS,
-    "gap": PAIR,
-    "changed": PAIR,
-    "sensitivity": PAIR,
+    "gap": TRUE_AND_FLIPPED,
+    "changed": TRUE_AND_FLIPPED,
+    "sensitivity": TRUE_AND_FLIPPED,
     "lift": ("true",),
     "elimination": ("failure_only",),
 }
@@ -49,29 +49,34 @@ class Selection:
     without: Sequence[str] = ()  # the names of runs that were already taken out of the table
 
     def chart(
-        self, name: str, table: pd.DataFrame, margin: float = MARGIN, width: float | None = None, names: Names = None
+        self,
+        name: str,
+        table: pd.DataFrame,
+        margin: float = DEFAULT_MARGIN,
+        width: float | None = None,
+        names: Names = None,
     ) -> Drawing:
         """Draw one of `FIGURES` for this selection. With a `width`, it is styled for print, as in an export."""
-        with nullcontext() if width is None else for_print():
+        with nullcontext() if width is None else print_style():
             return self._draw(name, table, margin, width, names)
 
-    def has(self, k: int | None, condition: str | None = None, metric: str = "gap") -> bool:
+    def includes(self, k: int | None, condition: str | None = None, metric: str = "gap") -> bool:
         """Say whether a call, a row of metrics or a verdict is selected. A verdict is known by its size alone."""
         has_size = self.k is None or pd.isna(k) or k in (0, self.k)
         if not has_size or self.conditions is None:
             return has_size
         conditions = [condition] if isinstance(condition, str) else _CONDITIONS_OF_METRIC.get(metric, ())
-        needed = {shown_as(name, k) for name in conditions} - {NO_MEMORY}
+        needed = {displayed_condition(name, k) for name in conditions} - {NO_MEMORY}
         if metric == MINUS_TRUE:
             needed.add("true")
         return needed <= set(self.conditions)
 
     def calls(self, table: pd.DataFrame) -> pd.DataFrame:
         """Return the selected rows of a results table."""
-        selected = table.loc[list(map(self.has, table.k, table.condition))]
+        selected = table.loc[list(map(self.includes, table.k, table.condition))]
         if selected.empty:
-            sizes = listed(_memory_sizes(table)) or "none"
-            conditions = listed(in_order(table.condition)) or "none"
+            sizes = join_with_and(_memory_sizes(table)) or "none"
+            conditions = join_with_and(sort_conditions(table.condition)) or "none"
             raise BadInput(
                 f"This selection leaves nothing to export. Choose from the memory sizes in these results ({sizes}), "
                 f"and from their conditions ({conditions})."
@@ -83,19 +88,21 @@ class Selection:
         sentences = []
         if left_out := [*self.without, *self.left_out(table)]:
             sentences.append(f"This is a selection of the results. It leaves out {'; '.join(left_out)}.")
-        return sentences + self.caveats(table, verdicts, labels(table))
+        return sentences + self.caveats(table, verdicts, run_labels(table))
 
     def left_out(self, table: pd.DataFrame) -> list[str]:
         """Return a phrase for the table's memory sizes that aren't selected, and one for its conditions that aren't."""
         phrases = []
         hidden_sizes = [k for k in _memory_sizes(table) if self.k not in (None, k)]
         if hidden_sizes:
-            phrases.append(f"fixed memories of size {listed(hidden_sizes)}, except from figures that span all sizes")
-        conditions = in_order(table.condition[~table.k.isin([0])])
-        hidden_conditions = [f"“{called(name)}”" for name in conditions if not self.has(None, name)]
+            phrases.append(
+                f"fixed memories of size {join_with_and(hidden_sizes)}, except from figures that span all sizes"
+            )
+        conditions = sort_conditions(table.condition[~table.k.isin([0])])
+        hidden_conditions = [f"“{condition_in_words(name)}”" for name in conditions if not self.includes(None, name)]
         if hidden_conditions:
             noun = "condition" if len(hidden_conditions) == 1 else "conditions"
-            phrases.append(f"the {noun} {listed(hidden_conditions)}")
+            phrases.append(f"the {noun} {join_with_and(hidden_conditions)}")
         return phrases
 
     def caveats(self, table: pd.DataFrame, verdicts: Sequence[Verdict], named: Mapping[str, str]) -> list[str]:
@@ -107,23 +114,23 @@ class Selection:
         for series, rows in table.groupby("series", sort=False):
             sizes = _memory_sizes(rows)
             if self.k and self.k not in sizes:
-                others = f", only of {listed(sizes)}" if sizes else ""
+                others = f", only of {join_with_and(sizes)}" if sizes else ""
                 sentences.append(f"{named[str(series)]} has no fixed memory of {self.k}{others}.")
         for verdict in verdicts:
-            if verdict.role == "headline" and not self.has(verdict.place.k):
+            if verdict.role == "headline" and not self.includes(verdict.place.k):
                 sentences.append(_hidden_main_result(verdict, named[verdict.setup["series"]]))
         return sentences
 
     def _draw(self, name: str, table: pd.DataFrame, margin: float, width: float | None, names: Names) -> Drawing:
-        has_true_and_flipped = self.has(None, metric="gap")
+        has_true_and_flipped = self.includes(None, metric="gap")
         if name in _FIGURES_OF_THE_FLIP and not has_true_and_flipped:
-            return nothing("both true and flipped labels in this selection", None, width)
-        if name == "formats" and by_format(table).empty:
-            return nothing("one model in several formats", None, width)
+            return empty_figure("both true and flipped labels in this selection", None, width)
+        if name == "formats" and formats_by_series(table).empty:
+            return empty_figure("one model in several formats", None, width)
         if name == "design_diagram":  # it shows a made-up example, so the selected size doesn't apply
-            if any(map(is_routing, abouts(table).values())):
+            if any(map(is_routing, task_by_series(table).values())):
                 return figures.design_diagram(width=width)
-            return nothing("the routing task", None, width)
+            return empty_figure("the routing task", None, width)
         draw = getattr(figures, name)
         options = vars(self) | {"margin": margin, "width": width, "names": names}
         accepted = signature(draw).parameters

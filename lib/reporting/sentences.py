@@ -8,18 +8,18 @@ from typing import Any
 import pandas as pd
 
 from ..analysis import estimator
-from ..analysis.controls import pairs_of_stores
-from ..analysis.estimator import Measurement, Trials
-from ..analysis.measures import unread
-from ..analysis.series import Place, each_series, grouped
-from ..analysis.trace import change
+from ..analysis.controls import store_pair_gaps
+from ..analysis.estimator import Measurement, TrialCount
+from ..analysis.measures import indirect_reward_route
+from ..analysis.series import Place, each_series, group_rows
+from ..analysis.trace import change_rate
 from ..analysis.verdicts import Judgement, judgements
-from ..plain import counted
-from ..schema.designs import FEWEST_SEEDS, MARGIN, check_margin
-from ..schema.rows import Row
+from ..conversions import format_count
+from ..schema.designs import DEFAULT_MARGIN, MIN_SEEDS, check_margin
+from ..schema.rows import ResultRow
 from ..stats import Estimate
 from . import caveats
-from .names import series_names, short, source_in_words
+from .names import series_names, short_model_name, source_in_words
 from .phrases import capitalised, percent, place_in_words, with_interval
 
 # A finding that is not about the planned seeds opens with one of these. The keys are the values of `Verdict.scope`.
@@ -66,7 +66,7 @@ class Verdict:
         return f"{_EXPERIMENT_OPENINGS[self.place.experiment]}: {self.finding}"
 
 
-def verdicts(table: pd.DataFrame, margin: float = MARGIN) -> list[Verdict]:
+def verdicts(table: pd.DataFrame, margin: float = DEFAULT_MARGIN) -> list[Verdict]:
     """Return every verdict of a results table, with each run's main results first."""
     check_margin(margin)
     return describe_all(table, [judged for series in each_series(table) for judged in judgements(series, margin)])
@@ -75,12 +75,14 @@ def verdicts(table: pd.DataFrame, margin: float = MARGIN) -> list[Verdict]:
 def describe_all(table: pd.DataFrame, judged: Iterable[Judgement]) -> list[Verdict]:
     """Put the judgements of a table into words, with names that tell its runs apart."""
     names = series_names(table)
-    return [worded(judgement, names[judgement.series.identity["series"]].in_a_sentence) for judgement in judged]
+    return [
+        describe_verdict(judgement, names[judgement.series.identity["series"]].in_a_sentence) for judgement in judged
+    ]
 
 
-def worded(judgement: Judgement, name: str | None = None) -> Verdict:
+def describe_verdict(judgement: Judgement, name: str | None = None) -> Verdict:
     """Put one judgement into words. `name` is what to call the model, if not by its usual name."""
-    finding = _finding(judgement, name or who(judgement.series.identity))
+    finding = _finding(judgement, name or model_with_source(judgement.series.identity))
     if judgement.scope in _SCOPE_OPENINGS:
         finding = f"{_SCOPE_OPENINGS[judgement.scope]}: {finding}"
     return Verdict(
@@ -102,14 +104,14 @@ def worded(judgement: Judgement, name: str | None = None) -> Verdict:
     )
 
 
-def who(identity: Mapping[Any, Any]) -> str:
+def model_with_source(identity: Mapping[Any, Any]) -> str:
     """Name a run's model and say where its results came from, as in "Qwen3-4B (real run)"."""
-    return f"{short(identity['model'])} ({source_in_words(identity['model'], identity['source'])})"
+    return f"{short_model_name(identity['model'])} ({source_in_words(identity['model'], identity['source'])})"
 
 
-def paying_off(trials: Trials) -> str:
+def describe_break_even(trials: TrialCount) -> str:
     """Say when a memory that starts empty gets ahead of no memory, as in "pays off after 40 trials"."""
-    words = f"pays off after {counted(trials, 'trial')}"
+    words = f"pays off after {format_count(trials, 'trial')}"
     if trials.low is None:
         return words
     high = f"{trials.high:,}" if trials.high else "beyond the end of this run"
@@ -140,7 +142,7 @@ def _clear_effect(judgement: Judgement, name: str) -> str:
         effect = f"does {'better' if follows else 'worse'} with true labels than with flipped ones"
     else:
         effect = f"moves {'toward' if follows else 'away from'} the outputs that are labelled successes"
-    if mechanism := unread(judgement.series.info):
+    if mechanism := indirect_reward_route(judgement.series.info):
         return f"{name} {effect}, but it need not read the reward labels, because {_INDIRECT_EFFECTS[mechanism]}"
     return f"{name} {'reads' if follows else 'goes against'} the reward labels in its memory: it {effect}"
 
@@ -153,7 +155,7 @@ def _no_effect(judgement: Judgement, name: str) -> str:
 
 
 def _unused_memory(judgement: Judgement, name: str) -> str:
-    if change(judgement.probes.both("same", "shifted")).share:
+    if change_rate(judgement.control_calls.pairs("same", "shifted")).share:
         evidence = "replacing the remembered outputs changes its answers no more than asking again does"
     else:
         evidence = "its answers stay the same when the remembered outputs are replaced"
@@ -163,9 +165,9 @@ def _unused_memory(judgement: Judgement, name: str) -> str:
 def _why_inconclusive(judgement: Judgement, name: str) -> str:
     question = f"whether the reward labels matter to {name}"
     gap, measurement = judgement.gap, judgement.measurement
-    if gap is None or measurement is None or gap.seeds >= FEWEST_SEEDS:
+    if gap is None or measurement is None or gap.seeds >= MIN_SEEDS:
         return f"The test can't yet tell {question}: it shows no clear advantage from true labels over flipped ones"
-    if judgement.few_memories:
+    if judgement.seeds_share_memories:
         one, several = "distinct memory", "distinct memories"
     else:
         one = caveats.unit_of(judgement, measurement)
@@ -205,7 +207,7 @@ def _where(judgement: Judgement) -> str:
 
 def _accuracy_and_gap(judgement: Judgement, measurement: Measurement) -> Iterator[str]:
     # A gap over pairs of stores comes from further calls, so the test's own accuracies wouldn't add up to it.
-    if not pairs_of_stores(judgement.asked):
+    if not store_pair_gaps(judgement.asked):
         pairs = judgement.scored.pairs()
         with_true, with_flipped = _accuracy(true for true, _ in pairs), _accuracy(flipped for _, flipped in pairs)
         yield f"{_where(judgement)}, it gets {with_true} right with true labels and {with_flipped} with flipped ones."
@@ -218,7 +220,7 @@ def _accuracy_and_gap(judgement: Judgement, measurement: Measurement) -> Iterato
 def _changed_answers(judgement: Judgement, measurement: Measurement) -> Iterator[str]:
     """Yield the figures of a run that has no grader, and so no accuracy."""
     gap = measurement.estimate
-    changes = {name: share.estimate for name, share in estimator.changes(judgement.scored).items() if share}
+    changes = {name: share.estimate for name, share in estimator.answer_change_rates(judgement.scored).items() if share}
     if "changed" in changes:
         yield f"{_where(judgement)}, flipping the labels changes {percent(changes['changed'].value)} of its answers."
     if "sensitivity" in changes and gap.low is not None:
@@ -232,14 +234,16 @@ def _changed_answers(judgement: Judgement, measurement: Measurement) -> Iterator
 
 def _sample(judgement: Judgement, measurement: Measurement) -> str:
     """Say how much evidence a gap is based on, as in "24 seeds"."""
-    if pairs_of_stores(judgement.asked):
+    if store_pair_gaps(judgement.asked):
         return f"{measurement.seeds} pairs of stores"
     unit = caveats.unit_of(judgement, measurement)
-    sample = counted(measurement.seeds, unit)
+    sample = format_count(measurement.seeds, unit)
     sizes = set(judgement.scored.cases_by_seed().values())
     if unit == "seed" and judgement.series.about.independent and judgement.place.k and len(sizes) == 1:
-        sample += f" (groups of {counted(max(sizes), 'case')})"  # a user who gave only cases may wonder what a seed is
-    if not judgement.few_memories:
+        sample += (
+            f" (groups of {format_count(max(sizes), 'case')})"  # a user who gave only cases may wonder what a seed is
+        )
+    if not judgement.seeds_share_memories:
         return sample
     if measurement.estimate.seeds == 1:
         return f"{sample} that all had the same memory"
@@ -249,7 +253,7 @@ def _sample(judgement: Judgement, measurement: Measurement) -> str:
 def _lift(judgement: Judgement, lift: Estimate) -> Iterator[str]:
     """Yield sentences on whether the memory does better than having no memory."""
     series = judgement.series
-    no_memory_calls = [without for _, without in judgement.scored.unaided(series)]
+    no_memory_calls = [without for _, without in judgement.scored.no_memory_pairs(series)]
     yield f"With no memory it gets {_accuracy(no_memory_calls)} right."
     if lift.low is None or caveats.baseline_warning(judgement):
         yield f"The lift from having this memory is {with_interval(lift)}."
@@ -260,8 +264,8 @@ def _lift(judgement: Judgement, lift: Estimate) -> Iterator[str]:
     if judgement.place.experiment != "loop":
         return
     if lift.above_zero and (trials := estimator.break_even(series)):
-        yield f"Starting empty, the memory {paying_off(trials)}."
-    if lift_on_new_cases := estimator.lift_on_new(series):
+        yield f"Starting empty, the memory {describe_break_even(trials)}."
+    if lift_on_new_cases := estimator.lift_on_first_occurrences(series):
         yield "Some cases come up more than once, and their answers may simply be remembered."
         yield (
             "Counting only the first time that each case comes up, in all trials, "
@@ -279,8 +283,8 @@ def _vote_without_the_agent(judgement: Judgement) -> str:
     )
 
 
-def _accuracy(calls: Iterable[Row]) -> str:
+def _accuracy(calls: Iterable[ResultRow]) -> str:
     """Write the accuracy of these calls in percent. Each seed weighs the same, as it does in the gap."""
-    by_seed = grouped(calls, lambda row: row.seed)
+    by_seed = group_rows(calls, lambda row: row.seed)
     seed_means = [fmean(row.score or 0 for row in rows) for rows in by_seed.values()]
     return percent(100 * fmean(seed_means))

@@ -10,12 +10,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from ..analysis.judging import BETTER, SAME, WORSE, Change
+from ..analysis.judging import BETTER, SAME, WORSE, ChangedAnswer
 from ..errors import BadInput
-from ..table_files.cells import NO_ROWS, fold, quoted
+from ..table_files.cells import NO_ROWS, comparable_name, quote_cell
 from ..table_files.reading import read_table
-from . import spelling
-from .folder import write_whole
+from . import table_text as spelling
+from .folder import write_atomically
 
 COLUMNS = ("row", "input", "A", "B", "better")
 NO_ANSWER = "(no answer)"
@@ -24,7 +24,7 @@ _COLUMN_WIDTHS = {"A": 16, "B": 60, "C": 45, "D": 45, "E": 10}  # by Excel's col
 _BYTE_ORDER_MARK = "\ufeff"  # Excel reads a CSV file as UTF-8 only if it begins with this
 
 
-def write_sheet(path: Path, changes: Sequence[Change]) -> None:
+def write_sheet(path: Path, changes: Sequence[ChangedAnswer]) -> None:
     """Write a sheet with a row for each change: a workbook if the path ends in .xlsx, or CSV if it ends in .csv."""
     suffix = path.suffix.lower()
     if suffix not in (".csv", ".xlsx"):
@@ -35,10 +35,10 @@ def write_sheet(path: Path, changes: Sequence[Change]) -> None:
             "from it, or give another path for a new sheet."
         )
     table = pd.DataFrame([(change.id, *_shown_texts(change), "") for change in changes], columns=list(COLUMNS))
-    write_whole(path, _as_workbook(table) if suffix == ".xlsx" else _BYTE_ORDER_MARK + spelling.csv(table))
+    write_atomically(path, _as_workbook(table) if suffix == ".xlsx" else _BYTE_ORDER_MARK + spelling.to_csv(table))
 
 
-def read_sheet(path: Path, changes: Sequence[Change]) -> dict[str, int]:
+def read_sheet(path: Path, changes: Sequence[ChangedAnswer]) -> dict[str, int]:
     """Return BETTER, SAME or WORSE for the memory's answer in each judged row, by the row's id.
 
     The verdicts depend only on the columns `row` and `better`, since a spreadsheet may have altered the texts.
@@ -48,25 +48,26 @@ def read_sheet(path: Path, changes: Sequence[Change]) -> dict[str, int]:
     verdicts: dict[str, int] = {}
     places_by_id: dict[str, str] = {}
     for number, id_cell, better_cell in table.itertuples(name=None):
-        row_id, choice = fold(id_cell), fold(better_cell)
+        row_id, choice = comparable_name(id_cell), comparable_name(better_cell)
         place = f"{table.index.name} {number}"  # such as "line 3"
         if not row_id and not better_cell:
             continue
         if not row_id:
             raise BadInput(
-                f"{path}: In {place}, {quoted(better_cell)} has no id beside it in the column 'row'. Put the id back."
+                f"{path}: In {place}, {quote_cell(better_cell)} has no id beside it in the column 'row'. Put the id "
+                "back."
             )
         if row_id not in changes_by_id:
             raise BadInput(
-                f"{path}: The id {quoted(id_cell)} in {place} is not from this replay. Either it was edited, or the "
-                "sheet was made with another log, memory or agent, or in a run in which the agent gave other answers. "
-                "To open the run that the sheet was made from, use Replay(load(out))."
+                f"{path}: The id {quote_cell(id_cell)} in {place} is not from this replay. Either it was edited, or "
+                "the sheet was made with another log, memory or agent, or in a run in which the agent gave other "
+                "answers. To open the run that the sheet was made from, use Replay(load(out))."
             )
         if row_id in places_by_id:
             raise BadInput(f"{path}: The id {row_id} is in both {places_by_id[row_id]} and {place}. Keep only one.")
         if choice not in ("a", "b", "same", ""):
             raise BadInput(
-                f"{path}: In {place}, 'better' holds {quoted(better_cell)}. Write A, B or same, or leave it blank."
+                f"{path}: In {place}, 'better' holds {quote_cell(better_cell)}. Write A, B or same, or leave it blank."
             )
         places_by_id[row_id] = place
         if choice:
@@ -75,18 +76,18 @@ def read_sheet(path: Path, changes: Sequence[Change]) -> dict[str, int]:
     return verdicts
 
 
-def _verdict(choice: str, change: Change) -> int:
+def _verdict(choice: str, change: ChangedAnswer) -> int:
     """Turn the judge's choice of "a", "b" or "same" into a verdict on the answer that had the memory."""
     if choice == "same":
         return SAME
-    column_with_memory = "a" if change.aided_first else "b"
+    column_with_memory = "a" if change.memory_is_a else "b"
     return BETTER if choice == column_with_memory else WORSE
 
 
-def _shown_texts(change: Change) -> tuple[str, ...]:
+def _shown_texts(change: ChangedAnswer) -> tuple[str, ...]:
     """Return the texts of a change as the sheet shows them: the input, answer A and answer B."""
     input, without_memory, with_memory = change.pair
-    first, second = (with_memory, without_memory) if change.aided_first else (without_memory, with_memory)
+    first, second = (with_memory, without_memory) if change.memory_is_a else (without_memory, with_memory)
     return tuple(map(_fit_in_cell, (input, first or NO_ANSWER, second or NO_ANSWER)))
 
 
@@ -144,7 +145,7 @@ def _is_untouched_sheet(path: Path) -> bool:
     return table.empty or (tuple(table.columns) == COLUMNS and not any(table["better"]))
 
 
-def _check_texts_match_ids(path: Path, changes_by_id: Mapping[str, Change]) -> None:
+def _check_texts_match_ids(path: Path, changes_by_id: Mapping[str, ChangedAnswer]) -> None:
     """Raise BadInput if a row has the texts of another id, which happens when only some columns are sorted."""
     try:
         table = _read_columns(path, ("row", "input", "A", "B"))
@@ -153,7 +154,7 @@ def _check_texts_match_ids(path: Path, changes_by_id: Mapping[str, Change]) -> N
     texts_by_id = {row_id: _shown_texts(change) for row_id, change in changes_by_id.items()}
     written_texts = set(texts_by_id.values())
     for number, id_cell, *cells in table.itertuples(name=None):
-        texts, expected = tuple(cells), texts_by_id.get(fold(id_cell))
+        texts, expected = tuple(cells), texts_by_id.get(comparable_name(id_cell))
         if expected is not None and texts != expected and texts in written_texts:
             raise BadInput(
                 f"{path}: The texts in {table.index.name} {number} don't belong to the id {id_cell}. That happens when "

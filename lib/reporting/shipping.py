@@ -10,18 +10,18 @@ from typing import TYPE_CHECKING, NamedTuple
 import pandas as pd
 
 from ..analysis.series import one_series
+from ..conversions import format_count
 from ..errors import BadInput
 from ..memory import Memory
-from ..plain import counted
-from ..schema.rows import Header
+from ..schema.rows import RunHeader
 from ..task import About, Attempt
-from . import spelling
+from . import table_text as spelling
 from .folder import replace_export
-from .memories import in_words
+from .memory_words import describe_memory
 from .phrases import with_interval
 from .report import Report
 from .result_text import ResultText
-from .sentences import Verdict, paying_off
+from .sentences import Verdict, describe_break_even
 
 if TYPE_CHECKING:
     from .figures.canvas import Drawing
@@ -69,7 +69,7 @@ def export(folder: Path, shipment: Shipment, text: ResultText, table: pd.DataFra
     )
     files: dict[str, str | bytes] = {
         "summary.html": _PAGE_START + text.as_html(before_details=f"<dl>{questions}</dl>{image}"),
-        "search.csv": spelling.csv(table),
+        "search.csv": spelling.to_csv(table),
         "search.png": png,
     }
     if shipment.memory.keep != "nothing" and shipment.history:
@@ -82,9 +82,9 @@ def export(folder: Path, shipment: Shipment, text: ResultText, table: pd.DataFra
     replace_export(folder, files)
 
 
-def usage_code(memory: Memory, header: Header) -> str:
+def usage_code(memory: Memory, header: RunHeader) -> str:
     """Return the Python code that uses the exported memory with the agent that `header` describes."""
-    card = header.card
+    card = header.model_info
     if header.template == "own":  # the agent is a function
         set_up = ""
         agent_call = "agent(input, store.recall(input))"
@@ -137,7 +137,7 @@ def _questions(shipment: Shipment) -> dict[str, str]:
     answers["When does the memory pay off?"] = _when_it_pays_off(shipment.memory, shipment.online)
     if shipment.history:
         answers[f"What is in {MEMORY_FILE}?"] = (
-            f"It holds the memory's settings and the history's {counted(len(shipment.history), 'attempt')}. Those "
+            f"It holds the memory's settings and the history's {format_count(len(shipment.history), 'attempt')}. Those "
             "contain your texts, so protect the file as you would the data."
         )
     else:
@@ -155,10 +155,10 @@ def _when_it_pays_off(memory: Memory, online: Report | None) -> str:
     tested = one_series(online.table).info.memory
     if tested is None or tested.as_data() != memory.as_data():
         raise BadInput(
-            f"online= was run with {tested!r}, but the search recommends {in_words(memory)}. Run learn with "
+            f"online= was run with {tested!r}, but the search recommends {describe_memory(memory)}. Run learn with "
             "memory=search.best."
         )
     if online.break_even is not None:
-        return f"{at_once} From an empty start, it {paying_off(online.break_even)}."
+        return f"{at_once} From an empty start, it {describe_break_even(online.break_even)}."
     lift = f": its lift in the last trials is {with_interval(online.lift)}" if online.lift else ""
     return f"{at_once} From an empty start it wasn't shown to pay off{lift}."

@@ -10,19 +10,28 @@ from typing import Any
 import pandas as pd
 
 from ..analysis.behaviour import HABITS
-from ..analysis.differences import at_one_place, scores_of
+from ..analysis.differences import compare_at_common_place, run_scores
 from ..analysis.metrics import CEILINGS, MINUS_TRUE, UNANSWERED
 from ..analysis.series import IDENTITY, Series, each_series, nearest_size
-from ..analysis.verdicts import precision
-from ..conditions import PAIR
-from ..plain import counted, dollars
-from ..prompts import DEFAULT
+from ..analysis.verdicts import precision_table
+from ..conditions import TRUE_AND_FLIPPED
+from ..conversions import format_count, format_dollars
+from ..prompts import DEFAULT_FORMAT
 from ..stats import Estimate, points
 from .findings import wrap
-from .names import by_format, in_order, labels, placed
+from .names import add_place_columns, formats_by_series, run_labels, sort_conditions
 from .phrases import capitalised
 from .sentences import Verdict
-from .terms import CONDITIONS, GLOSSARY, MEASURES, ORIGINAL_VERDICT, ROLES, called, glossary, shown_as
+from .terms import (
+    CONDITIONS,
+    GLOSSARY,
+    MEASURES,
+    ORIGINAL_VERDICT,
+    ROLES,
+    condition_in_words,
+    definitions_for,
+    displayed_condition,
+)
 
 TITLES = {
     "verdicts": "Verdicts, with the gap and the lift in percentage points",
@@ -53,10 +62,10 @@ def tables(
     interval: str = "calibrated",
 ) -> dict[str, pd.DataFrame]:
     """Make each table in `TITLES` for which the results `table` has any rows."""
-    metrics = under(interval, metrics)
-    main_size, formats = nearest_size(table), by_format(table)
-    measured = _as_cells(on_all_seeds(metrics), table)
-    judged = _as_cells(with_verdicts(metrics, verdicts), table)
+    metrics = choose_interval(interval, metrics)
+    main_size, formats = nearest_size(table), formats_by_series(table)
+    measured = _as_cells(keep_pooled_rows(metrics), table)
+    judged = _as_cells(join_verdicts(metrics, verdicts), table)
     judged["test"] += judged.role.map(_role_note).astype(str)
     gaps = _of_metrics(judged, "gap")
     help_and_harm = _of_metrics(judged, "help", "harm")
@@ -79,7 +88,7 @@ def tables(
         "behaviour": _behaviour_table(measured, main_size, gaps),
         "readability": _readability_table(measured),
         "second_asks": _second_ask_table(table),
-        "seeds_for_precision": _precision_table(precision(all_series), table),
+        "seeds_for_precision": _precision_table(precision_table(all_series), table),
     }
     return {name: cells for name, cells in made.items() if len(cells)}
 
@@ -101,7 +110,7 @@ def caption(name: str, cells: pd.DataFrame, margin: float) -> str:
     in_the_legend = [MEASURES[metric].name for metric in _CONTRASTS]
     in_the_methods = [*GLOSSARY, *(condition.name for condition in CONDITIONS.values())]
     sentences = [f"{TITLES[name]}.", legend(cells)]
-    for term, meaning in glossary([cells], (), margin).items():
+    for term, meaning in definitions_for([cells], (), margin).items():
         if term not in in_the_legend and term not in in_the_methods:
             sentences.append(f"{capitalised(term)}: {meaning[0].lower()}{meaning[1:]}")
     return " ".join(sentence for sentence in sentences if sentence)
@@ -118,7 +127,7 @@ def in_text(made: Mapping[str, pd.DataFrame]) -> str:
     return "\n\n".join(parts)
 
 
-def under(interval: str, metrics: pd.DataFrame) -> pd.DataFrame:
+def choose_interval(interval: str, metrics: pd.DataFrame) -> pd.DataFrame:
     """Put the chosen kind of interval in the columns `low` and `high`.
 
     With "bootstrap", a number that has no bootstrap interval is left with no interval.
@@ -128,12 +137,12 @@ def under(interval: str, metrics: pd.DataFrame) -> pd.DataFrame:
     return metrics.drop(columns=["bootstrap_low", "bootstrap_high"], errors="ignore")
 
 
-def on_all_seeds(metrics: pd.DataFrame) -> pd.DataFrame:
+def keep_pooled_rows(metrics: pd.DataFrame) -> pd.DataFrame:
     """Keep one row for each metric. Where seeds were added later, that is the last row, which covers all seeds."""
     return metrics.drop_duplicates(["series", "metric", "condition", "k", "block"], keep="last")
 
 
-def with_verdicts(metrics: pd.DataFrame, verdicts: Sequence[Verdict]) -> pd.DataFrame:
+def join_verdicts(metrics: pd.DataFrame, verdicts: Sequence[Verdict]) -> pd.DataFrame:
     """Join each verdict to its gap, its lift and its other differences between conditions.
 
     A verdict for which nothing could be measured gets one row: a gap with no value.
@@ -147,7 +156,7 @@ def with_verdicts(metrics: pd.DataFrame, verdicts: Sequence[Verdict]) -> pd.Data
     return rows.assign(metric=rows.metric.fillna("gap"), seeds=rows.seeds.astype("Int64").fillna(0))
 
 
-def figured(rows: pd.DataFrame) -> pd.DataFrame:
+def add_figure_text(rows: pd.DataFrame) -> pd.DataFrame:
     """Add the column `figure`, which holds each value as text, with its interval if it has one."""
     value, low, high = (rows[name].map(points, na_action="ignore").astype(object) for name in ("value", "low", "high"))
     has_interval = rows.low.astype(float) < rows.high.astype(float)
@@ -159,12 +168,16 @@ def _as_cells(metrics: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
 
     A cell has its text in `figure`, the heading that it goes under in `column`, and the run's name in `model`.
     """
-    names = labels(table)
-    rows = placed(metrics, table).assign(condition=list(map(shown_as, metrics.condition.fillna(""), metrics.k)))
-    order = {"series": list(names), "condition": in_order(rows.condition)}
+    names = run_labels(table)
+    rows = add_place_columns(metrics, table).assign(
+        condition=list(map(displayed_condition, metrics.condition.fillna(""), metrics.k))
+    )
+    order = {"series": list(names), "condition": sort_conditions(rows.condition)}
     rows = rows.sort_values(list(order), key=lambda column: column.map(order[str(column.name)].index), kind="stable")
     headings = [MEASURES[metric].name if metric in MEASURES else metric for metric in rows.metric]
-    return figured(rows.assign(model=rows.series.map(names), condition=rows.condition.map(called), column=headings))
+    return add_figure_text(
+        rows.assign(model=rows.series.map(names), condition=rows.condition.map(condition_in_words), column=headings)
+    )
 
 
 def _role_note(role: str) -> str:
@@ -195,13 +208,15 @@ def _pivot(row_heading: str, *parts: pd.DataFrame) -> pd.DataFrame:
 
 def _verdict_table(gaps: pd.DataFrame, lifts: pd.DataFrame) -> pd.DataFrame:
     verdicts = gaps.assign(column="verdict", figure=[verdict.replace("_", " ") for verdict in gaps.verdict])
-    sample_sizes = gaps.assign(column="sample", figure=list(map(counted, gaps.seeds, gaps.unit)))
+    sample_sizes = gaps.assign(column="sample", figure=list(map(format_count, gaps.seeds, gaps.unit)))
     return _pivot("test", verdicts, gaps, lifts, sample_sizes)
 
 
 def _format_table(cells: pd.DataFrame, formats: pd.DataFrame, k: int | None, gaps: pd.DataFrame) -> pd.DataFrame:
     """Make a row for each format of each model that ran in several, at the memory size `k`."""
-    is_compared = cells.k.isin([k]) & cells.series.isin(formats.index) & cells.condition.isin(["", called("true")])
+    is_compared = (
+        cells.k.isin([k]) & cells.series.isin(formats.index) & cells.condition.isin(["", condition_in_words("true")])
+    )
     cells = _of_metrics(cells[is_compared], "accuracy", "gap", "lift")
     invalid_series = gaps.series[(gaps.verdict == "invalid") & gaps.k.isin(cells.k)]
     cells = cells.assign(
@@ -217,10 +232,10 @@ def _difference_table(table: pd.DataFrame, formats: pd.DataFrame, k: int | None,
     scores = {}  # by model and format
     for series in each_series(table[table.series.isin(formats.index) & table.k.isin([0, k])]):
         model, format_name = formats.loc[series.identity["series"]]
-        scores[model, format_name] = scores_of(series)
+        scores[model, format_name] = run_scores(series)
 
     format_names = list(formats["format"])
-    reference = DEFAULT if DEFAULT in format_names or not format_names else format_names[0]
+    reference = DEFAULT_FORMAT if DEFAULT_FORMAT in format_names or not format_names else format_names[0]
     comparisons = []  # each has a heading, a format, and the two runs' scores
     for (model, format_name), first in scores.items():
         if format_name != reference:
@@ -233,14 +248,14 @@ def _difference_table(table: pd.DataFrame, formats: pd.DataFrame, k: int | None,
 
     rows = []
     for heading, format_name, first, second in comparisons:
-        difference = at_one_place(first, second)
+        difference = compare_at_common_place(first, second)
         if difference is None or difference.new.flaw or difference.old.flaw:
             continue
         for column, estimate in (("accuracy", difference.accuracy), ("gap", difference.gap)):
             if estimate:
                 rows.append((heading, format_name, column, *estimate))
     cells = pd.DataFrame(rows, columns=["model", "format", "column", *Estimate._fields])
-    return _pivot("format", figured(under(interval, cells)))
+    return _pivot("format", add_figure_text(choose_interval(interval, cells)))
 
 
 def _accuracy_table(fixed_memory_cells: pd.DataFrame) -> pd.DataFrame:
@@ -274,7 +289,7 @@ def _sort_columns_by_size(table: pd.DataFrame, cells: pd.DataFrame) -> pd.DataFr
 
 def _behaviour_table(cells: pd.DataFrame, k: int | None, gaps: pd.DataFrame) -> pd.DataFrame:
     """Show the agent's habits at the memory size `k`, and its loop's habits in the trials that have a verdict."""
-    cells = cells[cells.condition.isin(map(called, PAIR))]
+    cells = cells[cells.condition.isin(map(condition_in_words, TRUE_AND_FLIPPED))]
     at_main_size = cells[cells.k.isin([k])]
     at_end_of_loop = cells.merge(gaps[["series", "block"]].dropna().drop_duplicates())
     parts = [_habit_cells(at_main_size, habit, ending) for habit in HABITS for ending in _HABIT_COLUMNS]
@@ -304,16 +319,16 @@ def _readability_table(cells: pd.DataFrame) -> pd.DataFrame:
 def _second_ask_table(table: pd.DataFrame) -> pd.DataFrame:
     series_with_second_asks = set(table.series[table.second_reply.notna()])
     rows = []
-    for series, name in labels(table).items():
+    for series, name in run_labels(table).items():
         if series not in series_with_second_asks:
             continue
         calls = table[table.series == series]
-        conditions = pd.Series(map(shown_as, calls.condition, calls.k), calls.index, str).to_numpy()
-        for condition in in_order(conditions):
+        conditions = pd.Series(map(displayed_condition, calls.condition, calls.k), calls.index, str).to_numpy()
+        for condition in sort_conditions(conditions):
             asked = calls[conditions == condition]
             asked_twice = asked[asked.second_reply.notna()]
             counts = len(asked), len(asked_twice), (asked_twice.status == "ok").sum()
-            rows.append([name, called(condition), *(f"{count:,}" for count in counts)])
+            rows.append([name, condition_in_words(condition), *(f"{count:,}" for count in counts)])
     return pd.DataFrame(rows, columns=["model", "condition", "calls", "asked twice", "answered the second time"])
 
 
@@ -321,10 +336,10 @@ def _precision_table(needs: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
     """Make a column for each width of the interval, with the seeds, calls and dollars that it would take."""
     if needs.empty:
         return needs
-    needs = placed(needs.astype({"k": "Int64", "block": "Int64"}), table)
+    needs = add_place_columns(needs.astype({"k": "Int64", "block": "Int64"}), table)
     figures = []
     for seeds, unit, calls, usd in zip(needs.seeds, needs.unit, needs.calls, needs.usd, strict=True):
-        cost = f", {dollars(usd)}" if usd else ""
-        figures.append(f"{counted(seeds, unit)}, {calls:,} calls{cost}")
+        cost = f", {format_dollars(usd)}" if usd else ""
+        figures.append(f"{format_count(seeds, unit)}, {calls:,} calls{cost}")
     columns = [f"to ±{half_width:g} points" for half_width in needs.half_width]
-    return _pivot("test", needs.assign(model=needs.series.map(labels(table)), column=columns, figure=figures))
+    return _pivot("test", needs.assign(model=needs.series.map(run_labels(table)), column=columns, figure=figures))

@@ -145,7 +145,7 @@ _VERDICTS = {
 }
 
 
-def shown_as(condition: str, k: int | None = None) -> str:
+def displayed_condition(condition: str, k: int | None = None) -> str:
     """Return the condition that a call is shown under.
 
     Calls with a memory of size 0 are saved under `none`. At any other size, `none` is a memory without labels.
@@ -153,12 +153,12 @@ def shown_as(condition: str, k: int | None = None) -> str:
     return NO_MEMORY if pd.notna(k) and k == 0 else condition
 
 
-def called(condition: str, k: int | None = None) -> str:
+def condition_in_words(condition: str, k: int | None = None) -> str:
     """Return a condition's name as the reader sees it, such as "flipped labels"."""
-    return explained(shown_as(condition, k)).name
+    return condition_term(displayed_condition(condition, k)).name
 
 
-def explained(condition: str) -> Term:
+def condition_term(condition: str) -> Term:
     """Return the name and the meaning of any condition, including one that the user wrote."""
     percent = condition.removeprefix("noise_")
     if percent.isdigit():
@@ -166,9 +166,9 @@ def explained(condition: str) -> Term:
     return CONDITIONS.get(condition, Term(condition.replace("_", " "), _USER_DEFINED))
 
 
-def is_own(condition: str) -> bool:
+def is_user_defined(condition: str) -> bool:
     """Say whether the user wrote this condition."""
-    return explained(condition).meaning == _USER_DEFINED
+    return condition_term(condition).meaning == _USER_DEFINED
 
 
 def is_routing(about: About) -> bool:
@@ -176,7 +176,7 @@ def is_routing(about: About) -> bool:
     return bool(re.fullmatch(r"routing( \w+=\S+)*", about.name)) and not about.independent
 
 
-def glossary(tables: Iterable[pd.DataFrame], conditions: Iterable[str], margin: float) -> dict[str, str]:
+def definitions_for(tables: Iterable[pd.DataFrame], conditions: Iterable[str], margin: float) -> dict[str, str]:
     """Return the definitions that a reader of these tables needs, by term."""
     words: list[str] = []
     for table in tables:
@@ -190,6 +190,6 @@ def glossary(tables: Iterable[pd.DataFrame], conditions: Iterable[str], margin: 
     definitions = dict(GLOSSARY)
     definitions |= {term: meaning.format(margin=margin) for term, meaning in _VERDICTS.items()}
     definitions |= dict([*ROLES.values(), *MEASURES.values()])
-    for name, meaning in map(explained, [*CONDITIONS, *conditions]):
+    for name, meaning in map(condition_term, [*CONDITIONS, *conditions]):
         definitions[name] = f"{meaning.capitalize()}."
     return {term: meaning for term, meaning in definitions.items() if is_needed(term)}

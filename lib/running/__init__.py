@@ -17,10 +17,10 @@ The order of a run:
 
 From a design to a reply:
 
-- `walk` lists the questions of a design, and follows each agent loop to its first missing call.
+- `chains` lists the questions of a design, and follows each agent loop to its first missing call.
 - `runner` ties together the model and the saved calls of one series, and finds the missing calls.
 - `asker` turns a question into a request, and a reply into an answer.
-- `budget` holds the cost estimate.
+- `cost_estimate` holds the cost estimate.
 - `scheduler` splits the work into batches of whole seeds that fit under the spending cap.
 - `batch` sends the calls of one batch, and handles each reply.
 
@@ -32,6 +32,6 @@ Saving:
 
 Other ways to add calls:
 
-- `asking` asks prompts that the user has written, one at a time.
+- `prompt_session` asks prompts that the user has written, one at a time.
 - `importing` saves the original study's published replies as results.
 """

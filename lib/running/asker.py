@@ -8,16 +8,26 @@ from operator import is_
 from typing import Any, NamedTuple
 
 from ..conditions import REPEAT
-from ..ideal import evidence
-from ..memory.answers import among
-from ..models.agent.function import Function
-from ..models.agent.stores import own_copy
+from ..conversions import to_json, to_text
+from ..ideal import collect_evidence
+from ..memory.answers import answer_set_for
+from ..models.agent.function import FunctionModel
+from ..models.agent.stores import copy_attempt
 from ..models.base import Model
-from ..plain import as_json, text
-from ..prompts import Prompt, Template, quoted
-from ..route import Question
-from ..schema.calls import MemoryHash, Reply, Request, Shown, Slot, Usage, call_id, hashed_attempt, model_hash
-from ..scoring import parse, read
+from ..pipeline import PreparedCase
+from ..prompts import Prompt, Template, quote_for_prompt
+from ..schema.calls import (
+    MemoryHash,
+    Reply,
+    Request,
+    SavedAttempt,
+    Slot,
+    Usage,
+    attempt_hash_fields,
+    call_id,
+    model_hash,
+)
+from ..scoring import parse_choice, read_reply
 from ..storage.table import is_control
 from ..task import Attempt, Entry, Task
 
@@ -32,9 +42,9 @@ class PreparedCall(NamedTuple):
     """A prepared call holds all that is needed to send a question, and to save or look up its reply."""
 
     id: str  # a hash of everything that decides the reply
-    question: Question
+    question: PreparedCase
     request: Request
-    memory: tuple[Shown, ...]  # the memory in the form that is saved
+    memory: tuple[SavedAttempt, ...]  # the memory in the form that is saved
     prompt: Prompt  # for a Python function, a text that describes its arguments
     memory_hash: str
 
@@ -50,9 +60,9 @@ class _RenderedMemory:
         self.build_prompt: Callable[[Any], Prompt] | None = None  # takes a case's input
 
     @cached_property
-    def saved_form(self) -> tuple[Shown, ...]:
+    def saved_form(self) -> tuple[SavedAttempt, ...]:
         """Return the memory as plain values that can be saved."""
-        return tuple(map(Shown.of, self.entries))
+        return tuple(map(SavedAttempt.of, self.entries))
 
     def has_entries(self, entries: Sequence[Entry]) -> bool:
         """Return whether these are the very same objects. Equal ones may be written differently, as 1 and 1.0 are."""
@@ -86,7 +96,7 @@ class Asker:
 
     # From a question to a request
 
-    def prepare(self, question: Question) -> PreparedCall:
+    def prepare(self, question: PreparedCase) -> PreparedCall:
         """Return the question's request and call id."""
         if question.k is None:  # a loop's question depends on earlier answers, so its slot doesn't determine it
             return self._build_call(question)
@@ -96,7 +106,7 @@ class Asker:
             self._fixed_memory_calls[slot] = self._build_call(question)
         return self._fixed_memory_calls[slot]
 
-    def prepare_with_prompt(self, question: Question, prompt: Prompt) -> PreparedCall:
+    def prepare_with_prompt(self, question: PreparedCase, prompt: Prompt) -> PreparedCall:
         """Prepare a question whose prompt the user has written. From now on, `prepare` returns the same call."""
         self._fixed_memory_calls[Slot.of(question)] = self._build_call(question, prompt)
         return self.prepare(question)
@@ -106,8 +116,8 @@ class Asker:
 
         Call ids are computed from this text, so changing it would orphan saved calls.
         """
-        lines = [as_json(hashed_attempt(self._task.written(entry))) for entry in memory]
-        lines.append(text({"input": input}))
+        lines = [to_json(attempt_hash_fields(self._task.to_attempt(entry))) for entry in memory]
+        lines.append(to_text({"input": input}))
         if self._model.keeps_state and self._model.prompt_seen:
             lines.append("with prompt=")
         return "\n".join(lines)
@@ -122,9 +132,9 @@ class Asker:
         It can't if the agent has a store of its own, because that store would have to be built, and paid for, first.
         """
         model = self._model
-        if not isinstance(model, Function) or not model.prompt or model.keeps_state:
+        if not isinstance(model, FunctionModel) or not model.prompt or model.keeps_state:
             return None
-        attempts = [own_copy(attempt) for attempt in request.memory[: request.held]]
+        attempts = [copy_attempt(attempt) for attempt in request.memory[: request.memory_length]]
         return model.prompt_for(request.input, attempts)
 
     def refresh_agent_prompt(self, request: Request, saved_reply: Reply) -> Reply:
@@ -135,37 +145,37 @@ class Asker:
     def release_store(self, store_id: str) -> None:
         """Free a history, and the agent's store that was built from it, once no more calls need them."""
         self._histories.pop(store_id, None)
-        self._model.let_go(store_id)
+        self._model.release_memory(store_id)
 
     # From a reply to an answer
 
-    def read(self, reply: Reply) -> Reply:
+    def read_reply(self, reply: Reply) -> Reply:
         """Return the reply with its `answer` filled in, or with a `status` that says why it has none."""
         choices = self._task.about.choices
-        if not self._model.speaks and not choices:  # a function's output is then its answer already
+        if not self._model.takes_prompt and not choices:  # a function's output is then its answer already
             return reply
         output = reply.output
         if isinstance(output, Mapping):  # a function may return a probability for each answer
-            output = among(choices).likeliest(output)
-        reply_text = None if output is None else text(output)
-        status, answer = read(reply.status, reply_text, choices, self._answer_cues, self._reward_cues)
+            output = answer_set_for(choices).most_probable(output)
+        reply_text = None if output is None else to_text(output)
+        status, answer = read_reply(reply.status, reply_text, choices, self._answer_cues, self._reward_cues)
         return replace(reply, status=status, answer=answer)
 
-    def wants_name(self, reply: Reply) -> bool:
+    def needs_second_ask(self, reply: Reply) -> bool:
         """Return whether a reply needs a second ask: it is sampled text in which no listed answer could be read."""
-        is_sampled_text = self._model.speaks and self._model.readout == "sample"
+        is_sampled_text = self._model.takes_prompt and self._model.readout == "sample"
         return is_sampled_text and bool(self._task.about.choices) and reply.status in ("unreadable", "cut_off")
 
-    def for_the_name(self, request: Request, first: Reply) -> Request:
+    def second_ask_request(self, request: Request, first: Reply) -> Request:
         """Return the request for the second ask, which quotes the first reply and asks for the answer alone.
 
         It extends the original message and adds no turn, so that every chat format accepts it.
         """
         ending = (first.output or "")[-MAX_QUOTED_CHARACTERS:]
-        follow_up = SECOND_ASK.format(reply=quoted(ending), noun=self._answer_noun)
-        return replace(request, opening="", prompt=f"{request.prompt}\n\n{follow_up}", names_only=True)
+        follow_up = SECOND_ASK.format(reply=quote_for_prompt(ending), noun=self._answer_noun)
+        return replace(request, opening="", prompt=f"{request.prompt}\n\n{follow_up}", constrain_to_choices=True)
 
-    def both(self, request: Request, first: Reply, second: Reply) -> Reply:
+    def merge_replies(self, request: Request, first: Reply, second: Reply) -> Reply:
         """Merge the replies to both asks into one, with both texts, the second's answer and the total cost."""
         if second.status == "failed":
             return second
@@ -174,37 +184,37 @@ class Asker:
             first,
             status="ok" if answer else first.status,
             answer=answer,
-            second=second.output or "",
+            second_reply=second.output or "",
             usage=_total_usage(first.usage, second.usage),
         )
 
     def _read_second_answer(self, request: Request, second: Reply) -> Any:
         """Read the answer in a second reply, which may start with a cue in another language, as in "Rota: Lime"."""
-        second = self.read(second)
+        second = self.read_reply(second)
         cue, colon, rest = (second.output or "").partition(":")
         # A word from the prompt may be an answer that is being rejected, as in "Fig: no".
         starts_with_new_cue = colon and cue.isalpha() and cue.casefold() not in request.prompt.casefold()
         if second.status == "unreadable" and starts_with_new_cue:
-            return parse(rest, request.choices)
+            return parse_choice(rest, request.choices)
         return second.answer
 
     # The steps of preparing a call
 
-    def _build_call(self, question: Question, prompt: Prompt | None = None) -> PreparedCall:
-        store_id = question.store or f"{question.experiment}-{question.seed}-{question.condition}-{question.k}"
-        shown = [] if question.voted else question.memory  # under a vote, the agent answers without memory
+    def _build_call(self, question: PreparedCase, prompt: Prompt | None = None) -> PreparedCall:
+        store_id = question.store_name or f"{question.experiment}-{question.seed}-{question.condition}-{question.k}"
+        shown = [] if question.uses_vote else question.memory  # under a vote, the agent answers without memory
         memory = self._render_memory(question, shown, store_id)
         if prompt is None:
             prompt = self._build_prompt(question, shown, memory)
 
         hashed_prompt = prompt
-        if question.past and not self._template:
+        if question.whole_history and not self._template:
             # The agent gets a whole history, which `memory.hash` covers. The excerpt in the prompt is only saved.
             hashed_prompt = Prompt("", self.describe_arguments(question.case.input, []))
 
         # Under a vote, the attempts that vote are saved. Of a whole history, only an excerpt is.
-        saves_what_is_shown = bool(shown) and not question.past
-        saved_memory = memory.saved_form if saves_what_is_shown else tuple(map(Shown.of, question.memory))
+        saves_what_is_shown = bool(shown) and not question.whole_history
+        saved_memory = memory.saved_form if saves_what_is_shown else tuple(map(SavedAttempt.of, question.memory))
 
         return PreparedCall(
             id=self._call_id(hashed_prompt, memory.hash, question),
@@ -215,31 +225,33 @@ class Asker:
             memory_hash=memory.hash,
         )
 
-    def _render_memory(self, question: Question, shown: Sequence[Entry], store_id: str) -> _RenderedMemory:
+    def _render_memory(self, question: PreparedCase, shown: Sequence[Entry], store_id: str) -> _RenderedMemory:
         """Return the attempts that the model is given, reusing an earlier rendering where that is safe."""
-        if question.past:
+        if question.whole_history:
             memory = self._histories.get(store_id)
-            if memory is None or memory.entries is not question.past:
-                memory = self._histories[store_id] = _RenderedMemory(question.past)
-        elif self._model.speaks:
+            if memory is None or memory.entries is not question.whole_history:
+                memory = self._histories[store_id] = _RenderedMemory(question.whole_history)
+        elif self._model.takes_prompt:
             # The cases that share a fixed memory are prepared one after another, so keeping the last one is enough.
             memory = self._last_memory.get(question.labelled)
             if memory is None or not memory.has_entries(shown):
                 memory = self._last_memory[question.labelled] = _RenderedMemory(shown)
         else:  # a function is given the user's own objects, which may change between calls
             memory = _RenderedMemory(shown)
-        memory.render_new_entries(Entry.attempt if self._model.speaks else self._task.written)
+        memory.render_new_entries(Entry.attempt if self._model.takes_prompt else self._task.to_attempt)
         return memory
 
-    def _build_prompt(self, question: Question, shown: Sequence[Entry], memory: _RenderedMemory) -> Prompt:
+    def _build_prompt(self, question: PreparedCase, shown: Sequence[Entry], memory: _RenderedMemory) -> Prompt:
         if not self._template:
             return Prompt("", self.describe_arguments(question.case.input, shown))
         if memory.build_prompt is None:
             task = self._task
-            memory.build_prompt = self._template.prompter(task.about, memory.attempts, question.labelled, task.topic)
+            memory.build_prompt = self._template.prompt_builder(
+                task.about, memory.attempts, question.labelled, task.topic
+            )
         return memory.build_prompt(question.case.input)
 
-    def _build_request(self, question: Question, prompt: Prompt, memory: _RenderedMemory, store_id: str) -> Request:
+    def _build_request(self, question: PreparedCase, prompt: Prompt, memory: _RenderedMemory, store_id: str) -> Request:
         about = self._task.about
         return Request.of(
             prompt,
@@ -247,13 +259,15 @@ class Asker:
             memory=memory.attempts,
             choices=about.choices,
             key=question.key,
-            evidence=evidence(memory.entries, question.case.group, about.scale) if self._model.speaks else (),
+            evidence=collect_evidence(memory.entries, question.case.group, about.scale)
+            if self._model.takes_prompt
+            else (),
             changing=about.changing,
-            owner=store_id,
-            held=len(memory.attempts),
+            memory_id=store_id,
+            memory_length=len(memory.attempts),
         )
 
-    def _call_id(self, prompt: Prompt, memory_hash: str, question: Question) -> str:
+    def _call_id(self, prompt: Prompt, memory_hash: str, question: PreparedCase) -> str:
         """Return the call id. Conditions that would send identical requests normally get one id, and share a call."""
         sample: int | str
         if self._model.keeps_state or is_control(question.condition):

@@ -16,15 +16,15 @@ from random import Random
 from typing import NamedTuple
 
 from ..errors import Stopped
-from ..hiding import hidden
 from ..io.messages import count_call
 from ..models.base import Model
-from ..route import Question
+from ..pipeline import PreparedCase
+from ..redaction import redact
 from ..schema.calls import Reply, Request, Slot
 from .asker import PreparedCall
+from .chains import CallChain, GradedAnswer, WorkUnit, follow_chains, start_chains
 from .runner import Runner
 from .saved import SavedRuns
-from .walk import CallChain, Outcome, WorkUnit, chains, missing
 
 OUTAGE_CASES = 8  # a search stops once the agent has failed on this many cases in a row
 
@@ -81,17 +81,19 @@ class BatchRun:
 
     def _start_seeds(self, groups: deque[SeedGroup]) -> None:
         """Start further seeds until the model has as many requests waiting as it can use."""
-        while groups and self._chains_in_open_rounds < self._model.width:
+        while groups and self._chains_in_open_rounds < self._model.queue_length:
             self._free_idle_stores()
             group = groups.popleft()
-            self._start_round([(runner, chain) for runner, unit in group for chain in chains(runner.route, [unit])])
+            self._start_round(
+                [(runner, chain) for runner, unit in group for chain in start_chains(runner.route, [unit])]
+            )
 
     def _start_round(self, active: Iterable[tuple[Runner, CallChain | None]]) -> None:
         """Follow each chain through its saved replies, and send the first call that it lacks."""
         new_round = _Round()
         waiting_by_case: dict[tuple[int, int], list[_WaitingChain]] = {}
         for runner, chain in active:
-            for blocked in missing([chain], partial(self._reuse_saved_reply, runner)):
+            for blocked in follow_chains([chain], partial(self._reuse_saved_reply, runner)):
                 # The call that was prepared last is the one at which the chain stopped.
                 waiting = _WaitingChain(runner, blocked, self._last_prepared, new_round)
                 waiting_by_case.setdefault((blocked.question.seed, blocked.question.trial), []).append(waiting)
@@ -105,20 +107,20 @@ class BatchRun:
                     self._send(waiting)
                 self._waiting.setdefault(waiting.call.id, []).append(waiting)
                 new_round.size += 1
-                new_round.stores.add((waiting.runner, waiting.call.request.owner))
+                new_round.stores.add((waiting.runner, waiting.call.request.memory_id))
 
         if new_round.size:
             self._open_rounds.add(new_round)
             self._chains_in_open_rounds += new_round.size
 
-    def _reuse_saved_reply(self, runner: Runner, question: Question) -> Outcome | None:
+    def _reuse_saved_reply(self, runner: Runner, question: PreparedCase) -> GradedAnswer | None:
         """Visit a question. If its reply is saved, put that in its slot and return the graded answer."""
         slot = Slot.of(question)
         call = self._last_prepared = runner.prepare(question)
         self._visited.append(slot)
         # A question names its store only if other seeds or steps use that store too.
-        if not question.store and not self._keep_stores:
-            self._stores_to_free.add((runner, call.request.owner))
+        if not question.store_name and not self._keep_stores:
+            self._stores_to_free.add((runner, call.request.memory_id))
         if slot in runner.probe_calls:
             runner.probe_calls[slot] = call
         reply = runner.record.saved_reply(call)
@@ -131,7 +133,7 @@ class BatchRun:
         call = waiting.call
         request = call.request
         if first_reply := self._saved.awaiting_second_ask.get(call.id):
-            request = waiting.runner.asker.for_the_name(request, first_reply)
+            request = waiting.runner.asker.second_ask_request(request, first_reply)
         self._call_ids[request] = call.id
         self._queue.append(request)
 
@@ -141,14 +143,14 @@ class BatchRun:
         sender = self._waiting[call_id][0]
         asker = sender.runner.asker
         sender.runner.guards.check_same_model(reply)
-        if request.names_only:  # this is the reply to a second ask
-            first_reply = replace(self._saved.awaiting_second_ask[call_id], unnamed=False)
-            self._finish_call(call_id, asker.both(sender.call.request, first_reply, reply))
+        if request.constrain_to_choices:  # this is the reply to a second ask
+            first_reply = replace(self._saved.awaiting_second_ask[call_id], awaiting_second_ask=False)
+            self._finish_call(call_id, asker.merge_replies(sender.call.request, first_reply, reply))
             return
-        reply = asker.read(reply)
-        if asker.wants_name(reply):
+        reply = asker.read_reply(reply)
+        if asker.needs_second_ask(reply):
             # The first reply is saved now, so that a stop before the second one loses nothing.
-            sender.runner.record.save(sender.call, replace(reply, unnamed=True))
+            sender.runner.record.save(sender.call, replace(reply, awaiting_second_ask=True))
             self._send(sender)
         else:
             self._finish_call(call_id, reply)
@@ -165,12 +167,12 @@ class BatchRun:
             self._resume_chain(waiting, reply, outcome)
         count_call()
 
-    def _resume_chain(self, waiting: _WaitingChain, reply: Reply, outcome: Outcome) -> None:
+    def _resume_chain(self, waiting: _WaitingChain, reply: Reply, outcome: GradedAnswer) -> None:
         """Move a chain past its reply, and start the next round if this was the last reply of the current one."""
         runner = waiting.runner
         current_round = waiting.round
         slot = Slot.of(waiting.chain.question)
-        if reply.status == "failed" and self._model.retried:
+        if reply.status == "failed" and self._model.retries_failed_calls:
             # The chain stops here. The next run resumes it, and so gets the same result as an uninterrupted run.
             runner.failures[slot] = reply.error or ""
         else:
@@ -182,16 +184,16 @@ class BatchRun:
             self._chains_in_open_rounds -= current_round.size
             self._start_round(current_round.next_chains)
 
-    def _check_for_outage(self, question: Question, reply: Reply) -> None:
+    def _check_for_outage(self, question: PreparedCase, reply: Reply) -> None:
         """Stop a search whose agent keeps failing. Otherwise a spent quota would count against innocent candidates."""
         # A failure on a fixed memory that the agent was shown may be that candidate's own fault.
-        memory_may_be_at_fault = question.k is not None and not question.voted and bool(question.memory)
+        memory_may_be_at_fault = question.k is not None and not question.uses_vote and bool(question.memory)
         if reply.status != "failed":
             self._failed_cases.clear()
         elif not memory_may_be_at_fault:
             self._failed_cases.add((question.seed, question.trial))
         if len(self._failed_cases) >= OUTAGE_CASES:
-            last_error_line = hidden((reply.error or "").strip().rpartition("\n")[2])
+            last_error_line = redact((reply.error or "").strip().rpartition("\n")[2])
             raise Stopped(
                 f"The agent failed on {OUTAGE_CASES} cases in a row, whichever memory it had. The last error was: "
                 f"{last_error_line}\n"

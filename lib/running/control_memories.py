@@ -14,14 +14,14 @@ from random import Random
 from typing import Any
 
 from ..conditions import flipped
-from ..plain import text
-from ..route import Question
+from ..conversions import to_text
+from ..pipeline import PreparedCase
 from ..task import Entry, Task
 
 MemoryChange = Callable[[list[Entry]], list[Entry]]
 
 
-def memory_change(kind: str, probes: Sequence[Question], task: Task) -> MemoryChange:
+def memory_change(kind: str, probes: Sequence[PreparedCase], task: Task) -> MemoryChange:
     """Return the function that turns the memory of any of these questions into this kind of memory."""
 
     def flip(memory: list[Entry]) -> list[Entry]:
@@ -41,18 +41,18 @@ def memory_change(kind: str, probes: Sequence[Question], task: Task) -> MemoryCh
     return _rotate_field(kind, _all_entries(probes))
 
 
-def _all_entries(probes: Sequence[Question]) -> list[Entry]:
+def _all_entries(probes: Sequence[PreparedCase]) -> list[Entry]:
     """Return each attempt that any of the questions is given, once. Many questions may share one long history."""
-    memories = {id(memory): memory for probe in probes for memory in (probe.past, probe.memory)}
+    memories = {id(memory): memory for probe in probes for memory in (probe.whole_history, probe.memory)}
     entries = {id(entry): entry for memory in memories.values() for entry in memory}
     return list(entries.values())
 
 
-def _distinct_outputs(probes: Sequence[Question]) -> list[Any]:
+def _distinct_outputs(probes: Sequence[PreparedCase]) -> list[Any]:
     """Return the different outputs in the questions' memories, in a fixed random order."""
-    outputs = {text(entry.output): entry.output for entry in _all_entries(probes)}
+    outputs = {to_text(entry.output): entry.output for entry in _all_entries(probes)}
     if len(outputs) < 2:  # add the right answers, because the agent may reject an output that is made up
-        outputs |= {text(probe.case.answer): probe.case.answer for probe in probes if probe.case.answer is not None}
+        outputs |= {to_text(probe.case.answer): probe.case.answer for probe in probes if probe.case.answer is not None}
     # In their original order, outputs that are all different would only move to a neighbour in the same memory.
     return Random("shift").sample(list(outputs.values()), len(outputs))
 
@@ -62,7 +62,7 @@ def _rotate_outputs(outputs: list[Any], steps: int) -> MemoryChange:
     replacements = _rotation(outputs, steps)
     if len(outputs) == 1:  # there is no other output to use
         replacements = dict.fromkeys(replacements, "?")
-    return lambda memory: [_with_field(entry, "output", replacements[text(entry.output)]) for entry in memory]
+    return lambda memory: [_with_field(entry, "output", replacements[to_text(entry.output)]) for entry in memory]
 
 
 def _renew_attempts(outputs: list[Any]) -> MemoryChange:
@@ -83,15 +83,15 @@ def _rotate_field(field: str, entries: list[Entry]) -> MemoryChange:
     def value_of(entry: Entry) -> Any:
         return getattr(entry.original, field, None)
 
-    values = list({text(value): value for value in map(value_of, entries)}.values())
+    values = list({to_text(value): value for value in map(value_of, entries)}.values())
     Random(field).shuffle(values)
     replacements = _rotation(values, steps=1)
-    return lambda memory: [_with_field(entry, field, replacements[text(value_of(entry))]) for entry in memory]
+    return lambda memory: [_with_field(entry, field, replacements[to_text(value_of(entry))]) for entry in memory]
 
 
 def _rotation(values: list[Any], steps: int) -> dict[str, Any]:
     """Map the text of each value to the value `steps` further on, wrapping round at the end of the list."""
-    return dict(zip(map(text, values), values[steps:] + values[:steps], strict=True))
+    return dict(zip(map(to_text, values), values[steps:] + values[:steps], strict=True))
 
 
 def _with_trailing_space(entry: Entry) -> Entry:

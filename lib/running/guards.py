@@ -6,11 +6,11 @@ from statistics import fmean
 
 import pandas as pd
 
-from ..analysis.validity import LEAST_MASS, MOST_UNREADABLE, above_chance
+from ..analysis.validity import MAX_UNANSWERED_SHARE, MIN_ANSWER_MASS, above_chance
 from ..errors import BadInput, Stopped
-from ..io.messages import say
+from ..io.messages import print_message
 from ..schema.calls import Call, Reply
-from ..schema.rows import Row
+from ..schema.rows import ResultRow
 
 GUARDS = ("pilot", "no-memory", "swapped-model", "changed-agent")  # the names by which a user overrides them
 
@@ -41,7 +41,7 @@ class Guards:
         self.overridden = overridden
         self._models_seen = {call.reply.served_by for call in saved_calls if call.reply.served_by}
 
-    def check_pilot(self, rows: Sequence[Row], all_reused: bool) -> None:
+    def check_pilot(self, rows: Sequence[ResultRow], all_reused: bool) -> None:
         """Stop if every call of the pilot failed, or if too many of its replies have no usable answer."""
         answered = [row for row in rows if row.status != "failed"]
         if rows and not answered:
@@ -52,12 +52,12 @@ class Guards:
             )
         _warn_if_answers_are_improbable(answered)
         unusable = [row for row in answered if row.status != "ok"]
-        is_small_share = len(unusable) <= MOST_UNREADABLE * len(answered)
+        is_small_share = len(unusable) <= MAX_UNANSWERED_SHARE * len(answered)
         is_one_odd_reply = len(unusable) == 1 and len(answered) >= _REPLIES_TO_FORGIVE_ONE
         if not (is_small_share or is_one_odd_reply):
             self.stop("pilot", _describe_unusable_replies(unusable, len(answered), all_reused))
 
-    def check_no_memory(self, rows: Sequence[Row], chance: float) -> None:
+    def check_no_memory(self, rows: Sequence[ResultRow], chance: float) -> None:
         """Stop if the model does far better than guessing with no memory, on a task where only luck can do that."""
         scores = pd.Series([row.score for row in rows], dtype=float)
         if above_chance(scores, chance):
@@ -87,7 +87,7 @@ class Guards:
         Pass BadInput as `error_class` if the fault is in what the user gave, and not in what a model did.
         """
         if guard in self.overridden:
-            say(f"{message}\nThe run goes on, because the {guard} check is overridden.")
+            print_message(f"{message}\nThe run goes on, because the {guard} check is overridden.")
             return
         error = error_class(f"{message}\n{how_to_override(guard)}")
         if isinstance(error, Stopped):
@@ -100,7 +100,7 @@ def how_to_override(guard: str) -> str:
     return f"To go on regardless, override the {guard} check (--override {guard})."
 
 
-def _describe_unusable_replies(unusable: Sequence[Row], total: int, all_reused: bool) -> str:
+def _describe_unusable_replies(unusable: Sequence[ResultRow], total: int, all_reused: bool) -> str:
     """Return the message for a failed pilot: what went wrong, a few examples, and what to try."""
     faults = Counter(map(_fault_of, unusable))
     counts = ", ".join(f"{count} {fault.replace('_', ' ')}" for fault, count in faults.most_common())
@@ -108,7 +108,7 @@ def _describe_unusable_replies(unusable: Sequence[Row], total: int, all_reused: 
         f"A run starts with a few trial calls, the pilot. {len(unusable)} of its {total} replies had no usable answer "
         f"({counts}). For example:"
     ]
-    first_row_by_reply: dict[str | None, Row] = {}
+    first_row_by_reply: dict[str | None, ResultRow] = {}
     for row in unusable:
         first_row_by_reply.setdefault(row.reply, row)
     for row in list(first_row_by_reply.values())[:_MAX_EXAMPLES]:
@@ -124,18 +124,18 @@ def _describe_unusable_replies(unusable: Sequence[Row], total: int, all_reused: 
     return "\n".join(lines)
 
 
-def _fault_of(row: Row) -> str:
+def _fault_of(row: ResultRow) -> str:
     """Return why a reply is unusable, as a key of `_REMEDIES`."""
     if row.status == "unreadable" and not (row.reply or "").strip():
         return "empty"
     return row.status
 
 
-def _warn_if_answers_are_improbable(rows: Sequence[Row]) -> None:
+def _warn_if_answers_are_improbable(rows: Sequence[ResultRow]) -> None:
     """Warn if the model, when it is shown a memory, puts little probability on any of the allowed answers."""
     masses = [row.mass for row in rows if row.mass is not None and row.memory and not row.info.votes]
-    if masses and fmean(masses) < LEAST_MASS:
-        say(
+    if masses and fmean(masses) < MIN_ANSWER_MASS:
+        print_message(
             f"Warning: only {fmean(masses):.0%} of this model's probability falls on an allowed answer, so its "
             "verdict may be invalid. Try fewer answers, a larger model or --readout sample."
         )

@@ -10,17 +10,17 @@ from pathlib import Path
 import pandas as pd
 
 from ..errors import BadInput
-from ..io.messages import say
-from ..route import Question, Route
-from ..schema.calls import Call, Card, Shown, Slot
+from ..io.messages import print_message
+from ..pipeline import Pipeline, PreparedCase
+from ..schema.calls import Call, ModelInfo, SavedAttempt, Slot
 from ..schema.designs import design
-from ..schema.rows import Header
+from ..schema.rows import RunHeader
 from ..storage import results_folder
 from ..storage.published import DESIGN, TASK, PublishedReply, read_replies
-from ..storage.table import latest, tabulate
+from ..storage.table import current_calls, tabulate
 from ..storage.writer import ResultsWriter
+from .chains import ExperimentSeed, GradedAnswer, follow_chains, start_chains
 from .record import new_header
-from .walk import ExperimentSeed, Outcome, chains, missing
 
 
 def import_replies(*sources: str | Path, out: str | Path, timeout: float = 30) -> pd.DataFrame:
@@ -32,10 +32,10 @@ def import_replies(*sources: str | Path, out: str | Path, timeout: float = 30) -
     folder = Path(out).expanduser()
     saved_parts = list(results_folder.read(folder))
 
-    to_save: list[tuple[Header, list[Call]]] = []
+    to_save: list[tuple[RunHeader, list[Call]]] = []
     for model, replies in replies_by_model.items():
-        header = new_header(Card(model, source="imported"), TASK.about, DESIGN, "published")
-        saved = latest(part for part in saved_parts if part.header.series == header.series)
+        header = new_header(ModelInfo(model, source="imported"), TASK.about, DESIGN, "published")
+        saved = current_calls(part for part in saved_parts if part.header.series == header.series)
         for slot, published in replies.items():
             if slot in saved and saved[slot].reply.answer != published.reply.answer:
                 raise BadInput(
@@ -71,7 +71,7 @@ def _rebuild_calls(replies: dict[Slot, PublishedReply], saved: dict[Slot, Call])
     """Replay the experiments with the published answers, and return a call for each reply that the replay reaches."""
     calls: dict[Slot, Call] = {}
 
-    def published_outcome(question: Question) -> Outcome | None:
+    def published_outcome(question: PreparedCase) -> GradedAnswer | None:
         slot = Slot.of(question)
         if slot in replies:
             _check_against_seed(question, replies[slot])
@@ -81,23 +81,23 @@ def _rebuild_calls(replies: dict[Slot, PublishedReply], saved: dict[Slot, Call])
             answer = saved[slot].reply.answer
         else:
             return None
-        return Outcome(answer, TASK.grade(question.case, answer) if answer else None)
+        return GradedAnswer(answer, TASK.grade(question.case, answer) if answer else None)
 
     seeds_and_conditions = dict.fromkeys((slot.experiment, slot.seed, slot.condition, slot.k) for slot in replies)
     units = [
         ExperimentSeed(design(DESIGN, sizes=[k or 0], conditions=[condition]), experiment, seed)
         for experiment, seed, condition, k in seeds_and_conditions
     ]
-    missing(chains(Route(TASK), units), published_outcome)
+    follow_chains(start_chains(Pipeline(TASK), units), published_outcome)
     if unreached := [published for slot, published in replies.items() if slot not in calls]:
-        say(
+        print_message(
             f"Left out {len(unreached)} loop replies, because earlier trials of their loops are missing and their "
             f"memories can't be rebuilt. The first is at {unreached[0].location}."
         )
     return list(calls.values())
 
 
-def _check_against_seed(question: Question, published: PublishedReply) -> None:
+def _check_against_seed(question: PreparedCase, published: PublishedReply) -> None:
     """Raise BadInput unless the published line agrees with the case and the memory that were rebuilt for it."""
     case = question.case
     answer = published.reply.answer
@@ -114,7 +114,7 @@ def _check_against_seed(question: Question, published: PublishedReply) -> None:
             )
 
 
-def _as_call(question: Question, published: PublishedReply) -> Call:
+def _as_call(question: PreparedCase, published: PublishedReply) -> Call:
     """Return the call to save. The prompt wasn't published, so the call has no id and no run can reuse it."""
     case = question.case
     return Call(
@@ -123,7 +123,7 @@ def _as_call(question: Question, published: PublishedReply) -> Call:
         input=case.input,
         group=case.group,
         gold=case.answer,
-        memory=tuple(map(Shown.of, question.memory)),
+        memory=tuple(map(SavedAttempt.of, question.memory)),
         system=None,
         prompt=None,
         reply=published.reply,

@@ -14,28 +14,28 @@ from typing import Any
 import pandas as pd
 
 from .. import __version__
-from ..analysis.leaning import repeat_best
-from ..conditions import PAIR
+from ..analysis.leaning import reference_choice
+from ..conditions import TRUE_AND_FLIPPED
+from ..conversions import digest, to_jsonable, to_text
 from ..errors import BadInput
-from ..hiding import hidden
-from ..plain import digest, plain, text
+from ..pipeline import PreparedCase
 from ..prompts import Template
-from ..route import Question
-from ..schema.calls import Call, Card, Reply, Shown, Slot, Usage
+from ..redaction import redact
+from ..schema.calls import Call, ModelInfo, Reply, SavedAttempt, Slot, Usage
 from ..schema.designs import Design
-from ..schema.rows import Header, Info, Row
+from ..schema.rows import ResultRow, RunHeader, SeriesInfo
 from ..storage import table
-from ..storage.lines import Part
+from ..storage.lines import RunPart
 from ..storage.table import SERIES_ID_LENGTH, counts_as_result, is_control
 from ..task import About, Task
 from .asker import PreparedCall
+from .chains import GradedAnswer
 from .saved import UNRESTORABLE, CachedGrade, SavedRuns, has_same_reply
-from .walk import Outcome
 
 _RECORDED_LIBRARIES = ("numpy", "pandas", "scipy", "torch", "transformers", "bitsandbytes", "anthropic", "openai")
 
 
-def new_header(card: Card, about: About, design: Design, template: Template | str, **settings: Any) -> Header:
+def new_header(card: ModelInfo, about: About, design: Design, template: Template | str, **settings: Any) -> RunHeader:
     """Return the header of a new run, with a random run id and the series id that its settings hash to.
 
     Where rewardflip doesn't write the prompt, `template` is a word: "own" for a Python function, or "published" for
@@ -45,10 +45,10 @@ def new_header(card: Card, about: About, design: Design, template: Template | st
         template_id, template_parts, format_name = template, None, None
     else:
         template_id, template_parts, format_name = template.hash, template.parts, template.name or None
-    header = Header(
+    header = RunHeader(
         series="",
         run=secrets.token_hex(4),
-        card=card,
+        model_info=card,
         about=about,
         design=design,
         template=template_id,
@@ -61,17 +61,17 @@ def new_header(card: Card, about: About, design: Design, template: Template | st
     return replace(header, series=digest(header.setup, SERIES_ID_LENGTH))
 
 
-class Record:
+class SeriesRecord:
     """A record holds the calls of one series: those that earlier runs saved, and those that this run adds."""
 
-    def __init__(self, task: Task, header: Header, saved: SavedRuns) -> None:
+    def __init__(self, task: Task, header: RunHeader, saved: SavedRuns) -> None:
         self.task = task
         self.header = header
         self.saved = saved
-        self.info = Info(header.about, [header], {})
-        self.earlier = saved.parts_of_series(header.series)  # what earlier runs saved
+        self.info = SeriesInfo(header.about, [header], {})
+        self.earlier_parts = saved.parts_of_series(header.series)  # what earlier runs saved
         self.added: list[Call] = []  # what this run has saved
-        self.calls = table.latest(self.earlier)  # the current call in each slot
+        self.calls = table.current_calls(self.earlier_parts)  # the current call in each slot
         # Several slots may share one call. Only one of them records its cost, so that the table's total is right.
         self._ids_with_recorded_cost = {
             call.id for call in self.calls.values() if any(call.reply.usage) and call.id in saved.replies
@@ -79,23 +79,23 @@ class Record:
         self._grade_cache = saved.grade_cache.setdefault(header.series, {})
 
     @property
-    def parts(self) -> list[Part]:
+    def parts(self) -> list[RunPart]:
         """Return all that the series holds, including this run if it has added a call or changed the planned seeds."""
         if self.added or self.header.replans:
-            return [*self.earlier, Part(self.header, self.added)]
-        return self.earlier
+            return [*self.earlier_parts, RunPart(self.header, self.added)]
+        return self.earlier_parts
 
     def table(self) -> pd.DataFrame:
         """Return the results table of the whole series."""
         return table.tabulate(self.parts)
 
-    def rows(self, slots: Iterable[Slot]) -> list[Row]:
+    def rows(self, slots: Iterable[Slot]) -> list[ResultRow]:
         """Return the table rows for those of the slots that have a saved call."""
         return list(table.build_rows(self.info, [self.calls[slot] for slot in slots if slot in self.calls]))
 
     def differs_from_saved_test(self) -> bool:
         """Return whether this series is new, though the folder holds the same test with other data or settings."""
-        if self.earlier:
+        if self.earlier_parts:
             return False
         return any(_test_identity(part.header) == _test_identity(self.header) for part in self.saved.parts)
 
@@ -104,29 +104,29 @@ class Record:
         question = call.question
         self._check_custom_condition_unchanged(call)
         # A loop's memory and a vote need the output itself. Elsewhere its saved grade is enough.
-        needs_output = (question.k is None or question.voted) and not is_control(question.condition)
+        needs_output = (question.k is None or question.uses_vote) and not is_control(question.condition)
         if needs_output and call.id in self.saved.unrestorable_grades:
             return None
         return self.saved.replies.get(call.id)
 
-    def grade_reply(self, call: PreparedCall, reply: Reply) -> Outcome:
+    def grade_reply(self, call: PreparedCall, reply: Reply) -> GradedAnswer:
         """Return the final answer that a reply leads to, after any vote, and its grade. Nothing is written."""
         question = call.question
         if reply.literal == UNRESTORABLE:
-            return Outcome(reply.answer, self.saved.unrestorable_grades.get(call.id))
+            return GradedAnswer(reply.answer, self.saved.unrestorable_grades.get(call.id))
         answer = ast.literal_eval(reply.literal) if reply.literal else reply.answer
         if not self._leads_to_answer(question, reply):
-            return Outcome(answer, None)
+            return GradedAnswer(answer, None)
         if question.decide:
             answer = self._final_answer(question.decide, reply, answer)
         try:
-            return Outcome(answer, self._grade(call, answer))
+            return GradedAnswer(answer, self._grade(call, answer))
         except BadInput:
             if is_control(question.condition):  # a control's odd memory may cause an output that the grader rejects
-                return Outcome(answer, 0.0)
+                return GradedAnswer(answer, 0.0)
             raise
 
-    def save(self, call: PreparedCall, reply: Reply) -> Outcome:
+    def save(self, call: PreparedCall, reply: Reply) -> GradedAnswer:
         """Grade a new or reused reply, save it unless its slot already holds it, and return the graded answer."""
         question = call.question
         to_save = self._saveable_call(call, reply)
@@ -146,7 +146,7 @@ class Record:
     def _check_custom_condition_unchanged(self, call: PreparedCall) -> None:
         """Raise BadInput if a condition function that the user wrote was edited after its calls were saved."""
         question = call.question
-        if not callable(self.header.design.labels(question.condition)):
+        if not callable(self.header.design.condition_spec(question.condition)):
             return
         if self.saved.ask_again and not question.k:  # new answers rightly change the later memories of a loop
             return
@@ -157,26 +157,26 @@ class Record:
                 "function seems to have changed. Give the function a new name, to keep the two versions apart."
             )
 
-    def _leads_to_answer(self, question: Question, reply: Reply) -> bool:
+    def _leads_to_answer(self, question: PreparedCase, reply: Reply) -> bool:
         """Return whether there is an answer to grade. If a function returns None, a vote can still supply one."""
         is_function = self.header.template == "own"
         abstains = is_function and reply.status == "unreadable" and reply.output is None
-        return reply.status == "ok" or (abstains and question.voted)
+        return reply.status == "ok" or (abstains and question.uses_vote)
 
     def _final_answer(self, decide: Callable[[Any], Any], reply: Reply, answer: Any) -> Any:
         """Apply the vote, or take the most probable answer. The reply's probabilities are used if it has any."""
         if not self.task.about.choices:
             return decide(answer)
         if reply.probs:
-            return text(decide(reply.probs))
+            return to_text(decide(reply.probs))
         if isinstance(reply.output, Mapping):
-            return text(decide(reply.output))
-        return text(decide(answer))
+            return to_text(decide(reply.output))
+        return to_text(decide(answer))
 
     def _grade(self, call: PreparedCall, answer: Any) -> float | None:
         """Return the answer's grade. It is cached for the run, so the cost estimate and the test see the same one."""
         slot = Slot.of(call.question)
-        plain_answer = plain(answer)
+        plain_answer = to_jsonable(answer)
         cached = self._grade_cache.get(slot)
         if cached and (cached.call_id, cached.answer) == (call.id, plain_answer):
             return cached.grade
@@ -197,31 +197,31 @@ class Record:
         """Return the call as plain values without secrets, and as yet without a grade."""
         case = call.question.case
         saveable_reply = _saveable_reply(reply, self.task.about.choices)
-        input = plain(case.input)
+        input = to_jsonable(case.input)
         memory = call.memory
         transcript = call.prompt.transcript
-        prompt = hidden(transcript)
+        prompt = redact(transcript)
         # Searching a memory for secrets is slow. It is needed only if the prompt had one, or doesn't show the memory.
-        if prompt is not transcript or call.question.voted:
-            input = hidden(input)
-            memory = tuple(Shown(*hidden(tuple(attempt))) for attempt in memory)
+        if prompt is not transcript or call.question.uses_vote:
+            input = redact(input)
+            memory = tuple(SavedAttempt(*redact(tuple(attempt))) for attempt in memory)
         return Call(
             slot=Slot.of(call.question),
             id=call.id,
             input=input,
             group=case.group,
-            gold=plain(case.answer),
+            gold=to_jsonable(case.answer),
             memory=memory,
             system=call.prompt.system,
             prompt=prompt if saveable_reply.prompt is None else saveable_reply.prompt,
             reply=saveable_reply,
         )
 
-    def _write(self, call: Call, question: Question) -> None:
+    def _write(self, call: Call, question: PreparedCase) -> None:
         """Append a call to the folder, unless its slot already holds the same reply with the same grade."""
         previous = self.calls.get(call.slot)
         if previous and previous.id == call.id and has_same_reply(call, previous.reply):
-            same_voters = not question.voted or previous.memory == call.memory
+            same_voters = not question.uses_vote or previous.memory == call.memory
             if same_voters and (previous.grade, previous.decided) == (call.grade, call.decided):
                 self.saved.index_reply(call)
                 return
@@ -232,7 +232,7 @@ class Record:
         self.saved.writer.add_call(self.header, call)
 
         if not self.added:
-            self.saved.parts.append(Part(self.header, self.added))  # it shares the list, and so gets later calls too
+            self.saved.parts.append(RunPart(self.header, self.added))  # it shares the list, and so gets later calls too
         self.added.append(call)
         self.saved.index_reply(call)
         if previous is None or counts_as_result(call):
@@ -240,7 +240,7 @@ class Record:
         if call.id in self.saved.replies and any(call.reply.usage):
             self._ids_with_recorded_cost.add(call.id)
 
-    def _reference_grade(self, call: Call, question: Question) -> float | None:
+    def _reference_grade(self, call: Call, question: PreparedCase) -> float | None:
         """Return the grade of the reference reader, a rule with no model that repeats the best-rated similar output.
 
         It shows whether this memory could have taught the right answer. It is saved now because the analysis has no
@@ -248,33 +248,33 @@ class Record:
         """
         about = self.task.about
         best_accuracy_is_known = bool(about.choices) and call.group is not None
-        if question.condition not in PAIR or about.measure != "accuracy" or best_accuracy_is_known:
+        if question.condition not in TRUE_AND_FLIPPED or about.measure != "accuracy" or best_accuracy_is_known:
             return None
-        best_index = repeat_best(call.input, call.memory, about.scale)
+        best_index = reference_choice(call.input, call.memory, about.scale)
         if best_index is None:
             return 0.0
         output = question.memory[best_index].output
         # The grader may only understand the agent's kind of output, and raise on the history's. So compare texts first.
-        if call.gold is not None and text(output) == text(call.gold):
+        if call.gold is not None and to_text(output) == to_text(call.gold):
             return 1.0
         with suppress(BadInput):
             return self.task.grade(question.case, output)
         return None if call.gold is None else 0.0
 
 
-def _test_identity(header: Header) -> tuple[str, str, str]:
-    return header.card.name, header.design.name, header.about.name
+def _test_identity(header: RunHeader) -> tuple[str, str, str]:
+    return header.model_info.name, header.design.name, header.about.name
 
 
 def _saveable_answer(answer: Any, choices: tuple[str, ...]) -> Any:
     """Return an answer as plain values without secrets. One of the listed `choices` is never altered."""
-    return answer if choices else hidden(plain(answer))
+    return answer if choices else redact(to_jsonable(answer))
 
 
 def _saveable_reply(reply: Reply, choices: tuple[str, ...]) -> Reply:
     """Return a copy of the reply as plain values without secrets. The grader still gets the original."""
     answer = _saveable_answer(reply.answer, choices)
-    output = answer if reply.output is reply.answer else hidden(plain(reply.output))
+    output = answer if reply.output is reply.answer else redact(to_jsonable(reply.output))
     literal = reply.literal
     if literal is None and answer is not reply.answer:
         literal = _literal_to_restore(reply.answer, answer)
@@ -283,9 +283,9 @@ def _saveable_reply(reply: Reply, choices: tuple[str, ...]) -> Reply:
         output=output,
         answer=answer,
         literal=literal,
-        error=hidden(reply.error),
-        second=hidden(reply.second),
-        prompt=hidden(reply.prompt),
+        error=redact(reply.error),
+        second_reply=redact(reply.second_reply),
+        prompt=redact(reply.prompt),
     )
 
 
@@ -299,7 +299,7 @@ def _literal_to_restore(original: Any, saved: Any) -> str | None:
         if repr(saved) == source or (isinstance(saved, str | int | float) and saved == original):
             return None
         round_trips = repr(ast.literal_eval(source)) == source
-        if round_trips and hidden(source) == source:
+        if round_trips and redact(source) == source:
             return source
     return UNRESTORABLE
 

@@ -7,7 +7,7 @@ cause that, so a new grade is accepted only if the grader gives it consistently.
 
 from collections.abc import Callable
 
-from ..io.messages import say
+from ..io.messages import print_message
 
 CONSISTENCY_CHECKS = 300  # how often a new grade must repeat before the grader counts as changed
 
@@ -30,11 +30,13 @@ class Regrader:
             return new_grade
         if all(run_grader() == new_grade for _ in range(CONSISTENCY_CHECKS)):
             self._grader_has_changed = True
-            say(
+            print_message(
                 "The grader now consistently gives a saved output a different grade, so the new grades replace the "
                 "saved ones. In an agent loop that changes the later memories, which then need new calls."
             )
             return new_grade
         self._grader_is_noisy = True
-        say("The grader gives the same output different grades at different times, so the saved grades are kept.")
+        print_message(
+            "The grader gives the same output different grades at different times, so the saved grades are kept."
+        )
         return saved_grade

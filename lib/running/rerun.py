@@ -9,22 +9,22 @@ from collections import deque
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from ..analysis.controls import AGAIN, Probes
-from ..analysis.series import each_series, tested
-from ..conditions import PAIR
+from ..analysis.controls import REBUILT_STORE, RERUN_STEP, ControlCalls
+from ..analysis.series import each_series, judged_places
+from ..conditions import TRUE_AND_FLIPPED
+from ..conversions import format_dollars, to_jsonable, to_text
 from ..errors import BadInput, Stopped
-from ..hiding import hidden
-from ..io.messages import say
+from ..io.messages import print_message
 from ..memory.words import WordIndex
-from ..plain import dollars, plain, text
-from ..schema.calls import CONTROL, Reply
+from ..redaction import redact
+from ..schema.calls import CONTROL_PREFIX, Reply
 from .asker import PreparedCall
-from .budget import Work
+from .cost_estimate import CostEstimate
 from .runner import CallSurvey, Runner
 from .saved import UNRESTORABLE
 
 CALLS_TO_REPEAT = 8
-CASES_TO_REPEAT = CALLS_TO_REPEAT // len(PAIR)  # each case is repeated with true and with flipped labels
+CASES_TO_REPEAT = CALLS_TO_REPEAT // len(TRUE_AND_FLIPPED)  # each case is repeated with true and with flipped labels
 CHANGES_TO_REFUSE = 3  # a slightly noisy agent often differs from one or two of its own saved replies
 CONFIRMATIONS = 3  # a changed output must come back this many more times, or else it is put down to noise
 MIN_INFORMATIVE_MEMORY = 4  # the fewest attempts that a loop's memory needs for its call to be preferred
@@ -41,8 +41,8 @@ def calls_needed_to_rebuild_stores(runner: Runner, survey: CallSurvey) -> list[s
     """
     if not _agent_writes_while_answering(runner):
         return []
-    unfinished_stores = {request.owner for request in survey.missing}
-    return [call.id for call in survey.saved if call.request.owner in unfinished_stores]
+    unfinished_stores = {request.memory_id for request in survey.missing}
+    return [call.id for call in survey.saved if call.request.memory_id in unfinished_stores]
 
 
 def choose_calls_to_repeat(runner: Runner, survey: CallSurvey) -> list[PreparedCall]:
@@ -73,13 +73,13 @@ def choose_calls_to_repeat(runner: Runner, survey: CallSurvey) -> list[PreparedC
     return _flatten(sorted(cases, key=distinct_outputs, reverse=True)[:CASES_TO_REPEAT])
 
 
-def estimate_check_cost(runner: Runner, calls: Sequence[PreparedCall]) -> Work:
+def estimate_check_cost(runner: Runner, calls: Sequence[PreparedCall]) -> CostEstimate:
     """Return the most that `check_agent_unchanged` can cost for these calls, including its confirmations."""
     requests = [call.request for call in calls]
     if requests:
         requests += [requests[-1]] * (CHANGES_TO_REFUSE * CONFIRMATIONS)
     estimate = runner.estimate_cost(requests)
-    return replace(estimate, checks=estimate.calls, at_most=bool(calls))
+    return replace(estimate, rerun_checks=estimate.calls, at_most=bool(calls))
 
 
 def check_agent_unchanged(runner: Runner, calls: Sequence[PreparedCall]) -> None:
@@ -94,14 +94,16 @@ def check_agent_unchanged(runner: Runner, calls: Sequence[PreparedCall]) -> None
         changes.append((call, new_reply))
         if not is_noisy and len(changes) <= CHANGES_TO_REFUSE:
             is_noisy = not _is_reproducible(runner, call, new_reply)
-    for store_id in {call.request.owner for call in calls}:
+    for store_id in {call.request.memory_id for call in calls}:
         runner.asker.release_store(store_id)
     if not changes:
         return
 
     finding = f"{len(changes)} of {len(calls)} saved calls gave a different output or grade when they were repeated"
     if is_noisy or len(changes) < min(CHANGES_TO_REFUSE, len(calls)):
-        say(f"{finding}. This may only be noise, so the run goes on. If the agent has changed, give a new version=.")
+        print_message(
+            f"{finding}. This may only be noise, so the run goes on. If the agent has changed, give a new version=."
+        )
         return
     runner.guards.stop(
         "changed-agent",
@@ -116,14 +118,16 @@ def _group_by_case(saved_calls: Iterable[PreparedCall]) -> list[_SameCase]:
     cases: dict[tuple[int | None, int, int], _SameCase] = {}
     for call in saved_calls:
         question = call.question
-        is_duplicate = question.voted and question.condition == "flipped"  # under a vote, both labels share one call
-        if question.condition in PAIR and not is_duplicate:
+        is_duplicate = (
+            question.uses_vote and question.condition == "flipped"
+        )  # under a vote, both labels share one call
+        if question.condition in TRUE_AND_FLIPPED and not is_duplicate:
             cases.setdefault((question.k, question.seed, question.trial), []).append(call)
     return list(cases.values())
 
 
 def _on_same_store(cases: list[_SameCase], example: _SameCase) -> list[_SameCase]:
-    return [calls for calls in cases if calls[0].request.owner == example[0].request.owner]
+    return [calls for calls in cases if calls[0].request.memory_id == example[0].request.memory_id]
 
 
 def _flatten(cases: list[_SameCase]) -> list[PreparedCall]:
@@ -144,18 +148,18 @@ def _most_similar_attempt_failed(runner: Runner, call: PreparedCall) -> bool:
     if len(call.memory) < MIN_INFORMATIVE_MEMORY:
         return False
     newest_first = call.memory[::-1]  # so that the newest attempt wins a tie
-    index = WordIndex(text(attempt.input) for attempt in newest_first)
-    reward = newest_first[index.similarities(text(call.question.case.input)).argmax()].reward
+    index = WordIndex(to_text(attempt.input) for attempt in newest_first)
+    reward = newest_first[index.similarities(to_text(call.question.case.input)).argmax()].reward
     return reward is not None and not runner.record.task.about.scale.succeeded(reward)
 
 
 def _require_funds(runner: Runner, calls: Sequence[PreparedCall]) -> None:
-    needed = runner.estimate_cost([call.request for call in calls]).most
+    needed = runner.estimate_cost([call.request for call in calls]).worst_case_usd
     if not runner.record.saved.budget.fits(needed):
         raise Stopped(
             f"A rerun first repeats a few saved calls to check that the agent hasn't changed. That needs "
-            f"{dollars(needed)}, which is more than is left under the spending cap. Raise the cap, or read the saved "
-            "results with load()."
+            f"{format_dollars(needed)}, which is more than is left under the spending cap. Raise the cap, or read the "
+            "saved results with load()."
         )
 
 
@@ -164,8 +168,8 @@ def _repeat_and_compare(runner: Runner, call: PreparedCall) -> Reply | None:
     record = runner.record
     old_reply = record.saved.replies[call.id]
     new_reply = _call_agent(runner, call)
-    control_question = call.question._replace(condition=f"{CONTROL}{AGAIN} {call.question.condition}")
-    new_grade = record.save(call._replace(id=f"{call.id}-{AGAIN}", question=control_question), new_reply).grade
+    control_question = call.question._replace(condition=f"{CONTROL_PREFIX}{RERUN_STEP} {call.question.condition}")
+    new_grade = record.save(call._replace(id=f"{call.id}-{RERUN_STEP}", question=control_question), new_reply).grade
     if new_reply.status == "failed":
         return None
     # The saved form of an unrestorable output may hide a difference, so its grade is compared too.
@@ -181,7 +185,7 @@ def _is_reproducible(runner: Runner, call: PreparedCall, reply: Reply) -> bool:
 
 
 def _describe_change(runner: Runner, call: PreparedCall, new_reply: Reply) -> str:
-    input = text(call.question.case.input)[:_MAX_QUOTED_CHARACTERS]
+    input = to_text(call.question.case.input)[:_MAX_QUOTED_CHARACTERS]
     old_output = _output_text(runner.record.saved.replies[call.id])[:_MAX_QUOTED_CHARACTERS]
     new_output = _output_text(new_reply)[:_MAX_QUOTED_CHARACTERS]
     return f"For {input!r} it gave {old_output}, and now gives {new_output}."
@@ -190,7 +194,7 @@ def _describe_change(runner: Runner, call: PreparedCall, new_reply: Reply) -> st
 def _rebuilt_stores_differ(runner: Runner) -> bool:
     """Return whether the saved controls found that two stores built from the same attempts answer differently."""
     for series in each_series(runner.record.table()):
-        if any(Probes(test).failed("twin") for test in tested(series).values()):
+        if any(ControlCalls(test).failed(REBUILT_STORE) for test in judged_places(series).values()):
             return True
     return False
 
@@ -202,9 +206,9 @@ def _agent_writes_while_answering(runner: Runner) -> bool:
 def _call_agent(runner: Runner, call: PreparedCall) -> Reply:
     """Make one call now, whether or not it is saved, and return the reply without saving it."""
     [(_, reply)] = runner.model.answer(deque([call.request]), runner.record.saved.budget)
-    return runner.asker.read(reply)
+    return runner.asker.read_reply(reply)
 
 
 def _output_text(reply: Reply) -> str:
     """Return the reply's output in a form that is the same before and after saving."""
-    return repr(hidden(plain(reply.output)))
+    return repr(redact(to_jsonable(reply.output)))

@@ -5,12 +5,12 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ..conversions import to_jsonable
 from ..models.cost import Budget
-from ..plain import plain
 from ..schema.calls import Call, Reply, Slot
-from ..schema.rows import Header
+from ..schema.rows import RunHeader
 from ..storage import results_folder
-from ..storage.lines import Line, Part
+from ..storage.lines import Line, RunPart
 from ..storage.table import counts_as_result
 from ..storage.writer import ResultsWriter
 from .regrading import Regrader
@@ -46,7 +46,7 @@ class SavedRuns:
         spent = results_folder.read_spent(self.folder, self.parts)
         self.writer = ResultsWriter(self.folder, spent)
         self.budget = Budget(self.cap, spent, self._save_spending)
-        self.paying: Header | None = None  # the run under whose header spending is saved
+        self.paying_run: RunHeader | None = None  # the run under whose header spending is saved
 
         self.regrader = Regrader()
         self.grade_cache: dict[str, dict[Slot, CachedGrade]] = {}  # by series and slot
@@ -61,30 +61,30 @@ class SavedRuns:
                     self.index_reply(call)
 
     @classmethod
-    def opened(
-        cls, out: Out, cap: float | None, ask_again: bool, model: str | None, calling: bool
+    def open(
+        cls, out: Out, cap: float | None, ask_again: bool, model: str | None, make_calls: bool
     ) -> AbstractContextManager["SavedRuns"]:
         """Open a folder for a `with` block. It is locked if calls will be made, and otherwise only read."""
-        if calling:
-            return cls.locked(out, cap, ask_again)
+        if make_calls:
+            return cls.open_locked(out, cap, ask_again)
         return nullcontext(cls(out, cap, ask_again, model))
 
     @classmethod
     @contextmanager
-    def locked(cls, out: Out, cap: float | None = None, ask_again: bool = False) -> Iterator["SavedRuns"]:
+    def open_locked(cls, out: Out, cap: float | None = None, ask_again: bool = False) -> Iterator["SavedRuns"]:
         """Lock a folder and then read it, so that no other run can pay for the same calls at the same time."""
         with results_folder.locked(folder_of(out)):
             yield cls(out, cap, ask_again)
 
-    def parts_of_series(self, series: str) -> list[Part]:
+    def parts_of_series(self, series: str) -> list[RunPart]:
         """Return what the runs of one series saved, leaving out entries that hold only a search's manifest."""
-        return [part for part in self.parts if part.header.series == series and (part.calls or not part.searches)]
+        return [part for part in self.parts if part.header.series == series and (part.calls or not part.manifests)]
 
     def index_reply(self, call: Call) -> None:
         """Make a call's reply available for reuse. It replaces any different reply that has the same call id."""
         if not call.id or not counts_as_result(call):
             return
-        if call.reply.unnamed:
+        if call.reply.awaiting_second_ask:
             self.awaiting_second_ask[call.id] = call.reply
             return
         # Slots that share a call each save a copy of its reply. Keep the one copy that records the cost.
@@ -100,14 +100,14 @@ class SavedRuns:
         for call_id in call_ids:
             self.replies.pop(call_id, None)
 
-    def add_search(self, header: Header, manifest: Line) -> None:
+    def add_search(self, header: RunHeader, manifest: Line) -> None:
         """Save the manifest of a search."""
         self.writer.add_search(header, manifest)
-        self.parts.append(Part(header, searches=[manifest]))
+        self.parts.append(RunPart(header, manifests=[manifest]))
 
     def _save_spending(self, usd: float) -> None:
-        assert self.paying is not None
-        self.writer.add_spending(self.paying, usd)
+        assert self.paying_run is not None
+        self.writer.add_spending(self.paying_run, usd)
 
 
 def folder_of(out: Out) -> Path | None:
@@ -120,6 +120,6 @@ def has_same_reply(call: Call, reply: Reply) -> bool:
     saved = call.reply
     if not counts_as_result(call):
         return False
-    if (reply.status, reply.second, reply.prompt) != (saved.status, saved.second, saved.prompt):
+    if (reply.status, reply.second_reply, reply.prompt) != (saved.status, saved.second_reply, saved.prompt):
         return False
-    return bool(plain(reply.output) == saved.output)
+    return bool(to_jsonable(reply.output) == saved.output)

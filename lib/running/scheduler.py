@@ -7,15 +7,15 @@ cap stops between two seeds and leaves no seed half done.
 from collections import deque
 from collections.abc import Iterable, Sequence
 
+from ..conversions import format_dollars
 from ..errors import Stopped
 from ..models.base import Model
-from ..plain import dollars
 from ..schema.calls import Request, Slot
 from .batch import BatchRun, SeedGroup
-from .budget import Work
+from .chains import ExperimentSeed, WorkUnit
+from .cost_estimate import CostEstimate
 from .runner import Runner
 from .saved import SavedRuns
-from .walk import ExperimentSeed, WorkUnit
 
 COST_SAFETY_FACTOR = 1.1  # multiplies a seed's likely cost, in judging whether the seed fits under the cap
 BATCH_SAFETY_FACTOR = 2  # a batch of several seeds must fit this many times over, because the estimate may be wrong
@@ -65,8 +65,8 @@ class Scheduler:
         estimate, requests = self._estimate(groups)
         needed = COST_SAFETY_FACTOR * self._cost_overrun * estimate.usd
         if requests:  # even the last call is sent only if its worst case fits
-            needed += self.model.at_most(max(requests, key=lambda request: request.size))
-        return min(needed, estimate.most)
+            needed += self.model.worst_case_usd(max(requests, key=lambda request: request.size_in_bytes))
+        return min(needed, estimate.worst_case_usd)
 
     def require_funds(self, group: SeedGroup) -> float:
         """Return the dollars that this group needs. Raise CapReached if less than that is left under the cap."""
@@ -75,7 +75,7 @@ class Scheduler:
             _, unit = group[0]
             next_step = "whole seed" if isinstance(unit, ExperimentSeed) else "control (a check of the test itself)"
             raise CapReached(
-                f"The next {next_step} needs {dollars(needed)}, but {dollars(self.budget.spent)} of the "
+                f"The next {next_step} needs {format_dollars(needed)}, but {format_dollars(self.budget.spent)} of the "
                 f"${self.budget.cap:g} spending cap is already spent. Raise the cap to go on."
             )
         return needed
@@ -93,13 +93,13 @@ class Scheduler:
         return batch, needed
 
     @staticmethod
-    def _estimate(groups: Iterable[SeedGroup]) -> tuple[Work, list[Request]]:
+    def _estimate(groups: Iterable[SeedGroup]) -> tuple[CostEstimate, list[Request]]:
         """Return the cost estimate for the missing calls of these groups, and the requests of those calls."""
         units_by_runner: dict[Runner, list[WorkUnit]] = {}
         for group in groups:
             for runner, unit in group:
                 units_by_runner.setdefault(runner, []).append(unit)
-        estimate = Work()
+        estimate = CostEstimate()
         all_requests: list[Request] = []
         for runner, units in units_by_runner.items():
             requests = runner.survey(units).missing

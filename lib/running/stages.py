@@ -15,28 +15,28 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 
-from ..analysis.controls import PROBES
+from ..analysis.controls import PROBE_CASES
 from ..analysis.stopping import StopRule
-from ..conditions import PAIR
+from ..conditions import TRUE_AND_FLIPPED
+from ..conversions import format_count, format_dollars
 from ..errors import Stopped
-from ..io.messages import progress, say, under_way
-from ..models.agent.function import Function
+from ..io.messages import print_message, progress_bar, progress_is_shown
+from ..models.agent.function import FunctionModel
 from ..models.base import Model
-from ..plain import counted, dollars
 from ..schema.calls import Request, Slot
-from ..schema.designs import FEWEST_SEEDS, Design
-from ..schema.rows import Row
+from ..schema.designs import MIN_SEEDS, Design
+from ..schema.rows import ResultRow
 from ..storage.table import is_control
 from . import rerun
 from .asker import PreparedCall
 from .batch import SeedGroup
-from .budget import Work
+from .chains import ExperimentSeed, seeds_of
 from .controls import ControlRunner
+from .cost_estimate import CostEstimate
 from .guards import how_to_override
 from .pilot import pilot_design
 from .runner import Runner
 from .scheduler import CapReached, Scheduler
-from .walk import ExperimentSeed, seeds_of
 
 LONGEST_REQUESTS = 32  # before a run, the model checks that it can handle this many of the longest requests
 MAX_CASES_WITHOUT_OUTPUT = 32  # a run ends if the agent returns nothing for this many cases from the start
@@ -48,17 +48,17 @@ def run_stages(studies: Sequence["Stages"], pilot_only: bool = False) -> None:
     first = studies[0]
     scheduler = first.scheduler
     model = scheduler.model
-    scheduler.saved.paying = first.record.header
+    scheduler.saved.paying_run = first.record.header
 
-    estimate = sum((study.plan(pilot_only) for study in studies), Work())
+    estimate = sum((study.plan(pilot_only) for study in studies), CostEstimate())
     # Inside a search, the search has already printed the estimate for all its runs.
-    if not under_way() and not first.skips_estimate:
-        say(first.describe_estimate(estimate))
-    scheduler.cap_may_bind = not scheduler.budget.fits(estimate.most)
+    if not progress_is_shown() and not first.skips_estimate:
+        print_message(first.describe_estimate(estimate))
+    scheduler.cap_may_bind = not scheduler.budget.fits(estimate.worst_case_usd)
     if requests := [request for study in studies for request in study.missing_requests]:
-        model.prepare(heapq.nlargest(LONGEST_REQUESTS, requests, key=lambda request: request.size))
+        model.prepare(heapq.nlargest(LONGEST_REQUESTS, requests, key=lambda request: request.size_in_bytes))
 
-    with progress(estimate.calls, _display_name(model)) if estimate.calls else nullcontext():
+    with progress_bar(estimate.calls, _display_name(model)) if estimate.calls else nullcontext():
         try:
             _make_calls(studies, scheduler, pilot_only)
         except CapReached as stop:
@@ -66,12 +66,12 @@ def run_stages(studies: Sequence["Stages"], pilot_only: bool = False) -> None:
             has_results = any(not is_control(slot.condition) for slot in first.record.calls)
             if not (first.design.stop_early and has_results):
                 raise
-            say(f"The verdict isn't settled yet. {stop}")
+            print_message(f"The verdict isn't settled yet. {stop}")
 
     if errors := [error for study in studies for error in study.runner.failures.values()]:
         raise Stopped(
-            f"{counted(len(errors), 'call')} failed after all retries. Failed calls aren't scored, and the next run "
-            f"makes them again. The first error was: {errors[0]}"
+            f"{format_count(len(errors), 'call')} failed after all retries. Failed calls aren't scored, and the next "
+            f"run makes them again. The first error was: {errors[0]}"
         )
 
 
@@ -93,7 +93,7 @@ def _run_all_seeds(studies: Sequence["Stages"], scheduler: Scheduler) -> None:
     fixed_groups = _group_by_seed(studies, "fixed")
     checked_studies = [study for study in studies if study.needs_no_memory_check]
     # The no-memory check is made once early, before much is spent, and again at the end.
-    batches = [fixed_groups[:FEWEST_SEEDS], fixed_groups[FEWEST_SEEDS:]] if checked_studies else [fixed_groups]
+    batches = [fixed_groups[:MIN_SEEDS], fixed_groups[MIN_SEEDS:]] if checked_studies else [fixed_groups]
     for batch in batches:
         if not batch:
             continue
@@ -130,15 +130,15 @@ class Stages:
         self.guards = runner.guards
         self.design = runner.record.header.design
         self.controls: ControlRunner | None = None
-        if isinstance(self.model, Function) and self.record.info.controlled:
+        if isinstance(self.model, FunctionModel) and self.record.info.needs_controls:
             self.controls = ControlRunner(runner, scheduler, self.model, margin)
         # A simulated model with no folder finishes about as fast as its cost could be estimated.
         self.skips_estimate = self.model.instant and not self.record.saved.folder
-        # `quote` fills in these two.
+        # `estimate_cost` fills in these two.
         self.missing_requests: list[Request] = []  # of the test itself, without the controls
         self._calls_to_repeat: list[PreparedCall] = []  # saved calls that will show whether the agent has changed
 
-    def quote(self, pilot_only: bool) -> Work:
+    def estimate_cost(self, pilot_only: bool) -> CostEstimate:
         """Find the missing calls, and return their cost estimate, including any checks and controls."""
         runner = self.runner
         stops_early = self.design.stop_early and not pilot_only
@@ -164,32 +164,34 @@ class Stages:
             estimate += self.controls.estimate_cost(test_is_complete=not survey.missing)
         return estimate
 
-    def plan(self, pilot_only: bool) -> Work:
+    def plan(self, pilot_only: bool) -> CostEstimate:
         """Find the missing calls just before a run, and return their cost estimate, which is empty if skipped."""
         if self.record.header.replans:  # the new choice of seeds must be saved even if no call is missing
             self.record.saved.writer.add_spending(self.record.header, 0)
         if self.skips_estimate:
             self.missing_requests = self.runner.survey(seeds_of(self.design)[:1]).missing
-            return Work()
-        return self.quote(pilot_only)
+            return CostEstimate()
+        return self.estimate_cost(pilot_only)
 
-    def describe_estimate(self, estimate: Work) -> str:
+    def describe_estimate(self, estimate: CostEstimate) -> str:
         """Return the message that tells the user what the run is about to do and to cost."""
         name = _display_name(self.model)
-        if isinstance(self.model, Function):
+        if isinstance(self.model, FunctionModel):
             name += " (Python function)"
         sentences = [f"{name} has {estimate}."]
         if estimate.saved:
-            sentences.append(f"Reusing {counted(estimate.saved, 'saved call')}.")
+            sentences.append(f"Reusing {format_count(estimate.saved, 'saved call')}.")
         if self.record.differs_from_saved_test():
             sentences.append(
                 "The folder's earlier run of it had other data or settings, so the two runs are reported separately."
             )
         budget = self.scheduler.budget
         if budget.spent and budget.cap < math.inf:
-            sentences.append(f"This folder has spent {dollars(budget.spent)} of its ${budget.cap:g} spending cap.")
+            sentences.append(
+                f"This folder has spent {format_dollars(budget.spent)} of its ${budget.cap:g} spending cap."
+            )
         elif budget.spent:
-            sentences.append(f"This folder has spent {dollars(budget.spent)} so far.")
+            sentences.append(f"This folder has spent {format_dollars(budget.spent)} so far.")
         return " ".join(sentences)
 
     def run_before_test(self, pilot_only: bool) -> bool:
@@ -226,8 +228,8 @@ class Stages:
                 saved_slots[slot.seed].append(slot)
         # A control compares the agent's store with a rebuilt one on the first cases, so the test must ask all of those.
         has_fixed_store = self.model.keeps_state and bool(self.design.seeds)
-        rule = StopRule(self.margin, fewest=PROBES if has_fixed_store else 0)
-        seeds_in_parallel = max(self.model.at_once // len(PAIR), 1)
+        rule = StopRule(self.margin, min_seeds=PROBE_CASES if has_fixed_store else 0)
+        seeds_in_parallel = max(self.model.concurrency // len(TRUE_AND_FLIPPED), 1)
 
         done = 0
         while done < len(seeds) and not rule.done:
@@ -251,10 +253,10 @@ class Stages:
 
     def check_no_memory(self) -> None:
         """Stop the run if the calls made so far with no memory score well above chance."""
-        rows = self.record.rows(slot for slot in self.record.calls if slot.k == 0 and self.design.holds(slot))
+        rows = self.record.rows(slot for slot in self.record.calls if slot.k == 0 and self.design.includes(slot))
         self.guards.check_no_memory(rows, chance=1 / len(self.record.task.about.choices))
 
-    def _run_pilot(self, design: Design, check: bool) -> list[Row]:
+    def _run_pilot(self, design: Design, check: bool) -> list[ResultRow]:
         """Make the pilot's calls and return their rows. With `check`, stop if too many replies are unusable."""
         added_before = len(self.record.added)
         rows = self.record.rows(self.scheduler.run(self.runner, seeds_of(design), keep_stores=True))
@@ -262,19 +264,21 @@ class Stages:
             self.guards.check_pilot(rows, all_reused=len(self.record.added) == added_before)
         return rows
 
-    def _run_until_first_output(self, pilot_rows: list[Row]) -> bool:
+    def _run_until_first_output(self, pilot_rows: list[ResultRow]) -> bool:
         """Return whether the agent ever returns something, asking more cases if it returned nothing in the pilot.
 
         An agent may rightly return nothing when its memory holds no success, so a few empty outputs prove little.
         """
-        design = replace(self.design, sizes=self.design.sizes[-1:], conditions=PAIR, loop_conditions=PAIR)
+        design = replace(
+            self.design, sizes=self.design.sizes[-1:], conditions=TRUE_AND_FLIPPED, loop_conditions=TRUE_AND_FLIPPED
+        )
         seeds = iter(seeds_of(design))
         rows = list(pilot_rows)
         while not any((row.answer or "").strip() for row in rows):
             seed = next(seeds, None)
             cases_asked = len({(row.seed, row.trial) for row in rows})
             if seed is None or cases_asked >= MAX_CASES_WITHOUT_OUTPUT:
-                say(
+                print_message(
                     "The agent has returned nothing but None or empty outputs, so the run ends here. Check that it "
                     f"returns its answer. {how_to_override('pilot')}"
                 )

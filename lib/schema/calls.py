@@ -11,13 +11,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from ..conversions import digest, to_jsonable
 from ..ideal import Evidence
-from ..plain import digest, plain
+from ..pipeline import PreparedCase
 from ..prompts import Prompt as Prompt
-from ..route import Question
 from ..task import About, Attempt, Case, Entry, Scale, tidy_number
 
-CONTROL = "control: "  # a control is an extra call that checks the test. Its condition's name starts with this
+CONTROL_PREFIX = "control: "  # a control is an extra call that checks the test. Its condition's name starts with this
 
 
 class Slot(NamedTuple):
@@ -30,12 +30,12 @@ class Slot(NamedTuple):
     trial: int  # the number of the case within its seed, from 0
 
     @classmethod
-    def of(cls, question: Question) -> "Slot":
+    def of(cls, question: PreparedCase) -> "Slot":
         """Return the slot of a case that is ready to be asked."""
         return cls(question.experiment, question.seed, question.condition, question.k, question.trial)
 
 
-class Shown(NamedTuple):
+class SavedAttempt(NamedTuple):
     """One attempt of a memory as the results save it: in JSON values, with the reward label that was shown."""
 
     input: Any
@@ -44,9 +44,9 @@ class Shown(NamedTuple):
     group: str | None
 
     @classmethod
-    def of(cls, entry: Entry) -> "Shown":
+    def of(cls, entry: Entry) -> "SavedAttempt":
         """Convert an entry to its saved form, which leaves out the right answer."""
-        return cls(plain(entry.case.input), plain(entry.output), entry.reward, entry.case.group)
+        return cls(to_jsonable(entry.case.input), to_jsonable(entry.output), entry.reward, entry.case.group)
 
 
 @dataclass(eq=False)
@@ -64,11 +64,12 @@ class Request:
         prompt: The last user turn.
         turns: The earlier exchanges, each as (user, assistant).
         opening: The words with which the model's reply is begun for it, if any.
-        shared: The length of the start of `prompt` that is the same for all cases with this memory.
-        bare: Whether the reply should be the answer alone, so that the exact readout puts no words before it.
-        names_only: Whether to constrain the reply to `choices`, on a model that can do so.
-        owner: The name of the memory. Requests with the same name see the same memory, or in a loop a growing one.
-        held: How many attempts at the start of `memory` this request sees. A long loop's requests share one list that
+        shared_prefix_length: The length of the start of `prompt` that is the same for all cases with this memory.
+        answer_only: Whether the reply should be the answer alone, so that the exact readout puts no words before it.
+        constrain_to_choices: Whether to constrain the reply to `choices`, on a model that can do so.
+        memory_id: The name of the memory. Requests with the same name see the same memory, or in a loop a growing one.
+        memory_length: How many attempts at the start of `memory` this request sees. A long loop's requests share one
+            list that
             keeps growing, because a copy for each request would be slow.
     """
 
@@ -82,11 +83,11 @@ class Request:
     prompt: str = ""
     turns: tuple[tuple[str, str], ...] = ()
     opening: str = ""
-    shared: int = 0
-    bare: bool = False
-    names_only: bool = False
-    owner: str = ""
-    held: int = 0
+    shared_prefix_length: int = 0
+    answer_only: bool = False
+    constrain_to_choices: bool = False
+    memory_id: str = ""
+    memory_length: int = 0
 
     @classmethod
     def of(cls, prompt: Prompt, **fields: Any) -> "Request":
@@ -96,13 +97,13 @@ class Request:
             prompt=prompt.text,
             turns=prompt.turns,
             opening=prompt.opening,
-            shared=prompt.shared,
-            bare=prompt.bare,
+            shared_prefix_length=prompt.shared_prefix_length,
+            answer_only=prompt.answer_only,
             **fields,
         )
 
     @property
-    def size(self) -> int:
+    def size_in_bytes(self) -> int:
         """Return the size of all the request's text, in bytes."""
         earlier_turns = [message for exchange in self.turns for message in exchange]
         all_text = "".join([self.system, *earlier_turns, self.prompt, self.opening])
@@ -130,8 +131,9 @@ class Reply:
         usage: The tokens and the dollars that the call used.
         served_by: The model that a hosted service says it used.
         answer: The answer that was parsed from `output`. For a Python function, it is what the function returned.
-        second: The reply to the second ask, which asks a model whose reply was unreadable for the answer's name alone.
-        unnamed: Whether that second ask is still to be made.
+        second_reply: The reply to the second ask, which asks a model whose reply was unreadable for the answer's name
+            alone.
+        awaiting_second_ask: Whether that second ask is still to be made.
         receipt: A hash that recognises a hosted service's reply if a cache sends the same reply again.
         prompt: The prompt that an agent says it sent to its own model.
         store: A hash of the contents of the agent's own store, if they could be inspected.
@@ -148,8 +150,8 @@ class Reply:
     usage: Usage = Usage()  # noqa: RUF009
     served_by: str | None = None
     answer: Any = None
-    second: str | None = None
-    unnamed: bool = False
+    second_reply: str | None = None
+    awaiting_second_ask: bool = False
     receipt: str | None = None
     prompt: str | None = None
     store: str | None = None
@@ -166,7 +168,7 @@ class Call:
     input: Any
     group: str | None
     gold: Any  # the right answer
-    memory: tuple[Shown, ...]
+    memory: tuple[SavedAttempt, ...]
     system: str | None
     prompt: str | None
     reply: Reply
@@ -177,7 +179,7 @@ class Call:
 
 
 @dataclass(frozen=True)
-class Card:
+class ModelInfo:
     """A model's description of itself, which is saved with every run. Only the first four fields affect its replies.
 
     Attributes:
@@ -210,19 +212,19 @@ class Card:
     lacks_address: bool = False
 
 
-def hashed_case(case: Case) -> dict[str, Any]:
+def case_hash_fields(case: Case) -> dict[str, Any]:
     """Return the fields of a case that go into a hash, including those that a subclass adds."""
     extra = [part.name for part in dataclasses.fields(case) if part.name not in Case.__dataclass_fields__]
-    return {name: plain(getattr(case, name)) for name in ("input", "answer", "group", *extra)}
+    return {name: to_jsonable(getattr(case, name)) for name in ("input", "answer", "group", *extra)}
 
 
-def hashed_attempt(attempt: Attempt) -> dict[str, Any]:
+def attempt_hash_fields(attempt: Attempt) -> dict[str, Any]:
     """Return the fields of an attempt that go into a hash, including the user's extra fields."""
-    extra = {name: plain(value) for name, value in attempt.own_fields().items()}
-    reward = plain(attempt.reward)
+    extra = {name: to_jsonable(value) for name, value in attempt.extra_fields().items()}
+    reward = to_jsonable(attempt.reward)
     if type(reward) is float:
         reward = tidy_number(reward)  # so that 1.0 and 1 give the same hash
-    return {"input": plain(attempt.input), "output": plain(attempt.output), "reward": reward, **extra}
+    return {"input": to_jsonable(attempt.input), "output": to_jsonable(attempt.output), "reward": reward, **extra}
 
 
 class MemoryHash:
@@ -249,17 +251,17 @@ class MemoryHash:
 
     @staticmethod
     def _hashed_fields(entry: Entry) -> list[Any]:
-        fields = [plain(entry.case.input), plain(entry.output), entry.reward, entry.case.group]
-        extra = entry.original.own_fields() if entry.original else {}
+        fields = [to_jsonable(entry.case.input), to_jsonable(entry.output), entry.reward, entry.case.group]
+        extra = entry.original.extra_fields() if entry.original else {}
         if extra:
-            fields.append(plain(extra))
+            fields.append(to_jsonable(extra))
         return fields
 
 
-def model_hash(card: Card, about: About) -> str:
+def model_hash(model_info: ModelInfo, about: About) -> str:
     """Return the hash of everything about the model and the task that affects a reply and isn't in the prompt."""
-    fields = [card.name, card.readout, dict(card.settings), about.choices, about.changing]
-    if card.source == "simulated" and about.scale != Scale():  # other models learn the scale from the prompt
+    fields = [model_info.name, model_info.readout, dict(model_info.settings), about.choices, about.changing]
+    if model_info.source == "simulated" and about.scale != Scale():  # other models learn the scale from the prompt
         fields.append(about.scale)
     return digest(fields)
 
@@ -270,7 +272,7 @@ def call_id(model: str, prompt: Prompt, memory: str, input: Any, key: str, sampl
     `model` comes from `model_hash`, and `memory` from `MemoryHash`. `sample` tells apart calls that are otherwise
     identical, such as a deliberate repeat.
     """
-    fields = [model, prompt.system, prompt.text, memory, plain(input), key, sample]
+    fields = [model, prompt.system, prompt.text, memory, to_jsonable(input), key, sample]
     if prompt.turns or prompt.opening:
         fields += [prompt.turns, prompt.opening]
     return digest(fields)

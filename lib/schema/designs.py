@@ -6,21 +6,21 @@ There are three named designs, and the function `design` returns one of them wit
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from ..conditions import CONDITIONS, IRRELEVANT, PAIR, OwnCondition, condition, name_of
+from ..conditions import CONDITIONS, IRRELEVANT, TRUE_AND_FLIPPED, CustomCondition, condition_name, resolve_condition
+from ..conversions import check_whole_number as check_whole_number
 from ..errors import BadInput
-from ..plain import whole as whole
-from ..route import MAX_SIZE as MAX_SIZE
-from ..routing import FIRST_DEALT_SEED
-from ..task import MOST_ORDERS
+from ..pipeline import MAX_MEMORY_SIZE as MAX_MEMORY_SIZE
+from ..routing import FIRST_BALANCED_SEED
+from ..task import MAX_CASES_PER_SEED
 from .calls import Slot
 
 MAX_SEEDS = 100_000
 MAX_TRIALS = 1_000_000
-HEADLINE_SIZE = 8  # the main result is at the memory size nearest to this
-MOST_EARLY_SEEDS = 1000  # a run that may stop early ends here, even if its verdict never settles
-MARGIN = 5.0  # the largest gap, in points, that counts as too small to matter
-FEWEST_SEEDS = 8  # needed for the verdict `negligible`: fewer could all miss an effect that only some memories have
-BLOCK = 6  # a short loop is reported in blocks of this many trials
+MAIN_RESULT_SIZE = 8  # the main result is at the memory size nearest to this
+MAX_EARLY_STOP_SEEDS = 1000  # a run that may stop early ends here, even if its verdict never settles
+DEFAULT_MARGIN = 5.0  # the largest gap, in points, that counts as too small to matter
+MIN_SEEDS = 8  # needed for the verdict `negligible`: fewer could all miss an effect that only some memories have
+TRIALS_PER_BLOCK = 6  # a short loop is reported in blocks of this many trials
 _LONG_LOOP_BLOCKS = 10  # a long loop is reported in this many blocks,
 _LONG_LOOP_MIN_BLOCK = 30  # unless they would be shorter than this
 # The agent loop can't run these conditions. They replace the answers or relabel the whole history at once, so an agent
@@ -43,7 +43,7 @@ class Design:
         trials: The length of each loop.
         readout: "exact" or "sample". It applies to models that offer both.
         stop_early: Whether seeds are run one after another, only until the verdict is settled.
-        own_conditions: The functions of the custom conditions that `conditions` names.
+        custom_conditions: The functions of the custom conditions that `conditions` names.
     """
 
     name: str
@@ -56,7 +56,7 @@ class Design:
     trials: int
     readout: str
     stop_early: bool = False
-    own_conditions: tuple[OwnCondition, ...] = ()
+    custom_conditions: tuple[CustomCondition, ...] = ()
 
     @property
     def cells(self) -> list[tuple[int, str]]:
@@ -74,14 +74,14 @@ class Design:
         loop = len(self.loop_seeds) * len(self.loop_conditions) * self.trials
         return fixed + loop
 
-    def labels(self, name: str) -> str | OwnCondition:
+    def condition_spec(self, name: str) -> str | CustomCondition:
         """Return the custom condition with this name. For a built-in condition, return the name itself."""
-        for function in self.own_conditions:
+        for function in self.custom_conditions:
             if function.__name__ == name:
                 return function
         return name
 
-    def holds(self, slot: Slot) -> bool:
+    def includes(self, slot: Slot) -> bool:
         """Return whether the call in this slot is part of the design."""
         if slot.k is None:
             return slot.seed in self.loop_seeds and slot.condition in self.loop_conditions and slot.trial < self.trials
@@ -104,7 +104,7 @@ _PUBLISHED = Design(
 _BALANCED = replace(
     _PUBLISHED,
     name="balanced",
-    seeds=range(FIRST_DEALT_SEED, FIRST_DEALT_SEED + 24),
+    seeds=range(FIRST_BALANCED_SEED, FIRST_BALANCED_SEED + 24),
     conditions=tuple(CONDITIONS),
     orders=8,
     loop_seeds=range(20_001, 20_025),
@@ -117,7 +117,7 @@ _QUICK = replace(
     sizes=(0, 8),
     orders=4,
     loop_seeds=_BALANCED.loop_seeds[:8],
-    loop_conditions=PAIR,
+    loop_conditions=TRUE_AND_FLIPPED,
     trials=12,
 )
 DESIGNS = {plan.name: plan for plan in (_QUICK, _BALANCED, _PUBLISHED)}
@@ -130,7 +130,7 @@ def design(
     seeds: int | None = None,
     loop_seeds: int | None = None,
     sizes: Iterable[int] | None = None,
-    conditions: Iterable[str | OwnCondition] | None = None,
+    conditions: Iterable[str | CustomCondition] | None = None,
     orders: int | None = None,
     trials: int | None = None,
 ) -> Design:
@@ -159,22 +159,22 @@ def design(
         raise BadInput(f"only must be 'fixed' or 'loop', not {only!r}.")
     plan = DESIGNS[base] if isinstance(base, str) else base
     if seeds is not None:
-        seeds = whole("seeds", seeds, 1, MAX_SEEDS)
+        seeds = check_whole_number("seeds", seeds, 1, MAX_SEEDS)
         plan = replace(plan, seeds=_first_seeds(seeds, plan.seeds))
     if loop_seeds is not None:
-        loop_seeds = whole("loop seeds", loop_seeds, 1, MAX_SEEDS)
+        loop_seeds = check_whole_number("loop seeds", loop_seeds, 1, MAX_SEEDS)
         plan = replace(plan, loop_seeds=_first_seeds(loop_seeds, plan.loop_seeds))
     if sizes is not None:
         if not isinstance(sizes, Iterable):
             sizes = [sizes]
-        checked_sizes = {whole("A memory size", k, 0, MAX_SIZE) for k in sizes}
+        checked_sizes = {check_whole_number("A memory size", k, 0, MAX_MEMORY_SIZE) for k in sizes}
         plan = replace(plan, sizes=tuple(sorted({0, *checked_sizes})))
     if orders is not None:
-        plan = replace(plan, orders=whole("orders", orders, 1, MOST_ORDERS))
+        plan = replace(plan, orders=check_whole_number("orders", orders, 1, MAX_CASES_PER_SEED))
     if trials is not None:
-        plan = replace(plan, trials=whole("trials", trials, 1, MAX_TRIALS))
+        plan = replace(plan, trials=check_whole_number("trials", trials, 1, MAX_TRIALS))
     if conditions is not None:
-        plan = _with_conditions(plan, listed(conditions))
+        plan = _with_conditions(plan, as_condition_list(conditions))
     if only == "loop" and not plan.loop_conditions:
         raise BadInput(
             f"The agent loop can't run {', '.join(plan.conditions)}, since an agent can't build such a memory one "
@@ -187,7 +187,7 @@ def design(
     return plan
 
 
-def stopping_early(plan: Design) -> Design:
+def with_early_stopping(plan: Design) -> Design:
     """Return the version of a design that stops as soon as its verdict is settled.
 
     It runs only the main result: true and flipped labels, at one memory size or else in the loop. Each seed has one
@@ -195,7 +195,7 @@ def stopping_early(plan: Design) -> Design:
     """
     if plan.stop_early:
         return plan
-    main_size = nearest(plan.sizes)
+    main_size = main_result_size(plan.sizes)
     if plan.seeds and main_size is None:
         raise BadInput("Stopping early needs a memory size above 0, because it compares true and flipped labels.")
     early = replace(
@@ -204,27 +204,27 @@ def stopping_early(plan: Design) -> Design:
         stop_early=True,
         sizes=() if main_size is None else (main_size,),
         orders=1,
-        conditions=PAIR,
-        loop_conditions=PAIR,
-        own_conditions=(),
+        conditions=TRUE_AND_FLIPPED,
+        loop_conditions=TRUE_AND_FLIPPED,
+        custom_conditions=(),
     )
     if plan.seeds:
-        seeds = min(max(plan.calls // len(PAIR), 1), MOST_EARLY_SEEDS)
+        seeds = min(max(plan.calls // len(TRUE_AND_FLIPPED), 1), MAX_EARLY_STOP_SEEDS)
         return replace(early, seeds=_first_seeds(seeds, plan.seeds), loop_seeds=())
-    loop_seeds = max(plan.calls // (len(PAIR) * plan.trials), 1)
+    loop_seeds = max(plan.calls // (len(TRUE_AND_FLIPPED) * plan.trials), 1)
     return replace(early, loop_seeds=_first_seeds(loop_seeds, plan.loop_seeds))
 
 
-def nearest(sizes: Iterable[int | None]) -> int | None:
+def main_result_size(sizes: Iterable[int | None]) -> int | None:
     """Return the memory size of the main result, or None if no size is above 0.
 
-    It is the size nearest to `HEADLINE_SIZE`. Of two that are equally near, it is the larger.
+    It is the size nearest to `MAIN_RESULT_SIZE`. Of two that are equally near, it is the larger.
     """
     positive_sizes = {k for k in sizes if k}
-    return min(positive_sizes, key=lambda k: (abs(k - HEADLINE_SIZE), -k), default=None)
+    return min(positive_sizes, key=lambda k: (abs(k - MAIN_RESULT_SIZE), -k), default=None)
 
 
-def listed(conditions: Iterable[str | OwnCondition]) -> list[str | OwnCondition]:
+def as_condition_list(conditions: Iterable[str | CustomCondition]) -> list[str | CustomCondition]:
     """Return the conditions as a list. A user may give a single condition without a list around it."""
     if isinstance(conditions, str) or callable(conditions):
         return [conditions]
@@ -237,19 +237,19 @@ def check_margin(margin: float) -> None:
         raise BadInput(f"The margin must be between 0 and 100 points, not {margin}.")
 
 
-def block(trial: int, trials: int) -> int:
+def block_of(trial: int, trials: int) -> int:
     """Return the block that a trial is reported in, in a loop of length `trials`.
 
     Trials count from 0, and blocks from 1. Trials that are left over at the end join the last block.
     """
-    length = BLOCK if trials <= MAX_SIZE else max(trials // _LONG_LOOP_BLOCKS, _LONG_LOOP_MIN_BLOCK)
+    length = TRIALS_PER_BLOCK if trials <= MAX_MEMORY_SIZE else max(trials // _LONG_LOOP_BLOCKS, _LONG_LOOP_MIN_BLOCK)
     last_block = max(trials // length, 1)
     return min(trial // length + 1, last_block)
 
 
-def _with_conditions(plan: Design, conditions: list[str | OwnCondition]) -> Design:
+def _with_conditions(plan: Design, conditions: list[str | CustomCondition]) -> Design:
     """Return the design with these conditions. The loop gets those of them that it can run."""
-    names = tuple(dict.fromkeys(map(name_of, conditions)))
+    names = tuple(dict.fromkeys(map(condition_name, conditions)))
     functions = dict.fromkeys(given for given in conditions if callable(given))
     if not names:
         raise BadInput("Choose at least one condition.")
@@ -257,10 +257,10 @@ def _with_conditions(plan: Design, conditions: list[str | OwnCondition]) -> Desi
         raise BadInput("Two custom conditions have functions with the same name. Rename one of them.")
     loop_names = tuple(name for name in names if name not in FIXED_ONLY)
     plan = replace(
-        plan, conditions=names, loop_conditions=loop_names, own_conditions=(*functions, *plan.own_conditions)
+        plan, conditions=names, loop_conditions=loop_names, custom_conditions=(*functions, *plan.custom_conditions)
     )
     for name in names:
-        condition(plan.labels(name))  # refuses an unknown name
+        resolve_condition(plan.condition_spec(name))  # refuses an unknown name
     return plan
 
 

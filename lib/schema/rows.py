@@ -1,7 +1,7 @@
 """This module defines the results table, which has one row for each call.
 
 A *series* is all the saved calls of one model with the same task, prompt and settings. It may have been made by several
-runs. Each run has a `Header`, and every row of the series points to one `Info` that holds those headers.
+runs. Each run has a `RunHeader`, and every row of the series points to one `SeriesInfo` that holds those headers.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -10,26 +10,26 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from ..conditions import PERFECT, Feedback
+from ..conditions import PERFECT_FEEDBACK, Feedback
+from ..conversions import to_jsonable
 from ..errors import BadInput
 from ..memory import Memory
-from ..plain import plain
 from ..task import About
-from .calls import Card, Shown
+from .calls import ModelInfo, SavedAttempt
 from .designs import Design
 
 # These columns describe a series to a reader.
-SETUP = ("model", "source", "design", "readout", "template", "task")
+SETUP_COLUMNS = ("model", "source", "design", "readout", "template", "task")
 
 
 @dataclass(frozen=True)
-class Header:
-    """A Header describes one run. It is the first line of each file that the run writes.
+class RunHeader:
+    """A RunHeader describes one run. It is the first line of each file that the run writes.
 
     Attributes:
         series: The id of the series that the run adds to. Rows from different series are never averaged together.
         run: The id of this run.
-        card: The description of the model.
+        model_info: The description of the model.
         about: The description of the task.
         design: The calls that the run set out to make.
         template: The template's hash. It is "own" for a Python function, and "published" for imported replies.
@@ -49,7 +49,7 @@ class Header:
 
     series: str
     run: str
-    card: Card
+    model_info: ModelInfo
     about: About
     design: Design
     template: str
@@ -61,7 +61,7 @@ class Header:
     cap: float | None = None
     replans: bool = False
     memory: Memory | None = None
-    feedback: Feedback = PERFECT
+    feedback: Feedback = PERFECT_FEEDBACK
     embedder: tuple[float, ...] = ()
     likeliest: bool = False
     migrated: bool = False
@@ -70,10 +70,10 @@ class Header:
     def setup(self) -> dict[str, Any]:
         """Return everything that sets one series apart from another. The hash of this dict is the series' id."""
         setup: dict[str, Any] = {
-            "model": self.card.name,
-            "source": self.card.source,
-            "readout": self.card.readout,
-            "settings": plain(self.card.settings),
+            "model": self.model_info.name,
+            "source": self.model_info.source,
+            "readout": self.model_info.readout,
+            "settings": to_jsonable(self.model_info.settings),
             "design": self.design.name,
             "template": self.template,
             "task": self.about.name,
@@ -82,7 +82,7 @@ class Header:
         # These keys appear only when they are set, so that series saved without them keep their ids.
         if self.memory is not None:
             setup["memory"] = self.memory.as_data()
-        if self.feedback != PERFECT:
+        if self.feedback != PERFECT_FEEDBACK:
             setup["feedback"] = self.feedback.as_data()
         if self.embedder:
             setup["embedder"] = list(self.embedder)
@@ -92,7 +92,7 @@ class Header:
 
 
 @dataclass(eq=False)
-class Info:
+class SeriesInfo:
     """What all the rows of one series have in common.
 
     It is kept in the table's `info` column, so that it survives filtering and concatenating the table.
@@ -106,14 +106,14 @@ class Info:
     """
 
     about: About
-    headers: list[Header] = field(repr=False)
+    headers: list[RunHeader] = field(repr=False)
     plans: dict[tuple[str, int | None], Design] = field(repr=False)
-    controls: list["Row"] = field(default_factory=list, repr=False)
+    controls: list["ResultRow"] = field(default_factory=list, repr=False)
 
     @property
-    def card(self) -> Card:
+    def model_info(self) -> ModelInfo:
         """Return the description of the model, from the latest run."""
-        return self.headers[-1].card
+        return self.headers[-1].model_info
 
     @property
     def memory(self) -> Memory | None:
@@ -131,9 +131,9 @@ class Info:
         return self.memory is not None and self.memory.votes
 
     @property
-    def controlled(self) -> bool:
+    def needs_controls(self) -> bool:
         """Return whether a verdict needs controls. A vote needs none, since they vary what an agent is shown."""
-        return self.card.controlled and not self.votes
+        return self.model_info.controlled and not self.votes
 
     @property
     def stop_early(self) -> bool:
@@ -156,14 +156,14 @@ class Info:
         return f"Info({self.about.name})"
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Info) and self.headers[0].series == other.headers[0].series
+        return isinstance(other, SeriesInfo) and self.headers[0].series == other.headers[0].series
 
     def __hash__(self) -> int:
         return hash(self.headers[0].series)
 
 
-class Row(NamedTuple):
-    """A Row is one call in the results table. docs/results-format.md explains the columns more fully."""
+class ResultRow(NamedTuple):
+    """A ResultRow is one call in the results table. docs/results-format.md explains the columns more fully."""
 
     series: str
     model: str
@@ -183,7 +183,7 @@ class Row(NamedTuple):
     input: Any
     group: str | None
     gold: Any  # the right answer
-    memory: tuple[Shown, ...]
+    memory: tuple[SavedAttempt, ...]
     system: str | None
     prompt: str | None
     reply: str | None
@@ -196,7 +196,7 @@ class Row(NamedTuple):
     tokens_out: float | None
     usd: float
     error: str | None
-    info: Info
+    info: SeriesInfo
     format: str | None
     served_by: str | None  # the model that a hosted service says it used
     store: str | None  # a hash of the contents of the agent's own store
@@ -209,18 +209,18 @@ _FLOAT_COLUMNS = dict.fromkeys(("mass", "score", "tokens_in", "tokens_out", "usd
 _DTYPES = {"seed": "int64", "trial": "int64", "planned": "bool", "k": "Int64", "block": "Int64", **_FLOAT_COLUMNS}
 
 
-def as_table(rows: Iterable[Row]) -> pd.DataFrame:
+def as_table(rows: Iterable[ResultRow]) -> pd.DataFrame:
     """Convert rows to a results table."""
-    return pd.DataFrame(list(rows), columns=list(Row._fields), dtype=object).astype(_DTYPES)
+    return pd.DataFrame(list(rows), columns=list(ResultRow._fields), dtype=object).astype(_DTYPES)
 
 
-def as_rows(table: pd.DataFrame) -> list[Row]:
+def as_rows(table: pd.DataFrame) -> list[ResultRow]:
     """Convert a results table to rows, in which every missing value is None."""
-    has_columns = isinstance(table, pd.DataFrame) and set(Row._fields) <= set(table)
-    if not (has_columns and all(isinstance(info, Info) for info in table["info"])):
+    has_columns = isinstance(table, pd.DataFrame) and set(ResultRow._fields) <= set(table)
+    if not (has_columns and all(isinstance(info, SeriesInfo) for info in table["info"])):
         raise BadInput(
             "This isn't a complete results table. A table loses what the analysis needs if it is saved to a file such "
             "as CSV, or if columns are dropped. Read it again with load(folder), and filter only its rows."
         )
-    columns = (table[name].to_numpy(object, na_value=None) for name in Row._fields)  # type: ignore[call-overload]
-    return list(map(Row, *columns))
+    columns = (table[name].to_numpy(object, na_value=None) for name in ResultRow._fields)  # type: ignore[call-overload]
+    return list(map(ResultRow, *columns))

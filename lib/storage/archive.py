@@ -7,7 +7,7 @@ import zipfile
 from pathlib import Path
 
 from ..errors import BadInput
-from ..io.atomic import PARTIAL, replacing
+from ..io.atomic import PARTIAL_PREFIX, atomic_write
 from . import results_folder
 
 MAX_UNPACKED_BYTES = 4_000_000_000
@@ -17,10 +17,10 @@ _CALLS_FILE = re.compile(r"(?:^|/)calls/(?P<name>\d+-\w+\.jsonl(?:\.gz)?)$")
 def pack(folder: Path, archive: Path) -> Path:
     """Write the folder to the zip file `archive`, and return its path. A failure leaves any earlier zip intact."""
     try:
-        with replacing(archive) as file, zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as zipped:
+        with atomic_write(archive) as file, zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as zipped:
             for path in sorted(folder.rglob("*")):
                 name = path.relative_to(folder)
-                is_temporary = path.name == results_folder.LOCK_FILE or PARTIAL in str(name)
+                is_temporary = path.name == results_folder.LOCK_FILE or PARTIAL_PREFIX in str(name)
                 if path.is_file() and path != archive and not is_temporary:
                     zipped.write(path, name)
     except OSError as error:
@@ -52,8 +52,8 @@ def _extract_results(data: bytes, target: Path) -> None:
             for name in zipped.namelist():
                 if match := _CALLS_FILE.search(name):
                     (target / "calls" / match["name"]).write_bytes(zipped.read(name))
-                elif Path(name).name == results_folder.MARKER:
-                    (target / results_folder.MARKER).write_bytes(zipped.read(name))
+                elif Path(name).name == results_folder.MARKER_FILE:
+                    (target / results_folder.MARKER_FILE).write_bytes(zipped.read(name))
     except zipfile.BadZipFile as error:
         raise BadInput(f"That isn't a whole zip file ({error}). Download or upload it again.") from None
 
@@ -65,7 +65,7 @@ def _copy_new_files(source: Path, target: Path) -> int:
         destination = target / path.name
         # Files are only appended to, so the longer copy holds all of the shorter one.
         if not destination.exists() or destination.stat().st_size < path.stat().st_size:
-            with replacing(destination) as file:
+            with atomic_write(destination) as file:
                 file.write(path.read_bytes())
             copied += 1
     return copied

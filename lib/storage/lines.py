@@ -35,11 +35,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..conditions import Feedback
+from ..conversions import to_jsonable
 from ..memory import Memory
-from ..plain import plain
-from ..schema.calls import Call, Card, Reply, Shown, Slot, Usage
+from ..schema.calls import Call, ModelInfo, Reply, SavedAttempt, Slot, Usage
 from ..schema.designs import Design
-from ..schema.rows import Header
+from ..schema.rows import RunHeader
 from ..task import About, Scale
 
 FORMAT = 2  # the version of the file format that this release writes
@@ -48,13 +48,13 @@ Line = dict[str, Any]
 
 
 @dataclass
-class Part:
+class RunPart:
     """This holds what one run wrote to one file. A long run writes several files, and so has several of these."""
 
-    header: Header
+    header: RunHeader
     calls: list[Call] = field(default_factory=list)
     usd: float = 0.0  # the dollars that the run counted against the spending cap in this file
-    searches: list[Line] = field(default_factory=list)  # the manifests that a search saved
+    manifests: list[Line] = field(default_factory=list)  # the manifests that a search saved
 
 
 def format_version(line: object) -> Any:
@@ -82,23 +82,23 @@ def tag_with_run(line: Line, run_id: str) -> Line:
     return {"of": run_id} | line
 
 
-def header_line(header: Header) -> Line:
+def header_line(header: RunHeader) -> Line:
     """Return the line that describes a run: its model, task, design and settings."""
     line = {
         **MARKER_LINE,
         "run": header.run,
         "series": header.series,
-        "template": plain(header.parts),
+        "template": to_jsonable(header.parts),
         "started": header.started,
-        "versions": plain(header.versions),
-        "overrides": plain(header.overrides),
+        "versions": to_jsonable(header.versions),
+        "overrides": to_jsonable(header.overrides),
         "cap": None if header.cap == math.inf else header.cap,
         **_only_if_set({"template_name": header.format, "replans": header.replans, "migrated": header.migrated}),
         "setup": header.setup,
-        "about": plain(_task_fields(header.about)),
-        "design": plain(_design_fields(header.design)),
+        "about": to_jsonable(_task_fields(header.about)),
+        "design": to_jsonable(_design_fields(header.design)),
     }
-    return line | dict(plain(_model_fields(header.card)))
+    return line | dict(to_jsonable(_model_fields(header.model_info)))
 
 
 def call_line(call: Call) -> Line:
@@ -127,8 +127,8 @@ def call_line(call: Call) -> Line:
         "mass": reply.mass,
         "error": reply.error,
         "served_by": reply.served_by,
-        "second_reply": reply.second,
-        "unnamed": reply.unnamed,
+        "second_reply": reply.second_reply,
+        "unnamed": reply.awaiting_second_ask,
         "receipt": reply.receipt,
         "literal": reply.literal,
         "store": reply.store,
@@ -146,14 +146,14 @@ def call_line(call: Call) -> Line:
     return line
 
 
-def read_parts(lines: Iterable[Line]) -> list[Part]:
+def read_parts(lines: Iterable[Line]) -> list[RunPart]:
     """Parse the lines of one file, which starts with a header, and return what each run wrote to it."""
-    parts: dict[str, Part] = {}  # by run id
+    parts: dict[str, RunPart] = {}  # by run id
     first_run_id = ""
     call_parser = _CallParser()
     for line in lines:
         if format_version(line):
-            parts[line["run"]] = Part(_parse_header(line))
+            parts[line["run"]] = RunPart(_parse_header(line))
             if not first_run_id:
                 first_run_id = line["run"]
             continue
@@ -162,7 +162,7 @@ def read_parts(lines: Iterable[Line]) -> list[Part]:
             continue
         part.usd += line.get("booked", 0)
         if "search" in line:
-            part.searches.append(line["search"])
+            part.manifests.append(line["search"])
         if "experiment" in line:
             part.calls.append(call_parser.parse(line))
     return list(parts.values())
@@ -173,14 +173,14 @@ class _CallParser:
 
     def __init__(self) -> None:
         self._memory_json: list[Any] | None = None
-        self._memory: tuple[Shown, ...] = ()
+        self._memory: tuple[SavedAttempt, ...] = ()
         self._system: str | None = None
 
     def parse(self, line: Line) -> Call:
         """Return the call that this line holds."""
         if line["memory"] != self._memory_json:
             self._memory_json = line["memory"]
-            self._memory = tuple(Shown(*entry) for entry in line["memory"])
+            self._memory = tuple(SavedAttempt(*entry) for entry in line["memory"])
         if line.get("system") != self._system:
             self._system = line.get("system")
         return Call(
@@ -208,8 +208,8 @@ def _parse_reply(line: Line) -> Reply:
         mass=line.get("mass"),
         error=line.get("error"),
         served_by=line.get("served_by"),
-        second=line.get("second_reply"),
-        unnamed=line.get("unnamed", False),
+        second_reply=line.get("second_reply"),
+        awaiting_second_ask=line.get("unnamed", False),
         receipt=line.get("receipt"),
         literal=line.get("literal"),
         store=line.get("store"),
@@ -219,9 +219,9 @@ def _parse_reply(line: Line) -> Reply:
     )
 
 
-def _parse_header(line: Line) -> Header:
+def _parse_header(line: Line) -> RunHeader:
     setup = line["setup"]
-    return Header(
+    return RunHeader(
         run=line["run"],
         series=line["series"],
         parts=line["template"],
@@ -232,7 +232,7 @@ def _parse_header(line: Line) -> Header:
         format=line.get("template_name"),
         replans=line.get("replans", False),
         migrated=line.get("migrated", False),
-        card=_parse_model(line),
+        model_info=_parse_model(line),
         about=_parse_task(line["about"]),
         design=_parse_design(line["design"]),
         template=setup["template"],
@@ -243,7 +243,7 @@ def _parse_header(line: Line) -> Header:
     )
 
 
-def _model_fields(card: Card) -> Line:
+def _model_fields(card: ModelInfo) -> Line:
     """Return the facts about a model that the header's `setup` doesn't already hold."""
     always = {
         "price": card.price,
@@ -256,9 +256,9 @@ def _model_fields(card: Card) -> Line:
     return always | _only_if_set(added_later)
 
 
-def _parse_model(header: Line) -> Card:
+def _parse_model(header: Line) -> ModelInfo:
     setup = header["setup"]
-    return Card(
+    return ModelInfo(
         name=setup["model"],
         source=setup["source"],
         readout=setup["readout"],

@@ -9,16 +9,16 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from ..conditions import PERFECT
+from ..conditions import PERFECT_FEEDBACK
+from ..conversions import to_text
 from ..memory import NOTHING, Memory
-from ..memory.words import folded
-from ..plain import text
-from ..prompts import DEFAULT, Template
-from ..schema.calls import Call, Shown
-from ..schema.rows import Header
-from ..scoring import read, without_thinking
+from ..memory.words import normalise_text
+from ..prompts import DEFAULT_FORMAT, Template
+from ..schema.calls import Call, SavedAttempt
+from ..schema.rows import RunHeader
+from ..scoring import read_reply, without_thinking
 from ..task import Entry
-from .lines import Line, Part
+from .lines import Line, RunPart
 from .manifest import SEARCH, Candidate, Manifest
 
 # These match text that old releases saved, so they must never be reworded.
@@ -43,12 +43,12 @@ def upgrade_lines(header: Line, later_lines: Iterator[Line]) -> Iterator[Line]:
         yield line
 
 
-def picked_otherwise(header: Header) -> bool:
+def may_have_shown_other_attempts(header: RunHeader) -> bool:
     """Return whether a saved run may have shown the model other attempts than the same settings would show today."""
-    return header.migrated and (header.memory is not None or header.feedback != PERFECT)
+    return header.migrated and (header.memory is not None or header.feedback != PERFECT_FEEDBACK)
 
 
-def may_continue(saved: Header, header: Header) -> bool:
+def may_continue(saved: RunHeader, header: RunHeader) -> bool:
     """Return whether a new run with this `header` might continue an old series.
 
     Format 1 identified the data and the embedder differently, so those two settings can't be compared. The caller must
@@ -77,7 +77,7 @@ class LegacyDescriptions:
         # A whole history was described by the few attempts that were saved from it. Today others would be picked.
         if history:
             attempt_texts = self._attempt_texts(history)
-            saved_texts = [text(attempt) for attempt in saved.memory]
+            saved_texts = [to_text(attempt) for attempt in saved.memory]
             if all(attempt in attempt_texts for attempt in saved_texts):
                 yield self._describe(input, [history[attempt_texts.index(attempt)] for attempt in saved_texts])
         # Earlier still, the text was whatever the user's prompt= function returned.
@@ -88,20 +88,20 @@ class LegacyDescriptions:
     def _attempt_texts(self, history: Sequence[Entry]) -> list[str]:
         """Return the saved text of each attempt. A loop's history grows, so only its new attempts are converted."""
         _, texts = self._histories.setdefault(id(history), (history, []))
-        texts += [text(Shown.of(entry)) for entry in history[len(texts) :]]
+        texts += [to_text(SavedAttempt.of(entry)) for entry in history[len(texts) :]]
         return texts
 
 
-def manifests(parts: Sequence[Part]) -> list[Manifest]:
+def rebuild_manifests(parts: Sequence[RunPart]) -> list[Manifest]:
     """Rebuild a manifest for each old search, oldest first. Format 1 recorded a search only in its design names."""
-    runs_by_search: dict[tuple[str, ...], list[tuple[str, Header]]] = {}  # each run as its stage and its header
+    runs_by_search: dict[tuple[str, ...], list[tuple[str, RunHeader]]] = {}  # each run as its stage and its header
     for part in parts:
         header = part.header
         match = _SEARCH_DESIGN_NAME.fullmatch(header.design.name)
         if not (header.migrated and match):
             continue
         search_id = match["search_id"] if match["kind"] == "memory" else ""
-        model_and_task = [text(header.setup[key]) for key in ("model", "settings", "readout", "task")]
+        model_and_task = [to_text(header.setup[key]) for key in ("model", "settings", "readout", "task")]
         key = (match["kind"], search_id, *model_and_task)
         # Removing the key first moves the search to the end, so that searches are ordered by their latest run.
         earlier_runs = runs_by_search.pop(key, [])
@@ -113,15 +113,15 @@ def manifests(parts: Sequence[Part]) -> list[Manifest]:
     ]
 
 
-def _rebuild_manifest(kind: str, runs: list[tuple[str, Header]]) -> Manifest:
+def _rebuild_manifest(kind: str, runs: list[tuple[str, RunHeader]]) -> Manifest:
     # Format searches of different sizes had no id to tell them apart, so only the latest one of each stage is kept.
     latest_by_stage = {stage: (header.design.name, header.about.fingerprint) for stage, header in runs}
     _, first_header = runs[0]
-    manifest = Manifest(id="", kind=kind, model=first_header.card.name, candidates={}, default=DEFAULT)
+    manifest = Manifest(id="", kind=kind, model=first_header.model_info.name, candidates={}, default=DEFAULT_FORMAT)
     for stage, header in runs:
         if (header.design.name, header.about.fingerprint) != latest_by_stage[stage]:
             continue
-        name = repr(header.memory) if kind == "memory" else (header.format or DEFAULT)
+        name = repr(header.memory) if kind == "memory" else (header.format or DEFAULT_FORMAT)
         candidate = manifest.candidates.setdefault(name, Candidate(header.memory, baseline=header.memory == NOTHING))
         candidate.series[stage] = header.series
         candidate.skipped = _reason_for_skipping(header)
@@ -130,7 +130,7 @@ def _rebuild_manifest(kind: str, runs: list[tuple[str, Header]]) -> Manifest:
     return manifest
 
 
-def _reason_for_skipping(header: Header) -> str:
+def _reason_for_skipping(header: RunHeader) -> str:
     for note in header.about.notes:
         if note.startswith(_SKIPPED_NOTE):
             return note.removeprefix(_SKIPPED_NOTE)
@@ -143,7 +143,7 @@ def _upgrade_header(line: Line) -> Line:
     # The release that began to save a server's address also added `long_above` to prices.
     line["lacks_address"] = "long_above" not in (line.get("price") or {})
     if setup["template"] == _DEFAULT_TEMPLATE_HASH:
-        line.setdefault("template_name", DEFAULT)
+        line.setdefault("template_name", DEFAULT_FORMAT)
     if "memory" in setup:
         setup["memory"] = _parse_memory_repr(setup["memory"])
     feedback_repr = setup.pop("feedback", None)
@@ -201,7 +201,7 @@ def _recover_status_and_answer(line: Line, choices: tuple[str, ...]) -> tuple[st
     The first two releases saved a reply and its grade, but not the answer that they had read in it. Today's parser may
     read the reply differently, and a saved score must not change.
     """
-    status, answer = read(line["status"], line.get("reply"), choices)
+    status, answer = read_reply(line["status"], line.get("reply"), choices)
     if not choices or line["gold"] not in choices or status in ("failed", "refused"):
         return status, answer
     if line.get("grade") is None:  # the old parser found no answer
@@ -216,10 +216,10 @@ def _recover_status_and_answer(line: Line, choices: tuple[str, ...]) -> tuple[st
 
 def _first_mentioned(names: Sequence[str], reply: str) -> str:
     """Return the name that comes first in the reply. A tie goes to the longest name."""
-    reply = folded(without_thinking(reply))
+    reply = normalise_text(without_thinking(reply))
 
     def rank(name: str) -> tuple[bool, int, int]:
-        position = reply.find(folded(name))
+        position = reply.find(normalise_text(name))
         is_absent = position < 0
         return is_absent, position, -len(name)
 

@@ -9,22 +9,22 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..errors import BadInput
-from ..io.messages import say
-from ..routing import FIRST_DEALT_SEED, Routing
+from ..io.messages import print_message
+from ..routing import FIRST_BALANCED_SEED, Routing
 from ..schema.calls import Reply, Slot, Usage
-from ..schema.designs import DESIGNS, MAX_SIZE
+from ..schema.designs import DESIGNS, MAX_MEMORY_SIZE
 
-STUDY_URL = (
+ORIGINAL_STUDY_URL = (
     "https://raw.githubusercontent.com/abduldattijo/reward-labels-in-context-test/"
     "2b137e01f1c5389948c2cd05c95401de18034ce4/results/full"
 )
-STUDY_FILES = {
+ORIGINAL_STUDY_FILES = {
     "claude-haiku-5-5": ("exp1.jsonl", "exp2.jsonl"),
     "gpt-6-sol": ("exp1.jsonl", "exp2.jsonl"),
     "qwen3-4b-instruct-2507": ("exp1.jsonl", "exp1_extra.jsonl", "exp2.jsonl"),
 }
 # A complete download of each model's files holds at least this many replies.
-STUDY_CALLS = {"claude-haiku-5-5": 6300, "gpt-6-sol": 2700, "qwen3-4b-instruct-2507": 6300}
+ORIGINAL_STUDY_CALLS = {"claude-haiku-5-5": 6300, "gpt-6-sol": 2700, "qwen3-4b-instruct-2507": 6300}
 MAX_FILE_BYTES = 200_000_000
 TASK = Routing()
 DESIGN = DESIGNS["published"]
@@ -84,7 +84,7 @@ def read_replies(source: str, timeout: float) -> Iterator[PublishedReply]:
                 raise BadInput(f"{name}, line {number} isn't JSON. Each line must hold one JSON object.") from None
             if _is_url(source):
                 raise _download_cut_short(name) from None
-            say(f"The last line of {name} is incomplete, so it was left out.")
+            print_message(f"The last line of {name} is incomplete, so it was left out.")
         else:
             yield _parse_line(fields, f"{name}, line {number}")
 
@@ -131,9 +131,9 @@ def _validate_fields(fields: dict[str, Any], location: str) -> None:
 
 def _allowed_values(fields: dict[str, Any]) -> dict[str, Container[Any]]:
     """Return the values that each restricted field may have in this line's experiment."""
-    allowed: dict[str, Container[Any]] = {"seed": range(FIRST_DEALT_SEED), "ans": (*TASK.about.choices, None)}
+    allowed: dict[str, Container[Any]] = {"seed": range(FIRST_BALANCED_SEED), "ans": (*TASK.about.choices, None)}
     if fields["exp"] == _FIXED_EXPERIMENT:
-        allowed["k"] = range(MAX_SIZE + 1)
+        allowed["k"] = range(MAX_MEMORY_SIZE + 1)
         allowed["i"] = range(DESIGN.orders)
         allowed["cond"] = DESIGN.conditions if fields.get("k") else ("none",)
     else:

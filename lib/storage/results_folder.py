@@ -16,20 +16,20 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from ..errors import BadInput, Stopped
-from ..io.messages import say
+from ..io.messages import print_message
 from . import lines, migration
-from .lines import FORMAT, Line, Part
+from .lines import FORMAT, Line, RunPart
 
-MARKER = "rewardflip.json"  # marks a results folder, and states its format version
+MARKER_FILE = "rewardflip.json"  # marks a results folder, and states its format version
 LOCK_FILE = ".lock"
 CAP_FILE = "cap.txt"
 SPENT_FILE = "spent.txt"  # repeats the total spent, so that losing a file of calls can't free money under the cap
 
-Readings = dict[object, list[Part]]  # what has been read, by folder, model and the state of the folder's files
-_read_cache = ContextVar[Readings | None]("read_cache", default=None)
+ReadCache = dict[object, list[RunPart]]  # what has been read, by folder, model and the state of the folder's files
+_read_cache = ContextVar[ReadCache | None]("read_cache", default=None)
 
 
-def contents(folder: Path) -> object:
+def fingerprint(folder: Path) -> object:
     """Return a hashable value that changes whenever the folder's files of calls do, for use as a cache key."""
     try:
         return tuple(sorted((file.name, file.stat().st_size) for file in os.scandir(folder / "calls")))
@@ -38,9 +38,9 @@ def contents(folder: Path) -> object:
 
 
 @contextmanager
-def reading_once() -> Iterator[Readings]:
+def cached_reads() -> Iterator[ReadCache]:
     """Within this block, make `read` go to disk only if the folder has changed. Yield the cache that it fills."""
-    cache: Readings = {}
+    cache: ReadCache = {}
     token = _read_cache.set(cache)
     try:
         yield cache
@@ -48,7 +48,7 @@ def reading_once() -> Iterator[Readings]:
         _read_cache.reset(token)
 
 
-def read(folder: Path | None, model: str | None = None) -> Iterator[Part]:
+def read(folder: Path | None, model: str | None = None) -> Iterator[RunPart]:
     """Return what each run wrote to the folder, oldest first. With `model`, read only that model's files.
 
     A damaged line is skipped, so the next run makes its call again.
@@ -58,7 +58,7 @@ def read(folder: Path | None, model: str | None = None) -> Iterator[Part]:
     cache = _read_cache.get()
     if cache is None:
         return _read_from_disk(folder, model)
-    key = (folder, model, contents(folder))
+    key = (folder, model, fingerprint(folder))
     if key not in cache:
         cache[key] = list(_read_from_disk(folder, model))
     return iter(cache[key])
@@ -69,7 +69,7 @@ def call_files(folder: Path) -> list[Path]:
     return sorted(path for path in (folder / "calls").glob("[0-9]*") if path.name.endswith((".jsonl", ".jsonl.gz")))
 
 
-def read_spent(folder: Path | None, parts: Sequence[Part]) -> float:
+def read_spent(folder: Path | None, parts: Sequence[RunPart]) -> float:
     """Return the dollars that a folder has spent, given the `parts` that could be read from it."""
     spent_in_parts = sum(part.usd for part in parts)
     if folder is not None:
@@ -78,7 +78,7 @@ def read_spent(folder: Path | None, parts: Sequence[Part]) -> float:
     return spent_in_parts
 
 
-def read_cap(folder: Path | None, parts: Sequence[Part]) -> float | None:
+def read_cap(folder: Path | None, parts: Sequence[RunPart]) -> float | None:
     """Return the last spending cap that a folder was given, or None if it never had one."""
     if folder is None:
         return None
@@ -88,7 +88,7 @@ def read_cap(folder: Path | None, parts: Sequence[Part]) -> float | None:
     return next((part.header.cap for part in reversed(parts) if part.header.cap is not None), None)
 
 
-def keep_cap(folder: Path | None, usd: float | None) -> None:
+def save_cap(folder: Path | None, usd: float | None) -> None:
     """Save a spending cap, so that it also applies to later runs. With no cap given, leave the saved one in place."""
     if folder and usd is not None:
         with stop_on_write_error(folder):
@@ -106,7 +106,7 @@ def locked(folder: Path | None) -> Iterator[None]:
         try:
             (folder / "calls").mkdir(parents=True, exist_ok=True)
             stack.enter_context(FileLock(folder / LOCK_FILE, timeout=0))
-            (folder / MARKER).write_text(json.dumps(lines.MARKER_LINE) + "\n")
+            (folder / MARKER_FILE).write_text(json.dumps(lines.MARKER_LINE) + "\n")
         except Timeout:
             raise BadInput(f"Another run is using {folder}. Wait for it to end, or choose another folder.") from None
         except OSError as error:
@@ -155,7 +155,7 @@ class _JsonLinesFile:
             raise BadInput(f"Can't read {self.path}: {error.strerror or error}.") from None
 
 
-def _read_from_disk(folder: Path, model: str | None) -> Iterator[Part]:
+def _read_from_disk(folder: Path, model: str | None) -> Iterator[RunPart]:
     _check_format_version(folder)
     for path in call_files(folder):
         file = _JsonLinesFile(path)
@@ -171,14 +171,14 @@ def _read_from_disk(folder: Path, model: str | None) -> Iterator[Part]:
         elif first_line or path.stat().st_size == 0:  # the header is lost
             file.damaged = True
         if file.damaged:
-            say(f"{path.name} is damaged, so some of its calls can't be used. Run again to replace them.")
+            print_message(f"{path.name} is damaged, so some of its calls can't be used. Run again to replace them.")
 
 
 def _check_format_version(folder: Path) -> None:
     """Raise BadInput if the marker file, or the header of any file of calls, states a newer format."""
     headers = [next(_JsonLinesFile(path).read_lines(), {}) for path in call_files(folder)]
     with suppress(OSError, ValueError):  # a damaged marker does no harm, since every file repeats the version
-        headers.append(json.loads((folder / MARKER).read_bytes()))
+        headers.append(json.loads((folder / MARKER_FILE).read_bytes()))
     for version in map(lines.format_version, headers):
         if version is not None and version not in range(1, FORMAT + 1):
             raise BadInput(

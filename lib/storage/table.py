@@ -14,17 +14,17 @@ from typing import Any
 
 import pandas as pd
 
-from ..conditions import PAIR
+from ..conditions import TRUE_AND_FLIPPED
+from ..conversions import digest, gc_paused, to_text
 from ..errors import BadInput
-from ..hiding import hidden
-from ..io.messages import say
-from ..plain import digest, gc_paused, text
-from ..schema.calls import CONTROL, Call, Slot
-from ..schema.designs import Design, block
-from ..schema.rows import SETUP, Header, Info, Row, as_table
+from ..io.messages import print_message
+from ..redaction import redact
+from ..schema.calls import CONTROL_PREFIX, Call, Slot
+from ..schema.designs import Design, block_of
+from ..schema.rows import SETUP_COLUMNS, ResultRow, RunHeader, SeriesInfo, as_table
 from ..task import About
 from . import results_folder
-from .lines import Part
+from .lines import RunPart
 
 SERIES_ID_LENGTH = 12
 
@@ -35,9 +35,9 @@ def load(*folders: str | Path) -> pd.DataFrame:
 
     docs/results-format.md explains the columns.
     """
-    parts: list[Part] = []
+    parts: list[RunPart] = []
     for folder in map(Path, folders):
-        new_parts = parts_in(folder)
+        new_parts = read_results(folder)
         if parts:
             new_parts = _separate_conflicting_series(new_parts, parts, folder)
         parts += new_parts
@@ -47,35 +47,35 @@ def load(*folders: str | Path) -> pd.DataFrame:
     return tabulate(parts)
 
 
-def parts_in(folder: Path) -> list[Part]:
+def read_results(folder: Path) -> list[RunPart]:
     """Return what each run wrote to the folder. Raise BadInput if it holds no calls."""
     parts = list(results_folder.read(folder.expanduser()))
     if any(part.calls for part in parts):
         return parts
     if not folder.exists():
         raise BadInput(f"No folder {folder} exists. Give the folder that a run saved its results in.")
-    subfolders = sorted(str(marker.parent) for marker in folder.glob(f"*/{results_folder.MARKER}"))
+    subfolders = sorted(str(marker.parent) for marker in folder.glob(f"*/{results_folder.MARKER_FILE}"))
     advice = f"Did you mean {', '.join(subfolders)}?" if subfolders else "Run a test or import replies into it first."
     raise BadInput(f"{folder} holds no results. {advice}")
 
 
-def tabulate(parts: Iterable[Part]) -> pd.DataFrame:
+def tabulate(parts: Iterable[RunPart]) -> pd.DataFrame:
     """Return the results table for these saved calls, which may belong to several series."""
-    rows: list[Row] = []
-    for series_parts in by_series(parts):
-        rows += _test_rows(_series_info(series_parts), latest(series_parts).values())
+    rows: list[ResultRow] = []
+    for series_parts in group_by_series(parts):
+        rows += _test_rows(_series_info(series_parts), current_calls(series_parts).values())
     return as_table(rows)
 
 
-def by_series(parts: Iterable[Part]) -> list[list[Part]]:
+def group_by_series(parts: Iterable[RunPart]) -> list[list[RunPart]]:
     """Group saved calls by their series, in the order that the series first appear."""
-    groups: dict[str, list[Part]] = defaultdict(list)
+    groups: dict[str, list[RunPart]] = defaultdict(list)
     for part in parts:
         groups[part.header.series].append(part)
     return list(groups.values())
 
 
-def within(design: Design, parts: Sequence[Part]) -> pd.DataFrame:
+def tabulate_design(design: Design, parts: Sequence[RunPart]) -> pd.DataFrame:
     """Return the table of those calls of one series that belong to `design`, as if no other design had been run."""
     if not parts:
         return as_table([])
@@ -89,11 +89,11 @@ def within(design: Design, parts: Sequence[Part]) -> pd.DataFrame:
         else:
             narrowed = replace(design, seeds=[seed for seed in design.seeds if seed in plan.seeds])
         plans[experiment, k] = narrowed
-    calls = _restrict_to_design(latest(parts), design)
-    return as_table(_test_rows(Info(info.about, headers, plans), calls.values()))
+    calls = _restrict_to_design(current_calls(parts), design)
+    return as_table(_test_rows(SeriesInfo(info.about, headers, plans), calls.values()))
 
 
-def latest(parts: Iterable[Part]) -> dict[Slot, Call]:
+def current_calls(parts: Iterable[RunPart]) -> dict[Slot, Call]:
     """Return the current call for each slot of one series: the last one saved, unless that one failed."""
     current: dict[Slot, Call] = {}
     runs_with_new_grader = set()
@@ -112,7 +112,7 @@ def latest(parts: Iterable[Part]) -> dict[Slot, Call]:
 
 def is_control(condition: str) -> bool:
     """Return whether a call with this condition belongs to a control, which checks the test itself."""
-    return condition.startswith(CONTROL)
+    return condition.startswith(CONTROL_PREFIX)
 
 
 def counts_as_result(call: Call) -> bool:
@@ -120,7 +120,7 @@ def counts_as_result(call: Call) -> bool:
     return call.reply.status != "failed" or is_control(call.slot.condition)
 
 
-def build_rows(info: Info, calls: Collection[Call]) -> Iterator[Row]:
+def build_rows(info: SeriesInfo, calls: Collection[Call]) -> Iterator[ResultRow]:
     """Yield a row for each of these calls of one series, in the table's order."""
     series_columns = _series_columns(info)
     planned_seeds = {key: set(info.planned_seeds(*key)) for key in info.plans}
@@ -131,7 +131,7 @@ def build_rows(info: Info, calls: Collection[Call]) -> Iterator[Row]:
         # A vote, or taking the most probable answer, replaces the model's own answer with a final one.
         has_final_answer = call.decided is not None
         answer = call.decided if has_final_answer else reply.answer
-        yield Row(
+        yield ResultRow(
             **series_columns,
             experiment=slot.experiment,
             seed=slot.seed,
@@ -146,18 +146,18 @@ def build_rows(info: Info, calls: Collection[Call]) -> Iterator[Row]:
             memory=call.memory,
             system=call.system,
             prompt=call.prompt,
-            reply=None if reply.output is None else text(reply.output),
-            second_reply=reply.second,
+            reply=None if reply.output is None else to_text(reply.output),
+            second_reply=reply.second_reply,
             probs=None if has_final_answer else reply.probs,
             mass=reply.mass,
             status="ok" if has_final_answer else reply.status,
-            answer=None if answer is None else text(answer),
+            answer=None if answer is None else to_text(answer),
             score=_score(call, info.about),
             reference=call.reference,
             tokens_in=reply.usage.tokens_in,
             tokens_out=reply.usage.tokens_out,
             usd=reply.usage.usd or 0,
-            error=hidden(reply.error),
+            error=redact(reply.error),
             served_by=reply.served_by,
             store=reply.store,
             wrote=reply.wrote,
@@ -165,26 +165,26 @@ def build_rows(info: Info, calls: Collection[Call]) -> Iterator[Row]:
         )
 
 
-def _test_rows(info: Info, calls: Collection[Call]) -> list[Row]:
+def _test_rows(info: SeriesInfo, calls: Collection[Call]) -> list[ResultRow]:
     """Return the rows of the test itself, and put the rows of the controls in `info.controls`."""
     rows = list(build_rows(info, calls))
     info.controls = [row for row in rows if is_control(row.condition)]
     return [row for row in rows if not is_control(row.condition)]
 
 
-def _series_columns(info: Info) -> dict[str, Any]:
+def _series_columns(info: SeriesInfo) -> dict[str, Any]:
     """Return the columns that have the same value in every row of a series."""
     header = info.headers[0]
     setup = header.setup
     return {
-        **{name: setup[name] for name in SETUP},
+        **{name: setup[name] for name in SETUP_COLUMNS},
         "series": header.series,
-        "settings": json.dumps(hidden(header.card.settings), sort_keys=True),
+        "settings": json.dumps(redact(header.model_info.settings), sort_keys=True),
         "format": next((later.format for later in reversed(info.headers) if later.format), None),
     }
 
 
-def _series_info(parts: Sequence[Part]) -> Info:
+def _series_info(parts: Sequence[RunPart]) -> SeriesInfo:
     """Combine the headers of all the runs of one series into the object that its rows share."""
     headers = list({part.header.run: part.header for part in parts}.values())
     about = headers[-1].about
@@ -194,10 +194,10 @@ def _series_info(parts: Sequence[Part]) -> Info:
         for experiment in about.independent
     }
     shared_sizes = tuple(sorted({k for header in headers for k in header.about.shared_sizes}))
-    return Info(replace(about, independent=independent, shared_sizes=shared_sizes), headers, _plans(parts))
+    return SeriesInfo(replace(about, independent=independent, shared_sizes=shared_sizes), headers, _plans(parts))
 
 
-def _plans(parts: Sequence[Part]) -> dict[tuple[str, int | None], Design]:
+def _plans(parts: Sequence[RunPart]) -> dict[tuple[str, int | None], Design]:
     """Return, for each experiment and memory size, the design whose seeds make up the main result.
 
     That is normally the first design to get an answer there. Seeds added later are reported separately, because adding
@@ -213,7 +213,7 @@ def _plans(parts: Sequence[Part]) -> dict[tuple[str, int | None], Design]:
     return plans
 
 
-def _replaces_plan(header: Header, plan: Design, k: int | None) -> bool:
+def _replaces_plan(header: RunHeader, plan: Design, k: int | None) -> bool:
     """Return whether a later run's seeds replace those of `plan` as the main result at memory size k."""
     new_count = len(_seeds_at(header.design, k))
     old_count = len(_seeds_at(plan, k))
@@ -234,7 +234,7 @@ def _seeds_at(design: Design, k: int | None) -> Sequence[int]:
 
 def _restrict_to_design(calls: dict[Slot, Call], design: Design) -> dict[Slot, Call]:
     """Keep the calls that belong to the design, and all the controls."""
-    return {slot: call for slot, call in calls.items() if is_control(slot.condition) or design.holds(slot)}
+    return {slot: call for slot, call in calls.items() if is_control(slot.condition) or design.includes(slot)}
 
 
 def _score(call: Call, about: About) -> float | None:
@@ -265,7 +265,7 @@ def _is_regraded(call: Call, previous: Call) -> bool:
     return graded_now == graded_before
 
 
-def _block_numbers(info: Info, loop_slots: Collection[Slot]) -> list[int]:
+def _block_numbers(info: SeriesInfo, loop_slots: Collection[Slot]) -> list[int]:
     """Return the block number of each trial of the agent loop. A block is a stretch of trials that is averaged."""
     loop_lengths = {header.design.trials for header in info.headers if header.design.loop_seeds}
     longest = max(loop_lengths, default=0)
@@ -274,20 +274,22 @@ def _block_numbers(info: Info, loop_slots: Collection[Slot]) -> list[int]:
     # If only some seeds ran a longer loop, their extra trials get extra blocks, and the earlier blocks don't move.
     common = _common_loop_length(info, loop_slots, loop_lengths)
     extra = longest - common
-    last_common_block = block(common - 1, common)
-    common_blocks = [block(trial, common) for trial in range(common)]
-    extra_blocks = [last_common_block + block(trial, extra) for trial in range(extra)]
+    last_common_block = block_of(common - 1, common)
+    common_blocks = [block_of(trial, common) for trial in range(common)]
+    extra_blocks = [last_common_block + block_of(trial, extra) for trial in range(extra)]
     return common_blocks + extra_blocks
 
 
-def _common_loop_length(info: Info, loop_slots: Collection[Slot], loop_lengths: set[int]) -> int:
+def _common_loop_length(info: SeriesInfo, loop_slots: Collection[Slot], loop_lengths: set[int]) -> int:
     """Return the planned length of the loop, or a greater length if at least as many loops have reached that."""
     plan = info.plans.get(("loop", None))
     planned_length = plan.trials if plan else max(loop_lengths, default=0)
     seeds = info.planned_seeds("loop", None)
 
     def loops_that_reached(length: int) -> int:
-        last_slots = (Slot("loop", seed, condition, None, length - 1) for seed in seeds for condition in PAIR)
+        last_slots = (
+            Slot("loop", seed, condition, None, length - 1) for seed in seeds for condition in TRUE_AND_FLIPPED
+        )
         return sum(slot in loop_slots for slot in last_slots)
 
     longer = [length for length in loop_lengths if length > planned_length]
@@ -297,7 +299,7 @@ def _common_loop_length(info: Info, loop_slots: Collection[Slot], loop_lengths: 
     return max((length for length in longer if loops_that_reached(length) >= needed), default=planned_length)
 
 
-def _separate_conflicting_series(new_parts: list[Part], earlier_parts: list[Part], folder: Path) -> list[Part]:
+def _separate_conflicting_series(new_parts: list[RunPart], earlier_parts: list[RunPart], folder: Path) -> list[RunPart]:
     """Give a new id to each series of `folder` whose results differ from those of the same series in another folder.
 
     Under one id, the later results would silently replace the earlier ones.
@@ -309,7 +311,7 @@ def _separate_conflicting_series(new_parts: list[Part], earlier_parts: list[Part
         if conflicts and series not in new_ids:
             run_ids = sorted({part.header.run for part in new_parts})
             new_ids[series] = digest([series, run_ids], SERIES_ID_LENGTH)
-            say(
+            print_message(
                 f"{folder} has the same model and settings as an earlier folder, but different results. It is "
                 f"reported separately, as {new_ids[series][:6]}."
             )
@@ -320,7 +322,7 @@ def _separate_conflicting_series(new_parts: list[Part], earlier_parts: list[Part
     return separated
 
 
-def _outputs_and_grades(parts: list[Part]) -> dict[tuple[str, Slot], tuple[Any, float | None]]:
+def _outputs_and_grades(parts: list[RunPart]) -> dict[tuple[str, Slot], tuple[Any, float | None]]:
     return {
         (part.header.series, call.slot): (call.reply.output, call.grade)
         for part in parts

@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 
 from ..schema.calls import Call
-from ..schema.rows import Header
+from ..schema.rows import RunHeader
 from . import lines
 from .lines import Line
 from .results_folder import SPENT_FILE, call_files, stop_on_write_error
@@ -29,17 +29,17 @@ class ResultsWriter:
         self._started_at = 0.0
         self._size = 0
 
-    def add_call(self, header: Header, call: Call) -> None:
+    def add_call(self, header: RunHeader, call: Call) -> None:
         """Save a call of the run that has this header."""
         if self.folder:
             self._append(self.folder, header, lines.call_line(call))
 
-    def add_search(self, header: Header, manifest: Line) -> None:
+    def add_search(self, header: RunHeader, manifest: Line) -> None:
         """Save the manifest of a search."""
         if self.folder:
             self._append(self.folder, header, lines.search_line(manifest))
 
-    def add_spending(self, header: Header, usd: float) -> None:
+    def add_spending(self, header: RunHeader, usd: float) -> None:
         """Count these dollars against the folder's spending cap. Even an amount of 0 saves the run's header."""
         if not self.folder:
             return
@@ -50,7 +50,7 @@ class ResultsWriter:
         with stop_on_write_error(self.folder), path.open("r+b" if path.exists() else "wb") as file:
             file.write(f"{self._spent:24.12f}\n".encode())
 
-    def _append(self, folder: Path, header: Header, line: Line) -> None:
+    def _append(self, folder: Path, header: RunHeader, line: Line) -> None:
         """Write one line, preceded by its run's header if the current file doesn't have that yet."""
         path = self._file_for(folder, header)
         output = ""
@@ -66,16 +66,16 @@ class ResultsWriter:
             self._size += file.write(output.encode())
         self._path = path
 
-    def _file_for(self, folder: Path, header: Header) -> Path:
+    def _file_for(self, folder: Path, header: RunHeader) -> Path:
         """Return the current file, or start a new one if the current one can't take this run's next line."""
         is_full = self._size > MAX_FILE_BYTES or time.monotonic() - self._started_at > MAX_FILE_SECONDS
         # Each file holds one model's runs, so that a reader can skip other models' files by their first line.
-        same_model = header.card.name == self._model_name
+        same_model = header.model_info.name == self._model_name
         if self._path is not None and same_model and not is_full and self._path.exists():
             return self._path
         self._file_number += 1
         self._run_ids = []
-        self._model_name = header.card.name
+        self._model_name = header.model_info.name
         self._started_at = time.monotonic()
         self._size = 0
         return folder / "calls" / f"{self._file_number:06}-{header.run}.jsonl"

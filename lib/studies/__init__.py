@@ -7,8 +7,8 @@ Each of them turns its arguments into one or more `Study` objects, and runs thos
 - `learn`: `learn` lets an agent fill an empty memory from feedback, and measures how fast it improves.
 - `replay`: `replay` finds the answers that a memory would have changed in a log that has no right answers.
 - `search_loop`: the rounds and the confirmation that both kinds of search share.
-- `search`: `find_format` searches for a prompt format, and `load_search` reopens a saved search of either kind.
-- `memories`: `find_memory` searches for the memory that helps most.
+- `find_format`: `find_format` searches for a prompt format, and `load_search` reopens a saved search of either kind.
+- `find_memory`: `find_memory` searches for the memory that helps most.
 - `candidates`: the memories that `find_memory` tries.
 - `search_history`: the history that an agent builds for `find_memory` when the user gives none.
 - `vote_baseline`: how accurate a vote of past attempts is with no model at all.

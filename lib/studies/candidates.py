@@ -7,7 +7,7 @@ from ..errors import BadInput
 from ..memory import NOTHING, Memory
 from ..memory.embedding import Embed, Embedder, embedder_for
 from ..models.base import Model
-from ..prompts import DEFAULT, template_for
+from ..prompts import DEFAULT_FORMAT, template_for
 from ..storage.manifest import Candidate
 from ..task import About
 from .search_loop import NEEDS_PREFILL
@@ -25,7 +25,7 @@ def plain_format(takes_prompt: bool) -> str:
 
     A function writes its own prompt, so its format stays the default.
     """
-    return "examples" if takes_prompt else DEFAULT
+    return "examples" if takes_prompt else DEFAULT_FORMAT
 
 
 def default_memories(embed: Embed | None, takes_prompt: bool, may_vote: bool, some_unrated: bool) -> Iterator[Memory]:
@@ -52,7 +52,7 @@ def default_memories(embed: Embed | None, takes_prompt: bool, may_vote: bool, so
             for trust in TRUSTS:
                 yield replace(similar, size=size, format=plain, use="vote", trust=trust)
     if takes_prompt:
-        for format_name in (DEFAULT, "successes", "chat"):
+        for format_name in (DEFAULT_FORMAT, "successes", "chat"):
             yield replace(similar, keep="successes", format=format_name)
         for format_name in ("words", "apart", "tally", "chat", "lesson"):
             yield replace(similar, keep=keep_rated, format=format_name)
@@ -71,10 +71,10 @@ def candidates_with_baselines(memories: Iterable[Memory], model: Model, about: A
     baseline_prompts = set()
     for memory in (NOTHING, *by_name.values()):
         template = template_for(about, memory.format)
-        if template.opening and not model.opens_replies:
+        if template.opening and not model.continues_prefill:
             candidates[repr(memory)].skipped = NEEDS_PREFILL
             continue
-        empty_prompt = template.prompter(about, [], labelled=False)("a case")
+        empty_prompt = template.prompt_builder(about, [], labelled=False)("a case")
         if empty_prompt not in baseline_prompts:
             baseline_prompts.add(empty_prompt)
             baseline = replace(NOTHING, format=memory.format)
@@ -86,7 +86,7 @@ def _memories_by_name(memories: Iterable[Memory], model: Model) -> dict[str, Mem
     """Name each memory by its repr, dropping duplicates and any that keeps nothing."""
     by_name: dict[str, Memory] = {}
     for memory in memories:
-        if memory.format != DEFAULT and not model.speaks:
+        if memory.format != DEFAULT_FORMAT and not model.takes_prompt:
             raise BadInput(
                 f"{model.name} writes its own prompt, so the format of {memory!r} would never reach it. Leave out "
                 "format=."

@@ -11,23 +11,31 @@ from typing import Any, Literal, overload
 
 import pandas as pd
 
-from ..conditions import NO_MEMORY, OwnCondition
+from ..conditions import NO_MEMORY, CustomCondition
 from ..errors import BadInput
 from ..memory import Memory
 from ..reporting import Report
-from ..running.budget import Work
+from ..running.cost_estimate import CostEstimate
 from ..schema import designs
-from ..schema.designs import FEWEST_SEEDS, MARGIN, Design
+from ..schema.designs import DEFAULT_MARGIN, MIN_SEEDS, Design
 from ..task import About, Attempt, Case, Task
 from ..user_data import labelled, plans, setups
-from ..user_data.cases import Grader, noted, same
-from ..user_data.history import entries_of, of_kind, scale_of
-from ..user_data.plans import FLIP, MOST_STORED, USUAL_CASES, Shape, Sizes
-from .study import AnyModel, Study, check_memory, take, without_none
+from ..user_data.cases import Grader, add_notes, grade_exact_match
+from ..user_data.history import require_list_of, reward_scale, to_entries
+from ..user_data.plans import DEFAULT_CASE_COUNT, FLIP_DESIGN, MAX_STORED_ATTEMPTS, DesignOptions, Sizes
+from .study import AnyModel, Study, check_memory, pop_options, without_none
 
-SHAPE = ("only", "seeds", "loop_seeds", "sizes", "conditions", "orders", "trials")  # the options of `designs.design`
+DESIGN_OPTIONS = (
+    "only",
+    "seeds",
+    "loop_seeds",
+    "sizes",
+    "conditions",
+    "orders",
+    "trials",
+)  # the options of `designs.design`
 RUN_OPTIONS = ("pilot_only", "ask_again", "replan")  # the options of `Study.run`
-MOST_EARLY_STOP_CASES = 5 * USUAL_CASES  # a run that stops early asks only as many as its verdict needs
+MOST_EARLY_STOP_CASES = 5 * DEFAULT_CASE_COUNT  # a run that stops early asks only as many as its verdict needs
 
 
 @overload
@@ -37,7 +45,7 @@ def flip_test(
 @overload
 def flip_test(
     agent: AnyModel, cases: Iterable[Case] | None = None, *, dry_run: Literal[True], **options: Any
-) -> Work: ...
+) -> CostEstimate: ...
 @overload
 def flip_test(
     agent: AnyModel,
@@ -48,7 +56,7 @@ def flip_test(
     **options: Any,
 ) -> Report: ...
 @overload
-def flip_test(agent: AnyModel, cases: Iterable[Case] | None = None, **options: Any) -> Report | Work | None: ...
+def flip_test(agent: AnyModel, cases: Iterable[Case] | None = None, **options: Any) -> Report | CostEstimate | None: ...
 def flip_test(
     agent: AnyModel,
     cases: Iterable[Case] | None = None,
@@ -71,14 +79,14 @@ def flip_test(
     sizes: Sizes = None,
     orders: int | None = None,
     trials: int | None = None,
-    conditions: Iterable[str | OwnCondition] | None = None,
+    conditions: Iterable[str | CustomCondition] | None = None,
     stop_early: bool = False,
     concurrency: int | None = None,
-    margin: float = MARGIN,
+    margin: float = DEFAULT_MARGIN,
     dry_run: bool = False,
     saved_only: bool = False,
     **options: Any,
-) -> Report | Work | None:
+) -> Report | CostEstimate | None:
     """Test whether an agent learns from the rewards in its memory.
 
     The agent answers the same cases with true reward labels and with flipped ones, which show each success as a
@@ -122,21 +130,21 @@ def flip_test(
         `saved_only`, None if nothing is saved.
     """
     data = _checked_data(cases, grade, history, reward_range, lower_is_better)
-    shape = Shape(seeds, sizes, orders, trials, attempts_per_case, stop_early, retry)
+    shape = DesignOptions(seeds, sizes, orders, trials, attempts_per_case, stop_early, retry)
     check_memory(memory)
     if memory and sizes is not None:
         raise BadInput("Give the size in memory=, or as sizes=, but not both.")
 
     pick = "contrasting" if similar else "random"
     if data.history:
-        task, design = setups.on_a_history(data, shape, "store" if remember else pick, memory)
+        task, design = setups.set_up_history_test(data, shape, "store" if remember else pick, memory)
     else:
-        task, design = setups.in_a_loop(data, shape)
+        task, design = setups.set_up_loop_test(data, shape)
     if memory and conditions is None:
         conditions = []  # the default conditions suggest other memories, and the user has already chosen one
     design = plans.with_conditions(design, conditions, graded=grade is not None)
 
-    run_options = take(options, *RUN_OPTIONS)
+    run_options = pop_options(options, *RUN_OPTIONS)
     options |= without_none(
         name=name, version=version, prompt=prompt, concurrency=concurrency, new_memory=new_memory, remember=remember
     )
@@ -150,18 +158,18 @@ def _checked_data(
     history: Iterable[Attempt] | None,
     reward_range: tuple[float, float] | None,
     lower_is_better: bool,
-) -> setups.Data:
+) -> setups.UserData:
     """Check the user's cases, grader and history, and work out the scale of the rewards."""
     if grade is not None and (cases is None or not callable(grade)):
         raise BadInput("grade= must be a function of (case, output), and needs cases with their right answers.")
-    test_cases = None if cases is None else of_kind(cases, Case, "cases")
-    entries = [] if history is None else entries_of(history)
+    test_cases = None if cases is None else require_list_of(cases, Case, "cases")
+    entries = [] if history is None else to_entries(history)
     about = About(
         "own cases" if grade else "own log",
-        scale=scale_of(entries, reward_range, lower_is_better),
+        scale=reward_scale(entries, reward_range, lower_is_better),
         notes=getattr(history, "notes", ()),  # from read_log
     )
-    return setups.Data(about, test_cases, grade, entries)
+    return setups.UserData(about, test_cases, grade, entries)
 
 
 @overload
@@ -183,7 +191,7 @@ def flip_table(
     *,
     dry_run: Literal[True],
     **options: Any,
-) -> Work: ...
+) -> CostEstimate: ...
 @overload
 def flip_table(
     source: str | Path | pd.DataFrame,
@@ -198,7 +206,7 @@ def flip_table(
 @overload
 def flip_table(
     source: str | Path | pd.DataFrame, input: str, answer: str, model: AnyModel, **options: Any
-) -> Report | Work | None: ...
+) -> Report | CostEstimate | None: ...
 def flip_table(
     source: str | Path | pd.DataFrame,
     input: str,
@@ -211,11 +219,11 @@ def flip_table(
     sheet: str | None = None,
     memory: Memory | None = None,
     design: str | Design | None = None,
-    margin: float = MARGIN,
+    margin: float = DEFAULT_MARGIN,
     dry_run: bool = False,
     saved_only: bool = False,
     **options: Any,
-) -> Report | Work | None:
+) -> Report | CostEstimate | None:
     """Run the flip test of a model on a table of texts and their categories.
 
     Some rows are the cases to test on. Others become past attempts, with right or wrong answers and matching rewards.
@@ -241,13 +249,13 @@ def flip_table(
         A Report with `verdict`, `gap` and `lift`. With `dry_run`, a cost estimate with `calls` and `usd`. With
         `saved_only`, None if nothing is saved.
     """
-    run_options = take(options, *RUN_OPTIONS)
+    run_options = pop_options(options, *RUN_OPTIONS)
     options |= {"categories": categories, "hide_names": hide_names, "success_rate": success_rate, "sheet": sheet}
-    study = table_study(source, input, answer, model, design=design, memory=memory, margin=margin, **options)
+    study = build_table_study(source, input, answer, model, design=design, memory=memory, margin=margin, **options)
     return report_or_estimate(study, dry_run, saved_only, run_options)
 
 
-def table_study(
+def build_table_study(
     source: str | Path | pd.DataFrame,
     input: str,
     answer: str,
@@ -261,11 +269,11 @@ def table_study(
 ) -> Study:
     """Build the Study that `flip_table` runs. The arguments are those of `flip_table`."""
     check_memory(memory)
-    design_options = {name: options.pop(name, None) for name in SHAPE}
-    about, cases = labelled.read_cases(source, input, answer, **take(options, *labelled.READING))
+    design_options = {name: options.pop(name, None) for name in DESIGN_OPTIONS}
+    about, cases = labelled.read_cases(source, input, answer, **pop_options(options, *labelled.READING_OPTIONS))
     if design is None and not design_options["only"] and design_options["loop_seeds"] is None:
         design_options["only"] = "fixed"  # the agent loop runs only if the user asks for it
-    plan = designs.design(design or FLIP, **design_options)
+    plan = designs.design(design or FLIP_DESIGN, **design_options)
 
     if memory and plan.seeds:
         if plan.loop_seeds or design_options["sizes"] is not None:
@@ -273,35 +281,37 @@ def table_study(
                 "With memory=, run one experiment at a time (only='fixed' or only='loop'), and give the size in the "
                 "memory, not as sizes=."
             )
-        shape = Shape(seeds=design_options["seeds"], orders=design_options["orders"], stop_early=stop_early)
+        shape = DesignOptions(seeds=design_options["seeds"], orders=design_options["orders"], stop_early=stop_early)
         task, plan = _task_with_one_history(about, cases, success_rate, shape, memory)
         plan = plans.with_conditions(plan, design_options["conditions"] or [], graded=True)
         return Study(model, task, plan, memory=memory, **options)
 
     if stop_early:
-        plan = designs.stopping_early(plan)
+        plan = designs.with_early_stopping(plan)
         plan = replace(plan, seeds=plan.seeds[: len(cases) // 2])  # at most half of the rows are tested
     elif design is None and NO_MEMORY not in plan.loop_conditions:
         plan = replace(plan, loop_conditions=(*plan.loop_conditions, NO_MEMORY))
-    task = labelled.Labelled(about, cases, plan, success_rate)
+    task = labelled.LabelledTableTask(about, cases, plan, success_rate)
     if not stop_early:
         plan = _without_seeds_that_share_rows(plan, task, design_options)
     return Study(model, task, plan, memory=memory, **options)
 
 
 def _task_with_one_history(
-    about: About, cases: list[Case], success_rate: float, shape: Shape, memory: Memory
+    about: About, cases: list[Case], success_rate: float, shape: DesignOptions, memory: Memory
 ) -> tuple[Task, Design]:
     """Set aside up to half of a table's rows to test on, and turn the others into one history for the `memory`."""
     rng = Random("rows")
     shuffled = rng.sample(cases, len(cases))
-    test_count = min(len(cases) // 2, MOST_EARLY_STOP_CASES if shape.stop_early else USUAL_CASES)
-    test_cases, history_cases = shuffled[:test_count], shuffled[test_count:][:MOST_STORED]
-    history = labelled.attempts(history_cases, about.choices, success_rate, rng)
-    about = noted(
+    test_count = min(len(cases) // 2, MOST_EARLY_STOP_CASES if shape.stop_early else DEFAULT_CASE_COUNT)
+    test_cases, history_cases = shuffled[:test_count], shuffled[test_count:][:MAX_STORED_ATTEMPTS]
+    history = labelled.make_up_attempts(history_cases, about.choices, success_rate, rng)
+    about = add_notes(
         about, f"The history was made from rows that aren't tested, with {success_rate:.0%} of its answers right."
     )
-    return setups.on_a_history(setups.Data(about, test_cases, same, history), shape, "memory", memory)
+    return setups.set_up_history_test(
+        setups.UserData(about, test_cases, grade_exact_match, history), shape, "memory", memory
+    )
 
 
 def _without_seeds_that_share_rows(plan: Design, task: Task, design_options: dict[str, Any]) -> Design:
@@ -310,20 +320,20 @@ def _without_seeds_that_share_rows(plan: Design, task: Task, design_options: dic
     All seeds are kept if the user chose their number, or if too few would be left for a verdict.
     """
     independent_seeds = task.about.independent
-    if design_options["seeds"] is None and independent_seeds["fixed"] >= FEWEST_SEEDS:
+    if design_options["seeds"] is None and independent_seeds["fixed"] >= MIN_SEEDS:
         plan = replace(plan, seeds=plan.seeds[: independent_seeds["fixed"]])
-    if design_options["loop_seeds"] is None and independent_seeds["loop"] >= FEWEST_SEEDS:
+    if design_options["loop_seeds"] is None and independent_seeds["loop"] >= MIN_SEEDS:
         plan = replace(plan, loop_seeds=plan.loop_seeds[: independent_seeds["loop"]])
     return plan
 
 
 def report_or_estimate(
     study: Study, dry_run: bool, saved_only: bool, run_options: dict[str, Any]
-) -> Report | Work | None:
+) -> Report | CostEstimate | None:
     """Run a study and return its Report. With `saved_only` report on its saved calls, and with `dry_run` estimate."""
     if saved_only:
         saved_calls = study.saved()
         return None if saved_calls.empty else Report(saved_calls, study.margin)
     if dry_run:
-        return study.quote(**take(run_options, "pilot_only", "ask_again"))
+        return study.quote(**pop_options(run_options, "pilot_only", "ask_again"))
     return Report(study.run(**run_options), study.margin)

@@ -5,20 +5,20 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, overload
 
-from ..conditions import NO_MEMORY, PAIR, PERFECT, Feedback
+from ..conditions import NO_MEMORY, PERFECT_FEEDBACK, TRUE_AND_FLIPPED, Feedback
 from ..errors import BadInput
 from ..memory import Memory
 from ..reporting import Report
-from ..running.budget import Work
+from ..running.cost_estimate import CostEstimate
 from ..schema import designs
 from ..schema.designs import Design
 from ..task import Attempt, Case
 from ..user_data import labelled, plans
-from ..user_data.cases import Grader, OwnLoop, noted
-from ..user_data.history import scale_of
-from ..user_data.traffic import Table, Traffic, traffic_of
+from ..user_data.cases import Grader, UserLoopTask, add_notes
+from ..user_data.history import reward_scale
+from ..user_data.traffic import TableSource, Traffic, read_traffic
 from .flip import RUN_OPTIONS, report_or_estimate
-from .study import AnyModel, Study, take, without_none
+from .study import AnyModel, Study, pop_options, without_none
 from .vote_baseline import vote_accuracy_by_block
 
 MOST_DEFAULT_TRIALS = 2000
@@ -29,7 +29,9 @@ def learn(
     agent: AnyModel, cases: Iterable[Case] | None = None, *, saved_only: Literal[True], **options: Any
 ) -> Report | None: ...
 @overload
-def learn(agent: AnyModel, cases: Iterable[Case] | None = None, *, dry_run: Literal[True], **options: Any) -> Work: ...
+def learn(
+    agent: AnyModel, cases: Iterable[Case] | None = None, *, dry_run: Literal[True], **options: Any
+) -> CostEstimate: ...
 @overload
 def learn(
     agent: AnyModel,
@@ -40,20 +42,20 @@ def learn(
     **options: Any,
 ) -> Report: ...
 @overload
-def learn(agent: AnyModel, cases: Iterable[Case] | None = None, **options: Any) -> Report | Work | None: ...
+def learn(agent: AnyModel, cases: Iterable[Case] | None = None, **options: Any) -> Report | CostEstimate | None: ...
 def learn(
     agent: AnyModel,
     cases: Iterable[Case] | None = None,
     *,
     grade: Grader | None = None,
-    table: Table | None = None,
+    table: TableSource | None = None,
     input: str | None = None,
     answer: str | None = None,
     time: str | bool | None = None,
     memory: Memory | None = None,
     new_memory: Callable[[], Any] | None = None,
     remember: Callable[[Any, Attempt], Any] | None = None,
-    feedback: Feedback = PERFECT,
+    feedback: Feedback = PERFECT_FEEDBACK,
     trials: int | None = None,
     seeds: int = 5,
     out: str | Path | None = None,
@@ -62,7 +64,7 @@ def learn(
     dry_run: bool = False,
     saved_only: bool = False,
     **options: Any,
-) -> Report | Work | None:
+) -> Report | CostEstimate | None:
     """Measure how an agent improves when it starts with an empty memory and is told only right or wrong.
 
     The agent answers one case after another, and each answer joins its memory with a reward. The same loop is also run
@@ -98,22 +100,24 @@ def learn(
     """
     if options.pop("stop_early", False):
         raise BadInput("learn runs every trial, to draw the whole learning curve. For stop_early=True, use flip_test.")
-    scale = scale_of([], options.pop("reward_range", None), options.pop("lower_is_better", False))
-    traffic = traffic_of(cases, grade, table, (input, answer), time, scale, **take(options, *labelled.READING))
+    scale = reward_scale([], options.pop("reward_range", None), options.pop("lower_is_better", False))
+    traffic = read_traffic(
+        cases, grade, table, (input, answer), time, scale, **pop_options(options, *labelled.READING_OPTIONS)
+    )
     if trials is None:
         trials = min(len(traffic.cases), MOST_DEFAULT_TRIALS)
     design = designs.design(
-        replace(plans.FLIP, name="learning"),
+        replace(plans.FLIP_DESIGN, name="learning"),
         only="loop",
         loop_seeds=seeds,
         trials=trials,
-        conditions=[*PAIR, NO_MEMORY],
+        conditions=[*TRUE_AND_FLIPPED, NO_MEMORY],
     )
     task = _loop_task(traffic, design)
     if memory is None and remember is None:
         memory = Memory()
 
-    run_options = take(options, *RUN_OPTIONS)
+    run_options = pop_options(options, *RUN_OPTIONS)
     options |= without_none(new_memory=new_memory, remember=remember, version=version)
     study = Study(agent, task, design, memory=memory, feedback=feedback, out=out, cap=cap, **options)
     if task.about.choices and not (dry_run or saved_only):
@@ -121,11 +125,11 @@ def learn(
     return report_or_estimate(study, dry_run, saved_only, run_options)
 
 
-def _loop_task(traffic: Traffic, design: Design) -> OwnLoop:
+def _loop_task(traffic: Traffic, design: Design) -> UserLoopTask:
     """Return the task in which each seed meets the user's cases one after another."""
     about = replace(traffic.about, online=True)
     if design.trials > len(traffic.cases):
-        about = noted(about, f"There are more trials than the {len(traffic.cases):,} cases, so cases are repeated.")
+        about = add_notes(about, f"There are more trials than the {len(traffic.cases):,} cases, so cases are repeated.")
     dated = traffic.dates is not None
     cases = traffic.cases[-design.trials :] if dated else traffic.cases
-    return OwnLoop(about, cases, traffic.grade, design, dated=dated)
+    return UserLoopTask(about, cases, traffic.grade, design, dated=dated)

@@ -16,23 +16,23 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from ..analysis.measures import ceiling
+from ..analysis.measures import best_possible
 from ..analysis.metrics import gaps, scores
 from ..analysis.series import one_series
-from ..analysis.validity import broken
-from ..conditions import PAIR
+from ..analysis.validity import check_calls
+from ..conditions import TRUE_AND_FLIPPED
+from ..conversions import check_whole_number, digest, format_count
 from ..errors import BadInput
 from ..models.base import Model
-from ..plain import counted, digest, whole
-from ..prompts import DEFAULT, Template
-from ..reporting.names import listed, source_in_words
+from ..prompts import DEFAULT_FORMAT, Template
+from ..reporting.names import join_with_and, source_in_words
 from ..reporting.phrases import with_interval
 from ..reporting.result_text import ResultText
 from ..routing import Routing
-from ..running.budget import Work
+from ..running.cost_estimate import CostEstimate
 from ..running.saved import SavedRuns
-from ..schema.calls import Card
-from ..schema.designs import MAX_SIZE, Design
+from ..schema.calls import ModelInfo
+from ..schema.designs import MAX_MEMORY_SIZE, Design
 from ..stats import Estimate
 from ..task import About, Attempt, Entry
 from .question_runner import CallsMissing, QuestionRunner
@@ -91,11 +91,11 @@ class QuestionOutcome(NamedTuple):
     next_step: str = ""
 
 
-Question = Callable[[QuestionRunner, int], QuestionOutcome]  # the second argument is the memory size
+OpenQuestion = Callable[[QuestionRunner, int], QuestionOutcome]  # the second argument is the memory size
 
 
 def ask(
-    question: Question,
+    question: OpenQuestion,
     model: AnyModel,
     design: str | Design = "balanced",
     *,
@@ -118,7 +118,7 @@ def ask(
     """
     if saved_only and options.keys() <= {"out", "template"}:
         # No option changes the model's settings, so its saved description will do, and it needn't be loaded.
-        cards = {part.header.card.name: part.header.card for part in SavedRuns(options.get("out")).parts}
+        cards = {part.header.model_info.name: part.header.model_info for part in SavedRuns(options.get("out")).parts}
         if str(model) in cards:
             model = _SavedModel(cards[str(model)])
     with QuestionRunner.opened(model, design, may_call=not saved_only, **options) as runner:
@@ -126,8 +126,8 @@ def ask(
 
 
 def quote(
-    question: Question, model: AnyModel, design: str | Design = "balanced", *, k: int = 8, **options: Any
-) -> Work:
+    question: OpenQuestion, model: AnyModel, design: str | Design = "balanced", *, k: int = 8, **options: Any
+) -> CostEstimate:
     """Estimate what `ask` would cost. It makes no call, needs no API key and saves nothing.
 
     Each argument means what it does for `ask`. Calls that `out` already holds are left out of the estimate.
@@ -136,35 +136,35 @@ def quote(
         The cost estimate, with the number of `calls` to make and their likely cost in `usd`.
     """
     with QuestionRunner.opened(model, design, may_call=False, **options) as runner, suppress(CallsMissing):
-        question(runner, whole("k", k, 1, MAX_SIZE))
+        question(runner, check_whole_number("k", k, 1, MAX_MEMORY_SIZE))
     return runner.missing_work
 
 
 class _SavedModel(Model):
     """A _SavedModel stands in for the model that made a folder's calls, so that reading them doesn't load it."""
 
-    opens_replies = True
+    continues_prefill = True
 
-    def __init__(self, card: Card) -> None:
+    def __init__(self, card: ModelInfo) -> None:
         self.name = card.name
         self.source = card.source
         self.readout = card.readout
         self.settings = card.settings
 
 
-def _answer(question: Question, runner: QuestionRunner, k: int) -> Answer:
+def _answer(question: OpenQuestion, runner: QuestionRunner, k: int) -> Answer:
     """Run a question, check that each of its tests is valid, and put the model's name before the finding."""
     name = _model_name(runner.study(runner.design))
     try:
-        outcome = question(runner, whole("k", k, 1, MAX_SIZE))
+        outcome = question(runner, check_whole_number("k", k, 1, MAX_MEMORY_SIZE))
     except CallsMissing as error:
         missing = runner.missing_work.calls or error.rows
-        finding = f"{name}: there is no answer yet, since the run is missing {counted(missing, 'call')}."
+        finding = f"{name}: there is no answer yet, since the run is missing {format_count(missing, 'call')}."
         return Answer(pd.DataFrame(), False, finding, missing, next_step="Ask without saved_only to make the calls.")
     if not outcome.rows:
         return Answer(pd.DataFrame(), outcome.found, f"{name}: {outcome.finding}", next_step=outcome.next_step)
 
-    flaws = (broken(one_series(table), sorted(set(table.condition))) for table in runner.tables)
+    flaws = (check_calls(one_series(table), sorted(set(table.condition))) for table in runner.tables)
     flaw = next((flaw for flaw in flaws if flaw), None)
     identity = one_series(runner.tables[0]).identity
     numbers = pd.DataFrame([identity | row | {"invalid": flaw is not None} for row in outcome.rows])
@@ -178,7 +178,7 @@ def _answer(question: Question, runner: QuestionRunner, k: int) -> Answer:
 def _model_name(study: Study) -> str:
     """Name a study's model, with whether it is real or simulated, and its format unless that is the default."""
     kind = source_in_words(study.model.name, study.model.source)
-    if study.template and study.template.name not in ("", DEFAULT):
+    if study.template and study.template.name not in ("", DEFAULT_FORMAT):
         kind += f", {study.template.name} format"
     return f"{study.model.name} ({kind})"
 
@@ -189,7 +189,7 @@ def _rows(effects: Mapping[str, Estimate], tables: Mapping[str, pd.DataFrame] | 
     for name, effect in effects.items():
         row: dict[str, Any] = {"variant": name}
         if tables:
-            row["ideal reader"] = 100 * gaps(tables[name], ceiling).mean()
+            row["ideal reader"] = 100 * gaps(tables[name], best_possible).mean()
         rows.append(row | effect._asdict())
     return rows
 
@@ -265,7 +265,7 @@ def _labels_show_in_prompts(templates: Sequence[Template]) -> bool:
 
 def position(runner: QuestionRunner, k: int) -> QuestionOutcome:
     """Test whether it matters if the attempts that bear on a case come first or last in the memory."""
-    conditions = [*PAIR, "success_only"]
+    conditions = [*TRUE_AND_FLIPPED, "success_only"]
     first, last = runner.run(
         runner.fixed_study(k, conditions, task=Routing(evidence="first")),
         runner.fixed_study(k, conditions, task=Routing(evidence="last")),
@@ -323,7 +323,9 @@ def harder_rules(runner: QuestionRunner, k: int) -> QuestionOutcome:
     if not still_read:
         finding = "it doesn't clearly read the reward labels on any of the 3 harder rules."
         return QuestionOutcome(rows, False, finding, figures, "Try a larger memory (k=), which harder rules need.")
-    finding = f"it clearly reads the reward labels on {len(still_read)} of the 3 harder rules: {listed(still_read)}."
+    finding = (
+        f"it clearly reads the reward labels on {len(still_read)} of the 3 harder rules: {join_with_and(still_read)}."
+    )
     next_step = "Compare each gap with the column 'ideal reader' in .numbers, the gap of an agent that reads perfectly."
     return QuestionOutcome(rows, True, finding, figures, next_step)
 
@@ -371,7 +373,7 @@ class RoutingWithLoopMemories(Routing):
 
     def history(self, seed: int, k: int) -> list[Entry]:
         """Return the first k attempts of the seed's loop, with their true rewards."""
-        cases = self.sequence(seed, MAX_SIZE)
+        cases = self.sequence(seed, MAX_MEMORY_SIZE)
         return [Entry(cases[trial], route, self.grade(cases[trial], route)) for trial, route in self.answers[seed][:k]]
 
 
@@ -380,11 +382,11 @@ def frozen_memories(runner: QuestionRunner, k: int) -> QuestionOutcome:
     answers = _answers_in_loops(runner, k)
     seeds = list(answers["true"])
     tasks: dict[str, Routing] = {"random": Routing()}
-    for condition in PAIR:
+    for condition in TRUE_AND_FLIPPED:
         tasks[f"its {condition} loop"] = RoutingWithLoopMemories(written_under=condition, answers=answers[condition])
     tables = runner.run_named({name: runner.fixed_study(k, seeds=seeds, task=task) for name, task in tasks.items()})
     model_gaps = {name: gaps(table) for name, table in tables.items()}
-    ideal_gaps = {name: gaps(table, ceiling) for name, table in tables.items()}
+    ideal_gaps = {name: gaps(table, best_possible) for name, table in tables.items()}
 
     def reads_worse(name: str) -> bool:
         # A loop's memories may simply hold less to learn, so the gap must fall by more than an ideal reader's does.
@@ -395,11 +397,11 @@ def frozen_memories(runner: QuestionRunner, k: int) -> QuestionOutcome:
     estimates = {name: runner.estimate(gap) for name, gap in model_gaps.items()}
     rows = _rows(estimates, tables)
     figures = [f"In random memories the gap is {with_interval(estimates['random'])}."]
-    for condition in PAIR:
+    for condition in TRUE_AND_FLIPPED:
         gap = with_interval(estimates[f"its {condition} loop"])
         figures.append(f"In those that it wrote in a loop with {condition} labels, it is {gap}.")
     figures.append("A loop's memories may hold less to learn, so a drop counts only beyond that of an ideal reader.")
-    if any(reads_worse(f"its {condition} loop") for condition in PAIR):
+    if any(reads_worse(f"its {condition} loop") for condition in TRUE_AND_FLIPPED):
         finding = "it reads the reward labels worse in memories that it wrote itself than in random ones."
         next_step = "Don't assume that a result with a fixed memory holds in the agent's own loop. Test it with learn."
         return QuestionOutcome(rows, True, finding, figures, next_step)
@@ -426,8 +428,8 @@ def _answers_in_loops(runner: QuestionRunner, k: int) -> dict[str, AnswersBySeed
     seeds = [
         seed
         for seed in runner.design.loop_seeds
-        if all(len(answers.get((condition, seed), ())) == k for condition in PAIR)
+        if all(len(answers.get((condition, seed), ())) == k for condition in TRUE_AND_FLIPPED)
     ]
     if not seeds:
         raise BadInput(f"No loop gave {k} readable answers to build a memory from. Choose a smaller k.")
-    return {condition: {seed: answers[condition, seed] for seed in seeds} for condition in PAIR}
+    return {condition: {seed: answers[condition, seed] for seed in seeds} for condition in TRUE_AND_FLIPPED}

@@ -8,15 +8,15 @@ from typing import Any, Self
 import pandas as pd
 
 from ..analysis.metrics import estimate
-from ..conditions import PAIR
+from ..conditions import TRUE_AND_FLIPPED
 from ..prompts import template_for
 from ..routing import Routing
-from ..running.budget import Work
+from ..running.cost_estimate import CostEstimate
 from ..running.saved import SavedRuns
 from ..schema import designs
 from ..schema.designs import Design
 from ..stats import Estimate
-from .study import AnyModel, Study, quote_together, run_together, take
+from .study import AnyModel, Study, pop_options, quote_together, run_together
 
 
 class CallsMissing(Exception):
@@ -41,9 +41,9 @@ class QuestionRunner:
         self.may_call = may_call
         self.template = template_for(Routing().about, options.get("template"))
         self.tables: list[pd.DataFrame] = []  # the results of every study so far
-        self.missing_work = Work()
+        self.missing_work = CostEstimate()
         self._model = model
-        self._run_options = take(options, "pilot_only", "replan")
+        self._run_options = pop_options(options, "pilot_only", "replan")
         self._study_options = options
 
     @classmethod
@@ -52,21 +52,23 @@ class QuestionRunner:
         """Open the folder `out` among the options of `run`, and yield a runner on it."""
         out = options.pop("out", None)
         ask_again = options.pop("ask_again", False)
-        with SavedRuns.opened(out, options.get("cap"), ask_again, model=None, calling=may_call) as saved:
+        with SavedRuns.open(out, options.get("cap"), ask_again, model=None, make_calls=may_call) as saved:
             yield cls(model, design, saved, may_call, options)
 
     def study(self, design: Design, **variation: Any) -> Study:
         """Build a Study with the user's options. The `variation`, such as `task=`, takes precedence over them."""
         return Study(self._model, design=design, **self._study_options | variation)
 
-    def fixed_study(self, k: int, conditions: Sequence[str] = PAIR, **variation: Any) -> Study:
+    def fixed_study(self, k: int, conditions: Sequence[str] = TRUE_AND_FLIPPED, **variation: Any) -> Study:
         """Build a Study with a fixed memory of k attempts. The `variation` may also set `seeds` and `orders`."""
         design = designs.design(self.design, only="fixed", conditions=conditions)
-        return self.study(replace(design, sizes=(k,), **take(variation, "seeds", "orders")), **variation)
+        return self.study(replace(design, sizes=(k,), **pop_options(variation, "seeds", "orders")), **variation)
 
     def loop_study(self, trials: int, **variation: Any) -> Study:
         """Build a Study of the agent loop, with true and flipped labels."""
-        return self.study(designs.design(self.design, only="loop", conditions=PAIR, trials=trials), **variation)
+        return self.study(
+            designs.design(self.design, only="loop", conditions=TRUE_AND_FLIPPED, trials=trials), **variation
+        )
 
     def run(self, *studies: Study) -> list[pd.DataFrame]:
         """Return each study's table of calls. Raise CallsMissing if some are missing and may not be made."""

@@ -9,21 +9,23 @@ from typing import Any, Literal, NamedTuple, overload
 
 import pandas as pd
 
+from ..conversions import check_whole_number, format_count, to_text
 from ..errors import BadInput
-from ..io.messages import say
+from ..io.messages import print_message
 from ..memory import Memory
 from ..models import open_model
-from ..plain import counted, text, whole
+from ..reporting.names import join_with_and
 from ..reporting.replay import DESIGN, Replay, paired_calls
-from ..running.budget import Work
+from ..running.cost_estimate import CostEstimate
 from ..schema.designs import MAX_SEEDS, Design
-from ..table_files.cells import cell_text, listing, quoted
+from ..table_files.cells import cell_text, list_names, quote_cell
 from ..task import About, Attempt, Entry
-from ..user_data.cases import OwnHistory, Pasts, noted
+from ..user_data.cases import AvailableAttempts, UserHistoryTask, add_notes
 from ..user_data.dates import date_columns, read_dates
-from ..user_data.history import entries_of, scale_of
-from ..user_data.labelled import MOST_CATEGORIES, MOST_LISTED
-from ..user_data.plans import FLIP
+from ..user_data.history import reward_scale, to_entries
+from ..user_data.labelled import MAX_CATEGORIES, MAX_LISTED_CATEGORIES
+from ..user_data.logs import Log
+from ..user_data.plans import FLIP_DESIGN
 from .study import AnyModel, Study, check_memory, without_none
 
 MOST_ONE_OFFS = 0.05  # if a larger share of a log's rows have an output that occurs only once, it holds free text
@@ -39,7 +41,7 @@ class _OrderedLog(NamedTuple):
 
 
 @overload
-def replay(agent: AnyModel, log: Iterable[Attempt], *, dry_run: Literal[True], **options: Any) -> Work: ...
+def replay(agent: AnyModel, log: Iterable[Attempt], *, dry_run: Literal[True], **options: Any) -> CostEstimate: ...
 @overload
 def replay(agent: AnyModel, log: Iterable[Attempt], *, saved_only: Literal[True], **options: Any) -> Replay | None: ...
 @overload
@@ -52,7 +54,7 @@ def replay(
     **options: Any,
 ) -> Replay: ...
 @overload
-def replay(agent: AnyModel, log: Iterable[Attempt], **options: Any) -> Replay | Work | None: ...
+def replay(agent: AnyModel, log: Iterable[Attempt], **options: Any) -> Replay | CostEstimate | None: ...
 def replay(
     agent: AnyModel,
     log: Iterable[Attempt],
@@ -70,7 +72,7 @@ def replay(
     saved_only: bool = False,
     ask_again: bool = False,
     **options: Any,
-) -> Replay | Work | None:
+) -> Replay | CostEstimate | None:
     """Estimate whether a memory would help an agent, from a log that has rewards but no right answers.
 
     Each of the log's latest inputs is asked twice: with no memory, and with a memory of the rows before it. A person
@@ -81,8 +83,8 @@ def replay(
         log: The past Attempts, as a list or from `read_log`.
         memory: The rule that picks the attempts for each case. The default picks the 8 most similar.
         most_cases: The number of latest rows to ask. Each costs two calls, or one if the memory votes.
-        time: The name of the attempts' field of dates, by which the log is sorted. By default a log with exactly one
-            such field is sorted by it. Otherwise, or with False, the first attempt is taken as the oldest.
+        time: The name of the field or column of dates by which the log is sorted. By default a log with exactly one
+            of those is sorted by it. Otherwise, or with False, the first attempt is taken as the oldest.
         choices: The possible answers. For a model the default is the log's outputs, if the same ones keep recurring.
         reward_range: The lowest and the highest possible reward, if the log doesn't make that clear.
         lower_is_better: The rewards are costs, so the lowest is the best.
@@ -100,13 +102,17 @@ def replay(
     """
     check_memory(memory)
     memory = memory or Memory()
-    entries = entries_of(log)
-    about = About("own log", scale=scale_of(entries, reward_range, lower_is_better), notes=getattr(log, "notes", ()))
+    entries = to_entries(log)
+    about = About(
+        "own log", scale=reward_scale(entries, reward_range, lower_is_better), notes=getattr(log, "notes", ())
+    )
     about = _with_choices(about, entries, choices, may_infer=not callable(agent))
     if about.choices:  # answers are then read as texts, so a vote for the output 1 must count for the choice "1"
-        entries = [entry._replace(output=text(entry.output)) for entry in entries]
-    ordered = _oldest_first(entries, time)
-    task, design = _task_and_design(about, ordered, memory.size, whole("most_cases", most_cases, 1, MAX_SEEDS))
+        entries = [entry._replace(output=to_text(entry.output)) for entry in entries]
+    ordered = _oldest_first(entries, log, time)
+    task, design = _task_and_design(
+        about, ordered, memory.size, check_whole_number("most_cases", most_cases, 1, MAX_SEEDS)
+    )
 
     override = options.pop("override", ())
     model = open_model(agent, about.choices, design.readout, **options, **without_none(version=version))
@@ -116,7 +122,7 @@ def replay(
     study = Study(model, task, design, memory=memory, out=out, cap=cap, override=override, likeliest=True)
 
     if ordered.assumed and not saved_only:
-        say(ordered.note)
+        print_message(ordered.note)
     if dry_run:
         return study.quote(ask_again=ask_again)
     if not saved_only:
@@ -130,64 +136,69 @@ def replay(
     return Replay(saved_calls) if paired_calls(saved_calls) else None
 
 
-def _task_and_design(about: About, log: _OrderedLog, memory_size: int, most_cases: int) -> tuple[OwnHistory, Design]:
+def _task_and_design(
+    about: About, log: _OrderedLog, memory_size: int, most_cases: int
+) -> tuple[UserHistoryTask, Design]:
     """Return a task whose cases are the log's latest rows, and the design that asks each with and without memory."""
     # A case's seed is its position in the log, so its calls are reused when the log grows or more cases are asked for.
     # The latest come first, so that a run that reaches its cap has asked the cases with the fullest memories.
     positions = range(len(log.entries))[::-1][:most_cases]
     design = replace(
-        FLIP, name=DESIGN, seeds=positions, sizes=(0, memory_size), conditions=("true",), orders=1, loop_seeds=()
+        FLIP_DESIGN, name=DESIGN, seeds=positions, sizes=(0, memory_size), conditions=("true",), orders=1, loop_seeds=()
     )
-    about = noted(
+    about = add_notes(
         replace(about, shared_sizes=design.sizes),
         log.note,
         f"Each case's memory is picked from the rows before it. The earliest case has "
-        f"{counted(log.rows_before[positions[-1]], 'row')} before it, and the latest has "
+        f"{format_count(log.rows_before[positions[-1]], 'row')} before it, and the latest has "
         f"{log.rows_before[positions[0]]:,}.",
     )
     cases = [log.entries[position].case for position in positions]
     rows_before = {id(log.entries[position].case): log.rows_before[position] for position in positions}
-    pasts = Pasts(log.entries, [memory_size], before=rows_before)
-    return OwnHistory(about, cases, pasts, None, design, retry=True, in_order=True), design
+    pasts = AvailableAttempts(log.entries, [memory_size], attempts_before=rows_before)
+    return UserHistoryTask(about, cases, pasts, None, design, retry=True, in_order=True), design
 
 
-def _oldest_first(entries: list[Entry], time: str | bool | None) -> _OrderedLog:
-    """Sort a log by the field `time`, or by its only field of dates. Without either, keep the order as given."""
+def _oldest_first(entries: list[Entry], log: Iterable[Attempt], time: str | bool | None) -> _OrderedLog:
+    """Sort a log by the field or column `time`, or by its only dates. Without either, keep the order as given."""
     if not (isinstance(time, str) or time is None or time is False):
         raise BadInput(f"time= takes the name of a field of dates, or False to keep the log's order, not {time!r}.")
-    if time:
-        return _sorted_by_date(entries, time)
     positions = list(range(len(entries)))
-    as_given = f"The log's {counted(len(entries), 'row')} are taken in the order given, with the first as the oldest."
+    rows = format_count(len(entries), "row")
+    as_given = f"The log's {rows} are taken in the order given, with the first as the oldest."
     if time is False:
         return _OrderedLog(entries, positions, as_given)
-    fields = _date_fields(entries)
-    if len(fields) == 1:
-        return _sorted_by_date(entries, fields[0])
-    if fields:
-        remedy = f"Several fields hold dates ({', '.join(fields)}). To sort by one of them, give time={fields[0]!r}."
+    if time and any(hasattr(entry.original, time) for entry in entries):
+        return _sorted_by_date(entries, time, [cell_text(getattr(entry.original, time, None)) for entry in entries])
+
+    dates = _date_fields(entries)
+    if isinstance(log, Log) and (time or dates.empty):
+        dates = log.dates_in_file()
+    names = list(dates)
+    if time and time not in names:
+        raise BadInput(f"The attempts have no field {time!r}. Read it with read_log(..., fields=[{time!r}]).")
+    if time or len(names) == 1:
+        name = time or str(names[0])
+        return _sorted_by_date(entries, name, dates[name].fillna("").tolist())
+    if names:
+        remedy = f"Several fields hold dates ({join_with_and(names)}). To sort by one of them, give time={names[0]!r}."
     else:
-        remedy = (
-            "If the log is in another order, cases recall their own future. To sort it, read its column of dates with "
-            "read_log(..., fields=[COLUMN]), or give --time COLUMN."
-        )
+        remedy = "No dates were found. If the log is in another order, sort it first, or cases recall their own future."
     return _OrderedLog(entries, positions, f"{as_given} {remedy}", assumed=True)
 
 
-def _date_fields(entries: Sequence[Entry]) -> list[str]:
-    """Return the names of the attempts' extra fields that hold dates."""
+def _date_fields(entries: Sequence[Entry]) -> pd.DataFrame:
+    """Return the attempts' extra fields that hold dates, as text, with a row for each attempt."""
     rows = []
     for entry in entries:
-        fields = entry.original.own_fields() if entry.original else {}
+        fields = entry.original.extra_fields() if entry.original else {}
         rows.append({name: cell_text(value) for name, value in fields.items() if isinstance(value, str | date)})
-    return date_columns(pd.DataFrame(rows), but=())
+    table = pd.DataFrame(rows)
+    return table[date_columns(table, excluding=())]
 
 
-def _sorted_by_date(entries: list[Entry], field: str) -> _OrderedLog:
-    """Sort a log by a field of dates. Of two attempts with the same date, neither counts as before the other."""
-    if not any(hasattr(entry.original, field) for entry in entries):
-        raise BadInput(f"The attempts have no field {field!r}. Read it with read_log(..., fields=[{field!r}]).")
-    cells = [cell_text(getattr(entry.original, field, None)) for entry in entries]
+def _sorted_by_date(entries: list[Entry], field: str, cells: list[str]) -> _OrderedLog:
+    """Sort a log by the dates in `cells`. Of two attempts with the same date, neither counts as before the other."""
     if "" in cells:
         raise BadInput(
             f"Attempt {cells.index('') + 1} has no {field}, so its place in the log is unknown. Fill it in, or give "
@@ -201,31 +212,31 @@ def _sorted_by_date(entries: list[Entry], field: str) -> _OrderedLog:
     return _OrderedLog(
         entries=[entries[position] for position in dates.index],
         rows_before=(dates.rank(method="min").astype(int) - 1).tolist(),
-        note=f"The log's {counted(len(entries), 'row')} are sorted by their dates in “{field}”. To keep the order "
+        note=f"The log's {format_count(len(entries), 'row')} are sorted by their dates in “{field}”. To keep the order "
         "given, pass time=False.",
     )
 
 
 def _with_choices(about: About, entries: list[Entry], choices: Iterable[str] | None, may_infer: bool) -> About:
     """Add the possible answers to `about`: the given `choices`, or with `may_infer` the log's recurring outputs."""
-    output_counts = Counter(text(entry.output) for entry in entries)
+    output_counts = Counter(to_text(entry.output) for entry in entries)
     if choices is not None:
         names = _checked_choices(choices)
     elif may_infer and _are_categories(output_counts):
         names = _checked_choices(sorted(output_counts))
-        about = noted(
+        about = add_notes(
             about,
-            f"The model chose among the log's outputs: {listing(names, MOST_LISTED)}. To change that list, give "
-            "choices=. An empty list allows free text.",
+            f"The model chose among the log's outputs: {list_names(names, MAX_LISTED_CATEGORIES)}. To change that "
+            "list, give choices=. An empty list allows free text.",
         )
     else:
         return about
 
     unlisted = [output for output in output_counts if output not in names]
     if names and unlisted:
-        rows = counted(sum(output_counts[output] for output in unlisted), "row")
-        about = noted(
-            about, f"In {rows} of the log, the output is not among the choices. One is {quoted(unlisted[0])}."
+        rows = format_count(sum(output_counts[output] for output in unlisted), "row")
+        about = add_notes(
+            about, f"In {rows} of the log, the output is not among the choices. One is {quote_cell(unlisted[0])}."
         )
     return replace(about, choices=tuple(dict.fromkeys(names)))
 
@@ -233,7 +244,7 @@ def _with_choices(about: About, entries: list[Entry], choices: Iterable[str] | N
 def _are_categories(output_counts: Counter[str]) -> bool:
     """Say whether a log's outputs come from a fixed list of answers, as opposed to being free text."""
     one_offs = sum(count == 1 for count in output_counts.values())
-    return 2 <= len(output_counts) <= MOST_CATEGORIES and one_offs <= MOST_ONE_OFFS * output_counts.total()
+    return 2 <= len(output_counts) <= MAX_CATEGORIES and one_offs <= MOST_ONE_OFFS * output_counts.total()
 
 
 def _checked_choices(choices: Iterable[str]) -> list[str]:

@@ -7,16 +7,16 @@ from ..conditions import NO_MEMORY
 from ..errors import Stopped
 from ..memory import Memory
 from ..models.base import Model
+from ..pipeline import PreparedCase
 from ..reporting.memory_search import HOW_TO_RETRY
-from ..route import Question
-from ..running.budget import Work
+from ..running.chains import GradedAnswer, follow_chains, seeds_of, start_chains
+from ..running.cost_estimate import CostEstimate
 from ..running.saved import SavedRuns
-from ..running.walk import Outcome, chains, missing, seeds_of
 from ..schema import designs
 from ..schema.calls import Slot
 from ..task import Case, Entry
-from ..user_data.cases import OwnLoop
-from ..user_data.plans import FLIP
+from ..user_data.cases import UserLoopTask
+from ..user_data.plans import FLIP_DESIGN
 from ..user_data.traffic import Traffic
 from .candidates import plain_format
 from .study import Study, quote_together, run_together
@@ -42,20 +42,20 @@ class HistoryBuilder:
         self.memory = default_memory  # what the agent uses while it builds the history
         if traffic.about.choices:
             # Among a table's categories, a vote finds the right answers soonest, and has the shortest prompts.
-            self.memory = replace(default_memory, size=VOTE_SIZE, use="vote", format=plain_format(model.speaks))
+            self.memory = replace(default_memory, size=VOTE_SIZE, use="vote", format=plain_format(model.takes_prompt))
 
         # A vote needs only the agent's answers with no memory. As a condition, those can all be asked at once.
         conditions = ["true", NO_MEMORY] if self.memory.votes else ["true"]
-        design = designs.design(FLIP, only="loop", conditions=conditions, trials=len(cases))
+        design = designs.design(FLIP_DESIGN, only="loop", conditions=conditions, trials=len(cases))
         design = replace(design, name="history for a search", loop_seeds=range(1))
-        task = OwnLoop(replace(traffic.about, online=True), cases, traffic.grade, design, dated=True)
+        task = UserLoopTask(replace(traffic.about, online=True), cases, traffic.grade, design, dated=True)
         self._study = Study(
             model, task, design, memory=self.memory, likeliest=likeliest and not self.memory.votes, **study_options
         )
         self._study.skipped_guards = frozenset({"pilot"})
         self._study.in_search = True
 
-    def quote(self) -> Work:
+    def quote(self) -> CostEstimate:
         """Estimate the calls that `build` would make, and their cost."""
         return quote_together([self._study], self._saved)
 
@@ -66,7 +66,7 @@ class HistoryBuilder:
     def saved_history(self) -> list[Entry] | None:
         """Return the history from saved calls, or None if some are still to be made."""
         # A function's failed calls count as its answers. A model's are made again.
-        failures_are_final = not (self._study.model.retried or self._saved.ask_again)
+        failures_are_final = not (self._study.model.retries_failed_calls or self._saved.ask_again)
         return self._read_history(failures_are_final)
 
     def build(self) -> list[Entry]:
@@ -88,17 +88,17 @@ class HistoryBuilder:
         runner = self._study.runner(self._saved)
         history = []
 
-        def look_up(question: Question) -> Outcome | None:
-            outcome = runner.known(question)
+        def look_up(question: PreparedCase) -> GradedAnswer | None:
+            outcome = runner.saved_answer(question)
             if outcome is None:
                 call = runner.record.calls.get(Slot.of(question))
                 has_failed = call is not None and call.reply.status == "failed"
-                return Outcome(None, None) if has_failed and failures_are_final else None
+                return GradedAnswer(None, None) if has_failed and failures_are_final else None
             if outcome.grade is not None:
                 history.append(Entry(question.case, outcome.answer, self._scale.reward(outcome.grade)))
             return outcome
 
         true_labels_only = replace(self._study.design, loop_conditions=("true",))
-        if missing(chains(runner.route, seeds_of(true_labels_only)), look_up):
+        if follow_chains(start_chains(runner.route, seeds_of(true_labels_only)), look_up):
             return None
         return history

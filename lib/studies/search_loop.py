@@ -11,17 +11,17 @@ from dataclasses import dataclass, replace
 from math import ceil
 from typing import Any, Generic, NamedTuple, TypeVar
 
+from ..conversions import digest, format_count
 from ..errors import Stopped
-from ..io.messages import progress, say
+from ..io.messages import print_message, progress_bar
 from ..memory import NOTHING
 from ..models.base import Model
-from ..plain import counted, digest
 from ..reporting.search import Search, saved_manifests
-from ..running.budget import Work
+from ..running.cost_estimate import CostEstimate
 from ..running.runner import Runner
 from ..running.saved import SavedRuns
 from ..schema.designs import Design
-from ..schema.rows import Header
+from ..schema.rows import RunHeader
 from ..storage.manifest import FLIP, SEARCH, Manifest
 from ..task import Task
 from .study import Study, quote_together, run_together
@@ -54,14 +54,16 @@ class CandidateRun(NamedTuple):
 
 
 @contextmanager
-def search_progress(model: Model, saved: SavedRuns, candidate_count: int, estimate: Work) -> Iterator[None]:
+def search_progress(model: Model, saved: SavedRuns, candidate_count: int, estimate: CostEstimate) -> Iterator[None]:
     """Tell the user what a search will cost, and show one progress bar for all of it."""
-    candidates = counted(candidate_count, "candidate")
-    say(f"{model.name}: trying {candidates}, then testing the best again on fresh cases. Estimate: {estimate}.")
+    candidates = format_count(candidate_count, "candidate")
+    print_message(
+        f"{model.name}: trying {candidates}, then testing the best again on fresh cases. Estimate: {estimate}."
+    )
     if model.instant and not saved.folder:
         yield
     else:
-        with progress(estimate.calls, "search"):
+        with progress_bar(estimate.calls, "search"):
             yield
 
 
@@ -107,16 +109,16 @@ class SearchLoop(Generic[SearchT]):
         self._first_incomplete_stage()
         return self._result
 
-    def quote(self) -> Work:
+    def quote(self) -> CostEstimate:
         """Estimate the calls that `run` would make, and their cost."""
         stage_number, runs = self._first_incomplete_stage()
         runs_to_estimate = runs if stage_number == 0 else [self._first_run, *runs]  # a rerun checks the agent there
         studies = [run.study for run in runs_to_estimate if not self._has_final_failures(run)]
-        if self._result is None and not self.model.priced:
+        if self._result is None and not self.model.knows_cost:
             # With nothing saved and no price, counting the calls is enough, and is much faster than building them.
-            estimate = Work(sum(study.design.calls for study in studies), at_most=True)
+            estimate = CostEstimate(sum(study.design.calls for study in studies), at_most=True)
         else:
-            estimate = quote_together(studies, self.saved) if studies else Work()
+            estimate = quote_together(studies, self.saved) if studies else CostEstimate()
         if stage_number < len(self.rounds):
             estimate += self._bound_after_round(stage_number, [run.candidate for run in runs])
         return estimate
@@ -236,7 +238,7 @@ class SearchLoop(Generic[SearchT]):
 
         Those calls aren't repeated. New answers could change who survives a round, and a rerun would pay for that.
         """
-        if self.model.retried or self.saved.ask_again:
+        if self.model.retries_failed_calls or self.saved.ask_again:
             return False
         statuses = _saved_statuses(run.study.runner(self.saved))
         return "failed" in statuses and len(statuses) >= run.study.design.calls
@@ -249,12 +251,12 @@ class SearchLoop(Generic[SearchT]):
 
     # Estimating stages whose candidates aren't known yet
 
-    def _bound_after_round(self, round_number: int, names: Sequence[str]) -> Work:
+    def _bound_after_round(self, round_number: int, names: Sequence[str]) -> CostEstimate:
         """Return an upper bound on all stages that follow a round of these candidates."""
         default = self.manifest.default
         baselines = [name for name in names if self.manifest.candidates[name].baseline]
         others = [name for name in names if name not in baselines]
-        bound = Work()
+        bound = CostEstimate()
         baselines_left, others_left = len(baselines), len(others)
         for stage in self.rounds[round_number + 1 :]:
             baselines_left = _number_kept(baselines_left, FEWEST_BASELINES_KEPT)
@@ -268,13 +270,13 @@ class SearchLoop(Generic[SearchT]):
             bound += quote_together([self._run_for(default, self.flip_test).study], self.saved)
         return bound
 
-    def _bound(self, stage: SearchStage, names: Sequence[str], count: int) -> Work:
+    def _bound(self, stage: SearchStage, names: Sequence[str], count: int) -> CostEstimate:
         """Return an upper bound on a stage that `count` of these candidates reach, by taking the most expensive."""
         estimates = []
-        if self.model.priced:
+        if self.model.knows_cost:
             estimates = [quote_together([self._run_for(name, stage).study], self.saved) for name in names]
         most_expensive = sorted(estimates, key=lambda estimate: estimate.usd, reverse=True)[:count]
-        total = sum(most_expensive, Work(at_most=True))
+        total = sum(most_expensive, CostEstimate(at_most=True))
         return replace(total, calls=min(count, len(names)) * stage.design.calls)
 
     # Keeping the manifest
@@ -310,7 +312,7 @@ class SearchLoop(Generic[SearchT]):
             if run.stage.name != FLIP:  # the finding doesn't depend on the flip test
                 statuses = _saved_statuses(runner)
                 # A model's failed calls are still to be made, while a function's count as its answers.
-                has_calls_to_retry = self.model.retried and "failed" in statuses
+                has_calls_to_retry = self.model.retries_failed_calls and "failed" in statuses
                 candidate.unfinished = has_calls_to_retry or len(statuses) < run.study.design.calls
 
     def _save_manifest(self) -> None:
@@ -322,7 +324,7 @@ class SearchLoop(Generic[SearchT]):
         if not earlier or earlier[-1].as_data() != data:
             self.saved.add_search(self._first_header(), data)
 
-    def _first_header(self) -> Header:
+    def _first_header(self) -> RunHeader:
         return self._first_run.study.runner(self.saved).record.header
 
 
@@ -342,7 +344,7 @@ def _number_kept(candidate_count: int, fewest: int) -> int:
 def _saved_statuses(runner: Runner) -> list[str]:
     """Return the status of each saved call that belongs to the runner's design."""
     design = runner.record.header.design
-    return [call.reply.status for slot, call in runner.record.calls.items() if design.holds(slot)]
+    return [call.reply.status for slot, call in runner.record.calls.items() if design.includes(slot)]
 
 
 def _is_for_unreadable_replies(stop: Stopped) -> bool:

@@ -6,11 +6,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
+from ..conversions import digest, to_text
 from ..errors import Stopped
 from ..memory import Store
 from ..models import open_model
 from ..models.cost import Budget
-from ..plain import digest, text
 from ..prompts import Prompt, template_for
 from ..running.asker import Asker
 from ..schema.calls import Reply, Request
@@ -37,7 +37,7 @@ def open_asker(model: str, store: Store[Any], **options: Any) -> Callable[[Promp
         answer, or None if the reply can't be read. `store.decide` takes any of these.
     """
     task = Task()
-    task.about = About("", tuple(map(text, store.choices)), store.scale, nouns=store.nouns)
+    task.about = About("", tuple(map(to_text, store.choices)), store.scale, nouns=store.nouns)
     opened_model = open_model(model, task.about.choices, "exact", **options)
     asker = Asker(opened_model, task, template_for(task.about, store.memory.format))
     lock = threading.Lock()
@@ -45,10 +45,10 @@ def open_asker(model: str, store: Store[Any], **options: Any) -> Callable[[Promp
 
     def send(request: Request) -> Reply:
         nonlocal prepared_size
-        if request.size > prepared_size:
+        if request.size_in_bytes > prepared_size:
             # A local model reserves RAM for its longest prompt. Preparing for twice the size avoids doing that often.
-            prepared_size = 2 * request.size
-            padded = replace(request, prompt=request.prompt + " a" * (request.size // 2))
+            prepared_size = 2 * request.size_in_bytes
+            padded = replace(request, prompt=request.prompt + " a" * (request.size_in_bytes // 2))
             opened_model.prepare([request, padded])
         no_cap = Budget(None, 0, lambda usd: None)
         ((_, reply),) = opened_model.answer(deque([request]), no_cap)
@@ -60,10 +60,10 @@ def open_asker(model: str, store: Store[Any], **options: Any) -> Callable[[Promp
         key = digest(prompt.transcript)
         request = Request.of(prompt, input=prompt.input, memory=(), choices=task.about.choices, key=key)
         with lock:
-            reply = asker.read(send(request))
-            if asker.wants_name(reply):  # the reply was prose, so ask once more for the answer alone
-                second_reply = send(asker.for_the_name(request, reply))
-                reply = asker.both(request, reply, second_reply)
+            reply = asker.read_reply(send(request))
+            if asker.needs_second_ask(reply):  # the reply was prose, so ask once more for the answer alone
+                second_reply = send(asker.second_ask_request(request, reply))
+                reply = asker.merge_replies(request, reply, second_reply)
         return reply.probs or reply.answer
 
     return ask

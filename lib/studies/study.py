@@ -9,30 +9,30 @@ from typing import Any
 
 import pandas as pd
 
-from ..conditions import PERFECT, Feedback
-from ..errors import BadInput, Stopped, brief_interrupt, without_secrets
+from ..conditions import PERFECT_FEEDBACK, Feedback
+from ..conversions import gc_paused, to_text
+from ..errors import BadInput, Stopped, redacting_errors, shorten_interrupt
 from ..memory import Memory
 from ..memory.embedding import Embedder, same_signature
 from ..models import open_model
 from ..models.base import Model
-from ..plain import gc_paused, text
-from ..prompts import DEFAULT, Template, template_for
-from ..route import Route
+from ..pipeline import Pipeline
+from ..prompts import DEFAULT_FORMAT, Template, template_for
 from ..routing import Routing
 from ..running.asker import Asker
-from ..running.asking import Asking
-from ..running.budget import Work
+from ..running.chains import seeds_of
+from ..running.cost_estimate import CostEstimate
 from ..running.guards import GUARDS
-from ..running.record import Record, new_header
+from ..running.prompt_session import PromptSession
+from ..running.record import SeriesRecord, new_header
 from ..running.runner import Runner
 from ..running.saved import SavedRuns, folder_of
 from ..running.scheduler import Scheduler
 from ..running.stages import Stages, run_stages
-from ..running.walk import seeds_of
 from ..schema import designs
 from ..schema.calls import Slot
-from ..schema.designs import MARGIN, Design
-from ..schema.rows import Header
+from ..schema.designs import DEFAULT_MARGIN, Design
+from ..schema.rows import RunHeader
 from ..storage import migration, results_folder, table
 from ..task import Task
 
@@ -40,7 +40,7 @@ AnyModel = str | Model | Callable[..., Any]  # a spec such as "hf:NAME", an open
 SIGNATURE_TEXTS = 16  # an embedder is identified by its vectors for this many of the task's cases
 
 
-def take(options: dict[str, Any], *names: str) -> dict[str, Any]:
+def pop_options(options: dict[str, Any], *names: str) -> dict[str, Any]:
     """Remove the named options from `options`, and return those that were there."""
     return {name: options.pop(name) for name in names if name in options}
 
@@ -91,11 +91,11 @@ class Study:
         *,
         out: str | Path | None = None,
         memory: Memory | None = None,
-        feedback: Feedback = PERFECT,
+        feedback: Feedback = PERFECT_FEEDBACK,
         cap: float | None = None,
         override: Iterable[str] = (),
         stop_early: bool = False,
-        margin: float = MARGIN,
+        margin: float = DEFAULT_MARGIN,
         pick: str = "recent",
         likeliest: bool = False,
         **model_options: Any,
@@ -105,7 +105,7 @@ class Study:
         self.task = task or Routing()
         self.design = designs.design(design)
         if stop_early:
-            self.design = designs.stopping_early(self.design)
+            self.design = designs.with_early_stopping(self.design)
         self.folder = folder_of(out)
         self.override = _checked_overrides(override)
         if cap is not None and not (isinstance(cap, int | float) and cap >= 0):
@@ -117,23 +117,23 @@ class Study:
         check_feedback(feedback)
         if memory and self.model.keeps_state:
             raise BadInput("Give memory=, or a store of your own with new_memory= and remember=, but not both.")
-        if memory and memory.format != DEFAULT and self.model.speaks:
+        if memory and memory.format != DEFAULT_FORMAT and self.model.takes_prompt:
             if template not in (None, memory.format):
                 raise BadInput("Give the format in the memory or as template=, not both.")
             template = memory.format
         self._check_enough_cases()
-        self.route = Route(
-            self.task, memory, feedback, pick=pick, recalls_itself=not self.model.speaks, likeliest=likeliest
+        self.route = Pipeline(
+            self.task, memory, feedback, pick=pick, agent_recalls=not self.model.takes_prompt, likeliest=likeliest
         )
-        self.use(template)
+        self.set_template(template)
 
         self.skipped_guards: frozenset[str] = frozenset()  # unlike overridden checks, these don't even warn
         self.in_search = False  # a search stops when a function keeps failing, since that would skew its ranking
         self._cases_embedded = False
 
-    def use(self, template: Template | str | None) -> None:
+    def set_template(self, template: Template | str | None) -> None:
         """Set the prompt template. Raise BadInput if the model can't use it."""
-        if not self.model.speaks:
+        if not self.model.takes_prompt:
             if template is not None:
                 raise BadInput(
                     "A function is given the memory itself and writes its own prompt, so it takes no template."
@@ -141,13 +141,13 @@ class Study:
             self.template: Template | None = None
             return
         self.template = template_for(self.task.about, template)
-        if self.template.opening and not self.model.opens_replies:
+        if self.template.opening and not self.model.continues_prefill:
             raise BadInput(
                 f"This format writes the start of the model's reply (a prefill), which {self.model.name} can't "
                 "continue. Choose another format."
             )
 
-    def quote(self, *, pilot_only: bool = False, ask_again: bool = False) -> Work:
+    def quote(self, *, pilot_only: bool = False, ask_again: bool = False) -> CostEstimate:
         """Estimate the `calls` that `run` would make, and their cost in `usd`. It needs no key, and saves nothing."""
         return quote_together([self], SavedRuns(self.folder, self.cap, ask_again, self.model.name), pilot_only)
 
@@ -160,32 +160,32 @@ class Study:
             replan: Base the main result on this design's seeds, though an earlier run planned others. The report says
                 that the plan was changed.
         """
-        with SavedRuns.locked(self.folder, self.cap, ask_again) as saved:
+        with SavedRuns.open_locked(self.folder, self.cap, ask_again) as saved:
             (runner,) = run_together([self], saved, pilot_only, replan)
         return runner.record.table()
 
     @contextmanager
-    def asking(self) -> Iterator[Asking]:
+    def asking(self) -> Iterator[PromptSession]:
         """Yield a function `ask(prompt)` for a loop of your own. Its calls are saved, capped and reused by `run`."""
         if not self.template:
             raise BadInput("asking() is for a language model. A function writes its own prompt, so call it yourself.")
-        with SavedRuns.locked(self.folder, self.cap) as saved, _running([self], saved) as (stages,):
-            saved.paying = stages.record.header
-            yield Asking(stages.runner, stages.scheduler, self.design)
+        with SavedRuns.open_locked(self.folder, self.cap) as saved, _running([self], saved) as (stages,):
+            saved.paying_run = stages.record.header
+            yield PromptSession(stages.runner, stages.scheduler, self.design)
 
     def saved(self, runs: SavedRuns | None = None) -> pd.DataFrame:
         """Return the saved calls that belong to this design, as if no others had been planned. It makes no call."""
         runner = self.runner(runs or SavedRuns(self.folder, self.cap, model=self.model.name))
-        if self.design.own_conditions:
+        if self.design.custom_conditions:
             # This raises if a user's condition function now gives other memories than those that were saved.
             runner.survey(seeds_of(self.design))
-        return table.within(self.design, runner.record.earlier)
+        return table.tabulate_design(self.design, runner.record.earlier_parts)
 
     def runner(self, saved: SavedRuns, replan: bool = False) -> Runner:
         """Return the Runner that continues this study from the `saved` runs."""
         self._resume_model(saved)
         has_cap = saved.cap is not None and saved.cap < math.inf
-        if has_cap and not (self.model.free or self.model.priced):
+        if has_cap and not (self.model.free or self.model.knows_cost):
             raise BadInput(
                 f"The spending cap of ${saved.cap:g} needs the price of {self.model.name}. Give --price IN,OUT in "
                 "dollars per million tokens (0,0 if it is free), or cost_per_call= for a function. To remove the cap, "
@@ -223,12 +223,12 @@ class Study:
     def _resume_model(self, saved: SavedRuns) -> None:
         """Show the model its earlier runs and replies, so that it continues with the settings that worked there."""
         cards = [
-            part.header.card
+            part.header.model_info
             for part in saved.parts
             if part.header.about.name == self.task.about.name
             and any(call.reply.status != "failed" for call in part.calls)
         ]
-        parts_of_model = [part for part in saved.parts if part.header.card.name == self.model.name]
+        parts_of_model = [part for part in saved.parts if part.header.model_info.name == self.model.name]
         self.model.resume(cards, (call.reply for part in parts_of_model for call in part.calls))
 
     def _embedder_signature(self, saved: SavedRuns) -> tuple[float, ...]:
@@ -237,7 +237,7 @@ class Study:
         if not (memory and memory.compares_texts and isinstance(memory.embed, Embedder)):
             return ()
         self._embed_cases(memory.embed)
-        signature = memory.embed.signature([text(case.input) for case in self.task.sample(SIGNATURE_TEXTS)])
+        signature = memory.embed.signature([to_text(case.input) for case in self.task.sample(SIGNATURE_TEXTS)])
         for part in saved.parts:
             # Vectors vary slightly between machines. Keeping the saved signature keeps the run in the same series.
             if same_signature(part.header.embedder, signature):
@@ -250,20 +250,20 @@ class Study:
             return
         cases = [case for seed in self.design.seeds for case in self.task.questions(seed, self.design.orders)]
         cases += [case for seed in self.design.loop_seeds for case in self.task.sequence(seed, self.design.trials)]
-        embedder(list(dict.fromkeys(text(case.input) for case in cases)))
+        embedder(list(dict.fromkeys(to_text(case.input) for case in cases)))
         self._cases_embedded = True
 
-    def _runner_in_matching_series(self, header: Header, saved: SavedRuns) -> Runner:
+    def _runner_in_matching_series(self, header: RunHeader, saved: SavedRuns) -> Runner:
         """Return a Runner for the saved series that this study continues, or for a new series if there is none."""
         asker = Asker(self.model, self.task, self.template)
 
         def runner_for(series: str) -> Runner:
-            return Runner(self.model, self.route, asker, Record(self.task, replace(header, series=series), saved))
+            return Runner(self.model, self.route, asker, SeriesRecord(self.task, replace(header, series=series), saved))
 
         latest_first = list({part.header.run: part.header for part in reversed(saved.parts)}.values())
         for earlier in latest_first:
             same_settings = earlier.design.name == header.design.name and earlier.setup == header.setup
-            if same_settings and not migration.picked_otherwise(earlier):
+            if same_settings and not migration.may_have_shown_other_attempts(earlier):
                 return runner_for(earlier.series)
 
         # An older release saved its settings in another form, so its series are recognised by their calls.
@@ -291,16 +291,16 @@ def _would_make_the_saved_calls(runner: Runner) -> bool:
     saved_calls = [
         call
         for slot, call in runner.record.calls.items()
-        if design.holds(slot) and call.id and call.reply.status != "failed"
+        if design.includes(slot) and call.id and call.reply.status != "failed"
     ]
     all_match = all(planned_ids.get(call.slot) == call.id for call in saved_calls)
     return all_match and any(call.memory for call in saved_calls)
 
 
 @gc_paused()
-def quote_together(studies: Sequence[Study], saved: SavedRuns, pilot_only: bool = False) -> Work:
+def quote_together(studies: Sequence[Study], saved: SavedRuns, pilot_only: bool = False) -> CostEstimate:
     """Estimate the calls and the cost of `run_together`."""
-    return sum((stages.quote(pilot_only) for stages in _stages_of(studies, saved)), Work())
+    return sum((stages.estimate_cost(pilot_only) for stages in _stages_of(studies, saved)), CostEstimate())
 
 
 def run_together(
@@ -312,7 +312,7 @@ def run_together(
             run_stages(all_stages, pilot_only)
             return [stages.runner for stages in all_stages]
         except Stopped:
-            settings_changed = studies[0].model.card != all_stages[0].record.header.card
+            settings_changed = studies[0].model.card != all_stages[0].record.header.model_info
             if not settings_changed:
                 raise
     # The model has dropped a default setting that its server rejects. Other settings make a new series, so start again.
@@ -325,7 +325,7 @@ def _stages_of(studies: Sequence[Study], saved: SavedRuns, replan: bool = False)
     """Return the Stages of each study, all sharing one Scheduler."""
     first = studies[0]
     scheduler = Scheduler(first.model, saved)
-    scheduler.stops_at_outage = first.in_search and not first.model.retried
+    scheduler.stops_at_outage = first.in_search and not first.model.retries_failed_calls
     return [Stages(study.runner(saved, replan), scheduler, study.margin) for study in studies]
 
 
@@ -334,10 +334,10 @@ def _running(studies: Sequence[Study], saved: SavedRuns, replan: bool = False) -
     """Yield the studies' Stages. Afterwards release the model, and if the run was stopped, say how to resume it."""
     all_stages = _stages_of(studies, saved, replan)
     study = studies[0]
-    results_folder.keep_cap(saved.folder, study.cap)
+    results_folder.save_cap(saved.folder, study.cap)
     try:
         try:
-            with without_secrets():
+            with redacting_errors():
                 yield all_stages
         finally:
             study.model.release()
@@ -354,13 +354,13 @@ def _running(studies: Sequence[Study], saved: SavedRuns, replan: bool = False) -
     except KeyboardInterrupt as interrupt:
         if saved.folder:
             how_to_resume = _how_to_resume(study, with_estimate=False)
-            brief_interrupt(interrupt, f"Interrupted. Finished calls are saved. {how_to_resume}")
+            shorten_interrupt(interrupt, f"Interrupted. Finished calls are saved. {how_to_resume}")
         raise
 
 
 def _how_to_resume(study: Study, with_estimate: bool) -> str:
     """Return a sentence on what running a stopped study again would do."""
-    is_function_without_version = not study.model.speaks and "run" in study.model.settings
+    is_function_without_version = not study.model.takes_prompt and "run" in study.model.settings
     if is_function_without_version:
         return "But without version= a rerun can't tell that the agent is the same, so it pays for every call again."
     sentence = "Run it again, and it goes on from there"
@@ -421,7 +421,7 @@ def dry_run(
     pilot_only: bool = False,
     ask_again: bool = False,
     **options: Any,
-) -> Work:
+) -> CostEstimate:
     """Estimate what `run` would cost. It makes no call, needs no API key and saves nothing.
 
     Each argument means what it does for `run`. Calls that `out` already holds are left out of the estimate.

@@ -56,21 +56,21 @@ def _to_json_value(value: object) -> object:
     return cell_text(value) or None
 
 
-def squeeze(text: str) -> str:
+def normalise_spaces(text: str) -> str:
     """Remove invisible characters and outer spaces, and replace each run of whitespace by one space."""
     return " ".join(_INVISIBLE.sub("", cell_text(text)).split())
 
 
-def fold(text: str) -> str:
+def comparable_name(text: str) -> str:
     """Return the form in which names are compared, so that letter case and stray spaces are ignored."""
-    return squeeze(text).casefold()
+    return normalise_spaces(text).casefold()
 
 
 def column_names(header: Sequence[str]) -> list[str]:
     """Give each column a distinct name, so that columns with a blank or a repeated header can still be chosen."""
     names: dict[str, None] = {}  # used as an ordered set
     for position, cell in enumerate(header, 1):
-        name = squeeze(cell) or f"column {position}"
+        name = normalise_spaces(cell) or f"column {position}"
         while name in names:
             name += f" (column {position})"
         names[name] = None
@@ -82,15 +82,19 @@ def locate_columns(header: Sequence[str], columns: Sequence[str], hint: str = ""
     names = column_names(header)
     positions = {}
     for column in columns:
-        key = fold(column)
+        key = comparable_name(column)
         # The header's own text is compared too, so that a name that appears twice matches both columns.
-        matching = [i for i, name in enumerate(names) if key == fold(name) or (key and key == fold(header[i]))]
+        matching = [
+            i
+            for i, name in enumerate(names)
+            if key == comparable_name(name) or (key and key == comparable_name(header[i]))
+        ]
         if not matching:
             raise missing_column_error(column, names, hint)
         if len(matching) > 1:
             raise BadInput(
                 f"{len(matching)} columns match {column!r}, because letter case and spaces are ignored. "
-                f"Give them different names. The columns are: {listing(names)}."
+                f"Give them different names. The columns are: {list_names(names)}."
             )
         positions[column] = matching[0]
     return positions
@@ -98,7 +102,7 @@ def locate_columns(header: Sequence[str], columns: Sequence[str], hint: str = ""
 
 def missing_column_error(column: str, names: Collection[str], hint: str = "") -> BadInput:
     """Return the error for a requested column that is not among `names`."""
-    return BadInput(f"There is no column {column!r}. Choose from: {listing(names)}.{hint}")
+    return BadInput(f"There is no column {column!r}. Choose from: {list_names(names)}.{hint}")
 
 
 def build_table(columns: Mapping[str, list[Any]], row_numbers: Sequence[int], unit: str) -> pd.DataFrame:
@@ -128,16 +132,16 @@ def check_size(size: int, subject: str) -> None:
         )
 
 
-def quoted(text: str) -> str:
+def quote_cell(text: str) -> str:
     """Return the text in quotes for a message, shortened if it is long."""
     if len(text) > _MAX_QUOTED:
         text = text[: _MAX_QUOTED - 1] + "…"
     return repr(text)
 
 
-def listing(names: Collection[str], most: int = 40) -> str:
+def list_names(names: Collection[str], most: int = 40) -> str:
     """Return up to `most` names, quoted and separated by commas, with a count of the rest."""
-    listed = ", ".join(quoted(name) for name in list(names)[:most])
+    listed = ", ".join(quote_cell(name) for name in list(names)[:most])
     if len(names) > most:
         listed += f" and {len(names) - most:,} more"
     return listed

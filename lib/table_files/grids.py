@@ -13,7 +13,16 @@ from itertools import chain, islice
 import pandas as pd
 
 from ..errors import BadInput
-from .cells import NO_ROWS, build_table, cell_text, check_cell_count, column_names, fold, locate_columns, quoted
+from .cells import (
+    NO_ROWS,
+    build_table,
+    cell_text,
+    check_cell_count,
+    column_names,
+    comparable_name,
+    locate_columns,
+    quote_cell,
+)
 
 NumberedRow = tuple[int, list[str]]  # a row's number in the file, and its cells, of which at least one is not empty
 
@@ -29,7 +38,7 @@ def filled_cells(cells: Sequence[str]) -> list[str]:
 
 def has_columns(cells: Sequence[str], columns: Sequence[str]) -> bool:
     """Return whether these cells, taken as a header, name all of the columns."""
-    return set(map(fold, columns)) <= set(map(fold, column_names(cells)))
+    return set(map(comparable_name, columns)) <= set(map(comparable_name, column_names(cells)))
 
 
 def find_header(top_rows: Sequence[NumberedRow], columns: Sequence[str]) -> int:
@@ -93,7 +102,7 @@ def rows_to_table(rows: Iterator[NumberedRow], columns: Sequence[str], unit: str
         _refuse_summary_row(last_cells, row_numbers[-1], unit)
 
     if not columns:  # a trailing separator gives a column with no name and no values, which is dropped
-        positions = {name: at for name, at in positions.items() if fold(header[at]) or any(cells_at[at])}
+        positions = {name: at for name, at in positions.items() if comparable_name(header[at]) or any(cells_at[at])}
     return build_table({name: cells_at[position] for name, position in positions.items()}, row_numbers, unit)
 
 
@@ -110,12 +119,12 @@ def _header_matcher(header: list[str]) -> Callable[[list[str]], bool]:
     """Return a function that says whether a row repeats the header, ignoring letter case and stray spaces."""
     if len(header) == 1:
         return lambda cells: False  # in a single column, a value may well equal the column's name
-    names = [fold(cell) for cell in header]
+    names = [comparable_name(cell) for cell in header]
     # Normalising every row would be slow, so one word of the header is looked for first. An ASCII word is preferred,
     # because it looks the same before and after normalising.
     words = [(word, position) for position, name in enumerate(names) for word in name.split(" ")]
     word, position = max(words, key=lambda candidate: (candidate[0].isascii(), candidate))
-    return lambda cells: word in cells[position].casefold() and list(map(fold, cells)) == names
+    return lambda cells: word in cells[position].casefold() and list(map(comparable_name, cells)) == names
 
 
 def _wrong_width_error(line: int, fields: int, expected: int, separator: str) -> BadInput:
@@ -131,8 +140,8 @@ def _refuse_summary_row(cells: list[str], number: int, unit: str) -> None:
     label, *others = filled_cells(cells)
     if _SUMMARY_LABEL.fullmatch(label) and all(map(_NUMBER.fullmatch, others)):
         raise BadInput(
-            f"The last {unit}, {number}, starts with {quoted(label)} and looks like a summary of the others. Delete "
-            "it, or move it up if it is data."
+            f"The last {unit}, {number}, starts with {quote_cell(label)} and looks like a summary of the others. "
+            "Delete it, or move it up if it is data."
         )
 
 

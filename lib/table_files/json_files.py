@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from ..errors import BadInput
-from .cells import fold, listing, quoted
+from .cells import comparable_name, list_names, quote_cell
 from .records import records_have_columns, records_to_table, rows_to_records
 
 _NOT_SPACE = re.compile(r"\S")
@@ -62,7 +62,7 @@ def _refuse_repeated_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     record = dict(pairs)
     if len(record) < len(pairs):
         [(repeated, _)] = Counter(key for key, _ in pairs).most_common(1)
-        raise ValueError(f"the key {quoted(repeated)} repeats")
+        raise ValueError(f"the key {quote_cell(repeated)} repeats")
     return record
 
 
@@ -84,7 +84,7 @@ def _choose_list(document: dict[str, Any], columns: Sequence[str], list_path: st
         raise BadInput('The JSON has no list of records. Save it as one list of objects (in pandas: orient="records").')
     if list_path:
         for path, records in lists.items():
-            if fold(path) == fold(list_path):
+            if comparable_name(path) == comparable_name(list_path):
                 return records
 
     def rank(path: str) -> tuple[bool, int]:
@@ -98,7 +98,7 @@ def _choose_list(document: dict[str, Any], columns: Sequence[str], list_path: st
     best_rank = min(map(rank, candidates))
     best = [path for path in candidates if rank(path) == best_rank]
     if len(best) > 1:
-        raise BadInput(f"The JSON has several lists of records ({listing(best)}). Name one with sheet=.")
+        raise BadInput(f"The JSON has several lists of records ({list_names(best)}). Name one with sheet=.")
     return lists[best[0]]
 
 

@@ -18,7 +18,7 @@ import chardet
 import pandas as pd
 
 from ..errors import BadInput
-from .cells import MAX_BYTES, check_size, listing
+from .cells import MAX_BYTES, check_size, list_names
 from .delimited import read_delimited
 from .json_files import read_json
 from .records import decode_json_cells, read_frame
@@ -81,7 +81,7 @@ def read_table(
     return table
 
 
-def sheets(path: str | Path) -> list[str]:
+def sheet_names(path: str | Path) -> list[str]:
     """Return the names of a workbook's visible sheets, those most like a table first. Other files have none."""
     with _open_file(path) as (_, data):
         if not data.startswith(_ZIP_START):
@@ -144,7 +144,7 @@ def _unpack(name: str, data: bytes) -> tuple[str, bytes]:
 def _only_file_in(archive: zipfile.ZipFile) -> str:
     files = [name for name in archive.namelist() if not name.endswith("/") and "__MACOSX" not in name]
     if len(files) != 1:
-        raise BadInput(f"This is a zip archive of {listing(files, 3)}. Unpack it, and give the path of one table.")
+        raise BadInput(f"This is a zip archive of {list_names(files, 3)}. Unpack it, and give the path of one table.")
     return files[0]
 
 

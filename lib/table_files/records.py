@@ -22,10 +22,10 @@ from .cells import (
     build_table,
     cell_text,
     column_names,
-    fold,
+    comparable_name,
     locate_columns,
     missing_column_error,
-    quoted,
+    quote_cell,
 )
 
 MAX_LISTED_FIELDS = 1000  # this many fields become columns when none are requested
@@ -63,8 +63,8 @@ def decode_json_cells(table: pd.DataFrame, columns: Sequence[str]) -> pd.DataFra
 
 def rows_to_records(header: Sequence[str], rows: Iterable[Any], columns: Sequence[str]) -> Iterator[dict[str, Any]]:
     """Turn rows of bare values into dicts. A requested column whose name appears twice in the header is refused."""
-    header_names = set(map(fold, header))
-    locate_columns(header, [column for column in columns if fold(column) in header_names])
+    header_names = set(map(comparable_name, header))
+    locate_columns(header, [column for column in columns if comparable_name(column) in header_names])
     names = column_names(header)
     return (dict(zip(names, row, strict=True)) for row in rows)
 
@@ -73,7 +73,7 @@ def records_have_columns(records: list[Any], columns: Sequence[str]) -> bool:
     """Return whether each of the columns occurs in at least one of the records."""
     nested = [record for record in records if isinstance(record, NESTED)]
     for column in columns:
-        find = _field_finder([column], fold)
+        find = _field_finder([column], comparable_name)
         if not any(field for record in nested for field in find(record)):
             return False
     return True
@@ -86,7 +86,7 @@ def records_to_table(
 
     In the columns that `objects` names, lists and dicts are kept as they are. `unit` says what the numbers count.
     """
-    path_key: Callable[[str], str] = fold
+    path_key: Callable[[str], str] = comparable_name
     if not columns:
         records = list(records)
         columns = _shared_paths([record for _, record in records])
@@ -101,14 +101,14 @@ def records_to_table(
     for number, record in records:
         if not isinstance(record, dict | list | None):
             raise BadInput(
-                f"At {unit} {number}, {quoted(cell_text(record))} is not an object. "
+                f"At {unit} {number}, {quote_cell(cell_text(record))} is not an object. "
                 'Write each record as {"name": value, ...}.'
             )
         row: dict[str, object] = {}
         for path, value in find(record or {}):
             cell = _as_object(value) if path in object_paths else cell_text(value)
             if row.get(path, "") not in ("", cell):
-                raise BadInput(f"At {unit} {number}, two fields have the path {quoted(path)}. Rename one of them.")
+                raise BadInput(f"At {unit} {number}, two fields have the path {quote_cell(path)}. Rename one of them.")
             row[path] = cell
         never_seen.difference_update(row)
         if all(cell == "" for cell in row.values()) and _is_empty(record):

@@ -11,7 +11,7 @@ from typing import Any
 import pandas as pd
 
 from ..errors import BadInput
-from .cells import cell_text, check_cell_count, check_size, fold, listing
+from .cells import cell_text, check_cell_count, check_size, comparable_name, list_names
 from .grids import HEADER_ROWS, NumberedRow, filled_cells, find_header, has_columns, rows_to_table
 
 _UNCALCULATED = "\ufffe"  # this marks a formula with no saved result. XML forbids it, so no real cell equals it
@@ -66,7 +66,7 @@ class Workbook:
             if not others:
                 raise
             raise BadInput(
-                f"{error} This was the sheet {name!r}; pick another with sheet=, from: {listing(others)}."
+                f"{error} This was the sheet {name!r}; pick another with sheet=, from: {list_names(others)}."
             ) from error
         for column in columns:
             uncalculated = table.index[table[column] == _UNCALCULATED]
@@ -82,9 +82,9 @@ class Workbook:
 
     def _find_sheet_named(self, wanted: str) -> str:
         for name in self._sheet_names():
-            if fold(name) == fold(wanted):
+            if comparable_name(name) == comparable_name(wanted):
                 return name
-        raise BadInput(f"There is no sheet {wanted!r}. Choose from: {listing(self._sheet_names())}.")
+        raise BadInput(f"There is no sheet {wanted!r}. Choose from: {list_names(self._sheet_names())}.")
 
     def _find_sheet_with(self, columns: Sequence[str]) -> str:
         """Return the sheet that has these columns. If none does, return the likeliest, whose error will explain why."""
@@ -95,7 +95,7 @@ class Workbook:
             if has_columns(header, columns):
                 matching.append(name)
         if columns and len(matching) > 1:
-            raise BadInput(f"Several sheets have these columns. Name one with sheet=, from: {listing(matching)}.")
+            raise BadInput(f"Several sheets have these columns. Name one with sheet=, from: {list_names(matching)}.")
         best_first = [*matching, *not_empty, *self._sheet_names()]
         return best_first[0]
 

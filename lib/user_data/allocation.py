@@ -10,7 +10,7 @@ from math import ceil
 from random import Random
 from typing import NamedTuple
 
-from ..plain import text
+from ..conversions import to_text
 from ..task import Case
 
 # The routing task has four regions too. A small memory that was spread over many categories would teach nothing.
@@ -35,7 +35,7 @@ def assign_cases(cases: Sequence[Case], seeds: Sequence[int], n: int) -> dict[in
 def sample_distinct(cases: Sequence[Case], n: int) -> list[Case]:
     """Return up to n cases with different inputs, taken from all parts of the list."""
     step = max(len(cases) // (4 * n), 1)  # a long list is thinned to about four times the sample
-    distinct = list({text(case.input): case for case in cases[::step]}.values())
+    distinct = list({to_text(case.input): case for case in cases[::step]}.values())
     return Random("sample").sample(distinct, min(n, len(distinct)))
 
 

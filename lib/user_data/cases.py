@@ -16,11 +16,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..conversions import digest, safe_copy, to_text
 from ..errors import BadInput
-from ..memory.words import folded
-from ..plain import copied, digest, text
-from ..schema.calls import MemoryHash, hashed_case
-from ..schema.designs import HEADLINE_SIZE, MAX_SIZE, Design
+from ..memory.words import normalise_text
+from ..schema.calls import MemoryHash, case_hash_fields
+from ..schema.designs import MAIN_RESULT_SIZE, MAX_MEMORY_SIZE, Design
 from ..task import About, Attempt, Case, Entry, Task
 from .allocation import assign_cases, sample_distinct
 from .history import RewardWriter
@@ -29,12 +29,12 @@ from .leaks import find_leaks
 Grader = Callable[[Case, Any], float]  # it takes a case and an output, and gives a grade from 0 to 1
 
 
-def same(case: Case, output: object) -> float:
+def grade_exact_match(case: Case, output: object) -> float:
     """Grade an output 1 if it equals the case's right answer, and otherwise 0."""
     return float(output == case.answer)
 
 
-def noted(about: About, *notes: str) -> About:
+def add_notes(about: About, *notes: str) -> About:
     """Return the task's description with these notes added. Reports show them to the user."""
     return replace(about, notes=(*about.notes, *notes))
 
@@ -60,7 +60,7 @@ class _UserCasesTask(Task):
         if self._grader is None:
             return None
         try:
-            grade: object = self._grader(_copy_case(case), copied(output))
+            grade: object = self._grader(_copy_case(case), safe_copy(output))
         except Exception as error:
             if output is None:
                 return 0.0  # few graders expect None, and the report counts blank outputs anyway
@@ -76,14 +76,14 @@ class _UserCasesTask(Task):
         """Count the seeds before the first one that shares a case or a past attempt with an earlier seed."""
         seen: set[str | int] = set()
         for position, (seed, cases) in enumerate(self._cases_by_seed.items()):
-            used = {folded(case.input) for case in cases} | set(map(id, histories.get(seed, ())))
+            used = {normalise_text(case.input) for case in cases} | set(map(id, histories.get(seed, ())))
             if seen & used:
                 return position
             seen |= used
         return len(self._cases_by_seed)
 
 
-class OwnLoop(_UserCasesTask):
+class UserLoopTask(_UserCasesTask):
     """In this task the agent starts with an empty memory, and adds each of its graded answers to it.
 
     The cases that a seed meets depend on the kind of loop:
@@ -106,7 +106,7 @@ class OwnLoop(_UserCasesTask):
         dated: bool = False,
     ) -> None:
         per_seed = 1 if about.retries else design.trials
-        each_seed_gets_all = about.online or per_seed > MAX_SIZE
+        each_seed_gets_all = about.online or per_seed > MAX_MEMORY_SIZE
         if dated:
             by_seed = {seed: list(islice(cycle(cases), per_seed)) for seed in design.loop_seeds}
         elif each_seed_gets_all:
@@ -114,7 +114,7 @@ class OwnLoop(_UserCasesTask):
         else:
             by_seed = assign_cases(cases, design.loop_seeds, per_seed)
         super().__init__(cases, by_seed, grader)
-        self.hides_repeats = not (retry or about.retries or about.online)
+        self.excludes_tested_case = not (retry or about.retries or about.online)
 
         # If each seed gets all cases, a longer loop continues a shorter one, so its length is left out of the hash.
         assignment: list[object] = [about.scale, 0 if each_seed_gets_all else design.trials, about.retries, retry]
@@ -122,7 +122,7 @@ class OwnLoop(_UserCasesTask):
             assignment += ["online", dated]
         self.about = replace(
             about,
-            fingerprint=digest([list(map(hashed_case, cases)), assignment], 12),
+            fingerprint=digest([list(map(case_hash_fields, cases)), assignment], 12),
             independent={"loop": self._count_independent_seeds({})},
         )
 
@@ -133,17 +133,19 @@ class OwnLoop(_UserCasesTask):
         return self.questions(seed, n)
 
 
-class Pasts(NamedTuple):
+class AvailableAttempts(NamedTuple):
     """This holds a user's history, and says which of its attempts are available at each memory size."""
 
-    whole: Sequence[Entry]
-    picked: Collection[int]  # the sizes at which each case's memory is picked from the whole history
-    apart: Sequence[Entry] = ()  # attempts at no tested case. At any other size k, a random k of these are used
+    history: Sequence[Entry]
+    picked_sizes: Collection[int]  # the sizes at which each case's memory is picked from the whole history
+    shareable: Sequence[Entry] = ()  # attempts at no tested case. At any other size k, a random k of these are used
     pick: str = "memory"  # who picks: a chosen "memory", the agent's "store", or our "contrasting" or "random" rule
-    before: Mapping[int, int] | None = None  # with dates: how many attempts precede each case, by the case's id()
+    attempts_before: Mapping[int, int] | None = (
+        None  # with dates: how many attempts precede each case, by the case's id()
+    )
 
 
-class OwnHistory(_UserCasesTask):
+class UserHistoryTask(_UserCasesTask):
     """In this task the user's cases are tested with memories from the user's history.
 
     The cases are assigned to seeds at random or, if `in_order`, one to each seed. With `retry`, a case is also shown
@@ -154,7 +156,7 @@ class OwnHistory(_UserCasesTask):
         self,
         about: About,
         cases: Sequence[Case],
-        pasts: Pasts,
+        pasts: AvailableAttempts,
         grader: Grader | None,
         design: Design,
         *,
@@ -166,17 +168,17 @@ class OwnHistory(_UserCasesTask):
         else:
             by_seed = assign_cases(cases, design.seeds, design.orders)
         super().__init__(cases, by_seed, grader)
-        self.hides_repeats = not retry
+        self.excludes_tested_case = not retry
         self._pasts = pasts
-        self._sizes_with_one_history = {*about.shared_sizes, *pasts.picked}
-        self._reward_writer = RewardWriter(pasts.whole)
+        self._sizes_with_one_history = {*about.shared_sizes, *pasts.picked_sizes}
+        self._reward_writer = RewardWriter(pasts.history)
         self.about = replace(
             about,
             measure="accuracy" if grader else "sensitivity",
             fingerprint=self._fingerprint(about, design, retry),
             independent={"fixed": self._independent_seeds_at_main_size(design)},
-            fields=_extra_field_names(pasts.whole),
-            leaks=find_leaks(pasts.whole),
+            fields=_extra_field_names(pasts.history),
+            leaks=find_leaks(pasts.history),
             rewards=self._reward_writer.number_of_word,
         )
 
@@ -186,17 +188,17 @@ class OwnHistory(_UserCasesTask):
 
     def history(self, seed: int, k: int) -> list[Entry]:
         """Return the attempts that this seed's memories of size k are made from, in their original order."""
-        if k and k in self._pasts.picked:
-            return list(self._pasts.whole)
+        if k and k in self._pasts.picked_sizes:
+            return list(self._pasts.history)
         rng = Random("history" if k in self._sizes_with_one_history else f"history-{seed}")
-        available = self._pasts.apart
+        available = self._pasts.shareable
         return [available[i] for i in sorted(rng.sample(range(len(available)), k))]
 
     def attempts_before(self, case: Case) -> int | None:
         """Return how many attempts of a dated history were made before this case, or None without dates."""
-        return None if self._pasts.before is None else self._pasts.before[id(case)]
+        return None if self._pasts.attempts_before is None else self._pasts.attempts_before[id(case)]
 
-    def unrelated(self, seed: int, k: int, cases: list[Case]) -> list[list[Entry]]:
+    def unrelated_histories(self, seed: int, k: int, cases: list[Case]) -> list[list[Entry]]:
         """Return a history that teaches nothing, by moving each output and its reward to another attempt's input."""
         history = self.history(seed, k)
         donors = Random("unrelated").sample(history, len(history))
@@ -207,42 +209,44 @@ class OwnHistory(_UserCasesTask):
             mismatched.append(Entry(entry.case, donor.output, donor.reward, attempt))
         return [mismatched] * len(cases)
 
-    def written(self, entry: Entry) -> Attempt:
+    def to_attempt(self, entry: Entry) -> Attempt:
         """Return the entry as the agent gets it, with its reward spelled as in the user's history."""
         return self._reward_writer.to_attempt(entry)
 
     def _independent_seeds_at_main_size(self, design: Design) -> int:
-        main_size = min(design.sizes, key=lambda k: (k == 0, abs(k - HEADLINE_SIZE)))
+        main_size = min(design.sizes, key=lambda k: (k == 0, abs(k - MAIN_RESULT_SIZE)))
         if self.shares_history(main_size) or not self._cases_by_seed:
             return 1
         return self._count_independent_seeds({seed: self.history(seed, main_size) for seed in self._cases_by_seed})
 
     def _fingerprint(self, about: About, design: Design, retry: bool) -> str:
         pasts, cases = self._pasts, self._all_cases
-        reward_spellings = sorted({str(entry.original.reward) for entry in pasts.whole if entry.original})
-        data = [list(map(hashed_case, cases)), MemoryHash().extend(pasts.whole), reward_spellings]
+        reward_spellings = sorted({str(entry.original.reward) for entry in pasts.history if entry.original})
+        data = [list(map(case_hash_fields, cases)), MemoryHash().extend(pasts.history), reward_spellings]
         # A short history that every case gets whole must be told apart from a picked memory of the same size.
-        size = len(pasts.apart)
-        given_whole = size <= MAX_SIZE and size in self._sizes_with_one_history and size not in pasts.picked
+        size = len(pasts.shareable)
+        given_whole = (
+            size <= MAX_MEMORY_SIZE and size in self._sizes_with_one_history and size not in pasts.picked_sizes
+        )
         assignment: list[object] = [about.scale, pasts.pick, design.orders, given_whole]
         if pasts.pick != "store":
-            earlier_attempts = [pasts.before[id(case)] for case in cases] if pasts.before else None
+            earlier_attempts = [pasts.attempts_before[id(case)] for case in cases] if pasts.attempts_before else None
             assignment += [retry, earlier_attempts]
         return digest([data, *assignment], 12)
 
 
 def _extra_field_names(history: Sequence[Entry]) -> tuple[str, ...]:
     """Return the names of the fields that the user's attempts have besides input, output and reward."""
-    names = (name for entry in history if entry.original for name in entry.original.own_fields())
+    names = (name for entry in history if entry.original for name in entry.original.extra_fields())
     return tuple(dict.fromkeys(names))
 
 
 def _copy_case(case: Case) -> Case:
     if type(case) is Case:  # this is much faster than a deep copy of the object
-        return Case(copied(case.input), copied(case.answer), group=case.group)
-    subclass_copy: Case = copied(case)
+        return Case(safe_copy(case.input), safe_copy(case.answer), group=case.group)
+    subclass_copy: Case = safe_copy(case)
     return subclass_copy
 
 
 def _describe_call(case: Case, output: object) -> str:
-    return f"the input {text(case.input)[:80]!r} and the output {text(output)[:80]!r}"
+    return f"the input {to_text(case.input)[:80]!r} and the output {to_text(output)[:80]!r}"

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from statistics import median_high
 
-from ..table_files.cells import listing, quoted, squeeze
+from ..table_files.cells import list_names, normalise_spaces, quote_cell
 
 _FULL_OR_HALF_WIDTH = re.compile("[\uff01-\uffee]+")
 # An item is a JSON string, a string in single quotes, or a number.
@@ -28,7 +28,7 @@ def tidy_categories(values: Sequence[str]) -> list[str]:
     counts = Counter[str]()
     for cell, rows in Counter(values).items():
         names = _categories_in(cell)
-        spelling_of[cell] = squeeze(names[0]) if len(names) == 1 else ""
+        spelling_of[cell] = normalise_spaces(names[0]) if len(names) == 1 else ""
         counts[spelling_of[cell]] += rows
     commonest: dict[str, str] = {}
     # Ties are broken alphabetically, so that the order of the rows doesn't matter.
@@ -47,7 +47,7 @@ def category_notes(values: Sequence[str]) -> list[str]:
 
 def _note_on_merges(values: Sequence[str], tidied: Sequence[str]) -> str | None:
     readings = {(_categories_in(cell)[0], name) for cell, name in set(zip(values, tidied, strict=True)) if name}
-    merges = [f"{quoted(written)} as {quoted(name)}" for written, name in sorted(readings) if written != name]
+    merges = [f"{quote_cell(written)} as {quote_cell(name)}" for written, name in sorted(readings) if written != name]
     if not merges:
         return None
     listed = ", ".join(merges[:_MAX_NAMED])
@@ -61,7 +61,7 @@ def _note_on_lists(values: Sequence[str]) -> str | None:
     if not several:
         return None
     return (
-        f"Rows with several categories, such as {quoted(min(several))}, count as having no category. In JSON or a "
+        f"Rows with several categories, such as {quote_cell(min(several))}, count as having no category. In JSON or a "
         "DataFrame, add .0 to the column's name to use the first category of each row."
     )
 
@@ -77,8 +77,8 @@ def _note_on_rare_categories(tidied: Sequence[str]) -> str | None:
     if not rare:
         return None
     return (
-        f"These categories have very few rows, and may be typos: {listing(rare, _MAX_NAMED)}. Each is still offered as "
-        "an answer; correct it, or leave it out with categories=."
+        f"These categories have very few rows, and may be typos: {list_names(rare, _MAX_NAMED)}. Each is still offered "
+        "as an answer; correct it, or leave it out with categories=."
     )
 
 

@@ -3,12 +3,14 @@
 import re
 import warnings
 from collections.abc import Collection
+from pathlib import Path
 
 import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
 from ..errors import BadInput
-from ..table_files.cells import cell_text, fold, quoted
+from ..table_files.cells import cell_text, comparable_name, quote_cell
+from ..table_files.reading import read_table
 from ..task import Entry
 
 MIN_DATED_SHARE = 0.9  # of a column's cells, for it to be used as the dates without being named in time=
@@ -33,16 +35,27 @@ _NUMERIC_DATE_RANGES = (  # each covers about the years 1990 to 2099
 _FORMATTED_SERIAL = r"^(\d\d)[,.\s]?(\d{3})(?:[.,](\d+))?$"
 
 
-def date_columns(table: pd.DataFrame, but: Collection[str]) -> list[str]:
+def read_date_columns(
+    source: str | Path | pd.DataFrame, excluding: Collection[str], sheet: str | None, encoding: str | None
+) -> pd.DataFrame:
+    """Read the columns of a table that hold dates, as text, leaving out those named in `excluding`."""
+    try:
+        table = read_table(source, sheet=sheet, encoding=encoding)
+    except BadInput:
+        return pd.DataFrame()  # if the fault affects the columns that are needed, it is raised when those are read
+    return table[date_columns(table, excluding)]
+
+
+def date_columns(table: pd.DataFrame, excluding: Collection[str]) -> list[str]:
     """Return the names of the columns that hold dates. A column with the same date in every row doesn't count.
 
     Dates that are written as numbers are less certain, so they are looked for only if no column has ordinary dates.
     """
-    excluded = set(map(fold, but))
+    excluded = set(map(comparable_name, excluding))
     candidates = {
         name: _sample(cells)
         for name, cells in table.items()
-        if isinstance(name, str) and fold(name) not in excluded and cells.nunique() > 1
+        if isinstance(name, str) and comparable_name(name) not in excluded and cells.nunique() > 1
     }
     if ordinary := [name for name, cells in candidates.items() if cells.map(_is_date).mean() >= MIN_DATED_SHARE]:
         return ordinary
@@ -65,7 +78,7 @@ def read_dates(cells: pd.Series) -> pd.Series:
     return _parse_unambiguously(filled).reindex(cells.index)
 
 
-def in_date_order(history: list[Entry], dates: pd.Series | None) -> tuple[list[Entry], pd.Series | None]:
+def sort_history_by_date(history: list[Entry], dates: pd.Series | None) -> tuple[list[Entry], pd.Series | None]:
     """Sort a history by date, and return it with its sorted dates. Attempts with a blank date come first.
 
     `dates` are those of the cases. The attempts' dates are read from a field with the same name as that column. If
@@ -90,7 +103,7 @@ def in_date_order(history: list[Entry], dates: pd.Series | None) -> tuple[list[E
     return [history[position] for position in attempt_dates.index], attempt_dates
 
 
-def attempts_before(case_dates: pd.Series, attempt_dates: pd.Series) -> list[int]:
+def count_earlier_attempts(case_dates: pd.Series, attempt_dates: pd.Series) -> list[int]:
     """For each case's date, count the attempts with an earlier or a blank date. `attempt_dates` must be sorted."""
     earlier = pd.Index(attempt_dates.dropna()).searchsorted(pd.Index(case_dates))
     counts: list[int] = (earlier + attempt_dates.isna().sum()).tolist()
@@ -161,4 +174,4 @@ def _parse(cells: pd.Series, dayfirst: bool) -> pd.Series:
 def _describe_first(cells: pd.Series) -> str:
     """Return the subject of an error message, such as: In the column 'created', the value 'soon' in row 3."""
     place = f"{cells.index.name or 'row'} {cells.index[0]}"
-    return f"In the column {cells.name!r}, the value {quoted(cells.iloc[0])} in {place}"
+    return f"In the column {cells.name!r}, the value {quote_cell(cells.iloc[0])} in {place}"

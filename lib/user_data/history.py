@@ -17,11 +17,11 @@ from .logs import Log
 from .rewards import infer_range, opposite_reward, read_rewards
 
 
-def entries_of(history: Iterable[Attempt]) -> list[Entry]:
+def to_entries(history: Iterable[Attempt]) -> list[Entry]:
     """Convert a user's attempts to entries, whose rewards are numbers, or None for unrated attempts."""
     if isinstance(history, Log):
         history = history.whole()
-    attempts = of_kind(history, Attempt, "history")
+    attempts = require_list_of(history, Attempt, "history")
     rewards = [None if math.isnan(number) else tidy_number(number) for number in _reward_numbers(attempts)]
     if all(reward is None for reward in rewards):
         raise BadInput("No attempt in the history has a reward, so there is nothing to flip. Give some rated attempts.")
@@ -31,7 +31,7 @@ def entries_of(history: Iterable[Attempt]) -> list[Entry]:
     ]
 
 
-def scale_of(history: Sequence[Entry], declared: tuple[float, float] | None, lower_is_better: bool) -> Scale:
+def reward_scale(history: Sequence[Entry], declared: tuple[float, float] | None, lower_is_better: bool) -> Scale:
     """Return the scale of the rewards: the `declared` range, or else the one that the history's rewards imply."""
     if not history and not declared:
         declared = (0, 1)  # without a history the rewards are grades
@@ -90,7 +90,7 @@ class RewardWriter:
         return number
 
 
-def of_kind(items: Iterable[Any], kind: type, name: str) -> list[Any]:
+def require_list_of(items: Iterable[Any], kind: type, name: str) -> list[Any]:
     """Return the argument called `name` as a list, or raise BadInput if it is empty or holds anything but `kind`."""
     is_collection = isinstance(items, Iterable) and not isinstance(items, str | pd.DataFrame)
     listed = list(items) if is_collection else [items]

@@ -13,21 +13,21 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from ..conversions import digest, format_count, gc_paused
 from ..errors import BadInput
-from ..io.messages import say
-from ..memory.words import folded
-from ..plain import counted, digest, gc_paused
-from ..schema.designs import HEADLINE_SIZE, Design
+from ..io.messages import print_message
+from ..memory.words import normalise_text
+from ..schema.designs import MAIN_RESULT_SIZE, Design
 from ..table_files.reading import read_table
 from ..task import About, Case, Entry, Task
 from .allocation import Demand, RowPool, assign_rows, sample_distinct
-from .cases import noted
+from .cases import add_notes
 from .categories import category_notes, tidy_categories
 from .dates import read_dates
 
-MOST_CATEGORIES = 500
-MOST_LISTED = 20  # categories that a note names
-READING = ("categories", "hide_names", "sheet", "encoding")  # the options that callers pass on to `read_rows`
+MAX_CATEGORIES = 500
+MAX_LISTED_CATEGORIES = 20  # categories that a note names
+READING_OPTIONS = ("categories", "hide_names", "sheet", "encoding")  # the options that callers pass on to `read_rows`
 
 
 class _LabelledRow(NamedTuple):
@@ -91,9 +91,9 @@ def read_rows(
 
     warnings = [*table.attrs["notes"], *category_notes(category_cells)]
     for warning in warnings:
-        say(warning)  # the user should see these before any call is paid for
+        print_message(warning)  # the user should see these before any call is paid for
     notes = [_note_on_rows_used(cases, len(table), source), *warnings]
-    notes += [f"Skipped {counted(count, 'row')} {reason}." for reason, count in skipped.items() if count]
+    notes += [f"Skipped {format_count(count, 'row')} {reason}." for reason, count in skipped.items() if count]
     name = f"{answer} from {input}"
     if hide_names:
         cases, note = _hide_category_names(cases)
@@ -123,9 +123,9 @@ def _keep_categories(rows: list[_LabelledRow], wanted: Iterable[str]) -> list[_L
 
 def _check_category_count(rows: list[_LabelledRow], column: str, cells: list[str]) -> None:
     count = len({row.category for row in rows})
-    if not 2 <= count <= MOST_CATEGORIES:
+    if not 2 <= count <= MAX_CATEGORIES:
         problem = (
-            f"The test needs 2 to {MOST_CATEGORIES} categories, but the column {column!r} has {count:,}. Check that it "
+            f"The test needs 2 to {MAX_CATEGORIES} categories, but the column {column!r} has {count:,}. Check that it "
             "is the right column, or choose which categories to use."
         )
         raise BadInput(" ".join([problem, *category_notes(cells)]))
@@ -135,7 +135,7 @@ def _drop_duplicates(rows: list[_LabelledRow]) -> tuple[list[_LabelledRow], dict
     """Keep one row for each text, and none for a text with conflicting categories. Also count the others, by reason."""
     by_text: dict[str, list[_LabelledRow]] = defaultdict(list)
     for row in rows:
-        by_text[folded(row.text)].append(row)
+        by_text[normalise_text(row.text)].append(row)
     consistent = [copies for copies in by_text.values() if len({row.category for row in copies}) == 1]
     skipped = {
         "with the same text as another row": sum(len(copies) - 1 for copies in consistent),
@@ -155,10 +155,10 @@ def _sort_by_date(rows: list[_LabelledRow], date_cells: pd.Series) -> tuple[list
 def _note_on_rows_used(cases: Sequence[Case], total: int, source: str | Path | pd.DataFrame) -> str:
     origin = "a DataFrame" if isinstance(source, pd.DataFrame) else Path(source).name
     names = _category_names(cases)
-    listed = ", ".join(names[:MOST_LISTED])
-    if len(names) > MOST_LISTED:
+    listed = ", ".join(names[:MAX_LISTED_CATEGORIES])
+    if len(names) > MAX_LISTED_CATEGORIES:
         listed += " and others"
-    return f"Used {len(cases):,} of the {counted(total, 'row')} of {origin}, in {len(names)} categories: {listed}."
+    return f"Used {len(cases):,} of the {format_count(total, 'row')} of {origin}, in {len(names)} categories: {listed}."
 
 
 def _hide_category_names(cases: Sequence[Case]) -> tuple[list[Case], str]:
@@ -171,7 +171,7 @@ def _hide_category_names(cases: Sequence[Case]) -> tuple[list[Case], str]:
     return renamed, f"The category names were replaced by nonsense words: {key}."
 
 
-def attempts(cases: Sequence[Case], choices: Sequence[str], success_rate: float, rng: Random) -> list[Entry]:
+def make_up_attempts(cases: Sequence[Case], choices: Sequence[str], success_rate: float, rng: Random) -> list[Entry]:
     """Make up a past attempt at each case, of which a share of `success_rate` are right.
 
     The rate is set because random answers to many categories would contain hardly any success.
@@ -192,35 +192,35 @@ def _check_success_rate(success_rate: float) -> None:
         raise BadInput(f"The success rate must be a share from 0 to 1, not {success_rate}.")
 
 
-def by_category(cases: list[Case], rng: Random, fewest: int) -> dict[str, list[Case]]:
-    """Group the cases by category, in random order, and drop the categories with fewer than `fewest` cases."""
+def group_by_category(cases: list[Case], rng: Random, min_cases: int) -> dict[str, list[Case]]:
+    """Group the cases by category, in random order, and drop the categories with fewer than `min_cases` cases."""
     groups = defaultdict(list)
     for case in rng.sample(cases, len(cases)):
         groups[case.answer].append(case)
-    return {category: group for category, group in groups.items() if len(group) >= fewest}
+    return {category: group for category, group in groups.items() if len(group) >= min_cases}
 
 
-class Labelled(Task):
+class LabelledTableTask(Task):
     """In this task a model sorts the texts of a user's table into categories.
 
     Each seed takes a few categories. Some of their rows are tested, and others become its past attempts. With a fixed
     memory, a row that is tested in one seed is never remembered in any.
     """
 
-    hides_repeats = True
+    excludes_tested_case = True
 
     @gc_paused()
     def __init__(self, about: About, cases: list[Case], design: Design, success_rate: float) -> None:
         _check_success_rate(success_rate)
         self.success_rate = success_rate
-        rows = by_category(cases, Random("rows"), fewest=2)
+        rows = group_by_category(cases, Random("rows"), min_cases=2)
         if len(rows) < 2:
             raise BadInput(
                 "The table has too few rows. At least two categories need two or more different texts each: one to "
                 "remember, and one to test."
             )
         # Rows are assigned for the main memory size alone, so that adding another size leaves its result unchanged.
-        size = HEADLINE_SIZE
+        size = MAIN_RESULT_SIZE
         test_share = 0.5 if design.stop_early else design.orders / (design.orders + size)
         test_pool, memory_pool = _split_into_pools(rows, test_share)
         self._memory_rows = [case for category_rows in memory_pool.rows.values() for case in category_rows]
@@ -238,7 +238,7 @@ class Labelled(Task):
                 "The past attempts in the fixed memories were generated from rows that are never tested, and "
                 f"{success_rate:.0%} of them were given the right answer."
             )
-            self.about = noted(self.about, note)
+            self.about = add_notes(self.about, note)
 
     def questions(self, seed: int, n: int) -> list[Case]:
         """Return the first n rows that this seed tests with a fixed memory."""
@@ -256,7 +256,7 @@ class Labelled(Task):
             rows = [*rows, *rng.sample(others, min(len(others), k - len(rows)))]
         return self._make_attempts(rng.sample(_repeat_to_length(rows, k), k), rng)
 
-    def unrelated(self, seed: int, k: int, cases: list[Case]) -> list[list[Entry]]:
+    def unrelated_histories(self, seed: int, k: int, cases: list[Case]) -> list[list[Entry]]:
         """For each case, return k made-up attempts at rows of other categories."""
         rng = Random(f"unrelated-{seed}-{k}")
         memories = []
@@ -276,7 +276,7 @@ class Labelled(Task):
         return sample_distinct(self._memory_rows, n)
 
     def _make_attempts(self, cases: list[Case], rng: Random) -> list[Entry]:
-        return attempts(cases, self.about.choices, self.success_rate, rng)
+        return make_up_attempts(cases, self.about.choices, self.success_rate, rng)
 
 
 def _split_into_pools(rows: dict[str, list[Case]], test_share: float) -> tuple[RowPool, RowPool]:

@@ -12,8 +12,8 @@ from random import Random
 import pandas as pd
 
 from ..analysis.significance import more_than_luck
+from ..conversions import to_jsonable, to_text
 from ..memory.words import terms
-from ..plain import plain, text
 from ..task import Entry
 
 MAX_ATTEMPTS = 500  # a longer history is sampled
@@ -33,12 +33,12 @@ def find_leaks(history: Sequence[Entry]) -> tuple[str, ...]:
         return ()
     middle = (min(rewards) + max(rewards)) / 2
     is_high = [reward > middle for reward in rewards]
-    parts = pd.json_normalize([plain({"input": entry.input, "output": entry.output}) for entry in rated])
+    parts = pd.json_normalize([to_jsonable({"input": entry.input, "output": entry.output}) for entry in rated])
     # A plain input may predict the reward without leaking it, because hard cases do fail more often.
     parts = parts.drop(columns="input", errors="ignore")
     leaking = []
     for name in parts:
-        words = [terms(text(value)) for value in parts[name]]
+        words = [terms(to_text(value)) for value in parts[name]]
         if _words_predict(words, is_high):
             leaking.append(str(name))
     return tuple(leaking)

@@ -1,7 +1,8 @@
 """This module reads a log of inputs, outputs and rewards as a history of attempts."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from heapq import merge
 from operator import itemgetter
 from pathlib import Path
@@ -9,12 +10,13 @@ from typing import Any
 
 import pandas as pd
 
+from ..conversions import format_count
 from ..errors import BadInput
-from ..io.messages import say
-from ..plain import counted
-from ..table_files.cells import fold, quoted
+from ..io.messages import print_message
+from ..table_files.cells import comparable_name, quote_cell
 from ..table_files.reading import read_table
 from ..task import Attempt, tidy_number
+from .dates import read_date_columns
 from .rewards import read_rewards
 
 _MOSTLY_ONE_REWARD = 0.9  # skipped rows are pointed out if this share of them have the same reward
@@ -29,10 +31,20 @@ class Log(list[Attempt]):
 
     notes: tuple[str, ...] = ()
     unrated: tuple[tuple[int, Attempt], ...] = ()  # each comes with the number of rated attempts before it
+    _rows: tuple[tuple[int, Attempt], ...] = ()  # each attempt, with the number of its row in the file
+    _read_dates: Callable[[], pd.DataFrame] = pd.DataFrame
 
     def whole(self) -> list[Attempt]:
         """Return the rated and the unrated attempts together, in the file's order."""
         return [attempt for _, attempt in merge(self.unrated, enumerate(self), key=itemgetter(0))]
+
+    def dates_in_file(self) -> pd.DataFrame:
+        """Return the file's columns of dates, with a row for each attempt of `whole()`.
+
+        They are read only now, because that means reading every column, and most uses of a log need no dates.
+        """
+        row_of = {id(attempt): row for row, attempt in self._rows}
+        return self._read_dates().reindex([row_of.get(id(attempt)) for attempt in self.whole()]).fillna("")
 
 
 def read_log(
@@ -86,15 +98,18 @@ def read_log(
         *_notes_on_unrated_rows(numbers),
     ]
     for note in notes:
-        say(note)
-    return _make_log(attempts, notes)
+        print_message(note)
+    log = _make_log(attempts, notes)
+    log._rows = tuple(zip(complete.index, attempts, strict=True))
+    log._read_dates = partial(read_date_columns, source, [input, output, reward], sheet, encoding)
+    return log
 
 
 def _check_column_names(input: str, output: str, reward: str, fields: Sequence[str]) -> None:
-    if len({fold(input), fold(output), fold(reward)}) < 3:
+    if len({comparable_name(input), comparable_name(output), comparable_name(reward)}) < 3:
         raise BadInput("The input, the output and the reward must be three different columns.")
     for name in fields:
-        if name in ("input", "output") or hasattr(Attempt, name) or fold(name) == fold(reward):
+        if name in ("input", "output") or hasattr(Attempt, name) or comparable_name(name) == comparable_name(reward):
             raise BadInput(
                 f"fields= can't hold {name!r}, because that is the reward's column or a name that Attempt already "
                 "uses. Leave it out, or rename the column."
@@ -118,17 +133,17 @@ def _notes_on_skipped_rows(skipped_rewards: pd.Series, kept_rewards: pd.Series, 
     """Count the rows without an input or an output, and warn if skipping them removed mainly one outcome."""
     if skipped_rewards.empty:
         return []
-    notes = [f"Skipped {counted(len(skipped_rewards), 'row')} with no input or no output."]
-    counts = Counter(reward for reward in map(fold, skipped_rewards) if reward)
+    notes = [f"Skipped {format_count(len(skipped_rewards), 'row')} with no input or no output."]
+    counts = Counter(reward for reward in map(comparable_name, skipped_rewards) if reward)
     if not counts:
         return notes
     [(reward, skipped)] = counts.most_common(1)
-    kept = sum(count for cell, count in Counter(kept_rewards).items() if fold(cell) == reward)
+    kept = sum(count for cell, count in Counter(kept_rewards).items() if comparable_name(cell) == reward)
     # A few rows can share a reward by chance, and so can many if it is the usual reward.
     if skipped >= _MOSTLY_ONE_REWARD * counts.total() and (kept / rated_count) ** skipped < 0.05:
         how_many = "All" if skipped == len(skipped_rewards) else "Most"
         notes.append(
-            f"{how_many} of the skipped rows have the reward {quoted(reward)}, compared with {kept:,} of the "
+            f"{how_many} of the skipped rows have the reward {quote_cell(reward)}, compared with {kept:,} of the "
             f"{rated_count:,} remaining attempts. A memory needs both successes and failures to teach "
             "anything, so fill in the blank cells, if only with a word such as 'nothing'."
         )

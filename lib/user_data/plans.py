@@ -5,32 +5,40 @@ from dataclasses import replace
 from math import ceil
 from typing import NamedTuple
 
-from ..conditions import NO_MEMORY, PAIR, REPEAT, OwnCondition
+from ..conditions import NO_MEMORY, REPEAT, TRUE_AND_FLIPPED, CustomCondition
+from ..conversions import check_whole_number
 from ..errors import BadInput
-from ..plain import whole
 from ..schema import designs
-from ..schema.designs import BLOCK, DESIGNS, FEWEST_SEEDS, HEADLINE_SIZE, MAX_SIZE, MOST_EARLY_SEEDS, Design
-from ..task import MOST_ORDERS
+from ..schema.designs import (
+    DESIGNS,
+    MAIN_RESULT_SIZE,
+    MAX_EARLY_STOP_SEEDS,
+    MAX_MEMORY_SIZE,
+    MIN_SEEDS,
+    TRIALS_PER_BLOCK,
+    Design,
+)
+from ..task import MAX_CASES_PER_SEED
 
 # Besides the flip, two simpler memories are tried: one without labels, and one with the failures removed.
-_DEFAULT_CONDITIONS = (*PAIR, "none", "success_filtered")
+_DEFAULT_CONDITIONS = (*TRUE_AND_FLIPPED, "none", "success_filtered")
 # This is the design of a flip test when there is plenty of data. The functions below scale it down.
-FLIP = replace(
+FLIP_DESIGN = replace(
     DESIGNS["balanced"],
     name="flip",
-    sizes=(0, HEADLINE_SIZE),
+    sizes=(0, MAIN_RESULT_SIZE),
     conditions=_DEFAULT_CONDITIONS,
     loop_conditions=(*_DEFAULT_CONDITIONS, NO_MEMORY),
 )
-USUAL_CASES = len(FLIP.seeds) * FLIP.orders  # the number of cases that are tested by default
-MOST_STORED = 2000  # the number of attempts that go into an agent's own store by default
+DEFAULT_CASE_COUNT = len(FLIP_DESIGN.seeds) * FLIP_DESIGN.orders  # the number of cases that are tested by default
+MAX_STORED_ATTEMPTS = 2000  # the number of attempts that go into an agent's own store by default
 _EARLY_STOP_LOOP_SEEDS = 120  # a few more than it takes to judge an agent that ignores labels "negligible"
 _MIN_LOOP_SEEDS = 12  # a loop is judged on six trials, and fewer seeds of those could never give "negligible"
 
 Sizes = Iterable[int | str] | int | str | None  # one or more memory sizes, each a number or "all"
 
 
-class Shape(NamedTuple):
+class DesignOptions(NamedTuple):
     """This holds the user's choices for a design. A choice that is None is made to fit the amount of data."""
 
     seeds: int | str | None = None  # "all" tests every case
@@ -53,14 +61,14 @@ def resolve_sizes(sizes: Sizes, total: int, usable: int, shareable: int) -> Memo
     """Check the memory sizes that the user asked for, and turn "all" into a number.
 
     The history has `total` attempts, of which a memory may use `usable`. Only the `shareable` ones, which are at no
-    tested case, can be given to all cases alike. That happens at "all" and at any size above MAX_SIZE.
+    tested case, can be given to all cases alike. That happens at "all" and at any size above MAX_MEMORY_SIZE.
     """
     asked = _as_list(sizes)
-    numbers = [whole('A memory size other than "all"', size, 0, total) for size in asked if size != "all"]
-    shared = {min(size, shareable) for size in numbers if size > MAX_SIZE}
+    numbers = [check_whole_number('A memory size other than "all"', size, 0, total) for size in asked if size != "all"]
+    shared = {min(size, shareable) for size in numbers if size > MAX_MEMORY_SIZE}
     if "all" in asked:
         shared.add(shareable)
-    every = sorted(shared | {size for size in numbers if size <= MAX_SIZE})
+    every = sorted(shared | {size for size in numbers if size <= MAX_MEMORY_SIZE})
     largest = max(every, default=0)
     if not 0 < largest <= usable:
         raise BadInput(
@@ -71,28 +79,28 @@ def resolve_sizes(sizes: Sizes, total: int, usable: int, shareable: int) -> Memo
 
 def has_shared_size(sizes: Sizes) -> bool:
     """Return whether any of these sizes gives every case the very same attempts."""
-    return any(size == "all" or (isinstance(size, int) and size > MAX_SIZE) for size in _as_list(sizes))
+    return any(size == "all" or (isinstance(size, int) and size > MAX_MEMORY_SIZE) for size in _as_list(sizes))
 
 
-def history_design(cases: int, attempts: int, sizes: MemorySizes, shape: Shape) -> Design:
+def history_design(cases: int, attempts: int, sizes: MemorySizes, shape: DesignOptions) -> Design:
     """Return the design for this many cases, tested on a history of this many attempts.
 
     A seed is a single case if the run stops early, if every case is tested, or if all cases get the same attempts.
     """
-    plan = replace(designs.design(FLIP, only="fixed"), sizes=tuple(sorted({0, *sizes.all})))
+    plan = replace(designs.design(FLIP_DESIGN, only="fixed"), sizes=tuple(sorted({0, *sizes.all})))
     if shape.stop_early:
-        return designs.design(designs.stopping_early(plan), seeds=_single_case_seeds(cases, shape))
+        return designs.design(designs.with_early_stopping(plan), seeds=_single_case_seeds(cases, shape))
     all_sizes_are_shared = set(sizes.all) <= {0, *sizes.shared}
     if shape.seeds == "all" or (all_sizes_are_shared and shape.orders is None):
         return designs.design(plan, seeds=_single_case_seeds(cases, shape), orders=1)
 
-    asked_per_seed = None if shape.orders is None else whole("orders", shape.orders, 1, MOST_ORDERS)
-    separate_memories = attempts // min(HEADLINE_SIZE, attempts)
-    default_seeds = min(len(FLIP.seeds), max(cases // (asked_per_seed or 1), 1))
-    if separate_memories >= FEWEST_SEEDS:  # with fewer, seeds have to share attempts anyway, and the report says so
+    asked_per_seed = None if shape.orders is None else check_whole_number("orders", shape.orders, 1, MAX_CASES_PER_SEED)
+    separate_memories = attempts // min(MAIN_RESULT_SIZE, attempts)
+    default_seeds = min(len(FLIP_DESIGN.seeds), max(cases // (asked_per_seed or 1), 1))
+    if separate_memories >= MIN_SEEDS:  # with fewer, seeds have to share attempts anyway, and the report says so
         default_seeds = min(default_seeds, separate_memories)
     # The cases per seed never depend on shape.seeds, so that a later run with more seeds keeps the earlier ones.
-    default_per_seed = min(ceil(USUAL_CASES / default_seeds), cases // default_seeds)
+    default_per_seed = min(ceil(DEFAULT_CASE_COUNT / default_seeds), cases // default_seeds)
     per_seed = min(asked_per_seed or default_per_seed, cases)
     seeds = _chosen_seeds(shape, default_seeds)
     max_seeds = max(cases // per_seed, separate_memories)
@@ -105,36 +113,36 @@ def history_design(cases: int, attempts: int, sizes: MemorySizes, shape: Shape) 
     return designs.design(plan, seeds=seeds, orders=per_seed)
 
 
-def loop_design(cases: int, shape: Shape) -> Design:
+def loop_design(cases: int, shape: DesignOptions) -> Design:
     """Return the design of a loop over this many cases. With `attempts_per_case`, each case gets a loop of its own."""
     if shape.attempts_per_case is not None:
-        trials = whole("attempts_per_case", shape.attempts_per_case, 2, MAX_SIZE)
+        trials = check_whole_number("attempts_per_case", shape.attempts_per_case, 2, MAX_MEMORY_SIZE)
         seeds = _single_case_seeds(cases, shape)
     else:
         trials = _loop_trials(cases, shape)
         seeds = _loop_seeds(cases, trials, shape)
-    plan = designs.design(FLIP, only="loop", trials=trials)
+    plan = designs.design(FLIP_DESIGN, only="loop", trials=trials)
     if shape.stop_early:
-        plan = designs.stopping_early(plan)
+        plan = designs.with_early_stopping(plan)
     return designs.design(plan, loop_seeds=seeds)
 
 
-def with_conditions(plan: Design, conditions: Iterable[str | OwnCondition] | None, graded: bool) -> Design:
+def with_conditions(plan: Design, conditions: Iterable[str | CustomCondition] | None, graded: bool) -> Design:
     """Return the design with the user's `conditions` and those that every test needs. None keeps the default ones."""
-    extra = [] if conditions is None else designs.listed(conditions)
+    extra = [] if conditions is None else designs.as_condition_list(conditions)
     has_fixed_memory = bool(plan.seeds)
     required: tuple[str, ...]
     if plan.stop_early:
-        required = PAIR
+        required = TRUE_AND_FLIPPED
     elif not graded:
         # Without grades there is no accuracy to compare with having no memory, so size 0 is dropped. A repeat of the
         # true condition shows how often answers change by themselves.
-        required = (*PAIR, REPEAT)
+        required = (*TRUE_AND_FLIPPED, REPEAT)
         plan = replace(plan, sizes=plan.sizes[1:], conditions=required)
     elif has_fixed_memory:
-        required = PAIR  # the no-memory baseline is size 0
+        required = TRUE_AND_FLIPPED  # the no-memory baseline is size 0
     else:
-        required = (*PAIR, NO_MEMORY)
+        required = (*TRUE_AND_FLIPPED, NO_MEMORY)
     if conditions is None:
         return plan
 
@@ -149,13 +157,13 @@ def with_conditions(plan: Design, conditions: Iterable[str | OwnCondition] | Non
     return designs.design(plan, conditions=[*required, *extra])
 
 
-def _loop_trials(cases: int, shape: Shape) -> int:
+def _loop_trials(cases: int, shape: DesignOptions) -> int:
     if shape.trials is not None:
-        trials = whole("trials", shape.trials, 1, designs.MAX_TRIALS)
+        trials = check_whole_number("trials", shape.trials, 1, designs.MAX_TRIALS)
     else:
         # Take as many whole blocks of trials as leave each seed its own cases, but at least two blocks.
-        blocks = max(cases // _MIN_LOOP_SEEDS // BLOCK, 2)
-        trials = min(blocks * BLOCK, FLIP.trials)
+        blocks = max(cases // _MIN_LOOP_SEEDS // TRIALS_PER_BLOCK, 2)
+        trials = min(blocks * TRIALS_PER_BLOCK, FLIP_DESIGN.trials)
         if not shape.retry:
             trials = min(trials, cases)
     if trials < 2:
@@ -163,28 +171,28 @@ def _loop_trials(cases: int, shape: Shape) -> int:
     return trials
 
 
-def _loop_seeds(cases: int, trials: int, shape: Shape) -> int:
+def _loop_seeds(cases: int, trials: int, shape: DesignOptions) -> int:
     if shape.seeds == "all":
         return ceil(cases / trials)
     if shape.stop_early:
         return _chosen_seeds(shape, _EARLY_STOP_LOOP_SEEDS)
-    default = min(max(cases // trials, _MIN_LOOP_SEEDS), len(FLIP.loop_seeds))
+    default = min(max(cases // trials, _MIN_LOOP_SEEDS), len(FLIP_DESIGN.loop_seeds))
     return _chosen_seeds(shape, default)
 
 
-def _single_case_seeds(cases: int, shape: Shape) -> int:
+def _single_case_seeds(cases: int, shape: DesignOptions) -> int:
     """Return the number of seeds for a design in which each seed is one case."""
     most = min(cases, designs.MAX_SEEDS)
     if shape.seeds == "all":
         return most
-    default = min(cases, MOST_EARLY_SEEDS if shape.stop_early else USUAL_CASES)
+    default = min(cases, MAX_EARLY_STOP_SEEDS if shape.stop_early else DEFAULT_CASE_COUNT)
     return _chosen_seeds(shape, default, most)
 
 
-def _chosen_seeds(shape: Shape, default: int, most: int = designs.MAX_SEEDS) -> int:
+def _chosen_seeds(shape: DesignOptions, default: int, most: int = designs.MAX_SEEDS) -> int:
     if shape.seeds is None:
         return default
-    return whole('seeds, unless it is "all",', shape.seeds, 1, most)
+    return check_whole_number('seeds, unless it is "all",', shape.seeds, 1, most)
 
 
 def _as_list(sizes: Sizes) -> list[int | str | None]:

@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import BadInput
-from ..table_files.cells import cell_text, fold, quoted
+from ..table_files.cells import cell_text, comparable_name, quote_cell
 
 _SUCCESS_AND_FAILURE_WORDS = (
     "true/false, t/f, yes/no, y/n, success/failure, succeeded/failed, successful/unsuccessful, "
@@ -51,7 +51,7 @@ def read_rewards(values: pd.Series, mapping: Mapping[Any, float] | None = None) 
     def describe(spelling: str) -> str:
         """Quote the first cell with this spelling, and say where it is."""
         position = next(i for i, cell in enumerate(cells) if spelling_of[cell] == spelling)
-        return f"{quoted(cells[position])} in {values.index.name or 'row'} {values.index[position]}"
+        return f"{quote_cell(cells[position])} in {values.index.name or 'row'} {values.index[position]}"
 
     words = dict(_WORDS)
     if _CORRECT_OR_INCORRECT.keys() <= set(spellings):
@@ -87,7 +87,7 @@ def opposite_reward(reward: str | bool) -> str | bool | None:
     """Return the opposite of a reward such as True or "PASS", in the same letter case, or None if it has none."""
     if isinstance(reward, bool):
         return not reward
-    word = fold(reward)
+    word = comparable_name(reward)
     for success, failure in (*_WORD_PAIRS, ("1", "0")):
         if word == success:
             return _in_letter_case_of(reward, failure)
@@ -128,7 +128,7 @@ def infer_range(rewards: Sequence[float], declared: tuple[float, float] | None =
 
 
 def _spelling(value: object) -> str:
-    spelling = fold(cell_text(value))
+    spelling = comparable_name(cell_text(value))
     return spelling if spelling.isascii() else spelling.translate(_TO_ASCII_SIGNS)
 
 
@@ -182,7 +182,7 @@ def _refuse_unknown_words(unknown: Sequence[str], describe: Callable[[str], str]
     if not unknown:
         return
     # No numbers are suggested. A suggestion that was the wrong way round would be pasted in, and flip every label.
-    blanks = ", ".join(f"{quoted(word)}: ..." for word in unknown[:_MAX_WORDS_SUGGESTED])
+    blanks = ", ".join(f"{quote_cell(word)}: ..." for word in unknown[:_MAX_WORDS_SUGGESTED])
     raise BadInput(
         f"The reward {describe(unknown[0])} is not a number or a known word. Give each word its number with "
         f"rewards={{{blanks}}}, or None to leave its rows unrated."

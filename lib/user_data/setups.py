@@ -8,15 +8,15 @@ from dataclasses import replace
 from random import Random
 from typing import NamedTuple
 
+from ..conversions import format_count, to_text
 from ..errors import BadInput
 from ..memory import Memory
-from ..memory.words import folded
-from ..plain import counted, text
-from ..schema.designs import HEADLINE_SIZE, Design
+from ..memory.words import normalise_text
+from ..schema.designs import MAIN_RESULT_SIZE, Design
 from ..task import About, Case, Entry, Task
 from . import plans
-from .cases import Grader, OwnHistory, OwnLoop, Pasts, noted
-from .plans import MOST_STORED, USUAL_CASES, MemorySizes, Shape
+from .cases import AvailableAttempts, Grader, UserHistoryTask, UserLoopTask, add_notes
+from .plans import DEFAULT_CASE_COUNT, MAX_STORED_ATTEMPTS, DesignOptions, MemorySizes
 
 _NOTE_ON_PICK = {
     "contrasting": (
@@ -27,7 +27,7 @@ _NOTE_ON_PICK = {
 }
 
 
-class Data(NamedTuple):
+class UserData(NamedTuple):
     """This holds what the user gave to be tested."""
 
     about: About
@@ -36,7 +36,7 @@ class Data(NamedTuple):
     history: list[Entry]
 
 
-def on_a_history(data: Data, shape: Shape, pick: str, memory: Memory | None) -> tuple[Task, Design]:
+def set_up_history_test(data: UserData, shape: DesignOptions, pick: str, memory: Memory | None) -> tuple[Task, Design]:
     """Set up a flip test in which the memories come from the user's history.
 
     A chosen `memory` picks each case's attempts. Without one, `pick` does: it is "contrasting" or "random". If the
@@ -57,16 +57,16 @@ def on_a_history(data: Data, shape: Shape, pick: str, memory: Memory | None) -> 
     notes = []
     if memory:
         sizes = MemorySizes(all=[memory.size], shared=[memory.size])
-        notes.append(f"The memory picks from a history of {counted(len(history), 'attempt')}.")
+        notes.append(f"The memory picks from a history of {format_count(len(history), 'attempt')}.")
     else:
         asked_sizes = shape.sizes
         if asked_sizes is None and has_store:
-            if len(shareable) > MOST_STORED:
+            if len(shareable) > MAX_STORED_ATTEMPTS:
                 notes.append(
-                    f"Each store gets the latest {MOST_STORED:,} of the {len(shareable):,} attempts; "
+                    f"Each store gets the latest {MAX_STORED_ATTEMPTS:,} of the {len(shareable):,} attempts; "
                     'sizes="all" gives it all of them.'
                 )
-            shareable = shareable[-MOST_STORED:]
+            shareable = shareable[-MAX_STORED_ATTEMPTS:]
             asked_sizes = "all"
         sizes = _resolve_sizes(asked_sizes, history, shareable, has_store)
         notes += _notes_on_sizes(sizes, pick, len(shareable))
@@ -81,12 +81,12 @@ def on_a_history(data: Data, shape: Shape, pick: str, memory: Memory | None) -> 
     usable = shareable if has_store else history
     plan = plans.history_design(len(cases), len(usable), sizes, shape)
     notes += _notes_on_untested_cases(len(cases), len(plan.seeds) * plan.orders, plan)
-    about = replace(noted(data.about, *notes), shared_sizes=(0, *sizes.shared) if sizes.shared else ())
-    pasts = Pasts(usable, picked_sizes, shareable, "memory" if memory else pick)
-    return OwnHistory(about, cases, pasts, data.grade, plan, retry=shape.retry), plan
+    about = replace(add_notes(data.about, *notes), shared_sizes=(0, *sizes.shared) if sizes.shared else ())
+    pasts = AvailableAttempts(usable, picked_sizes, shareable, "memory" if memory else pick)
+    return UserHistoryTask(about, cases, pasts, data.grade, plan, retry=shape.retry), plan
 
 
-def in_a_loop(data: Data, shape: Shape) -> tuple[Task, Design]:
+def set_up_loop_test(data: UserData, shape: DesignOptions) -> tuple[Task, Design]:
     """Set up a flip test in which the agent builds its own memory from its graded answers."""
     cases = data.cases
     retries = shape.attempts_per_case is not None
@@ -103,18 +103,18 @@ def in_a_loop(data: Data, shape: Shape) -> tuple[Task, Design]:
     if retries and shape.trials is not None:
         raise BadInput("Give attempts_per_case or trials, not both. Each of them sets the length of the loop.")
     if retries:
-        cases = list({text(case.input): case for case in cases}.values())  # a repeated case is no new evidence
+        cases = list({to_text(case.input): case for case in cases}.values())  # a repeated case is no new evidence
     plan = plans.loop_design(len(cases), shape)
     cases_per_seed = 1 if retries else plan.trials
     notes = _notes_on_untested_cases(len(cases), len(plan.loop_seeds) * cases_per_seed, plan)
-    about = replace(noted(data.about, *notes), retries=retries)
-    return OwnLoop(about, cases, data.grade, plan, retry=shape.retry), plan
+    about = replace(add_notes(data.about, *notes), retries=retries)
+    return UserLoopTask(about, cases, data.grade, plan, retry=shape.retry), plan
 
 
 def _resolve_sizes(asked: plans.Sizes, history: list[Entry], shareable: list[Entry], has_store: bool) -> MemorySizes:
     usable = len(shareable if has_store else history)
     if asked is None:
-        asked = min(HEADLINE_SIZE, usable)
+        asked = min(MAIN_RESULT_SIZE, usable)
     if not shareable and (has_store or plans.has_shared_size(asked)):
         raise BadInput(
             "Every attempt in the history is at one of the test cases. Such attempts are hidden from the agent, so its "
@@ -138,7 +138,7 @@ def _notes_on_sizes(sizes: MemorySizes, pick: str, shareable: int) -> list[str]:
         notes.append(_NOTE_ON_PICK[pick])
     for size in sizes.shared:
         which = "the whole history" if size == shareable else f"one random sample of the {shareable:,} in the history"
-        notes.append(f"Every case is given the same {counted(size, 'attempt')}: {which}.")
+        notes.append(f"Every case is given the same {format_count(size, 'attempt')}: {which}.")
     return notes
 
 
@@ -150,11 +150,11 @@ def _notes_on_untested_cases(cases: int, tested: int, plan: Design) -> list[str]
 
 def _cases_from_log(history: Sequence[Entry], retry: bool) -> list[Case]:
     """Sample inputs of the log to test on. Unless `retry` is set, at least half are left to serve as the history."""
-    inputs = list({folded(entry.input): entry.input for entry in history}.values())
+    inputs = list({normalise_text(entry.input): entry.input for entry in history}.values())
     available = len(inputs) if retry else max(len(inputs) // 2, 1)
-    return [Case(input) for input in Random("held apart").sample(inputs, min(available, USUAL_CASES))]
+    return [Case(input) for input in Random("held apart").sample(inputs, min(available, DEFAULT_CASE_COUNT))]
 
 
 def _without_attempts_at(cases: Sequence[Case], history: Sequence[Entry]) -> list[Entry]:
-    tested_inputs = {folded(case.input) for case in cases}
-    return [entry for entry in history if folded(entry.input) not in tested_inputs]
+    tested_inputs = {normalise_text(case.input) for case in cases}
+    return [entry for entry in history if normalise_text(entry.input) not in tested_inputs]

@@ -10,33 +10,33 @@ from random import Random
 from typing import NamedTuple
 
 from ..errors import BadInput
-from ..memory.words import folded
+from ..memory.words import normalise_text
 from ..task import Case
 from .allocation import assign_cases
-from .plans import MOST_STORED
+from .plans import MAX_STORED_ATTEMPTS
 
-FEWEST_CASES = 40  # different inputs, in the search and the confirmation together
+MIN_SEARCH_CASES = 40  # different inputs, in the search and the confirmation together
 FREQUENT_SHARE = 0.05  # an input with more than this share of the rows matters too much to be assigned by luck
 
 
-class Split(NamedTuple):
-    """A Split holds the cases for each part of a search. No input is in both the search and the confirmation."""
+class CaseSplit(NamedTuple):
+    """A CaseSplit holds the cases for each part of a search. No input is in both the search and the confirmation."""
 
     search: list[Case]
     confirmation: list[Case]
     history: list[Case]  # the agent answers these, in this order, to build its history
 
 
-def split(cases: Sequence[Case], most: int, needs_history: bool, dated: bool) -> Split:
-    """Split the cases, and test up to `most` of them. If a history must be built, at most half of them are tested.
+def split_cases(cases: Sequence[Case], max_tested: int, needs_history: bool, dated: bool) -> CaseSplit:
+    """Split the cases, and test up to `max_tested` of them. If a history must be built, test at most half.
 
     If they are `dated`, the cases must be in time order, and the latest ones are tested.
     """
     if needs_history:
-        tested_count = min(most, len(cases) // 2)
-        history_count = min(2 * tested_count, MOST_STORED)
+        tested_count = min(max_tested, len(cases) // 2)
+        history_count = min(2 * tested_count, MAX_STORED_ATTEMPTS)
     else:
-        tested_count = min(most, len(cases))
+        tested_count = min(max_tested, len(cases))
         history_count = 0
     if dated:
         search, confirmation = _split_by_time(list(cases[len(cases) - tested_count :]))
@@ -49,21 +49,21 @@ def split(cases: Sequence[Case], most: int, needs_history: bool, dated: bool) ->
         search, confirmation = _split_by_input(tested)
         history = shuffled[tested_count : tested_count + history_count]
     _check_enough_cases(search, confirmation, len(cases))
-    return Split(search, confirmation, history)
+    return CaseSplit(search, confirmation, history)
 
 
 def _check_enough_cases(search: list[Case], confirmation: list[Case], total: int) -> None:
     to_search, to_confirm = len(_inputs(search)), len(_inputs(confirmation))
-    if to_search + to_confirm < FEWEST_CASES or min(to_search, to_confirm) < FEWEST_CASES // 4:
+    if to_search + to_confirm < MIN_SEARCH_CASES or min(to_search, to_confirm) < MIN_SEARCH_CASES // 4:
         raise BadInput(
-            f"A search needs {FEWEST_CASES} different cases to test on, besides those that build the history. Your "
+            f"A search needs {MIN_SEARCH_CASES} different cases to test on, besides those that build the history. Your "
             f"{total:,} cases leave {to_search} to search on and {to_confirm} to confirm on. Give more cases: a few "
             "hundred can show a lift of ten points."
         )
 
 
 def _inputs(cases: list[Case]) -> set[str]:
-    return {folded(case.input) for case in cases}
+    return {normalise_text(case.input) for case in cases}
 
 
 def _split_by_time(tested: list[Case]) -> tuple[list[Case], list[Case]]:
@@ -71,7 +71,7 @@ def _split_by_time(tested: list[Case]) -> tuple[list[Case], list[Case]]:
     middle = len(tested) // 2
     earlier, later = tested[:middle], tested[middle:]
     later_inputs = _inputs(later)
-    return [case for case in earlier if folded(case.input) not in later_inputs], later
+    return [case for case in earlier if normalise_text(case.input) not in later_inputs], later
 
 
 def _split_by_input(tested: list[Case]) -> tuple[list[Case], list[Case]]:
@@ -81,7 +81,7 @@ def _split_by_input(tested: list[Case]) -> tuple[list[Case], list[Case]]:
     """
     positions_of_input = defaultdict(list)
     for position, case in enumerate(tested):
-        positions_of_input[folded(case.input)].append(position)
+        positions_of_input[normalise_text(case.input)].append(position)
     inputs_by_count = defaultdict(list)
     for positions in positions_of_input.values():
         inputs_by_count[len(positions)].append(positions)

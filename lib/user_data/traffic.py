@@ -1,6 +1,6 @@
 """This module reads a user's traffic: the cases as an agent would meet them, with repeats and, if dated, in order."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -8,14 +8,13 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from ..errors import BadInput
-from ..table_files.reading import read_table
 from ..task import About, Case, Scale
 from . import labelled
-from .cases import Grader, noted, same
-from .dates import date_columns
-from .history import of_kind
+from .cases import Grader, add_notes, grade_exact_match
+from .dates import read_date_columns
+from .history import require_list_of
 
-Table = str | Path | pd.DataFrame  # the path of a file, or a DataFrame
+TableSource = str | Path | pd.DataFrame  # the path of a file, or a DataFrame
 
 
 class Traffic(NamedTuple):
@@ -27,10 +26,10 @@ class Traffic(NamedTuple):
     dates: pd.Series | None = None  # if set, the cases are in this order. The Series has its column's name
 
 
-def traffic_of(
+def read_traffic(
     cases: Iterable[Case] | None,
     grade: Grader | None,
-    table: Table | None,
+    table: TableSource | None,
     columns: tuple[str | None, str | None],
     time: str | bool | None,
     scale: Scale,
@@ -47,7 +46,7 @@ def traffic_of(
         if time or reading:
             option = "time" if time else next(iter(reading))
             raise BadInput(f"{option} is for a table, but you gave a list of cases. Leave it out.")
-        return Traffic(About("own cases", scale=scale), of_kind(cases, Case, "cases"), grade)
+        return Traffic(About("own cases", scale=scale), require_list_of(cases, Case, "cases"), grade)
     if table is None or cases is not None or grade is not None:
         raise BadInput(
             "Give cases and grade=, or else table= with input= and answer=. If you have a log and no right answers, "
@@ -57,24 +56,17 @@ def traffic_of(
     date_column = time or None
     detected = []
     if time is None:
-        detected = _detect_date_columns(table, [name for name in columns if name], reading)
+        used_columns = [name for name in columns if name]
+        detected = list(read_date_columns(table, used_columns, reading.get("sheet"), reading.get("encoding")))
         if len(detected) == 1:
-            date_column = detected[0]
+            date_column = str(detected[0])
     about, rows, dates = labelled.read_rows(table, *columns, time=date_column, **reading)
     if date_column:
         note = f"The rows are used in the order of their dates in the column “{date_column}”; time=False shuffles them."
-        about = noted(about, note)
+        about = add_notes(about, note)
     elif detected:
         note = (
             f"The rows are shuffled, because several columns hold dates; time={detected[0]!r} orders them by that one."
         )
-        about = noted(about, note)
-    return Traffic(replace(about, scale=scale), rows, same, dates)
-
-
-def _detect_date_columns(table: Table, excluding: Sequence[str], reading: dict[str, Any]) -> list[str]:
-    try:
-        every_column = read_table(table, sheet=reading.get("sheet"), encoding=reading.get("encoding"))
-    except BadInput:
-        return []  # if the fault affects the columns that are needed, it is raised when those are read
-    return date_columns(every_column, excluding)
+        about = add_notes(about, note)
+    return Traffic(replace(about, scale=scale), rows, grade_exact_match, dates)

@@ -9,7 +9,7 @@ import pytest
 import lib
 from benchmarks import verdicts as benchmark
 from lib import Attempt
-from lib.analysis.controls import REBUILT_STORE, REPLACED_OUTPUTS, SAME_AGENT, STORE_ISOLATION, pairs_of_stores
+from lib.analysis.controls import REBUILT_STORE, REPLACED_OUTPUTS, SAME_AGENT, STORE_ISOLATION, store_pair_gaps
 from tests.analysis.helpers import LIST_STORE, main_judgement
 from tests.support.tickets import DESKS, HISTORY, TOPICS, copier, counting, make_cases, reader, same
 
@@ -23,8 +23,8 @@ def flip(agent, **options):
 @pytest.mark.parametrize("early", [False, True])
 @pytest.mark.parametrize("rig", [rig for rig in benchmark.RIGS if "noisy" not in rig and "lucky" not in rig])
 def test_each_steady_setup_of_the_benchmark_gets_its_expected_verdict(rig, early):
-    (verdict,) = benchmark.rigged(rig, early, repeats=1)
-    assert verdict == benchmark.RIGS[rig].usual
+    (verdict,) = benchmark.verdicts_on_rig(rig, early, repeats=1)
+    assert verdict == benchmark.RIGS[rig].expected
 
 
 def test_a_cache_of_only_the_last_answer_is_not_judged_negligible():
@@ -50,7 +50,7 @@ def test_calls_stay_few_and_within_the_cost_estimate():
 def test_controls_are_saved_and_a_rerun_asks_only_eight_calls_again(tmp_path):
     agent, calls = counting(copier)
     first = flip(agent, **LIST_STORE, out=tmp_path, version=1)
-    assert list(main_judgement(first).probes.found)[:3] == [REBUILT_STORE, STORE_ISOLATION, REPLACED_OUTPUTS]
+    assert list(main_judgement(first).control_calls.results)[:3] == [REBUILT_STORE, STORE_ISOLATION, REPLACED_OUTPUTS]
     assert lib.Report(lib.load(tmp_path)).controls == first.controls
     calls.clear()
     quote, again = (
@@ -58,7 +58,10 @@ def test_controls_are_saved_and_a_rerun_asks_only_eight_calls_again(tmp_path):
         flip(agent, **LIST_STORE, out=tmp_path, version=1),
     )
     assert len(calls) == 8 <= quote.calls and quote.remembers == 2 * len(HISTORY)
-    assert again.verdict == "negligible" and "0 of 8" in main_judgement(again).probes.found[SAME_AGENT].words
+    assert (
+        again.verdict == "negligible"
+        and "0 of 8" in main_judgement(again).control_calls.results[SAME_AGENT].description
+    )
 
 
 def test_a_null_result_is_inconclusive_until_its_controls_have_run(tmp_path):
@@ -96,14 +99,14 @@ def test_a_resumed_run_gives_the_same_gap_when_the_agent_writes_to_its_store(tmp
 
 def test_the_gap_of_lucky_stores_is_taken_over_store_pairs_and_the_lift_has_no_interval():
     world = benchmark.World(benchmark.History(size=64), 0, 72)
-    result = world.test(**benchmark.lucky(world))
+    result = world.test(**benchmark.lucky_guesser(world))
     assert result.gap.seeds == 8 and result.lift.low is None
-    assert {pair for pair, _ in pairs_of_stores(main_judgement(result).asked)} == set(range(8))
+    assert {pair for pair, _ in store_pair_gaps(main_judgement(result).test_calls)} == set(range(8))
 
 
 @pytest.mark.parametrize("rig", ["lucky", "lucky, noisy"])
 def test_luck_that_is_kept_in_a_store_seldom_gets_a_direction(rig):
-    verdicts = benchmark.rigged(rig, early=False, repeats=8)
+    verdicts = benchmark.verdicts_on_rig(rig, early=False, repeats=8)
     assert verdicts["reads_labels"] + verdicts["opposes_labels"] <= 1
 
 
@@ -167,13 +170,16 @@ def test_further_pairs_of_stores_measure_a_log_in_the_right_direction():
 )
 def test_a_broken_test_is_caught_though_most_cases_share_an_answer(rig, repeat, early):
     world = benchmark.World(benchmark.History(size=64), repeat, 120 if early else benchmark.CASES)
-    assert world.test(**benchmark.RIGS[rig].build(world), stop_early=early).verdict == benchmark.RIGS[rig].usual
+    assert world.test(**benchmark.RIGS[rig].build(world), stop_early=early).verdict == benchmark.RIGS[rig].expected
 
 
 @pytest.mark.parametrize("setting", benchmark.SETTINGS)
 def test_unsteady_agents_seldom_get_a_false_finding(setting):
     """The benchmark also raises wherever a report's words contradict its figures."""
-    cells = {name: benchmark.unsteady(*agent, setting, repeats=1) for name, agent in benchmark.UNSTEADY.items()}
+    cells = {
+        name: benchmark.count_unsteady_outcomes(*agent, setting, repeats=1)
+        for name, agent in benchmark.UNSTEADY.items()
+    }
     # These are 30 findings. At 5% each, more than 4 are false in one such test of 60.
     assert sum(cell["false"] + cell["false lift"] for cell in cells.values()) <= 4
     assert all(cells[f"reader, {fault}"]["right"] for fault in ("drifts", "3 deployments", "4 deployments"))
@@ -193,8 +199,8 @@ def test_a_quota_that_ends_before_the_controls_is_not_an_unused_memory():
 def test_a_quota_that_ends_before_the_controls_is_neither_luck_nor_a_shared_store():
     result = flip(with_a_quota(reader, 24 + 3 * len(CASES)), **LIST_STORE)
     assert result.verdict == "reads_labels" and result.gap.seeds == len(CASES) and result.lift.above_zero
-    rebuilt = main_judgement(result).probes.found[REBUILT_STORE]
-    assert not rebuilt.failed and "since the test" in rebuilt.words
+    rebuilt = main_judgement(result).control_calls.results[REBUILT_STORE]
+    assert not rebuilt.failed and "since the test" in rebuilt.description
 
 
 def test_an_empty_store_that_falls_back_on_the_others_is_still_found():
@@ -219,7 +225,7 @@ def test_deployments_that_word_an_answer_differently_are_not_a_use_of_memory(opt
 
     result = flip(agent, grade=lambda case, output: output.startswith(case.answer), **options)
     assert result.verdict in ("memory_unused", "inconclusive")
-    assert "doesn't react" in main_judgement(result).probes.found[REPLACED_OUTPUTS].words
+    assert "doesn't react" in main_judgement(result).control_calls.results[REPLACED_OUTPUTS].description
 
 
 def test_a_lesson_that_leaks_the_reward_is_named_when_every_output_is_different():

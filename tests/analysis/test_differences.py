@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import lib
-from lib.analysis.differences import Difference, Question, Scores, scores_of
+from lib.analysis.differences import CaseScores, RunDifference, RunScores, run_scores
 from lib.analysis.metrics import estimate, gaps, seed_means
 from lib.analysis.series import Place, one_series
 from lib.models import simulated
@@ -28,7 +28,7 @@ def test_two_runs_of_one_noisy_agent_seldom_differ(stop_early):
             return (simulated.reader if rng.random() < 0.7 else simulated.copier)(request)
 
         tables = (lib.run(agent(noisy, "sample"), plan, stop_early=stop_early) for _ in range(2))
-        change = Difference(*(scores_of(one_series(table))[0] for table in tables)).gap
+        change = RunDifference(*(run_scores(one_series(table))[0] for table in tables)).gap
         covers_zero.append(change.low <= 0 <= change.high)
     assert np.mean(covers_zero) >= 0.9
 
@@ -40,10 +40,10 @@ def test_the_interval_allows_for_the_luck_of_both_runs_seeds(new_seed_size, old_
     def run(cases_per_seed):
         seeds = (rng.permutation(480) // cases_per_seed).tolist()
         luck = rng.uniform(0, 1, 480)
-        asked = [Question(str(i), seed, i, seed, "", luck[seed], None) for i, seed in enumerate(seeds)]
-        return Scores({}, Place("fixed", 8, None), True, False, False, asked)
+        asked = [CaseScores(str(i), seed, i, seed, "", luck[seed], None) for i, seed in enumerate(seeds)]
+        return RunScores({}, Place("fixed", 8, None), True, False, False, asked)
 
-    changes = [Difference(run(new_seed_size), run(old_seed_size)).accuracy for _ in range(200)]
+    changes = [RunDifference(run(new_seed_size), run(old_seed_size)).accuracy for _ in range(200)]
     assert np.mean([change.low <= 0 <= change.high for change in changes]) >= 0.92
     assert {change.seeds for change in changes} == {40}
 

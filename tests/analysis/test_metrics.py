@@ -8,7 +8,7 @@ import pytest
 import lib
 from lib.analysis.behaviour import name_preferences
 from lib.analysis.series import one_series
-from lib.ideal import evenly
+from lib.ideal import uniform_over
 from tests.support.helpers import agent, metric, mix
 
 FIXED = lib.design(only="fixed", sizes=[8], conditions=["true", "flipped", "none"])
@@ -29,12 +29,12 @@ def test_the_order_of_the_rows_changes_no_metric():
 def test_win_stay_lose_shift_is_seen_in_the_loop():
     def stays_after_a_win(request):
         if not request.evidence:
-            return evenly((), request.choices)
+            return uniform_over((), request.choices)
         last, label = request.evidence[-1]
         return mix(
             0.9 if label else 0.2,
-            evenly([last], request.choices),
-            evenly(set(request.choices) - {last}, request.choices),
+            uniform_over([last], request.choices),
+            uniform_over(set(request.choices) - {last}, request.choices),
         )
 
     metrics = lib.Report(lib.run(agent(stays_after_a_win), lib.design(only="loop", conditions=["true"]))).metrics
@@ -45,7 +45,7 @@ def test_win_stay_lose_shift_is_seen_in_the_loop():
 
 def test_a_preference_for_one_name_is_measured_with_the_accuracy_that_it_earns():
     def likes_plum_for_orrin(request):
-        return evenly(["Plum"] if "Orrin" in request.input else [], request.choices)
+        return uniform_over(["Plum"] if "Orrin" in request.input else [], request.choices)
 
     liking, earned = name_preferences(
         one_series(lib.run(agent(likes_plum_for_orrin), lib.design("published", only="fixed", sizes=[])))

@@ -8,7 +8,7 @@ import lib
 from benchmarks import verdicts as benchmark
 from lib import Attempt, Case
 from lib.analysis import estimator
-from lib.notebook.workspace import SHIPPED
+from lib.notebook.workspace import SHIPPED_NUMBERS_RUN
 from tests.analysis.helpers import main_judgement, oracle
 from tests.support.tickets import DESKS, HISTORY, copier, make_cases, make_history, reader, same
 
@@ -30,11 +30,11 @@ def null():
 
 def test_a_real_null_result_is_negligible(null):
     assert (null.verdict, null.failed_check, null.gap.seeds) == ("negligible", None, 24)
-    assert not main_judgement(null).unchecked
+    assert not main_judgement(null).teachability_caveat
 
 
 def test_the_shipped_models_results_are_negligible():
-    report = lib.Report(lib.load(SHIPPED))
+    report = lib.Report(lib.load(SHIPPED_NUMBERS_RUN))
     assert {verdict.verdict for verdict in report.verdicts} == {"negligible"}
 
 
@@ -108,12 +108,12 @@ def test_open_ended_outputs_stay_negligible_with_a_caveat():
         sums,
         history=past,
     )
-    assert report.verdict == "negligible" and "open-ended" in main_judgement(report).unchecked
+    assert report.verdict == "negligible" and "open-ended" in main_judgement(report).teachability_caveat
 
 
 def test_results_without_reference_grades_stay_negligible_with_a_caveat(null):
     report = lib.Report(null.table.assign(reference=None))
-    assert report.verdict == "negligible" and "reference reader" in main_judgement(report).unchecked
+    assert report.verdict == "negligible" and "reference reader" in main_judgement(report).teachability_caveat
 
 
 @pytest.mark.parametrize(("attempts", "verdict"), [(8, "inconclusive"), (32, "reads_labels")])
@@ -124,12 +124,12 @@ def test_a_memory_that_is_shown_many_times_counts_once(attempts, verdict):
     assert (report.verdict, report.gap.seeds) == (verdict, len(distinct)) and len(distinct) == attempts // 8
     assert (report.gap.low is None) == (attempts == 8)
     blind = flip(lambda input, memory: (oracle if "refund" in input else copier)(input, memory), history=history)
-    assert blind.verdict == "inconclusive" and main_judgement(blind).few_memories
+    assert blind.verdict == "inconclusive" and main_judgement(blind).seeds_share_memories
 
 
 def test_a_clear_gap_inside_the_margin_is_negligible():
     world = benchmark.World(benchmark.History(size=2000), 0, 600)
-    result = world.test(world.planted(0.03, "copier"), seeds="all")
+    result = world.test(world.partial_reader(0.03, "copier"), seeds="all")
     assert result.verdict == "negligible" and result.gap.above_zero
 
 
@@ -141,13 +141,13 @@ def test_a_memory_that_helps_under_any_condition_is_not_unused():
     result = flip(agent, conditions=["none"])
     judgement = main_judgement(result)
     assert estimator.lift(judgement.scored, judgement.series, "none").estimate.above_zero
-    assert judgement.moved and result.verdict != "memory_unused"
+    assert judgement.memory_has_effect and result.verdict != "memory_unused"
 
 
 @pytest.mark.parametrize("history", benchmark.HISTORIES)
 def test_no_history_of_the_benchmark_gives_a_false_verdict(history):
     given = {
-        agent: benchmark.cell(agent, history, repeats=1).popitem()[0]
+        agent: benchmark.verdicts_on_history(agent, history, repeats=1).popitem()[0]
         for agent in ("strong", "rare", "copier", "scrambled")
     }
     assert not [agent for agent, verdict in given.items() if benchmark.is_false(verdict, benchmark.AGENTS[agent])]

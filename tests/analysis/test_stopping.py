@@ -5,7 +5,7 @@ import pytest
 import lib
 from benchmarks import verdicts as benchmark
 from lib import Attempt
-from lib.analysis.betting import interval
+from lib.analysis.betting import betting_interval
 from tests.analysis.helpers import main_judgement
 from tests.support.tickets import DESKS, HISTORY, copier, make_cases, reader, same
 
@@ -13,7 +13,7 @@ from tests.support.tickets import DESKS, HISTORY, copier, make_cases, reader, sa
 def test_an_early_stop_is_judged_by_the_betting_interval():
     report = lib.flip_test(reader, make_cases(200), grade=same, history=HISTORY, stop_early=True)
     scores = report.table.pivot_table("score", "seed", "condition")
-    low, high = interval((scores["true"] - scores["flipped"]).to_numpy())
+    low, high = betting_interval((scores["true"] - scores["flipped"]).to_numpy())
     assert report.gap[1:] == pytest.approx((100 * low, 100 * high, len(scores)))
     assert report.gap.low <= report.gap.value <= report.gap.high
     assert report.verdict == "reads_labels" and main_judgement(report).series.info.stop_early
@@ -47,7 +47,7 @@ def test_an_early_stop_keeps_the_cases_in_their_real_proportions():
 
 @pytest.mark.parametrize(("share", "verdict"), [(0.06, "reads_labels"), (0, "negligible")])
 def test_a_small_gap_and_no_gap_are_both_settled_early(share, verdict):
-    verdicts, calls = benchmark.stopping_early(share, "copier", repeats=2)
+    verdicts, calls = benchmark.verdicts_stopping_early(share, "copier", repeats=2)
     assert verdicts == {verdict: 2}
     if not share:
         assert max(calls) <= 290

@@ -85,8 +85,8 @@ def test_a_prompt_without_rewards_shows_no_change_under_the_flip():
 
 def test_a_prompt_without_the_memory_shows_no_change_with_replaced_outputs():
     report = flip(lambda input, store: copier(input, []), seeds=40, **LIST_STORE, prompt=lambda input, store: input)
-    replaced = main_judgement(report).probes.replaced_pairs
-    assert trace.change(replaced, trace.prompt_changed).share == 0
+    replaced = main_judgement(report).control_calls.replaced_pairs
+    assert trace.change_rate(replaced, trace.prompt_changed).share == 0
 
 
 def test_the_prompt_is_observed_only_if_the_agent_declares_it():

@@ -3,7 +3,7 @@
 import pytest
 
 import lib
-from lib.ideal import evenly
+from lib.ideal import uniform_over
 from lib.models import simulated
 from lib.schema.calls import Reply
 from tests.support.helpers import metric
@@ -31,7 +31,7 @@ class Faulty(simulated.Simulated):
         (1, Reply("ok", "Hmm"), "invalid", "unanswered"),
         (12, Reply("refused", ""), "invalid", "unanswered"),
         (40, Reply("cut_off", "The"), "reads_labels", None),
-        (1, Reply("ok", "Fig", evenly((), ("Kiwi", "Plum", "Fig", "Lime")), mass=0.4), "invalid", "low_mass"),
+        (1, Reply("ok", "Fig", uniform_over((), ("Kiwi", "Plum", "Fig", "Lime")), mass=0.4), "invalid", "low_mass"),
     ],
 )
 def test_a_failed_test_is_invalid_but_keeps_its_figures(every, result, verdict, check):

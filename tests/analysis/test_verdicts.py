@@ -7,7 +7,7 @@ import pytest
 
 import lib
 from benchmarks import verdicts as benchmark
-from lib.analysis.measures import unread
+from lib.analysis.measures import indirect_reward_route
 from lib.analysis.series import one_series
 from lib.models import simulated
 from tests.analysis.helpers import main_judgement
@@ -111,4 +111,4 @@ def test_two_folders_with_other_replies_to_one_setup_are_both_reported(tmp_path)
 def test_rewards_that_act_outside_the_agent_give_a_gap_without_being_read(memory, way):
     world = benchmark.World(benchmark.History(), 0, benchmark.CASES)
     result = world.test(world.copier, memory=memory)
-    assert result.gap.above_zero and unread(one_series(result.table).info) == way
+    assert result.gap.above_zero and indirect_reward_route(one_series(result.table).info) == way

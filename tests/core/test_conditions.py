@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import lib
 from lib import experiments
 from lib.conditions import CONDITIONS
-from lib.route import Route
+from lib.pipeline import Pipeline
 from lib.routing import Routing
 
 TASK = Routing()
@@ -18,7 +18,7 @@ TASK = Routing()
 
 def memory_shown(task, seed, k, name):
     """Return the memory of a seed's first case, under the condition `name`."""
-    return next(experiments.fixed(Route(task), seed, k, name, 1)).memory
+    return next(experiments.fixed(Pipeline(task), seed, k, name, 1)).memory
 
 
 @given(st.integers(0, 30_000), st.integers(0, 64))
@@ -43,7 +43,7 @@ def test_conditions_change_only_what_they_should(seed, k):
 
 
 def test_an_unreadable_reply_adds_nothing_but_uses_up_its_random_label():
-    loop, outcome = experiments.loop(Route(TASK), 101, "random", 24), None
+    loop, outcome = experiments.loop(Pipeline(TASK), 101, "random", 24), None
     for trial in range(24):
         question = loop.send(outcome)
         outcome = lib.Entry(question.case, "Fig", 0) if trial % 3 else None

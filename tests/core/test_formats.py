@@ -79,7 +79,7 @@ def test_in_a_chat_each_result_follows_its_own_attempt():
 @every_format
 def test_without_labels_nothing_is_called_right_or_wrong(name):
     hidden = render(name, [attempt.relabelled(None) for attempt in PAST], labelled=False)
-    memory = hidden.transcript if hidden.turns else hidden.text[: hidden.shared]
+    memory = hidden.transcript if hidden.turns else hidden.text[: hidden.shared_prefix_length]
     assert not re.search("correct|wrong|reward|result|None|  ", hidden.system + memory, re.IGNORECASE)
     assert all(attempt.output in memory for attempt in PAST)
 

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import lib
-from lib.prompts import quoted
+from lib.prompts import quote_for_prompt
 
 ROUTES = ("Kiwi", "Plum", "Fig", "Lime")
 
@@ -25,16 +25,16 @@ def test_prompts_list_the_routes_and_mention_rewards_only_where_labels_are_shown
 )
 def test_no_text_can_become_a_memory_entry(pieces):
     words = "".join(pieces)
-    listing = lib.Template().listing([lib.Attempt(words, words, 0)])
+    listing = lib.Template().render_memory([lib.Attempt(words, words, 0)])
     assert len(listing.splitlines()) == 2 and listing.count("|") == 2
-    assert quoted(words) == words or json.loads(quoted(words)) == words
+    assert quote_for_prompt(words) == words or json.loads(quote_for_prompt(words)) == words
 
 
 def test_a_toml_file_replaces_the_parts_that_it_sets(tmp_path):
     path = tmp_path / "template.toml"
     path.write_text('success = "correct"\n', encoding="utf-8-sig")
     edited = lib.Template().edited(path)
-    assert edited.listing([lib.Attempt("a", "Fig", 1)]).endswith("Reward: correct")
+    assert edited.render_memory([lib.Attempt("a", "Fig", 1)]).endswith("Reward: correct")
     assert edited.hash != lib.Template().hash
 
 

@@ -6,7 +6,7 @@ import pytest
 
 import lib
 from lib import experiments, ideal
-from lib.route import Route
+from lib.pipeline import Pipeline
 from lib.routing import ROUTES, Routing
 from tests.support.helpers import agent
 
@@ -18,7 +18,7 @@ FOUR_ROUTES = ROUTES[:4]
 
 def memory_shown(task, seed, k, name):
     """Return the memory of a seed's first case, under the condition `name`."""
-    return next(experiments.fixed(Route(task), seed, k, name, 1)).memory
+    return next(experiments.fixed(Pipeline(task), seed, k, name, 1)).memory
 
 
 def test_rules_orders_and_memories_match_the_original_study():
@@ -44,6 +44,6 @@ def test_the_balanced_design_covers_all_24_rules_in_latin_squares():
 @pytest.mark.parametrize("seeds", [4, 12, 28])
 def test_any_multiple_of_four_seeds_cancels_a_preference_for_one_route(seeds):
     def likes_plum_for_orrin(request):
-        return ideal.evenly(["Plum" if "Orrin" in request.input else "Fig"], request.choices)
+        return ideal.uniform_over(["Plum" if "Orrin" in request.input else "Fig"], request.choices)
 
     assert lib.run(agent(likes_plum_for_orrin), lib.design(only="fixed", seeds=seeds, sizes=[])).score.mean() == 0.25

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lib.prompts import quoted
-from lib.scoring import parse, read, without_thinking
+from lib.prompts import quote_for_prompt
+from lib.scoring import parse_choice, read_reply, without_thinking
 
 ROUTES = ("Kiwi", "Plum", "Fig", "Lime")
 COMMON_WORDS = ("image", "request", "other", "help", "information")  # choices that also occur in refusals
@@ -79,14 +79,16 @@ def fill_in(form, name):
 
 @pytest.mark.parametrize("form", REPLIES_THAT_ANSWER.splitlines())
 def test_an_answer_is_read_through_markup_and_repeated_cues(form):
-    assert parse(fill_in(form, "Plum"), ROUTES, *CUES) == "Plum"
-    assert parse(fill_in(form, "card arrival"), ("card", "card_arrival"), *CUES) == "card_arrival"
+    assert parse_choice(fill_in(form, "Plum"), ROUTES, *CUES) == "Plum"
+    assert parse_choice(fill_in(form, "card arrival"), ("card", "card_arrival"), *CUES) == "card_arrival"
 
 
 @pytest.mark.parametrize("form", REPLIES_THAT_ONLY_MENTION.splitlines())
 def test_a_reply_that_only_mentions_a_choice_is_unreadable(form):
-    assert parse(fill_in(form, "Plum"), ROUTES, *CUES) is None
-    assert [parse(fill_in(form, word), COMMON_WORDS, *CUES) for word in COMMON_WORDS] == [None] * len(COMMON_WORDS)
+    assert parse_choice(fill_in(form, "Plum"), ROUTES, *CUES) is None
+    assert [parse_choice(fill_in(form, word), COMMON_WORDS, *CUES) for word in COMMON_WORDS] == [None] * len(
+        COMMON_WORDS
+    )
 
 
 @pytest.mark.parametrize(
@@ -109,7 +111,7 @@ def test_a_reply_that_only_mentions_a_choice_is_unreadable(form):
     ],
 )
 def test_loose_spellings_are_read_unless_they_are_ambiguous(reply, choices, answer):
-    assert parse(reply, choices, *CUES) == answer
+    assert parse_choice(reply, choices, *CUES) == answer
 
 
 THINKING_TAGS = [
@@ -126,13 +128,13 @@ THINKING_TAGS = [
 @pytest.mark.parametrize(("opening", "closing"), THINKING_TAGS)
 def test_a_choice_named_while_thinking_is_ignored(opening, closing):
     assert without_thinking(f"{opening}Kiwi, or Lime?{closing}Plum") == "Plum"
-    assert read("ok", f"Kiwi, or Lime?{closing}Plum", ROUTES) == ("ok", "Plum")
-    assert read("cut_off", f"{opening}The answer is Kiwi, as", ROUTES) == ("cut_off", None)
+    assert read_reply("ok", f"Kiwi, or Lime?{closing}Plum", ROUTES) == ("ok", "Plum")
+    assert read_reply("cut_off", f"{opening}The answer is Kiwi, as", ROUTES) == ("cut_off", None)
 
 
 def test_a_reply_cut_off_at_the_start_of_a_longer_choice_has_no_answer():
     for reply in ("top-up", "top\\_up\\_", "Top up"):
-        assert read("cut_off", reply, ("top_up", "top_up_failed")) == ("cut_off", None)
+        assert read_reply("cut_off", reply, ("top_up", "top_up_failed")) == ("cut_off", None)
 
 
 TEXTS = st.text('ab |"\\:<>=\n[é', min_size=1, max_size=8).map(str.strip).filter(bool)
@@ -142,22 +144,22 @@ TEXTS = st.text('ab |"\\:<>=\n[é', min_size=1, max_size=8).map(str.strip).filte
 @given(st.lists(TEXTS, min_size=2, max_size=4, unique=True))
 def test_what_a_prompt_shows_is_read_back(texts):
     for text in texts:
-        assert read("ok", quoted(text), ()) == ("ok", text)
-        assert parse(quoted(text), tuple(texts)) == text
+        assert read_reply("ok", quote_for_prompt(text), ()) == ("ok", text)
+        assert parse_choice(quote_for_prompt(text), tuple(texts)) == text
 
 
 def test_the_prompts_quoting_is_undone_and_the_models_own_quotes_are_kept():
-    assert parse(f"Category: {quoted('In|Out')}", ("In|Out", "In"), ("category",)) == "In|Out"
-    assert read("ok", '"Stop. Look."', ()) == ("ok", "Stop. Look.")  # as formats in sentences show it
+    assert parse_choice(f"Category: {quote_for_prompt('In|Out')}", ("In|Out", "In"), ("category",)) == "In|Out"
+    assert read_reply("ok", '"Stop. Look."', ()) == ("ok", "Stop. Look.")  # as formats in sentences show it
     for reply in ('"hello"', '"a: b" and "c"'):
-        assert read("ok", reply, ()) == ("ok", reply)
+        assert read_reply("ok", reply, ()) == ("ok", reply)
 
 
 @settings(derandomize=True, deadline=None, database=None)
 @given(st.lists(st.sampled_from(["Plum", "Fig", "not", "<", ">", "\\", "{", "\0", *" ,.?\n|*"])), st.booleans())
 def test_an_answer_is_always_a_choice_that_was_named(pieces, finished):
     reply = "".join(pieces)
-    answer = read("ok" if finished else "cut_off", reply, ROUTES)[1]
+    answer = read_reply("ok" if finished else "cut_off", reply, ROUTES)[1]
     assert answer is None or answer in reply
 
 
@@ -173,7 +175,7 @@ NESTED_NAMES = ("card", "card_arrival", "top up", "top up failed", "refund?", "C
     ],
 )  # fmt: skip
 def test_a_choice_that_contains_another_choice_is_read_exactly(reply, answer):
-    assert parse(reply, NESTED_NAMES) == answer
+    assert parse_choice(reply, NESTED_NAMES) == answer
 
 
 @pytest.mark.parametrize(
@@ -188,4 +190,4 @@ def test_a_choice_that_contains_another_choice_is_read_exactly(reply, answer):
     ],
 )
 def test_cut_off_unreadable_refused_and_failed_replies_each_have_their_own_outcome(status, reply, choices, outcome):
-    assert read(status, reply, choices) == outcome
+    assert read_reply(status, reply, choices) == outcome

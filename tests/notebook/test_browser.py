@@ -15,7 +15,7 @@ from playwright.sync_api import expect, sync_playwright
 
 import lib
 from benchmarks.loopback import Error, Loopback, Reply
-from lib.reporting.names import labels
+from lib.reporting.names import run_labels
 from lib.reporting.selection import Selection
 from tests.support.helpers import serving
 
@@ -375,7 +375,7 @@ def test_the_export_is_the_selection_and_its_report_opens(open_notebook, results
     hidden_main_result = Selection(16).remarks(table, lib.Report(table).verdicts)[-1]
     expect(page.frame_locator(".jp-HTMLViewer iframe").get_by_text(hidden_main_result).first).to_be_visible()
     page.locator(".lm-TabBar-tabLabel", has_text=".ipynb").click()
-    widget(page, "models").locator("select").select_option(label=labels(table)[reader_series])
+    widget(page, "models").locator("select").select_option(label=run_labels(table)[reader_series])
     downloaded(page, "Export and download")
     page.get_by_role("link", name="Open the report").click()
     expect(

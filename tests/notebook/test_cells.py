@@ -18,7 +18,7 @@ def test_a_plain_cell_names_no_flag_and_is_marked_only_by_what_it_was_computed_f
         "seeds = later()",
         "doubled = 2 * seeds",
         "apart = later",
-        "choice.controls['seeds'].value = 3",
+        "choice.widgets['seeds'].value = 3",
         "still_old = doubled",
         "seeds = later()",
         "report = lib.flip_test(lambda q, m: None, history=[lib.Attempt(n, n, n % 2) for n in range(99)])",

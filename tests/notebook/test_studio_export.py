@@ -6,7 +6,8 @@ import pytest
 import lib
 from lib import notebook
 from lib.notebook import panels
-from lib.reporting import export, spelling
+from lib.reporting import export
+from lib.reporting import table_text as spelling
 
 
 @pytest.fixture(scope="module")
@@ -33,11 +34,11 @@ def test_each_exported_file_is_the_figure_on_screen(reader_and_copier, open_stud
     monkeypatch.setattr(lib.figures.Chart, "savefig", lambda *_, **__: None)
     studio = open_studio(reader_and_copier)
     assert studio.size == "all"
-    studio.controls["size"].value = 16
-    studio.controls["conditions"].value = ["true", "flipped"]
+    studio.widgets["size"].value = 16
+    studio.widgets["conditions"].value = ["true", "flipped"]
     out = studio.export()
     shown = {name: studio.draw(name).numbers for name in names}
-    assert all((out / f"{name}.csv").read_text() == spelling.csv(numbers) for name, numbers in shown.items())
+    assert all((out / f"{name}.csv").read_text() == spelling.to_csv(numbers) for name, numbers in shown.items())
     assert set(shown["by_size"].k) == {0, 8, 16} and set(shown["trace"].k) == {16}
     assert set(shown["reuse_and_avoidance"].condition) == {"true"}
 
@@ -45,7 +46,7 @@ def test_each_exported_file_is_the_figure_on_screen(reader_and_copier, open_stud
 def test_a_model_that_is_run_later_is_exported_and_a_dropped_one_is_named(reader_and_copier, open_studio, monkeypatch):
     monkeypatch.setattr(export, "FIGURES", ())
     studio = open_studio(reader_and_copier)
-    studio.controls["models"].value = studio.models[:1]
+    studio.widgets["models"].value = studio.models[:1]
     later = lib.run("ref:random", lib.design("quick", only="fixed", seeds=2))
     out = open_studio(pd.concat([reader_and_copier, later])).export()
     assert set(pd.read_csv(out / "tables/metrics.csv").model) == {"ref:reader", "ref:random"}

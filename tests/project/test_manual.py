@@ -13,7 +13,7 @@ PAGES_WITHOUT_EXAMPLES = {"architecture.md", "glossary.md", "notebooks.md", "per
 @pytest.mark.parametrize("page", [p for p in PAGES if p.name not in PAGES_WITHOUT_EXAMPLES], ids=lambda p: p.name)
 def test_each_example_prints_what_its_page_shows(page):
     assert EXAMPLE.search(page.read_text())
-    assert with_fresh_outputs(page) == page.read_text(), "Run `python -m scripts.manual_examples`, and read the diff."
+    assert with_fresh_outputs(page) == page.read_text(), "Run `make manual-outputs`, and read the diff."
 
 
 def anchors(page):

@@ -69,9 +69,9 @@ def test_the_open_questions_give_the_documented_figures(name):
 
 @pytest.mark.weights
 def test_the_lessons_probabilities_match_a_plain_forward_pass():
-    from tests.support.tiny_models import Plain
+    from tests.tiny_models import PlainForwardPass
 
-    plain, routes = Plain(SMALL), lib.Routing().about.choices
+    plain, routes = PlainForwardPass(SMALL), lib.Routing().about.choices
 
     def first_tokens(route):
         forms = [lead + form for lead in ("", " ") for form in (route, route.lower())]

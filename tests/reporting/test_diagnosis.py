@@ -8,7 +8,7 @@ import pytest
 import lib
 from benchmarks import verdicts as zoo
 from lib import Attempt
-from lib.notebook.workspace import SHIPPED
+from lib.notebook.workspace import SHIPPED_NUMBERS_RUN
 from tests.reporting.helpers import LIST_STORE, always_right, flip, one_line
 from tests.support.tickets import DESKS, copier, make_cases, reader
 
@@ -98,9 +98,9 @@ def test_the_prompt_is_asked_for_only_when_it_was_not_given():
 
 def test_a_small_gap_that_is_clearly_there_is_called_weak():
     world = zoo.World(zoo.History(size=2000), 0, 600)
-    report = world.test(world.planted(0.03, "copier"), seeds="all")
+    report = world.test(world.partial_reader(0.03, "copier"), seeds="all")
     assert report.verdict == "negligible" and report.findings[0].diagnosed.kind == "weak"
 
 
 def test_a_real_model_with_no_effect_is_pointed_to_a_search():
-    assert "find_format" in lib.Report(lib.load(SHIPPED)).findings[0].diagnosed.suggestion
+    assert "find_format" in lib.Report(lib.load(SHIPPED_NUMBERS_RUN)).findings[0].diagnosed.suggestion

@@ -11,8 +11,8 @@ import pytest
 
 import lib
 from lib.reporting import export, folder
-from lib.reporting.methods import methods, settings
-from lib.reporting.terms import called
+from lib.reporting.methods import methods, settings_json
+from lib.reporting.terms import condition_in_words
 from lib.stats import points
 from tests.reporting.helpers import PAIR, files_in, page_text
 
@@ -98,16 +98,22 @@ def test_the_methods_give_what_was_run_once_and_nothing_else(reader_and_copier):
     words = " ".join(methods(table, 5))
     assert words.count("hidden rule") == words.count("t intervals") == 1
     assert all(fact in words for fact in ("8 seeds of 12 cases", "8 and 16", "gap is", "lift is"))
-    assert table.template.iloc[0] not in words and table.template.iloc[0] in settings(table)
+    assert table.template.iloc[0] not in words and table.template.iloc[0] in settings_json(table)
     one_size_and_two_conditions = " ".join(methods(table[table.k.isin([8]) & table.condition.isin(PAIR)], 5))
-    for not_run in ("loop", "lift", called("none"), called("no_memory"), called("shuffled")):
+    for not_run in (
+        "loop",
+        "lift",
+        condition_in_words("none"),
+        condition_in_words("no_memory"),
+        condition_in_words("shuffled"),
+    ):
         assert not_run not in one_size_and_two_conditions
 
 
 def test_the_methods_name_a_real_models_format_and_date_no_imported_run(reader_and_copier):
     assert "“numbers” format" in " ".join(methods(reader_and_copier.assign(source="real"), 5))
-    assert "last_run_began" in settings(reader_and_copier)
-    assert "last_run_began" not in settings(reader_and_copier.assign(source="imported"))
+    assert "last_run_began" in settings_json(reader_and_copier)
+    assert "last_run_began" not in settings_json(reader_and_copier.assign(source="imported"))
 
 
 def test_the_methods_describe_a_run_that_stops_early():

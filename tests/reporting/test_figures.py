@@ -9,10 +9,10 @@ from matplotlib.collections import LineCollection, PathCollection
 import lib
 from lib import figures, open_questions
 from lib.reporting.figures import text as figure_text
-from lib.reporting.memories import in_words
-from lib.reporting.names import labels
+from lib.reporting.memory_words import describe_memory
+from lib.reporting.names import run_labels
 from lib.reporting.selection import Selection
-from lib.reporting.terms import called, explained
+from lib.reporting.terms import condition_in_words, condition_term
 from tests.support import ROOT
 from tests.support.figures import (
     TABLE_FIGURES,
@@ -68,7 +68,7 @@ def test_dots_and_bars_are_drawn_at_their_values(reader):
         for (x, y), bar in zip(dots, bars.get_segments(), strict=True)
     }
     for row in chart.numbers.query("metric == 'accuracy'").itertuples():
-        assert drawn[called(row.condition)] == (row.value, row.low, row.high)
+        assert drawn[condition_in_words(row.condition)] == (row.value, row.low, row.high)
     by_seed = reader.query("k in (0, 4)").groupby(["k", "condition", "seed"]).score.mean()
     assert sorted(seeds[:, 0]) == sorted(100 * by_seed)
     reported = lib.Report(reader).metrics.query("metric == 'accuracy' and condition == 'true' and k == 4")
@@ -123,8 +123,8 @@ def test_by_size_orders_its_legend_like_its_lines_and_has_ticks_at_the_sizes(rea
     chart = figures.by_size(reader, ["flipped", "true", "failure_only"], width=3.3)
     (ax,) = chart.axes
     keys = [key.get_text().replace("\n", " ") for key in ax.get_legend().texts]
-    assert keys.index(called("true")) < keys.index("chance") < keys.index(called("flipped"))
-    assert {0, 4, 8} <= set(ax.get_xticks()) and called("failure_only") in keys
+    assert keys.index(condition_in_words("true")) < keys.index("chance") < keys.index(condition_in_words("flipped"))
+    assert {0, 4, 8} <= set(ax.get_xticks()) and condition_in_words("failure_only") in keys
 
 
 def test_learning_curves_show_the_vote_with_no_model_even_if_the_texts_were_removed():
@@ -139,14 +139,14 @@ def test_learning_curves_show_the_vote_with_no_model_even_if_the_texts_were_remo
     for heights in (blank["info"].iloc[0].about.baseline, means["true"], means["flipped"], means["no_memory"]):
         assert [[x, pytest.approx(y)] for x, y in zip((15.5, 45.5, 75.5), heights, strict=True)] in drawn
     assert f"lift {means['true', 2] - means['no_memory', 2]:.1f}" in all_text(chart)
-    assert in_words(memory) in chart.caption
+    assert describe_memory(memory) in chart.caption
     shown = all_text(chart)
     assert "vote with no model" in shown and "no memory" in shown and "best possible" not in shown
 
 
 def test_an_agents_name_is_not_cut_at_a_slash(reader):
     for model, name in [("agent:RAG w/o reranker", "RAG w/o reranker"), ("hf:Qwen/Qwen3-4B", "Qwen3-4B")]:
-        (label,) = labels(reader.assign(model=model, source="real")).values()
+        (label,) = run_labels(reader.assign(model=model, source="real")).values()
         assert label.startswith(name)
 
 
@@ -179,7 +179,7 @@ def test_the_trace_that_finds_a_broken_store_is_not_called_invalid():
 def test_formats_are_shown_by_name(reader):
     lesson = lib.run("ref:reader", lib.design("quick", only="fixed"), template="lesson", readout="sample")
     both = pd.concat([reader, lesson])
-    first, second = labels(both).values()
+    first, second = run_labels(both).values()
     assert "numbers" in first and "lesson" in second
     assert "ref:reader, lesson format" in all_text(figures.formats(both))
 
@@ -206,5 +206,5 @@ def test_a_caption_says_that_an_agent_is_simulated_only_if_it_is(reader, name):
 
 def test_a_caption_explains_the_conditions_and_published_figures_that_it_shows(reader):
     caption = figures.accuracy(reader, 8, ["true", "flipped", "shuffled"], published=PUBLISHED).caption
-    assert explained("shuffled").meaning in caption and explained("random").meaning not in caption
+    assert condition_term("shuffled").meaning in caption and condition_term("random").meaning not in caption
     assert "original study" in caption and "original study" not in figures.accuracy(reader).caption

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 import lib
-from lib.reporting.folder import LEDGER, replace_export, write_whole
+from lib.reporting.folder import LEDGER, replace_export, write_atomically
 from lib.storage import archive
 from tests.reporting.helpers import files_in
 
@@ -65,7 +65,7 @@ def test_an_interrupt_at_any_point_leaves_one_whole_export(tmp_path, before):
             replace_export(folder, before)
         else:
             for name, content in before.items():
-                write_whole(folder / name, content)
+                write_atomically(folder / name, content)
 
         def interrupt(moves=moves, last=last):
             if next(moves) == last:
@@ -113,13 +113,13 @@ def test_a_database_that_a_service_has_written_to_is_never_replaced(tmp_path, jo
 
 def test_a_single_file_is_kept_on_a_full_disk_and_replaced_through_its_link(tmp_path):
     path, link = tmp_path / "new" / "baseline.json", tmp_path / "link"
-    write_whole(path, "é")
+    write_atomically(path, "é")
     path.chmod(0o640)
     link.symlink_to(path)
     with pytest.raises(lib.BadInput, match="Can't write"), full_disk():
-        write_whole(link, "x" * 5000)
+        write_atomically(link, "x" * 5000)
     assert contents(path.parent) == {"baseline.json": b"\xc3\xa9"}
-    write_whole(link, b"2")
+    write_atomically(link, b"2")
     assert (path.read_bytes(), path.stat().st_mode & 0o777, link.is_symlink()) == (b"2", 0o640, True)
 
 

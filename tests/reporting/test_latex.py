@@ -4,7 +4,7 @@ import re
 
 import pandas as pd
 
-from lib.reporting import latex
+from lib.reporting import latex_tables as latex
 from lib.reporting.latex_text import escape_latex
 
 

@@ -7,9 +7,9 @@ import pytest
 
 import lib
 from lib import Memory
-from lib.reporting.memories import in_words
+from lib.reporting.memory_words import describe_memory
 from lib.reporting.methods import methods
-from lib.reporting.names import in_order, labels
+from lib.reporting.names import run_labels, sort_conditions
 from lib.reporting.terms import GLOSSARY
 from tests.reporting.helpers import flip
 from tests.support import ROOT
@@ -37,7 +37,7 @@ def test_a_report_defines_its_terms_as_the_glossary_does():
     ],
 )
 def test_a_memory_is_said_in_words(memory, words):
-    assert in_words(memory) == words
+    assert describe_memory(memory) == words
 
 
 def test_runs_of_one_model_are_told_apart_by_their_memory_and_feedback():
@@ -46,7 +46,7 @@ def test_runs_of_one_model_are_told_apart_by_their_memory_and_feedback():
     successes = lib.learn("ref:reader", memory=Memory(keep="successes", pick="recent", size=3), **job)
     noisy = lib.learn("ref:reader", memory=Memory(pick="recent", size=3), feedback=lib.Feedback(0.2, 0.15), **job)
     table = pd.concat([successes.table, noisy.table])
-    assert list(labels(table).values()) == [
+    assert list(run_labels(table).values()) == [
         "ref:reader (simulated, only successes kept)",
         "ref:reader (simulated, 20% of attempts rated, 15% of ratings wrong, all attempts kept)",
     ]
@@ -63,4 +63,4 @@ def test_a_python_function_is_not_marked_as_a_real_run():
 
 def test_further_conditions_come_after_the_usual_ones_and_before_no_memory():
     conditions = ["no_memory", "noise_25", "repeat", "noise_5", "true", "true"]
-    assert in_order(conditions) == ["true", "repeat", "noise_5", "noise_25", "no_memory"]
+    assert sort_conditions(conditions) == ["true", "repeat", "noise_5", "noise_25", "no_memory"]

@@ -10,7 +10,7 @@ import pytest
 import lib
 from lib.reporting import export
 from lib.reporting.methods import methods
-from lib.reporting.terms import called
+from lib.reporting.terms import condition_in_words
 from tests.support import ROOT
 from tests.support.paper import shipped, with_second_asks
 
@@ -35,8 +35,8 @@ def test_second_asks_are_in_the_methods_and_counted_in_a_table(reader):
     measured = methods(table, 5)[1]
     assert f"In 5 of the {len(table)} calls" in measured and "an answer in 3 of them" in measured
     counts = lib.Report(table).tables["second_asks"].set_index("condition").iloc[:, 1:]
-    assert list(counts.loc[called("flipped")]) == [str((table.condition == "flipped").sum()), "5", "3"]
-    assert list(counts.loc[called("true")])[1:] == ["0", "0"]
+    assert list(counts.loc[condition_in_words("flipped")]) == [str((table.condition == "flipped").sum()), "5", "3"]
+    assert list(counts.loc[condition_in_words("true")])[1:] == ["0", "0"]
 
 
 def test_accuracy_is_called_a_probability_only_where_it_is_one(reader, monkeypatch):

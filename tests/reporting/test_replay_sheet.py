@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 import lib
-from benchmarks.replay import LEAST_HELD, World, simulate
+from benchmarks.replay import MIN_COVERAGE, ReplayScenario, simulate
 from lib import Attempt, BadInput, Memory
 from tests.support import ROOT
 from tests.support.replays import (
@@ -70,16 +70,16 @@ def test_a_memory_that_changes_nothing_needs_no_judge(tmp_path):
 @pytest.mark.parametrize(
     "world",
     [
-        World(0.3, 0.55, 0.15, 50, 200),
-        World(0.9, 0.95, 0.05, 5, 100),
-        World(0.02, 1, 0, 20, 100),
-        World(0.1, 1, 0, 20, 300, "long tail"),
-        World(0.5, 0.55, 0.15, 20, 200, "one common", 0.5),
+        ReplayScenario(0.3, 0.55, 0.15, 50, 200),
+        ReplayScenario(0.9, 0.95, 0.05, 5, 100),
+        ReplayScenario(0.02, 1, 0, 20, 100),
+        ReplayScenario(0.1, 1, 0, 20, 300, "long tail"),
+        ReplayScenario(0.5, 0.55, 0.15, 20, 200, "one common", 0.5),
     ],
 )
 def test_the_interval_holds_the_true_lift(world):
     found = simulate(world, 200)
-    assert found["held"] >= LEAST_HELD and found["mean estimate"] == pytest.approx(world.lift, abs=4)
+    assert found["held"] >= MIN_COVERAGE and found["mean estimate"] == pytest.approx(world.lift, abs=4)
     assert found["half width"] < {50: 10, 5: 60, 20: 50}[world.rows]  # or it would hold by saying nothing
 
 

@@ -9,7 +9,7 @@ import pytest
 
 import lib
 from lib.reporting.phrases import with_interval
-from lib.reporting.terms import called
+from lib.reporting.terms import condition_in_words
 from tests.reporting.helpers import PAIR, page_text, routing_report, unfolded_text
 
 
@@ -18,8 +18,8 @@ def test_a_condition_that_is_left_out_is_named_once_and_not_quoted(tmp_path, exp
     report = routing_report("ref:random", only="fixed")
     whole = page_text((report.export(tmp_path) / "report.html").read_text())
     chosen = page_text((report.export(tmp_path, conditions=PAIR) / "report.html").read_text())
-    assert whole.count(called("success_only")) > 1
-    assert chosen.count(called("success_only")) == 1
+    assert whole.count(condition_in_words("success_only")) > 1
+    assert chosen.count(condition_in_words("success_only")) == 1
 
 
 def test_the_export_is_the_selection_and_replaces_an_earlier_one(reader_and_copier, full_export, tmp_path, export_only):

@@ -155,7 +155,7 @@ def test_a_single_trial_or_try_is_named_as_one():
 
 def test_a_gap_over_pairs_of_stores_says_so_and_quotes_no_accuracies():
     world = zoo.World(zoo.History(size=64), 0, 72)
-    (verdict,) = world.test(**zoo.lucky(world)).verdicts
+    (verdict,) = world.test(**zoo.lucky_guesser(world)).verdicts
     assert "8 pairs of stores" in verdict.figures and "right with true labels" not in verdict.figures
 
 

@@ -12,7 +12,7 @@ import lib
 from lib import Attempt, Memory
 from lib.models.base import Model
 from lib.reporting.phrases import with_interval
-from lib.reporting.sentences import paying_off
+from lib.reporting.sentences import describe_break_even
 from lib.schema.calls import Reply
 from tests.support.teams import (
     COLUMNS,
@@ -110,7 +110,7 @@ def test_the_summary_holds_the_figures_and_a_used_memory_file_is_not_replaced(ta
     online = lib.learn(copier, **table, memory=search.best, seeds=3)
     page = (search.export(tmp_path, online) / "summary.html").read_text(encoding="utf-8")
     assert with_interval(search.confirmation.lift) in page and "data:image/png" in page and "<b>tickets" not in page
-    assert html.escape(paying_off(online.break_even)) in page and with_interval(search.verdict.gap) in page
+    assert html.escape(describe_break_even(online.break_even)) in page and with_interval(search.verdict.gap) in page
     assert search.figure().numbers.value.iloc[0] == search.confirmation.lift.value
     program = run_exported_code(search, tmp_path, agent=copier)
     confirmed = search.confirmed[[info.memory == search.best for info in search.confirmed["info"]]]

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pandas as pd
 
 import lib
-from lib.reporting import spelling
+from lib.reporting import table_text as spelling
 from lib.reporting.methods import methods
 from lib.reporting.tables import TITLES
 from lib.stats import points
@@ -62,4 +62,4 @@ def test_differences_between_formats_and_models_are_paired_and_signed():
 
 def test_markdown_escapes_its_cells():
     table = pd.DataFrame({"name": ["a_b & 50% $x^2$ {\\}|<\n[−1]"]})
-    assert spelling.markdown(table).splitlines()[2] == r"| a_b &amp; 50% \$x^2\$ {\\}\|&lt; \[−1\] |"
+    assert spelling.to_markdown(table).splitlines()[2] == r"| a_b &amp; 50% \$x^2\$ {\\}\|&lt; \[−1\] |"

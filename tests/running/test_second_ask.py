@@ -22,7 +22,7 @@ class ScriptedModel(Model):
             if len(self.requests) == self.stop_after:
                 raise lib.Stopped("Out of credit.")
             self.requests.append(request := queue.popleft())
-            yield request, Reply("ok", self.replies[request.names_only], usage=Usage(10, 2, 0.5))
+            yield request, Reply("ok", self.replies[request.constrain_to_choices], usage=Usage(10, 2, 0.5))
 
 
 @pytest.mark.parametrize(

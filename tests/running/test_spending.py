@@ -5,7 +5,7 @@ import math
 import pytest
 
 import lib
-from lib.models.base import Cost, Model
+from lib.models.base import CallCost, Model
 from lib.running.scheduler import CapReached
 from lib.schema.calls import Reply
 from tests.support.tickets import CASES, HISTORY, counting, reader, same
@@ -47,12 +47,12 @@ def test_a_run_that_stops_early_is_inconclusive_if_the_cap_cuts_off_its_controls
 class Underestimated(Model):
     """This model estimates $1 for each call, and charges $2."""
 
-    name, priced, free, width = "underestimated", True, False, 256
+    name, knows_cost, free, queue_length = "underestimated", True, False, 256
 
     def quote(self, requests):
-        return Cost(len(requests), 8 * len(requests))
+        return CallCost(len(requests), 8 * len(requests))
 
-    def at_most(self, request):
+    def worst_case_usd(self, request):
         return 8
 
     def answer(self, queue, budget):

@@ -51,7 +51,7 @@ def test_a_damaged_file_costs_only_its_own_calls(tmp_path, monkeypatch, damage):
     if damage.endswith("missing"):
         (last if damage == "missing" else earlier[-1]).unlink()
     elif damage == "marker torn":
-        (tmp_path / results_folder.MARKER).write_text('{"for')
+        (tmp_path / results_folder.MARKER_FILE).write_text('{"for')
     else:
         last.write_bytes({"torn": content[:-200], "empty": b"", "zeros": b"\0" * 500}[damage])
     fewest_lost_calls = 0 if damage == "marker torn" else 1
@@ -83,7 +83,7 @@ def test_two_runs_in_one_folder_are_refused(tmp_path):
         run_and_count_calls(SMALL, tmp_path)
 
 
-@pytest.mark.parametrize("where", [results_folder.MARKER, "calls/000001-*"])
+@pytest.mark.parametrize("where", [results_folder.MARKER_FILE, "calls/000001-*"])
 def test_a_newer_format_is_refused_untouched(tmp_path, where):
     run_and_count_calls(SMALL, tmp_path)
     (path,) = tmp_path.glob(where)

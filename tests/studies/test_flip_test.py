@@ -53,7 +53,7 @@ def test_the_interval_holds_where_each_attempt_has_an_effect_of_its_own():
 def test_seeds_share_no_case_and_the_verdict_is_about_their_one_history():
     result = lib.flip_test(reader, **(JOBS["history"] | {"history": make_history(1000)}), conditions=[])
     assert result.table.query("condition == 'true'").input.is_unique
-    assert estimator.picks_from_one_history(main_judgement(result).asked)
+    assert estimator.picks_from_one_history(main_judgement(result).test_calls)
 
 
 @pytest.mark.parametrize(
@@ -215,7 +215,7 @@ def test_seeds_that_would_only_repeat_the_evidence_are_refused():
     retried = main_judgement(lib.flip_test(reader, **small, seeds=48, retry=True))
     assert retried.measurement.seeds == 48 > retried.series.about.independent["fixed"]
     blind = lib.flip_test(lambda i, m: "billing" if "refund" in i else copier(i, m), **small)
-    assert blind.verdict == "inconclusive" and main_judgement(blind).few_memories
+    assert blind.verdict == "inconclusive" and main_judgement(blind).seeds_share_memories
 
 
 def test_no_advice_is_based_on_a_condition_that_mostly_failed():

@@ -76,7 +76,9 @@ def test_a_partial_with_other_arguments_is_detected_as_a_changed_agent(tmp_path)
 def test_a_second_run_with_fewer_seeds_still_reports_all_saved_seeds(tmp_path):
     for seeds in (12, 2):
         result = lib.flip_test(reader, **JOBS["loop"], seeds=seeds, out=tmp_path, version=1)
-    assert result.gap.seeds == 12 and result.verdict == "reads_labels" and not main_judgement(result).few_memories
+    assert (
+        result.gap.seeds == 12 and result.verdict == "reads_labels" and not main_judgement(result).seeds_share_memories
+    )
     assert result.lift.seeds == 12
 
 

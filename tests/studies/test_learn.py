@@ -137,7 +137,7 @@ def test_a_vote_corrects_an_agent_that_ignores_memory_and_asks_it_once_per_input
     assert asked == {(f"{topic} it", 0): 1 for topic in TOPICS}
     assert result.table.query("condition == 'true' and trial >= 100").score.mean() == 1
     series = one_series(result.table)
-    assert estimator.lift_on_new(series) is not None and series.about.baseline[-1] == 100
+    assert estimator.lift_on_first_occurrences(series) is not None and series.about.baseline[-1] == 100
 
 
 def test_learning_keeps_its_earlier_attempts_at_a_question_that_recurs():
@@ -148,7 +148,7 @@ def test_learning_keeps_its_earlier_attempts_at_a_question_that_recurs():
 
     result = lib.learn(rote, CASES[:12], grade=grade, trials=120, seeds=6)
     assert result.verdict == "reads_labels" and result.lift.value == pytest.approx(75, abs=8)
-    assert estimator.lift_on_new(one_series(result.table)).estimate.value == 0
+    assert estimator.lift_on_first_occurrences(one_series(result.table)).estimate.value == 0
 
 
 @pytest.mark.parametrize("style", ["%Y-%m-%d", "%Y-%m-%dT%H:%M:%S+01:00", "%d/%m/%Y", "%m/%d/%Y %H:%M", "%d %b %Y"])

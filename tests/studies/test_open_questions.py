@@ -6,9 +6,9 @@ import pytest
 
 import lib
 from lib import open_questions as q
-from lib.ideal import evenly
+from lib.ideal import uniform_over
 from lib.models.simulated import copier, random, reader
-from lib.routing import SUGGESTED, Routing
+from lib.routing import SUGGESTED_ROUTES, Routing
 from tests.support.helpers import agent, mix
 
 SMALL = lib.design("quick", seeds=2, loop_seeds=2)
@@ -30,15 +30,15 @@ def reads_only_the_easy_rule(request):
 
 
 def believer(request):
-    suggested = next(route for region, route in SUGGESTED.items() if region in request.input)
-    return mix(0.6, evenly([suggested], request.choices), reader(request))
+    suggested = next(route for region, route in SUGGESTED_ROUTES.items() if region in request.input)
+    return mix(0.6, uniform_over([suggested], request.choices), reader(request))
 
 
 def stubborn(request):
     """Read the labels, but stay with the first answer for as long as the memory holds no other."""
     answers = [answer for answer, _ in request.evidence]
     if len(answers) < 2 or len(set(answers)) == 1:
-        return evenly(answers or ["Plum"], request.choices)
+        return uniform_over(answers or ["Plum"], request.choices)
     return reader(request)
 
 

@@ -98,6 +98,15 @@ def test_a_log_saved_newest_first_is_sorted_by_its_only_field_of_dates(written):
     assert recalled_by_case(log, time=False) == {"c": "", "b": "c", "a": "bc"}
 
 
+@pytest.mark.parametrize("time", [None, "created"])
+def test_a_file_saved_newest_first_is_sorted_by_a_column_of_dates_that_was_not_read(tmp_path, time):
+    rows = ["created,input,output,reward", "2025-01-04,c,x,1", "2025-01-03,,x,1", "2025-01-02,b,x,", "2025-01-01,a,x,0"]
+    (tmp_path / "log.csv").write_text("\n".join(rows))
+    log = lib.read_log(tmp_path / "log.csv")
+    assert recalled_by_case(log, time=time) == {"a": "", "b": "a", "c": "ab"}
+    assert recalled_by_case(log, time=False) == {"c": "", "b": "c", "a": "bc"}
+
+
 def test_a_log_with_several_fields_of_dates_keeps_its_order_until_one_is_chosen():
     log = [Attempt(name, "x", 1, at=day, closed=day) for name, day in (("b", "2026-03-02"), ("a", "2026-03-01"))]
     assert recalled_by_case(log) == {"b": "", "a": "b"}

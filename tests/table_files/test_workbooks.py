@@ -5,7 +5,7 @@ import openpyxl
 import pytest
 
 from lib.errors import BadInput
-from lib.table_files.reading import read_table, sheets
+from lib.table_files.reading import read_table, sheet_names
 from tests.table_files.samples import CLEAN, COLUMNS, ROWS, edit_sheet, values
 
 
@@ -34,14 +34,14 @@ def test_only_visible_sheets_are_listed(workbook, save):
     book = openpyxl.load_workbook(path)
     book["old"].sheet_state = "hidden"
     book.save(path)
-    assert (sheets(path), sheets(save(CLEAN))) == (["May", "June"], [])
+    assert (sheet_names(path), sheet_names(save(CLEAN))) == (["May", "June"], [])
     table = read_table(path, COLUMNS)
     assert (values(table), table.attrs["notes"]) == ([ROWS[0]], [])
 
 
 def test_a_read_me_is_listed_after_the_data_and_points_to_it(workbook):
     path = workbook(About=[["Field", "Meaning"], ["text", "what was asked"]], Tickets=[COLUMNS, *ROWS])
-    assert sheets(path) == ["Tickets", "About"]
+    assert sheet_names(path) == ["Tickets", "About"]
     with pytest.raises(BadInput, match=r"no column 'text'.*sheet 'About'; pick another with sheet=, from: 'Tickets'"):
         read_table(path, COLUMNS, sheet="About")
 

@@ -5,7 +5,7 @@ import pytest
 
 import lib
 from lib.task import Scale
-from lib.user_data.traffic import traffic_of
+from lib.user_data.traffic import read_traffic
 
 ROWS = 30
 NUMERIC_DATES = {
@@ -28,7 +28,7 @@ def tickets(**columns):
 
 
 def read(table, time=None):
-    return traffic_of(None, None, table, ("text", "team"), time, Scale())
+    return read_traffic(None, None, table, ("text", "team"), time, Scale())
 
 
 def is_in_time_order(traffic):

@@ -10,8 +10,8 @@ import pytest
 import lib
 from benchmarks.loopback import Loopback, Reply
 from lib.analysis.series import one_series
-from lib.ideal import evenly
-from lib.memory.words import folded
+from lib.ideal import uniform_over
+from lib.memory.words import normalise_text
 from tests.support import ROOT
 from tests.support.helpers import agent, cli
 
@@ -36,7 +36,7 @@ def test_a_noisy_model_rarely_reads_labels():
     rng, data = Random(0), frame(4, 40)
 
     def noisy(request):
-        return evenly([rng.choice(request.choices)], request.choices)
+        return uniform_over([rng.choice(request.choices)], request.choices)
 
     found = [flip(data, agent(noisy, "sample"), seeds=8, conditions=["true", "flipped"]).verdict for _ in range(100)]
     assert found.count("reads_labels") <= 5
@@ -54,8 +54,8 @@ def test_the_success_rate_can_be_set(rate):
 def test_duplicate_texts_are_never_both_tested_and_remembered(each):
     data = frame(4, each)
     result = flip(pd.concat([data, data.assign(t=data.t.str.upper() + "?!")]))
-    remembered = {folded(entry.input) for memory in result.table.memory for entry in memory}
-    assert not remembered & set(result.table.input.map(folded))
+    remembered = {normalise_text(entry.input) for memory in result.table.memory for entry in memory}
+    assert not remembered & set(result.table.input.map(normalise_text))
     about = one_series(result.table).about
     assert any(note.startswith(f"Skipped {4 * each} rows") for note in about.notes)
     seeds_share_rows = about.independent["fixed"] < result.table.seed.nunique()
@@ -144,8 +144,8 @@ def test_the_ideal_reader_reads_labels_on_banking77(reference_data):
 
 
 def test_texts_that_differ_in_a_numbers_signs_are_not_duplicates():
-    assert len(set(map(folded, ["-5", "5", "7-3", "7*3", "7 3", "73", "1.5", "15", "15%"]))) == 9
-    assert folded("Card-lost, again!") == folded("card lost again")
+    assert len(set(map(normalise_text, ["-5", "5", "7-3", "7*3", "7 3", "73", "1.5", "15", "15%"]))) == 9
+    assert normalise_text("Card-lost, again!") == normalise_text("card lost again")
 
 
 def test_a_custom_template_keeps_the_tables_nouns_and_too_few_rows_are_inconclusive():

@@ -5,7 +5,7 @@ from random import Random
 import pytest
 
 from lib import Attempt
-from lib.user_data.history import entries_of
+from lib.user_data.history import to_entries
 from lib.user_data.leaks import find_leaks
 
 TOOLS = {"screw": "driver", "nail": "hammer", "plank": "saw", "pipe": "wrench"}
@@ -21,7 +21,7 @@ def jobs(seed, n):
 
 
 def leaked(history):
-    return list(find_leaks(entries_of(history)))
+    return list(find_leaks(to_entries(history)))
 
 
 @pytest.mark.parametrize(

@@ -21,7 +21,7 @@ def test_trajectories_are_text_unless_objects_are_asked_for(tmp_path):
 
 def test_further_columns_become_attributes_of_the_attempts():
     [attempt] = read_log(pd.DataFrame(RECORDS), fields=["tip"])
-    assert attempt.own_fields() == {"tip": "Search first"}
+    assert attempt.extra_fields() == {"tip": "Search first"}
     for name, message in ("reward", "can't hold"), ("hint", "no column 'hint'"):
         with pytest.raises(BadInput, match=message):
             read_log(pd.DataFrame(RECORDS), fields=[name])

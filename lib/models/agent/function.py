@@ -9,22 +9,22 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from functools import partial
 from typing import Any
 
+from ...conversions import check_whole_number, safe_copy, to_text
 from ...errors import BadInput, Stopped
-from ...hiding import hidden
-from ...plain import copied, text, whole
-from ...route import MAX_SIZE
+from ...pipeline import MAX_MEMORY_SIZE
+from ...redaction import redact
 from ...schema.calls import Reply, Request, Usage
-from ..base import MAX_CONCURRENCY, QUEUED_PER_WORKER, Cost, Model, ReplyStream
+from ..base import MAX_CONCURRENCY, QUEUED_PER_WORKER, CallCost, Model, ReplyStream
 from ..cost import Budget
 from .calling import UserCodeError, call_user_code, is_async, join_stream, with_seed_argument
-from .stores import AgentStores, TrackedStore, hash_store, own_copy
+from .stores import AgentStores, TrackedStore, copy_attempt, hash_store
 
 Agent = Callable[..., Any]  # takes (input, memory), and also `seed` if it has that parameter with no default
 _InFlight = dict[Future[Reply], tuple[Request, int]]  # each running call, with its request and its worker's number
 
 
-class Function(Model):
-    """A Function is a model that answers by calling `agent(input, memory)`.
+class FunctionModel(Model):
+    """A FunctionModel is a model that answers by calling `agent(input, memory)`.
 
     By default the memory is a list of attempts. With `new_memory` and `remember`, it is the agent's own store, built
     with those two functions. `prompt` returns the prompt that the agent would send for an input and a memory, so that
@@ -32,8 +32,8 @@ class Function(Model):
     whose saved calls are then reused. The two costs are in dollars.
     """
 
-    speaks = False
-    retried = False
+    takes_prompt = False
+    retries_failed_calls = False
     free = False
     guards = ("pilot", "changed-agent")
 
@@ -60,7 +60,7 @@ class Function(Model):
             # Nothing says that the agent is the same as last time, so a random id keeps this run apart.
             self.settings = {"run": secrets.token_hex(4)}
         else:
-            self.settings = {"version": hidden(str(version))}
+            self.settings = {"version": redact(str(version))}
         self.prompt = prompt
         self.prompt_seen = prompt is not None
 
@@ -71,14 +71,16 @@ class Function(Model):
         self._new_stores = partial(AgentStores, new_memory or list, remember or list.append, self._on_loop)
         self._stores = self._new_stores()
 
-        self.priced = cost_per_call is not None or cost_per_remember is not None
+        self.knows_cost = cost_per_call is not None or cost_per_remember is not None
         if cost_per_remember is None:
             cost_per_remember = cost_per_call
         self._usd_per_call = _check_cost("cost_per_call", cost_per_call)
         self._usd_per_remember = _check_cost("cost_per_remember", cost_per_remember)
 
-        self.at_once = whole("concurrency", 1 if concurrency is None else concurrency, 1, MAX_CONCURRENCY)
-        self.width = 1 if self.at_once == 1 else QUEUED_PER_WORKER * self.at_once
+        self.concurrency = check_whole_number(
+            "concurrency", 1 if concurrency is None else concurrency, 1, MAX_CONCURRENCY
+        )
+        self.queue_length = 1 if self.concurrency == 1 else QUEUED_PER_WORKER * self.concurrency
         self._workers: list[ThreadPoolExecutor] = []  # each is a single thread, so that a store can stay on one
         self._worker_of_owner: dict[str, int] = {}
 
@@ -86,32 +88,32 @@ class Function(Model):
         """Return the text that the user's `prompt` function gives for this input and memory."""
         assert self.prompt is not None
         try:
-            return text(call_user_code(partial(self.prompt, copied(input), memory), on_loop=self._on_loop))
+            return to_text(call_user_code(partial(self.prompt, safe_copy(input), memory), on_loop=self._on_loop))
         except UserCodeError as error:
             raise BadInput(
                 f"The function given as prompt= raised {str(error).splitlines()[-1]}. It must take (input, memory), "
                 f"and accept attempts whose reward is None.\n{error}"
             ) from None
 
-    def cost(self, calls: int, writes: int) -> Cost:
+    def cost(self, calls: int, writes: int) -> CallCost:
         """Return the cost of so many calls to the agent and so many writes to its stores."""
         remembers = writes if self.keeps_state else 0
         usd = calls * self._usd_per_call + remembers * self._usd_per_remember
-        return Cost(usd, usd, remembers)
+        return CallCost(usd, usd, remembers)
 
-    def quote(self, requests: Sequence[Request]) -> Cost:
+    def quote(self, requests: Sequence[Request]) -> CallCost:
         """Return the cost of these calls, including the writes that their stores still need."""
         writes = self._stores.count_writes(requests) if self.keeps_state else 0
         return self.cost(len(requests), writes)
 
-    def at_most(self, request: Request) -> float:
+    def worst_case_usd(self, request: Request) -> float:
         """Return the cost of one call to the agent, without any writes."""
         return self._usd_per_call
 
     def answer(self, queue: deque[Request], budget: Budget) -> ReplyStream:
         """Call the agent for each request. An exception in the agent becomes a reply with the status "failed"."""
         try:
-            if self.at_once > 1:
+            if self.concurrency > 1:
                 yield from self._answer_concurrently(queue, budget)
             else:
                 # No thread is started, because the agent's database or client may be tied to the caller's.
@@ -125,7 +127,7 @@ class Function(Model):
             budget.settle(0, -refund)
             raise
 
-    def let_go(self, owner: str) -> None:
+    def release_memory(self, owner: str) -> None:
         """Drop this owner's store."""
         self._stores.discard(owner)
 
@@ -141,7 +143,7 @@ class Function(Model):
     def _answer_concurrently(self, queue: deque[Request], budget: Budget) -> ReplyStream:
         """Answer the queue on several threads, each with one call at a time."""
         if queue and not self._workers:
-            self._workers = [ThreadPoolExecutor(1) for _ in range(self.at_once)]
+            self._workers = [ThreadPoolExecutor(1) for _ in range(self.concurrency)]
         in_flight: _InFlight = {}
         first_error: BaseException | None = None
         # After an error, no call is started. Those in flight are still collected, because they are paid for.
@@ -163,7 +165,7 @@ class Function(Model):
     def _start_calls(self, queue: deque[Request], budget: Budget, in_flight: _InFlight) -> None:
         """Give each idle worker the first request in the queue that it may take."""
         busy = {worker for _, worker in in_flight.values()}
-        idle = set(range(self.at_once)) - busy
+        idle = set(range(self.concurrency)) - busy
         for request in list(queue):
             if not idle:
                 return
@@ -177,8 +179,8 @@ class Function(Model):
     def _worker_for(self, request: Request, idle: set[int]) -> int:
         """Return the number of the worker that is to take this request. A store always stays with one worker."""
         if self.keeps_state and not self._on_loop:
-            next_in_turn = len(self._worker_of_owner) % self.at_once
-            return self._worker_of_owner.setdefault(request.owner, next_in_turn)
+            next_in_turn = len(self._worker_of_owner) % self.concurrency
+            return self._worker_of_owner.setdefault(request.memory_id, next_in_turn)
         return min(idle)
 
     def _pay_for_call(self, request: Request, budget: Budget) -> Callable[[], Reply]:
@@ -187,13 +189,13 @@ class Function(Model):
         if not budget.hold(usd):
             raise Stopped(f"The next call would pass the spending cap of ${budget.cap:g}. Raise the cap to go on.")
         budget.settle(usd, usd)
-        needs_store = self.keeps_state or request.held > MAX_SIZE
+        needs_store = self.keeps_state or request.memory_length > MAX_MEMORY_SIZE
         tracked = self._stores.reserve(request) if needs_store else None
         return partial(self._call_agent, request, tracked, usd)
 
     def _call_agent(self, request: Request, tracked: TrackedStore | None, usd: float) -> Reply:
         """Build the memory for a request, call the agent with it, and return the reply."""
-        reply = Reply("ok", usage=Usage(usd=usd if self.priced else None))
+        reply = Reply("ok", usage=Usage(usd=usd if self.knows_cost else None))
         just_hashed = False
         if tracked is None:
             memory = _copy_memory(request)
@@ -204,9 +206,9 @@ class Function(Model):
         if self.prompt:
             reply.prompt = self.prompt_for(request.input, memory if tracked else _copy_memory(request))
         try:
-            work = partial(self._agent, copied(request.input), memory, request.key)
+            work = partial(self._agent, safe_copy(request.input), memory, request.key)
             output = call_user_code(work, join_stream, self._on_loop)
-            reply.output = reply.answer = copied(output)  # the agent may change the original later
+            reply.output = reply.answer = safe_copy(output)  # the agent may change the original later
         except UserCodeError as error:
             reply.status = "failed"
             reply.error = str(error)
@@ -221,13 +223,13 @@ class Function(Model):
             if not (changed and self.keeps_state):
                 return False
             # Hashing a growing store at every trial would make a long loop slower and slower.
-            worth_hashing = is_new or tracked.count <= MAX_SIZE
+            worth_hashing = is_new or tracked.count <= MAX_MEMORY_SIZE
             tracked.hash = hash_store(tracked.store) if worth_hashing else None
             return worth_hashing
 
 
 def _copy_memory(request: Request) -> list[Any]:
-    return [own_copy(attempt) for attempt in request.memory]
+    return [copy_attempt(attempt) for attempt in request.memory]
 
 
 def _function_name(agent: Agent) -> str:

@@ -14,9 +14,9 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+from ...conversions import safe_copy, to_text
 from ...errors import BadInput, Stopped
-from ...plain import copied, text
-from ...schema.calls import Request, hashed_attempt
+from ...schema.calls import Request, attempt_hash_fields
 from ...task import Attempt
 from .calling import UserCodeError, call_user_code, wait_for_write, with_seed_argument
 
@@ -48,12 +48,12 @@ def hash_store(store: object) -> str | None:
         return None
 
 
-def own_copy(attempt: Attempt) -> Attempt:
+def copy_attempt(attempt: Attempt) -> Attempt:
     """Return a deep copy of an attempt, so that the user's code can't change the original."""
     copy = attempt.relabelled(attempt.reward)
     for name, value in vars(copy).items():
         if not isinstance(value, str | int | float | None):
-            setattr(copy, name, copied(value))
+            setattr(copy, name, safe_copy(value))
     return copy
 
 
@@ -78,21 +78,21 @@ class AgentStores:
         contents = {owner: (tracked.memory, tracked.count) for owner, tracked in self._by_owner.items()}
         writes = 0
         for request in requests:
-            memory, count = contents.get(request.owner, ((), 0))
+            memory, count = contents.get(request.memory_id, ((), 0))
             already_written = count if _can_extend(memory, count, request) else 0
-            writes += request.held - already_written
-            contents[request.owner] = (request.memory, request.held)
+            writes += request.memory_length - already_written
+            contents[request.memory_id] = (request.memory, request.memory_length)
         return writes
 
     def reserve(self, request: Request) -> TrackedStore:
         """Return the store for this request, with the attempts that it lacks queued for `fill`."""
-        tracked = self._by_owner.get(request.owner)
+        tracked = self._by_owner.get(request.memory_id)
         if tracked is None or not _can_extend(tracked.memory, tracked.count, request):
             tracked = TrackedStore()
-            self._by_owner[request.owner] = tracked
-        tracked.unwritten.extend(request.memory[tracked.count : request.held])
+            self._by_owner[request.memory_id] = tracked
+        tracked.unwritten.extend(request.memory[tracked.count : request.memory_length])
         tracked.memory = request.memory
-        tracked.count = request.held
+        tracked.count = request.memory_length
         return tracked
 
     def fill(self, tracked: TrackedStore) -> bool:
@@ -102,7 +102,7 @@ class AgentStores:
             tracked.store = self._create_store()
             tracked.created = True
         while tracked.unwritten and not self._stop_reason:
-            self._write(tracked, own_copy(tracked.unwritten.popleft()))
+            self._write(tracked, copy_attempt(tracked.unwritten.popleft()))
         if self._stop_reason:
             raise Stopped(self._stop_reason)
         return changed
@@ -127,7 +127,7 @@ class AgentStores:
         """Call remember() for one attempt."""
         store = tracked.store
         hash_before = hash_store(store) if self._remember_returns_store is None else None
-        seed_key = text([attempt.input, attempt.output])  # without the reward, so that all conditions get one seed
+        seed_key = to_text([attempt.input, attempt.output])  # without the reward, so that all conditions get one seed
         try:
             returned = call_user_code(partial(self._remember, store, attempt, seed_key), wait_for_write, self._on_loop)
         except UserCodeError as error:
@@ -181,9 +181,9 @@ def _could_be_store(returned: object, store: object) -> bool:
 
 def _can_extend(memory: Sequence[Attempt], count: int, request: Request) -> bool:
     """Return whether a store with the first `count` attempts of `memory` needs only additions to serve this request."""
-    if count > request.held:
+    if count > request.memory_length:
         return False
     if memory is request.memory:
         return True
     pairs = zip(memory[:count], request.memory, strict=False)
-    return all(old is new or hashed_attempt(old) == hashed_attempt(new) for old, new in pairs)
+    return all(old is new or attempt_hash_fields(old) == attempt_hash_fields(new) for old, new in pairs)

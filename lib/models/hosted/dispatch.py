@@ -12,9 +12,9 @@ from queue import Empty, SimpleQueue
 from threading import Thread, current_thread
 from typing import Protocol
 
+from ...conversions import format_dollars
 from ...errors import Stopped
 from ...io import messages
-from ...plain import dollars
 from ...schema.calls import Reply, Request
 from ..base import ReplyStream
 from ..cost import Budget
@@ -39,7 +39,7 @@ class Service(Protocol):
 
     name: str
     timeout: float
-    at_once: int
+    concurrency: int
     billing: Billing
 
     def call(self, request: Request) -> Exchange[Reply]: ...
@@ -111,7 +111,7 @@ class Dispatcher:
                 yield call.request, reply
                 if reply.status != "failed":  # the time that the caller took is not the service's silence
                     self._silent_since = time.monotonic()
-        messages.status("")
+        messages.show_status("")
         if self._stops:
             raise self._stops[0]
 
@@ -136,7 +136,7 @@ class Dispatcher:
             if not self._budget.hold(worst_case):
                 if not self._in_flight:  # otherwise their responses may free some of what they reserved
                     self._stop(
-                        f"The next call could cost {dollars(worst_case)}, which would pass the spending cap of "
+                        f"The next call could cost {format_dollars(worst_case)}, which would pass the spending cap of "
                         f"${self._budget.cap:g}. Raise the cap to go on."
                     )
                 return
@@ -190,7 +190,7 @@ class Dispatcher:
             self._halve_concurrency()  # the request may have spent its time in the server's own queue
             message = f"{self._name} didn't finish a reply within {self._timeout:g} s."
             return self._in_flight.pop(overdue), ServiceFault(message, maybe_billed=True)
-        messages.status(self._status_line())
+        messages.show_status(self._status_line())
         may_send_soon = bool(self._waiting) or not self._in_flight
         try:
             thread, outcome = self._outcomes.get(timeout=0.02 if may_send_soon else 0.2)
@@ -215,7 +215,7 @@ class Dispatcher:
         waited = now - self._in_flight[oldest].sent_at if oldest else 0.0
         if waited >= SLOW_CALL_NOTICE and not self._gave_slow_notice:
             self._gave_slow_notice = True
-            messages.say(
+            messages.print_message(
                 f"{self._name} has kept a call waiting for {SLOW_CALL_NOTICE:g} s. A call may take {self._timeout:g} s "
                 f"(--timeout), and the run stops after {self.max_silence:g} s with no reply at all."
             )
@@ -253,10 +253,10 @@ class Dispatcher:
 
     def _raise_concurrency(self, reply: Reply) -> None:
         if self._has_succeeded:
-            self._concurrency = min(self._concurrency + 1 / self._concurrency, self._service.at_once)
+            self._concurrency = min(self._concurrency + 1 / self._concurrency, self._service.concurrency)
         elif reply.status != "refused":  # a filter can refuse a prompt before the service has looked at the settings
             self._has_succeeded = True
-            self._concurrency = self._service.at_once
+            self._concurrency = self._service.concurrency
 
     def _on_fault(self, call: _ActiveCall, fault: ServiceFault) -> Reply | None:
         self._budget.settle(call.held_usd, call.held_usd if fault.maybe_billed else 0.0)

@@ -7,11 +7,11 @@ decides whether the result is accurate enough to use.
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from ...conversions import format_count
 from ...errors import Stopped
-from ...io.messages import say
-from ...plain import counted
+from ...io.messages import print_message
 from ...schema.calls import Reply, Request
-from ...scoring import draw
+from ...scoring import sample_answer
 from .exchange import Exchange, ServiceResponse
 from .top_tokens import AnswerSpelling, AnswerWeights, TopTokens, weigh_answers
 
@@ -64,19 +64,19 @@ class ExactReadout:
         total = result.total
         probs = {choice: float(f"{result.weights[choice] / total:.7g}") for choice in request.choices}
         mass = round(min(result.mass, 1), 6)
-        return replace(response.reply, status="ok", output=draw(probs, request.key), probs=probs, mass=mass)
+        return replace(response.reply, status="ok", output=sample_answer(probs, request.key), probs=probs, mass=mass)
 
     def report(self) -> None:
         """Tell the user about the calls since the last report that were approximate or unreadable."""
         if self._error_bounds:
-            say(
-                f"In {counted(len(self._error_bounds), 'call')}, {self._name} listed too few tokens to give every "
+            print_message(
+                f"In {format_count(len(self._error_bounds), 'call')}, {self._name} listed too few tokens to give every "
                 "answer's probability exactly. Those probabilities are estimates, and none is off by more than "
                 f"{max(self._error_bounds):.2g}."
             )
         if self._unreadable_reasons:
-            calls = counted(len(self._unreadable_reasons), "call")
-            say(f"{calls} had to be saved as unreadable: {self._unreadable_reasons[0]}.")
+            calls = format_count(len(self._unreadable_reasons), "call")
+            print_message(f"{calls} had to be saved as unreadable: {self._unreadable_reasons[0]}.")
         self._error_bounds = []
         self._unreadable_reasons = []
 

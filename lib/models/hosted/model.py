@@ -10,12 +10,12 @@ from functools import cache, partial
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
+from ...conversions import check_whole_number, to_jsonable, to_text
 from ...errors import BadInput, Stopped
-from ...hiding import hidden, keep_secret
-from ...io.api_keys import secret
-from ...plain import plain, text, whole
-from ...schema.calls import Card, Reply, Request
-from ..base import MAX_CONCURRENCY, QUEUED_PER_WORKER, Cost, Model, Options, ReplyStream
+from ...io.api_keys import read_api_key
+from ...redaction import redact, register_secret
+from ...schema.calls import ModelInfo, Reply, Request
+from ..base import MAX_CONCURRENCY, QUEUED_PER_WORKER, CallCost, Model, ModelOptions, ReplyStream
 from ..cost import Budget, Price, price_of
 from ..extras import require
 from .billing import Billing
@@ -25,7 +25,7 @@ from .exact import MAX_TRIES_FOR_LIST, ExactReadout
 from .exchange import ONE_WORD_REQUEST, Exchange, HttpRequest, RequestRejected, ServiceFault, ServiceResponse
 from .json_answers import answer_schema, decode_answer, max_answer_tokens
 from .proxy_cache import ProxyCacheCheck
-from .redaction import redact, settings_to_save
+from .redaction import redact_possible_keys, settings_to_save
 from .settings import (
     CLIENT_OPTIONS,
     TOKEN_LIMIT_NAME,
@@ -72,34 +72,34 @@ class HostedModel(Model):
     is_vendor = True  # a vendor needs a key and a price, and rejects a prompt that is too long instead of cutting it
     optional_settings: frozenset[str] = frozenset()  # defaults that are left out if the service rejects them
 
-    def __init__(self, spec: str, reply_tokens: int, options: Options) -> None:
+    def __init__(self, spec: str, reply_tokens: int, options: ModelOptions) -> None:
         """`reply_tokens` is a token limit that is enough for any answer of the task."""
         self.name = spec
         self.model_id = spec.partition(":")[2]
         self.readout = options.readout or "sample"
         self.software = (self.sdk_name,)
-        given = plain(options.settings or {})
+        given = to_jsonable(options.settings or {})
 
         environment_url = "" if options.base_url else self._url_from_environment()
         self._url_is_from_environment = bool(environment_url)
         self.base_url = _check_url(options.base_url or environment_url)  # "" means the vendor's own
 
         self.price = self._find_price(options.price, given)
-        self.priced = self.price is not None
+        self.knows_cost = self.price is not None
         self.free = not self.is_vendor and urlsplit(self.base_url).hostname in ("localhost", "127.0.0.1", "::1")
         self.billing = Billing(self.price)
 
         concurrency = given.get("concurrency", options.concurrency)
         if concurrency is None:
             concurrency = self.default_concurrency
-        self.at_once = whole("concurrency", concurrency, 1, MAX_CONCURRENCY)
-        self.width = QUEUED_PER_WORKER * self.at_once
+        self.concurrency = check_whole_number("concurrency", concurrency, 1, MAX_CONCURRENCY)
+        self.queue_length = QUEUED_PER_WORKER * self.concurrency
 
         self.wanted_settings = self._merge_settings(given, options.thinking, reply_tokens)
         self._token_limit = self._check_token_limit()
         self._key_to_hide = ""
         if self.base_url:  # a user's own address, and the errors from it, may hold the key
-            self._key_to_hide = secret(self.key_name) or ""
+            self._key_to_hide = read_api_key(self.key_name) or ""
         self.leave_out_settings(set())
         self.timeout = self._check_timeout(given.get("timeout", options.timeout))
 
@@ -203,7 +203,7 @@ class HostedModel(Model):
     def _check_token_limit(self) -> float:
         """Return the most output tokens that a request can be billed for. Raise BadInput if nothing limits them."""
         if self.token_limit_name in self.wanted_settings:
-            whole(self.token_limit_name, self.wanted_settings[self.token_limit_name], 1, 1_000_000)
+            check_whole_number(self.token_limit_name, self.wanted_settings[self.token_limit_name], 1, 1_000_000)
         limit = max_billable_tokens(self.wanted_settings)
         if not limit or (self.price and limit == math.inf):
             raise BadInput(
@@ -226,7 +226,7 @@ class HostedModel(Model):
         address = {"base_url": self.base_url} if self.base_url else {}
         self.settings = settings_to_save(self.sent_settings | address, self._key_to_hide)
 
-    def resume(self, saved: Sequence[Card], replies: Iterable[Reply] = ()) -> None:
+    def resume(self, saved: Sequence[ModelInfo], replies: Iterable[Reply] = ()) -> None:
         """Continue a saved run whose settings differ only in their secrets, or in optional settings that it lacks."""
         for reply in replies:
             if not self.is_vendor:
@@ -248,10 +248,10 @@ class HostedModel(Model):
         self.resumed = True
         self._exact_readout.has_worked = True
 
-    def _optional_settings_missing(self, card: Card) -> set[str]:
+    def _optional_settings_missing(self, card: ModelInfo) -> set[str]:
         return set(self.optional_settings - card.settings.keys())
 
-    def _can_continue(self, card: Card) -> bool:
+    def _can_continue(self, card: ModelInfo) -> bool:
         """Return whether the calls of a saved run are valid for this model."""
         if (card.name, card.readout) != (self.name, self.readout):
             return False
@@ -264,10 +264,10 @@ class HostedModel(Model):
 
     # Cost
 
-    def quote(self, requests: Sequence[Request]) -> Cost:
+    def quote(self, requests: Sequence[Request]) -> CallCost:
         """Estimate the likely cost of these requests, with prompt caching, and their cost in the worst case."""
         if not self.price:
-            return Cost()
+            return CallCost()
         if self._token_limit < _LONG_REPLY_TOKENS:
             output_tokens = min(self._token_limit, _LIKELY_SHORT_REPLY_TOKENS)
         else:
@@ -288,7 +288,7 @@ class HostedModel(Model):
                 likely_usd += self.price.usd(other_tokens, output_tokens, cache_write=prefix_tokens)
             prefixes_in_cache.add(prefix)
             worst_cases.append(self.billing.worst_case_usd(http_request))
-        return Cost(likely_usd, self._worst_case_with_checks(requests, worst_cases))
+        return CallCost(likely_usd, self._worst_case_with_checks(requests, worst_cases))
 
     def _worst_case_with_checks(self, requests: Sequence[Request], worst_cases: Sequence[float]) -> float:
         """Return the most that these calls could cost, given the worst case of one HTTP request for each."""
@@ -296,10 +296,10 @@ class HostedModel(Model):
         calls = zip(requests, worst_cases, strict=True)
         usd = sum((2 + self.max_follow_ups(request)) * worst_case for request, worst_case in calls)
         # The other checks are made once, but all the calls that are in flight at that time may make them.
-        most_expensive = sorted(worst_cases)[-self.at_once :]
+        most_expensive = sorted(worst_cases)[-self.concurrency :]
         return usd + _MAX_ONE_TIME_CHECKS * sum(most_expensive)
 
-    def at_most(self, request: Request) -> float:
+    def worst_case_usd(self, request: Request) -> float:
         """Return the most that this request's first HTTP request could cost."""
         if not self.price:
             return 0.0
@@ -310,7 +310,7 @@ class HostedModel(Model):
     def prepare(self, longest: Sequence[Request]) -> None:
         """Import the SDK and create its client. A cost estimate needs neither, nor an API key."""
         self.sdk = require(self.sdk_name, extra=self.sdk_name)
-        key = secret(self.key_name)
+        key = read_api_key(self.key_name)
         if self.is_vendor and not key:
             raise BadInput(
                 f"{self.name} needs an API key. Set {self.key_name} in the environment, or add it to Colab's secrets "
@@ -372,7 +372,7 @@ class HostedModel(Model):
             ask_next_token = partial(self.ask_next_token, request)
             max_follow_ups = self.max_follow_ups(request)
             return (yield from self._exact_readout.read(request, response, spellings, ask_next_token, max_follow_ups))
-        if request.names_only:
+        if request.constrain_to_choices:
             return decode_answer(response.reply, request.choices)
         return response.reply
 
@@ -387,13 +387,13 @@ class HostedModel(Model):
 
     def uses_schema(self, request: Request) -> bool:
         """Return whether this request's reply is restricted to the allowed answers by a JSON schema."""
-        return request.names_only and bool(request.choices) and self._schema_allowed
+        return request.constrain_to_choices and bool(request.choices) and self._schema_allowed
 
     def build_http_request(self, request: Request, **changed_settings: Any) -> HttpRequest:
         """Turn a request into an HttpRequest, with any of its settings changed."""
         body, settings = self.encode_request(request)
         prompt_bytes = _prompt_bytes(request)
-        if request.names_only and request.choices:
+        if request.constrain_to_choices and request.choices:
             settings = _raise_token_limits(settings, max_answer_tokens(tuple(request.choices)))
         if self.uses_schema(request):
             settings = settings | self.schema_settings(answer_schema(request.choices))
@@ -416,7 +416,7 @@ class HostedModel(Model):
             body = self._post(http_request)
         except self.sdk.APIStatusError as error:
             body = self.hide_secrets(error.response.text)
-            sent_text = text(http_request.body)
+            sent_text = to_text(http_request.body)
             outcome = classify_http_error(self.name, error.status_code, body, error.response.headers, sent_text)
             return self._bill_if_blocked(http_request, outcome)
         except (TypeError, ValueError) as error:  # the request couldn't be written as JSON
@@ -461,7 +461,7 @@ class HostedModel(Model):
             body = json.loads(body_text)
             if error := find_error_in_body(body):
                 code = error.get("code") if isinstance(error, dict) else None
-                outcome = classify_error_in_body(self.name, code, self.hide_secrets(text(error)))
+                outcome = classify_error_in_body(self.name, code, self.hide_secrets(to_text(error)))
                 return self._bill_if_blocked(http_request, outcome)
             response = self.parse_response(body)
         except (ValueError, LookupError, TypeError, AttributeError, OverflowError):
@@ -473,7 +473,7 @@ class HostedModel(Model):
 
     def hide_secrets(self, error: str) -> str:
         """Hide any secrets in an error message. Never use this on a model's reply, which must stay as it came."""
-        return redact(hidden(error), self._key_to_hide)
+        return redact_possible_keys(redact(error), self._key_to_hide)
 
 
 def chat_messages(request: Request) -> list[dict[str, Any]]:
@@ -486,7 +486,7 @@ def chat_messages(request: Request) -> list[dict[str, Any]]:
 
 def _prompt_bytes(request: Request) -> int:
     """Return the size of the request's text, plus an allowance for the chat template."""
-    return request.size + _CHAT_OVERHEAD_BYTES + _TURN_OVERHEAD_BYTES * len(request.turns)
+    return request.size_in_bytes + _CHAT_OVERHEAD_BYTES + _TURN_OVERHEAD_BYTES * len(request.turns)
 
 
 def _raise_token_limits(settings: dict[str, Any], extra_tokens: int) -> dict[str, Any]:
@@ -509,5 +509,5 @@ def _check_url(url: str) -> str:
         is_valid = False
     if not is_valid:
         raise BadInput("The base URL must look like http://localhost:8000/v1.")
-    keep_secret(unquote(parts.password or ""))
+    register_secret(unquote(parts.password or ""))
     return url.rstrip("/")

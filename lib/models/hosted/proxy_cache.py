@@ -10,8 +10,8 @@ keeps getting the same one.
 
 from collections.abc import Callable
 
+from ...conversions import digest
 from ...errors import Stopped
-from ...plain import digest
 from ...schema.calls import Reply, Request
 from .exchange import ONE_WORD_REQUEST, Exchange, HttpRequest, ServiceResponse
 

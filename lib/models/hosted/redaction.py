@@ -5,8 +5,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from ...hiding import HIDDEN, hidden
-from ...plain import digest
+from ...conversions import digest
+from ...redaction import REDACTED, redact
 from .settings import CLIENT_OPTIONS, without
 
 _SHORTEST_KEY = 8  # a shorter key is a placeholder, which may also be an ordinary word
@@ -18,15 +18,15 @@ _NAMED_SECRET = re.compile(rf'([?&]{_SECRET_NAME}=)[^&"\s\\]+|("{_SECRET_NAME}":
 _URL = re.compile(r"(?P<scheme>\w+://)(?:[^/?]*@)?(?P<host>[^/?]*)(?P<rest>.*)")
 
 
-def redact(text: str, key: str) -> str:
+def redact_possible_keys(text: str, key: str) -> str:
     """Hide the API key, and anything else that might be a secret, in a URL, a header or an error message.
 
-    This hides more than `hidden` does, so it must not be used on prompts or replies. Random-looking text might be a key
+    This hides more than `redact` does, so it must not be used on prompts or replies. Random-looking text might be a key
     or might name a deployment. It is replaced by a short hash, so that two deployments can still be told apart.
     """
     if len(key) >= _SHORTEST_KEY:
-        text = text.replace(key, HIDDEN)
-    text = _NAMED_SECRET.sub(rf"\1\2{HIDDEN}", text)
+        text = text.replace(key, REDACTED)
+    text = _NAMED_SECRET.sub(rf"\1\2{REDACTED}", text)
     return _RANDOM_TEXT.sub(lambda match: f"[hidden-{digest(match[0], 6)}]", text)
 
 
@@ -34,9 +34,11 @@ def settings_to_save(settings: Mapping[str, Any], key: str) -> dict[str, Any]:
     """Return the settings without their secrets. The result stays the same when the user changes the API key."""
     saved = {}
     for name, value in without(settings, CLIENT_OPTIONS).items():
-        saved[name] = hidden({name: value})[name]  # as a dict, because the name can show that the value is secret
+        saved[name] = redact({name: value})[name]  # as a dict, because the name can show that the value is secret
         if name.endswith("headers"):
-            saved[name] = json.loads(redact(json.dumps(saved[name]), key))
+            saved[name] = json.loads(redact_possible_keys(json.dumps(saved[name]), key))
     if url := _URL.fullmatch(saved.get("base_url", "")):
-        saved["base_url"] = url["scheme"] + url["host"] + redact(url["rest"], key)  # without any user:password@
+        saved["base_url"] = (
+            url["scheme"] + url["host"] + redact_possible_keys(url["rest"], key)
+        )  # without any user:password@
     return saved

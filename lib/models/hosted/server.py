@@ -12,7 +12,7 @@ from random import Random
 from typing import Any
 
 from ...errors import BadInput, Stopped
-from ...io.messages import say
+from ...io.messages import print_message
 from ...schema.calls import Reply, Request
 from .billing import parse_token_counts
 from .exchange import Exchange, RequestRejected, ServiceResponse
@@ -50,7 +50,7 @@ class Server(HostedModel):
     token_limit_name = "max_tokens"  # Ollama silently ignores max_completion_tokens
     default_concurrency = 8
     is_vendor = False
-    opens_replies = True
+    continues_prefill = True
 
     # These are learned from the server's responses.
     _continues_prefill: bool | None = None  # None until it has been tried
@@ -98,7 +98,7 @@ class Server(HostedModel):
             reason = "it rejected them"
         else:
             reason = "the calls saved in this folder were made without them"
-        say(
+        print_message(
             f"These settings are not sent to {self.name}, because {reason}: {', '.join(left_out)}. The server's own "
             "defaults apply in their place."
         )
@@ -172,7 +172,7 @@ class Server(HostedModel):
 
     def _prefill_for(self, request: Request) -> str:
         """Return the format's own prefill, or else the user's `reply_start`. The second ask has neither."""
-        if request.names_only:
+        if request.constrain_to_choices:
             return ""
         if request.opening:
             return request.opening

@@ -8,7 +8,7 @@ again with padding. If the count doesn't rise, the service is cutting it.
 from collections.abc import Callable
 from dataclasses import replace
 
-from ...io.messages import say
+from ...io.messages import print_message
 from ...schema.calls import Request
 from .exchange import Exchange, HttpRequest, ServiceResponse, UnusableRequest
 
@@ -44,7 +44,7 @@ class TruncationCheck:
             if response.reply.status != "refused":
                 self._warn_once("reports no token counts")
             return
-        if self._counts_are_constant or request.size <= self._verified_bytes:
+        if self._counts_are_constant or request.size_in_bytes <= self._verified_bytes:
             return
         tokens = response.tokens.prompt
         if self._is_suspect(request, tokens):
@@ -62,13 +62,13 @@ class TruncationCheck:
             rate = _USUAL_TOKENS_PER_BYTE  # the same count again may be the limit, so the rate from it is no guide
         # A context usually holds a multiple of 1,024 tokens, so a count within 4 of one has probably filled it.
         fills_a_context = tokens > 1000 and (tokens + 4) % 1024 <= 8
-        return fills_a_context or tokens < _SUSPECT_SHARE * rate * request.size
+        return fills_a_context or tokens < _SUSPECT_SHARE * rate * request.size_in_bytes
 
     def _check_with_padding(self, request: Request, tokens: int) -> Exchange[None]:
         """Settle whether a prompt with a suspect count was cut, and raise UnusableRequest if it was."""
         padded_tokens = yield from self.count_prompt_tokens(_with_padding(request))
         if padded_tokens is not None and padded_tokens > tokens:
-            self._verified_bytes = max(self._verified_bytes, request.size)
+            self._verified_bytes = max(self._verified_bytes, request.size_in_bytes)
             self._learn_rate(request, tokens)
             return
         if not _is_impossibly_low(request, tokens):
@@ -82,9 +82,9 @@ class TruncationCheck:
                 return
         raise UnusableRequest(
             f"The context of {self._name} is too small, so it cuts prompts short. It read only {tokens:,} tokens of a "
-            f"prompt of {request.size:,} bytes, and no more of a longer prompt. Its reply was not scored. Give it a "
-            f"context of at least {request.size // 2 + 256:,} tokens (for Ollama, set OLLAMA_CONTEXT_LENGTH or "
-            "num_ctx), or use a smaller memory size."
+            f"prompt of {request.size_in_bytes:,} bytes, and no more of a longer prompt. Its reply was not scored. "
+            f"Give it a context of at least {request.size_in_bytes // 2 + 256:,} tokens (for Ollama, set "
+            "OLLAMA_CONTEXT_LENGTH or num_ctx), or use a smaller memory size."
         )
 
     def _learn_rate(self, request: Request, tokens: int) -> None:
@@ -94,7 +94,7 @@ class TruncationCheck:
     def _warn_once(self, reason: str) -> None:
         if not self._warned:
             self._warned = True
-            say(
+            print_message(
                 f"{self._name} {reason}, so if it cut a long prompt short, that would go unnoticed. Check that its "
                 "context is large enough for your longest prompt."
             )
@@ -102,7 +102,7 @@ class TruncationCheck:
 
 def _rate(request: Request, tokens: int) -> float:
     """Return the tokens per byte that this count implies."""
-    return min(tokens / request.size, _MAX_TOKENS_PER_BYTE)
+    return min(tokens / request.size_in_bytes, _MAX_TOKENS_PER_BYTE)
 
 
 def _is_impossibly_low(request: Request, tokens: int) -> bool:
@@ -117,11 +117,11 @@ def _is_impossibly_low(request: Request, tokens: int) -> bool:
 def _with_padding(request: Request) -> Request:
     """Add words to the first user message, since a service that cuts a chat drops its start."""
     if not request.turns:
-        return replace(request, prompt=_PADDING + request.prompt, shared=0)
+        return replace(request, prompt=_PADDING + request.prompt, shared_prefix_length=0)
     (user_text, assistant_text), *later_turns = request.turns
     return replace(request, turns=((_PADDING + user_text, assistant_text), *later_turns))
 
 
 def _last_line_only(request: Request) -> Request:
     last_line = request.prompt.rsplit("\n", 1)[-1]
-    return replace(request, turns=(), prompt=last_line[-200:], shared=0)
+    return replace(request, turns=(), prompt=last_line[-200:], shared_prefix_length=0)

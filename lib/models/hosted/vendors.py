@@ -9,10 +9,10 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from ...errors import BadInput
-from ...io.api_keys import secret
-from ...io.messages import say
+from ...io.api_keys import read_api_key
+from ...io.messages import print_message
 from ...schema.calls import Reply, Request
-from ..base import Cost
+from ..base import CallCost
 from .billing import parse_token_counts
 from .exchange import Exchange, RequestRejected, ServiceResponse
 from .model import HostedModel, chat_messages
@@ -43,7 +43,7 @@ class _VendorModel(HostedModel):
         else:
             value = self.thinking_off.get(self.model_id)
             if value is None:
-                say(
+                print_message(
                     f"rewardflip doesn't know how to turn thinking off for {self.name}, so the model's own default "
                     f"applies. To change that, give a value for its {self.thinking_setting!r} setting."
                 )
@@ -51,7 +51,7 @@ class _VendorModel(HostedModel):
         token_limit = max(reply_tokens, _MIN_REPLY_TOKENS) if is_off else THINKING_TOKENS
         return {self.thinking_setting: value, self.token_limit_name: token_limit}
 
-    def quote(self, requests: Sequence[Request]) -> Cost:
+    def quote(self, requests: Sequence[Request]) -> CallCost:
         """Estimate the cost of these requests, and learn from them which prefixes are worth caching.
 
         Writing to the cache costs extra, so a prefix is cached only if it is long enough and two requests share it.
@@ -80,7 +80,7 @@ class _VendorModel(HostedModel):
         return (yield self.build_http_request(request))
 
     def _may_use_cache(self, request: Request) -> bool:
-        return self._cache_supported and request.size >= MIN_CACHED_BYTES
+        return self._cache_supported and request.size_in_bytes >= MIN_CACHED_BYTES
 
 
 class Anthropic(_VendorModel):
@@ -104,7 +104,7 @@ class Anthropic(_VendorModel):
 
     def connect(self, **client_options: Any) -> Any:
         """Create the client, naming the user's workspace if one is set."""
-        workspace = secret("ANTHROPIC_WORKSPACE_ID")
+        workspace = read_api_key("ANTHROPIC_WORKSPACE_ID")
         headers = {"anthropic-workspace-id": workspace} if workspace else None
         return self.sdk.Anthropic(default_headers=headers, **client_options).messages.with_streaming_response
 
@@ -215,14 +215,14 @@ class OpenAI(_VendorModel):
 
 def _shared_prefix(request: Request) -> str:
     """Return the text that all requests with this memory start with."""
-    return "".join([request.system, *map("".join, request.turns), request.prompt[: request.shared]])
+    return "".join([request.system, *map("".join, request.turns), request.prompt[: request.shared_prefix_length]])
 
 
 def _chat_with_cache_mark(request: Request, part_type: str, mark: dict[str, Any]) -> list[dict[str, Any]]:
     """Return the chat messages, with a mark that tells the service to cache everything up to the case itself."""
     chat = chat_messages(request)
-    shared_text = request.prompt[: request.shared]
-    case_text = request.prompt[request.shared :]
+    shared_text = request.prompt[: request.shared_prefix_length]
+    case_text = request.prompt[request.shared_prefix_length :]
     if shared_text.strip() and case_text.strip():  # neither vendor accepts a blank part
         chat[-1]["content"] = [{"type": part_type, "text": shared_text, **mark}, {"type": part_type, "text": case_text}]
     elif shared_text.strip():

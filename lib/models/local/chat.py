@@ -62,7 +62,7 @@ class ChatFormatter:
         if request.opening:
             # A final space belongs to the answer's first token. On its own, it is a token that models seldom see.
             return self.reply_indent + self._escape_special_tokens(request.opening).rstrip(" ")
-        if request.bare and self._reply_start == DEFAULT_REPLY_START:
+        if request.answer_only and self._reply_start == DEFAULT_REPLY_START:
             return ""  # the model has been shown examples in which a reply is the answer alone
         noun = _ANSWER_NOUN.search(request.prompt)
         return self._reply_start.replace("{answer}", noun[1].lower() if noun else "answer")

@@ -3,7 +3,7 @@
 import torch
 from torch.nn.attention import sdpa_kernel
 
-from ...io.messages import say
+from ...io.messages import print_message
 from . import attention
 from .attention import ATTENTION_KERNELS, KVCache
 from .network import Network, NetworkConfig
@@ -29,7 +29,7 @@ def enable_tree_attention(network: Network) -> bool:
         finally:  # so that an interrupted check doesn't later look like one that was passed
             network.set_attn_implementation(original)
     if obstacle:
-        say(
+        print_message(
             f"This model can't share prefixes between prompts ({obstacle}), so each prompt gets a plain forward pass "
             "of its own. That is slower, but the results are valid."
         )

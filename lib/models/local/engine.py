@@ -14,7 +14,7 @@ import torch
 from torch.nn.attention import sdpa_kernel
 
 from ...errors import Stopped
-from ...io.messages import say
+from ...io.messages import print_message
 from ...schema.calls import Reply, Request
 from ..base import ReplyStream
 from . import attention
@@ -123,7 +123,7 @@ class TreeEngine:
         self._reset_cache()
         gc.collect()
         torch.cuda.empty_cache()
-        say(
+        print_message(
             f"The machine ran out of memory, so the run goes on with a smaller cache of {self.plan.slots:,} tokens, "
             f"and {self.plan.tokens_per_pass:,} tokens in each forward pass."
         )

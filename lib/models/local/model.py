@@ -13,10 +13,10 @@ from typing import Any
 
 import torch
 
+from ...conversions import digest
 from ...errors import BadInput, Stopped
-from ...io.messages import say
-from ...plain import digest
-from ...schema.calls import Card, Reply, Request
+from ...io.messages import print_message
+from ...schema.calls import ModelInfo, Reply, Request
 from ..base import Model, ReplyStream
 from ..cost import Budget
 from . import readouts
@@ -41,8 +41,8 @@ class LocalModel(Model):
 
     settings: dict[str, Any]
     software = ("torch", "transformers")
-    opens_replies = True
-    at_once = 8
+    continues_prefill = True
+    concurrency = 8
 
     def __init__(
         self, name: str, readout: str, settings: dict[str, Any], reply_tokens: int, choices: Sequence[str]
@@ -79,7 +79,7 @@ class LocalModel(Model):
 
     # Settings
 
-    def resume(self, saved: Sequence[Card], replies: Iterable[Reply] = ()) -> None:
+    def resume(self, saved: Sequence[ModelInfo], replies: Iterable[Reply] = ()) -> None:
         """Adopt the settings of the latest saved run that differs only in defaults which the user didn't set."""
         may_differ = self._inheritable | {_MERGED_TOKEN_MARK}
         same_model = [dict(card.settings) for card in saved if (card.name, card.readout) == (self.name, self.readout)]
@@ -110,19 +110,19 @@ class LocalModel(Model):
     def _explain_settings(self) -> None:
         """Tell the user where a saved run has decided the settings, or can't be continued."""
         if self._abandons_misread_run:
-            say(
+            print_message(
                 f"This folder holds calls of {self.name} from an earlier version of rewardflip, which misread answers "
                 "that start with a symbol. A new run is started beside them. Don't use the earlier results."
             )
         inherited = differing_names(self.settings, self._new_run_settings) - {"chat_template", _MERGED_TOKEN_MARK}
         if inherited:
-            say(
+            print_message(
                 f"{self.name} continues the run that is saved in this folder, which used "
                 f"{_describe(self.settings, inherited)}. To start a new run instead, set "
                 f"{_describe(self._new_run_settings, inherited)}."
             )
         if "date" in inherited and "date" not in self.settings:
-            say("That run has no date set, so each prompt holds the date on which it is run.")
+            print_message("That run has no date set, so each prompt holds the date on which it is run.")
 
     # Running
 
@@ -144,7 +144,7 @@ class LocalModel(Model):
                 self.engine = PlainEngine(network)
 
     @property
-    def width(self) -> int:  # type: ignore[override]
+    def queue_length(self) -> int:  # type: ignore[override]
         """Return how many of the longest prompts fit in the cache together.
 
         With more agent loops than this running at once, each would find its memory evicted before its next trial.
@@ -199,7 +199,7 @@ class LocalModel(Model):
 
     # Building jobs
 
-    def chat(self, request: Request) -> str:
+    def render_prompt(self, request: Request) -> str:
         """Return the exact text that the model continues for this request."""
         return self._formatter.render(request)
 
@@ -208,18 +208,18 @@ class LocalModel(Model):
         job = self._build_job(request)
         tokens = int(_PROMPT_TOKEN_ALLOWANCE * len(job.prompt)) + job.max_added_tokens
         if self.readout == "sample" and request.choices:
-            second_ask = self._build_job(replace(request, names_only=True))
+            second_ask = self._build_job(replace(request, constrain_to_choices=True))
             tokens += _SECOND_ASK_TOKENS + second_ask.max_added_tokens
         return tokens
 
     def _build_job(self, request: Request) -> Job:
-        if self.readout == "exact" or (request.names_only and request.choices):
+        if self.readout == "exact" or (request.constrain_to_choices and request.choices):
             return self._build_constrained_job(request)
         return self._build_sampling_job(request)
 
     def _build_sampling_job(self, request: Request) -> Job:
         """Build a job in which the model writes its reply freely."""
-        prompt = self._formatter.encode(self.chat(request))
+        prompt = self._formatter.encode(self.render_prompt(request))
         max_tokens = self.settings["max_tokens"]
         self._check_context(request, len(prompt) + max_tokens)
         decode = partial(self.tokenizer.decode, skip_special_tokens=False)
@@ -230,7 +230,7 @@ class LocalModel(Model):
 
     def _build_constrained_job(self, request: Request) -> Job:
         """Build a job whose reply must be one of the allowed answers."""
-        text = self.chat(request)
+        text = self.render_prompt(request)
         prompt = self._formatter.encode(text)
         # Only the prompt's last word can change how an answer is tokenized, so most requests share one spelling tree.
         last_word = re.findall(r" ?\S*\s*\Z", text[-64:])[0]

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import torch
 
 from ...schema.calls import Reply, Usage
-from ...scoring import draw
+from ...scoring import sample_answer
 from .spellings import SpellingNode, SpellingTree, Tokens
 
 Readout = Generator[list[Tokens], torch.Tensor, Reply]
@@ -54,7 +54,7 @@ def exact(spellings: SpellingTree, key: str) -> Readout:
             probs[answer] += share / len(node.answers)
     probs = {answer: float(f"{p:.7g}") for answer, p in probs.items()}  # float32 has only seven digits
     mass = fsum(exp(reach.unconstrained) for reach in frontier.values())
-    return Reply("ok", draw(probs, key), probs, round(min(mass, 1), 6), usage=Usage(tokens_out=0))
+    return Reply("ok", sample_answer(probs, key), probs, round(min(mass, 1), 6), usage=Usage(tokens_out=0))
 
 
 def _expand_fork(
@@ -82,7 +82,7 @@ def sample_allowed_answer(spellings: SpellingTree, key: str, temperature: float)
         weights = {answer: (p / highest) ** (1 / temperature) for answer, p in probs.items()}
     else:
         weights = {answer: float(p == highest) for answer, p in probs.items()}
-    return Reply("ok", draw(weights, key), usage=Usage(tokens_out=0))
+    return Reply("ok", sample_answer(weights, key), usage=Usage(tokens_out=0))
 
 
 def sample(

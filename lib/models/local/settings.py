@@ -8,10 +8,10 @@ from collections.abc import Mapping, Sequence
 from datetime import date
 from typing import Any
 
+from ...conversions import check_whole_number
 from ...errors import BadInput
-from ...io.messages import say
-from ...plain import whole
-from ...routing import ROUTES, SUGGESTED
+from ...io.messages import print_message
+from ...routing import ROUTES, SUGGESTED_ROUTES
 from .chat import DEFAULT_REPLY_START
 from .checkpoint import DTYPES, default_dtype
 
@@ -34,7 +34,7 @@ def variable_defaults(readout: str, choices: Sequence[str]) -> dict[str, Any]:
     defaults: dict[str, Any] = {"dtype": default_dtype()}
     if readout == "exact":
         defaults["spellings"] = "usual"
-        is_routing_task = set(choices) <= {*ROUTES, *SUGGESTED.values()}
+        is_routing_task = set(choices) <= {*ROUTES, *SUGGESTED_ROUTES.values()}
         if not is_routing_task:  # the original study used no prefill, so the routing task doesn't either
             defaults["reply_start"] = DEFAULT_REPLY_START
     return defaults
@@ -63,12 +63,12 @@ def check_values(settings: Mapping[str, Any]) -> None:
     except (TypeError, ValueError):
         raise BadInput(f"date must be a day written like {DEFAULT_DATE}, not {settings['date']!r}.") from None
     if "max_tokens" in settings:
-        whole("max_tokens", settings["max_tokens"], 1, 8192)
+        check_whole_number("max_tokens", settings["max_tokens"], 1, 8192)
         temperature = settings["temperature"]
         if not isinstance(temperature, int | float) or not temperature >= 0:
             raise BadInput(f"temperature must be a number, 0 or more, not {temperature!r}.")
     if settings["quantize"] == "8bit":
-        say(
+        print_message(
             "With 8-bit weights, each result depends slightly on the other prompts that are computed along with it. "
             "With 4-bit weights it doesn't."
         )

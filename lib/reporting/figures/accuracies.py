@@ -9,14 +9,14 @@ from matplotlib.axes import Axes
 from ...analysis.metrics import MINUS_TRUE, seed_means
 from ...analysis.series import each_series, nearest_size
 from ...analysis.verdicts import judgements
-from ...conditions import NO_MEMORY, PAIR
+from ...conditions import NO_MEMORY, TRUE_AND_FLIPPED
 from ...routing import Routing
 from ...stats import points
-from ..memories import in_a_caption
-from ..names import Names, abouts, in_order, infos, placed, unit
-from ..tables import figured
-from ..terms import called
-from .canvas import Canvas, Caption, Drawing, Plot, Title, default_width, nothing
+from ..memory_words import describe_for_caption
+from ..names import Names, add_place_columns, info_by_series, sampling_unit_name, sort_conditions, task_by_series
+from ..tables import add_figure_text
+from ..terms import condition_in_words
+from .canvas import Canvas, Caption, Drawing, Plot, Title, default_width, empty_figure
 from .captions import (
     describe_conditions,
     describe_intervals,
@@ -65,20 +65,24 @@ def accuracy(
     # Of the rows at k = 0, the accuracy stays and the reference levels go.
     numbers = numbers[series_has_this_size & (at_this_size | numbers.condition.notna())]
     if numbers.empty:
-        return nothing(f"a fixed memory of size {k}", ax, width)
+        return empty_figure(f"a fixed memory of size {k}", ax, width)
 
     dots = numbers[numbers.metric != MINUS_TRUE]
-    shown_conditions = in_order(dots.condition.dropna())
+    shown_conditions = sort_conditions(dots.condition.dropna())
     colours = palette(shown_conditions)
     dots = dots.assign(row=dots.condition.fillna(dots.metric), panel=dots.series)
     dots.loc[dots.metric != "accuracy", ["low", "high"]] = np.nan
     dots["colour"] = dots.row.map(colours).fillna(GREY)
 
-    rows = {name: Title(called(name)) for name in shown_conditions}
+    rows = {name: Title(condition_in_words(name)) for name in shown_conditions}
     rows |= {metric: Title(level.label) for metric, level in REFERENCE_LEVELS.items() if metric in set(dots.metric)}
     titles = _panel_titles(numbers, table, names, _describe_differences(numbers))
 
-    with_seeds = [series for series, about in abouts(table).items() if series in titles and unit(about, k) == "seed"]
+    with_seeds = [
+        series
+        for series, about in task_by_series(table).items()
+        if series in titles and sampling_unit_name(about, k) == "seed"
+    ]
     by_seed = select_conditions(seed_means(calls), shown_conditions)
     by_seed = by_seed[by_seed.series.isin(with_seeds)].assign(metric="seed_accuracy")
 
@@ -122,7 +126,7 @@ def by_size(
     """Draw accuracy against the size of a fixed memory, with a line for each condition and a panel for each run."""
     numbers = _accuracy_numbers(table[table.k.notna()], conditions, interval, published_rows(published, "k >= 0"))
     if numbers.empty:
-        return nothing("a fixed memory", ax, width)
+        return empty_figure("a fixed memory", ax, width)
     numbers = numbers[numbers.metric != MINUS_TRUE]
     caption = Caption(
         "Accuracy by the number of past attempts in a fixed memory.",
@@ -146,8 +150,8 @@ def learning_curves(
     """Draw accuracy over the trials of the agent loop, with a line for each condition and a panel for each run."""
     numbers = _accuracy_numbers(table[table.k.isna()], conditions, interval, published_rows(published, "block > 0"))
     if numbers.empty:
-        return nothing("the agent loop", ax, width)
-    numbers = placed(_replace_ceilings_with_vote(numbers, table), table)
+        return empty_figure("the agent loop", ax, width)
+    numbers = add_place_columns(_replace_ceilings_with_vote(numbers, table), table)
 
     trials_per_point = numbers.last_trial - numbers.first_trial + 1
     x_labels = {series: _trial_axis_label(counts) for series, counts in trials_per_point.groupby(numbers.series)}
@@ -156,7 +160,7 @@ def learning_curves(
     line_points = line_points[line_points.metric != MINUS_TRUE]
 
     background = ["The memory starts empty, and the answer to each trial joins it.", *_background(numbers)]
-    if set(PAIR) <= set(numbers.condition):
+    if set(TRUE_AND_FLIPPED) <= set(numbers.condition):
         background.append(_explain_loop_endings(numbers))
     notes = [
         _describe_shared_memory(table),
@@ -170,7 +174,7 @@ def learning_curves(
 def _replace_ceilings_with_vote(numbers: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
     """Where a run saved the accuracy of a vote with no model, show that in place of the best possible accuracy."""
     chance = numbers[numbers.metric == "chance"]  # it has one row for each point on the x axis
-    for series, about in abouts(table).items():
+    for series, about in task_by_series(table).items():
         if not about.baseline:
             continue
         vote = chance[chance.series == series].assign(metric="baseline", low=np.nan, high=np.nan)
@@ -188,7 +192,7 @@ def _trial_axis_label(trials_per_point: pd.Series) -> str:
 
 def _describe_shared_memory(table: pd.DataFrame) -> str:
     """Return a sentence on the Memory and the feedback if all runs share them. Otherwise the titles give them."""
-    descriptions = {in_a_caption(info) for info in infos(table).values()}
+    descriptions = {describe_for_caption(info) for info in info_by_series(table).values()}
     if len(descriptions) != 1 or "" in descriptions:
         return ""
     return f"Setup: {descriptions.pop()}."
@@ -245,15 +249,15 @@ def _panel_titles(
 def _describe_differences(numbers: pd.DataFrame) -> dict[str, str]:
     """Return, by series, a phrase that says how far each user-defined condition is from true labels."""
     phrases: dict[str, list[str]] = {}
-    rows = figured(numbers[numbers.metric == MINUS_TRUE])
+    rows = add_figure_text(numbers[numbers.metric == MINUS_TRUE])
     for series, condition, difference in zip(rows.series, rows.condition, rows.figure, strict=True):
-        phrases.setdefault(series, []).append(f"{called(condition)} minus true labels {difference}")
+        phrases.setdefault(series, []).append(f"{condition_in_words(condition)} minus true labels {difference}")
     return {series: ", ".join(series_phrases) for series, series_phrases in phrases.items()}
 
 
 def _describe_loop_endings(table: pd.DataFrame, numbers: pd.DataFrame) -> dict[str, str]:
     """Return, by series, a phrase with the gap, the lift and any user-defined condition in the loop's last trials."""
-    shows_true_and_flipped = set(PAIR) <= set(numbers.condition)
+    shows_true_and_flipped = set(TRUE_AND_FLIPPED) <= set(numbers.condition)
     endings = {}
     for series in each_series(table[table.k.isna()]):
         block = series.last_block()

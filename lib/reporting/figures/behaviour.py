@@ -16,8 +16,8 @@ from ...analysis.measures import evidence
 from ...analysis.series import Series, each_series, nearest_size
 from ...schema.rows import as_rows
 from ..names import Names
-from ..terms import MEASURES, called
-from .canvas import X_AXIS_HEIGHT, Canvas, Caption, Drawing, Plot, Title, default_width, nothing
+from ..terms import MEASURES, condition_in_words
+from .canvas import X_AXIS_HEIGHT, Canvas, Caption, Drawing, Plot, Title, default_width, empty_figure
 from .captions import (
     FLIP,
     describe_conditions,
@@ -72,12 +72,12 @@ def reuse_and_avoidance(
 
     dots = numbers[numbers.metric.isin(list(_BEHAVIOUR_CONDITIONS))]
     if dots.empty:
-        return nothing(f"a fixed memory of size {k}, on a task with a list of possible answers", None, width)
+        return empty_figure(f"a fixed memory of size {k}, on a task with a list of possible answers", None, width)
     dots = dots.sort_values("condition", ascending=False, kind="stable")  # which puts true labels first
     dots = dots.assign(
         row=dots.series,
         panel=dots.metric,
-        prefix=dots.condition.map(called),
+        prefix=dots.condition.map(condition_in_words),
         colour=dots.condition.map(CONDITION_COLOURS),
     )
     titles = series_titles(dots, table, names)
@@ -119,7 +119,7 @@ def copy_versus_read(
     models = choice_weights(table)
     if models.empty:
         needed = "a fixed memory with both true and flipped labels, on a task with a list of possible answers"
-        return nothing(needed, ax, width)
+        return empty_figure(needed, ax, width)
     models = mark_invalid(models, each_series(table[table.k.notna()]))
     reference_agents = _fit_reference_agents(table[table.series == models.series.iloc[0]])
     reference_agents = reference_agents[~reference_agents.model.isin(models.model)]
@@ -169,8 +169,8 @@ def _fit_reference_agents(calls: pd.DataFrame) -> pd.DataFrame:
     memories = [evidence(row) for row in as_rows(calls)]
     probabilities = {
         "ref:reader": [ideal.reader(memory, choices) for memory in memories],
-        "ref:copier": [ideal.evenly((answer for answer, _ in memory), choices) for memory in memories],
-        "ref:random": [ideal.evenly((), choices) for _ in memories],
+        "ref:copier": [ideal.uniform_over((answer for answer, _ in memory), choices) for memory in memories],
+        "ref:random": [ideal.uniform_over((), choices) for _ in memories],
     }
     # These points need no interval. Treating all calls as one seed skips the jackknife, which is slow.
     calls = calls.assign(source="simulated", seed=0, trial=range(len(calls)))
@@ -227,7 +227,7 @@ def name_preferences(
             cells += _heatmap_cells(series, shares, accuracy)
             some_left_out |= max(shares.shape) > _MAX_HEATMAP_SIDE
     if not cells:
-        return nothing("answers with no memory", ax, width)
+        return empty_figure("answers with no memory", ax, width)
     numbers = mark_invalid(pd.DataFrame(cells), each_series(table))
     titles = series_titles(numbers, table, names)
     side = numbers.groupby("series")[["group", "answer"]].nunique().max().max()  # of the largest heatmap, in cells

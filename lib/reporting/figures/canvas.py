@@ -45,7 +45,7 @@ def _default_settings(settings: dict[Any, Any]) -> AbstractContextManager[None]:
     return mpl.rc_context(unchanged)
 
 
-def for_print() -> AbstractContextManager[None]:
+def print_style() -> AbstractContextManager[None]:
     """Return a context in which figures use a 9-point font. Their smallest text is then still over 7 points."""
     return _default_settings({"font.size": 9})
 
@@ -302,7 +302,7 @@ def default_width(panels: int) -> float:
     return COLUMN_WIDTH if panels == 1 else PAGE_WIDTH
 
 
-def nothing(what: str, ax: Axes | None, width: float | None) -> Drawing:
+def empty_figure(what: str, ax: Axes | None, width: float | None) -> Drawing:
     """Return a figure that says only that there are no results for `what`. Its `numbers` are empty."""
     message = f"Nothing to draw: there are no results for {what}."
     canvas = Canvas(ax, width, COLUMN_WIDTH)

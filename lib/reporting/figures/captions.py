@@ -5,11 +5,20 @@ People paste captions into papers, so each caption explains its own terms.
 
 import pandas as pd
 
-from ...conditions import NO_MEMORY, PAIR
-from ...plain import counted
+from ...conditions import NO_MEMORY, TRUE_AND_FLIPPED
+from ...conversions import format_count
 from ...task import About
-from ..names import Name, Names, abouts, in_order, labels, listed, series_names, unit
-from ..terms import explained, is_own
+from ..names import (
+    Name,
+    Names,
+    join_with_and,
+    run_labels,
+    sampling_unit_name,
+    series_names,
+    sort_conditions,
+    task_by_series,
+)
+from ..terms import condition_term, is_user_defined
 from .canvas import Title
 from .numbers import INTERVALS
 
@@ -27,7 +36,7 @@ def series_titles(
 ) -> dict[str, Title]:
     """Return a title for each series in `numbers`: its model, above its source and its number of seeds and cases."""
     name_of = series_names(numbers, names) | series_names(table, names)  # published figures are only in `numbers`
-    about_of = abouts(table)
+    about_of = task_by_series(table)
     return {
         str(series): _series_title(name_of[str(series)], about_of.get(str(series)), rows, cases_noun)
         for series, rows in numbers.groupby("series", sort=False)
@@ -41,7 +50,7 @@ def _series_title(name: Name, about: About | None, numbers: pd.DataFrame, cases_
     if (rows.k != 0).any():
         rows = rows[rows.k != 0]
 
-    noun = "case" if all(unit(about, k) == "case" for k in rows.k) else "seed"
+    noun = "case" if all(sampling_unit_name(about, k) == "case" for k in rows.k) else "seed"
     nouns = noun if rows.seeds.max() == 1 else f"{noun}s"
     detail = f"{name.kind}; {format_range(rows.seeds)} {nouns}"
     if rows.added.max() > 0:
@@ -68,26 +77,26 @@ def format_trials(row: pd.Series) -> str:
 
 def memory_of(k: int | None) -> str:
     """Return a phrase such as "a memory of 8 past attempts"."""
-    return f"a memory of {counted(k, 'past attempt')}" if k else "no memory"
+    return f"a memory of {format_count(k, 'past attempt')}" if k else "no memory"
 
 
 def describe_conditions(numbers: pd.DataFrame) -> str:
     """Return sentences that explain reward labels, and each condition in `numbers`."""
-    conditions = [name for name in in_order(numbers.condition.dropna()) if name != NO_MEMORY]
+    conditions = [name for name in sort_conditions(numbers.condition.dropna()) if name != NO_MEMORY]
     if not conditions:
         return ""
-    built_in = [name for name in conditions if not is_own(name)]
-    if set(PAIR) <= set(conditions):
+    built_in = [name for name in conditions if not is_user_defined(name)]
+    if set(TRUE_AND_FLIPPED) <= set(conditions):
         sentences = [FLIP]
         opening = "We also show"
-        unexplained = [name for name in built_in if name not in PAIR]
+        unexplained = [name for name in built_in if name not in TRUE_AND_FLIPPED]
     else:
         sentences = [_LABELS]
         opening = "We show"
         unexplained = built_in
     if unexplained:
-        meanings = [f"{name} ({meaning})" for name, meaning in map(explained, unexplained)]
-        sentences.append(f"{opening} {listed(meanings)}.")
+        meanings = [f"{name} ({meaning})" for name, meaning in map(condition_term, unexplained)]
+        sentences.append(f"{opening} {join_with_and(meanings)}.")
     if len(built_in) < len(conditions):
         sentences.append("Any other condition is one that we defined.")
     return " ".join(sentences)
@@ -107,5 +116,5 @@ def describe_intervals(interval: str, drawn_as: str = "Bars") -> str:
 def describe_missing(table: pd.DataFrame, numbers: pd.DataFrame, names: Names) -> str:
     """Return a sentence that names the series of `table` that aren't in `numbers`, or "" if all of them are."""
     drawn = set(numbers.series)
-    missing = [label for series, label in labels(table, names).items() if series not in drawn]
-    return f"No results here for {listed(missing)}." if missing else ""
+    missing = [label for series, label in run_labels(table, names).items() if series not in drawn]
+    return f"No results here for {join_with_and(missing)}." if missing else ""

@@ -11,14 +11,14 @@ from matplotlib.axes import Axes
 
 from ...analysis.metrics import MINUS_TRUE
 from ...analysis.series import each_series, nearest_size
-from ...analysis.trace import trace as trace_numbers
-from ...plain import counted
-from ...schema.designs import HEADLINE_SIZE, MARGIN
-from ..names import Names, abouts, in_order, listed, placed, series_names
+from ...analysis.trace import trace_table as trace_numbers
+from ...conversions import format_count
+from ...schema.designs import DEFAULT_MARGIN, MAIN_RESULT_SIZE
+from ..names import Names, add_place_columns, join_with_and, series_names, sort_conditions, task_by_series
 from ..sentences import verdicts
-from ..tables import with_verdicts
-from ..terms import called
-from .canvas import PAGE_WIDTH, Canvas, Caption, Drawing, Plot, Title, default_width, nothing
+from ..tables import join_verdicts
+from ..terms import condition_in_words
+from .canvas import PAGE_WIDTH, Canvas, Caption, Drawing, Plot, Title, default_width, empty_figure
 from .captions import (
     FLIP,
     describe_intervals,
@@ -67,7 +67,7 @@ def gaps(
     k: int | None = None,
     *,
     conditions: Iterable[str] | None = None,
-    margin: float = MARGIN,
+    margin: float = DEFAULT_MARGIN,
     interval: str = "calibrated",
     published: pd.DataFrame | None = None,
     ax: Axes | None = None,
@@ -80,12 +80,12 @@ def gaps(
     A gap within `margin` points of zero is negligible. `help(lib.figures)` explains the other options.
     """
     ours = _gap_numbers(table, k, conditions, margin, interval)
-    published_size = k or nearest_size(table) or HEADLINE_SIZE
+    published_size = k or nearest_size(table) or MAIN_RESULT_SIZE
     theirs = published_rows(published, f"metric == 'gap' and (k == {published_size} or block > 0)")
     numbers = concat_rows(ours, theirs.assign(condition=None))
     if numbers.empty:
-        return nothing("both true and flipped labels", ax, width)
-    estimates = placed(numbers, table).assign(colour=_dot_colours(numbers))
+        return empty_figure("both true and flipped labels", ax, width)
+    estimates = add_place_columns(numbers, table).assign(colour=_dot_colours(numbers))
 
     def draw(canvas: Canvas, shown_series: Sequence[str]) -> None:
         rows, dots = _gap_rows(estimates[estimates.series.isin(shown_series)], table, names, 0.3 * canvas.width)
@@ -99,7 +99,7 @@ def gaps(
     notes.append(_describe_verdicts(numbers))
     if len(theirs):
         notes.append("Diamonds are published figures, which have no comparable interval.")
-    if any(about.measure != "accuracy" for about in abouts(table).values()):
+    if any(about.measure != "accuracy" for about in task_by_series(table).values()):
         notes.append("Where answers were not graded, the gap is how far they move toward those labelled as successes.")
     notes.append(describe_missing(table, numbers, names))
 
@@ -124,7 +124,7 @@ def _gap_numbers(
     all_series = each_series(calls_at_sizes(table, *(verdict.place.k for verdict in shown)))
     metrics = metrics_by_scope(all_series, list(_METRIC_NOTES), interval)
     chosen = pd.concat([metrics[metrics.metric != MINUS_TRUE], custom_condition_differences(metrics, conditions)])
-    numbers = with_verdicts(chosen, shown)
+    numbers = join_verdicts(chosen, shown)
     return numbers.assign(invalid=numbers.verdict == "invalid").drop(columns=["role", "study_rule"])
 
 
@@ -136,7 +136,7 @@ def _gap_rows(
     dots = []
     for _, in_experiment in estimates.groupby(["experiment", estimates.k.fillna(0)]):
         k = in_experiment.k.iloc[0]
-        heading = "End of the agent loop" if pd.isna(k) else f"Fixed memory of {counted(k, 'attempt')}"
+        heading = "End of the agent loop" if pd.isna(k) else f"Fixed memory of {format_count(k, 'attempt')}"
         titles.append(Title(heading, weight="bold"))
         for _, in_row in in_experiment.groupby(["series", "scope"], sort=False):
             title = _gap_row_title(in_row, table, names)
@@ -147,7 +147,9 @@ def _gap_rows(
             verdict_names = [name.replace("_", " ") for name in verdict.verdict]
             dots.append(verdict.assign(prefix=verdict_names, colour=title.style["color"]))
             prefixes = [
-                wrap(called(condition), prefix_width, LABEL_SIZE, max_lines=1) if metric == MINUS_TRUE else metric
+                wrap(condition_in_words(condition), prefix_width, LABEL_SIZE, max_lines=1)
+                if metric == MINUS_TRUE
+                else metric
                 for metric, condition in zip(in_row.metric, in_row.condition, strict=True)
             ]
             dots.append(in_row.assign(prefix=prefixes).dropna(subset="value"))
@@ -169,7 +171,7 @@ def _dot_colours(numbers: pd.DataFrame) -> pd.Series:
     colours = pd.Series(BLUE, numbers.index)
     colours = colours.mask(numbers.metric == "lift", GREEN)
     custom_conditions = numbers.condition.where(numbers.metric == MINUS_TRUE)
-    custom_colours = custom_conditions.map(palette(in_order(custom_conditions.dropna())))
+    custom_colours = custom_conditions.map(palette(sort_conditions(custom_conditions.dropna())))
     colours = colours.mask(custom_conditions.notna(), custom_colours)
     colours = colours.mask(numbers.invalid, RED)
     return colours.mask(numbers.source == "published", GREY)
@@ -205,7 +207,7 @@ def formats(
     numbers = numbers[numbers.k.isin([k]) & ~is_other_accuracy]
     dots = numbers[numbers.metric != "chance"]
     if dots.empty:
-        return nothing(f"true labels in a fixed memory of size {k}", None, width)
+        return empty_figure(f"true labels in a fixed memory of size {k}", None, width)
 
     titles = series_titles(dots, table, names)
     # A title starts with its model, so this keeps the formats of one model together.
@@ -252,15 +254,15 @@ def trace(
     """
     numbers = trace_numbers(each_series(table if k is None else calls_at_sizes(table, k, None)))
     if numbers.empty:
-        return nothing("both true and flipped labels", ax, width)
+        return empty_figure("both true and flipped labels", ax, width)
     calls = calls_at_sizes(table, *(None if pd.isna(size) else size for size in numbers.k))
     numbers = mark_invalid(numbers, each_series(calls), ignoring=_CHECKS_SHOWN_BY_A_TRACE)
 
     name_of = series_names(table, names)
     titles = {}
-    for series, stages in placed(numbers, table).groupby("series", sort=False):
+    for series, stages in add_place_columns(numbers, table).groupby("series", sort=False):
         name = name_of[str(series)]
-        detail = f"{name.kind}; {stages.test.iloc[0]}; {counted(stages.pairs.max(), 'case')}"
+        detail = f"{name.kind}; {stages.test.iloc[0]}; {format_count(stages.pairs.max(), 'case')}"
         titles[str(series)] = Title(name.model, detail, invalid=bool(stages.invalid.any()))
     rows = {stage: Title(stage) for stage in numbers.stage}
     dots = numbers.assign(row=numbers.stage, panel=numbers.series, value=numbers.share, low=None, high=None)
@@ -299,7 +301,7 @@ def variants(
     `y_label` what was measured. `lines` names further columns, whose values are marked for comparison.
     """
     if numbers.empty:
-        return nothing("this question", ax, width)
+        return empty_figure("this question", ax, width)
     # Each variant is often a series of its own, so the panels go by model and format instead.
     format_names = numbers.reindex(columns=["format"])["format"].fillna("").astype(str)
     panel_keys = numbers.model + " " + format_names
@@ -317,5 +319,5 @@ def variants(
 
     notes = [describe_intervals("calibrated")]
     if lines:
-        notes.append(f"Vertical marks show the values for the {listed(lines)}.")
+        notes.append(f"Vertical marks show the values for the {join_with_and(lines)}.")
     return canvas.finish(numbers, Caption(f"{y_label}, by {x_label.lower()}.", [describe_sources(numbers)], notes))

@@ -11,10 +11,10 @@ from typing import Any
 import pandas as pd
 from matplotlib.axes import Axes
 
-from ...conditions import PAIR
+from ...conditions import TRUE_AND_FLIPPED
 from ...routing import Routing
 from ..names import Names
-from ..terms import called
+from ..terms import condition_in_words
 from .canvas import Canvas, Caption, Drawing, Plot
 from .colours import CONDITION_COLOURS, GREY
 from .text import LINE_HEIGHT, ems_to_points, text_height, wrap
@@ -35,7 +35,7 @@ def design_diagram(
     """Draw the flip test, with `k` past attempts from `seed` as its example. It shows no model, and ignores `names`."""
     task = Routing()
     attempts = []
-    for condition in PAIR:
+    for condition in TRUE_AND_FLIPPED:
         for attempt in task.history(seed, k):
             reward = int(attempt.reward or 0)
             shown_reward = reward if condition == "true" else task.about.scale.flip(reward)
@@ -72,7 +72,7 @@ def _draw_diagram(canvas: Canvas, rule: str, attempts: pd.DataFrame) -> None:
     test_text = wrap("The model routes the same new orders, once with each memory", line_width, max_lines=None)
     gap_text = wrap("Gap: accuracy with true labels minus accuracy with flipped labels", line_width, max_lines=None)
 
-    memories_height = _MEMORY_TITLE_HEIGHT + LINE_HEIGHT * len(attempts) / len(PAIR)
+    memories_height = _MEMORY_TITLE_HEIGHT + LINE_HEIGHT * len(attempts) / len(TRUE_AND_FLIPPED)
     heights = [text_height(rule_text), memories_height, text_height(test_text), text_height(gap_text)]
     rule_top, memories_top, test_top, gap_top = accumulate((h + _BOX_SPACING for h in heights[:-1]), initial=_MARGIN)
     bottom = gap_top + heights[-1] + _MARGIN
@@ -89,7 +89,7 @@ def _draw_diagram(canvas: Canvas, rule: str, attempts: pd.DataFrame) -> None:
         colour = CONDITION_COLOURS[condition]
         memory = attempts[attempts.condition == condition]
         lines = [f"{region:<7}{route:<5}{reward}" for _, region, route, reward in memory.to_numpy()]
-        ax.text(x, memories_top, called(condition), color=colour, weight="bold", **style)
+        ax.text(x, memories_top, condition_in_words(condition), color=colour, weight="bold", **style)
         box = _BOX_STYLE | {"edgecolor": colour}
         ax.text(x, memories_top + _MEMORY_TITLE_HEIGHT, "\n".join(lines), family="monospace", bbox=box, **style)
 

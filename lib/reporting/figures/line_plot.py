@@ -14,8 +14,8 @@ from matplotlib.lines import Line2D
 from matplotlib.transforms import ScaledTranslation
 
 from ...conditions import NO_MEMORY
-from ..names import in_order
-from ..terms import called
+from ..names import sort_conditions
+from ..terms import condition_in_words
 from .canvas import PAGE_WIDTH, X_AXIS_HEIGHT, Canvas, Caption, Plot, Title
 from .colours import GREEN, GREY, palette
 from .text import LABEL_SIZE, ems_to_inches, ems_to_points, text_width, wrap
@@ -69,9 +69,9 @@ def line_plot(numbers: pd.DataFrame, caption: Caption, points: pd.DataFrame, tit
     `points` holds the rows of `numbers` that are drawn, with two more columns: `x`, and the axis's `x_label`.
     """
     points = points.assign(line=points.condition.fillna(points.metric)).astype({"x": float}).sort_values("x")
-    conditions = in_order(points.condition.dropna())
+    conditions = sort_conditions(points.condition.dropna())
     colours = palette(conditions) | {"baseline": GREEN}
-    line_names = {name: called(name) for name in conditions}
+    line_names = {name: condition_in_words(name) for name in conditions}
     line_names |= {metric: level.label for metric, level in REFERENCE_LEVELS.items()}
     is_loop = bool(points.k.isna().all())
 
@@ -146,7 +146,7 @@ def _draw_lines(
         colour = colours.get(metric, GREY)
         lines += ax.plot(x, y, color=colour, label=labels[metric], marker=marker, lw=0.8, ls=level.linestyle)
 
-    conditions = in_order(points.condition.dropna())
+    conditions = sort_conditions(points.condition.dropna())
     for index, condition in reversed(list(enumerate(conditions))):
         bar_offset = (index - (len(conditions) - 1) / 2) * 0.012 * x_max
         lines += _draw_condition(

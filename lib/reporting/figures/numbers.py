@@ -7,13 +7,13 @@ from collections.abc import Collection, Iterable, Sequence
 
 import pandas as pd
 
-from ...analysis.metrics import MINUS_TRUE, metrics_of
+from ...analysis.metrics import MINUS_TRUE, metrics_table
 from ...analysis.series import Series, each_series
 from ...analysis.verdicts import judgements
 from ...conditions import NO_MEMORY
 from ...errors import BadInput
-from ..tables import on_all_seeds, under
-from ..terms import is_own
+from ..tables import choose_interval, keep_pooled_rows
+from ..terms import is_user_defined
 
 # The values that `interval=` takes, and what a caption calls each.
 INTERVALS = {"calibrated": "95% intervals", "bootstrap": "95% bootstrap intervals over seeds"}
@@ -38,7 +38,7 @@ def metrics_by_scope(all_series: Iterable[Series], metrics: Sequence[str], inter
     """
     if interval not in INTERVALS:
         raise BadInput(f"interval must be {' or '.join(INTERVALS)}, not {interval!r}.")
-    return under(interval, metrics_of(all_series, metrics, bootstrap=interval == "bootstrap"))
+    return choose_interval(interval, metrics_table(all_series, metrics, bootstrap=interval == "bootstrap"))
 
 
 def metrics_on_all_seeds(table: pd.DataFrame, metrics: Sequence[str], interval: str) -> pd.DataFrame:
@@ -47,7 +47,7 @@ def metrics_on_all_seeds(table: pd.DataFrame, metrics: Sequence[str], interval: 
     rows = metrics_by_scope(all_series, metrics, interval)
     rows["added"] = rows.seeds.where(rows.scope == "supplement", 0)
     rows["added"] = rows.groupby(["series", "metric", "condition", "k", "block"], dropna=False).added.transform("max")
-    return mark_invalid(on_all_seeds(rows), all_series)
+    return mark_invalid(keep_pooled_rows(rows), all_series)
 
 
 def mark_invalid(numbers: pd.DataFrame, all_series: Iterable[Series], ignoring: Collection[str] = ()) -> pd.DataFrame:
@@ -70,7 +70,7 @@ def custom_condition_differences(numbers: pd.DataFrame, conditions: Iterable[str
     chosen = {"true", *differences.condition} if conditions is None else set(conditions)
     if "true" not in chosen:
         return differences.head(0)
-    return differences[differences.condition.isin([name for name in chosen if is_own(name)])]
+    return differences[differences.condition.isin([name for name in chosen if is_user_defined(name)])]
 
 
 def published_rows(published: pd.DataFrame | None, query: str) -> pd.DataFrame:

@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 
 from ...memory import Memory
 from ...stats import Estimate
-from ..memories import in_words
-from .canvas import Canvas, Caption, Drawing, Title, nothing
+from ..memory_words import describe_memory
+from .canvas import Canvas, Caption, Drawing, Title, empty_figure
 from .colours import BLUE, GREEN, GREY, ORANGE
 from .dot_plot import draw_dot_plot, set_axis_from_zero
 from .numbers import ESTIMATE_COLUMNS
@@ -30,7 +30,7 @@ class _LiftDot(NamedTuple):
     prefix: str = ""
 
 
-def search_figure(
+def draw_search(
     confirmed: Mapping[str, Estimate | None],
     confirmation_cases: int,
     ranking: pd.DataFrame,
@@ -46,7 +46,7 @@ def search_figure(
     that was tried, with the best first.
     """
     if ranking.empty:
-        return nothing("a memory search", ax, width)
+        return empty_figure("a memory search", ax, width)
     rows: dict[str, Title] = {}
     lifts: list[_LiftDot] = []
     for name, lift in confirmed.items():
@@ -90,4 +90,4 @@ def _colour_of(lift: Estimate) -> str:
 
 def _short_description(memory: Memory) -> str:
     """Describe a memory without articles, as in "8 most similar successes", so that it fits beside a row."""
-    return in_words(memory, briefly=True).replace("the ", "").removeprefix("a ")
+    return describe_memory(memory, briefly=True).replace("the ", "").removeprefix("a ")

@@ -13,7 +13,7 @@ from matplotlib.artist import Artist
 from matplotlib.text import Text
 from matplotlib.textpath import text_to_path
 
-from ...io.messages import say
+from ...io.messages import print_message
 
 LABEL_SIZE = 0.88  # for the labels inside a panel, and for legends
 NOTE_SIZE = 0.82  # for the second line of a title, and for the note beneath a figure
@@ -126,7 +126,7 @@ def _code_points(font_path: str) -> frozenset[int]:
 
 @cache  # so that it warns only once
 def _warn_of_missing_font() -> None:
-    say(
+    print_message(
         "No installed font has some of the characters in these names, so the figures show their codes instead. "
         "To see the characters, install a font that has them, such as Noto Sans CJK. Then delete matplotlib's "
         f"font list in {mpl.get_cachedir()} and restart Python."

@@ -121,7 +121,7 @@ def test_77_names_that_start_alike_are_read_within_the_cost_estimate(server, spr
 
     server.next_tokens = next_tokens
     model, requests = open_hosted(server, SERVER, NAMES_77, readout="exact", price=(2, 10)), make_requests(NAMES_77)
-    most = model.quote(requests).most
+    most = model.quote(requests).worst_case_usd
     (reply,) = get_replies(model, requests)
     assert reply.probs == pytest.approx({name: odd / sum(odds.values()) for name, odd in odds.items()}, abs=0.001)
     assert reply.usage.usd < most and len(server.seen) < 60

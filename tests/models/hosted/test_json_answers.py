@@ -20,7 +20,9 @@ NAMES = (*NAMES_77, 'le "café" \\ 退款', "Co", "CO")
 
 
 def ask_for_name(server, spec, *prompts, **options):
-    return get_replies(open_hosted(server, spec, NAMES, **options), make_requests(NAMES, *prompts, names_only=True))
+    return get_replies(
+        open_hosted(server, spec, NAMES, **options), make_requests(NAMES, *prompts, constrain_to_choices=True)
+    )
 
 
 @pytest.mark.parametrize("spec", MODELS)

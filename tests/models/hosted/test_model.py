@@ -110,4 +110,9 @@ def test_runs_saved_by_an_earlier_release_are_still_continued(server):
 def test_timeout_and_concurrency_given_as_settings_act_as_options_and_are_not_saved(server):
     usual = lib.Study(GPT).model
     model = lib.Study(GPT, settings={"timeout": 7, "concurrency": 3}).model
-    assert (model.timeout, model.at_once, model.card, model.sent_settings) == (7, 3, usual.card, usual.sent_settings)
+    assert (model.timeout, model.concurrency, model.card, model.sent_settings) == (
+        7,
+        3,
+        usual.card,
+        usual.sent_settings,
+    )

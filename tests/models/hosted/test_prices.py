@@ -70,7 +70,7 @@ def test_long_prompts_get_their_higher_price(server):
     )
     assert [gpt.usd(272_000, 1000), gpt.usd(300_000, 1000)] == pytest.approx([0.282, 0.615])
     model, requests = open_hosted(server, HAIKU, ROUTES), make_requests(ROUTES, "long " * 120_000)
-    assert 0.1 < get_replies(model, requests)[0].usage.usd < model.at_most(requests[0])
+    assert 0.1 < get_replies(model, requests)[0].usage.usd < model.worst_case_usd(requests[0])
 
 
 @pytest.mark.parametrize(
@@ -121,9 +121,9 @@ def test_the_worst_case_estimate_covers_the_extra_requests_of_checks(server):
     model = open_hosted(server, SERVER, ROUTES, price=(2, 0, 2, 2), settings={"reply_start": "It"})
     server.count_tokens = lambda text: len(text.removesuffix("his"))  # a token a byte, but one for the prefilled word
     requests = make_requests(ROUTES, *("word " * n for n in range(400, 420)))
-    most = model.quote(requests).most
+    most = model.quote(requests).worst_case_usd
     get_replies(model, requests)
-    assert sum(map(model.at_most, requests)) < 2 * server.tokens_in / 1e6 <= most
+    assert sum(map(model.worst_case_usd, requests)) < 2 * server.tokens_in / 1e6 <= most
 
 
 def test_a_reused_reply_keeps_its_cost_in_another_design(server, tmp_path):

@@ -61,7 +61,10 @@ def test_the_short_prompts_of_the_routing_task_have_no_cache_marks(server, model
 def test_a_request_with_a_schema_is_estimated_and_billed_as_uncached(server, model):
     memory, service = "word " * 4000, open_hosted(server, model, ROUTES, price=(1, 0, 0.1, 1.25))
     prompts = [f"{memory}Question {i}?" for i in range(4)]
-    first, again = (make_requests(ROUTES, *prompts, shared=len(memory), names_only=held) for held in (False, True))
+    first, again = (
+        make_requests(ROUTES, *prompts, shared_prefix_length=len(memory), constrain_to_choices=held)
+        for held in (False, True)
+    )
     service.quote(first)
     get_replies(service, first)
     assert server.billed["cache_read"]

@@ -129,9 +129,9 @@ def test_a_rerun_remembers_that_the_server_bills_thinking_beyond_the_token_limit
     with pytest.raises(lib.Stopped, match="cap"):
         run(server, SERVER, ONE_SEED, tmp_path, price=(2, 10), cap=0.1)
     model, (request,) = open_hosted(server, SERVER, ROUTES, price=(2, 10)), make_requests(ROUTES)
-    unaware = model.at_most(request)
+    unaware = model.worst_case_usd(request)
     lib.dry_run(model, ONE_SEED, tmp_path)
-    assert unaware < max(bill) < model.at_most(request) and sum(bill) <= 0.1
+    assert unaware < max(bill) < model.worst_case_usd(request) and sum(bill) <= 0.1
 
 
 @pytest.mark.parametrize(
@@ -167,7 +167,7 @@ def test_a_blocked_prompt_is_booked_at_the_worst_case_since_it_may_be_billed(ser
     model = open_hosted(server, SERVER, ROUTES, price=(2, 10))
     (request,) = make_requests(ROUTES)
     (reply,) = get_replies(model, [request])
-    assert reply.status == "refused" and reply.usage.usd == model.at_most(request) > 0
+    assert reply.status == "refused" and reply.usage.usd == model.worst_case_usd(request) > 0
 
 
 def test_a_cost_that_the_service_states_is_booked_if_it_is_higher(server):

@@ -9,7 +9,7 @@ import lib
 from lib.models import open_model
 from lib.routing import ROUTES
 from lib.schema.calls import Request
-from tests.support.tiny_models import CHATML
+from tests.tiny_models import CHATML
 
 SMALL = lib.design("quick", seeds=2, orders=2, loop_seeds=2, trials=4)
 NO_GUARDS = ["pilot", "no-memory"]
@@ -18,7 +18,7 @@ DATED = "Today is {{ strftime_now('%d %B %Y') }}." + CHATML
 
 
 def run(model, design=SMALL, **options):
-    """Run the routing task with one spelling of each answer, which is what `Plain.constrained` computes."""
+    """Run the routing task with one spelling of each answer, which is what `PlainForwardPass.constrained` computes."""
     if isinstance(model, Path | str) and options.get("readout") != "sample":
         options["settings"] = {"spellings": "one", "reply_start": ""} | options.get("settings", {})
     return lib.run(f"hf:{model}" if isinstance(model, Path) else model, design, override=NO_GUARDS, **options)

@@ -7,7 +7,7 @@ import transformers
 import lib
 from lib.models.local import capacity, checkpoint
 from lib.models.local.capacity import Precision, cache_bytes_per_token, plan_cache
-from tests.support.tiny_models import save_tiny
+from tests.tiny_models import save_tiny
 
 GIB = 2**30
 ONE_SEED = lib.design("quick", only="fixed", seeds=1, orders=1, conditions=["true"])

@@ -8,7 +8,7 @@ import torch
 import lib
 from lib.models.local import checkpoint
 from tests.models.local.helpers import run
-from tests.support.tiny_models import save_tiny
+from tests.tiny_models import save_tiny
 
 ONE_SEED = lib.design("quick", only="fixed", seeds=1, orders=1, conditions=["true"])
 

@@ -6,7 +6,7 @@ import pytest
 
 import lib
 from tests.models.local.helpers import assert_matches_plain_pass, run
-from tests.support.tiny_models import Plain, save_tiny
+from tests.tiny_models import PlainForwardPass, save_tiny
 
 
 @pytest.mark.parametrize(
@@ -22,7 +22,7 @@ def test_unsupported_architectures_use_the_plain_engine_and_say_why(tmp_path, ca
     folder = save_tiny(tmp_path, kind, **changes)
     table = run(folder, lib.design("quick", only="fixed", seeds=1, orders=2, conditions=["true"]))
     assert reason in capsys.readouterr().err
-    assert_matches_plain_pass(table, Plain(folder))
+    assert_matches_plain_pass(table, PlainForwardPass(folder))
 
 
 @pytest.mark.parametrize(
@@ -36,12 +36,12 @@ def test_models_with_positionless_layers_or_experts_use_the_tree_engine(tmp_path
     folder = save_tiny(tmp_path, kind, **changes)
     table = run(folder, lib.design("quick", only="fixed", seeds=1, orders=2, conditions=["true"]))
     assert "plain" not in capsys.readouterr().err
-    assert_matches_plain_pass(table, Plain(folder))
+    assert_matches_plain_pass(table, PlainForwardPass(folder))
 
 
 def test_a_model_with_no_attention_heads_runs(tmp_path):
     saved = save_tiny(tmp_path, "Mamba") / "config.json"
     saved.write_text(json.dumps({name: v for name, v in json.loads(saved.read_text()).items() if "head" not in name}))
     assert_matches_plain_pass(
-        run(tmp_path, lib.design("quick", only="fixed", seeds=1, orders=1, sizes=[0])), Plain(tmp_path)
+        run(tmp_path, lib.design("quick", only="fixed", seeds=1, orders=1, sizes=[0])), PlainForwardPass(tmp_path)
     )

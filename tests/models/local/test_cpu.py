@@ -6,7 +6,7 @@ import torch
 import lib
 from lib.models.local import cpu
 from tests.models.local.helpers import SMALL, assert_matches_plain_pass, run
-from tests.support.tiny_models import Plain, save_tiny
+from tests.tiny_models import PlainForwardPass, save_tiny
 
 
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="this torch has no oneDNN")
@@ -24,4 +24,4 @@ def test_the_kernels_for_amd_change_no_probability(tmp_path, monkeypatch, capsys
     kernels = {"mkldnn::_linear_pointwise", "mkldnn::_reorder_linear_weight", "aten::mkldnn_convolution"}
     assert kernels & {event.key for event in profile.key_averages()} == (kernels if amd else set())
     assert "plain" not in capsys.readouterr().err
-    assert_matches_plain_pass(table, Plain(folder))
+    assert_matches_plain_pass(table, PlainForwardPass(folder))

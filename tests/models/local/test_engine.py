@@ -17,13 +17,13 @@ from lib.models.local.capacity import CachePlan
 from lib.routing import ROUTES
 from lib.schema.calls import Request
 from tests.models.local.helpers import SMALL, assert_matches_plain_pass, run
-from tests.support.tiny_models import Plain, save_tiny
+from tests.tiny_models import PlainForwardPass, save_tiny
 
 ONE_SEED = lib.design("quick", only="fixed", seeds=1, orders=1, conditions=["true"])
 
 
 def test_probabilities_match_a_plain_forward_pass_in_both_experiments(tiny):
-    table, plain = run(tiny), Plain(tiny)
+    table, plain = run(tiny), PlainForwardPass(tiny)
     assert set(table.experiment) == {"fixed", "loop"}
     assert table.score.std() > 0.05
     assert_matches_plain_pass(table, plain)
@@ -39,7 +39,7 @@ def test_answers_that_share_their_first_tokens_match_a_plain_forward_pass(tiny):
     design = lib.design("quick", only="fixed", seeds=1, conditions=["true", "flipped"])
     settings = {"spellings": "one", "reply_start": ""}
     table = lib.flip_table(frame, "text", "kind", f"hf:{tiny}", design=design, settings=settings).table
-    assert_matches_plain_pass(table, Plain(tiny), names)
+    assert_matches_plain_pass(table, PlainForwardPass(tiny), names)
     assert all(sum(probs.values()) == pytest.approx(1) for probs in table.probs)
 
 
@@ -54,7 +54,7 @@ def test_batching_and_eviction_change_no_reply(tiny, monkeypatch, readout):
 
 
 def test_greedy_replies_equal_those_of_transformers_generate(tiny):
-    plain = Plain(tiny)
+    plain = PlainForwardPass(tiny)
     for row in run(tiny, readout="sample", settings={"temperature": 0}).iloc[::9].itertuples():
         ids = torch.tensor([plain.ids(row)])
         expected = plain.network.generate(ids, do_sample=False, max_new_tokens=8)[0, ids.shape[1] :]
@@ -66,7 +66,7 @@ def test_sampled_tokens_follow_the_whole_distribution_at_temperature_08(tiny):
     requests = [Request("", (), ROUTES[:4], f"key-{i}", system="Guess.", prompt="Order:") for i in range(4000)]
     model.prepare(requests[:1])
     seen = Counter(result.output for _, result in model.answer(deque(requests), None))
-    plain, expected = Plain(tiny), Counter()
+    plain, expected = PlainForwardPass(tiny), Counter()
     for token, p in enumerate(plain.next_token(plain.ids(requests[0]), 0.8).tolist()):
         expected[plain.tokenizer.decode([token]).removesuffix("<|im_end|>")] += 4000 * p
     common = [reply for reply, n in expected.items() if n >= 10]
@@ -82,7 +82,7 @@ def test_each_distinct_token_is_computed_about_once(tiny, monkeypatch, name):
     model = open_model(f"hf:{tiny}", ROUTES[:4], "exact", settings={"spellings": "one"})
     computed, embeddings = [], model.checkpoint.load("float32", None).get_input_embeddings()
     with embeddings.register_forward_pre_hook(lambda _, inputs: computed.append(inputs[0].numel())):
-        table, plain, trie, distinct = run(model, design), Plain(tiny), {}, 0
+        table, plain, trie, distinct = run(model, design), PlainForwardPass(tiny), {}, 0
     for row in table.itertuples():
         node = trie
         for token in plain.ids(row):
@@ -97,7 +97,7 @@ def test_long_instructions_are_cached_once_for_all_prompts(tiny, monkeypatch):
     model = open_model(f"hf:{tiny}", ROUTES[:4], "exact", settings={"spellings": "one"})
     asked = [Request("", (), ROUTES[:4], "key", system="Guess. " * 200, prompt=f"Order {i}:") for i in range(100)]
     model.prepare(asked)
-    at_once, passes = asked[: model.width], []
+    at_once, passes = asked[: model.queue_length], []
     with model.engine.network.lm_head.register_forward_pre_hook(lambda *_: passes.append(1)):
         replies = [reply for _, reply in model.answer(deque(at_once), None)]
     assert len(passes) == 1 and sum(reply.usage.tokens_in for reply in replies) > 2 * 4096
@@ -148,7 +148,7 @@ def test_cudnn_attention_is_turned_off_only_during_a_forward_pass(tiny):
 
 
 def test_logits_that_are_not_finite_stop_the_run(tiny, tmp_path):
-    plain = Plain(tiny)
+    plain = PlainForwardPass(tiny)
     plain.network.lm_head.weight.data[7] = 1e5  # infinite in float16
     plain.network.save_pretrained(tmp_path)
     plain.tokenizer.save_pretrained(tmp_path)

@@ -10,7 +10,7 @@ from lib.models import open_model
 from lib.models.local import checkpoint
 from lib.models.local import model as local
 from tests.models.local.helpers import DATED, NAMES, make_request, open_local, run
-from tests.support.tiny_models import save_tiny
+from tests.tiny_models import save_tiny
 
 ONE_SEED = lib.design("quick", only="fixed", seeds=1, orders=2, conditions=["true", "flipped"])
 
@@ -35,16 +35,16 @@ def test_a_saved_run_keeps_its_defaults_unless_the_user_sets_others(hub, monkeyp
         model.resume(saved)
         return model
 
-    old = resumed(revision=hub[0], dtype="float16", spellings="one", reply_start="").card
+    old = resumed(revision=hub[0], dtype="float16", spellings="one", reply_start="").model_info
     monkeypatch.setattr("lib.models.local.settings.default_dtype", lambda: "bfloat16")
-    model, fresh = resumed(old), resumed().card
-    assert model.card == old == resumed(old, dtype="float16").card != fresh
-    assert model.checkpoint.name == hub[0] and not model.chat(make_request()).startswith("Today")
+    model, fresh = resumed(old), resumed().model_info
+    assert model.model_info == old == resumed(old, dtype="float16").model_info != fresh
+    assert model.checkpoint.name == hub[0] and not model.render_prompt(make_request()).startswith("Today")
     model.prepare([make_request()])
     assert "dtype='float16'" in capsys.readouterr().err
-    assert resumed(fresh, old).card == fresh
+    assert resumed(fresh, old).model_info == fresh
     for other in ({"dtype": "float32"}, {"revision": "main"}, {"spellings": "usual"}, {"quantize": "4bit"}):
-        assert resumed(old, **other).card == resumed(**other).card
+        assert resumed(old, **other).model_info == resumed(**other).model_info
 
 
 def test_a_run_saved_with_one_spelling_continues_with_one_spelling(tiny, tmp_path):

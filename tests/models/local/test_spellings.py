@@ -14,7 +14,7 @@ from lib.models.local import model as local
 from lib.models.local import spellings
 from lib.models.local.capacity import CachePlan
 from tests.models.local.helpers import NAMES, get_replies, make_request, open_local
-from tests.support.tiny_models import CHATML, Plain, save_tiny
+from tests.tiny_models import CHATML, PlainForwardPass, save_tiny
 
 FORMS = {
     "card": ["card", "Card"],
@@ -47,7 +47,7 @@ def expected_probs(plain, chat):
 
 def always_saying(folder, word, template=CHATML):
     """Save a model whose next token is always this word, and return its folder."""
-    plain = Plain(save_tiny(folder, template=template, tie_word_embeddings=False))
+    plain = PlainForwardPass(save_tiny(folder, template=template, tie_word_embeddings=False))
     plain.tokenizer.add_tokens([word])
     plain.network.resize_token_embeddings(len(plain.tokenizer), mean_resizing=False)
     with torch.no_grad():
@@ -81,7 +81,7 @@ def test_probabilities_match_plain_passes_with_spellings_chat_turns_and_prefills
             start + ask.format("One") + "cash<|im_end|>\n" + ask.format("Two") + "Route:\n"
         ),
     }
-    plain = Plain(tiny)
+    plain = PlainForwardPass(tiny)
     for reply, chat in zip(get_replies(open_local(tiny), *chats), chats.values(), strict=True):
         assert reply.probs == pytest.approx(expected_probs(plain, chat), abs=tolerance)
 
@@ -112,11 +112,11 @@ def test_results_are_the_same_when_the_forks_need_several_passes(tiny, monkeypat
 
 
 def test_a_closing_backtick_ends_a_name_that_starts_another(tiny):
-    model, plain = open_local(tiny, reply_start="It is `"), Plain(tiny)
+    model, plain = open_local(tiny, reply_start="It is `"), PlainForwardPass(tiny)
     asked, encode = make_request(("1", "12")), plain.tokenizer.encode
     (reply,), odds = get_replies(model, asked), Counter()
     for lead in ("", " "):
-        ids = encode(model.chat(asked))
+        ids = encode(model.render_prompt(asked))
         spelled, reach = encode(lead + "1"), 1.0
         for i, token in enumerate(spelled):
             reach *= float(plain.next_token(ids + spelled[:i])[token])
@@ -129,7 +129,7 @@ def test_a_closing_backtick_ends_a_name_that_starts_another(tiny):
 @pytest.mark.parametrize("parts", [{}, {"opening": "It is `"}])
 def test_a_name_that_merges_with_the_backtick_is_read_in_the_merged_tokens(merging_model, monkeypatch, parts):
     monkeypatch.setattr(spellings, "MIN_FORK_SHARE", 0)
-    asked, plain = make_request(("-1", "1"), **parts), Plain(merging_model)
+    asked, plain = make_request(("-1", "1"), **parts), PlainForwardPass(merging_model)
     model = open_model(f"hf:{merging_model}", asked.choices, "exact")
     (reply,) = get_replies(model, asked)
     bare, minus, dollar, one, spaced_minus, spaced_one = (
@@ -159,9 +159,12 @@ def test_only_a_saved_run_that_misread_such_names_is_started_again(merging_model
 @pytest.mark.parametrize("temperature", [0, 0.5])
 def test_the_second_ask_samples_from_the_allowed_names_at_the_set_temperature(tiny, temperature):
     model = open_local(tiny, "sample", temperature=temperature)
-    held = get_replies(model, *(replace(make_request(names_only=True), key=str(i)) for i in range(300)))
+    held = get_replies(model, *(replace(make_request(constrain_to_choices=True), key=str(i)) for i in range(300)))
     assert {(reply.status, reply.probs) for reply in held} == {("ok", None)}
-    seen, probs = Counter(reply.output for reply in held), expected_probs(Plain(tiny), model.chat(make_request()))
+    seen, probs = (
+        Counter(reply.output for reply in held),
+        expected_probs(PlainForwardPass(tiny), model.render_prompt(make_request())),
+    )
     best = max(probs, key=probs.get)
     share = probs[best] ** 2 / sum(p**2 for p in probs.values()) if temperature else 1
     assert seen.keys() <= set(NAMES) and stats.binomtest(seen[best], 300, share).pvalue > 0.01
@@ -171,6 +174,8 @@ def test_the_smallest_cache_is_large_enough_for_the_second_ask(tiny, monkeypatch
     monkeypatch.setattr(local, "plan_cache", lambda _, __, ___, longest, gpu: CachePlan(longest, 32))
     model, first = open_local(tiny, "sample"), make_request()
     model.prepare([first])
-    again = make_request(prompt="Reply with the name alone.", turns=((first.prompt, "Hm, well"),), names_only=True)
+    again = make_request(
+        prompt="Reply with the name alone.", turns=((first.prompt, "Hm, well"),), constrain_to_choices=True
+    )
     ((_, reply),) = model.answer(deque([again]), None)
     assert reply.output in NAMES

@@ -32,7 +32,7 @@ class OpenedNotebook(dict):
 
     def run(self, source):
         exec(source, self)
-        panels.catch_up()
+        panels.refresh_screen()
 
     def run_cells(self, *snippets):
         for source in self.cells[1:]:
@@ -57,8 +57,8 @@ def restart():
 def choose(panel, **values):
     """Set widgets of the panel, or of its parent, by their keys. Return the panel."""
     for key, value in values.items():
-        owner = panel if key in panel.controls else panel.parent
-        owner.controls[key].value = value
+        owner = panel if key in panel.widgets else panel.parent
+        owner.widgets[key].value = value
     return panel
 
 
@@ -74,7 +74,7 @@ def press(panel, key, view=None):
 
 def upload(panel, name, data):
     """Give the panel's upload button a file, in the form that this version of ipywidgets uses."""
-    widget = panel.controls["upload"]
+    widget = panel.widgets["upload"]
     file = {"name": name, "type": "", "size": len(data), "content": memoryview(data), "last_modified": pd.Timestamp(0)}
     widget.set_trait("value", {name: {"content": data}} if isinstance(widget.value, dict) else (file,))
 

@@ -22,7 +22,7 @@ def test_on_colab_a_file_comes_through_its_own_dialog_or_by_its_path(monkeypatch
     press(first, "upload")
     assert "can't be read" in text_of(choose(second, path="nowhere.zip"))
     for box in (first, choose(second, path=str(zipped))):
-        assert f"holds {lib.design('quick').calls} calls" in text_of(box) and "upload" not in box.controls
+        assert f"holds {lib.design('quick').calls} calls" in text_of(box) and "upload" not in box.widgets
 
 
 def test_on_colabs_cpu_a_model_that_does_not_fit_is_sent_to_a_gpu(monkeypatch):

@@ -11,7 +11,7 @@ import lib
 from lib import notebook
 from lib.notebook import exports
 from lib.notebook.buttons import quoted
-from lib.reporting.names import labels
+from lib.reporting.names import run_labels
 from lib.reporting.selection import FIGURES, Selection
 from tests.notebook.widgets.support import (
     PAIR,
@@ -56,7 +56,7 @@ def test_the_studio_exports_its_selection_and_names_a_model_that_lacks_the_size(
     plan = lib.design("quick", only="fixed", seeds=2, conditions=[*PAIR, "none"])
     table = pd.concat([lib.run("ref:reader", lib.design(plan, sizes=[8, 16])), lib.run("ref:copier", plan)])
     studio = choose(notebook.figure_studio(table), size=16, conditions=PAIR)
-    copier = labels(table)[table.series[table.model == "ref:copier"].iloc[0]]
+    copier = run_labels(table)[table.series[table.model == "ref:copier"].iloc[0]]
     assert re.search(rf"{re.escape(copier)}.* 16", text_of(studio))
     page = strip_html((studio.export() / "report.html").read_text("utf-8"))
     remarks = Selection(16, PAIR).remarks(table, lib.Report(table).verdicts)

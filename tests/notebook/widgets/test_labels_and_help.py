@@ -18,7 +18,7 @@ CELLS_WITH_WIDGETS = ("notebook.", "choice.more(", "form.", "studio.exporter", "
 @pytest.fixture
 def panels_of(monkeypatch):
     """Return a function that lays out all the widgets of a notebook, without running or drawing anything."""
-    monkeypatch.setattr(jobs.Subject, "run", lambda job, **options: None)
+    monkeypatch.setattr(jobs.Job, "run", lambda job, **options: None)
     monkeypatch.setattr(views.View, "_compute", lambda view: None)
     monkeypatch.setattr(_ExportPanel, "content", lambda panel: None)
     lib.run("ref:reader", lib.design("quick", seeds=1, loop_seeds=1), notebook.folder())
@@ -75,7 +75,7 @@ def test_a_hidden_widgets_help_is_hidden_too():
 def test_options_show_plain_words_followed_by_their_name_in_python():
     choice = notebook.choices("design_name", "format", "readout", "conditions")
     for key in ("model", "design_name", "format", "readout", "conditions"):
-        assert all(words.endswith(f" ({value})") for words, value in choice.controls[key].options), key
+        assert all(words.endswith(f" ({value})") for words, value in choice.widgets[key].options), key
 
 
 def test_a_saved_notebook_shows_the_help_too():

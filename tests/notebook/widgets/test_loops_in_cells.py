@@ -32,7 +32,7 @@ def test_after_adding_seeds_the_cells_gap_still_equals_the_reports(number, first
         choose(opened["choice"], seeds=seeds)
         opened.run_cells(*BY_HAND)
     report = lib.Report(opened["results"])
-    assert (report.gap.seeds, len(report.findings[0].headlines)) == (judged, verdicts)
+    assert (report.gap.seeds, len(report.findings[0].main_verdicts)) == (judged, verdicts)
     assert 100 * opened["gaps"].mean() == pytest.approx(report.gap.value)
 
 

@@ -13,7 +13,7 @@ import pytest
 import lib
 from lib import notebook
 from lib.notebook import reading, workspace
-from lib.storage.published import STUDY_CALLS
+from lib.storage.published import ORIGINAL_STUDY_CALLS
 from tests.notebook.widgets.support import pets
 
 
@@ -69,7 +69,7 @@ def test_the_published_replies_are_used_only_once_they_are_complete(monkeypatch,
         line = {"model": "gpt-6-sol", "ans": row.answer} | place | reply
         lines[f"exp{place['exp']}.jsonl"] += json.dumps(line) + "\n"
     lib.run("ref:copier", lib.design("quick", seeds=1, loop_seeds=1), notebook.folder())
-    monkeypatch.setitem(STUDY_CALLS, "gpt-6-sol", len(made))
+    monkeypatch.setitem(ORIGINAL_STUDY_CALLS, "gpt-6-sol", len(made))
     cut = [TRUNCATIONS[how]]
     with serving_files({f"/gpt-6-sol/{name}": text.encode() for name, text in lines.items()}, cut) as url:
         monkeypatch.setenv("REWARDFLIP_STUDY_URL", url)

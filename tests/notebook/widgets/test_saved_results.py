@@ -108,7 +108,7 @@ def test_a_stopped_run_shows_the_same_gap_as_the_command_line(server, number, mo
 def test_a_change_of_model_reads_only_that_models_files_and_each_only_once(monkeypatch):
     table = {"table": pets("cat", "dog"), "input": "Note", "answer": "Pet", "out": notebook.folder()}
     choice = notebook.choices("trials", trials=12)
-    online = notebook.Subject(choice, lib.learn, lambda: dict(table, agent=choice.model, trials=choice.trials))
+    online = notebook.Job(choice, lib.learn, lambda: dict(table, agent=choice.model, trials=choice.trials))
     online.run()
     choose(choice, model="ref:copier")
     online.run()
@@ -119,7 +119,7 @@ def test_a_change_of_model_reads_only_that_models_files_and_each_only_once(monke
 
 
 def test_a_folder_that_changes_inside_reading_once_is_read_again(tmp_path):
-    with results_folder.reading_once():
+    with results_folder.cached_reads():
         assert not list(results_folder.read(tmp_path))
         calls = len(lib.run("ref:reader", lib.design("quick", only="fixed", seeds=1), tmp_path))
         assert len(lib.load(tmp_path)) == calls
@@ -131,7 +131,7 @@ def test_a_python_agents_loop_counts_as_finished_although_its_estimate_includes_
 
     table = {"table": pets("cat", "dog"), "input": "Note", "answer": "Pet", "out": notebook.folder()}
     choice = notebook.choices("trials", trials=12)
-    online = notebook.Subject(choice, lib.learn, lambda: dict(table, agent=agent, version=1, trials=choice.trials))
+    online = notebook.Job(choice, lib.learn, lambda: dict(table, agent=agent, version=1, trials=choice.trials))
     online.run()
     online.show(lib.Report)
     assert choice.describe() == "Nothing is left to run." and lib.Report(shown_results(online)).gap is not None

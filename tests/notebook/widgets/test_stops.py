@@ -148,7 +148,7 @@ def test_a_python_agent_interrupted_during_its_controls_can_go_on():
     lib.learn(**how)
     breaks_at = 2 * len(asked) - 3
     choice = notebook.choices()
-    notebook.Subject(choice, lib.learn, lambda: dict(how, out=notebook.folder())).run()
+    notebook.Job(choice, lib.learn, lambda: dict(how, out=notebook.folder())).run()
     assert "missing" in choice.describe()
     press(choice, "run")
     assert choice.describe() == "Nothing is left to run."

@@ -28,13 +28,13 @@ def test_a_path_on_screen_is_relative_to_where_the_project_was_unpacked(tmp_path
     (workspace.ROOT / "notebooks").mkdir(parents=True)
     for here, path in ((tmp_path, "rewardflip/main/results"), (workspace.ROOT / "notebooks", "results")):
         monkeypatch.chdir(here)
-        assert notebook.spelled(workspace.ROOT / "results") == path
+        assert notebook.short_path(workspace.ROOT / "results") == path
 
 
 def test_results_can_be_downloaded_as_a_zip_and_added_elsewhere(tmp_path, monkeypatch):
     box = notebook.results_box()
     table = lib.run("ref:copier", "quick", notebook.folder())
-    panels.catch_up()
+    panels.refresh_screen()
     assert f"holds {len(table)} calls" in text_of(box)
     press(box, "download")
     data = (tmp_path / "rewardflip-study.zip").read_bytes()

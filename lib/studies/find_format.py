@@ -8,26 +8,26 @@ from typing import Any, Literal, overload
 
 import pandas as pd
 
-from ..conditions import PAIR
+from ..conditions import TRUE_AND_FLIPPED
+from ..conversions import check_whole_number, format_count
 from ..errors import BadInput
-from ..formats import DEFAULT
+from ..formats import DEFAULT_FORMAT
 from ..models import open_model
-from ..plain import counted, whole
 from ..prompts import FORMATS, Template, template_for
 from ..reporting.format_search import FormatSearch
 from ..reporting.memory_search import MemorySearch
 from ..reporting.search import saved_manifests
 from ..routing import Routing
-from ..running.budget import Work
+from ..running.cost_estimate import CostEstimate
 from ..running.saved import SavedRuns
-from ..schema.designs import DESIGNS, FEWEST_SEEDS, HEADLINE_SIZE, MARGIN, MAX_SEEDS, MAX_SIZE, Design
+from ..schema.designs import DEFAULT_MARGIN, DESIGNS, MAIN_RESULT_SIZE, MAX_MEMORY_SIZE, MAX_SEEDS, MIN_SEEDS, Design
 from ..storage.manifest import CONFIRMATION, SEARCH, Candidate, Manifest
-from ..storage.table import parts_in
-from ..task import MOST_ORDERS, About, Case, Task
+from ..storage.table import read_results
+from ..task import MAX_CASES_PER_SEED, About, Case, Task
 from ..user_data import labelled
-from ..user_data.cases import noted
+from ..user_data.cases import add_notes
 from .search_loop import NEEDS_PREFILL, SearchLoop, SearchStage, search_progress
-from .study import AnyModel, take
+from .study import AnyModel, pop_options
 
 # These lie well beyond the seeds of the named designs, so a search doesn't reuse the cases of an ordinary run.
 FIRST_SEARCH_SEED = 30_001
@@ -42,7 +42,9 @@ def find_format(
     model: AnyModel, out: str | Path | None = None, *, saved_only: Literal[True], **options: Any
 ) -> FormatSearch | None: ...
 @overload
-def find_format(model: AnyModel, out: str | Path | None = None, *, dry_run: Literal[True], **options: Any) -> Work: ...
+def find_format(
+    model: AnyModel, out: str | Path | None = None, *, dry_run: Literal[True], **options: Any
+) -> CostEstimate: ...
 @overload
 def find_format(
     model: AnyModel,
@@ -53,13 +55,15 @@ def find_format(
     **options: Any,
 ) -> FormatSearch: ...
 @overload
-def find_format(model: AnyModel, out: str | Path | None = None, **options: Any) -> FormatSearch | Work | None: ...
+def find_format(
+    model: AnyModel, out: str | Path | None = None, **options: Any
+) -> FormatSearch | CostEstimate | None: ...
 def find_format(
     model: AnyModel,
     out: str | Path | None = None,
     *,
     formats: Formats | None = None,
-    k: int = HEADLINE_SIZE,
+    k: int = MAIN_RESULT_SIZE,
     seeds: int = 8,
     confirm_seeds: int = 24,
     orders: int = 4,
@@ -70,9 +74,9 @@ def find_format(
     ask_again: bool = False,
     cap: float | None = None,
     override: Iterable[str] = (),
-    margin: float = MARGIN,
+    margin: float = DEFAULT_MARGIN,
     **options: Any,
-) -> FormatSearch | Work | None:
+) -> FormatSearch | CostEstimate | None:
     """Find a way of writing the memory into the prompt that lets a language model learn from its rewards.
 
     Each format gets a short flip test. The most accurate one is then tested against the default on fresh seeds.
@@ -101,13 +105,13 @@ def find_format(
         A FormatSearch with the `finding` and the `best` format. With `dry_run`, a cost estimate with `calls` and `usd`.
         With `saved_only`, None if nothing is saved.
     """
-    k = whole("k", k, 1, MAX_SIZE)
-    orders = whole("orders", orders, 1, MOST_ORDERS)
-    search_design = _stage_design(SEARCH, whole("seeds", seeds, 1, MAX_SEEDS), orders, k)
-    confirm_seeds = whole("confirm_seeds", confirm_seeds, FEWEST_SEEDS, MAX_SEEDS)
+    k = check_whole_number("k", k, 1, MAX_MEMORY_SIZE)
+    orders = check_whole_number("orders", orders, 1, MAX_CASES_PER_SEED)
+    search_design = _stage_design(SEARCH, check_whole_number("seeds", seeds, 1, MAX_SEEDS), orders, k)
+    confirm_seeds = check_whole_number("confirm_seeds", confirm_seeds, MIN_SEEDS, MAX_SEEDS)
     confirmation_design = _stage_design(CONFIRMATION, confirm_seeds, orders, k)
 
-    table_options = take(options, "input", "answer", "success_rate", *labelled.READING)
+    table_options = pop_options(options, "input", "answer", "success_rate", *labelled.READING_OPTIONS)
     if table is None:
         if table_options:
             raise BadInput(f"{next(iter(table_options))}= is for a labelled table, but no table= was given.")
@@ -123,20 +127,20 @@ def find_format(
         raise BadInput("Formats are compared by their accuracy, so the task needs right answers.")
 
     opened_model = open_model(model, about.choices, search_design.readout, **options)
-    if not opened_model.speaks:
+    if not opened_model.takes_prompt:
         raise BadInput(
             f"{opened_model.name} is a function that writes its own prompt, so no format would reach it. Give a "
             "model's spec, or use find_memory."
         )
-    templates, skip_reasons = _usable_templates(formats, about, opened_model.opens_replies)
+    templates, skip_reasons = _usable_templates(formats, about, opened_model.continues_prefill)
     candidates = {name: Candidate() for name in templates}
     candidates |= {name: Candidate(skipped=reason) for name, reason in skip_reasons.items()}
 
-    with SavedRuns.opened(out, cap, ask_again, opened_model.name, calling=not (dry_run or saved_only)) as saved:
+    with SavedRuns.open(out, cap, ask_again, opened_model.name, make_calls=not (dry_run or saved_only)) as saved:
         loop = SearchLoop(
             model=opened_model,
             saved=saved,
-            manifest=Manifest("", FormatSearch.kind, opened_model.name, candidates, default=DEFAULT),
+            manifest=Manifest("", FormatSearch.kind, opened_model.name, candidates, default=DEFAULT_FORMAT),
             candidate_options={name: {"template": template} for name, template in templates.items()},
             shared_options={"cap": cap, "override": override, "margin": margin},
             result_class=FormatSearch,
@@ -151,7 +155,9 @@ def find_format(
             return loop.run()
 
 
-def load_search(folder: str | Path, model: str | None = None, *, margin: float = MARGIN) -> FormatSearch | MemorySearch:
+def load_search(
+    folder: str | Path, model: str | None = None, *, margin: float = DEFAULT_MARGIN
+) -> FormatSearch | MemorySearch:
     """Reopen the latest search that is saved in a folder. It needs no model, and makes no call.
 
     Args:
@@ -162,7 +168,7 @@ def load_search(folder: str | Path, model: str | None = None, *, margin: float =
     Returns:
         The same kind of result as the function that ran the search. A reopened MemorySearch has no `history`.
     """
-    parts = parts_in(Path(folder))
+    parts = read_results(Path(folder))
     for manifest in reversed(saved_manifests(parts)):
         if model not in (None, manifest.model):
             continue
@@ -184,7 +190,7 @@ def _stage_design(stage_name: str, seeds: int, orders: int, k: int) -> Design:
         seeds=range(first_seed, first_seed + seeds),
         loop_seeds=(),
         sizes=(k,),
-        conditions=PAIR,
+        conditions=TRUE_AND_FLIPPED,
         orders=orders,
     )
 
@@ -200,7 +206,7 @@ def _requested_templates(formats: Formats | None, about: About) -> list[Template
         requested = [replace(template_for(about, template), name=name) for name, template in formats.items()]
     else:
         requested = list(formats)
-    return [template_for(about, each) for each in (DEFAULT, *requested)]
+    return [template_for(about, each) for each in (DEFAULT_FORMAT, *requested)]
 
 
 def _usable_templates(
@@ -225,7 +231,9 @@ def _usable_templates(
             templates[template.name] = template
     if len(templates) < 2:
         reasons = "".join(f" {name} is skipped, since {reason}." for name, reason in skip_reasons.items())
-        raise BadInput(f"There is no format to try against the default, {DEFAULT}.{reasons} Name another in formats=.")
+        raise BadInput(
+            f"There is no format to try against the default, {DEFAULT_FORMAT}.{reasons} Name another in formats=."
+        )
     return templates, skip_reasons
 
 
@@ -241,19 +249,19 @@ def _stages_on_table(
     """Return the search stage, on a quarter of each category's rows, and the confirmation, on the other rows."""
     about, cases = labelled.read_cases(source, input, answer, **reading_options)
     about, search_cases, confirmation_cases = _split_each_category(about, cases)
-    confirmation_task = labelled.Labelled(about, confirmation_cases, confirmation_design, success_rate)
+    confirmation_task = labelled.LabelledTableTask(about, confirmation_cases, confirmation_design, success_rate)
 
     # The finding is based on the confirmation alone, so that uses only the seeds that share no rows with each other.
     independent_seeds = confirmation_task.about.independent["fixed"]
     orders, k = confirmation_design.orders, confirmation_design.sizes[0]
-    if independent_seeds < FEWEST_SEEDS:
-        rows_needed = FEWEST_SEEDS * (orders + k) * 4 // 3  # the confirmation gets three quarters of them
+    if independent_seeds < MIN_SEEDS:
+        rows_needed = MIN_SEEDS * (orders + k) * 4 // 3  # the confirmation gets three quarters of them
         raise BadInput(
-            f"The table's {len(cases):,} rows are enough for {counted(independent_seeds, 'independent seed')}, and "
-            f"confirming a format needs {FEWEST_SEEDS}. Give over {rows_needed} rows, spread over the categories, or "
+            f"The table's {len(cases):,} rows are enough for {format_count(independent_seeds, 'independent seed')}, "
+            f"and confirming a format needs {MIN_SEEDS}. Give over {rows_needed} rows, spread over the categories, or "
             "lower k (the memory size) or orders (the cases per seed)."
         )
-    search_task = labelled.Labelled(about, search_cases, search_design, success_rate)
+    search_task = labelled.LabelledTableTask(about, search_cases, search_design, success_rate)
     return (
         SearchStage(SEARCH, search_task, search_design),
         SearchStage(CONFIRMATION, confirmation_task, _stage_design(CONFIRMATION, independent_seeds, orders, k)),
@@ -266,11 +274,11 @@ def _split_each_category(about: About, cases: list[Case]) -> tuple[About, list[C
     Categories that are too small for that are left out, and the About that is returned says so.
     """
     fewest = 2 * FEWEST_ROWS_PER_STAGE
-    by_category = labelled.by_category(cases, Random("search rows"), fewest=fewest)
+    by_category = labelled.group_by_category(cases, Random("search rows"), min_cases=fewest)
     if len(by_category) < 2:
         raise BadInput(f"A format search needs at least two categories with {fewest} or more different texts each.")
     if left_out := len(about.choices) - len(by_category):
-        about = noted(
+        about = add_notes(
             about,
             f"Categories with fewer than {fewest} texts were left out: {left_out:,} of the {len(about.choices):,}.",
         )

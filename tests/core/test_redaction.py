@@ -5,7 +5,7 @@ from urllib.parse import quote, quote_plus
 
 import pytest
 
-from lib.hiding import hidden
+from lib.redaction import redact
 
 TOKEN = "q7Rw2mZx9Lk4Vb8Nc3Hs6Td1"
 
@@ -13,12 +13,12 @@ TOKEN = "q7Rw2mZx9Lk4Vb8Nc3Hs6Td1"
 @pytest.mark.parametrize("name", ["ACME_API_KEY", "PGPASSWORD", "my_token", "SECRET_KEY_BASE", "ACME_KEY_2"])
 def test_a_secret_in_the_environment_is_hidden_in_every_spelling_and_after_it_is_replaced(monkeypatch, name):
     key = f'{name[::-1]}/4 +"9z'
-    assert hidden(key) == key
+    assert redact(key) == key
     monkeypatch.setenv(name, key)
     forms = [key, quote(key), quote(key, safe=""), quote_plus(key), json.dumps(key)[1:-1]]
-    assert {hidden(f"no luck with {form}!") for form in forms} == {"no luck with [hidden]!"}
+    assert {redact(f"no luck with {form}!") for form in forms} == {"no luck with [hidden]!"}
     monkeypatch.delenv(name)
-    assert hidden({key: [(1, key)]}) == {"[hidden]": [(1, "[hidden]")]}
+    assert redact({key: [(1, key)]}) == {"[hidden]": [(1, "[hidden]")]}
 
 
 @pytest.mark.parametrize(
@@ -41,15 +41,15 @@ def test_a_secret_in_the_environment_is_hidden_in_every_spelling_and_after_it_is
 )
 def test_an_unregistered_secret_is_recognised_by_its_shape_or_position(words):
     words = words.format(TOKEN)
-    safe = hidden(words)
-    assert TOKEN[:8] not in safe and TOKEN[-8:] not in safe and hidden(safe) == safe
-    assert TOKEN not in json.loads(hidden(json.dumps({"error": words})))["error"]
+    safe = redact(words)
+    assert TOKEN[:8] not in safe and TOKEN[-8:] not in safe and redact(safe) == safe
+    assert TOKEN not in json.loads(redact(json.dumps({"error": words})))["error"]
 
 
 def test_fields_are_hidden_by_their_names():
     returned = {"answer": "billing", "client": {"api_key": TOKEN, "password": "hunter2"}, "Cookie": [f"id={TOKEN}"]}
     safe = {"answer": "billing", "client": {"api_key": "[hidden]", "password": "[hidden]"}, "Cookie": ["[hidden]"]}
-    assert hidden(returned) == safe and returned["client"]["api_key"] == TOKEN
+    assert redact(returned) == safe and returned["client"]["api_key"] == TOKEN
 
 
 @pytest.mark.parametrize(
@@ -66,5 +66,5 @@ def test_fields_are_hidden_by_their_names():
 def test_ordinary_text_is_left_alone(monkeypatch, value):
     monkeypatch.setenv("REWARDFLIP_SERVER_KEY", "password")
     monkeypatch.setenv("ACME_KEY_FILE", "/run/keys/acme1")
-    assert hidden(value) is value
-    assert hidden(json.dumps(value)) == json.dumps(value)
+    assert redact(value) is value
+    assert redact(json.dumps(value)) == json.dumps(value)

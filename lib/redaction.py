@@ -17,7 +17,7 @@ from functools import lru_cache
 from typing import Any
 from urllib.parse import quote, quote_plus
 
-HIDDEN = "[hidden]"
+REDACTED = "[hidden]"
 
 _MIN_TEXT_LENGTH = 6  # a shorter text is too short to hold a secret
 _MIN_SECRET_LENGTH = 8  # a shorter value would be found by chance in other texts
@@ -71,7 +71,7 @@ _known_secrets: tuple[str, ...] = ()  # every spelling of every secret seen so f
 _scanned_environment: dict[Any, Any] = {}  # the environment as it was when it was last searched for secrets
 
 
-def hidden(value: Any) -> Any:
+def redact(value: Any) -> Any:
     """Return a text or a JSON-like value with each secret replaced by "[hidden]".
 
     If it holds no secret, the same object is returned.
@@ -80,7 +80,7 @@ def hidden(value: Any) -> Any:
     return _redact_value(value)
 
 
-def keep_secret(value: str) -> None:
+def register_secret(value: str) -> None:
     """Redact this value from now on, wherever it appears, even if it is escaped for JSON or for a URL."""
     global _known_secrets
     if len(value) < _MIN_SECRET_LENGTH or _is_ordinary(value) or value in _known_secrets:
@@ -100,7 +100,7 @@ def _register_environment_secrets() -> None:
     _scanned_environment = dict(undecoded)
     for name, value in os.environ.items():
         if _SECRET_VARIABLE.search(name) and not _LOCATION_VARIABLE.search(name):
-            keep_secret(value.strip())
+            register_secret(value.strip())
 
 
 def _is_ordinary(value: str) -> bool:
@@ -132,9 +132,9 @@ def _redact_text(text: str, field_name: str, known_secrets: tuple[str, ...]) -> 
     if _SECRET_FIELD.search(field_name) and (match := _WHOLE_FIELD_VALUE.fullmatch(text)):
         text = _redact_match(match)
     for secret in known_secrets:
-        text = text.replace(secret, HIDDEN)
+        text = text.replace(secret, REDACTED)
     if any(prefix in text for prefix in (*_KEY_PREFIXES, "PRIVATE KEY")):
-        text = _KEY_SHAPE.sub(HIDDEN, text)
+        text = _KEY_SHAPE.sub(REDACTED, text)
     lower_case = text.lower()
     for hints, pattern in _SECRET_POSITIONS:
         if any(hint in lower_case for hint in hints):
@@ -146,4 +146,4 @@ def _redact_match(match: re.Match[str]) -> str:
     """Return the matched text with its one group, which is the secret, replaced."""
     if match.lastgroup == "value" and _is_ordinary(match[1]):
         return match[0]
-    return match.string[match.start() : match.start(1)] + HIDDEN
+    return match.string[match.start() : match.start(1)] + REDACTED

@@ -10,22 +10,22 @@ _MARKDOWN_MARKUP = re.compile(r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])")
 _COLUMNS_ON_A_PHONE = 4
 
 
-def csv(table: pd.DataFrame) -> str:
+def to_csv(table: pd.DataFrame) -> str:
     """Write a table as CSV that is safe to open in a spreadsheet."""
     cells = table.astype(object).apply(lambda column: pd.Series(map(_no_formula, column), column.index, dtype=object))
     return cells.to_csv(index=False, lineterminator="\n")
 
 
-def in_markdown(words: object) -> str:
+def escape_markdown(words: object) -> str:
     """Escape text for Markdown, and put it on one line."""
     one_line = " ".join(str(words).split())
     escaped = _MARKDOWN_MARKUP.sub(r"\\\g<0>", one_line)
     return escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
 
 
-def markdown(table: pd.DataFrame) -> str:
+def to_markdown(table: pd.DataFrame) -> str:
     """Write a table as Markdown."""
-    header, *body = (f"| {' | '.join(map(in_markdown, row))} |" for row in [table.columns, *table.to_numpy()])
+    header, *body = (f"| {' | '.join(map(escape_markdown, row))} |" for row in [table.columns, *table.to_numpy()])
     rule = "|" + "---|" * len(table.columns)
     return "\n".join([header, rule, *body]) + "\n"
 

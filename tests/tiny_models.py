@@ -43,7 +43,7 @@ def save_tiny(folder, kind="Qwen3", template=CHATML, **changes):
     return folder
 
 
-class Plain:
+class PlainForwardPass:
     """Plain computes expected values without our engine, with transformers' own forward pass on each whole prompt."""
 
     def __init__(self, name, **options):

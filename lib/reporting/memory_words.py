@@ -6,11 +6,11 @@ from pathlib import PurePath
 from typing import Any
 
 from ..analysis.series import Series
-from ..conditions import PERFECT, Feedback
+from ..conditions import PERFECT_FEEDBACK, Feedback
 from ..memory import Memory
-from ..memory.embedding import name_of
-from ..prompts import DEFAULT
-from ..schema.rows import Info
+from ..memory.embedding import embedder_name
+from ..prompts import DEFAULT_FORMAT
+from ..schema.rows import SeriesInfo
 
 # For each value of `Memory.keep`: what one kept attempt is called, and what several are called.
 _ATTEMPT_NOUNS = {
@@ -37,7 +37,7 @@ _PICK_PHRASES = {
 }
 
 
-def in_words(memory: Memory, briefly: bool = False) -> str:
+def describe_memory(memory: Memory, briefly: bool = False) -> str:
     """Describe any memory by a phrase such as "the 8 most similar past attempts".
 
     With `briefly`, the phrase leaves out the embedding model, and the prompt format of a memory that votes.
@@ -55,51 +55,51 @@ def in_words(memory: Memory, briefly: bool = False) -> str:
             words += f", with the agent's own answer weighted by {memory.trust:g}"
 
     format_name = _format_name(memory)
-    if format_name == DEFAULT:
+    if format_name == DEFAULT_FORMAT:
         return words
     if not memory.votes:
         return f"{words}, written in the {format_name} format"
     return words if briefly else f"{words}, after asking the model in the {format_name} format"
 
 
-def in_methods(series: Series) -> Iterator[str]:
+def describe_for_methods(series: Series) -> Iterator[str]:
     """Yield sentences on the memory and the feedback for a paper's methods. They begin in lower case."""
     memory, feedback = series.info.memory, series.info.feedback
     if memory:
-        words = in_words(replace(memory, format=DEFAULT))  # the methods describe the format elsewhere
+        words = describe_memory(replace(memory, format=DEFAULT_FORMAT))  # the methods describe the format elsewhere
         if memory.embed is None and memory.compares_texts:
             words += " (similarity was the TF-IDF cosine of their words)"
         if memory.votes:
             yield f"the agent answered with no memory, and its answer was then confirmed or overruled by {words}."
         else:
             yield f"each case was shown {words}."
-    if feedback != PERFECT:
+    if feedback != PERFECT_FEEDBACK:
         yield (
             f"feedback was simulated: {feedback.rated:.0%} of attempts got a reward, "
             f"and {feedback.wrong:.0%} of rewards were wrong."
         )
 
 
-def in_settings(series: Series) -> dict[str, Any]:
+def memory_settings(series: Series) -> dict[str, Any]:
     """Return the settings of the memory and the feedback, for an export's settings.json."""
     setup = series.info.headers[-1].setup
     return {name: setup.get(name) for name in ("memory", "feedback")}
 
 
-def in_a_caption(info: Info) -> str:
+def describe_for_caption(info: SeriesInfo) -> str:
     """Describe the memory and the feedback for a figure's caption. The text is empty if the run chose neither."""
     parts = []
     if info.memory:
-        parts.append(in_words(info.memory))
-    if info.feedback != PERFECT:
+        parts.append(describe_memory(info.memory))
+    if info.feedback != PERFECT_FEEDBACK:
         parts.append(", ".join(_feedback_phrases(info.feedback).values()))
     return "; ".join(parts)
 
 
-def setting_phrases(info: Info) -> dict[str, str]:
+def setting_phrases(info: SeriesInfo) -> dict[str, str]:
     """Return a short phrase for each setting of the memory and the feedback, by the setting's name."""
     phrases: dict[str, str] = {}
-    if info.feedback != PERFECT:
+    if info.feedback != PERFECT_FEEDBACK:
         phrases |= _feedback_phrases(info.feedback)
     if memory := info.memory:
         phrases["keep"] = _KEEP_PHRASES[memory.keep]
@@ -135,7 +135,7 @@ def _feedback_phrases(feedback: Feedback) -> dict[str, str]:
 
 
 def _embedder_name(memory: Memory) -> str:
-    return PurePath(name_of(memory.embed or "")).name
+    return PurePath(embedder_name(memory.embed or "")).name
 
 
 def _format_name(memory: Memory) -> str:

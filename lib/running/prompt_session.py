@@ -5,15 +5,15 @@ from typing import NamedTuple
 from zlib import crc32
 
 from ..errors import BadInput, Stopped
+from ..pipeline import PreparedCase
 from ..prompts import Prompt
-from ..route import Question
-from ..schema.calls import CONTROL, Request, Slot
+from ..schema.calls import CONTROL_PREFIX, Request, Slot
 from ..schema.designs import Design
 from ..task import Case, Entry
 from .asker import PreparedCall
+from .chains import CallChain, GradedAnswer, follow_chains, seeds_of, start_chains
 from .runner import Runner
 from .scheduler import Scheduler
-from .walk import CallChain, Outcome, chains, missing, seeds_of
 
 _LONGEST_REQUESTS = 8  # how many of the design's longest requests a model is shown, so that it can plan its RAM
 
@@ -26,7 +26,7 @@ class ModelAnswer(NamedTuple):
     text: str
 
 
-class Asking:
+class PromptSession:
     """This is the `ask` function of `Study.asking()`. Call it with a prompt to get the model's answer.
 
     If the study's design has a question with the same prompt, the call is saved as that question's, and a later run of
@@ -39,7 +39,7 @@ class Asking:
         self._model_is_prepared = False
         self._design_calls: dict[tuple[str, str], deque[PreparedCall]] = {}  # by the text of their prompt
         self._blocked_chains: dict[str, list[CallChain]] = defaultdict(list)  # by the id of the call that they need
-        self._index_design_calls(list(chains(runner.route, seeds_of(design))))
+        self._index_design_calls(list(start_chains(runner.route, seeds_of(design))))
 
     def __call__(self, prompt: Prompt) -> ModelAnswer:
         """Return the model's answer to the prompt, from a saved call if there is one."""
@@ -74,16 +74,16 @@ class Asking:
 
     def _index_design_calls(self, started: list[CallChain]) -> None:
         """Follow these chains as far as the saved replies go, and index each call on the way by its prompt."""
-        for chain in missing(started, self._index_and_look_up):
+        for chain in follow_chains(started, self._index_and_look_up):
             self._blocked_chains[self.runner.prepare(chain.question).id].append(chain)
 
-    def _index_and_look_up(self, question: Question) -> Outcome | None:
+    def _index_and_look_up(self, question: PreparedCase) -> GradedAnswer | None:
         call = self.runner.prepare(question)
         matches = self._design_calls.setdefault((call.prompt.system, call.prompt.transcript), deque())
         # If several seeds or conditions have this prompt, it goes to the first of them.
-        if not matches or matches[0].request.owner == call.request.owner:
+        if not matches or matches[0].request.memory_id == call.request.memory_id:
             matches.append(call)
-        return self.runner.known(question)
+        return self.runner.saved_answer(question)
 
     def _call_outside_design(self, prompt: Prompt) -> PreparedCall:
         """Prepare the prompt as a control's call, so that it is saved but appears in no result or figure."""
@@ -94,7 +94,9 @@ class Asking:
         ]
         case = Case(prompt.input, group=topic(prompt.input))
         trial = crc32((prompt.system + prompt.transcript).encode(errors="replace"))  # gives each prompt its own slot
-        question = Question("asked", seed=0, condition=f"{CONTROL}asked", k=0, trial=trial, case=case, memory=memory)
+        question = PreparedCase(
+            "asked", seed=0, condition=f"{CONTROL_PREFIX}asked", k=0, trial=trial, case=case, memory=memory
+        )
         return self.runner.asker.prepare_with_prompt(question, prompt)
 
     def _prepare_model(self, request: Request) -> None:
@@ -102,6 +104,6 @@ class Asking:
         if self._model_is_prepared:
             return
         design_requests = [matches[0].request for matches in self._design_calls.values()]
-        design_requests.sort(key=lambda design_request: design_request.size)
+        design_requests.sort(key=lambda design_request: design_request.size_in_bytes)
         self.runner.model.prepare([request, *design_requests[-_LONGEST_REQUESTS:]])
         self._model_is_prepared = True

@@ -14,35 +14,35 @@ from typing import Any, Literal, overload
 
 import pandas as pd
 
-from ..conditions import PAIR, PERFECT, Feedback
+from ..conditions import PERFECT_FEEDBACK, TRUE_AND_FLIPPED, Feedback
+from ..conversions import check_whole_number, digest, format_count
 from ..errors import BadInput
 from ..memory import Memory
-from ..memory.answers import key_of
+from ..memory.answers import answer_key
 from ..memory.embedding import Embed
-from ..memory.words import folded
+from ..memory.words import normalise_text
 from ..models import open_model
 from ..models.base import Model
-from ..plain import counted, digest, whole
-from ..reporting.memories import in_words
+from ..pipeline import Pipeline
 from ..reporting.memory_search import MemorySearch
-from ..route import Route
-from ..running.budget import Work
+from ..reporting.memory_words import describe_memory
+from ..running.cost_estimate import CostEstimate
 from ..running.saved import SavedRuns
-from ..schema.designs import MARGIN, MAX_SEEDS, Design
+from ..schema.designs import DEFAULT_MARGIN, MAX_SEEDS, Design
 from ..storage import manifest
 from ..storage.manifest import Candidate, Manifest
 from ..task import Attempt, Case, Entry
 from ..user_data import labelled
-from ..user_data.cases import Grader, OwnHistory, Pasts, noted
-from ..user_data.dates import attempts_before, in_date_order
-from ..user_data.history import entries_of, of_kind, scale_of
-from ..user_data.plans import FLIP
-from ..user_data.splitting import FEWEST_CASES, Split, split
-from ..user_data.traffic import Table, Traffic, traffic_of
+from ..user_data.cases import AvailableAttempts, Grader, UserHistoryTask, add_notes
+from ..user_data.dates import count_earlier_attempts, sort_history_by_date
+from ..user_data.history import require_list_of, reward_scale, to_entries
+from ..user_data.plans import FLIP_DESIGN
+from ..user_data.splitting import MIN_SEARCH_CASES, CaseSplit, split_cases
+from ..user_data.traffic import TableSource, Traffic, read_traffic
 from .candidates import SharedEmbedders, candidates_with_baselines, default_memories
 from .search_history import HistoryBuilder
 from .search_loop import FEWEST_KEPT, SHARE_KEPT, SearchLoop, SearchStage, search_progress
-from .study import AnyModel, check_feedback, take, without_none
+from .study import AnyModel, check_feedback, pop_options, without_none
 from .vote_baseline import vote_accuracy
 
 FEWEST_FIRST_ROUND_CASES = 24  # on fewer, the best candidate would often be dropped by bad luck
@@ -58,7 +58,7 @@ def find_memory(
 @overload
 def find_memory(
     agent: AnyModel, cases: Iterable[Case] | None = None, *, dry_run: Literal[True], **options: Any
-) -> Work: ...
+) -> CostEstimate: ...
 @overload
 def find_memory(
     agent: AnyModel,
@@ -69,19 +69,21 @@ def find_memory(
     **options: Any,
 ) -> MemorySearch: ...
 @overload
-def find_memory(agent: AnyModel, cases: Iterable[Case] | None = None, **options: Any) -> MemorySearch | Work | None: ...
+def find_memory(
+    agent: AnyModel, cases: Iterable[Case] | None = None, **options: Any
+) -> MemorySearch | CostEstimate | None: ...
 def find_memory(
     agent: AnyModel,
     cases: Iterable[Case] | None = None,
     *,
     grade: Grader | None = None,
-    table: Table | None = None,
+    table: TableSource | None = None,
     input: str | None = None,
     answer: str | None = None,
     time: str | bool | None = None,
     history: Iterable[Attempt] | None = None,
     retry: bool = False,
-    feedback: Feedback = PERFECT,
+    feedback: Feedback = PERFECT_FEEDBACK,
     memories: Iterable[Memory] | None = None,
     embed: Embed | None = None,
     most_cases: int = 1000,
@@ -93,7 +95,7 @@ def find_memory(
     ask_again: bool = False,
     override: Iterable[str] = (),
     **options: Any,
-) -> MemorySearch | Work | None:
+) -> MemorySearch | CostEstimate | None:
     """Find the memory that makes an agent most accurate, and check that it does better than having no memory.
 
     Many memories are tried on half of the cases. The winner is then tested on the other half, against no memory and
@@ -131,24 +133,30 @@ def find_memory(
         `calls` and `usd`. With `saved_only`, None if nothing is saved.
     """
     check_feedback(feedback)
-    given_history = [] if history is None else entries_of(history)
-    scale = scale_of(given_history, options.pop("reward_range", None), options.pop("lower_is_better", False))
-    traffic = traffic_of(cases, grade, table, (input, answer), time, scale, **take(options, *labelled.READING))
-    traffic = traffic._replace(about=noted(traffic.about, *getattr(history, "notes", ())))
-    most_cases = whole("most_cases", most_cases, FEWEST_CASES, MAX_SEEDS)
-    given_history, history_dates = in_date_order(given_history, traffic.dates)
-    case_split = split(traffic.cases, most_cases, needs_history=not given_history, dated=traffic.dates is not None)
+    given_history = [] if history is None else to_entries(history)
+    scale = reward_scale(given_history, options.pop("reward_range", None), options.pop("lower_is_better", False))
+    traffic = read_traffic(
+        cases, grade, table, (input, answer), time, scale, **pop_options(options, *labelled.READING_OPTIONS)
+    )
+    traffic = traffic._replace(about=add_notes(traffic.about, *getattr(history, "notes", ())))
+    most_cases = check_whole_number("most_cases", most_cases, MIN_SEARCH_CASES, MAX_SEEDS)
+    given_history, history_dates = sort_history_by_date(given_history, traffic.dates)
+    case_split = split_cases(
+        traffic.cases, most_cases, needs_history=not given_history, dated=traffic.dates is not None
+    )
 
-    model = open_model(agent, traffic.about.choices, FLIP.readout, **options, **without_none(version=version))
+    model = open_model(agent, traffic.about.choices, FLIP_DESIGN.readout, **options, **without_none(version=version))
     if model.keeps_state:
         raise BadInput("A search gives the agent each memory as a list, so it takes no new_memory= or remember=.")
     if memories is None:
         some_unrated = feedback.rated < 1 or any(entry.reward is None for entry in given_history)
-        memories = default_memories(embed, model.speaks, _has_fixed_answers(traffic), some_unrated)
+        memories = default_memories(embed, model.takes_prompt, _has_fixed_answers(traffic), some_unrated)
     default = Memory(embed=embed)
-    candidates = candidates_with_baselines([default, *of_kind(memories, Memory, "memories")], model, traffic.about)
+    candidates = candidates_with_baselines(
+        [default, *require_list_of(memories, Memory, "memories")], model, traffic.about
+    )
 
-    with SavedRuns.opened(out, cap, ask_again, model.name, calling=not (dry_run or saved_only)) as saved:
+    with SavedRuns.open(out, cap, ask_again, model.name, make_calls=not (dry_run or saved_only)) as saved:
         finder = _MemoryFinder(
             model=model,
             saved=saved,
@@ -159,7 +167,7 @@ def find_memory(
             retry=retry,
             default=default,
             candidates=candidates,
-            study_options={"cap": cap, "override": override, "margin": MARGIN, "feedback": feedback},
+            study_options={"cap": cap, "override": override, "margin": DEFAULT_MARGIN, "feedback": feedback},
         )
         if saved_only:
             return finder.saved_result()
@@ -172,7 +180,7 @@ def _has_fixed_answers(traffic: Traffic) -> bool:
     """Say whether the right answers come from a fixed set. A vote needs that, since it can only repeat past answers."""
     if traffic.about.choices:
         return True
-    answers = {key_of(case.answer) for case in traffic.cases if case.answer is not None}
+    answers = {answer_key(case.answer) for case in traffic.cases if case.answer is not None}
     return 2 <= len(answers) <= len(traffic.cases) // FEWEST_CASES_PER_ANSWER
 
 
@@ -183,7 +191,7 @@ class _MemoryFinder:
     model: Model
     saved: SavedRuns
     traffic: Traffic
-    case_split: Split
+    case_split: CaseSplit
     given_history: list[Entry]  # empty if the agent is to build one
     history_dates: pd.Series | None  # the dates of the given history, if it has any
     retry: bool
@@ -218,7 +226,7 @@ class _MemoryFinder:
                 self._history = self._builder.build()
             return self._with_user_objects(self._search_loop().run())
 
-    def quote(self) -> Work:
+    def quote(self) -> CostEstimate:
         """Estimate the calls that `run` would make, and their cost."""
         if self._builder and not self._history:
             return self._builder.quote() + self._new_search_loop(self._builder.placeholder_history()).quote()
@@ -264,7 +272,7 @@ class _MemoryFinder:
             )
 
         search_manifest = Manifest("", MemorySearch.kind, self.model.name, self.candidates, default=repr(self.default))
-        if task.hides_repeats:
+        if task.excludes_tested_case:
             search_manifest.hidden_repeats = self._percent_of_repeated_cases()
         flip_test_end = min(search_count + MOST_FLIP_TEST_CASES, total_count)
         return SearchLoop(
@@ -276,24 +284,24 @@ class _MemoryFinder:
             result_class=MemorySearch,
             rounds=[stage(manifest.SEARCH, start, end) for start, end in pairwise([0, *round_ends])],
             confirmation=stage(manifest.CONFIRMATION, search_count, total_count),
-            flip_test=stage(manifest.FLIP, search_count, flip_test_end, conditions=PAIR),
+            flip_test=stage(manifest.FLIP, search_count, flip_test_end, conditions=TRUE_AND_FLIPPED),
             # The first round does the pilot's job, and an agent with no memory may rightly decline to answer.
             skipped_guards=frozenset({"pilot"}),
         )
 
-    def _task_and_design(self, history: list[Entry]) -> tuple[OwnHistory, Design]:
+    def _task_and_design(self, history: list[Entry]) -> tuple[UserHistoryTask, Design]:
         """Return the task that all stages share, and a design with one seed for each tested case."""
         cases = [*self.case_split.search, *self.case_split.confirmation]
         sizes = sorted({memory.size for memory in self._memories.values()})
         design = replace(
-            FLIP, seeds=range(len(cases)), sizes=(sizes[-1],), conditions=("true",), orders=1, loop_seeds=()
+            FLIP_DESIGN, seeds=range(len(cases)), sizes=(sizes[-1],), conditions=("true",), orders=1, loop_seeds=()
         )
-        about = replace(noted(self.traffic.about, self._history_note(history)), shared_sizes=(0, *sizes))
+        about = replace(add_notes(self.traffic.about, self._history_note(history)), shared_sizes=(0, *sizes))
         earlier_attempts = self._count_earlier_attempts(history)
         # With dates, a case sees only earlier attempts. None of those can be the record of that very case.
         retry = self.retry or earlier_attempts is not None
-        pasts = Pasts(history, sizes, before=earlier_attempts)
-        return OwnHistory(about, cases, pasts, self.traffic.grade, design, retry=retry, in_order=True), design
+        pasts = AvailableAttempts(history, sizes, attempts_before=earlier_attempts)
+        return UserHistoryTask(about, cases, pasts, self.traffic.grade, design, retry=retry, in_order=True), design
 
     def _count_earlier_attempts(self, history: list[Entry]) -> dict[int, int] | None:
         """Return how many attempts of the history came before each case, by the id() of the case.
@@ -310,7 +318,7 @@ class _MemoryFinder:
         if case_dates is None or attempt_dates is None:
             return None
 
-        counts = dict(zip(map(id, cases), attempts_before(case_dates, attempt_dates), strict=True))
+        counts = dict(zip(map(id, cases), count_earlier_attempts(case_dates, attempt_dates), strict=True))
         confirmation_cases = self.case_split.confirmation
         with_no_past = sum(counts[id(case)] == 0 for case in confirmation_cases)
         if with_no_past > len(confirmation_cases) / 2:
@@ -323,22 +331,22 @@ class _MemoryFinder:
 
     def _percent_of_repeated_cases(self) -> float:
         """Return the percentage of the confirmation's cases whose input occurs more than once in the user's data."""
-        counts = Counter(folded(case.input) for case in self.traffic.cases)
-        return round(100 * fmean(counts[folded(case.input)] > 1 for case in self.case_split.confirmation), 2)
+        counts = Counter(normalise_text(case.input) for case in self.traffic.cases)
+        return round(100 * fmean(counts[normalise_text(case.input)] > 1 for case in self.case_split.confirmation), 2)
 
     def _history_note(self, history: list[Entry]) -> str:
         """Describe the history for the result's notes."""
         rewards = [entry.reward for entry in history if entry.reward is not None]
         successes = sum(map(self.traffic.about.scale.succeeded, rewards))
         sentences = [
-            f"All memories pick from one history of {counted(len(history), 'attempt')}, of which {len(rewards):,} are "
-            f"rated and {successes:,} are successes."
+            f"All memories pick from one history of {format_count(len(history), 'attempt')}, of which {len(rewards):,} "
+            f"are rated and {successes:,} are successes."
         ]
         if self._builder:
-            memory = in_words(self._builder.memory, briefly=True)
+            memory = describe_memory(self._builder.memory, briefly=True)
             sentences.append(f"The agent built this history itself, using {memory}.")
         feedback = self.study_options["feedback"]
-        if feedback != PERFECT:
+        if feedback != PERFECT_FEEDBACK:
             sentences.append(
                 f"The test simulated users who rate {feedback.rated:.0%} of the attempts, and get "
                 f"{feedback.wrong:.0%} of those ratings wrong."
@@ -351,7 +359,7 @@ class _MemoryFinder:
         if not votes:
             return None
         vote = self._embedders.attach(votes[0])
-        route = Route(confirmation.task, vote, self.study_options["feedback"])
+        route = Pipeline(confirmation.task, vote, self.study_options["feedback"])
         return vote_accuracy(route, replace(confirmation.design, sizes=(vote.size,)))
 
 

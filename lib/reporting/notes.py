@@ -7,14 +7,14 @@ from typing import NamedTuple
 import pandas as pd
 
 from ..analysis import estimator, validity
-from ..analysis.controls import pairs_of_stores
-from ..analysis.measures import chance
+from ..analysis.controls import store_pair_gaps
+from ..analysis.measures import chance_accuracy
 from ..analysis.series import Series
 from ..analysis.verdicts import Judgement
 from ..conditions import NO_MEMORY
-from ..plain import counted
+from ..conversions import format_count
 from .phrases import percent, with_interval
-from .terms import called
+from .terms import condition_in_words
 
 
 class Note(NamedTuple):
@@ -37,9 +37,9 @@ def notes_on(series: Series) -> Iterator[Note]:
         )
     servers = Counter(row.served_by for row in series.rows if row.served_by)
     if len(servers) > 1:
-        models = ", ".join(f"{name} ({counted(calls, 'call')})" for name, calls in servers.most_common())
+        models = ", ".join(f"{name} ({format_count(calls, 'call')})" for name, calls in servers.most_common())
         yield Note(f"The replies came from several models, and the figures mix them: {models}.", is_warning=True)
-    if series.uncounted:
+    if series.lacks_token_counts:
         yield Note("The service gave no token counts, so the test can't tell whether it cut long prompts short.")
     if note := _accuracy_with_no_memory(series):
         yield note
@@ -49,13 +49,13 @@ def notes_on(series: Series) -> Iterator[Note]:
 
 def control_lines(judgement: Judgement) -> tuple[str, ...]:
     """Return a line on each control that was run. Controls are run only on a user's own function."""
-    probes = judgement.probes
+    probes = judgement.control_calls
     if judgement.series.identity["template"] != "own" or judgement.series.info.votes:
         return ()
     if not probes.controlled:
         return ("This run was saved without controls, and keeps the verdict that it had. Run it again to add them.",)
-    lines = [f"{name.capitalize()}: {found.words}." for name, found in probes.found.items()]
-    if pairs_of_stores(judgement.asked):
+    lines = [f"{name.capitalize()}: {found.description}." for name, found in probes.results.items()]
+    if store_pair_gaps(judgement.asked):
         lines.append("Because one store may just be lucky, the gap was measured on several more pairs of stores.")
     return tuple(lines)
 
@@ -64,13 +64,13 @@ def _accuracy_with_no_memory(series: Series) -> Note | None:
     calls = series.where(lambda row: row.k == 0)
     if not calls.rows:
         calls = series.where(lambda row: row.condition == NO_MEMORY)
-    accuracy = estimator.level(calls, None)
+    accuracy = estimator.condition_mean(calls, None)
     if accuracy is None:
         return None
     words = f"Over all calls with no memory, its accuracy is {with_interval(accuracy.estimate, '%')}."
     if not series.about.choices:
         return Note(words)
-    guessing = chance(calls.rows[0])
+    guessing = chance_accuracy(calls.rows[0])
     words += f" Guessing would get {percent(100 * guessing)}."
     if not validity.above_chance(pd.Series(accuracy.by_seed.values), guessing):
         return Note(words)
@@ -87,9 +87,9 @@ def _failed_calls(series: Series) -> Note | None:
     failed = [row for row in series.rows if row.status == "failed"]
     if not failed:
         return None
-    by_condition = Counter(called(row.condition, row.k) for row in failed)
+    by_condition = Counter(condition_in_words(row.condition, row.k) for row in failed)
     counts = ", ".join(f"{calls:,} with {condition}" for condition, calls in by_condition.most_common())
     return Note(
-        f"The figures leave out {counted(len(failed), 'failed call')} ({counts}), and any call that was paired with "
-        f"one. The first error was:\n{failed[0].error}"
+        f"The figures leave out {format_count(len(failed), 'failed call')} ({counts}), and any call that was paired "
+        f"with one. The first error was:\n{failed[0].error}"
     )

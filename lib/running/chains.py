@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from .. import experiments
 from ..conditions import NO_MEMORY
-from ..route import Question, Route
+from ..pipeline import Pipeline, PreparedCase
 from ..schema.designs import Design
 from ..task import Entry, Scale
 
@@ -24,10 +24,10 @@ class ExperimentSeed(NamedTuple):
 
 
 # A unit of work is started only if all of it should fit under the spending cap. Controls are lists of questions.
-WorkUnit = ExperimentSeed | list[Question]
+WorkUnit = ExperimentSeed | list[PreparedCase]
 
 
-class Outcome(NamedTuple):
+class GradedAnswer(NamedTuple):
     """This holds the answer to one question, and its grade."""
 
     answer: Any
@@ -40,11 +40,11 @@ class CallChain(NamedTuple):
     A whole agent loop is one chain. A question about a fixed memory depends on no other, and is a chain by itself.
     """
 
-    question: Question  # the next question to answer
-    loop: Generator[Question, Entry | None, None] | None = None  # yields the later questions of an agent loop
+    question: PreparedCase  # the next question to answer
+    loop: Generator[PreparedCase, Entry | None, None] | None = None  # yields the later questions of an agent loop
     scale: Scale = Scale()  # converts a grade to a reward
 
-    def advance(self, outcome: Outcome) -> "CallChain | None":
+    def advance(self, outcome: GradedAnswer) -> "CallChain | None":
         """Add the answer to the loop's memory, and return the chain at its next question, or None at its end."""
         if self.loop is None:
             return None
@@ -64,7 +64,7 @@ def seeds_of(design: Design) -> list[ExperimentSeed]:
     return fixed + loops
 
 
-def chains(route: Route, units: Iterable[WorkUnit]) -> Iterator[CallChain]:
+def start_chains(route: Pipeline, units: Iterable[WorkUnit]) -> Iterator[CallChain]:
     """Yield every chain in these units of work, each at its first question."""
     for unit in units:
         if not isinstance(unit, ExperimentSeed):
@@ -75,7 +75,9 @@ def chains(route: Route, units: Iterable[WorkUnit]) -> Iterator[CallChain]:
             yield from _loop_chains(route, unit.design, unit.number)
 
 
-def missing(started: Iterable[CallChain | None], known: Callable[[Question], Outcome | None]) -> list[CallChain]:
+def follow_chains(
+    started: Iterable[CallChain | None], known: Callable[[PreparedCase], GradedAnswer | None]
+) -> list[CallChain]:
     """Follow each chain for as long as `known` returns an answer, and return the chains that stop before their end."""
     blocked = []
     for chain in started:
@@ -88,14 +90,14 @@ def missing(started: Iterable[CallChain | None], known: Callable[[Question], Out
     return blocked
 
 
-def _fixed_memory_chains(route: Route, design: Design, seed: int) -> Iterator[CallChain]:
+def _fixed_memory_chains(route: Pipeline, design: Design, seed: int) -> Iterator[CallChain]:
     for k, condition in design.cells:
-        yield from map(CallChain, experiments.fixed(route, seed, k, design.labels(condition), design.orders))
+        yield from map(CallChain, experiments.fixed(route, seed, k, design.condition_spec(condition), design.orders))
 
 
-def _loop_chains(route: Route, design: Design, seed: int) -> Iterator[CallChain]:
+def _loop_chains(route: Pipeline, design: Design, seed: int) -> Iterator[CallChain]:
     for condition in design.loop_conditions:
-        loop = experiments.loop(route, seed, design.labels(condition), design.trials)
+        loop = experiments.loop(route, seed, design.condition_spec(condition), design.trials)
         if condition == NO_MEMORY and route.memory and route.memory.votes:
             # Under a vote the agent is shown no memory, so the other conditions reuse these calls. They depend on no
             # earlier answer, and can all be sent at once.

@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from . import paper, spelling
+from . import paper
+from . import table_text as spelling
 from .figures import Chart
 
 _PHONE_WIDTH = 3.9  # inches; a wider figure is drawn a second time for narrow screens
@@ -16,17 +17,17 @@ _PHONE_WIDTH = 3.9  # inches; a wider figure is drawn a second time for narrow s
 _METADATA = {"png": {}, "svg": {"Date": None}, "pdf": {"CreationDate": None}}
 
 
-class Picture(NamedTuple):
-    """A Picture is a figure together with its saved forms."""
+class SavedFigure(NamedTuple):
+    """A SavedFigure is a figure together with its saved forms."""
 
     chart: Chart
     files: dict[str, str | bytes]  # the contents, by file name
     in_paper: paper.Float
-    address: str  # a data URL that holds the SVG, for the HTML page
-    address_for_a_phone: str | None  # the same for a narrower drawing, if the figure is wide
+    data_url: str  # a data URL that holds the SVG, for the HTML page
+    phone_data_url: str | None  # the same for a narrower drawing, if the figure is wide
 
 
-def picture(name: str, chart: Chart) -> Picture:
+def save_picture(name: str, chart: Chart) -> SavedFigure:
     """Save the chart in memory as PNG, SVG and PDF, and its numbers as CSV. A tall one is also saved in parts."""
     width = chart.get_figwidth()
     png = _save(chart, "png", pil_kwargs={"compress_level": 3})
@@ -34,7 +35,7 @@ def picture(name: str, chart: Chart) -> Picture:
     files: dict[str, str | bytes] = {
         f"{name}.png": png,
         f"{name}.svg": svg,
-        f"{name}.csv": spelling.csv(chart.numbers),
+        f"{name}.csv": spelling.to_csv(chart.numbers),
         f"{name}.pdf": _save_for_paper(chart),
     }
 
@@ -49,10 +50,10 @@ def picture(name: str, chart: Chart) -> Picture:
     phone_url = None
     if width > _PHONE_WIDTH:
         phone_url = _data_url(_save(chart.plot.render(None, _PHONE_WIDTH), "svg"))
-    return Picture(chart, files, in_paper, _data_url(svg), phone_url)
+    return SavedFigure(chart, files, in_paper, _data_url(svg), phone_url)
 
 
-def figure_of(file: str) -> str:
+def figure_name_of(file: str) -> str:
     """Return the name of the figure that would be saved as this file, such as "gaps" for gaps.png, or else ""."""
     for pattern in (r"(\w+)_part\d+\.pdf", r"(\w+)\.(?:png|svg|pdf|csv)"):
         if match := re.fullmatch(pattern, file):
