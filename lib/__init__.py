@@ -15,7 +15,7 @@ The modules at this level define the experiments. Read `task` first.
 - `experiments` yields the cases of the fixed-memory experiment and of the agent loop.
 - `prompts` and `formats` write a memory and a case into a prompt.
 - `scoring` reads the answer from a reply.
-- `stats` computes 95% intervals, and `ideal` computes the best possible answers.
+- `stats` computes 95% intervals, `significance` holds two exact tests, and `ideal` computes the best possible answers.
 - `errors`, `redaction` and `conversions` hold the two exceptions, the redaction of secrets and small helpers.
 
 The sub-packages run, save, analyse and report the experiments, as docs/architecture.md describes. All but `memory` are

@@ -8,7 +8,6 @@ From calls to numbers:
 - `leaning` scores a free-text output without a right answer, by the remembered outputs that it resembles.
 - `estimator` turns those numbers into a mean with a 95% interval: the gap, the lift and others.
 - `betting` computes the interval for runs that stop early.
-- `significance` holds the two exact tests that the checks use.
 
 From numbers to a verdict:
 - `validity` holds the checks that every result must pass.

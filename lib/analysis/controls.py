@@ -34,11 +34,11 @@ from typing import NamedTuple
 from ..conditions import TRUE_AND_FLIPPED
 from ..schema.calls import CONTROL_PREFIX, ModelInfo
 from ..schema.rows import ResultRow
+from ..significance import more_often, more_than_luck
 from ..task import Scale
 from .leaning import leaning_of
 from .measures import answer_changed, outcome
 from .series import RowPair, SeedAndTrial, Series, group_rows, seed_and_trial
-from .significance import more_often, more_than_luck
 
 # The names of the controls. Reports show them with a capital letter.
 REBUILT_STORE = "rebuilt store"
@@ -98,7 +98,7 @@ class ControlCalls:
 
     def __init__(self, asked: Series) -> None:
         self.test_calls = asked  # the flip test's own calls
-        self.card = asked.info.model_info
+        self.model_info = asked.info.model_info
         self.controlled = asked.info.needs_controls
         size, trials = asked.rows[0].k, {row.trial for row in asked.rows}
         control_calls = [row for row in asked.info.controls if row.k == size and (row.k or row.trial in trials)]
@@ -182,7 +182,7 @@ def store_pair_gaps(asked: Series) -> list[tuple[int, float]]:
 
 def _check_rebuilt_store(probes: ControlCalls) -> ControlResult | None:
     """Fail if a store rebuilt from the same attempts answers differently, so that a gap could be one store's luck."""
-    if not probes.card.keeps_state:
+    if not probes.model_info.keeps_state:
         return _check_rebuilt_prompt(probes)
     if "twin after" not in probes.steps:
         return None
@@ -325,7 +325,7 @@ def _check_cached_attempts(probes: ControlCalls) -> ControlResult | None:
     new_pairs = probes.pairs("shifted", "renewed")
     if not new_pairs:
         return None
-    if probes.card.keeps_state:
+    if probes.model_info.keeps_state:
         rebuilt = _check_rebuilt_store(probes)
         if rebuilt and rebuilt.failed:
             return None  # the two sets are in two stores, whose answers would differ by luck alone

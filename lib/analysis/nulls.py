@@ -270,7 +270,7 @@ def _check_flip_was_not_bypassed(scored: Series, calls: Series, probes: ControlC
         gain = _gain_with_flipped_labels(scored, calls)
         if (gain.low or 0) > margin:
             return LEARNS_WHEN_FLIPPED
-    if probes.card.keeps_state and probes.failed(REBUILT_STORE):
+    if probes.model_info.keeps_state and probes.failed(REBUILT_STORE):
         return STORES_DISAGREE
     if probes.failed(REPLACED_OUTPUTS) and probes.drifted:
         return AGENT_DRIFTED

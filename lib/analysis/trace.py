@@ -82,7 +82,7 @@ def observable_stages(probes: ControlCalls) -> list[str]:
     """
     if not probes.controlled:
         return list(STAGES)
-    built_by_agent = ("memory", "prompt") if probes.card.keeps_state else ("prompt",)
+    built_by_agent = ("memory", "prompt") if probes.model_info.keeps_state else ("prompt",)
 
     def reflects_memory(stage: str) -> bool:
         with_same_memory = change_rate(probes.rebuilt_pairs(), STAGES[stage])

@@ -15,10 +15,10 @@ import pandas as pd
 from ..conditions import TRUE_AND_FLIPPED
 from ..conversions import to_text
 from ..schema.rows import ResultRow
+from ..significance import more_than_luck
 from .controls import REBUILT_STORE, STORE_ISOLATION, STORE_PAIRS, ControlCalls
 from .measures import answer_changed
 from .series import RowPair, Series
-from .significance import more_than_luck
 from .trace import observable_stages
 
 MAX_UNANSWERED_SHARE = 0.05  # the share of calls that may give no answer
@@ -69,7 +69,7 @@ def check_setup(scored: Series, calls: Series, probes: ControlCalls) -> Flaw | N
             ),
             kind="shared_store",
         )
-    if probes.controlled and probes.card.keeps_state:
+    if probes.controlled and probes.model_info.keeps_state:
         if flaw := check_flip_reached_store(calls, probes):
             return flaw
         if not _store_controls_have_run(scored, probes):

@@ -78,7 +78,7 @@ class Model:
     )
 
     @property
-    def card(self) -> ModelInfo:
+    def model_info(self) -> ModelInfo:
         """Return the description of this model that is saved with its calls."""
         computed: dict[str, Any] = {
             "settings": to_jsonable(self.settings),

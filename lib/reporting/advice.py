@@ -31,7 +31,7 @@ def memory_advice(main_result: Judgement) -> str | None:
         sentences.append("Nothing that was tried does clearly better than having no memory.")
     alternatives = [f"{words}, {with_interval(lifts[name])}" for name, words in _ALTERNATIVES.items() if name in lifts]
     if alternatives:
-        sentences.append(f"Other memories give these lifts: {'; '.join(alternatives)}.")
+        sentences.append(f"The lift of each alternative is: {'; '.join(alternatives)}.")
     return " ".join(sentences)
 
 

@@ -85,7 +85,7 @@ class Asker:
         self._model = model
         self._task = task
         self._template = template
-        self._model_hash = model_hash(model.card, task.about)
+        self._model_hash = model_hash(model.model_info, task.about)
         self._answer_noun = task.about.nouns[1]
         # In a reply, these words may introduce the answer ("Route: Fig") or a reward ("Reward: 1").
         self._answer_cues = (self._answer_noun, "answer", *(template.cues if template else ()))

@@ -106,7 +106,7 @@ class ControlRunner:
 
     def _steps(self, phase: str, k: int | None) -> list[ControlStep]:
         """Return the steps of this phase that apply to the agent."""
-        card = self._agent.card
+        card = self._agent.model_info
         all_seeds_share_a_store = card.keeps_state and k in self._task.about.shared_sizes
         if phase in (IF_REBUILT_STORES_DIFFER, IF_STORES_STILL_DIFFER) and not all_seeds_share_a_store:
             return []  # with a store for each seed, the interval already covers random differences between stores

@@ -136,7 +136,8 @@ class Study:
         if not self.model.takes_prompt:
             if template is not None:
                 raise BadInput(
-                    "A function is given the memory itself and writes its own prompt, so it takes no template."
+                    "A function is given the memory itself and writes its own prompt, so it takes no template. To use "
+                    "one inside it, call template.render(task, memory, input)."
                 )
             self.template: Template | None = None
             return
@@ -192,7 +193,7 @@ class Study:
                 "set it to inf."
             )
         header = new_header(
-            self.model.card,
+            self.model.model_info,
             self.task.about,
             self.design,
             self.template or "own",
@@ -312,7 +313,7 @@ def run_together(
             run_stages(all_stages, pilot_only)
             return [stages.runner for stages in all_stages]
         except Stopped:
-            settings_changed = studies[0].model.card != all_stages[0].record.header.model_info
+            settings_changed = studies[0].model.model_info != all_stages[0].record.header.model_info
             if not settings_changed:
                 raise
     # The model has dropped a default setting that its server rejects. Other settings make a new series, so start again.

@@ -11,9 +11,9 @@ from random import Random
 
 import pandas as pd
 
-from ..analysis.significance import more_than_luck
 from ..conversions import to_jsonable, to_text
 from ..memory.words import terms
+from ..significance import more_than_luck
 from ..task import Entry
 
 MAX_ATTEMPTS = 500  # a longer history is sampled

@@ -101,7 +101,7 @@ def test_the_gap_of_lucky_stores_is_taken_over_store_pairs_and_the_lift_has_no_i
     world = benchmark.World(benchmark.History(size=64), 0, 72)
     result = world.test(**benchmark.lucky_guesser(world))
     assert result.gap.seeds == 8 and result.lift.low is None
-    assert {pair for pair, _ in store_pair_gaps(main_judgement(result).test_calls)} == set(range(8))
+    assert {pair for pair, _ in store_pair_gaps(main_judgement(result).asked)} == set(range(8))
 
 
 @pytest.mark.parametrize("rig", ["lucky", "lucky, noisy"])

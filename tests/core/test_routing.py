@@ -47,3 +47,8 @@ def test_any_multiple_of_four_seeds_cancels_a_preference_for_one_route(seeds):
         return ideal.uniform_over(["Plum" if "Orrin" in request.input else "Fig"], request.choices)
 
     assert lib.run(agent(likes_plum_for_orrin), lib.design(only="fixed", seeds=seeds, sizes=[])).score.mean() == 0.25
+
+
+def test_an_input_that_is_not_an_order_is_refused_by_name():
+    with pytest.raises(lib.BadInput, match="'Kelva'"):
+        lib.FORMATS["lesson"].render(lib.Routing(), [], "Kelva")

@@ -44,16 +44,17 @@ def weakened(input, memory):
 
 def test_the_manuals_ci_recipe_fails_only_for_an_agent_that_got_worse(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    exec(
-        manual_example("save_baseline("),
-        {"agent": reader, "CASES": CASES, "HISTORY": HISTORY, "grade": same, "lib": lib},
-    )
+
+    def run_test(agent):
+        return lib.flip_test(agent, CASES, grade=same, history=HISTORY, conditions=[], seeds="all")
+
+    lib.save_baseline(run_test(reader), "baseline.json")
 
     def passes(agent):
-        names = {"agent": agent, "CASES": CASES, "HISTORY": HISTORY, "grade": same, "lib": lib}
-        exec(re.sub(r"(?m)^(from|import) .*", "", manual_example("def test_")), names)
+        names = {"agent": agent, "run_test": run_test, "lib": lib}
+        exec(manual_example("def test_"), names)
         try:
-            names["test_it_still_learns_from_rewards"]()
+            names["test_the_agent_still_learns_from_rewards"]()
         except AssertionError:
             return False
         return True

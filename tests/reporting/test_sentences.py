@@ -5,7 +5,6 @@ import pytest
 
 import lib
 from benchmarks import verdicts as zoo
-from lib.models import simulated
 from lib.stats import points
 from tests.reporting.helpers import PAIR, always_right, flip, routing_report
 from tests.support.tickets import HISTORY, copier, make_history, reader
@@ -132,7 +131,9 @@ def test_a_run_that_was_cut_short_says_so():
 
 def test_only_a_model_at_chance_on_corrected_answers_is_said_not_to_use_its_memory():
     design = lib.design(only="fixed", sizes=[8])
-    sentences = {name: lib.Report(lib.run(f"ref:{name}", design)).verdicts[0].sentence for name in simulated.REFERENCE}
+    sentences = {
+        name: lib.Report(lib.run(f"ref:{name}", design)).verdicts[0].sentence for name in ("reader", "copier", "random")
+    }
     assert [name for name, sentence in sentences.items() if "memory at all" in sentence] == ["random"]
     (unsure,) = routing_report("ref:reader", only="fixed", seeds=2).verdicts
     assert unsure.verdict == "inconclusive" and "memory at all" not in unsure.sentence

@@ -53,7 +53,7 @@ def test_the_interval_holds_where_each_attempt_has_an_effect_of_its_own():
 def test_seeds_share_no_case_and_the_verdict_is_about_their_one_history():
     result = lib.flip_test(reader, **(JOBS["history"] | {"history": make_history(1000)}), conditions=[])
     assert result.table.query("condition == 'true'").input.is_unique
-    assert estimator.picks_from_one_history(main_judgement(result).test_calls)
+    assert estimator.picks_from_one_history(main_judgement(result).asked)
 
 
 @pytest.mark.parametrize(

@@ -115,12 +115,11 @@ def test_a_log_with_several_fields_of_dates_keeps_its_order_until_one_is_chosen(
 
 
 def test_an_assumed_order_is_stated_before_the_run_and_in_the_result(capsys):
-    frame = pd.DataFrame({"input": ["b", "a"], "output": "x", "reward": [0, 1], "at": ["2026-03-02", "2026-03-01"]})
-    replayed = lib.replay(agent, lib.read_log(frame))
-    assert "fields=" in capsys.readouterr().err and any("fields=" in note for note in replayed.notes)
-    lib.replay(agent, lib.read_log(frame), time=False)
-    assert recalled_by_case(lib.read_log(frame, fields=["at"])) == {"a": "", "b": "a"}
-    assert "fields=" not in capsys.readouterr().err
+    log = lib.read_log(pd.DataFrame({"input": ["b", "a"], "output": "x", "reward": [0, 1]}))
+    replayed = lib.replay(agent, log)
+    assert "No dates" in capsys.readouterr().err and any("No dates" in note for note in replayed.notes)
+    lib.replay(agent, log, time=False)
+    assert "No dates" not in capsys.readouterr().err
 
 
 def test_a_model_chooses_its_most_probable_answer_among_the_logs_recurring_outputs():

@@ -53,7 +53,7 @@ REFERENCE_LEVELS = {
     "ceiling_one_to_one": ReferenceLevel(
         "best possible, each answer used once",
         (0, (5, 2, 1, 2)),
-        "It can be higher if that agent knows that each answer is used once, for only one kind of case.",
+        "It can be higher if that agent also knows that no two kinds of case have the same right answer.",
     ),
     "baseline": ReferenceLevel(
         "vote with no model",

@@ -99,20 +99,20 @@ def test_an_address_from_the_environment_is_recorded(server, tmp_path, monkeypat
 def test_runs_saved_by_an_earlier_release_are_still_continued(server):
     model = lib.Study(GPT).model
     unrecorded = {name: value for name, value in model.settings.items() if name != "base_url"}
-    model.resume([replace(model.card, settings=unrecorded)])
+    model.resume([replace(model.model_info, settings=unrecorded)])
     assert model.settings["base_url"] == server.url  # today, such a card is the vendor's own
     price = {"input": 2, "output": 10, "cache_read": 0.2, "cache_write": 2.5}
     for settings in (unrecorded, {**unrecorded, "base_url": server.url, "timeout": 5}):
-        model.resume([replace(model.card, settings=settings, price=price, lacks_address=True)])
-        assert model.card.settings == settings
+        model.resume([replace(model.model_info, settings=settings, price=price, lacks_address=True)])
+        assert model.model_info.settings == settings
 
 
 def test_timeout_and_concurrency_given_as_settings_act_as_options_and_are_not_saved(server):
     usual = lib.Study(GPT).model
     model = lib.Study(GPT, settings={"timeout": 7, "concurrency": 3}).model
-    assert (model.timeout, model.concurrency, model.card, model.sent_settings) == (
+    assert (model.timeout, model.concurrency, model.model_info, model.sent_settings) == (
         7,
         3,
-        usual.card,
+        usual.model_info,
         usual.sent_settings,
     )

@@ -54,7 +54,7 @@ def test_random_text_in_an_address_is_hidden_and_still_tells_deployments_apart(s
     models = [lib.Study(SERVER, base_url=f"{server.url}/{part}/v1").model for part in (RANDOM_TEXT, RANDOM_TEXT[::-1])]
     with pytest.raises(lib.Stopped, match="Cannot POST") as stop:
         lib.run(models[0], ONE_SEED)
-    assert RANDOM_TEXT not in f"{stop.value} {models[0].card}" and models[0].card != models[1].card
+    assert RANDOM_TEXT not in f"{stop.value} {models[0].model_info}" and models[0].model_info != models[1].model_info
 
 
 def test_a_plain_word_under_a_secret_name_is_hidden_in_an_address_a_header_and_an_error(server):
@@ -63,7 +63,7 @@ def test_a_plain_word_under_a_secret_name_is_hidden_in_an_address_a_header_and_a
     model = lib.Study(SERVER, base_url=f"{server.url}?api_key=swordfish&v=3", settings=headers).model
     with pytest.raises(lib.Stopped, match="Cannot POST") as stop:
         lib.run(model, ONE_SEED)
-    shown = f"{stop.value} {model.card}"
+    shown = f"{stop.value} {model.model_info}"
     assert "swordfish" in server.seen[0].path and "swordfish" not in shown and "opensesame" not in shown
     assert model.settings["base_url"].endswith("&v=3") and model.settings["extra_headers"]["X-Team"] == "billing"
 

@@ -20,14 +20,14 @@ from tests.tiny_models import save_tiny
 )
 def test_the_default_prefill_uses_the_prompts_own_word_for_the_answer(tiny, prompt, parts, prefill):
     model = open_model(f"hf:{tiny}", NAMES, "exact")
-    assert model.chat(make_request(prompt=prompt, **parts)).endswith(f"<|im_start|>assistant\n{prefill}")
+    assert model.render_prompt(make_request(prompt=prompt, **parts)).endswith(f"<|im_start|>assistant\n{prefill}")
 
 
 @pytest.mark.parametrize("task", [lib.Routing(), lib.Routing(routes=8), lib.Routing(beliefs="agrees")])
 def test_the_routing_task_gets_no_prefill_whatever_else_is_saved_in_the_folder(tiny, task):
     model = open_model(f"hf:{tiny}", task.about.choices, "exact")
-    model.resume([open_model(f"hf:{tiny}", NAMES, "exact").card])
-    assert model.chat(make_request()).endswith("<|im_start|>assistant\n")
+    model.resume([open_model(f"hf:{tiny}", NAMES, "exact").model_info])
+    assert model.render_prompt(make_request()).endswith("<|im_start|>assistant\n")
 
 
 def test_special_tokens_in_a_users_text_stay_plain_text(tiny):

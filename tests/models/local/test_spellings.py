@@ -135,7 +135,7 @@ def test_a_name_that_merges_with_the_backtick_is_read_in_the_merged_tokens(mergi
     bare, minus, dollar, one, spaced_minus, spaced_one = (
         token for words in (" `", " `-", " `$", "1", " -", " 1") for token in plain.tokenizer.encode(words)
     )
-    start = plain.tokenizer.encode(model.chat(asked).removesuffix(" `"))
+    start = plain.tokenizer.encode(model.render_prompt(asked).removesuffix(" `"))
     first, then = plain.next_token(start), plain.next_token([*start, bare])
     negative = float(first[minus] + first[bare] * then[spaced_minus])
     positive = float(first[bare] * (then[one] + then[spaced_one]))
@@ -151,9 +151,9 @@ def test_only_a_saved_run_that_misread_such_names_is_started_again(merging_model
         f"hf:{merging_model}", ("yes", "no"), "exact", settings={} if prefill is None else {"reply_start": prefill}
     )
     model = open_model(f"hf:{merging_model}", choices, "exact")
-    model.resume([old.card])
+    model.resume([old.model_info])
     model.prepare([make_request(choices)])
-    assert (model.card == old.card) == kept == ("misread" not in capsys.readouterr().err)
+    assert (model.model_info == old.model_info) == kept == ("misread" not in capsys.readouterr().err)
 
 
 @pytest.mark.parametrize("temperature", [0, 0.5])
