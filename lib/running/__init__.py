@@ -2,10 +2,14 @@
 
 Read `stages` first, which gives the order of a run. These terms are used throughout:
 
-- A question is one case to ask, with the memory that it is shown under one condition.
+- A question (`PreparedCase`) is one case to ask, with the memory that it is shown under one condition.
+- `k` is the size of a fixed memory. It is None in the agent loop, where each answer joins the later memories.
 - A series is all the saved calls of one model with the same task, prompt and settings.
 - A slot is a question's place in its series: the experiment, seed, condition, memory size and trial.
 - A call id is a hash of everything that decides a reply. Slots with the same call id share one paid call.
+- An agent is a user's Python function. Its store, if it has one, is the object that holds its attempts between calls.
+- Under a vote, the model is shown no memory. Similar past attempts then confirm or overrule its answer.
+- A study is one test of one model. A search runs several together, one for each memory setting that it compares.
 
 The order of a run:
 
@@ -20,7 +24,7 @@ From a design to a reply:
 - `chains` lists the questions of a design, and follows each agent loop to its first missing call.
 - `runner` ties together the model and the saved calls of one series, and finds the missing calls.
 - `asker` turns a question into a request, and a reply into an answer.
-- `cost_estimate` holds the cost estimate.
+- `cost_estimate` holds the number of missing calls and their likely cost.
 - `scheduler` splits the work into batches of whole seeds that fit under the spending cap.
 - `batch` sends the calls of one batch, and handles each reply.
 

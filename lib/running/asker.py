@@ -86,8 +86,8 @@ class Asker:
         self._task = task
         self._template = template
         self._model_hash = model_hash(model.model_info, task.about)
-        self._answer_noun = task.about.nouns[1]
-        # In a reply, these words may introduce the answer ("Route: Fig") or a reward ("Reward: 1").
+        _, self._answer_noun = task.about.nouns
+        # A cue is a word that may introduce, in a reply, the answer ("Route: Fig") or a reward ("Reward: 1").
         self._answer_cues = (self._answer_noun, "answer", *(template.cues if template else ()))
         self._reward_cues = tuple(re.findall(r"(\w[\w ]*):", template.label if template else Template.label))
         self._fixed_memory_calls: dict[Slot, PreparedCall] = {}
@@ -209,10 +209,12 @@ class Asker:
 
         hashed_prompt = prompt
         if question.whole_history and not self._template:
-            # The agent gets a whole history, which `memory.hash` covers. The excerpt in the prompt is only saved.
+            # The agent gets the whole history, which `memory.hash` covers. `prompt` describes only an excerpt of it,
+            # for the saved record, so that excerpt is left out of the call id.
             hashed_prompt = Prompt("", self.describe_arguments(question.case.input, []))
 
-        # Under a vote, the attempts that vote are saved. Of a whole history, only an excerpt is.
+        # The saved memory differs from the one given under a vote (the attempts that vote are saved), and for a whole
+        # history (only an excerpt is saved). Otherwise the cached form can be used.
         saves_what_is_shown = bool(shown) and not question.whole_history
         saved_memory = memory.saved_form if saves_what_is_shown else tuple(map(SavedAttempt.of, question.memory))
 
@@ -269,7 +271,7 @@ class Asker:
 
     def _call_id(self, prompt: Prompt, memory_hash: str, question: PreparedCase) -> str:
         """Return the call id. Conditions that would send identical requests normally get one id, and share a call."""
-        sample: int | str
+        sample: int | str  # identical requests with different values here are separate calls
         if self._model.keeps_state or is_control(question.condition):
             sample = question.condition  # each store may hold something different, and a control must really be asked
         elif question.condition == REPEAT:

@@ -2,7 +2,7 @@
 
 An agent may change during a run: it drifts, its quota ends, or its requests rotate between deployments. To make such
 changes affect every condition alike, all the conditions of one case are sent together, in an order that is shuffled by
-the seed and the trial. The same goes for the candidates of a search.
+the seed and the trial. The same goes for the candidates of a search, the memory settings that it compares.
 
 So each seed advances in rounds. A round sends the next missing call of each of the seed's chains, and the next round
 starts when all of those replies are back. A fixed memory takes one round, and an agent loop takes one for each trial.
@@ -39,7 +39,7 @@ class _Round:
     size: int = 0  # how many chains wait for a reply in this round
     answered: int = 0
     stores: set[_StoreKey] = field(default_factory=set)  # the stores that its calls use
-    next_chains: list[tuple[Runner, CallChain | None]] = field(default_factory=list)
+    next_chains: list[tuple[Runner, CallChain | None]] = field(default_factory=list)  # None if a chain has ended
 
 
 class _WaitingChain(NamedTuple):
@@ -67,7 +67,6 @@ class BatchRun:
         self._stores_to_free: set[_StoreKey] = set()  # each is freed once no open round uses it
         self._failed_cases: set[tuple[int, int]] = set()  # the seed and trial of each, since the last call that worked
         self._visited: list[Slot] = []
-        self._last_prepared: PreparedCall
 
     def run(self, groups: deque[SeedGroup]) -> list[Slot]:
         """Make all the missing calls of these groups, and return every slot visited, whether new or reused."""
@@ -93,9 +92,10 @@ class BatchRun:
         new_round = _Round()
         waiting_by_case: dict[tuple[int, int], list[_WaitingChain]] = {}
         for runner, chain in active:
-            for blocked in follow_chains([chain], partial(self._reuse_saved_reply, runner)):
-                # The call that was prepared last is the one at which the chain stopped.
-                waiting = _WaitingChain(runner, blocked, self._last_prepared, new_round)
+            missing_calls: list[PreparedCall] = []
+            blocked_chains = follow_chains([chain], partial(self._reuse_saved_reply, runner, missing_calls))
+            for blocked, call in zip(blocked_chains, missing_calls, strict=True):
+                waiting = _WaitingChain(runner, blocked, call, new_round)
                 waiting_by_case.setdefault((blocked.question.seed, blocked.question.trial), []).append(waiting)
 
         for (seed, trial), same_case in waiting_by_case.items():
@@ -113,10 +113,12 @@ class BatchRun:
             self._open_rounds.add(new_round)
             self._chains_in_open_rounds += new_round.size
 
-    def _reuse_saved_reply(self, runner: Runner, question: PreparedCase) -> GradedAnswer | None:
-        """Visit a question. If its reply is saved, put that in its slot and return the graded answer."""
+    def _reuse_saved_reply(
+        self, runner: Runner, missing_calls: list[PreparedCall], question: PreparedCase
+    ) -> GradedAnswer | None:
+        """Put a saved reply in the question's slot and return its graded answer, or add the call to `missing_calls`."""
         slot = Slot.of(question)
-        call = self._last_prepared = runner.prepare(question)
+        call = runner.prepare(question)
         self._visited.append(slot)
         # A question names its store only if other seeds or steps use that store too.
         if not question.store_name and not self._keep_stores:
@@ -125,6 +127,7 @@ class BatchRun:
             runner.probe_calls[slot] = call
         reply = runner.record.saved_reply(call)
         if reply is None:
+            missing_calls.append(call)
             return None
         return runner.record.save(call, runner.asker.refresh_agent_prompt(call.request, reply))
 
@@ -160,14 +163,14 @@ class BatchRun:
         waiting_chains = self._waiting.pop(call_id)
         sender = waiting_chains[0]
         is_first_try = Slot.of(sender.call.question) not in sender.runner.record.calls
-        outcomes = [waiting.runner.record.save(waiting.call, reply) for waiting in waiting_chains]
+        graded_answers = [waiting.runner.record.save(waiting.call, reply) for waiting in waiting_chains]
         if self._stops_at_outage and is_first_try:
             self._check_for_outage(sender.call.question, reply)
-        for waiting, outcome in zip(waiting_chains, outcomes, strict=True):
-            self._resume_chain(waiting, reply, outcome)
+        for waiting, graded in zip(waiting_chains, graded_answers, strict=True):
+            self._resume_chain(waiting, reply, graded)
         count_call()
 
-    def _resume_chain(self, waiting: _WaitingChain, reply: Reply, outcome: GradedAnswer) -> None:
+    def _resume_chain(self, waiting: _WaitingChain, reply: Reply, graded: GradedAnswer) -> None:
         """Move a chain past its reply, and start the next round if this was the last reply of the current one."""
         runner = waiting.runner
         current_round = waiting.round
@@ -177,7 +180,7 @@ class BatchRun:
             runner.failures[slot] = reply.error or ""
         else:
             runner.failures.pop(slot, None)
-            current_round.next_chains.append((runner, waiting.chain.advance(outcome)))
+            current_round.next_chains.append((runner, waiting.chain.advance(graded)))
         current_round.answered += 1
         if current_round.answered == current_round.size:
             self._open_rounds.remove(current_round)
@@ -185,8 +188,8 @@ class BatchRun:
             self._start_round(current_round.next_chains)
 
     def _check_for_outage(self, question: PreparedCase, reply: Reply) -> None:
-        """Stop a search whose agent keeps failing. Otherwise a spent quota would count against innocent candidates."""
-        # A failure on a fixed memory that the agent was shown may be that candidate's own fault.
+        """Stop a search whose agent keeps failing. Otherwise a spent quota would count against good memory settings."""
+        # A failure on a fixed memory that the agent was shown may be the fault of that memory.
         memory_may_be_at_fault = question.k is not None and not question.uses_vote and bool(question.memory)
         if reply.status != "failed":
             self._failed_cases.clear()

@@ -44,13 +44,13 @@ class CallChain(NamedTuple):
     loop: Generator[PreparedCase, Entry | None, None] | None = None  # yields the later questions of an agent loop
     scale: Scale = Scale()  # converts a grade to a reward
 
-    def advance(self, outcome: GradedAnswer) -> "CallChain | None":
+    def advance(self, graded: GradedAnswer) -> "CallChain | None":
         """Add the answer to the loop's memory, and return the chain at its next question, or None at its end."""
         if self.loop is None:
             return None
         attempt = None
-        if outcome.grade is not None:
-            attempt = Entry(self.question.case, outcome.answer, self.scale.reward(outcome.grade))
+        if graded.grade is not None:
+            attempt = Entry(self.question.case, graded.answer, self.scale.reward(graded.grade))
         try:
             return CallChain(self.loop.send(attempt), self.loop, self.scale)
         except StopIteration:
@@ -64,15 +64,15 @@ def seeds_of(design: Design) -> list[ExperimentSeed]:
     return fixed + loops
 
 
-def start_chains(route: Pipeline, units: Iterable[WorkUnit]) -> Iterator[CallChain]:
+def start_chains(pipeline: Pipeline, units: Iterable[WorkUnit]) -> Iterator[CallChain]:
     """Yield every chain in these units of work, each at its first question."""
     for unit in units:
         if not isinstance(unit, ExperimentSeed):
             yield from map(CallChain, unit)
         elif unit.experiment == "fixed":
-            yield from _fixed_memory_chains(route, unit.design, unit.number)
+            yield from _fixed_memory_chains(pipeline, unit.design, unit.number)
         else:
-            yield from _loop_chains(route, unit.design, unit.number)
+            yield from _loop_chains(pipeline, unit.design, unit.number)
 
 
 def follow_chains(
@@ -82,25 +82,25 @@ def follow_chains(
     blocked = []
     for chain in started:
         while chain is not None:
-            outcome = known(chain.question)
-            if outcome is None:
+            graded = known(chain.question)
+            if graded is None:
                 blocked.append(chain)
                 break
-            chain = chain.advance(outcome)
+            chain = chain.advance(graded)
     return blocked
 
 
-def _fixed_memory_chains(route: Pipeline, design: Design, seed: int) -> Iterator[CallChain]:
+def _fixed_memory_chains(pipeline: Pipeline, design: Design, seed: int) -> Iterator[CallChain]:
     for k, condition in design.cells:
-        yield from map(CallChain, experiments.fixed(route, seed, k, design.condition_spec(condition), design.orders))
+        yield from map(CallChain, experiments.fixed(pipeline, seed, k, design.condition_spec(condition), design.orders))
 
 
-def _loop_chains(route: Pipeline, design: Design, seed: int) -> Iterator[CallChain]:
+def _loop_chains(pipeline: Pipeline, design: Design, seed: int) -> Iterator[CallChain]:
     for condition in design.loop_conditions:
-        loop = experiments.loop(route, seed, design.condition_spec(condition), design.trials)
-        if condition == NO_MEMORY and route.memory and route.memory.votes:
+        loop = experiments.loop(pipeline, seed, design.condition_spec(condition), design.trials)
+        if condition == NO_MEMORY and pipeline.memory and pipeline.memory.votes:
             # Under a vote the agent is shown no memory, so the other conditions reuse these calls. They depend on no
             # earlier answer, and can all be sent at once.
             yield from map(CallChain, loop)
         else:
-            yield CallChain(next(loop), loop, route.task.about.scale)
+            yield CallChain(next(loop), loop, pipeline.task.about.scale)

@@ -1,8 +1,8 @@
 """This module makes the calls of the controls, the extra calls that check a test of a Python function.
 
-`analysis.controls` defines the controls and judges their answers. Each control has steps, and each step asks a few of
-the test's own cases, called probes, with one store and one kind of memory. The steps are grouped in phases: one before
-the test, one after it, and others that are asked only if the results so far call for them.
+Read `analysis.controls` first. It lists the steps by name, and judges their answers. Each step asks a few of the test's
+own cases, called probes, with one store and one kind of memory. The steps are grouped in phases (`CONTROL_STAGES`): one
+before the test, one after it, and others that are asked only if the results so far call for them.
 
 Throughout, `k` is the memory size whose test is being checked, or None for the agent loop.
 """
@@ -106,14 +106,14 @@ class ControlRunner:
 
     def _steps(self, phase: str, k: int | None) -> list[ControlStep]:
         """Return the steps of this phase that apply to the agent."""
-        card = self._agent.model_info
-        all_seeds_share_a_store = card.keeps_state and k in self._task.about.shared_sizes
+        model_info = self._agent.model_info
+        all_seeds_share_a_store = model_info.keeps_state and k in self._task.about.shared_sizes
         if phase in (IF_REBUILT_STORES_DIFFER, IF_STORES_STILL_DIFFER) and not all_seeds_share_a_store:
             return []  # with a store for each seed, the interval already covers random differences between stores
         user_fields = () if k is None else self._task.about.fields
         steps = []
         for control in CONTROLS:
-            if not control.applies(card):
+            if not control.applies(model_info):
                 continue
             for step in control.steps.get(phase, ()):
                 if step.memory == "fields":  # this stands for one step for each of the user's own fields
@@ -140,6 +140,7 @@ class ControlRunner:
         about = self._task.about
 
         def scored_block(trial: int) -> int:
+            # If the loop retries a single case, each trial is a block by itself. Blocks are numbered from 1.
             return trial + 1 if about.retries else block_of(trial, design.trials)
 
         last_block = final_block(about, design.trials)
@@ -157,8 +158,9 @@ class ControlRunner:
         probes = self._probes[k]
         if step.memory == "empty":
             return probes[:EMPTY_STORE_PROBE_CASES]
-        follows_null_result = step.name.startswith("same") or step.memory not in TRUE_AND_FLIPPED
-        if follows_null_result:
+        # If the test finds no effect, "same", "same again" and the steps that alter the attempts ask every probe.
+        is_asked_after_null_result = step.name.startswith("same") or step.memory not in TRUE_AND_FLIPPED
+        if is_asked_after_null_result:
             return probes
         # Steps such as "true 3" and "flipped 3" build a further pair of stores, and each pair gets its own cases.
         pair_number = step.name.rpartition(" ")[2]
@@ -291,10 +293,8 @@ class ControlRunner:
 
 def _steps_asked_together(phase: str, step_count: int) -> int:
     """Return how many consecutive steps of a phase are sent together, case by case, as the test's conditions are."""
-    if phase in (
-        BEFORE_WRITES,
-        AFTER_TEST,
-    ):  # these compare answers before and after a store is written, so order matters
+    if phase in (BEFORE_WRITES, AFTER_TEST):
+        # These compare answers before and after a store is written, so their steps must run in order.
         return 1
     if phase == IF_STORES_STILL_DIFFER:  # each pair of stores, one with true labels and one with flipped
         return len(TRUE_AND_FLIPPED)

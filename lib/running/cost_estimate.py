@@ -15,9 +15,8 @@ class CostEstimate:
     remembers: int = 0  # the calls to the agent's remember(), whose cost is included in `usd`
     rerun_checks: int = field(default=0, repr=False)  # how many of `calls` only check that the agent hasn't changed
     at_most: bool = False  # `calls` is an upper bound, and the run may need fewer
-    worst_case_usd: float = field(
-        default=0.0, repr=False
-    )  # the dollars if every call cost its maximum and needed a second ask
+    # This is the cost if every call uses its whole token limit, is unreadable, and is asked a second time.
+    worst_case_usd: float = field(default=0.0, repr=False)
 
     def __add__(self, other: "CostEstimate") -> "CostEstimate":
         return CostEstimate(

@@ -71,7 +71,7 @@ def _rebuild_calls(replies: dict[Slot, PublishedReply], saved: dict[Slot, Call])
     """Replay the experiments with the published answers, and return a call for each reply that the replay reaches."""
     calls: dict[Slot, Call] = {}
 
-    def published_outcome(question: PreparedCase) -> GradedAnswer | None:
+    def published_answer(question: PreparedCase) -> GradedAnswer | None:
         slot = Slot.of(question)
         if slot in replies:
             _check_against_seed(question, replies[slot])
@@ -88,7 +88,7 @@ def _rebuild_calls(replies: dict[Slot, PublishedReply], saved: dict[Slot, Call])
         ExperimentSeed(design(DESIGN, sizes=[k or 0], conditions=[condition]), experiment, seed)
         for experiment, seed, condition, k in seeds_and_conditions
     ]
-    follow_chains(start_chains(Pipeline(TASK), units), published_outcome)
+    follow_chains(start_chains(Pipeline(TASK), units), published_answer)
     if unreached := [published for slot, published in replies.items() if slot not in calls]:
         print_message(
             f"Left out {len(unreached)} loop replies, because earlier trials of their loops are missing and their "

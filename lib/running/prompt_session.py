@@ -15,7 +15,7 @@ from .chains import CallChain, GradedAnswer, follow_chains, seeds_of, start_chai
 from .runner import Runner
 from .scheduler import Scheduler
 
-_LONGEST_REQUESTS = 8  # how many of the design's longest requests a model is shown, so that it can plan its RAM
+_LONGEST_REQUESTS = 8  # `Model.prepare` is given this many of the design's longest requests, to plan its RAM
 
 
 class ModelAnswer(NamedTuple):

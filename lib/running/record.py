@@ -35,7 +35,9 @@ from .saved import UNRESTORABLE, CachedGrade, SavedRuns, has_same_reply
 _RECORDED_LIBRARIES = ("numpy", "pandas", "scipy", "torch", "transformers", "bitsandbytes", "anthropic", "openai")
 
 
-def new_header(card: ModelInfo, about: About, design: Design, template: Template | str, **settings: Any) -> RunHeader:
+def new_header(
+    model_info: ModelInfo, about: About, design: Design, template: Template | str, **settings: Any
+) -> RunHeader:
     """Return the header of a new run, with a random run id and the series id that its settings hash to.
 
     Where rewardflip doesn't write the prompt, `template` is a word: "own" for a Python function, or "published" for
@@ -48,7 +50,7 @@ def new_header(card: ModelInfo, about: About, design: Design, template: Template
     header = RunHeader(
         series="",
         run=secrets.token_hex(4),
-        model_info=card,
+        model_info=model_info,
         about=about,
         design=design,
         template=template_id,
@@ -131,17 +133,17 @@ class SeriesRecord:
         question = call.question
         to_save = self._saveable_call(call, reply)
         try:
-            outcome = self.grade_reply(call, reply)
-            to_save.grade = outcome.grade
+            graded = self.grade_reply(call, reply)
+            to_save.grade = graded.grade
             if question.decide and self._leads_to_answer(question, reply):
-                to_save.decided = _saveable_answer(outcome.answer, self.task.about.choices)
+                to_save.decided = _saveable_answer(graded.answer, self.task.about.choices)
         finally:  # the reply has been paid for, so it is saved even if the grader raises
             self._write(to_save, question)
         if to_save.reply.literal == UNRESTORABLE and reply.literal is None:
             # The file can't restore this output, but this run still has the object and can reuse it.
             self.saved.replies[call.id] = reply
             self.saved.unrestorable_grades.pop(call.id, None)
-        return outcome
+        return graded
 
     def _check_custom_condition_unchanged(self, call: PreparedCall) -> None:
         """Raise BadInput if a condition function that the user wrote was edited after its calls were saved."""

@@ -1,6 +1,6 @@
 """This module makes it safe to reuse the saved calls of a Python function.
 
-The user's code may have changed since the calls were saved, and only the `version` argument would say so. So a rerun
+The user may have edited the function since its calls were saved, and forgotten to give a new `version`. So a rerun
 repeats a few saved calls, and refuses to go on if the outputs have consistently changed. This module also finds the
 calls that must be made again to rebuild an agent's store.
 """
@@ -118,9 +118,8 @@ def _group_by_case(saved_calls: Iterable[PreparedCall]) -> list[_SameCase]:
     cases: dict[tuple[int | None, int, int], _SameCase] = {}
     for call in saved_calls:
         question = call.question
-        is_duplicate = (
-            question.uses_vote and question.condition == "flipped"
-        )  # under a vote, both labels share one call
+        # Under a vote, true and flipped labels share one call.
+        is_duplicate = question.uses_vote and question.condition == "flipped"
         if question.condition in TRUE_AND_FLIPPED and not is_duplicate:
             cases.setdefault((question.k, question.seed, question.trial), []).append(call)
     return list(cases.values())

@@ -26,11 +26,11 @@ class CallSurvey(NamedTuple):
 
 
 class Runner:
-    """A runner holds everything that is needed to make the calls of one series. The scheduler sends them."""
+    """A runner holds everything that is needed to make the calls of one series. It sends none: the scheduler does."""
 
-    def __init__(self, model: Model, route: Pipeline, asker: Asker, record: SeriesRecord) -> None:
+    def __init__(self, model: Model, pipeline: Pipeline, asker: Asker, record: SeriesRecord) -> None:
         self.model = model
-        self.route = route
+        self.route = pipeline
         self.asker = asker
         self.record = record
         self.guards = Guards(model.guards, record.header.overrides, record.calls.values())

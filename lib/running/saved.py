@@ -40,7 +40,7 @@ class SavedRuns:
     def __init__(self, out: Out, cap: float | None = None, ask_again: bool = False, model: str | None = None) -> None:
         self.folder = folder_of(out)
         self.ask_again = ask_again
-        self.parts = list(results_folder.read(self.folder, model))
+        self.parts = list(results_folder.read(self.folder, model))  # each is a run's header with calls that it saved
 
         self.cap = results_folder.read_cap(self.folder, self.parts) if cap is None else cap
         spent = results_folder.read_spent(self.folder, self.parts)

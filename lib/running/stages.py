@@ -44,7 +44,7 @@ WHOLE_RUN_SAFETY_FACTOR = 1.2  # multiplies the run's cost, in judging whether e
 
 
 def run_stages(studies: Sequence["Stages"], pilot_only: bool = False) -> None:
-    """Run one study, or several that share a model and a scheduler. A seed that they share is asked for all at once."""
+    """Run one study, or several that share a model and a scheduler. Their calls for one seed are sent together."""
     first = studies[0]
     scheduler = first.scheduler
     model = scheduler.model
@@ -93,11 +93,11 @@ def _run_all_seeds(studies: Sequence["Stages"], scheduler: Scheduler) -> None:
     fixed_groups = _group_by_seed(studies, "fixed")
     checked_studies = [study for study in studies if study.needs_no_memory_check]
     # The no-memory check is made once early, before much is spent, and again at the end.
-    batches = [fixed_groups[:MIN_SEEDS], fixed_groups[MIN_SEEDS:]] if checked_studies else [fixed_groups]
-    for batch in batches:
-        if not batch:
+    portions = [fixed_groups[:MIN_SEEDS], fixed_groups[MIN_SEEDS:]] if checked_studies else [fixed_groups]
+    for groups in portions:
+        if not groups:
             continue
-        scheduler.run_groups(batch)
+        scheduler.run_groups(groups)
         for study in checked_studies:
             study.check_no_memory()
     scheduler.run_groups(_group_by_seed(studies, "loop"))
@@ -166,7 +166,8 @@ class Stages:
 
     def plan(self, pilot_only: bool) -> CostEstimate:
         """Find the missing calls just before a run, and return their cost estimate, which is empty if skipped."""
-        if self.record.header.replans:  # the new choice of seeds must be saved even if no call is missing
+        if self.record.header.replans:
+            # This run changes the seeds of the main result. Spending $0 saves its header even if no call is missing.
             self.record.saved.writer.add_spending(self.record.header, 0)
         if self.skips_estimate:
             self.missing_requests = self.runner.survey(seeds_of(self.design)[:1]).missing
@@ -265,7 +266,7 @@ class Stages:
         return rows
 
     def _run_until_first_output(self, pilot_rows: list[ResultRow]) -> bool:
-        """Return whether the agent ever returns something, asking more cases if it returned nothing in the pilot.
+        """Ask more cases for as long as every output is empty, and return whether any output wasn't.
 
         An agent may rightly return nothing when its memory holds no success, so a few empty outputs prove little.
         """
