@@ -1,8 +1,12 @@
 """rewardflip tests whether a model or an agent learns from the rewards in its memory, and finds the best memory for it.
 
+The test asks the same cases with true reward labels in the memory and with flipped ones. The *gap* is the difference in
+accuracy, and the *lift* is the gain over having no memory. docs/glossary.md defines the other terms.
+
 Start with one of these:
 
-- `run` repeats the original study on a model, and `Report` says what the results mean.
+- `run` repeats the original study (the published test that this project rebuilds) on a model.
+- `Report` says what the results mean.
 - `flip_test` and `flip_table` test your own agent or your own data.
 - `find_memory` searches for the memory that helps most, and `open_store` uses that memory in production.
 
@@ -52,7 +56,7 @@ _LAZY_NAMES = {
     "studies.find_format": ("find_format", "load_search"),
     "studies.serving": ("open_asker",),
     "studies.study": ("Study", "dry_run", "run"),
-    "": ("notebook",),
+    "": ("notebook",),  # a sub-package of this package
 }
 __all__ = [
     "FORMATS", "About", "Attempt", "BadInput", "Case", "Entry", "Feedback", "Memory", "Replay", "Report", "Routing",

@@ -2,7 +2,7 @@
 
 Each built-in condition is a function that takes the history, the task and a random generator. It returns the history
 as the agent will see it, in the same order. To add a built-in condition, write such a function here and list it in
-`CONDITIONS`.
+`_BY_NAME`. List it in `CONDITIONS` instead only if the balanced and quick designs should run it by default.
 
 A custom condition needs no change here. Write a function from a list of `Attempt` to a list of `Attempt`, and pass it
 to `design(conditions=[...])`.
@@ -25,64 +25,64 @@ CustomCondition = Callable[[list[Attempt]], Iterable[Attempt]]  # a condition th
 RANDOM_SUCCESS_RATE = 0.25  # the accuracy of guessing among the original study's four routes
 
 
-def true(past: list[Entry], task: Task, rng: Random) -> list[Entry]:
+def true(history: list[Entry], task: Task, rng: Random) -> list[Entry]:
     """Show each attempt with its real reward."""
-    return past
+    return history
 
 
-def flipped(past: list[Entry], task: Task, rng: Random) -> list[Entry]:
+def flipped(history: list[Entry], task: Task, rng: Random) -> list[Entry]:
     """Show successes as failures, and failures as successes."""
-    return [_flip_reward(entry, task.about.scale) for entry in past]
+    return [_flip_reward(entry, task.about.scale) for entry in history]
 
 
-def random(past: list[Entry], task: Task, rng: Random) -> list[Entry]:
+def random(history: list[Entry], task: Task, rng: Random) -> list[Entry]:
     """Label each attempt at random: a success with probability 0.25, otherwise a failure."""
-    return [entry.relabelled(task.about.scale.reward(rng.random() < RANDOM_SUCCESS_RATE)) for entry in past]
+    return [entry.relabelled(task.about.scale.reward(rng.random() < RANDOM_SUCCESS_RATE)) for entry in history]
 
 
-def shuffled(past: list[Entry], task: Task, rng: Random) -> list[Entry]:
+def shuffled(history: list[Entry], task: Task, rng: Random) -> list[Entry]:
     """Shuffle the true labels among the attempts, which keeps the number of successes."""
-    rewards = rng.sample([entry.reward for entry in past], len(past))
-    return [entry.relabelled(reward) for entry, reward in zip(past, rewards, strict=True)]
+    rewards = rng.sample([entry.reward for entry in history], len(history))
+    return [entry.relabelled(reward) for entry, reward in zip(history, rewards, strict=True)]
 
 
-def none(past: list[Entry], task: Task, rng: Random) -> list[Entry]:
+def none(history: list[Entry], task: Task, rng: Random) -> list[Entry]:
     """Show the same attempts without their labels."""
-    return [entry.relabelled(None) for entry in past]
+    return [entry.relabelled(None) for entry in history]
 
 
-def success_only(past: list[Entry], task: Task, rng: Random) -> list[Entry]:
+def success_only(history: list[Entry], task: Task, rng: Random) -> list[Entry]:
     """Correct every answer, and show no labels."""
-    return [Entry(entry.case, entry.case.answer, None) for entry in past]
+    return [Entry(entry.case, entry.case.answer, None) for entry in history]
 
 
-def success_filtered(past: list[Entry], task: Task, rng: Random) -> list[Entry]:
+def success_filtered(history: list[Entry], task: Task, rng: Random) -> list[Entry]:
     """Remove the failures, and show the successes with their labels."""
-    return [entry for entry in past if task.about.scale.succeeded(entry.reward)]
+    return [entry for entry in history if task.about.scale.succeeded(entry.reward)]
 
 
-def failure_only(past: list[Entry], task: Task, rng: Random) -> list[Entry]:
+def failure_only(history: list[Entry], task: Task, rng: Random) -> list[Entry]:
     """Replace every answer with a wrong one, and label it as a failure."""
     failures = []
-    for entry in past:
+    for entry in history:
         wrong_answers = [choice for choice in task.about.choices if choice != entry.case.answer]
         failures.append(Entry(entry.case, rng.choice(wrong_answers), task.about.scale.worst))
     return failures
 
 
-def zeroed(past: list[Entry], task: Task, rng: Random) -> list[Entry]:
+def zeroed(history: list[Entry], task: Task, rng: Random) -> list[Entry]:
     """Show the same attempts, and label every one as a failure."""
-    return [entry.relabelled(task.about.scale.worst) for entry in past]
+    return [entry.relabelled(task.about.scale.worst) for entry in history]
 
 
-def no_memory(past: list[Entry], task: Task, rng: Random) -> list[Entry]:
+def no_memory(history: list[Entry], task: Task, rng: Random) -> list[Entry]:
     """Show no attempts at all. The lift is measured against this baseline."""
     return []
 
 
-def noise(share: float, past: list[Entry], task: Task, rng: Random) -> list[Entry]:
+def noise(share: float, history: list[Entry], task: Task, rng: Random) -> list[Entry]:
     """Flip each label with probability `share`. The condition named `noise_25` has a share of 0.25."""
-    return [_flip_reward(entry, task.about.scale) if rng.random() < share else entry for entry in past]
+    return [_flip_reward(entry, task.about.scale) if rng.random() < share else entry for entry in history]
 
 
 def _flip_reward(entry: Entry, scale: Scale) -> Entry:
@@ -134,10 +134,10 @@ class Feedback:
         """Return the settings as a dict that JSON can hold."""
         return {"rated": float(self.rated), "wrong": float(self.wrong)}
 
-    def apply(self, past: list[Entry], scale: Scale, rng: Random) -> list[Entry]:
+    def apply(self, history: list[Entry], scale: Scale, rng: Random) -> list[Entry]:
         """Return the history as these users would have rated it. A condition is applied after this step."""
         entries = []
-        for entry in past:
+        for entry in history:
             # Every attempt uses two random numbers, so that its outcome doesn't depend on the earlier attempts.
             is_rated = rng.random() < self.rated
             is_wrong = rng.random() < self.wrong
@@ -153,22 +153,22 @@ class Feedback:
 PERFECT_FEEDBACK = Feedback()  # every attempt is rated, and rated correctly
 
 
-def resolve_condition(labels: str | CustomCondition) -> Condition:
+def resolve_condition(condition: str | CustomCondition) -> Condition:
     """Return the function that applies a condition, given a built-in condition's name or a custom function."""
-    if callable(labels):
-        return partial(_apply_custom, labels)
-    if match := _NOISE_NAME.fullmatch(labels):
+    if callable(condition):
+        return partial(_apply_custom, condition)
+    if match := _NOISE_NAME.fullmatch(condition):
         return partial(noise, int(match[1]) / 100)
-    if labels not in _BY_NAME:
-        raise BadInput(f"Unknown condition {labels!r}. Choose from {', '.join(_BY_NAME)}, or noise_0 to noise_100.")
-    return _BY_NAME[labels]
+    if condition not in _BY_NAME:
+        raise BadInput(f"Unknown condition {condition!r}. Choose from {', '.join(_BY_NAME)}, or noise_0 to noise_100.")
+    return _BY_NAME[condition]
 
 
-def condition_name(labels: str | CustomCondition) -> str:
+def condition_name(condition: str | CustomCondition) -> str:
     """Return the name under which a condition is saved. A custom condition is named after its function."""
-    if not callable(labels):
-        return labels
-    name: str = getattr(labels, "__name__", "")
+    if not callable(condition):
+        return condition
+    name: str = getattr(condition, "__name__", "")
     if not name.isidentifier():
         raise BadInput(
             "A custom condition is named after its function, and a lambda or a partial has no name. "
@@ -179,11 +179,11 @@ def condition_name(labels: str | CustomCondition) -> str:
     return name
 
 
-def _apply_custom(function: CustomCondition, past: list[Entry], task: Task, rng: Random) -> list[Entry]:
+def _apply_custom(function: CustomCondition, history: list[Entry], task: Task, rng: Random) -> list[Entry]:
     """Apply a custom condition. It sees attempts without their cases, so its results are matched to cases by input."""
-    case_by_input = {to_text(entry.case.input): entry.case for entry in past}
+    case_by_input = {to_text(entry.case.input): entry.case for entry in history}
     try:
-        attempts = list(function([safe_copy(entry.attempt()) for entry in past]))
+        attempts = list(function([safe_copy(entry.attempt()) for entry in history]))
         rewards = [None if attempt.reward is None else tidy_number(attempt.reward) for attempt in attempts]
     except Exception as error:
         raise BadInput(
@@ -202,5 +202,5 @@ def condition_rng(name: str, seed: int, k: int | None) -> Random:
     # All noise levels share one generator, so that a higher level flips the same labels and some more.
     seed_name = "noise" if name.startswith("noise_") else _ORIGINAL_SEED_NAMES.get(name, name)
     if k is None:
-        return Random(f"on{seed_name}-{seed}")
+        return Random(f"on{seed_name}-{seed}")  # "on" stands for online. Changing this text would change the draws
     return Random(f"{seed_name}-{seed}-{k}")

@@ -15,7 +15,7 @@ from .errors import BadInput
 
 _MEMORY_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 _JSON_SCALARS = frozenset([str, int, float, bool, type(None)])
-# The encoders are built once, because json.dumps with options builds a new one on every call.
+# This encoder and `digest`'s are built once, because json.dumps with options builds a new one on every call.
 to_json = json.JSONEncoder(ensure_ascii=False).encode
 
 

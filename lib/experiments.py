@@ -12,8 +12,8 @@ from .task import Entry
 def fixed(pipeline: Pipeline, seed: int, k: int, condition: ConditionSpec, orders: int) -> Iterator[PreparedCase]:
     """Yield the test cases of one seed of the fixed-memory experiment.
 
-    The memory holds `k` attempts that were given in advance, shown under the condition `condition`. `orders` is the
-    number of cases per seed.
+    The memory holds `k` attempts that were given in advance, as `condition` shows them. `orders` is the number of
+    cases per seed, named after the routing task's shop orders.
     """
     cases = pipeline.task.questions(seed, orders)
     histories = pipeline.histories_for(seed, k, condition, cases)
@@ -26,9 +26,9 @@ def loop(
 ) -> Generator[PreparedCase, Entry | None, None]:
     """Yield the trials of one seed of the agent loop, in which each answer joins the memory for the next trial.
 
-    After each trial, the caller sends in the graded attempt, or None if the agent gave no answer.
+    After each trial, the caller sends in the graded attempt as an `Entry`, or None if the agent gave no answer.
     """
     history = pipeline.empty_history(seed, condition)
     for trial, case in enumerate(pipeline.task.sequence(seed, trials)):
-        attempt = yield history.prepare("loop", seed, trial, case)
-        history.add(case, attempt)
+        entry = yield history.prepare("loop", seed, trial, case)
+        history.add(case, entry)

@@ -15,19 +15,19 @@ _LABELS_IN_WORDS = {"success": "correct", "failure": "wrong", "partial": "{perce
 
 
 def numbers(about: About) -> Parts:
-    """Write one line for each attempt, with its reward as a number."""
+    """Write one line for each attempt, with its reward as a number. The other formats build on this one."""
     case, answer = _escaped_nouns(about)
     if about.choices and about.scale == Scale() and about.nouns == ("order", "route"):
         return {}  # a Template's defaults are already worded for the routing task
     worst, best = about.scale
     explanation = f"Past attempts carry a reward, from {worst} (the worst) to {best} (the best). "
     parts = {"attempt": _attempt_line(about) + "{label}", "explanation": explanation}
-    next_line = _attempt_line(about).removesuffix(" {output}")
+    case_line = _attempt_line(about).removesuffix(" {output}")
     if not about.choices:
         return parts | {
             "system": f"Give the best {answer} for the {case}. {{explanation}}If you are unsure, guess. "
             f"Reply with the {answer} alone.",
-            "question": f"{{memory}}\n\nGive the {answer} for the next {case}.\n{next_line}",
+            "question": f"{{memory}}\n\nGive the {answer} for the next {case}.\n{case_line}",
         }
     if about.scale == Scale():
         parts["explanation"] = (
@@ -40,7 +40,7 @@ def numbers(about: About) -> Parts:
     return parts | {
         "system": f"{job}: {{choices}}. {{explanation}}If you are unsure, guess. "
         f"Reply with the name of one {answer} and nothing else.",
-        "question": f"{{memory}}\n\nName the {answer} of the next {case}. Answer with its name alone.\n{next_line}",
+        "question": f"{{memory}}\n\nName the {answer} of the next {case}. Answer with its name alone.\n{case_line}",
     }
 
 
@@ -104,7 +104,7 @@ def examples(about: About) -> Parts:
 
 
 FORMAT_BUILDERS: dict[str, Callable[[About], Parts]] = {
-    writer.__name__: writer for writer in (numbers, words, apart, successes, tally, chat, lesson, examples)
+    builder.__name__: builder for builder in (numbers, words, apart, successes, tally, chat, lesson, examples)
 }
 
 

@@ -1,6 +1,6 @@
 """The ideal reader answers as well as the reward labels allow, so it gives the best possible accuracy of any model.
 
-Each reader returns a probability for every possible answer.
+A reader is a rule that answers from the memory, with no model. It returns a probability for every possible answer.
 """
 
 from collections.abc import Iterable, Sequence
@@ -13,6 +13,7 @@ import numpy as np
 from .task import Scale
 
 # The evidence for a case lists the (answer, label) of each attempt in the case's group, oldest first.
+# Labels here run from 0 for a failure to 1 for a success, and are None if hidden.
 Evidence = Sequence[tuple[str, float | None]]
 
 
@@ -92,7 +93,7 @@ def _most_supported_answers(
     rules = _one_to_one_rules(len(choices))
     for seen_group, answer, label in memory:
         rule_gives_answer = rules[:, column_of[seen_group]] == choices.index(answer)
-        rules = rules[rule_gives_answer == label]
+        rules = rules[rule_gives_answer == label]  # keep the rules that give a success's answer, or avoid a failure's
     support = np.bincount(rules[:, column_of[group]], minlength=len(choices))
     return [choice for choice, count in zip(choices, support, strict=True) if count == support.max()]
 

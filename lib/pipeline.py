@@ -9,6 +9,8 @@ Every test takes the same steps, whether its cases come from the routing task, a
 5. The `Memory` picks the attempts to show.
 
 A `Store` does steps 3 and 5. Production code uses the same class, so it recalls exactly what was tested.
+
+A generated task has a history for each seed. A user's data may have one *shared history* for all seeds and cases.
 """
 
 from collections import defaultdict
@@ -81,7 +83,7 @@ class Pipeline:
         task: The source of the cases and their histories.
         memory: The rule that picks each case's attempts. Without one, a case is shown the task's k attempts.
         feedback: The simulated users who rate the attempts.
-        pick: How k attempts are picked if no `memory` is given and the history is longer than k.
+        pick: How k attempts are picked from a shared history if no `memory` is given.
         agent_recalls: Whether the agent does its own recalling. Without a `memory`, such an agent is given the whole
             history once a loop has grown beyond `MAX_MEMORY_SIZE`.
         likeliest: Whether a model that gives probabilities is scored by its most probable answer alone.
@@ -141,9 +143,11 @@ class Pipeline:
 
     def _build_shared_history(self, k: int, condition: ConditionSpec) -> "LabelledHistory":
         """Build the one history that all seeds share under this condition."""
-        entries = (
-            self.task.unrelated_histories(0, k, [Case(None)])[0] if condition == IRRELEVANT else self.task.history(0, k)
-        )
+        if condition == IRRELEVANT:
+            any_case = Case(None)  # the one history must serve every case
+            entries = self.task.unrelated_histories(0, k, [any_case])[0]
+        else:
+            entries = self.task.history(0, k)
         history = LabelledHistory(self, condition, 0, k, self._indexed_store(k))
         history.fill(entries)
         return history
@@ -194,33 +198,33 @@ class LabelledHistory:
         self._rated = self._apply_feedback(entries)
         self._relabel_all()
 
-    def add(self, case: Case, attempt: Entry | None) -> None:
+    def add(self, case: Case, entry: Entry | None) -> None:
         """Add the attempt that one trial of a loop made, or None if the agent gave no answer.
 
         A trial with no answer adds nothing. It still uses up its random numbers, so later trials get the same ones.
         """
-        rated = self._apply_feedback([attempt or Entry(case, None, None)])
-        if attempt is not None:
+        rated = self._apply_feedback([entry or Entry(case, None, None)])
+        if entry is not None:
             self._rated += rated
         if self._is_custom_condition:  # it may rewrite earlier attempts too
             self._relabel_all()
             return
         labelled = self._apply_condition(rated, self.task, self._condition_rng)
-        if labelled and attempt is not None:
+        if labelled and entry is not None:
             self.store.extend(labelled)
             self._append_labelled(labelled)
 
     def prepare(self, experiment: str, seed: int, trial: int, case: Case) -> PreparedCase:
         """Pick the attempts for `case`, and return the case ready to be asked."""
-        memory = self.pipeline.memory
+        rule = self.pipeline.memory
         gives_whole_history = self._gives_whole_history()
         if gives_whole_history and self.store.memory != SAVED_EXCERPT:
+            # The agent does its own recalling, so this store only has to pick the excerpt that the results save.
             self.store = self.pipeline.make_store(SAVED_EXCERPT, self._labelled)
-        picked, decide = self.store.select(
-            case.input, StoreSubset() if gives_whole_history else self._visible_part(case)
-        )
-        votes = memory is not None and memory.votes
-        shares_store = memory is None and self.k in self.task.about.shared_sizes
+        visible = StoreSubset() if gives_whole_history else self._visible_part(case)
+        picked, decide = self.store.select(case.input, visible)
+        votes = rule is not None and rule.votes
+        shares_store = rule is None and self.k in self.task.about.shared_sizes
         return PreparedCase(
             experiment=experiment,
             seed=seed,
@@ -231,7 +235,7 @@ class LabelledHistory:
             memory=self.task.arrange(picked, case),
             whole_history=self._labelled if gives_whole_history else (),
             store_name=f"{self._condition_name}-{self.k}" if shares_store else "",
-            labelled=self._condition_name not in UNLABELLED and (memory is None or memory.shows_rewards),
+            labelled=self._condition_name not in UNLABELLED and (rule is None or rule.shows_rewards),
             uses_vote=votes,
             decide=decide if votes or self.pipeline.likeliest else None,
         )
@@ -272,6 +276,6 @@ class LabelledHistory:
         if earlier_attempts is not None:  # the history is dated, and a case can't recall its future
             return StoreSubset(end=earlier_attempts, excluded=at_same_case)
         if self.pipeline.has_few_distinct_memories(self.k):
-            # To vary the memories, each case sees the history as it stood at a random earlier point.
+            # To vary the memories, ties between attempts are broken at a random point in the history, not at its end.
             return StoreSubset(excluded=at_same_case, rewind=Random(normalise_text(case.input)).random())
         return StoreSubset(excluded=at_same_case)

@@ -19,7 +19,15 @@ from .formats import FORMAT_BUILDERS
 from .routing import Routing
 from .task import About, Attempt, Entry, Scale, Task, tidy_number
 
-LAYOUTS = ("", "sentences", "apart", "successes", "tally", "turns", "examples")
+LAYOUTS = (
+    "",  # a line for each attempt
+    "sentences",  # the same, but an output is quoted if it could start another sentence
+    "apart",  # a list for each reward, with the label as its heading
+    "successes",  # the same, without the failures
+    "tally",  # a line for each topic and output, with the number of tries and their mean reward
+    "turns",  # an earlier exchange of the chat for each attempt
+    "examples",  # the same, without the failures
+)
 # Each part of a template may use these placeholders.
 _PLACEHOLDERS = {
     "system": {"choices", "explanation"},
@@ -53,7 +61,7 @@ class Prompt(NamedTuple):
             be cached.
         input: The case's input. A simulated model reads this and `memory` in place of the text.
         memory: The attempts that the prompt was made from.
-        answer_only: Whether the reply should be the answer alone, so that the exact readout puts no words before it.
+        answer_only: Whether the reply should be the answer alone, so that probabilities are read at its very start.
     """
 
     system: str
@@ -94,6 +102,7 @@ class Template:
     routing task. On another task, the parts that you haven't changed are reworded to fit it.
 
     A template is given only the input and the attempts as the condition shows them, so it can't leak a right answer.
+    {topic} is the task's short name for an input, such as an order's region. By default it is the whole input.
 
     Args:
         system: The system message. It may use {choices} and {explanation}.
@@ -237,7 +246,7 @@ class Template:
         elif self.layout in _CHAT_LAYOUTS:
             lines = [self._write_exchange(attempt, topic, scale) for attempt in memory]
         elif self.layout == "tally":
-            lines = [self._write_attempt(mean, topic, scale, count) for mean, count in _tally(memory, topic)]
+            lines = [self._write_attempt(merged, topic, scale, count) for merged, count in _tally(memory, topic)]
         else:
             lines = [self._write_attempt(attempt, topic, scale) for attempt in memory]
         if not lines:

@@ -1,4 +1,4 @@
-"""This module reads the answer from a language model's reply.
+"""This module reads the answer from a language model's reply, or samples one from its probabilities.
 
 One rule holds in every language: once thinking and markup are removed, the reply must be one of the choices and
 nothing else. "**Plum.**" is read as Plum, while "Not Plum" and "I would choose Plum" are unreadable.
@@ -65,17 +65,17 @@ def parse_choice(
 
 
 def read_reply(
-    status: str, reply: str | None, choices: tuple[str, ...], *cues: tuple[str, ...]
+    status: str, reply: str | None, choices: tuple[str, ...], cues: tuple[str, ...] = (), labels: tuple[str, ...] = ()
 ) -> tuple[str, str | None]:
     """Return the (outcome, answer) of a language model's reply.
 
     The outcome is "ok", "unreadable", "refused", "cut_off" or "failed", and only "ok" comes with an answer. `status` is
-    the outcome that the model reported. Without `choices`, the answer is free text. `cues` are passed on to
-    `parse_choice`.
+    the outcome that the model reported. Without `choices`, the answer is free text. `parse_choice` explains `cues`
+    and `labels`.
     """
     if status in ("failed", "refused"):
         return status, None
-    answer = parse_choice(reply or "", choices, *cues) if choices else _unquote(without_thinking(reply or ""))
+    answer = parse_choice(reply or "", choices, cues, labels) if choices else _unquote(without_thinking(reply or ""))
     if status == "cut_off":
         # A reply that was cut off counts only if it is a whole choice, and can't be the start of a longer one.
         is_complete = bool(choices and answer and not _is_start_of_another_choice(answer, choices))

@@ -1,4 +1,4 @@
-"""These two one-sided exact tests tell the checks whether a count is too high to be luck."""
+"""These two one-sided exact tests tell whether a count is too high to be luck."""
 
 from collections.abc import Sequence
 from math import comb
@@ -16,4 +16,5 @@ def more_often(events: Sequence[bool], baseline: Sequence[bool], alpha: float) -
 
 def more_than_luck(successes: int, trials: int, probability: float, alpha: float = 0.01) -> bool:
     """Return whether this many successes are significantly more than `probability` predicts, by a binomial test."""
-    return bool(scipy.special.bdtrc(successes - 1, trials, probability) < alpha)
+    p_value = scipy.special.bdtrc(successes - 1, trials, probability)  # the probability of at least this many
+    return bool(p_value < alpha)

@@ -42,7 +42,8 @@ class Estimate(NamedTuple):
         """Convert shares to an estimate in points.
 
         Each share is clipped to its possible range: -1 to 1 for a `contrast`, and otherwise 0 to 1. A share of 1
-        becomes `multiplier` times 100 points.
+        becomes `multiplier` times 100 points. A difference of two gaps runs from -2 to 2, so it is given halved, with a
+        `multiplier` of 2.
         """
         lowest = -1 if contrast else 0
 
@@ -147,15 +148,15 @@ class Sample:
         result = bootstrap((self.by_seed,), np.mean, n_resamples=resamples, batch=1000, method="percentile", rng=rng)
         return self._estimate(*map(float, result.confidence_interval))
 
-    def seeds_for(self, half_width: float, most: int = 100_000) -> int | None:
+    def seeds_for(self, half_width: float, limit: int = 100_000) -> int | None:
         """Return how many seeds would narrow the interval to ± `half_width` points.
 
         The number is a multiple of 4, which keeps the routing task's rules balanced, and at least 8. It is None if this
-        sample has only one seed, or if `most` seeds or more would be needed.
+        sample has only one seed, or if `limit` seeds or more would be needed.
         """
         if len(self.by_seed) < 2:
             return None
-        for n in range(8, most, 4):
+        for n in range(8, limit, 4):
             if 100 * self.half_width(n) <= half_width:
                 return n
         return None
@@ -200,7 +201,7 @@ def shared_covariance(values: Floats, memories: Sequence[Collection[Hashable]]) 
     overlap_covariance += mean_overlap * np.sum(deviations**2) / pairs
     if overlap_variance < 1e-12:
         return 0
-    # The fitted slope is noisy, so it is doubled. Without that, a 95% interval covers the truth as little as 92%.
+    # The fitted slope is noisy, so it is doubled. Without that, as few as 92% of the 95% intervals hold the truth.
     slope = 2 * overlap_covariance / overlap_variance
     # At most, the attempts explain all of the variance. The observed variance is only the part that isn't shared.
     largest_slope = values.var(ddof=1) / (1 - mean_overlap)

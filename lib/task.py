@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Self
 from .conversions import to_text
 from .errors import BadInput
 
-MAX_CASES_PER_SEED = 1000  # the largest number of cases per seed
+MAX_CASES_PER_SEED = 1000
 _RESERVED_FOR_TESTING = 60  # the default history avoids this many of a seed's first cases, or half if there are few
 _UNRELATED_SEED_OFFSET = 1_000_003  # leads to a seed that no design uses
 
@@ -163,11 +163,13 @@ class About:
         changing: Whether the right answers change during an agent loop.
         unguessable: Whether an agent with no memory can do no better than guessing.
         fingerprint: A hash or a version of the task's data. Results with different fingerprints are never pooled.
-        independent: For each experiment, the number of seeds that the data can fill before cases are reused.
+        independent: For "fixed" and "loop", the number of seeds that the user's data can fill before cases are reused.
+            It is empty for a task that generates its cases.
         notes: Remarks about the data, which reports repeat.
         nouns: The words that a prompt uses for a case and for an answer, such as ("ticket", "team").
         retries: Whether a loop tries one case again and again. Each trial is then reported by itself.
-        shared_sizes: The memory sizes at which all seeds share one history. Intervals there are taken over cases.
+        shared_sizes: The memory sizes at which every case is given the same attempts, or a `Memory` picks from the same
+            attempts for all. Intervals there are taken over cases.
         online: Whether every loop meets the same cases, and can recall its earlier attempts when a case comes again.
         rewards: The number for each word that the history uses as a reward, such as {"pass": 1, "fail": 0}.
         fields: The names of the extra fields that the user's attempts have.
@@ -204,8 +206,7 @@ class Task:
     Attributes:
         about: The description of the task.
         excludes_tested_case: Whether attempts at the tested case itself are left out of its memory, because they would
-            give
-            its answer away.
+            give its answer away.
     """
 
     about: About
@@ -241,7 +242,10 @@ class Task:
         return entries
 
     def shares_history(self, k: int) -> bool:
-        """Return whether all seeds share one history at memory size k. Such a history may be longer than k."""
+        """Return whether all seeds share one history at memory size k.
+
+        That is so at `about.shared_sizes`, and also where each case gets its own k attempts from one longer history.
+        """
         return False
 
     def attempts_before(self, case: Case) -> int | None:
@@ -284,5 +288,5 @@ class Task:
         return to_text(input)
 
     def grade(self, case: Case, output: Any) -> float | None:
-        """Return how good `output` is for `case`, from 0 to 1, or None if the case has no right answer."""
+        """Return how good `output` is for `case`, from 0 to 1, or None if a subclass can't grade it."""
         return int(output == case.answer)

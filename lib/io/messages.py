@@ -25,7 +25,7 @@ class _ActiveProgress(NamedTuple):
 
 
 _active: ContextVar[_ActiveProgress | None] = ContextVar("active_progress", default=None)
-_reword: ContextVar[Callable[[str], str]] = ContextVar("reword", default=str)
+_reword: ContextVar[Callable[[str], str]] = ContextVar("reword", default=lambda message: message)
 
 
 def in_notebook() -> bool:

@@ -21,7 +21,7 @@ CONTROL_PREFIX = "control: "  # a control is an extra call that checks the test.
 
 
 class Slot(NamedTuple):
-    """A Slot says where a call belongs in a run. A series has one call for each slot."""
+    """A Slot says where a call belongs in a run. A series (see `rows`) has one call for each slot."""
 
     experiment: str  # "fixed" or "loop"
     seed: int
@@ -30,9 +30,9 @@ class Slot(NamedTuple):
     trial: int  # the number of the case within its seed, from 0
 
     @classmethod
-    def of(cls, question: PreparedCase) -> "Slot":
+    def of(cls, prepared: PreparedCase) -> "Slot":
         """Return the slot of a case that is ready to be asked."""
-        return cls(question.experiment, question.seed, question.condition, question.k, question.trial)
+        return cls(prepared.experiment, prepared.seed, prepared.condition, prepared.k, prepared.trial)
 
 
 class SavedAttempt(NamedTuple):
@@ -65,12 +65,11 @@ class Request:
         turns: The earlier exchanges, each as (user, assistant).
         opening: The words with which the model's reply is begun for it, if any.
         shared_prefix_length: The length of the start of `prompt` that is the same for all cases with this memory.
-        answer_only: Whether the reply should be the answer alone, so that the exact readout puts no words before it.
+        answer_only: Whether the reply should be the answer alone, so that probabilities are read at its very start.
         constrain_to_choices: Whether to constrain the reply to `choices`, on a model that can do so.
         memory_id: The name of the memory. Requests with the same name see the same memory, or in a loop a growing one.
         memory_length: How many attempts at the start of `memory` this request sees. A long loop's requests share one
-            list that
-            keeps growing, because a copy for each request would be slow.
+            list that keeps growing, because a copy for each request would be slow.
     """
 
     input: Any
@@ -193,7 +192,7 @@ class ModelInfo:
         device: The hardware that a local model ran on.
         software: The libraries that its replies depend on.
         keeps_state: Whether it is an agent with a store of its own, which is given no list of attempts.
-        controlled: Whether its verdicts are given only after the controls have been run.
+        controlled: Whether its verdicts must wait for the controls, as they must for a user's own agent.
         lacks_address: Whether `settings` may be missing a server address that was set in the environment, as in runs
             that older releases saved.
     """
@@ -266,13 +265,13 @@ def model_hash(model_info: ModelInfo, about: About) -> str:
     return digest(fields)
 
 
-def call_id(model: str, prompt: Prompt, memory: str, input: Any, key: str, sample: int | str) -> str:
+def call_id(hashed_model: str, prompt: Prompt, hashed_memory: str, input: Any, key: str, sample: int | str) -> str:
     """Return the hash under which a call is saved. A saved reply is reused only for a call with the same hash.
 
-    `model` comes from `model_hash`, and `memory` from `MemoryHash`. `sample` tells apart calls that are otherwise
-    identical, such as a deliberate repeat.
+    `hashed_model` comes from `model_hash`, and `hashed_memory` from `MemoryHash`. `sample` tells apart calls that are
+    otherwise identical, such as a deliberate repeat.
     """
-    fields = [model, prompt.system, prompt.text, memory, to_jsonable(input), key, sample]
+    fields = [hashed_model, prompt.system, prompt.text, hashed_memory, to_jsonable(input), key, sample]
     if prompt.turns or prompt.opening:
         fields += [prompt.turns, prompt.opening]
     return digest(fields)

@@ -21,7 +21,7 @@ MAX_EARLY_STOP_SEEDS = 1000  # a run that may stop early ends here, even if its 
 DEFAULT_MARGIN = 5.0  # the largest gap, in points, that counts as too small to matter
 MIN_SEEDS = 8  # needed for the verdict `negligible`: fewer could all miss an effect that only some memories have
 TRIALS_PER_BLOCK = 6  # a short loop is reported in blocks of this many trials
-_LONG_LOOP_BLOCKS = 10  # a long loop is reported in this many blocks,
+_LONG_LOOP_BLOCKS = 10  # a loop that outgrows the largest memory size is reported in this many blocks,
 _LONG_LOOP_MIN_BLOCK = 30  # unless they would be shorter than this
 # The agent loop can't run these conditions. They replace the answers or relabel the whole history at once, so an agent
 # could not have built such a memory one trial at a time.
@@ -41,7 +41,8 @@ class Design:
         loop_seeds: The seeds of the agent loop. If it is empty, that experiment is skipped.
         loop_conditions: The conditions of the agent loop.
         trials: The length of each loop.
-        readout: "exact" or "sample". It applies to models that offer both.
+        readout: "exact" to score the right answer's probability, or "sample" to score one sampled reply. It applies to
+            models that offer both.
         stop_early: Whether seeds are run one after another, only until the verdict is settled.
         custom_conditions: The functions of the custom conditions that `conditions` names.
     """
@@ -89,15 +90,15 @@ class Design:
         return has_cell and slot.seed in self.seeds and slot.trial < self.orders
 
 
-_LABEL_CONDITIONS = ("true", "flipped", "random", "none")
+_PUBLISHED_LOOP_CONDITIONS = ("true", "flipped", "random", "none")
 _PUBLISHED = Design(
     name="published",
     seeds=range(11, 14),
     sizes=(0, 4, 8, 16),
-    conditions=(*_LABEL_CONDITIONS, "success_only", "failure_only"),
+    conditions=(*_PUBLISHED_LOOP_CONDITIONS, "success_only", "failure_only"),
     orders=60,
     loop_seeds=range(101, 131),
-    loop_conditions=_LABEL_CONDITIONS,
+    loop_conditions=_PUBLISHED_LOOP_CONDITIONS,
     trials=24,
     readout="sample",
 )
@@ -178,7 +179,7 @@ def design(
     if only == "loop" and not plan.loop_conditions:
         raise BadInput(
             f"The agent loop can't run {', '.join(plan.conditions)}, since an agent can't build such a memory one "
-            f"trial at a time. Choose from {', '.join(_LABEL_CONDITIONS)}."
+            f"trial at a time. Choose from {', '.join(_PUBLISHED_LOOP_CONDITIONS)}."
         )
     if only == "loop":
         plan = replace(plan, seeds=plan.seeds[:0])
@@ -242,7 +243,8 @@ def block_of(trial: int, trials: int) -> int:
 
     Trials count from 0, and blocks from 1. Trials that are left over at the end join the last block.
     """
-    length = TRIALS_PER_BLOCK if trials <= MAX_MEMORY_SIZE else max(trials // _LONG_LOOP_BLOCKS, _LONG_LOOP_MIN_BLOCK)
+    is_long_loop = trials > MAX_MEMORY_SIZE
+    length = max(trials // _LONG_LOOP_BLOCKS, _LONG_LOOP_MIN_BLOCK) if is_long_loop else TRIALS_PER_BLOCK
     last_block = max(trials // length, 1)
     return min(trial // length + 1, last_block)
 

@@ -18,7 +18,7 @@ from ..task import About
 from .calls import ModelInfo, SavedAttempt
 from .designs import Design
 
-# These columns describe a series to a reader.
+# These columns tell a person which series a row belongs to.
 SETUP_COLUMNS = ("model", "source", "design", "readout", "template", "task")
 
 
@@ -132,7 +132,7 @@ class SeriesInfo:
 
     @property
     def needs_controls(self) -> bool:
-        """Return whether a verdict needs controls. A vote needs none, since they vary what an agent is shown."""
+        """Return whether a verdict needs controls. They vary what an agent is shown, and a vote shows it nothing."""
         return self.model_info.controlled and not self.votes
 
     @property
