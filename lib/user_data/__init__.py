@@ -1,5 +1,9 @@
 """This package turns a user's cases, history, labelled table or log into a task and a design that a study can run.
 
+A task supplies each seed's cases and past attempts. A design says how many seeds, memory sizes and conditions are run.
+A flip test asks the same cases with true and with flipped reward labels in the memory. That memory is either fixed in
+advance, or built in a loop from the agent's own graded answers. docs/glossary.md has the other terms.
+
 Read `setups` first: it shows how the other modules are combined for a flip test. `table_files` reads the files.
 
 Reading the data:
@@ -9,7 +13,7 @@ Reading the data:
 - `categories` merges different spellings of the same category.
 - `dates` finds and reads the column that puts a table's rows in time order.
 - `leaks` finds parts of past attempts whose words reveal the reward.
-- `traffic` reads the cases for `learn` and `find_memory`, with their repeats and dates.
+- `traffic` reads the cases for the studies `learn` and `find_memory`, with their repeats and dates.
 
 Building a test from it:
 - `setups` builds the task and the design of a flip test.
@@ -17,5 +21,5 @@ Building a test from it:
 - `cases` holds the two tasks for a user's own cases: one with a given history, and one as a loop.
 - `labelled` reads a table of texts and categories, and holds the task for it.
 - `allocation` assigns cases to seeds, so that seeds share as few as possible.
-- `splitting` splits cases for a search into those to search on and those to confirm on.
+- `splitting` splits cases for `find_memory` into those to search on and those to confirm on.
 """

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from ..conversions import to_text
 from ..task import Case
 
-# The routing task has four regions too. A small memory that was spread over many categories would teach nothing.
+# A small memory that was spread over many categories would teach nothing. The built-in routing task also has four.
 CATEGORIES_PER_SEED = 4
 
 

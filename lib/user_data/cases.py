@@ -89,7 +89,8 @@ class UserLoopTask(_UserCasesTask):
     The cases that a seed meets depend on the kind of loop:
 
     - In a short loop, the seeds share the cases out.
-    - In a long loop, or with `about.online`, each seed goes through all cases in a random order of its own.
+    - In a loop of more than MAX_MEMORY_SIZE trials, or with `about.online` (which `learn` sets), each seed goes through
+      all cases in a random order of its own.
     - If the cases are `dated`, every seed meets them in the given order.
     - With `about.retries`, each seed tries one case again and again.
 
@@ -123,7 +124,7 @@ class UserLoopTask(_UserCasesTask):
         self.about = replace(
             about,
             fingerprint=digest([list(map(case_hash_fields, cases)), assignment], 12),
-            independent={"loop": self._count_independent_seeds({})},
+            independent={"loop": self._count_independent_seeds(histories={})},
         )
 
     def sequence(self, seed: int, n: int) -> list[Case]:
@@ -140,9 +141,8 @@ class AvailableAttempts(NamedTuple):
     picked_sizes: Collection[int]  # the sizes at which each case's memory is picked from the whole history
     shareable: Sequence[Entry] = ()  # attempts at no tested case. At any other size k, a random k of these are used
     pick: str = "memory"  # who picks: a chosen "memory", the agent's "store", or our "contrasting" or "random" rule
-    attempts_before: Mapping[int, int] | None = (
-        None  # with dates: how many attempts precede each case, by the case's id()
-    )
+    # If there are dates, this maps each case's id() to the number of attempts that were made before it.
+    attempts_before: Mapping[int, int] | None = None
 
 
 class UserHistoryTask(_UserCasesTask):
@@ -156,7 +156,7 @@ class UserHistoryTask(_UserCasesTask):
         self,
         about: About,
         cases: Sequence[Case],
-        pasts: AvailableAttempts,
+        available: AvailableAttempts,
         grader: Grader | None,
         design: Design,
         *,
@@ -169,16 +169,16 @@ class UserHistoryTask(_UserCasesTask):
             by_seed = assign_cases(cases, design.seeds, design.orders)
         super().__init__(cases, by_seed, grader)
         self.excludes_tested_case = not retry
-        self._pasts = pasts
-        self._sizes_with_one_history = {*about.shared_sizes, *pasts.picked_sizes}
-        self._reward_writer = RewardWriter(pasts.history)
+        self._available = available
+        self._sizes_with_one_history = {*about.shared_sizes, *available.picked_sizes}
+        self._reward_writer = RewardWriter(available.history)
         self.about = replace(
             about,
             measure="accuracy" if grader else "sensitivity",
             fingerprint=self._fingerprint(about, design, retry),
             independent={"fixed": self._independent_seeds_at_main_size(design)},
-            fields=_extra_field_names(pasts.history),
-            leaks=find_leaks(pasts.history),
+            fields=_extra_field_names(available.history),
+            leaks=find_leaks(available.history),
             rewards=self._reward_writer.number_of_word,
         )
 
@@ -188,15 +188,15 @@ class UserHistoryTask(_UserCasesTask):
 
     def history(self, seed: int, k: int) -> list[Entry]:
         """Return the attempts that this seed's memories of size k are made from, in their original order."""
-        if k and k in self._pasts.picked_sizes:
-            return list(self._pasts.history)
+        if k and k in self._available.picked_sizes:
+            return list(self._available.history)
         rng = Random("history" if k in self._sizes_with_one_history else f"history-{seed}")
-        available = self._pasts.shareable
-        return [available[i] for i in sorted(rng.sample(range(len(available)), k))]
+        shareable = self._available.shareable
+        return [shareable[i] for i in sorted(rng.sample(range(len(shareable)), k))]
 
     def attempts_before(self, case: Case) -> int | None:
         """Return how many attempts of a dated history were made before this case, or None without dates."""
-        return None if self._pasts.attempts_before is None else self._pasts.attempts_before[id(case)]
+        return None if self._available.attempts_before is None else self._available.attempts_before[id(case)]
 
     def unrelated_histories(self, seed: int, k: int, cases: list[Case]) -> list[list[Entry]]:
         """Return a history that teaches nothing, by moving each output and its reward to another attempt's input."""
@@ -214,23 +214,26 @@ class UserHistoryTask(_UserCasesTask):
         return self._reward_writer.to_attempt(entry)
 
     def _independent_seeds_at_main_size(self, design: Design) -> int:
+        # The main result is at the size nearest to MAIN_RESULT_SIZE, and at size 0 only if there is no other.
         main_size = min(design.sizes, key=lambda k: (k == 0, abs(k - MAIN_RESULT_SIZE)))
         if self.shares_history(main_size) or not self._cases_by_seed:
             return 1
         return self._count_independent_seeds({seed: self.history(seed, main_size) for seed in self._cases_by_seed})
 
     def _fingerprint(self, about: About, design: Design, retry: bool) -> str:
-        pasts, cases = self._pasts, self._all_cases
-        reward_spellings = sorted({str(entry.original.reward) for entry in pasts.history if entry.original})
-        data = [list(map(case_hash_fields, cases)), MemoryHash().extend(pasts.history), reward_spellings]
+        available, cases = self._available, self._all_cases
+        reward_spellings = sorted({str(entry.original.reward) for entry in available.history if entry.original})
+        data = [list(map(case_hash_fields, cases)), MemoryHash().extend(available.history), reward_spellings]
         # A short history that every case gets whole must be told apart from a picked memory of the same size.
-        size = len(pasts.shareable)
+        size = len(available.shareable)
         given_whole = (
-            size <= MAX_MEMORY_SIZE and size in self._sizes_with_one_history and size not in pasts.picked_sizes
+            size <= MAX_MEMORY_SIZE and size in self._sizes_with_one_history and size not in available.picked_sizes
         )
-        assignment: list[object] = [about.scale, pasts.pick, design.orders, given_whole]
-        if pasts.pick != "store":
-            earlier_attempts = [pasts.attempts_before[id(case)] for case in cases] if pasts.attempts_before else None
+        assignment: list[object] = [about.scale, available.pick, design.orders, given_whole]
+        if available.pick != "store":
+            earlier_attempts = (
+                [available.attempts_before[id(case)] for case in cases] if available.attempts_before else None
+            )
             assignment += [retry, earlier_attempts]
         return digest([data, *assignment], 12)
 

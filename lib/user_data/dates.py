@@ -13,7 +13,7 @@ from ..table_files.cells import cell_text, comparable_name, quote_cell
 from ..table_files.reading import read_table
 from ..task import Entry
 
-MIN_DATED_SHARE = 0.9  # of a column's cells, for it to be used as the dates without being named in time=
+MIN_DATED_SHARE = 0.9  # a column is detected as dates if at least this share of its cells are dates
 _SAMPLED_CELLS = 200  # about this many cells of a column are looked at to decide that
 
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\\.?"

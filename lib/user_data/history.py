@@ -77,7 +77,7 @@ class RewardWriter:
         return entry.attempt().relabelled(self._invent_form(entry.reward))
 
     def _invent_form(self, number: float) -> object:
-        """Write a reward that the history never has: as the opposite of a word that it has, or else in its type."""
+        """Write a number that no attempt has: 0 is "fail" if 1 is "pass". Failing that, match the others' type."""
         if number in (0, 1):
             other = self._usual_form.get(1 - number)
             if isinstance(other, str | bool) and (opposite := opposite_reward(other)) is not None:

@@ -58,7 +58,8 @@ def read_rows(
     """Return a description of the table, a case for each usable row, and the cases' dates if `time` names a column.
 
     `input` and `answer` name the columns of the texts and the right categories. `categories` keeps only some of those,
-    and `hide_names` replaces their names by nonsense words. The description's notes say which rows were used.
+    and `hide_names` replaces their names by nonsense words. `distinct` keeps one row for each text, and none if its
+    rows disagree on the category. The description's notes say which rows were used.
     """
     if input is None or answer is None:
         raise BadInput("A table needs input= and answer=, the names of its column of texts and of right answers.")
@@ -70,8 +71,8 @@ def read_rows(
     columns = [input, answer, time] if time else [input, answer]
     table = read_table(source, columns, sheet=sheet, encoding=encoding)
     category_cells = list(table[answer])
-    labelled = enumerate(zip(table[input], tidy_categories(category_cells), strict=True))
-    rows = [_LabelledRow(text, category, position) for position, (text, category) in labelled if text and category]
+    numbered = enumerate(zip(table[input], tidy_categories(category_cells), strict=True))
+    rows = [_LabelledRow(text, category, position) for position, (text, category) in numbered if text and category]
     skipped = {"with no text or no category": len(table) - len(rows)}  # the number of rows, by the reason
     if categories is not None:
         rows = _keep_categories(rows, categories)
@@ -221,6 +222,7 @@ class LabelledTableTask(Task):
             )
         # Rows are assigned for the main memory size alone, so that adding another size leaves its result unchanged.
         size = MAIN_RESULT_SIZE
+        # The rows are split in proportion to what a seed needs: `orders` cases to test, and `size` to remember.
         test_share = 0.5 if design.stop_early else design.orders / (design.orders + size)
         test_pool, memory_pool = _split_into_pools(rows, test_share)
         self._memory_rows = [case for category_rows in memory_pool.rows.values() for case in category_rows]

@@ -1,7 +1,7 @@
 """This module finds parts of past attempts whose words reveal the real reward.
 
 An output such as "Avoid the hammer" says that the attempt failed, whatever its label is. An agent can learn from those
-words and still show no gap, because the flip changes only the label.
+words and still seem to ignore its rewards, because a flip changes only the label.
 """
 
 import math
@@ -24,11 +24,11 @@ def find_leaks(history: Sequence[Entry]) -> tuple[str, ...]:
     """Return the names of the parts that reveal the reward, such as "output" or "output.lesson".
 
     The output is checked, and so is each field of an input or output that has fields. An attempt's extra fields are
-    checked by a control instead.
+    checked during the run, by the Leaking fields control.
     """
     rated = [entry for entry in history if entry.reward is not None]
     rated = Random(0).sample(rated, min(len(rated), MAX_ATTEMPTS))
-    rewards = [entry.reward or 0 for entry in rated]
+    rewards = [entry.reward for entry in rated if entry.reward is not None]
     if len(set(rewards)) < 2:
         return ()
     middle = (min(rewards) + max(rewards)) / 2

@@ -32,7 +32,7 @@ class Log(list[Attempt]):
     notes: tuple[str, ...] = ()
     unrated: tuple[tuple[int, Attempt], ...] = ()  # each comes with the number of rated attempts before it
     _rows: tuple[tuple[int, Attempt], ...] = ()  # each attempt, with the number of its row in the file
-    _read_dates: Callable[[], pd.DataFrame] = pd.DataFrame
+    _read_dates: Callable[[], pd.DataFrame] = pd.DataFrame  # by default it returns an empty table
 
     def whole(self) -> list[Attempt]:
         """Return the rated and the unrated attempts together, in the file's order."""
@@ -41,7 +41,7 @@ class Log(list[Attempt]):
     def dates_in_file(self) -> pd.DataFrame:
         """Return the file's columns of dates, with a row for each attempt of `whole()`.
 
-        They are read only now, because that means reading every column, and most uses of a log need no dates.
+        They are read on demand, because that means reading every column, and most uses of a log need no dates.
         """
         row_of = {id(attempt): row for row, attempt in self._rows}
         return self._read_dates().reindex([row_of.get(id(attempt)) for attempt in self.whole()]).fillna("")
@@ -139,8 +139,9 @@ def _notes_on_skipped_rows(skipped_rewards: pd.Series, kept_rewards: pd.Series, 
         return notes
     [(reward, skipped)] = counts.most_common(1)
     kept = sum(count for cell, count in Counter(kept_rewards).items() if comparable_name(cell) == reward)
-    # A few rows can share a reward by chance, and so can many if it is the usual reward.
-    if skipped >= _MOSTLY_ONE_REWARD * counts.total() and (kept / rated_count) ** skipped < 0.05:
+    is_mostly_one_reward = skipped >= _MOSTLY_ONE_REWARD * counts.total()
+    # The rows could share it by luck. The probability of that is the reward's usual share, to the power of their count.
+    if is_mostly_one_reward and (kept / rated_count) ** skipped < 0.05:
         how_many = "All" if skipped == len(skipped_rewards) else "Most"
         notes.append(
             f"{how_many} of the skipped rows have the reward {quote_cell(reward)}, compared with {kept:,} of the "

@@ -36,22 +36,24 @@ class UserData(NamedTuple):
     history: list[Entry]
 
 
-def set_up_history_test(data: UserData, shape: DesignOptions, pick: str, memory: Memory | None) -> tuple[Task, Design]:
+def set_up_history_test(
+    data: UserData, options: DesignOptions, pick: str, memory: Memory | None
+) -> tuple[Task, Design]:
     """Set up a flip test in which the memories come from the user's history.
 
     A chosen `memory` picks each case's attempts. Without one, `pick` does: it is "contrasting" or "random". If the
     agent keeps the attempts in a store of its own, `pick` is "store".
     """
-    if shape.trials is not None or shape.attempts_per_case is not None:
+    if options.trials is not None or options.attempts_per_case is not None:
         raise BadInput(
             "trials is for a loop, and so is attempts_per_case, but a loop starts with no history. Leave out either "
             "that option or the history."
         )
     history = data.history
-    cases = _cases_from_log(history, shape.retry) if data.cases is None else data.cases
-    # Attempts that all cases are given alike must not include an attempt at any of those cases.
-    shareable = history if shape.retry else _without_attempts_at(cases, history)
-    at_tested_cases = len(history) - len(shareable)
+    cases = _cases_from_log(history, options.retry) if data.cases is None else data.cases
+    # A store or a shared memory serves many cases, so an attempt at any tested case could give an answer away.
+    shareable = history if options.retry else _without_attempts_at(cases, history)
+    hidden_count = len(history) - len(shareable)
     has_store = pick == "store"
 
     notes = []
@@ -59,7 +61,7 @@ def set_up_history_test(data: UserData, shape: DesignOptions, pick: str, memory:
         sizes = MemorySizes(all=[memory.size], shared=[memory.size])
         notes.append(f"The memory picks from a history of {format_count(len(history), 'attempt')}.")
     else:
-        asked_sizes = shape.sizes
+        asked_sizes = options.sizes
         if asked_sizes is None and has_store:
             if len(shareable) > MAX_STORED_ATTEMPTS:
                 notes.append(
@@ -72,55 +74,55 @@ def set_up_history_test(data: UserData, shape: DesignOptions, pick: str, memory:
         notes += _notes_on_sizes(sizes, pick, len(shareable))
 
     picked_sizes = _sizes_picked_per_case(sizes, has_store, memory)
-    if at_tested_cases and data.cases is not None:
+    if hidden_count and data.cases is not None:
         hidden_from = "that case" if picked_sizes == sizes.all else "the agent"
         notes.append(
-            f"{at_tested_cases:,} attempts match a test case and could give its answer away, so they are hidden from "
+            f"{hidden_count:,} attempts match a test case and could give its answer away, so they are hidden from "
             f"{hidden_from}; retry=True shows them."
         )
     usable = shareable if has_store else history
-    plan = plans.history_design(len(cases), len(usable), sizes, shape)
-    notes += _notes_on_untested_cases(len(cases), len(plan.seeds) * plan.orders, plan)
+    design = plans.history_design(len(cases), len(usable), sizes, options)
+    notes += _notes_on_untested_cases(len(cases), len(design.seeds) * design.orders, design)
     about = replace(add_notes(data.about, *notes), shared_sizes=(0, *sizes.shared) if sizes.shared else ())
-    pasts = AvailableAttempts(usable, picked_sizes, shareable, "memory" if memory else pick)
-    return UserHistoryTask(about, cases, pasts, data.grade, plan, retry=shape.retry), plan
+    available = AvailableAttempts(usable, picked_sizes, shareable, "memory" if memory else pick)
+    return UserHistoryTask(about, cases, available, data.grade, design, retry=options.retry), design
 
 
-def set_up_loop_test(data: UserData, shape: DesignOptions) -> tuple[Task, Design]:
+def set_up_loop_test(data: UserData, options: DesignOptions) -> tuple[Task, Design]:
     """Set up a flip test in which the agent builds its own memory from its graded answers."""
     cases = data.cases
-    retries = shape.attempts_per_case is not None
+    one_case_per_seed = options.attempts_per_case is not None
     if data.grade is None or cases is None:
         raise BadInput(
             "Without a history the agent builds its own memory, which needs both cases and grade=. Give those, or give "
             "a history."
         )
-    if shape.sizes is not None or shape.orders is not None:
+    if options.sizes is not None or options.orders is not None:
         raise BadInput(
             "sizes and orders are for a fixed history, and none was given. For a loop, set the length with trials= and "
             "the memory's size with memory=Memory(size=...)."
         )
-    if retries and shape.trials is not None:
+    if one_case_per_seed and options.trials is not None:
         raise BadInput("Give attempts_per_case or trials, not both. Each of them sets the length of the loop.")
-    if retries:
+    if one_case_per_seed:
         cases = list({to_text(case.input): case for case in cases}.values())  # a repeated case is no new evidence
-    plan = plans.loop_design(len(cases), shape)
-    cases_per_seed = 1 if retries else plan.trials
-    notes = _notes_on_untested_cases(len(cases), len(plan.loop_seeds) * cases_per_seed, plan)
-    about = replace(add_notes(data.about, *notes), retries=retries)
-    return UserLoopTask(about, cases, data.grade, plan, retry=shape.retry), plan
+    design = plans.loop_design(len(cases), options)
+    cases_per_seed = 1 if one_case_per_seed else design.trials
+    notes = _notes_on_untested_cases(len(cases), len(design.loop_seeds) * cases_per_seed, design)
+    about = replace(add_notes(data.about, *notes), retries=one_case_per_seed)
+    return UserLoopTask(about, cases, data.grade, design, retry=options.retry), design
 
 
 def _resolve_sizes(asked: plans.Sizes, history: list[Entry], shareable: list[Entry], has_store: bool) -> MemorySizes:
-    usable = len(shareable if has_store else history)
+    usable_count = len(shareable if has_store else history)
     if asked is None:
-        asked = min(MAIN_RESULT_SIZE, usable)
+        asked = min(MAIN_RESULT_SIZE, usable_count)
     if not shareable and (has_store or plans.has_shared_size(asked)):
         raise BadInput(
             "Every attempt in the history is at one of the test cases. Such attempts are hidden from the agent, so its "
             "memory would be empty. Give other cases, or retry=True if retrying the same task is the point."
         )
-    return plans.resolve_sizes(asked, len(history), usable, len(shareable))
+    return plans.resolve_sizes(asked, len(history), usable_count, len(shareable))
 
 
 def _sizes_picked_per_case(sizes: MemorySizes, has_store: bool, memory: Memory | None) -> list[int]:
@@ -132,20 +134,24 @@ def _sizes_picked_per_case(sizes: MemorySizes, has_store: bool, memory: Memory |
     return [size for size in sizes.all if size not in sizes.shared]
 
 
-def _notes_on_sizes(sizes: MemorySizes, pick: str, shareable: int) -> list[str]:
+def _notes_on_sizes(sizes: MemorySizes, pick: str, shareable_count: int) -> list[str]:
     notes = []
     if set(sizes.all) - {0, *sizes.shared}:
         notes.append(_NOTE_ON_PICK[pick])
     for size in sizes.shared:
-        which = "the whole history" if size == shareable else f"one random sample of the {shareable:,} in the history"
+        if size == shareable_count:
+            which = "the whole history"
+        else:
+            which = f"one random sample of the {shareable_count:,} in the history"
         notes.append(f"Every case is given the same {format_count(size, 'attempt')}: {which}.")
     return notes
 
 
-def _notes_on_untested_cases(cases: int, tested: int, plan: Design) -> list[str]:
-    if tested >= cases or plan.stop_early:
+def _notes_on_untested_cases(case_count: int, tested_count: int, design: Design) -> list[str]:
+    if tested_count >= case_count or design.stop_early:
         return []
-    return [f'{cases - tested:,} of the {cases:,} cases are left untested; seeds="all" tests all of them.']
+    untested = case_count - tested_count
+    return [f'{untested:,} of the {case_count:,} cases are left untested; seeds="all" tests all of them.']
 
 
 def _cases_from_log(history: Sequence[Entry], retry: bool) -> list[Case]:

@@ -1,6 +1,7 @@
 """This module splits a user's cases for a search: some to search on, some to confirm on, and some to build a history.
 
-The winner is confirmed on inputs that the search never saw, so that its lift is not inflated by having been chosen.
+The search looks for the best memory. The winner is confirmed on inputs that the search never saw, so that its lift
+(its gain in accuracy over having no memory) is not inflated by having been chosen.
 """
 
 from collections import defaultdict
@@ -45,6 +46,7 @@ def split_cases(cases: Sequence[Case], max_tested: int, needs_history: bool, dat
         history = list(cases[-tested_count - history_count :]) if needs_history else []
     else:
         shuffled = Random("search").sample(cases, len(cases))
+        # This only shuffles them again, as the cases of a single seed. Saved results depend on that order.
         tested = assign_cases(shuffled[:tested_count], [0], tested_count)[0]
         search, confirmation = _split_by_input(tested)
         history = shuffled[tested_count : tested_count + history_count]
