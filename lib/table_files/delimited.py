@@ -11,7 +11,7 @@ import pandas as pd
 
 from ..errors import BadInput
 from .cells import MAX_BYTES, cell_text
-from .grids import HEADER_ROWS, NumberedRow, filled_cells, find_header, has_columns, rows_to_table
+from .grids import HEADER_SEARCH_ROWS, NumberedRow, filled_cells, find_header, has_columns, rows_to_table
 
 OpenLines = Callable[[], Iterable[str]]  # each call reads the file's lines from the start
 
@@ -21,7 +21,7 @@ _SEPARATORS = "\t;,|"  # a tie goes to the earlier one, because commas are also 
 class _SeparatorFit(NamedTuple):
     """This scores how well a separator fits a file. The fields are compared in order, and higher is better."""
 
-    header_has_columns: bool = False
+    header_has_requested_columns: bool = False
     header_is_split: bool = False
     rows_as_wide_as_header: int = 0
     named_columns: int = 0
@@ -42,12 +42,12 @@ def read_delimited(open_lines: OpenLines, columns: Sequence[str]) -> pd.DataFram
 
 
 def _score_separator(lines: Iterable[str], separator: str, columns: Sequence[str]) -> _SeparatorFit:
-    top_rows = list(islice(_parse(lines, separator, strict=False), HEADER_ROWS))
+    top_rows = list(islice(_parse(lines, separator, strict=False), HEADER_SEARCH_ROWS))
     if not top_rows:
         return _SeparatorFit()
     (_, header), *data_rows = top_rows[find_header(top_rows, columns) :]
     return _SeparatorFit(
-        header_has_columns=has_columns(header, columns),
+        header_has_requested_columns=has_columns(header, columns),
         header_is_split=len(header) > 1,
         rows_as_wide_as_header=sum(len(cells) == len(header) for _, cells in data_rows),
         named_columns=len(filled_cells(header)),
@@ -72,7 +72,7 @@ def _parse(lines: Iterable[str], separator: str, *, strict: bool) -> Iterator[Nu
 
 def _parse_loose_quoting(open_lines: OpenLines, separator: str) -> Iterator[NumberedRow]:
     """Parse a file that may have spaces after its closing quotes or, if it is tab-separated, no quoting at all."""
-    one_row_per_line = separator == "\t" and _all_lines_have_the_same_tabs(open_lines())
+    one_row_per_line = separator == "\t" and _all_lines_have_equal_tab_counts(open_lines())
     # Lenient parsing can swallow rows. So first parse strictly, with the spaces after closing quotes removed.
     spaces_after_quote = re.compile(f'" +(?=[{separator}]|$)')
     tidied_lines = (spaces_after_quote.sub('"', line) for line in open_lines())
@@ -94,6 +94,6 @@ def _parse_loose_quoting(open_lines: OpenLines, separator: str) -> Iterator[Numb
     return _parse(open_lines(), separator, strict=False)
 
 
-def _all_lines_have_the_same_tabs(lines: Iterable[str]) -> bool:
+def _all_lines_have_equal_tab_counts(lines: Iterable[str]) -> bool:
     tab_counts = {line.count("\t") for line in lines if line.strip()}
     return len(tab_counts) == 1 and 0 not in tab_counts

@@ -26,7 +26,7 @@ from .cells import (
 
 NumberedRow = tuple[int, list[str]]  # a row's number in the file, and its cells, of which at least one is not empty
 
-HEADER_ROWS = 100  # the header must be among this many first rows
+HEADER_SEARCH_ROWS = 100  # the header is one row, which must be among this many first rows
 _NUMBER = re.compile(r"[-+]?\d[\d.,]*(e[-+]?\d+)?", re.IGNORECASE)
 _SUMMARY_LABEL = re.compile(r"(grand )?(totals?|sum|average|mean):?", re.IGNORECASE)
 
@@ -68,13 +68,13 @@ def rows_to_table(rows: Iterator[NumberedRow], columns: Sequence[str], unit: str
 
     Only the requested cells are kept, so that a large file fits in memory. `unit` and `separator` are used in messages.
     """
-    top_rows = list(islice(rows, HEADER_ROWS))
+    top_rows = list(islice(rows, HEADER_SEARCH_ROWS))
     if not top_rows:
         raise BadInput(NO_ROWS)
     header_index = find_header(top_rows, columns)
     _, header = top_rows[header_index]
     first_data_rows = top_rows[header_index + 1 :]
-    positions = _column_positions(header, columns, header_may_be_lower=len(top_rows) == HEADER_ROWS)
+    positions = _column_positions(header, columns, header_may_be_lower=len(top_rows) == HEADER_SEARCH_ROWS)
 
     width = len(header)
     min_width = max(positions.values()) + 1 if columns else 1
@@ -83,8 +83,8 @@ def rows_to_table(rows: Iterator[NumberedRow], columns: Sequence[str], unit: str
     repeats_header = _header_matcher(header)
     cached_text = lru_cache(4096)(cell_text)  # equal cells, such as a category's, then share one string
 
-    cells_at: dict[int, list[str]] = {position: [] for position in positions.values()}
-    row_numbers = array("q")
+    cells_by_position: dict[int, list[str]] = {position: [] for position in positions.values()}
+    row_numbers = array("q")  # 64-bit integers take less memory than a list
     last_cells = header
     for number, cells in chain(first_data_rows, rows):
         if len(cells) != width:
@@ -95,15 +95,19 @@ def rows_to_table(rows: Iterator[NumberedRow], columns: Sequence[str], unit: str
             continue
         last_cells = cells
         row_numbers.append(number)
-        for position, column in cells_at.items():
+        for position, column in cells_by_position.items():
             column.append(cached_text(cells[position]))
-        check_cell_count(len(row_numbers), len(cells_at))
+        check_cell_count(len(row_numbers), len(cells_by_position))
     if row_numbers and width > 1:
         _refuse_summary_row(last_cells, row_numbers[-1], unit)
 
     if not columns:  # a trailing separator gives a column with no name and no values, which is dropped
-        positions = {name: at for name, at in positions.items() if comparable_name(header[at]) or any(cells_at[at])}
-    return build_table({name: cells_at[position] for name, position in positions.items()}, row_numbers, unit)
+        positions = {
+            name: position
+            for name, position in positions.items()
+            if comparable_name(header[position]) or any(cells_by_position[position])
+        }
+    return build_table({name: cells_by_position[position] for name, position in positions.items()}, row_numbers, unit)
 
 
 def _column_positions(header: list[str], columns: Sequence[str], header_may_be_lower: bool) -> dict[str, int]:
@@ -111,7 +115,7 @@ def _column_positions(header: list[str], columns: Sequence[str], header_may_be_l
         return {name: position for position, name in enumerate(column_names(header))}
     hint = ""
     if header_may_be_lower and not any(has_columns(header, [column]) for column in columns):
-        hint = f" If the header is further down, move it up: it must be within the first {HEADER_ROWS} rows."
+        hint = f" If the header is further down, move it up: it must be within the first {HEADER_SEARCH_ROWS} rows."
     return locate_columns(header, columns, hint)
 
 

@@ -28,7 +28,7 @@ def read_json(
     values = _top_level_values(text.replace("\0", ""))
     first_two = list(islice(values, 2))
     if len(first_two) == 1:
-        [(_, document)] = first_two
+        [(_, document)] = first_two  # the file is a single JSON value
         if isinstance(document, dict) and not one_per_line:
             document = _choose_list(document, columns, list_path)
         if isinstance(document, list):
@@ -71,14 +71,15 @@ def _apply_header_row(rows: list[Any], columns: Sequence[str]) -> list[Any]:
     if not rows or not columns:
         return rows
     header = _as_header(rows[0], rows[1:])
-    names_the_columns = records_have_columns([dict.fromkeys(header)], columns)
+    blank_record = dict.fromkeys(header)
+    names_the_columns = records_have_columns([blank_record], columns)
     if names_the_columns and not records_have_columns(rows[:1], columns):
         return list(rows_to_records(header, rows[1:], columns))
     return rows
 
 
 def _choose_list(document: dict[str, Any], columns: Sequence[str], list_path: str | None) -> list[Any]:
-    """Return the list at `list_path`, or else the outermost list of records that has the requested columns."""
+    """Return the list at `list_path` if there is one, or else the outermost list that has the requested columns."""
     lists = dict(_record_lists(document, "", columns))
     if not lists:
         raise BadInput('The JSON has no list of records. Save it as one list of objects (in pandas: orient="records").')

@@ -53,6 +53,7 @@ def read_table(
 
     Each cell is stripped text, with "" for a missing value. In the columns that `objects` names, lists and dicts stay
     as they are. Column names are matched whatever their letter case and stray spaces, and are returned as requested.
+    `sheet` names a workbook's sheet or, in a JSON file, the dotted path of a list of records.
 
     The index numbers the rows as the file does, and is named "line", "row" or "record" accordingly. `attrs["notes"]`
     holds anything that the user should be told about how the file was read.
@@ -110,7 +111,7 @@ def _open_file(source: object) -> Iterator[tuple[str, bytes]]:
             raise BadInput("This is an old (.xls) or encrypted workbook. Save it as .xlsx, with no password.")
         yield name, data
     except BadInput as error:
-        if name != path.name:
+        if name != path.name:  # the file came out of a zip archive
             raise BadInput(f"{source}: This zip archive holds {name!r}. {error}") from error
         raise BadInput(f"{source}: {error}") from error
     except OSError as error:

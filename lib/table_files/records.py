@@ -64,7 +64,9 @@ def decode_json_cells(table: pd.DataFrame, columns: Sequence[str]) -> pd.DataFra
 def rows_to_records(header: Sequence[str], rows: Iterable[Any], columns: Sequence[str]) -> Iterator[dict[str, Any]]:
     """Turn rows of bare values into dicts. A requested column whose name appears twice in the header is refused."""
     header_names = set(map(comparable_name, header))
-    locate_columns(header, [column for column in columns if comparable_name(column) in header_names])
+    # The other columns may be paths into a cell, such as "meta.score", so their absence is no error here.
+    top_level_columns = [column for column in columns if comparable_name(column) in header_names]
+    locate_columns(header, top_level_columns)  # called only to raise for a repeated name
     names = column_names(header)
     return (dict(zip(names, row, strict=True)) for row in rows)
 
@@ -74,7 +76,7 @@ def records_have_columns(records: list[Any], columns: Sequence[str]) -> bool:
     nested = [record for record in records if isinstance(record, NESTED)]
     for column in columns:
         find = _field_finder([column], comparable_name)
-        if not any(field for record in nested for field in find(record)):
+        if not any(list(find(record)) for record in nested):
             return False
     return True
 
@@ -82,20 +84,21 @@ def records_have_columns(records: list[Any], columns: Sequence[str]) -> bool:
 def records_to_table(
     records: NumberedRecords, unit: str, columns: Sequence[str], objects: Sequence[str]
 ) -> pd.DataFrame:
-    """Build the table of the requested columns or, if none are requested, of the fields that the records share.
+    """Build the table of the requested columns or, if none are requested, of the records' fields.
 
-    In the columns that `objects` names, lists and dicts are kept as they are. `unit` says what the numbers count.
+    In the columns that `objects` names, lists and dicts are kept as they are. `unit` says what the numbers count:
+    "line", "row" or "record".
     """
-    path_key: Callable[[str], str] = comparable_name
+    path_key: Callable[[str], str] = comparable_name  # gives the form in which paths are compared
     if not columns:
         records = list(records)
-        columns = _shared_paths([record for _, record in records])
+        columns = _available_paths([record for _, record in records])
         path_key = str  # these paths come from the records themselves, so they are matched exactly
     find = _field_finder(columns, path_key)
     object_paths = set(map(path_key, objects))
 
-    cells_at: dict[str, list[object]] = {path_key(column): [] for column in columns}
-    never_seen = set(cells_at)
+    cells_by_path: dict[str, list[object]] = {path_key(column): [] for column in columns}
+    never_seen = set(cells_by_path)
     row_numbers: list[int] = []
     first_records: list[object] = []  # kept for the error message if a column turns out to be missing
     for number, record in records:
@@ -116,13 +119,13 @@ def records_to_table(
         row_numbers.append(number)
         if len(first_records) < SAMPLED_RECORDS:
             first_records.append(record)
-        for path, cells in cells_at.items():
+        for path, cells in cells_by_path.items():
             cells.append(row.get(path, ""))
 
     missing = [column for column in columns if path_key(column) in never_seen]
     if row_numbers and missing:
-        raise missing_column_error(missing[0], _shared_paths(first_records))
-    return build_table({column: cells_at[path_key(column)] for column in columns}, row_numbers, unit)
+        raise missing_column_error(missing[0], _available_paths(first_records))
+    return build_table({column: cells_by_path[path_key(column)] for column in columns}, row_numbers, unit)
 
 
 def _dotted_name(name: object) -> str:
@@ -142,7 +145,7 @@ def _is_empty(record: object) -> bool:
     return not any(cell_text(value) for _, value in _leaves(record))
 
 
-def _shared_paths(records: list[Any]) -> list[str]:
+def _available_paths(records: list[Any]) -> list[str]:
     """Return the paths that are worth offering as columns, in order of first appearance.
 
     If ids are used as keys, each record has paths of its own, and there can be millions. So when there are too many

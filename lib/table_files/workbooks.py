@@ -12,10 +12,10 @@ import pandas as pd
 
 from ..errors import BadInput
 from .cells import cell_text, check_cell_count, check_size, comparable_name, list_names
-from .grids import HEADER_ROWS, NumberedRow, filled_cells, find_header, has_columns, rows_to_table
+from .grids import HEADER_SEARCH_ROWS, NumberedRow, filled_cells, find_header, has_columns, rows_to_table
 
 _UNCALCULATED = "\ufffe"  # this marks a formula with no saved result. XML forbids it, so no real cell equals it
-_FORMULA, _NUMBER, _ERROR = "f", "n", "e"  # openpyxl's codes for a cell's data type
+_FORMULA_TYPE, _NUMBER_TYPE, _ERROR_TYPE = "f", "n", "e"  # openpyxl's codes for a cell's data type
 
 
 @contextmanager
@@ -49,7 +49,7 @@ class Workbook:
     def first_rows_by_sheet(self) -> dict[str, list[NumberedRow]]:
         """Return the first rows of each visible sheet. Sheets that look like tables come before, say, a read-me."""
         visible = [sheet.title for sheet in self._with_formulas.worksheets if sheet.sheet_state == "visible"]
-        first_rows = {name: self._read_rows(name, HEADER_ROWS) for name in visible}
+        first_rows = {name: self._read_rows(name, HEADER_SEARCH_ROWS) for name in visible}
 
         def rows_with_several_cells(name: str) -> int:
             return sum(len(filled_cells(cells)) > 1 for _, cells in first_rows[name])
@@ -112,7 +112,7 @@ class Workbook:
         for number, written_cells in enumerate(_iter_rows(self._with_formulas[sheet]), 1):
             width = max(width, len(written_cells))
             check_cell_count(number, width)
-            if result_rows is None and any(cell.data_type == _FORMULA for cell in written_cells):
+            if result_rows is None and any(cell.data_type == _FORMULA_TYPE for cell in written_cells):
                 result_rows = islice(_iter_rows(self._load(data_only=True)[sheet]), number - 1, None)
             result_cells = written_cells if result_rows is None else next(result_rows)
             texts = list(map(self._shown_text, result_cells, written_cells))
@@ -125,11 +125,11 @@ class Workbook:
     def _shown_text(self, result: Any, written: Any) -> str:
         """Return a cell's text. `written` is the cell with its formula, and `result` the cell with its saved value."""
         value = result.value
-        if written.data_type == _FORMULA and result.data_type == _NUMBER:
+        if written.data_type == _FORMULA_TYPE and result.data_type == _NUMBER_TYPE:
             is_placeholder = self._needs_recalculation and not value
             if value is None or is_placeholder:
                 return _UNCALCULATED
-        if value is None or result.data_type == _ERROR:
+        if value is None or result.data_type == _ERROR_TYPE:
             return ""
         if isinstance(value, str):
             return cell_text(value.replace("_x000D_", "\r"))  # Excel's escape for a carriage return
