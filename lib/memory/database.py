@@ -80,7 +80,7 @@ class Database:
         if self._execute("PRAGMA application_id") != [(APPLICATION_ID,)]:
             raise self._not_a_store_error()
         self._check_version()
-        [[(settings,)]] = self.read("settings", 0, 1)
+        [[(settings,)]] = self.read("settings", after=0, last=1)  # one batch, of one row, of one value
         return bytes(settings)
 
     def _check_version(self) -> None:
@@ -94,8 +94,8 @@ class Database:
     def check_integrity(self) -> None:
         """Raise `BadInput` if a row is missing or a page is broken. A row's checksum would show neither."""
         for table in ("attempts", "changes"):
-            [(rows, last_id)] = self._execute(f"SELECT count(*), coalesce(max(id), 0) FROM {table}")
-            if rows != last_id:
+            [(row_count, last_id)] = self._execute(f"SELECT count(*), coalesce(max(id), 0) FROM {table}")
+            if row_count != last_id:
                 raise self._damaged_error()
         if self._execute("PRAGMA quick_check(1)") != [("ok",)]:
             raise self._damaged_error()
@@ -143,9 +143,9 @@ class Database:
         for id in ids:
             checksum = _checksum((id, None, None))
             self._execute("UPDATE attempts SET attempt = NULL, vector = NULL, checksum = ? WHERE id = ?", checksum, id)
-            for (change,) in self._execute("SELECT id FROM changes WHERE attempt_id = ?", id):
-                checksum = _checksum((change, id, None))
-                self._execute("UPDATE changes SET reward = NULL, checksum = ? WHERE id = ?", checksum, change)
+            for (change_id,) in self._execute("SELECT id FROM changes WHERE attempt_id = ?", id):
+                checksum = _checksum((change_id, id, None))
+                self._execute("UPDATE changes SET reward = NULL, checksum = ? WHERE id = ?", checksum, change_id)
         self.append("changes", [(id, None) for id in ids])
 
     def close(self) -> None:
@@ -182,10 +182,8 @@ class Database:
 
     def _connect(self) -> sqlite3.Connection:
         # This mode never creates a file, and opens a write-protected one for reading.
-        address = f"{self.path.as_uri()}?mode=rw"
-        connection = sqlite3.connect(
-            address, LOCK_TIMEOUT_SECONDS, isolation_level=None, check_same_thread=False, uri=True
-        )
+        uri = f"{self.path.as_uri()}?mode=rw"
+        connection = sqlite3.connect(uri, LOCK_TIMEOUT_SECONDS, isolation_level=None, check_same_thread=False, uri=True)
         # Run nothing from the file's schema, overwrite erased text, and wait until each write has reached the disk.
         connection.executescript("PRAGMA trusted_schema = OFF; PRAGMA secure_delete = ON; PRAGMA synchronous = FULL")
         return connection

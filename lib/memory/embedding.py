@@ -45,7 +45,7 @@ class Embedder:
             return np.array([vector.values for vector in vectors])
         from scipy.sparse import csr_array  # slow to import
 
-        _, values, columns = zip(*vectors, strict=True)
+        _widths, values, columns = zip(*vectors, strict=True)
         row_starts = np.cumsum([0, *map(len, values)])
         return csr_array((np.concatenate(values), np.concatenate(columns), row_starts), (len(texts), vectors[0].width))
 

@@ -31,8 +31,8 @@ SIGNATURE_TEXTS = ("My order has not arrived.", "How do I change the password of
 class FileStore(Store[Attempt]):
     """A FileStore is a `Store` that is saved in a file. Make one with `Memory.store(path=...)` or `open_store`.
 
-    Every change is written to the file only. Before each use, the store reads what is new in the file, whichever
-    process wrote it, and then recalls as any other store does.
+    The store keeps a copy of the attempts in RAM, and recalls from it as any other store does. A change goes to the
+    file first. Before each use, the store brings its copy up to date from the file, whichever process wrote to it.
 
     Attributes:
         path: The absolute path of the file.
@@ -48,7 +48,7 @@ class FileStore(Store[Attempt]):
             self._database = database
             self._lock = database.lock
             self._embedder_signature = settings["signature"]
-            if self._embedder:  # a service runs for a long time, so it gets a small cache of its own
+            if self._embedder:  # a file store may stay open for months, so it gets a small cache of its own
                 self._embedder = Embedder(self._embedder.wrapped, self._embedder.__name__, CACHED_TEXTS)
             self._catch_up()
 
@@ -119,7 +119,7 @@ class FileStore(Store[Attempt]):
             if embedder is None or not isinstance(self._index, VectorIndex):
                 return
             if any(self._attempts[position] for position in self._checked_positions):
-                return  # it has passed on an attempt that is still in the file
+                return  # an earlier check succeeded, and holds until all the attempts that it used are forgotten
             remaining = {position: attempt for position, attempt in enumerate(self._attempts) if attempt}
             step = len(remaining) // ATTEMPTS_TO_CHECK + 1
             positions = list(remaining)[::step]
@@ -198,10 +198,10 @@ class FileStore(Store[Attempt]):
         self._changes_read = 0
         self._checked_positions = []
 
-    def _similarities(self, query: str, candidates: Mask) -> NDArray[np.int64]:
-        if candidates.any():
+    def _similarities(self, query: str, mask: Mask) -> NDArray[np.int64]:
+        if mask.any():
             self.check_embedder()
-        return super()._similarities(query, candidates)
+        return super()._similarities(query, mask)
 
     def _attempts_at(self, positions: Positions) -> list[Attempt]:
         """Return copies, so that a caller who edits one can't make this process differ from the file."""

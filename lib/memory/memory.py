@@ -1,4 +1,7 @@
-"""There are two ways to get a store: `Memory.store` makes a new one, and `open_store` opens a saved one."""
+"""This module defines `Memory`, the rule for using past attempts, and the two ways to get a store that follows it.
+
+`Memory.store` makes a new store, and `open_store` opens a saved one.
+"""
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -62,7 +65,7 @@ class Memory(MemorySettings):
             scale: The worst and the best reward, such as (1, 5) or ("fail", "pass").
             nouns: The words that a prompt uses for a case and for an answer, such as ("ticket", "team").
             choices: The possible answers. Without them, a vote chooses among the outputs that it has seen.
-            rewards: The number for each further word that is used as a reward, such as {"partly": 0.5}.
+            rewards: The number that each reward word stands for, such as {"partly": 0.5}. Words in `scale` need none.
             path: Where to create a SQLite file for the store, which `open_store` can open later. The file must not
                 exist yet. Without a path, the store lives only in this process.
         """
@@ -78,7 +81,7 @@ NOTHING = Memory(keep="nothing")
 
 @gc_paused()
 def open_store(path: str | os.PathLike[str], embed: Embed | None = None) -> FileStore:
-    """Open a store that a search's `export` or `Memory.store(path=...)` saved in a file.
+    """Open a store from a file made by `Memory.store(path=...)`, or by the `export` of a memory search.
 
     Args:
         path: The SQLite file. It holds the memory's settings as well as the attempts.

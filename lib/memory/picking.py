@@ -1,7 +1,7 @@
 """These functions choose the attempts that a case is shown.
 
-Each takes an array with one rank for each attempt, oldest first, and returns the positions of the chosen attempts. A
-rank is usually the attempt's similarity to the case.
+Each `pick_` function takes an array with one rank for each attempt, oldest first, and returns the chosen attempts'
+positions in that array. A rank is a score, where higher is better. It is usually the attempt's similarity to the case.
 """
 
 from zlib import crc32
@@ -31,7 +31,7 @@ def pick_highest(ranks: Ranks, size: int, rewind: float = 0) -> Positions:
 
 
 def pick_contrasting(ranks: Ranks, grades: NDArray[np.float64], size: int) -> Positions:
-    """Pick the highest-ranked success, the highest-ranked failure and then the highest of the rest, oldest first.
+    """Pick the highest-ranked success and failure, fill up with the highest of the rest, and return them oldest first.
 
     Here a success is a grade above the midpoint of the grades that occur, and a failure is one below it. Flipping the
     reward labels swaps the two sides, so the same attempts are picked under true and flipped labels.
@@ -39,7 +39,7 @@ def pick_contrasting(ranks: Ranks, grades: NDArray[np.float64], size: int) -> Po
     rated = grades[~np.isnan(grades)]
     best_of_each_side = []
     if len(rated):
-        above_midpoint = np.round(grades - (rated.min() + rated.max()) / 2, 9)
+        above_midpoint = np.round(grades - (rated.min() + rated.max()) / 2, 9)  # float error mustn't pick a side
         for side in (np.flatnonzero(above_midpoint > 0), np.flatnonzero(above_midpoint < 0)):
             if len(side):
                 best_of_each_side.append(side[ranks[side].argmax()])

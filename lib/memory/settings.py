@@ -19,7 +19,7 @@ MAX_PICKED = 10_000  # the largest `size`
 
 @dataclass(frozen=True)
 class MemorySettings:
-    """These are the settings that a store follows. Users create its subclass `Memory`, which can also make stores."""
+    """A MemorySettings holds the settings that a store follows. Users create its subclass `Memory`."""
 
     keep: str = "all"
     pick: str = "similar"

@@ -28,7 +28,7 @@ from .settings import MemorySettings
 from .vectors import Vector, VectorIndex
 from .words import WordIndex
 
-AttemptT = TypeVar("AttemptT", Attempt, Entry)  # users store attempts, and tests store entries
+AttemptT = TypeVar("AttemptT", Attempt, Entry)  # a test stores an Entry: an attempt with its case's right answer
 Mask = NDArray[np.bool_]  # one flag for each position
 
 # Similarities are whole numbers up to this one, so that equal texts tie exactly. Floats could differ in their last bit.
@@ -40,7 +40,7 @@ class StoreSubset(NamedTuple):
 
     end: int | None = None  # only the attempts before this position are visible
     excluded: Sequence[int] = ()  # the attempts at these positions are left out
-    rewind: float = 0  # how far back in the history ties are broken; see `picking.pick_highest`
+    rewind: float = 0  # 0 gives ties to the newest attempts and 1 to the oldest; tests use it to vary the memories
 
 
 WHOLE_STORE = StoreSubset()
@@ -92,11 +92,11 @@ class Store(Generic[AttemptT]):
         # These three have an item for each position. A forgotten attempt leaves None, so that positions never change.
         self._attempts: list[AttemptT | None] = []
         self._grades = array("d")
-        self._is_kept = array("b")
+        self._is_kept = array("b")  # whether the memory's `keep` setting allows the attempt to be picked
         self._index: WordIndex | VectorIndex | None = None
         if self.memory.compares_texts:
             self._index = VectorIndex() if self._embedder else WordIndex()
-        self._shares_index = False
+        self._shares_index = False  # see `with_attempts`
         # Without choices, a vote chooses among the outputs seen so far. Both of these are indexed by
         # `answer_key(output)`.
         self._first_seen: dict[str, tuple[int, Any]] = {}  # the first position of each output, and the output
@@ -179,14 +179,16 @@ class Store(Generic[AttemptT]):
     def select(self, input: object, subset: StoreSubset = WHOLE_STORE) -> PickResult[AttemptT]:
         """Pick the attempts for this input from `subset`. `recall`, `decide` and every test are built on this."""
         query = to_text(input)
-        if self._embedder and 1 in self._is_kept:
+        if self._embedder and True in self._is_kept:
             # Embed before taking the lock, so that other threads needn't wait. The embedder caches the vector.
             self._embedder.vectors([query])
         with self._lock:
             self._catch_up()
             mask = self._kept_mask(subset)
             if self.memory.votes:  # only attempts with a visible reward can vote
-                mask &= ~np.isnan(self._grades) & (self.memory.keep != "unlabelled")
+                mask &= ~np.isnan(self._grades)
+                if self.memory.keep == "unlabelled":
+                    mask[:] = False
             candidates = np.flatnonzero(mask)
             similarities = self._similarities(query, mask)[candidates]
             chosen = self._pick(query, candidates, similarities, subset.rewind)
@@ -195,7 +197,7 @@ class Store(Generic[AttemptT]):
                 return PickResult(picked, self._choice_set.most_probable)
             grades = [self._grades[position] for position in candidates[chosen]]
             cosines = (similarities[chosen] / MAX_SIMILARITY).tolist()
-            return PickResult(picked, self._vote(query, subset, picked, grades, cosines))
+            return PickResult(picked, self._count_votes(query, subset, picked, grades, cosines))
 
     def with_attempts(self, attempts: Sequence[AttemptT]) -> "Store[AttemptT]":
         """Return a store with the same settings that holds these attempts. A test makes one for each condition.
@@ -214,7 +216,7 @@ class Store(Generic[AttemptT]):
         return store
 
     def close(self) -> None:
-        """Close the store's file, if it has one. Every change was already saved when it was made."""
+        """Do nothing, since this store has no file. A `FileStore` overrides this to close its file."""
 
     def __enter__(self) -> Self:
         return self
@@ -282,12 +284,12 @@ class Store(Generic[AttemptT]):
 
     # Picking and voting
 
-    def _similarities(self, query: str, candidates: Mask) -> NDArray[np.int64]:
-        """Return the query's similarity to the input at every position. Only the candidates' values are meaningful."""
-        if self._index is None or not candidates.any():
-            return np.zeros(len(candidates), np.int64)
+    def _similarities(self, query: str, mask: Mask) -> NDArray[np.int64]:
+        """Return the query's similarity to the input at every position. Only the values in `mask` are meaningful."""
+        if self._index is None or not mask.any():
+            return np.zeros(len(mask), np.int64)
         if isinstance(self._index, WordIndex):
-            cosines = self._index.similarities(query, candidates)
+            cosines = self._index.similarities(query, mask)
         else:
             assert self._embedder
             cosines = self._index.similarities(self._embedder.vectors([query])[0])
@@ -304,9 +306,10 @@ class Store(Generic[AttemptT]):
         if self.memory.pick == "random":
             return picking.pick_highest(random_ranks, size)
         # "contrasting" breaks ties at random, so that the cases of a test are shown many different memories.
+        # Similarities are whole numbers, so adding a random number below 1 reorders only the ties.
         return picking.pick_contrasting(similarities + random_ranks, np.array(self._grades)[candidates], size)
 
-    def _vote(
+    def _count_votes(
         self, query: str, subset: StoreSubset, voters: list[AttemptT], grades: list[float], cosines: list[float]
     ) -> voting.Vote:
         answers = self._choice_set if self.choices else self._outputs_seen(subset)
@@ -316,6 +319,7 @@ class Store(Generic[AttemptT]):
         return voting.Vote(query, answers, totals, self.memory.trust)
 
     def _outputs_seen(self, subset: StoreSubset) -> AnswerSet:
+        """Return the outputs given before `subset` ends, among which a vote chooses if the store has no choices."""
         end = len(self._attempts) if subset.end is None else subset.end
         return AnswerSet({key: output for key, (position, output) in self._first_seen.items() if position < end})
 
@@ -324,7 +328,7 @@ class Store(Generic[AttemptT]):
     def _check_and_embed(self, attempts: Sequence[AttemptT]) -> Sequence[Vector | None]:
         """Check new attempts, and return their vectors. It takes no lock, because an embedder can be slow."""
         for attempt in attempts:
-            self._grade_of(attempt)
+            self._grade_of(attempt)  # refuses anything but an attempt, and a needed reward that isn't on the scale
         if self._embedder is None:
             return [None] * len(attempts)
         return self._embedder.vectors([to_text(attempt.input) for attempt in attempts])
@@ -374,6 +378,7 @@ class Store(Generic[AttemptT]):
             self._index.remove(position)
 
     def _count_output(self, position: int, output: Any, change: int) -> None:
+        """Update the outputs seen so far. `change` is +1 for an added attempt, and -1 for a forgotten one."""
         if self.choices or output is None:
             return
         key = answer_key(output)
@@ -411,7 +416,7 @@ class Store(Generic[AttemptT]):
         is_number = isinstance(number, Real | np.bool_)
         if number is None or (is_number and math.isnan(number)):  # a table marks an unrated attempt with NaN
             return None
-        if not is_number or abs(self.scale.to_grade(float(number)) - 0.5) > 0.5:
+        if not is_number or abs(self.scale.to_grade(float(number)) - 0.5) > 0.5:  # the grade isn't from 0 to 1
             raise BadInput(
                 f"The reward {reward!r} isn't on this store's scale, which runs from {self.scale.worst} to "
                 f"{self.scale.best}. Correct the reward, or make the store with scale=(worst, best)."

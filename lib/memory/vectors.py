@@ -108,7 +108,7 @@ class VectorIndex:
         self.check([vector])
         cosines = np.zeros(self._count)
         if self._rows is not None:
-            self._rows.multiply(vector, cosines)
+            self._rows.write_dot_products(vector, cosines)
         return cosines
 
 
@@ -133,7 +133,7 @@ class DenseRows:
         """Return the vector at this position."""
         return Vector(self._width, self._matrix()[position].copy())
 
-    def multiply(self, vector: Vector, products: NDArray[np.float64]) -> None:
+    def write_dot_products(self, vector: Vector, products: NDArray[np.float64]) -> None:
         """Write each row's dot product with `vector` into `products`, which starts as zeros."""
         # With `@`, a row's rounding would depend on its position, so the newer of two equal texts could lose the tie.
         products[: len(self._bytes) // self._row_bytes] = np.vecdot(self._matrix(), vector.values)
@@ -170,7 +170,7 @@ class SparseRows:
         """Return the vector at this position."""
         return self._vectors[position]
 
-    def multiply(self, vector: Vector, products: NDArray[np.float64]) -> None:
+    def write_dot_products(self, vector: Vector, products: NDArray[np.float64]) -> None:
         """Write each row's dot product with `vector` into `products`, which starts as zeros."""
         for column, value in _cells(vector):
             if column in self._by_column:

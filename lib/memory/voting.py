@@ -5,7 +5,7 @@ Each possible answer gets a score, and the highest score wins:
     score(answer) = trust × the agent's support for it + the votes of the picked attempts that gave it
 
 An attempt votes for its answer if it succeeded, and against it if it failed. Its vote's weight is its similarity to the
-case, raised to a power. The constants below were chosen on the Banking77 data set.
+case, raised to a power. The constants below were chosen on Banking77, a data set of bank customers' questions.
 """
 
 import json
@@ -22,7 +22,7 @@ from ..conversions import digest
 from ..errors import BadInput
 from .answers import AnswerSet, answer_key
 
-SINGLE_ANSWER_SUPPORT = 0.3  # the support for the agent's answer, if it gives just one
+SINGLE_ANSWER_SUPPORT = 0.3  # the support for the agent's answer, if it gives no probabilities
 LOG_PROBABILITY_WEIGHT = 0.05  # if it gives probabilities, an answer's support is this times its log probability
 MIN_PROBABILITY = 1e-6  # this floor lets one success at the very same text outweigh any probabilities
 # Similar texts score lower on shared words than on embeddings, so word similarity gets the gentler power.
@@ -35,7 +35,7 @@ MIN_VOTE_WEIGHT = 1e-9  # an attempt that has nothing in common with the case ca
 class Vote:
     """A Vote holds the attempts' votes on one case. Call it with the agent's output to get the final answer."""
 
-    case: str  # the input as text, which seeds the breaking of ties
+    input_text: str  # the case's input, which seeds the breaking of ties
     answers: AnswerSet
     totals: Mapping[str, float]  # the sum of the votes for each answer, by the answer's key
     trust: float
@@ -51,7 +51,7 @@ class Vote:
         if not candidates or (output is not None and not self.totals):  # nothing votes, so the agent's answer stands
             answer = self.answers.most_probable(output)
             key = self.answers.key(answer)
-            return _match_type(agent_answers[0], answer if key is None else candidates.get(key, answer))
+            return _in_agents_type(agent_answers[0], answer if key is None else candidates.get(key, answer))
 
         if has_probabilities:
             support = self._support_from(output)
@@ -61,7 +61,7 @@ class Vote:
             default_support = 0
         scores = {key: self.trust * support.get(key, default_support) + self.totals.get(key, 0) for key in candidates}
         winner = candidates[self._highest_scoring(scores)]
-        return _match_type(agent_answers[0], winner) if self.answers.choices else winner
+        return _in_agents_type(agent_answers[0], winner) if self.answers.choices else winner
 
     def _support_from(self, probabilities: Mapping[Any, float]) -> dict[str | None, float]:
         """Return the agent's support for each answer, by the answer's key."""
@@ -82,7 +82,7 @@ class Vote:
         tied = [key for key, score in scores.items() if score == best]
         if len(tied) == 1:
             return tied[0]
-        return max(tied, key=lambda key: digest([self.case, key]))
+        return max(tied, key=lambda key: digest([self.input_text, key]))
 
 
 def sum_votes(voters: Iterable[tuple[str | None, float, float]], power: int) -> dict[str, float]:
@@ -96,7 +96,7 @@ def sum_votes(voters: Iterable[tuple[str | None, float, float]], power: int) -> 
     return sums
 
 
-def _match_type(agent_answer: object, choice: Any) -> Any:
+def _in_agents_type(agent_answer: object, choice: Any) -> Any:
     """Convert a choice such as "3" or "True" to a number or a boolean, if that is what the agent answers with.
 
     A table's answers are read as text, but an agent that gives class numbers expects a number back.

@@ -19,13 +19,13 @@ from ..conversions import to_text
 _UNSPACED_SCRIPT = re.compile("[\u0e00-\u109f\u1780-\u17ff\u3040-\u9fff\uac00-\ud7af\U0001f000-\U0003ffff]")
 _ASCII_PUNCTUATION_TO_SPACE = str.maketrans(string.punctuation, " " * len(string.punctuation))
 _SPACE_BETWEEN_DIGITS = re.compile(r" (?<=\d )(?=\d)")  # the pattern starts with the space, which is quick to find
-_LONGEST_PLAIN_WORD = 8  # a text that is one longer word may be several words run together
+_LONGEST_PLAIN_WORD = 8  # if a whole text is one word longer than this, it may be several words run together
 
 
 class WordIndex:
     """A WordIndex gives the TF-IDF cosine between a query and each text that was added.
 
-    It uses the weighting that textbooks call lnc.ltc: a word's rarity counts only on the query's side. Adding a text
+    A term counts once however often it occurs, and its rarity (IDF) is applied only to the query's terms. Adding a text
     therefore never changes what is stored for the others.
     """
 
@@ -36,15 +36,15 @@ class WordIndex:
 
     def extend(self, texts: Iterable[str]) -> None:
         """Add texts at the next positions."""
-        for position, document in enumerate(texts, start=len(self._term_counts)):
-            document_terms = terms(document)
-            for term in document_terms:
+        for position, text in enumerate(texts, start=len(self._term_counts)):
+            text_terms = terms(text)
+            for term in text_terms:
                 self._positions_by_term[term].append(position)
-            self._term_counts.append(max(len(document_terms), 1))
+            self._term_counts.append(max(len(text_terms), 1))
 
-    def remove(self, position: int, document: str) -> None:
+    def remove(self, position: int, text: str) -> None:
         """Erase the words of the text at this position. The positions of the other texts don't change."""
-        for term in terms(document) & self._positions_by_term.keys():
+        for term in terms(text) & self._positions_by_term.keys():
             positions = self._positions_by_term[term]
             i = bisect_left(positions, position)
             if i < len(positions) and positions[i] == position:
@@ -76,19 +76,19 @@ class WordIndex:
 
 
 @lru_cache(maxsize=16_384)
-def terms(document: str) -> frozenset[str]:
+def terms(text: str) -> frozenset[str]:
     """Return the terms by which a text is compared with others.
 
     They are its words in lower case, each word without its trailing digits, and short runs of characters wherever no
     spaces mark the words.
     """
-    document = unicodedata.normalize("NFKC", document).casefold().translate(_ASCII_PUNCTUATION_TO_SPACE)
-    if not document.isascii():
-        document = "".join(" " if _is_punctuation(character) else character for character in document)
-    words = document.split()
+    text = unicodedata.normalize("NFKC", text).casefold().translate(_ASCII_PUNCTUATION_TO_SPACE)
+    if not text.isascii():
+        text = "".join(" " if _is_punctuation(character) else character for character in text)
+    words = text.split()
     found = {*words, *(word.rstrip(string.digits) or word for word in words)}
     is_single_word = len(words) == 1
-    if is_single_word or not document.isascii():
+    if is_single_word or not text.isascii():
         for word in words:
             if _UNSPACED_SCRIPT.search(word):
                 found.update(_character_ngrams(word, 1), _character_ngrams(word, 2))
@@ -106,8 +106,8 @@ def normalise_text(value: object) -> str:
 
 
 @lru_cache(maxsize=65_536)
-def _normalise(document: str) -> str:
-    lower_case = unicodedata.normalize("NFKC", document).casefold()
+def _normalise(text: str) -> str:
+    lower_case = unicodedata.normalize("NFKC", text).casefold()
     spaced = " ".join(_removable_punctuation().sub(" ", lower_case).split())
     joined = _SPACE_BETWEEN_DIGITS.sub("_", spaced).replace(" ", "")
     return joined or lower_case  # a text that is all punctuation is kept, so that "?" and "!" still differ
@@ -117,7 +117,11 @@ def _normalise(document: str) -> str:
 def _removable_punctuation() -> re.Pattern[str]:
     """Return a pattern for any punctuation mark that isn't part of a number or a sum, as in -5, 2*3, 0.5 and 10%."""
     marks = "".join(filter(_is_punctuation, map(chr, range(0x10000))))
-    return re.compile(rf"[{re.escape(marks)}](?!(?<=[-–*/]) ?[\d(]|(?<=\.)\d|(?<=\d%))")
+    # Each of these is tested just after the mark, and looks back at it.
+    sign_or_operator = r"(?<=[-–*/]) ?[\d(]"
+    decimal_point = r"(?<=\.)\d"
+    percent_sign = r"(?<=\d%)"
+    return re.compile(f"[{re.escape(marks)}](?!{sign_or_operator}|{decimal_point}|{percent_sign})")
 
 
 def _is_punctuation(character: str) -> bool:
