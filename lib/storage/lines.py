@@ -3,7 +3,7 @@
 It spells out every JSON key, so that renaming a field in the code never changes a saved file. A key that was added
 after the first release is written only when it is set, and may be missing when a file is read.
 
-A file starts with the header of the run that wrote it. Runs that are asked together, as in a search, share a file.
+A file starts with the header of the run that wrote it. Runs that take turns, as in a search, share a file.
 Each has its own header, and a line that doesn't belong to the first run names its run in `of`. A header holds:
 
     format, run, started     the format's version, the run's id, and its time
@@ -11,22 +11,24 @@ Each has its own header, and a line that doesn't belong to the first run names i
                              a fingerprint of the user's data, and the `memory`, `feedback` and `embedder` if any
     series                   a hash of `setup`, or the id of a saved series that holds the very same calls
     design, template, about  the seeds and sizes, the template's text, and the task's choices and reward scale
-    controlled               whether verdicts must wait for the controls
-    replans                  whether this run's seeds replace those that were planned before
+    controlled               whether verdicts must wait for the controls, the extra calls that check the test itself
+    replans                  whether this run's seeds replace an earlier run's as those of the main result
 
 The other lines are calls, `{"booked": dollars}` entries for the spending cap, and `{"search": manifest}` entries, of
 which the latest counts. docs/results-format.md describes the keys of a call that are also columns. The others are:
 
     call                     a hash of all that decides the reply. A saved reply is reused only under the same hash
-    grade, literal           the grade, and an output that JSON can't hold, written as Python
-    second_reply, unnamed    the reply to being asked for the name alone, and whether that ask is still to come
-    decided                  the final answer, if a vote or the highest probability chose it. `grade` is then of this
-    reference                the reference reader's grade on this memory
+    grade                    the grade of `decided` if there is one, and otherwise of the reply
+    literal                  an output that JSON can't hold, written as Python
+    second_reply             after an unreadable reply, the model is asked for just the answer's name. This is its reply
+    unnamed                  whether that second ask is still to be made
+    decided                  the final answer, if a vote or the highest probability chose it
+    reference                the grade that a simple reward-reading rule gets with this memory
     store, wrote             a hash of the agent's own store, and whether answering changed it
     own_prompt               whether the agent supplied the prompt
     served_by, receipt       the model that answered, and a hash by which a cached reply is recognised
 
-A control's condition starts with "control: ". A later call in the same slot replaces an earlier one, unless it failed.
+A control's condition starts with "control: ". `table` explains which call counts if one was saved more than once.
 """
 
 import math
@@ -49,7 +51,7 @@ Line = dict[str, Any]
 
 @dataclass
 class RunPart:
-    """This holds what one run wrote to one file. A long run writes several files, and so has several of these."""
+    """A RunPart holds what one run wrote to one file. A long run writes several files, and so has several of these."""
 
     header: RunHeader
     calls: list[Call] = field(default_factory=list)
@@ -95,10 +97,10 @@ def header_line(header: RunHeader) -> Line:
         "cap": None if header.cap == math.inf else header.cap,
         **_only_if_set({"template_name": header.format, "replans": header.replans, "migrated": header.migrated}),
         "setup": header.setup,
-        "about": to_jsonable(_task_fields(header.about)),
+        "about": to_jsonable(_about_fields(header.about)),
         "design": to_jsonable(_design_fields(header.design)),
     }
-    return line | dict(to_jsonable(_model_fields(header.model_info)))
+    return line | dict(to_jsonable(_model_info_fields(header.model_info)))
 
 
 def call_line(call: Call) -> Line:
@@ -163,13 +165,13 @@ def read_parts(lines: Iterable[Line]) -> list[RunPart]:
         part.usd += line.get("booked", 0)
         if "search" in line:
             part.manifests.append(line["search"])
-        if "experiment" in line:
+        if "experiment" in line:  # only a call has this key
             part.calls.append(call_parser.parse(line))
     return list(parts.values())
 
 
 class _CallParser:
-    """A parser of call lines saves RAM by letting consecutive calls share one copy of a memory and a system prompt."""
+    """A _CallParser parses call lines. To save RAM, consecutive calls share one copy of a memory or system prompt."""
 
     def __init__(self) -> None:
         self._memory_json: list[Any] | None = None
@@ -180,7 +182,7 @@ class _CallParser:
         """Return the call that this line holds."""
         if line["memory"] != self._memory_json:
             self._memory_json = line["memory"]
-            self._memory = tuple(SavedAttempt(*entry) for entry in line["memory"])
+            self._memory = tuple(SavedAttempt(*values) for values in line["memory"])
         if line.get("system") != self._system:
             self._system = line.get("system")
         return Call(
@@ -232,8 +234,8 @@ def _parse_header(line: Line) -> RunHeader:
         format=line.get("template_name"),
         replans=line.get("replans", False),
         migrated=line.get("migrated", False),
-        model_info=_parse_model(line),
-        about=_parse_task(line["about"]),
+        model_info=_parse_model_info(line),
+        about=_parse_about(line["about"]),
         design=_parse_design(line["design"]),
         template=setup["template"],
         memory=Memory.from_data(setup["memory"]) if "memory" in setup else None,
@@ -243,20 +245,24 @@ def _parse_header(line: Line) -> RunHeader:
     )
 
 
-def _model_fields(card: ModelInfo) -> Line:
+def _model_info_fields(model_info: ModelInfo) -> Line:
     """Return the facts about a model that the header's `setup` doesn't already hold."""
     always = {
-        "price": card.price,
-        "free": card.free,
-        "prompt_seen": card.prompt_seen,
-        "keeps_state": card.keeps_state,
-        "software": card.software,
+        "price": model_info.price,
+        "free": model_info.free,
+        "prompt_seen": model_info.prompt_seen,
+        "keeps_state": model_info.keeps_state,
+        "software": model_info.software,
     }
-    added_later = {"device": card.device, "controlled": card.controlled, "lacks_address": card.lacks_address}
+    added_later = {
+        "device": model_info.device,
+        "controlled": model_info.controlled,
+        "lacks_address": model_info.lacks_address,
+    }
     return always | _only_if_set(added_later)
 
 
-def _parse_model(header: Line) -> ModelInfo:
+def _parse_model_info(header: Line) -> ModelInfo:
     setup = header["setup"]
     return ModelInfo(
         name=setup["model"],
@@ -274,7 +280,7 @@ def _parse_model(header: Line) -> ModelInfo:
     )
 
 
-def _task_fields(about: About) -> Line:
+def _about_fields(about: About) -> Line:
     always = {
         "name": about.name,
         "choices": about.choices,
@@ -299,7 +305,7 @@ def _task_fields(about: About) -> Line:
     return always | _only_if_set(added_later)
 
 
-def _parse_task(saved: Line) -> About:
+def _parse_about(saved: Line) -> About:
     return About(
         name=saved["name"],
         choices=tuple(saved.get("choices", ())),

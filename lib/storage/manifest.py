@@ -19,7 +19,7 @@ class Candidate:
     """A candidate is one memory or prompt format that a search tries, with a record of how far it got."""
 
     memory: Memory | None = None  # None in a search of formats
-    baseline: bool = False  # it uses no memory; the lift is measured against the best baseline
+    baseline: bool = False  # whether it uses no memory. Gains in accuracy are measured against the best baseline
     series: dict[str, str] = field(default_factory=dict)  # the series id for each stage that it has reached
     seeds: int | None = None  # how many seeds of the search stage it has run; None means all that are saved
     unfinished: bool = False  # some calls of its latest stage are missing
@@ -49,7 +49,8 @@ class Manifest:
     rounds: list[list[str]] = field(default_factory=list)  # the candidates' names in each round that has begun
     finished: bool | None = None  # None for an old search, where only its saved calls can tell
     vote_alone: float | None = None  # the accuracy, in percent, of a vote with no model on the confirmation's cases
-    # The percentage of the confirmation's cases that also occur in the history, if those attempts were left out.
+    # The percentage of the confirmation's cases whose input also occurs in the history. It stays 0 unless a case's
+    # memory leaves out the past attempts at that very input.
     hidden_repeats: float = 0
 
     def as_data(self) -> dict[str, Any]:

@@ -55,7 +55,7 @@ def may_continue(saved: RunHeader, header: RunHeader) -> bool:
     still check that the old series holds the very calls that the new run would make.
     """
     not_comparable = {"data": None, "embedder": None}
-    return saved.migrated and saved.setup | not_comparable == header.setup | not_comparable
+    return saved.migrated and (saved.setup | not_comparable) == (header.setup | not_comparable)
 
 
 class LegacyDescriptions:
@@ -74,7 +74,8 @@ class LegacyDescriptions:
         self, saved: Call, input: Any, history: Sequence[Entry], agent_prompt: Callable[[], str | None]
     ) -> Iterator[str]:
         """Yield each text from which the id of this saved call may have been computed."""
-        # A whole history was described by the few attempts that were saved from it. Today others would be picked.
+        # For a function that gets the whole history, format 1 described only the few attempts that it saved with the
+        # call. Today's code would pick other attempts, so the saved ones are looked up in the history.
         if history:
             attempt_texts = self._attempt_texts(history)
             saved_texts = [to_text(attempt) for attempt in saved.memory]
@@ -88,7 +89,7 @@ class LegacyDescriptions:
     def _attempt_texts(self, history: Sequence[Entry]) -> list[str]:
         """Return the saved text of each attempt. A loop's history grows, so only its new attempts are converted."""
         _, texts = self._histories.setdefault(id(history), (history, []))
-        texts += [to_text(SavedAttempt.of(entry)) for entry in history[len(texts) :]]
+        texts.extend([to_text(SavedAttempt.of(entry)) for entry in history[len(texts) :]])
         return texts
 
 
@@ -140,7 +141,8 @@ def _reason_for_skipping(header: RunHeader) -> str:
 def _upgrade_header(line: Line) -> Line:
     setup = line["setup"]
     line = _model_facts_from_name(setup) | line | {"migrated": True}
-    # The release that began to save a server's address also added `long_above` to prices.
+    # Old headers don't say whether their release saved a server's address. The first release that did also added
+    # `long_above` to prices, so that key tells.
     line["lacks_address"] = "long_above" not in (line.get("price") or {})
     if setup["template"] == _DEFAULT_TEMPLATE_HASH:
         line.setdefault("template_name", DEFAULT_FORMAT)
@@ -214,13 +216,13 @@ def _recover_status_and_answer(line: Line, choices: tuple[str, ...]) -> tuple[st
     return "ok", _first_mentioned(wrong_answers, line["reply"])
 
 
-def _first_mentioned(names: Sequence[str], reply: str) -> str:
-    """Return the name that comes first in the reply. A tie goes to the longest name."""
+def _first_mentioned(choices: Sequence[str], reply: str) -> str:
+    """Return the choice that comes first in the reply. A tie goes to the longest choice."""
     reply = normalise_text(without_thinking(reply))
 
-    def rank(name: str) -> tuple[bool, int, int]:
-        position = reply.find(normalise_text(name))
+    def rank(choice: str) -> tuple[bool, int, int]:
+        position = reply.find(normalise_text(choice))
         is_absent = position < 0
-        return is_absent, position, -len(name)
+        return is_absent, position, -len(choice)
 
-    return min(names, key=rank)
+    return min(choices, key=rank)

@@ -26,6 +26,7 @@ ORIGINAL_STUDY_FILES = {
 # A complete download of each model's files holds at least this many replies.
 ORIGINAL_STUDY_CALLS = {"claude-haiku-5-5": 6300, "gpt-6-sol": 2700, "qwen3-4b-instruct-2507": 6300}
 MAX_FILE_BYTES = 200_000_000
+# These are the original study's task and design.
 TASK = Routing()
 DESIGN = DESIGNS["published"]
 

@@ -130,7 +130,7 @@ def stop_on_write_error(folder: Path) -> Iterator[None]:
 
 
 class _JsonLinesFile:
-    """This reads the JSON objects of one file, and records whether any part of the file was unreadable."""
+    """A _JsonLinesFile reads the JSON objects of one file, and records whether any part of it was unreadable."""
 
     def __init__(self, path: Path) -> None:
         self.path = path

@@ -2,7 +2,10 @@
 
 A series is all the saved calls of one model with the same task, prompt and settings. A slot is a call's place in its
 series: the experiment, seed, condition, memory size and trial. A slot may be saved more than once, for example after a
-failure or a new grader, and the table then has one row for it.
+failure or a new grader, and the table then has one row for it: see `current_calls`.
+
+A slot's memory size `k` is None in the agent loop, where the memory grows with each trial. A *plan* is the design whose
+seeds make up the main result: see `_choose_plans`.
 """
 
 import json
@@ -60,15 +63,15 @@ def read_results(folder: Path) -> list[RunPart]:
 
 
 def tabulate(parts: Iterable[RunPart]) -> pd.DataFrame:
-    """Return the results table for these saved calls, which may belong to several series."""
+    """Return the results table for the calls in these parts, which may belong to several series."""
     rows: list[ResultRow] = []
     for series_parts in group_by_series(parts):
-        rows += _test_rows(_series_info(series_parts), current_calls(series_parts).values())
+        rows += _build_rows_and_set_controls(_series_info(series_parts), current_calls(series_parts).values())
     return as_table(rows)
 
 
 def group_by_series(parts: Iterable[RunPart]) -> list[list[RunPart]]:
-    """Group saved calls by their series, in the order that the series first appear."""
+    """Group run parts by their series, in the order that the series first appear."""
     groups: dict[str, list[RunPart]] = defaultdict(list)
     for part in parts:
         groups[part.header.series].append(part)
@@ -90,7 +93,7 @@ def tabulate_design(design: Design, parts: Sequence[RunPart]) -> pd.DataFrame:
             narrowed = replace(design, seeds=[seed for seed in design.seeds if seed in plan.seeds])
         plans[experiment, k] = narrowed
     calls = _restrict_to_design(current_calls(parts), design)
-    return as_table(_test_rows(SeriesInfo(info.about, headers, plans), calls.values()))
+    return as_table(_build_rows_and_set_controls(SeriesInfo(info.about, headers, plans), calls.values()))
 
 
 def current_calls(parts: Iterable[RunPart]) -> dict[Slot, Call]:
@@ -139,7 +142,8 @@ def build_rows(info: SeriesInfo, calls: Collection[Call]) -> Iterator[ResultRow]
             condition=slot.condition,
             k=slot.k,
             trial=slot.trial,
-            block=block_by_trial.get(slot.trial) if slot.k is None else None,  # a longer loop's controls have none
+            # A control may have a trial number beyond the end of the loop, and then has no block.
+            block=block_by_trial.get(slot.trial) if slot.k is None else None,
             input=call.input,
             group=call.group,
             gold=call.gold,
@@ -165,7 +169,7 @@ def build_rows(info: SeriesInfo, calls: Collection[Call]) -> Iterator[ResultRow]
         )
 
 
-def _test_rows(info: SeriesInfo, calls: Collection[Call]) -> list[ResultRow]:
+def _build_rows_and_set_controls(info: SeriesInfo, calls: Collection[Call]) -> list[ResultRow]:
     """Return the rows of the test itself, and put the rows of the controls in `info.controls`."""
     rows = list(build_rows(info, calls))
     info.controls = [row for row in rows if is_control(row.condition)]
@@ -188,16 +192,17 @@ def _series_info(parts: Sequence[RunPart]) -> SeriesInfo:
     """Combine the headers of all the runs of one series into the object that its rows share."""
     headers = list({part.header.run: part.header for part in parts}.values())
     about = headers[-1].about
-    # Each run counts independent seeds only as far as its own seeds go, so the largest count is the best known.
+    # `independent` is how many seeds the data can fill before cases are reused. A run counts no further than its own
+    # number of seeds, so the largest count is the best known.
     independent = {
         experiment: max(header.about.independent.get(experiment, 0) for header in headers)
         for experiment in about.independent
     }
     shared_sizes = tuple(sorted({k for header in headers for k in header.about.shared_sizes}))
-    return SeriesInfo(replace(about, independent=independent, shared_sizes=shared_sizes), headers, _plans(parts))
+    return SeriesInfo(replace(about, independent=independent, shared_sizes=shared_sizes), headers, _choose_plans(parts))
 
 
-def _plans(parts: Sequence[RunPart]) -> dict[tuple[str, int | None], Design]:
+def _choose_plans(parts: Sequence[RunPart]) -> dict[tuple[str, int | None], Design]:
     """Return, for each experiment and memory size, the design whose seeds make up the main result.
 
     That is normally the first design to get an answer there. Seeds added later are reported separately, because adding
@@ -205,7 +210,8 @@ def _plans(parts: Sequence[RunPart]) -> dict[tuple[str, int | None], Design]:
     """
     plans: dict[tuple[str, int | None], Design] = {}
     for part in parts:
-        answered = {(call.slot.experiment, call.slot.k) for call in _answered_test_calls(part.calls)}
+        answered = {(call.slot.experiment, call.slot.k) for call in _answered_non_control_calls(part.calls)}
+        # A run can replace an existing plan without making a call, since its calls may all be saved already.
         for experiment, k in answered | plans.keys():
             plan = plans.get((experiment, k))
             if plan is None or _replaces_plan(part.header, plan, k):
@@ -326,9 +332,9 @@ def _outputs_and_grades(parts: list[RunPart]) -> dict[tuple[str, Slot], tuple[An
     return {
         (part.header.series, call.slot): (call.reply.output, call.grade)
         for part in parts
-        for call in _answered_test_calls(part.calls)
+        for call in _answered_non_control_calls(part.calls)
     }
 
 
-def _answered_test_calls(calls: Iterable[Call]) -> Iterator[Call]:
+def _answered_non_control_calls(calls: Iterable[Call]) -> Iterator[Call]:
     return (call for call in calls if call.reply.status != "failed" and not is_control(call.slot.condition))
