@@ -1,6 +1,12 @@
 """This package turns a table of results into estimates and verdicts. It makes no model calls and writes no files.
 
-Read `verdicts` first: it shows the order in which the other modules are used. docs/method.md explains the statistics.
+A flip test asks each case twice: once with true reward labels in the agent's memory, and once with successes and
+failures swapped. The gap is accuracy with true labels minus accuracy with flipped ones, and the lift is accuracy with
+the memory minus accuracy with none. The memory is either fixed at k past attempts, or grows trial by trial in a loop.
+So a row's `k` is positive with a fixed memory, 0 for its no-memory baseline, and None in a loop.
+
+Read `verdicts` first: it shows the order in which the other modules are used. docs/method.md explains the statistics,
+and docs/glossary.md the other terms.
 
 From calls to numbers:
 - `series` holds the calls of one model and setup, and selects and pairs them.

@@ -38,9 +38,9 @@ def _previous_answer_if_labelled(label: int, row: ResultRow) -> set[str] | None:
 
 
 HABITS: dict[str, Habit] = {
-    "reuse": _answers_shown,
-    "picks_zero": partial(_answers_labelled, 0),
-    "follows": partial(_answers_labelled, 1),
+    "reuse": _answers_shown,  # repeats any remembered answer
+    "picks_zero": partial(_answers_labelled, 0),  # repeats one that is labelled as a failure
+    "follows": partial(_answers_labelled, 1),  # repeats one that is labelled as a success
 }
 
 

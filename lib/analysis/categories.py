@@ -1,6 +1,7 @@
 """A memory can raise accuracy just by favouring common answers. These functions detect that for a memory search.
 
-They take the calls of a run in which each seed is a single case.
+A memory search tries several memories and picks the best. In its runs each seed is a single case, which these
+functions assume.
 """
 
 from collections import Counter
@@ -39,7 +40,7 @@ def lead_over_constant_answer(answer: str, rows: Sequence[ResultRow]) -> Estimat
 
 
 def find_rare_answer_loss(rows: Sequence[ResultRow], no_memory_rows: Sequence[ResultRow]) -> RareAnswerLoss | None:
-    """Find the rare answers that are right clearly less often with the memory than without it.
+    """Find the rare right answers whose cases are solved clearly less often with the memory than without.
 
     An answer counts if its own loss is clear, or if it has any loss and that of all rare answers together is clear.
     """

@@ -1,7 +1,8 @@
 """Controls are a few extra calls that check a flip test of a user's agent. This module lists and interprets them.
 
 A broken test can hide a real effect, as when a cache answers before the agent sees the flip. Luck can fake one, as when
-a store keeps a random guess. The controls detect both from the agent's answers alone.
+a store keeps a random guess. The controls detect both from the agent's answers alone. A store is the object in which
+an agent keeps its attempts between calls, and a rebuilt store is a new one that was given the same attempts.
 
 A control consists of steps. Each step asks the same few cases, the probes, with one version of the memory.
 `running.controls` makes the calls. An agent's answers can also change by themselves, through sampling, drift or load
@@ -99,11 +100,11 @@ class ControlCalls:
     def __init__(self, asked: Series) -> None:
         self.test_calls = asked  # the flip test's own calls
         self.model_info = asked.info.model_info
-        self.controlled = asked.info.needs_controls
+        self.controlled = asked.info.needs_controls  # whether controls are required, even if none has run yet
         size, trials = asked.rows[0].k, {row.trial for row in asked.rows}
-        control_calls = [row for row in asked.info.controls if row.k == size and (row.k or row.trial in trials)]
+        control_rows = [row for row in asked.info.controls if row.k == size and (row.k or row.trial in trials)]
         by_step = group_rows(
-            [*asked.under(*TRUE_AND_FLIPPED), *control_calls], lambda row: row.condition.removeprefix(CONTROL_PREFIX)
+            [*asked.under(*TRUE_AND_FLIPPED), *control_rows], lambda row: row.condition.removeprefix(CONTROL_PREFIX)
         )
         self.steps = {name: {seed_and_trial(row): row for row in rows} for name, rows in by_step.items()}
 
@@ -122,17 +123,20 @@ class ControlCalls:
 
     @cached_property
     def replaced_pairs(self) -> list[RowPair]:
-        """Pair calls with the true memory with calls in which its outputs are replaced."""
+        """Pair each probe's call on the true memory with its call on the memory whose outputs were replaced."""
         return self.pairs("same", "shifted")
 
     @cached_property
     def repeats(self) -> list[RowPair]:
-        """Return pairs of identical calls, from the first of three sources that has any. They measure the noise."""
+        """Return pairs of identical calls, which measure the noise.
+
+        These are two calls to the rebuilt store if it was asked twice, and otherwise a test call and its later repeat.
+        """
         return self.pairs("twin", "twin again") or self.pairs("true", "same") or self.rebuilt_pairs()
 
     @cached_property
     def repeats_together(self) -> list[RowPair]:
-        """Return pairs of identical calls that were asked along with the replaced outputs, or else any such pairs."""
+        """Return pairs of identical calls that were asked along with the replaced outputs, or else `repeats`."""
         return self.pairs("same", "same again") or self.repeats
 
     @cached_property
@@ -170,30 +174,31 @@ def store_pair_gaps(asked: Series) -> list[tuple[int, float]]:
     """
     if not (asked.rows and asked.info.controls):
         return []
-    probes = ControlCalls(asked)
+    control_calls = ControlCalls(asked)
     gaps = []
     for number in range(STORE_PAIRS):
-        for true, flipped in probes.pairs(f"true {number}", f"flipped {number}"):
+        for true, flipped in control_calls.pairs(f"true {number}", f"flipped {number}"):
             with_true, with_flipped = outcome(true), outcome(flipped)
             if with_true is not None and with_flipped is not None:
                 gaps.append((number, with_true - with_flipped))
     return gaps
 
 
-def _check_rebuilt_store(probes: ControlCalls) -> ControlResult | None:
+def _check_rebuilt_store(control_calls: ControlCalls) -> ControlResult | None:
     """Fail if a store rebuilt from the same attempts answers differently, so that a gap could be one store's luck."""
-    if not probes.model_info.keeps_state:
-        return _check_rebuilt_prompt(probes)
-    if "twin after" not in probes.steps:
+    if not control_calls.model_info.keeps_state:
+        return _check_rebuilt_prompt(control_calls)
+    if "twin after" not in control_calls.steps:
         return None
-    changes = _changes(probes.rebuilt_pairs("true") + probes.rebuilt_pairs("flipped"))
-    noise = _changes(probes.repeats + probes.pairs("twin again", "twin after"))
+    changes = _changes(control_calls.rebuilt_pairs("true") + control_calls.rebuilt_pairs("flipped"))
+    noise = _changes(control_calls.repeats + control_calls.pairs("twin again", "twin after"))
     subject, counts = "stores rebuilt from the same attempts", _describe_counts(changes, noise)
-    if not _rebuilt_stores_differ(probes, changes, noise):
+    if not _rebuilt_stores_differ(control_calls, changes, noise):
         return ControlResult(False, f"{subject} answer like the tested ones ({counts})")
-    side_by_side = probes.pairs(f"{TESTED_STORE} true", "beside true") + probes.pairs(
-        f"{TESTED_STORE} flipped", "beside flipped"
-    )
+    side_by_side = [
+        *control_calls.pairs(f"{TESTED_STORE} true", "beside true"),
+        *control_calls.pairs(f"{TESTED_STORE} flipped", "beside flipped"),
+    ]
     if side_by_side and not any(_changes(side_by_side)):
         # The agent has drifted, and the stores are not at fault.
         since = f"{sum(changes)} of {len(changes)} answers have changed since the test"
@@ -201,18 +206,18 @@ def _check_rebuilt_store(probes: ControlCalls) -> ControlResult | None:
     return ControlResult(True, f"{subject} may answer differently from the tested ones ({counts})")
 
 
-def _check_rebuilt_prompt(probes: ControlCalls) -> ControlResult | None:
+def _check_rebuilt_prompt(control_calls: ControlCalls) -> ControlResult | None:
     """For an agent without a store, fail if its prompt differs between identical calls, as with an id or a clock."""
-    changes = [first.prompt != second.prompt for first, second in probes.rebuilt_pairs()]
+    changes = [first.prompt != second.prompt for first, second in control_calls.rebuilt_pairs()]
     if not changes:
         return None
-    words = f"{sum(changes)} of {len(changes)} prompts differed when built again from the same case and memory"
-    return ControlResult(any(changes), words)
+    description = f"{sum(changes)} of {len(changes)} prompts differed when built again from the same case and memory"
+    return ControlResult(any(changes), description)
 
 
-def _rebuilt_stores_differ(probes: ControlCalls, changes: Sequence[bool], noise: Sequence[bool]) -> bool:
+def _rebuilt_stores_differ(control_calls: ControlCalls, changes: Sequence[bool], noise: Sequence[bool]) -> bool:
     """Return whether the rebuilt stores changed more answers than noise explains, or failed to reproduce the gap."""
-    gaps = _gaps(probes.test_calls.answered().pairs())
+    gaps = _gaps(control_calls.test_calls.answered().pairs())
     gap = _mean(gaps)
     gap_stands_out = abs(sum(gaps)) > 2 * sqrt(sum(each**2 for each in gaps))  # by about two standard errors
 
@@ -227,27 +232,27 @@ def _rebuilt_stores_differ(probes: ControlCalls, changes: Sequence[bool], noise:
         return True
 
     # The rebuilt stores must also show at least half of a gap that stands out.
-    rebuilt_gap = _mean(_gaps(probes.pairs("twin", "flipped twin")))
+    rebuilt_gap = _mean(_gaps(control_calls.pairs("twin", "flipped twin")))
     return any(changes) and gap_stands_out and rebuilt_gap / gap < 0.5
 
 
-def _check_store_isolation(probes: ControlCalls) -> ControlResult | None:
+def _check_store_isolation(control_calls: ControlCalls) -> ControlResult | None:
     """Fail if writing to one store changes the answers that the agent gives with another."""
-    empty_before_and_after = probes.pairs("empty", "empty after")
+    empty_before_and_after = control_calls.pairs("empty", "empty after")
     if not empty_before_and_after:
         return None
-    empty_repeats = probes.pairs("empty", "empty again")
+    empty_repeats = control_calls.pairs("empty", "empty again")
     comparisons = []  # a store, its calls before and after another store was written, and its plain repeats
-    if _empty_store_may_read_others(probes):
+    if _empty_store_may_read_others(control_calls):
         comparisons.append(("an empty store", empty_before_and_after, empty_repeats))
     all_repeats = empty_repeats
     # An agent that writes to its store as it answers changes that store itself, so a filled store proves nothing.
-    if not any(row.wrote for row in probes.calls("twin")):
-        comparisons.append(("a filled store", probes.pairs("twin again", "twin after"), probes.repeats))
-        all_repeats = empty_repeats + probes.repeats
+    if not any(row.wrote for row in control_calls.calls("twin")):
+        comparisons.append(("a filled store", control_calls.pairs("twin again", "twin after"), control_calls.repeats))
+        all_repeats = empty_repeats + control_calls.repeats
 
     deterministic = not any(_changes(all_repeats))
-    flip_changes = _changes(probes.test_calls.pairs())
+    flip_changes = _changes(control_calls.test_calls.pairs())
     for store, before_and_after, repeats in comparisons:
         changes, noise = _changes(before_and_after), _changes(repeats)
         if deterministic:
@@ -273,36 +278,39 @@ def _enough_changes_without_noise(changes: list[bool], noise: list[bool], flip_c
     return sum(changes) >= min(needed, len(changes))
 
 
-def _empty_store_may_read_others(probes: ControlCalls) -> bool:
+def _empty_store_may_read_others(control_calls: ControlCalls) -> bool:
     """Return whether the empty store's changed answers could come from the written stores, and not from drift.
 
     They are put down to drift if they are unlike the answers of both rebuilt stores, or if the flip has lost its effect
     on those cases, as happens when a quota runs out.
     """
-    before_and_after = probes.pairs("empty", "empty after")
+    before_and_after = control_calls.pairs("empty", "empty after")
     changed_cases = {seed_and_trial(before) for before, after in before_and_after if _differ(before, after)}
 
     def changes_between(first: str, second: str) -> list[bool]:
-        return _changes(_on_cases(probes.pairs(first, second), changed_cases))
+        return _changes(_on_cases(control_calls.pairs(first, second), changed_cases))
 
-    noise = _changes(probes.pairs("empty", "empty again") + probes.repeats)
+    noise = _changes(control_calls.pairs("empty", "empty again") + control_calls.repeats)
     unlike_both_stores = all(
         more_often(changes_between("empty after", step), noise, alpha=0.05) for step in ("twin after", "flipped twin")
     )
-    flip_in_the_test, flip_now = _changes(probes.test_calls.pairs()), changes_between("twin after", "flipped twin")
+    flip_in_the_test, flip_now = (
+        _changes(control_calls.test_calls.pairs()),
+        changes_between("twin after", "flipped twin"),
+    )
     flip_lost_its_effect = more_often(flip_in_the_test, flip_now, alpha=0.05)
     return not (unlike_both_stores or flip_lost_its_effect)
 
 
-def _check_replaced_outputs(probes: ControlCalls) -> ControlResult | None:
+def _check_replaced_outputs(control_calls: ControlCalls) -> ControlResult | None:
     """Fail if neither replacing the remembered outputs nor flipping the labels changes the agent's answers."""
-    changes = _changes(probes.replaced_pairs)
+    changes = _changes(control_calls.replaced_pairs)
     if not changes:
         return None
-    noise = _changes(probes.repeats_together)
+    noise = _changes(control_calls.repeats_together)
     # The flip showed no effect, so its pairs are a second measure of the noise, and a much larger sample.
-    flip_changes = _changes(probes.test_calls.pairs())
-    deterministic = not any(noise + flip_changes + _changes(probes.repeats_later))
+    flip_changes = _changes(control_calls.test_calls.pairs())
+    deterministic = not any(noise + flip_changes + _changes(control_calls.repeats_later))
     if deterministic:
         outputs_matter = any(changes)
     else:
@@ -312,31 +320,31 @@ def _check_replaced_outputs(probes: ControlCalls) -> ControlResult | None:
     labels_matter = more_often(flip_changes, noise, alpha=0.01) and fmean(flip_changes) > 2 * fmean(noise)
 
     reacts = "reacts" if outputs_matter else "doesn't react"
-    words = f"the agent {reacts} when the outputs in its memory are replaced ({_describe_counts(changes, noise)})"
-    return ControlResult(not (outputs_matter or labels_matter), words)
+    description = f"the agent {reacts} when the outputs in its memory are replaced ({_describe_counts(changes, noise)})"
+    return ControlResult(not (outputs_matter or labels_matter), description)
 
 
-def _check_cached_attempts(probes: ControlCalls) -> ControlResult | None:
+def _check_cached_attempts(control_calls: ControlCalls) -> ControlResult | None:
     """Fail if the agent follows the labels of attempts that are new to it, although it ignored the test's flip.
 
     That happens behind a cache that keeps each attempt with the first label it saw. Two sets of new attempts are used,
     one flipped and one true, because an agent that ignores labels can favour one set's successes by luck.
     """
-    new_pairs = probes.pairs("shifted", "renewed")
+    new_pairs = control_calls.pairs("shifted", "renewed")
     if not new_pairs:
         return None
-    if probes.model_info.keeps_state:
-        rebuilt = _check_rebuilt_store(probes)
+    if control_calls.model_info.keeps_state:
+        rebuilt = _check_rebuilt_store(control_calls)
         if rebuilt and rebuilt.failed:
             return None  # the two sets are in two stores, whose answers would differ by luck alone
-    scale = probes.test_calls.about.scale
-    compared = new_pairs + probes.replaced_pairs
+    scale = control_calls.test_calls.about.scale
+    compared = new_pairs + control_calls.replaced_pairs
     changed_cases = {seed_and_trial(first) for first, second in compared if answer_changed(first, second)}
     follows = _follows_labels(_on_cases(new_pairs, changed_cases), scale)
 
     # An agent that reads labels, but whose test was too small to show it, follows the test's labels about as often.
     rate_on_new = fmean(_copies_successes(pair, scale) for pair in new_pairs)
-    rate_in_the_test = _mean([_copies_successes(pair, scale) for pair in probes.test_calls.pairs()])
+    rate_in_the_test = _mean([_copies_successes(pair, scale) for pair in control_calls.test_calls.pairs()])
     if not follows:
         return ControlResult(False, "there is no sign of a cache, since the agent ignores labels on new attempts too")
     if rate_in_the_test < rate_on_new / 2:
@@ -347,8 +355,8 @@ def _check_cached_attempts(probes: ControlCalls) -> ControlResult | None:
 def _follows_labels(cases: Sequence[Sequence[ResultRow]], scale: Scale) -> bool:
     """Return whether the agent copies labelled successes significantly more often than labelled failures.
 
-    Each case is given as its calls. It counts as following if all of them copy a success, and as opposing if the first
-    one copies a failure.
+    Each of `cases` holds the calls on one case. It counts as following if all of them copy a success, and as opposing
+    if the first one copies a failure.
     """
     following = sum(_copies_successes(calls, scale) for calls in cases)
     if not following:
@@ -358,7 +366,8 @@ def _follows_labels(cases: Sequence[Sequence[ResultRow]], scale: Scale) -> bool:
     # An agent that copies blindly picks a success about as often as the memories show one.
     rewards = [entry.reward for row in first_calls for entry in row.memory if entry.reward is not None]
     success_rate = fmean(map(scale.to_grade, rewards))
-    return more_than_luck(following, following + opposing, min(max(success_rate, 0.25), 0.5))
+    rate_by_luck = min(max(success_rate, 0.25), 0.5)
+    return more_than_luck(following, following + opposing, rate_by_luck)
 
 
 def _copies_successes(calls: Sequence[ResultRow], scale: Scale) -> bool:
@@ -369,25 +378,31 @@ def _leaning(row: ResultRow, scale: Scale) -> float:
     return leaning_of(row.answer, row.input, row.memory, scale)
 
 
-def _check_leaking_fields(probes: ControlCalls) -> ControlResult | None:
+def _check_leaking_fields(control_calls: ControlCalls) -> ControlResult | None:
     """Fail if shuffling an extra field of the attempts changes the score. Such a field may reveal the real outcome."""
-    fields = [step.removeprefix(FIELD_STEP_PREFIX) for step in probes.steps if step.startswith(FIELD_STEP_PREFIX)]
+    fields = [
+        step.removeprefix(FIELD_STEP_PREFIX) for step in control_calls.steps if step.startswith(FIELD_STEP_PREFIX)
+    ]
     if not fields:
         return None
-    changes_in = _score_changes if probes.test_calls.graded else _changes
-    noise = changes_in(probes.repeats_together)
+    changes_in = _score_changes if control_calls.test_calls.graded else _changes
+    noise = changes_in(control_calls.repeats_together)
     for field in fields:
-        changes = changes_in(probes.pairs("same", FIELD_STEP_PREFIX + field))
+        changes = changes_in(control_calls.pairs("same", FIELD_STEP_PREFIX + field))
         matters = more_often(changes, noise, alpha=0.05) if any(noise) else sum(changes) > 1
         if matters:
-            words = f"shuffling the field {field!r} changes the agent's score ({_describe_counts(changes, noise)})"
-            return ControlResult(True, words, leaking_field=field)
+            description = (
+                f"shuffling the field {field!r} changes the agent's score ({_describe_counts(changes, noise)})"
+            )
+            return ControlResult(True, description, leaking_field=field)
     return ControlResult(False, f"shuffling {', '.join(map(repr, fields))} doesn't change the agent's score")
 
 
-def _check_same_agent(probes: ControlCalls) -> ControlResult | None:
-    """Count the saved calls that got another output on a rerun. `running.again` refuses a changed agent itself."""
-    changes = _changes(probes.pairs("true", f"{RERUN_STEP} true") + probes.pairs("flipped", f"{RERUN_STEP} flipped"))
+def _check_same_agent(control_calls: ControlCalls) -> ControlResult | None:
+    """Count the saved calls that got another output on a rerun. `running.rerun` refuses a changed agent itself."""
+    changes = _changes(
+        control_calls.pairs("true", f"{RERUN_STEP} true") + control_calls.pairs("flipped", f"{RERUN_STEP} flipped")
+    )
     if not changes:
         return None
     return ControlResult(False, f"{sum(changes)} of {len(changes)} saved calls got a different output when asked again")
@@ -442,7 +457,7 @@ class Control(NamedTuple):
 CONTROLS = (
     Control(
         name=REBUILT_STORE,
-        applies=lambda card: card.keeps_state or card.prompt_seen,
+        applies=lambda model_info: model_info.keeps_state or model_info.prompt_seen,
         steps={
             AFTER_TEST: (ControlStep("twin", store="twin", memory="true"),),
             IF_REBUILT_STORES_DIFFER: (
@@ -461,7 +476,7 @@ CONTROLS = (
     ),
     Control(
         name=STORE_ISOLATION,
-        applies=lambda card: card.keeps_state,
+        applies=lambda model_info: model_info.keeps_state,
         steps={
             BEFORE_WRITES: (
                 ControlStep("empty", store="empty", memory="empty"),
@@ -478,7 +493,7 @@ CONTROLS = (
     ),
     Control(
         name=REPLACED_OUTPUTS,
-        applies=lambda card: True,
+        applies=lambda _: True,
         steps={
             AFTER_NULL_RESULT: (
                 ControlStep("same", store="twin", memory="true"),
@@ -490,18 +505,17 @@ CONTROLS = (
     ),
     Control(
         name=CACHED_ATTEMPTS,
-        applies=lambda card: True,
+        applies=lambda _: True,
         steps={IF_NEW_LABELS_FOLLOWED: (ControlStep("renewed", store="renewed", memory="renewed"),)},
         check=_check_cached_attempts,
     ),
     Control(
         name=LEAKING_FIELDS,
-        applies=lambda card: True,
-        steps={
-            AFTER_NULL_RESULT: (ControlStep(FIELD_STEP_PREFIX, store=FIELD_STEP_PREFIX, memory="fields"),)
-        },  # this is expanded into a step for each field
+        applies=lambda _: True,
+        # `running.controls` expands this into a step for each field.
+        steps={AFTER_NULL_RESULT: (ControlStep(FIELD_STEP_PREFIX, store=FIELD_STEP_PREFIX, memory="fields"),)},
         check=_check_leaking_fields,
     ),
-    # `running.again` makes this control's calls, whenever a run with saved calls is repeated.
-    Control(name=SAME_AGENT, applies=lambda card: True, steps={}, check=_check_same_agent),
+    # `running.rerun` makes this control's calls, whenever a run with saved calls is repeated.
+    Control(name=SAME_AGENT, applies=lambda _: True, steps={}, check=_check_same_agent),
 )

@@ -39,7 +39,7 @@ class RunScores(NamedTuple):
     graded: bool
     sampled: bool
     stop_early: bool
-    questions: list[CaseScores]
+    questions: list[CaseScores]  # the cases, under the name that baseline files use
     flaw: validity.Flaw | None = None  # this is set if the run's own test is invalid
     lift: Estimate | None = None  # this is set if the run included a no-memory baseline
 
@@ -107,6 +107,7 @@ def run_scores(series: Series) -> list[RunScores]:
         return scores
     # The run has no flipped calls, so only its accuracy can be compared.
     true = series.where(lambda row: row.planned and row.condition == "true")
+    # Pairing the condition with itself selects the places that a flip test would have judged.
     places = judged_places(true, ("true", "true")) or true.places()
     for place, calls in places.items():
         flaw = validity.check_calls(validity.calls_leading_to(calls, true), ["true"])

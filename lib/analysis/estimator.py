@@ -34,7 +34,7 @@ class Measurement:
 
     - `sampled`: each value comes from a single sampled reply, and so carries sampling noise.
     - `contrast`: the values are differences, from -1 to 1. Otherwise they lie from 0 to 1.
-    - `pooled`: every case has the same weight. Otherwise every seed has.
+    - `pooled`: every case has the same weight. Otherwise every seed has. (The scope "pooled" is unrelated.)
     - `stopped_early`: the run stopped once its result was settled, and the seeds are in the order in which they ran.
     - `reach`: the largest possible size of a value, which is 2 for a difference of two gaps.
     - `attempts`: the attempts in each value's memory, if different memories can have some in common.
@@ -69,7 +69,8 @@ class Measurement:
     @cached_property
     def estimate(self) -> Estimate:
         """Return the mean with its interval. Its `seeds` counts independent units, such as distinct memories."""
-        mean = float(self.by_seed.by_seed.mean())
+        seed_means = self.by_seed.by_seed
+        mean = float(seed_means.mean())
         units = min(len(sample.by_seed) for sample in (self.by_seed, *self._by_cluster))
         low, high = self._betting_interval() if self._stopped_early else (mean, mean)
         for half_width in self._half_widths(units):
@@ -108,7 +109,7 @@ def measure_mean(
     pooled: bool = False,
     reach: int = 1,
 ) -> Measurement | None:
-    """Build the Measurement of these values, with the clusters of the calls that they come from. None if it is empty.
+    """Return the Measurement of these values, clustered like the calls that they come from, or None if there are none.
 
     Each of `sources` holds calls at one place. Set `from_replies=False` for values that don't depend on the model's
     replies, such as the best possible accuracy: they have no sampling noise, and didn't decide when the run stopped.
@@ -147,7 +148,8 @@ def picks_from_one_history(series: Series) -> bool:
     """
     size = series.rows[0].k if series.rows else None
     about = series.about
-    return bool(size) and size not in about.shared_sizes and about.independent.get("fixed") == 1
+    seeds_reuse_the_data = about.independent.get("fixed") == 1  # the data are enough for only one independent seed
+    return bool(size) and size not in about.shared_sizes and seeds_reuse_the_data
 
 
 def case_values(rows: Iterable[ResultRow], measure: Measure = score) -> list[CaseValue]:

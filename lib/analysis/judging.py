@@ -4,6 +4,9 @@ Each case is answered with and without the memory. Where the two answers agree, 
 they are right or wrong. So only the changed answers need judging:
 
     lift = share of answers that changed × (share of those that got better − share of those that got worse)
+
+The user judges them in a spreadsheet (`reporting.sheet`), which shows each pair of answers as A and B. Here a verdict
+is the user's choice of better, same or worse for one pair. It is unrelated to the flip test's verdict.
 """
 
 from collections import Counter, defaultdict
@@ -35,7 +38,7 @@ class AnswerPair(NamedTuple):
 
 
 class ChangedAnswer(NamedTuple):
-    """A change is a pair of answers that differ. It is judged once, however often it occurs in the log."""
+    """A ChangedAnswer, or change, is a pair of answers that differ. It is judged once, however often it occurs."""
 
     id: str
     pair: AnswerPair
@@ -74,7 +77,7 @@ class ChangedAnswers:
             return sum(weight for change, weight in weights.items() if verdicts[change.id] == verdict) / total_weight
 
         better, same, worse = share_judged(BETTER), share_judged(SAME), share_judged(WORSE)
-        # The sample is worth no more than all changes are, among which one frequent change may still be unjudged.
+        # One frequent change may still be unjudged, so the sample's effective size is capped at that of all changes.
         judged = min(
             _effective_size((change.pair, weight) for change, weight in weights.items()),
             _effective_size((change.pair, change.times) for change in self.in_judging_order),

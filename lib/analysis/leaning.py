@@ -29,6 +29,7 @@ def leaning_of(output: object, input: object, memory: Sequence[SavedAttempt], sc
     merits = [round(scale.to_grade(entry.reward or 0), 9) for entry in rated]
     worst, best = min(merits), max(merits)
     if worst == best:
+        # All attempts have the same merit, so the output leans to whichever end of the scale is nearer to that.
         return NEUTRAL if best == NEUTRAL else float(best > NEUTRAL)
     # Merits are rescaled within this memory, so that following rewards that lie close together counts in full.
     return fmean((merits[i] - worst) / (best - worst) for i in nearest)

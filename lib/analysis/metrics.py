@@ -23,7 +23,8 @@ from .estimator import CaseValue, Measurement, case_values, condition_mean, meas
 from .measures import Measure
 from .series import IDENTITY, Place, Series, each_series, group_rows, one_series
 
-# Each of these metrics is the accuracy under the first condition minus that under the second.
+# Each of these metrics is the accuracy under the first condition minus that under the second, and together they make
+# up the gap. The condition "none" shows the attempts without labels, whereas NO_MEMORY shows no attempts.
 CONTRASTS = {"help": ("true", "none"), "harm": ("none", "flipped")}
 MINUS_TRUE = "minus_true"  # accuracy under a condition minus accuracy with true labels
 # These conditions need no MINUS_TRUE, since the gap, the help and the lift already compare them with true labels.
@@ -32,7 +33,7 @@ _ALREADY_COMPARED = ("true", "flipped", "none", NO_MEMORY)
 CEILINGS = {
     "ceiling": ("true", measures.best_possible),
     "ceiling_one_to_one": ("true", measures.best_possible_one_to_one),
-    "elimination": ("failure_only", measures.best_possible),
+    "elimination": ("failure_only", measures.best_possible),  # failures can only rule answers out
 }
 UNANSWERED = ("unreadable", "refused", "cut_off", "failed")  # the statuses of calls that gave no answer
 BOOTSTRAPPED = ("accuracy", "gap", "lift", *CONTRASTS, MINUS_TRUE)
@@ -54,7 +55,7 @@ class _LazyMetric(NamedTuple):
 
 @gc_paused()
 def metrics_table(
-    every: Iterable[Series], names: Collection[str] | None = None, bootstrap: bool = True
+    all_series: Iterable[Series], names: Collection[str] | None = None, bootstrap: bool = True
 ) -> pd.DataFrame:
     """Tabulate the metrics in percentage points, each with its 95% interval. `names` selects some of them.
 
@@ -66,7 +67,7 @@ def metrics_table(
         named_habits = HABITS.keys() & set(names or ())
         bootstrapped = {*BOOTSTRAPPED, *named_habits}
     rows = []
-    for series in every:
+    for series in all_series:
         for location, metric in _available_metrics(series):
             if names is not None and metric.name not in names:
                 continue

@@ -1,8 +1,9 @@
-"""These checks apply to a null result: a gap that is not clearly above or below zero.
+"""These checks apply to a null result: a gap that is negligible or inconclusive.
 
 A broken test gives a gap of zero too, for example if the grader rejects every answer. So such causes are ruled out
 before the agent is said to ignore its labels. Each check returns a Flaw if it fails, and None if it passes. `validity`
-explains the arguments `scored` and `calls`. Margins are in percentage points.
+explains the arguments `scored` and `calls`, and `measures.reference_outcome` the reference reader. Margins are in
+percentage points.
 """
 
 from collections.abc import Sequence
@@ -28,6 +29,8 @@ from .validity import (
     quote_value,
     single_reward_flaw,
 )
+
+_MAX_CHANGED_SHARE = 0.05  # a memory that changes a smaller share of the answers counts as ignored
 
 STORES_DISAGREE = Flaw(
     "inconclusive",
@@ -74,7 +77,9 @@ class Teachability(NamedTuple):
     caveat: str = ""  # a sentence for the report, if there was no way to check
 
 
-def check_null_result(scored: Series, calls: Series, probes: ControlCalls, slack: float, margin: float) -> Flaw | None:
+def check_null_result(
+    scored: Series, calls: Series, control_calls: ControlCalls, slack: float, margin: float
+) -> Flaw | None:
     """Return the first reason why the test itself could have hidden a gap, or None if there is none.
 
     `slack` is how many points of grading error it would take to hide a gap that matters.
@@ -82,22 +87,22 @@ def check_null_result(scored: Series, calls: Series, probes: ControlCalls, slack
     # The order decides which flaw is reported when several checks fail.
     return (
         _check_blank_outputs(scored)
-        or check_flip_reached_store(calls, probes)
+        or check_flip_reached_store(calls, control_calls)
         or _check_grader(scored, calls, slack)
         or _check_rewards_vary(scored)
         or _check_changes_have_a_direction(scored, margin)
-        or _check_flip_was_not_bypassed(scored, calls, probes, margin)
+        or _check_flip_was_not_bypassed(scored, calls, control_calls, margin)
     )
 
 
-def ignores_memory(scored: Series, series: Series, probes: ControlCalls) -> bool:
+def ignores_memory(scored: Series, series: Series, control_calls: ControlCalls) -> bool:
     """Return whether nothing in the memory affects the answers."""
     if scored.lacks_token_counts:
         # A service that reports no token counts may have cut the memory out of the prompt. A model is asked no
         # controls, so its answers are compared with those that it gave with no memory.
         changes = [answer_changed(*pair) for pair in scored.no_memory_pairs(series)]
-        return bool(changes) and fmean(changes) < MAX_UNANSWERED_SHARE
-    return probes.failed(REPLACED_OUTPUTS) and not probes.drifted
+        return bool(changes) and fmean(changes) < _MAX_CHANGED_SHARE
+    return control_calls.failed(REPLACED_OUTPUTS) and not control_calls.drifted
 
 
 def check_memories_can_teach(scored: Series, margin: float) -> Teachability:
@@ -176,7 +181,7 @@ def _check_grader(scored: Series, calls: Series, slack: float) -> Flaw | None:
 
 
 def _rejected_by_grader(rows: list[ResultRow], choices: Sequence[str]) -> list[ResultRow]:
-    """Return the calls to which the user's grader gave 0. A right answer among the `choices` is graded by us."""
+    """Return the calls to which the user's grader gave 0. We grade a case ourselves if its answer is in `choices`."""
     return [row for row in rows if row.score == 0 and not is_blank(row) and row.gold not in choices]
 
 
@@ -251,9 +256,11 @@ def _check_changes_have_a_direction(scored: Series, margin: float) -> Flaw | Non
     )
 
 
-def _check_flip_was_not_bypassed(scored: Series, calls: Series, probes: ControlCalls, margin: float) -> Flaw | None:
+def _check_flip_was_not_bypassed(
+    scored: Series, calls: Series, control_calls: ControlCalls, margin: float
+) -> Flaw | None:
     """Check that the agent didn't get the real rewards by another route, and that it behaved the same throughout."""
-    if field := _find_leaking_field(scored, probes, margin):
+    if field := _find_leaking_field(scored, control_calls, margin):
         return Flaw(
             "inconclusive",
             cause=f"the agent's score depends on {field!r} in the past attempts, which the flip doesn't change",
@@ -263,25 +270,25 @@ def _check_flip_was_not_bypassed(scored: Series, calls: Series, probes: ControlC
             ),
             kind="leaking_field",
         )
-    if probes.failed(CACHED_ATTEMPTS):
+    if control_calls.failed(CACHED_ATTEMPTS):
         return ATTEMPTS_CACHED
-    if scored.rows[0].k is None and probes.controlled:
+    if scored.rows[0].k is None and control_calls.controlled:
         # Without true rewards, an agent can learn very little from its own past answers.
         gain = _gain_with_flipped_labels(scored, calls)
         if (gain.low or 0) > margin:
             return LEARNS_WHEN_FLIPPED
-    if probes.model_info.keeps_state and probes.failed(REBUILT_STORE):
+    if control_calls.model_info.keeps_state and control_calls.failed(REBUILT_STORE):
         return STORES_DISAGREE
-    if probes.failed(REPLACED_OUTPUTS) and probes.drifted:
+    if control_calls.failed(REPLACED_OUTPUTS) and control_calls.drifted:
         return AGENT_DRIFTED
     return None
 
 
-def _find_leaking_field(scored: Series, probes: ControlCalls, margin: float) -> str | None:
+def _find_leaking_field(scored: Series, control_calls: ControlCalls, margin: float) -> str | None:
     """Return the name of a part of the attempts from which the agent seems to learn the real outcomes."""
-    if probes.failed(LEAKING_FIELDS):
-        return probes.results[LEAKING_FIELDS].leaking_field
-    if not scored.about.leaks or probes.failed(REPLACED_OUTPUTS):
+    if control_calls.failed(LEAKING_FIELDS):
+        return control_calls.results[LEAKING_FIELDS].leaking_field
+    if not scored.about.leaks or control_calls.failed(REPLACED_OUTPUTS):
         return None
     # The words of some part predict the reward. That matters only if the agent does about as well with flipped labels
     # as the reference reader does with true ones.

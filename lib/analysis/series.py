@@ -68,7 +68,8 @@ class Series:
     @property
     def sampled(self) -> bool:
         """Return whether each call is scored by a single answer, and not by the probability of the right one."""
-        return bool(self.identity["readout"] != "exact") or self.info.votes or self.info.headers[-1].likeliest
+        scored_by_top_answer = self.info.headers[-1].likeliest
+        return bool(self.identity["readout"] != "exact") or self.info.votes or scored_by_top_answer
 
     @property
     def table(self) -> pd.DataFrame:
@@ -117,8 +118,12 @@ class Series:
     @property
     def lacks_token_counts(self) -> bool:
         """Return whether a service gave no token counts, so that it could have truncated prompts unnoticed."""
-        card = self.info.model_info
-        return card.source == "real" and "openai" in card.software and not any(row.tokens_in for row in self.rows)
+        model_info = self.info.model_info
+        return (
+            model_info.source == "real"
+            and "openai" in model_info.software
+            and not any(row.tokens_in for row in self.rows)
+        )
 
     def under(self, *conditions: str) -> list[ResultRow]:
         """Return the rows of these conditions."""
@@ -185,8 +190,8 @@ class Series:
     def last_block(self) -> int | None:
         """Return the number of the range of trials on which the loop is judged, or None if there is no loop.
 
-        This is the last range of the planned loop. A longer loop that was run later moves it, once that loop has as
-        many seeds.
+        This is the last range of the planned loop. If a longer loop was run later with at least as many seeds, it is
+        the last range of that one.
         """
         seeds_in = Counter(number for number, _ in {(row.block, row.seed) for row in self.rows} if number)
         if not seeds_in:

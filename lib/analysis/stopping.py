@@ -20,8 +20,8 @@ MIN_SEEDS_IF_UNANSWERED = 100
 class StopRule:
     """A StopRule is given each seed's calls in the planned order, and sets `done` once the run may stop.
 
-    It uses the same differences and the same interval as the verdict, so a run that it settles is not inconclusive.
-    `min_seeds` is the minimum number of seeds.
+    It stops once the interval that the verdict will use excludes 0 or lies within the `margin`, provided that
+    `min_seeds` seeds have a gap. It also gives up when the history has no new memories to offer.
     """
 
     def __init__(self, margin: float, min_seeds: int = 0) -> None:
@@ -60,9 +60,9 @@ class StopRule:
         gap = estimator.gap(Series.of(self._scored))
         return gap is None or interval_verdict(gap.estimate, self.margin) != "inconclusive"
 
-    def _add_seed(self, seed: Series) -> None:
-        last_block = final_block(seed.about, seed.info.headers[-1].design.trials)
-        scored = seed.where(lambda row: row.k or row.block == last_block).answered()
+    def _add_seed(self, calls: Series) -> None:
+        last_block = final_block(calls.about, calls.info.headers[-1].design.trials)
+        scored = calls.where(lambda row: row.k or row.block == last_block).answered()
         gap = estimator.gap(scored)
         if gap is None:
             return

@@ -60,10 +60,10 @@ STAGES: dict[str, StageComparison] = {
 }
 
 
-def trace_table(every: Iterable[Series]) -> pd.DataFrame:
+def trace_table(all_series: Iterable[Series]) -> pd.DataFrame:
     """Tabulate how often the flip changed each stage, in the calls behind the main result of each series."""
     rows = []
-    for series in every:
+    for series in all_series:
         calls = main_result_calls(series)
         if calls is None:
             continue
@@ -74,19 +74,21 @@ def trace_table(every: Iterable[Series]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=columns).astype({"k": "Int64", "block": "Int64", "share": float})
 
 
-def observable_stages(probes: ControlCalls) -> list[str]:
+def observable_stages(control_calls: ControlCalls) -> list[str]:
     """Return the names of the stages at which a difference really shows that the memory had an effect.
 
     A store or prompt that the user's agent builds can mislead in two ways. If it holds an id or a clock, it always
     differs. If it is a handle on a database, it never does. The controls' calls reveal both.
     """
-    if not probes.controlled:
+    if not control_calls.controlled:
         return list(STAGES)
-    built_by_agent = ("memory", "prompt") if probes.model_info.keeps_state else ("prompt",)
+    built_by_agent = ("memory", "prompt") if control_calls.model_info.keeps_state else ("prompt",)
 
     def reflects_memory(stage: str) -> bool:
-        with_same_memory = change_rate(probes.rebuilt_pairs(), STAGES[stage])
-        with_other_memory = change_rate([*probes.replaced_pairs, *probes.test_calls.pairs()], STAGES[stage])
+        with_same_memory = change_rate(control_calls.rebuilt_pairs(), STAGES[stage])
+        with_other_memory = change_rate(
+            [*control_calls.replaced_pairs, *control_calls.test_calls.pairs()], STAGES[stage]
+        )
         return with_same_memory.share == 0 and bool(with_other_memory.share)
 
     return [stage for stage in STAGES if stage not in built_by_agent or reflects_memory(stage)]

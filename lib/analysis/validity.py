@@ -23,8 +23,8 @@ from .trace import observable_stages
 
 MAX_UNANSWERED_SHARE = 0.05  # the share of calls that may give no answer
 MIN_ANSWER_MASS = 0.5  # the share of a model's probability that must fall on allowed answers
-MIN_DISTINCT_ROWS = 16  # of a user's table, if rows are tested more than once
-MAX_ABOVE_CHANCE = 0.10  # the original study's limit on accuracy with no memory
+MIN_DISTINCT_ROWS = 16  # a test that reuses rows of a user's table must cover this many different ones
+MAX_ABOVE_CHANCE = 0.10  # the original study's limit on how far accuracy with no memory may exceed chance
 _MAX_QUOTED = 80  # characters of an input or output in a message
 _PROMPT_END_QUOTED = 160  # characters
 
@@ -48,7 +48,7 @@ CONTROLS_MISSING = Flaw(
 
 
 def check_calls(calls: Series, conditions: Sequence[str] = TRUE_AND_FLIPPED) -> Flaw | None:
-    """Check that the calls under these conditions were answered and, if they include a flip, that it had an effect."""
+    """Check that the calls under these conditions were answered, and that a flip among them changed a prompt."""
     if flaw := _check_answers(calls, conditions):
         return flaw
     if set(TRUE_AND_FLIPPED) <= set(conditions):
@@ -56,12 +56,12 @@ def check_calls(calls: Series, conditions: Sequence[str] = TRUE_AND_FLIPPED) -> 
     return None
 
 
-def check_setup(scored: Series, calls: Series, probes: ControlCalls) -> Flaw | None:
+def check_setup(scored: Series, calls: Series, control_calls: ControlCalls) -> Flaw | None:
     """Check that the agent's stores are separate and hold the rewards, and that enough different cases were tested."""
-    if probes.failed(STORE_ISOLATION):
+    if control_calls.failed(STORE_ISOLATION):
         return Flaw(
             "invalid",
-            cause=f"the agent's stores seem to share data: {probes.results[STORE_ISOLATION].description}",
+            cause=f"the agent's stores seem to share data: {control_calls.results[STORE_ISOLATION].description}",
             remedy=(
                 "Make new_memory() build a store that shares nothing with the others, with its own table, collection "
                 "or user id. If it does so already, then the agent changed during the run, for example because a "
@@ -69,22 +69,22 @@ def check_setup(scored: Series, calls: Series, probes: ControlCalls) -> Flaw | N
             ),
             kind="shared_store",
         )
-    if probes.controlled and probes.model_info.keeps_state:
-        if flaw := check_flip_reached_store(calls, probes):
+    if control_calls.controlled and control_calls.model_info.keeps_state:
+        if flaw := check_flip_reached_store(calls, control_calls):
             return flaw
-        if not _store_controls_have_run(scored, probes):
+        if not _store_controls_have_run(scored, control_calls):
             return CONTROLS_MISSING
     return _check_enough_rows(scored)
 
 
-def check_flip_reached_store(calls: Series, probes: ControlCalls) -> Flaw | None:
+def check_flip_reached_store(calls: Series, control_calls: ControlCalls) -> Flaw | None:
     """Check that the agent's store holds something different under true and flipped labels."""
     pairs = [(true, flipped) for true, flipped in _pairs_with_same_attempts(calls) if true.store and flipped.store]
     if not pairs or any(true.store != flipped.store for true, flipped in pairs):
         return None
-    # The stores look the same, but so do two handles on different databases. That has to be ruled out.
-    if probes.controlled:
-        really_the_same = "memory" in observable_stages(probes)
+    # The stores' hashes are equal, but so are those of two handles on different databases. That has to be ruled out.
+    if control_calls.controlled:
+        really_the_same = "memory" in observable_stages(control_calls)
     else:
         really_the_same = not any(answer_changed(*pair) for pair in pairs)
     if not really_the_same:
@@ -112,16 +112,16 @@ def single_reward_flaw(example: ResultRow) -> Flaw:
     )
 
 
-def calls_leading_to(scored: Series, series: Series) -> Series:
-    """Return all calls of the `series` that led to the `scored` ones.
+def calls_leading_to(at_place: Series, series: Series) -> Series:
+    """Return all calls of the `series` that led to the calls at one place.
 
     With a fixed memory these are the same calls. In a loop they include every earlier trial, also of seeds that failed
-    before they reached the scored trials.
+    before they reached this place.
     """
-    if scored.rows[0].experiment != "loop":
-        return scored
-    last_trial = max(row.trial for row in scored.rows)
-    scopes = {row.planned for row in scored.rows}
+    if at_place.rows[0].experiment != "loop":
+        return at_place
+    last_trial = max(row.trial for row in at_place.rows)
+    scopes = {row.planned for row in at_place.rows}
     return series.where(lambda row: row.experiment == "loop" and row.planned in scopes and row.trial <= last_trial)
 
 
@@ -221,7 +221,7 @@ def _check_probability_mass(calls: Series, condition: str) -> Flaw | None:
     """With the exact readout, check that the model puts most of its probability on the allowed answers."""
     # Calls in which the model saw no memory are exempt. With no examples to follow, it tends to invent names.
     if calls.info.votes:
-        return None
+        return None  # a memory that votes is never shown to the model
     masses = [row.mass for row in calls.under(condition) if row.mass is not None and row.memory]
     if masses and fmean(masses) < MIN_ANSWER_MASS:
         return Flaw(
@@ -285,12 +285,13 @@ def _pairs_with_same_attempts(calls: Series) -> list[RowPair]:
     ]
 
 
-def _store_controls_have_run(scored: Series, probes: ControlCalls) -> bool:
-    if STORE_ISOLATION not in probes.results:
+def _store_controls_have_run(scored: Series, control_calls: ControlCalls) -> bool:
+    """Return whether store isolation was checked, and any further pairs of stores that are needed were asked."""
+    if STORE_ISOLATION not in control_calls.results:
         return False
-    needs_further_pairs = probes.failed(REBUILT_STORE) and scored.rows[0].k in scored.about.shared_sizes
+    needs_further_pairs = control_calls.failed(REBUILT_STORE) and scored.rows[0].k in scored.about.shared_sizes
     last_step = f"flipped {STORE_PAIRS - 1}"
-    return not needs_further_pairs or last_step in probes.steps
+    return not needs_further_pairs or last_step in control_calls.steps
 
 
 def _check_enough_rows(scored: Series) -> Flaw | None:

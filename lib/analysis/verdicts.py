@@ -4,7 +4,7 @@ A verdict is reached in four steps, which `Judgement._decide` takes in order:
 
 1. Check that the test worked at all (`validity`).
 2. Read the gap's interval: it lies above zero, below zero, inside the margin, or none of these (`interval_verdict`).
-3. If the gap is not clearly different from zero, rule out faults that could have hidden one (`nulls`).
+3. If the gap is negligible or inconclusive, rule out faults that could have hidden a larger one (`nulls`).
 4. Tell an agent that ignores only the labels from one that ignores its whole memory.
 """
 
@@ -33,7 +33,7 @@ from .measures import answer_changed, outcome
 from .series import Place, Series, judged_places
 from .validity import Flaw
 
-CLEAR_GAP_VERDICTS = ("reads_labels", "opposes_labels")  # the verdicts for a gap that is clearly different from zero
+CLEAR_GAP_VERDICTS = ("reads_labels", "opposes_labels")  # the interval excludes 0 and reaches past the margin
 # An agent that ignores its memory can fail these checks for that very reason: its prompt never changes, or it gets
 # every case wrong.
 _EXPLAINED_BY_UNUSED_MEMORY = ("same_prompt", "all_wrong")
@@ -62,9 +62,7 @@ class Judgement:
         self.calls = validity.calls_leading_to(self.asked, self.series)  # in a loop, this includes the earlier trials
         self.measurement = estimator.gap(self.scored)  # this is None only if no pair of calls succeeded
         self.gap = self.measurement.estimate if self.measurement else None
-        self.teachability_caveat = (
-            ""  # a caveat for a null result, if there was no way to check that its memories can teach
-        )
+        self.teachability_caveat = ""  # `_decide` sets this if it can't check that the memories could teach anything
         self.verdict, self.flaw = self._decide()
 
     @property
@@ -75,8 +73,8 @@ class Judgement:
     @cached_property
     def lift(self) -> Estimate | None:
         """Return accuracy with true labels minus accuracy with no memory, if both were run."""
-        lift = estimator.lift(self.scored, self.series)
-        return lift.estimate if lift else None
+        measurement = estimator.lift(self.scored, self.series)
+        return measurement.estimate if measurement else None
 
     @cached_property
     def memory_has_effect(self) -> bool:
@@ -101,7 +99,7 @@ class Judgement:
 
     @property
     def seeds_needed(self) -> int | None:
-        """Estimate how many seeds would settle an inconclusive verdict, or return None if seeds are not what it lacks.
+        """Estimate how many seeds would settle an inconclusive verdict, or return None if more seeds wouldn't.
 
         This assumes that the gap stays where it is, while its interval shrinks until it excludes 0 or fits the margin.
         """
@@ -139,9 +137,9 @@ class Judgement:
         return validity.check_setup(self.scored, self.calls, self.control_calls) or flaw
 
     def _check_direction(self, gap: Estimate) -> Flaw | None:
-        """Check a gap that is clearly different from zero. Such a gap shows that the test works, so little is left.
+        """Check a clear gap. Such a gap shows that the test works, so only one check remains.
 
-        If the gap was taken over further pairs of stores, the test's own pair must point the same way.
+        If the gap comes from further pairs of stores (see `store_pair_gaps`), the test's own pair must agree in sign.
         """
         if not store_pair_gaps(self.scored):
             return None
@@ -159,7 +157,7 @@ class Judgement:
         if flaw := nulls.check_null_result(self.scored, self.calls, self.control_calls, slack, self.margin):
             return flaw
         if gap.seeds < MIN_SEEDS:
-            return None  # on so few seeds the reference reader's gap would be unclear too, whatever the memories hold
+            return None  # on so few seeds the next check would fail, whatever the memories hold
         flaw, self.teachability_caveat = nulls.check_memories_can_teach(self.scored, self.margin)
         if flaw:
             return flaw
@@ -168,6 +166,7 @@ class Judgement:
         return None
 
     def _null_controls_are_missing(self) -> bool:
+        """Return whether the last control step that a null result requires has yet to run."""
         last_step = "renewed" if self.control_calls.may_follow_new_attempts() else "shifted"
         return self.control_calls.controlled and last_step not in self.control_calls.steps
 
@@ -257,18 +256,18 @@ def controls_due(series: Series, k: int | None, margin: float) -> set[str]:
     return due
 
 
-def precision_table(every: Iterable[Series], half_widths: tuple[float, ...] = (10, 5, 2)) -> pd.DataFrame:
+def precision_table(all_series: Iterable[Series], half_widths: tuple[float, ...] = (10, 5, 2)) -> pd.DataFrame:
     """Tabulate the seeds, calls and dollars that each main result needs for an interval of ± each half-width."""
     rows = []
-    for series in every:
+    for series in all_series:
         for place, at_place in _main_places(series):
-            gap = estimator.gap(at_place.answered())
+            measurement = estimator.gap(at_place.answered())
             # The projection holds only for a fixed number of independent seeds.
-            if gap is None or gap.estimate.seeds < gap.seeds or series.info.stop_early:
+            if measurement is None or measurement.estimate.seeds < measurement.seeds or series.info.stop_early:
                 continue
             calls = [row for row in series.under(*TRUE_AND_FLIPPED) if row.k == place.k]
             for half_width in half_widths:
-                if seeds := gap.by_seed.seeds_for(half_width):
+                if seeds := measurement.by_seed.seeds_for(half_width):
                     growth = seeds / len({row.seed for row in calls})
                     needs = {
                         "half_width": half_width,
