@@ -11,6 +11,17 @@ first, and then `simulated` for the shortest example of a model.
 - `cost` has the prices, and the budget that enforces the spending cap.
 - `answer_forms` lists the spellings that count as one answer, such as "Top up" for "top_up".
 - `extras` imports optional dependencies.
+
+These terms recur, and `schema.calls` documents the fields of a `Request` and a `Reply`.
+
+- A *memory* is the past attempts, with their reward labels, that are shown with a case. "Memory" means RAM only where
+  `local` deals with hardware.
+- A *readout* is how an answer is obtained: "sample" takes one generated reply, and "exact" takes the probability of
+  each allowed answer.
+- A *prefill* is the first words of a reply, written for the model. It comes from the prompt's format
+  (`Request.opening`), or else from the `reply_start` setting.
+- The *second ask* follows a reply that names no allowed answer, and asks for the answer alone. Its request has
+  `constrain_to_choices` set.
 """
 
 import inspect
@@ -29,7 +40,7 @@ from .simulated import REFERENCE_POLICIES, Simulated
 
 HOSTED_MODELS = {"anthropic": Anthropic, "openai": OpenAI, "server": Server}
 _SPEC_FORMS = "ref:reader, ref:copier, ref:random, hf:NAME_OR_FOLDER, anthropic:NAME, openai:NAME or server:NAME"
-_ORIGINAL_STUDY_REPLY_TOKENS = 8
+_MIN_REPLY_TOKENS = 8  # the limit in the original study, the published experiment that this project rebuilds
 _FREE_TEXT_REPLY_TOKENS = 128
 
 
@@ -96,7 +107,7 @@ def _reply_token_limit(choices: Sequence[str]) -> int:
         return _FREE_TEXT_REPLY_TOKENS
     longest_bytes = max(len(choice.encode()) for choice in choices)
     needed = longest_bytes // 2 + 4  # two bytes a token is cautious, and four more tokens allow for punctuation
-    return max(_ORIGINAL_STUDY_REPLY_TOKENS, needed)
+    return max(_MIN_REPLY_TOKENS, needed)
 
 
 def _refuse_other_options(spec: str, options: ModelOptions, allowed: Collection[str]) -> None:

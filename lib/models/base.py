@@ -62,20 +62,16 @@ class Model:
 
     # These say what it can be sent.
     takes_prompt = True  # it takes a prompt and replies in text; if False, it takes the memory and sets `Reply.answer`
-    prompt_seen = True  # the prompt that is saved is the one that a language model really received
+    prompt_seen = True  # we can see, and so save, the prompt that its language model receives
     continues_prefill = False  # it can continue a prefill: a reply whose first words were written for it
     keeps_state = False  # it has its own store, so two conditions never share a call, even if their memories are equal
 
     # These say how it should be run.
-    guards: tuple[str, ...] = ("pilot", "no-memory", "swapped-model")  # the checks that may stop its run early
-    retries_failed_calls = (
-        True  # a failed call is a temporary fault, which the next run asks again; if False, it is a result
-    )
-    instant = False  # it answers too quickly to need a progress bar
+    guards: tuple[str, ...] = ("pilot", "no-memory", "swapped-model")  # which of `running.guards` may stop its run
+    retries_failed_calls = True  # the next run asks a failed call again; if False, the failure is saved as a result
+    instant = False  # it answers so quickly that a run with no results folder needs no estimate or progress bar
     queue_length = 1  # how many requests the scheduler should keep in its queue
-    concurrency = (
-        1  # how many requests it works on concurrently; a run that may stop early advances in steps of this size
-    )
+    concurrency = 1  # how many requests it works on at once; a run that may stop early advances in steps of this size
 
     @property
     def model_info(self) -> ModelInfo:
@@ -83,8 +79,8 @@ class Model:
         computed: dict[str, Any] = {
             "settings": to_jsonable(self.settings),
             "price": asdict(self.price) if self.price else None,
-            "controlled": not self.takes_prompt,
-            "lacks_address": False,
+            "controlled": not self.takes_prompt,  # a user's function must pass the controls before it gets a verdict
+            "lacks_address": False,  # it is True only for runs that older releases saved
         }
         declared = {field.name: getattr(self, field.name) for field in fields(ModelInfo) if field.name not in computed}
         return ModelInfo(**declared, **computed)
@@ -106,11 +102,14 @@ class Model:
     def release(self) -> None:
         """Free whatever `prepare` acquired, now that the run is over."""
 
-    def release_memory(self, owner: str) -> None:
-        """Free whatever is kept for one memory, because no more requests with this `Request.owner` will come."""
+    def release_memory(self, memory_id: str) -> None:
+        """Free whatever is kept for one memory of past attempts, because no more requests will have this id."""
 
     def quote(self, requests: Sequence[Request]) -> CallCost:
-        """Estimate what these requests would cost if they were sent in this order."""
+        """Estimate what these requests would cost if they were sent in this order.
+
+        A model may also plan from them: a vendor's model chooses here which prompt prefixes to cache.
+        """
         return CallCost()
 
     def worst_case_usd(self, request: Request) -> float:

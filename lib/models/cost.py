@@ -28,7 +28,7 @@ class Price:
     def usd(self, uncached: float, output: float, cache_read: float = 0, cache_write: float = 0) -> float:
         """Return the cost of one call with these numbers of tokens."""
         prompt_cost = uncached * self.input + cache_read * self.cache_read + cache_write * self.cache_write
-        if uncached + cache_read + cache_write > self.long_above:
+        if uncached + cache_read + cache_write > self.long_above:  # with no surcharge, both multiples are 1
             prompt_cost *= self.long_input
             output *= self.long_output
         return (prompt_cost + output * self.output) / 1e6
@@ -103,6 +103,10 @@ class Budget:
         self.held -= held
         self.spent += usd
         self._save_change(usd - held)
+
+    def refund(self, usd: float) -> None:
+        """Take back an amount that was counted as spent, for work that was never done."""
+        self.settle(0, -usd)
 
     def _save_change(self, usd: float) -> None:
         if usd:

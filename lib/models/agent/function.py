@@ -65,9 +65,10 @@ class FunctionModel(Model):
         self.prompt_seen = prompt is not None
 
         self.keeps_state = remember is not None
-        # A store may only work in the thread that made it. If any of the functions is async, that must be the loop's.
+        # Some stores work only in the thread that made them. If any function is async, all use the event loop's thread.
         self._on_loop = self.keeps_state and any(map(is_async, (agent, new_memory, remember, prompt)))
-        # An agent with no store gets a list. A long list is built like a store, so that it isn't deep-copied each call.
+        # An agent with no store is given a list of copied attempts. In a long agent loop, that list is grown like a
+        # store, so that each attempt is copied once and not at every call.
         self._new_stores = partial(AgentStores, new_memory or list, remember or list.append, self._on_loop)
         self._stores = self._new_stores()
 
@@ -82,7 +83,7 @@ class FunctionModel(Model):
         )
         self.queue_length = 1 if self.concurrency == 1 else QUEUED_PER_WORKER * self.concurrency
         self._workers: list[ThreadPoolExecutor] = []  # each is a single thread, so that a store can stay on one
-        self._worker_of_owner: dict[str, int] = {}
+        self._worker_by_memory_id: dict[str, int] = {}
 
     def prompt_for(self, input: Any, memory: Any) -> str:
         """Return the text that the user's `prompt` function gives for this input and memory."""
@@ -123,13 +124,13 @@ class FunctionModel(Model):
                     yield request, make_call()
         except (Exception, KeyboardInterrupt):
             # A store's writes are all paid for in advance, so refund those that were never started.
-            refund = self.cost(calls=0, writes=self._stores.abandon()).usd
-            budget.settle(0, -refund)
+            unstarted_writes = self._stores.abandon()
+            budget.refund(self.cost(calls=0, writes=unstarted_writes).usd)
             raise
 
-    def release_memory(self, owner: str) -> None:
-        """Drop this owner's store."""
-        self._stores.discard(owner)
+    def release_memory(self, memory_id: str) -> None:
+        """Drop the store of this memory."""
+        self._stores.discard(memory_id)
 
     def release(self) -> None:
         """Drop every store, and end the worker threads."""
@@ -138,7 +139,7 @@ class FunctionModel(Model):
             worker.shutdown(wait=False)
         self._stores = self._new_stores()
         self._workers = []
-        self._worker_of_owner = {}
+        self._worker_by_memory_id = {}
 
     def _answer_concurrently(self, queue: deque[Request], budget: Budget) -> ReplyStream:
         """Answer the queue on several threads, each with one call at a time."""
@@ -179,8 +180,8 @@ class FunctionModel(Model):
     def _worker_for(self, request: Request, idle: set[int]) -> int:
         """Return the number of the worker that is to take this request. A store always stays with one worker."""
         if self.keeps_state and not self._on_loop:
-            next_in_turn = len(self._worker_of_owner) % self.concurrency
-            return self._worker_of_owner.setdefault(request.memory_id, next_in_turn)
+            next_in_turn = len(self._worker_by_memory_id) % self.concurrency
+            return self._worker_by_memory_id.setdefault(request.memory_id, next_in_turn)
         return min(idle)
 
     def _pay_for_call(self, request: Request, budget: Budget) -> Callable[[], Reply]:
@@ -188,7 +189,7 @@ class FunctionModel(Model):
         usd = self.quote([request]).usd
         if not budget.hold(usd):
             raise Stopped(f"The next call would pass the spending cap of ${budget.cap:g}. Raise the cap to go on.")
-        budget.settle(usd, usd)
+        budget.settle(usd, usd)  # the cost is known in advance, so it counts as spent at once
         needs_store = self.keeps_state or request.memory_length > MAX_MEMORY_SIZE
         tracked = self._stores.reserve(request) if needs_store else None
         return partial(self._call_agent, request, tracked, usd)
@@ -212,7 +213,7 @@ class FunctionModel(Model):
         except UserCodeError as error:
             reply.status = "failed"
             reply.error = str(error)
-        reply.wrote = just_hashed and hash_store(memory) != reply.store
+        reply.wrote = just_hashed and hash_store(memory) != reply.store  # the agent changed its store as it answered
         return reply
 
     def _update_store(self, tracked: TrackedStore) -> bool:

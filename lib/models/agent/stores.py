@@ -1,8 +1,8 @@
 """This module builds the stores of an agent that keeps its own memory.
 
 Such an agent comes with two functions: `new_memory()` returns an empty store, and `remember(store, attempt)` writes one
-attempt to it. Every memory, under every condition, gets a store of its own, which `Request.owner` identifies. A store
-is built when a call first needs it. In an agent loop it then grows by one attempt at each trial.
+attempt to it. Every memory, under every condition, gets a store of its own, which `Request.memory_id` identifies. A
+store is built when a call first needs it. In an agent loop it then grows by one attempt at each trial.
 """
 
 import hashlib
@@ -40,7 +40,8 @@ class TrackedStore:
 def hash_store(store: object) -> str | None:
     """Return a hash of the pickled store, or None if it can't be pickled.
 
-    The hash may say nothing about the contents, as with a handle on a database. The controls find out whether it does.
+    The hash may say nothing about the contents, as with a handle on a database. The controls (extra calls that
+    check the test itself) find out whether it does.
     """
     try:
         return hashlib.sha256(pickle.dumps(store)).hexdigest()[:16]
@@ -61,7 +62,7 @@ class AgentStores:
     """AgentStores holds all the stores of one agent during a run.
 
     Getting a store takes two steps. `reserve` plans the writes, in the main thread, where they are paid for. `fill`
-    makes them, in the thread that will call the agent, since a store may only work in the thread that created it.
+    makes them, in the thread that will call the agent, since some stores work only in the thread that made them.
     """
 
     def __init__(self, new_memory: Callable[[], Any], remember: Callable[..., Any], on_loop: bool = False) -> None:
@@ -69,13 +70,13 @@ class AgentStores:
         self._new_memory = new_memory
         self._remember = with_seed_argument(remember, "remember= must be a function of (store, attempt)")
         self._on_loop = on_loop
-        self._by_owner: dict[str, TrackedStore] = {}
+        self._by_memory_id: dict[str, TrackedStore] = {}
         self._remember_returns_store: bool | None = None  # None until a write has shown which it is
         self._stop_reason: str | None = None
 
     def count_writes(self, requests: Sequence[Request]) -> int:
         """Return how many calls to remember() these requests would need, if they were answered in this order."""
-        contents = {owner: (tracked.memory, tracked.count) for owner, tracked in self._by_owner.items()}
+        contents = {memory_id: (tracked.memory, tracked.count) for memory_id, tracked in self._by_memory_id.items()}
         writes = 0
         for request in requests:
             memory, count = contents.get(request.memory_id, ((), 0))
@@ -86,10 +87,10 @@ class AgentStores:
 
     def reserve(self, request: Request) -> TrackedStore:
         """Return the store for this request, with the attempts that it lacks queued for `fill`."""
-        tracked = self._by_owner.get(request.memory_id)
+        tracked = self._by_memory_id.get(request.memory_id)
         if tracked is None or not _can_extend(tracked.memory, tracked.count, request):
             tracked = TrackedStore()
-            self._by_owner[request.memory_id] = tracked
+            self._by_memory_id[request.memory_id] = tracked
         tracked.unwritten.extend(request.memory[tracked.count : request.memory_length])
         tracked.memory = request.memory
         tracked.count = request.memory_length
@@ -107,15 +108,15 @@ class AgentStores:
             raise Stopped(self._stop_reason)
         return changed
 
-    def discard(self, owner: str) -> None:
-        """Drop one owner's store, so that it can be garbage collected."""
-        self._by_owner.pop(owner, None)
+    def discard(self, memory_id: str) -> None:
+        """Drop the store of one memory, so that it can be garbage collected."""
+        self._by_memory_id.pop(memory_id, None)
 
     def abandon(self) -> int:
         """Stop all writing and drop every store. Return the number of writes that were queued and never started."""
         self._stop_writing("The run has ended.")
-        unwritten = sum(len(tracked.unwritten) for tracked in self._by_owner.values())
-        self._by_owner.clear()
+        unwritten = sum(len(tracked.unwritten) for tracked in self._by_memory_id.values())
+        self._by_memory_id.clear()
         return unwritten
 
     def _stop_writing(self, reason: str) -> None:
@@ -165,7 +166,7 @@ class AgentStores:
         except UserCodeError as error:
             raise BadInput(f"new_memory() failed. It must take no arguments, and return a store.\n{error}") from None
         # An immutable store, such as (), is safe to share. The store isolation control finds less obvious sharing.
-        in_use = any(store is tracked.store for tracked in list(self._by_owner.values()))
+        in_use = any(store is tracked.store for tracked in list(self._by_memory_id.values()))
         if in_use and not isinstance(store, Hashable):
             raise BadInput(
                 f"new_memory() returned the same {type(store).__name__} twice, so one condition would see another's "

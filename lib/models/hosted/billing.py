@@ -7,7 +7,8 @@ from ..cost import Price
 from .exchange import HttpRequest, TokenCounts
 from .settings import THINKING_TOKENS, max_billable_tokens, number_or_zero
 
-# Each count has two names: the one in Chat Completions, and the one in the other APIs.
+# Each count has two names: the one in Chat Completions, and the one in Anthropic's Messages API. OpenAI's Responses
+# API uses some of each.
 _INPUT = ("prompt_tokens", "input_tokens")
 _OUTPUT = ("completion_tokens", "output_tokens")
 _CACHE_READ = ("cached_tokens", "cache_read_input_tokens")

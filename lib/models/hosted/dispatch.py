@@ -1,7 +1,7 @@
 """This module sends the HTTP requests of many calls concurrently, with retries, timeouts and the spending cap.
 
-Each request is sent from a thread of its own, which also works inside a notebook's running event loop. The threads do
-nothing else: the budget and every decision stay in the caller's thread, so they need no locks.
+Each request is sent from a thread of its own, which also works inside a notebook's running event loop. A thread only
+sends, parses and prices its request. The budget and every decision stay in the caller's thread, and need no locks.
 """
 
 import random
@@ -88,7 +88,7 @@ class Dispatcher:
         self._silent_since = 0.0
         self._failed_calls_in_a_row = 0
         self._cached_until: dict[str, float] = {}  # for each prefix, when the service's cache will drop it
-        self._early_losses: list[float] = []  # the amounts booked for requests lost or blocked before any call worked
+        self._unconfirmed_costs: list[float] = []  # booked for requests lost or blocked before any call worked
         self._gave_slow_notice = False
         self._stops: list[Stopped] = []
 
@@ -234,11 +234,12 @@ class Dispatcher:
         self._budget.settle(call.held_usd, usd)
         call.spent_usd += usd
         if response.tokens or response.reply.status != "refused":
-            # A response can show that the worst case was too low. If so, the requests that were lost cost more too.
-            while self._early_losses:
-                self._budget.settle(0.0, max(usd - self._early_losses.pop(), 0.0))
+            # Those requests were booked at a worst case that no response had confirmed. If this one cost more, assume
+            # that each of them did too, and book the difference.
+            while self._unconfirmed_costs:
+                self._budget.settle(0.0, max(usd - self._unconfirmed_costs.pop(), 0.0))
         elif not self._has_succeeded:
-            self._early_losses.append(usd)
+            self._unconfirmed_costs.append(usd)
 
         now = time.monotonic()
         self._silent_since = now
@@ -248,10 +249,10 @@ class Dispatcher:
 
         reply = self._resume_exchange(call, response)
         if reply:
-            self._raise_concurrency(reply)
+            self._increase_concurrency(reply)
         return reply
 
-    def _raise_concurrency(self, reply: Reply) -> None:
+    def _increase_concurrency(self, reply: Reply) -> None:
         if self._has_succeeded:
             self._concurrency = min(self._concurrency + 1 / self._concurrency, self._service.concurrency)
         elif reply.status != "refused":  # a filter can refuse a prompt before the service has looked at the settings
@@ -261,7 +262,7 @@ class Dispatcher:
     def _on_fault(self, call: _ActiveCall, fault: ServiceFault) -> Reply | None:
         self._budget.settle(call.held_usd, call.held_usd if fault.maybe_billed else 0.0)
         if fault.maybe_billed and not self._has_succeeded:
-            self._early_losses.append(call.held_usd)
+            self._unconfirmed_costs.append(call.held_usd)
 
         was_last_attempt = call.failed_attempts + 1 >= MAX_ATTEMPTS
         if fault.raises:

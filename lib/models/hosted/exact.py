@@ -1,6 +1,6 @@
 """This module gives a hosted model the exact readout: a probability for each answer, in place of one sampled reply.
 
-`top_tokens` does the arithmetic, and bounds its error. This module fetches the lists of tokens that it needs, and
+The `top_tokens` module does the arithmetic, and bounds its error. This one fetches the lists of tokens for it, and
 decides whether the result is accurate enough to use.
 """
 

@@ -63,7 +63,10 @@ class ServiceFault(NamedTuple):
 
 
 class UnusableRequest(Stopped):
-    """The service can't take this request, although it may take others. A search can skip the candidate and go on."""
+    """The service can't take this request, although it may take others.
+
+    A search for the best format or memory can therefore skip one candidate and go on.
+    """
 
     guard = "request"
 

@@ -47,7 +47,7 @@ _LIKELY_SHARE_OF_LONG_LIMIT = 1 / 8
 _MAX_ONE_TIME_CHECKS = 8  # requests that one call may add to learn whether the service caches, cuts or takes a prefill
 
 _LONG_REPLY_TOKENS = 1000  # with a limit this high, the model is expected to think or to write at length
-_SECOND_ASK_TOKENS = 128  # a saved call's output count may include this many from being asked again for the name
+_SECOND_ASK_TOKENS = 128  # a saved call's output count may include this many from its second ask
 _PROBE_REPLY_TOKENS = 16
 _SHORT_REPLY_TIMEOUT = 120.0  # seconds
 _MAX_TIMEOUT = 86_400  # seconds in a day
@@ -69,7 +69,7 @@ class HostedModel(Model):
     token_limit_name: str  # the setting that limits a reply's tokens
     default_url = ""
     default_concurrency = 16
-    is_vendor = True  # a vendor needs a key and a price, and rejects a prompt that is too long instead of cutting it
+    is_vendor = True  # a vendor (Anthropic or OpenAI) needs a key and a price, and never cuts a prompt that is too long
     optional_settings: frozenset[str] = frozenset()  # defaults that are left out if the service rejects them
 
     def __init__(self, spec: str, reply_tokens: int, options: ModelOptions) -> None:
@@ -100,7 +100,7 @@ class HostedModel(Model):
         self._key_to_hide = ""
         if self.base_url:  # a user's own address, and the errors from it, may hold the key
             self._key_to_hide = read_api_key(self.key_name) or ""
-        self.leave_out_settings(set())
+        self.leave_out_settings(set())  # this sets `sent_settings` and `settings`
         self.timeout = self._check_timeout(given.get("timeout", options.timeout))
 
         self.resumed = False  # the settings are those of a saved run
@@ -236,31 +236,35 @@ class HostedModel(Model):
         if self.settings_confirmed:
             return
         self.leave_out_settings(set())
-        matching = [card for card in saved if self._can_continue(card)]
+        matching = [model_info for model_info in saved if self._can_continue(model_info)]
         if not matching:
             return
         # A run with all the optional settings is best. Failing that, the one that lacks the most is the one that the
         # service accepted in the end.
-        complete = [card for card in matching if not self._optional_settings_missing(card)]
-        best = complete[0] if complete else max(matching, key=lambda card: len(self._optional_settings_missing(card)))
+        complete = [model_info for model_info in matching if not self._optional_settings_missing(model_info)]
+        if complete:
+            best = complete[0]
+        else:
+            best = max(matching, key=lambda model_info: len(self._optional_settings_missing(model_info)))
         self.leave_out_settings(self._optional_settings_missing(best))
         self.settings = best.settings
         self.resumed = True
         self._exact_readout.has_worked = True
 
-    def _optional_settings_missing(self, card: ModelInfo) -> set[str]:
-        return set(self.optional_settings - card.settings.keys())
+    def _optional_settings_missing(self, model_info: ModelInfo) -> set[str]:
+        return set(self.optional_settings - model_info.settings.keys())
 
-    def _can_continue(self, card: ModelInfo) -> bool:
+    def _can_continue(self, model_info: ModelInfo) -> bool:
         """Return whether the calls of a saved run are valid for this model."""
-        if (card.name, card.readout) != (self.name, self.readout):
+        if (model_info.name, model_info.readout) != (self.name, self.readout):
             return False
-        theirs = settings_to_save(card.settings, self._key_to_hide)
-        ours = without(self.settings, self._optional_settings_missing(card))
-        if theirs == ours:
+        saved_settings = settings_to_save(model_info.settings, self._key_to_hide)
+        current_settings = without(self.settings, self._optional_settings_missing(model_info))
+        if saved_settings == current_settings:
             return True
         # Older versions didn't save an address that came from the environment.
-        return self._url_is_from_environment and card.lacks_address and theirs == without(ours, ["base_url"])
+        may_omit_address = self._url_is_from_environment and model_info.lacks_address
+        return may_omit_address and saved_settings == without(current_settings, ["base_url"])
 
     # Cost
 
@@ -292,7 +296,7 @@ class HostedModel(Model):
 
     def _worst_case_with_checks(self, requests: Sequence[Request], worst_cases: Sequence[float]) -> float:
         """Return the most that these calls could cost, given the worst case of one HTTP request for each."""
-        # Any call may be sent a second time to see whether its prompt was cut.
+        # Each call counts twice, because it may be sent again to see whether its prompt was cut.
         calls = zip(requests, worst_cases, strict=True)
         usd = sum((2 + self.max_follow_ups(request)) * worst_case for request, worst_case in calls)
         # The other checks are made once, but all the calls that are in flight at that time may make them.
@@ -394,7 +398,7 @@ class HostedModel(Model):
         body, settings = self.encode_request(request)
         prompt_bytes = _prompt_bytes(request)
         if request.constrain_to_choices and request.choices:
-            settings = _raise_token_limits(settings, max_answer_tokens(tuple(request.choices)))
+            settings = _increase_token_limits(settings, max_answer_tokens(tuple(request.choices)))
         if self.uses_schema(request):
             settings = settings | self.schema_settings(answer_schema(request.choices))
             prompt_bytes += _SCHEMA_OVERHEAD_BYTES
@@ -489,7 +493,7 @@ def _prompt_bytes(request: Request) -> int:
     return request.size_in_bytes + _CHAT_OVERHEAD_BYTES + _TURN_OVERHEAD_BYTES * len(request.turns)
 
 
-def _raise_token_limits(settings: dict[str, Any], extra_tokens: int) -> dict[str, Any]:
+def _increase_token_limits(settings: dict[str, Any], extra_tokens: int) -> dict[str, Any]:
     """Return a copy of the settings in which every token limit is higher by `extra_tokens`."""
     raised = dict(settings)
     for name, value in settings.items():

@@ -38,7 +38,6 @@ def settings_to_save(settings: Mapping[str, Any], key: str) -> dict[str, Any]:
         if name.endswith("headers"):
             saved[name] = json.loads(redact_possible_keys(json.dumps(saved[name]), key))
     if url := _URL.fullmatch(saved.get("base_url", "")):
-        saved["base_url"] = (
-            url["scheme"] + url["host"] + redact_possible_keys(url["rest"], key)
-        )  # without any user:password@
+        # Rebuilding the URL from these groups drops any "user:password@".
+        saved["base_url"] = url["scheme"] + url["host"] + redact_possible_keys(url["rest"], key)
     return saved

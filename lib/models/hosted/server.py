@@ -39,7 +39,7 @@ _PREFILL_SETTINGS = {"continue_final_message": True, "add_generation_prompt": Fa
 class PrefillUnsupported(Stopped):
     """The server can't continue a prefill. A search skips the formats that need one, and goes on."""
 
-    guard = "opening"
+    guard = "opening"  # tells a search why the run stopped
 
 
 class Server(HostedModel):
@@ -50,10 +50,10 @@ class Server(HostedModel):
     token_limit_name = "max_tokens"  # Ollama silently ignores max_completion_tokens
     default_concurrency = 8
     is_vendor = False
-    continues_prefill = True
+    continues_prefill = True  # assumed, until `_can_continue_prefill` has tried it
 
     # These are learned from the server's responses.
-    _continues_prefill: bool | None = None  # None until it has been tried
+    _prefill_works: bool | None = None  # None until it has been tried
     _gives_long_lists = True
     _is_llama_cpp = False
 
@@ -151,7 +151,7 @@ class Server(HostedModel):
 
         if body.get("system_fingerprint") == "fp_ollama":
             self.truncation_check.known_to_cut = True
-        self._is_llama_cpp = "timings" in body
+        self._is_llama_cpp = "timings" in body  # llama.cpp adds this field
 
         tokens = parse_token_counts(body.get("usage"))
         logprobs = choice.get("logprobs") or {}
@@ -200,8 +200,8 @@ class Server(HostedModel):
         if dropped or response.reply.status != "refused":
             self.settings_confirmed = True
         if dropped:
-            # Replies must be saved under the settings that were really sent. A Study sees that they have changed, and
-            # starts again with the new ones, so only other callers show this message.
+            # Replies must be saved under the settings that were really sent, so the run stops here. A `Study` catches
+            # this and restarts with the new settings. Only other callers show the message.
             already_left_out = self.wanted_settings.keys() - self.sent_settings.keys()
             self.leave_out_settings(already_left_out | dropped)
             raise Stopped(
@@ -224,8 +224,8 @@ class Server(HostedModel):
         The same prompt is sent with and without a one-word prefill. If the server continues it, the prompt grows by a
         token or two. If it drops the prefill, the prompt doesn't grow, and if it starts a new message, it grows more.
         """
-        if self._continues_prefill is not None:
-            return self._continues_prefill
+        if self._prefill_works is not None:
+            return self._prefill_works
         without_prefill = replace(request, opening="")
         response = yield from self._ask_and_confirm_settings(without_prefill)
         if response.reply.status == "refused" and not response.tokens:
@@ -237,10 +237,10 @@ class Server(HostedModel):
             tokens_with_prefill = None
         yield from self.truncation_check.check(without_prefill, response)
         if response.tokens and tokens_with_prefill:
-            self._continues_prefill = 1 <= tokens_with_prefill - response.tokens.prompt <= 2
+            self._prefill_works = 1 <= tokens_with_prefill - response.tokens.prompt <= 2
         else:
-            self._continues_prefill = False
-        return self._continues_prefill
+            self._prefill_works = False
+        return self._prefill_works
 
     # The exact readout
 

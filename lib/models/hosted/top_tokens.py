@@ -112,7 +112,7 @@ def parse_top_tokens(logprobs: Sequence[dict[str, Any]] | None) -> dict[bytes, f
 
 def spell_answers(choices: Sequence[str]) -> list[AnswerSpelling]:
     """Return every spelling of these answers, with and without a leading space."""
-    by_text = answers_by_spelling(choices, lambda form: (form.encode(), f" {form}".encode()))
+    by_text = answers_by_spelling(choices, lambda text: (text.encode(), f" {text}".encode()))
     return [AnswerSpelling(answer, text) for text, answers in by_text.items() for answer in sorted(answers)]
 
 

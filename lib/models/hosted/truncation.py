@@ -29,7 +29,7 @@ class TruncationCheck:
         self.known_to_cut = False  # if set, every prompt that is longer than those already verified is checked
         self._verified_bytes = 0  # the size of the longest prompt that was shown to fit
         self._tokens_per_byte = _USUAL_TOKENS_PER_BYTE  # what is expected of this service's tokenizer
-        self._count_behind_rate = 0  # the token count from which that rate was learned
+        self._rate_learned_from_tokens = 0  # the token count of the prompt that showed that rate
         self._counts_are_constant = False
         self._warned = False
 
@@ -58,8 +58,8 @@ class TruncationCheck:
         if self._trusted:
             return False
         rate = self._tokens_per_byte
-        if tokens == self._count_behind_rate and not self._verified_bytes:
-            rate = _USUAL_TOKENS_PER_BYTE  # the same count again may be the limit, so the rate from it is no guide
+        if tokens == self._rate_learned_from_tokens and not self._verified_bytes:
+            rate = _USUAL_TOKENS_PER_BYTE  # a repeated count may be the context's size, so don't trust its rate
         # A context usually holds a multiple of 1,024 tokens, so a count within 4 of one has probably filled it.
         fills_a_context = tokens > 1000 and (tokens + 4) % 1024 <= 8
         return fills_a_context or tokens < _SUSPECT_SHARE * rate * request.size_in_bytes
@@ -89,7 +89,7 @@ class TruncationCheck:
 
     def _learn_rate(self, request: Request, tokens: int) -> None:
         self._tokens_per_byte = _rate(request, tokens)
-        self._count_behind_rate = tokens
+        self._rate_learned_from_tokens = tokens
 
     def _warn_once(self, reason: str) -> None:
         if not self._warned:

@@ -17,5 +17,5 @@ once. Read `model` first for the outline, and then `tree`, `attention` and `engi
 - `compatibility` checks whether a model can be run on the tree.
 - `capacity` works out whether a model fits in RAM or on the GPU, and how large its cache can be.
 - `cpu` speeds up float32 models on a CPU.
-- `threads` imports torch with settings that suit a busy machine. Import torch through it before any other module here.
+- `threads` imports torch with settings that suit a busy machine. Call its `load_torch` before importing the others.
 """

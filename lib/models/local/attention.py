@@ -34,7 +34,8 @@ from .tree import Node
 IMPLEMENTATION_NAME = "rewardflip_tree"  # under which `tree_attention` is registered with transformers
 # cuDNN is left out because it makes a new plan for each shape. That can take half a second, and shapes rarely repeat.
 ATTENTION_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
-# A new block has an overhead, which on a GPU is several kernel launches. It is worth this many masked-out pairs.
+# A new block has an overhead, which on a GPU is several kernel launches. It costs about as much as computing this
+# many (token, slot) pairs that are then masked out.
 _MAX_WASTED_PAIRS = {"cpu": 5_000, "gpu": 60_000}
 # On a CPU, short segments keep the attention scores in the processor's cache, and skip the tokens that come later.
 _MAX_SEGMENT_TOKENS = {"cpu": 96, "gpu": 4096}
@@ -51,7 +52,7 @@ class KVCache:
     def write(
         self, layer: int, slots: torch.Tensor, keys: torch.Tensor, values: torch.Tensor
     ) -> tuple[torch.Tensor, torch.Tensor]:
-        """Store new keys and values, each (key-value heads, tokens, head size). Return all of the layer's own."""
+        """Store new keys and values of shape (key-value heads, tokens, head size). Return the layer's whole cache."""
         if layer not in self.layers:
             self.layers[layer] = (self._allocate_like(keys), self._allocate_like(values))
         all_keys, all_values = self.layers[layer]

@@ -28,12 +28,12 @@ from .engine import Job, PlainEngine, TreeEngine, is_out_of_memory
 from .settings import DEFAULT_DATE, check_names, check_values, differing_names, fixed_defaults, variable_defaults
 from .spellings import SpellingTree, merges_with_an_answer, one_spelling, usual_spellings
 
-# This saved setting marks a run in which the prefill's last token is read as part of the answers' spellings. Older
-# versions misread such answers, so the mark keeps their calls apart.
+# A prefill's last character can form one token with the start of an answer, as "`" does with "-1" (see
+# `usual_spellings`). Older versions misread such answers, so these runs save an extra setting that keeps them apart.
 _MERGED_TOKEN_MARK = "joined_names"
-_SECOND_ASK_TOKENS = 128  # the most that asking again for the name alone adds to a prompt, beside the first reply
+_SECOND_ASK_TOKENS = 128  # the most that the second ask adds to a prompt, beside the first reply
 _PROMPT_TOKEN_ALLOWANCE = 1.1  # a prompt with fewer characters than the longest can still have more tokens
-_CACHE_SHARE_FOR_QUEUE = 0.7
+_CACHE_SHARE_FOR_QUEUE = 0.7  # the queued prompts are planned to fill only this much of the key-value cache
 
 
 class LocalModel(Model):
@@ -75,16 +75,16 @@ class LocalModel(Model):
 
         self._max_job_tokens = 1
         self.engine: TreeEngine | PlainEngine | None = None
-        self.resume([])
+        self.resume([])  # with no saved run, this adopts the settings for a new one
 
     # Settings
 
     def resume(self, saved: Sequence[ModelInfo], replies: Iterable[Reply] = ()) -> None:
         """Adopt the settings of the latest saved run that differs only in defaults which the user didn't set."""
         may_differ = self._inheritable | {_MERGED_TOKEN_MARK}
-        same_model = [dict(card.settings) for card in saved if (card.name, card.readout) == (self.name, self.readout)]
+        same_model = [dict(info.settings) for info in saved if (info.name, info.readout) == (self.name, self.readout)]
         matching = [old for old in same_model if differing_names(old, self._new_run_settings) <= may_differ]
-        usable = [old for old in matching if old == self._with_merge_mark(old)]
+        usable = [old for old in matching if old == self._with_merge_mark(old)]  # it has the mark, or needs none
         self._abandons_misread_run = bool(matching) and not usable
         if usable and self._new_run_settings not in usable:
             self._use_settings(usable[-1])
@@ -235,7 +235,7 @@ class LocalModel(Model):
         # Only the prompt's last word can change how an answer is tokenized, so most requests share one spelling tree.
         last_word = re.findall(r" ?\S*\s*\Z", text[-64:])[0]
         spellings = self._cached_spellings(request.choices, last_word, bool(request.opening))
-        if spellings.last_token_replacements:
+        if spellings.last_token_replacements:  # the spellings themselves start with the prompt's last token
             prompt = prompt[:-1]
         self._check_context(request, len(prompt) + spellings.max_spelling_tokens)
         if self.readout == "exact":
@@ -256,7 +256,7 @@ class LocalModel(Model):
 
     def _build_spellings(self, choices: tuple[str, ...], last_word: str, has_opening: bool) -> SpellingTree:
         stop_tokens = self.checkpoint.stop_tokens
-        if self.readout == "sample" or "spellings" in self.settings:
+        if self.readout == "sample" or "spellings" in self.settings:  # spellings="one" is saved as no setting
             return usual_spellings(self._formatter, last_word, choices, stop_tokens)
         has_prefill = has_opening or bool(self.settings["reply_start"])
         leading_space = has_prefill and bool(last_word[-1:].strip())

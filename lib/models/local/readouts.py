@@ -1,6 +1,6 @@
 """This module turns a local model's next-token logits into a reply, by sampling or as exact probabilities.
 
-A readout is a generator that never runs the model itself. It yields a list of continuations of the prompt, and is sent
+Each `Readout` is a generator that never runs the model. It yields a list of continuations of the prompt, and is sent
 a tensor of shape (continuations, vocabulary) with the logits that follow each. In the end it returns the reply. That
 lets the engine serve many readouts in one forward pass.
 """

@@ -104,7 +104,7 @@ def usual_spellings(
     encode = formatter.encode_from_last_token if includes_last_token else formatter.encode_after
     leading_spaces = dict.fromkeys(["", " ", formatter.reply_indent])
     answers_by_tokens = answers_by_spelling(
-        choices, lambda form: [encode(before, space + form) for space in leading_spaces]
+        choices, lambda text: [encode(before, space + text) for space in leading_spaces]
     )
     tree = SpellingTree(choices, answers_by_tokens, _end_tokens(formatter, before, stop_tokens), MIN_FORK_SHARE)
 

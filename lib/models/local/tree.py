@@ -25,7 +25,8 @@ class Node:
         self.slot = slot
         self.depth: int = parent.depth + 1 if parent else -1  # the token's position in its prompt
         self.children: dict[int, Node] = {}  # by token
-        # The root's value serves as the clock. No node's is later than its parent's, so a parent is evicted last.
+        # The root's `last_used` is the clock, which ticks at each `extend` and `evict`. A parent is used whenever its
+        # child is, so it is never evicted before that child.
         self.last_used = 0
 
     def path_to_root(self) -> Iterator["Node"]:
