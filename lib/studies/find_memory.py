@@ -190,7 +190,7 @@ class _MemoryFinder:
 
     model: Model
     saved: SavedRuns
-    traffic: Traffic
+    traffic: Traffic  # the user's cases and their grader
     case_split: CaseSplit
     given_history: list[Entry]  # empty if the agent is to build one
     history_dates: pd.Series | None  # the dates of the given history, if it has any
@@ -271,6 +271,7 @@ class _MemoryFinder:
                 name, task, replace(design, name=design_name, seeds=range(start, end), conditions=conditions)
             )
 
+        # The SearchLoop fills in the manifest's id.
         search_manifest = Manifest("", MemorySearch.kind, self.model.name, self.candidates, default=repr(self.default))
         if task.excludes_tested_case:
             search_manifest.hidden_repeats = self._percent_of_repeated_cases()
@@ -285,7 +286,8 @@ class _MemoryFinder:
             rounds=[stage(manifest.SEARCH, start, end) for start, end in pairwise([0, *round_ends])],
             confirmation=stage(manifest.CONFIRMATION, search_count, total_count),
             flip_test=stage(manifest.FLIP, search_count, flip_test_end, conditions=TRUE_AND_FLIPPED),
-            # The first round does the pilot's job, and an agent with no memory may rightly decline to answer.
+            # The pilot would stop at unreadable replies. The first round weeds those candidates out anyway, and an
+            # agent with no memory may rightly decline to answer.
             skipped_guards=frozenset({"pilot"}),
         )
 
@@ -300,8 +302,8 @@ class _MemoryFinder:
         earlier_attempts = self._count_earlier_attempts(history)
         # With dates, a case sees only earlier attempts. None of those can be the record of that very case.
         retry = self.retry or earlier_attempts is not None
-        pasts = AvailableAttempts(history, sizes, attempts_before=earlier_attempts)
-        return UserHistoryTask(about, cases, pasts, self.traffic.grade, design, retry=retry, in_order=True), design
+        available = AvailableAttempts(history, sizes, attempts_before=earlier_attempts)
+        return UserHistoryTask(about, cases, available, self.traffic.grade, design, retry=retry, in_order=True), design
 
     def _count_earlier_attempts(self, history: list[Entry]) -> dict[int, int] | None:
         """Return how many attempts of the history came before each case, by the id() of the case.
@@ -359,8 +361,8 @@ class _MemoryFinder:
         if not votes:
             return None
         vote = self._embedders.attach(votes[0])
-        route = Pipeline(confirmation.task, vote, self.study_options["feedback"])
-        return vote_accuracy(route, replace(confirmation.design, sizes=(vote.size,)))
+        pipeline = Pipeline(confirmation.task, vote, self.study_options["feedback"])
+        return vote_accuracy(pipeline, replace(confirmation.design, sizes=(vote.size,)))
 
 
 def _round_ends(case_count: int, candidate_count: int) -> list[int]:

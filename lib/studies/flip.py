@@ -25,15 +25,8 @@ from ..user_data.history import require_list_of, reward_scale, to_entries
 from ..user_data.plans import DEFAULT_CASE_COUNT, FLIP_DESIGN, MAX_STORED_ATTEMPTS, DesignOptions, Sizes
 from .study import AnyModel, Study, check_memory, pop_options, without_none
 
-DESIGN_OPTIONS = (
-    "only",
-    "seeds",
-    "loop_seeds",
-    "sizes",
-    "conditions",
-    "orders",
-    "trials",
-)  # the options of `designs.design`
+# These are the options of `designs.design`. `orders` is the number of cases per seed.
+DESIGN_OPTIONS = ("only", "seeds", "loop_seeds", "sizes", "conditions", "orders", "trials")
 RUN_OPTIONS = ("pilot_only", "ask_again", "replan")  # the options of `Study.run`
 MOST_EARLY_STOP_CASES = 5 * DEFAULT_CASE_COUNT  # a run that stops early asks only as many as its verdict needs
 
@@ -130,18 +123,18 @@ def flip_test(
         `saved_only`, None if nothing is saved.
     """
     data = _checked_data(cases, grade, history, reward_range, lower_is_better)
-    shape = DesignOptions(seeds, sizes, orders, trials, attempts_per_case, stop_early, retry)
+    requested = DesignOptions(seeds, sizes, orders, trials, attempts_per_case, stop_early, retry)
     check_memory(memory)
     if memory and sizes is not None:
         raise BadInput("Give the size in memory=, or as sizes=, but not both.")
 
     pick = "contrasting" if similar else "random"
     if data.history:
-        task, design = setups.set_up_history_test(data, shape, "store" if remember else pick, memory)
+        task, design = setups.set_up_history_test(data, requested, "store" if remember else pick, memory)
     else:
-        task, design = setups.set_up_loop_test(data, shape)
+        task, design = setups.set_up_loop_test(data, requested)
     if memory and conditions is None:
-        conditions = []  # the default conditions suggest other memories, and the user has already chosen one
+        conditions = []  # the default extra conditions try other memories, and the user has already chosen one
     design = plans.with_conditions(design, conditions, graded=grade is not None)
 
     run_options = pop_options(options, *RUN_OPTIONS)
@@ -271,60 +264,61 @@ def build_table_study(
     check_memory(memory)
     design_options = {name: options.pop(name, None) for name in DESIGN_OPTIONS}
     about, cases = labelled.read_cases(source, input, answer, **pop_options(options, *labelled.READING_OPTIONS))
-    if design is None and not design_options["only"] and design_options["loop_seeds"] is None:
+    is_default_design = design is None
+    if is_default_design and not design_options["only"] and design_options["loop_seeds"] is None:
         design_options["only"] = "fixed"  # the agent loop runs only if the user asks for it
-    plan = designs.design(design or FLIP_DESIGN, **design_options)
+    design = designs.design(design or FLIP_DESIGN, **design_options)
 
-    if memory and plan.seeds:
-        if plan.loop_seeds or design_options["sizes"] is not None:
+    if memory and design.seeds:
+        if design.loop_seeds or design_options["sizes"] is not None:
             raise BadInput(
                 "With memory=, run one experiment at a time (only='fixed' or only='loop'), and give the size in the "
                 "memory, not as sizes=."
             )
-        shape = DesignOptions(seeds=design_options["seeds"], orders=design_options["orders"], stop_early=stop_early)
-        task, plan = _task_with_one_history(about, cases, success_rate, shape, memory)
-        plan = plans.with_conditions(plan, design_options["conditions"] or [], graded=True)
-        return Study(model, task, plan, memory=memory, **options)
+        requested = DesignOptions(seeds=design_options["seeds"], orders=design_options["orders"], stop_early=stop_early)
+        task, design = _task_with_one_history(about, cases, success_rate, requested, memory)
+        design = plans.with_conditions(design, design_options["conditions"] or [], graded=True)
+        return Study(model, task, design, memory=memory, **options)
 
     if stop_early:
-        plan = designs.with_early_stopping(plan)
-        plan = replace(plan, seeds=plan.seeds[: len(cases) // 2])  # at most half of the rows are tested
-    elif design is None and NO_MEMORY not in plan.loop_conditions:
-        plan = replace(plan, loop_conditions=(*plan.loop_conditions, NO_MEMORY))
-    task = labelled.LabelledTableTask(about, cases, plan, success_rate)
+        design = designs.with_early_stopping(design)
+        design = replace(design, seeds=design.seeds[: len(cases) // 2])  # at most half of the rows are tested
+    elif is_default_design and NO_MEMORY not in design.loop_conditions:
+        design = replace(design, loop_conditions=(*design.loop_conditions, NO_MEMORY))
+    task = labelled.LabelledTableTask(about, cases, design, success_rate)
     if not stop_early:
-        plan = _without_seeds_that_share_rows(plan, task, design_options)
-    return Study(model, task, plan, memory=memory, **options)
+        design = _without_seeds_that_share_rows(design, task, design_options)
+    return Study(model, task, design, memory=memory, **options)
 
 
 def _task_with_one_history(
-    about: About, cases: list[Case], success_rate: float, shape: DesignOptions, memory: Memory
+    about: About, cases: list[Case], success_rate: float, requested: DesignOptions, memory: Memory
 ) -> tuple[Task, Design]:
     """Set aside up to half of a table's rows to test on, and turn the others into one history for the `memory`."""
     rng = Random("rows")
     shuffled = rng.sample(cases, len(cases))
-    test_count = min(len(cases) // 2, MOST_EARLY_STOP_CASES if shape.stop_early else DEFAULT_CASE_COUNT)
+    test_count = min(len(cases) // 2, MOST_EARLY_STOP_CASES if requested.stop_early else DEFAULT_CASE_COUNT)
     test_cases, history_cases = shuffled[:test_count], shuffled[test_count:][:MAX_STORED_ATTEMPTS]
     history = labelled.make_up_attempts(history_cases, about.choices, success_rate, rng)
     about = add_notes(
         about, f"The history was made from rows that aren't tested, with {success_rate:.0%} of its answers right."
     )
     return setups.set_up_history_test(
-        setups.UserData(about, test_cases, grade_exact_match, history), shape, "memory", memory
+        setups.UserData(about, test_cases, grade_exact_match, history), requested, "memory", memory
     )
 
 
-def _without_seeds_that_share_rows(plan: Design, task: Task, design_options: dict[str, Any]) -> Design:
+def _without_seeds_that_share_rows(design: Design, task: Task, design_options: dict[str, Any]) -> Design:
     """Drop the seeds that would reuse another seed's rows, since they add no independent evidence.
 
     All seeds are kept if the user chose their number, or if too few would be left for a verdict.
     """
     independent_seeds = task.about.independent
     if design_options["seeds"] is None and independent_seeds["fixed"] >= MIN_SEEDS:
-        plan = replace(plan, seeds=plan.seeds[: independent_seeds["fixed"]])
+        design = replace(design, seeds=design.seeds[: independent_seeds["fixed"]])
     if design_options["loop_seeds"] is None and independent_seeds["loop"] >= MIN_SEEDS:
-        plan = replace(plan, loop_seeds=plan.loop_seeds[: independent_seeds["loop"]])
-    return plan
+        design = replace(design, loop_seeds=design.loop_seeds[: independent_seeds["loop"]])
+    return design
 
 
 def report_or_estimate(

@@ -121,7 +121,7 @@ def learn(
     options |= without_none(new_memory=new_memory, remember=remember, version=version)
     study = Study(agent, task, design, memory=memory, feedback=feedback, out=out, cap=cap, **options)
     if task.about.choices and not (dry_run or saved_only):
-        task.about = replace(task.about, baseline=vote_accuracy_by_block(study.route, design))
+        task.about = replace(task.about, baseline=vote_accuracy_by_block(study.pipeline, design))
     return report_or_estimate(study, dry_run, saved_only, run_options)
 
 

@@ -66,7 +66,7 @@ class Answer:
 
     @property
     def sentence(self) -> str:
-        """This is the finding and its figures, as one paragraph."""
+        """Return the finding and its figures as one paragraph."""
         return " ".join([self.finding, *self.figures])
 
     def __repr__(self) -> str:
@@ -118,9 +118,11 @@ def ask(
     """
     if saved_only and options.keys() <= {"out", "template"}:
         # No option changes the model's settings, so its saved description will do, and it needn't be loaded.
-        cards = {part.header.model_info.name: part.header.model_info for part in SavedRuns(options.get("out")).parts}
-        if str(model) in cards:
-            model = _SavedModel(cards[str(model)])
+        model_infos = {
+            part.header.model_info.name: part.header.model_info for part in SavedRuns(options.get("out")).parts
+        }
+        if str(model) in model_infos:
+            model = _SavedModel(model_infos[str(model)])
     with QuestionRunner.opened(model, design, may_call=not saved_only, **options) as runner:
         return _answer(question, runner, k)
 
@@ -137,7 +139,7 @@ def quote(
     """
     with QuestionRunner.opened(model, design, may_call=False, **options) as runner, suppress(CallsMissing):
         question(runner, check_whole_number("k", k, 1, MAX_MEMORY_SIZE))
-    return runner.missing_work
+    return runner.missing_cost
 
 
 class _SavedModel(Model):
@@ -145,11 +147,11 @@ class _SavedModel(Model):
 
     continues_prefill = True
 
-    def __init__(self, card: ModelInfo) -> None:
-        self.name = card.name
-        self.source = card.source
-        self.readout = card.readout
-        self.settings = card.settings
+    def __init__(self, model_info: ModelInfo) -> None:
+        self.name = model_info.name
+        self.source = model_info.source
+        self.readout = model_info.readout
+        self.settings = model_info.settings
 
 
 def _answer(question: OpenQuestion, runner: QuestionRunner, k: int) -> Answer:
@@ -158,7 +160,7 @@ def _answer(question: OpenQuestion, runner: QuestionRunner, k: int) -> Answer:
     try:
         outcome = question(runner, check_whole_number("k", k, 1, MAX_MEMORY_SIZE))
     except CallsMissing as error:
-        missing = runner.missing_work.calls or error.rows
+        missing = runner.missing_cost.calls or error.missing_rows
         finding = f"{name}: there is no answer yet, since the run is missing {format_count(missing, 'call')}."
         return Answer(pd.DataFrame(), False, finding, missing, next_step="Ask without saved_only to make the calls.")
     if not outcome.rows:
@@ -258,8 +260,10 @@ def _templates_by_wording(template: Template) -> dict[str, Template]:
 def _labels_show_in_prompts(templates: Sequence[Template]) -> bool:
     """Say whether templates that differ only in their labels give different prompts."""
     task = Routing()
-    failure_and_success = [Attempt(entry.case.input, entry.output, n) for n, entry in enumerate(task.history(0, 2))]
-    prompts = {each.render(task, failure_and_success, failure_and_success[0].input) for each in templates}
+    first, second = task.history(seed=0, k=2)
+    failure_and_success = [Attempt(first.case.input, first.output, 0), Attempt(second.case.input, second.output, 1)]
+    prompts = {each.render(task, failure_and_success, first.case.input) for each in templates}
+    # A tally writes the mean reward of a group of attempts, and so has no label for each one.
     return templates[0].layout != "tally" and len(prompts) == len(templates)
 
 
@@ -417,10 +421,11 @@ def _answers_in_loops(runner: QuestionRunner, k: int) -> dict[str, AnswersBySeed
     try:
         (table,) = runner.run(runner.loop_study(max(runner.design.trials, k)))
     except CallsMissing:
-        # The two sets of memories don't exist yet. Each will cost what random memories do with no call saved.
+        # Three studies follow the loops: one on random memories, and one on each loop's. The loops' memories don't
+        # exist yet, so each of those two is priced as the first would be with no call saved.
         on_random = runner.fixed_study(k, seeds=runner.design.loop_seeds)
-        runner.missing_work += quote_together([on_random], runner.saved)
-        runner.missing_work += quote_together([on_random, on_random], SavedRuns(None))
+        runner.missing_cost += quote_together([on_random], runner.saved)
+        runner.missing_cost += quote_together([on_random, on_random], SavedRuns(None))
         raise
     answers: dict[Any, list[tuple[int, str]]] = {}
     for condition_and_seed, rows in table[table.status == "ok"].groupby(["condition", "seed"]):

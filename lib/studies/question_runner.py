@@ -22,15 +22,15 @@ from .study import AnyModel, Study, pop_options, quote_together, run_together
 class CallsMissing(Exception):
     """CallsMissing ends a question that may only read saved calls, when it needs some that aren't saved."""
 
-    def __init__(self, rows: int) -> None:
-        super().__init__(rows)
-        self.rows = rows  # the number of missing rows; several of them may share one call
+    def __init__(self, missing_rows: int) -> None:
+        super().__init__(missing_rows)
+        self.missing_rows = missing_rows  # several rows of a table may share one call
 
 
 class QuestionRunner:
     """A QuestionRunner builds variants of one study for an open question, and runs them under one spending cap.
 
-    Unless it `may_call`, it only reads saved calls, and adds up the cost of the missing ones in `missing_work`.
+    Unless it `may_call`, it only reads saved calls, and adds up the cost of the missing ones in `missing_cost`.
     """
 
     def __init__(
@@ -41,7 +41,7 @@ class QuestionRunner:
         self.may_call = may_call
         self.template = template_for(Routing().about, options.get("template"))
         self.tables: list[pd.DataFrame] = []  # the results of every study so far
-        self.missing_work = CostEstimate()
+        self.missing_cost = CostEstimate()
         self._model = model
         self._run_options = pop_options(options, "pilot_only", "replan")
         self._study_options = options
@@ -49,7 +49,7 @@ class QuestionRunner:
     @classmethod
     @contextmanager
     def opened(cls, model: AnyModel, design: str | Design, may_call: bool, **options: Any) -> Iterator[Self]:
-        """Open the folder `out` among the options of `run`, and yield a runner on it."""
+        """Open the folder `out`, and yield a runner on it. The `options` are those of `run`."""
         out = options.pop("out", None)
         ask_again = options.pop("ask_again", False)
         with SavedRuns.open(out, options.get("cap"), ask_again, model=None, make_calls=may_call) as saved:
@@ -82,7 +82,7 @@ class QuestionRunner:
             if self.may_call:
                 run_together(group, self.saved, **self._run_options)
             else:
-                self.missing_work += quote_together(group, self.saved)
+                self.missing_cost += quote_together(group, self.saved)
 
         tables = [study.saved(self.saved) for study in studies]
         planned_rows = sum(study.design.calls for study in studies)
@@ -99,6 +99,6 @@ class QuestionRunner:
     def estimate(self, values: pd.Series, reach: int = 1) -> Estimate:
         """Return the mean and interval of paired differences, which are indexed by (seed, trial).
 
-        `reach` is the largest size that a value can have: 1 for a gap, and 2 for the difference of two gaps.
+        `reach` is the largest absolute value that one can have: 1 for a gap, 2 for a difference of two gaps, and so on.
         """
         return estimate(values, *self.tables, reach=reach)

@@ -28,7 +28,7 @@ from ..user_data.logs import Log
 from ..user_data.plans import FLIP_DESIGN
 from .study import AnyModel, Study, check_memory, without_none
 
-MOST_ONE_OFFS = 0.05  # if a larger share of a log's rows have an output that occurs only once, it holds free text
+MOST_ONE_OFF_SHARE = 0.05  # if a larger share of a log's rows have an output that occurs only once, it holds free text
 
 
 class _OrderedLog(NamedTuple):
@@ -37,7 +37,7 @@ class _OrderedLog(NamedTuple):
     entries: list[Entry]
     rows_before: list[int]  # for each entry, the number of entries that its memory may pick from
     note: str  # tells the user how the order was decided
-    assumed: bool = False  # neither dates nor the user said that this is the right order
+    order_is_assumed: bool = False  # neither dates nor the user said that this is the right order
 
 
 @overload
@@ -118,10 +118,10 @@ def replay(
     model = open_model(agent, about.choices, design.readout, **options, **without_none(version=version))
     if model.keeps_state:
         raise BadInput("A replay gives the agent its memory as a list, so it takes no new_memory= or remember=.")
-    # Where an agent gives probabilities, a program would use its most probable answer, so those are compared.
+    # A program would use the agent's most probable answer, so that is the one that is compared (`likeliest`).
     study = Study(model, task, design, memory=memory, out=out, cap=cap, override=override, likeliest=True)
 
-    if ordered.assumed and not saved_only:
+    if ordered.order_is_assumed and not saved_only:
         print_message(ordered.note)
     if dry_run:
         return study.quote(ask_again=ask_again)
@@ -155,8 +155,9 @@ def _task_and_design(
     )
     cases = [log.entries[position].case for position in positions]
     rows_before = {id(log.entries[position].case): log.rows_before[position] for position in positions}
-    pasts = AvailableAttempts(log.entries, [memory_size], attempts_before=rows_before)
-    return UserHistoryTask(about, cases, pasts, None, design, retry=True, in_order=True), design
+    available = AvailableAttempts(log.entries, [memory_size], attempts_before=rows_before)
+    # A case sees only the rows before its own, so earlier attempts at the same input may be shown (`retry`).
+    return UserHistoryTask(about, cases, available, None, design, retry=True, in_order=True), design
 
 
 def _oldest_first(entries: list[Entry], log: Iterable[Attempt], time: str | bool | None) -> _OrderedLog:
@@ -184,7 +185,7 @@ def _oldest_first(entries: list[Entry], log: Iterable[Attempt], time: str | bool
         remedy = f"Several fields hold dates ({join_with_and(names)}). To sort by one of them, give time={names[0]!r}."
     else:
         remedy = "No dates were found. If the log is in another order, sort it first, or cases recall their own future."
-    return _OrderedLog(entries, positions, f"{as_given} {remedy}", assumed=True)
+    return _OrderedLog(entries, positions, f"{as_given} {remedy}", order_is_assumed=True)
 
 
 def _date_fields(entries: Sequence[Entry]) -> pd.DataFrame:
@@ -244,7 +245,7 @@ def _with_choices(about: About, entries: list[Entry], choices: Iterable[str] | N
 def _are_categories(output_counts: Counter[str]) -> bool:
     """Say whether a log's outputs come from a fixed list of answers, as opposed to being free text."""
     one_offs = sum(count == 1 for count in output_counts.values())
-    return 2 <= len(output_counts) <= MAX_CATEGORIES and one_offs <= MOST_ONE_OFFS * output_counts.total()
+    return 2 <= len(output_counts) <= MAX_CATEGORIES and one_offs <= MOST_ONE_OFF_SHARE * output_counts.total()
 
 
 def _checked_choices(choices: Iterable[str]) -> list[str]:

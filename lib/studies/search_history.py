@@ -44,10 +44,12 @@ class HistoryBuilder:
             # Among a table's categories, a vote finds the right answers soonest, and has the shortest prompts.
             self.memory = replace(default_memory, size=VOTE_SIZE, use="vote", format=plain_format(model.takes_prompt))
 
-        # A vote needs only the agent's answers with no memory. As a condition, those can all be asked at once.
+        # A vote needs only the agent's answers with no memory. The no-memory condition asks for those all at once,
+        # and the loop then reuses them, in place of waiting for one call after another.
         conditions = ["true", NO_MEMORY] if self.memory.votes else ["true"]
         design = designs.design(FLIP_DESIGN, only="loop", conditions=conditions, trials=len(cases))
         design = replace(design, name="history for a search", loop_seeds=range(1))
+        # `dated=True` keeps the cases in the given order, whether or not they have dates.
         task = UserLoopTask(replace(traffic.about, online=True), cases, traffic.grade, design, dated=True)
         self._study = Study(
             model, task, design, memory=self.memory, likeliest=likeliest and not self.memory.votes, **study_options
@@ -84,21 +86,23 @@ class HistoryBuilder:
         raise Stopped("\n".join([*lines, HOW_TO_RETRY]))
 
     def _read_history(self, failures_are_final: bool) -> list[Entry] | None:
-        """Follow the loop through its saved calls. Each entry gets its real reward, whatever feedback was simulated."""
+        """Return the history that the saved calls give, or None if some are missing.
+
+        Each entry gets its real reward, whatever feedback was simulated.
+        """
         runner = self._study.runner(self._saved)
         history = []
 
-        def look_up(question: PreparedCase) -> GradedAnswer | None:
-            outcome = runner.saved_answer(question)
-            if outcome is None:
-                call = runner.record.calls.get(Slot.of(question))
+        def look_up(prepared: PreparedCase) -> GradedAnswer | None:
+            graded = runner.saved_answer(prepared)
+            if graded is None:
+                call = runner.record.calls.get(Slot.of(prepared))
                 has_failed = call is not None and call.reply.status == "failed"
                 return GradedAnswer(None, None) if has_failed and failures_are_final else None
-            if outcome.grade is not None:
-                history.append(Entry(question.case, outcome.answer, self._scale.reward(outcome.grade)))
-            return outcome
+            if graded.grade is not None:
+                history.append(Entry(prepared.case, graded.answer, self._scale.reward(graded.grade)))
+            return graded
 
         true_labels_only = replace(self._study.design, loop_conditions=("true",))
-        if follow_chains(start_chains(runner.route, seeds_of(true_labels_only)), look_up):
-            return None
-        return history
+        unfinished_loops = follow_chains(start_chains(runner.route, seeds_of(true_labels_only)), look_up)
+        return None if unfinished_loops else history

@@ -32,6 +32,7 @@ FEWEST_BASELINES_KEPT = 1
 NEEDS_PREFILL = "the format writes the start of the reply (a prefill), which this model can't continue"
 
 # These values of `Stopped.guard` mean that a server rejected a request, which one candidate's prompt may have caused.
+# "opening" means that it rejected the prefill.
 _REJECTIONS = ("opening", "request")
 
 SearchT = TypeVar("SearchT", bound=Search)
@@ -112,7 +113,8 @@ class SearchLoop(Generic[SearchT]):
     def quote(self) -> CostEstimate:
         """Estimate the calls that `run` would make, and their cost."""
         stage_number, runs = self._first_incomplete_stage()
-        runs_to_estimate = runs if stage_number == 0 else [self._first_run, *runs]  # a rerun checks the agent there
+        # A resumed search repeats a few calls of its first run, to check that the agent hasn't changed.
+        runs_to_estimate = runs if stage_number == 0 else [self._first_run, *runs]
         studies = [run.study for run in runs_to_estimate if not self._has_final_failures(run)]
         if self._result is None and not self.model.knows_cost:
             # With nothing saved and no price, counting the calls is enough, and is much faster than building them.
@@ -120,7 +122,7 @@ class SearchLoop(Generic[SearchT]):
         else:
             estimate = quote_together(studies, self.saved) if studies else CostEstimate()
         if stage_number < len(self.rounds):
-            estimate += self._bound_after_round(stage_number, [run.candidate for run in runs])
+            estimate += self._cost_bound_after_round(stage_number, [run.candidate for run in runs])
         return estimate
 
     # Going through the stages
@@ -186,7 +188,7 @@ class SearchLoop(Generic[SearchT]):
 
     @property
     def _first_run(self) -> CandidateRun:
-        """The default candidate's run in the first round is part of every search."""
+        """Return the default candidate's run in the first round, which every search has."""
         return self._run_for(self.manifest.default, self.rounds[0])
 
     def _update_result(self) -> SearchT | None:
@@ -208,7 +210,7 @@ class SearchLoop(Generic[SearchT]):
         try:
             run_together([run.study for run in runs], self.saved)
         except Stopped as stop:
-            if not (_is_for_unreadable_replies(stop) or (may_skip and stop.guard in _REJECTIONS)):
+            if not (_stopped_for_unreadable_replies(stop) or (may_skip and stop.guard in _REJECTIONS)):
                 raise
             working = [run for run in runs if self._try_alone(run, may_skip, pilot_only=True)]
             if len(working) < len(runs):
@@ -228,7 +230,7 @@ class SearchLoop(Generic[SearchT]):
             if may_skip and stop.guard in _REJECTIONS and not is_required:
                 first_line = str(stop).splitlines()[0].rstrip(".")
                 candidate.skipped = NEEDS_PREFILL if stop.guard == "opening" else first_line
-            elif not _is_for_unreadable_replies(stop):
+            elif not _stopped_for_unreadable_replies(stop):
                 raise
             return False
         return True
@@ -251,8 +253,8 @@ class SearchLoop(Generic[SearchT]):
 
     # Estimating stages whose candidates aren't known yet
 
-    def _bound_after_round(self, round_number: int, names: Sequence[str]) -> CostEstimate:
-        """Return an upper bound on all stages that follow a round of these candidates."""
+    def _cost_bound_after_round(self, round_number: int, names: Sequence[str]) -> CostEstimate:
+        """Return an upper bound on the cost of all stages that follow a round of these candidates."""
         default = self.manifest.default
         baselines = [name for name in names if self.manifest.candidates[name].baseline]
         others = [name for name in names if name not in baselines]
@@ -261,17 +263,17 @@ class SearchLoop(Generic[SearchT]):
         for stage in self.rounds[round_number + 1 :]:
             baselines_left = _number_kept(baselines_left, FEWEST_BASELINES_KEPT)
             others_left = _number_kept(others_left, FEWEST_KEPT)
-            bound += self._bound(stage, baselines, baselines_left) + self._bound(stage, others, others_left)
+            bound += self._cost_bound(stage, baselines, baselines_left) + self._cost_bound(stage, others, others_left)
 
         challengers = [name for name in others if name != default]
         for group in (baselines, [default], challengers):  # one of each group is confirmed
-            bound += self._bound(self.confirmation, group, 1)
+            bound += self._cost_bound(self.confirmation, group, 1)
         if self.flip_test:
             bound += quote_together([self._run_for(default, self.flip_test).study], self.saved)
         return bound
 
-    def _bound(self, stage: SearchStage, names: Sequence[str], count: int) -> CostEstimate:
-        """Return an upper bound on a stage that `count` of these candidates reach, by taking the most expensive."""
+    def _cost_bound(self, stage: SearchStage, names: Sequence[str], count: int) -> CostEstimate:
+        """Return the most that a stage can cost if `count` of these candidates reach it."""
         estimates = []
         if self.model.knows_cost:
             estimates = [quote_together([self._run_for(name, stage).study], self.saved) for name in names]
@@ -282,7 +284,7 @@ class SearchLoop(Generic[SearchT]):
     # Keeping the manifest
 
     def _reset_manifest(self) -> bool:
-        """Clear the manifest's progress, and say whether the folder already holds this search, finished.
+        """Set the manifest's id and clear its progress. Say whether the folder already holds this search, finished.
 
         The candidates that the finished search skipped stay skipped, unless they are to be asked again.
         """
@@ -308,7 +310,7 @@ class SearchLoop(Generic[SearchT]):
             runner = run.study.runner(self.saved)
             candidate.series[run.stage.name] = runner.record.header.series
             if run.stage.name == SEARCH:
-                candidate.seeds = run.stage.design.seeds[-1] + 1
+                candidate.seeds = run.stage.design.seeds[-1] + 1  # the report leaves out seeds from this one up
             if run.stage.name != FLIP:  # the finding doesn't depend on the flip test
                 statuses = _saved_statuses(runner)
                 # A model's failed calls are still to be made, while a function's count as its answers.
@@ -325,11 +327,12 @@ class SearchLoop(Generic[SearchT]):
             self.saved.add_search(self._first_header(), data)
 
     def _first_header(self) -> RunHeader:
+        """Return the header of the first run, under which the manifest is saved."""
         return self._first_run.study.runner(self.saved).record.header
 
 
 def _survivors(search: Search, names: Sequence[str]) -> list[str]:
-    """Return those of a round's candidates that go on. Baselines are ranked apart, so that one always does."""
+    """Return those of a round's candidates that go on. No-memory baselines are ranked apart, so one always does."""
     baselines = [name for name in search.baselines if name in names]
     others = [name for name in search.ranked if name in names]
     kept = baselines[: _number_kept(len(baselines), FEWEST_BASELINES_KEPT)]
@@ -338,6 +341,7 @@ def _survivors(search: Search, names: Sequence[str]) -> list[str]:
 
 
 def _number_kept(candidate_count: int, fewest: int) -> int:
+    """Return how many of a round's candidates go on to the next."""
     return min(max(ceil(SHARE_KEPT * candidate_count), fewest), candidate_count)
 
 
@@ -347,7 +351,7 @@ def _saved_statuses(runner: Runner) -> list[str]:
     return [call.reply.status for slot, call in runner.record.calls.items() if design.includes(slot)]
 
 
-def _is_for_unreadable_replies(stop: Stopped) -> bool:
+def _stopped_for_unreadable_replies(stop: Stopped) -> bool:
     """Say whether a run stopped because its first replies couldn't be read.
 
     That rules out only one candidate. Calls that fail outright would fail for every candidate, and stop the search.

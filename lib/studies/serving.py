@@ -48,6 +48,7 @@ def open_asker(model: str, store: Store[Any], **options: Any) -> Callable[[Promp
         if request.size_in_bytes > prepared_size:
             # A local model reserves RAM for its longest prompt. Preparing for twice the size avoids doing that often.
             prepared_size = 2 * request.size_in_bytes
+            # Each " a" adds two bytes, so this doubles the request's size.
             padded = replace(request, prompt=request.prompt + " a" * (request.size_in_bytes // 2))
             opened_model.prepare([request, padded])
         no_cap = Budget(None, 0, lambda usd: None)

@@ -122,12 +122,12 @@ class Study:
                 raise BadInput("Give the format in the memory or as template=, not both.")
             template = memory.format
         self._check_enough_cases()
-        self.route = Pipeline(
+        self.pipeline = Pipeline(
             self.task, memory, feedback, pick=pick, agent_recalls=not self.model.takes_prompt, likeliest=likeliest
         )
         self.set_template(template)
 
-        self.skipped_guards: frozenset[str] = frozenset()  # unlike overridden checks, these don't even warn
+        self.skipped_guards: frozenset[str] = frozenset()  # checks that aren't made; overridden ones still warn
         self.in_search = False  # a search stops when a function keeps failing, since that would skew its ranking
         self._cases_embedded = False
 
@@ -196,14 +196,14 @@ class Study:
             self.model.model_info,
             self.task.about,
             self.design,
-            self.template or "own",
+            self.template or "own",  # "own" is saved for a function, which writes its own prompt
             overrides=self.override,
             cap=saved.cap,
             replans=replan,
-            memory=self.route.memory,
-            feedback=self.route.feedback,
+            memory=self.pipeline.memory,
+            feedback=self.pipeline.feedback,
             embedder=self._embedder_signature(saved),
-            likeliest=self.route.likeliest,
+            likeliest=self.pipeline.likeliest,
         )
         runner = self._runner_in_matching_series(header, saved)
         runner.guards.wanted = set(runner.guards.wanted) - self.skipped_guards
@@ -222,19 +222,19 @@ class Study:
             )
 
     def _resume_model(self, saved: SavedRuns) -> None:
-        """Show the model its earlier runs and replies, so that it continues with the settings that worked there."""
-        cards = [
+        """Pass the saved settings and replies to the Model object, so that it keeps the settings that worked."""
+        model_infos = [
             part.header.model_info
             for part in saved.parts
             if part.header.about.name == self.task.about.name
             and any(call.reply.status != "failed" for call in part.calls)
         ]
         parts_of_model = [part for part in saved.parts if part.header.model_info.name == self.model.name]
-        self.model.resume(cards, (call.reply for part in parts_of_model for call in part.calls))
+        self.model.resume(model_infos, (call.reply for part in parts_of_model for call in part.calls))
 
     def _embedder_signature(self, saved: SavedRuns) -> tuple[float, ...]:
         """Return the numbers that identify the memory's embedder, or () if it uses none."""
-        memory = self.route.memory
+        memory = self.pipeline.memory
         if not (memory and memory.compares_texts and isinstance(memory.embed, Embedder)):
             return ()
         self._embed_cases(memory.embed)
@@ -259,7 +259,9 @@ class Study:
         asker = Asker(self.model, self.task, self.template)
 
         def runner_for(series: str) -> Runner:
-            return Runner(self.model, self.route, asker, SeriesRecord(self.task, replace(header, series=series), saved))
+            return Runner(
+                self.model, self.pipeline, asker, SeriesRecord(self.task, replace(header, series=series), saved)
+            )
 
         latest_first = list({part.header.run: part.header for part in reversed(saved.parts)}.values())
         for earlier in latest_first:
@@ -288,7 +290,7 @@ def _checked_overrides(override: Iterable[str]) -> tuple[str, ...]:
 def _would_make_the_saved_calls(runner: Runner) -> bool:
     """Say whether the runner would make exactly the calls that its series holds, including some with a memory."""
     design = runner.record.header.design
-    planned_ids = {Slot.of(asked.question): asked.id for asked in runner.survey(seeds_of(design))[0]}
+    planned_ids = {Slot.of(call.question): call.id for call in runner.survey(seeds_of(design)).saved}
     saved_calls = [
         call
         for slot, call in runner.record.calls.items()
@@ -323,7 +325,7 @@ def run_together(
 
 
 def _stages_of(studies: Sequence[Study], saved: SavedRuns, replan: bool = False) -> list[Stages]:
-    """Return the Stages of each study, all sharing one Scheduler."""
+    """Return each study's Stages, which are the steps of its run. They all share one Scheduler."""
     first = studies[0]
     scheduler = Scheduler(first.model, saved)
     scheduler.stops_at_outage = first.in_search and not first.model.retries_failed_calls
@@ -361,6 +363,7 @@ def _running(studies: Sequence[Study], saved: SavedRuns, replan: bool = False) -
 
 def _how_to_resume(study: Study, with_estimate: bool) -> str:
     """Return a sentence on what running a stopped study again would do."""
+    # A function with no version= is given a random "run" setting, so that it never matches a saved series.
     is_function_without_version = not study.model.takes_prompt and "run" in study.model.settings
     if is_function_without_version:
         return "But without version= a rerun can't tell that the agent is the same, so it pays for every call again."
