@@ -1,6 +1,11 @@
 """This package turns results into what people read: sentences, tables, figures and exports.
 
-Read `report` first, and then `findings` and `sentences`.
+A flip test asks the same cases with true and with flipped reward labels in the memory. Its gap is the difference in
+accuracy between the two, and its lift is the gain over having no memory. What a report calls a run is a `Series` in
+code, and a place is one memory size or one range of the agent loop's trials.
+
+`analysis` decides a `Judgement` for each place. This package words it as a `Verdict`, gathers a run's verdicts in
+`RunFindings`, and presents those as a `Report`. Read `report` first, and then `findings` and `sentences`.
 
 The report of a flip test:
 
@@ -15,7 +20,7 @@ The report of a flip test:
 The words that they share:
 
 - `terms` names and defines the conditions and the measures.
-- `names` names runs, `memory_words` describes a `Memory`, and `phrases` writes figures and places.
+- `names` names runs, `memory_words` describes a `Memory`, and `phrases` writes numbers and places.
 
 The export:
 
@@ -27,8 +32,9 @@ The export:
 The results of the other studies:
 
 - `format_search` and `memory_search` present a search, and `search` holds what they share.
-- `shipping` exports the memory that a search found.
+- `memory_confirmation` decides a memory search's finding, and `shipping` exports the memory that a search found.
 - `replay` presents the replay of a log, and `sheet` lets a person judge the answers that changed.
+- `result_text` lays out each of these results as text and as HTML.
 """
 
 from .comparison import compare

@@ -63,7 +63,7 @@ def limits(judgement: Judgement) -> Iterator[str]:
     fewest, most = min(cases_per_seed), max(cases_per_seed)
     if 2 * fewest <= most:  # a smaller difference is only a failed call or two
         yield f"Each seed weighs the same in the figures, although the seeds have from {fewest} to {most} cases each."
-    if judgement.verdict == "negligible":
+    if judgement.verdict == "negligible":  # the 3 is the rule of three: 0 events in n tries allow a rate of 3/n
         yield (
             "The labels could still matter in rare situations. The test can miss an effect so rare that only about 3 "
             "of the tested memories would be expected to show it."
@@ -71,6 +71,7 @@ def limits(judgement: Judgement) -> Iterator[str]:
     if k in about.shared_sizes or estimator.picks_from_one_history(judgement.asked):
         yield "Every case's memory came from the same history, so the result holds for this history only."
     elif measurement.seeds > about.independent.get(experiment, measurement.seeds):
+        # There are more seeds than the user's data can fill without reusing cases.
         data = "this history and these cases" if k else "these cases"
         yield f"The test had to use some of the data more than once, so the result holds for {data} only."
 
@@ -94,7 +95,7 @@ def unit_of(judgement: Judgement, measurement: Measurement) -> str:
 
 
 def _needs_more_memories(judgement: Judgement, measurement: Measurement) -> bool:
-    """Say whether the verdict is open because the seeds keep showing the same few memories."""
+    """Say whether the verdict is inconclusive because the seeds keep showing the same few memories."""
     is_open = judgement.verdict == "inconclusive" and judgement.seeds_share_memories
     return is_open and measurement.estimate.seeds < max(MIN_SEEDS, measurement.seeds / 2)
 

@@ -173,7 +173,7 @@ def _direction(change: Estimate) -> str:
 
 
 def _where(scores: RunScores) -> str:
-    return place_in_words(scores.place, [question.trial for question in scores.questions])
+    return place_in_words(scores.place, [case.trial for case in scores.questions])
 
 
 def _is_a_baseline(path: Path) -> bool:
@@ -212,7 +212,7 @@ def _read_baseline(path: Path) -> list[RunScores]:
 def _scores_from_json(saved: dict[str, Any]) -> RunScores:
     return RunScores(**saved)._replace(
         place=Place(*saved["place"]),
-        questions=[CaseScores(*question) for question in saved["questions"]],
+        questions=[CaseScores(*case) for case in saved["questions"]],
         lift=Estimate(*saved["lift"]) if saved.get("lift") else None,
     )
 

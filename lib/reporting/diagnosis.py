@@ -17,7 +17,7 @@ from ..schema.designs import MIN_SEEDS
 from .phrases import capitalised, percent
 
 NEARLY_ALL = 90  # percent
-_MOST_PAIRS = 50  # percent: the feedback is lost at a stage that the flip changes less often than this
+_LOST_BELOW = 50  # percent: the feedback is lost at a stage that the flip changes less often than this
 _CHECKS_THAT_LOSE_FEEDBACK = ("same_prompt", "same_store")
 
 # The test sees a user's store and prompt only in some runs. These say what to do when it can't.
@@ -66,11 +66,11 @@ def _without_a_loss(judgement: Judgement, changed: dict[str, float | None]) -> D
     if verdict == "reads_labels":
         return Diagnosis("gets_through", f"the feedback gets through: {effect}.")
     if verdict == "opposes_labels":
-        reader = "the memory" if indirect_reward_route(judgement.series.info) else "the agent"
+        subject = "the memory" if indirect_reward_route(judgement.series.info) else "the agent"
         return Diagnosis(
             "backwards",
             f"the feedback gets through backwards: {effect}.",
-            f"Check which end of the reward scale {reader} takes to be the best.",
+            f"Check which end of the reward scale {subject} takes to be the best.",
         )
     if verdict == "inconclusive" and gap and gap.seeds < MIN_SEEDS:
         needed = f"{MIN_SEEDS} seeds with different memories"
@@ -83,21 +83,23 @@ def _without_a_loss(judgement: Judgement, changed: dict[str, float | None]) -> D
 def _first_loss(judgement: Judgement, changed: dict[str, float | None]) -> Diagnosis:
     """Find the first stage at which the feedback is lost. `changed` holds None for a stage that can't be seen."""
     memory, prompt = changed["memory"], changed["prompt"]
-    if memory is not None and memory < _MOST_PAIRS:
+    if memory is not None and memory < _LOST_BELOW:
         return Diagnosis(
             "lost_at_memory",
             f"the feedback is lost at the memory: flipping the labels changes the store in {percent(memory)} of cases.",
             "Make remember() keep the reward in the store, or act on it.",
         )
     unseen = [stage for stage in _UNSEEN_STAGES if changed[stage] is None]
-    if trace.change_rate(judgement.control_calls.pairs("same", "shifted"), trace.prompt_changed).share == 0:
+    # A control asks some cases twice: with the "same" memory, and with its outputs replaced ("shifted").
+    replaced_outputs = judgement.control_calls.pairs("same", "shifted")
+    if trace.change_rate(replaced_outputs, trace.prompt_changed).share == 0:
         unseen = [stage for stage in unseen if stage != "prompt"]  # the control has seen the prompt
         diagnosis = Diagnosis(
             "memory_not_in_prompt",
             "the feedback is lost at the prompt, which stays the same even when the remembered outputs are replaced.",
             "Check that retrieval finds anything, and that what it finds is written into the prompt.",
         )
-    elif prompt is not None and prompt < _MOST_PAIRS:
+    elif prompt is not None and prompt < _LOST_BELOW:
         diagnosis = Diagnosis(
             "lost_at_prompt",
             f"the feedback is lost at the prompt: flipping the labels changes it in {percent(prompt)} of cases.",
@@ -106,7 +108,7 @@ def _first_loss(judgement: Judgement, changed: dict[str, float | None]) -> Diagn
     else:
         diagnosis = _loss_after_the_prompt(judgement, changed["answer"] or 0)
 
-    if judgement.series.identity["template"] != "own":  # we wrote the memory and the prompt, so neither is in doubt
+    if judgement.series.identity["template"] != "own":  # the memory and the prompt are ours, so not in doubt
         return diagnosis
     return diagnosis._replace(doubts=tuple(_UNSEEN_STAGES[stage] for stage in unseen))
 
@@ -130,6 +132,7 @@ def _loss_after_the_prompt(judgement: Judgement, answers_changed: float) -> Diag
 
 
 def _too_easy(judgement: Judgement) -> Diagnosis | None:
+    """Diagnose an agent that is nearly always right under both labels, unless it needs its memory for that."""
     scored = judgement.scored
     accuracy = 100 * min(fmean(row.score or 0 for row in scored.under(condition)) for condition in TRUE_AND_FLIPPED)
     if accuracy < NEARLY_ALL:
@@ -145,6 +148,7 @@ def _too_easy(judgement: Judgement) -> Diagnosis | None:
 
 
 def _changes_without_direction(judgement: Judgement, answers_changed: float) -> Diagnosis:
+    """Diagnose a flip that changes answers, but makes them neither clearly better nor clearly worse."""
     changed_by_repeat = trace.change_rate(judgement.control_calls.repeats_together).share or 0
     if changed_by_repeat >= answers_changed / 2:
         return Diagnosis(
@@ -172,7 +176,9 @@ def _stuck_on_one_answer(judgement: Judgement) -> Diagnosis | None:
         return None
     favourite, times_given = answers.most_common(1)[0]
     times_right = sum(to_text(call.gold) == favourite for call in calls)
-    if not 100 * times_given >= NEARLY_ALL * len(calls) > 100 * times_right:
+    nearly_always_given = 100 * times_given >= NEARLY_ALL * len(calls)
+    nearly_always_right = 100 * times_right >= NEARLY_ALL * len(calls)
+    if not nearly_always_given or nearly_always_right:
         return None
     if _uses_our_prompt(judgement):
         suggestion = _general_suggestion(judgement)

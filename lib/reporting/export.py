@@ -14,18 +14,16 @@ from ..analysis.series import each_series
 from ..conversions import gc_paused
 from ..io.messages import in_notebook
 from . import latex_tables as latex
-from . import paper, tables
-from . import table_text as spelling
+from . import paper, table_text, tables
 from .citations import CITED
 from .figures.canvas import check_width, print_style
 from .findings import RunFindings
 from .folder import refuse_to_overwrite, replace_export, user_files_in_the_way
 from .methods import describe_selection, methods, settings_json
 from .pages import macros
-from .saved_figures import SavedFigure, figure_name_of, save_picture
+from .saved_figures import SavedFigure, figure_name_of, save_figure
 from .selection import FIGURES, Selection
 from .sentences import Verdict
-from .table_text import escape_markdown
 from .terms import definitions_for
 
 _TEXT_FILES = ("report.html", "report.json", "settings.json", "methods.md", "captions.md", "tables/metrics.csv")
@@ -64,19 +62,19 @@ def export(report: ExportableReport, folder: Path, width: float | None = None, *
     refuse_to_overwrite(
         folder, [*files, *_TEXT_FILES, *paper.LATEX_FILE_NAMES, *_figure_files_in_the_way(report, selection, folder)]
     )
-    pictures = _draw_figures(report, selection, width)
-    for drawn in pictures.values():
-        files |= drawn.files
-    floats = [*(drawn.in_paper for drawn in pictures.values()), *table_floats]
+    saved_figures = _draw_figures(report, selection, width)
+    for figure in saved_figures.values():
+        files |= figure.files
+    floats = [*(figure.in_paper for figure in saved_figures.values()), *table_floats]
 
     files["report.json"] = json.dumps(_selected_json(report, selection, remarks), indent=1)
     files["settings.json"] = settings_json(calls)
-    files["tables/metrics.csv"] = spelling.to_csv(metrics)
+    files["tables/metrics.csv"] = table_text.to_csv(metrics)
 
-    method_paragraphs = methods(calls, report.margin, selection.interval, _published_models(pictures))
+    method_paragraphs = methods(calls, report.margin, selection.interval, _published_models(saved_figures))
     terms = definitions_for(report_tables.values(), calls.condition.unique(), report.margin)
     findings = report.findings_in(selection)
-    page = macros().page(findings, remarks, pictures, report_tables, method_paragraphs, CITED, terms)
+    page = macros().page(findings, remarks, saved_figures, report_tables, method_paragraphs, CITED, terms)
     method_paragraphs += describe_selection(selection, report.table, report.verdicts)
     if selection.interval != "calibrated":
         # The sentences quote our own interval, which would clash with the one in the figures and tables.
@@ -114,7 +112,7 @@ def _write_tables(
             file = f"tables/{name}.tex" if number == 1 else f"tables/{name}_{number}.tex"
             files[file] = part
             latex_files.append(file)
-        files[f"tables/{name}.md"] = spelling.to_markdown(cells)
+        files[f"tables/{name}.md"] = table_text.to_markdown(cells)
         floats.append(paper.Float("table", name, tables.caption(name, cells, margin), latex_files))
     return files, floats
 
@@ -133,20 +131,20 @@ def _figure_files_in_the_way(report: ExportableReport, selection: Selection, fol
 
 def _draw_figures(report: ExportableReport, selection: Selection, width: float) -> dict[str, SavedFigure]:
     """Draw each figure that has anything to show, and return them by name."""
-    pictures = {}
+    saved_figures = {}
     with print_style():
         for name in tqdm(FIGURES, "Exporting", unit="figure", file=sys.stdout if in_notebook() else sys.stderr):
             chart = selection.chart(name, report.table, report.margin, width)
             if len(chart.numbers):
-                pictures[name] = save_picture(name, chart)
-    return pictures
+                saved_figures[name] = save_figure(name, chart)
+    return saved_figures
 
 
-def _published_models(pictures: Mapping[str, SavedFigure]) -> list[str]:
+def _published_models(saved_figures: Mapping[str, SavedFigure]) -> list[str]:
     """List the models whose published figures were drawn."""
     models: list[str] = []
-    for drawn in pictures.values():
-        numbers = drawn.chart.numbers
+    for figure in saved_figures.values():
+        numbers = figure.chart.numbers
         if "source" in numbers:
             models.extend(numbers.model[numbers.source == "published"].unique())
     return models
@@ -157,13 +155,13 @@ def _without_intervals(words: str) -> str:
 
 
 def _methods_in_markdown(paragraphs: Sequence[str]) -> str:
-    references = "\n".join(f"- {escape_markdown(source.reference)} <{source.url}>" for source in CITED)
-    return "\n\n".join([*map(escape_markdown, paragraphs), "**References**", references]) + "\n"
+    references = "\n".join(f"- {table_text.escape_markdown(source.reference)} <{source.url}>" for source in CITED)
+    return "\n\n".join([*map(table_text.escape_markdown, paragraphs), "**References**", references]) + "\n"
 
 
 def _captions_in_markdown(remarks: Sequence[str], floats: Sequence[paper.Float]) -> str:
-    paragraphs = [escape_markdown(remark) for remark in remarks]
+    paragraphs = [table_text.escape_markdown(remark) for remark in remarks]
     for item in floats:
         heading = item.name if item.kind == "figure" else ", ".join(item.files)
-        paragraphs.append(f"**{heading}.** {escape_markdown(item.caption)}")
+        paragraphs.append(f"**{heading}.** {table_text.escape_markdown(item.caption)}")
     return "\n\n".join(paragraphs) + "\n"

@@ -43,7 +43,7 @@ class RunFindings:
     own_conditions: tuple[str, ...]  # a sentence on each condition that the user wrote
 
     # The rest is about the run's first main result. The advice and the examples are given only for a user's own data.
-    diagnosed: Diagnosis | None = None
+    diagnosed: Diagnosis | None = None  # `diagnosis` gives this as text
     controls: tuple[str, ...] = ()
     advice: str | None = None  # on which memory to use
     follow_up: str | None = None  # a further test that would answer what this one can't
@@ -66,7 +66,7 @@ class RunFindings:
         if main_result is None:
             return findings
         findings = replace(findings, diagnosed=diagnose(main_result), controls=control_lines(main_result))
-        if not series.about.independent:  # the task is generated, and is not the user's data
+        if not series.about.independent:  # only a user's data has a limit on independent seeds, so this is generated
             return findings
         shown = "one prompt" if series.info.model_info.prompt_seen else "one memory, as the agent was given it"
         return replace(

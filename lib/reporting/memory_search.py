@@ -281,13 +281,13 @@ class MemorySearch(Search):
         name = self._recommended or self.ranked[0]
         gain = confirmation.default if name == self.manifest.default else confirmation.winner
         if gain and gain.lift.above_zero:
-            role = "the recommended memory" if self._recommended else "the search's winner"
-            if warning := self._warning_on_rare_answers(name, role):
+            subject = "the recommended memory" if self._recommended else "the search's winner"
+            if warning := self._warning_on_rare_answers(name, subject):
                 sentences.insert(0, warning)
             if gain.over_commonest:
                 sentences.append(
                     f"Always giving the commonest answer, {validity.quote_value(self._commonest_answer)}, also does "
-                    f"better than having no memory. Compared with that, {role} gains "
+                    f"better than having no memory. Compared with that, {subject} gains "
                     f"{with_interval(gain.over_commonest)}."
                 )
 
@@ -300,7 +300,7 @@ class MemorySearch(Search):
             sentences.append(f"The test with {self._describe(invalid_name)} is invalid, because {reason}.")
         return sentences
 
-    def _warning_on_rare_answers(self, name: str, role: str) -> str | None:
+    def _warning_on_rare_answers(self, name: str, subject: str) -> str | None:
         rows = one_series(self._confirmation_calls[name]).rows
         baseline_rows = one_series(self._confirmation_calls[self.baselines[0]]).rows
         loss = categories.find_rare_answer_loss(rows, baseline_rows)
@@ -310,7 +310,7 @@ class MemorySearch(Search):
         if len(loss.answers) > MOST_ANSWERS_NAMED:
             answers.append("others")
         return (
-            f"Warning: {role} gains overall by giving up rare answers. On the {loss.cases} cases of "
+            f"Warning: {subject} gains overall by giving up rare answers. On the {loss.cases} cases of "
             f"{join_with_and(answers)}, the agent gets {loss.accuracy:.0f}% right with it, and "
             f"{loss.no_memory_accuracy:.0f}% with no memory."
         )

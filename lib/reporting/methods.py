@@ -16,7 +16,7 @@ from ..analysis.series import Series, each_series
 from ..conditions import NO_MEMORY, TRUE_AND_FLIPPED
 from ..conversions import format_count
 from ..task import About
-from . import memory_words as memories
+from . import memory_words
 from .citations import KWON_PAPER, ORIGINAL_STUDY
 from .names import join_with_and, run_labels, sampling_unit_name, sort_conditions
 from .run_names import RunNames, format_name, group_by_runs, model_name
@@ -117,7 +117,7 @@ def settings_json(table: pd.DataFrame) -> str:
 def _settings_of(run: Series) -> dict[str, Any]:
     calls = run.table
     facts = run.identity | {"settings": json.loads(run.identity["settings"]), "data": run.about.fingerprint}
-    facts |= memories.memory_settings(run)
+    facts |= memory_words.memory_settings(run)
     facts["conditions"] = {experiment: _conditions_in(rows) for experiment, rows in calls.groupby("experiment")}
     facts["calls"] = dict(Counter(calls.status))
     for column in ("tokens_in", "tokens_out"):
@@ -259,7 +259,7 @@ def _describe_sample(calls: Series, cases_by_seed: Counter[int], sampling_unit: 
 
 
 def _describe_memory(run: Series) -> Iterator[str]:
-    yield from memories.describe_for_methods(run)
+    yield from memory_words.describe_for_methods(run)
     if run.info.model_info.keeps_state:
         yield "the agent kept the attempts in a store of its own."
 

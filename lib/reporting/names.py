@@ -15,7 +15,7 @@ from ..conversions import digest
 from ..prompts import DEFAULT_FORMAT
 from ..schema.rows import SeriesInfo
 from ..task import About
-from . import memory_words as memories
+from . import memory_words
 from .terms import CONDITIONS
 
 SOURCES = {
@@ -223,7 +223,7 @@ def _setting_phrases(setup: pd.Series, info: SeriesInfo | None) -> dict[str, str
     for setting, value in model_settings.items():
         phrases[setting] = f"{setting} {str(value)[:12]}"
     if info:
-        phrases |= memories.setting_phrases(info)
+        phrases |= memory_words.setting_phrases(info)
     if format_name := format_of(setup):
         phrases["format"] = f"{format_name} format"
     return phrases

@@ -49,12 +49,12 @@ def notes_on(series: Series) -> Iterator[Note]:
 
 def control_lines(judgement: Judgement) -> tuple[str, ...]:
     """Return a line on each control that was run. Controls are run only on a user's own function."""
-    probes = judgement.control_calls
-    if judgement.series.identity["template"] != "own" or judgement.series.info.votes:
+    control_calls = judgement.control_calls
+    if judgement.series.identity["template"] != "own" or judgement.series.info.votes:  # "own" is a function
         return ()
-    if not probes.controlled:
+    if not control_calls.controlled:
         return ("This run was saved without controls, and keeps the verdict that it had. Run it again to add them.",)
-    lines = [f"{name.capitalize()}: {found.description}." for name, found in probes.results.items()]
+    lines = [f"{name.capitalize()}: {found.description}." for name, found in control_calls.results.items()]
     if store_pair_gaps(judgement.asked):
         lines.append("Because one store may just be lucky, the gap was measured on several more pairs of stores.")
     return tuple(lines)

@@ -251,7 +251,7 @@ def _selected_verdicts(verdicts: list[Verdict], selection: "Selection") -> list[
 
 
 def _outcomes(findings: RunFindings) -> tuple[object, ...]:
-    """Return a key that is equal for two findings of one run if all their verdicts agree."""
+    """Return the run's id and each of its verdicts, as a key that shows whether a selection changed any of them."""
     return tuple((each.setup["series"], each.place, each.scope, each.verdict) for each in findings.verdicts)
 
 

@@ -8,8 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from . import paper
-from . import table_text as spelling
+from . import paper, table_text
 from .figures import Chart
 
 _PHONE_WIDTH = 3.9  # inches; a wider figure is drawn a second time for narrow screens
@@ -27,7 +26,7 @@ class SavedFigure(NamedTuple):
     phone_data_url: str | None  # the same for a narrower drawing, if the figure is wide
 
 
-def save_picture(name: str, chart: Chart) -> SavedFigure:
+def save_figure(name: str, chart: Chart) -> SavedFigure:
     """Save the chart in memory as PNG, SVG and PDF, and its numbers as CSV. A tall one is also saved in parts."""
     width = chart.get_figwidth()
     png = _save(chart, "png", pil_kwargs={"compress_level": 3})
@@ -35,7 +34,7 @@ def save_picture(name: str, chart: Chart) -> SavedFigure:
     files: dict[str, str | bytes] = {
         f"{name}.png": png,
         f"{name}.svg": svg,
-        f"{name}.csv": spelling.to_csv(chart.numbers),
+        f"{name}.csv": table_text.to_csv(chart.numbers),
         f"{name}.pdf": _save_for_paper(chart),
     }
 

@@ -35,7 +35,7 @@ def is_above_zero(difference: Estimate | None) -> bool:
 
 
 def standing(lead: Estimate) -> str:
-    """Say how a winner stands against its rival, given its lead: "ahead of", "behind" or neither."""
+    """Say how a winner stands against its rival, given its lead, in words such as "ahead of" or "behind"."""
     if lead.above_zero:
         return "ahead of"
     if lead.below_zero:

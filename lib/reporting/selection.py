@@ -105,20 +105,20 @@ class Selection:
             phrases.append(f"the {noun} {join_with_and(hidden_conditions)}")
         return phrases
 
-    def caveats(self, table: pd.DataFrame, verdicts: Sequence[Verdict], named: Mapping[str, str]) -> list[str]:
+    def caveats(self, table: pd.DataFrame, verdicts: Sequence[Verdict], run_names: Mapping[str, str]) -> list[str]:
         """Say which runs lack the selected size, and give each main result that the selection hides.
 
-        `named` holds each run's name, by the id of its series.
+        `run_names` holds each run's name, by the id of its series.
         """
         sentences = []
         for series, rows in table.groupby("series", sort=False):
             sizes = _memory_sizes(rows)
             if self.k and self.k not in sizes:
                 others = f", only of {join_with_and(sizes)}" if sizes else ""
-                sentences.append(f"{named[str(series)]} has no fixed memory of {self.k}{others}.")
+                sentences.append(f"{run_names[str(series)]} has no fixed memory of {self.k}{others}.")
         for verdict in verdicts:
             if verdict.role == "headline" and not self.includes(verdict.place.k):
-                sentences.append(_hidden_main_result(verdict, named[verdict.setup["series"]]))
+                sentences.append(_hidden_main_result(verdict, run_names[verdict.setup["series"]]))
         return sentences
 
     def _draw(self, name: str, table: pd.DataFrame, margin: float, width: float | None, names: Names) -> Drawing:

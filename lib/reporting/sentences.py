@@ -240,9 +240,8 @@ def _sample(judgement: Judgement, measurement: Measurement) -> str:
     sample = format_count(measurement.seeds, unit)
     sizes = set(judgement.scored.cases_by_seed().values())
     if unit == "seed" and judgement.series.about.independent and judgement.place.k and len(sizes) == 1:
-        sample += (
-            f" (groups of {format_count(max(sizes), 'case')})"  # a user who gave only cases may wonder what a seed is
-        )
+        # A user who gave only cases may wonder what a seed is.
+        sample += f" (groups of {format_count(max(sizes), 'case')})"
     if not judgement.seeds_share_memories:
         return sample
     if measurement.estimate.seeds == 1:

@@ -1,6 +1,7 @@
 """This module writes and reads a replay's sheet, on which a person says which of two answers is better.
 
-The sheet doesn't show which answer had the memory, so that the person can't favour it.
+The sheet doesn't show which answer had the memory, so that the person can't favour it. A verdict here is that
+person's choice on one row, and has nothing to do with a flip test's `Verdict`.
 """
 
 from collections.abc import Mapping, Sequence
@@ -14,7 +15,7 @@ from ..analysis.judging import BETTER, SAME, WORSE, ChangedAnswer
 from ..errors import BadInput
 from ..table_files.cells import NO_ROWS, comparable_name, quote_cell
 from ..table_files.reading import read_table
-from . import table_text as spelling
+from . import table_text
 from .folder import write_atomically
 
 COLUMNS = ("row", "input", "A", "B", "better")
@@ -35,7 +36,7 @@ def write_sheet(path: Path, changes: Sequence[ChangedAnswer]) -> None:
             "from it, or give another path for a new sheet."
         )
     table = pd.DataFrame([(change.id, *_shown_texts(change), "") for change in changes], columns=list(COLUMNS))
-    write_atomically(path, _as_workbook(table) if suffix == ".xlsx" else _BYTE_ORDER_MARK + spelling.to_csv(table))
+    write_atomically(path, _as_workbook(table) if suffix == ".xlsx" else _BYTE_ORDER_MARK + table_text.to_csv(table))
 
 
 def read_sheet(path: Path, changes: Sequence[ChangedAnswer]) -> dict[str, int]:

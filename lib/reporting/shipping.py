@@ -15,7 +15,7 @@ from ..errors import BadInput
 from ..memory import Memory
 from ..schema.rows import RunHeader
 from ..task import About, Attempt
-from . import table_text as spelling
+from . import table_text
 from .folder import replace_export
 from .memory_words import describe_memory
 from .phrases import with_interval
@@ -69,7 +69,7 @@ def export(folder: Path, shipment: Shipment, text: ResultText, table: pd.DataFra
     )
     files: dict[str, str | bytes] = {
         "summary.html": _PAGE_START + text.as_html(before_details=f"<dl>{questions}</dl>{image}"),
-        "search.csv": spelling.to_csv(table),
+        "search.csv": table_text.to_csv(table),
         "search.png": png,
     }
     if shipment.memory.keep != "nothing" and shipment.history:
@@ -84,13 +84,15 @@ def export(folder: Path, shipment: Shipment, text: ResultText, table: pd.DataFra
 
 def usage_code(memory: Memory, header: RunHeader) -> str:
     """Return the Python code that uses the exported memory with the agent that `header` describes."""
-    card = header.model_info
+    model_info = header.model_info
     if header.template == "own":  # the agent is a function
         set_up = ""
         agent_call = "agent(input, store.recall(input))"
-    elif card.name.startswith("hf:"):
-        settings = {name: value for name, value in card.settings.items() if name != "chat_template"}
-        set_up = f"ask = lib.open_asker({card.name!r}, store, readout={card.readout!r}, settings={settings!r})\n"
+    elif model_info.name.startswith("hf:"):
+        settings = {name: value for name, value in model_info.settings.items() if name != "chat_template"}
+        set_up = (
+            f"ask = lib.open_asker({model_info.name!r}, store, readout={model_info.readout!r}, settings={settings!r})\n"
+        )
         agent_call = "ask(store.prompt(input))"
     else:
         set_up = "# Define ask(prompt): send prompt.messages to the model as it was tested, and return its answer.\n"

@@ -66,12 +66,13 @@ def tables(
     main_size, formats = nearest_size(table), formats_by_series(table)
     measured = _as_cells(keep_pooled_rows(metrics), table)
     judged = _as_cells(join_verdicts(metrics, verdicts), table)
+    # `measured` has every metric over all seeds. `judged` has the differences behind each verdict, over its own seeds.
     judged["test"] += judged.role.map(_role_note).astype(str)
     gaps = _of_metrics(judged, "gap")
     help_and_harm = _of_metrics(judged, "help", "harm")
     original_verdicts = gaps.assign(column=ORIGINAL_VERDICT, figure=gaps.study_rule)
 
-    made = {
+    by_name = {
         "verdicts": _verdict_table(gaps, _of_metrics(judged, "lift")),
         "formats": _format_table(measured, formats, main_size, gaps),
         "differences": _difference_table(table, formats, main_size, interval),
@@ -80,17 +81,17 @@ def tables(
         "conditions": _condition_table(_of_metrics(measured, MINUS_TRUE), all_series),
     }
     if len(help_and_harm):
-        made["help_and_harm"] = _pivot("test", help_and_harm, original_verdicts)
+        by_name["help_and_harm"] = _pivot("test", help_and_harm, original_verdicts)
     else:
-        made["study_rule"] = _pivot("test", original_verdicts)
-    made |= {
+        by_name["study_rule"] = _pivot("test", original_verdicts)
+    by_name |= {
         "sensitivity": _pivot("test", _of_metrics(measured, "changed", "changed_by_itself", "sensitivity")),
         "behaviour": _behaviour_table(measured, main_size, gaps),
         "readability": _readability_table(measured),
         "second_asks": _second_ask_table(table),
         "seeds_for_precision": _precision_table(precision_table(all_series), table),
     }
-    return {name: cells for name, cells in made.items() if len(cells)}
+    return {name: cells for name, cells in by_name.items() if len(cells)}
 
 
 def legend(cells: pd.DataFrame) -> str:
@@ -116,10 +117,10 @@ def caption(name: str, cells: pd.DataFrame, margin: float) -> str:
     return " ".join(sentence for sentence in sentences if sentence)
 
 
-def in_text(made: Mapping[str, pd.DataFrame]) -> str:
+def in_text(by_name: Mapping[str, pd.DataFrame]) -> str:
     """Lay out the tables for a terminal, with each model's name as a heading over its rows."""
     parts = []
-    for name, cells in made.items():
+    for name, cells in by_name.items():
         parts.append(wrap(f"{TITLES[name]}. {legend(cells)}"))
         for model, rows in cells.groupby("model", sort=False):
             filled_columns = rows.loc[:, (rows != "").any()].drop(columns="model")
