@@ -8,6 +8,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
+from itertools import takewhile
 from typing import Any
 
 import pandas as pd
@@ -68,8 +69,10 @@ _SAFETY_CHECKS = {
     "swapped-model": "the service starts to answer with a different model",
     "changed-agent": "the agent no longer gives the answers that were saved earlier",
 }
-_CLAUSE_BOUNDARY = re.compile(r"(?<=[.;]) ")
-_PYTHON_ARGUMENT = re.compile(r"\b[a-z_]+=")
+# A semicolon before a capital letter only separates the names in a list.
+_CLAUSE_BOUNDARY = re.compile(r"(?<=\.) |(?<=;) (?=[a-z])")
+# An instruction names an argument, as in "time=False shuffles them", or gives an order, as in "If so, rename them".
+_INSTRUCTION = re.compile(r"\b[a-z_]+=|, (so )?(add|fill in|give|rename|sort) ")
 
 
 def methods(
@@ -419,7 +422,7 @@ def _notes_on_the_data(names: RunNames) -> list[str]:
 
 
 def _without_advice(note: str) -> str:
-    """Return a note without its advice, which is any later sentence or clause that names an argument, like `time=`."""
-    fact, *rest = _CLAUSE_BOUNDARY.split(note)
-    kept = " ".join([fact, *(clause for clause in rest if not _PYTHON_ARGUMENT.search(clause))])
-    return f"{kept.rstrip('.;')}."
+    """Return a note without its advice, which runs from the first instruction after its opening clause to its end."""
+    opening, *rest = _CLAUSE_BOUNDARY.split(note)
+    facts = " ".join([opening, *takewhile(lambda clause: not _INSTRUCTION.search(clause), rest)])
+    return f"{facts.rstrip('.;')}."

@@ -1,6 +1,7 @@
 """These helpers run small flip tests, and read what a report shows."""
 
 import re
+from dataclasses import replace
 from html import unescape
 
 import lib
@@ -18,6 +19,12 @@ def flip(agent, cases=None, **options):
 
 def routing_report(model, **design):
     return lib.Report(lib.run(model, lib.design("quick", **design)))
+
+
+def with_notes(table, *notes):
+    """Return the results of one run as if it had been saved with these notes on its data."""
+    info = table["info"].iloc[0]
+    return table.assign(info=replace(info, about=replace(info.about, notes=notes)))
 
 
 def always_right(ticket, memory):

@@ -1,7 +1,6 @@
 """These tests check that the methods read as prose, and say what was run and nothing else."""
 
 import re
-from dataclasses import replace
 
 import matplotlib as mpl
 import pandas as pd
@@ -11,6 +10,8 @@ import lib
 from lib.reporting import export
 from lib.reporting.methods import methods
 from lib.reporting.terms import condition_in_words
+from lib.user_data.categories import category_notes
+from tests.reporting.helpers import with_notes
 from tests.support import ROOT
 from tests.support.paper import shipped, with_second_asks
 
@@ -94,10 +95,24 @@ def test_the_methods_say_what_a_simulated_agent_or_a_function_is(reader):
         ("Some rows were left out. To keep them, give retry=True.", "Some rows were left out."),
         ("The file has 9 rows. Two of them are blank.", "The file has 9 rows. Two of them are blank."),
         ("The test used every row of size=large.csv.", "The test used every row of size=large.csv."),
+        ("It chose among: a, b. To change that, give choices=. An empty list allows any.", "It chose among: a, b."),
+        ("Read 'A' as 'a'. If they differ, rename them.", "Read 'A' as 'a'."),
+        ("No dates were found. If the log is in another order, sort it first.", "No dates were found."),
+        ("The key is: Bakek is a; Dilox is b=1; Fumup is c.", "The key is: Bakek is a; Dilox is b=1; Fumup is c."),
     ],
 )
-def test_a_note_on_the_data_is_kept_without_its_advice_on_arguments(reader, note, expected):
-    info = reader["info"].iloc[0]
-    table = reader.assign(info=replace(info, about=replace(info.about, notes=(note,))))
+def test_a_note_on_the_data_is_kept_without_its_advice(reader, note, expected):
+    table = with_notes(reader, note)
     assert len(methods(reader, 5)) == 2
     assert methods(table, 5)[2].endswith(f"recorded. {expected}")
+
+
+def test_the_advice_on_an_untidy_table_or_log_stays_out_of_the_methods(reader):
+    rows = [(f"ticket {i}", "billing", i % 2) for i in range(40)] + [(f"blank {i}", "", 0) for i in range(10)]
+    log = lib.read_log(pd.DataFrame(rows, columns=["input", "output", "reward"]), "input", "output", "reward")
+    notes = [*category_notes(["billing"] * 50 + ["Billing", "biling", '["billing", "crash"]']), *log.notes]
+    paragraph = methods(with_notes(reader, *notes), 5)[2]
+    for advice in ("more distinct names", "add .0", "correct it", "fill in the blank cells"):
+        assert advice in " ".join(notes) and advice not in paragraph
+    for fact in ("Read the category", "several categories", "still offered as an answer.", "40 remaining attempts."):
+        assert fact in paragraph
