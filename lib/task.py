@@ -163,7 +163,8 @@ class About:
         changing: Whether the right answers change during an agent loop.
         unguessable: Whether an agent with no memory can do no better than guessing.
         fingerprint: A hash or a version of the task's data. Results with different fingerprints are never pooled.
-        independent: For "fixed" and "loop", the number of seeds that the user's data can fill before cases are reused.
+        independent_seeds: For "fixed" and "loop", the number of seeds that the user's data can fill before cases are
+            reused.
             It is empty for a task that generates its cases.
         notes: Remarks about the data, which reports repeat.
         nouns: The words that a prompt uses for a case and for an answer, such as ("ticket", "team").
@@ -185,7 +186,7 @@ class About:
     changing: bool = False
     unguessable: bool = False
     fingerprint: str = ""
-    independent: dict[str, int] = field(default_factory=dict)
+    independent_seeds: dict[str, int] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     nouns: tuple[str, str] = ("input", "output")
     retries: bool = False

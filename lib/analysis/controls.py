@@ -49,14 +49,14 @@ CACHED_ATTEMPTS = "cached attempts"
 LEAKING_FIELDS = "leaking fields"
 SAME_AGENT = "same agent"
 
-# The stages of a run at which steps are asked. `verdicts.controls_due` decides which stages a run needs.
+# The phases of a run at which steps are asked. `verdicts.controls_due` decides which phases a run needs.
 BEFORE_WRITES = "before any store is written"
 AFTER_TEST = "after the test"
 IF_REBUILT_STORES_DIFFER = "if rebuilt stores answer differently from the test's"
 IF_STORES_STILL_DIFFER = "if they still differ when asked together"
 AFTER_NULL_RESULT = "after a result that shows no effect"
 IF_NEW_LABELS_FOLLOWED = "if the agent follows the labels of the replaced outputs"
-CONTROL_STAGES = (
+CONTROL_PHASES = (
     BEFORE_WRITES,
     AFTER_TEST,
     IF_REBUILT_STORES_DIFFER,
@@ -100,7 +100,7 @@ class ControlCalls:
     def __init__(self, asked: Series) -> None:
         self.test_calls = asked  # the flip test's own calls
         self.model_info = asked.info.model_info
-        self.controlled = asked.info.needs_controls  # whether controls are required, even if none has run yet
+        self.needs_controls = asked.info.needs_controls  # whether controls are required, even if none has run yet
         size, trials = asked.rows[0].k, {row.trial for row in asked.rows}
         control_rows = [row for row in asked.info.controls if row.k == size and (row.k or row.trial in trials)]
         by_step = group_rows(
@@ -450,7 +450,7 @@ class Control(NamedTuple):
 
     name: str
     applies: Callable[[ModelInfo], bool]
-    steps: dict[str, tuple[ControlStep, ...]]  # by the stage of the run at which they are asked
+    steps: dict[str, tuple[ControlStep, ...]]  # by the phase of the run at which they are asked
     check: Callable[[ControlCalls], ControlResult | None]  # it returns None if the steps haven't run
 
 

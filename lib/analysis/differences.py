@@ -136,7 +136,7 @@ def _scores_at(place: Place, scored: Series, flaw: validity.Flaw | None) -> RunS
     cases = []
     for row, cluster, memory_hash in zip(rows, clusters, memory_hashes, strict=True):
         # A generated task has a new rule in each seed, so its cases match only within the same seed and trial.
-        position = None if scored.about.independent else seed_and_trial(row)
+        position = None if scored.about.independent_seeds else seed_and_trial(row)
         case_hash = digest([row.input, row.gold, position], 12)
         gap = gaps.get(seed_and_trial(row))
         cases.append(CaseScores(case_hash, row.seed, row.trial, cluster, memory_hash, row.score, gap))

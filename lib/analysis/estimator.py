@@ -148,7 +148,9 @@ def picks_from_one_history(series: Series) -> bool:
     """
     size = series.rows[0].k if series.rows else None
     about = series.about
-    seeds_reuse_the_data = about.independent.get("fixed") == 1  # the data are enough for only one independent seed
+    seeds_reuse_the_data = (
+        about.independent_seeds.get("fixed") == 1
+    )  # the data are enough for only one independent seed
     return bool(size) and size not in about.shared_sizes and seeds_reuse_the_data
 
 

@@ -72,7 +72,7 @@ def indirect_reward_route(info: SeriesInfo) -> str | None:
     """
     if info.votes:
         return "vote"
-    parts = info.headers[-1].parts
+    parts = info.headers[-1].template_parts
     if parts is not None and Template(layout=parts.get("layout", "")).hides_failures:
         return "kept"
     if info.memory and info.memory.keep == "successes":

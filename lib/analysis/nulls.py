@@ -272,7 +272,7 @@ def _check_flip_was_not_bypassed(
         )
     if control_calls.failed(CACHED_ATTEMPTS):
         return ATTEMPTS_CACHED
-    if scored.rows[0].k is None and control_calls.controlled:
+    if scored.rows[0].k is None and control_calls.needs_controls:
         # Without true rewards, an agent can learn very little from its own past answers.
         gain = _gain_with_flipped_labels(scored, calls)
         if (gain.low or 0) > margin:

@@ -80,7 +80,7 @@ def observable_stages(control_calls: ControlCalls) -> list[str]:
     A store or prompt that the user's agent builds can mislead in two ways. If it holds an id or a clock, it always
     differs. If it is a handle on a database, it never does. The controls' calls reveal both.
     """
-    if not control_calls.controlled:
+    if not control_calls.needs_controls:
         return list(STAGES)
     built_by_agent = ("memory", "prompt") if control_calls.model_info.keeps_state else ("prompt",)
 

@@ -69,7 +69,7 @@ def check_setup(scored: Series, calls: Series, control_calls: ControlCalls) -> F
             ),
             kind="shared_store",
         )
-    if control_calls.controlled and control_calls.model_info.keeps_state:
+    if control_calls.needs_controls and control_calls.model_info.keeps_state:
         if flaw := check_flip_reached_store(calls, control_calls):
             return flaw
         if not _store_controls_have_run(scored, control_calls):
@@ -83,7 +83,7 @@ def check_flip_reached_store(calls: Series, control_calls: ControlCalls) -> Flaw
     if not pairs or any(true.store != flipped.store for true, flipped in pairs):
         return None
     # The stores' hashes are equal, but so are those of two handles on different databases. That has to be ruled out.
-    if control_calls.controlled:
+    if control_calls.needs_controls:
         really_the_same = "memory" in observable_stages(control_calls)
     else:
         really_the_same = not any(answer_changed(*pair) for pair in pairs)
@@ -296,7 +296,7 @@ def _store_controls_have_run(scored: Series, control_calls: ControlCalls) -> boo
 
 def _check_enough_rows(scored: Series) -> Flaw | None:
     """For a user's labelled table with a fixed memory, check that the seeds don't all reuse a handful of rows."""
-    is_users_table = scored.about.independent and scored.about.choices
+    is_users_table = scored.about.independent_seeds and scored.about.choices
     if not (scored.rows[0].k and is_users_table):
         return None
     inputs = [to_text(row.input) for row in scored.under("true")]

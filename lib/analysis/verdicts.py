@@ -168,7 +168,7 @@ class Judgement:
     def _null_controls_are_missing(self) -> bool:
         """Return whether the last control step that a null result requires has yet to run."""
         last_step = "renewed" if self.control_calls.may_follow_new_attempts() else "shifted"
-        return self.control_calls.controlled and last_step not in self.control_calls.steps
+        return self.control_calls.needs_controls and last_step not in self.control_calls.steps
 
     def _memory_is_unused(self, verdict: str, flaw: Flaw | None) -> bool:
         """Return whether "memory_unused" should replace this verdict."""
@@ -239,7 +239,7 @@ def judgements(series: Series, margin: float = DEFAULT_MARGIN) -> Iterator[Judge
 
 
 def controls_due(series: Series, k: int | None, margin: float) -> set[str]:
-    """Return the stages of controls that the results so far call for, at memory size k or (with None) in the loop."""
+    """Return the phases of controls that the results so far call for, at memory size k or (with None) in the loop."""
     due = {BEFORE_WRITES, AFTER_TEST}
     for judgement in judgements(series, margin):
         if judgement.place.k != k or judgement.gap is None:

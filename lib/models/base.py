@@ -102,7 +102,7 @@ class Model:
     def release(self) -> None:
         """Free whatever `prepare` acquired, now that the run is over."""
 
-    def release_memory(self, memory_id: str) -> None:
+    def forget_memory(self, memory_id: str) -> None:
         """Free whatever is kept for one memory of past attempts, because no more requests will have this id."""
 
     def quote(self, requests: Sequence[Request]) -> CallCost:

@@ -70,7 +70,7 @@ def limits(judgement: Judgement) -> Iterator[str]:
         )
     if k in about.shared_sizes or estimator.picks_from_one_history(judgement.asked):
         yield "Every case's memory came from the same history, so the result holds for this history only."
-    elif measurement.seeds > about.independent.get(experiment, measurement.seeds):
+    elif measurement.seeds > about.independent_seeds.get(experiment, measurement.seeds):
         # There are more seeds than the user's data can fill without reusing cases.
         data = "this history and these cases" if k else "these cases"
         yield f"The test had to use some of the data more than once, so the result holds for {data} only."
@@ -90,7 +90,7 @@ def baseline_warning(judgement: Judgement) -> str | None:
 def unit_of(judgement: Judgement, measurement: Measurement) -> str:
     """Return "case" if each seed of this gap is a single case of the user's, and otherwise "seed"."""
     about = judgement.series.about
-    one_case_per_seed = bool(about.independent) and measurement.cases == measurement.seeds
+    one_case_per_seed = bool(about.independent_seeds) and measurement.cases == measurement.seeds
     return "case" if about.retries or one_case_per_seed else "seed"
 
 
@@ -114,7 +114,7 @@ def _how_to_settle(judgement: Judgement, measurement: Measurement) -> str:
         step = f"Run at least {MIN_SEEDS} seeds. The usual number is {judgement.seeds_needed}."
     else:
         step = f"Run more seeds. About {judgement.seeds_needed} in all should settle it."
-    if judgement.series.about.independent:
+    if judgement.series.about.independent_seeds:
         step += " That takes enough data for each seed to have its own."
     return step
 

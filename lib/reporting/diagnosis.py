@@ -222,4 +222,4 @@ def _general_suggestion(judgement: Judgement) -> str:
 def _uses_our_prompt(judgement: Judgement) -> bool:
     """Say whether this is a real language model whose prompt rewardflip wrote."""
     header = judgement.series.info.headers[-1]
-    return bool(header.parts) and header.model_info.source == "real"
+    return bool(header.template_parts) and header.model_info.source == "real"

@@ -66,7 +66,7 @@ class RunFindings:
         if main_result is None:
             return findings
         findings = replace(findings, diagnosed=diagnose(main_result), controls=control_lines(main_result))
-        if not series.about.independent:  # only a user's data has a limit on independent seeds, so this is generated
+        if not series.about.independent_seeds:  # only a user's data limits the seeds, so this task is generated
             return findings
         shown = "one prompt" if series.info.model_info.prompt_seen else "one memory, as the agent was given it"
         return replace(
@@ -152,12 +152,12 @@ class RunFindings:
 
     def _text_above_the_details(self) -> Iterator[str]:
         if not self.verdicts:
-            yield wrap(f"{self.label} {NO_VERDICT}")
+            yield wrap_for_terminal(f"{self.label} {NO_VERDICT}")
         for verdict, finding, warnings in self.paragraphs:
             if finding:
-                yield wrap(finding)
-            yield wrap(" ".join([verdict.figures, *warnings])) + f"\nVerdict: {verdict.verdict}"
-        yield from map(wrap, [*self.own_conditions, *self.warnings])
+                yield wrap_for_terminal(finding)
+            yield wrap_for_terminal(" ".join([verdict.figures, *warnings])) + f"\nVerdict: {verdict.verdict}"
+        yield from map(wrap_for_terminal, [*self.own_conditions, *self.warnings])
         if self.next_steps:
             yield _bullets("What to do next", self.next_steps)
 
@@ -170,7 +170,7 @@ class RunFindings:
             yield f"Some answers that the flip changed:\n{self.changed_answers.to_string(index=False, max_colwidth=50)}"
 
 
-def wrap(words: str, indent: str = "") -> str:
+def wrap_for_terminal(words: str, indent: str = "") -> str:
     """Wrap a paragraph for a terminal. Text that has line breaks of its own, such as a traceback, is left alone."""
     if "\n" in words:
         return words
@@ -178,7 +178,7 @@ def wrap(words: str, indent: str = "") -> str:
 
 
 def _bullets(title: str, lines: Iterable[str]) -> str:
-    return "\n".join([f"{title}:", *(wrap(f"- {line}", indent="  ") for line in lines)])
+    return "\n".join([f"{title}:", *(wrap_for_terminal(f"- {line}", indent="  ") for line in lines)])
 
 
 def _distinct(lines: Iterable[str | None], unless: Iterable[str] = ()) -> list[str]:

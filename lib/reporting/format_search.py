@@ -100,7 +100,7 @@ class FormatSearch(Search):
     @property
     def template(self) -> Template:
         """The template is the best format, in the task's own words. Pass it to a run as `template=`."""
-        parts = one_series(self._search_calls[self.best]).info.headers[-1].parts or {}
+        parts = one_series(self._search_calls[self.best]).info.headers[-1].template_parts or {}
         return Template(**parts, name=self.best)
 
     @property

@@ -290,7 +290,7 @@ def _describe_formats(names: RunNames) -> Iterator[str]:
 
 
 def _got_our_prompt(run: Series) -> bool:
-    has_template = bool(run.info.headers[-1].parts)
+    has_template = bool(run.info.headers[-1].template_parts)
     return has_template and run.identity["source"] == "real" and not run.info.model_info.keeps_state
 
 

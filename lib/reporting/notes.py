@@ -52,7 +52,7 @@ def control_lines(judgement: Judgement) -> tuple[str, ...]:
     control_calls = judgement.control_calls
     if judgement.series.identity["template"] != "own" or judgement.series.info.votes:  # "own" is a function
         return ()
-    if not control_calls.controlled:
+    if not control_calls.needs_controls:
         return ("This run was saved without controls, and keeps the verdict that it had. Run it again to add them.",)
     lines = [f"{name.capitalize()}: {found.description}." for name, found in control_calls.results.items()]
     if store_pair_gaps(judgement.asked):

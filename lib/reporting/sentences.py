@@ -239,7 +239,7 @@ def _sample(judgement: Judgement, measurement: Measurement) -> str:
     unit = caveats.unit_of(judgement, measurement)
     sample = format_count(measurement.seeds, unit)
     sizes = set(judgement.scored.cases_by_seed().values())
-    if unit == "seed" and judgement.series.about.independent and judgement.place.k and len(sizes) == 1:
+    if unit == "seed" and judgement.series.about.independent_seeds and judgement.place.k and len(sizes) == 1:
         # A user who gave only cases may wonder what a seed is.
         sample += f" (groups of {format_count(max(sizes), 'case')})"
     if not judgement.seeds_share_memories:

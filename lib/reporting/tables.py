@@ -18,7 +18,7 @@ from ..conditions import TRUE_AND_FLIPPED
 from ..conversions import format_count, format_dollars
 from ..prompts import DEFAULT_FORMAT
 from ..stats import Estimate, points
-from .findings import wrap
+from .findings import wrap_for_terminal
 from .names import add_place_columns, formats_by_series, run_labels, sort_conditions
 from .phrases import capitalised
 from .sentences import Verdict
@@ -121,7 +121,7 @@ def in_text(by_name: Mapping[str, pd.DataFrame]) -> str:
     """Lay out the tables for a terminal, with each model's name as a heading over its rows."""
     parts = []
     for name, cells in by_name.items():
-        parts.append(wrap(f"{TITLES[name]}. {legend(cells)}"))
+        parts.append(wrap_for_terminal(f"{TITLES[name]}. {legend(cells)}"))
         for model, rows in cells.groupby("model", sort=False):
             filled_columns = rows.loc[:, (rows != "").any()].drop(columns="model")
             parts.append(f"{model}\n{filled_columns.to_string(index=False)}")

@@ -173,7 +173,7 @@ def is_user_defined(condition: str) -> bool:
 
 def is_routing(about: About) -> bool:
     """Say whether this is the routing task, and not a user's table that has a column called "routing"."""
-    return bool(re.fullmatch(r"routing( \w+=\S+)*", about.name)) and not about.independent
+    return bool(re.fullmatch(r"routing( \w+=\S+)*", about.name)) and not about.independent_seeds
 
 
 def definitions_for(tables: Iterable[pd.DataFrame], conditions: Iterable[str], margin: float) -> dict[str, str]:

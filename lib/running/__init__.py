@@ -1,6 +1,6 @@
 """This package makes the calls of a study: it finds which are missing, estimates their cost, sends them and saves them.
 
-Read `stages` first, which gives the order of a run. These terms are used throughout:
+Read `steps` first, which gives the order of a run. These terms are used throughout:
 
 - A question (`PreparedCase`) is one case to ask, with the memory that it is shown under one condition.
 - `k` is the size of a fixed memory. It is None in the agent loop, where each answer joins the later memories.
@@ -13,7 +13,7 @@ Read `stages` first, which gives the order of a run. These terms are used throug
 
 The order of a run:
 
-- `stages` runs the checks before the test, the test itself, and the controls after it.
+- `steps` runs the checks before the test, the test itself, and the controls after it.
 - `pilot` chooses the first few calls, which show early whether the model's replies are usable.
 - `guards` stops a run that would waste money or mix two models.
 - `rerun` checks that a Python function is still the agent whose calls were saved.

@@ -145,7 +145,7 @@ class Asker:
     def release_store(self, store_id: str) -> None:
         """Free a history, and the agent's store that was built from it, once no more calls need them."""
         self._histories.pop(store_id, None)
-        self._model.release_memory(store_id)
+        self._model.forget_memory(store_id)
 
     # From a reply to an answer
 

@@ -84,7 +84,7 @@ class BatchRun:
             self._free_idle_stores()
             group = groups.popleft()
             self._start_round(
-                [(runner, chain) for runner, unit in group for chain in start_chains(runner.route, [unit])]
+                [(runner, chain) for runner, unit in group for chain in start_chains(runner.pipeline, [unit])]
             )
 
     def _start_round(self, active: Iterable[tuple[Runner, CallChain | None]]) -> None:

@@ -1,7 +1,7 @@
 """This module makes the calls of the controls, the extra calls that check a test of a Python function.
 
 Read `analysis.controls` first. It lists the steps by name, and judges their answers. Each step asks a few of the test's
-own cases, called probes, with one store and one kind of memory. The steps are grouped in phases (`CONTROL_STAGES`): one
+own cases, called probes, with one store and one kind of memory. The steps are grouped in phases (`CONTROL_PHASES`): one
 before the test, one after it, and others that are asked only if the results so far call for them.
 
 Throughout, `k` is the memory size whose test is being checked, or None for the agent loop.
@@ -15,7 +15,7 @@ from .. import experiments
 from ..analysis.controls import (
     AFTER_TEST,
     BEFORE_WRITES,
-    CONTROL_STAGES,
+    CONTROL_PHASES,
     CONTROLS,
     EMPTY_STORE_PROBE_CASES,
     FIELD_STEP_PREFIX,
@@ -81,7 +81,7 @@ class ControlRunner:
         """Ask each later phase that the results so far call for, and then free the rebuilt stores."""
         self._test_has_run = True
         for k, probes in self._probes.items():
-            for phase in CONTROL_STAGES:
+            for phase in CONTROL_PHASES:
                 if phase != BEFORE_WRITES and self._steps(phase, k) and phase in self._phases_due(k):
                     self._run_phase(phase, k)
             for store_id in {self._store_id(step, probe) for step in self._steps(AFTER_TEST, k) for probe in probes}:
@@ -185,10 +185,10 @@ class ControlRunner:
     def _count_missing_calls(self, k: int | None) -> tuple[int, set[str]]:
         """Return how many calls the controls may still need, and the names of the stores to be filled for them."""
         # While it is unknown which phases are needed, all are counted.
-        phases_needed = self._phases_due(k) if self._test_has_run else set(CONTROL_STAGES)
+        phases_needed = self._phases_due(k) if self._test_has_run else set(CONTROL_PHASES)
         calls = 0
         stores = set()
-        for phase in CONTROL_STAGES:
+        for phase in CONTROL_PHASES:
             if phase not in phases_needed:
                 continue
             for step in self._steps(phase, k):
@@ -197,7 +197,7 @@ class ControlRunner:
                 if missing_calls and step.memory != "empty":
                     stores.add(step.store)
             if calls:  # their answers may call for any later phase
-                phases_needed = set(CONTROL_STAGES)
+                phases_needed = set(CONTROL_PHASES)
         return calls, stores
 
     def _count_missing_calls_of_step(self, step: ControlStep, k: int | None) -> int:
@@ -270,7 +270,7 @@ class ControlRunner:
     def _test_question(self, slot: Slot, condition: str) -> PreparedCase:
         """Return the fixed-memory question that the test asks for this slot's case under this condition."""
         assert slot.k is not None
-        questions = list(experiments.fixed(self._runner.route, slot.seed, slot.k, condition, self._design.orders))
+        questions = list(experiments.fixed(self._runner.pipeline, slot.seed, slot.k, condition, self._design.orders))
         return questions[slot.trial]
 
     def _loop_questions(self, slots: list[Slot]) -> Iterator[PreparedCase]:

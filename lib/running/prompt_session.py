@@ -39,7 +39,7 @@ class PromptSession:
         self._model_is_prepared = False
         self._design_calls: dict[tuple[str, str], deque[PreparedCall]] = {}  # by the text of their prompt
         self._blocked_chains: dict[str, list[CallChain]] = defaultdict(list)  # by the id of the call that they need
-        self._index_design_calls(list(start_chains(runner.route, seeds_of(design))))
+        self._index_design_calls(list(start_chains(runner.pipeline, seeds_of(design))))
 
     def __call__(self, prompt: Prompt) -> ModelAnswer:
         """Return the model's answer to the prompt, from a saved call if there is one."""

@@ -54,7 +54,7 @@ def new_header(
         about=about,
         design=design,
         template=template_id,
-        parts=template_parts,
+        template_parts=template_parts,
         format=format_name,
         started=datetime.now(UTC).isoformat(timespec="seconds"),
         versions=_software_versions(),

@@ -30,7 +30,7 @@ class Runner:
 
     def __init__(self, model: Model, pipeline: Pipeline, asker: Asker, record: SeriesRecord) -> None:
         self.model = model
-        self.route = pipeline
+        self.pipeline = pipeline
         self.asker = asker
         self.record = record
         self.guards = Guards(model.guards, record.header.overrides, record.calls.values())
@@ -59,7 +59,7 @@ class Runner:
         survey = CallSurvey(saved=[], missing=[])
         seen_ids: set[str] = set()
         for unit in units:
-            follow_chains(start_chains(self.route, [unit]), partial(self._survey_question, survey, seen_ids, unit))
+            follow_chains(start_chains(self.pipeline, [unit]), partial(self._survey_question, survey, seen_ids, unit))
         return survey
 
     def estimate_cost(self, requests: Sequence[Request]) -> CostEstimate:

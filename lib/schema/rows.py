@@ -33,7 +33,7 @@ class RunHeader:
         about: The description of the task.
         design: The calls that the run set out to make.
         template: The template's hash. It is "own" for a Python function, and "published" for imported replies.
-        parts: The template's wording, or None if the prompts weren't written by this package.
+        template_parts: The template's wording, or None if the prompts weren't written by this package.
         started: The time at which the run started.
         versions: The versions of the software that made the run.
         format: The template's name.
@@ -53,7 +53,7 @@ class RunHeader:
     about: About
     design: Design
     template: str
-    parts: Mapping[str, Any] | None
+    template_parts: Mapping[str, Any] | None
     started: str
     versions: Mapping[str, str]
     format: str | None = None
@@ -153,7 +153,7 @@ class SeriesInfo:
         return plan.loop_seeds if k is None else plan.seeds
 
     def __repr__(self) -> str:
-        return f"Info({self.about.name})"
+        return f"SeriesInfo({self.about.name})"
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, SeriesInfo) and self.headers[0].series == other.headers[0].series

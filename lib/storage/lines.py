@@ -90,7 +90,7 @@ def header_line(header: RunHeader) -> Line:
         **MARKER_LINE,
         "run": header.run,
         "series": header.series,
-        "template": to_jsonable(header.parts),
+        "template": to_jsonable(header.template_parts),
         "started": header.started,
         "versions": to_jsonable(header.versions),
         "overrides": to_jsonable(header.overrides),
@@ -226,7 +226,7 @@ def _parse_header(line: Line) -> RunHeader:
     return RunHeader(
         run=line["run"],
         series=line["series"],
-        parts=line["template"],
+        template_parts=line["template"],
         started=line["started"],
         versions=line["versions"],
         overrides=tuple(line.get("overrides", ())),
@@ -290,7 +290,7 @@ def _about_fields(about: About) -> Line:
         "changing": about.changing,
         "unguessable": about.unguessable,
         "fingerprint": about.fingerprint,
-        "independent": about.independent,
+        "independent": about.independent_seeds,
         "notes": about.notes,
     }
     added_later = {
@@ -315,7 +315,7 @@ def _parse_about(saved: Line) -> About:
         changing=saved.get("changing", False),
         unguessable=saved.get("unguessable", False),
         fingerprint=saved.get("fingerprint", ""),
-        independent=saved.get("independent", {}),
+        independent_seeds=saved.get("independent", {}),
         notes=tuple(saved.get("notes", ())),
         retries=saved.get("retries", False),
         shared_sizes=tuple(saved.get("shared_sizes", ())),

@@ -21,7 +21,7 @@ class Candidate:
     memory: Memory | None = None  # None in a search of formats
     baseline: bool = False  # whether it uses no memory. Gains in accuracy are measured against the best baseline
     series: dict[str, str] = field(default_factory=dict)  # the series id for each stage that it has reached
-    seeds: int | None = None  # how many seeds of the search stage it has run; None means all that are saved
+    seeds: int | None = None  # it has run the search seeds below this number; None means all that are saved
     unfinished: bool = False  # some calls of its latest stage are missing
     skipped: str = ""  # the reason why the model can't run it, if there is one
 

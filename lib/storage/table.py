@@ -195,11 +195,13 @@ def _series_info(parts: Sequence[RunPart]) -> SeriesInfo:
     # `independent` is how many seeds the data can fill before cases are reused. A run counts no further than its own
     # number of seeds, so the largest count is the best known.
     independent = {
-        experiment: max(header.about.independent.get(experiment, 0) for header in headers)
-        for experiment in about.independent
+        experiment: max(header.about.independent_seeds.get(experiment, 0) for header in headers)
+        for experiment in about.independent_seeds
     }
     shared_sizes = tuple(sorted({k for header in headers for k in header.about.shared_sizes}))
-    return SeriesInfo(replace(about, independent=independent, shared_sizes=shared_sizes), headers, _choose_plans(parts))
+    return SeriesInfo(
+        replace(about, independent_seeds=independent, shared_sizes=shared_sizes), headers, _choose_plans(parts)
+    )
 
 
 def _choose_plans(parts: Sequence[RunPart]) -> dict[tuple[str, int | None], Design]:

@@ -252,7 +252,7 @@ def _stages_on_table(
     confirmation_task = labelled.LabelledTableTask(about, confirmation_cases, confirmation_design, success_rate)
 
     # The finding is based on the confirmation alone, so that uses only the seeds that share no rows with each other.
-    independent_seeds = confirmation_task.about.independent["fixed"]
+    independent_seeds = confirmation_task.about.independent_seeds["fixed"]
     orders, k = confirmation_design.orders, confirmation_design.sizes[0]
     if independent_seeds < MIN_SEEDS:
         rows_needed = MIN_SEEDS * (orders + k) * 4 // 3  # the confirmation gets three quarters of them

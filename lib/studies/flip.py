@@ -313,7 +313,7 @@ def _without_seeds_that_share_rows(design: Design, task: Task, design_options: d
 
     All seeds are kept if the user chose their number, or if too few would be left for a verdict.
     """
-    independent_seeds = task.about.independent
+    independent_seeds = task.about.independent_seeds
     if design_options["seeds"] is None and independent_seeds["fixed"] >= MIN_SEEDS:
         design = replace(design, seeds=design.seeds[: independent_seeds["fixed"]])
     if design_options["loop_seeds"] is None and independent_seeds["loop"] >= MIN_SEEDS:

@@ -104,5 +104,5 @@ class HistoryBuilder:
             return graded
 
         true_labels_only = replace(self._study.design, loop_conditions=("true",))
-        unfinished_loops = follow_chains(start_chains(runner.route, seeds_of(true_labels_only)), look_up)
+        unfinished_loops = follow_chains(start_chains(runner.pipeline, seeds_of(true_labels_only)), look_up)
         return None if unfinished_loops else history

@@ -20,6 +20,7 @@ from ..reporting.search import Search, saved_manifests
 from ..running.cost_estimate import CostEstimate
 from ..running.runner import Runner
 from ..running.saved import SavedRuns
+from ..running.steps import display_name
 from ..schema.designs import Design
 from ..schema.rows import RunHeader
 from ..storage.manifest import FLIP, SEARCH, Manifest
@@ -59,7 +60,8 @@ def search_progress(model: Model, saved: SavedRuns, candidate_count: int, estima
     """Tell the user what a search will cost, and show one progress bar for all of it."""
     candidates = format_count(candidate_count, "candidate")
     print_message(
-        f"{model.name}: trying {candidates}, then testing the best again on fresh cases. Estimate: {estimate}."
+        f"Trying {candidates} on {display_name(model)}, then testing the best again on fresh cases. "
+        f"Estimate: {estimate}."
     )
     if model.instant and not saved.folder:
         yield

@@ -28,7 +28,7 @@ from ..running.record import SeriesRecord, new_header
 from ..running.runner import Runner
 from ..running.saved import SavedRuns, folder_of
 from ..running.scheduler import Scheduler
-from ..running.stages import Stages, run_stages
+from ..running.steps import RunSteps, run_steps
 from ..schema import designs
 from ..schema.calls import Slot
 from ..schema.designs import DEFAULT_MARGIN, Design
@@ -170,9 +170,9 @@ class Study:
         """Yield a function `ask(prompt)` for a loop of your own. Its calls are saved, capped and reused by `run`."""
         if not self.template:
             raise BadInput("asking() is for a language model. A function writes its own prompt, so call it yourself.")
-        with SavedRuns.open_locked(self.folder, self.cap) as saved, _running([self], saved) as (stages,):
-            saved.paying_run = stages.record.header
-            yield PromptSession(stages.runner, stages.scheduler, self.design)
+        with SavedRuns.open_locked(self.folder, self.cap) as saved, _running([self], saved) as (steps,):
+            saved.paying_run = steps.record.header
+            yield PromptSession(steps.runner, steps.scheduler, self.design)
 
     def saved(self, runs: SavedRuns | None = None) -> pd.DataFrame:
         """Return the saved calls that belong to this design, as if no others had been planned. It makes no call."""
@@ -303,49 +303,49 @@ def _would_make_the_saved_calls(runner: Runner) -> bool:
 @gc_paused()
 def quote_together(studies: Sequence[Study], saved: SavedRuns, pilot_only: bool = False) -> CostEstimate:
     """Estimate the calls and the cost of `run_together`."""
-    return sum((stages.estimate_cost(pilot_only) for stages in _stages_of(studies, saved)), CostEstimate())
+    return sum((steps.estimate_cost(pilot_only) for steps in _steps_of(studies, saved)), CostEstimate())
 
 
 def run_together(
     studies: Sequence[Study], saved: SavedRuns, pilot_only: bool = False, replan: bool = False
 ) -> list[Runner]:
     """Run several studies of one model under one spending cap. The calls of a seed that they share go out together."""
-    with _running(studies, saved, replan) as all_stages:
+    with _running(studies, saved, replan) as all_steps:
         try:
-            run_stages(all_stages, pilot_only)
-            return [stages.runner for stages in all_stages]
+            run_steps(all_steps, pilot_only)
+            return [steps.runner for steps in all_steps]
         except Stopped:
-            settings_changed = studies[0].model.model_info != all_stages[0].record.header.model_info
+            settings_changed = studies[0].model.model_info != all_steps[0].record.header.model_info
             if not settings_changed:
                 raise
     # The model has dropped a default setting that its server rejects. Other settings make a new series, so start again.
-    with _running(studies, saved, replan) as all_stages:
-        run_stages(all_stages, pilot_only)
-    return [stages.runner for stages in all_stages]
+    with _running(studies, saved, replan) as all_steps:
+        run_steps(all_steps, pilot_only)
+    return [steps.runner for steps in all_steps]
 
 
-def _stages_of(studies: Sequence[Study], saved: SavedRuns, replan: bool = False) -> list[Stages]:
-    """Return each study's Stages, which are the steps of its run. They all share one Scheduler."""
+def _steps_of(studies: Sequence[Study], saved: SavedRuns, replan: bool = False) -> list[RunSteps]:
+    """Return the steps of each study's run. They all share one Scheduler."""
     first = studies[0]
     scheduler = Scheduler(first.model, saved)
     scheduler.stops_at_outage = first.in_search and not first.model.retries_failed_calls
-    return [Stages(study.runner(saved, replan), scheduler, study.margin) for study in studies]
+    return [RunSteps(study.runner(saved, replan), scheduler, study.margin) for study in studies]
 
 
 @contextmanager
-def _running(studies: Sequence[Study], saved: SavedRuns, replan: bool = False) -> Iterator[list[Stages]]:
-    """Yield the studies' Stages. Afterwards release the model, and if the run was stopped, say how to resume it."""
-    all_stages = _stages_of(studies, saved, replan)
+def _running(studies: Sequence[Study], saved: SavedRuns, replan: bool = False) -> Iterator[list[RunSteps]]:
+    """Yield the steps of each study's run. Afterwards release the model, and if the run was stopped, say how to resume it."""
+    all_steps = _steps_of(studies, saved, replan)
     study = studies[0]
     results_folder.save_cap(saved.folder, study.cap)
     try:
         try:
             with redacting_errors():
-                yield all_stages
+                yield all_steps
         finally:
             study.model.release()
     except Stopped as stop:
-        stop.results = table.tabulate(part for stages in all_stages for part in stages.record.parts)
+        stop.results = table.tabulate(part for steps in all_steps for part in steps.record.parts)
         if saved.folder is None:
             stop.add_note("Without out= nothing is saved, but this error's .results holds the calls that were made.")
         elif saved.folder.exists():

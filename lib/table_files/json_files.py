@@ -79,7 +79,7 @@ def _apply_header_row(rows: list[Any], columns: Sequence[str]) -> list[Any]:
 
 
 def _choose_list(document: dict[str, Any], columns: Sequence[str], list_path: str | None) -> list[Any]:
-    """Return the list at `list_path` if there is one, or else the outermost list that has the requested columns."""
+    """Return the list at `list_path`, or without one, the outermost list that has the requested columns."""
     lists = dict(_record_lists(document, "", columns))
     if not lists:
         raise BadInput('The JSON has no list of records. Save it as one list of objects (in pandas: orient="records").')
@@ -87,6 +87,7 @@ def _choose_list(document: dict[str, Any], columns: Sequence[str], list_path: st
         for path, records in lists.items():
             if comparable_name(path) == comparable_name(list_path):
                 return records
+        raise BadInput(f"The JSON has no list of records at {list_path!r}. Its lists are {list_names(list(lists))}.")
 
     def rank(path: str) -> tuple[bool, int]:
         """Rank objects before rows of bare values, and then outer lists before inner ones."""

@@ -124,7 +124,7 @@ class UserLoopTask(_UserCasesTask):
         self.about = replace(
             about,
             fingerprint=digest([list(map(case_hash_fields, cases)), assignment], 12),
-            independent={"loop": self._count_independent_seeds(histories={})},
+            independent_seeds={"loop": self._count_independent_seeds(histories={})},
         )
 
     def sequence(self, seed: int, n: int) -> list[Case]:
@@ -176,7 +176,7 @@ class UserHistoryTask(_UserCasesTask):
             about,
             measure="accuracy" if grader else "sensitivity",
             fingerprint=self._fingerprint(about, design, retry),
-            independent={"fixed": self._independent_seeds_at_main_size(design)},
+            independent_seeds={"fixed": self._independent_seeds_at_main_size(design)},
             fields=_extra_field_names(available.history),
             leaks=find_leaks(available.history),
             rewards=self._reward_writer.number_of_word,

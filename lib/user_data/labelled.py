@@ -233,7 +233,7 @@ class LabelledTableTask(Task):
         self.about = replace(
             about,
             fingerprint=digest([data, design.orders, size, design.trials, success_rate], 12),
-            independent={"fixed": self._fixed.independent_seeds, "loop": self._loops.independent_seeds},
+            independent_seeds={"fixed": self._fixed.independent_seeds, "loop": self._loops.independent_seeds},
         )
         if design.seeds:
             note = (

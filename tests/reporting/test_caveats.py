@@ -62,7 +62,7 @@ def test_accuracy_is_said_to_be_a_probability_only_where_it_is_one(routing):
 
 def test_data_that_was_used_more_than_once_limits_the_result(routing):
     info = routing["info"].iloc[0]
-    scarce = replace(info, about=replace(info.about, independent={"fixed": 2, "loop": 2}))
+    scarce = replace(info, about=replace(info.about, independent_seeds={"fixed": 2, "loop": 2}))
     fixed, loop = lib.Report(routing.assign(info=scarce)).verdicts
     opening = "The test had to use some of the data more than once, so the result holds for"
     assert fixed.limits[-1] == f"{opening} this history and these cases only."

@@ -213,7 +213,7 @@ def test_seeds_that_would_only_repeat_the_evidence_are_refused():
     with pytest.raises(lib.BadInput, match=r"48 seeds.*\b12\b"):
         lib.flip_test(reader, **small, seeds=48)
     retried = main_judgement(lib.flip_test(reader, **small, seeds=48, retry=True))
-    assert retried.measurement.seeds == 48 > retried.series.about.independent["fixed"]
+    assert retried.measurement.seeds == 48 > retried.series.about.independent_seeds["fixed"]
     blind = lib.flip_test(lambda i, m: "billing" if "refund" in i else copier(i, m), **small)
     assert blind.verdict == "inconclusive" and main_judgement(blind).seeds_share_memories
 

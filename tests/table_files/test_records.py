@@ -31,6 +31,8 @@ def test_sheet_chooses_among_lists_of_unnamed_rows(save):
     with pytest.raises(BadInput, match=r"'old', 'new'.*sheet="):
         read_table(path, ["0", "1"])
     assert values(read_table(path, ["0", "1"], sheet="new")) == ROWS[1:]
+    with pytest.raises(BadInput, match=r"'newest'.*'old', 'new'"):
+        read_table(path, ["0", "1"], sheet="newest")
 
 
 def test_ids_that_are_used_as_keys_are_not_listed_as_columns(save):

@@ -58,7 +58,7 @@ def test_duplicate_texts_are_never_both_tested_and_remembered(each):
     assert not remembered & set(result.table.input.map(normalise_text))
     about = one_series(result.table).about
     assert any(note.startswith(f"Skipped {4 * each} rows") for note in about.notes)
-    seeds_share_rows = about.independent["fixed"] < result.table.seed.nunique()
+    seeds_share_rows = about.independent_seeds["fixed"] < result.table.seed.nunique()
     assert seeds_share_rows == (each < 100)
 
 

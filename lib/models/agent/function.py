@@ -128,7 +128,7 @@ class FunctionModel(Model):
             budget.refund(self.cost(calls=0, writes=unstarted_writes).usd)
             raise
 
-    def release_memory(self, memory_id: str) -> None:
+    def forget_memory(self, memory_id: str) -> None:
         """Drop the store of this memory."""
         self._stores.discard(memory_id)
 

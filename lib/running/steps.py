@@ -1,4 +1,4 @@
-"""This module sets the order of a run. `run_stages` is the entry point.
+"""This module sets the order of a run. `run_steps` is the entry point.
 
 1. Find the missing calls, and print their cost estimate.
 2. Before the test: ask the controls that need empty stores, check that a saved agent hasn't changed, and run the pilot.
@@ -43,7 +43,7 @@ MAX_CASES_WITHOUT_OUTPUT = 32  # a run ends if the agent returns nothing for thi
 WHOLE_RUN_SAFETY_FACTOR = 1.2  # multiplies the run's cost, in judging whether every seed will fit under the cap
 
 
-def run_stages(studies: Sequence["Stages"], pilot_only: bool = False) -> None:
+def run_steps(studies: Sequence["RunSteps"], pilot_only: bool = False) -> None:
     """Run one study, or several that share a model and a scheduler. Their calls for one seed are sent together."""
     first = studies[0]
     scheduler = first.scheduler
@@ -58,7 +58,7 @@ def run_stages(studies: Sequence["Stages"], pilot_only: bool = False) -> None:
     if requests := [request for study in studies for request in study.missing_requests]:
         model.prepare(heapq.nlargest(LONGEST_REQUESTS, requests, key=lambda request: request.size_in_bytes))
 
-    with progress_bar(estimate.calls, _display_name(model)) if estimate.calls else nullcontext():
+    with progress_bar(estimate.calls, display_name(model)) if estimate.calls else nullcontext():
         try:
             _make_calls(studies, scheduler, pilot_only)
         except CapReached as stop:
@@ -75,7 +75,7 @@ def run_stages(studies: Sequence["Stages"], pilot_only: bool = False) -> None:
         )
 
 
-def _make_calls(studies: Sequence["Stages"], scheduler: Scheduler, pilot_only: bool) -> None:
+def _make_calls(studies: Sequence["RunSteps"], scheduler: Scheduler, pilot_only: bool) -> None:
     continuing = []
     for study in studies:
         if study.run_before_test(pilot_only):
@@ -88,7 +88,7 @@ def _make_calls(studies: Sequence["Stages"], scheduler: Scheduler, pilot_only: b
             study.controls.run_after_test()
 
 
-def _run_all_seeds(studies: Sequence["Stages"], scheduler: Scheduler) -> None:
+def _run_all_seeds(studies: Sequence["RunSteps"], scheduler: Scheduler) -> None:
     """Run the fixed-memory experiment and then the agent loop, so that a local model's cache serves one at a time."""
     fixed_groups = _group_by_seed(studies, "fixed")
     checked_studies = [study for study in studies if study.needs_no_memory_check]
@@ -103,7 +103,7 @@ def _run_all_seeds(studies: Sequence["Stages"], scheduler: Scheduler) -> None:
     scheduler.run_groups(_group_by_seed(studies, "loop"))
 
 
-def _group_by_seed(studies: Sequence["Stages"], experiment: str) -> list[SeedGroup]:
+def _group_by_seed(studies: Sequence["RunSteps"], experiment: str) -> list[SeedGroup]:
     """Return, for each seed of this experiment, the work of all the studies that have that seed."""
     groups: dict[int, SeedGroup] = defaultdict(list)
     for study in studies:
@@ -113,13 +113,13 @@ def _group_by_seed(studies: Sequence["Stages"], experiment: str) -> list[SeedGro
     return list(groups.values())
 
 
-def _display_name(model: Model) -> str:
+def display_name(model: Model) -> str:
     """Return the name that the user knows: the model as they typed it, or the name of their function."""
     return model.name.removeprefix("agent:")
 
 
-class Stages:
-    """This class holds the steps of one study's run. `run_stages` calls them in order."""
+class RunSteps:
+    """This class holds the steps of one study's run. `run_steps` calls them in order."""
 
     def __init__(self, runner: Runner, scheduler: Scheduler, margin: float) -> None:
         self.runner = runner
@@ -176,7 +176,7 @@ class Stages:
 
     def describe_estimate(self, estimate: CostEstimate) -> str:
         """Return the message that tells the user what the run is about to do and to cost."""
-        name = _display_name(self.model)
+        name = display_name(self.model)
         if isinstance(self.model, FunctionModel):
             name += " (Python function)"
         sentences = [f"{name} has {estimate}."]
