@@ -3,6 +3,9 @@
 A group of widgets is a panel, and its values are the user's choices. Every result on screen is computed from those
 choices and the saved calls, and is redrawn when either changes. Only a cell or a button ever calls a model.
 
+The wording of a message decides what appears under it. If it quotes the label of a button, as in Press “Ask again”,
+that button is shown there. A message that stops a run likewise brings up the widgets that it quotes.
+
 Read `panels` first, and then `jobs`. These modules are shared by all the notebooks:
 
 - `panels`: a group of widgets, which saves its values and redraws the results that depend on them.
@@ -13,7 +16,7 @@ Read `panels` first, and then `jobs`. These modules are shared by all the notebo
 - `cells`: the "Out of date" mark on ordinary cells.
 - `flags`: rewriting command-line flags in messages as widget labels or Python keywords.
 - `choosing` and `run_fields`: the panel that chooses a model and a design, and its widgets.
-- `chosen_study`: the `Study` behind that panel.
+- `chosen_study`: the `Study` that is built from that panel's values.
 - `jobs`: a run with its buttons and its results.
 - `saved_state`: what is saved for a job, and what is still missing.
 - `exports` and `transfer`: exports, downloads and uploads.

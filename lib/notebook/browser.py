@@ -35,10 +35,10 @@ _WHY_NO_ANSWER = {
 def reply_browser(table: pd.DataFrame) -> "ReplyBrowser":
     """Return a panel that filters the calls in a results table. Its `describe_call` gives the chosen call as text."""
     browser = ReplyBrowser.get_or_create("browser")
-    # Calls with no memory are saved under the condition "none". Here they get a condition of their own.
+    # The saved condition "none" means no labels, or at size 0 no memory at all. The list offers the two separately.
     table = table.assign(condition=list(map(displayed_condition, table.condition, table.k)))
     browser.table = table
-    browser.drawn_inputs = None
+    browser.drawn_inputs = None  # The table may be new, so redraw the views.
     models = [(label, series) for series, label in run_labels(table).items()]
     conditions = [*map(condition_option, sort_conditions(table.condition)), ("Any condition", ANY)]
     sizes = [str(size) for size in sorted(set(table.k.dropna()) - {0})]
@@ -90,7 +90,8 @@ class ReplyBrowser(Panel):
             calls = calls[calls.condition == self.condition]
         if self.size != ANY:
             has_size = calls.k.astype("string").fillna(LOOP) == self.size
-            is_chosen_baseline = calls.k.isin([0]) & (self.condition == NO_MEMORY)  # It goes with every size.
+            # The no-memory calls have size 0, which isn't in the list, so they match whichever size is chosen.
+            is_chosen_baseline = calls.k.isin([0]) & (self.condition == NO_MEMORY)
             calls = calls[has_size | is_chosen_baseline]
         is_right = (calls.status == "ok") & (calls.answer == calls.gold)
         if self.outcome == "right":

@@ -1,4 +1,4 @@
-"""This module puts the buttons and widgets that a message names right under that message."""
+"""This module shows buttons. When a message quotes the label of a button or a widget, it appears under the message."""
 
 import traceback
 from collections.abc import Callable, Iterator
@@ -18,12 +18,12 @@ STOPS = (BadInput, Stopped, KeyboardInterrupt)  # the exceptions that are shown 
 
 
 def quoted(label: str) -> str:
-    """Return a label as messages write it. The curly quotes are how a message's widgets and buttons are found."""
+    """Return a label in curly quotes. A message must write it so for its button or widget to appear underneath."""
     return f"“{label}”"
 
 
 class Action(NamedTuple):
-    """An action is what a button stands for. Its button can appear under several messages at once."""
+    """An action holds a button's label and what a press does. Several buttons on screen can share one action."""
 
     label: str
     help: str
@@ -32,7 +32,7 @@ class Action(NamedTuple):
 
 
 class ButtonOwner(Protocol):
-    """A button bar needs this much of its panel. `Panel` documents each method."""
+    """This is the part of `Panel` that a button bar uses. `Panel` documents each method."""
 
     fields: dict[str, Field]
     actions: dict[str, Action]

@@ -55,7 +55,7 @@ class _CellTracker:
     def __init__(self, shell: InteractiveShell | None) -> None:
         self._shell = shell
         self._sources_read: set[Source] = set()  # by the cell that is running
-        self._cell_is_live = False
+        self._cell_updates_itself = False
         self._snapshots: dict[str, Snapshot] = {}  # what each of the notebook's variables was computed from
         self._marks: list[_OutOfDateMark] = []
         self._rewording = ExitStack()
@@ -70,7 +70,7 @@ class _CellTracker:
 
     def note_live_output(self) -> None:
         """Record that the running cell shows widgets or results that update themselves, and so needs no mark."""
-        self._cell_is_live = True
+        self._cell_updates_itself = True
 
     def update_marks(self) -> None:
         """Show or hide the mark under every cell."""
@@ -81,7 +81,7 @@ class _CellTracker:
 
     def _before_cell(self, _cell: object) -> None:
         self._sources_read = set()
-        self._cell_is_live = False
+        self._cell_updates_itself = False
         self._rewording.enter_context(rewording(without_flags))
 
     def _after_cell(self, result: ExecutionResult | None) -> None:
@@ -92,7 +92,7 @@ class _CellTracker:
         code = self._shell.transform_cell(result.info.raw_cell)
         variables = symtable.symtable(code, "cell", "exec").get_symbols()
         snapshot: Snapshot = {}
-        if not self._cell_is_live:
+        if not self._cell_updates_itself:
             snapshot = {source: source() for source in list(self._sources_read)}
         for variable in variables:
             if not variable.is_assigned():

@@ -47,14 +47,15 @@ def default_model() -> str:
     return QWEN if has_gpu() else SMALL_MODEL
 
 
-def choices(*names: str, experiment: str = "fixed", name: str | None = None, **usual: Any) -> "Choices":
+def choices(*names: str, experiment: str = "fixed", name: str | None = None, **extras: Any) -> "Choices":
     """Return a panel that chooses a model, and the parts of the design that `names` lists.
 
     The names can be any of design_name, format, size, trials, seeds, orders, conditions and readout. `experiment` is
-    "fixed", "loop" or "both". The values are saved under `name`, which defaults to the experiment. Any other keyword
-    sets a widget's first value, as `seeds=24` does, or adds a widget or a `Field` of your own.
+    "fixed" (fixed memory), "loop" (the agent loop) or "both" (as in the original study). The values are saved under
+    `name`, which defaults to the experiment. Any other keyword sets a widget's default, as `seeds=24` does, or adds a
+    widget or a `Field` of your own.
     """
-    return Choices.get_or_create(name or experiment).offer(names, experiment, usual)
+    return Choices.get_or_create(name or experiment).offer(names, experiment, extras)
 
 
 class Choices(Panel):
@@ -64,9 +65,10 @@ class Choices(Panel):
     _last_study: tuple[object, Study] | None = None  # with the arguments that it was made from
 
     def offer(self, keys: Sequence[str], experiment: str, extras: dict[str, Any]) -> Self:
-        """Lay out the model's widgets and those in `keys`. `extras` holds first values and further widgets."""
+        """Lay out the model's widgets and those in `keys`. `extras` holds default values and further widgets."""
         self.experiment = experiment
-        self.stopped_run: object = None  # While this is set, Run all starts no other run. A button clears it.
+        # This identifies the run that was stopped. Until it is retried or a button starts a run, no other run starts.
+        self.stopped_run: object = None
         first_design = preset("DESIGN", _default_design(experiment)) if "design_name" in keys else "quick"
         self._suggested = _suggested_values(designs.design(first_design), experiment, hosted=False)
         model_fields = run_fields.model_fields(extras.pop("model", None) or default_model())
@@ -79,7 +81,7 @@ class Choices(Panel):
         return self.lay_out(**fields)
 
     def more(
-        self, *names: str, name: str = "more", own: Sequence[CustomCondition] = (), topic: str = "", **usual: Any
+        self, *names: str, name: str = "more", own: Sequence[CustomCondition] = (), topic: str = "", **extras: Any
     ) -> "ExtraChoices":
         """Return a further panel for one section of a notebook. Its widgets start at the chosen design's values.
 
@@ -90,7 +92,7 @@ class Choices(Panel):
         panel.parent = self
         panel.topic = topic
         panel.custom_conditions = {condition_name(function): function for function in own}
-        fields = self._design_fields(names, usual)
+        fields = self._design_fields(names, extras)
         if own:
             if "conditions" not in fields:
                 raise BadInput('Your own conditions need the list of conditions: choice.more("conditions", own=[...]).')
@@ -150,11 +152,11 @@ class Choices(Panel):
         """
         with self.naming_widgets():
             if self.is_paid and not self.cap > 0:
-                work = quote()
-                if work.calls:
+                estimate = quote()
+                if estimate.calls:
                     raise BadInput(
                         f"Nothing was run, because {self.model} costs money and no spending cap is set. "
-                        f"The estimate is: {work}. Set {quoted(CAP_LABEL)} to run it."
+                        f"The estimate is: {estimate}. Set {quoted(CAP_LABEL)} to run it."
                     )
             try:
                 yield
@@ -164,7 +166,7 @@ class Choices(Panel):
                     self.fields[override].set_visible(True)
                 raise
             except BadInput as error:
-                model_does_not_fit = " GB " in str(error)
+                model_does_not_fit = " GB " in str(error)  # Only the message tells this error from the others.
                 if model_does_not_fit and self._needs_colab_gpu and NO_GPU not in str(error):
                     error.args = (f"{error}\n{NO_GPU}",)
                 raise
@@ -207,7 +209,7 @@ class Choices(Panel):
         self.widgets["other"].value = ""
 
     def _follow_design(self) -> list[str]:
-        """Move the widgets that the user has left alone to suit the design and the model. Return their keys."""
+        """Set the widgets that the user has left alone to suit the design and model. Return the keys that changed."""
         design = DESIGNS[self.value.get("design_name", "quick")]
         earlier = self._suggested
         self._suggested = _suggested_values(design, self.experiment, self.model_kind in HOSTED_MODELS)
@@ -266,11 +268,12 @@ class ExtraChoices(Panel):
     @property
     def conditions(self) -> tuple[str | CustomCondition, ...]:
         """Return the chosen conditions as `lib.design` takes them: names for ours, and functions for the user's."""
-        return tuple(self.custom_conditions.get(name, name) for name in self.__getattr__("conditions"))
+        chosen = self.__getattr__("conditions")  # This reads the widget, whose key this property hides.
+        return tuple(self.custom_conditions.get(name, name) for name in chosen)
 
     @property
     def value(self) -> dict[str, Any]:
-        """Return the values and the names of the user's conditions, which tell a new one from one left unchosen."""
+        """Return the values and the names of the user's conditions, so that one added later can start out chosen."""
         return super().value | {"own": list(self.custom_conditions)}
 
     def _restore(self, values: dict[str, Any]) -> None:

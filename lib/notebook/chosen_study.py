@@ -1,4 +1,4 @@
-"""This module holds the `Study` that a notebook runs, for which choosing Run all again is always enough to go on."""
+"""This module holds the `Study` that a notebook runs. After a stop, Run all resumes it with no extra option."""
 
 import io
 from collections.abc import Callable, Iterator
@@ -17,21 +17,21 @@ from .workspace import folder
 
 _FAILED_PILOTS = "failed pilots"  # a folder with an empty marker file for each series whose pilot failed
 
-# A guard takes a function that estimates the cost, and returns the context in which the calls are made.
+# This is the type of `Choices.guarding_calls`, which takes a function that estimates the cost.
 CallGuard = Callable[[Callable[[], CostEstimate]], AbstractContextManager[None]]
 
 
 class ChosenStudy(Study):
-    """A study that does by itself two things for which the command line needs a flag.
+    """This study applies `ask_again` and `replan` by itself, where the command line needs a flag.
 
-    After a failed pilot, its next run repeats the calls that gave no answer, because the saved replies would
-    otherwise fail the pilot for ever. And when a run of very few seeds is extended to enough, it bases the main
-    result on all of them.
+    The pilot is a run's first few calls. After it fails, the next run repeats the calls that gave no answer, because
+    their saved replies would otherwise fail it for ever. The main result is normally based on the first run's seeds.
+    If those were fewer than `MIN_SEEDS` and the design now has enough, it is based on all the seeds.
     """
 
-    def __init__(self, guard: CallGuard, **arguments: Any) -> None:
+    def __init__(self, guarding_calls: CallGuard, **arguments: Any) -> None:
         super().__init__(**arguments)
-        self._guarding_calls = guard
+        self._guarding_calls = guarding_calls
 
     def quote(self, *, pilot_only: bool = False, ask_again: bool = False) -> CostEstimate:
         """Return the cost estimate, which after a failed pilot includes the calls that will be repeated."""

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote as url_quote
 
 from IPython.display import HTML, display
 
@@ -25,13 +25,13 @@ EXPORT_LABEL = "Export and download"
 FOLDER_LABEL = "Export folder"
 
 
-def export(report: Report, name: str, fetch: bool = False, **choices: Any) -> Path:
+def export(report: Report, name: str, fetch: bool = False, **options: Any) -> Path:
     """Export a report to the folder `name` in the results folder, show a link to it, and return the folder.
 
-    With `fetch`, and always on Colab, the export is also downloaded. `choices` are the options of `Report.export`.
+    With `fetch`, and always on Colab, the export is also downloaded. `options` are those of `Report.export`.
     """
     out = folder(name)
-    exporting.export(report, out, **choices)
+    exporting.export(report, out, **options)
     print_message(f"Exported {join_with_and(run_labels(report.table).values())}.")
     display({"text/plain": _location_sentence(out), "text/html": link_to_export(out)}, raw=True)
     if fetch or on_colab():
@@ -47,22 +47,24 @@ def exporter(
     `made_from()` returns whatever the export depends on, which by default is the panel's values. Once that changes,
     the link gives way to a request to export again. While it is empty, there is nothing to export.
     """
-    box = _ExportPanel.get_or_create(f"{panel.key} export {name.replace('/', ' ')}")
-    box.parent = panel
-    box.default_folder = name
-    box.write = write
-    box.made_from = made_from or panel.snapshot
+    export_panel = _ExportPanel.get_or_create(f"{panel.key} export {name.replace('/', ' ')}")
+    export_panel.parent = panel
+    export_panel.default_folder = name
+    export_panel.write = write
+    export_panel.made_from = made_from or panel.snapshot
     button_help = "Writes the export for the current choices, and downloads it as a zip."
-    box.add_button("export", EXPORT_LABEL, button_help, lambda: download(box.export()), box.made_from)
+    export_panel.add_button(
+        "export", EXPORT_LABEL, button_help, lambda: download(export_panel.export()), export_panel.made_from
+    )
     folder_help = "Where the export is written, inside the results folder. Type another name to keep an earlier export."
-    display(box.lay_out(folder=text_box(FOLDER_LABEL, folder_help, placeholder=name)))
-    if box.content() and not getattr(panel, "stopped_run", None):
-        with box.bar.logging():
-            box.export()
-        box.update_status()
-        if on_colab() and box.is_current:
-            download(box.out)
-    live(box.exported, box)
+    display(export_panel.lay_out(folder=text_box(FOLDER_LABEL, folder_help, placeholder=name)))
+    if export_panel.content() and not getattr(panel, "stopped_run", None):
+        with export_panel.bar.logging():
+            export_panel.export()
+        export_panel.update_status()
+        if on_colab() and export_panel.is_current:
+            download(export_panel.out)
+    live(export_panel.exported, export_panel)
 
 
 def link_to_export(out: Path) -> str:
@@ -75,7 +77,7 @@ def link_to_export(out: Path) -> str:
     copy = folder("reports") / f"{out.name}-{hashlib.sha256(page).hexdigest()[:8]}.html"
     copy.parent.mkdir(exist_ok=True)
     copy.write_bytes(page)
-    return f'{location}<a href="{quote(os.path.relpath(copy))}">Open the report</a>'
+    return f'{location}<a href="{url_quote(os.path.relpath(copy))}">Open the report</a>'
 
 
 def _location_sentence(out: Path) -> str:
@@ -89,7 +91,7 @@ class _ExportPanel(Panel):
     default_folder: str
     write: Callable[[Path], object]
     made_from: Callable[[], object]
-    _last_export: object = None  # its folder, and what it was made from
+    _last_export: object = None  # the last export's folder, and its `content()` at that time
     _write_result: object = None
 
     @property
@@ -106,7 +108,7 @@ class _ExportPanel(Panel):
         """Return what an export would be made from now, or None if that can't be worked out."""
         try:
             return self.made_from()
-        except Exception:  # It comes from the choices or from the user's own cells, and their views show it.
+        except Exception:  # The error comes from the choices or the user's own cells, whose views show it.
             return None
 
     def inputs(self) -> object:

@@ -6,6 +6,7 @@ from typing import Any
 
 import ipywidgets as widgets
 
+# This is added to the help of every list in which several options can be chosen.
 SEVERAL = "You can choose several: Ctrl-click, or ⌘-click on a Mac."
 _LABEL_WIDTH = 150  # pixels
 _LABEL_GAP = 8  # pixels that ipywidgets leaves after a label
@@ -96,8 +97,8 @@ def multiple_choice(label: str, options: Options, help: str, rows: int, value: I
 def slider(label: str, help: str, value: float, low: float, high: float, step: float = 1) -> Field:
     """Return a slider, which is of whole numbers if `step` is an int. It reports its value only once it is let go."""
     kind = widgets.IntSlider if isinstance(step, int) else widgets.FloatSlider
-    look: dict[str, Any] = {"description": label, "continuous_update": False, "layout": {"width": _SLIDER_WIDTH}}
-    return Field(kind(value, min=low, max=high, step=step, **look), help)
+    appearance: dict[str, Any] = {"description": label, "continuous_update": False, "layout": {"width": _SLIDER_WIDTH}}
+    return Field(kind(value, min=low, max=high, step=step, **appearance), help)
 
 
 def number_box(widget: widgets.DOMWidget, help: str) -> Field:

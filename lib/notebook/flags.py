@@ -19,7 +19,8 @@ _SETTINGS = re.compile(rf"--set \w+=\S+?(?: --set \w+=\S+?)*(?! --set){_WORD_END
 # This matches "--timeout" and "--override pilot".
 _FLAG = re.compile(r"(?<![\w-])--(override [a-z-]+|[a-z-]+)")
 # This matches "cap=" with no value, and the start of "encoding='cp1251'" outside the brackets of a call.
-_KEYWORD = re.compile(rf"(?<![\w-])([a-z_]+)=(?:{_WORD_END}|(?P<valued>)(?=')(?![^(]*\)))")
+# The group "has_value" captures no text. It only records that the second form matched.
+_KEYWORD = re.compile(rf"(?<![\w-])([a-z_]+)=(?:{_WORD_END}|(?P<has_value>)(?=')(?![^(]*\)))")
 # This matches a flag and, if one of these kinds of value follows, its value: "--readout exact".
 _FLAG_AND_VALUE = re.compile(
     rf"(?<![\w-])--([a-z-]+)(?: ((?<=override )[a-z-]+|exact|sample|http\S+?|IN,OUT\S*?){_WORD_END})?"
@@ -39,7 +40,7 @@ def with_widget_labels(message: str, labels: Mapping[str, str]) -> str:
         key = re.sub(r"[ -]", "_", option[1])
         if key not in labels:
             return option[0]
-        if option.lastgroup == "valued":
+        if option.lastgroup == "has_value":
             return f"{quoted(labels[key])} "
         return quoted(labels[key])
 

@@ -53,10 +53,10 @@ def experiment(choice: Panel, arguments: Callable[[], "Study | partial[Any]"]) -
     """Connect a run to a panel, and return the job, whose `run` makes the calls and whose `show` shows the results.
 
     `arguments` is a function that describes the run for the current choices. It returns either `choice.study(...)`,
-    or a call that hasn't been made yet, such as `functools.partial(lib.find_memory, agent, ..., out=folder)`.
+    or a function with its arguments, such as `functools.partial(lib.find_memory, agent, ..., out=folder)`.
     """
 
-    def current_call() -> dict[str, Any]:
+    def invoke_arguments() -> dict[str, Any]:
         run = arguments()
         if isinstance(run, Study):
             return {"function": _run_study, "args": (run,), "keywords": {}, "out": run.folder or folder()}
@@ -67,13 +67,13 @@ def experiment(choice: Panel, arguments: Callable[[], "Study | partial[Any]"]) -
             "functools.partial whose keyword `out` names the results folder."
         )
 
-    return Job(choice, _make_call, current_call)
+    return Job(choice, _invoke, invoke_arguments)
 
 
-def _make_call(
+def _invoke(
     function: Callable[..., object], args: tuple[object, ...], keywords: dict[str, object], out: Path, **options: bool
 ) -> object:
-    """Make the call that `experiment` was given. `out` is there only to tell the job which folder to watch."""
+    """Run the function that `experiment` was given. `out` is there only to tell the job which folder to watch."""
     return function(*args, **keywords, **options)
 
 
@@ -91,8 +91,9 @@ def _run_study(
 class Job:
     """A job calls `function(**arguments())` from a cell or a button, and shows what is saved for those arguments.
 
-    The function must accept `saved_only` and `dry_run`, as `lib.find_memory` does, and the arguments must include the
-    results folder as `out`. The cell, the buttons and the views all use this one function, so they always agree.
+    Like `lib.find_memory`, the function must return what is saved if `saved_only=True`, and a cost estimate if
+    `dry_run=True`. The arguments must include the results folder as `out`. The cell, the buttons and the views all use
+    this one function, so they always agree.
 
     With `follows_folder=False`, a finished job ignores the calls that other jobs add to its folder.
     """
@@ -104,20 +105,21 @@ class Job:
         arguments: Callable[[], dict[str, Any]],
         follows_folder: bool = True,
     ) -> None:
-        self.panel = panel
-        self.choice = cast(Choices, panel.parent)
+        self.panel = panel  # It shows the job's status and buttons.
+        self.choice = cast(Choices, panel.parent)  # It chooses the model, and is often the same panel.
         self.function = function
         self.arguments = arguments
         self._follows_folder = follows_folder
         self._was_stopped = False
         self._cached_state: tuple[object, SavedState] | None = None  # with the panel's inputs at that time
-        self._frozen_inputs: tuple[object, object] | None = None  # set once a job that ignores its folder is finished
+        # Once a job with `follows_folder=False` is finished, `inputs` returns this until the arguments change.
+        self._frozen_inputs: tuple[object, object] | None = None
         self._inputs_after_last_run: object = None
         panel.job = self
         for key, (label, help, options) in _BUTTONS.items():
             run = partial(self._run_and_report, **options)
             panel.add_button(key, panel.with_topic(label), help, run, partial(self._status_names_button, key))
-        self._buttons = ButtonNames(**{key: quoted(panel.actions[key].label) for key in _BUTTONS})
+        self._button_names = ButtonNames(**{key: quoted(panel.actions[key].label) for key in _BUTTONS})
 
     def run(self, **options: bool) -> None:
         """Make the calls that are missing.
@@ -135,7 +137,7 @@ class Job:
             if self.choice.stopped_run not in (None, this_run):
                 raise Stopped(
                     "This run wasn't started, because a run above was stopped. Once you have fixed that, press "
-                    f"{self._buttons.run}."
+                    f"{self._button_names.run}."
                 )
             try:
                 self._run_and_report(**options)
@@ -182,7 +184,7 @@ class Job:
         """Return the status line: what is saved, what is missing, and which button to press."""
         state = self._state
         if state.is_empty:
-            estimate = f"The estimate is: {state.quote()}. Press {self._buttons.run} to start."
+            estimate = f"The estimate is: {state.quote()}. Press {self._button_names.run} to start."
             return " ".join([NOTHING_SAVED, estimate, *state.caveats])
         return " ".join(state.caveats) or NOTHING_LEFT
 
@@ -193,7 +195,7 @@ class Job:
             if self._frozen_inputs and self._frozen_inputs[0] == arguments:
                 return self._frozen_inputs
             return arguments, fingerprint(Path(arguments["out"]))
-        except Exception as error:  # It comes from the user's own cells, and the views show it.
+        except Exception as error:  # The error comes from the user's own cells, and the views show it.
             return repr(error)
 
     @property
@@ -216,22 +218,22 @@ class Job:
             if bar.stop_message:
                 bar.clear()
         try:
-            self._was_stopped = True
-            folder_before = self._folder_contents()
+            self._was_stopped = True  # It stays true if any exception ends the run.
+            folder_before = self._folder_fingerprint()
             self._make_calls(**options)
             self._was_stopped = False
         except STOPS as stop:
             if getattr(stop, "guard", None) == "pilot":
-                next_step = f"Once you have fixed the cause, press {self._buttons.ask_again}."
+                next_step = f"Once you have fixed the cause, press {self._button_names.ask_again}."
             else:
-                next_step = f"To go on, press {self._buttons.run}."
+                next_step = f"To go on, press {self._button_names.run}."
             stop.args = (f"{str(stop) or 'Interrupted.'}\n{next_step}",)
             raise
-        if self._folder_contents() != folder_before:
+        if self._folder_fingerprint() != folder_before:
             print_message("Done. The calls are saved.")
 
     def _status_after_a_stop(self) -> str | None:
-        """Return the status if a change of widget has cleared a stop's message, so that its button stays on screen."""
+        """Return the status once a stopped run's message has been cleared, so that the cell still offers a button."""
         stop_is_on_screen = any(bar.stop_message for bar in self.panel.bars)
         if self._was_stopped and not stop_is_on_screen:
             return self.describe()
@@ -240,7 +242,7 @@ class Job:
     def _status_names_button(self, key: str) -> bool:
         return quoted(self.panel.actions[key].label) in self.describe()
 
-    def _folder_contents(self) -> object:
+    def _folder_fingerprint(self) -> object:
         return fingerprint(Path(self.arguments()["out"]))
 
     @property
@@ -248,15 +250,15 @@ class Job:
         """Return what is saved. The folder is read again only when the panel's inputs have changed."""
         inputs = self.panel.inputs()
         if self._cached_state is None or self._cached_state[0] != inputs:
-            with gc_paused(), cached_reads() as readings:
-                state = self._read_state(readings)
+            with gc_paused(), cached_reads() as files_read:
+                state = self._read_state(files_read)
             self._cached_state = inputs, state
             is_finished = not state.caveats and not state.is_empty
             if is_finished and not self._follows_folder:
-                self._frozen_inputs = self.arguments(), self._folder_contents()
+                self._frozen_inputs = self.arguments(), self._folder_fingerprint()
         return self._cached_state[1]
 
-    def _read_state(self, readings: ReadCache) -> SavedState:
+    def _read_state(self, files_read: ReadCache) -> SavedState:
         results = self._call_silently(saved_only=True)
         if isinstance(results, Report):
             results = results.table
@@ -265,24 +267,24 @@ class Job:
 
         if isinstance(results, pd.DataFrame):
             just_finished = self._inputs_after_last_run == self.inputs() and fills_its_design(results)
-            work = CostEstimate() if just_finished else quote()
+            remaining = CostEstimate() if just_finished else quote()
             if results.empty:
                 return SavedState(results, quote, [])
-            return state_of_table(results, self._whole_series(results), work, self._buttons)
+            return state_of_table(results, self._whole_series(results), remaining, self._button_names)
 
         caveats = []
         is_finished = results.finished if hasattr(results, "finished") else not quote().calls
         if results is not None and not is_finished:
-            caveats.append(describe_missing(quote(), self._buttons))
+            caveats.append(describe_missing(quote(), self._button_names))
         # An unanswered call may belong to another job in the folder. Only a second, slow estimate can tell.
-        if has_unanswered_call(readings) and self._call_silently(dry_run=True, ask_again=True).calls > quote().calls:
-            caveats.append(describe_unanswered("Some", self._buttons))
+        if has_unanswered_call(files_read) and self._call_silently(dry_run=True, ask_again=True).calls > quote().calls:
+            caveats.append(describe_unanswered("Some", self._button_names))
         return SavedState(results, quote, caveats)
 
     def _results_to_show(self, every_size: bool) -> tuple[Any, str]:
         """Return the results for a view, or None if there are none, and the footnote that goes under them."""
         state = self._state
-        nothing = None, f"{NOTHING_SAVED} Press {self._buttons.run} to start."
+        nothing = None, f"{NOTHING_SAVED} Press {self._button_names.run} to start."
         if state.is_empty:
             return nothing
         origin = f"From your saved results: {self.choice.model}"

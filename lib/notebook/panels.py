@@ -72,7 +72,7 @@ def _after_cell(result: object) -> None:
 
 
 class PanelJob(Protocol):
-    """A panel needs this much of the job that runs on its choices. The module `jobs` documents each method."""
+    """This is the part of `jobs.Job` that a panel uses. `Job` documents each method."""
 
     def describe(self) -> str: ...
     def inputs(self) -> object: ...
@@ -90,7 +90,7 @@ class Panel:
 
     def __init__(self, key: str) -> None:
         self.key = key  # also the name of the file in which the values are saved
-        self.parent = self  # A panel that adds to another panel's choices has that one as its parent.
+        self.parent = self  # the panel whose choices this one adds to, or itself if it stands alone
         self.job: PanelJob | None = None
         self.fields: dict[str, Field] = {}
         self.widgets: dict[str, widgets.DOMWidget] = {}
@@ -98,7 +98,7 @@ class Panel:
         self.views: dict[object, View] = {}
         self.notice = ""  # a remark on the last change, which is shown before the status
         self.revisions = 0  # how often a button has changed results that were already saved
-        self.drawn_inputs: object = None  # what `inputs` returned when the views were last drawn
+        self.drawn_inputs: object = None  # what `inputs` returned at the last redraw; None forces another
         self.status = widgets.HTML()
         self.bar = ButtonBar(self, is_main=True)
         self._field_rows = widgets.VBox()
@@ -140,13 +140,13 @@ class Panel:
     def __getattr__(self, key: str) -> Any:
         if key not in vars(self).get("widgets", ()):
             raise AttributeError(key)
-        cell_tracker.note_source(self._state)
+        cell_tracker.note_source(self._state_for_cells)
         return self.widgets[key].value
 
     @property
     def value(self) -> dict[str, Any]:
         """Return the value of every widget, by its key."""
-        cell_tracker.note_source(self._state)
+        cell_tracker.note_source(self._state_for_cells)
         return {key: field.widget.value for key, field in self.fields.items() if not field.is_upload}
 
     def adjust(self, changed: str | None) -> None:
@@ -160,11 +160,11 @@ class Panel:
         return self.job.describe() if self.job else ""
 
     def snapshot(self) -> object:
-        """Return a value that changes whenever the choices do. A subclass adds others, such as a file's date."""
+        """Return a value that changes whenever the choices do. A subclass may add to it, such as a file's date."""
         return self.value
 
     def inputs(self) -> object:
-        """Return everything that the status line and the views are computed from."""
+        """Return everything that the status line and the views are computed from. They are redrawn if it changes."""
         job_inputs = self.job.inputs() if self.job else None
         return self.snapshot(), self.parent.snapshot(), job_inputs, list(self.actions)
 
@@ -184,7 +184,7 @@ class Panel:
         if key not in self.views:
             self.views[key] = View(ButtonBar(self))
         view = self.views[key]
-        view.draw = self.naming_widgets()(draw)
+        view.draw = self.naming_widgets()(draw)  # Used as a decorator, it applies to every call of `draw`.
         view.display()
         return view
 
@@ -206,7 +206,7 @@ class Panel:
             stop.args = (message,)
             # IPython shows this in place of a traceback if the error ends a cell, which also ends Run all.
             vars(stop)["_render_traceback_"] = lambda: [f"{message}\nTo go on, run all again."]
-            vars(stop)["fields_named"] = self.fields_named_in(message)
+            vars(stop)["fields_named"] = self.fields_named_in(message)  # `_after_cell` shows these.
             raise
         finally:
             _already_rewording.reset(token)
@@ -251,8 +251,8 @@ class Panel:
     def _all_fields(self) -> dict[str, Field]:
         return self.parent.fields | self.fields
 
-    def _state(self) -> object:
-        """Return what a cell that reads this panel depends on."""
+    def _state_for_cells(self) -> object:
+        """Return a value whose change marks every ordinary cell that read this panel as out of date."""
         return self.snapshot(), self.revisions
 
     @property

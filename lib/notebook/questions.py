@@ -91,16 +91,17 @@ def _ask_question(dry_run: bool = False, saved_only: bool = False, **arguments: 
         return CostEstimate()
     if saved_only:
         return _answer_from_saved_calls(**arguments)
-    work = quote(**arguments)
+    estimate = quote(**arguments)
     if dry_run:
-        return work
-    with progress_bar(work.calls, arguments["model"]) if work.calls else nullcontext():
+        return estimate
+    with progress_bar(estimate.calls, arguments["model"]) if estimate.calls else nullcontext():
         return ask(**arguments)
 
 
 def _answer_from_saved_calls(**arguments: Any) -> Answer:
     """Answer without calling the model. Calls that another section has made or repeated are reused."""
     answer = ask(**arguments, saved_only=True)
+    # Only a real run takes over another section's replies. It is safe here if the estimate says it makes no call.
     may_be_outdated = answer.missing or (saved_calls(arguments["out"]).status != "ok").any()
     if may_be_outdated and not quote(**arguments).calls:
         arguments["cap"] = None  # This leaves the folder's spending cap as it is.

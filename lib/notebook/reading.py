@@ -26,7 +26,7 @@ def results() -> pd.DataFrame:
 
     The original study's published replies are added if they can be downloaded.
     """
-    cell_tracker.note_source(_results_folder_contents)
+    cell_tracker.note_source(_results_fingerprint)
     table = saved_calls(folder())
     if table.empty:
         print_message(
@@ -60,7 +60,7 @@ def banking77() -> Path:
     return file
 
 
-def _results_folder_contents() -> object:
+def _results_fingerprint() -> object:
     return fingerprint(folder())
 
 

@@ -1,6 +1,7 @@
 """This module defines the widgets that choose a model and a design: their labels, their options and their help.
 
-Each widget's key is the name of its command-line flag, so that a message about the flag can name the widget.
+A widget that stands for a command-line flag has that flag's name as its key, as `base_url` does for `--base-url`. A
+message about the flag can then name the widget.
 """
 
 import os
@@ -64,7 +65,7 @@ OVERRIDES = {
 
 
 def preset(name: str, default: str = "") -> str:
-    """Return the environment's first value for a widget, which `make study MODEL=...` and the like set."""
+    """Return the environment variable REWARDFLIP_<name>, by which `make study MODEL=...` sets a widget's default."""
     return os.environ.get(f"REWARDFLIP_{name}") or default
 
 

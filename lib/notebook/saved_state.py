@@ -38,26 +38,26 @@ class SavedState(NamedTuple):
 
 
 def state_of_table(
-    rows: pd.DataFrame, series_rows: pd.DataFrame, work: CostEstimate, buttons: ButtonNames
+    rows: pd.DataFrame, series_rows: pd.DataFrame, remaining: CostEstimate, buttons: ButtonNames
 ) -> SavedState:
     """Return the state of a job whose results are a table of calls.
 
     `rows` are the saved calls that the choices ask for, `series_rows` are all the saved calls of the same series, and
-    `work` is what is left to run.
+    `remaining` is the cost estimate of what is left to run. A series is one model with one task, prompt and settings.
     """
     design = _design_of(rows)
     has_every_call = fills_its_design(rows)
-    is_unfinished = work.calls > work.rerun_checks
+    is_unfinished = remaining.calls > remaining.rerun_checks  # Calls that only check the agent don't count.
     conditions_and_sizes = rows[["experiment", "condition", "k"]].drop_duplicates()
     is_subset = len(series_rows.merge(conditions_and_sizes)) > len(rows)
-    # Use the rows as the folder has them, so that the result equals that of `python -m lib report`. Only a finished
-    # subset keeps its own rows, in which a shorter loop's trials are grouped afresh.
+    # Take the same calls from `series_rows`, so that the result equals that of `python -m lib report`. A finished
+    # subset keeps `rows`, because there the trials of a shorter loop are grouped to suit that loop's length.
     if is_unfinished or not is_subset:
         rows = series_rows.merge(rows[CALL_KEY])
 
     caveats = []
     if is_unfinished:
-        caveats.append(describe_missing(work, buttons))
+        caveats.append(describe_missing(remaining, buttons))
     elif not has_every_call and not design.stop_early:
         caveats.append(
             f"The remaining calls were already made under other choices. Press {buttons.run} to reuse them at no cost."
@@ -73,7 +73,7 @@ def state_of_table(
     unanswered = int((~rows.status.isin(_ANSWERED_OR_FAILED)).sum())
     if unanswered:
         caveats.append(describe_unanswered(f"{unanswered:,}", buttons))
-    return SavedState(rows, lambda: work, caveats, design)
+    return SavedState(rows, lambda: remaining, caveats, design)
 
 
 def fills_its_design(rows: pd.DataFrame) -> bool:
@@ -81,12 +81,12 @@ def fills_its_design(rows: pd.DataFrame) -> bool:
     return not rows.empty and bool((rows.status != "failed").sum() >= _design_of(rows).calls)
 
 
-def describe_missing(work: CostEstimate, buttons: ButtonNames) -> str:
+def describe_missing(remaining: CostEstimate, buttons: ButtonNames) -> str:
     """Return the sentences that say how many calls are missing, and how to make them."""
-    calls = format_count(work.calls, "call")
-    if work.at_most:
+    calls = format_count(remaining.calls, "call")
+    if remaining.at_most:
         calls = f"up to {calls}"
-    cost = f", which would cost about {format_dollars(work.usd)}" if work.usd else ""
+    cost = f", which would cost about {format_dollars(remaining.usd)}" if remaining.usd else ""
     return f"This run is missing {calls}{cost}. Press {buttons.run} to finish it."
 
 
@@ -95,9 +95,9 @@ def describe_unanswered(how_many: str, buttons: ButtonNames) -> str:
     return f"{how_many} of the saved replies gave no answer. Once you have fixed the cause, press {buttons.ask_again}."
 
 
-def has_unanswered_call(readings: ReadCache) -> bool:
+def has_unanswered_call(files_read: ReadCache) -> bool:
     """Return whether any call in the files that were read has a reply that holds no answer."""
-    for parts in readings.values():
+    for parts in files_read.values():
         for series in group_by_series(parts):
             if any(call.reply.status not in _ANSWERED_OR_FAILED for call in current_calls(series).values()):
                 return True

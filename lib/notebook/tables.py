@@ -27,9 +27,9 @@ _SHEET_LABEL = "Excel sheet"
 _MOST_CATEGORIES_LISTED = 10 * MAX_CATEGORIES  # A column with more values than this is surely not the answers.
 
 
-def table_form(name: str, *names: str, example: Path = EXAMPLE_TABLE, **usual: Any) -> "TableForm":
+def table_form(name: str, *names: str, example: Path = EXAMPLE_TABLE, **extras: Any) -> "TableForm":
     """Return a panel like that of `choices`, which also takes a table. It uses `example` until a file is given."""
-    return TableForm.get_or_create(name).offer_table(names, example, usual)
+    return TableForm.get_or_create(name).offer_table(names, example, extras)
 
 
 def flip_table_form() -> "TableForm":
@@ -113,7 +113,7 @@ class TableForm(Choices):
             self._list_categories()
 
     def describe(self) -> str:
-        """Return a summary of the table followed by the job's status, or else the reason why neither can be had."""
+        """Return a summary of the table followed by the job's status, or else the error that prevents them."""
         try:
             self._check_readable()
             lines = [self._describe_table(), *self.rows.attrs.get("notes", ()), super().describe()]
@@ -200,7 +200,7 @@ def _guess_text_column(rows: pd.DataFrame) -> str | None:
 
 
 def _guess_answer_column(rows: pd.DataFrame, text_column: str | None) -> str | None:
-    """Return the column whose values repeat and are fewest. One with only two, such as yes and no, comes last."""
+    """Return the column with the fewest distinct values, among those that repeat. Two-valued columns come last."""
     distinct = {column: rows[column][rows[column] != ""].nunique() for column in rows.columns if column != text_column}
     repeating = [column for column, count in distinct.items() if 2 <= count <= len(rows) / 2]
     return min(repeating, key=lambda column: (distinct[column] == 2, distinct[column]), default=None)

@@ -84,14 +84,18 @@ def typed_path(text: str) -> Path:
 
 def results_box(name: str = "study") -> Panel:
     """Return a panel that downloads the results saved under `name` as a zip, or adds the results in such a zip."""
-    box = _ResultsBox.get_or_create(f"results {name}")
-    box.out = folder(name)
+    panel = _ResultsBox.get_or_create(f"results {name}")
+    panel.out = folder(name)
     download_help = "Downloads every saved call as a zip, which another notebook can load."
-    box.add_button(
-        "download", "Download the results", download_help, lambda: download(box.out), lambda: len(saved_calls(box.out))
+    panel.add_button(
+        "download",
+        "Download the results",
+        download_help,
+        lambda: download(panel.out),
+        lambda: len(saved_calls(panel.out)),
     )
     upload_help = "Loads results that you downloaded from another notebook or machine. Results already here are kept."
-    return box.lay_out(**file_fields(box, "Add results from a zip", upload_help, accept=".zip"))
+    return panel.lay_out(**file_fields(panel, "Add results from a zip", upload_help, accept=".zip"))
 
 
 class _ResultsBox(Panel):

@@ -31,7 +31,7 @@ _RESULTS_VARIABLE = "REWARDFLIP_RESULTS"
 
 
 def folder(name: str = "study") -> Path:
-    """Return the path of `name` inside the results folder."""
+    """Return the path of the subfolder `name` of results/. Most notebooks save their calls in "study"."""
     return Path(os.environ.get(_RESULTS_VARIABLE) or ROOT / "results").expanduser() / name
 
 
@@ -79,8 +79,8 @@ def saved_calls(path: str | Path, model: str | None = None, series: str | None =
 
 
 @lru_cache(maxsize=8)
-def _read_calls(path: Path, model: str | None, series: str | None, _contents: object) -> pd.DataFrame:
-    """Read the folder. `_contents` is there only to change the cache's key when the folder changes."""
+def _read_calls(path: Path, model: str | None, series: str | None, _fingerprint: object) -> pd.DataFrame:
+    """Read the folder. `_fingerprint` is there only to change the cache's key when the folder changes."""
     return tabulate(part for part in results_folder.read(path, model) if series in (None, part.header.series))
 
 
@@ -97,6 +97,6 @@ def our_runs() -> pd.DataFrame:
 
 
 def published_figures(*models: str) -> pd.DataFrame:
-    """Return the numbers that the original study published, for these models or for all of them."""
-    figures = pd.read_csv(DATA / "published.csv")
-    return figures[figures.model.isin(models)] if models else figures
+    """Return a table of the numbers that the original study published, for these models or for all of them."""
+    numbers = pd.read_csv(DATA / "published.csv")
+    return numbers[numbers.model.isin(models)] if models else numbers
