@@ -6,6 +6,8 @@
 - `commands` carries out each command by calling the library.
 
 Only `commands` imports slow libraries, and it is loaded after parsing, so that --help answers at once.
+
+Most flags are named after a keyword argument of the library, and reach it through `**options` with no further code.
 """
 
 import atexit
@@ -18,6 +20,7 @@ from ..conversions import gc_paused
 from ..errors import BadInput, Stopped
 from .arguments import build_parser
 
+# Status 1 is `commands.EXIT_CHECK_FAILED`.
 EXIT_BAD_INPUT = 2
 EXIT_STOPPED = 3
 EXIT_INTERRUPTED = 130
@@ -50,5 +53,5 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print("Interrupted. Finished calls are saved. Run the same command again to go on.", file=sys.stderr)
         return EXIT_INTERRUPTED
     except BrokenPipeError:  # the output was piped to a program, such as head, that has stopped reading
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # otherwise the flush at exit fails too
         return 0

@@ -16,7 +16,7 @@ HELP_WIDTH = 78
 
 _Commands: TypeAlias = "argparse._SubParsersAction[ArgumentParser]"
 
-_TEST_PICKS_ATTEMPTS = """\
+_MEMORY_FLAGS_NOTE = """\
 Without these flags, the test picks the attempts itself. The defaults below
 apply once you give any of them other than --format."""
 
@@ -103,7 +103,7 @@ def _add_run(commands: _Commands) -> None:
     )
     flag_groups.add_model_flags(parser)
     flag_groups.add_design_flags(parser, default_design="balanced")
-    flag_groups.add_memory_flags(parser, note=_TEST_PICKS_ATTEMPTS)
+    flag_groups.add_memory_flags(parser, note=_MEMORY_FLAGS_NOTE)
     flag_groups.add_margin_flag(parser)
 
 
@@ -129,7 +129,7 @@ def _add_flip(commands: _Commands) -> None:
     flag_groups.add_log_flags(parser, required=False)
     flag_groups.add_model_flags(parser)
     flag_groups.add_design_flags(parser, default_design="a fixed-memory test that suits your file")
-    flag_groups.add_memory_flags(parser, note=_TEST_PICKS_ATTEMPTS)
+    flag_groups.add_memory_flags(parser, note=_MEMORY_FLAGS_NOTE)
     flag_groups.add_margin_flag(parser)
 
 

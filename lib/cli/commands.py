@@ -34,9 +34,10 @@ from ..user_data.logs import read_log
 
 EXIT_CHECK_FAILED = 1
 
+# "format" is left out, because `run` and `flip` take --format with or without a Memory.
 _MEMORY_OPTIONS = ("keep", "pick", "size", "embed", "use", "trust")
-_LOG_OPTIONS = ("rewards", "reward_range", "lower_is_better")
-_TABLE_OPTIONS = ("categories", "hide_names", "success_rate", "design", "only", "loop_seeds", "trials", "template")
+_LOG_ONLY_OPTIONS = ("rewards", "reward_range", "lower_is_better")
+_TABLE_ONLY_OPTIONS = ("categories", "hide_names", "success_rate", "design", "only", "loop_seeds", "trials", "template")
 
 
 def run_routing_task(**options: Any) -> None:
@@ -49,14 +50,14 @@ def flip_test_on_file(file: str, input: str, **options: Any) -> None:
     """Carry out `flip`: test a model on a table or a log, depending on which columns were named."""
     columns = pop_options(options, "answer", "output", "reward")
     if columns.keys() == {"answer"}:
-        _reject_options(options, _LOG_OPTIONS, "a table with right answers")
+        _reject_options(options, _LOG_ONLY_OPTIONS, "a table with right answers")
         _run_study(partial(build_table_study, file, input, **columns), **options)
     elif columns.keys() == {"output", "reward"}:
-        _reject_options(options, _TABLE_OPTIONS, "a log")
+        _reject_options(options, _TABLE_ONLY_OPTIONS, "a log")
         log = read_log(file, input, **columns, **pop_options(options, "rewards", "sheet", "encoding"))
-        memory = _take_memory_if_given(options)
-        template = options.pop("format", None)
-        result = flip_test(options.pop("model"), history=log, memory=memory, template=template, **options)
+        memory = _pop_memory(options)
+        format = options.pop("format", None)
+        result = flip_test(options.pop("model"), history=log, memory=memory, template=format, **options)
         _print_result(result, options["out"])
     else:
         raise BadInput("Give --answer for a table with right answers, or both --output and --reward for a log.")
@@ -74,13 +75,16 @@ def search_memories(model: str, **options: Any) -> None:
     feedback = Feedback(**pop_options(options, "rated", "wrong"))
     search = find_memory(model, feedback=feedback, **options)
     print(search)
-    if "dry_run" not in options:
+    if not options.get("dry_run"):
         summary = search.export(Path(options["out"], "summary"))
         print(f"\nA one-page summary is in {summary}.")
 
 
 def replay_log(file: str, model: str, out: str, to_label: str = "", lift: str = "", **options: Any) -> None:
-    """Carry out `replay`: replay a log and write a sheet to judge, or with `lift`, score the judged sheet."""
+    """Carry out `replay`: replay a log, and write pairs of answers for a person to judge to the file `to_label`.
+
+    `lift` is the path of that file once it is filled in. If it is given, the judgements are scored and no call is made.
+    """
     reading_options = pop_options(options, "input", "output", "reward", "rewards", "sheet", "encoding")
     log = read_log(file, **reading_options, fields=options.get("time", ()))
     rows = check_whole_number("--rows", options.pop("rows", DEFAULT_SHEET_ROWS), 1, MAX_SEEDS)
@@ -91,20 +95,20 @@ def replay_log(file: str, model: str, out: str, to_label: str = "", lift: str = 
     if options.pop("dry_run", False):
         print(replay(model, log, dry_run=True, out=out, **options))
     elif lift:
-        saved = replay(model, log, saved_only=True, out=out, **options)
-        if saved is None:
+        replayed = replay(model, log, saved_only=True, out=out, **options)
+        if replayed is None:
             raise BadInput(
                 f"{out} holds no replay of this log with these options. Give the same options as the command that "
                 "wrote the sheet."
             )
-        print(f"The memory's lift (how much better it does than no memory), in points, is {saved.lift(lift)}.")
+        print(f"The memory's lift (how much better it does than no memory), in points, is {replayed.lift(lift)}.")
     else:
         replayed = replay(model, log, out=out, **options)
         print(replayed)
-        sheet = replayed.sheet(to_label or Path(out, "to_label.csv"), rows)
+        sheet_path = replayed.sheet(to_label or Path(out, "to_label.csv"), rows)
         print(
-            f"\nOpen {sheet}, and in each row write A, B or same in the column 'better'. Then run this command again "
-            f"with --lift {sheet}"
+            f"\nOpen {sheet_path}, and in each row write A, B or same in the column 'better'. Then run this command "
+            f"again with --lift {sheet_path}"
         )
 
 
@@ -166,12 +170,20 @@ def _print_with_failures(result: Report | Comparison, as_json: bool, failures: S
 
 
 def _run_study(
-    build: Callable[..., Study], format: str | None = None, template: str = "", dry_run: bool = False, **options: Any
+    make_study: Callable[..., Study],
+    format: str | None = None,
+    template: str = "",
+    dry_run: bool = False,
+    **options: Any,
 ) -> None:
-    """Build a study from the flags, and run it or estimate its cost. `template` is the path of a file of edits."""
+    """Build a study from the flags, and run it or estimate its cost.
+
+    The flag --format is what the library calls `template`. The flag --template is the path of a TOML file that
+    replaces parts of that format's prompt.
+    """
     run_options = pop_options(options, "pilot_only", "ask_again")
-    memory = _take_memory_if_given(options)
-    study = build(template=format, memory=memory, **options)
+    memory = _pop_memory(options)
+    study = make_study(template=format, memory=memory, **options)
     if template:
         original = template_for(study.task.about, format)
         study.set_template(replace(original, name=f"{original.name}, edited").edited(template))
@@ -189,7 +201,7 @@ def _print_result(result: object, out: str) -> None:
         print(result)
 
 
-def _take_memory_if_given(options: dict[str, Any]) -> Memory | None:
+def _pop_memory(options: dict[str, Any]) -> Memory | None:
     """Remove the memory flags from `options`, and return the Memory that they describe, or None if there are none."""
     settings = pop_options(options, *_MEMORY_OPTIONS)
     return Memory(**settings) if settings else None

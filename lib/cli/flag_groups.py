@@ -1,4 +1,4 @@
-"""These functions add the flags that several commands share. Each adds one section of a command's --help."""
+"""These functions add the flags that several commands share. An argument group is a section of --help."""
 
 from argparse import ArgumentParser
 
@@ -13,7 +13,7 @@ FORMAT_NAMES = ", ".join(FORMATS)
 
 
 def add_model_flags(parser: ArgumentParser) -> None:
-    """Add the flags that choose a model, a results folder and a spending cap."""
+    """Add the flags that choose a model, its settings, a results folder and a spending cap."""
     add = parser.add_argument_group("the model and the results").add_argument
     add(
         "--model",
@@ -166,7 +166,7 @@ def add_file_flags(parser: ArgumentParser, input_required: bool) -> None:
 
 
 def add_table_flags(parser: ArgumentParser, answer_required: bool, generates_attempts: bool) -> None:
-    """Add the flags for a table with right answers. Some commands also generate past attempts from its rows."""
+    """Add the flags for a table with right answers. `generates_attempts` adds --success-rate."""
     add = parser.add_argument_group("for a table with right answers").add_argument
     add("--answer", required=answer_required, metavar="COLUMN", help="the column with each row's right category")
     add("--categories", type=parse_names, metavar="A,B", help="use only the rows of these categories")
@@ -207,6 +207,7 @@ def add_row_order_flags(parser: ArgumentParser) -> None:
         metavar="COLUMN",
         help="take the rows in the order of this column (default: the table's column of dates, if it has just one)",
     )
+    # The library takes time=False to mean a random order.
     add("--shuffle", dest="time", action="store_false", help="take the rows in random order, even if they have dates")
 
 
