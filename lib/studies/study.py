@@ -334,7 +334,7 @@ def _steps_of(studies: Sequence[Study], saved: SavedRuns, replan: bool = False) 
 
 @contextmanager
 def _running(studies: Sequence[Study], saved: SavedRuns, replan: bool = False) -> Iterator[list[RunSteps]]:
-    """Yield the steps of each study's run. Afterwards release the model, and if the run was stopped, say how to resume it."""
+    """Yield each study's steps. Afterwards release the model, and if the run was stopped, say how to resume it."""
     all_steps = _steps_of(studies, saved, replan)
     study = studies[0]
     results_folder.save_cap(saved.folder, study.cap)
