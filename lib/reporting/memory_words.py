@@ -73,6 +73,8 @@ def describe_for_methods(series: Series) -> Iterator[str]:
             yield f"the agent answered with no memory, and its answer was then confirmed or overruled by {words}."
         else:
             yield f"each case was shown {words}."
+        if memory.keep != "nothing" and series.last_block():
+            yield "early in a loop, there were fewer attempts to pick from than the memory could hold."
     if feedback != PERFECT_FEEDBACK:
         yield (
             f"feedback was simulated: {feedback.rated:.0%} of attempts got a reward, "

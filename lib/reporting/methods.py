@@ -20,6 +20,7 @@ from ..task import About
 from . import memory_words
 from .citations import KWON_PAPER, ORIGINAL_STUDY
 from .names import join_with_and, run_labels, sampling_unit_name, sort_conditions
+from .phrases import capitalised
 from .run_names import RunNames, format_name, group_by_runs, model_name
 from .selection import Selection
 from .sentences import Verdict
@@ -34,10 +35,7 @@ _TERMS = (
     "We call each test input a case. A past attempt consists of an input, the answer that was given, and the reward "
     "that this answer received. We call the reward that the memory shows for an attempt its label."
 )
-_FLIP = (
-    "Each case was asked once with the true labels, and once with the same attempts under flipped labels, which show "
-    "successes as failures and failures as successes."
-)
+_FLIP = "Flipped labels show successes as failures and failures as successes."
 _REFERENCE_AGENTS = {
     "ref:reader": "makes the best possible use of the labels",
     "ref:copier": "repeats a remembered answer and ignores the labels",
@@ -85,7 +83,7 @@ def methods(
     names = RunNames(table)
     conditions = _conditions_in(table)
     paragraphs = [
-        _what_was_done(names, conditions),
+        _what_was_done(names),
         _what_was_measured(names, conditions, margin, interval, published),
         _notes_on_the_data(names),
     ]
@@ -108,7 +106,7 @@ def describe_selection(selection: Selection, table: pd.DataFrame, verdicts: Sequ
         sentences.append(caveat[0].upper() + caveat[1:] if starts_with_phrase else caveat)
     if not sentences:
         return []
-    return [" ".join(["We report a selection of our results.", *sentences])]
+    return [" ".join(["We report a selection of the results.", *sentences])]
 
 
 def settings_json(table: pd.DataFrame) -> str:
@@ -149,13 +147,13 @@ def _conditions_in(calls: pd.DataFrame) -> list[str]:
 # The first paragraph
 
 
-def _what_was_done(names: RunNames, conditions: Sequence[str]) -> list[str]:
+def _what_was_done(names: RunNames) -> list[str]:
     sentences = [_INTRODUCTION, *_describe_models(names.runs), _TERMS]
     sentences += names.attribute({run: _describe_task(run) for run in names.runs})
     sentences += _define_experiments(names.runs)
     sentences += names.attribute({run: _describe_experiments(run) for run in names.runs})
     sentences += names.attribute({run: _describe_memory(run) for run in names.runs})
-    return [*sentences, *_describe_formats(names), *_describe_conditions(names.runs, conditions)]
+    return [*sentences, *_describe_formats(names), *_describe_flip(names), *_describe_conditions(names)]
 
 
 def _describe_models(runs: Sequence[Series]) -> Iterator[str]:
@@ -221,17 +219,25 @@ def _define_experiments(runs: Sequence[Series]) -> Iterator[str]:
         yield "In an agent loop, the memory starts empty, and each answer joins it with its label."
 
 
+def _who_ran(run: Series) -> str:
+    """Return the subject for any sentence on running something. Imported replies were never run by us."""
+    return "the original study" if run.identity["source"] == "imported" else "we"
+
+
 def _describe_experiments(run: Series) -> Iterator[str]:
+    who = _who_ran(run)
     fixed = run.where(lambda row: row.k is not None)
     sizes = sorted({row.k for row in fixed.rows if row.k})
     if sizes:
         main_size = fixed.main_size()
         at_main_size = fixed.where(lambda row: row.k == main_size)
         sample = _describe_sample(at_main_size, at_main_size.cases_by_seed(), sampling_unit_name(run.about, main_size))
-        if len(sizes) == 1:
-            yield f"a fixed memory of {format_count(sizes[0], 'past attempt')} was tested on {sample}."
+        if run.info.memory and run.info.memory.keep == "nothing":  # a search saves its baseline under a nominal size
+            yield f"{who} tested an empty memory on {sample}."
+        elif len(sizes) == 1:
+            yield f"{who} tested a fixed memory of {format_count(sizes[0], 'past attempt')} on {sample}."
         else:
-            yield f"fixed memories of {join_with_and(f'{k:,}' for k in sizes)} past attempts were tested on {sample}."
+            yield f"{who} tested fixed memories of {join_with_and(f'{k:,}' for k in sizes)} past attempts on {sample}."
 
     loop = run.where(lambda row: row.k is None)
     if loop.rows:
@@ -245,7 +251,7 @@ def _describe_experiments(run: Series) -> Iterator[str]:
             tries = format_count(max(cases_by_seed.values()), "time")
             yield f"each of {sample} was tried up to {tries}, with the earlier tries in memory."
         else:
-            yield f"we ran an agent loop on {sample}."
+            yield f"{who} ran an agent loop on {sample}."
 
 
 def _describe_sample(calls: Series, cases_by_seed: Counter[int], sampling_unit: str) -> str:
@@ -294,19 +300,43 @@ def _got_our_prompt(run: Series) -> bool:
     return has_template and run.identity["source"] == "real" and not run.info.model_info.keeps_state
 
 
-def _describe_conditions(runs: Sequence[Series], conditions: Sequence[str]) -> Iterator[str]:
-    verb = "tested"
-    if set(TRUE_AND_FLIPPED) <= set(conditions):
-        yield _FLIP
-        verb = "also tested"
-        conditions = [name for name in conditions if name not in TRUE_AND_FLIPPED]
-    if conditions:
-        in_every_run = all(
-            set(conditions) <= {displayed_condition(row.condition, row.k) for row in run.rows} for run in runs
+def _describe_flip(names: RunNames) -> list[str]:
+    sentences = names.attribute({run: _describe_pairing(run) for run in names.runs})
+    return [_FLIP, *sentences] if sentences else []
+
+
+def _describe_pairing(run: Series) -> Iterator[str]:
+    """Yield what the calls with true and with flipped labels have in common, which depends on the experiment."""
+    if set(TRUE_AND_FLIPPED) <= {row.condition for row in run.rows if row.k}:
+        yield "each case with a fixed memory was asked with true labels, and with the same attempts under flipped ones."
+    if set(TRUE_AND_FLIPPED) <= {row.condition for row in run.rows if row.k is None}:
+        yield (
+            "true and flipped labels had separate loops over the same cases, and each loop remembered its own "
+            "answers, so their attempts could differ."
         )
-        subject = "We" if in_every_run else "In some runs we"
+
+
+def _describe_conditions(names: RunNames) -> Iterator[str]:
+    """Yield a sentence on the other conditions that we tested, and one on those that the original study tested."""
+    explained: set[str] = set()
+    for who in dict.fromkeys(map(_who_ran, names.runs)):
+        of_each_run = [set(_conditions_in(run.table)) for run in names.runs if _who_ran(run) == who]
+        conditions = set.union(*of_each_run)
+        verb = "tested"
+        if set(TRUE_AND_FLIPPED) <= conditions:
+            verb = "also tested"
+            conditions -= set(TRUE_AND_FLIPPED)
+        if not conditions:
+            continue
+        in_every_run = all(conditions <= of_one_run for of_one_run in of_each_run)
+        subject = capitalised(who) if in_every_run else f"In some runs {who}"
         what = "these conditions" if len(conditions) > 1 else "one condition"
-        yield f"{subject} {verb} {what}: {join_with_and(map(_explain_condition, conditions))}."
+        phrases = [
+            condition_term(name).name if name in explained else _explain_condition(name)
+            for name in sort_conditions(conditions)
+        ]
+        explained |= conditions
+        yield f"{subject} {verb} {what}: {join_with_and(phrases)}."
 
 
 def _explain_condition(condition: str) -> str:

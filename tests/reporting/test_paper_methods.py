@@ -51,9 +51,27 @@ def test_the_methods_name_runs_in_prose():
     table = shipped("smollm2-360m-lesson", "smollm3-3b")
     table = table[(table["format"] == "lesson") | (table.seed < table.seed.min() + 9)]
     done = methods(table, 5)[0]
-    assert "For SmolLM3-3B in the “numbers” format, a fixed memory of 8 past attempts was tested on 9 seeds" in done
+    assert "For SmolLM3-3B in the “numbers” format, we tested a fixed memory of 8 past attempts on 9 seeds" in done
     assert "For SmolLM2-360M-Instruct, the memory was written into the prompt in the “lesson” format." in done
     assert "real run" not in done and "hidden rule" in done
+
+
+def test_imported_replies_are_never_described_as_run_by_us():
+    ours = lib.run("ref:reader", "quick")
+    imported = ours.assign(source="imported", model="their-model", series="theirs")
+    we_ran = re.compile(r"\b[Ww]e (also )?(ran|tested|simulated)")
+    alone = " ".join(methods(imported, 5))
+    assert not we_ran.search(alone) and "The original study ran an agent loop" in alone
+    together = methods(pd.concat([ours, imported], ignore_index=True), 5)[0].split(". ")
+    about_theirs = [sentence for sentence in together if "their-model" in sentence]
+    assert any("the original study ran" in sentence for sentence in about_theirs)
+    assert not any(map(we_ran.search, about_theirs))
+
+
+def test_only_a_fixed_memory_is_said_to_keep_the_same_attempts(reader):
+    fixed, loop = (methods(calls, 5)[0] for calls in (reader[reader.k.notna()], reader[reader.k.isna()]))
+    assert "same attempts" in fixed and "separate loops" not in fixed
+    assert "separate loops" in loop and "same attempts" not in loop
 
 
 def test_a_column_called_routing_is_not_described_as_the_routing_task():
