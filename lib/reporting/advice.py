@@ -4,7 +4,7 @@ from ..analysis import estimator, validity
 from ..analysis.verdicts import Judgement
 from ..stats import Estimate
 from .caveats import baseline_warning
-from .phrases import with_interval
+from .phrases import is_small, with_interval
 
 # These are the conditions that a user could really ship, and how to recommend each.
 _RECOMMENDATIONS = {
@@ -27,6 +27,10 @@ def memory_advice(main_result: Judgement) -> str | None:
         sentences.append("This memory hurts, so don't use it as it is.")
     if best := _best_memory(main_result, lifts):
         sentences.append(f"{_RECOMMENDATIONS[best]}: it does better than having no memory.")
+        if is_small(lifts[best], main_result.margin):
+            sentences.append(
+                f"But the gain is small, under {main_result.margin:g} points, and may not be worth having."
+            )
     elif not sentences:
         sentences.append("Nothing that was tried does clearly better than having no memory.")
     alternatives = [f"{words}, {with_interval(lifts[name])}" for name, words in _ALTERNATIVES.items() if name in lifts]

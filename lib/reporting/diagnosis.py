@@ -14,6 +14,7 @@ from ..analysis.verdicts import CLEAR_GAP_VERDICTS, Judgement
 from ..conditions import TRUE_AND_FLIPPED
 from ..conversions import to_text
 from ..schema.designs import MIN_SEEDS
+from ..stats import points
 from .phrases import capitalised, percent
 
 NEARLY_ALL = 90  # percent
@@ -60,9 +61,9 @@ def diagnose(judgement: Judgement) -> Diagnosis | None:
 def _without_a_loss(judgement: Judgement, changed: dict[str, float | None]) -> Diagnosis | None:
     """Diagnose a run whose feedback gets through, or which is too small to trace."""
     verdict, gap = judgement.verdict, judgement.gap
-    effect = f"flipping the labels changes {percent(changed['answer'] or 0)} of the answers"
+    effect = f"flipping the labels {_change_in_answers(judgement, changed['answer'] or 0)}"
     if verdict in CLEAR_GAP_VERDICTS and judgement.series.graded:
-        effect += f" and {percent(changed['score'] or 0)} of the scores"
+        effect += f", and {_change_in_scores(judgement, changed['score'] or 0)}"
     if verdict == "reads_labels":
         return Diagnosis("gets_through", f"the feedback gets through: {effect}.")
     if verdict == "opposes_labels":
@@ -78,6 +79,25 @@ def _without_a_loss(judgement: Judgement, changed: dict[str, float | None]) -> D
     if verdict == "negligible" and gap and gap.excludes_zero:
         return Diagnosis("weak", f"the feedback gets through, but its effect is weak: {effect}.")
     return None
+
+
+def _has_probabilities(judgement: Judgement) -> bool:
+    return any(row.probs for row in judgement.scored.rows)
+
+
+def _change_in_answers(judgement: Judgement, share: float) -> str:
+    """Say how much the answers changed. Under the exact readout, `share` is the probability that moved."""
+    if _has_probabilities(judgement):
+        return f"moves {percent(share)} of the model's probability to other answers"
+    return f"changes {percent(share)} of the answers"
+
+
+def _change_in_scores(judgement: Judgement, share: float) -> str:
+    if _has_probabilities(judgement) and not judgement.series.sampled:
+        return f"moves the right answer's probability up or down by {points(share)} points on average"
+    if judgement.series.about.choices:
+        return f"changes whether the answer is right in {percent(share)} of cases"
+    return f"changes the grade in {percent(share)} of cases"
 
 
 def _first_loss(judgement: Judgement, changed: dict[str, float | None]) -> Diagnosis:
@@ -142,7 +162,7 @@ def _too_easy(judgement: Judgement) -> Diagnosis | None:
         return None
     return Diagnosis(
         "too_easy",
-        f"the feedback has little to add: it gets at least {percent(accuracy)} right whatever the labels say.",
+        f"the feedback has little to add: its accuracy is at least {percent(accuracy)} whatever the labels say.",
         "The task may be too easy to need memory. Test it on cases that it gets wrong with no memory.",
     )
 
@@ -156,12 +176,12 @@ def _changes_without_direction(judgement: Judgement, answers_changed: float) -> 
             f"the feedback is lost in noise: {percent(changed_by_repeat)} of the answers change just by asking again.",
             "Set the agent's temperature to 0, or give it a parameter named seed to take its randomness from.",
         )
-    effect = f"flipping the labels changes {percent(answers_changed)} of the answers"
+    effect = f"flipping the labels {_change_in_answers(judgement, answers_changed)}"
     if judgement.verdict == "inconclusive":  # the verdict's own next step says how to settle it
         return Diagnosis("unsettled", f"the feedback reaches the agent: {effect}, but no direction is clear yet.")
     return Diagnosis(
         "lost_before_score",
-        f"the feedback is lost before the score: {effect}, but in no clear direction.",
+        f"the feedback changes the answers without improving them: {effect}, but in no clear direction.",
         _general_suggestion(judgement),
     )
 
@@ -192,21 +212,21 @@ def _what_it_responds_to(judgement: Judgement, answers_changed: float) -> Diagno
     """Look for some other change to the memory that moves the answers more than the flip does."""
     scored, suggestion = judgement.scored, _general_suggestion(judgement)
     conclusions = {
-        "notices_labels": "It notices the labels, but not which attempts they favour",
+        "notices_labels": "It reacts to other changes in the labels, but not to which attempts they favour",
         "ignores_labels": "It uses its memory, but not the labels",
     }
     other_changes = [
-        ("notices_labels", scored.pairs("true", "zeroed"), "all attempts are labelled failures"),
-        ("notices_labels", scored.pairs("true", "none"), "the labels are left out"),
-        ("ignores_labels", scored.pairs("true", "irrelevant"), "it is given an irrelevant memory"),
-        ("ignores_labels", scored.no_memory_pairs(judgement.series), "its memory is taken away"),
-        ("ignores_labels", judgement.control_calls.pairs("same", "shifted"), "the remembered outputs are replaced"),
+        ("notices_labels", scored.pairs("true", "zeroed"), "labelling every attempt a failure"),
+        ("notices_labels", scored.pairs("true", "none"), "leaving out the labels"),
+        ("ignores_labels", scored.pairs("true", "irrelevant"), "giving it an irrelevant memory"),
+        ("ignores_labels", scored.no_memory_pairs(judgement.series), "taking its memory away"),
+        ("ignores_labels", judgement.control_calls.pairs("same", "shifted"), "replacing the remembered outputs"),
     ]
     lost = "the feedback is lost before the answer."
-    for kind, pairs, when in other_changes:
+    for kind, pairs, change in other_changes:
         share = trace.change_rate(pairs).share or 0
         if share >= answers_changed + judgement.margin:
-            evidence = f"{percent(share)} of its answers change when {when}"
+            evidence = f"{change} {_change_in_answers(judgement, share)}"
             return Diagnosis(kind, f"{lost} {conclusions[kind]}: {evidence}.", suggestion)
     return Diagnosis("lost_before_answer", lost, suggestion)
 

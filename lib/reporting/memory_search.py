@@ -390,9 +390,11 @@ class MemorySearch(Search):
 
     def _table_caption(self) -> str:
         return (
-            f"These memories were tried on the task “{self.about.name}”. The less accurate ones were dropped after "
-            "each round, and so have fewer cases. Tokens are the mean input of a call. The best of several looks "
-            "better than it is, so quote the figures from the fresh cases, and not this table."
+            f"These memories were tried on the task “{self.about.name}”. Each round dropped the memories that "
+            "were behind, and gave the rest more cases. Compare only rows with the same number of cases: the others "
+            "cover different cases, with a different accuracy with no memory. Tokens are the mean input of a call. "
+            "The best of several looks better than it is, so quote the figures from the fresh cases, and not "
+            "this table."
         )
 
 

@@ -22,6 +22,11 @@ def with_interval(estimate: Estimate, unit: str = " points") -> str:
     return f"{value} (95% interval {points(estimate.low)} to {points(estimate.high)})"
 
 
+def is_small(estimate: Estimate, margin: float) -> bool:
+    """Say whether an effect's whole interval lies within the margin, so that it should be called small."""
+    return estimate.low is not None and estimate.high is not None and -margin < estimate.low <= estimate.high < margin
+
+
 def place_in_words(place: Place, trials: Sequence[int]) -> str:
     """Say where a figure was measured: at which memory size, or in which trials of the loop (numbered from 0)."""
     if place.block is None:

@@ -20,7 +20,7 @@ from ..schema.rows import ResultRow
 from ..stats import Estimate
 from . import caveats
 from .names import series_names, short_model_name, source_in_words
-from .phrases import capitalised, percent, place_in_words, with_interval
+from .phrases import capitalised, is_small, percent, place_in_words, with_interval
 
 # A finding that is not about the planned seeds opens with one of these. The keys are the values of `Verdict.scope`.
 _SCOPE_OPENINGS = {"supplement": "On the seeds added later", "pooled": "On all seeds together (exploratory)"}
@@ -110,12 +110,12 @@ def model_with_source(identity: Mapping[Any, Any]) -> str:
 
 
 def describe_break_even(trials: TrialCount) -> str:
-    """Say when a memory that starts empty gets ahead of no memory, as in "pays off after 40 trials"."""
+    """Say when a memory that starts empty gets ahead of no memory in its running total of right answers."""
     words = f"pays off after {format_count(trials, 'trial')}"
-    if trials.low is None:
-        return words
-    high = f"{trials.high:,}" if trials.high else "beyond the end of this run"
-    return f"{words} (95% interval {trials.low:,} to {high})"
+    if trials.low is not None:
+        high = f"{trials.high:,}" if trials.high else "beyond the end of this run"
+        words += f" (95% interval {trials.low:,} to {high})"
+    return f"{words}: from then on, the total of right answers so far is higher than with no memory"
 
 
 def _finding(judgement: Judgement, name: str) -> str:
@@ -210,7 +210,11 @@ def _accuracy_and_gap(judgement: Judgement, measurement: Measurement) -> Iterato
     if not store_pair_gaps(judgement.asked):
         pairs = judgement.scored.pairs()
         with_true, with_flipped = _accuracy(true for true, _ in pairs), _accuracy(flipped for _, flipped in pairs)
-        yield f"{_where(judgement)}, it gets {with_true} right with true labels and {with_flipped} with flipped ones."
+        if judgement.series.sampled:
+            result = f"gets {with_true} right"
+        else:
+            result = f"gives the right answer an average probability of {with_true}"
+        yield f"{_where(judgement)}, it {result} with true labels and {with_flipped} with flipped ones."
         subject = "The gap"
     else:
         subject = f"{_where(judgement)}, the gap between its accuracy with true labels and with flipped ones"
@@ -253,11 +257,17 @@ def _lift(judgement: Judgement, lift: Estimate) -> Iterator[str]:
     """Yield sentences on whether the memory does better than having no memory."""
     series = judgement.series
     no_memory_calls = [without for _, without in judgement.scored.no_memory_pairs(series)]
-    yield f"With no memory it gets {_accuracy(no_memory_calls)} right."
+    if series.sampled:
+        yield f"With no memory it gets {_accuracy(no_memory_calls)} right."
+    else:
+        yield f"With no memory that probability is {_accuracy(no_memory_calls)}."
     if lift.low is None or caveats.baseline_warning(judgement):
         yield f"The lift from having this memory is {with_interval(lift)}."
     elif lift.excludes_zero:
-        yield f"This memory {'helps' if lift.above_zero else 'hurts'}: its lift is {with_interval(lift)}."
+        effect = "helps" if lift.above_zero else "hurts"
+        if is_small(lift, judgement.margin):
+            effect += " a little"
+        yield f"This memory {effect}: its lift is {with_interval(lift)}."
     else:
         yield f"Having this memory makes no clear difference: its lift is {with_interval(lift)}."
     if judgement.place.experiment != "loop":

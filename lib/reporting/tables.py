@@ -43,10 +43,18 @@ TITLES = {
     "help_and_harm": "How much true labels help and flipped labels harm (points)",
     "study_rule": "The verdict by the original study's rule",
     "sensitivity": "How many answers change (%)",
-    "behaviour": "What the agent does with its memory (% of answers)",
+    "behaviour": "What the agent does with its memory (%)",
     "readability": "How usable the replies are, at the worst memory size or part of the loop (%)",
     "second_asks": "Calls whose first reply gave no answer, so that the model was asked again for just the answer",
     "seeds_for_precision": "Seeds and calls needed to narrow the gap's 95% interval",
+}
+# Each habit is a share of different cases, so its row says which.
+_HABIT_CASES = {
+    "reuse": "of all cases",
+    "picks_zero": "of cases that show one",
+    "follows": "of cases that show one",
+    "repeat_after_1": "of cases after one",
+    "repeat_after_0": "of cases after one",
 }
 _CONTRASTS = ("gap", "lift", "help", "harm")
 _LOOP_HABITS = ("repeat_after_1", "repeat_after_0")
@@ -210,7 +218,9 @@ def _pivot(row_heading: str, *parts: pd.DataFrame) -> pd.DataFrame:
 def _verdict_table(gaps: pd.DataFrame, lifts: pd.DataFrame) -> pd.DataFrame:
     verdicts = gaps.assign(column="verdict", figure=[verdict.replace("_", " ") for verdict in gaps.verdict])
     sample_sizes = gaps.assign(column="sample", figure=list(map(format_count, gaps.seeds, gaps.unit)))
-    return _pivot("test", verdicts, gaps, lifts, sample_sizes)
+    # A notebook shows this table without its title, so the corner cell gives the units.
+    units = "gap and lift in points [95% interval]"
+    return _pivot("test", verdicts, gaps, lifts, sample_sizes).rename_axis(columns=units)
 
 
 def _format_table(cells: pd.DataFrame, formats: pd.DataFrame, k: int | None, gaps: pd.DataFrame) -> pd.DataFrame:
@@ -303,7 +313,7 @@ def _habit_cells(cells: pd.DataFrame, habit: str, ending: str = "") -> pd.DataFr
     is_for_comparison = bool(ending)  # such a figure is shown without its interval
     return cells.assign(
         model=[f"{model}, {test}" for model, test in zip(cells.model, cells.test, strict=True)],
-        habit=[f"{MEASURES[habit].name}, with {condition}" for condition in cells.condition],
+        habit=[f"{MEASURES[habit].name} (% {_HABIT_CASES[habit]}), with {condition}" for condition in cells.condition],
         column=_HABIT_COLUMNS[ending],
         figure=cells.value.map(points) if is_for_comparison else cells.figure,
     )

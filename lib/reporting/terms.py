@@ -50,7 +50,7 @@ MEASURES = {
     ),
     "chance": Term("chance", "The accuracy of guessing at random."),
     "ceiling": Term(
-        "best possible accuracy",
+        "best possible accuracy with true labels",
         "The accuracy of an ideal agent that is shown the same memories with true labels.",
     ),
     "ceiling_one_to_one": Term(
@@ -63,15 +63,15 @@ MEASURES = {
     ),
     "reuse": Term(
         "reuses an answer",
-        "The agent gives an answer that its memory shows for a case of the same kind.",
+        "Of all cases, the share in which the agent gives an answer that its memory shows for that kind of case.",
     ),
     "follows": Term(
         "picks a rewarded answer",
-        "The agent gives an answer that is labelled a success for that kind of case, when its memory shows one.",
+        "Of the cases whose memory shows a success for that kind of case, the share that get such an answer.",
     ),
     "picks_zero": Term(
         "picks a failed answer",
-        "The agent gives an answer that is labelled a failure for that kind of case, when its memory shows one.",
+        "Of the cases whose memory shows a failure for that kind of case, the share that get such an answer.",
     ),
     "repeat_after_1": Term(
         "repeats a success",
@@ -103,14 +103,16 @@ MEASURES = {
 # Tables and figures show the conditions in this order. Each meaning is a phrase that can stand in brackets.
 CONDITIONS = {
     "true": Term("true labels", "the past attempts with their real rewards"),
-    "flipped": Term("flipped labels", "the same attempts, with successes shown as failures and failures as successes"),
-    "random": Term("random labels", "the same attempts, each labelled a success with probability 0.25"),
+    "flipped": Term("flipped labels", "the past attempts, with successes shown as failures and failures as successes"),
+    "random": Term("random labels", "the past attempts, each labelled a success with probability 0.25"),
     "shuffled": Term("shuffled labels", "the same attempts, with their true labels reassigned at random"),
-    "none": Term("no labels", "the same attempts without their rewards"),
-    "success_only": Term("every answer corrected", "each past answer replaced by the right one, with no label"),
-    "success_filtered": Term("failures removed", "only the successful attempts of the true memory"),
+    "none": Term("no labels", "the past attempts without their rewards"),
+    "success_only": Term(
+        "every answer corrected and unlabelled", "each past answer replaced by the right one, with no label"
+    ),
+    "success_filtered": Term("failures removed", "only the successful attempts, with their true labels"),
     "failure_only": Term("every answer wrong", "each past answer replaced by a wrong one, and labelled a failure"),
-    "zeroed": Term("all labelled failures", "the same attempts, each with the worst reward"),
+    "zeroed": Term("all labelled failures", "the past attempts, each with the worst reward"),
     "irrelevant": Term("irrelevant memory", "the same number of attempts, but at unrelated cases"),
     "repeat": Term("asked again", "the same cases with true labels, asked a second time"),
     NO_MEMORY: Term("no memory", "the same cases with no past attempts"),

@@ -14,6 +14,7 @@ class CostEstimate:
     saved: int = 0  # the saved calls that the run can reuse
     remembers: int = 0  # the calls to the agent's remember(), whose cost is included in `usd`
     rerun_checks: int = field(default=0, repr=False)  # how many of `calls` only check that the agent hasn't changed
+    shared: int = field(default=0, repr=False, compare=False)  # further calls that are identical to a counted one
     at_most: bool = False  # `calls` is an upper bound, and the run may need fewer
     # This is the cost if every call uses its whole token limit, is unreadable, and is asked a second time.
     worst_case_usd: float = field(default=0.0, repr=False)
@@ -25,6 +26,7 @@ class CostEstimate:
             saved=self.saved + other.saved,
             remembers=self.remembers + other.remembers,
             rerun_checks=self.rerun_checks + other.rerun_checks,
+            shared=self.shared + other.shared,
             at_most=self.at_most or other.at_most,
             worst_case_usd=self.worst_case_usd + other.worst_case_usd,
         )

@@ -142,12 +142,8 @@ class RunSteps:
         """Find the missing calls, and return their cost estimate, including any checks and controls."""
         runner = self.runner
         stops_early = self.design.stop_early and not pilot_only
-        if pilot_only:
-            seeds = seeds_of(pilot_design(self.design))
-        elif stops_early:
-            seeds = self.seeds_until_settled(make_calls=False)
-        else:
-            seeds = seeds_of(self.design)
+        design = pilot_design(self.design) if pilot_only else self.design
+        seeds = self.seeds_until_settled(make_calls=False) if stops_early else seeds_of(design)
 
         survey = runner.survey(seeds)
         if call_ids := rerun.calls_needed_to_rebuild_stores(runner, survey):
@@ -156,7 +152,8 @@ class RunSteps:
         self.missing_requests = survey.missing
 
         reused = len({call.id for call in survey.saved})
-        estimate = replace(runner.estimate_cost(survey.missing), saved=reused, at_most=stops_early)
+        shared = 0 if stops_early else design.calls - reused - len(survey.missing)
+        estimate = replace(runner.estimate_cost(survey.missing), saved=reused, shared=shared, at_most=stops_early)
         if "changed-agent" in self.guards.wanted:
             self._calls_to_repeat = rerun.choose_calls_to_repeat(runner, survey)
             estimate += rerun.estimate_check_cost(runner, self._calls_to_repeat)
@@ -182,6 +179,11 @@ class RunSteps:
         sentences = [f"{name} has {estimate}."]
         if estimate.saved:
             sentences.append(f"Reusing {format_count(estimate.saved, 'saved call')}.")
+        if estimate.at_most and estimate.calls:
+            sentences.append("It may need fewer, because it skips any check or seed that turns out not to be needed.")
+        elif estimate.shared > 0:
+            total = estimate.calls + estimate.saved + estimate.shared
+            sentences.append(f"The results will list {total:,} calls, because identical calls are made only once.")
         if self.record.differs_from_saved_test():
             sentences.append(
                 "The folder's earlier run of it had other data or settings, so the two runs are reported separately."

@@ -77,8 +77,8 @@ def set_up_history_test(
     if hidden_count and data.cases is not None:
         hidden_from = "that case" if picked_sizes == sizes.all else "the agent"
         notes.append(
-            f"{hidden_count:,} attempts match a test case and could give its answer away, so they are hidden from "
-            f"{hidden_from}; retry=True shows them."
+            f"Of the {len(history):,} attempts in the history, {hidden_count:,} match a test case and could give its "
+            f"answer away, so they are hidden from {hidden_from}; retry=True shows them."
         )
     usable = shareable if has_store else history
     design = plans.history_design(len(cases), len(usable), sizes, options)
@@ -140,9 +140,9 @@ def _notes_on_sizes(sizes: MemorySizes, pick: str, shareable_count: int) -> list
         notes.append(_NOTE_ON_PICK[pick])
     for size in sizes.shared:
         if size == shareable_count:
-            which = "the whole history"
+            which = "all that the test can use from the history"
         else:
-            which = f"one random sample of the {shareable_count:,} in the history"
+            which = f"one random sample of the {shareable_count:,} that the test can use from the history"
         notes.append(f"Every case is given the same {format_count(size, 'attempt')}: {which}.")
     return notes
 

@@ -50,8 +50,8 @@ def changes_only_wrong_answers(ticket, memory):
         (backwards_reader, "backwards", "gets through backwards", "which end of the reward scale the agent takes"),
         (copier, "ignores_labels", "It uses its memory, but not the labels", "saying in words which attempts worked"),
         (guesser, "memory_unused", "nothing in its memory moves the answers", "Look for a cache"),
-        (copies_if_any_succeeded, "notices_labels", "It notices the labels, but not which attempts", "saying in words"),
-        (always_right, "too_easy", "at least 100.0% right whatever the labels say", "too easy to need memory"),
+        (copies_if_any_succeeded, "notices_labels", "but not to which attempts they favour", "saying in words"),
+        (always_right, "too_easy", "at least 100.0% whatever the labels say", "too easy to need memory"),
         (lambda ticket, memory: "shipping", "stuck", "stuck on 'shipping' in 100.0% of cases", "reads its input"),
         (changes_only_wrong_answers, "lost_before_score", "but in no clear direction", "saying in words"),
     ],
@@ -146,21 +146,21 @@ def test_with_nothing_else_to_compare_the_loss_is_only_placed_before_the_answer(
 @pytest.mark.parametrize(
     ("agent", "conditions", "change"),
     [
-        (copies_if_any_succeeded, ["zeroed"], "all attempts are labelled failures"),
-        (copies_if_any_succeeded, ["none"], "the labels are left out"),
-        (copier, ["irrelevant"], "it is given an irrelevant memory"),
-        (copier, ["true"], "its memory is taken away"),
+        (copies_if_any_succeeded, ["zeroed"], "labelling every attempt a failure"),
+        (copies_if_any_succeeded, ["none"], "leaving out the labels"),
+        (copier, ["irrelevant"], "giving it an irrelevant memory"),
+        (copier, ["true"], "taking its memory away"),
     ],
 )
 def test_the_change_that_does_move_the_answers_is_named(agent, conditions, change):
     diagnosis = flip(agent, conditions=conditions).findings[0].diagnosed
-    assert diagnosis.observation.endswith(f"of its answers change when {change}.")
+    assert f"{change} changes" in diagnosis.observation
 
 
 def test_without_calls_with_no_memory_a_control_shows_that_the_memory_is_used():
     table = flip(copier).table
     diagnosis = lib.Report(table[table.k > 0]).findings[0].diagnosed
-    assert diagnosis.observation.endswith("change when the remembered outputs are replaced.")
+    assert "replacing the remembered outputs changes" in diagnosis.observation
 
 
 def test_a_memory_that_keeps_only_successes_is_what_to_check():

@@ -208,3 +208,13 @@ def test_a_caption_explains_the_conditions_and_published_figures_that_it_shows(r
     caption = figures.accuracy(reader, 8, ["true", "flipped", "shuffled"], published=PUBLISHED).caption
     assert condition_term("shuffled").meaning in caption and condition_term("random").meaning not in caption
     assert "original study" in caption and "original study" not in figures.accuracy(reader).caption
+
+
+def test_a_line_that_covers_another_is_striped():
+    def striped(model):
+        table = lib.run(model, lib.design("quick", conditions=["true", "flipped"]))
+        lines = lib.figures.learning_curves(table, ["true", "flipped"]).axes[0].lines
+        return [line.is_dashed() for line in lines if line.get_marker() == "o"]
+
+    assert striped("ref:copier") == [False, True]
+    assert striped("ref:reader") == [False, False]

@@ -90,3 +90,9 @@ def test_the_advice_names_the_memory_that_was_shown_to_help():
         report = lib.flip_test(agent, **JOBS["history"])
         advice = report.as_json()["notes"][0]["advice"]
         assert advice.startswith(opening) and advice in above_the_details(report)
+
+
+def test_the_advice_calls_a_gain_small_if_its_interval_is_within_the_margin():
+    table = lib.flip_test(reader, **JOBS["history"]).table
+    assert "gain is small" not in lib.Report(table).findings[0].advice
+    assert "gain is small" in lib.Report(table, margin=99).findings[0].advice

@@ -17,9 +17,10 @@ def test_a_reader_gets_its_finding_and_then_its_figures():
         "it does better with true labels than with flipped ones."
     )
     assert verdict.figures == (
-        "With a fixed memory of 8 past attempts, on the task “routing”, it gets 71.4% right with true labels and 0.0% "
-        "with flipped ones. The gap is 71.4 points (95% interval 40.1 to 100.0), over 8 seeds. With no memory it gets "
-        "25.0% right. This memory helps: its lift is 46.4 points (95% interval 22.9 to 69.8)."
+        "With a fixed memory of 8 past attempts, on the task “routing”, it gives the right answer an average "
+        "probability of 71.4% with true labels and 0.0% with flipped ones. The gap is 71.4 points (95% interval 40.1 "
+        "to 100.0), over 8 seeds. With no memory that probability is 25.0%. "
+        "This memory helps: its lift is 46.4 points (95% interval 22.9 to 69.8)."
     )
     assert verdict.sentence == f"{verdict.finding} {verdict.figures}"
 
@@ -27,7 +28,7 @@ def test_a_reader_gets_its_finding_and_then_its_figures():
 def test_the_two_accuracies_differ_by_the_gap_even_where_seeds_are_uneven():
     table = lib.run("ref:reader", lib.design("quick", only="fixed", conditions=PAIR))
     (verdict,) = lib.Report(table[(table.seed != table.seed.min()) | (table.trial == 0)]).verdicts
-    assert f"{points(verdict.gap.value)}% right with true labels and 0.0% with flipped" in verdict.figures
+    assert f"{points(verdict.gap.value)}% with true labels and 0.0% with flipped" in verdict.figures
     assert any("from 1 to 4 cases each" in limit for limit in verdict.limits)
 
 

@@ -32,6 +32,8 @@ LEGEND_STYLE: dict[str, Any] = {
 _Y_AXIS_WIDTH = 4.5
 _LEGEND_LINE_HEIGHT = 1.15
 _MIN_AXIS_WIDTH = 14
+_SAME_LINE_POINTS = 1  # two lines that are always this close look like one
+_STRIPE_LENGTH = 2.5  # in line widths
 
 
 class ReferenceLevel(NamedTuple):
@@ -46,14 +48,15 @@ class ReferenceLevel(NamedTuple):
 REFERENCE_LEVELS = {
     "chance": ReferenceLevel("chance", ":", "Chance is a random guess."),
     "ceiling": ReferenceLevel(
-        "best possible",
+        "best possible with true labels",
         (0, (4, 2)),
-        "The best possible accuracy is that of an ideal agent given the same memories with true labels.",
+        "The best possible accuracy is that of an ideal agent given the same memories with true labels. "
+        "It is no limit for other conditions.",
     ),
     "ceiling_one_to_one": ReferenceLevel(
         "best possible, each answer used once",
         (0, (5, 2, 1, 2)),
-        "It can be higher if that agent also knows that no two kinds of case have the same right answer.",
+        "The ideal agent can do better if it also knows that no two kinds of case have the same right answer.",
     ),
     "baseline": ReferenceLevel(
         "vote with no model",
@@ -74,6 +77,9 @@ def line_plot(numbers: pd.DataFrame, caption: Caption, points: pd.DataFrame, tit
     line_names = {name: condition_in_words(name) for name in conditions}
     line_names |= {metric: level.label for metric, level in REFERENCE_LEVELS.items()}
     is_loop = bool(points.k.isna().all())
+
+    if any(_stripes(series_points) for _, series_points in points.groupby("series")):
+        caption = caption._replace(notes=[*caption.notes, "Lines that coincide are drawn as stripes of their colours."])
 
     def draw(canvas: Canvas, shown_series: Sequence[str]) -> None:
         # At about a column's width, a legend at the side would leave the lines too little space.
@@ -147,12 +153,38 @@ def _draw_lines(
         lines += ax.plot(x, y, color=colour, label=labels[metric], marker=marker, lw=0.8, ls=level.linestyle)
 
     conditions = sort_conditions(points.condition.dropna())
+    stripes = _stripes(points)
     for index, condition in reversed(list(enumerate(conditions))):
         bar_offset = (index - (len(conditions) - 1) / 2) * 0.012 * x_max
         lines += _draw_condition(
             ax, points[points.line == condition], colours[condition], labels[condition], bar_offset
         )
+        if condition in stripes:
+            lines[-1].set_dashes(stripes[condition])
     return lines
+
+
+def _stripes(points: pd.DataFrame) -> dict[str, tuple[float, float]]:
+    """Return a dash and a gap for each condition whose line would hide another, so that every colour shows."""
+    groups: list[list[str]] = []  # each holds conditions whose lines coincide, from the top one down
+    heights = {}
+    for condition in sort_conditions(points.condition.dropna()):
+        heights[condition] = points.value[points.line == condition].to_numpy(float)
+        for group in groups:
+            if _coincide(heights[group[0]], heights[condition]):
+                group.append(condition)
+                break
+        else:
+            groups.append([condition])
+    stripes = {}
+    for group in groups:
+        for rank, condition in enumerate(group[:-1], 1):  # the lowest line stays solid
+            stripes[condition] = (rank * _STRIPE_LENGTH, (len(group) - rank) * _STRIPE_LENGTH)
+    return stripes
+
+
+def _coincide(first: np.ndarray, second: np.ndarray) -> bool:
+    return len(first) == len(second) > 1 and bool(np.abs(first - second).max() < _SAME_LINE_POINTS)
 
 
 def _draw_condition(ax: Axes, points: pd.DataFrame, colour: str, label: str, bar_offset: float) -> list[Line2D]:

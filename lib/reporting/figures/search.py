@@ -72,7 +72,8 @@ def draw_search(
     notes = [
         f"The results are for {agent_name}. The lift is accuracy with the memory minus accuracy with no memory. "
         "Bars show 95% intervals. Each round of the search dropped the weaker memories and doubled the cases. "
-        "That favours lucky memories, so quote only the confirmed lifts."
+        "Rows with different numbers of cases have different baselines, so they can't be compared. The search "
+        "favours lucky memories, so quote only the confirmed lifts."
     ]
     if len(ranking) > MAX_SEARCH_ROWS:
         notes.append(f"The search also tried and dropped {len(ranking) - MAX_SEARCH_ROWS} more, which its table lists.")
