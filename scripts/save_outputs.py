@@ -101,9 +101,9 @@ def join_streams(outputs: list[NotebookNode]) -> list[NotebookNode]:
 
 
 def shrink_png(png: str) -> str:
-    """Return a base64 PNG reduced to 256 colours, which makes a chart about a third of the size."""
+    """Return a base64 PNG reduced to 96 colours, which makes a chart about a third of the size."""
     smaller = io.BytesIO()
-    Image.open(io.BytesIO(base64.b64decode(png))).convert("RGB").quantize(256).save(smaller, "png")
+    Image.open(io.BytesIO(base64.b64decode(png))).convert("RGB").quantize(96).save(smaller, "png")
     return base64.b64encode(smaller.getvalue()).decode()
 
 

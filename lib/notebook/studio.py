@@ -67,7 +67,7 @@ def figure_studio(table: pd.DataFrame) -> "FigureStudio":
             value=conditions,
         ),
         interval=dropdown(
-            "Error bars", _INTERVALS, "With few seeds the bootstrap is too narrow, so use it only for comparison."
+            "Error bars", _INTERVALS, "Keep the default. The other option, the bootstrap, is too narrow on few seeds."
         ),
         published=multiple_choice(
             "Published results",
