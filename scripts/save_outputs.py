@@ -101,9 +101,11 @@ def join_streams(outputs: list[NotebookNode]) -> list[NotebookNode]:
 
 
 def shrink_png(png: str) -> str:
-    """Return a base64 PNG reduced to 96 colours, which makes a chart about a third of the size."""
+    """Return a base64 PNG reduced to 128 colours, which makes a chart a fraction of the size."""
     smaller = io.BytesIO()
-    Image.open(io.BytesIO(base64.b64decode(png))).convert("RGB").quantize(96).save(smaller, "png")
+    image = Image.open(io.BytesIO(base64.b64decode(png))).convert("RGB")
+    # The default method would merge the colours of small marks, such as two conditions' dots.
+    image.quantize(128, Image.Quantize.MAXCOVERAGE).save(smaller, "png")
     return base64.b64encode(smaller.getvalue()).decode()
 
 

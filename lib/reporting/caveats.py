@@ -64,10 +64,10 @@ def limits(judgement: Judgement) -> Iterator[str]:
     if 2 * fewest <= most:  # a smaller difference is only a failed call or two
         yield f"Each seed weighs the same in the figures, although the seeds have from {fewest} to {most} cases each."
     if judgement.verdict == "negligible":  # the 3 is the rule of three: 0 events in n tries allow a rate of 3/n
-        tested = _what_was_sampled(judgement, measurement)
+        count, tested = _what_was_sampled(judgement, measurement)
         yield (
-            "The labels could still matter in rare situations, which the test may not have met. It can miss an effect "
-            f"that is expected in only about 3 of the {tested} tested."
+            f"With {tested}, the test may never have met a situation that arises less than about "
+            f"{min(3 / count, 1):.0%} of the time. The labels could still matter in such a situation."
         )
     if k in about.shared_sizes or estimator.picks_from_one_history(judgement.asked):
         yield "Every case's memory came from the same history, so the result holds for this history only."
@@ -95,13 +95,13 @@ def unit_of(judgement: Judgement, measurement: Measurement) -> str:
     return "case" if about.retries or one_case_per_seed else "seed"
 
 
-def _what_was_sampled(judgement: Judgement, measurement: Measurement) -> str:
-    """Count the independent units behind a gap, as in "24 seeds"."""
+def _what_was_sampled(judgement: Judgement, measurement: Measurement) -> tuple[int, str]:
+    """Count the independent units behind a gap, as a number and in words, such as "24 seeds"."""
     if store_pair_gaps(judgement.asked):
-        return f"{measurement.seeds} pairs of stores"
+        return measurement.seeds, f"{measurement.seeds} pairs of stores"
     if judgement.seeds_share_memories:
-        return f"{measurement.estimate.seeds} distinct memories"
-    return format_count(measurement.seeds, unit_of(judgement, measurement))
+        return measurement.estimate.seeds, f"{measurement.estimate.seeds} distinct memories"
+    return measurement.seeds, format_count(measurement.seeds, unit_of(judgement, measurement))
 
 
 def _needs_more_memories(judgement: Judgement, measurement: Measurement) -> bool:

@@ -39,7 +39,7 @@ _USAGE_CODE = """import rewardflip as lib
 store = lib.open_store("{file}"{embed_argument})
 {set_up}
 
-def answer(input):
+def answer(input):  # decide() changes the agent's answer only if the memory votes
     return store.decide(input, {agent_call})
 
 

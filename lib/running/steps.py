@@ -183,7 +183,9 @@ class RunSteps:
             sentences.append("It may need fewer, because it skips any check or seed that turns out not to be needed.")
         elif estimate.shared > 0:
             total = estimate.calls + estimate.saved + estimate.shared
-            sentences.append(f"The results will list {total:,} calls, because identical calls are made only once.")
+            sentences.append(
+                f"Another {estimate.shared:,} repeat one of those and are free, which makes {total:,} in all."
+            )
         if self.record.differs_from_saved_test():
             sentences.append(
                 "The folder's earlier run of it had other data or settings, so the two runs are reported separately."

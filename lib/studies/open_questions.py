@@ -33,7 +33,7 @@ from ..running.cost_estimate import CostEstimate
 from ..running.saved import SavedRuns
 from ..schema.calls import ModelInfo
 from ..schema.designs import MAX_MEMORY_SIZE, Design
-from ..stats import Estimate
+from ..stats import Estimate, points
 from ..task import About, Attempt, Entry
 from .question_runner import CallsMissing, QuestionRunner
 from .study import AnyModel, Study, quote_together
@@ -290,7 +290,10 @@ def position(runner: QuestionRunner, k: int) -> QuestionOutcome:
         f"For comparison, the gap between true and flipped labels is {with_interval(gap)}.",
     ]
     if with_true_labels.excludes_zero or with_corrections.excludes_zero:
-        finding = "its accuracy depends on where in the memory the relevant attempts stand."
+        if with_true_labels.excludes_zero:
+            finding = "its accuracy depends on where in the memory the relevant attempts stand."
+        else:
+            finding = "position matters when it can only copy right answers, but not clearly when it has reward labels."
         next_step = "Put the most relevant attempts last if the change is positive, and first if it is negative."
         return QuestionOutcome(rows, True, finding, figures, next_step)
     finding = "the position of the relevant attempts in the memory makes no clear difference."
@@ -404,7 +407,11 @@ def frozen_memories(runner: QuestionRunner, k: int) -> QuestionOutcome:
     for condition in TRUE_AND_FLIPPED:
         gap = with_interval(estimates[f"its {condition} loop"])
         figures.append(f"In those that it wrote in a loop with {condition} labels, it is {gap}.")
-    figures.append("A loop's memories may hold less to learn, so a drop counts only beyond that of an ideal reader.")
+    in_random, in_true_loop, in_flipped_loop = (points(runner.estimate(gap).value) for gap in ideal_gaps.values())
+    figures.append(
+        f"On these very memories, an ideal reader's gaps would be {in_random}, {in_true_loop} and {in_flipped_loop} "
+        "points. The model counts as reading worse only if its gap falls by more points than that."
+    )
     if any(reads_worse(f"its {condition} loop") for condition in TRUE_AND_FLIPPED):
         finding = "it reads the reward labels worse in memories that it wrote itself than in random ones."
         next_step = "Don't assume that a result with a fixed memory holds in the agent's own loop. Test it with learn."

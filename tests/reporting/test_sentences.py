@@ -49,7 +49,7 @@ def test_no_effect_is_said_in_points_and_its_limits_are_kept_apart():
     (verdict,) = report.verdicts
     assert "flipping them changes its accuracy by less than 5 points" in verdict.finding
     rare_effects, one_history = verdict.limits
-    assert "rare" in rare_effects and "this history only" in one_history
+    assert "12%" in rare_effects and "this history only" in one_history
     assert not any(limit in verdict.sentence for limit in verdict.limits)
     assert report.as_json()["verdicts"][0]["limits"] == list(verdict.limits)
 

@@ -7,4 +7,4 @@ def test_the_message_explains_why_the_results_list_more_calls_than_are_made(tmp_
     table = lib.run("ref:reader", "quick", out=tmp_path)
     capsys.readouterr()
     lib.run("ref:reader", "quick", out=tmp_path)
-    assert f"The results will list {len(table):,} calls" in " ".join(capsys.readouterr().err.split())
+    assert f"makes {len(table):,} in all" in " ".join(capsys.readouterr().err.split())

@@ -51,7 +51,7 @@ REFERENCE_LEVELS = {
         "best possible with true labels",
         (0, (4, 2)),
         "The best possible accuracy is that of an ideal agent given the same memories with true labels. "
-        "It is no limit for other conditions.",
+        "Other conditions can exceed it.",
     ),
     "ceiling_one_to_one": ReferenceLevel(
         "best possible, each answer used once",
