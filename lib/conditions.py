@@ -4,8 +4,11 @@ Each built-in condition is a function that takes the history, the task and a ran
 as the agent will see it, in the same order. To add a built-in condition, write such a function here and list it in
 `_BY_NAME`. List it in `CONDITIONS` instead only if the balanced and quick designs should run it by default.
 
+In the agent loop, a built-in condition is given each new attempt alone. One that needs the whole history, such as
+`shuffled`, must be listed in `schema.designs.FIXED_ONLY`.
+
 A custom condition needs no change here. Write a function from a list of `Attempt` to a list of `Attempt`, and pass it
-to `design(conditions=[...])`.
+to `design(conditions=[...])`. It is always given the whole history.
 """
 
 import re

@@ -1,12 +1,14 @@
 """This module turns a history into the memory that one case is shown.
 
-Every test takes the same steps, whether its cases come from the routing task, a table, a log or a search:
+A test takes these steps, whether its cases come from the routing task, a table, a log or a search:
 
 1. Simulated users rate the attempts (`Feedback`).
-2. The condition changes the reward labels, for example by flipping them.
+2. The condition changes the attempts, for example by flipping their reward labels or removing the failures.
 3. The `Memory` decides which attempts to keep.
-4. Attempts at the tested case itself are left out, if the task asks for that.
-5. The `Memory` picks the attempts to show.
+4. Attempts at the tested case itself are left out, if the task asks for that. So are attempts dated after the case.
+5. The `Memory` picks the attempts to show, and the task may reorder them.
+
+An agent that does its own recalling is given the whole history after step 2, with no picking.
 
 A `Store` does steps 3 and 5. Production code uses the same class, so it recalls exactly what was tested.
 

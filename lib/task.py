@@ -71,7 +71,7 @@ class Attempt:
 
 
 class Entry(NamedTuple):
-    """An Entry is an attempt together with its whole case. It holds the right answer, so no model is ever given one.
+    """An Entry is an attempt together with its whole case. It holds the right answer, so it never reaches an agent.
 
     Args:
         case: The case that was attempted.

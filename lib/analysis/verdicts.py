@@ -3,7 +3,7 @@
 A verdict is reached in four steps, which `Judgement._decide` takes in order:
 
 1. Check that the test worked at all (`validity`).
-2. Read the gap's interval: it lies above zero, below zero, inside the margin, or none of these (`interval_verdict`).
+2. Read the gap's interval: inside the margin, or else above zero, below zero, or none of these (`interval_verdict`).
 3. If the gap is negligible or inconclusive, rule out faults that could have hidden a larger one (`nulls`).
 4. Tell an agent that ignores only the labels from one that ignores its whole memory.
 """
@@ -55,7 +55,7 @@ class Judgement:
     role: str  # "headline" (the main result), "secondary" (another memory size), "supplement" or "exploratory"
     asked: Series  # the calls of those seeds at this place, including failed ones
     control_calls: ControlCalls
-    margin: float  # the largest gap that counts as negligible, in points
+    margin: float  # a gap is negligible if its whole interval is within this many points of zero
 
     def __post_init__(self) -> None:
         self.scored = self.asked.answered()  # the calls that the gap is computed from
@@ -161,6 +161,7 @@ class Judgement:
         flaw, self.teachability_caveat = nulls.check_memories_can_teach(self.scored, self.margin)
         if flaw:
             return flaw
+        # A tiny gap that excludes zero has shown that the flip gets through, so it needs no controls.
         if negligible and low <= 0 <= high and self._null_controls_are_missing():
             return validity.CONTROLS_MISSING
         return None

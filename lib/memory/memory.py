@@ -34,7 +34,7 @@ class Memory(MemorySettings):
             "nothing": none, which is the same as having no memory.
         pick: Which of the kept attempts a case gets.
             "similar": those whose inputs are most similar to the case. Among equals, the newest wins.
-            "contrasting": the most similar, but always including a success and a failure if there are any.
+            "contrasting": the most similar, but with one from each half of the rewards seen, if the size is 2 or more.
             "recent": the newest.
             "random": a random sample, which is the same whenever the input and the history are.
         size: How many attempts are picked.

@@ -142,7 +142,7 @@ class Store(Generic[AttemptT]):
     def recall(self, input: object) -> list[AttemptT]:
         """Return the attempts to show the agent for this input, with the most similar or the newest last.
 
-        A voting memory shows the agent nothing, so it returns an empty list.
+        Random picks come in random order. A voting memory shows the agent nothing, so it returns an empty list.
         """
         if self.memory.votes:
             return []
@@ -170,7 +170,10 @@ class Store(Generic[AttemptT]):
         return template.prompt_builder(self._about, recalled, self.memory.shows_rewards)(input)
 
     def likeness(self, input: object) -> NDArray[np.int64]:
-        """Return the similarity of each kept attempt to this input, where an identical text scores 100,000."""
+        """Return the similarity of each kept attempt to this input, where an identical text scores 100,000.
+
+        A memory that neither picks by similarity nor votes doesn't measure it, and gives 0 for every attempt.
+        """
         with self._lock:
             self._catch_up()
             mask = self._kept_mask(WHOLE_STORE)

@@ -96,7 +96,11 @@ class Model:
         """Get ready to answer. Raise BadInput if the run's longest requests, given here, could not be answered."""
 
     def answer(self, queue: deque[Request], budget: Budget) -> ReplyStream:
-        """Yield each request with its reply until the queue is empty. The caller may add requests between replies."""
+        """Yield each request with its reply until the queue is empty. The caller may add requests between replies.
+
+        A model that costs money must set `free = False`, and keep the spending cap itself. It calls `budget.hold`
+        before each request and `budget.settle` after it, and raises `Stopped` when no request fits.
+        """
         raise NotImplementedError
 
     def release(self) -> None:
@@ -113,5 +117,5 @@ class Model:
         return CallCost()
 
     def worst_case_usd(self, request: Request) -> float:
-        """Return the most that this one request could cost, in dollars."""
+        """Return the most that sending this request once could cost, without any follow-up requests or store writes."""
         return 0.0

@@ -1,6 +1,7 @@
 """This module makes a report's tables. The terminal, the HTML page, Markdown and LaTeX all show the same ones.
 
-Every table holds only text. Its first column names the model, and its second says what each row is.
+Every table holds only text. Its first column, `model`, names the run or comparison, and its second says what each row
+is. To add a table, list it in `by_name` below and give it a title in `TITLES`.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -69,7 +70,7 @@ def tables(
     verdicts: Sequence[Verdict],
     interval: str = "calibrated",
 ) -> dict[str, pd.DataFrame]:
-    """Make each table in `TITLES` for which the results `table` has any rows."""
+    """Make the tables that `by_name` lists, in that order, leaving out those for which there are no results."""
     metrics = choose_interval(interval, metrics)
     main_size, formats = nearest_size(table), formats_by_series(table)
     measured = _as_cells(keep_pooled_rows(metrics), table)

@@ -6,7 +6,8 @@ Read `steps` first, which gives the order of a run. These terms are used through
 - `k` is the size of a fixed memory. It is None in the agent loop, where each answer joins the later memories.
 - A series is all the saved calls of one model with the same task, prompt and settings.
 - A slot is a question's place in its series: the experiment, seed, condition, memory size and trial.
-- A call id is a hash of everything that decides a reply. Slots with the same call id share one paid call.
+- A call id is a hash of the model's settings or the function's version, and of all that it is sent. Slots with the
+  same call id share one paid call.
 - An agent is a user's Python function. Its store, if it has one, is the object that holds its attempts between calls.
 - Under a vote, the model is shown no memory. Similar past attempts then confirm or overrule its answer.
 - A study is one test of one model. A search runs several together, one for each memory setting that it compares.

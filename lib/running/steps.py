@@ -139,7 +139,10 @@ class RunSteps:
         self._calls_to_repeat: list[PreparedCall] = []  # saved calls that will show whether the agent has changed
 
     def estimate_cost(self, pilot_only: bool) -> CostEstimate:
-        """Find the missing calls, and return their cost estimate, including any checks and controls."""
+        """Find the missing calls, and return their cost estimate, including any checks and controls.
+
+        If a half-finished store has to be rebuilt, its saved calls count as missing from here on.
+        """
         runner = self.runner
         stops_early = self.design.stop_early and not pilot_only
         design = pilot_design(self.design) if pilot_only else self.design

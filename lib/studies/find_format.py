@@ -94,7 +94,7 @@ def find_format(
         table: A DataFrame or a file of texts and their categories, to use in place of a task.
         dry_run: Make no call, and return a cost estimate.
         saved_only: Make no call, and return as much of the search as `out` holds.
-        ask_again: Repeat the saved calls that gave no usable answer, and retry the formats that were skipped.
+        ask_again: Repeat the saved calls that gave no usable answer, and retry the formats that the server rejected.
         cap: The spending cap: the most dollars that all runs in `out` may spend together.
         override: The names of checks that should only warn, and not stop the run.
         margin: The largest gap, in points, that counts as too small to matter.

@@ -79,17 +79,17 @@ def read_dates(cells: pd.Series) -> pd.Series:
 
 
 def sort_history_by_date(history: list[Entry], dates: pd.Series | None) -> tuple[list[Entry], pd.Series | None]:
-    """Sort a history by date, and return it with its sorted dates. Attempts with a blank date come first.
+    """Sort a history by date, and return it with its sorted dates. Attempts with no date come first.
 
     `dates` are those of the cases. The attempts' dates are read from a field with the same name as that column. If
-    there is no such field, the history is returned unchanged, with None.
+    no attempt has that field, the history is returned unchanged, with None.
     """
     if dates is None or not history:
         return history, None
     field = str(dates.name)
-    if not all(hasattr(entry.original, field) for entry in history):
+    if not any(hasattr(entry.original, field) for entry in history):
         return history, None
-    cells = [cell_text(getattr(entry.original, field)) for entry in history]
+    cells = [cell_text(getattr(entry.original, field, None)) for entry in history]
     attempt_dates = read_dates(pd.Series(cells, pd.RangeIndex(1, len(cells) + 1, name="attempt"), name=field))
     if attempt_dates.isna().all():
         return history, None

@@ -42,7 +42,8 @@ def split_cases(cases: Sequence[Case], max_tested: int, needs_history: bool, dat
     if dated:
         search, confirmation = _split_by_time(list(cases[len(cases) - tested_count :]))
         Random("rounds").shuffle(search)
-        # The history includes the tested cases, since each of them is in the past of the later ones.
+        # The history includes the tested cases, since each of them is in the past of the later ones. The pipeline
+        # hides from each case the attempts that aren't earlier than it.
         history = list(cases[-tested_count - history_count :]) if needs_history else []
     else:
         shuffled = Random("search").sample(cases, len(cases))

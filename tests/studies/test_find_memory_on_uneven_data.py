@@ -73,6 +73,14 @@ def test_a_dated_history_ships_in_the_order_that_was_tested():
     assert [attempt.created for attempt in search.history] == sorted(attempt.created for attempt in past)
 
 
+def test_one_attempt_without_a_date_comes_first_and_leaves_the_others_in_date_order():
+    past = [Attempt(row.text + " again", row.team, 1, created=row.created) for row in dated().itertuples()]
+    undated = Attempt("no date", "red", 1)
+    search = lib.find_memory(reader, table=dated(), **COLUMNS, history=[*past, undated], memories=[Memory(size=2)])
+    assert search.history[0] == undated
+    assert [attempt.created for attempt in search.history[1:]] == sorted(attempt.created for attempt in past)
+
+
 @pytest.mark.parametrize(("created", "cause"), [("2030-01-01", "time=False"), (17, "created.*number")])
 def test_dates_that_leave_a_case_no_past_are_refused(created, cause):
     past = [Attempt(attempt.input, attempt.output, attempt.reward, created=created) for attempt in history()]

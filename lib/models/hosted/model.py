@@ -118,7 +118,7 @@ class HostedModel(Model):
         raise NotImplementedError
 
     def connect(self, **client_options: Any) -> Any:
-        """Create the SDK's client, and return the resource whose `create` method sends a request."""
+        """Create the SDK's client, and return the `with_streaming_response` resource whose `create` sends a request."""
         raise NotImplementedError
 
     def encode_request(self, request: Request) -> tuple[dict[str, Any], dict[str, Any]]:
