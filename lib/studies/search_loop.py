@@ -356,7 +356,7 @@ def _saved_statuses(runner: Runner) -> list[str]:
 def _stopped_for_unreadable_replies(stop: Stopped) -> bool:
     """Say whether a run stopped because its first replies couldn't be read.
 
-    The search then goes on, and ranks that candidate by the calls it has. Calls that fail outright would fail for every
+    The search then goes on, and its result marks that candidate invalid. Calls that fail outright would fail for every
     candidate, and stop the search.
     """
     return stop.guard == "pilot" and not (stop.results.status == "failed").any()
