@@ -22,6 +22,8 @@ from ..terms import condition_term, is_user_defined
 from .canvas import Title
 from .numbers import INTERVALS
 
+# A caption must share a page with its figure, so it doesn't define the conditions whose names say what they are.
+_SELF_EXPLANATORY = ("none", "zeroed", "success_only", "success_filtered")
 _LABELS = "Each past attempt in the memory is labelled with its reward."
 FLIP = f"{_LABELS} Flipping the labels shows successes as failures, and failures as successes."
 _SOURCE_SENTENCES = {
@@ -80,6 +82,11 @@ def memory_of(k: int | None) -> str:
     return f"a memory of {format_count(k, 'past attempt')}" if k else "no memory"
 
 
+def _condition_in_caption(condition: str) -> str:
+    name, meaning = condition_term(condition)
+    return name if condition in _SELF_EXPLANATORY else f"{name} ({meaning})"
+
+
 def describe_conditions(numbers: pd.DataFrame) -> str:
     """Return sentences that explain reward labels, and each condition in `numbers`."""
     conditions = [name for name in sort_conditions(numbers.condition.dropna()) if name != NO_MEMORY]
@@ -95,8 +102,7 @@ def describe_conditions(numbers: pd.DataFrame) -> str:
         opening = "We show"
         unexplained = built_in
     if unexplained:
-        meanings = [f"{name} ({meaning})" for name, meaning in map(condition_term, unexplained)]
-        sentences.append(f"{opening} {join_with_and(meanings)}.")
+        sentences.append(f"{opening} {join_with_and(map(_condition_in_caption, unexplained))}.")
     if len(built_in) < len(conditions):
         sentences.append("Any other condition is one that we defined.")
     return " ".join(sentences)
