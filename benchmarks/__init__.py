@@ -13,7 +13,6 @@ These measure speed, mostly as ratios within one run. docs/performance.md has th
     engine      the local engine, against llama.cpp and transformers
     learning    the local engine as it learns a table's categories
     scaling     the local engine's time and RAM as a run grows
-    gpu         the local engine's accuracy and memory on a CUDA GPU
     hosted      the rate of calls to a hosted model, and what prompt caching saves
     stores      a memory's SQLite file, against LangGraph's store
     reports     the commands, the figures and the reports

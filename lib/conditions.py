@@ -5,7 +5,9 @@ as the agent will see it, in the same order. To add a built-in condition, write 
 `_BY_NAME`. List it in `CONDITIONS` instead only if the balanced and quick designs should run it by default.
 
 In the agent loop, a built-in condition is given each new attempt alone. One that needs the whole history, such as
-`shuffled`, must be listed in `schema.designs.FIXED_ONLY`.
+`shuffled`, must be listed in `schema.designs.FIXED_ONLY`. One that hides the labels must be listed in `UNLABELLED`, so
+that its prompts don't explain rewards. An entry's output and reward may be None. To change an output, build a new
+Entry.
 
 A custom condition needs no change here. Write a function from a list of `Attempt` to a list of `Attempt`, and pass it
 to `design(conditions=[...])`. It is always given the whole history.

@@ -395,11 +395,13 @@ def frozen_memories(runner: QuestionRunner, k: int) -> QuestionOutcome:
     model_gaps = {name: gaps(table) for name, table in tables.items()}
     ideal_gaps = {name: gaps(table, best_possible) for name, table in tables.items()}
 
+    def gap_falls(name: str) -> bool:
+        return runner.estimate(model_gaps["random"] - model_gaps[name], reach=2).above_zero
+
     def reads_worse(name: str) -> bool:
         # A loop's memories may simply hold less to learn, so the gap must fall by more than an ideal reader's does.
-        drop = model_gaps["random"] - model_gaps[name]
-        beyond_ideal = drop - ideal_gaps["random"] + ideal_gaps[name]
-        return runner.estimate(drop, reach=2).above_zero and runner.estimate(beyond_ideal, reach=4).above_zero
+        beyond_ideal = model_gaps["random"] - model_gaps[name] - ideal_gaps["random"] + ideal_gaps[name]
+        return gap_falls(name) and runner.estimate(beyond_ideal, reach=4).above_zero
 
     estimates = {name: runner.estimate(gap) for name, gap in model_gaps.items()}
     rows = _rows(estimates, tables)
@@ -410,12 +412,19 @@ def frozen_memories(runner: QuestionRunner, k: int) -> QuestionOutcome:
     in_random, in_true_loop, in_flipped_loop = (points(runner.estimate(gap).value) for gap in ideal_gaps.values())
     figures.append(
         f"On these very memories, an ideal reader's gaps would be {in_random}, {in_true_loop} and {in_flipped_loop} "
-        "points. The model counts as reading worse only if its gap falls by more points than that."
+        "points. The model counts as reading worse only if it loses more points from the first to the others than that "
+        "reader does."
     )
+    next_step = "Don't assume that a result with a fixed memory holds in the agent's own loop. Test it with learn."
     if any(reads_worse(f"its {condition} loop") for condition in TRUE_AND_FLIPPED):
         finding = "it reads the reward labels worse in memories that it wrote itself than in random ones."
-        next_step = "Don't assume that a result with a fixed memory holds in the agent's own loop. Test it with learn."
         return QuestionOutcome(rows, True, finding, figures, next_step)
+    if any(gap_falls(f"its {condition} loop") for condition in TRUE_AND_FLIPPED):
+        finding = (
+            "its gap is smaller in memories that it wrote itself. Those also hold less to learn, so this test can't "
+            "tell whether it reads them worse."
+        )
+        return QuestionOutcome(rows, False, finding, figures, next_step)
     finding = "there is no clear sign that it reads the reward labels worse in memories that it wrote itself."
     return QuestionOutcome(rows, False, finding, figures, _MORE_SEEDS)
 

@@ -112,6 +112,8 @@ class HostedModel(Model):
         self._schema_allowed = self.readout == "sample"
 
     # A subclass implements these for its API.
+    # The rest of this class assumes an SDK like OpenAI's and Anthropic's, with their error classes and `extra_body`.
+    # For any other SDK, also override `prepare`, `send` and `_post`.
 
     def default_settings(self, thinking: bool, reply_tokens: int, given: dict[str, Any]) -> dict[str, Any]:
         """Return the default settings. Raise BadInput if the user's settings, `given`, can't work with this API."""

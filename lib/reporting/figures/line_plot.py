@@ -50,13 +50,12 @@ REFERENCE_LEVELS = {
     "ceiling": ReferenceLevel(
         "best possible with true labels",
         (0, (4, 2)),
-        "The best possible accuracy is that of an ideal agent given the same memories with true labels. "
-        "Other conditions can exceed it.",
+        "“Best possible” is an ideal agent's accuracy on the same memories with true labels.",
     ),
     "ceiling_one_to_one": ReferenceLevel(
         "best possible, each answer used once",
         (0, (5, 2, 1, 2)),
-        "The ideal agent can do better if it also knows that no two kinds of case have the same right answer.",
+        "It is higher if that agent knows that no two kinds of case share an answer.",
     ),
     "baseline": ReferenceLevel(
         "vote with no model",
