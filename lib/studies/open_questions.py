@@ -419,10 +419,10 @@ def frozen_memories(runner: QuestionRunner, k: int) -> QuestionOutcome:
     if any(reads_worse(f"its {condition} loop") for condition in TRUE_AND_FLIPPED):
         finding = "it reads the reward labels worse in memories that it wrote itself than in random ones."
         return QuestionOutcome(rows, True, finding, figures, next_step)
-    if any(gap_falls(f"its {condition} loop") for condition in TRUE_AND_FLIPPED):
+    if falling := [condition for condition in TRUE_AND_FLIPPED if gap_falls(f"its {condition} loop")]:
         finding = (
-            "its gap is smaller in memories that it wrote itself. Those also hold less to learn, so this test can't "
-            "tell whether it reads them worse."
+            f"its gap is smaller in the memories that it wrote itself, in a loop with {' or '.join(falling)} labels. "
+            "Those may also hold less to learn, so this test can't tell whether it reads them worse."
         )
         return QuestionOutcome(rows, False, finding, figures, next_step)
     finding = "there is no clear sign that it reads the reward labels worse in memories that it wrote itself."
