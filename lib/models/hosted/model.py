@@ -64,9 +64,11 @@ class HostedModel(Model):
     - `settings` are saved with the results. They are the sent ones and the address, with secrets hidden.
     """
 
-    sdk_name: str  # the Python package that sends the requests
+    # The Python package that sends the requests. A vendor's address, and so its key, also follows the variable
+    # {SDK_NAME}_BASE_URL. A vendor that borrows another's SDK must override `_url_from_environment`.
+    sdk_name: str
     key_name: str  # the environment variable that holds the API key
-    token_limit_name: str  # the setting that limits a reply's tokens
+    token_limit_name: str  # the setting that limits a reply's tokens; `settings.TOKEN_LIMIT_NAME` must match it
     default_url = ""
     default_concurrency = 16
     is_vendor = True  # a vendor (Anthropic or OpenAI) needs a key and a price, and never cuts a prompt that is too long
@@ -113,7 +115,7 @@ class HostedModel(Model):
 
     # A subclass implements these for its API.
     # The rest of this class assumes an SDK like OpenAI's and Anthropic's, with their error classes and `extra_body`.
-    # For any other SDK, also override `prepare`, `send` and `_post`.
+    # For any other SDK, also extend `prepare`, and override `send` and `_post`.
 
     def default_settings(self, thinking: bool, reply_tokens: int, given: dict[str, Any]) -> dict[str, Any]:
         """Return the default settings. Raise BadInput if the user's settings, `given`, can't work with this API."""
