@@ -65,14 +65,15 @@ class HostedModel(Model):
     """
 
     # The Python package that sends the requests. A vendor's address, and so its key, also follows the variable
-    # {SDK_NAME}_BASE_URL. A vendor that borrows another's SDK must override `_url_from_environment`.
+    # {SDK_NAME}_BASE_URL. For another company's service that borrows OpenAI's SDK, start from `server.Server`, which
+    # ignores that variable and keeps OpenAI's account headers out of its requests.
     sdk_name: str
     key_name: str  # the environment variable that holds the API key
     token_limit_name: str  # the setting that limits a reply's tokens; `settings.TOKEN_LIMIT_NAME` must match it
     default_url = ""
     default_concurrency = 16
     is_vendor = True  # a vendor (Anthropic or OpenAI) needs a key and a price, and never cuts a prompt that is too long
-    optional_settings: frozenset[str] = frozenset()  # defaults that are left out if the service rejects them
+    optional_settings: frozenset[str] = frozenset()  # defaults that `Server.ask` drops if they are rejected
 
     def __init__(self, spec: str, reply_tokens: int, options: ModelOptions) -> None:
         """`reply_tokens` is a token limit that is enough for any answer of the task."""
