@@ -66,7 +66,7 @@ class HostedModel(Model):
 
     # The Python package that sends the requests. A vendor's address, and so its key, also follows the variable
     # {SDK_NAME}_BASE_URL. For another company's service that borrows OpenAI's SDK, start from `server.Server`, which
-    # ignores that variable and keeps OpenAI's account headers out of its requests.
+    # ignores that variable and keeps OpenAI's account headers out of its requests. Leave its `is_vendor` False.
     sdk_name: str
     key_name: str  # the environment variable that holds the API key
     token_limit_name: str  # the setting that limits a reply's tokens; `settings.TOKEN_LIMIT_NAME` must match it
@@ -116,7 +116,8 @@ class HostedModel(Model):
 
     # A subclass implements these for its API.
     # The rest of this class assumes an SDK like OpenAI's and Anthropic's, with their error classes and `extra_body`.
-    # For any other SDK, also extend `prepare`, and override `send` and `_post`.
+    # For any other SDK, also extend `prepare`, and override `send` and `_post`. Every response must still go through
+    # `_interpret_body`, which bills it, or the spending cap won't count it.
 
     def default_settings(self, thinking: bool, reply_tokens: int, given: dict[str, Any]) -> dict[str, Any]:
         """Return the default settings. Raise BadInput if the user's settings, `given`, can't work with this API."""
